@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+FABRIC ?= examples/small.yaml
+PYTEST_ARGS ?=
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+
+.PHONY: lab test lint bench install lock
+
+lab: $(VENV)/.product
+	@$(BIN)/ddcos lab up $(FABRIC)
+
+install: $(VENV)/.product
+
+test: $(VENV)/.development
+	$(BIN)/pytest -q -n 2 --dist loadfile $(PYTEST_ARGS)
+
+lint: $(VENV)/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.development
+	$(BIN)/python -m benchmarks $(BENCHMARKS)
+
+# Needs uv. The lock holds versions only, for every platform and Python from 3.11 on.
+lock:
+	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml -o requirements.lock
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "ddcos needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing ddcos into $(VENV) ..."
+	@$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.development: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing ddcos and its test tools into $(VENV) ..."
+	@$(INSTALL) --editable '.[dev,sim]'
+	@touch $@ $(VENV)/.product

@@ -1,0 +1,1 @@
+"""The agent's protocols as pure objects: inputs go in, effects come out."""

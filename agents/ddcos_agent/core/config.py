@@ -1,0 +1,55 @@
+"""All that the core is told about its box. It says nothing of boxes that are not cabled to this one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ddcos.fabric.ids import IdPlan, Slot
+from ddcos.sdk.events import LinkPeer
+from ddcos.sdk.tables import HostPort, Qos, Route
+
+
+@dataclass(frozen=True, slots=True)
+class LinkConfig:
+    expected: LinkPeer | None = None
+    """None for a port that the plan leaves empty."""
+    enabled: bool = True
+    drained: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class FabricKey:
+    id: int
+    secret: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Timers:
+    keepalive_s: float = 10.0
+    grace_s: float = 120.0
+    """How long a silent peer's state is still used."""
+    soak_s: float = 10.0
+    """How long a link isolated for errors must stay clean before it returns."""
+    audit_s: float = 60.0
+    """How often the chip is compared with the desired state."""
+
+
+@dataclass(frozen=True, slots=True)
+class BoxConfig:
+    fabric: str
+    slot: Slot
+    plan: IdPlan
+    keys: tuple[FabricKey, ...]
+    """One or two. The box signs with the first and accepts either."""
+    links: Mapping[int, LinkConfig]
+    """A link that is absent has the defaults."""
+    ports: Mapping[str, HostPort] = field(default_factory=dict)
+    qos: Qos | None = None
+    static_routes: Mapping[int, tuple[Route, ...]] = field(default_factory=dict)
+    """By `route_part`. A part that has not changed is the same object as in the last configuration."""
+    min_capacity: float = 0.5
+    drained: bool = False
+    timers: Timers = Timers()
+
+    @property
+    def switch_id(self) -> int:
+        return self.plan.switch_id(self.slot)

@@ -1,0 +1,1 @@
+"""YANG configuration in; state, RPCs, notifications and metrics out."""

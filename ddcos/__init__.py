@@ -1,0 +1,1 @@
+"""Libraries that the agent, the controller and the lab share."""

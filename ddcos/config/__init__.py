@@ -1,0 +1,1 @@
+"""The YANG data layer and datastore."""

@@ -1,0 +1,1 @@
+"""A gNMI server over any datastore."""

@@ -1,0 +1,1 @@
+"""A NETCONF server over any datastore."""

@@ -1,0 +1,1 @@
+"""The shim between an agent and its chip."""

@@ -1,0 +1,87 @@
+"""What a chip counts and senses. Whatever has never counted anything is absent, and reads as zero."""
+
+import msgspec
+
+
+class ClassCounters(msgspec.Struct, omit_defaults=True):
+    """One traffic class on one host port."""
+
+    in_packets: int = 0
+    in_bytes: int = 0
+    in_drops: int = 0
+    out_packets: int = 0
+    out_bytes: int = 0
+    pause_frames_sent: int = 0
+    pause_sent_ns: int = 0
+    pause_frames_received: int = 0
+    pause_received_ns: int = 0
+    storm_drops: int = 0
+
+
+class PortCounters(msgspec.Struct, omit_defaults=True):
+    in_packets: int = 0
+    in_bytes: int = 0
+    in_discards: int = 0
+    in_errors: int = 0
+    out_packets: int = 0
+    out_bytes: int = 0
+    out_discards: int = 0
+    roce_in_lossy_packets: int = 0
+    classes: dict[int, ClassCounters] = {}
+
+
+class LinkCounters(msgspec.Struct, omit_defaults=True):
+    """Data cells only: messages between agents are not counted."""
+
+    in_cells: int = 0
+    out_cells: int = 0
+    in_bytes: int = 0
+    out_bytes: int = 0
+    crc_errors: int = 0
+    fec_corrected: int = 0
+    fec_uncorrectable: int = 0
+
+
+class VoqCounters(msgspec.Struct, omit_defaults=True):
+    system_port: int
+    traffic_class: int
+    packets: int = 0
+    bytes: int = 0
+    depth_bytes: int = 0
+    watermark_bytes: int = 0
+    """The greatest depth in the last ten seconds or so."""
+    credit_bytes: int = 0
+    drops: int = 0
+    ecn_marks: int = 0
+
+
+class Counters(msgspec.Struct, omit_defaults=True):
+    ports: dict[str, PortCounters] = {}
+    links: dict[int, LinkCounters] = {}
+    voqs: list[VoqCounters] = []
+    drops: dict[str, int] = {}
+    """Every packet or cell that the chip discarded, by reason."""
+
+
+class Fan(msgspec.Struct, frozen=True):
+    ok: bool
+    rpm: int
+
+
+class PowerSupply(msgspec.Struct, frozen=True):
+    ok: bool
+    watts: float
+
+
+class Optic(msgspec.Struct, frozen=True):
+    serial: str
+    rx_dbm: float
+    tx_dbm: float
+    celsius: float
+
+
+class Sensors(msgspec.Struct, frozen=True):
+    fans: tuple[Fan, ...] = ()
+    power_supplies: tuple[PowerSupply, ...] = ()
+    optics: dict[str, Optic] = {}
+    """By cage: `fab3`, `eth7`."""

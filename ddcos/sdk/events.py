@@ -1,0 +1,85 @@
+"""What a chip tells its agent unasked, and the packets that pass between them."""
+
+import msgspec
+
+
+class Tagged(msgspec.Struct, frozen=True, tag=True, array_like=True):
+    pass
+
+
+class LinkPeer(msgspec.Struct, frozen=True, array_like=True):
+    switch_id: int
+    link: int
+
+
+class LinkChanged(Tagged, frozen=True):
+    link: int
+    carrier: bool
+    peer: LinkPeer | None
+    """None until the far chip has an identity, and while nothing is heard from it."""
+    far_isolated: bool | None = None
+    """Whether the far end has isolated this link or its chip; None from chips that cannot tell."""
+
+
+class LinkErrors(Tagged, frozen=True):
+    """What one link received since its last report. Sent about once a second, only while errors occur."""
+
+    link: int
+    cells: int
+    crc_errors: int
+    fec_uncorrectable: int
+
+
+class PortChanged(Tagged, frozen=True):
+    port: str
+    up: bool
+
+
+class PfcStorm(Tagged, frozen=True):
+    """The PFC watchdog began, or stopped, discarding a class that a host keeps paused."""
+
+    port: str
+    traffic_class: int
+    active: bool
+
+
+class ChipLost(Tagged, frozen=True):
+    """The back end cannot reach the chip; calls raise `ChipUnavailable` until `ChipReturned`."""
+
+    reason: str
+
+
+class ChipReturned(Tagged, frozen=True):
+    """The chip answers again and may have lost its tables. Every link and port is reported afresh."""
+
+
+class LinkMessage(Tagged, frozen=True):
+    """To or from the agent across one link. It passes isolated links, but not dead ones."""
+
+    link: int
+    payload: bytes
+
+
+class InbandMessage(Tagged, frozen=True):
+    """To or from the agent of the NCP with this switch id, as ordinary traffic between in-band ports."""
+
+    switch_id: int
+    payload: bytes
+
+
+class HostFrame(Tagged, frozen=True):
+    """An Ethernet frame punted from one of this NCP's ports, or to be sent out of it as it is."""
+
+    port: str
+    frame: bytes
+
+
+class RoutedPacket(Tagged, frozen=True):
+    """An IP packet that the agent hands to the chip to route, or that another NCP routed to this agent."""
+
+    vrf: str
+    packet: bytes
+
+
+Packet = LinkMessage | InbandMessage | HostFrame | RoutedPacket
+Event = LinkChanged | LinkErrors | PortChanged | PfcStorm | ChipLost | ChipReturned | Packet

@@ -1,0 +1,201 @@
+"""The chip's tables and their entries, in the fabric's own terms.
+
+Entries are immutable, so that agents and chips of one process can share equal ones. Addresses and
+prefixes are canonical text. Fabric links count from 0: link 0 is port `fab1`.
+"""
+
+import enum
+import zlib
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ddcos.fabric.ids import IdPlan, Role
+
+LinkSet = int
+"""A bit mask: bit n is fabric link n."""
+
+DEFAULT_VRF = ""
+"""The routing table of ports that belong to no tenant. A tenant's table has the tenant's name."""
+
+INBAND_VOQS = 1
+ROUTE_PARTS = 64
+
+
+class Entry(msgspec.Struct, frozen=True, cache_hash=True, array_like=True):
+    """New fields go last and have a default, so that old and new software read each other's entries."""
+
+
+class Identity(Entry, frozen=True):
+    switch_id: int
+    role: Role
+    plan: IdPlan
+    isolated: bool = False
+    """Neighbours stop sending cells to an isolated chip; it still forwards what it holds."""
+
+
+class FabricLink(Entry, frozen=True):
+    """A link with no entry has these defaults: it shows its far end, and carries no data."""
+
+    enabled: bool = True
+    isolated: bool = True
+    """Isolation at either end takes both directions out of service."""
+
+
+class EcnCurve(Entry, frozen=True):
+    traffic_class: int
+    min_bytes: int
+    max_bytes: int
+    max_percent: int
+
+
+class PfcThresholds(Entry, frozen=True):
+    """Bytes that one port has received in one lossless class and the NCP still holds."""
+
+    traffic_class: int
+    xoff_bytes: int
+    xon_bytes: int
+    headroom_bytes: int
+
+
+class HostPort(Entry, frozen=True):
+    """One of this NCP's own ports, which is also a router interface."""
+
+    name: str
+    cage: int
+    channel: int
+    """From 1; a port that is not broken out is channel 1 of 1."""
+    channels: int
+    speed_gbps: int
+    mtu: int
+    """The largest IP packet."""
+    enabled: bool
+    system_port: int
+    vrf: str = DEFAULT_VRF
+    addresses: tuple[str, ...] = ()
+    """The NCP's own addresses with their prefix lengths, such as `10.64.0.0/31`."""
+    pfc: tuple[PfcThresholds, ...] = ()
+    ecn: tuple[EcnCurve, ...] = ()
+    """Published in the port's `SystemPort`: marking happens in the ingress NCPs' VOQs."""
+
+
+class TrafficClass(Entry, frozen=True):
+    index: int
+    """0 to 7; also the class's 802.1Qbb priority."""
+    name: str
+    voq: int
+    """Which of a system port's VOQs holds the class."""
+    dscp: tuple[int, ...]
+    """Code points that no class lists go to class 0."""
+    lossless: bool
+    weight: int
+    """The class's share of the egress port; 0 means strict priority."""
+    on_chip_bytes: int
+    """A VOQ deeper than this moves to HBM."""
+    limit_bytes: int
+
+
+class Qos(Entry, frozen=True):
+    classes: tuple[TrafficClass, ...]
+    cell_bytes: int
+    headroom_pool_bytes: int
+    credit_watchdog_ms: int
+    pfc_detect_ms: int
+    """0 turns the PFC watchdog off."""
+    pfc_restore_ms: int
+
+
+class InbandPort(Entry, frozen=True):
+    """An NCP's port for messages between agents, all derived from the id plan."""
+
+    system_port: int
+    address: str
+    mac: str
+    encap_index: int
+
+
+class SystemPort(Entry, frozen=True):
+    """A host port anywhere in the fabric, with the VOQs that this chip keeps for it."""
+
+    id: int
+    name: str
+    speed_gbps: int
+    mtu: int
+    vrf: str
+    voqs: int
+    ecn: tuple[EcnCurve, ...] = ()
+
+
+class Neighbor(Entry, frozen=True):
+    vrf: str
+    address: str
+    mac: str
+    system_port: int
+    encap_index: int
+    """Sent with each packet; the egress NCP finds the MAC by it in its own table."""
+
+
+class Route(Entry, frozen=True):
+    """One way to a prefix, out of one of the owner's ports. Several ways to one prefix make ECMP."""
+
+    vrf: str
+    prefix: str
+    system_port: int
+    via: str | None = None
+    """The next hop's address, or None for the port's own subnet."""
+
+
+class BlockKey(NamedTuple):
+    """One part of what one NCP owns. An empty block is deleted, never written."""
+
+    owner: int
+    part: int = 0
+
+
+def route_part(prefix: str) -> int:
+    """The part that holds a static route, so that one change rewrites few. Subnets are in part 0."""
+    return 1 + zlib.crc32(prefix.encode()) % ROUTE_PARTS
+
+
+class Table(enum.StrEnum):
+    """Each value names a field of `Tables`. Entries depend only on tables listed before theirs."""
+
+    IDENTITY = "identity"
+    QOS = "qos"
+    PORTS = "ports"
+    FABRIC_LINKS = "fabric_links"
+    REACHABILITY = "reachability"
+    INBAND_PORTS = "inband_ports"
+    SYSTEM_PORTS = "system_ports"
+    NEIGHBORS = "neighbors"
+    ROUTES = "routes"
+
+
+class Tables(msgspec.Struct):
+    """Everything programmed into one chip. `identity` and `qos` have the single key 0."""
+
+    identity: dict[int, Identity] = {}
+    qos: dict[int, Qos] = {}
+    ports: dict[str, HostPort] = {}
+    fabric_links: dict[int, FabricLink] = {}
+    reachability: dict[int, LinkSet] = {}
+    """A destination NCP's switch id, to the links that its cells are sprayed over (never none)."""
+    inband_ports: dict[int, InbandPort] = {}
+    system_ports: dict[BlockKey, tuple[SystemPort, ...]] = {}
+    neighbors: dict[BlockKey, tuple[Neighbor, ...]] = {}
+    routes: dict[BlockKey, tuple[Route, ...]] = {}
+
+    def __getitem__(self, table: Table) -> dict[Any, Any]:
+        entries: dict[Any, Any] = getattr(self, table)
+        return entries
+
+    def copy(self) -> "Tables":
+        return Tables(*(dict(self[table]) for table in Table))
+
+
+class Write(NamedTuple):
+    """Makes one entry equal `value`, or with None removes it. Repeating a write changes nothing."""
+
+    table: Table
+    key: Any
+    value: Any

@@ -1,0 +1,1 @@
+"""Credentials, authentication and the audit log."""

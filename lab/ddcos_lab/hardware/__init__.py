@@ -1,0 +1,1 @@
+"""Virtual chips, cables and hosts."""
