@@ -1,1 +1,1 @@
-"""Credentials, authentication and the audit log."""
+"""Users and passwords, certificates and keys, and the audit log: shared by every protocol."""

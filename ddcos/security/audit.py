@@ -1,0 +1,112 @@
+"""A box's record of who did what: numbered, bounded in size, and kept across restarts.
+
+Entries are JSON lines. When the file is full it becomes `NAME.1`, replacing the file before it. Nothing
+is held open or in memory between calls, since one process may run hundreds of boxes.
+"""
+
+import logging
+import os
+import re
+import time
+from collections import deque
+from pathlib import Path
+
+import msgspec
+
+MAX_FILE_BYTES = 1 << 20
+MAX_TEXT_CHARS = 2000
+_MAX_UNWRITTEN = 256
+_PASSWORD = re.compile(r"\$0\$.*|\$[156]\$[\w./=$]+", re.DOTALL)
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+log = logging.getLogger(__name__)
+
+
+class AuditEntry(msgspec.Struct, frozen=True):
+    sequence: int
+    time_ns: int
+    user: str
+    protocol: str
+    operation: str
+    detail: str
+    result: str
+    """`ok`, or why not."""
+    source: str = ""
+
+
+_decode = msgspec.json.Decoder(AuditEntry).decode
+
+
+class AuditLog:
+    """With no path, the newest entries are kept in memory only."""
+
+    def __init__(self, path: Path | None = None, max_file_bytes: int = MAX_FILE_BYTES) -> None:
+        self._path = path
+        self._max_file_bytes = max_file_bytes
+        self._unwritten: deque[AuditEntry] = deque(maxlen=_MAX_UNWRITTEN)
+        self.last_sequence = max((entry.sequence for entry in self._saved()), default=0)
+
+    def record(
+        self, user: str, protocol: str, operation: str, detail: str = "", result: str = "ok", source: str = ""
+    ) -> AuditEntry:
+        """Adds an entry. It never fails: what a full disk refuses is written along with a later entry."""
+        self.last_sequence += 1
+        texts = (_clean(text) for text in (user, protocol, operation, detail, result, source))
+        entry = AuditEntry(self.last_sequence, time.time_ns(), *texts)
+        self._unwritten.append(entry)
+        if self._path:
+            try:
+                self._append(self._path)
+            except OSError as error:
+                if len(self._unwritten) == 1:
+                    log.warning("cannot write the audit log %s: %s", self._path, error.strerror)
+        return entry
+
+    def login_failed(self, user: str, source: str, protocol: str) -> None:
+        """Fits `Authenticator.on_failure`."""
+        self.record(user[:64], protocol, "login", result="wrong name or password", source=source)
+
+    def entries(self, after: int = 0, limit: int | None = None) -> list[AuditEntry]:
+        """The entries numbered above `after`, oldest first; with `limit`, the newest so many."""
+        if after >= self.last_sequence:
+            return []
+        found = {e.sequence: e for e in (*self._saved(), *self._unwritten) if e.sequence > after}
+        return list(deque(found.values(), maxlen=limit))
+
+    def _saved(self) -> list[AuditEntry]:
+        entries = []
+        for path in (_previous(self._path), self._path) if self._path else ():
+            try:
+                lines = path.read_bytes().splitlines()
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            for line in lines:
+                try:
+                    entries.append(_decode(line))
+                except (msgspec.DecodeError, UnicodeDecodeError):
+                    continue  # cut short by a crash or a full disk
+        return entries
+
+    def _append(self, path: Path) -> None:
+        text = b"".join(msgspec.json.encode(entry) + b"\n" for entry in self._unwritten)
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        elif path.stat().st_size + len(text) > self._max_file_bytes:
+            path.replace(_previous(path))
+        with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            size = file.tell()
+            torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            file.write(b"\n" + text if torn else text)
+            file.flush()
+            os.fsync(file.fileno())
+        self._unwritten.clear()
+
+
+def _previous(path: Path) -> Path:
+    return path.with_name(path.name + ".1")
+
+
+def _clean(text: str) -> str:
+    if len(text) > MAX_TEXT_CHARS:
+        text = text[: MAX_TEXT_CHARS - 1] + "…"
+    return _CONTROL.sub(" ", _PASSWORD.sub("<redacted>", text))
