@@ -5,6 +5,7 @@ import base64
 import binascii
 import hmac
 import secrets
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ _NOBODY = "$6$nobody$" + "." * 86
 # Only a keyed digest of the pair is kept.
 _DIGEST_KEY = secrets.token_bytes(32)
 _matching: dict[bytes, None] = {}
+_matching_lock = threading.Lock()
 _hasher = ThreadPoolExecutor(max_workers=2, thread_name_prefix="password")
 
 
@@ -90,12 +92,11 @@ class Authenticator:
             async with self._throttle.turn(source):
                 if pair not in _matching:
                     loop = asyncio.get_running_loop()
-                    if not await loop.run_in_executor(_hasher, verify_password, password, stored):
+                    if not await loop.run_in_executor(_hasher, _check, pair, password, stored):
                         self._throttle.failed(source)
                         if self.on_failure:
                             self.on_failure(name, source, protocol)
                         return None
-                    _remember(_matching, pair)
         except TooManyLogins:
             return None
         user = self._users.get(name)
@@ -117,6 +118,17 @@ class Authenticator:
             return None
         common = names.get_attributes_for_oid(NameOID.COMMON_NAME)
         return self._users.get(str(common[0].value)) if len(common) == 1 else None
+
+
+def _check(pair: bytes, password: str, stored: str) -> bool:
+    """Runs in a hashing thread. When a fabric starts, the same check is queued there for every box."""
+    if pair in _matching:
+        return True
+    if not verify_password(password, stored):
+        return False
+    with _matching_lock:
+        _remember(_matching, pair)
+    return True
 
 
 def _remember(memory: dict[_Key, None], key: _Key) -> None:
