@@ -2,4 +2,7 @@
 
 from ddcos.cli import Command
 
-COMMANDS: tuple[Command, ...] = ()
+COMMANDS: tuple[Command, ...] = (
+    Command("plan", "ddcos.fabric.cli:plan", "Plan", "Size and check an intent, offline"),
+    Command("schema", "ddcos.fabric.cli:schema", "Plan", "Print the intent's JSON Schema"),
+)

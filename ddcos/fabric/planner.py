@@ -1,0 +1,159 @@
+"""The planned fabric: a pure function of the intent, which refuses what cannot be built."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from ddcos.fabric.addressing import check_addresses
+from ddcos.fabric.flight import Wire
+from ddcos.fabric.ids import IdPlan
+from ddcos.fabric.intent import Intent
+from ddcos.fabric.ports import Lane, LinkSettings, PlannedPort, PortTable
+from ddcos.fabric.problems import Malformed, Unbuildable, at
+from ddcos.fabric.qos import check_qos, expand_qos
+from ddcos.fabric.routing import PlannedRoute, plan_routes
+from ddcos.fabric.selectors import Endpoint, expand
+from ddcos.fabric.sizing import size_topology
+from ddcos.fabric.topology import Box
+from ddcos.sdk.tables import INBAND_VOQS
+
+
+class Fabric:
+    """Raises `Malformed` or `Unbuildable`. Once built it never changes, and no look-up can fail the plan."""
+
+    def __init__(self, intent: Intent) -> None:
+        self.intent = intent
+        self.name = intent.name
+        self.topology = size_topology(intent)
+        self.ids: IdPlan = self.topology.ids
+        self.boxes: Mapping[str, Box] = self.topology.boxes
+        self.qos = expand_qos(intent.qos)
+        self._ports = PortTable(intent, self.topology)
+        self._check_breakouts()
+        check_addresses(self._ports, self.topology)
+        check_qos(intent.qos, self.qos, self.topology, self._ports)
+        self._routes = plan_routes(intent, self._ports)
+        self._check_table_sizes()
+        self._check_timers()
+        self.drained_boxes, self.drained_links = self._drained()
+
+    @property
+    def host_port_count(self) -> int:
+        return self._ports.count
+
+    @property
+    def voqs_per_ncp(self) -> int:
+        return self.host_port_count * self.ids.voqs_per_port + self.ids.ncp_count * INBAND_VOQS
+
+    @property
+    def speedup(self) -> float:
+        """An NCP's cabled fabric bandwidth ÷ that of its host ports at the default speed."""
+        topology, ncp = self.topology, self.topology.ncp_platform
+        fabric_gbps = topology.ncfs_per_pod * topology.links_per_ncf * ncp.fabric_speed_gbps
+        return fabric_gbps / (ncp.host_ports * self._ports.default_mode.speed_gbps)
+
+    @property
+    def usual_wire(self) -> Wire:
+        """The speed, MTU and cable length that most host ports have."""
+        lanes = (lane for box in self.topology.ncps for lane in self._ports.box_lanes(box.name))
+        return Counter(map(self._ports.wire, lanes)).most_common(1)[0][0]
+
+    @property
+    def busiest_ncp_gbps(self) -> int:
+        """The most host bandwidth that any one NCP has."""
+        ports = self._ports
+        return max(
+            sum(ports.mode(lane.box, lane.cage).speed_gbps for lane in ports.box_lanes(box.name))
+            for box in self.topology.ncps
+        )
+
+    def host_ports(self, box: str) -> Mapping[str, PlannedPort]:
+        """By name, in front-panel order; empty for an NCF."""
+        return self._ports.of_box(box)
+
+    def all_host_ports(self) -> Iterator[PlannedPort]:
+        for box in self.topology.ncps:
+            yield from self.host_ports(box.name).values()
+
+    def routes(self, box: str) -> tuple[PlannedRoute, ...]:
+        return self._routes.get(box, ())
+
+    def link_settings(self, end: Endpoint) -> LinkSettings:
+        return self._ports.links.get(end, LinkSettings())
+
+    def host_port(self, text: str) -> PlannedPort:
+        """The host port that a user's `BOX:PORT` names."""
+        return self._ports.port(self._ports.lane(text))
+
+    def endpoint(self, text: str) -> Endpoint:
+        """The host or fabric port that a user's `BOX:PORT` names."""
+        if Endpoint.parse(text).is_fabric:
+            return self.topology.fabric_endpoint(text)
+        return self.host_port(text).endpoint
+
+    def select_ports(self, selector: str) -> list[PlannedPort]:
+        return [self._ports.port(lane) for name in expand(selector) for lane in self._ports.lanes(name)]
+
+    def _check_breakouts(self) -> None:
+        ids, limit = self.ids, self.topology.ncp_platform.voqs
+        spare = (limit - ids.ncp_count * INBAND_VOQS) // ids.voqs_per_port - len(
+            self.topology.ncps
+        ) * ids.host_cages
+        added = 0
+        for (box, cage), mode in self._ports.modes.items():
+            path = ("ports", self._ports.origins[Lane(box, cage, 1), "mode"], "breakout")
+            if ids.port_offset(cage, mode.channels) is None:
+                last = sum(ids.port_offset(each, mode.channels) is not None for each in range(1, cage))
+                reason = f"{box}:eth{cage} cannot be {mode}: each of {ids.ncp_count} NCP slots has"
+                reason += (
+                    f" {ids.system_ports_per_ncp} of the {self.topology.ncp_platform.system_ports:,} system"
+                    " ports"
+                )
+                fix = (
+                    f"{mode} fits on eth1 to eth{last}"
+                    if last
+                    else "use fewer channels, or lower topology.max-pods"
+                )
+                raise Unbuildable(f"{reason}; {fix}", path)
+            added += mode.channels - 1
+            if added > spare:
+                reason = (
+                    f"{self.host_port_count:,} host ports × {ids.voqs_per_port} +"
+                    f" {ids.ncp_count * INBAND_VOQS}"
+                )
+                reason += f" in-band need {self.voqs_per_ncp:,} VOQs, but an NCP has {limit:,}"
+                raise Unbuildable(f"{reason}; breakouts can add at most {spare:,} ports", path)
+
+    def _check_table_sizes(self) -> None:
+        ncp, subnets = self.topology.ncp_platform, self.host_port_count * len(self._ports.pools)
+        if subnets > ncp.neighbors:
+            reason = f"the hosts need {subnets:,} neighbour entries, but {ncp.name} has {ncp.neighbors:,}"
+            raise Unbuildable(f"{reason}; use one address family, or fewer ports", ("hosts",))
+        static = sum(map(len, self._routes.values()))
+        if subnets + static > ncp.routes:
+            reason = (
+                f"{subnets:,} subnets and {static:,} static next hops exceed the {ncp.routes:,} routes of"
+            )
+            raise Unbuildable(f"{reason} {ncp.name}; remove {subnets + static - ncp.routes:,}", ("routes",))
+
+    def _check_timers(self) -> None:
+        timers = self.intent.timers
+        if timers.grace_s < 2 * timers.keepalive_s:
+            reason = f"one late keepalive would outlast a grace of {timers.grace_s:g} s"
+            raise Unbuildable(
+                f"{reason}; set grace-s to {2 * timers.keepalive_s:g} or more", ("timers", "grace-s")
+            )
+
+    def _drained(self) -> tuple[frozenset[str], frozenset[Endpoint]]:
+        boxes, links = set(), set()
+        for position, selector in enumerate(self.intent.drained):
+            with at("drained", position):
+                for name in self._ports.names((selector,)):
+                    if ":" not in name:
+                        boxes.add(self.topology.box(name).name)
+                    elif Endpoint.parse(name).is_fabric:
+                        links.add(self.topology.fabric_endpoint(name))
+                    else:
+                        raise Malformed(
+                            "only boxes and fabric ports drain; set 'enabled: false' on a host port"
+                        )
+        return frozenset(boxes), frozenset(links)

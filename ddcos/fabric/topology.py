@@ -1,0 +1,123 @@
+"""Boxes and cables: the wiring formulas, and look-ups that say what is wrong with a name."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from ddcos.fabric.ids import IdPlan, Role, Slot
+from ddcos.fabric.platform import Platform
+from ddcos.fabric.problems import Malformed, quoted
+from ddcos.fabric.selectors import Endpoint
+
+_FABRIC_PORT = re.compile(r"fab[1-9][0-9]{0,5}")
+
+
+class Box(NamedTuple):
+    name: str
+    slot: Slot
+    platform: Platform
+    switch_id: int
+
+    @property
+    def role(self) -> Role:
+        return self.slot.role
+
+
+class Cable(NamedTuple):
+    lower: Endpoint
+    """The end nearer the hosts."""
+    upper: Endpoint
+
+
+@dataclass(frozen=True)
+class Topology:
+    ids: IdPlan
+    ncp_platform: Platform
+    ncf_platform: Platform
+    spine_platform: Platform | None
+    pods: int
+    ncps_per_pod: int
+    ncfs_per_pod: int
+    spines_per_plane: int
+    links_per_ncf: int
+    links_per_spine: int
+    """Parallel cables between one NCF and one spine; 0 in a one-stage fabric."""
+
+    @cached_property
+    def boxes(self) -> dict[str, Box]:
+        """By name: NCPs, then NCFs, then spines."""
+        tiers = (
+            (Role.NCP, self.ncp_platform, self.pods, self.ncps_per_pod),
+            (Role.NCF, self.ncf_platform, self.pods, self.ncfs_per_pod),
+            (Role.SPINE, self.spine_platform, self.ncfs_per_pod, self.spines_per_plane),
+        )
+        slots = (
+            (Slot(role, group + 1, number + 1), platform)
+            for role, platform, groups, size in tiers
+            if platform
+            for group in range(groups)
+            for number in range(size)
+        )
+        return {
+            slot.name: Box(slot.name, slot, platform, self.ids.switch_id(slot)) for slot, platform in slots
+        }
+
+    @cached_property
+    def ncps(self) -> tuple[Box, ...]:
+        return tuple(box for box in self.boxes.values() if box.role is Role.NCP)
+
+    @property
+    def cable_count(self) -> int:
+        per_ncf = self.ncps_per_pod * self.links_per_ncf + self.spines_per_plane * self.links_per_spine
+        return self.pods * self.ncfs_per_pod * per_ncf
+
+    def box(self, name: str) -> Box:
+        if box := self.boxes.get(name.strip().lower()):
+            return box
+        last = {box.role: box.name for box in self.boxes.values()}
+        spans = ", ".join(f"{role}-1-1 to {end}" for role, end in last.items())
+        raise Malformed(f"there is no box {quoted(name)}; this fabric has {spans}")
+
+    def fabric_endpoint(self, text: str) -> Endpoint:
+        """A fabric port that exists, cabled or not."""
+        end = Endpoint.parse(text)
+        count = self.box(end.box).platform.fabric_ports
+        if not _FABRIC_PORT.fullmatch(end.port) or end.link >= count:
+            raise Malformed(f"{end.box} has no fabric port {quoted(end.port)}; use fab1 to fab{count}")
+        return end
+
+    def peer(self, end: Endpoint) -> Endpoint | None:
+        """The far end of a fabric port's cable, or None for a port that the plan leaves empty."""
+        return self._peer(self.boxes[end.box].slot, end.link)
+
+    def expected_peers(self, name: str) -> dict[str, Endpoint]:
+        """By port name, for the cabled ports."""
+        box = self.boxes[name]
+        peers = ((link, self._peer(box.slot, link)) for link in range(box.platform.fabric_ports))
+        return {f"fab{link + 1}": peer for link, peer in peers if peer}
+
+    def cables(self) -> Iterator[Cable]:
+        for box in self.boxes.values():
+            if box.role is not Role.SPINE:
+                for port, peer in self.expected_peers(box.name).items():
+                    if not peer.box.startswith(Role.NCP):
+                        yield Cable(Endpoint(box.name, port), peer)
+
+    def _peer(self, slot: Slot, link: int) -> Endpoint | None:
+        role, group, number = slot
+        k, m, half = self.links_per_ncf, self.links_per_spine, self.ncf_platform.fabric_ports // 2
+        if role is Role.NCP:
+            index, j = divmod(link, k)
+            count, box, port = self.ncfs_per_pod, f"ncf-{group}-{index + 1}", (number - 1) * k + j
+        elif role is Role.SPINE:
+            index, j = divmod(link, m)
+            count, box, port = self.pods, f"ncf-{index + 1}-{group}", half + (number - 1) * m + j
+        elif m and link >= half:
+            index, j = divmod(link - half, m)
+            count, box, port = self.spines_per_plane, f"spine-{number}-{index + 1}", (group - 1) * m + j
+        else:
+            index, j = divmod(link, k)
+            count, box, port = self.ncps_per_pod, f"ncp-{group}-{index + 1}", (number - 1) * k + j
+        return Endpoint(box, f"fab{port + 1}") if index < count else None
