@@ -29,7 +29,9 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
-_PASTED_INDENT = re.compile("^[ \xa0]+", re.MULTILINE)
+_PASTED_SPACES = re.compile("(?:^|(?<=[:-]))[ \xa0]+", re.MULTILINE)
+"""Web pages hand out no-break spaces where YAML's syntax needs plain ones."""
+_OPEN_QUOTE = re.compile(r"""[^"'#]*[:-] +(?:"[^"]*|'[^']*)""")
 _JSON_ESCAPE = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
 
@@ -101,7 +103,7 @@ def _decode(data: bytes | str) -> str:
         line = text.count("\n", 0, control.start()) + 1
         raise Malformed(f"control character {control[0]!a}; remove it, or save as plain text", line=line)
     if "\xa0" in text:
-        text = _PASTED_INDENT.sub(lambda indent: " " * len(indent[0]), text)
+        text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     if text.lstrip().startswith("{"):
         # JSON is YAML, but for tabs around the document and characters escaped as surrogate pairs.
         with suppress(ValueError, RecursionError):
@@ -131,7 +133,13 @@ def _syntax_problem(error: yaml.MarkedYAMLError, lines: list[str]) -> Malformed:
     noticed_late = any(word in (error.context or "") for word in ("simple key", "quoted", "flow"))
     mark = error.context_mark if noticed_late else error.problem_mark
     index = min(mark.line if mark else 0, len(lines) - 1)
-    if "\t" in lines[index]:
+    unclosed = next((n for n in range(index + 1) if _OPEN_QUOTE.fullmatch(lines[n][:1000])), None)
+    stray = next((n for n in range(index + 1) if lines[n].lstrip().startswith(("```", "//"))), None)
+    if stray is not None:
+        index, fix = stray, "remove this line, or start it with '#' to make it a comment"
+    elif unclosed is not None:
+        index, fix = unclosed, "close the quote that opens on this line"
+    elif "\t" in lines[index]:
         fix = "use spaces, not tabs"
     elif "simple key" in (error.context or ""):
         fix = "write 'key: value', with a colon and a space"

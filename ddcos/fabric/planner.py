@@ -28,6 +28,7 @@ class Fabric:
         self.boxes: Mapping[str, Box] = self.topology.boxes
         self.qos = expand_qos(intent.qos)
         self._ports = PortTable(intent, self.topology)
+        self.links_with_settings: Mapping[Endpoint, LinkSettings] = self._ports.links
         self._check_breakouts()
         check_addresses(self._ports, self.topology)
         check_qos(intent.qos, self.qos, self.topology, self._ports)
@@ -78,7 +79,7 @@ class Fabric:
         return self._routes.get(box, ())
 
     def link_settings(self, end: Endpoint) -> LinkSettings:
-        return self._ports.links.get(end, LinkSettings())
+        return self.links_with_settings.get(end, LinkSettings())
 
     def host_port(self, text: str) -> PlannedPort:
         """The host port that a user's `BOX:PORT` names."""
