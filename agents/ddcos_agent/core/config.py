@@ -32,6 +32,16 @@ class Timers:
     audit_s: float = 60.0
     """How often the chip is compared with the desired state."""
 
+    @property
+    def beat_s(self) -> float:
+        """The keepalive interval in use: at least three fit into the grace time."""
+        return min(self.keepalive_s, self.grace_s / 3)
+
+    @property
+    def digest_s(self) -> float:
+        """How often an NCP shows each other NCP what it holds."""
+        return min(60.0, self.grace_s / 2)
+
 
 @dataclass(frozen=True, slots=True)
 class BoxConfig:

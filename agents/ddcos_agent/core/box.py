@@ -1,0 +1,117 @@
+"""One configured box: configuration, chip events and time go in; writes, packets and a deadline come out.
+
+An NCF or a spine is the fabric side alone, announcing what it reaches. An NCP is the same fabric side,
+announcing itself, joined to an edge: host ports, hosts and the directory.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ddcos.fabric.ids import Role
+from ddcos.sdk.chip import Description
+from ddcos.sdk.events import Event, LinkChanged, LinkErrors, LinkMessage, PfcStorm, PortChanged
+from ddcos.sdk.tables import Table, Tables, Write
+from ddcos_agent.core.config import BoxConfig
+from ddcos_agent.core.context import Context
+from ddcos_agent.core.edge import Edge
+from ddcos_agent.core.fabric import Fabric
+from ddcos_agent.core.programmer import Programmer
+from ddcos_agent.core.reachability import Origin, Transit
+
+
+def remember(context: Context, event: Event) -> None:
+    """Notes what the chip says of its links and ports, which a blank box does too."""
+    if isinstance(event, LinkChanged):
+        context.links[event.link] = event
+        context.dirty = True
+    elif isinstance(event, PortChanged):
+        (context.ports_up.add if event.up else context.ports_up.discard)(event.port)
+        context.changes.ports.add(event.port)
+        context.dirty = True
+    elif isinstance(event, PfcStorm):
+        classes = context.storms.setdefault(event.port, set())
+        (classes.add if event.active else classes.discard)(event.traffic_class)
+        context.dirty = True
+
+
+class Core:
+    """It starts from the chip's read-back, so that a first start and a restart are the same thing."""
+
+    def __init__(self, context: Context, description: Description, config: BoxConfig, tables: Tables) -> None:
+        self._context = context
+        self.config = config
+        self.programmer = programmer = Programmer(context, tables, config.slot.name, config.plan.box_name)
+        found = tables.identity.get(0)
+        warm = found is not None and (found.switch_id, found.plan) == (config.switch_id, config.plan)
+        if not warm:
+            for table in Table:
+                programmer.want_only(table, {})
+        ncp = config.slot.role is Role.NCP
+        self.fabric = fabric = Fabric(
+            context, programmer, description, config, Origin if ncp else Transit, warm
+        )
+        self.edge = Edge(context, programmer, config, fabric, warm) if ncp else None
+        self._parts = (fabric, self.edge) if self.edge else (fabric,)
+        self._handlers: dict[type, Callable[[Any], None]] = {
+            LinkChanged: fabric.link_changed,
+            LinkErrors: fabric.link_errors,
+            LinkMessage: fabric.link_message,
+            **(self.edge.handlers() if self.edge else {}),
+        }
+        # Random phases keep boxes that start together from beating together.
+        self._beat_wall_s = context.wall_s + config.timers.beat_s * context.fraction()
+        self.audit_s = context.now_s + config.timers.audit_s * (0.5 + context.fraction() / 2)
+
+    def continues_as(self, config: BoxConfig) -> bool:
+        """A box with another slot or id plan is another box."""
+        return (config.slot, config.plan) == (self.config.slot, self.config.plan)
+
+    def configure(self, config: BoxConfig) -> None:
+        self.config = config
+        self._beat_wall_s = min(self._beat_wall_s, self._context.wall_s + config.timers.beat_s)
+        self.audit_s = min(self.audit_s, self._context.now_s + config.timers.audit_s)
+        for part in self._parts:
+            part.configure(config)
+
+    def handle(self, event: Event) -> None:
+        if handler := self._handlers.get(type(event)):
+            handler(event)
+
+    def audit(self, actual: Tables | None) -> None:
+        """None means that the chip could not be read."""
+        self.audit_s = self._context.now_s + self.config.timers.audit_s
+        if actual is not None:
+            self.programmer.audit(actual)
+
+    def settle(self) -> None:
+        """Acts on every input so far, and on whatever has fallen due."""
+        context = self._context
+        if self._beat_wall_s - context.stalled_s <= context.now_s:
+            self._beat_wall_s = context.wall_s + self.config.timers.beat_s
+            for part in self._parts:
+                part.beat()
+        if self.edge:
+            self.edge.publish()
+        for part in self._parts:
+            part.settle()
+
+    def own_changes(self) -> set[tuple[Table, Any]]:
+        """The entries about to be written that follow from this box's configuration alone."""
+        own = self.config.switch_id
+        return {
+            (table, key)
+            for table, key in self.programmer.differences()
+            if table not in (Table.REACHABILITY, Table.NEIGHBORS) and getattr(key, "owner", own) == own
+        }
+
+    def take_writes(self) -> list[Write]:
+        return self.programmer.take()
+
+    @property
+    def due_s(self) -> float:
+        due_s = min(self._beat_wall_s - self._context.stalled_s, self.audit_s, self.programmer.due_s)
+        return min(due_s, *[part.due_s for part in self._parts])
+
+    @property
+    def busy(self) -> bool:
+        return self.programmer.busy or any(part.busy for part in self._parts)

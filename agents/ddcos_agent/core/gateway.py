@@ -1,0 +1,161 @@
+"""Answers what the chip punts: ARP, neighbour discovery, ping, and expired or oversized packets."""
+
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+from ddcos.packets import arp, ethernet, icmp, ip, nd
+from ddcos.packets.ethernet import Frame, Malformed
+from ddcos.packets.lldp import Lldp
+from ddcos.sdk.events import HostFrame, RoutedPacket
+from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.tables import HostPort
+from ddcos_agent.core.context import NEVER, Context
+from ddcos_agent.core.hosts import PROBES, Hosts
+from ddcos_agent.core.lldp import LldpNeighbors
+from ddcos_agent.core.programmer import Programmer
+
+PROBE_INTERVAL_S = 1.0
+"""RFC 1122 §2.3.2.1: at most one request a second for one address."""
+FORGET_SEARCH_S = 10.0
+MAX_SEARCHES = 256
+
+
+@dataclass(slots=True)
+class _Search:
+    probed_s: float = -NEVER
+    probes: int = 0
+
+
+class Gateway:
+    def __init__(self, context: Context, programmer: Programmer, hosts: Hosts, lldp: LldpNeighbors) -> None:
+        self._context = context
+        self._programmer = programmer
+        self._hosts = hosts
+        self._lldp = lldp
+        self._link_local = nd.link_local(hosts.mac)
+        self._searches: dict[tuple[str, str], _Search] = {}
+
+    def frame(self, punted: HostFrame) -> None:
+        port = self._hosts.ports.get(punted.port)
+        if port is None or not port.enabled or port.name not in self._context.ports_up:
+            self._context.tally.refuse("host-unknown-port")
+            return
+        try:
+            frame = Frame.parse(punted.frame)
+            if frame.ethertype == ethernet.ARP:
+                self._arp(port, arp.Arp.parse(frame.payload))
+            elif frame.ethertype == ethernet.LLDP:
+                self._lldp.hear(port.name, Lldp.parse(frame.payload))
+            elif frame.ethertype in (ethernet.IPV4, ethernet.IPV6):
+                self._ip(port, frame)
+        except Malformed:
+            self._context.tally.refuse("host-malformed")
+
+    def _send(self, packet: HostFrame | RoutedPacket) -> None:
+        self._context.outbox.append(packet)
+        self._context.dirty = True
+
+    def _is_own(self, port: str, address: str) -> bool:
+        return address == self._link_local or any(each.own == address for each in self._hosts.subnets[port])
+
+    def _arp(self, port: HostPort, message: arp.Arp) -> None:
+        # A host that checks whether an address is free has none yet (RFC 5227).
+        checking = message.sender_address == "0.0.0.0"
+        if not checking and not self._hosts.learn(port.name, message.sender_address, message.sender_mac):
+            return
+        if message.operation == arp.REQUEST and self._is_own(port.name, message.target_address):
+            self._send(HostFrame(port.name, arp.reply(self._hosts.mac, message)))
+
+    def _discovery(
+        self, port: HostPort, frame: Frame, packet: ip.Packet, message: nd.Solicitation | nd.Advertisement
+    ) -> None:
+        soliciting = isinstance(message, nd.Solicitation)
+        address, mac = packet.source if soliciting else message.target, message.mac or frame.source
+        # Link-local addresses mean nothing on other ports, so they are answered and never published.
+        routable = address != nd.UNSPECIFIED and not ip_address(address).is_link_local
+        if routable and not self._hosts.learn(port.name, address, mac):
+            return
+        if soliciting and self._is_own(port.name, message.target):
+            answer = nd.advertise(self._hosts.mac, message.target, mac, packet.source, router=True)
+            self._send(HostFrame(port.name, answer))
+
+    def _ip(self, port: HostPort, frame: Frame) -> None:
+        packet = ip.Packet.parse(frame.payload)
+        if discovery := nd.parse(packet):
+            self._discovery(port, frame, packet, discovery)
+            return
+        if ethernet.is_multicast(frame.destination) or ethernet.is_multicast(frame.source):
+            return
+        source = self._address_on(port.name, packet.source)
+        answer = None
+        if self._is_own(port.name, packet.destination):
+            answer = _echo_reply(packet)
+        elif source is None or ip_address(packet.destination).is_link_local:
+            return
+        elif packet.ttl <= 1:
+            answer = icmp.time_exceeded(source, frame.payload)
+        else:
+            mtu = self._egress_mtu(port.vrf, packet.destination)
+            if mtu is not None and ip.Header.parse(frame.payload).total_bytes > mtu:
+                answer = icmp.too_big(source, frame.payload, mtu)
+        if answer:
+            # It goes back the way it came, so a forged source address cannot aim it at another host.
+            self._send(HostFrame(port.name, answer.frame(frame.source, self._hosts.mac)))
+
+    def _address_on(self, port: str, peer: str) -> str | None:
+        if subnet := self._hosts.subnet(port, peer):
+            return subnet.own
+        family = (
+            each.own for each in self._hosts.subnets[port] if ip.version_of(each.own) == ip.version_of(peer)
+        )
+        return next(family, None)
+
+    def _egress_mtu(self, vrf: str, destination: str) -> int | None:
+        hops = Forwarding(self._programmer.tables).lookup(vrf, destination)
+        return min((hop.port.mtu for hop in hops if hop.port), default=None)
+
+    def routed(self, routed: RoutedPacket) -> None:
+        """A packet for one of this NCP's subnets that no neighbour entry matched."""
+        try:
+            packet = ip.Packet.parse(routed.packet)
+            ports = [name for name, port in self._hosts.ports.items() if port.vrf == routed.vrf]
+            answer = None
+            if any(self._is_own(port, packet.destination) for port in ports):
+                answer = _echo_reply(packet)
+            else:
+                for port in ports:
+                    subnet = self._hosts.subnet(port, packet.destination)
+                    if subnet and self._given_up(port, packet.destination):
+                        answer = icmp.unreachable(subnet.own, routed.packet)
+        except Malformed:
+            self._context.tally.refuse("host-malformed")
+            return
+        if answer:
+            self._send(RoutedPacket(routed.vrf, answer.encode()))
+
+    def _given_up(self, port: str, address: str) -> bool:
+        """Asks for an address that traffic wants, and says whether it has been asked for in vain."""
+        now_s = self._context.now_s
+        if self._hosts.mac_of(port, address):
+            return False
+        search = self._searches.get((port, address))
+        if search is None or now_s - search.probed_s > FORGET_SEARCH_S:
+            if len(self._searches) >= MAX_SEARCHES:
+                since_s = now_s - PROBE_INTERVAL_S
+                self._searches = {
+                    key: each for key, each in self._searches.items() if each.probed_s > since_s
+                }
+            if len(self._searches) >= MAX_SEARCHES:
+                return False
+            search = self._searches[port, address] = _Search()
+        if now_s - search.probed_s < PROBE_INTERVAL_S:
+            return False
+        search.probed_s = now_s
+        search.probes += 1
+        self._hosts.probe(port, address)
+        return search.probes > PROBES
+
+
+def _echo_reply(packet: ip.Packet) -> ip.Packet | None:
+    echo = icmp.parse_echo(packet)
+    return icmp.echo_reply(packet) if echo and not echo.reply else None

@@ -1,0 +1,150 @@
+"""Flap damping, error isolation and the floor under both.
+
+Only the end nearer the hosts takes a link out of service, since it alone can count what it has left.
+"""
+
+import math
+from collections.abc import Callable
+
+from ddcos.sdk.events import LinkErrors
+from ddcos.sdk.tables import LinkSet
+from ddcos_agent.core.config import BoxConfig
+from ddcos_agent.core.context import NEVER, Context
+from ddcos_agent.core.links import Links
+from ddcos_agent.core.masks import mask_of, members
+
+HOLD_S = 0.2
+"""How long a link that has been down must stay up."""
+FLAPPING_HOLD_S = 1.0
+"""The same for a flapping link that the box cannot spare."""
+LONGEST_DAMPING_S = 16.0
+FLAP_HALF_LIFE_S = 30.0
+FLAPPING_PENALTY = 2.5
+"""Each loss of the link adds 1 to its penalty, so the third in quick succession makes it a flapping link."""
+
+START_UP_S = 4.0
+"""SerDes training makes errors; those of a link's first seconds are ignored."""
+CELLS_PER_CRC_ERROR = 61_035_156
+"""The limit that SONiC's fabric monitor uses."""
+QUIET_S = 2.5
+"""A chip reports errors about once a second, so this much silence means that they have stopped."""
+
+
+def capacity_floor(min_capacity: float, planned: LinkSet) -> int:
+    # Rounding first keeps 0.7 × 10 from becoming 8.
+    return max(1, math.ceil(round(min_capacity * planned.bit_count(), 9)))
+
+
+class Health:
+    def __init__(self, context: Context, links: Links, config: BoxConfig) -> None:
+        self._context = context
+        self._links = links
+        self.config = config
+        self._up_s: dict[int, float] = {}
+        self._penalties: dict[int, tuple[float, float]] = {}
+        self._strikes: dict[int, float] = {}
+        # Each of these maps a link to the time at which it leaves that condition.
+        self._held: dict[int, float] = {}
+        self._flapping: dict[int, float] = {}
+        self._errored: dict[int, float] = {}
+        self._noisy: dict[int, float] = {}
+        self._probation: dict[int, float] = {}
+        self._reprieved: dict[int, float] = {}
+        self._far_noisy: LinkSet = 0
+        self.due_s = NEVER
+
+    @property
+    def busy(self) -> bool:
+        """A soak counts only once the errors have stopped, since until then it has no end."""
+        links = self._links
+        soaking = links.banned & links.errored & ~(links.noisy | links.far_noisy)
+        return bool(self._held or self._flapping or self._probation or soaking)
+
+    def put_on_probation(self, isolated: LinkSet) -> None:
+        self._probation = dict.fromkeys(members(isolated), self._context.now_s + QUIET_S)
+
+    def link_lost(self, link: int) -> None:
+        if self._links.uplinks >> link & 1:
+            self._penalties[link] = (self._penalty(link) + 1, self._context.now_s)
+            for condition in (self._held, self._flapping, self._probation):
+                condition.pop(link, None)
+
+    def link_found(self, link: int) -> None:
+        now_s = self._up_s[link] = self._context.now_s
+        if link not in self._penalties:
+            return
+        penalty = self._penalty(link)
+        if penalty < FLAPPING_PENALTY:
+            self._held[link] = now_s + HOLD_S
+        else:
+            self._held[link] = now_s + FLAPPING_HOLD_S
+            self._flapping[link] = now_s + min(2 ** (penalty - 2), LONGEST_DAMPING_S)
+
+    def _penalty(self, link: int) -> float:
+        """It is capped, so that a link that flapped for a week is forgiven as soon as any other."""
+        penalty, at_s = self._penalties.get(link, (0.0, self._context.now_s))
+        return min(8.0, penalty * math.pow(0.5, (self._context.now_s - at_s) / FLAP_HALF_LIFE_S))
+
+    def errors(self, report: LinkErrors) -> None:
+        """One bad report may be a stray burst; a second within the soak time marks the link."""
+        link, now_s, soak_s = report.link, self._context.now_s, self.config.timers.soak_s
+        bad = report.fec_uncorrectable or report.crc_errors * CELLS_PER_CRC_ERROR > report.cells
+        training = now_s < self._up_s.get(link, -NEVER) + START_UP_S and link not in self._errored
+        if not bad or training or not self._links.identified >> link & 1:
+            return
+        if now_s < self._strikes.get(link, -NEVER) or link in self._probation:
+            self._errored[link] = now_s + max(soak_s, QUIET_S)
+            self._noisy[link] = now_s + QUIET_S
+            self._context.dirty = True
+        self._strikes[link] = now_s + max(soak_s, QUIET_S)
+
+    def settle(self, needed: Callable[[int, LinkSet], bool]) -> None:
+        """`needed(link, kept)` says whether some path would be lost with only the `kept` links."""
+        links, now_s = self._links, self._context.now_s
+        far_noisy = links.far_noisy & links.uplinks & links.identified
+        if far_noisy != self._far_noisy:
+            for link in members(self._far_noisy & ~far_noisy):
+                self._errored[link] = now_s + max(self.config.timers.soak_s, QUIET_S)
+            self._far_noisy = far_noisy
+        self.due_s = NEVER
+        links.held = self._current(self._held)
+        links.flapping = self._current(self._flapping)
+        links.errored = self._current(self._errored) | far_noisy
+        links.noisy = self._current(self._noisy)
+        links.on_probation = self._current(self._probation)
+        suspects = (links.flapping | links.errored | links.on_probation) & links.uplinks
+        links.banned = suspects & ~self._kept(suspects, needed) if suspects else 0
+        self._current(self._reprieved)
+
+    def _current(self, condition: dict[int, float]) -> LinkSet:
+        if not condition:
+            return 0
+        for link, until_s in list(condition.items()):
+            if until_s <= self._context.now_s:
+                del condition[link]
+            else:
+                self.due_s = min(self.due_s, until_s)
+        return mask_of(condition)
+
+    def _kept(self, suspects: LinkSet, needed: Callable[[int, LinkSet], bool]) -> LinkSet:
+        links, context = self._links, self._context
+        available = links.available & links.uplinks
+        kept = available & (~suspects | self._current(self._reprieved))
+        # Links in service go first, so that the choice is stable; then those that at least corrupt nothing.
+        candidates = sorted(
+            members(available & ~kept),
+            key=lambda link: (~links.offered >> link & 1, links.errored >> link & 1),
+        )
+        for link in candidates:
+            if needed(link, kept):
+                kept |= 1 << link
+                if links.banned & links.errored & 1 << link:
+                    # Two boxes may each have isolated the other's last path. Both now restore theirs, and a
+                    # random wait lets only one of them try again.
+                    wait_s = self.config.timers.soak_s * (0.5 + context.fraction())
+                    self._reprieved[link] = context.now_s + wait_s
+        floor = capacity_floor(self.config.min_capacity, links.uplinks)
+        for link in candidates:
+            if kept.bit_count() < floor:
+                kept |= 1 << link
+        return kept

@@ -1,0 +1,211 @@
+"""The hosts on an NCP's own ports: who is there, who is asked, and who has aged out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from ipaddress import ip_interface
+from typing import NamedTuple
+
+from ddcos.fabric.ids import ENCAP_BASE
+from ddcos.packets import arp, ip, nd
+from ddcos.packets.ethernet import is_multicast
+from ddcos.sdk.events import HostFrame
+from ddcos.sdk.tables import HostPort, Neighbor
+from ddcos_agent.core.config import BoxConfig
+from ddcos_agent.core.context import Context
+from ddcos_agent.core.views import HostView
+
+PROBE_AFTER_S = 240.0
+AGE_S = 300.0
+"""A host is forgotten when it has been silent this long and has ignored `PROBES` probes."""
+PROBES = 3
+SEARCH_S = 30.0
+"""How often an address that ought to be on a port is asked for."""
+HOSTS_PER_PORT = 1024
+
+
+class Subnet(NamedTuple):
+    own: str
+    prefix: str
+    first: int
+    last: int
+    """The range that hosts may use, which includes `own`."""
+    size_bytes: int
+
+    def admits(self, address: str) -> bool:
+        packed = ip.address_bytes(address)
+        inside = len(packed) == self.size_bytes and self.first <= int.from_bytes(packed) <= self.last
+        return inside and address != self.own
+
+    @property
+    def partner(self) -> str | None:
+        """The only other address of a point-to-point subnet (RFC 3021, RFC 6164)."""
+        if self.last - self.first != 1:
+            return None
+        own = int.from_bytes(ip.address_bytes(self.own))
+        return ip.address_text((self.first + self.last - own).to_bytes(self.size_bytes))
+
+
+@lru_cache(maxsize=1024)
+def _subnet(text: str) -> Subnet:
+    interface = ip_interface(text)
+    network = interface.network
+    first, last = int(network.network_address), int(network.broadcast_address)
+    if last - first > 1:
+        first, last = first + 1, last - (network.version == 4)
+    return Subnet(str(interface.ip), str(network), first, last, network.max_prefixlen // 8)
+
+
+@dataclass(slots=True)
+class _Host:
+    entry: Neighbor
+    heard_s: float
+    probes: int = 0
+
+
+class Hosts:
+    def __init__(self, context: Context, config: BoxConfig) -> None:
+        self._context = context
+        self.mac = config.plan.router_mac(config.switch_id)
+        self._first_system_port = config.plan.system_ports(config.switch_id)[0]
+        self.ports: dict[str, HostPort] = {}
+        self.subnets: dict[str, tuple[Subnet, ...]] = {}
+        self._hosts: dict[str, dict[str, _Host]] = {}
+        self._next_hops: dict[int, dict[str, None]] = {}
+        self._search_s = context.now_s + SEARCH_S
+        self.changed = False
+        self._read(config)
+
+    def _read(self, config: BoxConfig) -> None:
+        old, self.ports = self.ports, dict(config.ports)
+        self.subnets = {
+            name: self.subnets[name] if old.get(name) == port else tuple(map(_subnet, port.addresses))
+            for name, port in self.ports.items()
+        }
+        self._next_hops = {}
+        for routes in config.static_routes.values():
+            for route in routes:
+                if route.via:
+                    self._next_hops.setdefault(route.system_port, {})[route.via] = None
+
+    def configure(self, config: BoxConfig) -> None:
+        ports, next_hops = self.ports, self._next_hops
+        self._read(config)
+        for name, hosts in self._hosts.items():
+            for address, host in list(hosts.items()):
+                if not self._belongs(name, host.entry):
+                    self._forget(name, address)
+        for name, port in self.ports.items():
+            if ports.get(name) != port or next_hops.get(port.system_port) != self._next_hops.get(
+                port.system_port
+            ):
+                self._search(name)
+
+    def _belongs(self, name: str, entry: Neighbor) -> bool:
+        port = self.ports.get(name)
+        if port is None or not port.enabled or (port.vrf, port.system_port) != (entry.vrf, entry.system_port):
+            return False
+        return self.subnet(name, entry.address) is not None
+
+    def inherit(self, entries: Iterable[Neighbor]) -> None:
+        names = {port.system_port: name for name, port in self.ports.items()}
+        for entry in entries:
+            name = names.get(entry.system_port)
+            if name in self._context.ports_up and name and self._belongs(name, entry):
+                # The host may have changed while the agent was away, so it is due a probe.
+                heard_s = self._context.now_s - PROBE_AFTER_S
+                self._hosts.setdefault(name, {})[entry.address] = _Host(entry, heard_s)
+
+    def subnet(self, port: str, address: str) -> Subnet | None:
+        for subnet in self.subnets.get(port, ()):
+            if subnet.admits(address):
+                return subnet
+        return None
+
+    def mac_of(self, port: str, address: str) -> str | None:
+        host = self._hosts.get(port, {}).get(address)
+        return host.entry.mac if host else None
+
+    def learn(self, name: str, address: str, mac: str) -> bool:
+        """False for a claim that the host has no right to make."""
+        context, port = self._context, self.ports[name]
+        if self.subnet(name, address) is None or any(address == each.own for each in self.subnets[name]):
+            context.tally.refuse("host-outside-subnet")
+            return False
+        if is_multicast(mac) or mac in (self.mac, "00:00:00:00:00:00"):
+            context.tally.refuse("host-bad-mac")
+            return False
+        hosts = self._hosts.setdefault(name, {})
+        old = hosts.get(address)
+        if old and old.entry.mac == mac:
+            old.heard_s, old.probes = context.now_s, 0
+            return True
+        if not old and len(hosts) >= HOSTS_PER_PORT:
+            context.tally.refuse("too-many-hosts")
+            return False
+        index = old.entry.encap_index if old else self._encap_index(port, address, hosts.values())
+        hosts[address] = _Host(Neighbor(port.vrf, address, mac, port.system_port, index), context.now_s)
+        self.changed = context.dirty = context.changes.hosts = True
+        return True
+
+    def _encap_index(self, port: HostPort, address: str, others: Iterable[_Host]) -> int:
+        """It follows from port and address, so that a peer's stale entry never names another port's host."""
+        base = ENCAP_BASE + (port.system_port - self._first_system_port) * HOSTS_PER_PORT
+        taken = {host.entry.encap_index for host in others}
+        packed = ip.address_bytes(address)
+        slot = 2 * int.from_bytes(packed[-2:]) + (len(packed) > 4)
+        while base + slot % HOSTS_PER_PORT in taken:
+            slot += 1
+        return base + slot % HOSTS_PER_PORT
+
+    def _forget(self, port: str, address: str) -> None:
+        del self._hosts[port][address]
+        self.changed = self._context.dirty = self._context.changes.hosts = True
+
+    def port_changed(self, port: str, up: bool) -> None:
+        if up:
+            self._search(port)
+        else:
+            for address in list(self._hosts.get(port, ())):
+                self._forget(port, address)
+
+    def probe(self, port: str, address: str) -> None:
+        if subnet := self.subnet(port, address):
+            ask = arp.request if ip.version_of(address) == 4 else nd.solicit
+            self._context.outbox.append(HostFrame(port, ask(self.mac, subnet.own, address)))
+            self._context.dirty = True
+
+    def _search(self, name: str) -> None:
+        port = self.ports.get(name)
+        if port is None or name not in self._context.ports_up:
+            return
+        partners = (subnet.partner for subnet in self.subnets[name])
+        for address in dict.fromkeys((*partners, *self._next_hops.get(port.system_port, ()))):
+            if address and address not in self._hosts.get(name, ()):
+                self.probe(name, address)
+
+    def beat(self) -> None:
+        now_s = self._context.now_s
+        for port, hosts in self._hosts.items():
+            for address, host in list(hosts.items()):
+                if now_s - host.heard_s >= AGE_S and host.probes >= PROBES:
+                    self._forget(port, address)
+                elif now_s - host.heard_s >= PROBE_AFTER_S:
+                    host.probes += 1
+                    self.probe(port, address)
+        if self._search_s <= now_s:
+            self._search_s = now_s + SEARCH_S
+            for port in self.ports:
+                self._search(port)
+
+    def entries(self) -> tuple[Neighbor, ...]:
+        entries = (host.entry for hosts in self._hosts.values() for host in hosts.values())
+        return tuple(sorted(entries, key=lambda entry: entry.encap_index))
+
+    def views(self) -> list[HostView]:
+        stalled_s = self._context.stalled_s
+        return [
+            HostView(port, host.entry.vrf, address, host.entry.mac, host.heard_s + stalled_s)
+            for port in self.ports
+            for address, host in self._hosts.get(port, {}).items()
+        ]

@@ -1,0 +1,112 @@
+"""Which fabric links may carry data. Every fact is a bit mask of links, and the rules are their algebra."""
+
+from dataclasses import dataclass
+
+from ddcos.sdk.events import LinkChanged, LinkPeer
+from ddcos.sdk.tables import LinkSet
+from ddcos_agent.core.config import BoxConfig, LinkConfig
+
+DEFAULT_LINK = LinkConfig()
+
+
+@dataclass(slots=True)
+class Links:
+    # From the configuration.
+    planned: LinkSet = 0
+    uplinks: LinkSet = 0
+    """Planned links of which this box is the end nearer the hosts."""
+    disabled: LinkSet = 0
+    drained: LinkSet = 0
+
+    # From the chip.
+    identified: LinkSet = 0
+    """Enabled, with carrier, and showing the expected peer."""
+    deaf: LinkSet = 0
+    """The peer vanished and the carrier did not."""
+    far_isolated: LinkSet = 0
+    far_unknown: LinkSet = 0
+    """The chip cannot tell whether the far end has isolated these."""
+
+    # From neighbours' messages.
+    proven: LinkSet = 0
+    """The neighbour's living agent has signed a message on the link since it was identified."""
+    wrong_key: LinkSet = 0
+    duplicate: LinkSet = 0
+    silent: LinkSet = 0
+    far_blocked: LinkSet = 0
+    far_drained: LinkSet = 0
+    far_noisy: LinkSet = 0
+    far_deaf: LinkSet = 0
+
+    # From link health.
+    held: LinkSet = 0
+    """Just back up: out of service whatever the capacity."""
+    flapping: LinkSet = 0
+    errored: LinkSet = 0
+    noisy: LinkSet = 0
+    """Errors are arriving at this end now."""
+    on_probation: LinkSet = 0
+    """Found isolated by a restarted agent, which does not know why."""
+    banned: LinkSet = 0
+    """Flapping, errored or on probation, and the box can spare them."""
+
+    # Decided from all the above.
+    draining: LinkSet = 0
+    offered: LinkSet = 0
+    """Not isolated at this end."""
+    unwritten: LinkSet = 0
+    """The chip has refused the link's entry."""
+    working: LinkSet = 0
+    leaving: LinkSet = 0
+    """Being drained at either end: they still carry cells, but are used only where nothing else is left."""
+
+    def configure(self, config: BoxConfig, count: int) -> None:
+        own = config.switch_id
+        self.planned = self.uplinks = self.disabled = self.drained = 0
+        for link in range(count):
+            bit, link_config = 1 << link, config.links.get(link, DEFAULT_LINK)
+            if link_config.expected:
+                self.planned |= bit
+                if link_config.expected.switch_id > own:
+                    self.uplinks |= bit
+            if not link_config.enabled:
+                self.disabled |= bit
+            if link_config.drained or config.drained:
+                self.drained |= bit
+
+    def observe(self, event: LinkChanged, expected: LinkPeer | None) -> None:
+        bit = 1 << event.link
+        if not event.carrier or event.peer is not None:
+            if self.deaf:
+                self.deaf &= ~bit
+        elif self.identified & bit:
+            self.deaf |= bit
+        if event.carrier and expected is not None and event.peer == expected and not self.disabled & bit:
+            self.identified |= bit
+        else:
+            self.forget(bit)
+        self.far_isolated = self.far_isolated | bit if event.far_isolated else self.far_isolated & ~bit
+        self.far_unknown = self.far_unknown | bit if event.far_isolated is None else self.far_unknown & ~bit
+
+    def forget(self, links: LinkSet) -> None:
+        """Whoever is next seen on these links must show who they are afresh."""
+        self.identified &= ~links
+        self.proven &= ~links
+        self.wrong_key &= ~links
+        self.duplicate &= ~links
+        self.silent &= ~links
+
+    @property
+    def far_out(self) -> LinkSet:
+        return self.far_isolated | self.far_blocked & self.far_unknown
+
+    @property
+    def available(self) -> LinkSet:
+        """The links that would work if this end banned none."""
+        return self.proven & ~(self.held | self.drained | self.far_drained | self.far_out | self.unwritten)
+
+    def decide(self) -> None:
+        self.offered = self.proven & ~(self.held | self.banned | self.drained & ~self.draining)
+        passing = self.offered & ~(self.far_out | self.unwritten)
+        self.leaving = passing & (self.drained | self.far_drained)
+        self.working = passing & ~self.leaving

@@ -1,0 +1,247 @@
+"""Which links lead to which NCP, and what to tell each neighbour. Knows nothing of chips, clocks or sockets.
+
+Destinations that share all their links are handled as one class, so the work follows the number of faults
+and not the number of NCPs.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+from ddcos.fabric.ids import Role
+from ddcos.sdk.tables import LinkSet, Table
+from ddcos_agent.core.adjacency import Adjacencies, Adjacency
+from ddcos_agent.core.adverts import LEAVING, Advert, grant, make_advert
+from ddcos_agent.core.config import BoxConfig
+from ddcos_agent.core.context import NEVER, Context
+from ddcos_agent.core.links import Links
+from ddcos_agent.core.masks import SwitchSet, lowest, members
+from ddcos_agent.core.programmer import Programmer
+
+GAIN_INTERVAL_S = 1.0
+GAIN_DELAY_S = 0.01
+"""Links come up in crowds, and the first of a crowd should not use up the second's gain alone."""
+RECOVERY_S = 3.0
+"""How long a restarted agent waits for its neighbours' adverts before it trusts its own guesses."""
+
+Paths = tuple[LinkSet, LinkSet, LinkSet]
+"""Preferred links, all working links, and links that are being drained somewhere on the way."""
+
+Classes = list[tuple[SwitchSet, Paths]]
+
+
+def classify(offers: Mapping[SwitchSet, Paths]) -> Classes:
+    """Splits overlapping sets of destinations into disjoint ones, each with the union of its paths."""
+    classes: Classes = []
+    covered = 0
+    for destinations, paths in offers.items():
+        if destinations & covered:
+            for position in range(len(classes)):
+                known, old = classes[position]
+                if shared := known & destinations:
+                    classes[position] = (shared, (old[0] | paths[0], old[1] | paths[1], old[2] | paths[2]))
+                    if shared != known:
+                        classes.append((known ^ shared, old))
+        if new := destinations & ~covered:
+            classes.append((new, paths))
+            covered |= new
+    return classes
+
+
+class Announcer(Protocol):
+    def adverts(self, classes: Classes) -> Iterable[tuple[Adjacency, Advert]]: ...
+
+
+class Origin:
+    """An NCP announces itself, over every link."""
+
+    def __init__(self, config: BoxConfig, neighbours: list[Adjacency]) -> None:
+        widest = max((neighbour.bundle.links.bit_count() for neighbour in neighbours), default=0)
+        advert = make_advert({widest: 1 << config.switch_id})
+        self._unsaid = [(neighbour, advert) for neighbour in neighbours]
+
+    def adverts(self, classes: Classes) -> Iterable[tuple[Adjacency, Advert]]:
+        unsaid, self._unsaid = self._unsaid, []
+        return unsaid
+
+
+class Transit:
+    """An NCF or a spine announces what it reaches, and grants no more input than it has output."""
+
+    def __init__(self, config: BoxConfig, neighbours: list[Adjacency]) -> None:
+        self._number = config.slot.number - 1
+        self._neighbours = neighbours
+        above = sum(neighbour.bundle.above for neighbour in neighbours)
+        self._side_sizes = {True: above, False: len(neighbours) - above}
+        towards: dict[SwitchSet, int] = {}
+        for bundle in (neighbour.bundle for neighbour in neighbours):
+            towards[bundle.hears] = towards.get(bundle.hears, 0) + bundle.links.bit_count()
+        self._planned: dict[int, SwitchSet] = {}
+        for destinations, count in towards.items():
+            self._planned[count] = self._planned.get(count, 0) | destinations
+        # A neighbour does not mind hearing of itself, and so all the NCPs of a pod can share one advert.
+        self._ncps_below = config.slot.role is Role.NCF
+
+    def adverts(self, classes: Classes) -> Iterable[tuple[Adjacency, Advert]]:
+        shares: dict[tuple[int, int], SwitchSet] = {}
+        for destinations, (preferred, working, _) in classes:
+            for planned, towards in self._planned.items():
+                if shared := destinations & towards:
+                    share = (preferred.bit_count() if working else LEAVING, planned)
+                    shares[share] = shares.get(share, 0) | shared
+        made: dict[tuple[SwitchSet, tuple[int, ...]], Advert] = {}
+        for neighbour in self._neighbours:
+            _, links, above, place, _, tells = neighbour.bundle
+            size, parallel = self._side_sizes[above], links.bit_count()
+            grades = tuple(
+                [
+                    LEAVING
+                    if count == LEAVING
+                    else grant(count, planned, size, parallel, place, self._number)
+                    for count, planned in shares
+                ]
+            )
+            if self._ncps_below and not above:
+                tells = -1
+            advert = made.get((tells, grades))
+            if advert is None:
+                groups: dict[int, SwitchSet] = {}
+                for grade, destinations in zip(grades, shares.values(), strict=True):
+                    groups[grade] = groups.get(grade, 0) | destinations & tells
+                advert = made[tells, grades] = make_advert(groups)
+            yield neighbour, advert
+
+
+class Reachability:
+    def __init__(
+        self, context: Context, links: Links, adjacencies: Adjacencies, programmer: Programmer
+    ) -> None:
+        self._context = context
+        self._links = links
+        self._adjacencies = adjacencies
+        self._programmer = programmer
+        self._announcer: Announcer | None = None
+        self._sprays: dict[LinkSet, SwitchSet] = {}
+        self.reach: SwitchSet = 0
+        self._used = (0, 0)
+        self._gain_s = NEVER
+        self._next_gain_s = -NEVER
+        self._recovery_s = NEVER
+        self._inherited: dict[LinkSet, SwitchSet] = {}
+        self._reconfigured = False
+
+    @property
+    def due_s(self) -> float:
+        return min(self._gain_s, self._recovery_s)
+
+    def configure(self, announcer: Announcer) -> None:
+        self._announcer = announcer
+        self._reconfigured = True
+
+    def table(self) -> dict[int, LinkSet]:
+        return {each: links for links, group in self._sprays.items() for each in members(group)}
+
+    def inherit(self, table: Mapping[int, LinkSet]) -> None:
+        """Takes over the last agent's table, and works out from it what each neighbour must have said."""
+        for destination, links in table.items():
+            self._sprays[links] = self._sprays.get(links, 0) | 1 << destination
+            self.reach |= 1 << destination
+        self._inherited = self._sprays
+        for neighbour in self._adjacencies.all:
+            bundle = neighbour.bundle
+            if not bundle.links & self._links.proven:
+                continue
+            grades: dict[int, SwitchSet] = {}
+            for links, destinations in self._sprays.items():
+                if count := (links & bundle.links).bit_count():
+                    grades[count] = grades.get(count, 0) | destinations & bundle.hears
+            if bundle.hears == 1 << bundle.switch_id:
+                # An NCP says only that it is there.
+                neighbour.advert = make_advert({bundle.links.bit_count(): bundle.hears})
+            else:
+                neighbour.advert, neighbour.guessed = make_advert(grades), True
+        self._recovery_s = self._context.now_s + RECOVERY_S
+
+    def through(self, links: LinkSet) -> SwitchSet:
+        reach = 0
+        for neighbour in self._adjacencies.all:
+            if neighbour.advert and neighbour.bundle.links & links:
+                reach |= neighbour.advert.reach & neighbour.bundle.hears
+        return reach
+
+    def settle(self) -> None:
+        """A withdrawal acts at once; a gain waits until a second has passed since the last."""
+        links, adjacencies, now_s = self._links, self._adjacencies, self._context.now_s
+        working, leaving = self._used
+        lost = adjacencies.lost or working & ~links.working or leaving & ~links.leaving
+        if (adjacencies.gained or (links.working, links.leaving) != self._used) and self._gain_s == NEVER:
+            self._gain_s = max(now_s + GAIN_DELAY_S, self._next_gain_s)
+        adjacencies.gained = adjacencies.lost = False
+        if self._recovery_s <= now_s:
+            self._recovery_s, lost = NEVER, True
+        if self._gain_s <= now_s:
+            self._next_gain_s = now_s + GAIN_INTERVAL_S
+        elif not lost and not self._reconfigured:
+            return
+        self._gain_s, self._reconfigured = NEVER, False
+        self._used = (links.working, links.leaving)
+        self._update()
+
+    def _update(self) -> None:
+        classes = classify(self._offers())
+        unheard: SwitchSet = 0
+        if self._recovery_s != NEVER:
+            passing = self._links.working | self._links.leaving
+            for neighbour in self._adjacencies.all:
+                if neighbour.guessed and neighbour.bundle.links & passing:
+                    unheard |= neighbour.bundle.hears
+            if not unheard:
+                self._recovery_s = NEVER
+        self._program(classes, unheard)
+        if self._announcer:
+            for neighbour, advert in self._announcer.adverts(classes):
+                # A guess cannot tell a preferred link from a last resort, so no advert rests on one yet.
+                if not unheard & neighbour.bundle.tells:
+                    self._adjacencies.tell(neighbour, advert)
+
+    def _offers(self) -> dict[SwitchSet, Paths]:
+        working, leaving = self._used
+        offers: dict[SwitchSet, Paths] = {}
+        for neighbour in self._adjacencies.all:
+            bundle = neighbour.bundle
+            good, going = bundle.links & working, bundle.links & leaving
+            if neighbour.advert is None or not (good or going):
+                continue
+            for grade, destinations in neighbour.advert.grades:
+                destinations &= bundle.hears
+                if not destinations:
+                    continue
+                preferred, usable, last = offers.get(destinations, (0, 0, 0))
+                if grade == LEAVING:
+                    offers[destinations] = (preferred, usable, last | good | going)
+                else:
+                    offers[destinations] = (preferred | lowest(good, grade), usable | good, last | going)
+        return offers
+
+    def _program(self, classes: Classes, unheard: SwitchSet) -> None:
+        sprays: dict[LinkSet, SwitchSet] = {}
+        kept = reach = 0
+        if unheard:
+            for links, destinations in self._inherited.items():
+                links &= self._links.working | self._links.leaving
+                if links and destinations & unheard:
+                    sprays[links] = sprays.get(links, 0) | destinations & unheard
+                    kept |= destinations & unheard
+        for destinations, (preferred, usable, last) in classes:
+            if destinations := destinations & ~kept:
+                links = preferred or usable or last
+                sprays[links] = sprays.get(links, 0) | destinations
+                reach |= destinations
+        reach |= kept
+        if sprays == self._sprays:
+            return
+        for links, destinations in sprays.items():
+            if changed := destinations & ~self._sprays.get(links, 0):
+                self._programmer.want_each(Table.REACHABILITY, members(changed), links)
+        self._programmer.want_each(Table.REACHABILITY, members(self.reach & ~reach), None)
+        self._sprays, self.reach = sprays, reach
+        self._context.changes.reachability = True

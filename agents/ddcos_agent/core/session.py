@@ -1,0 +1,69 @@
+"""Which run of a peer's agent is the living one, and which of its messages are new.
+
+An incarnation is a random value. It is adopted only from a message that echoes a nonce drawn since the last
+adoption, so neither a clock nor a disk is needed, and a dead incarnation can never come back.
+"""
+
+import enum
+
+from ddcos_agent.core.context import Context, Retry
+from ddcos_agent.core.wire import Message
+
+REORDER_WINDOW = 1024
+"""A message older than this was not overtaken on its way: it is a replay, or our count is wrong."""
+
+
+class Verdict(enum.Enum):
+    NEW = enum.auto()
+    ADOPTED = enum.auto()
+    """New, and the first of its incarnation."""
+    OLD = enum.auto()
+    UNPROVEN = enum.auto()
+    """From an incarnation that has not shown that it is alive."""
+
+
+class Session(Retry):
+    __slots__ = ("challenge", "echo", "heard_s", "incarnation", "owed", "received", "sent", "switch_id")
+
+    def __init__(self, switch_id: int, now_s: float) -> None:
+        super().__init__()
+        self.switch_id = switch_id
+        self.heard_s = now_s
+        self.incarnation = 0
+        self.received = 0
+        self.sent = 0
+        self.challenge = 0
+        self.echo = 0
+        self.owed = False
+        """The peer is due a message."""
+
+    def judge(self, message: Message, context: Context) -> Verdict:
+        answers = self.challenge != 0 and message.echo == self.challenge
+        known = self.incarnation != 0 and message.incarnation == self.incarnation
+        if known and message.sequence > self.received:
+            verdict = Verdict.NEW
+        elif known and message.sequence + REORDER_WINDOW > self.received:
+            return Verdict.OLD
+        elif answers and message.incarnation:
+            verdict = Verdict.ADOPTED
+            self.incarnation = message.incarnation
+        else:
+            verdict = Verdict.UNPROVEN
+            if not self.challenge:
+                self.challenge, self.owed = context.token(), True
+        if verdict is not Verdict.UNPROVEN:
+            self.received, self.heard_s = message.sequence, context.now_s
+            if answers:
+                self.challenge = 0
+        if message.ask:
+            self.owed = True
+        if message.challenge and message.challenge != self.echo:
+            self.echo, self.owed = message.challenge, True
+        return verdict
+
+    def next_sequence(self, context: Context) -> int:
+        if not self.incarnation and not self.challenge:
+            self.challenge = context.token()
+        self.owed = False
+        self.sent += 1
+        return self.sent

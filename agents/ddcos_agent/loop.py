@@ -1,0 +1,347 @@
+"""Joins the core to a chip and a clock. It uses only the running loop's time and the random source given.
+
+One task reads the chip's events into the core. Another takes turns: it lets the core settle, writes to the
+chip, and only then sends, so that a box never announces what its chip cannot yet do.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import replace
+from random import Random
+from typing import Any
+
+from ddcos.errors import Refused
+from ddcos.sdk.chip import Cause, Chip, ChipUnavailable, Description, Failure
+from ddcos.sdk.events import ChipLost, ChipReturned, Event
+from ddcos.sdk.tables import LinkSet, Table, Tables, Write
+from ddcos_agent.core.box import Core, remember
+from ddcos_agent.core.config import BoxConfig
+from ddcos_agent.core.context import NEVER, Context
+from ddcos_agent.core.link_status import link_view
+from ddcos_agent.core.views import (
+    Alarm,
+    AlarmKind,
+    Changes,
+    FailingWrite,
+    HostView,
+    LinkView,
+    LldpView,
+    PeerView,
+    Tally,
+)
+
+log = logging.getLogger(__name__)
+
+RECONNECT_S = 1.0
+CONFIGURE_ATTEMPTS = 3
+"""A hardware failure may pass, so a configuration is refused for one only after this many tries."""
+
+
+class _Request:
+    """A call of `configure` that waits for the chip's verdict."""
+
+    def __init__(self, config: BoxConfig | None, done: "asyncio.Future[None]") -> None:
+        self.config = config
+        self.done = done
+        self.entries: set[tuple[Table, Any]] | None = None
+
+    def finish(self, refusal: str | None = None) -> None:
+        if self.done.done():
+            return
+        if refusal:
+            self.done.set_exception(Refused(refusal))
+        else:
+            self.done.set_result(None)
+
+
+class Agent:
+    description: Description
+
+    def __init__(self, chip: Chip, random: Random) -> None:
+        self._chip = chip
+        self._context = Context(random.getrandbits, 0.0)
+        self.config: BoxConfig | None = None
+        self._core: Core | None = None
+        self._tables = Tables()
+        """The read-back of a box that has no core."""
+        self._lost: str | None = None
+        self._request: _Request | None = None
+        self._configuring = asyncio.Lock()
+        self._listeners: list[Callable[[Changes], None]] = []
+        self._tasks: list[asyncio.Task[None]] = []
+        self._wake = asyncio.Event()
+        self._turning = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def start(self, config: BoxConfig | None) -> None:
+        """Without a configuration the box is blank, and leaves its chip alone."""
+        self._loop = asyncio.get_running_loop()
+        self._context.advance(self._loop.time())
+        self.description = await self._chip.describe()
+        while len(self._context.links) < self.description.fabric_links:
+            self._take(await self._chip.events())
+            if self._lost:
+                raise ChipUnavailable(self._lost)
+        self.config = config
+        await self._rebuild()
+        self._tasks = [self._spawn(self._read()), self._spawn(self._take_turns())]
+        self._wake.set()
+
+    async def configure(self, config: BoxConfig | None) -> None:
+        """Returns once the chip has the box's own entries. After `Refused`, configure the old one again."""
+        async with self._configuring:
+            if not self._tasks:
+                raise Refused("the agent is not running")
+            self._request = request = _Request(config, self._loop.create_future())
+            self._wake.set()
+            await request.done
+
+    def stop(self) -> None:
+        """Stops at once, with no goodbye. The chip goes on forwarding."""
+        for task in self._tasks:
+            task.cancel()
+        self._tasks = []
+        if self._timer:
+            self._timer.cancel()
+        if self._request:
+            self._request.finish("the agent stopped before the chip had taken the configuration")
+
+    def listen(self, listener: Callable[[Changes], None]) -> None:
+        self._listeners.append(listener)
+
+    @property
+    def busy(self) -> bool:
+        if not self._tasks:
+            return False
+        return self._turning or self._wake.is_set() or bool(self._core and not self._lost and self._core.busy)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        task = self._loop.create_task(work)
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled() and (error := task.exception()):
+            # Half an agent is worse than none: without its keepalives, peers stop trusting the box.
+            self.stop()
+            self._context.raise_alarm(AlarmKind.AGENT_FAILED, self._name, f"restart the agent: {error!r}")
+            self._notify()
+            self._loop.call_exception_handler(
+                {"message": f"the agent of {self._name} failed", "exception": error}
+            )
+
+    @property
+    def _name(self) -> str:
+        return self.config.slot.name if self.config else self.description.serial
+
+    async def _read(self) -> None:
+        while True:
+            try:
+                events = await self._chip.events()
+            except ChipUnavailable as error:
+                self._take([ChipLost(str(error))])
+                await asyncio.sleep(RECONNECT_S)
+            else:
+                self._take(events)
+
+    def _take(self, events: Sequence[Event]) -> None:
+        context = self._context
+        context.advance(self._loop.time())
+        for event in events:
+            if type(event) is ChipLost:
+                self._lose(event.reason)
+            elif type(event) is ChipReturned:
+                # The chip may have lost its tables or kept them; starting from read-back is right for both.
+                self._drop_core()
+                context.links.clear()
+                context.ports_up.clear()
+                context.storms.clear()
+                self._lost, context.dirty = None, True
+            else:
+                remember(context, event)
+                if self._core and not self._lost:
+                    self._core.handle(event)
+        if context.dirty:
+            self._wake.set()
+
+    def _lose(self, reason: str) -> None:
+        if self._lost is None:
+            self._lost, self._context.dirty = reason, True
+            text = f"the agent of {self._name} cannot reach its chip: {reason}"
+            self._context.raise_alarm(AlarmKind.CHIP_LOST, self._name, text)
+
+    def _drop_core(self) -> None:
+        context = self._context
+        if self._core:
+            self._tables, self._core = self._core.programmer.tables, None
+        for kind, resource in list(context.alarms):
+            context.clear_alarm(kind, resource)
+        context.outbox.clear()
+
+    async def _rebuild(self) -> None:
+        tables = await self._chip.read_back()
+        self._context.advance(self._loop.time())
+        self._tables = tables
+        if self.config and len(self._context.links) >= self.description.fabric_links:
+            self._core = Core(self._context, self.description, self.config, tables)
+
+    async def _take_turns(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            self._turning = True
+            retry = False
+            try:
+                await self._turn()
+            except ChipUnavailable as error:
+                retry = True
+                if self._request and not self._core:
+                    self._answer(f"the chip cannot be reached: {error}")
+            self._turning = False
+            self._set_timer(retry)
+            self._notify()
+
+    async def _turn(self) -> None:
+        context = self._context
+        context.advance(self._loop.time())
+        context.dirty = False
+        request = self._request
+        if request and request.entries is None:
+            await self._begin(request)
+        if self._lost:
+            self._answer(f"the chip cannot be reached: {self._lost}")
+            return
+        if self._core is None and self.config:
+            await self._rebuild()
+        core = self._core
+        if core is None:
+            context.changes.links |= 0 if self.config else (1 << self.description.fabric_links) - 1
+            return
+        if core.audit_s <= context.now_s:
+            await self._audit(core)
+        core.settle()
+        if request and request.entries is None:
+            request.entries = core.own_changes()
+        packets, context.outbox = context.outbox, []
+        if writes := core.take_writes():
+            core.programmer.written(writes, await self._apply(writes))
+            self._wake.set()
+        if packets:
+            await self._chip.send(packets)
+        if request and request is self._request:
+            self._judge(request, core)
+
+    async def _begin(self, request: _Request) -> None:
+        old, self.config = self.config, request.config
+        if self._core and request.config and self._core.continues_as(request.config):
+            self._core.configure(request.config)
+        elif not self._lost:
+            self._drop_core()
+            if request.config is None:
+                if old:
+                    await self._erase()
+                self._answer()
+
+    async def _erase(self) -> None:
+        tables = await self._chip.read_back()
+        await self._chip.apply(
+            [Write(table, key, None) for table in reversed(Table) for key in tables[table]]
+        )
+        self._context.changes.tables = True
+        await self._rebuild()
+
+    async def _audit(self, core: Core) -> None:
+        try:
+            core.audit(await self._chip.read_back())
+        except ChipUnavailable:
+            core.audit(None)
+
+    async def _apply(self, writes: list[Write]) -> Sequence[Failure | None]:
+        try:
+            return await self._chip.apply(writes)
+        except ChipUnavailable as error:
+            return [Failure(Cause.HARDWARE, str(error))] * len(writes)
+
+    def _judge(self, request: _Request, core: Core) -> None:
+        programmer = core.programmer
+        failing = [
+            (key, failed) for key, failed in programmer.failed.items() if key in (request.entries or ())
+        ]
+        for (table, key), failed in failing:
+            if failed.failure.cause is not Cause.HARDWARE or failed.attempts >= CONFIGURE_ATTEMPTS:
+                entry = programmer.entry_name(table, key)
+                self._answer(f"the chip refused the {table} entry for {entry}: {failed.failure.detail}")
+                return
+        if not failing:
+            self._answer()
+
+    def _answer(self, refusal: str | None = None) -> None:
+        request, self._request = self._request, None
+        if request:
+            request.finish(refusal)
+
+    def _set_timer(self, retry: bool) -> None:
+        context = self._context
+        due_s = self._core.due_s if self._core and not self._lost else NEVER
+        if retry:
+            due_s = min(due_s, context.now_s + RECONNECT_S)
+        if due_s == context.deadline_s and self._timer:
+            return
+        if self._timer:
+            self._timer.cancel()
+        context.deadline_s = due_s
+        self._timer = None if due_s == NEVER else self._loop.call_at(due_s + context.stalled_s, self._ring)
+
+    def _ring(self) -> None:
+        context = self._context
+        context.advance(self._loop.time())
+        # A timer may ring a rounding error early.
+        context.now_s = max(context.now_s, context.deadline_s)
+        self._timer = None
+        self._wake.set()
+
+    def _notify(self) -> None:
+        changes = self._context.changes
+        if changes:
+            self._context.changes = Changes()
+            for listener in self._listeners:
+                try:
+                    listener(changes)
+                except Exception:
+                    log.exception("a listener of %s failed", self._name)
+
+    def link(self, link: int) -> LinkView:
+        return link_view(self._context, self.config, link)
+
+    def links(self) -> list[LinkView]:
+        return [self.link(link) for link in range(self.description.fabric_links)]
+
+    def port_up(self, name: str) -> bool:
+        return name in self._context.ports_up
+
+    def reachability(self) -> dict[int, LinkSet]:
+        return self._core.fabric.reachability.table() if self._core else {}
+
+    def peers(self) -> list[PeerView]:
+        self._context.advance(self._loop.time())
+        return self._core.edge.directory.peers() if self._core and self._core.edge else []
+
+    def tables(self) -> Tables:
+        """What the agent believes that the chip holds. The caller must not change it."""
+        return self._core.programmer.tables if self._core else self._tables
+
+    def failing_writes(self) -> list[FailingWrite]:
+        return self._core.programmer.failing() if self._core else []
+
+    def hosts(self) -> list[HostView]:
+        return self._core.edge.hosts.views() if self._core and self._core.edge else []
+
+    def lldp(self) -> list[LldpView]:
+        return self._core.edge.lldp.views() if self._core and self._core.edge else []
+
+    def alarms(self) -> list[Alarm]:
+        return list(self._context.alarms.values())
+
+    def tally(self) -> Tally:
+        return replace(self._context.tally, refusals=dict(self._context.tally.refusals))
