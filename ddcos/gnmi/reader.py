@@ -1,0 +1,147 @@
+"""What one request may read: chooses the tree that each path's origin means, and reads only that."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from ddcos import config
+from ddcos.config import Content, Datastore, Schema
+from ddcos.gnmi import openconfig, wire
+from ddcos.gnmi.errors import exhausted, unimplemented
+from ddcos.gnmi.path import Elem, Path, join_messages
+from ddcos.gnmi.pattern import Pattern, keys_agree, resolve
+from ddcos.gnmi.shape import Shape, native_shape
+
+NATIVE_ORIGIN = "rfc7951"
+MAX_READ_PATHS = 1024
+MAX_PATTERNS = 4096
+_MAX_REMEMBERED_PATH_CHARS = 512
+
+
+def models_of(schema: Schema) -> list[dict[str, str]]:
+    """Capabilities' list of models."""
+    models = [
+        {
+            "name": m.name,
+            "organization": " ".join((m.organization or "").split()),
+            "version": m.revision or "",
+        }
+        for m in schema.modules.values()
+    ]
+    if openconfig.NATIVE_TOP in schema.root.children:
+        # No version: the view follows the model's paths and implements no release of it whole.
+        models.append({"name": openconfig.MODULE, "organization": openconfig.ORGANIZATION})
+    return models
+
+
+def patterns_of(schema: Schema, path: Path, prefer_view: bool = False) -> Sequence[Pattern]:
+    """What a path means, in the native tree or the OpenConfig view; nothing if it is in neither."""
+    has_view = openconfig.NATIVE_TOP in schema.root.children
+    first = path.elems[0] if path.elems else Elem("")
+    named_view = path.origin in openconfig.ORIGINS or first.name.startswith(f"{openconfig.MODULE}:")
+    if named_view or (prefer_view and not path.origin):
+        return _resolve(openconfig.ROOT, path) if has_view else ()
+    native = native_shape(schema.root, path.origin == NATIVE_ORIGIN)
+    if path.origin in schema.modules:
+        found = _resolve(native, path)
+        own = [pattern for pattern in found if pattern.hops and pattern.hops[0].shape.module == path.origin]
+        return own or found
+    if path.origin == NATIVE_ORIGIN:
+        return _resolve(native, path)
+    if path.origin:
+        return ()
+    return _resolve(native, path) or (_resolve(openconfig.ROOT, path) if has_view else ())
+
+
+def _resolve(root: Shape, path: Path) -> Sequence[Pattern]:
+    return (_remembered if len(str(path)) <= _MAX_REMEMBERED_PATH_CHARS else resolve)(root, path)
+
+
+# A collector asks every box of a process for the same paths.
+_remembered = lru_cache(maxsize=1024)(resolve)
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """A pattern, with the native paths that feed it and the bytes that start its paths in replies."""
+
+    pattern: Pattern
+    sources: tuple[config.Path, ...]
+    start: bytes
+
+    def touches(self, changed: config.Path) -> bool:
+        return any(
+            all(a.name == b.name and keys_agree(a.key, b.key) for a, b in zip(source, changed, strict=False))
+            for source in self.sources
+        )
+
+
+class Reader:
+    """Serves a GetRequest or a SubscriptionList, which name their prefix and models alike."""
+
+    def __init__(self, store: Datastore, request: Any, paths: int, secrets: bool) -> None:
+        if paths > MAX_READ_PATHS:
+            raise exhausted(f"a request may read at most {MAX_READ_PATHS} paths; use wildcards")
+        self._store = store
+        self._secrets = secrets
+        self._prefix = request.prefix
+        self._models = frozenset(model.name for model in request.use_models)
+        self._patterns = 0
+        self.encoded_prefix = wire.prefix(request.prefix.origin, request.prefix.target)
+        if self._models and (unknown := self._models - {m["name"] for m in models_of(store.schema)}):
+            raise unimplemented(f"use_models names {min(unknown)!r}, which Capabilities does not list")
+
+    def select(self, message: Any) -> tuple[Path, list[Selection]]:
+        path = join_messages(self._prefix, message)
+        schema = self._store.schema
+        patterns = patterns_of(schema, path, prefer_view=self._models == {openconfig.MODULE})
+        if self._models:
+            patterns = [p for p in patterns if all(hop.shape.module in self._models for hop in p.hops)]
+        if not patterns:
+            raise unimplemented(f"{path} is not in the models; Capabilities lists them")
+        self._patterns += len(patterns)
+        if self._patterns > MAX_PATTERNS:
+            raise exhausted(f"the paths match over {MAX_PATTERNS} schema nodes; ask for whole subtrees")
+        start = b"" if self._prefix.origin else wire.origin(path.origin)
+        return path, [Selection(pattern, self._sources(pattern), start) for pattern in patterns]
+
+    def _sources(self, pattern: Pattern) -> tuple[config.Path, ...]:
+        if pattern.root is openconfig.ROOT:
+            native = native_shape(self._store.schema.root, False)
+            return tuple(openconfig.native_paths(native, pattern.steps()))
+        return (pattern.steps(),)
+
+    async def read(
+        self, selections: Sequence[Selection], content: Content = Content.ALL, defaults: bool = True
+    ) -> list[dict[bytes, Any]]:
+        """For each selection, its instances' values by encoded path. Each tree is read once."""
+        trees: dict[Shape, config.Tree] = {}
+        for root in dict.fromkeys(selection.pattern.root for selection in selections):
+            sources = [source for s in selections if s.pattern.root is root for source in s.sources]
+            if root is not openconfig.ROOT:
+                tree = await self._read(sources, content, defaults)
+            elif content is Content.CONFIG or not sources:
+                tree = {}
+            else:
+                tree = openconfig.project(await self._read(sources, Content.ALL, True))
+            trees[root] = _of_models(root, tree, self._models) if self._models else tree
+        return [s.pattern.find(trees[s.pattern.root], s.start) for s in selections]
+
+    async def _read(self, sources: Iterable[config.Path], content: Content, defaults: bool) -> config.Tree:
+        paths = list(dict.fromkeys(sources))
+        return await self._store.read(paths, content=content, defaults=defaults, secrets=self._secrets)
+
+
+def _of_models(shape: Shape, tree: config.Tree, models: frozenset[str]) -> config.Tree:
+    """The tree without the nodes that other modules define (gNMI §2.6)."""
+    kept: dict[str, Any] = {}
+    for member, value in tree.items():
+        child = shape.children[member]
+        if child.module not in models:
+            continue
+        if child.keys:
+            kept[member] = {key: _of_models(child, entry, models) for key, entry in value.items()}
+        else:
+            kept[member] = value if child.scalar else _of_models(child, value, models)
+    return kept

@@ -1,0 +1,198 @@
+"""The gNMI service: who is calling, whether they may, and how an error becomes a gRPC status."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import unquote
+
+import grpc
+from grpc import StatusCode
+from pygnmi.spec.v080 import gnmi_pb2
+
+from ddcos.config import DataError, Datastore, Writer
+from ddcos.gnmi.errors import APP_TAG_KEY, TAG_KEY, GnmiError, exhausted, invalid
+from ddcos.gnmi.get import get
+from ddcos.gnmi.reader import models_of
+from ddcos.gnmi.requests import GNMI_VERSION, decode_request
+from ddcos.gnmi.set import set_
+from ddcos.gnmi.shape import Encoding
+from ddcos.gnmi.subscribe import Stream, Subscriber
+from ddcos.security.audit import AuditLog
+from ddcos.security.users import Authenticator, User
+
+PROTOCOL = "gnmi"
+MAX_SUBSCRIPTIONS_PER_USER = 64
+MAX_CALLS_PER_USER = 128
+FIRST_REQUEST_TIMEOUT_S = 60
+# Clients drop a status whose text passes their limit on metadata, 8 KiB by default, once percent-encoded.
+_MAX_STATUS_BYTES = 2000
+
+_STATUS_OF_TAG = {
+    "access-denied": StatusCode.PERMISSION_DENIED,
+    "in-use": StatusCode.FAILED_PRECONDITION,
+    "lock-denied": StatusCode.FAILED_PRECONDITION,
+    "operation-not-supported": StatusCode.UNIMPLEMENTED,
+    "resource-denied": StatusCode.RESOURCE_EXHAUSTED,
+    "rollback-failed": StatusCode.INTERNAL,
+    "too-big": StatusCode.RESOURCE_EXHAUSTED,
+}
+
+log = logging.getLogger(__name__)
+
+
+def _status_of(error: DataError) -> GnmiError:
+    code = _STATUS_OF_TAG.get(error.tag, StatusCode.INVALID_ARGUMENT)
+    if error.tag == "operation-failed" and not error.app_tag:
+        # With an app-tag it is a broken constraint (RFC 7950 §15); without, the back end refused.
+        code = StatusCode.ABORTED
+    return GnmiError(code, str(error), error.tag, error.app_tag)
+
+
+def _source(context: Any) -> str:
+    """The address in a peer such as `ipv4:192.0.2.1:50000` or `ipv6:%5B::1%5D:50000`."""
+    return unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
+
+
+def _credential(metadata: dict[str, Any], name: str) -> str:
+    return str(metadata.get(name) or metadata.get(f"{name}-bin", b"").decode(errors="replace"))
+
+
+async def _receive(context: Any, message_type: Any) -> Any:
+    encoded = await context.read()
+    return None if encoded is grpc.aio.EOF else decode_request(message_type, encoded)
+
+
+async def _first_request(context: Any, message_type: Any) -> Any:
+    try:
+        async with asyncio.timeout(FIRST_REQUEST_TIMEOUT_S):
+            request = await _receive(context, message_type)
+    except TimeoutError:
+        raise GnmiError(StatusCode.DEADLINE_EXCEEDED, f"no request in {FIRST_REQUEST_TIMEOUT_S} s") from None
+    if request is None:
+        raise invalid("the call ended with no request")
+    return request
+
+
+class Service:
+    def __init__(
+        self, store: Datastore, authenticator: Authenticator, audit: AuditLog | None, leaves_per_message: int
+    ) -> None:
+        self._store = store
+        self._authenticator = authenticator
+        self._audit = audit
+        self._leaves_per_message = leaves_per_message
+        self._open: Counter[tuple[str, str]] = Counter()
+
+    def handler(self) -> Any:
+        """Every method takes its request as a stream, so that none is read before its sender is known."""
+
+        def guarded(method: Callable[[Any, User], Awaitable[bytes | None]]) -> Any:
+            async def behaviour(_requests: Any, context: Any) -> bytes | None:
+                return await self._call(method, context)
+
+            return behaviour
+
+        return grpc.method_handlers_generic_handler(
+            "gnmi.gNMI",
+            {
+                "Capabilities": grpc.stream_unary_rpc_method_handler(guarded(self._capabilities)),
+                "Get": grpc.stream_unary_rpc_method_handler(guarded(self._get)),
+                "Set": grpc.stream_unary_rpc_method_handler(guarded(self._set)),
+                "Subscribe": grpc.stream_stream_rpc_method_handler(guarded(self._subscribe)),
+            },
+        )
+
+    async def _call(
+        self, method: Callable[[Any, User], Awaitable[bytes | None]], context: Any
+    ) -> bytes | None:
+        try:
+            return await method(context, await self._authenticate(context))
+        except GnmiError as error:
+            failure = error
+        except DataError as error:
+            failure = _status_of(error)
+        except (grpc.aio.BaseError, grpc.aio.InternalError):
+            # The client went away in the middle of a read or a write.
+            raise asyncio.CancelledError from None
+        except Exception:
+            log.exception("a gNMI call failed")
+            failure = GnmiError(StatusCode.INTERNAL, "the server failed; its log has the cause")
+        tags = ((TAG_KEY, failure.tag), (APP_TAG_KEY, failure.app_tag))
+        trailers = tuple((key, tag) for key, tag in tags if tag and tag.isascii() and tag.isprintable())
+        text = str(failure).encode(errors="replace")[:_MAX_STATUS_BYTES].decode(errors="ignore")
+        await context.abort(failure.code, text, trailers)
+        return None
+
+    async def _authenticate(self, context: Any) -> User:
+        metadata = dict(context.invocation_metadata())
+        name, password = _credential(metadata, "username"), _credential(metadata, "password")
+        user = None
+        if password:
+            user = await self._authenticator.by_password(
+                name, password, _source(context), connection=context.peer(), protocol=PROTOCOL
+            )
+            problem = "wrong username or password, or too many failed logins from this address"
+        elif certificates := context.auth_context().get("x509_pem_cert"):
+            holder = self._authenticator.by_certificate(certificates[0])
+            user = holder if holder and name in ("", holder.name) else None
+            problem = "the client certificate's common name must be a user here, and the username if given"
+        else:
+            problem = "send username and password as metadata"
+        if user is None:
+            raise GnmiError(StatusCode.UNAUTHENTICATED, problem)
+        return user
+
+    @contextmanager
+    def _counted(self, user: User, kind: str, limit: int) -> Iterator[None]:
+        """Limits are each user's own, so that a runaway collector cannot lock the controller out."""
+        key = user.name, kind
+        if self._open[key] >= limit:
+            raise exhausted(f"{user.name} already has {limit} {kind} open, which is the limit")
+        self._open[key] += 1
+        try:
+            yield
+        finally:
+            self._open -= Counter([key])
+
+    async def _capabilities(self, context: Any, user: User) -> bytes:
+        with self._counted(user, "calls", MAX_CALLS_PER_USER):
+            await _first_request(context, gnmi_pb2.CapabilityRequest)
+        response = gnmi_pb2.CapabilityResponse(
+            supported_models=models_of(self._store.schema),
+            supported_encodings=[encoding.name for encoding in Encoding],
+            gNMI_version=GNMI_VERSION,
+        )
+        return bytes(response.SerializeToString())
+
+    async def _get(self, context: Any, user: User) -> bytes:
+        with self._counted(user, "calls", MAX_CALLS_PER_USER):
+            return await get(self._store, await _first_request(context, gnmi_pb2.GetRequest), user.is_admin)
+
+    async def _set(self, context: Any, user: User) -> bytes:
+        source = _source(context)
+        if not user.is_admin:
+            if self._audit:
+                self._audit.record(user.name, PROTOCOL, "set", result="access-denied", source=source)
+            message = f"{user.name} has the role {user.role}; a Set needs admin"
+            raise GnmiError(StatusCode.PERMISSION_DENIED, message, "access-denied")
+        with self._counted(user, "calls", MAX_CALLS_PER_USER):
+            request = await _first_request(context, gnmi_pb2.SetRequest)
+            self._check_unchanged(user)
+            who = Writer(user=user.name, protocol=PROTOCOL, session=0, host=source)
+            return bytes((await set_(self._store, request, who)).SerializeToString())
+
+    async def _subscribe(self, context: Any, user: User) -> None:
+        with self._counted(user, "subscriptions", MAX_SUBSCRIPTIONS_PER_USER):
+            first = await _first_request(context, gnmi_pb2.SubscribeRequest)
+            receive = partial(_receive, context, gnmi_pb2.SubscribeRequest)
+            stream = Stream(receive, context.write, partial(self._check_unchanged, user))
+            await Subscriber(self._store, first, stream, user.is_admin, self._leaves_per_message).run()
+
+    def _check_unchanged(self, user: User) -> None:
+        now = self._authenticator.user(user.name)
+        if now is None or (now.role, now.password_hash) != (user.role, user.password_hash):
+            raise GnmiError(StatusCode.UNAUTHENTICATED, f"the user {user.name} was changed; log in again")

@@ -1,0 +1,111 @@
+"""A schema as gNMI sees it: each node with its path element and its value's encoders worked out once."""
+
+import enum
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+from ddcos.config import Kind, Node, to_json
+from ddcos.gnmi import wire
+from ddcos.gnmi.errors import unimplemented
+from ddcos.gnmi.path import Elem
+
+Encoder = Callable[[Any], bytes]
+Key = tuple[Any, ...]
+
+
+class Encoding(enum.IntEnum):
+    JSON = 0
+    PROTO = 2
+    JSON_IETF = 4
+
+    @classmethod
+    def requested(cls, number: int) -> "Encoding":
+        if number not in tuple(cls):
+            raise unimplemented("that encoding is unsupported; ask for JSON, JSON_IETF or PROTO")
+        return cls(number)
+
+
+@dataclass(eq=False)
+class Shape:
+    """A container, a keyed list, or a value: a leaf, a leaf-list, or a list that no path can enter."""
+
+    name: str
+    module: str
+    member: str
+    """Its name in trees."""
+    spelling: str
+    """Its name in a reply's path, where the client did not spell it."""
+    config: bool
+    json: Callable[[Any, bool], Any]
+    """Its value, or one entry of a list, as JSON; the flag asks for RFC 7951."""
+    scalar: Encoder | None = None
+    """Set on values alone."""
+    children: dict[str, "Shape"] = field(default_factory=dict)
+    keys: tuple["Shape", ...] = ()
+    presence: bool = False
+    parse: Callable[[str], Any] = str
+    text: Callable[[Any], str] = str
+
+    @cached_property
+    def elem(self) -> bytes:
+        return wire.elem(Elem(self.spelling))
+
+    @cached_property
+    def has_state(self) -> bool:
+        return not self.config or any(child.has_state for child in self.children.values())
+
+    def encode_json(self, value: Any, encoding: Encoding) -> bytes:
+        ietf = encoding is not Encoding.JSON
+        return wire.json_value(self.json(value, ietf), ietf)
+
+
+@lru_cache(maxsize=1 << 16)
+def entry_elem(shape: Shape, spelling: str, key: Key) -> bytes:
+    keys = sorted((leaf.name, leaf.text(value)) for leaf, value in zip(shape.keys, key, strict=True))
+    return wire.elem(Elem(spelling, tuple(keys)))
+
+
+def _scalar_encoder(leaf_type: Any) -> Encoder:
+    base: str = leaf_type.base
+    if base == "union":
+        return lambda value: _scalar_encoder(leaf_type.member_for(value))(value)
+    if base.startswith("uint"):
+        return wire.uint_value
+    if base.startswith("int"):
+        return wire.int_value
+    special: dict[str, Encoder] = {
+        "boolean": wire.bool_value,
+        "empty": lambda _: wire.bool_value(True),
+        "decimal64": wire.double_value,
+        "binary": wire.binary_value,
+    }
+    return special.get(base, wire.string_value)
+
+
+@lru_cache(maxsize=16)
+def native_shape(root: Node, qualified: bool) -> Shape:
+    """With `qualified`, names in paths carry a module as in RFC 7951; otherwise only if ambiguous."""
+    return _shape(root, "", qualified)
+
+
+def _shape(node: Node, spelling: str, qualified: bool) -> Shape:
+    def json(value: Any, ietf: bool) -> Any:
+        return to_json(node, value, entry=bool(node.keys), ietf=ietf)
+
+    shape = Shape(node.name, node.module, node.member, spelling, node.config, json, presence=node.presence)
+    if node.kind in (Kind.LEAF, Kind.LEAF_LIST):
+        one = _scalar_encoder(node.type)
+        shape.scalar = one if node.kind is Kind.LEAF else lambda items: wire.leaf_list_value(map(one, items))
+        shape.parse, shape.text = node.type.parse, node.type.text
+    elif node.kind is Kind.CONTAINER or node.keys:
+        uses = Counter(child.name for child in node.children.values())
+        for member, child in node.children.items():
+            name = member if qualified or uses[child.name] > 1 else child.name
+            shape.children[member] = _shape(child, name, qualified)
+        shape.keys = tuple(shape.children[key.member] for key in node.keys)
+    else:
+        shape.scalar = lambda value: shape.encode_json(value, Encoding.JSON_IETF)
+    return shape

@@ -1,0 +1,65 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pygnmi.create_gnmi_path import gnmi_path_generator
+from pygnmi.spec.v080 import gnmi_pb2 as pb
+
+from ddcos.gnmi import wire
+from ddcos.gnmi.batch import decode_batch
+from ddcos.gnmi.errors import GnmiError
+from ddcos.gnmi.path import Elem, Path, join_messages, parse_path
+
+names = st.from_regex(r"([a-z]{1,3}:)?[a-z][a-z0-9.-]{0,4}", fullmatch=True)
+key_values = st.text(st.sampled_from("a/[]=\\:*\n 机"), max_size=6) | st.text(max_size=200)
+keys = st.dictionaries(names, key_values, max_size=3).map(lambda given: tuple(sorted(given.items())))
+paths = st.builds(Path, st.lists(st.builds(Elem, names, keys), max_size=4), st.sampled_from(["", "rfc7951"]))
+
+
+@given(paths)
+def test_a_path_survives_text_and_protobuf(path):
+    assert parse_path(str(path)) == path
+    assert join_messages(pb.Path(), path.to_message()) == path
+
+
+@given(st.text(st.sampled_from("ab/[]=\\:*."), max_size=20))
+def test_any_text_is_a_path_or_a_clear_error(text):
+    try:
+        path = parse_path(text)
+    except GnmiError as error:
+        assert "character" in str(error)
+    else:
+        assert parse_path(str(path)) == path
+
+
+@given(paths, st.integers(-(2**63), 2**63 - 1), st.integers(0, 2**63 - 1))
+def test_our_bytes_are_what_protobuf_would_write(path, number, timestamp):
+    encoded = wire.origin(path.origin) + b"".join(map(wire.elem, path.elems))
+    items = [wire.update(encoded, wire.int_value(number)), wire.delete(encoded)]
+    response = wire.notification(timestamp, wire.prefix("", "box"), items)
+    assert pb.SubscribeResponse.FromString(response).update == pb.Notification(
+        timestamp=timestamp,
+        prefix={"target": "box"},
+        update=[{"path": path.to_message(), "val": {"int_val": number}}],
+        delete=[path.to_message()],
+    )
+    batch = decode_batch(response)
+    assert (batch.timestamp_ns, batch.updates, batch.deletes) == (timestamp, [(path, number)], [path])
+
+
+@pytest.mark.parametrize("text", ["/", "a/b/", "/a[x=1.2.5.0/24][y=2]/m:b", "rfc7951:/a[x=*]/.../b"])
+def test_text_means_what_it_means_to_pygnmi(text):
+    assert parse_path(text).to_message() == gnmi_path_generator(text)
+
+
+@pytest.mark.parametrize("text", ["/a//b", "/a[x]", "/a[x=1", "/a[x=1]b", "/a[x=1][x=2]", "/a" * 65])
+def test_malformed_text_is_refused(text):
+    with pytest.raises(GnmiError):
+        parse_path(text)
+
+
+def test_a_streamed_prefix_is_joined_and_the_path_is_shared():
+    update = {"path": parse_path("/m:b[k=1]/c").to_message(), "val": {"json_val": b"[1]"}}
+    encoded = pb.SubscribeResponse(update={"prefix": {"elem": [{"name": "a"}]}, "update": [update]})
+    [(path, value)] = decode_batch(encoded.SerializeToString()).updates
+    assert (path.names, path.key_values, path.key("k"), value) == (("a", "b", "c"), ("1",), "1", [1])
+    assert decode_batch(encoded.SerializeToString()).updates[0][0] is path
