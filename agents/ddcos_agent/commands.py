@@ -2,4 +2,4 @@
 
 from ddcos.cli import Command
 
-COMMANDS: tuple[Command, ...] = ()
+COMMANDS = (Command("agent", "ddcos_agent.cli:agent", "Daemons", "Run one box's agent on its chip"),)

@@ -1,0 +1,75 @@
+"""`ddcos agent`: its options."""
+
+import asyncio
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ddcos.errors import BadInput, DdcosError
+from ddcos.terminal import say
+
+
+def _port(protocol: str) -> object:
+    return typer.Option(min=0, max=65535, metavar="PORT", help=f"For {protocol}; 0 picks a free one.")
+
+
+def agent(
+    state: Annotated[Path, typer.Option(metavar="DIR", help="The box's folder, made on the first run.")],
+    sdk: Annotated[str, typer.Option(metavar="URL", help="The chip, such as unix:///run/chip.sock.")] = "",
+    listen: Annotated[str, typer.Option(metavar="ADDRESS", help="The management address.")] = "127.0.0.1",
+    netconf_port: Annotated[int, _port("NETCONF over SSH")] = 8300,
+    gnmi_port: Annotated[int, _port("gNMI over TLS")] = 57400,
+    metrics_port: Annotated[int, _port("/metrics and /healthz")] = 9830,
+    tls_name: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="On the first run, another name or address for the certificate."),
+    ] = None,
+    require_client_cert: Annotated[
+        bool, typer.Option("--require-client-cert", help="gNMI clients need a certificate from DIR/ca.crt.")
+    ] = False,
+    open_metrics: Annotated[
+        bool, typer.Option("--open-metrics", help="Serve /metrics without a password.")
+    ] = False,
+    reboot_command: Annotated[
+        str, typer.Option(metavar="COMMAND", help="What the system-restart RPC runs.")
+    ] = "",
+    reset_admin: Annotated[
+        bool,
+        typer.Option("--reset-admin", help="Give the user admin a new password at the next start, and exit."),
+    ] = False,
+) -> None:
+    """Run one box: program its chip, and serve NETCONF, gNMI and metrics. It needs no controller.
+
+    The first run makes the box's keys and certificate, and a user admin with a random password in
+    DIR/admin.password. SIGTERM or Ctrl-C stops the agent; the chip keeps forwarding.
+
+    Example: ddcos agent --sdk unix:///run/ddcos/chip.sock --state /var/lib/ddcos
+    """
+    # Imported here so that --help need not load gRPC, SSH and the YANG compiler.
+    from ddcos_agent import daemon
+    from ddcos_agent.service import Listen
+
+    where = Listen(listen, netconf_port, gnmi_port, metrics_port, require_client_cert, open_metrics)
+    try:
+        reboot = shlex.split(reboot_command)
+    except ValueError as error:
+        raise BadInput(f"cannot read --reboot-command: {error}; check its quotes") from None
+    if not sdk and not reset_admin:
+        raise BadInput("--sdk is missing; give the chip's URL, such as unix:///run/ddcos/chip.sock")
+    try:
+        if reset_admin:
+            say(f"From the agent's next start, admin's password is the one in {daemon.reset_admin(state)}")
+            return
+        again = asyncio.run(daemon.run(sdk, state, where, tls_name or [], reboot))
+    except OSError as error:
+        place = error.filename or state
+        raise DdcosError(f"cannot use {place}: {error.strerror}; give --state a folder of your own") from None
+    if again:
+        # A new process, so that a restart also picks up newly installed software. The last option wins.
+        ports = {"netconf": again.netconf_port, "gnmi": again.gnmi_port, "metrics": again.metrics_port}
+        options = [f"--{protocol}-port={port}" for protocol, port in ports.items()]
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:], *options])

@@ -1,0 +1,86 @@
+"""A box's alarms: the core's, and those that only counters and sensors reveal."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ddcos.sdk.counters import Counters, Sensors
+from ddcos_agent.core import views
+from ddcos_agent.loop import Agent
+from ddcos_agent.northbound.readings import Readings
+
+FAN_FAILED = "fan-failed"
+POWER_SUPPLY_FAILED = "psu-failed"
+ROCE_IN_LOSSY_CLASS = "roce-in-lossy-class"
+
+ROCE_QUIET_S = 60.0
+"""How long after the last such packet the alarm is cleared: longer than the pauses within a job."""
+
+
+class Alarm(NamedTuple):
+    kind: str
+    resource: str
+    text: str
+    since_s: float
+    far_box: str | None = None
+    far_port: str | None = None
+
+    @classmethod
+    def of(cls, alarm: views.Alarm) -> "Alarm":
+        return cls(str(alarm.kind), alarm.resource, alarm.text, alarm.since_s, alarm.far_box, alarm.far_port)
+
+
+class Alarms:
+    def __init__(self, agent: Agent, readings: Readings, on_change: Callable[[Alarm, bool], None]) -> None:
+        """`on_change` hears of this class's own alarms; the agent announces the core's."""
+        self._agent = agent
+        self._readings = readings
+        self._on_change = on_change
+        self._own: dict[tuple[str, str], Alarm] = {}
+        self._roce_packets: dict[str, int] | None = None
+        self._roce_seen_s: dict[str, float] = {}
+
+    def raised(self) -> list[Alarm]:
+        return [*map(Alarm.of, self._agent.alarms()), *self._own.values()]
+
+    async def check(self) -> None:
+        """Reads counters and sensors, and raises or clears what they show."""
+        sensors = await self._readings.sensors()
+        counters = await self._readings.counters() if self._agent.description.host_cages else Counters()
+        if sensors is None or counters is None:
+            return
+        now_s = asyncio.get_running_loop().time()
+        config = self._agent.config
+        box = config.slot.name if config else self._agent.description.serial
+        faults = _failed_parts(box, sensors) | self._misclassified_roce(box, counters, now_s)
+        for key in self._own.keys() - faults.keys():
+            self._on_change(self._own.pop(key), False)
+        for key, text in faults.items():
+            old = self._own.get(key)
+            if old is None or old.text != text:
+                self._own[key] = Alarm(*key, text, old.since_s if old else now_s)
+                self._on_change(self._own[key], True)
+
+    def _misclassified_roce(self, box: str, counters: Counters, now_s: float) -> dict[tuple[str, str], str]:
+        packets = {name: port.roce_in_lossy_packets for name, port in counters.ports.items()}
+        # What the chip counted before this agent started may be long past.
+        before = packets if self._roce_packets is None else self._roce_packets
+        self._roce_packets = packets
+        self._roce_seen_s |= {name: now_s for name, count in packets.items() if count > before.get(name, 0)}
+        self._roce_seen_s = {name: at for name, at in self._roce_seen_s.items() if now_s - at < ROCE_QUIET_S}
+        return {
+            (ROCE_IN_LOSSY_CLASS, f"{box}:{name}"): "RoCE traffic arrives in a lossy class; "
+            f"give the host the DSCP that 'ddcos host-config {box}:{name}' prints"
+            for name in self._roce_seen_s
+        }
+
+
+def _failed_parts(box: str, sensors: Sensors) -> dict[tuple[str, str], str]:
+    faults = {}
+    for kind, noun, parts in (
+        (FAN_FAILED, "fan", [fan.ok for fan in sensors.fans]),
+        (POWER_SUPPLY_FAILED, "psu", [supply.ok for supply in sensors.power_supplies]),
+    ):
+        if failed := [f"{noun}{number}" for number, ok in enumerate(parts, 1) if not ok]:
+            faults[kind, box] = f"{', '.join(failed)} failed; {len(parts) - len(failed)} of {len(parts)} work"
+    return faults

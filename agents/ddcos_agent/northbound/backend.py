@@ -1,0 +1,35 @@
+"""The datastore's back end: checks a configuration against the box, and hands it to the core."""
+
+from collections.abc import Sequence
+
+from ddcos.config import Change, DataError, Tree
+from ddcos.errors import DdcosError
+from ddcos_agent.loop import Agent
+from ddcos_agent.northbound.configuration import Translation
+from ddcos_agent.northbound.configuration.users import refuse_lockout
+
+
+class CoreBackend:
+    def __init__(self, agent: Agent, applied: Translation) -> None:
+        self._agent = agent
+        self.applied = applied
+        self._checked = applied
+        self.busy = False
+
+    async def check(self, old: Tree, new: Tree, changes: Sequence[Change]) -> None:
+        refuse_lockout(old, new)
+        self._checked = self.applied.after(new)
+
+    async def apply(self, old: Tree, new: Tree, changes: Sequence[Change]) -> None:
+        before = self.applied
+        # Set first: when the chip refuses, the core already holds the new one, and must be given the old.
+        self.applied = self._checked = self._checked if self._checked.tree is new else before.after(new)
+        if self.applied.config is before.config:
+            return
+        self.busy = True
+        try:
+            await self._agent.configure(self.applied.config)
+        except DdcosError as error:
+            raise DataError("operation-failed", f"{error}; the change is undone", app_tag="chip") from None
+        finally:
+            self.busy = False

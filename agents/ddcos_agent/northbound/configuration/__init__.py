@@ -1,0 +1,94 @@
+"""From YANG configuration to the core's `BoxConfig`, with work in proportion to what has changed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ddcos.config import Step, Tree, diff, from_json, get, validate
+from ddcos.fabric import lossless
+from ddcos.fabric.classes import QosSpec
+from ddcos.fabric.flight import Wire
+from ddcos.fabric.platform import Platform
+from ddcos.models import box_schema
+from ddcos.sdk.tables import HostPort
+from ddcos_agent.core.config import BoxConfig
+from ddcos_agent.northbound.configuration.identity import FABRIC, identity
+from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST, INTERFACES, read_ports
+from ddcos_agent.northbound.configuration.qos import QOS, qos_spec, refusing_with_arithmetic
+from ddcos_agent.northbound.configuration.refusal import refusal
+from ddcos_agent.northbound.configuration.routes import ROUTING, StaticRoutes
+
+_FOR_PEOPLE = frozenset({"description", "expected-host"})
+_MOST_VOQS_PER_PORT = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    """A valid tree, and what it means on one platform. `config` is None for a blank box."""
+
+    platform: Platform
+    tree: Tree = field(default_factory=dict)
+    config: BoxConfig | None = None
+    qos: QosSpec | None = None
+    wires: Mapping[str, Wire] = field(default_factory=dict)
+    routes: StaticRoutes = field(default_factory=StaticRoutes)
+
+    def after(self, tree: Tree) -> "Translation":
+        """Raises `DataError` for what this platform cannot do. An equal `config` is the same object."""
+        changes = [c for c in diff(box_schema(), self.tree, tree) if c.path[-1].name not in _FOR_PEOPLE]
+        changed = {change.path[0].name for change in changes}
+        config, qos, wires = self.config, self.qos, self.wires
+        if changed & {FABRIC, QOS, INTERFACES}:
+            qos = qos_spec(tree[QOS]) if QOS in tree else None
+            config, wires = _without_routes(tree, self.platform, qos)
+        if config is None:
+            return Translation(self.platform, tree, None, qos, wires)
+        routes = self.routes
+        if self.config is None or not _route_alike(config.ports, self.config.ports):
+            routes = routes.rebuilt(tree, config.ports)
+        elif ROUTING in changed:
+            routes = routes.updated(tree, changes, config.ports)
+        config = replace(config, static_routes=routes.parts)
+        return Translation(self.platform, tree, _sharing(config, self.config), qos, wires, routes)
+
+
+def box_config(document: Mapping[str, Any], platform: Platform) -> BoxConfig:
+    """What a box's core would be given for a whole configuration in RFC 7951 JSON, with no datastore."""
+    schema = box_schema()
+    tree = from_json(schema.root, document)
+    validate(schema, tree)
+    config = Translation(platform).after(tree).config
+    if config is None:
+        raise refusal((Step(FABRIC),), "the configuration gives the box no identity")
+    return config
+
+
+def _without_routes(
+    tree: Tree, platform: Platform, spec: QosSpec | None
+) -> tuple[BoxConfig | None, Mapping[str, Wire]]:
+    box = identity(tree[FABRIC], platform) if FABRIC in tree else None
+    qos = None
+    if spec:
+        if not platform.host_ports:
+            raise refusal((Step(QOS),), f"{platform.name} has no VOQs; QoS belongs on the NCPs")
+        with refusing_with_arithmetic():
+            qos = lossless.derive_qos(spec, platform, box.plan.voqs_per_port if box else _MOST_VOQS_PER_PORT)
+    ports = read_ports(get(tree, INTERFACE_LIST, {}).values(), platform, box, spec)
+    return box and replace(box, ports=ports.hosts, links=ports.links, qos=qos), ports.wires
+
+
+def _route_alike(new: Mapping[str, HostPort], old: Mapping[str, HostPort]) -> bool:
+    def routing(ports: Mapping[str, HostPort]) -> dict[str, object]:
+        return {name: (port.system_port, port.vrf, port.addresses) for name, port in ports.items()}
+
+    return new is old or routing(new) == routing(old)
+
+
+def _sharing(new: BoxConfig, old: BoxConfig | None) -> BoxConfig:
+    """Keeps the old objects wherever they are equal, so that the core can tell by identity."""
+    if old is None:
+        return new
+    if new == old:
+        return old
+    ports = old.ports if new.ports == old.ports else new.ports
+    return replace(new, ports=ports, links=old.links if new.links == old.links else new.links)

@@ -1,0 +1,193 @@
+"""`/ietf-interfaces:interfaces` as host ports and fabric links, checked against the platform."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from ipaddress import IPv4Interface, IPv6Interface, ip_interface
+from itertools import pairwise
+from typing import NamedTuple
+
+from ddcos.config import DataError, Edit, Op, Path, Step, Tree
+from ddcos.fabric import lossless
+from ddcos.fabric.classes import QosSpec
+from ddcos.fabric.flight import Wire
+from ddcos.fabric.ids import INBAND_NETWORK, Role
+from ddcos.fabric.platform import Platform, PortMode, parse_mode
+from ddcos.models import FABRIC_PORT_TYPE, HOST_PORT_TYPE
+from ddcos.sdk.events import LinkPeer
+from ddcos.sdk.tables import DEFAULT_VRF, HostPort
+from ddcos_agent.core.config import BoxConfig, LinkConfig
+from ddcos_agent.northbound.configuration.identity import planned_slot
+from ddcos_agent.northbound.configuration.qos import refusing_with_arithmetic
+from ddcos_agent.northbound.configuration.refusal import refusal
+from ddcos_agent.northbound.port_names import fabric_link, fabric_port_name, host_lane
+
+INTERFACES = "ietf-interfaces:interfaces"
+INTERFACE_LIST: Path = (Step(INTERFACES), Step("interface"))
+
+DEFAULT_MTU = 1500
+DEFAULT_CABLE_LENGTH_M = 30
+_IPV6_MIN_MTU = 1280
+_FAMILIES = ("ietf-ip:ipv4", "ietf-ip:ipv6")
+
+
+class Ports(NamedTuple):
+    """A blank box has no ids to give its ports, and so only `wires`."""
+
+    hosts: Mapping[str, HostPort]
+    links: Mapping[int, LinkConfig]
+    wires: Mapping[str, Wire]
+
+
+def factory_ports(platform: Platform) -> list[Edit]:
+    """The interface list of a box that nobody has configured."""
+    return [Edit(Op.MERGE, INTERFACE_LIST[:1], _factory_interfaces(platform))]
+
+
+@lru_cache(maxsize=16)
+def _factory_interfaces(platform: Platform) -> Tree:
+    types = {f"eth{cage + 1}": HOST_PORT_TYPE for cage in range(platform.host_ports)}
+    types |= dict.fromkeys(map(fabric_port_name, range(platform.fabric_ports)), FABRIC_PORT_TYPE)
+    return {"interface": {(name,): {"name": name, "type": kind} for name, kind in types.items()}}
+
+
+def read_ports(
+    entries: Iterable[Tree], platform: Platform, box: BoxConfig | None, qos: QosSpec | None
+) -> Ports:
+    hosts, links, wires = {}, {}, {}
+    cages: dict[int, tuple[str, PortMode]] = {}
+    for entry in entries:
+        name = entry["name"]
+        link, lane = fabric_link(name), host_lane(name)
+        if link is not None and link < platform.fabric_ports:
+            _require_type(entry, FABRIC_PORT_TYPE)
+            links[link] = _link(entry, box)
+        elif lane is not None and lane[0] <= platform.host_ports:
+            _require_type(entry, HOST_PORT_TYPE)
+            mode = _mode(entry, lane, platform)
+            other, other_mode = cages.setdefault(lane[0], (name, mode))
+            if other_mode != mode:
+                fix = f"give them one breakout, and remove eth{lane[0]} itself"
+                raise _refusal(name, f"{other} ({other_mode}) and {name} ({mode}) share a cage; {fix}")
+            wires[name] = _wire(entry, mode)
+            if box:
+                with refusing_with_arithmetic(name):
+                    thresholds = lossless.derive_thresholds(qos, platform, wires[name]) if qos else None
+                hosts[name] = _host_port(entry, lane, mode, wires[name], box, thresholds)
+        else:
+            has = [f"eth1 to eth{platform.host_ports}"] if platform.host_ports else []
+            has.append(f"fab1 to fab{platform.fabric_ports}")
+            raise _refusal(name, f"{platform.name} has no such port; it has {' and '.join(has)}")
+    _check_subnets(hosts.values())
+    if qos:
+        with refusing_with_arithmetic():
+            lossless.check_buffers(qos, platform, wires.values())
+    return Ports(hosts, links, wires)
+
+
+def _refusal(name: str, message: str) -> DataError:
+    return refusal(_path(name), message)
+
+
+def _path(name: str) -> Path:
+    return Step(INTERFACES), Step("interface", (name,))
+
+
+def _require_type(entry: Tree, kind: str) -> None:
+    if entry["type"] != kind:
+        raise _refusal(entry["name"], f"the type of {entry['name']} is {kind}, and cannot be changed")
+
+
+def _link(entry: Tree, box: BoxConfig | None) -> LinkConfig:
+    name, link = entry["name"], entry.get("ddcos-fabric:fabric-link", {})
+    if any(family in entry for family in _FAMILIES):
+        raise _refusal(name, "a fabric port carries cells, and has no address or MTU; remove ipv4 and ipv6")
+    expected = None
+    if box and (peer := link.get("expected-peer")):
+        slot = planned_slot(peer["box"], box.plan, _path(name))
+        if (slot.role is Role.NCF) == (box.slot.role is Role.NCF):
+            rule = "a cable joins an NCF to an NCP or a spine"
+            raise _refusal(name, f"{box.slot.name} cannot be cabled to {slot.name}; {rule}")
+        expected = LinkPeer(box.plan.switch_id(slot), fabric_link(peer["port"]) or 0)
+    return LinkConfig(expected, entry.get("enabled", True), link.get("drained", False))
+
+
+def _mode(entry: Tree, lane: tuple[int, int], platform: Platform) -> PortMode:
+    name, port = entry["name"], entry.get("ddcos-port:host-port", {})
+    cage, channel = lane
+    if "/" in name and "breakout" not in port:
+        raise _refusal(name, f"{name} is part of a cage; set its host-port/breakout, such as 2x100g")
+    if "/" not in name and "breakout" in port:
+        raise _refusal(name, f"to break {name} out, replace it with eth{cage}/1, eth{cage}/2 and so on")
+    if "breakout" in port and "speed" in port:
+        raise _refusal(name, "the breakout already gives the speed; remove the speed")
+    mode = parse_mode(port.get("breakout") or port.get("speed") or platform.host_modes[0])
+    if mode not in platform.modes:
+        modes = ", ".join(platform.host_modes)
+        raise _refusal(name, f"a port of {platform.name} cannot run as {mode}; use one of: {modes}")
+    if channel > mode.channels:
+        raise _refusal(name, f"{mode} gives only eth{cage}/1 to eth{cage}/{mode.channels}")
+    return mode
+
+
+def _wire(entry: Tree, mode: PortMode) -> Wire:
+    mtus = [entry[family]["mtu"] for family in _FAMILIES if "mtu" in entry.get(family, ())]
+    mtu = min(mtus, default=DEFAULT_MTU)
+    if mtu < _IPV6_MIN_MTU and "ietf-ip:ipv6" in entry:
+        raise _refusal(entry["name"], f"a port has one MTU, and IPv6 needs {_IPV6_MIN_MTU}; raise ipv4/mtu")
+    length_m = entry.get("ddcos-port:host-port", {}).get("cable-length-m", DEFAULT_CABLE_LENGTH_M)
+    return Wire(mode.speed_gbps, mtu, float(length_m))
+
+
+def _host_port(
+    entry: Tree,
+    lane: tuple[int, int],
+    mode: PortMode,
+    wire: Wire,
+    box: BoxConfig,
+    thresholds: lossless.Thresholds | None,
+) -> HostPort:
+    name, offset = entry["name"], box.plan.port_offset(*lane)
+    if offset is None:
+        block = f"the id plan gives each NCP {box.plan.system_ports_per_ncp} system ports"
+        raise _refusal(name, f"{block}, which leaves none for {name}; use fewer channels, or a lower cage")
+    addresses = (each for family in _FAMILIES for each in entry.get(family, {}).get("address", {}).values())
+    return HostPort(
+        name,
+        *lane,
+        channels=mode.channels,
+        speed_gbps=mode.speed_gbps,
+        mtu=wire.mtu,
+        enabled=entry.get("enabled", True),
+        system_port=box.plan.system_ports(box.switch_id)[offset],
+        vrf=entry.get("ddcos-tenant:tenant", DEFAULT_VRF),
+        addresses=tuple(sorted(f"{each['ip']}/{each['prefix-length']}" for each in addresses)),
+        pfc=thresholds.pfc if thresholds else (),
+        ecn=thresholds.ecn if thresholds else (),
+    )
+
+
+def _check_subnets(ports: Iterable[HostPort]) -> None:
+    spans = []
+    for port in ports:
+        for address in port.addresses:
+            own = ip_interface(address)
+            if problem := _unusable(own):
+                raise _refusal(port.name, f"{address} {problem}; choose another address")
+            first = int(own.network.network_address)
+            spans.append(
+                (port.vrf, own.version, first, first + own.network.num_addresses, port.name, address)
+            )
+    for low, high in pairwise(sorted(spans)):
+        if low[:2] == high[:2] and high[2] < low[3]:
+            overlap = f"{high[5]} on {high[4]} overlaps {low[5]} on {low[4]}"
+            raise _refusal(high[4], f"{overlap}; give each its own subnet, or put them in different tenants")
+
+
+def _unusable(own: IPv4Interface | IPv6Interface) -> str | None:
+    if own.ip.is_multicast or own.ip.is_loopback or own.ip.is_unspecified:
+        return "is not a unicast address that a port can have"
+    if own.network.num_addresses == 1:
+        return "leaves no address for a host"
+    if isinstance(own, IPv4Interface) and own.network.overlaps(INBAND_NETWORK):
+        return f"overlaps {INBAND_NETWORK}, which the fabric keeps for itself"
+    return None

@@ -1,0 +1,38 @@
+"""`/ddcos-qos:qos` as the `QosSpec` from which `ddcos.fabric.lossless` derives thresholds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ddcos.config import Path, Step, Tree
+from ddcos.fabric.classes import ClassSpec, QosSpec
+from ddcos.fabric.problems import Unbuildable
+from ddcos_agent.northbound.configuration.refusal import refusal
+
+QOS = "ddcos-qos:qos"
+
+
+def fields(tree: Tree) -> dict[str, Any]:
+    """Leaves as the arguments of a class whose fields are named like them."""
+    return {name.replace("-", "_"): value for name, value in tree.items()}
+
+
+def qos_spec(qos: Tree) -> QosSpec:
+    settings = fields(qos)
+    classes = (ClassSpec(**fields(each)) for _, each in sorted(settings.pop("class").items()))
+    return QosSpec(tuple(classes), **settings)
+
+
+@contextmanager
+def refusing_with_arithmetic(port: str | None = None) -> Iterator[None]:
+    """Turns the planner's refusals into the datastore's, with the YANG path of the leaf at fault."""
+    try:
+        yield
+    except Unbuildable as problem:
+        path: Path = (Step(QOS),)
+        match problem.path:
+            case ("classes", int(index), str(leaf)):
+                path += (Step("class", (index,)), Step(leaf))
+            case (str(leaf),) if leaf != "classes":
+                path += (Step(leaf),)
+        raise refusal(path, f"on {port}, {problem.reason}" if port else problem.reason) from None

@@ -1,0 +1,53 @@
+"""Users, between `ietf-system` and the authenticator."""
+
+import base64
+from collections.abc import Iterable
+
+from ddcos.config import Edit, Op, Path, Step, Tree, get
+from ddcos.security.users import Role, User
+from ddcos_agent.northbound.configuration.refusal import refusal
+
+USERS: Path = (Step("ietf-system:system"), Step("authentication"), Step("user"))
+_ROLE = "ddcos-system:role"
+
+
+def configured_users(tree: Tree) -> list[User]:
+    return [
+        User(
+            user["name"],
+            Role(user.get(_ROLE, Role.READ_ONLY)),
+            user.get("password"),
+            tuple(base64.b64decode(key["key-data"]) for key in user.get("authorized-key", {}).values()),
+        )
+        for user in get(tree, USERS, {}).values()
+    ]
+
+
+def refuse_lockout(old: Tree, new: Tree) -> None:
+    if get(old, USERS) is not get(new, USERS) and _has_admin(old) and not _has_admin(new):
+        raise refusal(
+            USERS, "this would lock everyone out; keep a user with the admin role and a password or a key"
+        )
+
+
+def _has_admin(tree: Tree) -> bool:
+    return any(user.is_admin and (user.password_hash or user.ssh_keys) for user in configured_users(tree))
+
+
+def user_edits(users: Iterable[User]) -> list[Edit]:
+    return [Edit(Op.REPLACE, (*USERS[:-1], Step("user", (user.name,))), _entry(user)) for user in users]
+
+
+def _entry(user: User) -> Tree:
+    entry: dict[str, object] = {"name": user.name, _ROLE: str(user.role)}
+    if user.password_hash:
+        entry["password"] = user.password_hash
+    if user.ssh_keys:
+        keys = (_key(f"key{number}", data) for number, data in enumerate(user.ssh_keys, 1))
+        entry["authorized-key"] = {(key["name"],): key for key in keys}
+    return entry
+
+
+def _key(name: str, data: bytes) -> Tree:
+    algorithm = data[4 : 4 + int.from_bytes(data[:4])]  # RFC 4253 §6.6: a key begins with its format's name
+    return {"name": name, "algorithm": algorithm.decode(), "key-data": base64.b64encode(data).decode()}

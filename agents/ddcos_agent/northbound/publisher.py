@@ -1,0 +1,157 @@
+"""Joins a box's state, change signals, notifications and RPCs to its datastore."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from ddcos.config import Commit, DataError, Datastore, Step, Tree, Writer, get
+from ddcos.sdk.chip import ChipUnavailable
+from ddcos.security.audit import AuditEntry, AuditLog
+from ddcos_agent.core.views import Changes
+from ddcos_agent.loop import Agent
+from ddcos_agent.northbound.alarms import Alarm, Alarms
+from ddcos_agent.northbound.backend import CoreBackend
+from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST
+from ddcos_agent.northbound.port_names import fabric_port_name
+from ddcos_agent.northbound.readings import Readings
+from ddcos_agent.northbound.state.chip import ChipState
+from ddcos_agent.northbound.state.fabric import FabricState, link_status
+from ddcos_agent.northbound.state.hardware import HardwareState
+from ddcos_agent.northbound.state.interfaces import InterfaceState
+from ddcos_agent.northbound.state.qos import QosState
+from ddcos_agent.northbound.state.system import SystemState, alarm_leaves
+from ddcos_agent.northbound.state.trees import Calendar
+
+_ALARMS = (Step("ddcos-alarms:alarms"),)
+_AUDIT = (Step("ddcos-system:audit"),)
+_CHIP = (Step("ddcos-chip:chip"),)
+_FABRIC = (Step("ddcos-fabric:fabric-state"),)
+_HARDWARE = (Step("ietf-hardware:hardware"),)
+_HOSTS = (Step("ddcos-port:hosts"),)
+_INTERFACES = INTERFACE_LIST[:1]
+_QOS = (Step("ddcos-qos:qos-state"),)
+_SYSTEM = (Step("ietf-system:system-state"),)
+_TABLES = (Step("ddcos-chip:tables"),)
+
+RESTART_DELAY_S = 0.2
+"""Time for the reply to leave before the box restarts."""
+
+
+class WatchedAuditLog(AuditLog):
+    """Tells the datastore's subscribers of each new entry."""
+
+    def __init__(self, path: Path, store: Datastore) -> None:
+        super().__init__(path)
+        self._store = store
+
+    def record(self, *words: str, **named: str) -> AuditEntry:
+        entry = super().record(*words, **named)
+        self._store.state_changed(_AUDIT)
+        return entry
+
+
+class Publisher:
+    def __init__(
+        self, store: Datastore, agent: Agent, backend: CoreBackend, readings: Readings, audit: AuditLog
+    ) -> None:
+        self._store = store
+        self._agent = agent
+        self._readings = readings
+        self._restart: asyncio.TimerHandle | None = None
+        self.alarms = Alarms(agent, readings, self._polled_alarm_changed)
+        calendar = Calendar()
+        fabric_gbps = backend.applied.platform.fabric_speed_gbps
+        self._interfaces = InterfaceState(agent, readings, calendar, self._interface_list, fabric_gbps)
+        chip, system = ChipState(agent, readings), SystemState(agent, self.alarms, audit, calendar)
+        store.provide(_ALARMS, system.alarms)
+        store.provide(_AUDIT, system.audit)
+        store.provide(_CHIP, chip.chip)
+        store.provide(_FABRIC, FabricState(agent, readings, calendar))
+        store.provide(_HARDWARE, HardwareState(agent.description, readings))
+        store.provide(_HOSTS, system.hosts)
+        store.provide(_INTERFACES, self._interfaces)
+        store.provide(_QOS, QosState(agent, readings, backend))
+        store.provide(_SYSTEM, system.system)
+        store.provide(_TABLES, chip.tables)
+        store.register_rpc("ddcos-chip:clear-counters", self._clear_counters)
+        store.listen(self._datastore_event)
+        agent.listen(self._agent_changed)
+
+    def offer_restart(self, rpc: str, restart: Callable[[], None] | None) -> None:
+        self._store.register_rpc(rpc, partial(self._restart_soon, restart))
+
+    def stop(self) -> None:
+        if self._restart:
+            self._restart.cancel()
+
+    def _interface_list(self) -> dict[tuple[str], Tree]:
+        interfaces: dict[tuple[str], Tree] = get(self._store.running, INTERFACE_LIST, {})
+        return interfaces
+
+    def _datastore_event(self, event: object) -> None:
+        if isinstance(event, Commit):
+            changed = {change.path[0].name for change in event.changes}
+            if changed & {"ddcos-qos:qos", "ddcos-fabric:fabric", _INTERFACES[0].name}:
+                self._store.state_changed((*_QOS, Step("thresholds")))
+            if "ddcos-fabric:fabric" in changed:
+                self._store.state_changed(_FABRIC)
+            for change in event.changes:
+                if change.path[:1] == _INTERFACES and change.path[-1].name != "description":
+                    self._store.state_changed(change.path[:2])
+
+    def _agent_changed(self, changes: Changes) -> None:
+        store = self._store
+        links = [link for link in range(changes.links.bit_length()) if changes.links >> link & 1]
+        for link in links:
+            store.notify("ddcos-fabric:link-changed", link_status(self._agent.link(link)))
+        for port in sorted(changes.ports):
+            store.notify("ddcos-port:port-changed", {"port": port, "up": self._agent.port_up(port)})
+        self._interfaces.ports_changed(changes.ports, asyncio.get_running_loop().time())
+        for name in (*map(fabric_port_name, links), *changes.ports):
+            store.state_changed((*_INTERFACES, Step("interface", (name,))))
+        for alarms, active in ((changes.cleared, False), (changes.raised, True)):
+            for alarm in alarms:
+                self._announce(Alarm.of(alarm), active)
+        any_alarm = bool(changes.raised or changes.cleared)
+        for changed, path in (
+            (links, (*_FABRIC, Step("links"))),
+            (links, (*_FABRIC, Step("link-history"))),
+            (changes.reachability, (*_FABRIC, Step("reachability"))),
+            (changes.directory, (*_FABRIC, Step("directory"))),
+            (changes.tables or any_alarm, (*_FABRIC, Step("failing-writes"))),
+            (changes.hosts, _HOSTS),
+            (changes.tables, _TABLES),
+            (changes.tables, (*_CHIP, Step("usage"))),
+            (any_alarm, (*_CHIP, Step("available"))),
+            (any_alarm, _ALARMS),
+        ):
+            if changed:
+                store.state_changed(path)
+
+    def _polled_alarm_changed(self, alarm: Alarm, active: bool) -> None:
+        self._announce(alarm, active)
+        self._store.state_changed(_ALARMS)
+        self._store.state_changed(_HARDWARE)
+
+    def _announce(self, alarm: Alarm, active: bool) -> None:
+        self._store.notify("ddcos-alarms:alarm-changed", {**alarm_leaves(alarm), "active": active})
+
+    async def _clear_counters(self, arguments: Tree, who: Writer) -> None:
+        ports = arguments.get("port", ())
+        for port in ports:
+            if (port,) not in self._interface_list():
+                raise DataError(
+                    "invalid-value", f"this box has no port '{port}'; /interfaces lists its ports"
+                )
+        try:
+            await self._readings.clear_counters(ports)
+        except ChipUnavailable as error:
+            raise DataError("operation-failed", str(error)) from None
+        self._interfaces.counters_cleared(ports, asyncio.get_running_loop().time())
+
+    async def _restart_soon(self, restart: Callable[[], None] | None, arguments: Tree, who: Writer) -> None:
+        if restart is None:
+            raise DataError("operation-not-supported", "whatever runs this agent offers no such restart")
+        self.stop()
+        self._restart = asyncio.get_running_loop().call_later(RESTART_DELAY_S, restart)

@@ -1,0 +1,125 @@
+"""`/ddcos-chip:chip` and `/ddcos-chip:tables`: what the chip offers, and what is read back from it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ddcos import readback
+from ddcos.config import Tree, Wanted
+from ddcos.sdk.chip import Limits
+from ddcos.sdk.tables import INBAND_VOQS, BlockKey, Neighbor, Route, SystemPort, Table, Tables
+from ddcos_agent.loop import Agent
+from ddcos_agent.northbound.readings import Readings
+from ddcos_agent.northbound.state.trees import keyed, present
+
+
+class Usage(NamedTuple):
+    name: str
+    used: int
+    limit: int
+
+
+class ChipState:
+    def __init__(self, agent: Agent, readings: Readings) -> None:
+        self._agent = agent
+        self._readings = readings
+
+    async def chip(self, wanted: Wanted) -> Tree:
+        description = self._agent.description
+        state: dict[str, object] = {
+            "platform": description.platform,
+            "serial": description.serial,
+            "backend": description.backend,
+            "capability": tuple(sorted(map(str, description.capabilities))),
+        }
+        if "available" in wanted or "drops" in wanted:
+            counters = await self._readings.counters()
+            state["available"] = counters is not None
+            drops = ({"reason": why, "count": n} for why, n in counters.drops.items()) if counters else ()
+            state["drops"] = present({"drop": keyed(drops, "reason")})
+        if "usage" in wanted:
+            resources = (used._asdict() for used in usage(self._agent.tables(), description.limits))
+            state["usage"] = present({"resource": keyed(resources, "name")})
+        return present(state)
+
+    async def tables(self, wanted: Wanted) -> Tree | None:
+        tables = await self._readings.tables()
+        if tables is None:
+            return None
+        wanted = wanted.child("table")
+        asked = ((table, wanted.entry((str(table),))) for table in Table)
+        entries = (
+            _table(table, tables[table], members, _is_named(wanted, str(table)))
+            for table, members in asked
+            if members
+        )
+        return present({"table": keyed(entries, "name")})
+
+
+def usage(tables: Tables, limits: Limits) -> list[Usage]:
+    """Of each table that this chip has."""
+    inband = len(tables.inband_ports)
+    voqs_per_port = tables.identity[0].plan.voqs_per_port if tables.identity else 0
+    ports = _count(tables.system_ports)
+    resources = (
+        Usage("system-ports", ports + inband, limits.system_ports),
+        Usage("voqs", ports * voqs_per_port + inband * INBAND_VOQS, limits.voqs),
+        Usage("neighbors", _count(tables.neighbors), limits.neighbors),
+        Usage("routes", _count(tables.routes), limits.routes),
+    )
+    return [resource for resource in resources if resource.limit]
+
+
+def _count(blocks: Mapping[BlockKey, tuple[Any, ...]]) -> int:
+    return sum(map(len, blocks.values()))
+
+
+def _is_named(wanted: Wanted, first_key: object) -> bool:
+    return any(key[0] == first_key for key in wanted.named_keys())
+
+
+def _table(table: Table, entries: Mapping[Any, Any], wanted: Wanted, named: bool) -> Tree:
+    in_blocks = table in readback.BLOCK_TABLES
+    state: dict[str, object] = {"name": str(table), "entries": _count(entries) if in_blocks else len(entries)}
+    if "digest" in wanted:
+        state["digest"] = readback.table_digest(table, entries)
+    if named and "packed" in wanted:
+        state["packed"] = readback.pack_table(entries)
+    if named and in_blocks and (blocks := wanted.child("block")):
+        state["block"] = {
+            tuple(key): _block(table, key, block, members, _is_named(blocks, key.owner))
+            for key, block in entries.items()
+            if (members := blocks.entry(tuple(key)))
+        }
+    return present(state)
+
+
+def _block(table: Table, key: BlockKey, block: tuple[Any, ...], wanted: Wanted, named: bool) -> Tree:
+    state: dict[str, object] = {
+        **key._asdict(),
+        "digest": readback.block_digest(block),
+        "entries": len(block),
+    }
+    if named and "packed" in wanted:
+        state["packed"] = readback.pack_block(block)
+    if named and table is Table.SYSTEM_PORTS and "system-port" in wanted:
+        state["system-port"] = keyed(map(_system_port, block), "id")
+    if named and table is Table.NEIGHBORS and "neighbor" in wanted:
+        state["neighbor"] = keyed(map(_neighbor, block), "system-port", "address")
+    if named and table is Table.ROUTES and "route" in wanted:
+        state["route"] = keyed(map(_route, block), "prefix", "system-port", "via")
+    return present(state)
+
+
+def _system_port(port: SystemPort) -> Tree:
+    sizes = {"speed-gbps": port.speed_gbps, "mtu": port.mtu, "voqs": port.voqs}
+    return present({"id": port.id, "name": port.name, "tenant": port.vrf, **sizes})
+
+
+def _neighbor(neighbor: Neighbor) -> Tree:
+    way = {"system-port": neighbor.system_port, "encap-index": neighbor.encap_index}
+    return present({"address": neighbor.address, "mac": neighbor.mac, "tenant": neighbor.vrf, **way})
+
+
+def _route(route: Route) -> Tree:
+    way = {"system-port": route.system_port, "via": route.via or "connected"}
+    return present({"prefix": route.prefix, "tenant": route.vrf, **way})

@@ -1,0 +1,138 @@
+"""The state of `/ietf-interfaces:interfaces`: each port's status and counters (RFC 8343)."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from ddcos.config import Tree, Wanted
+from ddcos.sdk.counters import Counters, LinkCounters, PortCounters
+from ddcos_agent.core.views import LinkState
+from ddcos_agent.loop import Agent
+from ddcos_agent.northbound.port_names import fabric_link, host_lane
+from ddcos_agent.northbound.readings import Readings
+from ddcos_agent.northbound.state.trees import Calendar, Reuse, present
+
+_FIRST_FABRIC_INDEX = 10_001
+_COUNTER32 = 1 << 32
+_IDLE_PORT, _IDLE_LINK = PortCounters(), LinkCounters()
+
+
+class _Status(NamedTuple):
+    if_index: int
+    enabled: bool
+    oper: str
+    since_s: float | None
+    speed_gbps: int | None
+    mac: str | None = None
+
+
+class _Traffic(NamedTuple):
+    cleared_s: float
+    in_bytes: int
+    in_packets: int
+    in_discards: int
+    in_errors: int
+    out_bytes: int
+    out_packets: int
+    out_discards: int
+
+
+class InterfaceState:
+    def __init__(
+        self,
+        agent: Agent,
+        readings: Readings,
+        calendar: Calendar,
+        configured: Callable[[], Mapping[tuple[str], Tree]],
+        fabric_gbps: int,
+    ) -> None:
+        """`configured` gives the interface list of the running configuration."""
+        self._agent = agent
+        self._readings = readings
+        self._calendar = calendar
+        self._configured = configured
+        self._fabric_gbps = fabric_gbps
+        self._changed_s: dict[str, float] = {}
+        self._cleared_s: dict[str, float] = {}
+        self._all_cleared_s = calendar.started_s
+        self._reuse = Reuse()
+
+    def ports_changed(self, names: Iterable[str], now_s: float) -> None:
+        self._changed_s |= dict.fromkeys(names, now_s)
+
+    def counters_cleared(self, names: Iterable[str], now_s: float) -> None:
+        """Of these ports, or with none of all."""
+        if cleared := dict.fromkeys(names, now_s):
+            self._cleared_s |= cleared
+        else:
+            self._cleared_s, self._all_cleared_s = {}, now_s
+
+    async def __call__(self, wanted: Wanted) -> Tree:
+        wanted = wanted.child("interface")
+        asked = [
+            (entry, leaves) for key, entry in self._configured().items() if (leaves := wanted.entry(key))
+        ]
+        counting = any("statistics" in leaves for _, leaves in asked)
+        counters = await self._readings.counters() if counting else None
+        interfaces = {}
+        for entry, _ in asked:
+            name = entry["name"]
+            traffic = self._traffic(name, counters) if counters else None
+            source = name, self._status(name, entry.get("enabled", True)), traffic
+            interfaces[name,] = self._reuse((name, counting), source, self._interface)
+        return present({"interface": interfaces})
+
+    def _status(self, name: str, enabled: bool) -> _Status:
+        link = fabric_link(name)
+        if link is not None:
+            view = self._agent.link(link)
+            oper = "up" if view.state is LinkState.UP else "dormant" if view.carrier and enabled else "down"
+            return _Status(_FIRST_FABRIC_INDEX + link, enabled, oper, view.since_s, self._fabric_gbps)
+        cage, channel = host_lane(name) or (0, 0)
+        status = _Status(cage * 10 + channel, enabled, "down", self._changed_s.get(name), None)
+        config = self._agent.config
+        if config is None or name not in config.ports:
+            return status
+        return status._replace(
+            oper="up" if self._agent.port_up(name) else "down",
+            speed_gbps=config.ports[name].speed_gbps,
+            mac=config.plan.router_mac(config.switch_id),
+        )
+
+    def _traffic(self, name: str, counters: Counters) -> _Traffic:
+        cleared_s = self._cleared_s.get(name, self._all_cleared_s)
+        link = fabric_link(name)
+        if link is None:
+            port = counters.ports.get(name, _IDLE_PORT)
+            return _Traffic(cleared_s, *(getattr(port, field) for field in _Traffic._fields[1:]))
+        cells = counters.links.get(link, _IDLE_LINK)
+        errors = cells.crc_errors + cells.fec_uncorrectable
+        return _Traffic(
+            cleared_s, cells.in_bytes, cells.in_cells, 0, errors, cells.out_bytes, cells.out_cells, 0
+        )
+
+    def _interface(self, source: tuple[str, _Status, _Traffic | None]) -> Tree:
+        name, status, traffic = source
+        return present(
+            {
+                "name": name,
+                "admin-status": "up" if status.enabled else "down",
+                "oper-status": status.oper,
+                "last-change": None if status.since_s is None else self._calendar.date(status.since_s),
+                "if-index": status.if_index,
+                "phys-address": status.mac,
+                "speed": status.speed_gbps and status.speed_gbps * 10**9,
+                "statistics": traffic and self._statistics(traffic),
+            }
+        )
+
+    def _statistics(self, traffic: _Traffic) -> Tree:
+        return {
+            "discontinuity-time": self._calendar.date(traffic.cleared_s),
+            "in-octets": traffic.in_bytes,
+            "in-unicast-pkts": traffic.in_packets,
+            "in-discards": traffic.in_discards % _COUNTER32,
+            "in-errors": traffic.in_errors % _COUNTER32,
+            "out-octets": traffic.out_bytes,
+            "out-unicast-pkts": traffic.out_packets,
+            "out-discards": traffic.out_discards % _COUNTER32,
+        }

@@ -1,0 +1,73 @@
+"""The box as a system: its software and clock, its alarms, its audit log, and the hosts it has learned."""
+
+import platform
+import time
+from functools import cache
+from importlib.metadata import version
+
+from ddcos.config import Tree, Wanted
+from ddcos.security.audit import AuditEntry, AuditLog
+from ddcos_agent.loop import Agent
+from ddcos_agent.northbound.alarms import Alarm, Alarms
+from ddcos_agent.northbound.state.trees import Calendar, keyed, present, timestamp
+
+AUDIT_ENTRIES = 200
+"""How many of the newest a read returns; the log file holds more."""
+
+
+@cache
+def software_version() -> str:
+    return version("ddcos")
+
+
+class SystemState:
+    def __init__(self, agent: Agent, alarms: Alarms, audit: AuditLog, calendar: Calendar) -> None:
+        self._agent = agent
+        self._alarms = alarms
+        self._audit = audit
+        self._audit_entries: dict[tuple[int, ...], Tree] = {}
+        self._audit_sequence = 0
+        self._calendar = calendar
+
+    async def system(self, wanted: Wanted) -> Tree:
+        booted = self._calendar.date(self._calendar.started_s)
+        return {
+            "platform": {"os-name": "ddcos", "os-release": software_version(), "machine": platform.machine()},
+            "clock": {"current-datetime": timestamp(time.time()), "boot-datetime": booted},
+        }
+
+    async def alarms(self, wanted: Wanted) -> Tree:
+        alarms = (
+            {**alarm_leaves(a), "raised": self._calendar.date(a.since_s)} for a in self._alarms.raised()
+        )
+        return present({"alarm": keyed(alarms, "kind", "resource")})
+
+    async def audit(self, wanted: Wanted) -> Tree:
+        if "entry" in wanted and (fresh := self._audit.entries(self._audit_sequence, AUDIT_ENTRIES)):
+            entries = [*self._audit_entries.values(), *map(_audit_entry, fresh)]
+            self._audit_entries = keyed(entries[-AUDIT_ENTRIES:], "sequence")
+            self._audit_sequence = fresh[-1].sequence
+        return present({"last-sequence": self._audit.last_sequence, "entry": self._audit_entries})
+
+    async def hosts(self, wanted: Wanted) -> Tree:
+        neighbors = (
+            present({"port": host.port, "address": host.address, "mac": host.mac, "tenant": host.vrf})
+            for host in self._agent.hosts()
+        )
+        lldp = (
+            {"port": n.port, "chassis-id": n.chassis_id, "port-id": n.port_id, "system-name": n.system_name}
+            for n in self._agent.lldp()
+        )
+        return present(
+            {"neighbor": keyed(neighbors, "port", "address"), "lldp": keyed(map(present, lldp), "port")}
+        )
+
+
+def alarm_leaves(alarm: Alarm) -> Tree:
+    far_end = {"far-box": alarm.far_box, "far-port": alarm.far_port}
+    return present({"kind": alarm.kind, "resource": alarm.resource, "text": alarm.text, **far_end})
+
+
+def _audit_entry(entry: AuditEntry) -> Tree:
+    names = ("sequence", "user", "protocol", "source", "operation", "detail", "result")
+    return present({"time": timestamp(entry.time_ns / 1e9), **{name: getattr(entry, name) for name in names}})

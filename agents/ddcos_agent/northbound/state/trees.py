@@ -1,0 +1,53 @@
+"""The few moves from which every state provider builds its tree."""
+
+import asyncio
+import time
+from collections.abc import Callable, Hashable, Iterable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from ddcos.config import Tree
+
+_Source = TypeVar("_Source")
+
+
+def present(members: dict[str, Any]) -> Tree:
+    """A container or entry without the members that have nothing to say."""
+    return {name: value for name, value in members.items() if value not in (None, "", (), {})}
+
+
+def keyed(entries: Iterable[Tree], *keys: str) -> dict[tuple[Any, ...], Tree]:
+    return {tuple(entry[key] for key in keys): entry for entry in entries}
+
+
+def counted(counters: Any, names: Iterable[str]) -> dict[str, int]:
+    """Leaves named like these fields of a set of counters."""
+    return {name.replace("_", "-"): getattr(counters, name) for name in names}
+
+
+def timestamp(unix_s: float) -> str:
+    return datetime.fromtimestamp(unix_s, UTC).isoformat(timespec="milliseconds")
+
+
+class Calendar:
+    """Dates the agent's monotonic times, by an offset that is fixed so that a date never wavers."""
+
+    def __init__(self) -> None:
+        self.started_s = asyncio.get_running_loop().time()
+        self._offset_s = time.time() - self.started_s
+
+    def date(self, loop_s: float) -> str:
+        return timestamp(loop_s + self._offset_s)
+
+
+class Reuse:
+    """Gives the same subtree again while its source is equal, so that subscriptions skip it at a glance."""
+
+    def __init__(self) -> None:
+        self._built: dict[Hashable, tuple[object, Tree]] = {}
+
+    def __call__(self, key: Hashable, source: _Source, build: Callable[[_Source], Tree]) -> Tree:
+        built = self._built.get(key)
+        if built is None or built[0] != source:
+            built = self._built[key] = source, build(source)
+        return built[1]

@@ -1,0 +1,204 @@
+"""One running box: its datastore, its agent on a chip, and the three management listeners."""
+
+import asyncio
+import contextlib
+import errno
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ddcos.config import Commit, DataError, Datastore, Target, Writer, get
+from ddcos.errors import BadInput, Refused
+from ddcos.fabric.platforms import find_platform
+from ddcos.gnmi.server import GnmiServer, GnmiSettings
+from ddcos.models import box_schema
+from ddcos.netconf.server import NetconfServer
+from ddcos.sdk.chip import Chip, Description
+from ddcos.security.changes import audit_changes
+from ddcos.security.passwords import storable
+from ddcos.security.users import Authenticator
+from ddcos_agent.folder import StateFolder
+from ddcos_agent.loop import Agent
+from ddcos_agent.northbound.backend import CoreBackend
+from ddcos_agent.northbound.configuration import Translation
+from ddcos_agent.northbound.configuration.ports import factory_ports
+from ddcos_agent.northbound.configuration.users import USERS, configured_users, user_edits
+from ddcos_agent.northbound.http import MetricsServer
+from ddcos_agent.northbound.metrics import render_metrics
+from ddcos_agent.northbound.publisher import Publisher, WatchedAuditLog
+from ddcos_agent.northbound.readings import Readings
+
+POLL_S = 5.0
+"""How often counters and sensors are read for the alarms that the chip sends no event for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Listen:
+    """Where and how a box is managed. Port 0 picks a free one."""
+
+    host: str = "127.0.0.1"
+    netconf_port: int = 0
+    gnmi_port: int = 0
+    metrics_port: int = 0
+    require_client_certificate: bool = False
+    open_metrics: bool = False
+
+
+class Box:
+    """Started once and stopped once; a restart is a new `Box` on the same folder with a new chip session."""
+
+    store: Datastore
+    agent: Agent
+
+    def __init__(
+        self,
+        folder: Path,
+        chip: Chip,
+        listen: Listen | None = None,
+        restart: Callable[[], None] | None = None,
+        reboot: Callable[[], None] | None = None,
+    ) -> None:
+        """`restart` restarts the agent alone and `reboot` the whole box, when a client asks."""
+        self.folder = StateFolder(folder)
+        self.listen = listen or Listen()
+        self._chip = chip
+        self._restarts = {"ddcos-system:restart-agent": restart, "ietf-system:system-restart": reboot}
+        self._running = contextlib.AsyncExitStack()
+        self._listeners: contextlib.AsyncExitStack | None = None
+        self._started = False
+
+    @property
+    def busy(self) -> bool:
+        """Whether a commit, message, table write or damping timer is pending."""
+        return self._started and (self._backend.busy or self.agent.busy)
+
+    async def start(self, management: bool = True) -> None:
+        """Runs the saved configuration. If this fails, all is stopped again and the chip session closed."""
+        self._running.push_async_callback(self._chip.close)
+        try:
+            await self._start_agent()
+            if management:
+                await self.start_management()
+        except BaseException:
+            await self.stop()
+            raise
+
+    async def stop(self) -> None:
+        """With no goodbye to peers or clients, and no change to the chip."""
+        if self._started:
+            self._started = False
+            self.store.backend = None
+            self.agent.stop()
+        await self.stop_management()
+        await self._running.aclose()
+
+    async def start_management(self) -> None:
+        if self._listeners:
+            return
+        listen, credentials = self.listen, self._credentials
+        async with contextlib.AsyncExitStack() as listeners:
+            with _binding("NETCONF", listen.host, listen.netconf_port):
+                netconf_port = await self._netconf.start(listen.host, listen.netconf_port)
+            listeners.push_async_callback(self._netconf.stop)
+            settings = GnmiSettings(
+                certificate=credentials.tls_certificate,
+                key=credentials.tls_key,
+                host=listen.host,
+                port=listen.gnmi_port,
+                client_ca=credentials.ca if listen.require_client_certificate else None,
+            )
+            gnmi = GnmiServer(self.store, self._users, settings, audit=self._audit)
+            with _binding("gNMI", listen.host, listen.gnmi_port):
+                await gnmi.start()
+            listeners.push_async_callback(gnmi.stop)
+            http = MetricsServer(self._metrics, self._health, None if listen.open_metrics else self._users)
+            with _binding("metrics", listen.host, listen.metrics_port):
+                metrics_port = await http.start(listen.host, listen.metrics_port)
+            listeners.callback(http.stop)
+            self._listeners = listeners.pop_all()
+        self.listen = replace(
+            listen, netconf_port=netconf_port, gnmi_port=gnmi.port, metrics_port=metrics_port
+        )
+
+    async def stop_management(self) -> None:
+        listeners, self._listeners = self._listeners, None
+        if listeners:
+            await listeners.aclose()
+
+    async def _start_agent(self) -> None:
+        self._credentials = self.folder.credentials()
+        description = await self._chip.describe()
+        translation = await self._open_datastore(description)
+        self._audit = WatchedAuditLog(self.folder.audit_log, self.store)
+
+        self.agent = Agent(self._chip, random.SystemRandom())
+        self._running.callback(self.agent.stop)
+        await self.agent.start(translation.config)
+        self._backend = self.store.backend = CoreBackend(self.agent, translation)
+        self._readings = Readings(self._chip, description)
+        self._publisher = Publisher(self.store, self.agent, self._backend, self._readings, self._audit)
+        self._running.callback(self._publisher.stop)
+        for rpc, restart in self._restarts.items():
+            self._publisher.offer_restart(rpc, restart)
+        self._running.callback(asyncio.create_task(self._poll()).cancel)
+
+        self._users = Authenticator(configured_users(self.store.running))
+        self._users.on_failure = self._audit.login_failed
+        self.store.listen(self._follow_users)
+        audit_changes(self.store, self._audit)
+        host_key = self._credentials.host_key
+        self._netconf = NetconfServer(self.store, self._users, host_key=host_key, audit=self._audit)
+        self._started = True
+
+    async def _open_datastore(self, description: Description) -> Translation:
+        platform = find_platform(description.platform)
+        self.store = await Datastore.open(box_schema(), self.folder.datastore)
+        self._running.push_async_callback(self.store.close)
+        self.store.rewrite("/ietf-system:system/authentication/user/password", _hashed)
+        edits = user_edits(self._credentials.users) + ([] if self.store.running else factory_ports(platform))
+        if edits:
+            await self.store.edit(Target.RUNNING, edits, Writer(user="", protocol="console"))
+            self.folder.forget_added_users()
+        try:
+            return Translation(platform).after(self.store.running)
+        except DataError as error:
+            raise Refused(
+                f"the configuration in {self.folder.path} does not fit this {platform.name}: {error}; "
+                "use the box's own folder, or an empty one"
+            ) from None
+
+    def _follow_users(self, event: object) -> None:
+        if isinstance(event, Commit) and get(event.old, USERS) is not get(event.new, USERS):
+            self._users.set_users(configured_users(event.new))
+
+    async def _poll(self) -> None:
+        await self._publisher.alarms.check()
+        await asyncio.sleep(random.uniform(0, POLL_S))  # so that a lab's boxes do not all poll at once
+        while True:
+            await self._publisher.alarms.check()
+            await asyncio.sleep(POLL_S)
+
+    async def _metrics(self) -> str:
+        return await render_metrics(self.agent, self._readings, self._publisher.alarms)
+
+    def _health(self) -> dict[str, object]:
+        return {"status": "ok", "busy": self.busy, "configured": self.agent.config is not None}
+
+
+def _hashed(password: object) -> str:
+    try:
+        return storable(str(password))
+    except BadInput as error:
+        raise DataError("invalid-value", str(error), path=USERS) from None
+
+
+@contextlib.contextmanager
+def _binding(protocol: str, host: str, port: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = "it is in use" if error.errno == errno.EADDRINUSE else error.strerror or error
+        raise Refused(
+            f"cannot listen for {protocol} on {host} port {port}: {cause}; choose another address or port"
+        ) from None

@@ -1,0 +1,55 @@
+"""The YANG modules and features that a box implements, for agent and controller alike."""
+
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+from ddcos.config import Schema, load_schema
+
+MODULES: dict[str, tuple[str, ...]] = {
+    "ddcos-alarms": (),
+    "ddcos-chip": (),
+    "ddcos-deviations": (),
+    "ddcos-fabric": (),
+    "ddcos-port": (),
+    "ddcos-qos": (),
+    "ddcos-system": (),
+    "ddcos-tenant": (),
+    "iana-crypt-hash": ("crypt-hash-md5", "crypt-hash-sha-256", "crypt-hash-sha-512"),
+    "iana-hardware": (),
+    "iana-if-type": (),
+    "ietf-datastores": (),
+    "ietf-hardware": ("hardware-sensor", "hardware-state"),
+    "ietf-interfaces": ("if-mib",),
+    "ietf-ip": (),
+    "ietf-ipv4-unicast-routing": (),
+    "ietf-ipv6-unicast-routing": (),
+    "ietf-netconf": (
+        "candidate",
+        "confirmed-commit",
+        "rollback-on-error",
+        "validate",
+        "writable-running",
+        "xpath",
+    ),
+    "ietf-netconf-monitoring": (),
+    "ietf-netconf-notifications": (),
+    "ietf-netconf-with-defaults": (),
+    "ietf-routing": (),
+    "ietf-system": ("authentication", "local-users"),
+    "ietf-yang-library": (),
+    "nc-notifications": (),
+}
+"""Each module, with those of its features that are on."""
+
+YANG_FOLDER = Path(str(files("ddcos") / "yang"))
+
+HOST_PORT_TYPE = "iana-if-type:ethernetCsmacd"
+FABRIC_PORT_TYPE = "ddcos-fabric:fabric-port"
+
+
+@cache
+def box_schema() -> Schema:
+    """Loaded once for the process, however many boxes it runs."""
+    features = {module: names for module, names in MODULES.items() if names}
+    return load_schema(list(MODULES), features=features, search=[YANG_FOLDER])

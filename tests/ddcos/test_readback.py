@@ -1,0 +1,34 @@
+import pytest
+
+from ddcos import readback
+from ddcos.errors import DdcosError
+from ddcos.sdk.tables import BlockKey, Route, Table
+
+
+def routes(via="10.0.0.1"):
+    return {
+        BlockKey(2, 7): (Route("red", "10.9.0.0/24", 150, via),),
+        BlockKey(0): (Route("", "10.0.0.0/31", 1),),
+    }
+
+
+def test_a_table_and_a_block_survive_packing():
+    assert readback.unpack_table(Table.ROUTES, readback.pack_table(routes())) == routes()
+    block = routes()[2, 7]
+    assert readback.unpack_block(Table.ROUTES, readback.pack_block(block)) == block
+
+
+def test_the_links_of_a_96_port_box_survive_packing():
+    spray = {4: (1 << 96) - 1, 0: 1 << 95}
+    assert readback.unpack_table(Table.REACHABILITY, readback.pack_table(spray)) == spray
+
+
+def test_a_digest_follows_content_and_not_order():
+    digest = readback.table_digest(Table.ROUTES, routes())
+    assert readback.table_digest(Table.ROUTES, dict(reversed(routes().items()))) == digest
+    assert readback.table_digest(Table.ROUTES, routes(via="10.0.0.3")) != digest
+
+
+def test_text_that_is_not_a_table_is_refused():
+    with pytest.raises(DdcosError, match="routes table that cannot be read"):
+        readback.unpack_table(Table.ROUTES, '[["x"]]')
