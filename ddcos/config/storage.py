@@ -1,0 +1,192 @@
+"""The running configuration on disk: one SQLite row for each list entry, and one for the rest.
+
+A connection lasts one transaction, so that hundreds of datastores in a process hold no file open.
+"""
+
+import os
+import pathlib
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import Any
+
+import msgspec
+
+from ddcos.config.changes import Change
+from ddcos.config.errors import DataError
+from ddcos.config.json_codec import from_json, to_json
+from ddcos.config.schema import CONTAINER, LEAF, LIST, Node, Schema
+from ddcos.config.tree import Key, Path, Tree, get
+from ddcos.errors import BadInput
+
+FORMAT_VERSION = 1
+
+_APPLICATION_ID = int.from_bytes(b"ddcs")
+_CREATE = (
+    "CREATE TABLE entries (path TEXT PRIMARY KEY, body TEXT NOT NULL) WITHOUT ROWID",
+    # The epoch is text because it may use all 64 bits.
+    "CREATE TABLE meta (generation INTEGER NOT NULL, epoch TEXT NOT NULL)",
+    "INSERT INTO meta VALUES (0, '0')",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+
+Rows = dict[str, str | None]
+"""Bodies by path; None deletes the row."""
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _key_json(node: Node, key: Key) -> list[Any]:
+    return [leaf.type.to_json(value) for leaf, value in zip(node.keys, key, strict=True)]
+
+
+def _body(node: Node, tree: Tree) -> dict[str, Any]:
+    """RFC 7951 JSON without the lists; one that the user orders leaves its keys, in order."""
+    body = {}
+    for member, value in tree.items():
+        child = node.children[member]
+        if child.kind is LEAF and child.type.json_as_is:
+            body[member] = value
+        elif child.kind is CONTAINER:
+            body[member] = _body(child, value)
+        elif child.kind is not LIST:
+            body[member] = to_json(child, value)
+        elif child.user_ordered:
+            body[member] = [_key_json(child, key) for key in value]
+    return body
+
+
+def _entries(
+    node: Node, steps: list[Any], value: Any, is_entry: bool
+) -> Iterator[tuple[list[Any], Node, Tree]]:
+    """The list entries at and below a node, each with the steps that name its row."""
+    if node.kind is LIST and not is_entry:
+        for key, entry in value.items():
+            yield from _entries(node, [*steps[:-1], [node.member, *_key_json(node, key)]], entry, True)
+    elif node.children:
+        if is_entry:
+            yield steps, node, value
+        for member, inner in value.items():
+            if (child := node.children[member]).children:
+                yield from _entries(child, [*steps, [member]], inner, False)
+
+
+def rows_for(schema: Schema, new: Tree, changes: Iterable[Change]) -> Rows:
+    """The rows to write so that the file holds `new`."""
+    rows: Rows = {}
+    owners: dict[Path, list[Any]] = {}
+    for change in changes:
+        node, path = schema.node(change.path), change.path
+        steps = [
+            [n.member, *(_key_json(n, s.key) if s.key else ())]
+            for n, s in zip(node.lineage, path, strict=True)
+        ]
+        is_entry = path[-1].key is not None
+        for value, kept in ((change.old, False), (change.new, True)):
+            for row, holder, entry in _entries(node, steps, value, is_entry) if value is not None else ():
+                rows[_json(row)] = _json(_body(holder, entry)) if kept else None
+        if not is_entry or node.user_ordered:
+            depth = max((d for d, step in enumerate(path[:-1], 1) if step.key is not None), default=0)
+            owners[path[:depth]] = steps[:depth]
+    for path, steps in owners.items():
+        rows[_json(steps)] = _json(_body(schema.node(path), get(new, path)))
+    return rows
+
+
+def _assemble(rows: Iterable[tuple[str, str]]) -> Any:
+    """The JSON of the whole configuration."""
+    bodies: dict[str, Any] = {"[]": {}}
+    places: dict[int, dict[str, int]] = {}
+    for steps, path, body in sorted(
+        ((msgspec.json.decode(p), p, b) for p, b in rows), key=lambda row: len(row[0])
+    ):
+        entry = bodies[path] = msgspec.json.decode(body)
+        if not steps:
+            continue
+        depth = max((d for d, step in enumerate(steps[:-1], 1) if len(step) > 1), default=0)
+        holder = bodies[_json(steps[:depth])]
+        for (member,) in steps[depth:-1]:
+            holder = holder.setdefault(member, {})
+        member, *key = steps[-1]
+        siblings = holder.setdefault(member, [])
+        if id(siblings) not in places:
+            places[id(siblings)] = {_json(ordered): index for index, ordered in enumerate(siblings)}
+        if order := places[id(siblings)]:
+            siblings[order[_json(key)]] = entry
+        else:
+            siblings.append(entry)
+    return bodies["[]"]
+
+
+class Storage:
+    """Its methods block; a datastore calls them in a thread, one at a time."""
+
+    def __init__(self, schema: Schema, file: pathlib.Path) -> None:
+        self.schema = schema
+        self.file = file.absolute()
+        self._generation = 0
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(f"{self.file.as_uri()}?mode=rw", uri=True, isolation_level=None)
+
+    def load(self) -> tuple[Tree, int]:
+        """The configuration and the epoch; a missing file is created, empty and private."""
+        try:
+            self.file.parent.mkdir(parents=True, exist_ok=True)
+            os.close(os.open(self.file, os.O_RDWR | os.O_CREAT, 0o600))
+            self.file.chmod(0o600)
+            with closing(self._connect()) as database:
+                database.execute("BEGIN")
+                if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+                    return {}, 0
+                if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+                    raise BadInput(f"{self.file} is another program's database; name another file")
+                version = database.execute("PRAGMA user_version").fetchone()[0]
+                if version > FORMAT_VERSION:
+                    raise BadInput(
+                        f"{self.file} has format {version}, and this ddcos reads up to {FORMAT_VERSION}; "
+                        "run the newer ddcos that wrote it"
+                    )
+                self._generation, epoch = database.execute("SELECT generation, epoch FROM meta").fetchone()
+                document = _assemble(database.execute("SELECT path, body FROM entries"))
+            return from_json(self.schema.root, document), int(epoch)
+        except OSError as error:
+            raise BadInput(f"cannot open {self.file}: {error.strerror}; check its folder and owner") from None
+        except (sqlite3.Error, msgspec.DecodeError, LookupError, TypeError, ValueError) as error:
+            raise BadInput(
+                f"cannot read the configuration in {self.file}: {error}; restore the file from a backup, "
+                "or move it away to start blank"
+            ) from None
+        except DataError as error:
+            raise BadInput(
+                f"the configuration in {self.file} does not fit this version's YANG modules: {error}; "
+                "run the version that wrote it, or move the file away to start blank"
+            ) from None
+
+    def save(self, rows: Rows, epoch: int) -> None:
+        """Returns once all of it is on the disk; or raises, having changed nothing."""
+        try:
+            with closing(self._connect()) as database:
+                database.execute("PRAGMA journal_mode = TRUNCATE")
+                database.execute("PRAGMA synchronous = FULL")
+                database.execute("BEGIN IMMEDIATE")
+                if not self._generation and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+                    for statement in _CREATE:
+                        database.execute(statement)
+                claim = "UPDATE meta SET generation = generation + 1, epoch = ? WHERE generation = ?"
+                if not database.execute(claim, (str(epoch), self._generation)).rowcount:
+                    raise sqlite3.OperationalError(
+                        "another process has written to it; run one agent for each file"
+                    )
+                gone = [(path,) for path, body in rows.items() if body is None]
+                database.executemany("DELETE FROM entries WHERE path = ?", gone)
+                kept = [row for row in rows.items() if row[1] is not None]
+                database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", kept)
+                database.execute("COMMIT")
+        except sqlite3.Error as error:
+            message = f"nothing was changed, because {self.file} could not be written: {error}"
+            raise DataError("resource-denied", message, app_tag="storage") from None
+        self._generation += 1

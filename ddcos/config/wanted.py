@@ -1,0 +1,78 @@
+"""Which parts of a tree a reader has asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from ddcos.config.tree import Key, Path
+
+_Tail = tuple[Key | None, Path]
+
+
+class Wanted:
+    """What is asked for at and below one node; false if nothing is, and `all` if everything is."""
+
+    def __init__(self, tails: list[_Tail]) -> None:
+        self._tails = tails
+        self.all = (None, ()) in tails
+
+    @staticmethod
+    def of(paths: Iterable[Path] | None) -> Wanted:
+        return EVERYTHING if paths is None else Wanted([(None, tuple(path)) for path in paths])
+
+    def __bool__(self) -> bool:
+        return bool(self._tails)
+
+    def __contains__(self, member: str) -> bool:
+        return self.all or member in self.members
+
+    @cached_property
+    def members(self) -> dict[str, Wanted]:
+        """The members that are asked for by name."""
+        groups: dict[str, list[_Tail]] = {}
+        for _, rest in self._tails:
+            if rest:
+                groups.setdefault(rest[0].name, []).append((rest[0].key, rest[1:]))
+        return {name: Wanted(tails) for name, tails in groups.items()}
+
+    def child(self, member: str) -> Wanted:
+        return self if self.all else self.members.get(member, NOTHING)
+
+    @cached_property
+    def _by_key(self) -> tuple[dict[Key, list[_Tail]], list[tuple[Key, Path]], Wanted]:
+        exact: dict[Key, list[_Tail]] = {}
+        partial, common = [], list[_Tail]()
+        for key, rest in self._tails:
+            if key is None or all(value is None for value in key):
+                common.append((None, rest))
+            elif None in key:
+                partial.append((key, rest))
+            else:
+                exact.setdefault(key, []).append((None, rest))
+        return exact, partial, Wanted(common)
+
+    def keys(self) -> set[Key] | None:
+        """The only entries of this list that are wanted, or None if any may be."""
+        exact, partial, common = self._by_key
+        return None if partial or common else set(exact)
+
+    def named_keys(self) -> set[Key]:
+        """The keys that are spelt out, whole or in part, even if another path asks for every entry."""
+        exact, partial, _ = self._by_key
+        return {*exact, *(pattern for pattern, _ in partial)}
+
+    def entry(self, key: Key) -> Wanted:
+        if self.all:
+            return self
+        exact, partial, common = self._by_key
+        tails = exact.get(key, []) + [
+            (None, rest)
+            for pattern, rest in partial
+            if all(wanted is None or wanted == value for wanted, value in zip(pattern, key, strict=False))
+        ]
+        return Wanted(tails + common._tails) if tails else common
+
+
+EVERYTHING = Wanted([(None, ())])
+NOTHING = Wanted([])

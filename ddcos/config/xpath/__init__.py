@@ -1,0 +1,1 @@
+"""XPath 1.0 with YANG's functions, over data trees."""
