@@ -130,7 +130,6 @@ class Box:
         self._credentials = self.folder.credentials()
         description = await self._chip.describe()
         translation = await self._open_datastore(description)
-        self._audit = WatchedAuditLog(self.folder.audit_log, self.store)
 
         self.agent = Agent(self._chip, random.SystemRandom())
         self._running.callback(self.agent.stop)
@@ -156,10 +155,13 @@ class Box:
         self.store = await Datastore.open(box_schema(), self.folder.datastore)
         self._running.push_async_callback(self.store.close)
         self.store.rewrite("/ietf-system:system/authentication/user/password", _hashed)
-        edits = user_edits(self._credentials.users) + ([] if self.store.running else factory_ports(platform))
-        if edits:
+        self._audit = WatchedAuditLog(self.folder.audit_log, self.store)
+        users, is_new = self._credentials.users, not self.store.running
+        if edits := user_edits(users) + (factory_ports(platform) if is_new else []):
             await self.store.edit(Target.RUNNING, edits, Writer(user="", protocol="console"))
             self.folder.forget_added_users()
+            if not is_new:
+                self._audit.record("", "console", "set-users", ", ".join(user.name for user in users))
         try:
             return Translation(platform).after(self.store.running)
         except DataError as error:

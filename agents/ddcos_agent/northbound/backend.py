@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-from ddcos.config import Change, DataError, Tree
+from ddcos.config import Change, DataError, Step, Tree
 from ddcos.errors import DdcosError
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.configuration import Translation
+from ddcos_agent.northbound.configuration.refusal import refusal
 from ddcos_agent.northbound.configuration.users import refuse_lockout
+
+_HARDWARE = "ietf-hardware:hardware"
 
 
 class CoreBackend:
@@ -18,6 +21,9 @@ class CoreBackend:
 
     async def check(self, old: Tree, new: Tree, changes: Sequence[Change]) -> None:
         refuse_lockout(old, new)
+        if _HARDWARE in new:
+            # No deviation can say this: pyang accepts only `replace` for `config`, and libyang only `add`.
+            raise refusal((Step(_HARDWARE),), "the box reports its components itself; leave /hardware out")
         self._checked = self.applied.after(new)
 
     async def apply(self, old: Tree, new: Tree, changes: Sequence[Change]) -> None:

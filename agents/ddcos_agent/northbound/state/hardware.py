@@ -9,6 +9,8 @@ from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.trees import Reuse, keyed, present
 
 _CHASSIS = "chassis"
+_OUT_OF_RANGE = 10**9
+"""RFC 8348's mark of overflow and underflow; a dark fibre may read as minus infinity."""
 
 
 class HardwareState:
@@ -57,7 +59,7 @@ def _part(name: str, kind: str, ok: bool) -> Tree:
 
 def _sensor(parent: str, quantity: str, value: float, kind: str, units: str, decimals: int) -> Tree:
     data = {
-        "value": round(value * 10**decimals),
+        "value": round(max(-_OUT_OF_RANGE, min(value * 10**decimals, _OUT_OF_RANGE))),
         "value-type": kind,
         "value-scale": "units",
         "value-precision": decimals,
