@@ -19,7 +19,7 @@ def _port(protocol: str) -> object:
 
 def agent(
     state: Annotated[Path, typer.Option(metavar="DIR", help="The box's folder, made on the first run.")],
-    sdk: Annotated[str, typer.Option(metavar="URL", help="The chip, such as unix:///run/chip.sock.")] = "",
+    sdk: Annotated[str, typer.Option(metavar="URL", help="The chip's back end.")] = "",
     listen: Annotated[str, typer.Option(metavar="ADDRESS", help="The management address.")] = "127.0.0.1",
     netconf_port: Annotated[int, _port("NETCONF over SSH")] = 8300,
     gnmi_port: Annotated[int, _port("gNMI over TLS")] = 57400,
@@ -47,7 +47,9 @@ def agent(
     The first run makes the box's keys and certificate, and a user admin with a random password in
     DIR/admin.password. SIGTERM or Ctrl-C stops the agent; the chip keeps forwarding.
 
-    Example: ddcos agent --sdk unix:///run/ddcos/chip.sock --state /var/lib/ddcos
+    \b
+    Example:
+      ddcos agent --state box --sdk 'unix:///run/chip.sock?secret-file=chip.secret'
     """
     # Imported here so that --help need not load gRPC, SSH and the YANG compiler.
     from ddcos_agent import daemon
@@ -59,7 +61,7 @@ def agent(
     except ValueError as error:
         raise BadInput(f"cannot read --reboot-command: {error}; check its quotes") from None
     if not sdk and not reset_admin:
-        raise BadInput("--sdk is missing; give the chip's URL, such as unix:///run/ddcos/chip.sock")
+        raise BadInput("--sdk is missing; give the chip's URL, such as unix:///PATH?secret-file=FILE")
     try:
         if reset_admin:
             say(f"From the agent's next start, admin's password is the one in {daemon.reset_admin(state)}")

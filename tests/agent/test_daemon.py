@@ -1,0 +1,168 @@
+"""`ddcos agent` as a person runs it, on a virtual chip that is served over a socket."""
+
+import asyncio
+import json
+import signal
+import stat
+import tempfile
+from pathlib import Path
+
+import httpx
+import pytest
+from lxml import etree
+from ncclient import manager
+
+from ddcos.errors import DdcosError
+from ddcos.gnmi.client import GnmiClient
+from ddcos.gnmi.errors import GnmiError
+from ddcos.sdk.remote.server import serve
+from ddcos_agent.cli import agent
+from ddcos_agent.folder import StateFolder
+from ddcos_controller.compile import compile_box
+from ddcos_lab.hardware import Rack
+from tests.agent.running import KEYS, example
+from tests.support import eventually, require
+
+ANY_PORTS = ("--netconf-port=0", "--gnmi-port=0", "--metrics-port=0")
+
+
+class Bench:
+    def __init__(self, state, url, chip):
+        self.state, self.url, self.chip = state, url, chip
+        self.processes = []
+
+    async def spawn(self, *options):
+        pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
+        process = await asyncio.create_subprocess_exec(require("ddcos"), "agent", *map(str, options), **pipes)
+        self.processes.append(process)
+        return process
+
+    async def start(self, *options):
+        process = await self.spawn("--sdk", self.url, "--state", self.state, *ANY_PORTS, *options)
+        await self.serving(process)
+        return process
+
+    async def serving(self, process):
+        while b"NETCONF" not in (line := await process.stdout.readline()):
+            assert line, (await process.stderr.read()).decode()
+        self.listen = json.loads((self.state / "listen.json").read_text())
+
+    @property
+    def password(self):
+        return (self.state / "admin.password").read_text().strip()
+
+    def gnmi(self, **login):
+        login = login or {"username": "admin", "password": self.password}
+        return GnmiClient(
+            "127.0.0.1", self.listen["gnmi_port"], ca=(self.state / "ca.crt").read_bytes(), **login
+        )
+
+    async def rpc(self, tag):
+        def call():
+            login = {
+                "username": "admin",
+                "password": self.password,
+                "allow_agent": False,
+                "look_for_keys": False,
+            }
+            session = manager.connect(
+                host="127.0.0.1", port=self.listen["netconf_port"], hostkey_verify=False, **login
+            )
+            assert session.dispatch(etree.Element(tag)).ok
+
+        await asyncio.to_thread(call)
+
+    async def settled(self):
+        async with httpx.AsyncClient(trust_env=False) as http:
+            health = await http.get(f"http://127.0.0.1:{self.listen['metrics_port']}/healthz")
+        return not health.json()["busy"]
+
+
+@pytest.fixture
+async def bench(tmp_path):
+    rack = Rack.from_fabric(example("small"))
+    (tmp_path / "secret").write_text("a secret that the chip and its agent share")
+    with tempfile.TemporaryDirectory() as short:  # a socket's path has a length limit
+        url = f"unix://{short}/chip?secret-file={tmp_path / 'secret'}"
+        server = await serve(lambda: rack.session("ncp-1-1"), url)
+        bench = Bench(tmp_path / "box", url, rack.chips["ncp-1-1"])
+        yield bench
+        for process in bench.processes:
+            if process.returncode is None:
+                process.kill()
+                await process.wait()
+        await server.close()
+    rack.close()
+
+
+async def test_a_box_runs_by_itself_from_first_run_through_a_kill_and_a_restart(bench):
+    process = await bench.start()
+    assert bench.listen["host"] == "127.0.0.1"
+    for name in ("admin.password", "ssh_host_key", "tls.key", "running.db"):
+        assert stat.S_IMODE((bench.state / name).stat().st_mode) == 0o600
+    async with bench.gnmi() as client:
+        await client.set(update=[("/", compile_box(example("small"), KEYS, "ncp-1-1"))])
+    assert len(bench.chip.tables.ports) == 36
+
+    await eventually(bench.settled)
+    process.kill()
+    await process.wait()
+    writes = bench.chip.writes
+    process = await bench.start()
+    listen = bench.listen
+    await bench.rpc("{urn:ddcos:ddcos-system}restart-agent")
+    await bench.serving(process)
+    await eventually(bench.settled)
+    async with bench.gnmi() as client:
+        assert await client.get("/fabric-state/box") == "ncp-1-1"
+    assert (bench.listen, bench.chip.writes) == (listen, writes)
+
+    process.terminate()
+    assert (await process.communicate())[1] == b""
+    assert process.returncode == 0 and not (bench.state / "listen.json").exists()
+
+
+async def test_a_lost_password_is_reset_and_client_certificates_can_be_required(bench, tmp_path):
+    process = await bench.start()
+    process.send_signal(signal.SIGINT)
+    assert await process.wait() == 0
+    lost = bench.password
+    agent(bench.state, reset_admin=True)
+    assert bench.password != lost
+
+    await bench.start("--require-client-cert", "--reboot-command", f"touch '{tmp_path / 're booted'}'")
+    files = {"certificate": bench.state / "admin.crt", "key": bench.state / "admin.key"}
+    async with bench.gnmi(**{name: file.read_bytes() for name, file in files.items()}) as client:
+        assert await client.get("/audit/entry[sequence=1]/operation") == "set-users"
+    async with bench.gnmi() as client:
+        with pytest.raises(GnmiError):
+            await client.get("/chip/platform")
+    await bench.rpc("{urn:ietf:params:xml:ns:yang:ietf-system}system-restart")
+    await eventually((tmp_path / "re booted").exists)
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ({}, 2, "--sdk is missing"),
+        ({"sdk": "chip.sock"}, 2, "begin it with one of"),
+        ({"sdk": "unix://{here}/absent?secret-file=secret"}, 1, "cannot reach the chip"),
+        ({"sdk": "unix://absent", "listen": "my host"}, 2, "--listen takes an IP address"),
+        ({"sdk": "unix://absent", "state": Path("secret")}, 1, "give --state a folder"),
+        ({"sdk": "unix://absent", "reboot_command": "reboot 'now"}, 2, "check its quotes"),
+        ({"reset_admin": True}, 2, "is not a box's folder"),
+    ],
+)
+def test_a_mistake_is_explained_and_makes_no_credentials(tmp_path, monkeypatch, options, status, message):
+    monkeypatch.chdir(tmp_path)
+    Path("secret").write_text("a secret that the chip and its agent share")
+    options = options | {"sdk": options.get("sdk", "").format(here=tmp_path)}
+    with pytest.raises(DdcosError, match=message) as error:
+        agent(**{"state": Path("box")} | options)
+    assert error.value.exit_status == status
+    assert not Path("box/admin.password").exists()
+
+
+def test_a_second_agent_is_kept_out_of_a_folder(tmp_path):
+    with StateFolder(tmp_path).lock(), pytest.raises(DdcosError, match="another agent is using"):
+        agent(tmp_path, sdk="unix://absent")
