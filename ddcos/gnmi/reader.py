@@ -1,5 +1,6 @@
 """What one request may read: chooses the tree that each path's origin means, and reads only that."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,6 +17,8 @@ from ddcos.gnmi.shape import Shape, native_shape
 NATIVE_ORIGIN = "rfc7951"
 MAX_READ_PATHS = 1024
 MAX_PATTERNS = 4096
+MAX_MATCHES = 500_000
+_MATCHES_PER_TURN = 5000
 _MAX_REMEMBERED_PATH_CHARS = 512
 
 
@@ -118,15 +121,28 @@ class Reader:
         """For each selection, its instances' values by encoded path. Each tree is read once."""
         trees: dict[Shape, config.Tree] = {}
         for root in dict.fromkeys(selection.pattern.root for selection in selections):
-            sources = [source for s in selections if s.pattern.root is root for source in s.sources]
+            own = [selection for selection in selections if selection.pattern.root is root]
+            sources = [source for selection in own for source in selection.sources]
             if root is not openconfig.ROOT:
-                tree = await self._read(sources, content, defaults)
+                # Working out defaults is most of the cost of reading state, which seldom has any.
+                needs_defaults = defaults and any(selection.pattern.shape.has_defaults for selection in own)
+                tree = await self._read(sources, content, needs_defaults)
             elif content is Content.CONFIG or not sources:
                 tree = {}
             else:
                 tree = openconfig.project(await self._read(sources, Content.ALL, True))
             trees[root] = _of_models(root, tree, self._models) if self._models else tree
-        return [s.pattern.find(trees[s.pattern.root], s.start) for s in selections]
+        found = []
+        matches = at_last_turn = 0
+        for selection in selections:
+            found.append(selection.pattern.find(trees[selection.pattern.root], selection.start))
+            matches += len(found[-1])
+            if matches > MAX_MATCHES:
+                raise exhausted(f"the wildcards match over {MAX_MATCHES} nodes; ask for whole subtrees")
+            if matches - at_last_turn > _MATCHES_PER_TURN:
+                at_last_turn = matches
+                await asyncio.sleep(0)
+        return found
 
     async def _read(self, sources: Iterable[config.Path], content: Content, defaults: bool) -> config.Tree:
         paths = list(dict.fromkeys(sources))

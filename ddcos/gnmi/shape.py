@@ -46,6 +46,7 @@ class Shape:
     children: dict[str, "Shape"] = field(default_factory=dict)
     keys: tuple["Shape", ...] = ()
     presence: bool = False
+    has_defaults: bool = False
     parse: Callable[[str], Any] = str
     text: Callable[[Any], str] = str
 
@@ -95,7 +96,8 @@ def _shape(node: Node, spelling: str, qualified: bool) -> Shape:
     def json(value: Any, ietf: bool) -> Any:
         return to_json(node, value, entry=bool(node.keys), ietf=ietf)
 
-    shape = Shape(node.name, node.module, node.member, spelling, node.config, json, presence=node.presence)
+    shape = Shape(node.name, node.module, node.member, spelling, node.config, json)
+    shape.presence, shape.has_defaults = node.presence, node.has_defaults
     if node.kind in (Kind.LEAF, Kind.LEAF_LIST):
         one = _scalar_encoder(node.type)
         shape.scalar = one if node.kind is Kind.LEAF else lambda items: wire.leaf_list_value(map(one, items))

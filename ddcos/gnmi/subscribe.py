@@ -22,6 +22,7 @@ from ddcos.gnmi.shape import Encoding
 
 MIN_INTERVAL_S = 0.1
 TARGET_DEFINED_INTERVAL_S = 5.0
+_WATCHES_PER_TURN = 16
 HOLD_OFF_S = 0.05
 """A change goes out at once; those that follow it within this time go out together."""
 
@@ -192,10 +193,12 @@ class Subscriber:
         found = await self._reader.read([watch.selection for watch, _ in due])
         self._stream.check_user()
         timestamp_ns = time.time_ns()
-        for (watch, resend), instances in zip(due, found, strict=True):
+        for count, ((watch, resend), instances) in enumerate(zip(due, found, strict=True), 1):
             for _ in self._leaves.compare(watch.selection.pattern.shape, watch.last, instances, resend):
                 await self._flush(timestamp_ns, whole_only=True)
             watch.last = instances
+            if count % _WATCHES_PER_TURN == 0:
+                await asyncio.sleep(0)
         await self._flush(timestamp_ns)
 
     async def _flush(self, timestamp_ns: int, whole_only: bool = False) -> None:

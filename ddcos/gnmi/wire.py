@@ -16,13 +16,17 @@ from ddcos.gnmi.path import Elem
 _REMEMBERED_LENGTHS = 1024
 
 
+# A varint holds seven bits to a byte. Tables of two bytes halve the steps that a counter takes.
+_MIDDLE_PAIR = [bytes((low | 0x80, high | 0x80)) for high in range(128) for low in range(128)]
+_LAST_PAIR = [bytes((low | 0x80, high) if high else (low,)) for high in range(128) for low in range(128)]
+
+
 def varint(number: int) -> bytes:
-    out = bytearray()
-    while number > 0x7F:
-        out.append(number & 0x7F | 0x80)
-        number >>= 7
-    out.append(number)
-    return bytes(out)
+    out = b""
+    while number > 0x3FFF:
+        out += _MIDDLE_PAIR[number & 0x3FFF]
+        number >>= 14
+    return out + _LAST_PAIR[number]
 
 
 class _Field(dict[int, bytes]):

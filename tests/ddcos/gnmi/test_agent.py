@@ -10,7 +10,9 @@ from ncclient import manager
 from pygnmi.client import gNMIclient
 from pygnmi.spec.v080 import gnmi_pb2 as pb
 
-from tests.agent.running import running_box
+from ddcos.gnmi.client import Mode, Subscription
+from ddcos.gnmi.extension import CommitOptions
+from tests.agent.running import running_box, running_fabric
 from tests.ddcos.gnmi.rig import (
     ETH1,
     SECOND_NS,
@@ -37,13 +39,18 @@ class Agent:
     callers: Callers
 
     async def netconf_edit(self, content):
-        def edit():
+        await self.netconf(
+            lambda session: session.edit_config(f"<config>{content}</config>", target="running")
+        )
+
+    async def netconf(self, operation):
+        def run():
             login = {"username": self.box.username, "password": self.box.password}
             keys = {"hostkey_verify": False, "look_for_keys": False, "allow_agent": False}
             with manager.connect(host=self.box.host, port=self.box.netconf_port, **login, **keys) as session:
-                session.edit_config(f"<config>{content}</config>", target="running")
+                operation(session)
 
-        await asyncio.to_thread(edit)
+        await asyncio.to_thread(run)
 
 
 @pytest.fixture
@@ -179,6 +186,35 @@ async def test_on_change_tells_of_netconf_edits_and_of_the_state_that_follows(ag
     assert await next_values(call) == {f"{ETH1}/state/admin-status": "DOWN"}
 
 
+async def test_on_change_tells_of_a_cut_cable(tmp_path):
+    async with running_fabric(tmp_path, names=["ncp-1-1", "ncf-1-1"]) as lab:
+        status = Subscription("/interfaces/interface[name=fab1]/state/oper-status", Mode.ON_CHANGE)
+        async with lab.boxes["ncp-1-1"].gnmi(reader=True) as client, asyncio.timeout(60):
+            seen = (value async for batch in client.subscribe([status]) for _, value in batch.updates)
+            while await anext(seen) != "UP":
+                pass
+            lab.rack.cut("ncp-1-1:fab1")
+            assert await anext(seen) == "DOWN"
+
+
+async def test_the_whole_tree_streams_alike_in_every_encoding(agent):
+    proto, plain, ietf = [
+        await until_sync(await agent.admin.subscribe("/", mode="ONCE", encoding=encoding))
+        for encoding in ("PROTO", "JSON", "JSON_IETF")
+    ]
+    assert proto.keys() == plain.keys() == ietf.keys()
+    speed = f"{ETH1}/speed"
+    assert (proto[speed], plain[speed], ietf[speed]) == (200 * 10**9, 200 * 10**9, "200000000000")
+
+
+async def test_a_confirmed_set_can_be_cancelled_over_netconf(agent):
+    async with agent.box.gnmi() as client:
+        await client.set(delete=[DESCRIPTION], commit=CommitOptions(confirm_timeout_s=600, persist="42"))
+        assert await client.get(DESCRIPTION) is None
+        await agent.netconf(lambda session: session.cancel_commit(persist_id="42"))
+        assert await client.get(DESCRIPTION) == "first"
+
+
 async def test_a_collectors_stock_openconfig_subscription_gets_counters(agent):
     counters = "openconfig-interfaces:/interfaces/interface/state/counters"
     call = await agent.viewer.subscribe(
@@ -187,12 +223,15 @@ async def test_a_collectors_stock_openconfig_subscription_gets_counters(agent):
     assert (await until_sync(call))[f"openconfig-interfaces:{ETH1}/state/counters/in-errors"] == 0
 
 
-@pytest.mark.parametrize("with_certificate", [False, True])
-async def test_stock_pygnmi_gets_sets_and_subscribes(agent, with_certificate):
+@pytest.mark.parametrize("trust", ["ca", "ca as root", "client certificate", "none"])
+async def test_stock_pygnmi_gets_sets_and_subscribes(agent, trust):
     box = agent.box
-    files = {"path_cert": box.ca}
-    if with_certificate:
-        files = {"path_root": box.ca, "path_cert": box.client_cert, "path_key": box.client_key}
+    files = {
+        "ca": {"path_cert": box.ca},
+        "ca as root": {"path_root": box.ca},
+        "client certificate": {"path_root": box.ca, "path_cert": box.client_cert, "path_key": box.client_key},
+        "none": {"skip_verify": True},
+    }[trust]
 
     def session():
         target = (box.host, box.gnmi_port)

@@ -1,6 +1,7 @@
 import pytest
 from pygnmi.spec.v080 import gnmi_pb2 as pb
 
+from ddcos.gnmi import reader
 from tests.ddcos.gnmi.rig import ETH1, ETHERNET, fails, path
 
 EVERY_TYPE = {
@@ -91,6 +92,12 @@ async def test_one_of_two_keys_may_be_a_wildcard(rig):
 )
 async def test_a_wrong_path_says_what_is_wrong(rig, text, code, hint):
     assert hint in await fails(code, rig.admin.get(text))
+
+
+async def test_wildcards_that_match_too_much_are_refused(rig, monkeypatch):
+    monkeypatch.setattr(reader, "MAX_MATCHES", 3)
+    assert len(await rig.admin.read("/interfaces/interface/name")) == 2
+    await fails("RESOURCE_EXHAUSTED", rig.admin.get("/interfaces/interface/*"))
 
 
 async def test_many_multi_level_wildcards_match_each_node_once(rig):
