@@ -57,7 +57,7 @@ class TypeCompiler:
         leaf.type = self._type(leaf, chain)
         holders = [statement, *(link.i_typedef for link in chain[:-1])]
         leaf.units = next(filter(None, (argument(holder, "units") for holder in holders)), None)
-        defaults = next(filter(None, (holder.search("default") for holder in holders)), [])
+        defaults: list[Statement] = next(filter(None, (holder.search("default") for holder in holders)), [])
         if defaults and not (leaf.is_key or leaf.mandatory or leaf.min_elements):
             values = tuple(self._default(leaf, default) for default in defaults)
             leaf.default = values if leaf.kind is LEAF_LIST else values[0]
