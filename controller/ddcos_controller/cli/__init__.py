@@ -2,4 +2,24 @@
 
 from ddcos.cli import Command
 
-COMMANDS: tuple[Command, ...] = ()
+_CLI = "ddcos_controller.cli"
+
+COMMANDS: tuple[Command, ...] = (
+    Command("diff", f"{_CLI}.change:diff", "Change", "Show what an intent would change and disrupt"),
+    Command("apply", f"{_CLI}.change:apply", "Change", "Apply an intent to all affected boxes, or none"),
+    Command("confirm", f"{_CLI}.change:confirm", "Change", "Keep or cancel the pending revision"),
+    Command("history", f"{_CLI}.change:history", "Change", "List the revisions"),
+    Command("rollback", f"{_CLI}.change:rollback", "Change", "Apply an earlier revision again"),
+    Command("intent", f"{_CLI}.change:intent", "Change", "Print the running intent"),
+    Command("port", f"{_CLI}.edits:port", "Change", "Change a port's settings"),
+    Command("tenant", f"{_CLI}.edits:tenant", "Change", "List, set and remove tenants"),
+    Command("route", f"{_CLI}.edits:route", "Change", "List, set and remove static routes"),
+    Command("drift", f"{_CLI}.records:drift", "Change", "Find direct edits of what the intent manages"),
+    Command("audit", f"{_CLI}.records:audit", "Change", "List who did what, and when"),
+    Command("jobs", f"{_CLI}.records:jobs", "Change", "List the controller's running and recent work"),
+    Command("backup", f"{_CLI}.records:backup", "Maintain", "Save the controller's state in a file"),
+    Command("restore", f"{_CLI}.records:restore", "Maintain", "Fill an empty controller from a backup"),
+    Command("token", f"{_CLI}.tokens:token", "Maintain", "Make, list and revoke API tokens"),
+    Command("rotate-key", f"{_CLI}.change:rotate_key", "Maintain", "Replace the fabric key without loss"),
+    Command("controller", f"{_CLI}.daemon:controller", "Daemons", "Run the controller"),
+)

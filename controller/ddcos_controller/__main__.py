@@ -1,0 +1,8 @@
+"""`python -m ddcos_controller` is `ddcos controller`."""
+
+import sys
+
+from ddcos.cli import main
+
+sys.argv.insert(1, "controller")
+main()

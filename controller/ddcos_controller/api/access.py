@@ -1,0 +1,100 @@
+"""Who may call a route. A route made with `router` cannot forget the token, the role or the audit."""
+
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+
+from ddcos.errors import DdcosError
+from ddcos.security.users import Role
+from ddcos_controller.api.problems import MEDIA_TYPE, invalid_text
+from ddcos_controller.controller import Controller
+from ddcos_controller.jobs import reported_by_job
+from ddcos_controller.problems import Forbidden, Unauthenticated, Unavailable
+from ddcos_controller.tokens import Caller
+
+PREFIX = "/api/v1"
+_bearer = HTTPBearer(auto_error=False, description="A token from `ddcos token create`.")
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {
+        "description": text,
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
+    for status, text in {
+        400: "The input cannot be understood.",
+        401: "No valid token.",
+        403: "The token is read-only.",
+        404: "No such thing.",
+        409: "Refused; nothing was changed.",
+        412: "`If-Match` does not name the current revision.",
+        413: "The body is too large.",
+        422: "A parameter or field is wrong.",
+        503: "The store has no quorum, or no replica leads.",
+    }.items()
+}
+
+
+async def controller_of(request: Request) -> Controller:
+    controller: Controller = request.app.state.controller
+    return controller
+
+
+async def authenticate(request: Request, _: Annotated[object, Depends(_bearer)] = None) -> Caller:
+    if not hasattr(request.state, "caller"):
+        credentials = await _bearer(request)
+        if credentials is None:
+            raise Unauthenticated(
+                "this needs 'Authorization: Bearer TOKEN'; commands take it from DDCOS_TOKEN"
+            )
+        source = request.client.host if request.client else "unknown"
+        request.state.caller = await (await controller_of(request)).tokens.identify(
+            credentials.credentials, source
+        )
+    caller: Caller = request.state.caller
+    return caller
+
+
+Ctl = Annotated[Controller, Depends(controller_of)]
+Who = Annotated[Caller, Depends(authenticate)]
+
+
+def require_admin(caller: Caller) -> None:
+    if caller.role is not Role.ADMIN:
+        raise Forbidden(f"the token '{caller.name}' is read-only; this needs an admin token")
+
+
+class _GuardedRoute(APIRoute):
+    """Checks the token before the body is read, and audits the refusals that no job has audited."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def guarded(request: Request) -> Response:
+            caller, writes = await authenticate(request), request.method not in ("GET", "HEAD")
+            try:
+                if writes:
+                    require_admin(caller)
+                return await handle(request)
+            except (DdcosError, RequestValidationError) as error:
+                noteworthy = writes or isinstance(error, Forbidden)
+                if noteworthy and not isinstance(error, Unavailable) and not reported_by_job(error):
+                    reason = invalid_text(error) if isinstance(error, RequestValidationError) else str(error)
+                    action = f"{request.method} {request.url.path.removeprefix(PREFIX + '/')}"
+                    await (await controller_of(request)).audit.record(caller, action, "refused", reason)
+                raise
+
+        return guarded
+
+
+def router(tag: str) -> APIRouter:
+    return APIRouter(
+        prefix=PREFIX,
+        tags=[tag],
+        dependencies=[Depends(authenticate)],
+        responses=_PROBLEMS,
+        route_class=_GuardedRoute,
+        generate_unique_id_function=lambda route: route.name,
+    )

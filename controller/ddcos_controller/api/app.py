@@ -1,0 +1,49 @@
+"""Puts the routes together into one application, and describes it in OpenAPI."""
+
+from importlib.metadata import version
+from typing import Any, Literal
+
+from fastapi import FastAPI
+from pydantic import BaseModel
+
+from ddcos.fabric.intent import Intent
+from ddcos_controller.api import boxes, edits, intent, jobs, records, tokens
+from ddcos_controller.api.problems import Problem, install_problems
+from ddcos_controller.controller import Controller
+from ddcos_controller.parts import PARTS
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+    leader: bool
+    store_reachable: bool
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds the schemas that routes refer to without FastAPI's knowing."""
+        if not self.openapi_schema:
+            schemas = super().openapi()["components"]["schemas"]
+            for model in (Intent, Problem):
+                schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+                for name, part in (schema.pop("$defs", {}) | {model.__name__: schema}).items():
+                    schemas.setdefault(name, part)
+        return super().openapi()
+
+
+def create_app(controller: Controller) -> FastAPI:
+    # The stock documentation pages load their scripts from the internet.
+    app = _App(title="ddcos", version=version("ddcos"), docs_url=None, redoc_url=None, redirect_slashes=False)
+    app.state.controller = controller
+    install_problems(app)
+
+    @app.get("/healthz", tags=["health"])
+    async def get_health() -> Health:
+        """Needs no token. A replica serves reads with or without a quorum, so this is always 200."""
+        return Health(leader=controller.leadership.is_leader, store_reachable=controller.mirror.reachable)
+
+    for module in (intent, edits, boxes, jobs, records, tokens):
+        app.include_router(module.routes)
+    for install in PARTS:
+        install(controller, app)
+    return app

@@ -1,0 +1,143 @@
+"""Small edits of the intent, each one call and one revision. They answer when the change has ended."""
+
+from typing import Annotated, Any
+
+from fastapi import Path, Response
+from pydantic import Field, create_model
+
+from ddcos.fabric import values
+from ddcos.fabric.intent import PortIntent, RouteIntent, Section, TenantIntent
+from ddcos_controller import small_edits
+from ddcos_controller.api.access import Ctl, Who, router
+from ddcos_controller.api.intent import Base, How, tagged
+from ddcos_controller.rollout.outcome import Outcome
+
+routes = router("edits")
+
+_Port = Annotated[str, Path(max_length=1024, description="`BOX:PORT`; ranges such as `eth[1-8]` work.")]
+_Tenant = Annotated[str, Path(max_length=63)]
+_Prefix = Annotated[str, Path(max_length=64, examples=["10.99.0.0/24"])]
+
+_PORT_FIELDS: dict[str, Any] = {
+    name: (field.annotation, field) for name, field in PortIntent.model_fields.items() if name != "select"
+}
+PortSettings = create_model("PortSettings", __base__=Section, **_PORT_FIELDS)
+
+
+class TenantMembers(Section):
+    ports: values.Selectors = ()
+    hosts: values.Selectors = ()
+    """Such as `gpu-[001-064]`: every port that the intent cables to those hosts."""
+
+
+class NextHops(Section):
+    via: Annotated[values.Selectors, Field(min_length=1)]
+    tenant: values.Name | None = None
+
+
+@routes.patch("/ports/{port:path}", response_model=Outcome)
+async def set_port(
+    controller: Ctl,
+    caller: Who,
+    response: Response,
+    port: _Port,
+    settings: PortSettings,  # type: ignore[valid-type]
+    options: How,
+    base: Base,
+) -> Any:
+    """Sets some of a port's settings. A null removes one that was set for exactly this port."""
+    given = Section.model_dump(settings, mode="json", by_alias=True, exclude_unset=True)
+    outcome = await controller.changes.edit(
+        caller,
+        f"set {port} {' '.join(given)}",
+        lambda now: small_edits.set_port(now.plan, port, given),
+        options,
+        base,
+    )
+    return tagged(response, outcome)
+
+
+@routes.get("/tenants", response_model_exclude_none=True)
+async def list_tenants(controller: Ctl) -> list[TenantIntent]:
+    await controller.mirror.refresh()
+    return list(current.intent.tenants) if (current := controller.revisions.current) else []
+
+
+@routes.put("/tenants/{name}", response_model=Outcome)
+async def put_tenant(
+    controller: Ctl,
+    caller: Who,
+    response: Response,
+    name: _Tenant,
+    members: TenantMembers,
+    options: How,
+    base: Base,
+) -> Any:
+    """Creates a tenant, or replaces its ports."""
+    outcome = await controller.changes.edit(
+        caller,
+        f"set tenant {name}",
+        lambda now: small_edits.put_tenant(now.plan, name, members.ports, members.hosts),
+        options,
+        base,
+    )
+    return tagged(response, outcome)
+
+
+@routes.delete("/tenants/{name}", response_model=Outcome)
+async def delete_tenant(
+    controller: Ctl, caller: Who, response: Response, name: _Tenant, options: How, base: Base
+) -> Any:
+    """Removes a tenant and its routes. Its ports return to the default routing table."""
+    outcome = await controller.changes.edit(
+        caller, f"remove tenant {name}", lambda now: small_edits.remove_tenant(now.plan, name), options, base
+    )
+    return tagged(response, outcome)
+
+
+@routes.get("/routes", response_model_exclude_none=True)
+async def list_static_routes(controller: Ctl) -> list[RouteIntent]:
+    """The intent's static routes."""
+    await controller.mirror.refresh()
+    return list(current.intent.routes) if (current := controller.revisions.current) else []
+
+
+@routes.put("/routes/{prefix:path}", response_model=Outcome)
+async def put_route(
+    controller: Ctl,
+    caller: Who,
+    response: Response,
+    prefix: _Prefix,
+    hops: NextHops,
+    options: How,
+    base: Base,
+) -> Any:
+    """Creates a static route, or replaces its next hops."""
+    outcome = await controller.changes.edit(
+        caller,
+        f"set route {prefix}",
+        lambda now: small_edits.put_route(now.plan, prefix, hops.via, hops.tenant),
+        options,
+        base,
+    )
+    return tagged(response, outcome)
+
+
+@routes.delete("/routes/{prefix:path}", response_model=Outcome)
+async def delete_route(
+    controller: Ctl,
+    caller: Who,
+    response: Response,
+    prefix: _Prefix,
+    options: How,
+    base: Base,
+    tenant: str | None = None,
+) -> Any:
+    outcome = await controller.changes.edit(
+        caller,
+        f"remove route {prefix}",
+        lambda now: small_edits.remove_route(now.plan, prefix, tenant),
+        options,
+        base,
+    )
+    return tagged(response, outcome)

@@ -1,0 +1,206 @@
+"""The intent as a whole: reading, comparing, applying, confirming, history and rollback."""
+
+import asyncio
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Header, Path, Query, Request, Response
+from pydantic import BaseModel
+
+from ddcos.fabric.intent import Intent
+from ddcos.fabric.loader import parse_fabric
+from ddcos.fabric.planner import Fabric
+from ddcos_controller.api.access import Ctl, Who, router
+from ddcos_controller.api.jobs import ACCEPTED, answer
+from ddcos_controller.problems import NotFound, Stale
+from ddcos_controller.rollout.outcome import MAX_CONFIRM_S, Options, Outcome, RolloutStatus
+
+routes = router("intent")
+
+_Source = Annotated[str, Query(max_length=256, description="The file's name, for messages and history.")]
+_Number = Annotated[int, Path(ge=1, lt=2**32)]
+_INTENT = {"schema": {"$ref": "#/components/schemas/Intent"}}
+_INTENT_BODY = {
+    "requestBody": {"required": True, "content": {"application/json": _INTENT, "application/yaml": _INTENT}}
+}
+_INTENT_REPLY: dict[int | str, dict[str, Any]] = {200: {"content": {"application/json": _INTENT}}}
+
+
+class HistoryEntry(BaseModel):
+    revision: int
+    time: datetime
+    user: str
+    summary: str
+    state: Literal["current", "superseded", "pending", "reverted"]
+    reason: str
+    changed: list[str]
+
+
+async def _options(
+    dry_run: bool = False,
+    confirm_s: Annotated[int | None, Query(ge=1, le=MAX_CONFIRM_S)] = None,
+    allow_unreachable: bool = False,
+    overwrite: bool = False,
+) -> Options:
+    return Options(
+        dry_run=dry_run, confirm_s=confirm_s, allow_unreachable=allow_unreachable, overwrite=overwrite
+    )
+
+
+async def _base(
+    controller: Ctl, if_match: Annotated[str | None, Header(description="The `ETag` that was read.")] = None
+) -> int | None:
+    """The revision that the request is based on, if it names one (RFC 9110 §13.1.1)."""
+    if if_match is None:
+        return None
+    await controller.mirror.sync()
+    current = controller.revisions.ledger.current
+    if if_match.strip() == "*" and current:
+        return None
+    if str(current) not in re.split(r'[\s",]+', if_match):
+        raise Stale(
+            f'If-Match is {if_match[:100]}, but the intent is now "{current}"; read it and edit again'
+        )
+    return current
+
+
+How = Annotated[Options, Depends(_options)]
+Base = Annotated[int | None, Depends(_base)]
+
+
+def tagged(response: Response, result: Any) -> Any:
+    """Gives a change's reply the `ETag` that the next change can name."""
+    if isinstance(result, Response):
+        return result
+    outcome = Outcome.model_validate(result)
+    if outcome.state in ("applied", "unchanged"):
+        response.headers["ETag"] = f'"{outcome.revision}"'
+    return outcome
+
+
+async def _read_plan(request: Request, source: str) -> tuple[Fabric, bool]:
+    """The plan, and whether the running drains stay because the intent does not mention any."""
+    plan = await asyncio.to_thread(parse_fabric, await request.body(), source)
+    return plan, "drained" not in plan.intent.model_fields_set
+
+
+@routes.get("/intent", responses=_INTENT_REPLY, response_model=None)
+async def get_intent(controller: Ctl, response: Response) -> dict[str, Any]:
+    """The current intent. Its `ETag` is its revision."""
+    await controller.mirror.refresh()
+    if not (current := controller.revisions.current):
+        raise NotFound("the controller has no intent yet; begin with 'ddcos apply FILE'")
+    response.headers["ETag"] = f'"{current.number}"'
+    return current.document
+
+
+@routes.put("/intent", responses=ACCEPTED, response_model=Outcome, openapi_extra=_INTENT_BODY)
+async def put_intent(
+    controller: Ctl,
+    caller: Who,
+    request: Request,
+    response: Response,
+    options: How,
+    base: Base,
+    source: _Source = "",
+) -> Any:
+    """Applies an intent, in YAML or JSON, to all affected boxes or none."""
+    plan, keep_drains = await _read_plan(request, source or "intent")
+    job = await controller.changes.submit(caller, f"apply {source}".strip(), plan, options, base, keep_drains)
+    return tagged(response, await answer(controller, request, job))
+
+
+@routes.get("/intent/schema")
+async def get_intent_schema() -> dict[str, Any]:
+    """The intent's JSON Schema, for editors."""
+    return Intent.model_json_schema()
+
+
+@routes.post("/diff", openapi_extra=_INTENT_BODY)
+async def diff_intent(controller: Ctl, request: Request, source: _Source = "") -> Outcome:
+    """What applying an intent would change and disrupt. No box is asked."""
+    return await controller.changes.diff(*await _read_plan(request, source or "intent"))
+
+
+@routes.post("/confirm", responses=ACCEPTED, response_model=Outcome)
+async def confirm_revision(
+    controller: Ctl,
+    caller: Who,
+    request: Request,
+    response: Response,
+    cancel: bool = False,
+    revision: Annotated[int | None, Query(description="Refuse unless this one is pending.")] = None,
+    dry_run: bool = False,
+) -> Any:
+    """Keeps the revision that waits for confirmation, or with `cancel` reverts it now."""
+    if dry_run:
+        header = await controller.revisions.header(await controller.changes.awaited(revision))
+        return controller.rollouts.outcome(header).model_copy(update={"state": "dry-run"})
+    job = await controller.changes.submit_confirmation(caller, cancel, revision)
+    return tagged(response, await answer(controller, request, job))
+
+
+@routes.get("/rollout")
+async def get_rollout(controller: Ctl) -> RolloutStatus:
+    """The current and pending revisions, the boxes that are behind, and the leader."""
+    await controller.mirror.refresh()
+    return controller.rollouts.status()
+
+
+@routes.get("/history")
+async def get_history(
+    controller: Ctl, limit: Annotated[int, Query(ge=1, le=100_000)] = 100
+) -> list[HistoryEntry]:
+    """The newest revisions, oldest first."""
+    headers = await controller.revisions.headers(limit)
+    current = next((header for header in headers if header.state == "applied"), None)
+    return [
+        HistoryEntry(
+            revision=header.number,
+            time=header.time,
+            user=header.user,
+            summary=header.summary,
+            state=header.state
+            if header.state != "applied"
+            else "current"
+            if header is current
+            else "superseded",
+            reason=header.reason,
+            changed=header.changed,
+        )
+        for header in reversed(headers)
+    ]
+
+
+@routes.get("/history/{revision}", responses=_INTENT_REPLY, response_model=None)
+async def get_revision(controller: Ctl, revision: _Number) -> dict[str, Any]:
+    """The intent of one revision."""
+    return (await controller.revisions.load(revision)).document
+
+
+@routes.post("/rollback/{revision}", responses=ACCEPTED, response_model=Outcome)
+async def roll_back(
+    controller: Ctl,
+    caller: Who,
+    request: Request,
+    response: Response,
+    revision: _Number,
+    options: How,
+    base: Base,
+) -> Any:
+    """Applies an earlier intent as a new revision. Drains and the fabric key stay as they are now."""
+    plan = (await controller.revisions.load(revision)).plan
+    job = await controller.changes.submit(
+        caller, f"rollback to {revision}", plan, options, base, keep_drains=True
+    )
+    return tagged(response, await answer(controller, request, job))
+
+
+@routes.post("/keys/rotate", responses=ACCEPTED, response_model=Outcome)
+async def rotate_keys(
+    controller: Ctl, caller: Who, request: Request, dry_run: bool = False, allow_unreachable: bool = False
+) -> Any:
+    """Replaces the fabric key in three revisions, so that no message between boxes is refused."""
+    options = Options(dry_run=dry_run, allow_unreachable=allow_unreachable)
+    return await answer(controller, request, await controller.changes.submit_rotation(caller, options))

@@ -1,0 +1,96 @@
+"""Every error as an RFC 9457 problem, and the limit on a request's size."""
+
+import logging
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.routing import Match
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ddcos.errors import DdcosError
+from ddcos_controller.problems import TooLarge, status_of
+
+MEDIA_TYPE = "application/problem+json"
+MAX_BODY_BYTES = 16 << 20
+MAX_BACKUP_BYTES = 128 << 20
+_MAX_LISTED = 10
+_METHODS = ("GET", "PUT", "POST", "PATCH", "DELETE")
+
+log = logging.getLogger(__name__)
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+
+
+def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> JSONResponse:
+    body = Problem(
+        title=HTTPStatus(status).phrase, status=status, detail=detail.encode(errors="replace").decode()
+    )
+    extra = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}.get(status, {})
+    return JSONResponse(body.model_dump(), status, extra | (headers or {}), MEDIA_TYPE)
+
+
+def invalid_text(error: RequestValidationError) -> str:
+    """Names each field and what is wrong with it, but never its value, which may be a password."""
+    return "; ".join(
+        f"{'.'.join(str(part)[:60] for part in each['loc'])}: {each['msg'].removeprefix('Value error, ')}"
+        for each in error.errors()[:_MAX_LISTED]
+    )
+
+
+async def _answer(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, HTTPException) and isinstance(error.__cause__, DdcosError):
+        error = error.__cause__  # FastAPI wraps whatever is raised while it reads a body
+    if isinstance(error, DdcosError):
+        return problem(status_of(error), str(error))
+    if isinstance(error, RequestValidationError):
+        return problem(422, invalid_text(error))
+    if isinstance(error, HTTPException):
+        detail = f"{request.method} {request.url.path}: {error.detail}; /openapi.json lists the routes"
+        return problem(error.status_code, detail, _allowed(request) if error.status_code == 405 else None)
+    return problem(500, "the controller hit an internal error; its log has the details")
+
+
+def _allowed(request: Request) -> dict[str, str]:
+    def served(method: str) -> bool:
+        scope = {**request.scope, "method": method}
+        return any(route.matches(scope)[0] is Match.FULL for route in request.app.routes)
+
+    return {"Allow": ", ".join(filter(served, _METHODS))}
+
+
+class _BodyLimit:
+    """Counts a body as it is read, so that one sent in chunks is cut off too."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        limit = MAX_BACKUP_BYTES if scope.get("path", "").endswith("/restore") else MAX_BODY_BYTES
+        declared = int(dict(scope.get("headers", ())).get(b"content-length", 0))
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            if declared <= limit:
+                message = await receive()
+                received += len(message.get("body", b""))
+                if received <= limit:
+                    return message
+            raise TooLarge(f"the request's body is larger than {limit >> 20} MiB, the limit")
+
+        await self._app(scope, counted, send)
+
+
+def install_problems(app: FastAPI) -> None:
+    for kind in (DdcosError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _answer)
+    app.add_middleware(_BodyLimit)

@@ -1,0 +1,53 @@
+"""Making, listing and revoking tokens."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ddcos.security.users import Role
+from ddcos_controller.api.access import Ctl, Who, require_admin, router
+
+routes = router("tokens")
+
+
+class TokenRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]{0,62}$", description="Shown in the audit.")
+    role: Role = Role.READ_ONLY
+
+
+class ListedToken(TokenRequest):
+    created: datetime
+
+
+class NewToken(TokenRequest):
+    token: str | None = Field(description="Shown only this once. Null in a dry run.")
+
+
+class RevokedToken(BaseModel):
+    name: str
+
+
+@routes.get("/tokens")
+async def list_tokens(controller: Ctl, caller: Who) -> list[ListedToken]:
+    require_admin(caller)
+    await controller.mirror.refresh()
+    tokens = sorted(controller.tokens.all.items())
+    return [ListedToken(name=name, role=token.role, created=token.created) for name, token in tokens]
+
+
+@routes.post("/tokens")
+async def create_token(controller: Ctl, caller: Who, wanted: TokenRequest, dry_run: bool = False) -> NewToken:
+    secret = await controller.tokens.create(wanted.name, wanted.role, dry_run)
+    if secret:
+        await controller.audit.record(caller, f"create token {wanted.name}", "ok", wanted.role)
+    return NewToken(name=wanted.name, role=wanted.role, token=secret)
+
+
+@routes.delete("/tokens/{name}")
+async def revoke_token(controller: Ctl, caller: Who, name: str, dry_run: bool = False) -> RevokedToken:
+    await controller.tokens.revoke(name, dry_run)
+    if not dry_run:
+        await controller.audit.record(caller, f"revoke token {name}")
+    return RevokedToken(name=name)

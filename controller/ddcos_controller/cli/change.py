@@ -1,0 +1,197 @@
+"""`diff`, `apply`, `confirm`, `history`, `rollback`, `intent` and `rotate-key`."""
+
+import json
+import os
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ddcos.errors import BadInput
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
+from ddcos_controller.cli.client import connect
+from ddcos_controller.cli.outcome import (
+    AllowUnreachableFlag,
+    ConfirmOption,
+    OverwriteFlag,
+    local_time,
+    print_outcome,
+    some,
+)
+
+_MAX_INTENT_BYTES = 16 << 20
+_File = Annotated[str, Argument(metavar="FILE", help="An intent in YAML or JSON; - for standard input.")]
+
+
+def read_file(name: str, limit_bytes: int) -> bytes:
+    try:
+        if name == "-":
+            data = sys.stdin.buffer.read(limit_bytes + 1)
+        else:
+            with open(name, "rb") as file:
+                data = file.read(limit_bytes + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {name}: {error.strerror}; check the path") from None
+    if len(data) > limit_bytes:
+        raise BadInput(f"{name} is larger than {limit_bytes >> 20} MiB, the limit")
+    return data
+
+
+def _intent_body(name: str) -> bytes:
+    """The file as it is, unless it may name platforms that only this machine has."""
+    data = read_file(name, _MAX_INTENT_BYTES)
+    if not os.environ.get("DDCOS_PLATFORMS"):
+        return data
+    from ddcos.fabric.loader import parse_fabric
+
+    intent = parse_fabric(data, name).intent
+    drains = {"drained": list(intent.drained)} if "drained" in intent.model_fields_set else {}
+    return json.dumps(intent.document() | drains).encode()
+
+
+def diff(file: _File, as_json: JsonFlag = False) -> None:
+    """Shows what applying an intent would change, and what that would disrupt.
+
+    \b
+    Example:
+      ddcos diff fabric.yaml
+    """
+    body = _intent_body(file)
+    print_outcome(connect().request("POST", "diff", body=body, query={"source": file[-256:]}).json(), as_json)
+
+
+def apply(
+    file: _File,
+    confirm_s: ConfirmOption = None,
+    allow_unreachable: AllowUnreachableFlag = False,
+    overwrite: OverwriteFlag = False,
+    if_revision: Annotated[
+        int | None, Option(metavar="N", help="Refuse unless N is the current revision.")
+    ] = None,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Applies an intent to all the boxes it affects, or to none.
+
+    \b
+    Example:
+      ddcos apply fabric.yaml --confirm 300
+    """
+    body = _intent_body(file)
+    query = _how(dry_run, confirm_s, allow_unreachable, overwrite) | {"source": file[-256:]}
+    headers = {} if if_revision is None else {"If-Match": f'"{if_revision}"'}
+    print_outcome(connect().run("PUT", "intent", body=body, query=query, headers=headers), as_json)
+
+
+def _how(dry_run: bool, confirm_s: int | None, allow_unreachable: bool, overwrite: bool) -> dict[str, object]:
+    return {
+        "dry_run": dry_run,
+        "confirm_s": confirm_s,
+        "allow_unreachable": allow_unreachable,
+        "overwrite": overwrite,
+    }
+
+
+def confirm(
+    revision: Annotated[
+        int | None, Argument(metavar="[REV]", help="Refuse unless this one is pending.")
+    ] = None,
+    cancel: Annotated[bool, Option("--cancel", help="Revert it now instead.")] = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Keeps the revision that 'apply --confirm' left pending.
+
+    \b
+    Example:
+      ddcos confirm
+    """
+    outcome = connect().run(
+        "POST", "confirm", query={"cancel": cancel, "revision": revision, "dry_run": dry_run}
+    )
+    if dry_run and not as_json:
+        verb = "revert" if cancel else "keep"
+        say(f"This would {verb} revision {outcome['revision']} on {some(outcome['changed'])}.")
+    else:
+        print_outcome(outcome, as_json)
+
+
+def history(
+    limit: Annotated[int, Option(metavar="N", min=1, help="Show the newest N.")] = 100,
+    as_json: JsonFlag = False,
+) -> None:
+    """Lists the revisions, oldest first, and says which the boxes hold.
+
+    \b
+    Example:
+      ddcos history --limit 10
+    """
+    entries = connect().get("history", limit=limit)
+    if as_json:
+        return print_json(entries)
+    print_table(
+        ["revision", "time", "user", "state", "boxes", "change"],
+        (
+            [
+                e["revision"],
+                local_time(e["time"]),
+                e["user"],
+                e["state"],
+                len(e["changed"]),
+                e["summary"] + (f" ({' '.join(e['reason'].split())})" if e["reason"] else ""),
+            ]
+            for e in entries
+        ),
+    )
+
+
+def rollback(
+    revision: Annotated[int, Argument(metavar="REV", min=1, help="From 'ddcos history'.")],
+    confirm_s: ConfirmOption = None,
+    allow_unreachable: AllowUnreachableFlag = False,
+    overwrite: OverwriteFlag = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Applies an earlier revision's intent as a new revision. Drains stay as they are.
+
+    \b
+    Example:
+      ddcos rollback 41
+    """
+    query = _how(dry_run, confirm_s, allow_unreachable, overwrite)
+    print_outcome(connect().run("POST", f"rollback/{revision}", query=query), as_json)
+
+
+def intent(
+    revision: Annotated[
+        int | None, Argument(metavar="[REV]", min=1, help="By default the current one.")
+    ] = None,
+    schema: Annotated[bool, Option("--schema", help="Print the intent's JSON Schema instead.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Prints the controller's intent, small edits included, as YAML that 'apply' takes.
+
+    \b
+    Example:
+      ddcos intent > fabric.yaml
+    """
+    document = connect().get("intent/schema" if schema else f"history/{revision}" if revision else "intent")
+    if as_json or schema:
+        return print_json(document)
+    import yaml
+
+    print(yaml.safe_dump(document, sort_keys=False), end="")
+
+
+def rotate_key(
+    allow_unreachable: AllowUnreachableFlag = False, dry_run: DryRunFlag = False, as_json: JsonFlag = False
+) -> None:
+    """Replaces the key with which boxes sign their messages to each other, without loss.
+
+    \b
+    Example:
+      ddcos rotate-key
+    """
+    query = {"dry_run": dry_run, "allow_unreachable": allow_unreachable}
+    print_outcome(connect().run("POST", "keys/rotate", query=query), as_json)

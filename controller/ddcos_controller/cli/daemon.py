@@ -1,0 +1,53 @@
+"""`ddcos controller`."""
+
+import enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+class DriverName(enum.StrEnum):
+    NETCONF = "netconf"
+    GNMI = "gnmi"
+
+
+def controller(
+    state: Annotated[Path, Option(help="Folder for the SQLite store, the first tokens and the URL.")] = Path(
+        ".controller"
+    ),
+    listen: Annotated[str, Option(metavar="HOST:PORT", help="Port 0 picks a free one.")] = "127.0.0.1:8080",
+    tls_cert: Annotated[Path | None, Option(help="PEM certificate; required off loopback.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its PEM key.")] = None,
+    insecure_http: Annotated[bool, Option("--insecure-http", help="Allow plain HTTP off loopback.")] = False,
+    store: Annotated[str, Option(help="sqlite, or etcd://HOST:PORT,HOST:PORT[/PREFIX].")] = "sqlite",
+    etcd_ca: Annotated[Path | None, Option(help="Speak TLS to etcd, and trust this CA.")] = None,
+    etcd_cert: Annotated[Path | None, Option(help="Client certificate for etcd.")] = None,
+    etcd_key: Annotated[Path | None, Option(help="Its key.")] = None,
+    lease: Annotated[
+        int, Option(min=2, max=60, metavar="S", help="How long a silent leader stays leader.")
+    ] = 5,
+    driver: Annotated[DriverName, Option(help="The protocol that configures boxes.")] = DriverName.NETCONF,
+    revert_after: Annotated[
+        int, Option(min=1, max=86_400, metavar="S", help="When boxes undo a change that nobody confirmed.")
+    ] = 120,
+    health_wait: Annotated[
+        float, Option(min=0, max=3600, metavar="S", help="How long a change may take to become healthy.")
+    ] = 20,
+) -> None:
+    """Runs the controller until it is interrupted.
+
+    \b
+    Example:
+      ddcos controller --state /var/lib/ddcos --listen 0.0.0.0:8443 --tls-cert api.crt --tls-key api.key
+    """
+    from ddcos_controller import daemon
+    from ddcos_controller.controller import Settings
+    from ddcos_controller.rollout.machine import RolloutSettings
+    from ddcos_controller.store import StoreSettings
+
+    daemon.run(
+        Settings(state, driver.value, rollout=RolloutSettings(revert_after, health_wait)),
+        StoreSettings(store, etcd_ca, etcd_cert, etcd_key, lease),
+        daemon.Listen(listen, tls_cert, tls_key, insecure_http),
+    )

@@ -1,0 +1,150 @@
+"""`port`, `tenant` and `route`: small edits of the intent, with no file."""
+
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from ddcos.errors import BadInput
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table
+from ddcos_controller.cli.client import connect
+from ddcos_controller.cli.outcome import AllowUnreachableFlag, ConfirmOption, print_outcome
+
+port = Typer(help="Changes a port's settings.\n\nExample: ddcos port set ncp-1-1:eth1 mtu=4200")
+tenant = Typer(help="Lists, sets and removes tenants.\n\nExample: ddcos tenant set red 'ncp-1-1:eth[1-8]'")
+route = Typer(
+    help="Lists, sets and removes static routes.\n\nExample: ddcos route set 10.99.0.0/24 ncp-1-1:eth1"
+)
+
+_Name = Annotated[str, Argument(metavar="NAME")]
+_Prefix = Annotated[str, Argument(metavar="PREFIX")]
+_Tenant = Annotated[str | None, Option("--tenant", help="The routing table.")]
+
+
+def _edit(method: str, path: str, body: object, as_json: bool, **query: object) -> None:
+    print_outcome(connect().request(method, path, json=body, query=query).json(), as_json)
+
+
+@port.command("set")
+def set_port(
+    end: Annotated[str, Argument(metavar="END", help="BOX:PORT, with ranges if you like.")],
+    settings: Annotated[
+        list[str], Argument(metavar="KEY=VALUE...", help="Keys as under 'ports'; KEY= removes.")
+    ],
+    confirm_s: ConfirmOption = None,
+    allow_unreachable: AllowUnreachableFlag = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Sets speed, breakout, enabled, description, mtu, cable-length-m, host, ipv4 or ipv6.
+
+    Example: ddcos port set ncp-1-1:eth1 speed=100g description='storage row B'
+    """
+    if bare := [each for each in settings if "=" not in each]:
+        raise BadInput(f"'{bare[0]}' is not KEY=VALUE; write, for example, mtu=4200")
+    body = {key: value or None for key, _, value in (each.partition("=") for each in settings)}
+    _edit(
+        "PATCH",
+        f"ports/{end}",
+        body,
+        as_json,
+        dry_run=dry_run,
+        confirm_s=confirm_s,
+        allow_unreachable=allow_unreachable,
+    )
+
+
+@tenant.command("list")
+def list_tenants(as_json: JsonFlag = False) -> None:
+    """Lists the tenants and their ports.
+
+    Example: ddcos tenant list
+    """
+    tenants = connect().get("tenants")
+    if as_json:
+        return print_json(tenants)
+    print_table(["tenant", "ports"], ([each["name"], " ".join(each["ports"])] for each in tenants))
+
+
+@tenant.command("set")
+def set_tenant(
+    name: _Name,
+    ports: Annotated[list[str] | None, Argument(metavar="[END]...")] = None,
+    hosts: Annotated[list[str] | None, Option("--hosts", help="Every port of these hosts.")] = None,
+    allow_unreachable: AllowUnreachableFlag = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Creates a tenant, or replaces its ports.
+
+    Example: ddcos tenant set red --hosts 'gpu-[001-064]'
+    """
+    body = {"ports": ports or [], "hosts": hosts or []}
+    _edit("PUT", f"tenants/{name}", body, as_json, dry_run=dry_run, allow_unreachable=allow_unreachable)
+
+
+@tenant.command("remove")
+def remove_tenant(
+    name: _Name,
+    allow_unreachable: AllowUnreachableFlag = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Removes a tenant and its routes; its ports return to the default routing table.
+
+    Example: ddcos tenant remove red
+    """
+    _edit("DELETE", f"tenants/{name}", None, as_json, dry_run=dry_run, allow_unreachable=allow_unreachable)
+
+
+@route.command("list")
+def list_routes(as_json: JsonFlag = False) -> None:
+    """Lists the intent's static routes.
+
+    Example: ddcos route list
+    """
+    routes = connect().get("routes")
+    if as_json:
+        return print_json(routes)
+    print_table(
+        ["prefix", "tenant", "via"], ([r["prefix"], r.get("tenant"), " ".join(r["via"])] for r in routes)
+    )
+
+
+@route.command("set")
+def set_route(
+    prefix: _Prefix,
+    via: Annotated[list[str], Argument(metavar="END...", help="The ports whose hosts are the next hops.")],
+    table: _Tenant = None,
+    allow_unreachable: AllowUnreachableFlag = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Creates a static route, or replaces its next hops.
+
+    Example: ddcos route set 10.99.0.0/24 ncp-1-1:eth1 ncp-1-2:eth1
+    """
+    body = {"via": via, "tenant": table}
+    _edit("PUT", f"routes/{prefix}", body, as_json, dry_run=dry_run, allow_unreachable=allow_unreachable)
+
+
+@route.command("remove")
+def remove_route(
+    prefix: _Prefix,
+    table: _Tenant = None,
+    allow_unreachable: AllowUnreachableFlag = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Removes a static route.
+
+    Example: ddcos route remove 10.99.0.0/24 --tenant red
+    """
+    _edit(
+        "DELETE",
+        f"routes/{prefix}",
+        None,
+        as_json,
+        tenant=table,
+        dry_run=dry_run,
+        allow_unreachable=allow_unreachable,
+    )

@@ -1,0 +1,72 @@
+"""The options that every change takes, and how its outcome is printed."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from typer import Option
+
+from ddcos.terminal import print_json, print_table, printable, say, warn
+
+ConfirmOption = Annotated[
+    int | None,
+    Option("--confirm", metavar="S", min=1, help="Revert unless 'ddcos confirm' follows within S seconds."),
+]
+AllowUnreachableFlag = Annotated[
+    bool,
+    Option("--allow-unreachable", help="Go on without unreachable boxes; they catch up when they return."),
+]
+OverwriteFlag = Annotated[
+    bool, Option("--overwrite", help="Also undo direct edits of what the intent manages.")
+]
+
+_MAX_NAMED = 6
+
+
+def local_time(text: str) -> str:
+    return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def some(boxes: list[str]) -> str:
+    if not boxes or len(boxes) > _MAX_NAMED:
+        return f"{len(boxes):,} boxes"
+    return ", ".join(boxes)
+
+
+def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
+    for warning in outcome["warnings"]:
+        warn(f"warning: {printable(warning)}")
+    if as_json:
+        return print_json(outcome)
+    revision, boxes = outcome["revision"], some(outcome["changed"])
+    match outcome["state"]:
+        case "dry-run":
+            _print_preview(outcome)
+            say(f"This would change {boxes}." if outcome["changed"] else "No box would change.")
+        case "unchanged":
+            say(f"Nothing to do: this is already revision {revision}.")
+        case "pending":
+            say(f"Revision {revision} is pending on {boxes}.")
+            say(f"Run 'ddcos confirm' before {local_time(outcome['confirm_by'])}, or it reverts.")
+        case "reverted":
+            say(f"Revision {revision} was reverted on {boxes}.")
+        case _:
+            say(f"Revision {revision} is applied; it changed {boxes}.")
+    if outcome["lagging"]:
+        say(f"Unreachable, and left to catch up: {some(outcome['lagging'])}.")
+
+
+def _print_preview(outcome: dict[str, Any]) -> None:
+    if outcome["changes"]:
+        print_table(
+            ["boxes", "count", "setting", "from", "to"],
+            ([c["where"], len(c["boxes"]), _setting(c), c["old"], c["new"]] for c in outcome["changes"]),
+        )
+        say()
+        for each in outcome["disruptions"]:
+            say(f"Disrupts {each['where']}{':' + each['ports'] if each['ports'] else ''}: {each['effect']}.")
+        if not outcome["disruptions"]:
+            say("No traffic is disrupted.")
+
+
+def _setting(change: dict[str, Any]) -> str:
+    return str(change["path"].replace("[*]", f"[{change['entries']}]", 1))

@@ -1,0 +1,59 @@
+"""`token`."""
+
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
+from ddcos_controller.cli.client import connect
+from ddcos_controller.cli.outcome import local_time
+
+token = Typer(help="Makes, lists and revokes API tokens.\n\nExample: ddcos token create slurm --admin")
+
+_Name = Annotated[str, Argument(metavar="NAME", help="Stands for the token in the audit.")]
+
+
+@token.command()
+def create(
+    name: _Name,
+    admin: Annotated[
+        bool, Option("--admin", help="Let it change things; otherwise it is read-only.")
+    ] = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Makes a token, and prints it this once.
+
+    Example: ddcos token create prometheus > prometheus.token
+    """
+    wanted = {"name": name, "role": "admin" if admin else "read-only"}
+    made = connect().request("POST", "tokens", json=wanted, query={"dry_run": dry_run}).json()
+    if as_json:
+        return print_json(made)
+    say(made["token"] or f"This would make the {made['role']} token {name}.")
+
+
+@token.command("list")
+def list_tokens(as_json: JsonFlag = False) -> None:
+    """Lists the tokens' names and roles.
+
+    Example: ddcos token list
+    """
+    tokens = connect().get("tokens")
+    if as_json:
+        return print_json(tokens)
+    print_table(
+        ["name", "role", "created"], ([t["name"], t["role"], local_time(t["created"])] for t in tokens)
+    )
+
+
+@token.command()
+def revoke(name: _Name, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
+    """Makes a token useless on every replica.
+
+    Example: ddcos token revoke slurm
+    """
+    revoked = connect().request("DELETE", f"tokens/{name}", query={"dry_run": dry_run}).json()
+    if as_json:
+        return print_json(revoked)
+    say(f"This would revoke {name}." if dry_run else f"Revoked {name}.")

@@ -1,0 +1,132 @@
+"""One replica of the controller: its parts, wired together, and the tasks that it runs."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from ddcos.models import box_schema
+from ddcos_controller.audit import Audit
+from ddcos_controller.backup import Backups
+from ddcos_controller.box_audit import BoxAudit
+from ddcos_controller.inventory import Inventory
+from ddcos_controller.jobs import Jobs
+from ddcos_controller.leadership import Leadership, Task
+from ddcos_controller.revisions import Revisions
+from ddcos_controller.rollout.boxes import Boxes
+from ddcos_controller.rollout.catchup import CatchUp
+from ddcos_controller.rollout.changes import Changes
+from ddcos_controller.rollout.machine import Rollouts, RolloutSettings
+from ddcos_controller.southbound.connections import Southbound
+from ddcos_controller.southbound.gnmi import GnmiDriver
+from ddcos_controller.southbound.netconf import NetconfDriver
+from ddcos_controller.store import Store
+from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.tokens import Tokens
+
+_TRIM_INTERVAL_S = 3600
+_RESTART_S = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    folder: Path
+    driver: Literal["netconf", "gnmi"] = "netconf"
+    name: str = field(default_factory=lambda: f"{socket.gethostname()}/{os.getpid()}")
+    rollout: RolloutSettings = field(default_factory=RolloutSettings)
+
+
+class Controller:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.folder = settings.folder
+        self.store = store
+        self.mirror = mirror = Mirror(store)
+        self.leadership = leadership = Leadership(mirror, settings.name)
+        self.tokens = Tokens(mirror)
+        self.audit = Audit(store)
+        self.inventory = inventory = Inventory(mirror)
+        self.revisions = revisions = Revisions(mirror)
+        self.jobs = jobs = Jobs(mirror, leadership)
+        self.southbound = Southbound(inventory)
+        driver = {"netconf": NetconfDriver, "gnmi": GnmiDriver}[settings.driver]
+        self.boxes = boxes = Boxes(
+            driver(self.southbound, box_schema(), lambda: leadership.epoch), box_schema(), revisions
+        )
+        self.catch_up = catch_up = CatchUp(mirror, leadership, inventory, revisions, boxes)
+        self.rollouts = rollouts = Rollouts(mirror, leadership, revisions, boxes, catch_up, settings.rollout)
+        self.changes = Changes(mirror, revisions, jobs, boxes, rollouts)
+        self.box_audit = BoxAudit(mirror, inventory, self.southbound, catch_up.check)
+        self.backups = Backups(
+            mirror, leadership, self.tokens, inventory, revisions, jobs, boxes, catch_up, rollouts
+        )
+        self.health_checks = rollouts.health_checks
+        self.background: list[Task] = [mirror.follow, self._forget_replaced_boxes]
+        """Run on every replica. One that fails is started again."""
+        self.leader_tasks: list[Task] = [
+            jobs.serve,
+            catch_up.run,
+            rollouts.keep_time,
+            self.box_audit.watch,
+            self._keep_house,
+        ]
+        """Run while this replica leads. One that fails ends the term."""
+
+    async def start(self) -> None:
+        """Reads the store. Afterwards the API can be served."""
+        await self.mirror.sync()
+        await self.tokens.issue_first(self.folder)
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                for task in (
+                    *self.background,
+                    partial(self.leadership.run, self._begin_term, self.leader_tasks),
+                ):
+                    group.create_task(_keep_running(task))
+        finally:
+            await self.southbound.close()
+
+    async def updates(self) -> AsyncIterator[None]:
+        """Yields at once, and then whenever the inventory, the revision or the rollout has changed."""
+        seen: object = None
+
+        def state() -> object:
+            return self.inventory.boxes.generation, self.revisions.ledger
+
+        while await self.mirror.changed.until(lambda: state() != seen):  # noqa: B023
+            seen = state()
+            yield
+
+    async def _begin_term(self) -> None:
+        self.southbound.end_sessions()
+        await self.rollouts.recover()
+
+    async def _forget_replaced_boxes(self) -> None:
+        async for _ in self.updates():
+            self.southbound.forget_changed()
+
+    async def _keep_house(self) -> None:
+        try:
+            while True:
+                await self.audit.trim()
+                await asyncio.sleep(_TRIM_INTERVAL_S)
+        finally:
+            self.southbound.end_sessions()  # frees the locks of a rollout that the term's end cut short
+
+
+async def _keep_running(task: Task) -> None:
+    while True:
+        try:
+            return await task()
+        except Exception:
+            log.exception("a background task failed, and starts again in %d s", _RESTART_S)
+        await asyncio.sleep(_RESTART_S)

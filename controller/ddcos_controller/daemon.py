@@ -1,0 +1,140 @@
+"""The controller's process: its listening socket, its signals, and its start and end."""
+
+import asyncio
+import contextlib
+import ipaddress
+import logging
+import resource
+import signal
+import socket
+import ssl
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+
+from ddcos.errors import BadInput, Refused
+from ddcos.security.files import write_private
+from ddcos_controller.api.app import create_app
+from ddcos_controller.controller import Controller, Settings
+from ddcos_controller.store import StoreSettings, open_store
+
+_GOODBYE_S = 2
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Listen:
+    address: str
+    certificate: Path | None = None
+    key: Path | None = None
+    insecure_http: bool = False
+
+
+def bind(listen: Listen) -> tuple[socket.socket, str]:
+    """The listening socket and its URL. Tokens cross a network only under TLS, unless waived by name."""
+    host, _, port = listen.address.rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and int(port) < 65536):
+        raise BadInput(f"--listen {listen.address}: write HOST:PORT, such as 127.0.0.1:8080")
+    if (listen.certificate is None) != (listen.key is None):
+        raise BadInput("--tls-cert and --tls-key go together")
+    if listen.certificate:
+        try:
+            ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(
+                listen.certificate, listen.key
+            )
+        except OSError as error:
+            raise BadInput(
+                f"{listen.certificate} and {listen.key} are not a PEM certificate and its key: {error}"
+            ) from None
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), int(port), type=socket.SOCK_STREAM)[0]
+        if not (ipaddress.ip_address(address[0]).is_loopback or listen.certificate or listen.insecure_http):
+            raise BadInput(
+                f"--listen {listen.address} is not loopback, so tokens would cross the network in clear; "
+                "give --tls-cert and --tls-key, or --insecure-http behind a proxy that does TLS"
+            )
+        server = socket.create_server(address, family=family, backlog=1024)
+    except OSError as error:
+        raise Refused(
+            f"cannot listen on {listen.address}: {error.strerror}; choose another --listen"
+        ) from None
+    server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return server, f"{'https' if listen.certificate else 'http'}://{host}:{server.getsockname()[1]}"
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are `_main`'s: it stops at once, where uvicorn would wait for every request."""
+        yield
+
+
+async def serve(controller: Controller, listen: Listen, server_socket: socket.socket, url: str) -> None:
+    """Runs a controller and its API until cancelled. The file `url` in its folder says that it is ready."""
+    app = create_app(controller)
+    await controller.start()
+    server = _Server(
+        uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            proxy_headers=False,
+            server_header=False,
+            ssl_certfile=listen.certificate,
+            ssl_keyfile=listen.key,
+        )
+    )
+    try:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(controller.run())
+            group.create_task(server.serve([server_socket]))
+            write_private(controller.folder / "url", url + "\n")
+            log.info("serving %s; the first tokens are in %s", url, controller.folder)
+    finally:
+        for listener in getattr(server, "servers", ()):
+            listener.close()
+        for connection in list(server.server_state.connections):
+            connection.transport.abort()
+        for request in server.server_state.tasks:
+            request.cancel()
+
+
+async def _main(settings: Settings, store_settings: StoreSettings, listen: Listen) -> None:
+    async def work() -> None:
+        server_socket, url = bind(listen)
+        with server_socket:
+            try:
+                settings.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                store = await open_store(store_settings, settings.folder)
+            except OSError as error:
+                raise Refused(f"--state {settings.folder}: {error.strerror}") from None
+            try:
+                await serve(Controller(store, settings), listen, server_socket, url)
+            finally:
+                await store.close()
+
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    working, stopping = asyncio.create_task(work()), asyncio.create_task(stop.wait())
+    await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
+    if working.done():
+        return working.result()
+    # Being killed is safe at any point, so nothing is finished; the lease is given back if that is quick.
+    logging.disable()
+    working.cancel()
+    await asyncio.wait([working], timeout=_GOODBYE_S)
+
+
+def run(settings: Settings, store_settings: StoreSettings, listen: Listen) -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("ddcos_controller").setLevel(logging.INFO)
+    # Each box takes two sockets and more.
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    asyncio.run(_main(settings, store_settings, listen))

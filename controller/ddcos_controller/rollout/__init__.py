@@ -1,0 +1,1 @@
+"""Getting a revision onto all of its boxes or none, and keeping it there."""

@@ -1,0 +1,115 @@
+"""The steps that rollouts, catching up and drift reports take on one box, and doing a step on many."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from ddcos.config import Change, Schema, Step, Tree
+from ddcos.terminal import Report
+from ddcos_controller.revisions import Revision, Revisions
+from ddcos_controller.rollout.delta import Delta, Drift, outline, reconcile, trees
+from ddcos_controller.southbound.driver import BoxError, BoxRefused, Driver
+
+_T = TypeVar("_T")
+MAX_CONCURRENT = 48
+_PROVENANCE = "ddcos-system:provenance"
+_STAMP: Tree = {_PROVENANCE: {"revision": 0}}
+_BLANK = b"{}"
+
+
+async def on_each(
+    boxes: Sequence[str], step: Callable[[str], Awaitable[_T]], report: Report | None = None, text: str = ""
+) -> tuple[dict[str, _T], dict[str, BoxError]]:
+    """The results and the errors of a step, which runs on a bounded number of boxes at a time."""
+    results: dict[str, _T] = {}
+    errors: dict[str, BoxError] = {}
+    waiting = iter(boxes)
+
+    async def work() -> None:
+        for box in waiting:
+            if report:
+                report(text, len(results) + len(errors), len(boxes))
+            try:
+                results[box] = await step(box)
+            except BoxError as error:
+                errors[box] = error
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(MAX_CONCURRENT, len(boxes))):
+                group.create_task(work())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    if report:
+        report(text, len(boxes), len(boxes))
+    return results, errors
+
+
+def _stamp(config: Tree) -> int:
+    return int(config.get(_PROVENANCE, {}).get("revision", 0))
+
+
+class Boxes:
+    """Each box carries a stamp, the revision that last changed it, which is committed with the change."""
+
+    def __init__(self, driver: Driver, schema: Schema, revisions: Revisions) -> None:
+        self.driver = driver
+        self.schema = schema
+        self._revisions = revisions
+        self.turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """Keeps a rollout from starting on a box that is in the middle of catching up."""
+
+    async def stamp(self, box: str) -> int:
+        return _stamp(await self.driver.read(box, _STAMP))
+
+    async def settled_stamp(self, box: str) -> int:
+        """The stamp, once any commit that an earlier rollout left pending has gone the way it was decided."""
+        stamp, ledger = await self.stamp(box), self._revisions.ledger
+        if stamp == ledger.placed.get(box, 0) and box not in ledger.lagging:
+            return stamp
+        header = await self._revisions.find_header(stamp)
+        if header is None:
+            return stamp
+        with contextlib.suppress(BoxRefused):  # nothing was pending
+            settle = self.driver.confirm if header.state == "applied" else self.driver.cancel
+            await settle(box, header.timer_id)
+        return await self.stamp(box)
+
+    async def is_ours(self, stamp: int) -> bool:
+        """False for a box that is ahead of this controller's history, as after restoring an old backup."""
+        return stamp == 0 or await self._revisions.find_header(stamp) is not None
+
+    async def survey(self, box: str, target: Revision, overwrite: bool = False) -> Delta:
+        """What takes a box to `target` from whichever revision it turns out to hold."""
+        ledger = self._revisions.ledger
+        expected = ledger.placed.get(box, 0)
+        if box not in ledger.lagging:
+            stamp, delta = await self._compare(box, expected, target, overwrite)
+            if stamp == expected:
+                return delta
+        stamp = await self.settled_stamp(box)
+        return (
+            await self._compare(box, stamp if await self.is_ours(stamp) else expected, target, overwrite)
+        )[1]
+
+    async def _compare(self, box: str, held: int, target: Revision, overwrite: bool) -> tuple[int, Delta]:
+        ledger = self._revisions.ledger
+        if held == ledger.placed.get(box):
+            held = ledger.current  # the same for this box, and already compiled
+        base = (await self._revisions.load(held)).compiled(box) if held else _BLANK
+        old, new = trees(self.schema.root, base, target.compiled(box), whole=overwrite)
+        actual = await self.driver.read(box, outline(old, new, _STAMP))
+        return _stamp(actual), reconcile(self.schema.root, old, new, actual, overwrite)
+
+    async def stage(self, box: str, delta: Delta, stamp: int) -> None:
+        stamping = Change((Step(_PROVENANCE), Step("revision")), 0, stamp)
+        await self.driver.stage(box, [*delta.changes, stamping])
+
+    async def drift(self, box: str, revision: Revision) -> tuple[int, list[Drift]]:
+        """The box's stamp, and every managed place where it differs from the revision."""
+        _, intended = trees(self.schema.root, _BLANK, revision.compiled(box), whole=True)
+        actual = await self.driver.read(box, outline(intended, _STAMP))
+        changes = reconcile(self.schema.root, intended, intended, actual, overwrite=True).changes
+        return _stamp(actual), [Drift(change.path, change.old, change.new) for change in changes]

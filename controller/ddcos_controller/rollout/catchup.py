@@ -1,0 +1,155 @@
+"""Brings single boxes to the current revision: one that is blank, was away, or reverted after the decision.
+
+A box that holds what it should is only fenced, which is how a new leader adopts a running fabric.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from ddcos_controller.audit import audited
+from ddcos_controller.inventory import Box, Inventory
+from ddcos_controller.leadership import Leadership
+from ddcos_controller.revisions import Revisions
+from ddcos_controller.rollout.boxes import Boxes
+from ddcos_controller.southbound.driver import BoxError
+from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.tokens import CONTROLLER
+from ddcos_controller.wakeup import Signal
+
+_MAX_CONCURRENT = 16
+_FIRST_RETRY_S = 0.5
+_LAST_RETRY_S = 30.0
+
+log = logging.getLogger(__name__)
+
+
+class CatchUp:
+    def __init__(
+        self, mirror: Mirror, leadership: Leadership, inventory: Inventory, revisions: Revisions, boxes: Boxes
+    ) -> None:
+        self._mirror = mirror
+        self._leadership = leadership
+        self._inventory = inventory
+        self._revisions = revisions
+        self._boxes = boxes
+        self._kept: Counter[str] = Counter()
+        self._due: set[str] = set()
+        self._tending: set[str] = set()
+        self._asked = Signal()
+        self._notes: dict[str, int] = {}
+        self._slots = asyncio.Semaphore(_MAX_CONCURRENT)
+
+    def check(self, box: str) -> None:
+        """Asks for a box to be looked at soon, as when it has come back."""
+        self._due.add(box)
+        self._asked.fire()
+        self._mirror.changed.fire()
+
+    @contextlib.contextmanager
+    def kept_from(self, boxes: Sequence[str]) -> Iterator[None]:
+        """While a rollout has these boxes, nothing is started on them."""
+        self._kept += Counter(boxes)
+        try:
+            yield
+        finally:
+            self._kept -= Counter(boxes)
+            self._mirror.changed.fire()
+
+    async def run(self) -> None:
+        """The leader's task."""
+        known: dict[str, Box] = {}
+        self._tending.clear()
+        self._notes.clear()
+
+        def ready() -> set[str]:
+            boxes, ledger = self._inventory.boxes, self._revisions.ledger
+            if fresh := [name for name, box in boxes.items() if known.get(name) is not box]:
+                known.update({name: boxes[name] for name in fresh})
+                self._due.update(fresh)
+                self._asked.fire()
+            wanted = (self._due | ledger.lagging.keys()) - self._tending
+            return {name for name in wanted if name in boxes and name not in self._kept}
+
+        async with asyncio.TaskGroup() as group:
+            while await self._mirror.changed.until(ready):
+                for box in ready():
+                    self._tending.add(box)
+                    group.create_task(self._tend(box))
+
+    async def _tend(self, box: str) -> None:
+        retry_s, said = _FIRST_RETRY_S, ""
+        while box in self._inventory.boxes:
+            pending = await self._until_free(box)
+            self._due.discard(box)
+            try:
+                async with self._slots, self._boxes.turns[box]:
+                    if box in self._kept or pending != self._revisions.ledger.pending:
+                        continue
+                    stamp = await self._look(box)
+                if stamp is not None:
+                    await self.note({box: stamp})
+                break
+            except BoxError as error:
+                if error.reason != said:
+                    log.warning("cannot bring up to date yet: %s", error)
+                said = error.reason
+            await self._asked.until(lambda: box in self._due, retry_s)
+            retry_s = min(2 * retry_s, _LAST_RETRY_S)
+        self._tending.discard(box)
+        if box in self._due or box in self._revisions.ledger.lagging:
+            self._mirror.changed.fire()
+
+    async def _until_free(self, box: str) -> int:
+        """Waits out any pending revision that changes the box. Returns the one that is pending then."""
+        await self._mirror.changed.until(lambda: box not in self._kept)
+        pending = self._revisions.ledger.pending
+        if not pending or box not in (await self._revisions.header(pending)).changed:
+            return pending
+        await self._mirror.changed.until(lambda: self._revisions.ledger.pending != pending)
+        return await self._until_free(box)
+
+    async def _look(self, box: str) -> int | None:
+        """The stamp that the box ends with; None for one that no intent has ever named."""
+        placed = self._revisions.ledger.placed.get(box)
+        if placed is None:
+            return None
+        await self._boxes.driver.fence(box)
+        stamp = await self._boxes.settled_stamp(box)
+        if stamp == placed:
+            return placed
+        if not await self._boxes.is_ours(stamp):
+            log.warning("%s holds revision %d, which is not in the history; see 'ddcos drift'", box, stamp)
+            return placed
+        await self.note({box: stamp})
+        await self.push(box)
+        detail = f"from {f'revision {stamp}' if stamp else 'blank'} to revision {placed}"
+        await self._leadership.write(audited(CONTROLLER, f"catch up {box}", "ok", detail))
+        return placed
+
+    async def push(self, box: str) -> None:
+        """Commits the current revision on one box. Drift is left as it is."""
+        current, placed = self._revisions.current, self._revisions.ledger.placed[box]
+        assert current, "a box is placed only by a decided revision"
+        await self._boxes.stage(box, await self._boxes.survey(box, current), placed)
+        await self._boxes.driver.commit(box, None)
+
+    async def note(self, stamps: Mapping[str, int]) -> None:
+        """Stores what boxes were seen to hold. Notes that arrive together share one write."""
+        self._notes.update(stamps)
+
+        def writes() -> dict[str, bytes]:
+            ledger = self._revisions.ledger
+            seen, self._notes = ledger.lagging | self._notes, {}
+            # A box that was placed anew since it was seen stays lagging, by the comparison.
+            done = {box for box in seen if seen[box] == ledger.placed.get(box)}
+            lagging = {box: stamp for box, stamp in seen.items() if box not in done}
+            return (
+                {} if lagging == ledger.lagging else self._revisions.stored(replace(ledger, lagging=lagging))
+            )
+
+        await self._leadership.write(writes)

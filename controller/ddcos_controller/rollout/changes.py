@@ -1,0 +1,250 @@
+"""Asking for a change on any replica, and the jobs that carry it out on the leader."""
+
+import asyncio
+import copy
+import inspect
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from ddcos.errors import DdcosError, Refused
+from ddcos.fabric.growth import incompatibility
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.selectors import expand
+from ddcos.fabric.summary import warnings
+from ddcos_controller.jobs import Job, Jobs, RunningJob
+from ddcos_controller.problems import Stale
+from ddcos_controller.revisions import Header, Keys, Revision, Revisions, changed_boxes, new_key, plan_of
+from ddcos_controller.rollout.boxes import Boxes
+from ddcos_controller.rollout.machine import INTERRUPTED, Rollouts
+from ddcos_controller.rollout.outcome import Options, Outcome
+from ddcos_controller.rollout.preview import preview
+from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.tokens import Caller
+
+Document = dict[str, Any]
+Edit = Callable[[Revision], Document | Awaitable[Document]]
+
+_RESUMABLE = timedelta(minutes=2)
+"""A new leader starts an older change no more: whoever asked for it has stopped waiting."""
+_CATCH_UP_WAIT_S = 30
+_EDIT_ATTEMPTS = 50
+_PLAIN = Options()
+
+
+class Changes:
+    def __init__(
+        self, mirror: Mirror, revisions: Revisions, jobs: Jobs, boxes: Boxes, rollouts: Rollouts
+    ) -> None:
+        self._mirror = mirror
+        self._revisions = revisions
+        self._jobs = jobs
+        self._boxes = boxes
+        self._rollouts = rollouts
+        self._editing = asyncio.Lock()
+        self._recent_plan: Fabric | None = None
+        jobs.register("apply", self._run_apply)
+        jobs.register("confirm", self._run_confirm)
+        jobs.register("rotate-keys", self._run_rotation)
+
+    async def submit(
+        self,
+        caller: Caller,
+        summary: str,
+        plan: Fabric,
+        options: Options = _PLAIN,
+        base: int | None = None,
+        keep_drains: bool = False,
+    ) -> Job:
+        """With `base`, the job fails as Stale unless that revision is still current when its turn comes."""
+        self._recent_plan = plan
+        params = {
+            "intent": plan.intent.document(),
+            "options": options.model_dump(),
+            "base": base,
+            "keep_drains": keep_drains,
+        }
+        return await self._jobs.submit(caller, "apply", summary + " (dry run)" * options.dry_run, params)
+
+    async def latest(self) -> Revision:
+        """The current revision, with every acknowledged change in it."""
+        await self._mirror.sync()
+        if self._revisions.current is None:
+            raise Refused("the controller has no intent yet; begin with 'ddcos apply FILE'")
+        return self._revisions.current
+
+    async def edit(
+        self, caller: Caller, summary: str, change: Edit, options: Options = _PLAIN, base: int | None = None
+    ) -> Outcome:
+        """Reads, checks and edits the intent as one step: `change` is run again if another got in first."""
+        async with self._editing:
+            for _ in range(_EDIT_ATTEMPTS):
+                current = await self.latest()
+                _require_base(base, current.number)
+                # Its own copy, so that `change` may edit the document in place.
+                view = copy.copy(current)
+                view.document = copy.deepcopy(current.document)
+                edited = change(view)
+                plan = await plan_of(await edited if inspect.isawaitable(edited) else edited)
+                job = await self.submit(caller, summary, plan, options, current.number)
+                try:
+                    return Outcome.model_validate(await self._jobs.result(job))
+                except Stale:
+                    continue
+        raise Refused(f"the intent changed {_EDIT_ATTEMPTS} times while this edit waited; try again")
+
+    async def submit_rotation(self, caller: Caller, options: Options = _PLAIN) -> Job:
+        await self.latest()
+        return await self._jobs.submit(caller, "rotate-keys", "rotate the fabric key", options.model_dump())
+
+    async def rotate_keys(self, caller: Caller, options: Options = _PLAIN) -> Outcome:
+        return Outcome.model_validate(await self._jobs.result(await self.submit_rotation(caller, options)))
+
+    async def diff(self, plan: Fabric, keep_drains: bool) -> Outcome:
+        """Compares intents only, and asks no box."""
+        await self._mirror.refresh()
+        old, new = self._revisions.current, await self._proposal(plan, keep_drains)
+        changed = await asyncio.to_thread(changed_boxes, old, new)
+        seen = await asyncio.to_thread(preview, self._boxes.schema, old, new, changed)
+        revision, notes = old.number if old else 0, list(warnings(new.plan))
+        return Outcome(revision=revision, state="dry-run", changed=changed, warnings=notes, **dict(seen))
+
+    async def _proposal(self, plan: Fabric, keep_drains: bool) -> Revision:
+        current = self._revisions.current
+        if current and (reason := incompatibility(current.plan, plan)):
+            raise Refused(f"the running fabric cannot become this one: {reason}")
+        if current and keep_drains and (drained := _drains_kept(current.plan, plan)) != plan.intent.drained:
+            plan = await plan_of(plan.intent.document() | {"drained": list(drained)})
+        return Revision(self._revisions.ledger.latest + 1, plan, current.keys if current else (new_key(),))
+
+    def _require_none_pending(self) -> None:
+        ledger = self._revisions.ledger
+        if ledger.pending:
+            until = f" until {ledger.confirm_by:%H:%M:%S} UTC" if ledger.confirm_by else ""
+            raise Refused(
+                f"revision {ledger.pending} waits for confirmation{until}; "
+                "run 'ddcos confirm' or 'ddcos confirm --cancel' first"
+            )
+
+    async def _run_apply(self, job: RunningJob) -> dict[str, Any]:
+        options = Options.model_validate(job.params["options"])
+        async with self._rollouts.turn:
+            await self._rollouts.expire()
+            earlier = await self._earlier_attempt(job)
+            if earlier is None:
+                self._require_none_pending()
+                _require_base(job.params["base"], self._revisions.ledger.current)
+                plan, self._recent_plan = self._recent_plan, None
+                if plan is None or plan.intent.document() != job.params["intent"]:
+                    plan = await plan_of(job.params["intent"])
+                was = self._revisions.current
+                new = await self._proposal(plan, job.params["keep_drains"])
+                outcome = await self._rollouts.roll_out(job, new, options)
+                if was is None or was.intent.topology != new.intent.topology:
+                    outcome.warnings += warnings(new.plan)
+                return outcome.model_dump(mode="json")
+        return await self._finish(earlier)
+
+    async def _earlier_attempt(self, job: RunningJob) -> Header | None:
+        """What an earlier leader made of this job, unless it is to be started afresh."""
+        if not job.inherited:
+            return None
+        header = next((header for header in await self._revisions.headers(50) if header.job == job.id), None)
+        if header and header.state != "reverted":
+            return header
+        too_old = datetime.now(UTC) - job.created > _RESUMABLE
+        if header and (too_old or header.reason != INTERRUPTED):
+            raise Refused(f"revision {header.number} was reverted, because {header.reason}")
+        if too_old:
+            raise Refused("nothing was changed, because the controller stopped before it began; ask again")
+        return None
+
+    async def _finish(self, header: Header) -> dict[str, Any]:
+        """Gives the boxes of a revision that an earlier leader decided a while to catch up."""
+        touched = set(header.touched)
+        await self._mirror.changed.until(
+            lambda: header.state != "applied" or touched.isdisjoint(self._revisions.ledger.lagging),
+            _CATCH_UP_WAIT_S,
+        )
+        return self._rollouts.outcome(header).model_dump(mode="json")
+
+    async def submit_confirmation(self, caller: Caller, cancel: bool, revision: int | None = None) -> Job:
+        number = await self.awaited(revision)
+        summary = f"{'cancel' if cancel else 'confirm'} revision {number}"
+        return await self._jobs.submit(caller, "confirm", summary, {"revision": number, "cancel": cancel})
+
+    async def awaited(self, revision: int | None) -> int:
+        """The revision that waits for confirmation, which must be `revision` if that is given."""
+        await self._mirror.sync()
+        ledger = self._revisions.ledger
+        if not ledger.confirm_by:
+            last = await self._revisions.find_header(ledger.latest)
+            why = f" (revision {last.number} was reverted: {last.reason})" if last and last.reason else ""
+            raise Refused(f"no revision waits for confirmation{why}; see 'ddcos history'")
+        if revision not in (None, ledger.pending):
+            raise Stale(f"revision {ledger.pending} waits for confirmation, not {revision}")
+        return ledger.pending
+
+    async def _run_confirm(self, job: RunningJob) -> dict[str, Any]:
+        number, cancel = job.params["revision"], job.params["cancel"]
+        async with self._rollouts.turn:
+            await self._rollouts.expire()
+            if self._revisions.ledger.pending == number:
+                if not cancel:
+                    outcome = await self._rollouts.confirm(job.caller, job.summary, job.report)
+                    return outcome.model_dump(mode="json")
+                await self._rollouts.revert(job.caller, f"{job.caller.name} cancelled it", job.report)
+        header = await self._revisions.header(number)
+        if cancel and header.state == "applied":
+            raise Refused(f"revision {number} is already confirmed; undo it with 'ddcos rollback'")
+        if not cancel and header.state == "reverted":
+            raise Refused(f"revision {number} was reverted, because {header.reason}")
+        return await self._finish(header)
+
+    async def _run_rotation(self, job: RunningJob) -> dict[str, Any]:
+        options = Options(**{**job.params, "confirm_s": None})
+        async with self._rollouts.turn:
+            await self._rollouts.expire()
+            self._require_none_pending()
+            current = await self.latest()
+            # A rotation that stopped half way is finished first: its new key may have leaked since.
+            for _ in range(2 if len(current.keys) > 1 else 1):
+                while True:
+                    job.summary, keys = _next_keys(current.keys)
+                    new = Revision(self._revisions.ledger.latest + 1, current.plan, keys)
+                    outcome = await self._rollouts.roll_out(job, new, options)
+                    if options.dry_run:
+                        return outcome.model_dump(mode="json")
+                    if outcome.lagging and not options.allow_unreachable:
+                        raise Refused(f"{outcome.lagging[0]} did not confirm; rotate again when it is back")
+                    current = new
+                    if len(keys) == 1:
+                        break
+            return outcome.model_dump(mode="json")
+
+
+def _next_keys(keys: Keys) -> tuple[str, Keys]:
+    """Every box accepts a key before any signs with it, and none signs with one that is dropped."""
+    if len(keys) == 1:
+        return "rotate the fabric key: accept the new one", (keys[0], new_key(keys[0][0]))
+    if keys[1][0] == new_key(keys[0][0])[0]:
+        return "rotate the fabric key: sign with the new one", (keys[1], keys[0])
+    return "rotate the fabric key: drop the old one", keys[:1]
+
+
+def _require_base(base: int | None, current: int) -> None:
+    if base not in (None, current):
+        raise Stale(f"this change is based on revision {base}, but the intent is at {current}; read it again")
+
+
+def _drains_kept(old: Fabric, new: Fabric) -> tuple[str, ...]:
+    """The running drains, less those of boxes and links that `new` no longer has."""
+
+    def exists(name: str) -> bool:
+        try:
+            return bool(new.topology.fabric_endpoint(name) if ":" in name else new.topology.box(name))
+        except DdcosError:
+            return False
+
+    names = [name for selector in old.intent.drained for name in expand(selector)]
+    return old.intent.drained if all(map(exists, names)) else tuple(filter(exists, names))

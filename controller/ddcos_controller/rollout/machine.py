@@ -1,0 +1,313 @@
+"""One fabric-wide transaction at a time, in steps that the next leader can resume from the ledger alone.
+
+    validate ─► [pending] ─► commit under timers ─► check ─► (operator) ─► [applied] ─► confirm
+                                  └──────── any failure ────────┴─► cancel ─► [reverted]
+
+Brackets are writes to the store. Until [applied] every box undoes the change by itself; from then on a box
+that lacks it is listed as lagging, and is pushed to until it has it.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from ddcos.errors import DdcosError, Refused
+from ddcos.terminal import Report
+from ddcos_controller.audit import audited
+from ddcos_controller.inventory import in_order
+from ddcos_controller.jobs import RunningJob
+from ddcos_controller.leadership import Leadership
+from ddcos_controller.problems import Unavailable
+from ddcos_controller.revisions import Header, Revision, Revisions, changed_boxes
+from ddcos_controller.rollout.boxes import Boxes, on_each
+from ddcos_controller.rollout.catchup import CatchUp
+from ddcos_controller.rollout.health import Check, HealthCheck, Trial, lasting_problems
+from ddcos_controller.rollout.outcome import Options, Outcome, Pending, RolloutStatus
+from ddcos_controller.rollout.preview import preview
+from ddcos_controller.rollout.wording import drift_text, ranges, reasons
+from ddcos_controller.southbound.driver import BoxError, BoxRefused, Timer, Unreachable
+from ddcos_controller.store.blobs import write_blob
+from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.tokens import CONTROLLER, Caller
+
+INTERRUPTED = "the controller stopped before it had decided"
+_TIMER_MARGIN_S = 2
+"""Boxes wait this much longer than the controller, so that a last-second confirmation finds them waiting."""
+_MAX_LISTED = 10
+
+
+@dataclass(frozen=True, slots=True)
+class RolloutSettings:
+    revert_after_s: int = 120
+    health_patience_s: float = 20
+
+
+class Rollouts:
+    def __init__(
+        self,
+        mirror: Mirror,
+        leadership: Leadership,
+        revisions: Revisions,
+        boxes: Boxes,
+        catch_up: CatchUp,
+        settings: RolloutSettings,
+    ) -> None:
+        self._mirror = mirror
+        self._leadership = leadership
+        self._revisions = revisions
+        self._boxes = boxes
+        self._catch_up = catch_up
+        self._settings = settings
+        self.health_checks: list[HealthCheck] = []
+        self.turn = asyncio.Lock()
+        """Held by whoever calls `roll_out`, `confirm` or `revert`."""
+
+    def status(self) -> RolloutStatus:
+        ledger = self._revisions.ledger
+        return RolloutStatus(
+            revision=ledger.current,
+            pending=Pending(revision=ledger.pending, confirm_by=ledger.confirm_by)
+            if ledger.pending
+            else None,
+            lagging={box: ledger.lagging[box] for box in in_order(ledger.lagging)},
+            leader=self._leadership.leader,
+            store_reachable=self._mirror.reachable,
+        )
+
+    async def roll_out(self, job: RunningJob, new: Revision, options: Options) -> Outcome:
+        old = self._revisions.current
+        job.report("compiling")
+        differing = await asyncio.to_thread(changed_boxes, old, new)
+        involved = in_order({*differing, *(new.plan.boxes if options.overwrite else ())})
+        with self._catch_up.kept_from(involved):
+            staged, unreachable = await self._validate(job.report, new, involved, differing, options)
+            skipped = [box for box in differing if box in unreachable]
+            changed = in_order([*staged, *skipped])
+            if options.dry_run:
+                await on_each(staged, self._boxes.driver.abandon)
+                seen = await asyncio.to_thread(preview, self._boxes.schema, old, new, differing)
+                current = self._revisions.ledger.current
+                return Outcome(
+                    revision=current, state="dry-run", changed=changed, lagging=skipped, **dict(seen)
+                )
+            if old and not changed and old.intent == new.intent:
+                return Outcome(revision=old.number, state="unchanged")
+            now = datetime.now(UTC)
+            header = Header(new.number, now, job.caller.name, job.summary, job.id, new.keys, changed, skipped)
+            await self._try(job.report, header, Trial(old, new, staged), options.confirm_s)
+            if options.confirm_s:
+                await self._leadership.write(audited(job.caller, job.summary, "ok", _told(header, "pending")))
+                return self.outcome(header)
+            return await self.confirm(job.caller, job.summary, job.report)
+
+    async def _validate(
+        self,
+        report: Report,
+        new: Revision,
+        involved: Sequence[str],
+        differing: Sequence[str],
+        options: Options,
+    ) -> tuple[list[str], set[str]]:
+        """Stages the change on every box, or on none. Returns those boxes, and the unreachable ones."""
+        must_change = set(differing)
+
+        async def stage(box: str) -> bool:
+            async with self._boxes.turns[box]:
+                delta = await self._boxes.survey(box, new, options.overwrite)
+            if delta.conflicts:
+                first, others = drift_text(self._boxes.schema, delta.conflicts[0]), len(delta.conflicts) - 1
+                more = f" (and {others} more)" if others else ""
+                raise BoxRefused(box, f"it was edited directly: {first}{more}; --overwrite replaces that")
+            if not delta.changes and box not in must_change:
+                return False
+            await self._boxes.stage(box, delta, new.number)
+            return True
+
+        try:
+            results, errors = await on_each(involved, stage, report, "validating")
+            # A box that leaves the fabric may well be dead already.
+            unreachable = {box for box, error in errors.items() if isinstance(error, Unreachable)}
+            excused = {box for box in unreachable if options.allow_unreachable or box not in new.plan.boxes}
+            if blocking := {box: error.reason for box, error in errors.items() if box not in excused}:
+                hint = "\nWith --allow-unreachable, boxes catch up when they return." * bool(
+                    unreachable - excused
+                )
+                raise Refused(f"nothing was changed, because of:\n{reasons(blocking)}{hint}")
+        except Exception:
+            await on_each(involved, self._boxes.driver.abandon)
+            raise
+        return [box for box in involved if results.get(box)], unreachable
+
+    async def _try(self, report: Report, header: Header, trial: Trial, confirm_s: int | None) -> None:
+        """Leaves the revision pending and healthy on every box, or reverted."""
+        try:
+            checks = [await prepare(trial) for prepare in self.health_checks] if trial.boxes else []
+        except Exception:
+            await on_each(trial.boxes, self._boxes.driver.abandon)
+            raise
+        await self._store_pending(header, trial.new)
+        window_s = confirm_s or self._settings.revert_after_s + len(trial.boxes) // 4
+        deadline = datetime.now(UTC) + timedelta(seconds=window_s)
+        try:
+            await self._commit(report, trial.boxes, Timer(header.timer_id, window_s + _TIMER_MARGIN_S))
+            report("checking health", 0, 0)
+            await self._check(header, checks)
+            if not confirm_s and datetime.now(UTC) > deadline:
+                raise Refused(f"it took longer than the boxes' timers, {window_s} s; raise --revert-after")
+        except Unavailable:
+            raise
+        except DdcosError as error:
+            stragglers = await self.revert(CONTROLLER, str(error), report)
+            note = f"\n{ranges(stragglers)} did not answer, and will revert alone." if stragglers else ""
+            raise Refused(f"revision {header.number} was reverted, because {error}{note}") from None
+        except Exception:
+            if self._leadership.is_leader:
+                await self.revert(CONTROLLER, "the controller hit an internal error", report)
+            raise
+        if confirm_s:
+            await self._leadership.write(
+                lambda: self._revisions.stored(replace(self._revisions.ledger, confirm_by=deadline))
+            )
+
+    async def _store_pending(self, header: Header, revision: Revision) -> None:
+        writes = {
+            **await write_blob(self._leadership.write, header.blob, revision.document),
+            header.key: msgspec.json.encode(header),
+        }
+        self._revisions.remember(revision)
+        try:
+            await self._leadership.write(
+                lambda: (
+                    writes
+                    | self._revisions.stored(
+                        replace(self._revisions.ledger, latest=header.number, pending=header.number)
+                    )
+                )
+            )
+        except BaseException:
+            self._revisions.forget(header.number)  # the next leader may give the number to another intent
+            raise
+
+    async def _commit(self, report: Report, boxes: Sequence[str], timer: Timer) -> None:
+        failed = False
+
+        async def commit(box: str) -> None:
+            nonlocal failed
+            if failed:
+                return await self._boxes.driver.abandon(box)
+            try:
+                await self._boxes.driver.commit(box, timer)
+            except BoxError:
+                failed = True
+                raise
+
+        _, errors = await on_each(boxes, commit, report, "committing")
+        if errors:
+            raise Refused(f"a commit failed:\n{reasons({box: e.reason for box, e in errors.items()})}")
+
+    async def _check(self, header: Header, checks: Sequence[Check]) -> None:
+        async def still_held() -> list[str]:
+            stamps, errors = await on_each(header.touched, self._boxes.stamp)
+            lost = [
+                f"{box}: it has undone the change" for box, stamp in stamps.items() if stamp != header.number
+            ]
+            return [*map(str, errors.values()), *lost]
+
+        if problems := await lasting_problems([still_held, *checks], self._settings.health_patience_s):
+            more = [f"and {len(problems) - _MAX_LISTED:,} more"] if len(problems) > _MAX_LISTED else []
+            raise Refused("\n  ".join(["the health check failed:", *problems[:_MAX_LISTED], *more]))
+
+    async def confirm(self, caller: Caller, action: str, report: Report) -> Outcome:
+        """Stores the decision for the pending revision, then tells its boxes."""
+        header = replace(await self._revisions.header(self._revisions.ledger.pending), state="applied")
+
+        def decision() -> dict[str, bytes]:
+            ledger = self._revisions.ledger
+            decided = replace(
+                ledger,
+                current=header.number,
+                pending=0,
+                confirm_by=None,
+                placed=ledger.placed | dict.fromkeys(header.changed, header.number),
+                lagging={box: ledger.placed.get(box, 0) for box in header.changed} | ledger.lagging,
+            )
+            record = audited(caller, action, "ok", _told(header, "applied"))
+            return {header.key: msgspec.json.encode(header)} | self._revisions.stored(decided) | record
+
+        async def confirm_box(box: str) -> None:
+            try:
+                await self._boxes.driver.confirm(box, header.timer_id)
+            except BoxRefused:
+                await self._catch_up.push(box)  # it reverted a moment too soon
+
+        with self._catch_up.kept_from(header.changed):
+            await self._leadership.write(decision)
+            confirmed, _ = await on_each(header.touched, confirm_box, report, "confirming")
+            await self._catch_up.note(dict.fromkeys(confirmed, header.number))
+        return self.outcome(header)
+
+    async def revert(self, caller: Caller, reason: str, report: Report | None = None) -> list[str]:
+        """Takes the pending revision off its boxes. Returns those left to their own timers."""
+        header = await self._revisions.header(self._revisions.ledger.pending)
+        header = replace(header, state="reverted", reason=reason[:4000])
+
+        async def cancel(box: str) -> None:
+            await self._boxes.driver.fence(box)  # so that an old leader's commit cannot arrive afterwards
+            with contextlib.suppress(BoxRefused):  # it never committed, or has already reverted
+                await self._boxes.driver.cancel(box, header.timer_id)
+
+        # Stored first: once one box has dropped the revision, no successor may still confirm it.
+        if self._revisions.ledger.confirm_by:
+            await self._leadership.write(
+                lambda: self._revisions.stored(replace(self._revisions.ledger, confirm_by=None))
+            )
+        _, errors = await on_each(header.touched, cancel, report, "reverting")
+        await self._leadership.write(
+            lambda: (
+                {header.key: msgspec.json.encode(header)}
+                | self._revisions.stored(replace(self._revisions.ledger, pending=0))
+                | audited(caller, f"revert revision {header.number}", "reverted", reason)
+            )
+        )
+        for box in errors:
+            self._catch_up.check(box)
+        return in_order(errors)
+
+    def outcome(self, header: Header) -> Outcome:
+        ledger = self._revisions.ledger
+        pending = header.state == "pending"
+        return Outcome(
+            revision=header.number,
+            state=header.state,
+            changed=header.changed,
+            lagging=header.skipped if pending else [box for box in header.changed if box in ledger.lagging],
+            confirm_by=ledger.confirm_by if pending else None,
+        )
+
+    async def recover(self) -> None:
+        """Begins a term: what was neither decided nor handed to the operator is undone."""
+        if self._revisions.ledger.pending and not self._revisions.ledger.confirm_by:
+            await self.revert(CONTROLLER, INTERRUPTED)
+
+    async def expire(self) -> None:
+        """Reverts the pending revision if its operator's time is up."""
+        deadline = self._revisions.ledger.confirm_by
+        if deadline and datetime.now(UTC) >= deadline:
+            await self.revert(CONTROLLER, "it was not confirmed in time")
+
+    async def keep_time(self) -> None:
+        """The leader's task that calls `expire` when it is due."""
+        while await self._mirror.changed.until(lambda: self._revisions.ledger.confirm_by):
+            deadline = self._revisions.ledger.confirm_by or datetime.now(UTC)
+            await asyncio.sleep(min(1, (deadline - datetime.now(UTC)).total_seconds()))
+            async with self.turn:
+                await self.expire()
+
+
+def _told(header: Header, state: str) -> str:
+    return f"revision {header.number} {state}; changed {ranges(header.changed) or 'no box'}"

@@ -1,0 +1,1 @@
+"""How the controller talks to boxes: shared connections, and two drivers behind one interface."""

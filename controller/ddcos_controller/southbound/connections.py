@@ -1,0 +1,123 @@
+"""The one NETCONF session and the one gNMI channel kept for each box, made when first needed."""
+
+import asyncio
+from collections import defaultdict
+
+from lxml import etree
+
+from ddcos.gnmi.client import GnmiClient
+from ddcos.netconf.client import NetconfClient, RpcRefused, SessionFailed, SessionTimedOut
+from ddcos_controller.inventory import Box, Inventory
+from ddcos_controller.southbound.driver import BoxRefused, Outranked, Unreachable
+
+CALL_TIMEOUT_S = 30.0
+STALE_EPOCH = "stale-epoch"
+
+
+class Southbound:
+    def __init__(self, inventory: Inventory, timeout_s: float = CALL_TIMEOUT_S) -> None:
+        self._inventory = inventory
+        self._timeout_s = timeout_s
+        self._sessions: dict[str, tuple[Box, NetconfClient]] = {}
+        self._channels: dict[str, tuple[Box, GnmiClient]] = {}
+        self._connecting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._closing: set[asyncio.Task[None]] = set()
+
+    def _box(self, name: str) -> Box:
+        if name not in self._inventory.boxes:
+            raise Unreachable(name, "it is not in the inventory")
+        return self._inventory.boxes[name]
+
+    def gnmi(self, name: str) -> GnmiClient:
+        """Shared, so never close it. It is closed when the box's inventory entry changes."""
+        box = self._box(name)
+        if name in self._channels and self._channels[name][0] != box:
+            self._drop_channel(name)
+        if name not in self._channels:
+            self._channels[name] = box, self.new_gnmi(name)
+        return self._channels[name][1]
+
+    def new_gnmi(self, name: str) -> GnmiClient:
+        """A channel of the caller's own, which waits out no earlier failure's back-off."""
+        box = self._box(name)
+        return GnmiClient(
+            box.host,
+            box.gnmi_port,
+            ca=box.ca.encode(),
+            username=box.username,
+            password=box.password,
+            certificate=box.client_cert.encode() if box.client_cert else None,
+            key=box.client_key.encode() if box.client_key else None,
+            timeout_s=self._timeout_s,
+        )
+
+    async def rpc(self, name: str, operation: str, epoch: int | None = None) -> etree._Element:
+        """Sends one NETCONF operation, at most once, and returns the rpc-reply."""
+        try:
+            return await (await self._session(name)).call(operation, epoch)
+        except SessionFailed as error:
+            raise Unreachable(name, str(error)) from error
+        except RpcRefused as error:
+            raise (
+                Outranked(name) if error.app_tag == STALE_EPOCH else BoxRefused(name, str(error))
+            ) from None
+
+    async def repeatable_rpc(self, name: str, operation: str, epoch: int | None = None) -> etree._Element:
+        """Like `rpc`, but tries a new session if the old one turns out to have died while idle."""
+        was_open = self.has_session(name)
+        try:
+            return await self.rpc(name, operation, epoch)
+        except Unreachable as error:
+            if not was_open or isinstance(error.__cause__, SessionTimedOut):
+                raise
+        return await self.rpc(name, operation, epoch)
+
+    def has_session(self, name: str) -> bool:
+        box, session = self._sessions.get(name, (None, None))
+        return session is not None and session.is_open and box == self._inventory.boxes.get(name)
+
+    async def _session(self, name: str) -> NetconfClient:
+        async with self._connecting[name]:
+            if not self.has_session(name):
+                self.end_session(name)
+                box = self._box(name)
+                self._sessions[name] = (
+                    box,
+                    await NetconfClient.connect(
+                        box.host,
+                        box.netconf_port,
+                        username=box.username,
+                        password=box.password,
+                        host_key=box.host_key,
+                        timeout_s=self._timeout_s,
+                        connect_timeout_s=self._timeout_s / 2,
+                    ),
+                )
+            return self._sessions[name][1]
+
+    def end_session(self, name: str) -> None:
+        if name in self._sessions:
+            self._sessions.pop(name)[1].close()
+
+    def _drop_channel(self, name: str) -> None:
+        closing = asyncio.create_task(self._channels.pop(name)[1].close())
+        self._closing.add(closing)
+        closing.add_done_callback(self._closing.discard)
+
+    def forget_changed(self) -> None:
+        """Ends the connections of boxes that were replaced or removed."""
+        boxes = self._inventory.boxes
+        for name in [name for name, (box, _) in self._sessions.items() if boxes.get(name) != box]:
+            self.end_session(name)
+        for name in [name for name, (box, _) in self._channels.items() if boxes.get(name) != box]:
+            self._drop_channel(name)
+
+    def end_sessions(self) -> None:
+        for name in list(self._sessions):
+            self.end_session(name)
+
+    async def close(self) -> None:
+        self.end_sessions()
+        for name in list(self._channels):
+            self._drop_channel(name)
+        await asyncio.gather(*self._closing)

@@ -1,0 +1,62 @@
+"""What a rollout needs from a box, whichever protocol carries it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from ddcos.config import Change, Tree
+from ddcos.errors import Refused
+
+
+class BoxError(Refused):
+    """A call to one box failed."""
+
+    def __init__(self, box: str, reason: str) -> None:
+        super().__init__(f"{box}: {reason}")
+        self.box = box
+        self.reason = reason
+
+
+class Unreachable(BoxError):
+    """No trusted answer came, so a write may or may not have landed."""
+
+
+class BoxRefused(BoxError):
+    """The box answered no, and changed nothing."""
+
+
+class Outranked(BoxError):
+    """The box has heard from a leader with a higher epoch."""
+
+    def __init__(self, box: str) -> None:
+        super().__init__(box, "it obeys a newer controller; stop the other one, then restart this one")
+
+
+class Timer(NamedTuple):
+    """Makes a commit one that the box undoes by itself, unless it is confirmed under this id in time."""
+
+    id: str
+    timeout_s: int
+
+
+class Driver(Protocol):
+    """Every call has a deadline and raises only BoxError. Every write carries the leader's epoch."""
+
+    async def fence(self, box: str) -> None:
+        """Makes the box refuse earlier leaders from now on."""
+
+    async def read(self, box: str, outline: Tree) -> Tree:
+        """The running configuration, at least at every place where `outline` has something."""
+
+    async def stage(self, box: str, changes: Sequence[Change]) -> None:
+        """Has the box validate the changes. `commit` or `abandon` must follow."""
+
+    async def commit(self, box: str, timer: Timer | None) -> None:
+        """Makes the staged changes take effect."""
+
+    async def abandon(self, box: str) -> None: ...
+
+    async def confirm(self, box: str, timer_id: str) -> None:
+        """Raises BoxRefused when no commit is pending under the id."""
+
+    async def cancel(self, box: str, timer_id: str) -> None:
+        """Raises BoxRefused when no commit is pending under the id."""

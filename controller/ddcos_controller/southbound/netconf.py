@@ -1,0 +1,106 @@
+"""The NETCONF driver: a locked candidate, validate, and a persistent confirmed commit (RFC 6241 §8.4)."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+from xml.sax.saxutils import escape
+
+from ddcos.config import Change, DataError, Kind, Node, Schema, Tree, changes_to_xml, from_xml
+from ddcos.netconf.names import BASE
+from ddcos_controller.southbound.connections import Southbound
+from ddcos_controller.southbound.driver import BoxError, BoxRefused, Timer, Unreachable
+
+_CANDIDATE = "<target><candidate/></target>"
+_NAMED_ENTRIES = 8
+"""Up to so many entries of a list are asked for by key; for more, one pattern covers them all."""
+
+
+class NetconfDriver:
+    def __init__(self, southbound: Southbound, schema: Schema, epoch: Callable[[], int]) -> None:
+        self._southbound = southbound
+        self._schema = schema
+        self._epoch = epoch
+        self._staged: set[str] = set()
+
+    async def fence(self, box: str) -> None:
+        # An empty filter selects nothing (RFC 6241 §6.4.2); the request only carries the epoch.
+        await self._southbound.repeatable_rpc(box, _get_config(""), self._epoch())
+
+    async def read(self, box: str, outline: Tree) -> Tree:
+        request = _get_config(_subtree_filter(self._schema.root, [outline]))
+        data = (await self._southbound.repeatable_rpc(box, request)).find(f"{{{BASE}}}data")
+        try:
+            return {} if data is None else from_xml(self._schema.root, data)
+        except DataError as error:
+            raise BoxRefused(
+                box, f"its configuration does not fit this controller's models: {error}"
+            ) from None
+
+    async def stage(self, box: str, changes: Sequence[Change]) -> None:
+        config = changes_to_xml(self._schema, changes)
+        await self._southbound.repeatable_rpc(box, f"<lock>{_CANDIDATE}</lock>", self._epoch())
+        self._staged.add(box)
+        await self._locked(box, f"<edit-config>{_CANDIDATE}<config>{config}</config></edit-config>")
+        await self._locked(box, "<validate><source><candidate/></source></validate>")
+
+    async def commit(self, box: str, timer: Timer | None) -> None:
+        terms = (
+            f"<confirmed/><confirm-timeout>{timer.timeout_s}</confirm-timeout><persist>{timer.id}</persist>"
+            if timer
+            else ""
+        )
+        await self._locked(box, f"<commit>{terms}</commit>")
+        await self.abandon(box)
+
+    async def _locked(self, box: str, operation: str) -> None:
+        """On a new session the lock and the staged changes would be gone, so none is opened."""
+        try:
+            if not self._southbound.has_session(box):
+                raise Unreachable(box, "its NETCONF session ended in the middle of the change")
+            await self._southbound.rpc(box, operation, self._epoch())
+        except BoxError:
+            await self.abandon(box)
+            raise
+
+    async def abandon(self, box: str) -> None:
+        if box in self._staged:
+            self._staged.remove(box)
+            try:
+                # Unlocking discards what was not committed (RFC 6241 §8.3.5.2), as ending the session does.
+                if self._southbound.has_session(box):
+                    await self._southbound.rpc(box, f"<unlock>{_CANDIDATE}</unlock>")
+            except BoxError:
+                self._southbound.end_session(box)
+
+    async def confirm(self, box: str, timer_id: str) -> None:
+        await self._settle(box, "commit", timer_id)
+
+    async def cancel(self, box: str, timer_id: str) -> None:
+        await self._settle(box, "cancel-commit", timer_id)
+
+    async def _settle(self, box: str, operation: str, timer_id: str) -> None:
+        request = f"<{operation}><persist-id>{timer_id}</persist-id></{operation}>"
+        await self._southbound.repeatable_rpc(box, request, self._epoch())
+
+
+def _get_config(subtree: str) -> str:
+    return f'<get-config><source><running/></source><filter type="subtree">{subtree}</filter></get-config>'
+
+
+def _subtree_filter(node: Node, trees: Sequence[Tree], named: Mapping[str, Any] | None = None) -> str:
+    """Selects every member that any of the trees has. `named` gives the key values to match."""
+    parts = []
+    for member in dict.fromkeys(member for tree in trees for member in tree):
+        child = node.children[member]
+        values = [tree[member] for tree in trees if member in tree]
+        if child.kind is Kind.CONTAINER:
+            contents = [_subtree_filter(child, values)]
+        elif child.kind is Kind.LIST:
+            entries = [entry for value in values for entry in value.values()]
+            if len(entries) > _NAMED_ENTRIES or any(key.type.base == "identityref" for key in child.keys):
+                contents = [_subtree_filter(child, entries)]
+            else:
+                contents = [_subtree_filter(child, [entry], entry) for entry in entries]
+        else:
+            contents = [escape(child.type.text(named[member])) if named and child in node.keys else ""]
+        parts += [f'<{child.name} xmlns="{child.namespace}">{text}</{child.name}>' for text in contents]
+    return "".join(parts)
