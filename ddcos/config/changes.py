@@ -10,7 +10,7 @@ from ddcos.config.tree import (
     Step,
     Tree,
     differing_keys,
-    natural_order,
+    item_order,
     patched,
     same,
     share_base,
@@ -45,7 +45,7 @@ def _equal(node: Node, old: Any, new: Any) -> bool:
     if node.kind is not LEAF_LIST or old is None or new is None:
         return same(old, new)
     if not node.user_ordered:
-        old, new = (sorted(items, key=lambda item: natural_order((item,))) for items in (old, new))
+        old, new = (sorted(items, key=item_order) for items in (old, new))
     return len(old) == len(new) and all(map(same, old, new))
 
 
@@ -118,5 +118,5 @@ def _rebase_member(node: Node, base: Any, ours: Any, theirs: Any) -> Any:
         was, mine, other = set(base or ()), ours or (), theirs or ()
         kept = [item for item in mine if item in other or item not in was]
         items = dict.fromkeys([*kept, *(item for item in other if item not in was)])
-        return tuple(items if node.user_ordered else sorted(items, key=lambda i: natural_order((i,)))) or None
+        return tuple(items if node.user_ordered else sorted(items, key=item_order)) or None
     return theirs if same(base, ours) else ours

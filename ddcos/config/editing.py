@@ -1,6 +1,7 @@
 """Edits (RFC 6241 §7.2) as a pure function from one tree to the next, sharing all that they leave alone."""
 
 import enum
+from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ from ddcos.config.errors import DataError
 from ddcos.config.json_codec import missing_key, not_configuration
 from ddcos.config.paths import refusal, unknown_member
 from ddcos.config.schema import CONTAINER, LEAF, LEAF_LIST, LIST, Node, Schema
-from ddcos.config.tree import Entries, Key, Path, Step, Tree, natural_order, patched, same
+from ddcos.config.tree import Entries, Key, Path, Step, Tree, item_order, natural_order, patched, same
 
 
 class Op(enum.StrEnum):
@@ -34,7 +35,7 @@ class Edit:
 
 def _items(node: Node, old: tuple[Any, ...] | None, items: Iterable[Any]) -> tuple[Any, ...] | None:
     unique = dict.fromkeys(items)
-    new = tuple(unique if node.user_ordered else sorted(unique, key=lambda item: natural_order((item,))))
+    new = tuple(unique if node.user_ordered else sorted(unique, key=item_order))
     return old if old is not None and len(old) == len(new) and all(map(same, old, new)) else new or None
 
 
@@ -132,14 +133,19 @@ def _placed(node: Node, keys: Iterable[Key], key: Key, edit: Edit) -> list[Key]:
 
 
 def _edit_item(node: Node, old: tuple[Any, ...] | None, key: Key, edit: Edit) -> Any:
-    items = old or ()
-    _check_existence(node, edit, key[0] in items)
-    if edit.op in (Op.DELETE, Op.REMOVE):
-        return _items(node, old, (item for item in items if item != key[0]))
-    if edit.op is Op.NONE:
+    items, exists = old or (), key[0] in (old or ())
+    _check_existence(node, edit, exists)
+    if exists and edit.op in (Op.DELETE, Op.REMOVE):
+        at = items.index(key[0])
+        return (items[:at] + items[at + 1 :]) or None
+    if edit.op in (Op.REMOVE, Op.NONE):
         return old
-    keys = list(dict.fromkeys([*((item,) for item in items), key]))
-    return _items(node, old, (item for (item,) in (_placed(node, keys, key, edit) if edit.insert else keys)))
+    if not exists:
+        at = len(items) if node.user_ordered else bisect(items, natural_order(key), key=item_order)
+        items = items[:at] + key + items[at:]
+    if edit.insert:
+        return _items(node, old, (item for (item,) in _placed(node, zip(items, strict=True), key, edit)))
+    return items
 
 
 def _edit_members(node: Node, old: Tree | None, edit: Edit, depth: int) -> Tree | None:

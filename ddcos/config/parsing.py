@@ -11,7 +11,7 @@ from ddcos.config.errors import DataError, quoted
 
 MAX_XML_BYTES = 32 * 2**20
 MAX_DEPTH = 64
-MAX_ELEMENTS = 1_000_000
+MAX_TAGS = 2_000_000
 
 Element = etree._Element
 
@@ -31,8 +31,8 @@ def parse_xml(data: bytes, max_bytes: int = MAX_XML_BYTES) -> Element:
     """The root element of a UTF-8 document that has no DTD, and so no entities of its own."""
     if len(data) > max_bytes:
         raise _too_big(f"has more than {max_bytes:,} bytes")
-    if data.count(b"<") > 2 * MAX_ELEMENTS:
-        raise _too_big(f"has more than {MAX_ELEMENTS:,} elements")
+    if data.count(b"<") > MAX_TAGS:
+        raise _too_big(f"has more than {MAX_TAGS:,} tags")
     data = data.removeprefix(b"\xef\xbb\xbf").lstrip()
     prolog = _BEFORE_ROOT.match(data)
     if prolog and data.startswith(b"<!", prolog.end()) and not data.startswith(b"<!--", prolog.end()):

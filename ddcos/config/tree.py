@@ -143,3 +143,8 @@ def natural_order(key: Key) -> tuple[Any, ...]:
             parts[1::2] = map(int, parts[1::2])
             order.append((1, tuple(parts), str(value)))
     return tuple(order)
+
+
+def item_order(item: Value) -> tuple[Any, ...]:
+    """`natural_order` for the values of a leaf-list."""
+    return natural_order((item,))

@@ -117,6 +117,12 @@ def test_the_user_orders_values():
     assert edited(inner)["rich:types"]["steps"] == (5, 9, 3)
 
 
+def test_values_that_the_system_orders_are_sorted_however_they_arrive():
+    added = "".join(f'<tags nc:operation="create">{tag}</tags>' for tag in ("c10", "c9", "d"))
+    new = edited(f'<types>{added}<tags nc:operation="delete">a</tags></types>')
+    assert new["rich:types"]["tags"] == ("c9", "c10", "d")
+
+
 def test_choosing_a_case_deletes_the_others():
     route = "/routes/route[prefix='10.0.0.0/8'][table='1']"
     new = edited("<routes><route><prefix>10.9.9.9/8</prefix><table>1</table><drop/></route></routes>")
