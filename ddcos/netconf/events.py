@@ -13,6 +13,7 @@ from ddcos.config import (
     Commit,
     ConfirmEvent,
     DataError,
+    Kind,
     Notification,
     Path,
     Schema,
@@ -47,15 +48,19 @@ def _envelope(moment: datetime, body: str) -> bytes:
     ).encode()
 
 
-def _edits(changes: Sequence[Change]) -> dict[Path, str]:
+def _edits(schema: Schema, changes: Sequence[Change]) -> dict[Path, str]:
     """Each changed node; for a large commit, the ancestors that hold the changes."""
-    if len(changes) <= MAX_LISTED_EDITS:
-        return {change.path: change.operation for change in changes}
-    paths = {change.path: None for change in changes}
+    paths = dict.fromkeys(change.path for change in changes)
     while len(paths) > MAX_LISTED_EDITS and (depth := max(map(len, paths))) > 1:
-        paths = {path[: depth - 1]: None for path in paths}
+        paths = dict.fromkeys(path[: depth - 1] for path in paths)
     exact = {change.path: change.operation for change in changes if change.path in paths}
-    return {path: exact.get(path, "merge") for path in paths}
+    edits = {}
+    for path in paths:
+        # An instance-identifier cannot name a whole list.
+        whole_list = path[-1].key is None and schema.node(path).kind in (Kind.LIST, Kind.LEAF_LIST)
+        target = path[:-1] if whole_list else path
+        edits[target] = exact.get(target, "merge")
+    return edits
 
 
 class EventStream:
@@ -72,8 +77,9 @@ class EventStream:
             self._publish(event)
         elif isinstance(event, Commit):
             edits = {
-                (index,): {"target": format_path(self._schema, path), "operation": operation}
-                for index, (path, operation) in enumerate(_edits(event.changes).items())
+                (index,): {"operation": operation}
+                | ({"target": format_path(self._schema, path)} if path else {})
+                for index, (path, operation) in enumerate(_edits(self._schema, event.changes).items())
             }
             author = {"server": EMPTY} if event.kind == "revert" else session_members(event.who)
             self.announce(

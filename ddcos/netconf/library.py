@@ -93,6 +93,7 @@ def yang_library(schema: Schema) -> Tree:
 
 @cache
 def modules_state(schema: Schema) -> Tree:
+    """Without submodules: yangcli 2.13 compiles each one listed here by itself, and then crashes."""
     entries = {}
     for module in _modules(schema):
         more = {
@@ -100,7 +101,6 @@ def modules_state(schema: Schema) -> Tree:
             "feature": tuple(sorted(module.features)),
             "deviation": _by_name_and_revision([schema.modules[name] for name in module.deviations]),
             "conformance-type": "implement" if module.implemented else "import",
-            "submodule": _by_name_and_revision(list(module.submodules)),
         }
         for key, entry in _by_name_and_revision([module]).items():
             entries[key] = {**entry, **_present(more)}

@@ -15,6 +15,8 @@ import msgspec
 
 MAX_FILE_BYTES = 1 << 20
 MAX_TEXT_CHARS = 2000
+LOGINS_PER_WINDOW = 20
+LOGIN_WINDOW_S = 600
 _MAX_UNWRITTEN = 256
 _PASSWORD = re.compile(r"\$0\$.*|\$[156]\$[\w./=$]+", re.DOTALL)
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -44,6 +46,8 @@ class AuditLog:
         self._path = path
         self._max_file_bytes = max_file_bytes
         self._unwritten: deque[AuditEntry] = deque(maxlen=_MAX_UNWRITTEN)
+        self._failed_logins: list[float] = []
+        self._unlisted_logins = 0
         self.last_sequence = max((entry.sequence for entry in self._saved()), default=0)
 
     def record(
@@ -63,8 +67,15 @@ class AuditLog:
         return entry
 
     def login_failed(self, user: str, source: str, protocol: str) -> None:
-        """Fits `Authenticator.on_failure`."""
-        self.record(user[:64], protocol, "login", result="wrong name or password", source=source)
+        """Fits `Authenticator.on_failure`. Rationed, or a stranger could push the changes out of the log."""
+        now = time.monotonic()
+        if len(self._failed_logins) == LOGINS_PER_WINDOW and now - self._failed_logins[0] < LOGIN_WINDOW_S:
+            self._unlisted_logins += 1
+            return
+        self._failed_logins = [*self._failed_logins, now][-LOGINS_PER_WINDOW:]
+        detail = f"after {self._unlisted_logins} unlisted failures" if self._unlisted_logins else ""
+        self._unlisted_logins = 0
+        self.record(user[:64], protocol, "login", detail, "wrong name or password", source)
 
     def entries(self, after: int = 0, limit: int | None = None) -> list[AuditEntry]:
         """The entries numbered above `after`, oldest first; with `limit`, the newest so many."""

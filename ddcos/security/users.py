@@ -90,14 +90,19 @@ class Authenticator:
             return user
         try:
             async with self._throttle.turn(source):
-                if pair not in _matching:
+                matches = pair in _matching
+                try:
                     loop = asyncio.get_running_loop()
-                    if not await loop.run_in_executor(_hasher, _check, pair, password, stored):
+                    matches = matches or await loop.run_in_executor(_hasher, _check, pair, password, stored)
+                finally:
+                    # A login given up mid-check counts too: that it was not instant already told its sender.
+                    if not matches:
                         self._throttle.failed(source)
-                        if self.on_failure:
-                            self.on_failure(name, source, protocol)
-                        return None
         except TooManyLogins:
+            return None
+        if not matches:
+            if self.on_failure:
+                self.on_failure(name, source, protocol)
             return None
         user = self._users.get(name)
         if user is None or user.password_hash != stored:  # changed while this login waited

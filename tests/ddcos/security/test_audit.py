@@ -39,3 +39,14 @@ def test_entry_that_the_disk_refused_is_written_later(tmp_path):
 def test_passwords_and_control_characters_never_enter_the_log():
     entry = AuditLog().record("a\x1b[2J\nb", "netconf", "commit", f"{hash_password('x')} and $0$two words")
     assert (entry.user, entry.detail) == ("a [2J b", "<redacted> and <redacted>")
+
+
+def test_wrong_passwords_cannot_push_changes_out_of_the_log(monkeypatch):
+    log = AuditLog()
+    log.record("admin", "netconf", "commit")
+    for _ in range(1020):
+        log.login_failed("stranger", "192.0.2.1", "netconf")
+    assert [entry.operation for entry in log.entries()] == ["commit"] + ["login"] * 20
+    monkeypatch.setattr("ddcos.security.audit.LOGIN_WINDOW_S", 0)
+    log.login_failed("stranger", "192.0.2.1", "netconf")
+    assert log.entries()[-1].detail == "after 1000 unlisted failures"

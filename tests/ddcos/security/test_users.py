@@ -93,3 +93,14 @@ def test_keys_and_certificates_name_their_own_user_only(admin):
     assert admin.password_hash not in repr(admin)
     with pytest.raises(BadInput, match=r"\.pub"):
         ssh_key_data("AAAA")
+
+
+async def test_login_abandoned_while_it_is_checked_counts_as_a_failure(admin):
+    throttle = Throttle(first_delay_s=1000, max_delay_s=1000)
+    auth = Authenticator([admin], throttle)
+    for _ in range(FREE_FAILURES):
+        login = asyncio.create_task(auth.by_password("admin", "wrong", HERE))
+        await asyncio.sleep(0)
+        login.cancel()
+        await asyncio.wait([login])
+    assert throttle.delay_s(HERE) > 0
