@@ -1,11 +1,15 @@
 """An asyncio loop on virtual time: whenever it would wait, the clock jumps to the next timer."""
 
 import asyncio
+import math
 import selectors
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_COARSE_FLOATS_S = 2**23
+"""Past this a float loses asyncio's nanosecond of slack, so the clock must pass a timer to fire it."""
 
 
 class Stalled(RuntimeError):
@@ -21,6 +25,8 @@ class _JumpingSelector(selectors.SelectSelector):
         if timeout is None:
             raise Stalled("every task is waiting and no timer is set")
         self.now += timeout
+        if self.now > _COARSE_FLOATS_S:
+            self.now = math.nextafter(self.now, math.inf)
         return []
 
 

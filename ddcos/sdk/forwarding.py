@@ -1,0 +1,141 @@
+"""The one rule by which the blocks of all owners merge into a forwarding decision.
+
+- The longest prefix wins. For one prefix, a subnet beats every static route.
+- Equal static routes merge into ECMP over those whose next hop is resolved.
+- Of conflicting subnets, the lowest system port that has the neighbour wins, or else the lowest.
+- A neighbour counts only on the port of the route that leads to it.
+
+Nothing depends on the order of writes, so every chip picks the same winner, and withdrawing it promotes
+the survivor. Indexes are cached by content: chips whose tables are equal share them.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from ipaddress import ip_address, ip_network
+from typing import NamedTuple
+
+from ddcos.packets.ip import address_bytes
+from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Tables
+
+_CACHED_BLOCKS = 8192
+_CACHED_MERGES = 8
+
+
+class Prefix(NamedTuple):
+    vrf: str
+    address_bits: int
+    length: int
+    network: int
+    """The prefix's leading bits alone."""
+
+
+class OwnedPort(NamedTuple):
+    owner: int
+    port: SystemPort
+
+
+class NextHop(NamedTuple):
+    route: Route
+    neighbor: Neighbor | None
+    """None while unresolved. A packet for such an address in a subnet goes to the owner's agent."""
+    owner: int | None
+    """The switch id that cells are sent to. None, like `port`, when the system port is not programmed."""
+    port: SystemPort | None
+
+
+@lru_cache(maxsize=_CACHED_BLOCKS)
+def route_keys(block: tuple[Route, ...]) -> tuple[Prefix, ...]:
+    """Raises ValueError for an entry that no chip could hold."""
+    keys = []
+    for route in block:
+        network = ip_network(route.prefix)
+        if route.via is not None:
+            address_bytes(route.via)
+        bits, length = network.max_prefixlen, network.prefixlen
+        keys.append(Prefix(route.vrf, bits, length, int(network.network_address) >> bits - length))
+    return tuple(keys)
+
+
+@lru_cache(maxsize=_CACHED_BLOCKS)
+def neighbor_keys(block: tuple[Neighbor, ...]) -> tuple[tuple[str, bytes, int], ...]:
+    """Raises ValueError for an entry that no chip could hold."""
+    return tuple((entry.vrf, ip_address(entry.address).packed, entry.system_port) for entry in block)
+
+
+class _RouteIndex(NamedTuple):
+    claims: dict[Prefix, tuple[Route, ...]]
+    lengths: dict[tuple[str, int], list[int]]
+    """By VRF and address size, longest first."""
+
+
+@lru_cache(maxsize=_CACHED_MERGES)
+def _merge_routes(blocks: frozenset[tuple[Route, ...]]) -> _RouteIndex:
+    claims: dict[Prefix, tuple[Route, ...]] = {}
+    for block in blocks:
+        for key, route in zip(route_keys(block), block, strict=True):
+            claims[key] = (*claims.get(key, ()), route)
+    for key, routes in claims.items():
+        if len(routes) > 1:
+            best = {route for route in routes if route.via is None} or set(routes)
+            claims[key] = tuple(sorted(best, key=lambda route: (route.system_port, route.via or "")))
+    lengths: dict[tuple[str, int], list[int]] = {}
+    for vrf, bits, length in sorted({key[:3] for key in claims}, reverse=True):
+        lengths.setdefault((vrf, bits), []).append(length)
+    return _RouteIndex(claims, lengths)
+
+
+@lru_cache(maxsize=_CACHED_MERGES)
+def _merge_neighbors(blocks: frozenset[tuple[Neighbor, ...]]) -> dict[tuple[str, bytes, int], Neighbor]:
+    merged: dict[tuple[str, bytes, int], Neighbor] = {}
+    for block in blocks:
+        for key, entry in zip(neighbor_keys(block), block, strict=True):
+            rival = merged.setdefault(key, entry)
+            if rival is not entry and (entry.encap_index, entry.mac) < (rival.encap_index, rival.mac):
+                merged[key] = entry
+    return merged
+
+
+@lru_cache(maxsize=_CACHED_MERGES)
+def _merge_ports(blocks: frozenset[tuple[BlockKey, tuple[SystemPort, ...]]]) -> dict[int, OwnedPort]:
+    lowest_last = sorted(blocks, key=lambda item: item[0], reverse=True)
+    return {port.id: OwnedPort(key.owner, port) for key, block in lowest_last for port in block}
+
+
+class Forwarding:
+    """What one chip's tables decide, as they stood when this was made."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._routes = _merge_routes(frozenset(tables.routes.values()))
+        self._neighbors = _merge_neighbors(frozenset(tables.neighbors.values()))
+        self._ports = _merge_ports(frozenset(tables.system_ports.items()))
+
+    def system_port(self, system_port: int) -> OwnedPort | None:
+        return self._ports.get(system_port)
+
+    def routes(self) -> Iterator[tuple[Route, ...]]:
+        """For each prefix, in order, its subnets or else its static routes, lowest system port first."""
+        return (self._routes.claims[key] for key in sorted(self._routes.claims))
+
+    def matching(self, vrf: str, address: str | bytes) -> tuple[Route, ...]:
+        """The claims to the longest prefix that holds an address, resolved or not."""
+        packed = address_bytes(address) if isinstance(address, str) else address
+        bits, value = 8 * len(packed), int.from_bytes(packed)
+        for length in self._routes.lengths.get((vrf, bits), ()):
+            if routes := self._routes.claims.get(Prefix(vrf, bits, length, value >> bits - length)):
+                return routes
+        return ()
+
+    def lookup(self, vrf: str, address: str | bytes) -> tuple[NextHop, ...]:
+        """The ways that a packet may go: none without a route, several for ECMP."""
+        packed = address_bytes(address) if isinstance(address, str) else address
+        hops = tuple(self._resolve(route, packed) for route in self.matching(vrf, packed))
+        if len(hops) <= 1:
+            return hops
+        usable = tuple(hop for hop in hops if hop.neighbor and hop.port) or hops
+        return usable[:1] if hops[0].route.via is None else usable
+
+    def _resolve(self, route: Route, destination: bytes) -> NextHop:
+        address = destination if route.via is None else address_bytes(route.via)
+        neighbor = self._neighbors.get((route.vrf, address, route.system_port))
+        owner, port = self._ports.get(route.system_port) or (None, None)
+        return NextHop(route, neighbor, owner, port)

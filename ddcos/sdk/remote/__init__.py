@@ -1,0 +1,1 @@
+"""The remote back end: any `Chip` over a unix or TCP socket."""

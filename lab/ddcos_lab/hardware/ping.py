@@ -1,0 +1,78 @@
+"""Ping from a lab host."""
+
+import asyncio
+from collections import Counter
+from typing import NamedTuple
+
+from ddcos.packets import icmp, ip
+from ddcos_lab.hardware.hosts import LabHost
+from ddcos_lab.hardware.nic import Stream
+from ddcos_lab.hardware.roce import check_traffic
+
+_PACE_GBPS = 10
+"""Slower than any port or link, so that a ping congests nothing."""
+_GATEWAY_POLLS = 200
+_SEQUENCES = 1 << 16
+
+
+class PingResult(NamedTuple):
+    sent: int
+    received: int
+    round_trips_s: tuple[float, ...]
+    """In model time."""
+    cells: dict[str, int]
+    """The requests' cells, by the ingress NCP's fabric port."""
+
+
+async def ping(
+    host: LabHost, address: str, count: int, size: int, dscp: int, interval_s: float, timeout_s: float
+) -> PingResult:
+    """`size` is that of the IP packet. Replies are awaited for `timeout_s` after the last request."""
+    version, world = ip.version_of(address), host.wire.chip.world
+    source, headers_bytes = host.address(version), ip.HEADER_BYTES[version] + icmp.HEADER_BYTES
+    check_traffic(count, size, headers_bytes, dscp)
+    timeout_s *= world.watchdog_s(1000)
+    if not await _find_gateway(host, version, timeout_s):
+        return PingResult(count, 0, (), {})
+
+    identifier = host.next_identifier()
+    data = world.random.randbytes(size - headers_bytes)
+    sent_at: dict[int, float] = {}
+    round_trips_s: list[float] = []
+    finished = asyncio.Event()
+
+    def request(number: int) -> bytes:
+        sent_at[number % _SEQUENCES] = world.clock.now
+        if number == count - 1:
+            world.clock.after(timeout_s, finished.set)
+        return host.frame(icmp.echo_request(source, address, identifier, number % _SEQUENCES, data, dscp))
+
+    def reply(echo: icmp.Echo) -> None:
+        if echo.sequence in sent_at and echo.data == data:
+            round_trips_s.append(world.clock.now - sent_at.pop(echo.sequence))
+            if len(round_trips_s) == count:
+                finished.set()
+
+    interval_s = max(interval_s, size * world.byte_s(_PACE_GBPS))
+    stream = Stream(request, count, host.config.priorities.get(dscp, 0), interval_s)
+    meter: Counter[int] = Counter()
+    stream.meter = meter
+    host.on_echo[identifier] = reply
+    host.nic.start(stream)
+    try:
+        await finished.wait()
+    finally:
+        stream.stop()
+        del host.on_echo[identifier]
+    cells = {f"fab{link + 1}": meter[link] for link in sorted(meter)}
+    return PingResult(count, len(round_trips_s), tuple(round_trips_s), cells)
+
+
+async def _find_gateway(host: LabHost, version: int, timeout_s: float) -> bool:
+    if version not in host.gateway_macs and host.up:
+        host.announce()
+        for _ in range(_GATEWAY_POLLS):
+            await host.wire.chip.world.clock.sleep(timeout_s / _GATEWAY_POLLS)
+            if version in host.gateway_macs:
+                break
+    return version in host.gateway_macs
