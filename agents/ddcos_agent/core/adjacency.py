@@ -211,7 +211,10 @@ class Adjacencies:
                 links.proven &= ~identified
                 links.silent |= identified
                 neighbour.advert, neighbour.guessed = None, False
-            self._outgoing[neighbour] = self._outgoing.get(neighbour, False) or silence_s > 1.5 * interval_s
+            if neighbour in self._waiting or silence_s > 1.5 * interval_s:
+                self._outgoing[neighbour] = True
+            else:
+                self._outgoing.setdefault(neighbour, False)
 
     def settle(self, interval_s: float) -> None:
         links, now_s = self._links, self._context.now_s
@@ -247,7 +250,8 @@ class Adjacencies:
         if neighbour not in self._waiting:
             self._waiting[neighbour] = None
             neighbour.attempts = 0
-        neighbour.back_off(self._context.now_s, interval_s)
+        # In the end the next keepalive comes sooner, and does the asking.
+        neighbour.back_off(self._context.now_s, 1.5 * interval_s)
         self.due_s = min(self.due_s, neighbour.retry_s)
 
     def _retry(self) -> None:
