@@ -1,7 +1,7 @@
 """The one rule by which the blocks of all owners merge into a forwarding decision.
 
 - The longest prefix wins. For one prefix, a subnet beats every static route.
-- Equal static routes merge into ECMP over those whose next hop is resolved.
+- Equal static routes merge into ECMP over those whose next hop is resolved and whose owner is in reach.
 - Of conflicting subnets, the lowest system port that has the neighbour wins, or else the lowest.
 - A neighbour counts only on the port of the route that leads to it.
 
@@ -9,7 +9,7 @@ Nothing depends on the order of writes, so every chip picks the same winner, and
 the survivor. Indexes are cached by content: chips whose tables are equal share them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from typing import NamedTuple
@@ -125,14 +125,22 @@ class Forwarding:
                 return routes
         return ()
 
-    def lookup(self, vrf: str, address: str | bytes) -> tuple[NextHop, ...]:
-        """The ways that a packet may go: none without a route, several for ECMP."""
+    def lookup(
+        self, vrf: str, address: str | bytes, reaches: Callable[[int], bool] | None = None
+    ) -> tuple[NextHop, ...]:
+        """The ways that a packet may go: none without a route, several for ECMP.
+
+        `reaches` says whether the chip has a way to a switch id; ECMP avoids the owners that it lacks.
+        """
         packed = address_bytes(address) if isinstance(address, str) else address
         hops = tuple(self._resolve(route, packed) for route in self.matching(vrf, packed))
         if len(hops) <= 1:
             return hops
         usable = tuple(hop for hop in hops if hop.neighbor and hop.port) or hops
-        return usable[:1] if hops[0].route.via is None else usable
+        if hops[0].route.via is None:
+            return usable[:1]
+        near = tuple(hop for hop in usable if reaches and hop.owner is not None and reaches(hop.owner))
+        return near or usable
 
     def _resolve(self, route: Route, destination: bytes) -> NextHop:
         address = destination if route.via is None else address_bytes(route.via)

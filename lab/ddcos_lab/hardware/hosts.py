@@ -1,13 +1,12 @@
 """A lab host. It knows its own addresses, its gateways and its MAC, and learns the rest from frames."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address, ip_network
 
 from ddcos.errors import BadInput
-from ddcos.packets import arp, ethernet, icmp, ip, lldp, nd, pfc, udp
+from ddcos.packets import arp, ethernet, icmp, ip, lldp, nd, pfc
 from ddcos.packets.ethernet import Frame, Malformed
 from ddcos_lab.hardware.nic import Nic
 from ddcos_lab.hardware.roce import Arrivals, Flow, note_arrival
@@ -82,6 +81,7 @@ class LabHost:
         self.wire = wire
         self.config = config
         self.announcer = announcer
+        self.mishaps = wire.chip.world.mishaps
         self.up = False
         self.silent = False
         """A silent host answers, but does not announce itself."""
@@ -98,11 +98,6 @@ class LabHost:
     def arrivals(self) -> dict[tuple[str, int], Arrivals]:
         """What has come of each RoCE flow, by `Flow.key`."""
         return {}
-
-    @cached_property
-    def ignored(self) -> Counter[str]:
-        """Frames that were not for this host, by reason. A correct fabric delivers none."""
-        return Counter()
 
     def reconfigure(self, config: HostConfig) -> None:
         old, self.config = self.config, config
@@ -168,7 +163,7 @@ class LabHost:
         try:
             parsed = Frame.parse(frame)
             if parsed.destination != self.config.mac and not ethernet.is_multicast(parsed.destination):
-                self.ignored["wrong-mac"] += 1
+                self.mishaps["misdelivered"] += 1
             elif parsed.ethertype == ethernet.MAC_CONTROL:
                 self.nic.pause_arrived(pfc.parse(parsed.payload))
             elif parsed.ethertype == ethernet.ARP:
@@ -176,7 +171,7 @@ class LabHost:
             elif parsed.ethertype in (ethernet.IPV4, ethernet.IPV6):
                 self._hear_ip(ip.Packet.parse(parsed.payload), parsed.source)
         except Malformed:
-            self.ignored["malformed"] += 1
+            self.mishaps["corrupted"] += 1
 
     def _hear_arp(self, message: arp.Arp) -> None:
         self._learn(message.sender_address, message.sender_mac)
@@ -192,9 +187,9 @@ class LabHost:
                 self._learn(packet.source, discovery.mac or source_mac)
                 self.wire.send(nd.advertise(self.config.mac, discovery.target, source_mac, packet.source))
         elif not self._owns(packet.destination):
-            self.ignored["wrong-address"] += 1
+            self.mishaps["misdelivered"] += 1
         elif packet.protocol == ip.UDP:
-            note_arrival(self.arrivals, packet, udp.Datagram.parse(packet), self.wire.chip.world.clock.now)
+            note_arrival(self, packet)
         elif echo := icmp.parse_echo(packet):
             if not echo.reply:
                 reply = icmp.echo_reply(packet).frame(source_mac, self.config.mac)

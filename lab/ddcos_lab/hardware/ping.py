@@ -39,6 +39,7 @@ async def ping(
     data = world.random.randbytes(size - headers_bytes)
     sent_at: dict[int, float] = {}
     round_trips_s: list[float] = []
+    latest_answered_at = 0.0
     finished = asyncio.Event()
 
     def request(number: int) -> bytes:
@@ -48,8 +49,16 @@ async def ping(
         return host.frame(icmp.echo_request(source, address, identifier, number % _SEQUENCES, data, dscp))
 
     def reply(echo: icmp.Echo) -> None:
-        if echo.sequence in sent_at and echo.data == data:
-            round_trips_s.append(world.clock.now - sent_at.pop(echo.sequence))
+        nonlocal latest_answered_at
+        if echo.data != data:
+            host.mishaps["corrupted"] += 1
+        elif (asked_at := sent_at.pop(echo.sequence, None)) is None:
+            host.mishaps["duplicated"] += 1
+        else:
+            if asked_at < latest_answered_at:
+                host.mishaps["reordered"] += 1
+            latest_answered_at = max(latest_answered_at, asked_at)
+            round_trips_s.append(world.clock.now - asked_at)
             if len(round_trips_s) == count:
                 finished.set()
 

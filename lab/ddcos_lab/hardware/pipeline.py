@@ -244,7 +244,7 @@ class Pipeline:
         if self.chip.identity is None:
             return Drop.NO_IDENTITY
         own_id = self.chip.identity.switch_id
-        hops = self.forwarding.lookup(vrf, header.destination)
+        hops = self.forwarding.lookup(vrf, header.destination, self._reaches)
         if not hops:
             return Drop.NO_ROUTE
         ports = packet[header.header_bytes : header.header_bytes + 4]
@@ -276,7 +276,7 @@ class Pipeline:
                 port.counters.roce_in_lossy_packets += 1
         if traffic_class.voq >= hop.port.voqs:
             return Drop.NO_VOQ
-        if hop.owner != own_id and not usable_links(self.chip, hop.owner):
+        if not self._reaches(hop.owner):
             return Drop.UNREACHABLE
         key = hop.port.id, traffic_class.voq
         voq = self.voqs.get(key) or self.voqs.setdefault(key, Voq(self, hop.port.id, traffic_class.index))
@@ -290,6 +290,10 @@ class Pipeline:
         parcel.packet = ip.rewrite(packet, header, header.ttl - 1 if port else header.ttl, ecn)
         voq.enqueue(parcel)
         return None
+
+    def _reaches(self, switch_id: int) -> bool:
+        identity = self.chip.identity
+        return bool((identity and identity.switch_id == switch_id) or usable_links(self.chip, switch_id))
 
     def _choose(self, hops: tuple[NextHop, ...], header: ip.Header, ports: bytes, own_id: int) -> NextHop:
         # A CRC alone is linear, so flows that differ in a few bits would fall on few ways; hence the mixing.

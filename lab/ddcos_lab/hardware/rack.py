@@ -191,6 +191,9 @@ class Rack:
 
     def lit(self, end: End) -> bool:
         """Whether light could pass both ways, whatever the tables say."""
+        if not _endpoint(end).is_fabric:
+            wire = self._wire(end)
+            return wire.chip.powered and not wire.cut
         link = self._link(end)
         far = link.far
         if far is None or link.cable.cut or link.mute or far.mute:
@@ -269,6 +272,10 @@ class Rack:
     @interference.setter
     def interference(self, interference: Interference | None) -> None:
         self._world.interference = interference
+
+    def mishaps(self) -> Counter[str]:
+        """Frames that lab hosts found misdelivered, corrupted, duplicated or reordered. None should be."""
+        return self._world.mishaps.copy()
 
     def ledger(self) -> Ledger:
         world = self._world

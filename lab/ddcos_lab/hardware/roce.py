@@ -71,16 +71,18 @@ class Flow(Stream):
         super().__init__(lambda sequence: head + sequence.to_bytes(3) + tail, count, priority, interval_s)
 
 
-def note_arrival(
-    flows: dict[tuple[str, int], Arrivals], packet: ip.Packet, datagram: udp.Datagram, now: float
-) -> None:
+def note_arrival(host: "LabHost", packet: ip.Packet) -> None:
+    datagram = udp.Datagram.parse(packet)
     if datagram.destination_port != udp.ROCE_PORT:
         return
-    key = packet.source, datagram.source_port
-    arrivals = flows.get(key) or flows.setdefault(key, Arrivals(now))
+    key, now = (packet.source, datagram.source_port), host.wire.chip.world.clock.now
+    arrivals = host.arrivals.get(key) or host.arrivals.setdefault(key, Arrivals(now))
     sequence = int.from_bytes(datagram.payload[_SEQUENCE])
     arrivals.last_at = now
     arrivals.packets += 1
     arrivals.marked += packet.ecn == ip.CE
-    arrivals.out_of_order += sequence <= arrivals.highest_sequence
-    arrivals.highest_sequence = max(arrivals.highest_sequence, sequence)
+    if sequence > arrivals.highest_sequence:
+        arrivals.highest_sequence = sequence
+    else:
+        arrivals.out_of_order += 1
+        host.mishaps["duplicated" if sequence == arrivals.highest_sequence else "reordered"] += 1

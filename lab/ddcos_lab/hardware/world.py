@@ -36,6 +36,7 @@ class World:
         self.learning = learning
         self.interference: Interference | None = None
         self.messages: Counter[str] = Counter()
+        self.mishaps: Counter[str] = Counter()
         self.pending = 0
         """Delayed messages, unread batches of events and announcements: what keeps the rack from idling."""
         self.carrier_losses = 0
