@@ -22,14 +22,16 @@ _V4 = struct.Struct("!BBHHHBBH4s4s")
 _V6 = struct.Struct("!IHBB16s16s")
 _DONT_FRAGMENT = 0x4000
 _FRAGMENT_BITS = 0x3FFF
+_CACHED_ADDRESSES = 65536
+"""Both ends of every host port of six pods, in both versions."""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHED_ADDRESSES)
 def address_bytes(address: str) -> bytes:
     return ip_address(address).packed
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHED_ADDRESSES)
 def address_text(packed: bytes) -> str:
     return str(ip_address(packed))
 

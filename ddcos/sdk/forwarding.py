@@ -11,7 +11,7 @@ the survivor. Indexes are cached by content: chips whose tables are equal share 
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_network
 from typing import NamedTuple
 
 from ddcos.packets.ip import address_bytes
@@ -59,7 +59,7 @@ def route_keys(block: tuple[Route, ...]) -> tuple[Prefix, ...]:
 @lru_cache(maxsize=_CACHED_BLOCKS)
 def neighbor_keys(block: tuple[Neighbor, ...]) -> tuple[tuple[str, bytes, int], ...]:
     """Raises ValueError for an entry that no chip could hold."""
-    return tuple((entry.vrf, ip_address(entry.address).packed, entry.system_port) for entry in block)
+    return tuple((entry.vrf, address_bytes(entry.address), entry.system_port) for entry in block)
 
 
 class _RouteIndex(NamedTuple):

@@ -1,7 +1,6 @@
 """Whether a virtual chip takes a write: what is well formed, and what fits its tables."""
 
 from collections import Counter
-from functools import lru_cache
 from ipaddress import ip_interface
 from typing import Any
 
@@ -32,6 +31,10 @@ _FABRIC_TABLES = frozenset({Table.IDENTITY, Table.FABRIC_LINKS, Table.REACHABILI
 Cost = tuple[tuple[str, int], ...]
 """How much an entry takes of each limit, by the limit's field name."""
 _INBAND_COST: Cost = (("system_ports", 1), ("voqs", INBAND_VOQS))
+
+_KNOWN_BLOCKS: dict[tuple[Table, int], tuple[object, Cost]] = {}
+"""By identity, which holding the block keeps unique. All NCPs get the same block, and hashing it is slow."""
+_MAX_KNOWN_BLOCKS = 8192
 
 
 class Admission:
@@ -125,11 +128,15 @@ def _cost(table: Table, value: Any) -> Cost:
     if value is None:
         return ()
     if table in BLOCKS:
-        return _block_cost(table, value)
+        known = _KNOWN_BLOCKS.get((table, id(value)))
+        if known is None:
+            if len(_KNOWN_BLOCKS) >= _MAX_KNOWN_BLOCKS:
+                _KNOWN_BLOCKS.clear()
+            known = _KNOWN_BLOCKS[table, id(value)] = value, _block_cost(table, value)
+        return known[1]
     return _INBAND_COST if table is Table.INBAND_PORTS else ()
 
 
-@lru_cache(maxsize=8192)
 def _block_cost(table: Table, block: tuple[Any, ...]) -> Cost:
     if not block or not all(isinstance(entry, BLOCKS[table]) for entry in block):
         raise ValueError(f"a block must hold one or more entries of type {BLOCKS[table].__name__}")
