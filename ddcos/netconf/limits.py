@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Limits:
     message_bytes: int = 16 << 20
     hello_bytes: int = 256 << 10
+    prefixes: int = 1000
     sessions: int = 64
     connections: int = 128
     logins_per_address: int = 64

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from xml.sax import saxutils
 
-from lxml import etree
 from lxml.etree import _Element as Element
 
 from ddcos.config import DataError, Schema, parse_xml, xml_path
 from ddcos.netconf.framing import HEAD_BYTES
+from ddcos.netconf.limits import Limits
 from ddcos.netconf.names import BASE, BASE_1_0, BASE_1_1, EPOCH
 
 OK = "<ok/>"
@@ -17,6 +18,7 @@ DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 _MAX_ERROR_CHARS = 2000
 _XML_NAMESPACE = "http://www.w3.org/XML/1998/namespace"
 _MESSAGE_ID = re.compile(rb"""\smessage-id\s*=\s*(["'])([\w:.+/=@ -]*)\1""")
+_PREFIX = re.compile(rb"\sxmlns:([^\s=]+)")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _BASE_ERROR_INFO = ("session-id", "bad-attribute", "bad-element", "bad-namespace")
 _YANG_ERROR_INFO = ("non-unique", "missing-choice")  # RFC 7950 §15
@@ -37,11 +39,6 @@ def protocol_error(tag: str, message: str, **info: str) -> DataError:
 
 def escape(text: str) -> str:
     return saxutils.escape(_NOT_XML.sub("\ufffd", text), {"\r": "&#13;"})
-
-
-def children(element: Element) -> list[Element]:
-    """Child elements, without comments and processing instructions."""
-    return list(element.iterchildren(etree.Element))
 
 
 def split_name(tag: str) -> tuple[str, str]:
@@ -72,6 +69,14 @@ def speaks_1_1(client_hello: bytes) -> bool:
     return BASE_1_1 in offered
 
 
+def parse(message: bytes, limits: Limits) -> Element:
+    # Resolving one prefixed value costs as much as there are prefixes in scope.
+    if len(set(_PREFIX.findall(message))) > limits.prefixes:
+        reason = f"a message may declare at most {limits.prefixes:,} different namespace prefixes"
+        raise DataError("too-big", reason, type="rpc")
+    return parse_xml(message, limits.message_bytes)
+
+
 def read_request(rpc: Element) -> Request:
     namespace, name = split_name(rpc.tag)
     if name != "rpc":
@@ -84,7 +89,7 @@ def read_request(rpc: Element) -> Request:
     if rpc.get("message-id") is None:
         info = {"bad-attribute": "message-id", "bad-element": "rpc"}
         raise DataError("missing-attribute", "<rpc> needs a message-id attribute", type="rpc", info=info)
-    operations = children(rpc)
+    operations = list(islice(rpc, 2))
     if not operations:
         raise protocol_error("missing-element", "<rpc> must hold an operation", bad_element="rpc")
     if len(operations) > 1:

@@ -26,6 +26,7 @@ from ddcos.netconf.events import STREAM, Subscription
 from ddcos.netconf.filters import data_filter, event_filter
 from ddcos.netconf.messages import OK, Request, escape, protocol_error, rpc_error
 from ddcos.netconf.names import BASE, MONITORING, NOTIFICATION
+from ddcos.netconf.offload import compute
 from ddcos.netconf.parameters import Parameters
 from ddcos.netconf.service import Service
 
@@ -40,6 +41,7 @@ class Call:
 
     service: Service
     request: Request
+    large: bool
     who: Writer
     is_admin: bool
     subscribed: bool
@@ -125,15 +127,19 @@ async def _get_config(call: Call) -> str:
 async def _read(call: Call, parameters: Parameters, content: Content, target: Target) -> str:
     schema = call.store.schema
     mode = Defaults(parameters.choice("with-defaults", _WITH_DEFAULTS))
-    element = parameters.get("filter")
-    selection = None if element is None else data_filter(schema, element, call.service.limits)
+    selection = None
+    if (element := parameters.get("filter")) is not None:
+        selection = await compute(lambda: data_filter(schema, element, call.service.limits), call.large)
     paths = selection.paths() if selection else None
     if paths == []:
         return "<data/>"
     report_all = mode in (Defaults.REPORT_ALL, Defaults.REPORT_ALL_TAGGED)
     tree = await call.store.read(paths, content, target, defaults=report_all, secrets=call.is_admin)
-    selected = selection.apply(tree) if selection else tree
-    return f"<data>{to_xml(schema.root, selected, mode, stored=call.store.tree(target))}</data>"
+    stored = call.store.tree(target)
+    text = await compute(
+        lambda: to_xml(schema.root, selection.apply(tree) if selection else tree, mode, stored)
+    )
+    return f"<data>{text}</data>"
 
 
 async def _edit_config(call: Call) -> str:
@@ -144,7 +150,10 @@ async def _edit_config(call: Call) -> str:
     on_error = parameters.choice("error-option", ("stop-on-error", "rollback-on-error", "continue-on-error"))
     errors: list[DataError] = []
     skipped = errors if on_error == "continue-on-error" else None
-    edits = edits_from_xml(call.store.schema, parameters.required("config"), default, errors=skipped)
+    config = parameters.required("config")
+    edits = await compute(
+        lambda: edits_from_xml(call.store.schema, config, default, errors=skipped), call.large
+    )
     try:
         await call.store.edit(target, edits, call.who, test_only=test_only, errors=skipped)
     except DataError as error:
@@ -153,8 +162,10 @@ async def _edit_config(call: Call) -> str:
     return "".join(rpc_error(call.store.schema, error) for error in errors[:MAX_REPORTED_ERRORS]) or OK
 
 
-def _source_tree(call: Call, source: Target | Element) -> Tree:
-    return call.store.tree(source) if isinstance(source, Target) else from_xml(call.store.schema.root, source)
+async def _source_tree(call: Call, source: Target | Element) -> Tree:
+    if isinstance(source, Target):
+        return call.store.tree(source)
+    return await compute(lambda: from_xml(call.store.schema.root, source), call.large)
 
 
 async def _copy_config(call: Call) -> str:
@@ -165,7 +176,7 @@ async def _copy_config(call: Call) -> str:
         raise protocol_error(
             "invalid-value", f"source and target are both {target.value}; name two datastores"
         )
-    await call.store.edit(target, [Edit(Op.REPLACE, (), _source_tree(call, source))], call.who)
+    await call.store.edit(target, [Edit(Op.REPLACE, (), await _source_tree(call, source))], call.who)
     return OK
 
 
@@ -177,7 +188,7 @@ async def _delete_config(call: Call) -> str:
 
 async def _validate(call: Call) -> str:
     source = call.parameters("source").source()
-    await call.store.validate(source if isinstance(source, Target) else _source_tree(call, source))
+    await call.store.validate(source if isinstance(source, Target) else await _source_tree(call, source))
     return OK
 
 

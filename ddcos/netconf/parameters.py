@@ -7,7 +7,7 @@ from datetime import datetime
 from lxml.etree import _Element as Element
 
 from ddcos.config import DataError, Target
-from ddcos.netconf.messages import children, protocol_error, split_name
+from ddcos.netconf.messages import protocol_error, split_name
 from ddcos.netconf.names import BASE, WITH_DEFAULTS
 
 _UINT32_MAX = 4294967295
@@ -24,7 +24,7 @@ class Parameters:
     def __init__(self, operation: Element, *allowed: str) -> None:
         own_namespace, self._operation = split_name(operation.tag)
         self._found: dict[str, Element] = {}
-        for element in children(operation):
+        for element in operation:
             namespace, name = split_name(element.tag)
             if name in _NOT_OFFERED:
                 raise protocol_error("operation-not-supported", _NOT_OFFERED[name], bad_element=name)

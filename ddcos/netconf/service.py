@@ -63,6 +63,8 @@ class Service:
             self._detach.pop()()
 
     async def kill(self, victims: Collection[Peer], killer: Writer) -> None:
+        if killer.session not in self.sessions:  # or two sessions could wait for each other's end
+            return
         for victim in victims:
             victim.end("killed", killed_by=killer.session)
         for victim in victims:

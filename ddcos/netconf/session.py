@@ -5,13 +5,15 @@ import logging
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Protocol
 
-from ddcos.config import DataError, Writer, parse_xml
+from ddcos.config import DataError, Writer
 from ddcos.netconf import library, messages
 from ddcos.netconf.events import Subscription, session_members
 from ddcos.netconf.framing import Deframer, FramingError, Oversize, frame
 from ddcos.netconf.messages import protocol_error
+from ddcos.netconf.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.netconf.operations import Call, perform
 from ddcos.netconf.service import Service
 
@@ -141,7 +143,8 @@ class Session:
             if isinstance(message, Oversize):
                 limit = f"a message may have at most {self._input.max_bytes:,} bytes"
                 raise DataError("too-big", f"{limit}; split the edit, and commit once", type="rpc")
-            rpc = parse_xml(message, self._input.max_bytes)
+            large = len(message) > LARGE_MESSAGE_BYTES
+            rpc = await compute(partial(messages.parse, message, self._service.limits), large)
             attributes = messages.echoed_attributes(rpc)
             request = messages.read_request(rpc)
         except DataError as error:
@@ -153,9 +156,10 @@ class Session:
             self._refuse(attributes, error)
             return
         self._count("in-rpcs")
-        await self._perform(request, attributes)
+        if self._ending is None:
+            await self._perform(request, attributes, large)
 
-    async def _perform(self, request: messages.Request, attributes: str) -> None:
+    async def _perform(self, request: messages.Request, attributes: str, large: bool) -> None:
         user = self._service.users.user(self.who.user)
         if user is None:
             self._refuse(
@@ -168,7 +172,7 @@ class Session:
         if who.epoch is not None:
             self.who = who
         subscribed = self._subscription is not None and self._subscription.active
-        call = Call(self._service, request, who, user.is_admin, subscribed, self._notify)
+        call = Call(self._service, request, large, who, user.is_admin, subscribed, self._notify)
         try:
             body = await perform(call)
         except DataError as error:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from lxml.etree import _Element as Element
 
 from ddcos.config import Kind, Node, Path, Step, Tree
 from ddcos.netconf.limits import Limits
-from ddcos.netconf.messages import children, protocol_error, split_name
+from ddcos.netconf.messages import protocol_error, split_name
 from ddcos.netconf.names import BASE, NOTIFICATION
 
 # A filter node that names no namespace inherits its envelope's, and then matches in every module.
@@ -39,11 +40,11 @@ class SubtreeFilter:
     """`members` are the nodes at the top of the trees to filter; `root` is their parent."""
 
     def __init__(self, element: Element, root: Node, members: Mapping[str, Node], limits: Limits) -> None:
-        if sum(1 for _ in element.iter()) > limits.filter_elements:
+        if next(islice(element.iter(), limits.filter_elements, None), None) is not None:
             raise protocol_error("too-big", f"a filter may have at most {limits.filter_elements:,} elements")
         self._max_steps = limits.filter_steps
         self._steps = 0
-        self._top = self._compile(root, members, element) if children(element) else None
+        self._top = self._compile(root, members, element) if len(element) else None
 
     def paths(self) -> list[Path]:
         return list(dict.fromkeys(_paths(self._top, ()))) if self._top else []
@@ -55,7 +56,7 @@ class SubtreeFilter:
     def _compile(self, node: Node, members: Mapping[str, Node], element: Element) -> _Selector | None:
         """None if nothing can match."""
         selector = _Selector(node, whole=True)
-        for child in children(element):
+        for child in element:
             namespace, name = split_name(child.tag)
             # An attribute match (§6.2.2) never holds: YANG data has no attributes.
             named = [
@@ -64,7 +65,7 @@ class SubtreeFilter:
                 if member.name == name and namespace in (member.namespace, *_ANY_MODULE) and not child.attrib
             ]
             text = (child.text or "").strip()
-            if text and not children(child):
+            if text and not len(child):
                 either = [(leaf, value) for leaf in named if (value := _parse(leaf, text, child)) is not None]
                 if not either:
                     return None

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 
 import asyncssh
 import pytest
@@ -129,3 +130,27 @@ async def test_stopped_server_drops_its_clients_and_starts_again_on_its_port(bar
         await connect(box)
     assert await box.server.start(box.host, box.netconf_port) == box.netconf_port
     assert await (await connect(box)).ask(lock()) == "ok"
+
+
+async def test_too_many_prefixes_are_refused(bare, connect):
+    wire = await connect(await bare())
+    declared = [f'xmlns:p{number}="urn:{number}"' for number in range(1000)]
+    assert [await wire.ask(GET, " ".join(declared[:count])) for count in (999, 1000)] == ["data", "too-big"]
+
+
+async def test_other_sessions_are_served_while_a_filter_is_evaluated(bare, connect, monkeypatch):
+    begun, release = threading.Event(), threading.Event()
+
+    def slow_filter(*_):
+        begun.set()
+        assert release.wait(30)
+        return {}
+
+    monkeypatch.setattr("ddcos.netconf.filters.xpath_filter", slow_filter)
+    box = await bare()
+    slow, other = await connect(box), await connect(box)
+    answer = asyncio.create_task(slow.ask('<get><filter type="xpath" select="//*"/></get>'))
+    await eventually(begun.is_set)
+    assert [await other.edit(tenant("blue")), await other.ask("<get/>")] == ["ok", "data"]
+    release.set()
+    assert await answer == "data"
