@@ -13,7 +13,7 @@ from typing import Any
 
 from ddcos.errors import Refused
 from ddcos.sdk.chip import Cause, Chip, ChipUnavailable, Description, Failure
-from ddcos.sdk.events import ChipLost, ChipReturned, Event
+from ddcos.sdk.events import ChipLost, ChipReturned, Event, LinkChanged
 from ddcos.sdk.tables import LinkSet, Table, Tables, Write
 from ddcos_agent.core.box import Core, remember
 from ddcos_agent.core.config import BoxConfig
@@ -162,6 +162,8 @@ class Agent:
                 remember(context, event)
                 if self._core and not self._lost:
                     self._core.handle(event)
+                elif type(event) is LinkChanged:
+                    context.changes.links |= 1 << event.link
         if context.dirty:
             self._wake.set()
 
@@ -216,7 +218,6 @@ class Agent:
             await self._rebuild()
         core = self._core
         if core is None:
-            context.changes.links |= 0 if self.config else (1 << self.description.fabric_links) - 1
             return
         if core.audit_s <= context.now_s:
             await self._audit(core)
@@ -249,6 +250,7 @@ class Agent:
             [Write(table, key, None) for table in reversed(Table) for key in tables[table]]
         )
         self._context.changes.tables = True
+        self._context.changes.links = (1 << self.description.fabric_links) - 1
         await self._rebuild()
 
     async def _audit(self, core: Core) -> None:
