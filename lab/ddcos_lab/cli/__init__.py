@@ -2,4 +2,6 @@
 
 from ddcos.cli import Command
 
-COMMANDS: tuple[Command, ...] = ()
+COMMANDS = (
+    Command("lab", "ddcos_lab.cli.app:app", "Lab", "Run a whole fabric on this machine, and break it"),
+)

@@ -1,0 +1,32 @@
+"""`ddcos lab`: its subcommands, in the order in which the help lists them."""
+
+import typer
+
+from ddcos_lab.cli import chaos, faults, inspection, lifecycle
+
+app = typer.Typer(
+    help="Run real agents and a real controller on virtual chips. DDCOS_LAB names the lab's folder "
+    "(default .lab).\n\nExample: ddcos lab up examples/small.yaml --detach",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+for command in (
+    lifecycle.up,
+    lifecycle.down,
+    lifecycle.inventory,
+    inspection.wait,
+    inspection.tables,
+    inspection.ping,
+    faults.cut,
+    faults.mend,
+    faults.swap,
+    faults.errors,
+    faults.storm,
+    faults.corrupt,
+    faults.power,
+    faults.stop,
+    faults.start,
+    chaos.chaos,
+):
+    app.command()(command)

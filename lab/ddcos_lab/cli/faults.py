@@ -1,0 +1,160 @@
+"""The `lab` commands that break and repair things."""
+
+import enum
+from typing import Annotated, Any
+
+import typer
+
+from ddcos.errors import BadInput
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, say
+from ddcos_lab.control import call
+
+End = Annotated[str, typer.Argument(metavar="END", help="BOX:PORT.")]
+Ends = Annotated[list[str], typer.Argument(metavar="END...", help="BOX:PORT, or a range: ncp-1-1:fab[1-8].")]
+_BOXES = typer.Argument(metavar="BOX...", help="A box, or a range: ncf-1-[1-4].")
+
+
+class Power(enum.StrEnum):
+    ON = "on"
+    OFF = "off"
+
+
+class Part(enum.StrEnum):
+    CONTROLLER = "controller"
+    MANAGEMENT = "management"
+    AGENT = "agent"
+
+
+class ChipTable(enum.StrEnum):
+    REACHABILITY = "reachability"
+    SYSTEM_PORTS = "system-ports"
+    NEIGHBORS = "neighbors"
+    ROUTES = "routes"
+
+
+def act(operation: str, dry_run: bool, as_json: bool, **arguments: Any) -> None:
+    actions = call(operation, dry_run=dry_run, **arguments)
+    if as_json:
+        print_json({"dry_run": dry_run, "actions": actions})
+    else:
+        for action in actions:
+            say(f"{'Would' if dry_run else 'Done:'} {action}.")
+
+
+def cut(ends: Ends, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
+    """Pull the cables at these ports.
+
+    Example: ddcos lab cut ncp-1-1:fab1 'ncp-1-2:fab[1-8]'
+    """
+    act("cut", dry_run, as_json, ends=ends)
+
+
+def mend(ends: Ends, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
+    """Restore cables that were cut.
+
+    Example: ddcos lab mend ncp-1-1:fab1
+    """
+    act("mend", dry_run, as_json, ends=ends)
+
+
+def swap(first: End, second: End, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
+    """Exchange the plugs in two fabric ports.
+
+    The same command puts them back.
+
+    Example: ddcos lab swap ncp-1-1:fab3 ncp-1-1:fab24
+    """
+    act("swap", dry_run, as_json, first=first, second=second)
+
+
+def errors(
+    end: End,
+    ber: Annotated[float, typer.Option(help="The bit error rate; 0 cleans the fibre.")],
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put bit errors on a fabric fibre.
+
+    Example: ddcos lab errors ncp-1-1:fab1 --ber 1e-4
+    """
+    if not 0 <= ber <= 1:
+        raise BadInput(f"--ber must be from 0 to 1, such as 1e-4, not {ber:g}")
+    act("errors", dry_run, as_json, end=end, ber=ber)
+
+
+def storm(
+    end: End,
+    stop: Annotated[bool, typer.Option("--stop", help="End the storm.")] = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a host pause every lossless class and never stop.
+
+    Example: ddcos lab storm ncp-1-2:eth1
+    """
+    act("storm", dry_run, as_json, end=end, stop=stop)
+
+
+def corrupt(
+    box: Annotated[str, typer.Argument(metavar="BOX", help="The box whose chip is damaged.")],
+    table: ChipTable,
+    ncp: Annotated[str, typer.Argument(metavar="NCP", help="The NCP that the entry is about.")],
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Erase a table entry behind the agent's back.
+
+    'ddcos verify' names it, and the agent's next self-audit repairs it.
+
+    Example: ddcos lab corrupt ncf-1-1 reachability ncp-1-2
+    """
+    act("corrupt", dry_run, as_json, box=box, table=table.value, ncp=ncp)
+
+
+def power(
+    state: Power, boxes: Annotated[list[str], _BOXES], dry_run: DryRunFlag = False, as_json: JsonFlag = False
+) -> None:
+    """Switch boxes on or off, chip and agent together.
+
+    Example: ddcos lab power off ncf-1-1
+    """
+    act("power", dry_run, as_json, boxes=boxes, on=state is Power.ON)
+
+
+def stop(
+    part: Part,
+    boxes: Annotated[list[str] | None, _BOXES] = None,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Stop the controller, the management network or agents, with no goodbye.
+
+    The management network stops for the boxes named, or for all.
+
+    Example: ddcos lab stop agent ncp-1-1
+    """
+    _switch(part, boxes or [], False, dry_run, as_json)
+
+
+def start(
+    part: Part,
+    boxes: Annotated[list[str] | None, _BOXES] = None,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Start what 'lab stop' stopped.
+
+    Example: ddcos lab start controller
+    """
+    _switch(part, boxes or [], True, dry_run, as_json)
+
+
+def _switch(part: Part, boxes: list[str], on: bool, dry_run: bool, as_json: bool) -> None:
+    if part is Part.CONTROLLER:
+        if boxes:
+            raise BadInput(f"the controller belongs to no box; leave out '{boxes[0]}'")
+        act(part.value, dry_run, as_json, on=on)
+    elif part is Part.AGENT and not boxes:
+        raise BadInput("name the boxes whose agents you mean, such as ncp-1-1")
+    else:
+        act(part.value, dry_run, as_json, boxes=boxes, on=on)

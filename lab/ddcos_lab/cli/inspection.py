@@ -1,0 +1,114 @@
+"""`lab wait`, `lab tables` and `lab ping`: what the virtual hardware really does."""
+
+import itertools
+from collections import defaultdict
+from typing import Annotated
+
+import typer
+
+from ddcos.errors import BadInput
+from ddcos.terminal import JsonFlag, print_json, print_table, say
+from ddcos_lab.control import call
+
+
+def wait(
+    timeout: Annotated[float, typer.Option(min=0, max=86400, help="Seconds to wait at most.")] = 300,
+    as_json: JsonFlag = False,
+) -> None:
+    """Wait until no message, table write or host announcement is pending.
+
+    Example: ddcos lab cut ncp-1-1:fab1 && ddcos lab wait
+    """
+    result = call("wait", timeout_s=timeout)
+    if as_json:
+        print_json(result)
+    else:
+        took_ms = result["convergence_s"] * 1000
+        say(f"Settled. Last fault to last table write: {took_ms:.1f} ms, on virtual chips.")
+
+
+def tables(
+    boxes: Annotated[list[str] | None, typer.Argument(metavar="[BOX]...")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Read every box.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Read the tables of the virtual chips themselves.
+
+    Example: ddcos lab tables ncp-1-1 ncf-1-1
+    """
+    if bool(boxes) == every:
+        raise BadInput("name boxes or give --all, as in 'ddcos lab tables ncp-1-1'")
+    found = call("tables", boxes=boxes or [])
+    if as_json:
+        print_json(found)
+        return
+    sizes = ("powered", "system_ports", "voqs", "neighbors", "routes", "writes")
+    print_table(
+        ["box", "reaches", *(size.replace("_", " ") for size in sizes)],
+        ([name, len(box["reachability"]), *(box[size] for size in sizes)] for name, box in found.items()),
+    )
+    if not every:
+        rows = []
+        for name, box in found.items():
+            alike = defaultdict(list)
+            for destination, ports in box["reachability"].items():
+                alike[_ranges(ports)].append(destination)
+            rows += [[name, ports, _ranges(destinations)] for ports, destinations in alike.items()]
+        say()
+        print_table(["box", "sprays over", "to reach"], rows)
+
+
+def _ranges(names: list[str]) -> str:
+    """`fab1 fab2 fab3 fab7` as `fab[1-3] fab7`."""
+    stems = [name.rstrip("0123456789") for name in names]
+    numbered = [(stem, int(name[len(stem) :])) for stem, name in zip(stems, names, strict=True)]
+    parts = []
+    for (stem, _), run in itertools.groupby(
+        enumerate(numbered), lambda item: (item[1][0], item[1][1] - item[0])
+    ):
+        numbers = [number for _, (_, number) in run]
+        parts.append(f"{stem}{numbers[0]}" if len(numbers) == 1 else f"{stem}[{numbers[0]}-{numbers[-1]}]")
+    return " ".join(parts)
+
+
+def ping(
+    source: Annotated[str, typer.Argument(metavar="SRC", help="A host port, such as ncp-1-1:eth1.")],
+    destination: Annotated[str, typer.Argument(metavar="DST", help="Another host port, or an address.")],
+    count: Annotated[int, typer.Option("--count", "-c", min=1, max=100_000)] = 5,
+    size: Annotated[
+        int, typer.Option("--size", "-s", min=48, max=9216, help="Bytes in each IP packet.")
+    ] = 64,
+    dscp: Annotated[int, typer.Option(min=0, max=63)] = 0,
+    ipv6: Annotated[bool, typer.Option("--ipv6", "-6", help="Use IPv6.")] = False,
+    interval: Annotated[float, typer.Option(min=0, max=60, help="Seconds between requests.")] = 0,
+    as_json: JsonFlag = False,
+) -> None:
+    """Send frames from the host on one port to the host on another.
+
+    Exits with 1 if any is lost.
+
+    Example: ddcos lab ping ncp-1-1:eth1 ncp-1-2:eth1 --count 400 --size 4000
+    """
+    result = call(
+        "ping",
+        source=source,
+        destination=destination,
+        count=count,
+        size=size,
+        dscp=dscp,
+        version=6 if ipv6 else None,
+        interval_s=interval,
+    )
+    lost = result["sent"] - result["received"]
+    if as_json:
+        print_json(result)
+    else:
+        say(f"{result['sent']} sent, {result['received']} received, {lost} lost.")
+        if result["median_round_trip_us"] is not None:
+            say(f"Median round trip {result['median_round_trip_us']:,.1f} µs (simulated).")
+        if cells := [count for count in result["cells"].values() if count]:
+            say(f"{sum(cells):,} cells over {len(cells)} fabric links, {min(cells)} to {max(cells)} on each.")
+        if lost:
+            say(f"'ddcos trace {source} {destination}' says where they stop.")
+    if lost:
+        raise typer.Exit(1)

@@ -1,0 +1,179 @@
+"""`lab up`, `lab down` and `lab inventory`."""
+
+import enum
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.labfolder import is_running, lab_folder, running_inventory
+from ddcos.terminal import JsonFlag, print_json, print_table, say, warn
+from ddcos_lab import control, folder
+from ddcos_lab.options import LabOptions
+
+_END_WAIT_S = 60
+
+
+class Driver(enum.StrEnum):
+    NETCONF = "netconf"
+    GNMI = "gnmi"
+
+
+def up(
+    file: Annotated[
+        Path | None, typer.Argument(help="An intent file. Without one: the folder's lab, or a small fabric.")
+    ] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Return once ready, and keep running.")
+    ] = False,
+    own_process: Annotated[
+        list[str] | None,
+        typer.Option(metavar="BOX", help="Give this box's agent its own process. Takes ranges; repeatable."),
+    ] = None,
+    learning: Annotated[
+        bool, typer.Option("--learning-chips", help="Chips learn reachability themselves, as real ones do.")
+    ] = False,
+    rate_scale: Annotated[
+        float, typer.Option(help="Run ports at this share of their speed, with delays stretched alike.")
+    ] = 1.0,
+    driver: Annotated[Driver, typer.Option(help="How the controller configures boxes.")] = Driver.NETCONF,
+    as_json: JsonFlag = False,
+) -> None:
+    """Start a lab, or resume the one in the folder.
+
+    Ready means configured and converged.
+
+    Example: ddcos lab up examples/pod.yaml --detach
+    """
+    if not 1e-6 <= rate_scale <= 1:
+        raise BadInput(f"--rate-scale must be from 0.000001 to 1, not {rate_scale:g}")
+    options = LabOptions(_read_intent(file), tuple(own_process or ()), learning, rate_scale, driver.value)
+    path = lab_folder()
+    folder.create(path)
+    started = time.monotonic()
+    log = os.open(path / folder.LOG_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    lab = subprocess.Popen(
+        [sys.executable, "-P", "-m", "ddcos_lab"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=log,
+        start_new_session=True,
+    )
+    assert lab.stdin and lab.stdout
+    try:
+        lab.stdin.write(msgspec.json.encode(options) + b"\n")
+        lab.stdin.flush()
+        summary = control.follow(lab.stdout) | {"ready_s": time.monotonic() - started}
+        if as_json:
+            print_json(summary)
+        else:
+            say(_welcome(summary, detach))
+        sys.stdout.flush()
+        if detach:
+            lab.stdin.write(b"detach\n")
+            lab.stdin.flush()
+            return
+        if lab.wait():
+            raise DdcosError(f"the lab ended unexpectedly; see {path / folder.LOG_FILE}")
+    except BaseException:
+        lab.terminate()
+        lab.wait()
+        raise
+
+
+def _read_intent(file: Path | None) -> dict[str, Any] | None:
+    if file is None:
+        return None
+    from ddcos.fabric.loader import load_fabric
+
+    return load_fabric(file).intent.document()
+
+
+def _welcome(summary: dict[str, Any], detached: bool) -> str:
+    first, last = summary["hosts"]
+    box = first.partition(":")[0]
+    tries = [
+        ("ddcos status", "one screen of health"),
+        (f"ddcos lab ping {first} {last}", "frames across the fabric, as cells"),
+        (f"ddcos lab cut {box}:fab1", "pull a cable ..."),
+        (f"ddcos show links {box}", "... see what the box made of it ..."),
+        ("ddcos verify", "... and prove that every port still reaches every other"),
+        ("ddcos lab inventory", "addresses and credentials for NETCONF, gNMI and REST"),
+    ]
+    width = max(len(command) for command, _ in tries)
+    setup = []
+    if "DDCOS_LAB" in os.environ and not detached:
+        setup.append(f"export DDCOS_LAB={lab_folder()}")
+    if not shutil.which("ddcos") and (activate := Path(sys.prefix, "bin", "activate")).exists():
+        setup.append(f". {os.path.relpath(activate)}")
+    return "\n".join(
+        [
+            f"Fabric '{summary['name']}' is ready after {summary['ready_s']:.1f} s, on virtual chips: "
+            f"{summary['boxes']} boxes, {summary['host_ports']:,} host ports, "
+            f"{summary['fabric_cables']:,} fabric cables.",
+            "",
+            f"  REST API  {summary['url']}/openapi.json",
+            f"  Folder    {lab_folder()}",
+            "",
+            "Try:" if detached else "Try, in another terminal in this directory:",
+            *(f"  {line}" for line in setup),
+            *(f"  {command:<{width}}  # {comment}" for command, comment in tries),
+            "",
+            "'ddcos lab down' stops it." if detached else "Ctrl-C stops it.",
+        ]
+    )
+
+
+def down() -> None:
+    """Stop the lab and keep its folder, so that 'lab up' resumes it.
+
+    Example: ddcos lab down
+    """
+    path = lab_folder()
+    if not is_running(path):
+        warn(f"No lab is running in {path}.")
+        return
+    deadline = time.monotonic() + _END_WAIT_S
+    asked = False
+    while is_running(path):
+        if time.monotonic() > deadline:
+            raise DdcosError("the lab has not stopped; 'ddcos lab inventory' lists its processes")
+        if not asked:
+            try:
+                control.call("down")
+                asked = True
+            except DdcosError:
+                pass  # It is not listening yet, or it has ended already.
+        time.sleep(0.05)
+    say(f"The lab is stopped. 'ddcos lab up' resumes it from {path}.")
+
+
+def inventory(as_json: JsonFlag = False) -> None:
+    """Show how to connect to the controller and to each box.
+
+    Example: ddcos lab inventory --json
+    """
+    found = running_inventory()
+    if found is None:
+        raise Refused(f"no lab is ready in {lab_folder()}; start one with 'ddcos lab up --detach'")
+    if as_json:
+        print_json(found)
+        return
+    settings = found["controller"] | {
+        key: found[key] for key in ("username", "password", "ca", "client_cert", "client_key")
+    }
+    for key, value in (settings | {"pids": " ".join(map(str, found["pids"]))}).items():
+        say(f"{key.replace('_', ' '):<13}{value}")
+    say()
+    columns = ("name", "role", "serial", "host", "netconf_port", "gnmi_port", "metrics_port")
+    print_table(
+        [column.removesuffix("_port") for column in columns],
+        ([box[column] for column in columns] for box in found["boxes"]),
+    )

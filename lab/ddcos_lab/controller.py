@@ -1,0 +1,75 @@
+"""The lab's controller: a process of its own, which the lab reaches only through the REST API."""
+
+import asyncio
+import json
+from asyncio.subprocess import Process
+from typing import Any
+
+from ddcos.errors import DdcosError
+from ddcos.terminal import Report
+from ddcos_controller.cli.client import Client
+from ddcos_lab import children
+from ddcos_lab.folder import HOST, LabFolder
+
+
+class LabController:
+    def __init__(self, folder: LabFolder, port: int, driver: str) -> None:
+        self._folder = folder
+        self._driver = driver
+        self._process: Process | None = None
+        self.port = port
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process and self._process.returncode is None else None
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+    def token(self, kind: str) -> str:
+        return (self._folder.controller / f"{kind}.token").read_text().strip()
+
+    async def start(self) -> None:
+        """Returns once it serves: on its last port, or on a new one if that has been taken meanwhile."""
+        if self.pid is None and not await self._start(self.port) and not (self.port and await self._start(0)):
+            raise DdcosError(f"the controller did not start; {self._folder.log} says why")
+
+    async def _start(self, port: int) -> bool:
+        url = self._folder.controller / "url"
+        url.unlink(missing_ok=True)
+        self._process = await children.spawn(
+            children.__name__,
+            *("controller", "--state", str(self._folder.controller)),
+            *("--listen", f"{HOST}:{port}", "--driver", self._driver),
+        )
+        while not url.exists():
+            if self._process.returncode is not None:
+                return False
+            await asyncio.sleep(0.02)
+        self.port = int(url.read_text().strip().rpartition(":")[2])
+        return True
+
+    async def stop(self) -> None:
+        await children.kill(self._process)
+
+    def _client(self) -> Client:
+        return Client(self.url, self.token("admin"))
+
+    async def get(self, path: str) -> Any:
+        return await asyncio.to_thread(self._client().get, path)
+
+    async def register(self, boxes: dict[str, dict[str, Any]]) -> None:
+        await asyncio.to_thread(self._client().request, "PUT", "boxes", json=boxes)
+
+    async def forget(self, box: str) -> None:
+        await asyncio.to_thread(self._client().request, "DELETE", f"boxes/{box}")
+
+    async def apply(self, intent: dict[str, Any], report: Report) -> None:
+        loop = asyncio.get_running_loop()
+
+        def relay(text: str, done: int, total: int) -> None:
+            loop.call_soon_threadsafe(report, text, done, total)
+
+        body = json.dumps(intent).encode()
+        await asyncio.to_thread(self._client().run, "PUT", "intent", body=body, report=relay)

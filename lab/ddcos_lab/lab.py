@@ -1,0 +1,247 @@
+"""A running lab: the rack, an agent for each box and the controller, started and stopped as asked."""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+
+from ddcos.errors import DdcosError
+from ddcos.fabric.loader import parse_intent
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.selectors import expand
+from ddcos.labfolder import INVENTORY_FILE
+from ddcos.security.files import write_private
+from ddcos.terminal import Report
+from ddcos_agent.service import Listen
+from ddcos_lab.agents import AgentHost, InProcess, OwnProcess
+from ddcos_lab.controller import LabController
+from ddcos_lab.credentials import LabCredentials
+from ddcos_lab.folder import HOST, USERNAME, BoxRecord, LabFolder, LabRecord
+from ddcos_lab.hardware import Rack
+from ddcos_lab.options import LabOptions
+
+_POLL_S = 0.02
+_CONTROLLER_WAIT_S = 5
+_TELEMETRY_WAIT_S = 60
+
+
+def select_boxes(fabric: Fabric, selectors: Sequence[str]) -> list[str]:
+    names = [name for selector in selectors for name in expand(selector)]
+    return [fabric.topology.box(name).name for name in dict.fromkeys(names)]
+
+
+class Lab:
+    def __init__(
+        self, folder: LabFolder, record: LabRecord, options: LabOptions, ended: asyncio.Event
+    ) -> None:
+        self.folder = folder
+        self.record = record
+        self.options = options
+        self.hardware = Fabric(parse_intent(record.intent))
+        """The fabric that is racked and cabled."""
+        self.fabric = self.hardware
+        """The fabric that the controller last put in force."""
+        self._apart = set(select_boxes(self.fabric, options.own_process))
+        self.credentials = LabCredentials(folder, record.password)
+        self.controller = LabController(folder, record.controller_port, options.driver)
+        self._record_boxes()
+        self.rack = Rack.from_fabric(
+            self.fabric,
+            rate_scale=options.rate_scale,
+            learning=options.learning,
+            serials={name: box.serial for name, box in record.boxes.items()},
+        )
+        self.agents: dict[str, AgentHost] = {}
+        self.unmanaged: set[str] = set()
+        """Boxes whose management network is down."""
+        self._turn = asyncio.Lock()
+        self.ended = ended
+        self._host_keys: dict[str, str] = {}
+        self._registered: dict[str, dict[str, Any]] = {}
+        self._restarts: set[asyncio.Task[None]] = set()
+        self._revision: int | None = None
+
+    def _record_boxes(self) -> None:
+        for name, box in self.fabric.boxes.items():
+            self.record.boxes.setdefault(name, BoxRecord(serial=f"LAB{box.switch_id:05d}"))
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[None]:
+        """Parts are started and stopped by one caller at a time, and their addresses published after."""
+        async with self._turn:
+            yield
+            await self._publish()
+
+    async def start(self, report: Report) -> None:
+        """Returns once the fabric is configured and converged, and the controller sees it so."""
+        async with self.changing():
+            self.folder.save(self.record)
+            controller = asyncio.create_task(self.controller.start())
+            try:
+                for done, name in enumerate(self.fabric.boxes):
+                    report("Booting boxes", done, len(self.fabric.boxes))
+                    await self.start_agent(name)
+                    await asyncio.sleep(0)
+                report("Starting the controller", 0, 0)
+                await controller
+            finally:
+                controller.cancel()
+        if not self.record.applied:
+            await self.controller.apply(self.record.intent, report)
+            self.record.applied = True
+            self.folder.save(self.record)
+        await self.follow_intent()
+        report("Converging", 0, 0)
+        await self.settle()
+        await self._await_telemetry(report)
+
+    async def _await_telemetry(self, report: Report) -> None:
+        deadline = asyncio.get_running_loop().time() + _TELEMETRY_WAIT_S
+        while asyncio.get_running_loop().time() < deadline:
+            status = await self.controller.get("status")
+            report("Collecting telemetry", status["boxes_up"], status["boxes_total"])
+            cables = self.fabric.topology.cable_count
+            healthy = status["links_up"] >= min(self.rack.cables_in_service(), cables)
+            if status["boxes_up"] >= status["boxes_total"] and healthy:
+                return
+            await asyncio.sleep(0.1)
+        raise DdcosError(f"the controller hears only {status['boxes_up']} boxes; see {self.folder.log}")
+
+    async def stop(self) -> None:
+        await self.controller.stop()
+        await asyncio.gather(*(agent.stop() for agent in self.agents.values()))
+        self.rack.close()
+
+    async def settle(self) -> None:
+        """Waits until nothing is pending, twice running, since an agent apart may hold a message."""
+        quiet = 0
+        while quiet < 2:
+            await asyncio.sleep(_POLL_S)
+            quiet = quiet + 1 if await self._idle() else 0
+
+    async def _idle(self) -> bool:
+        if self._turn.locked() or self._restarts or not self.rack.idle:
+            return False
+        for agent in list(self.agents.values()):
+            if await agent.busy():
+                return False
+        return self.rack.idle
+
+    async def follow_intent(self) -> None:
+        """Sets up the lab's hosts for the intent in force, as their owners would after a change."""
+        if self.controller.pid is None:
+            return
+        # Lab commands work without a controller, so one that does not answer is no error.
+        with suppress(DdcosError, TimeoutError):
+            async with asyncio.timeout(_CONTROLLER_WAIT_S):
+                revision = (await self.controller.get("rollout"))["revision"]
+                if revision and revision != self._revision:
+                    self.fabric = Fabric(parse_intent(await self.controller.get("intent")))
+                    self.rack.follow(self.fabric)
+                    self._revision = revision
+
+    async def start_agent(self, name: str) -> None:
+        if name not in self.agents:
+            self._host_keys[name] = self.credentials.prepare_box(name)
+            self.agents[name] = (OwnProcess if name in self._apart else InProcess)(
+                self.folder.box(name), partial(self.rack.session, name), partial(self._restart_soon, name)
+            )
+        if not self.agents[name].running:
+            box = self.record.boxes[name]
+            listen = Listen(HOST, box.netconf_port, box.gnmi_port, box.metrics_port)
+            self._note_ports(name, await self.agents[name].start(listen, name not in self.unmanaged))
+
+    async def set_management(self, name: str, up: bool) -> None:
+        if up == (name in self.unmanaged):
+            self.unmanaged ^= {name}
+            if self.agents[name].running:
+                self._note_ports(name, await self.agents[name].set_management(up))
+
+    async def power(self, name: str, on: bool) -> None:
+        if on and not self.rack.chips[name].powered:
+            self.rack.power_on(name)
+            await self.start_agent(name)
+        elif not on and self.rack.chips[name].powered:
+            await self.agents[name].stop()
+            self.rack.power_off(name)
+
+    def _restart_soon(self, name: str, whole_box: bool) -> None:
+        async def restart() -> None:
+            async with self.changing():
+                await (self.power(name, on=False) if whole_box else self.agents[name].stop())
+                await (self.power(name, on=True) if whole_box else self.start_agent(name))
+
+        task = asyncio.create_task(restart())
+        self._restarts.add(task)
+        task.add_done_callback(self._restarts.discard)
+
+    def _note_ports(self, name: str, listen: Listen) -> None:
+        serial = self.record.boxes[name].serial
+        self.record.boxes[name] = BoxRecord(
+            serial, listen.netconf_port, listen.gnmi_port, listen.metrics_port
+        )
+
+    def summary(self) -> dict[str, Any]:
+        ncps = [box.name for box in self.fabric.topology.ncps]
+        return {
+            "name": self.fabric.name,
+            "boxes": len(self.fabric.boxes),
+            "host_ports": self.fabric.host_port_count,
+            "fabric_cables": self.fabric.topology.cable_count,
+            "url": self.controller.url,
+            "read_token": self.controller.token("read"),
+            "hosts": [
+                f"{ncps[0]}:{list(self.fabric.host_ports(ncps[0]))[-1]}",
+                f"{ncps[-1]}:{list(self.fabric.host_ports(ncps[-1]))[-2]}",
+            ],
+        }
+
+    def inventory(self) -> dict[str, Any]:
+        pids = (os.getpid(), self.controller.pid, *(agent.pid for agent in self.agents.values()))
+        return {
+            "controller": {
+                "url": self.controller.url,
+                "token": self.controller.token("admin"),
+                "read_token": self.controller.token("read"),
+            },
+            "username": USERNAME,
+            "password": self.credentials.password,
+            "ca": str(self.credentials.ca),
+            "client_cert": str(self.credentials.client_cert),
+            "client_key": str(self.credentials.client_key),
+            "pids": [pid for pid in pids if pid is not None],
+            "boxes": [
+                {"name": name, "role": name.partition("-")[0], **self._address(name), "pid": agent.pid}
+                for name, agent in self.agents.items()
+            ],
+        }
+
+    def _address(self, name: str) -> dict[str, Any]:
+        box = self.record.boxes[name]
+        return {
+            "serial": box.serial,
+            "host": HOST,
+            "netconf_port": box.netconf_port,
+            "gnmi_port": box.gnmi_port,
+            "metrics_port": box.metrics_port,
+            "host_key": self._host_keys[name],
+        }
+
+    async def _publish(self) -> None:
+        """Saves where everything listens, and tells the controller what it does not know yet."""
+        self.record.controller_port = self.controller.port
+        self.folder.save(self.record)
+        write_private(self.folder.path / INVENTORY_FILE, json.dumps(self.inventory(), indent=2))
+        login = {
+            "username": USERNAME,
+            "password": self.credentials.password,
+            "ca": self.credentials.authority.certificate.decode(),
+        }
+        entries = {name: self._address(name) | login for name in self.agents}
+        news = {name: entry for name, entry in entries.items() if self._registered.get(name) != entry}
+        if news and self.controller.pid is not None:
+            await self.controller.register(news)
+            self._registered |= news

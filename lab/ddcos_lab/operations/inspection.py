@@ -1,0 +1,80 @@
+"""Operations that look at the virtual hardware itself, whatever agents and controller may say."""
+
+import asyncio
+import statistics
+from ipaddress import ip_address
+from typing import Any
+
+from ddcos.errors import Refused
+from ddcos.sdk.tables import INBAND_VOQS
+from ddcos_lab.control_server import Caller
+from ddcos_lab.lab import Lab, select_boxes
+
+
+async def wait(lab: Lab, caller: Caller, timeout_s: float) -> dict[str, Any]:
+    caller.report("Waiting for the fabric to settle", 0, 0)
+    await lab.follow_intent()
+    try:
+        await asyncio.wait_for(lab.settle(), timeout_s)
+    except TimeoutError:
+        busy = [name for name, agent in list(lab.agents.items()) if await agent.busy()]
+        raise Refused(
+            f"the fabric has not settled after {timeout_s:g} s; still busy: "
+            f"{', '.join(busy[:8]) or 'the hardware'}. Try a longer --timeout, or see 'ddcos status'"
+        ) from None
+    return {"convergence_s": max(0.0, lab.rack.last_write_at - lab.rack.last_fault_at), "simulated": True}
+
+
+async def tables(lab: Lab, caller: Caller, boxes: list[str]) -> dict[str, Any]:
+    names = select_boxes(lab.hardware, boxes) or list(lab.agents)
+    port_lists: dict[int, list[str]] = {}
+
+    def ports(links: int) -> list[str]:
+        if links not in port_lists:
+            port_lists[links] = [f"fab{n + 1}" for n in range(links.bit_length()) if links >> n & 1]
+        return port_lists[links]
+
+    found = {}
+    for done, name in enumerate(names):
+        caller.report("Reading the chips", done, len(names))
+        chip = lab.rack.chips[name]
+        blocks = chip.tables.system_ports.values()
+        found[name] = {
+            "powered": chip.powered,
+            "reachability": {
+                lab.fabric.ids.box_name(switch_id): ports(links)
+                for switch_id, links in sorted(chip.reachability().items())
+            },
+            "system_ports": sum(map(len, blocks)),
+            "inband_ports": len(chip.tables.inband_ports),
+            "voqs": sum(port.voqs for block in blocks for port in block)
+            + INBAND_VOQS * len(chip.tables.inband_ports),
+            "neighbors": sum(map(len, chip.tables.neighbors.values())),
+            "routes": sum(map(len, chip.tables.routes.values())),
+            "writes": chip.writes,
+            "drops": chip.read_counters().drops,
+        }
+        await asyncio.sleep(0)
+    return found
+
+
+async def ping(lab: Lab, caller: Caller, source: str, destination: str, **options: Any) -> dict[str, Any]:
+    await lab.follow_intent()
+    sender = lab.fabric.host_port(source).endpoint
+    caller.report(f"Pinging {destination}", 0, 0)
+    result = await lab.rack.ping(sender, _address_or_port(lab, destination), **options)
+    times = result.round_trips_s
+    return {
+        "sent": result.sent,
+        "received": result.received,
+        "cells": dict(sorted(result.cells.items(), key=lambda item: int(item[0].removeprefix("fab")))),
+        "median_round_trip_us": statistics.median(times) * 1e6 if times else None,
+        "simulated": True,
+    }
+
+
+def _address_or_port(lab: Lab, text: str) -> str:
+    try:
+        return str(ip_address(text))
+    except ValueError:
+        return str(lab.fabric.host_port(text).endpoint)

@@ -1,0 +1,149 @@
+"""One seeded run: overlapping random faults under traffic, then two endings in which all must converge.
+
+In the first ending some faults stay for good, since faults that always heal hide livelocks.
+"""
+
+import asyncio
+import inspect
+import itertools
+import random
+import traceback
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from ddcos.fabric.planner import Fabric
+from ddcos_lab import virtual_time
+from ddcos_lab.simulation import invariants
+from ddcos_lab.simulation.faults import Faults, Injected, NothingFree
+from ddcos_lab.simulation.invariants import Invariant, Violation
+from ddcos_lab.simulation.world import NeverSettles, World
+
+_GAPS_S = (0.0, 0.0005, 0.02, 0.5, 1.0, 3.0, 11.0)
+_LIFETIMES_S = (0.001, 0.5, 2.0, 15.0, 40.0, 150.0, 1000.0)
+
+
+@dataclass(slots=True)
+class Outcome:
+    seed: int
+    faults: Counter[str] = field(default_factory=Counter)
+    most_at_once: int = 0
+    history: list[str] = field(default_factory=list)
+    violations: list[Violation] = field(default_factory=list)
+    digest: str = ""
+    """Of every table write and its time: the same seed and version give the same one."""
+    virtual_s: float = 0.0
+
+
+def run(fabric: Fabric, seed: int, faults: int = 24, learning: bool = False) -> Outcome:
+    return virtual_time.run(_Run(fabric, seed, learning).play(faults))
+
+
+class _Run:
+    def __init__(self, fabric: Fabric, seed: int, learning: bool) -> None:
+        self._fabric = fabric
+        self._learning = learning
+        self._chance = random.Random(seed)
+        self._outcome = Outcome(seed)
+        self._active: list[tuple[float, Injected]] = []
+
+    async def play(self, count: int) -> Outcome:
+        outcome = self._outcome
+        asyncio.get_running_loop().set_exception_handler(self._crashed)
+        async with World(self._fabric, outcome.seed, self._learning, traced=True) as self._world:
+            self._faults = Faults(self._world, self._chance)
+            try:
+                await self._storm(count)
+                await self._end("with some faults left for good", keep=0.6)
+                if not outcome.violations:
+                    await self._end("with every fault healed", keep=0)
+                if not outcome.violations:
+                    await self._restart_an_agent()
+            except NeverSettles as error:
+                outcome.violations.append(Violation(Invariant.LIVENESS, str(error)))
+            assert self._world.trace
+            outcome.digest, outcome.virtual_s = self._world.trace.digest, self._world.now
+        return outcome
+
+    def _crashed(self, _loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        error = context.get("exception")
+        detail = "".join(traceback.format_exception(error)) if error else ""
+        self._outcome.violations.append(Violation(Invariant.LIVENESS, f"{context['message']}\n{detail}"))
+
+    def _log(self, text: str) -> None:
+        self._outcome.history.append(f"{self._world.now:9.4f} s  {text}")
+
+    async def _storm(self, count: int) -> None:
+        world, outcome = self._world, self._outcome
+        await asyncio.sleep(self._chance.choice([0.0, 0.5, 5.0]))
+        async with asyncio.TaskGroup() as traffic:
+            while outcome.faults.total() < count:
+                kind = self._chance.choice(list(self._faults.kinds))
+                traffic.create_task(self._send_traffic())
+                try:
+                    fault = await self._faults.kinds[kind]()
+                except NothingFree:
+                    continue
+                outcome.faults[kind] += 1
+                self._log(fault.text)
+                if fault.heal:
+                    self._faults.held.update(fault.parts)
+                    self._active.append((world.now + self._chance.choice(_LIFETIMES_S), fault))
+                    outcome.most_at_once = max(outcome.most_at_once, len(self._active))
+                await self._heal_until(world.now + self._chance.choice(_GAPS_S))
+
+    async def _send_traffic(self) -> None:
+        """Frames that are in flight as the fault strikes. Any may be lost; none may go astray."""
+        ncps = [box.name for box in self._fabric.topology.ncps]
+        source, destination = self._chance.choice(list(itertools.permutations(ncps, 2)))
+        await self._world.rack.ping(
+            f"{source}:eth3", f"{destination}:eth3", count=6, size=3000, interval_s=0.0002
+        )
+
+    async def _heal_until(self, until: float) -> None:
+        for entry in sorted(self._active, key=lambda entry: entry[0]):
+            if entry[0] <= until:
+                await asyncio.sleep(max(0.0, entry[0] - self._world.now))
+                await self._heal(entry)
+        await asyncio.sleep(max(0.0, until - self._world.now))
+
+    async def _heal(self, entry: tuple[float, Injected]) -> None:
+        self._active.remove(entry)
+        fault = entry[1]
+        self._log(f"heal: {fault.text}")
+        assert fault.heal
+        if inspect.isawaitable(healing := fault.heal()):
+            await healing
+        self._faults.held.difference_update(fault.parts)
+
+    async def _end(self, how: str, keep: float) -> None:
+        world, violations = self._world, self._outcome.violations
+        for entry in self._chance.sample(self._active, len(self._active)):
+            if not (entry[1].may_last and self._chance.random() < keep):
+                await self._heal(entry)
+        self._log(f"end {how}")
+        await asyncio.sleep(self._convergence_bound_s())
+        await world.settle()
+        violations += invariants.check_tables(world)
+        violations += await invariants.check_pings(world)
+        violations += await invariants.check_quiet(world)
+        violations += invariants.check_frames(world)
+
+    def _convergence_bound_s(self) -> float:
+        """Long enough for the slowest repairs: an audit, then a peer's grace time, then a digest."""
+        timers = next(iter(self._world.configs.values())).timers
+        return timers.audit_s + timers.grace_s + 2 * timers.keepalive_s + 90
+
+    async def _restart_an_agent(self) -> None:
+        world = self._world
+        box, writes = self._chance.choice(list(self._fabric.boxes)), world.writes()
+        self._log(f"restart the agent of {box}")
+        await world.stop_agent(box)
+        await asyncio.sleep(self._chance.choice([0.0, 15.0]))
+        await world.start_agent(box)
+        await asyncio.sleep(15)
+        await world.settle()
+        if extra := world.writes() - writes:
+            self._outcome.violations.append(
+                Violation(Invariant.HITLESS, f"restarting {box} caused {extra} writes")
+            )

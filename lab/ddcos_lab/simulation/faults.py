@@ -1,0 +1,241 @@
+"""The faults that a chaos run draws from. Each takes the parts that it needs, and says how to heal."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from ddcos.fabric.topology import Cable
+from ddcos.sdk.tables import Table, Write
+from ddcos_lab.simulation.world import World
+
+T = TypeVar("T")
+Heal = Callable[[], Awaitable[object] | None]
+
+_FLAP_PERIODS_S = (0.0005, 0.001, 0.002, 0.1, 0.9, 1.0, 1.1, 5.0)
+"""Around each of the protocols' timers."""
+
+
+class Injected(NamedTuple):
+    text: str
+    parts: tuple[object, ...] = ()
+    """What no other fault may touch until this one is healed."""
+    heal: Heal | None = None
+    may_last: bool = False
+    """Whether the fabric must converge even if it is never healed."""
+
+
+class NothingFree(Exception):
+    """Other faults hold every part that this one could use."""
+
+
+class Faults:
+    def __init__(self, world: World, chance: random.Random) -> None:
+        self._world = world
+        self._rack = world.rack
+        self._chance = chance
+        self._cables = list(world.fabric.topology.cables())
+        self._ncps = [box.name for box in world.fabric.topology.ncps]
+        self.held: set[object] = set()
+        self._delays: list[Callable[[str, str, list[float]], list[float]]] = []
+        self._rack.interference = self._interfere
+        self.kinds: dict[str, Callable[[], Awaitable[Injected]]] = {
+            "cut": self._cut,
+            "partition": self._partition,
+            "one-way": self._one_way,
+            "flap": self._flap,
+            "swap": self._swap,
+            "errors": self._errors,
+            "power": self._power,
+            "crash": self._crash,
+            "drain": self._drain,
+            "lossy-messages": self._lossy_messages,
+            "stall": self._stall,
+            "failed-write": self._failed_write,
+            "corrupt-entry": self._corrupt_entry,
+            "record-change": self._record_change,
+            "host-down": self._host_down,
+        }
+
+    def _pick(self, candidates: Iterable[T]) -> T:
+        free = [candidate for candidate in candidates if candidate not in self.held]
+        if not free:
+            raise NothingFree
+        return self._chance.choice(free)
+
+    def _bundle(self) -> list[Cable]:
+        """One cable, several that run side by side, or all that do."""
+        first = self._pick(self._cables)
+        boxes = first.lower.box, first.upper.box
+        bundle = [c for c in self._cables if (c.lower.box, c.upper.box) == boxes and c not in self.held]
+        return self._chance.sample(
+            bundle, self._chance.choice([1, self._chance.randint(1, len(bundle)), len(bundle)])
+        )
+
+    def _damage(self, verb: str, cables: list[Cable], damage: Callable[[Cable], None]) -> Injected:
+        def mend() -> None:
+            for cable in cables:
+                self._rack.mend(str(cable.lower))
+
+        for cable in cables:
+            damage(cable)
+        return Injected(f"{verb} {_names(cables)}", tuple(cables), mend, may_last=True)
+
+    async def _cut(self) -> Injected:
+        return self._damage("cut", self._bundle(), lambda cable: self._rack.cut(str(cable.lower)))
+
+    async def _partition(self) -> Injected:
+        side = {box for box in self._world.fabric.boxes if self._chance.random() < 0.5}
+        between = [
+            c for c in self._cables if (c.lower.box in side) != (c.upper.box in side) and c not in self.held
+        ]
+        if not between:
+            raise NothingFree
+        return self._damage("partition, cutting", between, lambda cable: self._rack.cut(str(cable.lower)))
+
+    async def _one_way(self) -> Injected:
+        sender = self._chance.randrange(2)
+        return self._damage(
+            "one-way", self._bundle(), lambda cable: self._rack.fail_one_way(str(cable[sender]))
+        )
+
+    async def _flap(self) -> Injected:
+        cable, period_s = self._pick(self._cables), self._chance.choice(_FLAP_PERIODS_S)
+
+        async def flap() -> None:
+            for _ in range(20):
+                for step in (self._rack.cut, self._rack.mend):
+                    step(str(cable.lower))
+                    await asyncio.sleep(period_s / 2)
+
+        def heal() -> None:
+            task.cancel()
+            self._rack.mend(str(cable.lower))
+
+        task = asyncio.create_task(flap())
+        return Injected(f"flap {cable.lower} every {period_s:g} s", (cable,), heal)
+
+    async def _swap(self) -> Injected:
+        """Any two plugs, so loops and NCP-to-NCP cables arise too."""
+        first = self._pick(self._cables)
+        second = self._pick(cable for cable in self._cables if cable != first)
+        ends = str(self._chance.choice(first)), str(self._chance.choice(second))
+        self._rack.swap(*ends)
+        return Injected(
+            f"swap {ends[0]} and {ends[1]}", (first, second), lambda: self._rack.swap(*ends), True
+        )
+
+    async def _errors(self) -> Injected:
+        cables = self._bundle()
+        ends = [str(cable.lower) for cable in cables]
+
+        def set_ber(ber: float) -> None:
+            for end in ends:
+                self._rack.set_ber(end, ber)
+            (self._world.noisy.update if ber else self._world.noisy.difference_update)(ends)
+
+        set_ber(self._chance.choice([1e-7, 1e-4]))
+        return Injected(f"bit errors on {_names(cables)}", tuple(cables), lambda: set_ber(0), may_last=True)
+
+    async def _power(self) -> Injected:
+        box = self._pick(self._world.fabric.boxes)
+        await self._world.power_off(box)
+        return Injected(f"power off {box}", (box,), lambda: self._world.power_on(box), may_last=True)
+
+    async def _crash(self) -> Injected:
+        """The agent dies part of the way through the writes that a cut cable causes."""
+        cable = self._pick(c for c in self._cables if not self.held & {c.lower.box, c.upper.box})
+        box, writes = self._chance.choice(cable).box, self._chance.randrange(6)
+        faults = self._rack.chips[box].faults
+        faults.stop_after(writes)
+        self._rack.cut(str(cable.lower))
+        await asyncio.sleep(self._chance.choice([0, 0.0005, 0.01]))
+        await self._world.stop_agent(box)
+        faults.stop_after(None)
+        self._rack.mend(str(cable.lower))
+        text = f"crash the agent of {box} within {writes} writes of a flap of {cable.lower}"
+        return Injected(text, (box,), lambda: self._world.start_agent(box), may_last=True)
+
+    async def _drain(self) -> Injected:
+        end = self._chance.choice(self._pick(self._cables))
+        target = self._pick([end.box if self._chance.random() < 0.4 else str(end)])
+
+        async def undrain() -> None:
+            while not await self._world.drain(target, False):
+                await asyncio.sleep(0.1)
+
+        await self._world.drain(target)
+        return Injected(f"drain {target}", (target,), undrain, may_last=True)
+
+    def _interfere(self, _kind: str, source: str, destination: str) -> list[float]:
+        copies = [0.0]
+        for rule in self._delays:
+            copies = rule(source, destination, copies)
+        return copies
+
+    def _with_rule(self, text: str, rule: Callable[[str, str, list[float]], list[float]]) -> Injected:
+        self._delays.append(rule)
+        return Injected(text, heal=lambda: self._delays.remove(rule))
+
+    async def _lossy_messages(self) -> Injected:
+        chance = self._chance
+        loss, longest_s = chance.choice([0.05, 0.3, 0.9]), chance.choice([0.002, 0.5, 5.0])
+
+        def rule(_source: str, _destination: str, copies: list[float]) -> list[float]:
+            copies = copies + copies[:1] if chance.random() < 0.2 else copies
+            return [delay + chance.uniform(0, longest_s) for delay in copies if chance.random() >= loss]
+
+        return self._with_rule(
+            f"lose {loss:.0%} of messages, duplicate some, delay up to {longest_s:g} s", rule
+        )
+
+    async def _stall(self) -> Injected:
+        """One box's messages are held, then released in any order."""
+        box = self._chance.choice(list(self._world.fabric.boxes))
+        until = self._world.now + self._chance.uniform(1, 30)
+
+        def rule(source: str, destination: str, copies: list[float]) -> list[float]:
+            if box not in (source, destination) or self._world.now > until:
+                return copies
+            return [delay + until - self._world.now + self._chance.random() for delay in copies]
+
+        return self._with_rule(f"stall the messages of {box} until {until:.1f} s", rule)
+
+    async def _failed_write(self) -> Injected:
+        box = self._chance.choice(list(self._world.fabric.boxes))
+        faults = self._rack.chips[box].faults
+        faults.fail_write(self._chance.randrange(4), self._chance.randint(1, 5))
+        return Injected(f"fail some of the next writes on {box}", heal=lambda: faults.fail_write(0, 0))
+
+    async def _corrupt_entry(self) -> Injected:
+        box = self._pick(self._world.agents)
+        chip = self._rack.chips[box]
+        tables = (Table.REACHABILITY, Table.INBAND_PORTS, Table.NEIGHBORS, Table.ROUTES)
+        table, key = self._pick((table, key) for table in tables for key in chip.tables[table])
+        chip.corrupt(Write(table, key, None))
+        return Injected(f"erase {table} {key} on {box}")
+
+    async def _record_change(self) -> Injected:
+        """Several changes in quick succession, so that old and new records race."""
+        box = self._pick(ncp for ncp in self._ncps if ncp in self._world.agents)
+        for _ in range(self._chance.randint(1, 3)):
+            ports = dict(self._world.configs[box].ports)
+            last = ports[next(reversed(ports))]
+            ports[last.name] = msgspec.structs.replace(last, mtu=last.mtu - 1)
+            # A change that is undone would raise the MTU again, and read as an older record.
+            self._rack.chips[box].faults.fail_write(0, 0)
+            await self._world.reconfigure(box, ports=ports)
+            await asyncio.sleep(self._chance.choice([0, 1.1]))
+        return Injected(f"change the record of {box}")
+
+    async def _host_down(self) -> Injected:
+        end = self._pick(f"{ncp}:eth{port}" for ncp in self._ncps for port in (1, 2))
+        self._rack.cut(end)
+        return Injected(f"unplug the host on {end}", (end,), lambda: self._rack.mend(end), may_last=True)
+
+
+def _names(cables: list[Cable]) -> str:
+    ends = [str(cable.lower) for cable in cables]
+    return " ".join(ends) if len(ends) <= 3 else f"{ends[0]} and {len(ends) - 1} more"

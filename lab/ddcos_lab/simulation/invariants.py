@@ -1,0 +1,267 @@
+"""What must hold of a settled fabric, checked against the chips and the true cabling, never the agents."""
+
+import asyncio
+import enum
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from ddcos.fabric.ids import Role
+from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.topology import Cable
+from ddcos.sdk.tables import FabricLink, Table
+from ddcos_lab.simulation import oracle
+
+if TYPE_CHECKING:
+    from ddcos_lab.simulation.world import World
+
+_QUIET_WINDOW_S = 60.0
+_PEER_MESSAGES_PER_WINDOW = 8
+"""A digest and its answer each way, with room for a window that straddles two rounds."""
+
+
+class Invariant(enum.StrEnum):
+    CABLING = "cabling"
+    """Only a planned, working, undrained cable is in service, and every such cable is."""
+    CONVERGENCE = "convergence"
+    """Each spray set is the oracle's."""
+    RECORDS = "records"
+    """NCPs with a path between them hold each other's true record; a box long gone is forgotten."""
+    FLOOR = "floor"
+    """Links with errors are isolated, but never below the capacity floor."""
+    MONOTONIC = "monotonic"
+    """No record replaces a newer one."""
+    DELIVERY = "delivery"
+    """Frames arrive wherever a path exists: once, whole and in order. All are accounted for."""
+    QUIET = "quiet"
+    """A settled fabric writes nothing and sends only keepalives and digests."""
+    HITLESS = "hitless"
+    """An agent's restart writes nothing."""
+    LIVENESS = "liveness"
+    """The fabric settles, and no agent fails."""
+
+
+class Violation(NamedTuple):
+    invariant: Invariant
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.invariant}: {self.text}"
+
+
+def _gone(world: "World", box: str) -> bool:
+    """Whether the box's agent has been away for longer than its peers wait."""
+    return world.now - world.away_since.get(box, math.inf) > world.configs[box].timers.grace_s
+
+
+def _carries_data(world: "World", cable: Cable) -> bool:
+    """What the two chips do with the cable now."""
+    for end in cable:
+        tables = world.rack.chips[end.box].tables
+        if not tables.identity or tables.identity[0].isolated:
+            return False
+        if tables.fabric_links.get(end.link, FabricLink()).isolated:
+            return False
+    return world.rack.lit(str(cable.lower))
+
+
+def _sound(world: "World", cable: Cable) -> bool:
+    """Whether the cable is plugged in as planned, works both ways, and is wanted at both ends."""
+    if world.rack.far_end(str(cable.lower)) != str(cable.upper) or not world.rack.lit(str(cable.lower)):
+        return False
+    lower, upper = (world.configs[end.box] for end in cable)
+    if not world.learning and (
+        any(_gone(world, end.box) for end in cable) or lower.keys[0] not in upper.keys
+    ):
+        return False
+    settings = (lower.links[cable.lower.link], upper.links[cable.upper.link])
+    return not (lower.drained or upper.drained or any(s.drained or not s.enabled for s in settings))
+
+
+def _undecided(world: "World", cable: Cable) -> bool:
+    """Cables that may rightly be in service or not: with errors, or with no agent to steer one end."""
+    if any(str(end) in world.noisy for end in cable):
+        return _sound(world, cable)
+    unsteered = [
+        end.box for end in cable if end.box not in world.agents and world.rack.chips[end.box].powered
+    ]
+    return any(world.learning or not _gone(world, box) for box in unsteered) or len(unsteered) == 2
+
+
+def _in_service(world: "World") -> list[Cable]:
+    def expected(cable: Cable) -> bool:
+        if _undecided(world, cable):
+            return _carries_data(world, cable) and world.rack.far_end(str(cable.lower)) == str(cable.upper)
+        return _sound(world, cable)
+
+    return [cable for cable in world.fabric.topology.cables() if expected(cable)]
+
+
+def expected_sprays(world: "World") -> dict[str, dict[str, frozenset[int]]]:
+    boxes = world.fabric.boxes
+
+    def plain(cable: Cable) -> oracle.Cable:
+        lower, upper = cable
+        return (boxes[lower.box].slot, lower.link), (boxes[upper.box].slot, upper.link)
+
+    judge = oracle.Oracle(map(plain, world.fabric.topology.cables()))
+    tables = judge.tables(set(map(plain, _in_service(world))), balanced=not world.learning)
+    return {box.name: {ncp.name: links for ncp, links in table.items()} for box, table in tables.items()}
+
+
+def check_tables(world: "World") -> Iterator[Violation]:
+    sprays = expected_sprays(world)
+    yield from _check_cabling(world)
+    yield from _check_sprays(world, sprays)
+    yield from _check_floor(world)
+    yield from _check_records(world, sprays)
+
+
+def _check_cabling(world: "World") -> Iterator[Violation]:
+    for cable in world.fabric.topology.cables():
+        far = world.rack.far_end(str(cable.lower))
+        actual = Cable(cable.lower, Endpoint.parse(far)) if far else cable
+        if _undecided(world, cable) or _undecided(world, actual):
+            continue
+        carries, sound = _carries_data(world, actual), _sound(world, cable)
+        if carries != sound:
+            state = "carries data and must not" if carries else "is sound and carries no data"
+            yield Violation(Invariant.CABLING, f"{actual.lower} to {actual.upper} {state}")
+
+
+def _check_sprays(world: "World", sprays: dict[str, dict[str, frozenset[int]]]) -> Iterator[Violation]:
+    ids = world.fabric.ids
+    for box in world.agents:
+        programmed = {ids.box_name(switch_id) for switch_id in world.rack.chips[box].reachability()}
+        for ncp in sorted(programmed | sprays[box].keys()):
+            found = world.sprays(box, ncp) if ncp in world.fabric.boxes else {-1}
+            wanted = sprays[box].get(ncp, frozenset())
+            if found != wanted:
+                yield Violation(
+                    Invariant.CONVERGENCE,
+                    f"{box} to {ncp}: extra {_ports(found - wanted)}, missing {_ports(set(wanted) - found)}",
+                )
+
+
+def _ports(links: set[int]) -> str:
+    return " ".join(f"fab{link + 1}" for link in sorted(links)) or "none"
+
+
+def _check_floor(world: "World") -> Iterator[Violation]:
+    if not world.noisy:
+        return
+    cables = list(world.fabric.topology.cables())
+    planned = Counter(cable.lower.box for cable in cables)
+    working = Counter(cable.lower.box for cable in _in_service(world))
+    for cable in cables:
+        box = cable.lower.box
+        if str(cable.lower) in world.noisy and box in world.agents and _sound(world, cable):
+            floor = world.configs[box].min_capacity * planned[box]
+            if not _carries_data(world, cable) and working[box] < floor and cable.upper.box in world.agents:
+                yield Violation(
+                    Invariant.FLOOR, f"{cable.lower} is isolated though {box} has {working[box]} links"
+                )
+            spare = sum(
+                other.lower.box == box and other.upper.box == cable.upper.box for other in _in_service(world)
+            )
+            if _carries_data(world, cable) and working[box] - 1 >= floor and spare > 1:
+                yield Violation(Invariant.FLOOR, f"{cable.lower} has errors and is still in service")
+
+
+def _blocks(world: "World", box: str, table: Table, owner: str) -> set[object]:
+    owner_id = world.fabric.boxes[owner].switch_id
+    blocks = world.rack.chips[box].tables[table]
+    return {entry for key, block in blocks.items() if key.owner == owner_id for entry in block}
+
+
+def _check_records(world: "World", sprays: dict[str, dict[str, frozenset[int]]]) -> Iterator[Violation]:
+    ncps = [box.name for box in world.fabric.topology.ncps]
+    for owner in ncps:
+        if owner in world.agents:
+            yield from _check_own_record(world, owner)
+    for box, owner in itertools.permutations(ncps, 2):
+        if box not in world.agents:
+            continue
+        if owner in world.agents and owner in sprays[box]:
+            for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES):
+                if _blocks(world, box, table, owner) != _blocks(world, owner, table, owner):
+                    yield Violation(Invariant.RECORDS, f"{box} differs from {owner} in its {table}")
+        elif _gone(world, owner) and _blocks(world, box, Table.NEIGHBORS, owner):
+            yield Violation(
+                Invariant.RECORDS, f"{box} still holds the neighbours of {owner}, which is long gone"
+            )
+
+
+def _check_own_record(world: "World", owner: str) -> Iterator[Violation]:
+    tables = world.rack.chips[owner].tables
+    owner_id = world.fabric.boxes[owner].switch_id
+    ports = world.configs[owner].ports
+    held = {
+        (p.id, p.mtu) for key, block in tables.system_ports.items() if key.owner == owner_id for p in block
+    }
+    if held != {(port.system_port, port.mtu) for port in ports.values()}:
+        yield Violation(Invariant.RECORDS, f"the system ports of {owner} are not those configured")
+    known = {n.address for key, block in tables.neighbors.items() if key.owner == owner_id for n in block}
+    for name, port in world.fabric.host_ports(owner).items():
+        if port.ipv4 and world.rack.lit(f"{owner}:{name}") != (str(port.ipv4.host) in known):
+            yield Violation(Invariant.RECORDS, f"{owner} is wrong about whether {name} has a host")
+
+
+def check_frames(world: "World") -> Iterator[Violation]:
+    """What must hold at every moment, faults or not."""
+    ledger = world.rack.ledger()
+    if not ledger.balanced:
+        yield Violation(Invariant.DELIVERY, f"frames are unaccounted for: {ledger}")
+    for kind, count in world.rack.mishaps().items():
+        yield Violation(Invariant.DELIVERY, f"hosts received {count} {kind} frames")
+    for text in world.trace.regressions[:3] if world.trace else ():
+        yield Violation(Invariant.MONOTONIC, text)
+
+
+async def check_pings(world: "World") -> list[Violation]:
+    sprays = expected_sprays(world)
+    found = []
+    steered = [box.name for box in world.fabric.topology.ncps if box.name in world.agents]
+    for source, destination in itertools.combinations(steered, 2):
+        ends = f"{source}:eth1", f"{destination}:eth1"
+        if not all(map(world.rack.lit, ends)) or any(_carries_errors(world)):
+            continue
+        result = await world.rack.ping(*ends, count=4, size=4000)
+        if result.received != (result.sent if destination in sprays[source] else 0):
+            found.append(
+                Violation(Invariant.DELIVERY, f"{ends[0]} to {ends[1]}: {result.received} of 4 arrived")
+            )
+    return found
+
+
+def _carries_errors(world: "World") -> Iterator[bool]:
+    for cable in world.fabric.topology.cables() if world.noisy else ():
+        yield str(cable.lower) in world.noisy and _carries_data(world, cable)
+
+
+async def check_quiet(world: "World") -> list[Violation]:
+    writes, messages = world.writes(), Counter(world.rack.messages)
+    await asyncio.sleep(_QUIET_WINDOW_S)
+    found = []
+    if world.writes() != writes:
+        found.append(Violation(Invariant.QUIET, f"{world.writes() - writes} writes in a settled fabric"))
+    neighbours = 2 * len({(cable.lower.box, cable.upper.box) for cable in world.fabric.topology.cables()})
+    # A link that is in doubt may carry keepalives of its own.
+    unsound = 2 * sum(
+        not _sound(world, cable) or str(cable.lower) in world.noisy
+        for cable in world.fabric.topology.cables()
+    )
+    keepalives = _QUIET_WINDOW_S / min(config.timers.keepalive_s for config in world.configs.values()) + 2
+    ncps = sum(box.role is Role.NCP for box in world.fabric.boxes.values())
+    budgets = {
+        "link": keepalives * (neighbours + unsound),
+        "inband": _PEER_MESSAGES_PER_WINDOW * ncps * world.fabric.ids.ncp_count,
+    }
+    for kind, budget in budgets.items():
+        if (sent := world.rack.messages[kind] - messages[kind]) > budget:
+            found.append(
+                Violation(Invariant.QUIET, f"{sent} {kind} messages in a minute; the budget is {budget:g}")
+            )
+    return found

@@ -1,0 +1,136 @@
+"""A fabric of real agent cores on virtual hardware, with no servers, so that it runs on virtual time."""
+
+import asyncio
+import dataclasses
+import random
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Self
+
+from ddcos.errors import Refused
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.selectors import Endpoint
+from ddcos.sdk.chip import Chip, ChipUnavailable
+from ddcos_agent.core.config import BoxConfig
+from ddcos_agent.loop import Agent
+from ddcos_agent.northbound.configuration import box_config
+from ddcos_controller.compile import compile_box
+from ddcos_lab.hardware import Rack
+from ddcos_lab.simulation import invariants
+from ddcos_lab.simulation.trace import Trace
+
+KEYS = ((1, b"the key of a simulated fabric..."),)
+_POLL_S = 0.05
+
+
+class NeverSettles(AssertionError):
+    pass
+
+
+@lru_cache(maxsize=4)
+def box_configs(fabric: Fabric) -> Mapping[str, BoxConfig]:
+    """What the controller would give each box, by way of its YANG configuration."""
+    return {
+        name: box_config(compile_box(fabric, KEYS, name), box.platform) for name, box in fabric.boxes.items()
+    }
+
+
+class World:
+    def __init__(self, fabric: Fabric, seed: int = 0, learning: bool = False, traced: bool = False) -> None:
+        self.fabric = fabric
+        self.learning = learning
+        self.rack = Rack.from_fabric(fabric, seed=seed, learning=learning)
+        self.configs = dict(box_configs(fabric))
+        self.agents: dict[str, Agent] = {}
+        """Those that are running."""
+        self.away_since: dict[str, float] = {}
+        self.noisy: set[str] = set()
+        """Ends of cables with bit errors, which agents may or may not have isolated."""
+        self.trace = Trace() if traced else None
+        self.chips: dict[str, Chip] = {}
+        self._random = random.Random(seed)
+
+    async def __aenter__(self) -> Self:
+        names = list(self.configs)
+        self._random.shuffle(names)
+        for name in names:
+            await self.start_agent(name)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for name in list(self.agents):
+            await self.stop_agent(name)
+        self.rack.close()
+
+    @property
+    def now(self) -> float:
+        return asyncio.get_running_loop().time()
+
+    async def settle(self, timeout_s: float = 600) -> None:
+        deadline = self.now + timeout_s
+        while True:
+            await asyncio.sleep(_POLL_S)
+            if self.rack.idle and not any(agent.busy for agent in self.agents.values()):
+                return
+            if self.now > deadline:
+                busy = [name for name, agent in self.agents.items() if agent.busy]
+                raise NeverSettles(f"still busy after {timeout_s:g} s: {', '.join(busy) or 'the hardware'}")
+
+    async def start_agent(self, name: str) -> None:
+        chip = self.rack.session(name)
+        if self.trace:
+            chip = self.trace.watch(name, chip)
+        self.chips[name] = chip
+        self.agents[name] = Agent(chip, random.Random(self._random.getrandbits(64)))
+        self.away_since.pop(name, None)
+        await self.agents[name].start(self.configs[name])
+
+    async def stop_agent(self, name: str) -> None:
+        if agent := self.agents.pop(name, None):
+            agent.stop()
+            self.away_since[name] = self.now
+            await self.chips.pop(name).close()
+
+    async def power_off(self, name: str) -> None:
+        await self.stop_agent(name)
+        self.rack.power_off(name)
+
+    async def power_on(self, name: str) -> None:
+        self.rack.power_on(name)
+        await self.start_agent(name)
+
+    async def reconfigure(self, name: str, **changes: Any) -> bool:
+        """Commits a change as the datastore would: one that is refused is undone, and gives False."""
+        old = self.configs[name]
+        new = self.configs[name] = dataclasses.replace(old, **changes)
+        agent = self.agents.get(name)
+        try:
+            if agent:
+                await agent.configure(new)
+        except (Refused, ChipUnavailable):
+            self.configs[name] = old
+            assert agent is not None
+            with suppress(Refused, ChipUnavailable):  # the agent keeps it all the same, and retries
+                await agent.configure(old)
+            return False
+        return True
+
+    async def drain(self, target: str, drained: bool = True) -> bool:
+        if ":" not in target:
+            return await self.reconfigure(target, drained=drained)
+        end = Endpoint.parse(target)
+        links = dict(self.configs[end.box].links)
+        links[end.link] = dataclasses.replace(links[end.link], drained=drained)
+        return await self.reconfigure(end.box, links=links)
+
+    def sprays(self, box: str, ncp: str) -> set[int]:
+        links = self.rack.chips[box].reachability().get(self.fabric.boxes[ncp].switch_id, 0)
+        return {link for link in range(links.bit_length()) if links >> link & 1}
+
+    def writes(self) -> int:
+        return sum(chip.writes for chip in self.rack.chips.values())
+
+    def problems(self) -> list[str]:
+        """How the chips' tables differ from what they must be once the fabric has settled."""
+        return [str(violation) for violation in invariants.check_tables(self)]

@@ -1,0 +1,98 @@
+"""Runs `async def test_x(world)` on a settled fabric in virtual time, with both kinds of chip."""
+
+import asyncio
+from functools import cache
+
+import msgspec
+import pytest
+
+from ddcos.fabric.loader import load_fabric
+from ddcos.sdk.tables import BlockKey, Route, route_part
+from ddcos_lab import virtual_time
+from ddcos_lab.simulation import invariants
+from ddcos_lab.simulation.world import World
+from tests.support import EXAMPLES
+
+LONG_S = 300
+"""Longer than any grace time, audit or digest interval."""
+
+
+@cache
+def example(name):
+    return load_fabric(EXAMPLES / f"{name}.yaml")
+
+
+def scenario(fabric="small", modes=("programmed", "learning")):
+    def decorate(steps):
+        @pytest.mark.parametrize("mode", modes)
+        def test(mode):
+            async def play():
+                crashes = []
+                asyncio.get_running_loop().set_exception_handler(lambda _, context: crashes.append(context))
+                async with World(example(fabric), learning=mode == "learning") as world:
+                    await world.settle()
+                    await asyncio.sleep(10)
+                    await steps(world)
+                    assert list(invariants.check_frames(world)) == []
+                assert crashes == []
+
+            virtual_time.run(play())
+
+        test.__doc__ = steps.__doc__
+        return test
+
+    return decorate
+
+
+async def delivered(world, source, destination, count=40):
+    return (await world.rack.ping(source, destination, count=count, size=4000)).received
+
+
+async def converged(world, after_s=0):
+    await asyncio.sleep(after_s)
+    await world.settle()
+    assert world.problems() == []
+
+
+def alarms(world, kind):
+    return [alarm for agent in world.agents.values() for alarm in agent.alarms() if alarm.kind == kind]
+
+
+def block(world, box, table, owner):
+    return world.rack.chips[box].tables[table].get(BlockKey(world.fabric.boxes[owner].switch_id), ())
+
+
+def static_routes(world, box, prefixes):
+    """`BoxConfig.static_routes` for these prefixes, by way of the host on the box's eth1."""
+    port = world.fabric.host_ports(box)["eth1"]
+    parts = {}
+    for prefix in prefixes:
+        route = Route("", prefix, port.system_port, str(port.ipv4.host))
+        parts[route_part(prefix)] = (*parts.get(route_part(prefix), ()), route)
+    return parts
+
+
+def owners_of(world, box, prefix):
+    routes = world.rack.chips[box].tables.routes
+    found = {key.owner for key, block in routes.items() for route in block if route.prefix == prefix}
+    return {world.fabric.ids.box_name(owner) for owner in found}
+
+
+async def set_port(world, box, port, **changes):
+    ports = dict(world.configs[box].ports)
+    ports[port] = msgspec.structs.replace(ports[port], **changes)
+    assert await world.reconfigure(box, ports=ports)
+
+
+def links(box, numbers):
+    return [f"{box}:fab{number}" for number in numbers]
+
+
+def cut(world, ends):
+    for end in ends:
+        world.rack.cut(end)
+
+
+def mend(world, ends):
+    for end in ends:
+        world.rack.mend(end)

@@ -1,0 +1,139 @@
+"""A fixed set of chaos runs finds nothing in the real code, and finds a bug planted for each invariant."""
+
+import json
+import os
+import subprocess
+
+import msgspec
+import pytest
+
+from ddcos.sdk.tables import Neighbor
+from ddcos_agent.core import hosts, reachability
+from ddcos_agent.core.directory import Directory
+from ddcos_agent.core.health import Health
+from ddcos_agent.core.links import Links
+from ddcos_agent.core.programmer import Programmer
+from ddcos_agent.core.session import Session, Verdict
+from ddcos_lab.scripting import DDCOS
+from ddcos_lab.simulation import chaos
+from ddcos_lab.simulation.invariants import Invariant
+from tests.lab.simulation.scenario import example
+
+FIXED_SET = [
+    *(("small", seed, False) for seed in range(1, 11)),
+    *(("small", seed, True) for seed in range(1, 6)),
+    *(("two-stage", seed, False) for seed in range(1, 5)),
+    *(("two-stage", seed, True) for seed in range(1, 3)),
+]
+
+
+def run(fabric, seed, learning):
+    return chaos.run(example(fabric), seed, learning=learning)
+
+
+@pytest.mark.parametrize(("fabric", "seed", "learning"), FIXED_SET)
+def test_overlapping_faults_break_no_invariant(fabric, seed, learning):
+    outcome = run(fabric, seed, learning)
+    assert outcome.violations == []
+    assert outcome.faults.total() >= 20
+    assert outcome.most_at_once > 1
+
+
+def trust_any_peer(patch):
+    observe = Links.observe
+
+    def careless(self, event, expected):
+        observe(self, event, event.peer if expected else None)
+
+    patch.setattr(Links, "observe", careless)
+
+
+def grant_every_link(patch):
+    patch.setattr(reachability, "grant", lambda count, planned, size, parallel, place, number: parallel)
+
+
+def never_audit(patch):
+    patch.setattr(Programmer, "audit", lambda self, actual: None)
+
+
+def ignore_errors(patch):
+    patch.setattr(Health, "errors", lambda self, report: None)
+
+
+def accept_old_messages(patch):
+    judge = Session.judge
+
+    def lenient(self, message, context):
+        verdict = judge(self, message, context)
+        return Verdict.NEW if verdict is Verdict.OLD else verdict
+
+    patch.setattr(Session, "judge", lenient)
+
+
+def learn_a_wrong_mac(patch):
+    patch.setattr(
+        hosts, "Neighbor", lambda *f: msgspec.structs.replace(Neighbor(*f), mac="02:00:00:00:00:99")
+    )
+
+
+def chatter(patch):
+    beat = Directory.beat
+
+    def restless(self):
+        beat(self)
+        self._outgoing.update(dict.fromkeys(self._peers.values(), True))
+
+    patch.setattr(Directory, "beat", restless)
+
+
+def forget_peers_on_restart(patch):
+    inherit = Directory.inherit
+
+    def forgetful(self):
+        inherit(self)
+        for peer in self._peers.values():
+            self._install(peer, type(peer.record)(()))
+
+    patch.setattr(Directory, "inherit", forgetful)
+
+
+def never_end_damping(patch):
+    found = Health.link_found
+
+    def unforgiving(self, link):
+        found(self, link)
+        if link in self._flapping:
+            self._flapping[link] = 1e9
+
+    patch.setattr(Health, "link_found", unforgiving)
+
+
+PLANTED = {
+    Invariant.CABLING: trust_any_peer,
+    Invariant.CONVERGENCE: grant_every_link,
+    Invariant.RECORDS: never_audit,
+    Invariant.FLOOR: ignore_errors,
+    Invariant.MONOTONIC: accept_old_messages,
+    Invariant.DELIVERY: learn_a_wrong_mac,
+    Invariant.QUIET: chatter,
+    Invariant.HITLESS: forget_peers_on_restart,
+    Invariant.LIVENESS: never_end_damping,
+}
+
+
+@pytest.mark.parametrize("invariant", Invariant)
+def test_the_fixed_set_catches_a_planted_bug(monkeypatch, invariant):
+    PLANTED[invariant](monkeypatch)
+    assert any(found.invariant is invariant for case in FIXED_SET for found in run(*case).violations)
+
+
+def test_a_seed_replays_exactly_in_another_process_and_another_seed_differs():
+    def report(seed, hash_seed):
+        command = [DDCOS, "lab", "chaos", "--seed", str(seed), "--history", "--json"]
+        done = subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": hash_seed}, capture_output=True)
+        return json.loads(done.stdout)["runs"][0]
+
+    first = report(5, "1")
+    assert first == report(5, "2")
+    assert first["digest"] != run("small", 6, False).digest
+    assert sum(first["faults"].values()) == 24
