@@ -1,0 +1,90 @@
+"""From a file's bytes to rows of cells: encodings, line ends, separators and quotes."""
+
+import codecs
+import csv
+import io
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from ddcos.errors import BadInput
+
+MAX_BYTES = 16 * 2**20
+
+Cells = tuple[int, list[str]]
+"""A row's number, counted from 1, and its cells."""
+
+SEPARATORS = (",", ";", "\t", "|", " ")
+
+# UTF-32 first: its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_END = "\x03"
+_BLANKS_AFTER_QUOTE = re.compile(r'" +$', re.MULTILINE)
+
+
+def read_file(path: Path) -> bytes:
+    """The bytes of a file, or of standard input for `-`."""
+    try:
+        if str(path) == "-":
+            data = sys.stdin.buffer.read(MAX_BYTES + 1)
+        else:
+            with path.open("rb") as file:
+                data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{path}: cannot be read ({error.strerror}); check the file's name") from error
+    check_size(data, str(path))
+    return data
+
+
+def check_size(data: bytes, name: str) -> None:
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{name}: is larger than {MAX_BYTES // 2**20} MiB; remove what is not the list")
+
+
+def decode(data: bytes, name: str) -> str:
+    """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    check_size(data, name)
+    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), _unmarked(data))
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        if encoding != "utf-8":
+            raise BadInput(f"{name}: is not text, or is cut short; save it as CSV UTF-8") from error
+        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+    text = text.replace("\ufeff", "").rstrip("\x1a\x00")
+    if "\x00" in text:
+        raise BadInput(f"{name}: is not a text file; save it as CSV or xlsx")
+    return re.sub(r"\r\r\n|\r\n?", "\n", text)
+
+
+def _unmarked(data: bytes) -> str:
+    """UTF-16 with no mark shows by its zeros, since names and numbers are ASCII."""
+    head = data[:512]
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) // 4:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return "utf-8"
+
+
+def split(text: str, separator: str, name: str) -> Iterator[Cells]:
+    """Rows, each numbered by the line on which it starts."""
+    if separator == " ":
+        text = _BLANKS_AFTER_QUOTE.sub('"', text)
+    # An unclosed quote takes in all that follows it, the last line included, and that gives it away.
+    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=separator, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            if cells and cells[-1].endswith(f"\n{_END}"):
+                raise BadInput(f"{name}:{line}: a quotation mark is never closed; close or remove it")
+            if cells != [_END]:
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise BadInput(f"{name}:{line}: a cell does not end; look for an unclosed quotation mark") from error
