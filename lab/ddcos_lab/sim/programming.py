@@ -1,0 +1,54 @@
+"""Has the real agents program a planned fabric on virtual time, and reads the chips."""
+
+import asyncio
+from dataclasses import dataclass
+
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.selectors import expand
+from ddcos.terminal import Report
+from ddcos_lab import virtual_time
+from ddcos_lab.sim.snapshot import Snapshot, read_snapshot
+from ddcos_lab.simulation.world import World
+
+_PROGRESS_S = 0.02
+
+
+@dataclass(frozen=True, slots=True)
+class Faults:
+    """Each holds names or ranges, such as `ncf-1-[1-4]`."""
+
+    cut: tuple[str, ...] = ()
+    dead: tuple[str, ...] = ()
+
+
+def program(fabric: Fabric, faults: Faults | None = None, report: Report | None = None) -> Snapshot:
+    """The faults strike a converged fabric, and the chips are read once it has converged again."""
+    faults = faults or Faults()
+    cut = [fabric.endpoint(name) for text in faults.cut for name in expand(text)]
+    dead = [name for text in faults.dead for name in expand(text)]
+    for name in dead:
+        fabric.topology.box(name)
+
+    async def run() -> Snapshot:
+        if report:
+            report("Starting the agents", 0, 0)
+        async with World(fabric) as world:
+            watcher = asyncio.create_task(_watch(world, report)) if report else None
+            await world.settle()
+            for end in cut:
+                world.rack.cut(end)
+            for name in dead:
+                await world.power_off(name)
+            await world.settle()
+            if watcher:
+                watcher.cancel()
+            return read_snapshot(world.rack, fabric.name)
+
+    return virtual_time.run(run())
+
+
+async def _watch(world: World, report: Report) -> None:
+    while True:
+        agents = world.agents.values()
+        report("The agents are programming the chips", sum(not agent.busy for agent in agents), len(agents))
+        await asyncio.sleep(_PROGRESS_S)

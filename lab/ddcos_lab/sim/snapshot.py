@@ -1,0 +1,106 @@
+"""What the chips of a fabric hold at one moment, as plain values that can travel as JSON."""
+
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from ddcos.fabric.flight import CABLE_DELAY_S_PER_M
+from ddcos.fabric.platform import Platform
+from ddcos.sdk.tables import EcnCurve, LinkSet, PfcThresholds, Qos
+
+if TYPE_CHECKING:
+    from ddcos_lab.hardware import Rack
+    from ddcos_lab.hardware.chip import VirtualChip
+
+NOWHERE = -1
+
+
+class Port(msgspec.Struct, frozen=True, array_like=True):
+    """A host port that is up."""
+
+    endpoint: str
+    box: int
+    """An index into `Snapshot.boxes`."""
+    system_port: int
+    speed_gbps: int
+    mtu: int
+    cable_m: float
+    vrf: str
+    pfc: tuple[PfcThresholds, ...]
+    ecn: tuple[EcnCurve, ...]
+
+
+class Box(msgspec.Struct, frozen=True, array_like=True):
+    name: str
+    platform: Platform
+    switch_id: int
+    """`NOWHERE` if the chip is off or blank."""
+    far_boxes: tuple[int, ...]
+    """For each fabric link, the box at its far end, or `NOWHERE` if the link is out of service."""
+    far_links: tuple[int, ...]
+    cable_m: float
+    """The mean length of its fabric cables."""
+    reachability: dict[int, LinkSet]
+    owners: frozenset[int]
+    """The switch ids of the NCPs for whose system ports this chip has VOQs."""
+    qos: Qos | None
+
+    @property
+    def is_ncp(self) -> bool:
+        return self.platform.kind == "ncp"
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    name: str
+    boxes: tuple[Box, ...]
+    ports: tuple[Port, ...]
+    """In the order of boxes, then cages, then channels."""
+
+    def port_numbers(self) -> dict[str, int]:
+        return {port.endpoint: number for number, port in enumerate(self.ports)}
+
+
+def read_snapshot(rack: "Rack", name: str = "") -> Snapshot:
+    numbers = {box: number for number, box in enumerate(rack.chips)}
+    chips = list(rack.chips.values())
+    ports = [port for number, chip in enumerate(chips) for port in _ports(chip, number)]
+    return Snapshot(name, tuple(_box(chip, numbers) for chip in chips), tuple(ports))
+
+
+def _box(chip: "VirtualChip", numbers: dict[str, int]) -> Box:
+    fars = [end.far if chip.in_service >> end.index & 1 and not end.mute else None for end in chip.links]
+    delays_s = [end.cable.delay_s for end in chip.links if end.far]
+    return Box(
+        name=chip.name,
+        platform=chip.platform,
+        switch_id=chip.identity.switch_id if chip.identity else NOWHERE,
+        far_boxes=tuple(numbers[far.chip.name] if far else NOWHERE for far in fars),
+        far_links=tuple(far.index if far else NOWHERE for far in fars),
+        cable_m=_metres(chip, sum(delays_s) / max(1, len(delays_s))),
+        reachability=chip.reachability(),
+        owners=frozenset(key[0] for key in chip.tables.system_ports),
+        qos=chip.tables.qos.get(0),
+    )
+
+
+def _ports(chip: "VirtualChip", box: int) -> list[Port]:
+    entries = sorted(chip.tables.ports.values(), key=lambda entry: (entry.cage, entry.channel))
+    return [
+        Port(
+            f"{chip.name}:{entry.name}",
+            box,
+            entry.system_port,
+            entry.speed_gbps,
+            entry.mtu,
+            _metres(chip, wire.delay_s),
+            entry.vrf,
+            entry.pfc,
+            entry.ecn,
+        )
+        for entry in entries
+        if (wire := chip.wires.get(entry.name)) and wire.port
+    ]
+
+
+def _metres(chip: "VirtualChip", delay_s: float) -> float:
+    return round(delay_s / chip.world.stretch / CABLE_DELAY_S_PER_M, 3)
