@@ -1,6 +1,6 @@
 """A request's <filter>, of either type, applied to a datastore's data or to a notification."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from lxml.etree import _Element as Element
@@ -20,13 +20,11 @@ class Filter(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class _XPath:
+class _XPathOnData:
     schema: Schema
     expression: str
     prefixes: dict[str | None, str]
 
-
-class _XPathOnData(_XPath):
     def paths(self) -> list[Path] | None:
         return xpath_paths(self.schema, self.expression, self.prefixes)
 
@@ -34,10 +32,14 @@ class _XPathOnData(_XPath):
         return xpath_filter(self.schema, tree, self.expression, self.prefixes)
 
 
+@dataclass(frozen=True, slots=True)
 class _XPathOnEvents(_XPathOnData):
+    max_steps: int
+
     def apply(self, tree: Tree) -> Tree:
         ((name, data),) = tree.items()
-        return tree if xpath_matches(self.schema, self.expression, self.prefixes, name, data) else {}
+        passes = xpath_matches(self.schema, self.expression, self.prefixes, name, data, self.max_steps)
+        return tree if passes else {}
 
 
 def data_filter(schema: Schema, element: Element, limits: Limits) -> Filter:
@@ -49,10 +51,12 @@ def data_filter(schema: Schema, element: Element, limits: Limits) -> Filter:
 def event_filter(schema: Schema, element: Element, limits: Limits) -> Filter:
     """Its trees have one member: the notification, as `module:name`."""
     if (expression := _expression(element)) is not None:
-        selection = _XPathOnEvents(schema, expression, dict(element.nsmap))
+        selection = _XPathOnEvents(schema, expression, dict(element.nsmap), limits.event_filter_steps)
         selection.paths()  # a syntax error belongs in the reply, not at the first event
         return selection
-    return SubtreeFilter(element, schema.root, schema.notifications, limits)
+    return SubtreeFilter(
+        element, schema.root, schema.notifications, replace(limits, filter_steps=limits.event_filter_steps)
+    )
 
 
 def _attribute(element: Element, name: str) -> str | None:

@@ -17,5 +17,7 @@ class Limits:
     hello_timeout_s: float = 60
     filter_elements: int = 20_000
     filter_steps: int = 500_000
+    event_filter_steps: int = 5000
+    """Small, since a subscription's filter runs on the event loop for every event."""
     unsent_notification_bytes: int = 1 << 20
     replay_events: int = 256

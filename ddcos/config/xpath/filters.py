@@ -35,13 +35,20 @@ def xpath_filter(
     return select(schema, tree, [cursor.path for cursor in found])
 
 
-def xpath_matches(schema: Schema, expression: str, nsmap: Mapping[Any, str], name: str, data: Tree) -> bool:
+def xpath_matches(
+    schema: Schema,
+    expression: str,
+    nsmap: Mapping[Any, str],
+    name: str,
+    data: Tree,
+    max_steps: int = MAX_FILTER_STEPS,
+) -> bool:
     """Whether a notification, as the document's top element, passes a filter (RFC 5277 §3.6)."""
     root = copy.copy(schema.root)
     node = schema.notifications[name]
     root.children, root.xml_children = {name: node}, {f"{{{node.namespace}}}{node.name}": node}
     document = Document(root, {name: data}, implicit=False)
-    return document.holds(_parse(schema, expression, nsmap), document.root, MAX_FILTER_STEPS)
+    return document.holds(_parse(schema, expression, nsmap), document.root, max_steps)
 
 
 def _literal_key(node: Node, move: Move, xpath: XPath) -> Key | None:

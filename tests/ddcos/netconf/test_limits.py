@@ -154,3 +154,12 @@ async def test_other_sessions_are_served_while_a_filter_is_evaluated(bare, conne
     assert [await other.edit(tenant("blue")), await other.ask("<get/>")] == ["ok", "data"]
     release.set()
     assert await answer == "data"
+
+
+async def test_subscription_whose_filter_is_too_costly_ends_and_can_be_renewed(bare, connect):
+    wire = await connect(await bare())
+    costly = "//*[count(//*[count(//*[count(//*[count(//*)>0])>0])>0])>0]"
+    assert await wire.ask(subscribe(f'<filter type="xpath" select="{costly}"/>')) == "ok"
+    assert await wire.edit(tenant("blue")) == "ok"
+    assert (await wire.notification())[1].tag.endswith("}notificationComplete")
+    assert await wire.ask(subscribe()) == "ok"
