@@ -1,6 +1,8 @@
 """`lab up`, `lab down` and `lab inventory`."""
 
+import contextlib
 import enum
+import json
 import os
 import shutil
 import subprocess
@@ -71,16 +73,13 @@ def up(
         lab.stdin.write(msgspec.json.encode(options) + b"\n")
         lab.stdin.flush()
         summary = control.follow(lab.stdout) | {"ready_s": time.monotonic() - started}
-        if as_json:
-            print_json(summary)
-        else:
-            say(_welcome(summary, detach))
-        sys.stdout.flush()
         if detach:
             lab.stdin.write(b"detach\n")
             lab.stdin.flush()
-            return
-        if lab.wait():
+        with contextlib.suppress(BrokenPipeError):  # a reader that has seen enough is no reason to stop
+            say(json.dumps(summary, indent=2) if as_json else _welcome(summary, detach))
+            sys.stdout.flush()
+        if not detach and lab.wait():
             raise DdcosError(f"the lab ended unexpectedly; see {path / folder.LOG_FILE}")
     except BaseException:
         lab.terminate()

@@ -130,9 +130,9 @@ class _Run:
         violations += invariants.check_frames(world)
 
     def _convergence_bound_s(self) -> float:
-        """Long enough for the slowest repairs: an audit, then a peer's grace time, then a digest."""
+        """The slowest chain: an NCF's grace time ends, which parts two NCPs, whose own then begins."""
         timers = next(iter(self._world.configs.values())).timers
-        return timers.audit_s + timers.grace_s + 2 * timers.keepalive_s + 90
+        return 2 * timers.grace_s + timers.digest_s + 4 * timers.keepalive_s
 
     async def _restart_an_agent(self) -> None:
         world = self._world

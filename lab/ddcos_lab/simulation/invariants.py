@@ -56,15 +56,16 @@ def _gone(world: "World", box: str) -> bool:
     return world.now - world.away_since.get(box, math.inf) > world.configs[box].timers.grace_s
 
 
+def _offered(world: "World", end: Endpoint) -> bool:
+    """Whether a cable is lit, and the chip at this end does not isolate it."""
+    tables = world.rack.chips[end.box].tables
+    if not tables.identity or tables.identity[0].isolated:
+        return False
+    return not tables.fabric_links.get(end.link, FabricLink()).isolated and world.rack.lit(end)
+
+
 def _carries_data(world: "World", cable: Cable) -> bool:
-    """What the two chips do with the cable now."""
-    for end in cable:
-        tables = world.rack.chips[end.box].tables
-        if not tables.identity or tables.identity[0].isolated:
-            return False
-        if tables.fabric_links.get(end.link, FabricLink()).isolated:
-            return False
-    return world.rack.lit(str(cable.lower))
+    return all(_offered(world, end) for end in cable)
 
 
 def _sound(world: "World", cable: Cable) -> bool:
@@ -154,20 +155,21 @@ def _check_floor(world: "World") -> Iterator[Violation]:
         return
     cables = list(world.fabric.topology.cables())
     planned = Counter(cable.lower.box for cable in cables)
-    working = Counter(cable.lower.box for cable in _in_service(world))
+    in_service = _in_service(world)
+    working = Counter(cable.lower.box for cable in in_service)
+    side_by_side = Counter((cable.lower.box, cable.upper.box) for cable in in_service)
+    # A chip that learns does not show the far end's isolation, so its agent can count only its own.
+    counted = Counter(c.lower.box for c in cables if _offered(world, c.lower)) if world.learning else working
     for cable in cables:
-        box = cable.lower.box
-        if str(cable.lower) in world.noisy and box in world.agents and _sound(world, cable):
-            floor = world.configs[box].min_capacity * planned[box]
-            if not _carries_data(world, cable) and working[box] < floor and cable.upper.box in world.agents:
-                yield Violation(
-                    Invariant.FLOOR, f"{cable.lower} is isolated though {box} has {working[box]} links"
-                )
-            spare = sum(
-                other.lower.box == box and other.upper.box == cable.upper.box for other in _in_service(world)
-            )
-            if _carries_data(world, cable) and working[box] - 1 >= floor and spare > 1:
+        box, far = cable.lower.box, cable.upper.box
+        if str(cable.lower) not in world.noisy or box not in world.agents or not _sound(world, cable):
+            continue
+        floor = world.configs[box].min_capacity * planned[box]
+        if _carries_data(world, cable):
+            if working[box] - 1 >= floor and side_by_side[box, far] > 1:
                 yield Violation(Invariant.FLOOR, f"{cable.lower} has errors and is still in service")
+        elif counted[box] < floor and far in world.agents:
+            yield Violation(Invariant.FLOOR, f"{cable.lower} is isolated, yet {box} has {counted[box]} links")
 
 
 def _blocks(world: "World", box: str, table: Table, owner: str) -> set[object]:

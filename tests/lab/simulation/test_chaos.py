@@ -24,6 +24,8 @@ FIXED_SET = [
     *(("small", seed, True) for seed in range(1, 6)),
     *(("two-stage", seed, False) for seed in range(1, 5)),
     *(("two-stage", seed, True) for seed in range(1, 3)),
+    ("small", 128, False),  # one grace time begins as another ends
+    ("small", 108, True),  # the floor, when a dead agent has left links isolated
 ]
 
 
