@@ -5,6 +5,7 @@ was away is back.
 """
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.audit import AuditEntry
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.rollout.boxes import on_each
-from ddcos_controller.southbound.connections import Southbound
+from ddcos_controller.southbound.connections import Southbound, closing_as_error
 from ddcos_controller.southbound.driver import BoxError, Unreachable
 from ddcos_controller.store.base import batches
 from ddcos_controller.store.mirror import Mirror
@@ -61,20 +62,13 @@ class BoxAudit:
     async def _follow(self, box: str) -> None:
         retry_s = 0.0
         while True:
-            try:
-                async for batch in self._southbound.gnmi(box).subscribe(
-                    [Subscription(_LAST, Mode.ON_CHANGE)]
-                ):
+            with contextlib.suppress(GnmiError, BoxError), closing_as_error():
+                client = self._southbound.gnmi(box)
+                async for batch in client.subscribe([Subscription(_LAST, Mode.ON_CHANGE)]):
                     self._grown.add(box)
                     if batch.sync and retry_s:
                         retry_s = 0
                         self._returned(box)
-            except (GnmiError, BoxError):
-                pass
-            except asyncio.CancelledError:
-                # gRPC also raises this when the channel is closed, as it is when a box is replaced.
-                if (task := asyncio.current_task()) and task.cancelling():
-                    raise
             retry_s = min(max(0.25, 2 * retry_s), _LAST_RETRY_S)
             await asyncio.sleep(retry_s)
 
@@ -96,16 +90,18 @@ class BoxAudit:
             saved = stored.get(CURSORS + box)
             cursor = msgspec.json.decode(saved.value, type=_Cursor) if saved else _Cursor(serial, 0)
             try:
-                async with asyncio.timeout(_READ_TIMEOUT_S):
-                    last = int(await client.get(_LAST) or 0)
-                    after = cursor.sequence if cursor.serial == serial and cursor.sequence <= last else 0
-                    if last == after:
-                        return
-                    for entry in await self._entries(box, after, last):
-                        if not _BY_CONTROLLER.search(entry.get("source", "")):
-                            entries.update(_converted(box, entry).stored(f"{box}-{entry['sequence']}"))
+                with closing_as_error():
+                    async with asyncio.timeout(_READ_TIMEOUT_S):
+                        last = int(await client.get(_LAST) or 0)
+                        after = cursor.sequence if cursor.serial == serial and cursor.sequence <= last else 0
+                        if last == after:
+                            return
+                        found = await self._entries(box, after, last)
             except (GnmiError, TimeoutError) as error:
                 raise Unreachable(box, str(error) or "it did not answer in time") from None
+            for entry in found:
+                if not _BY_CONTROLLER.search(entry.get("source", "")):
+                    entries.update(_converted(box, entry).stored(f"{box}-{entry['sequence']}"))
             cursors[CURSORS + box] = msgspec.json.encode(_Cursor(serial, last))
 
         _, errors = await on_each(boxes, read)

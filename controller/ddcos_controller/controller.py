@@ -6,7 +6,6 @@ import os
 import socket
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -55,10 +54,9 @@ class Controller:
         self.revisions = revisions = Revisions(mirror)
         self.jobs = jobs = Jobs(mirror, leadership)
         self.southbound = Southbound(inventory)
-        driver = {"netconf": NetconfDriver, "gnmi": GnmiDriver}[settings.driver]
-        self.boxes = boxes = Boxes(
-            driver(self.southbound, box_schema(), lambda: leadership.epoch), box_schema(), revisions
-        )
+        driver_class = GnmiDriver if settings.driver == "gnmi" else NetconfDriver
+        driver = driver_class(self.southbound, box_schema(), lambda: leadership.epoch)
+        self.boxes = boxes = Boxes(driver, box_schema(), revisions)
         self.catch_up = catch_up = CatchUp(mirror, leadership, inventory, revisions, boxes)
         self.rollouts = rollouts = Rollouts(mirror, leadership, revisions, boxes, catch_up, settings.rollout)
         self.changes = Changes(mirror, revisions, jobs, boxes, rollouts)
@@ -87,11 +85,9 @@ class Controller:
         """Until cancelled."""
         try:
             async with asyncio.TaskGroup() as group:
-                for task in (
-                    *self.background,
-                    partial(self.leadership.run, self._begin_term, self.leader_tasks),
-                ):
+                for task in self.background:
                     group.create_task(_keep_running(task))
+                group.create_task(self.leadership.run(self._begin_term, self.leader_tasks))
         finally:
             await self.southbound.close()
 

@@ -79,6 +79,7 @@ async def serve(controller: Controller, listen: Listen, server_socket: socket.so
     server = _Server(
         uvicorn.Config(
             app,
+            http="h11",  # takes any method, QUERY included
             log_config=None,
             access_log=False,
             lifespan="off",

@@ -17,6 +17,7 @@ from ddcos_controller.problems import Forbidden, Unauthenticated, Unavailable
 from ddcos_controller.tokens import Caller
 
 PREFIX = "/api/v1"
+_FORM = "application/x-www-form-urlencoded"
 _bearer = HTTPBearer(auto_error=False, description="A token from `ddcos token create`.")
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {
@@ -66,6 +67,15 @@ def require_admin(caller: Caller) -> None:
         raise Forbidden(f"the token '{caller.name}' is read-only; this needs an admin token")
 
 
+def _as_json(request: Request) -> Request:
+    """`curl -d` labels any body as a form, and no route takes one."""
+    if request.headers.get("content-type", _FORM) != _FORM:
+        return request
+    headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+    request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+    return Request(request.scope, request.receive)
+
+
 class _GuardedRoute(APIRoute):
     """Checks the token before the body is read, and audits the refusals that no job has audited."""
 
@@ -73,11 +83,11 @@ class _GuardedRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            caller, writes = await authenticate(request), request.method not in ("GET", "HEAD")
+            caller, writes = await authenticate(request), request.method not in ("GET", "HEAD", "QUERY")
             try:
                 if writes:
                     require_admin(caller)
-                return await handle(request)
+                return await handle(_as_json(request) if self.body_field else request)
             except (DdcosError, RequestValidationError) as error:
                 noteworthy = writes or isinstance(error, Forbidden)
                 if noteworthy and not isinstance(error, Unavailable) and not reported_by_job(error):

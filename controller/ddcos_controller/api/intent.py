@@ -117,9 +117,11 @@ async def get_intent_schema() -> dict[str, Any]:
     return Intent.model_json_schema()
 
 
+# QUERY is the safe method with a body, so read-only tokens may use it. OpenAPI 3.1 cannot describe it.
+@routes.api_route("/diff", methods=["QUERY"], include_in_schema=False)
 @routes.post("/diff", openapi_extra=_INTENT_BODY)
 async def diff_intent(controller: Ctl, request: Request, source: _Source = "") -> Outcome:
-    """What applying an intent would change and disrupt. No box is asked."""
+    """What applying an intent would change and disrupt. No box is asked. Also served as QUERY."""
     return await controller.changes.diff(*await _read_plan(request, source or "intent"))
 
 

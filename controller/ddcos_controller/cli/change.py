@@ -57,7 +57,9 @@ def diff(file: _File, as_json: JsonFlag = False) -> None:
       ddcos diff fabric.yaml
     """
     body = _intent_body(file)
-    print_outcome(connect().request("POST", "diff", body=body, query={"source": file[-256:]}).json(), as_json)
+    print_outcome(
+        connect().request("QUERY", "diff", body=body, query={"source": file[-256:]}).json(), as_json
+    )
 
 
 def apply(

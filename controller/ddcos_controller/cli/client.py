@@ -120,7 +120,7 @@ class Client:
             reply = Reply(response.status, response.headers, response.read())
         except (OSError, http.client.HTTPException) as error:
             self._next_replica()
-            hint = "" if method == "GET" else "; see 'ddcos history' for whether anything changed"
+            hint = "" if method in ("GET", "QUERY") else "; see 'ddcos history' for whether anything changed"
             raise NoAnswer(f"the controller at {url} did not answer ({error}){hint}") from None
         finally:
             connection.close()

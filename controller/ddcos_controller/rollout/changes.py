@@ -202,7 +202,7 @@ class Changes:
         return await self._finish(header)
 
     async def _run_rotation(self, job: RunningJob) -> dict[str, Any]:
-        options = Options(**{**job.params, "confirm_s": None})
+        options = Options.model_validate(job.params | {"confirm_s": None})
         async with self._rollouts.turn:
             await self._rollouts.expire()
             self._require_none_pending()

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ddcos.config import Change, Kind, Node, Path, Step, Tree, from_json
+from ddcos_controller.southbound.driver import holds_secrets
 
 
 class Drift(NamedTuple):
@@ -88,7 +89,8 @@ class _Walk:
             before, after, found = old.get(member), new.get(member), actual.get(member)
             if child.kind is Kind.LIST:
                 before, after, found = before or {}, after or {}, found or {}
-                for key in {**before, **after}:
+                strays = found if self._overwrite and holds_secrets(child) else {}
+                for key in {**before, **after, **strays}:
                     entry = (*path, Step(member, key))
                     self._subtree(child, entry, before.get(key), after.get(key), found.get(key))
             elif child.kind is not Kind.CONTAINER:

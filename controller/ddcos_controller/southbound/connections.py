@@ -2,16 +2,31 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+import grpc
 from lxml import etree
 
 from ddcos.gnmi.client import GnmiClient
+from ddcos.gnmi.errors import GnmiError
 from ddcos.netconf.client import NetconfClient, RpcRefused, SessionFailed, SessionTimedOut
 from ddcos_controller.inventory import Box, Inventory
 from ddcos_controller.southbound.driver import BoxRefused, Outranked, Unreachable
 
 CALL_TIMEOUT_S = 30.0
 STALE_EPOCH = "stale-epoch"
+
+
+@contextmanager
+def closing_as_error() -> Iterator[None]:
+    """A replaced box's channel is closed, and gRPC then cancels its callers; they get an error instead."""
+    try:
+        yield
+    except (asyncio.CancelledError, grpc.aio.UsageError):
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError from None
+        raise GnmiError(grpc.StatusCode.CANCELLED, "its inventory entry changed during the call") from None
 
 
 class Southbound:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from ddcos.config import Change, Tree
+from ddcos.config import Change, Node, Tree
 from ddcos.errors import Refused
 
 
@@ -36,6 +36,11 @@ class Timer(NamedTuple):
 
     id: str
     timeout_s: int
+
+
+def holds_secrets(node: Node) -> bool:
+    """Such a list is read and managed whole: a key that the controller did not give a box is drift."""
+    return any(child.deny_read for child in node.children.values())
 
 
 class Driver(Protocol):

@@ -11,7 +11,7 @@ from ddcos.gnmi import path as wire
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.extension import CommitOptions
-from ddcos_controller.southbound.connections import STALE_EPOCH, Southbound
+from ddcos_controller.southbound.connections import STALE_EPOCH, Southbound, closing_as_error
 from ddcos_controller.southbound.driver import BoxRefused, Outranked, Timer, Unreachable
 
 _T = TypeVar("_T")
@@ -34,7 +34,8 @@ class GnmiDriver:
     async def _call(self, box: str, call: Callable[[GnmiClient], Awaitable[_T]]) -> _T:
         try:
             try:
-                return await call(self._southbound.gnmi(box))
+                with closing_as_error():
+                    return await call(self._southbound.gnmi(box))
             except GnmiError as error:
                 if error.code is not StatusCode.UNAVAILABLE:
                     raise

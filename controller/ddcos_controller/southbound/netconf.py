@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 from ddcos.config import Change, DataError, Kind, Node, Schema, Tree, changes_to_xml, from_xml
 from ddcos.netconf.names import BASE
 from ddcos_controller.southbound.connections import Southbound
-from ddcos_controller.southbound.driver import BoxError, BoxRefused, Timer, Unreachable
+from ddcos_controller.southbound.driver import BoxError, BoxRefused, Timer, Unreachable, holds_secrets
 
 _CANDIDATE = "<target><candidate/></target>"
 _NAMED_ENTRIES = 8
@@ -96,7 +96,8 @@ def _subtree_filter(node: Node, trees: Sequence[Tree], named: Mapping[str, Any] 
             contents = [_subtree_filter(child, values)]
         elif child.kind is Kind.LIST:
             entries = [entry for value in values for entry in value.values()]
-            if len(entries) > _NAMED_ENTRIES or any(key.type.base == "identityref" for key in child.keys):
+            prefixed = any(key.type.base == "identityref" for key in child.keys)
+            if len(entries) > _NAMED_ENTRIES or prefixed or holds_secrets(child):
                 contents = [_subtree_filter(child, entries)]
             else:
                 contents = [_subtree_filter(child, [entry], entry) for entry in entries]
