@@ -58,7 +58,7 @@ def mend(ends: Ends, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> 
 
 
 def swap(first: End, second: End, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
-    """Exchange the plugs in two fabric ports.
+    """Exchange the plugs in two fabric ports, or in two host ports.
 
     The same command puts them back.
 

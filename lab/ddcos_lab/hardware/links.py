@@ -104,7 +104,9 @@ class LinkEnd:
             self._settle(False, False)
             return
         carrier = not self.cable.cut and self._lit() and far._lit()
-        in_service = carrier and not self._isolated() and not far._isolated()
+        # Chips that learn talk over each link themselves, so they notice a dead direction with no agent.
+        one_way = self.chip.world.learning and (self.mute or far.mute)
+        in_service = carrier and not one_way and not self._isolated() and not far._isolated()
         self._settle(carrier, in_service)
         far._settle(carrier, in_service)
 

@@ -49,7 +49,11 @@ async def mend(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> lis
 
 
 async def swap(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool) -> list[str]:
-    first, second = (str(lab.hardware.topology.fabric_endpoint(end)) for end in (first, second))
+    await lab.follow_intent()
+    if ":fab" in first or ":fab" in second:
+        first, second = (str(lab.hardware.topology.fabric_endpoint(end)) for end in (first, second))
+    else:
+        first, second = (str(lab.fabric.host_port(end).endpoint) for end in (first, second))
     if first == second:
         raise BadInput(f"both ends are {first}; name two different ports")
     if not dry_run:

@@ -61,6 +61,8 @@ class _Run:
                     await self._restart_an_agent()
             except NeverSettles as error:
                 outcome.violations.append(Violation(Invariant.LIVENESS, str(error)))
+            if self._faults.flooded:
+                outcome.violations = [Violation(Invariant.QUIET, "messages bred without bound")]
             assert self._world.trace
             outcome.digest, outcome.virtual_s = self._world.trace.digest, self._world.now
         return outcome

@@ -14,6 +14,7 @@ from ddcos_lab.simulation.world import World
 T = TypeVar("T")
 Heal = Callable[[], Awaitable[object] | None]
 
+_MESSAGES_PER_CABLE = 500
 _FLAP_PERIODS_S = (0.0005, 0.001, 0.002, 0.1, 0.9, 1.0, 1.1, 5.0)
 """Around each of the protocols' timers."""
 
@@ -40,6 +41,7 @@ class Faults:
         self._ncps = [box.name for box in world.fabric.topology.ncps]
         self.held: set[object] = set()
         self._delays: list[Callable[[str, str, list[float]], list[float]]] = []
+        self._messages_left = _MESSAGES_PER_CABLE * len(self._cables)
         self._rack.interference = self._interfere
         self.kinds: dict[str, Callable[[], Awaitable[Injected]]] = {
             "cut": self._cut,
@@ -58,6 +60,11 @@ class Faults:
             "record-change": self._record_change,
             "host-down": self._host_down,
         }
+
+    @property
+    def flooded(self) -> bool:
+        """Whether messages have bred without bound. All are then lost, so that the run can end."""
+        return self._messages_left < 0
 
     def _pick(self, candidates: Iterable[T]) -> T:
         free = [candidate for candidate in candidates if candidate not in self.held]
@@ -170,6 +177,9 @@ class Faults:
         return Injected(f"drain {target}", (target,), undrain, may_last=True)
 
     def _interfere(self, _kind: str, source: str, destination: str) -> list[float]:
+        self._messages_left -= 1
+        if self.flooded:
+            return []
         copies = [0.0]
         for rule in self._delays:
             copies = rule(source, destination, copies)

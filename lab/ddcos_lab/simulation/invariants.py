@@ -83,8 +83,8 @@ def _sound(world: "World", cable: Cable) -> bool:
 
 def _undecided(world: "World", cable: Cable) -> bool:
     """Cables that may rightly be in service or not: with errors, or with no agent to steer one end."""
-    if any(str(end) in world.noisy for end in cable):
-        return _sound(world, cable)
+    if any(str(end) in world.noisy for end in cable) and _sound(world, cable):
+        return True
     unsteered = [
         end.box for end in cable if end.box not in world.agents and world.rack.chips[end.box].powered
     ]

@@ -26,6 +26,8 @@ FIXED_SET = [
     *(("two-stage", seed, True) for seed in range(1, 3)),
     ("small", 128, False),  # one grace time begins as another ends
     ("small", 108, True),  # the floor, when a dead agent has left links isolated
+    ("small", 153, True),  # a one-way link whose deaf end has no agent
+    ("small", 162, True),  # a noisy link, drained at an end that has no agent
 ]
 
 
