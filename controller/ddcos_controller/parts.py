@@ -4,6 +4,13 @@ from collections.abc import Callable
 
 from fastapi import FastAPI
 
+from ddcos_controller.api import explain, observe, show
 from ddcos_controller.controller import Controller
+from ddcos_controller.telemetry import part as telemetry
 
-PARTS: tuple[Callable[[Controller, FastAPI], None], ...] = ()
+PARTS: tuple[Callable[[Controller, FastAPI], None], ...] = (
+    telemetry.install,
+    observe.install,
+    show.install,
+    explain.install,
+)

@@ -1,0 +1,33 @@
+"""Routes for the fabric's health, and for Prometheus."""
+
+from fastapi import Depends, FastAPI, Response
+
+from ddcos_controller.api.access import Ctl, authenticate, router
+from ddcos_controller.controller import Controller
+from ddcos_controller.telemetry.metrics import Metrics, Target, targets
+from ddcos_controller.telemetry.part import Tel
+from ddcos_controller.telemetry.status import Status, status
+
+_EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
+
+routes = router("observe")
+
+
+@routes.get("/status")
+async def get_status(controller: Ctl, telemetry: Tel) -> Status:
+    """The fabric's health, from the telemetry that this replica has already heard."""
+    return status(telemetry, controller.rollouts.status(), controller.revisions.ledger.placed)
+
+
+@routes.get("/prometheus/targets")
+async def prometheus_targets(controller: Ctl) -> list[Target]:
+    """Every box in the inventory, for Prometheus's `http_sd_configs`."""
+    return targets(controller.inventory.boxes)
+
+
+def install(controller: Controller, app: FastAPI) -> None:
+    @app.get("/metrics", dependencies=[Depends(authenticate)], include_in_schema=False)
+    async def metrics(telemetry: Tel) -> Response:
+        return Response(Metrics(controller, telemetry).render(), media_type=_EXPOSITION)
+
+    app.include_router(routes)

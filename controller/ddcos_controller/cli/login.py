@@ -1,0 +1,78 @@
+"""Finds a box's address and credentials for `--direct`: in flags, the environment, or the running lab."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ddcos.errors import BadInput
+from ddcos.labfolder import running_inventory
+from ddcos_controller.telemetry.show.direct import Login
+
+GNMI_PORT = 9339
+_MAX_FILE_BYTES = 1 << 20
+
+
+def find_login(
+    box: str | None,
+    address: str | None,
+    username: str | None,
+    password_file: str | None,
+    ca: str | None,
+    cert: str | None,
+    key: str | None,
+) -> Login:
+    """The lab's credentials go only to the lab's own boxes."""
+    lab: dict[str, Any] = {}
+    if address:
+        host, port = _split(address)
+    else:
+        lab = running_inventory() or {}
+        boxes = {each["name"]: each for each in lab.get("boxes", ())}
+        if not boxes:
+            raise BadInput(
+                "--direct needs --address HOST[:PORT] (or DDCOS_BOX_ADDRESS), since no lab is running"
+            )
+        if box not in boxes:
+            raise BadInput(f"--direct reads one box; name one of the lab's, such as {next(iter(boxes))}")
+        host, port = boxes[box]["host"], boxes[box]["gnmi_port"]
+    ca, username = ca or lab.get("ca"), username or lab.get("username")
+    password = os.environ.get("DDCOS_BOX_PASSWORD") or lab.get("password")
+    if password_file:
+        password = _read("--password-file", password_file).decode("utf-8-sig", "replace").rstrip("\r\n")
+    if not ca:
+        raise BadInput("--direct needs --ca FILE (or DDCOS_BOX_CA) to check the box's certificate")
+    if bool(cert) != bool(key):
+        raise BadInput("--cert and --key go together")
+    if not (cert or (username and password)):
+        raise BadInput(
+            "--direct needs --username and DDCOS_BOX_PASSWORD (or --password-file), or --cert and --key"
+        )
+    pair = (_pem("--cert", cert), _pem("--key", key)) if cert and key else (None, None)
+    return Login(host, port, _pem("--ca", ca), username or "", password or "", *pair)
+
+
+def _split(address: str) -> tuple[str, int]:
+    bare_ipv6 = address.count(":") > 1 and "[" not in address
+    try:
+        parts = urlsplit(f"//[{address}]" if bare_ipv6 else f"//{address}")
+        if not parts.hostname or parts.path or parts.username:
+            raise ValueError
+        return parts.hostname, parts.port or GNMI_PORT
+    except ValueError:
+        raise BadInput(f"--address is '{address}'; write HOST or HOST:PORT") from None
+
+
+def _read(flag: str, path: str) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(_MAX_FILE_BYTES)
+    except OSError as error:
+        raise BadInput(f"{flag}: cannot read {path}: {error.strerror}") from None
+
+
+def _pem(flag: str, path: str) -> bytes:
+    data = _read(flag, path)
+    if b"-----BEGIN " not in data:
+        raise BadInput(f"{flag}: {path} is not a PEM file; it should have a line '-----BEGIN ...'")
+    return data[data.index(b"-----BEGIN ") :]

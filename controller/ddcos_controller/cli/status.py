@@ -1,0 +1,79 @@
+"""`ddcos status`. It imports little, since people and scripts run it all day."""
+
+from collections import Counter
+from typing import Any
+
+from ddcos.terminal import JsonFlag, print_json, print_table, say
+from ddcos_controller.cli.client import connect
+from ddcos_controller.telemetry.naming import counted, some
+
+_ALARMS_SHOWN = 12
+
+
+def status(json: JsonFlag = False) -> None:
+    """Show the fabric's health on one screen.
+
+    \b
+    Example: ddcos status
+    """
+    report = connect().get("status")
+    if json:
+        print_json(report)
+        return
+    for label, text in _lines(report):
+        say(f"{label:<12}{text}")
+    alarms = report["alarms"]
+    if alarms:
+        say()
+        print_table(
+            ["kind", "resource", "text"],
+            [(a["kind"], a["resource"], a["text"]) for a in alarms[:_ALARMS_SHOWN]],
+        )
+    if len(alarms) > _ALARMS_SHOWN:
+        say(f"... and {len(alarms) - _ALARMS_SHOWN:,} more; 'ddcos show alarms' lists them all")
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in Counter(counts).most_common())
+
+
+def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
+    rollout, weakest = report["rollout"], report["weakest_ncp"]
+    fabric = (
+        f"{report['name']}, revision {report['revision']}"
+        if report["name"]
+        else "no intent yet; use 'ddcos apply'"
+    )
+    boxes = f"{report['boxes_up']:,} of {report['boxes_total']:,} up"
+    links = f"{report['links_up']:,} of {report['links_total']:,} in service"
+    lines = [
+        ("Fabric", fabric),
+        ("Boxes", f"{boxes}; stale: {some(report['stale'])}" if report["stale"] else boxes),
+        ("Links", f"{links}; {_counts(report['links_out'])}" if report["links_out"] else links),
+        ("Host ports", f"{report['ports_up']:,} of {report['ports_total']:,} up"),
+    ]
+    if weakest and weakest["ratio"] < 1:
+        lines.append(("Weakest NCP", f"{weakest['box']} has {weakest['ratio']:.1%} of its fabric links"))
+    if report["drained"]:
+        lines.append(("Drained", some(report["drained"])))
+    if pending := rollout["pending"]:
+        until = (
+            f"; 'ddcos confirm' by {pending['confirm_by'][:19]}Z keeps it" if pending["confirm_by"] else ""
+        )
+        lines.append(
+            (
+                "Rollout",
+                f"revision {pending['revision']} is pending on {counted(report['on_pending'], 'box')}{until}",
+            )
+        )
+    if report["behind"]:
+        held = [f"{box} (revision {number})" for box, number in report["behind"].items()]
+        lines.append(("Mixed", f"{len(held):,} behind: {some(held)}"))
+    if len(report["software"]) > 1:
+        lines.append(
+            ("Software", ", ".join(f"{n:,} on {version}" for version, n in report["software"].items()))
+        )
+    if not rollout["store_reachable"] or not rollout["leader"]:
+        why = "no replica leads" if rollout["store_reachable"] else "the store cannot be reached"
+        lines.append(("Controller", f"{why}, so changes must wait; forwarding is not affected"))
+    return [*lines, ("Alarms", _counts(Counter(alarm["kind"] for alarm in report["alarms"])) or "none")]

@@ -1,0 +1,71 @@
+"""The part of the fabric that a diagnosis is about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ddcos.fabric.ids import Role, Slot
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.ports import PlannedPort
+from ddcos.fabric.selectors import MAX_NAMES, Endpoint, expand
+from ddcos_controller.operations.selection import hosts_ports, is_place, tenant_ports
+from ddcos_controller.telemetry.view import FabricView
+
+
+@dataclass(frozen=True)
+class Scope:
+    ports: dict[str, PlannedPort]
+    """By endpoint."""
+    named: frozenset[str] = frozenset()
+    """NCFs and fabric ports that were asked about."""
+    job: tuple[PlannedPort, ...] = ()
+    """The ports of hosts that were named together, and so should be alike."""
+    everything: bool = False
+
+    @cached_property
+    def ncps(self) -> frozenset[str]:
+        return frozenset(port.box for port in self.ports.values())
+
+    @cached_property
+    def _pods(self) -> frozenset[int]:
+        return frozenset(slot.group for name in self.ncps if (slot := Slot.parse(name)))
+
+    def has_port(self, resource: str) -> bool:
+        return self.everything or resource in self.ports
+
+    def relies_on(self, resource: str, far_ends: Sequence[str] = ()) -> bool:
+        """Whether this traffic crosses a box, or a cable that is given by its lower end."""
+        if self.everything or any({end, end.partition(":")[0]} & self.named for end in (resource, *far_ends)):
+            return True
+        box, _, port = resource.partition(":")
+        slot = Slot.parse(box)
+        if slot is None or slot.role is Role.NCP:
+            return box in self.ncps
+        # Traffic within one pod turns round in the first stage; a lone port's partners may be anywhere.
+        leaves_pod = len(self._pods) > 1 or len(self.ports) == 1
+        if slot.role is Role.SPINE:
+            return leaves_pod
+        return slot.group in self._pods and (leaves_pod or not port)
+
+
+def find_scope(
+    view: FabricView, plan: Fabric, ends: Sequence[str], hosts: Sequence[str], tenant: str | None
+) -> Scope:
+    if not ends and not hosts and tenant is None:
+        return Scope({str(port.endpoint): port for port in plan.all_host_ports()}, everything=True)
+    machines = [*hosts, *(end for end in ends if not is_place(end))]
+    job = hosts_ports(view, plan, machines) if machines else []
+    ports, named = [*job, *(tenant_ports(plan, tenant) if tenant is not None else ())], set()
+    names: list[str] = []
+    for selector in filter(is_place, ends):
+        names += expand(selector, MAX_NAMES - len(names))
+    for name in dict.fromkeys(names):
+        if ":" not in name:
+            box = plan.topology.box(name)
+            ports += plan.host_ports(box.name).values()
+            named.add(box.name)
+        elif Endpoint.parse(name).is_fabric:
+            named.add(str(plan.endpoint(name)))
+        else:
+            ports += plan.select_ports(name)
+    return Scope({str(port.endpoint): port for port in ports}, frozenset(named), tuple(dict.fromkeys(job)))

@@ -1,0 +1,170 @@
+"""Reads the chips' tables and the links' real peers afresh. What many chips share is fetched once."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from ddcos import readback
+from ddcos.errors import DdcosError
+from ddcos.fabric.selectors import Endpoint, expand
+from ddcos.gnmi.client import GnmiClient
+from ddcos.sdk.chip import Capability
+from ddcos.sdk.tables import BlockKey, LinkSet, Table, Tables
+from ddcos_controller.telemetry.reading import Answers, Connect, ask
+
+_TABLE = "/ddcos-chip:tables/table[name={}]"
+_OWN_TABLES = (Table.IDENTITY, Table.PORTS, Table.FABRIC_LINKS, Table.REACHABILITY)
+SHARED_TABLES = tuple(table for table in Table if table not in _OWN_TABLES)
+_FIRST_READ = (
+    _TABLE.format("*") + "/digest",
+    *(_TABLE.format(table) + "/packed" for table in _OWN_TABLES),
+    "/ddcos-chip:chip",
+    "/ddcos-fabric:fabric-state/busy",
+    "/ddcos-fabric:fabric-state/links",
+    "/ddcos-fabric:fabric-state/reachability/spray-set[ports=*]",
+    "/ddcos-port:hosts/neighbor[port=*][address=*]",
+)
+_BLOCKS_PER_READ = 500
+
+
+class SeenLink(msgspec.Struct, rename="kebab", gc=False):
+    port: str
+    state: str = ""
+    reason: str = ""
+    carrier: bool = False
+    peer_switch_id: int | None = None
+    peer_port: str = ""
+
+
+class Host(msgspec.Struct, frozen=True):
+    port: str
+    address: str
+    mac: str
+
+
+@dataclass(slots=True)
+class Chip:
+    """One box's chip, and what its agent means it to hold. Tables are shared, so never change them."""
+
+    tables: Tables = field(default_factory=Tables)
+    links: dict[int, SeenLink] = field(default_factory=dict)
+    learns: bool = False
+    """It learns reachability itself, and has no such table to read."""
+    busy: bool = False
+    meant_sprays: dict[LinkSet, tuple[str, ...]] = field(default_factory=dict)
+    hosts: set[Host] = field(default_factory=set)
+
+
+def link_number(port: str) -> int:
+    return Endpoint("", port).link
+
+
+def bare(members: Mapping[str, Any]) -> dict[str, Any]:
+    """An RFC 7951 object without the module names on its members."""
+    return {name.rpartition(":")[2]: value for name, value in members.items()}
+
+
+@lru_cache(maxsize=4096)
+def _link_set(selector: str) -> LinkSet:
+    return sum(1 << link_number(port) for port in expand(selector))
+
+
+@lru_cache(maxsize=4096)
+def _names(selectors: str) -> tuple[str, ...]:
+    return tuple(name for selector in selectors.split() for name in expand(selector))
+
+
+async def read_chips(
+    connect: Connect, names: Iterable[str], shared: Iterable[Table] = SHARED_TABLES
+) -> Answers[Chip]:
+    """Of the tables that NCPs have in common, only those in `shared` are filled in."""
+    return await ask(connect, names, _Reader(tuple(shared)).read)
+
+
+class _Reader:
+    def __init__(self, shared: tuple[Table, ...]) -> None:
+        self._shared = shared
+        self._tables: dict[tuple[Table, str], dict[Any, Any]] = {}
+        self._blocks: dict[tuple[Table, str], tuple[Any, ...]] = {}
+        self._fetching: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._begun: set[Table] = set()
+
+    async def read(self, name: str, client: GnmiClient) -> Chip:
+        chip, digests = Chip(), {}
+        try:
+            for path, value in (await client.get_all(_FIRST_READ, data_type="state")).items():
+                if path.names[-1] == "digest":
+                    digests[path.key("name")] = value
+                else:
+                    _take(chip, path.names[-1], path.key("name"), value)
+        except (msgspec.ValidationError, KeyError, ValueError) as error:
+            raise DdcosError(f"{name} sent state that cannot be read: {error}") from None
+        for table in self._shared:
+            setattr(chip.tables, table, await self._table(client, table, digests.get(table, "")))
+        return chip
+
+    async def _table(self, client: GnmiClient, table: Table, digest: str) -> dict[Any, Any]:
+        if digest == readback.table_digest(table, {}):
+            return {}
+        # The first of a kind comes whole; one that differs from it mostly has the same blocks.
+        if table not in self._begun:
+            async with self._fetching[table]:
+                if table not in self._begun:
+                    entries = await self._whole(client, table)
+                    self._begun.add(table)
+                    return entries
+        async with self._fetching[table, digest]:
+            if (table, digest) in self._tables:
+                return self._tables[table, digest]
+            return await (self._by_blocks if table in readback.BLOCK_TABLES else self._whole)(client, table)
+
+    async def _whole(self, client: GnmiClient, table: Table) -> dict[Any, Any]:
+        entries = readback.unpack_table(table, await client.get(_TABLE.format(table) + "/packed") or "[]")
+        if table in readback.BLOCK_TABLES:
+            entries = {key: self._keep(table, block) for key, block in entries.items()}
+        return self._keep_table(table, entries)
+
+    async def _by_blocks(self, client: GnmiClient, table: Table) -> dict[Any, Any]:
+        block = _TABLE.format(table) + "/block[owner={}][part={}]"
+        listed = await client.get_all([block.format("*", "*") + "/digest"])
+        digests = {BlockKey(*map(int, path.key_values[1:])): digest for path, digest in listed.items()}
+        entries = {key: self._blocks.get((table, digest), ()) for key, digest in digests.items()}
+        unknown = [key for key, known in entries.items() if not known]
+        if len(unknown) > _BLOCKS_PER_READ:
+            return await self._whole(client, table)
+        paths = [block.format(*key) + "/packed" for key in unknown]
+        for path, text in (await client.get_all(paths)).items() if paths else ():
+            entries[BlockKey(*map(int, path.key_values[1:]))] = self._keep(
+                table, readback.unpack_block(table, text)
+            )
+        return self._keep_table(table, entries)
+
+    def _keep_table(self, table: Table, entries: dict[Any, Any]) -> dict[Any, Any]:
+        """Under the digest of what arrived, since the table may have changed between two reads."""
+        return self._tables.setdefault((table, readback.table_digest(table, entries)), entries)
+
+    def _keep(self, table: Table, block: tuple[Any, ...]) -> tuple[Any, ...]:
+        return self._blocks.setdefault((table, readback.block_digest(block)), block)
+
+
+def _take(chip: Chip, node: str, table: str | None, value: Any) -> None:
+    if node == "packed":
+        setattr(chip.tables, str(table), readback.unpack_table(Table(str(table)), value))
+    elif node == "chip":
+        chip.learns = Capability.PROGRAMMED_REACHABILITY not in bare(value).get("capability", ())
+    elif node == "busy":
+        chip.busy = value
+    elif node == "links":
+        chip.links = {
+            link_number(each.port): each for each in msgspec.convert(bare(value)["link"], list[SeenLink])
+        }
+    elif node == "spray-set":
+        spray = bare(value)
+        chip.meant_sprays[_link_set(spray["ports"])] = _names(spray["destinations"])
+    elif node == "neighbor":
+        chip.hosts.add(msgspec.convert(bare(value), Host))

@@ -1,0 +1,212 @@
+"""One gNMI stream from every box in the inventory, kept open and kept honest about silence."""
+
+import asyncio
+import enum
+import logging
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ddcos.errors import DdcosError
+from ddcos.fabric.ids import Role
+from ddcos.gnmi.client import GnmiClient, Mode, Subscription
+from ddcos_controller.telemetry import state as paths
+from ddcos_controller.telemetry.state import BoxState
+
+_log = logging.getLogger(__name__)
+
+FIRST_RETRY_S = 0.1
+PROBE_S = 5.0
+"""How long a box that is not streaming gets to answer a read."""
+
+
+class Pace(NamedTuple):
+    """How often a fabric of up to `boxes` boxes is sampled."""
+
+    boxes: float
+    queues_s: float
+    """Also the heartbeat. At most 10 s, which is how long a chip remembers a VOQ's watermark."""
+    counters_s: float
+    sensors_s: float
+    longest_retry_s: float
+
+    @property
+    def silence_s(self) -> float:
+        return max(10, 3 * self.queues_s)
+
+
+PACES = (
+    Pace(12, 1, 1, 30, 0.5),
+    Pace(48, 2, 2, 60, 1),
+    Pace(200, 5, 10, 120, 2),
+    Pace(float("inf"), 10, 30, 300, 5),
+)
+
+
+def pace_for(boxes: int) -> Pace:
+    return next(pace for pace in PACES if boxes <= pace.boxes)
+
+
+def subscriptions(name: str, pace: Pace) -> list[Subscription]:
+    """Reachability is sampled: one cut cable changes it on every box, while they are busy repairing."""
+    ncp = name.startswith(Role.NCP)
+    changing = (*paths.IDENTITY, *paths.LINKS, *paths.ALARMS, *(paths.PORTS if ncp else ()))
+    sampled = (
+        (pace.queues_s, paths.VOQS + paths.PFC if ncp else ()),
+        (pace.counters_s, paths.LINK_COUNTERS + paths.CHIP + (paths.PORT_TRAFFIC if ncp else ())),
+        (pace.sensors_s, paths.SENSORS),
+        (pace.queues_s, paths.CLOCK),
+    )
+    return [
+        *(Subscription(path, Mode.ON_CHANGE) for path in changing),
+        *(
+            Subscription(path, Mode.SAMPLE, interval_s, True)
+            for interval_s, group in sampled
+            for path in group
+        ),
+    ]
+
+
+class Contact(enum.StrEnum):
+    CONNECTING = "connecting"
+    """The first attempt has not ended yet."""
+    LIVE = "up"
+    STALE = "stale"
+
+
+@dataclass(slots=True)
+class Watched:
+    """A box as last heard. Unless `live`, `state` is history and says nothing about now."""
+
+    name: str
+    state: BoxState = field(default_factory=BoxState)
+    contact: Contact = Contact.CONNECTING
+    reason: str = "not connected yet"
+    heard_s: float | None = None
+    """Unix time."""
+    touched: set[str] = field(default_factory=set)
+    """What has changed since the listener last cleared this: see `BoxState.apply`, and `contact`."""
+
+    @property
+    def live(self) -> bool:
+        return self.contact is Contact.LIVE
+
+
+@dataclass(slots=True)
+class _Stream:
+    address: object
+    task: asyncio.Task[None] = field(init=False)
+    client: GnmiClient | None = None
+    heard_at: float = 0.0
+    retry_now: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Collector:
+    def __init__(self, new_client: Callable[[str], GnmiClient], on_change: Callable[[Watched], None]) -> None:
+        self._new_client = new_client
+        self._on_change = on_change
+        self._streams: dict[str, _Stream] = {}
+        self._ending: set[asyncio.Task[None]] = set()
+        self.boxes: dict[str, Watched] = {}
+        self.pace = PACES[0]
+        self.leaves = 0
+        self.breaks = 0
+
+    def follow(self, addresses: Mapping[str, object], fabric_size: int) -> None:
+        """Streams from exactly these boxes, and starts afresh with any whose address has changed."""
+        old_pace, self.pace = self.pace, pace_for(max(fabric_size, len(addresses)))
+        for name, stream in list(self._streams.items()):
+            moved = addresses.get(name) != stream.address
+            if moved or self.pace != old_pace:
+                self._end(name)
+            if moved:
+                self._mark(self.boxes.pop(name), Contact.STALE, "its inventory entry has changed")
+        for name in addresses.keys() - self._streams.keys():
+            stream = self._streams[name] = _Stream(addresses[name], heard_at=time.monotonic())
+            stream.task = asyncio.create_task(self._keep(self.boxes.setdefault(name, Watched(name)), stream))
+
+    async def close(self) -> None:
+        for name in list(self._streams):
+            self._end(name)
+        await asyncio.gather(*self._ending, return_exceptions=True)
+
+    def expire(self) -> None:
+        """A hung box keeps its connection open, so only the missing heartbeat shows it."""
+        limit_s = self.pace.silence_s
+        for name, stream in self._streams.items():
+            if time.monotonic() - stream.heard_at > limit_s and self.boxes[name].contact is not Contact.STALE:
+                self._mark(self.boxes[name], Contact.STALE, f"it has sent nothing for {limit_s:g} s")
+
+    def retry_now(self, name: str) -> None:
+        if name in self._streams:
+            self._streams[name].retry_now.set()
+
+    @asynccontextmanager
+    async def connect(self, name: str) -> AsyncIterator[GnmiClient]:
+        """The stream's own channel, or a new one, since the box may be back before its next retry."""
+        stream = self._streams.get(name)
+        if stream and stream.client and self.boxes[name].live:
+            yield stream.client
+            return
+        async with self._new_client(name) as client:
+            try:
+                await asyncio.wait_for(client.get(paths.CLOCK[0]), PROBE_S)
+            except TimeoutError:
+                raise DdcosError(f"gNMI {client.address}: no answer in {PROBE_S:g} s") from None
+            self.retry_now(name)
+            yield client
+
+    def _end(self, name: str) -> None:
+        task = self._streams.pop(name).task
+        task.cancel()
+        self._ending.add(task)
+        task.add_done_callback(self._ending.discard)
+
+    def _mark(self, box: Watched, contact: Contact, reason: str = "") -> None:
+        box.reason = reason
+        if contact is not box.contact:
+            box.contact = contact
+            box.touched.add("contact")
+            self._on_change(box)
+
+    async def _keep(self, box: Watched, stream: _Stream) -> None:
+        retry_s = FIRST_RETRY_S
+        while True:
+            stream.retry_now.clear()
+            try:
+                # A new channel each time, so that gRPC's own back-off is not added to ours.
+                async with self._new_client(box.name) as client:
+                    await self._listen(box, stream, client)
+            except Exception as error:
+                if not isinstance(error, DdcosError):
+                    _log.exception("the telemetry of %s cannot be understood", box.name)
+                if stream.client:
+                    self.breaks += 1
+                    retry_s = FIRST_RETRY_S
+                stream.client = None
+                self._mark(box, Contact.STALE, str(error))
+            try:
+                await asyncio.wait_for(stream.retry_now.wait(), retry_s * random.uniform(0.5, 1))
+            except TimeoutError:
+                retry_s = min(2 * retry_s, self.pace.longest_retry_s)
+
+    async def _listen(self, box: Watched, stream: _Stream, client: GnmiClient) -> None:
+        # The old state stays until the new one is whole; what vanished meanwhile vanishes with it.
+        state, touched = BoxState(), set()
+        async with aclosing(client.subscribe(subscriptions(box.name, self.pace))) as batches:
+            async for batch in batches:
+                touched |= state.apply(batch)
+                self.leaves += len(batch.updates)
+                stream.heard_at = time.monotonic()
+                if batch.sync:
+                    box.state, stream.client = state, client
+                    touched.add("contact")
+                if stream.client:
+                    box.touched |= touched
+                    self._mark(box, Contact.LIVE)
+                    if touched:
+                        self._on_change(box)
+                    box.heard_s, touched = time.time(), set()

@@ -1,0 +1,119 @@
+"""The controller's Prometheus metrics: the fabric as a whole, and this replica. Each box serves its own."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from pydantic import BaseModel
+
+from ddcos.fabric.ids import Role, Slot
+from ddcos_controller.controller import Controller
+from ddcos_controller.inventory import Box, in_order
+from ddcos_controller.telemetry.service import Telemetry
+from ddcos_controller.telemetry.status import ports_up
+
+
+class Target(BaseModel):
+    """One entry of Prometheus's HTTP service discovery."""
+
+    targets: list[str]
+    labels: dict[str, str]
+
+
+def box_labels(name: str) -> dict[str, str]:
+    """`pod` would collide with Kubernetes's label."""
+    slot = Slot.parse(name)
+    if slot is None:
+        return {"box": name, "role": "", "fabric_pod": "", "plane": ""}
+    plane = {Role.NCP: "", Role.NCF: str(slot.number), Role.SPINE: str(slot.group)}[slot.role]
+    pod = "" if slot.role is Role.SPINE else str(slot.group)
+    return {"box": name, "role": str(slot.role), "fabric_pod": pod, "plane": plane}
+
+
+def targets(boxes: Mapping[str, Box]) -> list[Target]:
+    """Dead boxes too, so that their `up` is 0 rather than absent."""
+    found = []
+    for name in in_order(boxes):
+        host = f"[{boxes[name].host}]" if ":" in boxes[name].host else boxes[name].host
+        labels = {label: value for label, value in box_labels(name).items() if value}
+        found.append(Target(targets=[f"{host}:{boxes[name].metrics_port}"], labels=labels))
+    return found
+
+
+def _gauge(name: str, about: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"ddcos_{name}", about, value)
+
+
+def _gauges(name: str, about: str, labels: str, rows: Iterable[tuple[Iterable[str], float]]) -> Metric:
+    family = GaugeMetricFamily(f"ddcos_{name}", about, labels=labels.split())
+    for values, value in rows:
+        family.add_metric(list(values), value)
+    return family
+
+
+class Metrics(Collector):
+    def __init__(self, controller: Controller, telemetry: Telemetry) -> None:
+        self._controller = controller
+        self._telemetry = telemetry
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._fabric()
+        yield from self._replica()
+
+    def _fabric(self) -> Iterator[Metric]:
+        view, alarms = self._telemetry.view, self._telemetry.alarms()
+        plan, labels = view.plan, {name: box_labels(name).values() for name in view.names}
+        per_box = "box role fabric_pod plane"
+        yield _gauges("fabric_info", "The fabric's name.", "fabric", [([plan.name], 1)] if plan else [])
+        live = ((values, name in view.live) for name, values in labels.items())
+        yield _gauges("box_up", "Whether a box's telemetry is arriving.", per_box, live)
+        capacity = ((labels[name], ratio) for name, ratio in view.capacity.items())
+        yield _gauges(
+            "box_capacity_ratio", "The share of a box's fabric cables in service.", per_box, capacity
+        )
+        states = {"up": view.links_up, **Counter(outage.state for outage in view.outages.values())}
+        yield _gauges(
+            "fabric_cables", "Planned cables by state.", "state", (([s], n) for s, n in states.items())
+        )
+        yield _gauge("fabric_cables_planned", "Cables in the intent.", view.links_total)
+        yield _gauge("host_ports_up", "Host ports with carrier, on boxes that are up.", ports_up(view))
+        yield _gauge("host_ports_planned", "Host ports in the intent.", plan.host_port_count if plan else 0)
+        if plan:
+            floor = plan.intent.topology.min_capacity
+            yield _gauge(
+                "fabric_min_capacity_ratio", "The intent's floor for a box's cables in service.", floor
+            )
+            yield _gauge(
+                "fabric_speedup_ratio", "An NCP's planned fabric bandwidth over its hosts'.", plan.speedup
+            )
+        yield _gauge("alarms", "Active alarms, grouped by root.", len(alarms))
+        active = (((alarm.kind, alarm.resource), 1) for alarm in alarms)
+        yield _gauges("alarm_active", "An active alarm, grouped by root.", "kind resource", active)
+
+    def _replica(self) -> Iterator[Metric]:
+        rollout, collector = self._controller.rollouts.status(), self._telemetry.collector
+        yield _gauge("intent_revision", "The current revision; 0 before the first.", rollout.revision)
+        yield _gauge(
+            "rollout_pending", "Whether a revision awaits confirmation.", rollout.pending is not None
+        )
+        yield _gauge("rollout_lagging_boxes", "Boxes that have yet to catch up.", len(rollout.lagging))
+        yield _gauge(
+            "controller_leader", "Whether this replica leads.", self._controller.leadership.is_leader
+        )
+        yield _gauge(
+            "controller_store_up", "Whether this replica reaches its store.", rollout.store_reachable
+        )
+        interval_s = collector.pace.counters_s
+        yield _gauge("collector_sample_interval_seconds", "How often counters are sampled.", interval_s)
+        yield CounterMetricFamily(
+            "ddcos_collector_leaves", "Leaf updates received over gNMI.", collector.leaves
+        )
+        yield CounterMetricFamily("ddcos_collector_breaks", "gNMI streams that broke.", collector.breaks)

@@ -1,0 +1,278 @@
+"""One box's state as typed rows, and how streamed leaves fill them. Fields are named after their leaves."""
+
+import sys
+from collections import defaultdict
+from dataclasses import MISSING, dataclass, field, fields
+from functools import partial
+from typing import Any, NamedTuple
+
+from ddcos.gnmi.batch import MAX_CACHED_PATHS, Batch
+from ddcos.gnmi.path import Path
+
+IDENTITY = (
+    "/ddcos-fabric:fabric-state/box",
+    "/ddcos-fabric:fabric-state/role",
+    "/ddcos-system:provenance/revision",
+    "/ddcos-chip:chip/platform",
+    "/ddcos-chip:chip/serial",
+    "/ddcos-chip:chip/capability",
+    "/ietf-system:system-state/platform/os-release",
+)
+LINKS = ("/ddcos-fabric:fabric-state/links",)
+ALARMS = ("/ddcos-alarms:alarms",)
+PORTS = (
+    "/ietf-interfaces:interfaces/interface[name=*]/admin-status",
+    "/ietf-interfaces:interfaces/interface[name=*]/oper-status",
+    "/ietf-interfaces:interfaces/interface[name=*]/speed",
+    "/ddcos-port:hosts/lldp",
+)
+PORT_TRAFFIC = ("/ietf-interfaces:interfaces/interface[name=*]/statistics",)
+PFC = ("/ddcos-qos:qos-state/counters",)
+LINK_COUNTERS = ("/ddcos-fabric:fabric-state/link-counters",)
+VOQS = ("/ddcos-qos:qos-state/voqs/class", "/ddcos-qos:qos-state/voqs/worst")
+EGRESS_VOQS = ("/ddcos-qos:qos-state/voqs/egress",)
+USAGE = ("/ddcos-chip:chip/usage",)
+CHIP = (*USAGE, "/ddcos-chip:chip/drops", "/ddcos-fabric:fabric-state/reachability/destinations")
+SENSORS = ("/ietf-hardware:hardware/component[name=*]/sensor-data/value",)
+CLOCK = ("/ietf-system:system-state/clock/current-datetime",)
+
+
+@dataclass(slots=True)
+class About:
+    box: str = ""
+    """Empty on a blank box."""
+    role: str = ""
+    revision: int = 0
+    platform: str = ""
+    serial: str = ""
+    capability: tuple[str, ...] = ()
+    os_release: str = ""
+    destinations: int = 0
+    """NCPs in the reachability table; 0 where chips learn it themselves."""
+
+
+@dataclass(slots=True)
+class Link:
+    state: str = ""
+    reason: str = ""
+    since: str = ""
+    carrier: bool = False
+    peer_switch_id: int | None = None
+    peer_box: str = ""
+    peer_port: str = ""
+    expected_box: str = ""
+    expected_port: str = ""
+
+
+@dataclass(slots=True)
+class LinkCounts:
+    in_cells: int = 0
+    out_cells: int = 0
+    in_bytes: int = 0
+    out_bytes: int = 0
+    crc_errors: int = 0
+    fec_corrected: int = 0
+    fec_uncorrectable: int = 0
+
+
+@dataclass(slots=True)
+class Port:
+    admin_status: str = ""
+    oper_status: str = ""
+    speed: int = 0
+    """Bits per second."""
+    in_octets: int = 0
+    in_unicast_pkts: int = 0
+    in_discards: int = 0
+    in_errors: int = 0
+    out_octets: int = 0
+    out_unicast_pkts: int = 0
+    out_discards: int = 0
+    roce_in_lossy_packets: int = 0
+
+    @property
+    def speed_gbps(self) -> int:
+        return self.speed // 10**9
+
+
+@dataclass(slots=True)
+class ClassCounts:
+    in_packets: int = 0
+    in_bytes: int = 0
+    in_drops: int = 0
+    out_packets: int = 0
+    out_bytes: int = 0
+    pause_frames_sent: int = 0
+    pause_sent_ns: int = 0
+    pause_frames_received: int = 0
+    pause_received_ns: int = 0
+    storm_drops: int = 0
+
+
+@dataclass(slots=True)
+class Voq:
+    packets: int = 0
+    bytes: int = 0
+    depth_bytes: int = 0
+    watermark_bytes: int = 0
+    credit_bytes: int = 0
+    drops: int = 0
+    ecn_marks: int = 0
+
+
+@dataclass(slots=True)
+class BoxAlarm:
+    text: str = ""
+    far_box: str = ""
+    far_port: str = ""
+    raised: str = ""
+
+
+@dataclass(slots=True)
+class Lldp:
+    system_name: str = ""
+    port_id: str = ""
+
+
+@dataclass(slots=True)
+class Usage:
+    used: int = 0
+    limit: int = 0
+
+
+@dataclass(slots=True)
+class Drops:
+    count: int = 0
+
+
+@dataclass(slots=True)
+class Sensor:
+    value: int | None = None
+    """Fans in rpm, optical power in hundredths of a dBm, temperature and watts in tenths."""
+
+
+@dataclass(slots=True)
+class BoxState:
+    """Read the tables with `get` or by iterating: indexing makes a row. All keys are text."""
+
+    about: About = field(default_factory=About)
+    links: dict[str, Link] = field(default_factory=partial(defaultdict, Link))
+    link_counts: dict[str, LinkCounts] = field(default_factory=partial(defaultdict, LinkCounts))
+    ports: dict[str, Port] = field(default_factory=partial(defaultdict, Port))
+    """`host_ports` leaves out the rows of ports that are gone."""
+    classes: dict[tuple[str, str], ClassCounts] = field(default_factory=partial(defaultdict, ClassCounts))
+    """By host port and class."""
+    voq_classes: dict[str, Voq] = field(default_factory=partial(defaultdict, Voq))
+    worst_voqs: dict[tuple[str, str, str], Voq] = field(default_factory=partial(defaultdict, Voq))
+    """By egress box, class and egress port."""
+    egress_voqs: dict[tuple[str, str], Voq] = field(default_factory=partial(defaultdict, Voq))
+    """By egress box and port. Read on request, never streamed."""
+    alarms: dict[tuple[str, str], BoxAlarm] = field(default_factory=partial(defaultdict, BoxAlarm))
+    """By kind and resource."""
+    lldp: dict[str, Lldp] = field(default_factory=partial(defaultdict, Lldp))
+    usage: dict[str, Usage] = field(default_factory=partial(defaultdict, Usage))
+    drops: dict[str, Drops] = field(default_factory=partial(defaultdict, Drops))
+    sensors: dict[str, Sensor] = field(default_factory=partial(defaultdict, Sensor))
+    """By component: `fan1-speed`, `psu1-power`, `fab3-optic-rx-power`."""
+
+    def host_ports(self) -> dict[str, Port]:
+        return {name: port for name, port in self.ports.items() if port.oper_status}
+
+    def apply(self, batch: Batch) -> set[str]:
+        """Returns what the batch touched: names of this class's fields, or `port_counts`."""
+        touched = set()
+        for path in batch.deletes:
+            touched.add(self._delete(path))
+        for path, value in batch.updates:
+            if place := _places[path]:
+                table, key, name, topic = place
+                row = getattr(self, table)[key] if key else self.about
+                # 46,000 links share a few states, reasons and names.
+                setattr(row, name, value if (kind := type(value)) is int else _shared(kind, value))
+                touched.add(topic)
+        return touched
+
+    def _delete(self, path: Path) -> str:
+        if place := _places[path]:
+            row = getattr(self, place.table).get(place.key) if place.key else self.about
+            if row is not None:
+                setattr(row, place.name, _DEFAULTS[place.table][place.name])
+            return place.topic
+        if path.names == ("qos-state", "counters", "port"):
+            (name,) = path.key_values
+            for key in [key for key in self.classes if key[0] == name]:
+                del self.classes[key]
+            if name in self.ports:
+                self.ports[name].roce_in_lossy_packets = 0
+            return "classes"
+        if path.names in _TABLES and path.key_values:
+            getattr(self, _TABLES[path.names]).pop(_key(path), None)
+        return _TABLES.get(path.names, "")
+
+
+def _shared(kind: type, value: Any) -> Any:
+    return sys.intern(value) if kind is str else tuple(value) if kind is list else value
+
+
+_TABLES = {
+    ("fabric-state",): "about",
+    ("fabric-state", "reachability"): "about",
+    ("provenance",): "about",
+    ("chip",): "about",
+    ("system-state", "platform"): "about",
+    ("fabric-state", "links", "link"): "links",
+    ("fabric-state", "link-counters", "link"): "link_counts",
+    ("interfaces", "interface"): "ports",
+    ("interfaces", "interface", "statistics"): "ports",
+    ("qos-state", "counters", "port"): "ports",
+    ("qos-state", "counters", "port", "class"): "classes",
+    ("qos-state", "voqs", "class"): "voq_classes",
+    ("qos-state", "voqs", "worst"): "worst_voqs",
+    ("qos-state", "voqs", "egress"): "egress_voqs",
+    ("alarms", "alarm"): "alarms",
+    ("hosts", "lldp"): "lldp",
+    ("chip", "usage", "resource"): "usage",
+    ("chip", "drops", "drop"): "drops",
+    ("hardware", "component", "sensor-data"): "sensors",
+}
+
+
+def _row_defaults() -> dict[str, dict[str, Any]]:
+    tables = {
+        each.name: each.default_factory() for each in fields(BoxState) if each.default_factory is not MISSING
+    }
+    kinds = {name: getattr(table, "default_factory", About) for name, table in tables.items()}
+    return {name: {each.name: each.default for each in fields(kind)} for name, kind in kinds.items()}
+
+
+_DEFAULTS = _row_defaults()
+
+
+class _Place(NamedTuple):
+    table: str
+    key: str | tuple[str, ...]
+    name: str
+    topic: str
+
+
+def _key(path: Path) -> str | tuple[str, ...]:
+    return path.key_values[0] if len(path.key_values) == 1 else path.key_values
+
+
+class _Places(dict[Path, _Place | None]):
+    """Where each leaf is kept, worked out once for all boxes."""
+
+    def __missing__(self, path: Path) -> _Place | None:
+        if len(self) >= MAX_CACHED_PATHS:
+            self.clear()
+        table, name = _TABLES.get(path.names[:-1], ""), "".join(path.names[-1:]).replace("-", "_")
+        key, place = _key(path), None
+        # A fabric port is an interface too, but `links` says more about it.
+        if name in _DEFAULTS.get(table, ()) and not (table == "ports" and str(key).startswith("fab")):
+            counted = table == "ports" and name not in ("admin_status", "oper_status", "speed")
+            place = _Place(table, key, name, "port_counts" if counted else table)
+        self[path] = place
+        return place
+
+
+_places = _Places()

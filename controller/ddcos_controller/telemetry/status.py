@@ -1,0 +1,81 @@
+"""The fabric's health on one screen, from memory alone."""
+
+from collections import Counter
+
+from pydantic import BaseModel, Field
+
+from ddcos_controller.rollout.outcome import RolloutStatus
+from ddcos_controller.telemetry.journal import Spell
+from ddcos_controller.telemetry.service import Telemetry
+from ddcos_controller.telemetry.show.rows import AlarmRow, date
+from ddcos_controller.telemetry.view import UP, FabricView
+
+
+class Weakest(BaseModel):
+    box: str
+    ratio: float = Field(description="The share of its fabric links that is in service.")
+
+
+class Status(BaseModel):
+    name: str | None
+    revision: int = Field(description="0 before the first intent.")
+    boxes_up: int = Field(description="Boxes whose telemetry is arriving.")
+    boxes_total: int
+    links_up: int = Field(description="Fabric cables in service.")
+    links_total: int
+    links_out: dict[str, int] = Field(description="The other cables, by state.")
+    ports_up: int = Field(description="Host ports with carrier, on boxes that are up.")
+    ports_total: int
+    weakest_ncp: Weakest | None
+    drained: list[str]
+    stale: list[str] = Field(description="Boxes of which nothing current is known.")
+    software: dict[str, int] = Field(description="How many boxes run each version.")
+    rollout: RolloutStatus
+    behind: dict[str, int] = Field(
+        description="Boxes that do not hold the revision due to them, with theirs."
+    )
+    on_pending: int = Field(description="Boxes that hold the pending revision.")
+    alarms: list[AlarmRow]
+
+
+def alarm_row(spell: Spell) -> AlarmRow:
+    return AlarmRow(
+        kind=spell.kind,
+        resource=spell.resource,
+        text=spell.text,
+        affects=spell.affects,
+        grouped=spell.grouped,
+        raised=date(spell.raised_s),
+        cleared=None if spell.cleared_s is None else date(spell.cleared_s),
+    )
+
+
+def ports_up(view: FabricView) -> int:
+    return sum(port.oper_status == UP for state in view.live.values() for port in state.ports.values())
+
+
+def status(telemetry: Telemetry, rollout: RolloutStatus, placed: dict[str, int]) -> Status:
+    """`placed` gives the last decided revision that changed each box."""
+    view, plan = telemetry.view, telemetry.view.plan
+    weakest = min((box.name for box in plan.topology.ncps), key=view.capacity.__getitem__) if plan else None
+    held = {name: state.about.revision for name, state in view.live.items()}
+    behind = rollout.lagging | {name: number for name, number in held.items() if number < placed.get(name, 0)}
+    return Status(
+        name=plan.name if plan else None,
+        revision=rollout.revision,
+        boxes_up=len(view.live),
+        boxes_total=len(view.names),
+        links_up=view.links_up,
+        links_total=view.links_total,
+        links_out=Counter(outage.state for outage in view.outages.values()),
+        ports_up=ports_up(view),
+        ports_total=plan.host_port_count if plan else 0,
+        weakest_ncp=Weakest(box=weakest, ratio=round(view.capacity[weakest], 4)) if weakest else None,
+        drained=sorted([*plan.drained_boxes, *map(str, plan.drained_links)]) if plan else [],
+        stale=[name for name in view.names if name not in view.live],
+        software=Counter(state.about.os_release for state in view.live.values()),
+        rollout=rollout,
+        behind=behind,
+        on_pending=list(held.values()).count(rollout.pending.revision) if rollout.pending else 0,
+        alarms=[alarm_row(spell) for spell in telemetry.alarms()],
+    )

@@ -1,0 +1,114 @@
+"""Turns counters into what went wrong between two readings. A healthy fabric yields nothing."""
+
+import enum
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ddcos.fabric.flight import bytes_in
+from ddcos.fabric.lossless import CREDIT_LOOP_US
+from ddcos_controller.telemetry.state import BoxState
+
+REMEMBERED_VOQS = 256
+CONGESTED_LOOPS = 2
+"""A VOQ holds up to one credit loop of traffic with no congestion at all."""
+
+
+class Sign(enum.IntEnum):
+    """These numbers are stored on disk."""
+
+    PAUSED_NS = 1
+    """The host paused the port."""
+    STORM_DROPS = 2
+    LOSSY_ROCE = 3
+    CRC_ERRORS = 4
+    FEC_UNCORRECTABLE = 5
+    DAMAGED_FRAMES = 6
+    QUEUED_BYTES = 7
+    """A congested VOQ's watermark. This and the next three are about the VOQ's egress port."""
+    ECN_MARKS = 8
+    VOQ_DROPS = 9
+    EGRESS_GBPS = 10
+    HELD_BACK_NS = 11
+    """The port paused its host."""
+
+
+class Symptom(NamedTuple):
+    resource: str
+    sign: Sign
+    amount: int
+
+
+class _Queue(NamedTuple):
+    packets: int = 0
+    ecn_marks: int = 0
+    drops: int = 0
+    watermark_bytes: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """The counters of one box that matter to a diagnosis, at one moment."""
+
+    counts: Mapping[tuple[str, Sign], int] = field(default_factory=dict)
+    queues: Mapping[tuple[str, str, str], _Queue] = field(default_factory=dict)
+    classes: Mapping[str, _Queue] = field(default_factory=dict)
+
+
+def growth(before: int, after: int) -> int:
+    """A counter that went down was cleared, or its chip restarted; it has counted from zero since."""
+    return after - before if after >= before else after
+
+
+def tally(state: BoxState, before: Tally) -> Tally:
+    """A VOQ that is no longer among the worst few is remembered for a while, in case it returns."""
+    counts: dict[tuple[str, Sign], int] = {}
+    for port, sign, count in _counters(state):
+        if count:
+            counts[port, sign] = counts.get((port, sign), 0) + count
+    queues = {key: queue for key, queue in before.queues.items() if key not in state.worst_voqs}
+    queues |= {
+        key: _Queue(v.packets, v.ecn_marks, v.drops, v.watermark_bytes) for key, v in state.worst_voqs.items()
+    }
+    classes = {index: _Queue(v.packets, v.ecn_marks, v.drops) for index, v in state.voq_classes.items()}
+    return Tally(counts, dict(list(queues.items())[-REMEMBERED_VOQS:]), classes)
+
+
+def _counters(state: BoxState) -> Iterator[tuple[str, Sign, int]]:
+    for (port, _), each in state.classes.items():
+        yield port, Sign.PAUSED_NS, each.pause_received_ns
+        yield port, Sign.HELD_BACK_NS, each.pause_sent_ns
+        yield port, Sign.STORM_DROPS, each.storm_drops
+    for port, host in state.ports.items():
+        yield port, Sign.LOSSY_ROCE, host.roce_in_lossy_packets
+        yield port, Sign.DAMAGED_FRAMES, host.in_errors
+    for port, link in state.link_counts.items():
+        yield port, Sign.CRC_ERRORS, link.crc_errors
+        yield port, Sign.FEC_UNCORRECTABLE, link.fec_uncorrectable
+
+
+def symptoms(box: str, before: Tally, after: Tally, states: Mapping[str, BoxState]) -> Iterator[Symptom]:
+    """`states` gives the speeds of egress ports."""
+    for key, count in after.counts.items():
+        if grown := growth(before.counts.get(key, 0), count):
+            yield Symptom(f"{box}:{key[0]}", key[1], grown)
+    for voq, queue in after.queues.items():
+        egress_box, index, egress_port = voq
+        old = before.queues.get(voq, _Queue())
+        port = states[egress_box].ports.get(egress_port) if egress_box in states else None
+        if queue.packets == old.packets or port is None or not port.speed:
+            continue
+        # A VOQ that is new among the worst may have counted long ago; its class's total says how much is new.
+        was, now = before.classes.get(index, _Queue()), after.classes.get(index, _Queue())
+        marks = min(growth(old.ecn_marks, queue.ecn_marks), growth(was.ecn_marks, now.ecn_marks))
+        drops = min(growth(old.drops, queue.drops), growth(was.drops, now.drops))
+        if marks or queue.watermark_bytes >= CONGESTED_LOOPS * bytes_in(
+            CREDIT_LOOP_US / 1e6, port.speed_gbps
+        ):
+            amounts = {
+                Sign.QUEUED_BYTES: queue.watermark_bytes,
+                Sign.ECN_MARKS: marks,
+                Sign.VOQ_DROPS: drops,
+                Sign.EGRESS_GBPS: port.speed_gbps,
+            }
+            yield from (Symptom(f"{egress_box}:{egress_port}", *item) for item in amounts.items() if item[1])
