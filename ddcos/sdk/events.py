@@ -30,6 +30,12 @@ class LinkErrors(Tagged, frozen=True):
     fec_uncorrectable: int
 
 
+class CellsDiscarded(Tagged, frozen=True):
+    """Cells lost to a fault inside this chip since its last report. Sent like `LinkErrors`."""
+
+    cells: int
+
+
 class PortChanged(Tagged, frozen=True):
     port: str
     up: bool
@@ -82,4 +88,4 @@ class RoutedPacket(Tagged, frozen=True):
 
 
 Packet = LinkMessage | InbandMessage | HostFrame | RoutedPacket
-Event = LinkChanged | LinkErrors | PortChanged | PfcStorm | ChipLost | ChipReturned | Packet
+Event = LinkChanged | LinkErrors | CellsDiscarded | PortChanged | PfcStorm | ChipLost | ChipReturned | Packet

@@ -48,7 +48,7 @@ class Adjacencies:
         self._waiting: dict[Adjacency, None] = {}
         self._identified: LinkSet = 0
         self._working: LinkSet = 0
-        self._reported = (0, 0, 0, 0)
+        self._reported = (0, 0, 0, 0, 0)
         self._suspect: LinkSet = 0
         self.due_s = NEVER
 
@@ -181,6 +181,7 @@ class Adjacencies:
         links.far_drained = links.far_drained & others | self._own_links(neighbour, said.drained)
         links.far_noisy = links.far_noisy & others | self._own_links(neighbour, said.noisy)
         links.far_deaf = links.far_deaf & others | self._own_links(neighbour, said.deaf)
+        links.far_lossy = links.far_lossy & others | self._own_links(neighbour, said.lossy)
 
     def _own_links(self, neighbour: Adjacency, far_links: tuple[int, ...]) -> LinkSet:
         own = 0
@@ -224,7 +225,7 @@ class Adjacencies:
         blocked = (
             links.planned & ~links.identified | links.held | links.banned | links.drained & ~links.draining
         )
-        reported = (blocked, links.drained, links.noisy, links.deaf)
+        reported = (blocked, links.drained, links.noisy, links.deaf, links.lossy & links.noisy)
         # A message may have been lost with a link, so the neighbour is told everything again.
         changed = self._working & ~links.working
         if reported != self._reported:

@@ -9,7 +9,15 @@ from typing import Any
 
 from ddcos.fabric.ids import Role
 from ddcos.sdk.chip import Description
-from ddcos.sdk.events import Event, LinkChanged, LinkErrors, LinkMessage, PfcStorm, PortChanged
+from ddcos.sdk.events import (
+    CellsDiscarded,
+    Event,
+    LinkChanged,
+    LinkErrors,
+    LinkMessage,
+    PfcStorm,
+    PortChanged,
+)
 from ddcos.sdk.tables import Table, Tables, Write
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import Context
@@ -55,6 +63,7 @@ class Core:
         self._handlers: dict[type, Callable[[Any], None]] = {
             LinkChanged: fabric.link_changed,
             LinkErrors: fabric.link_errors,
+            CellsDiscarded: fabric.cells_discarded,
             LinkMessage: fabric.link_message,
             **(self.edge.handlers() if self.edge else {}),
         }

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ddcos.sdk.chip import Capability, Description
-from ddcos.sdk.events import LinkChanged, LinkErrors, LinkMessage
+from ddcos.sdk.events import CellsDiscarded, LinkChanged, LinkErrors, LinkMessage
 from ddcos.sdk.tables import FabricLink, Identity, LinkSet, Table
 from ddcos_agent.core.adjacency import Adjacencies, Adjacency
 from ddcos_agent.core.config import BoxConfig
@@ -121,6 +121,9 @@ class Fabric:
 
     def link_errors(self, report: LinkErrors) -> None:
         self._health.errors(report)
+
+    def cells_discarded(self, report: CellsDiscarded) -> None:
+        self._health.discards(report)
 
     def link_message(self, message: LinkMessage) -> None:
         if self.steers:

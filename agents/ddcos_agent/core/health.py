@@ -6,12 +6,13 @@ Only the end nearer the hosts takes a link out of service, since it alone can co
 import math
 from collections.abc import Callable
 
-from ddcos.sdk.events import LinkErrors
+from ddcos.sdk.events import CellsDiscarded, LinkErrors
 from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.links import Links
 from ddcos_agent.core.masks import mask_of, members
+from ddcos_agent.core.views import AlarmKind
 
 HOLD_S = 0.2
 """How long a link that has been down must stay up."""
@@ -28,6 +29,9 @@ CELLS_PER_CRC_ERROR = 61_035_156
 """The limit that SONiC's fabric monitor uses."""
 QUIET_S = 2.5
 """A chip reports errors about once a second, so this much silence means that they have stopped."""
+MOST_DOUBLINGS = 4
+"""Errors that only traffic shows pass every soak, so a link's soak doubles each time that they return."""
+FORGIVEN_AFTER_SOAKS = 32
 
 
 def capacity_floor(min_capacity: float, planned: LinkSet) -> int:
@@ -51,6 +55,10 @@ class Health:
         self._probation: dict[int, float] = {}
         self._reprieved: dict[int, float] = {}
         self._far_noisy: LinkSet = 0
+        self._offences: dict[int, tuple[int, float]] = {}
+        self._discard_strike_s = -NEVER
+        self._discarding_s = NEVER
+        """When the alarm for this chip's own discards clears."""
         self.due_s = NEVER
 
     @property
@@ -87,29 +95,64 @@ class Health:
 
     def errors(self, report: LinkErrors) -> None:
         """One bad report may be a stray burst; a second within the soak time marks the link."""
-        link, now_s, soak_s = report.link, self._context.now_s, self.config.timers.soak_s
+        link, now_s = report.link, self._context.now_s
         bad = report.fec_uncorrectable or report.crc_errors * CELLS_PER_CRC_ERROR > report.cells
         training = now_s < self._up_s.get(link, -NEVER) + START_UP_S and link not in self._errored
         if not bad or training or not self._links.identified >> link & 1:
             return
         if now_s < self._strikes.get(link, -NEVER) or link in self._probation:
-            self._errored[link] = now_s + max(soak_s, QUIET_S)
+            self._mark(link)
             self._noisy[link] = now_s + QUIET_S
             self._context.dirty = True
-        self._strikes[link] = now_s + max(soak_s, QUIET_S)
+        self._strikes[link] = now_s + self._soak_s
+
+    def discards(self, report: CellsDiscarded) -> None:
+        """Every cell that crosses a chip uses a link below it, so the boxes there are asked to avoid it."""
+        context, links, box = self._context, self._links, self.config.slot.name
+        if not report.cells:
+            return
+        if context.now_s < self._discard_strike_s:
+            below = links.identified & ~links.uplinks
+            links.lossy |= below
+            for link in members(below):
+                self._mark(link)
+                self._noisy[link] = context.now_s + QUIET_S
+            ends = (self._errored[link] for link in members(below))
+            self._discarding_s = max(ends, default=context.now_s + self._soak_s) + QUIET_S
+            text = f"the chip of {box} is losing cells to an internal fault; drain the box and replace it"
+            context.raise_alarm(AlarmKind.CELLS_DISCARDED, box, text)
+            context.dirty = True
+        self._discard_strike_s = context.now_s + self._soak_s
+
+    @property
+    def _soak_s(self) -> float:
+        return max(self.config.timers.soak_s, QUIET_S)
+
+    def _mark(self, link: int) -> None:
+        now_s = self._context.now_s
+        doublings, last_s = self._offences.get(link, (0, -NEVER))
+        if link not in self._errored and not self._far_noisy >> link & 1:
+            forgiven = now_s - last_s > FORGIVEN_AFTER_SOAKS * self._soak_s
+            doublings = 0 if forgiven else min(doublings + 1, MOST_DOUBLINGS)
+        self._offences[link] = (doublings, now_s)
+        self._errored[link] = now_s + self._soak_s * (1 << doublings)
 
     def settle(self, needed: Callable[[int, LinkSet], bool]) -> None:
         """`needed(link, kept)` says whether some path would be lost with only the `kept` links."""
         links, now_s = self._links, self._context.now_s
         far_noisy = links.far_noisy & links.uplinks & links.identified
         if far_noisy != self._far_noisy:
-            for link in members(self._far_noisy & ~far_noisy):
-                self._errored[link] = now_s + max(self.config.timers.soak_s, QUIET_S)
+            for link in members(self._far_noisy ^ far_noisy):
+                self._mark(link)
             self._far_noisy = far_noisy
-        self.due_s = NEVER
+        if self._discarding_s <= now_s:
+            self._discarding_s = NEVER
+            self._context.clear_alarm(AlarmKind.CELLS_DISCARDED, self.config.slot.name)
+        self.due_s = self._discarding_s
         links.held = self._current(self._held)
         links.flapping = self._current(self._flapping)
         links.errored = self._current(self._errored) | far_noisy
+        links.lossy = (links.lossy | links.far_lossy) & links.errored
         links.noisy = self._current(self._noisy)
         links.on_probation = self._current(self._probation)
         suspects = (links.flapping | links.errored | links.on_probation) & links.uplinks

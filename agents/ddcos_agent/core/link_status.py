@@ -84,7 +84,8 @@ class LinkStatus:
             if not links.errored & bit:
                 return _UP
             why = "the box cannot spare it" if links.uplinks & bit else "only the far end may isolate it"
-            return LinkState.UP, f"in service despite CRC or FEC errors: {why}", AlarmKind.LINK_ERRORS
+            fault, alarm = self._fault(bit)
+            return LinkState.UP, f"in service despite {fault}: {why}", alarm
         if not links.identified & bit:
             return self._unidentified(link)
         if links.wrong_key & bit:
@@ -103,8 +104,8 @@ class LinkStatus:
         if links.far_drained & bit:
             return LinkState.DRAINED, "drained at the far end", None
         if links.errored & bit:
-            reason = f"isolated for CRC or FEC errors until it is clean for {self.config.timers.soak_s:g} s"
-            return LinkState.ERRORS, reason, AlarmKind.LINK_ERRORS
+            fault, alarm = self._fault(bit)
+            return LinkState.ERRORS, f"isolated for {fault}, until a clean soak", alarm
         if links.flapping & bit:
             return (
                 LinkState.DAMPED,
@@ -122,6 +123,14 @@ class LinkStatus:
         if links.unwritten & bit:
             return LinkState.WAITING, "the chip has refused the link's entry", None
         return LinkState.WAITING, "isolated at the far end", None
+
+    def _fault(self, bit: LinkSet) -> tuple[str, AlarmKind | None]:
+        if not self._links.lossy & bit:
+            return "CRC or FEC errors", AlarmKind.LINK_ERRORS
+        if self._links.uplinks & bit:
+            return "cells lost inside the far chip", AlarmKind.LINK_ERRORS
+        # The box has one alarm of its own for this.
+        return "cells lost inside this chip", None
 
     def _unidentified(self, link: int) -> _Status:
         links, bit, event = self._links, 1 << link, self._context.links[link]

@@ -37,6 +37,7 @@ class Links:
     far_drained: LinkSet = 0
     far_noisy: LinkSet = 0
     far_deaf: LinkSet = 0
+    far_lossy: LinkSet = 0
 
     # From link health.
     held: LinkSet = 0
@@ -45,6 +46,8 @@ class Links:
     errored: LinkSet = 0
     noisy: LinkSet = 0
     """Errors are arriving at this end now."""
+    lossy: LinkSet = 0
+    """Errored because the chip at the upper end discards cells."""
     on_probation: LinkSet = 0
     """Found isolated by a restarted agent, which does not know why."""
     banned: LinkSet = 0

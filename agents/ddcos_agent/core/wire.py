@@ -55,6 +55,8 @@ class LinkReport(msgspec.Struct, array_like=True, frozen=True, gc=False):
     drained: tuple[Natural, ...] = ()
     noisy: tuple[Natural, ...] = ()
     deaf: tuple[Natural, ...] = ()
+    lossy: tuple[Natural, ...] = ()
+    """Those of `noisy` that are sound, but lead into a chip that discards cells."""
 
 
 class Hello(Message, tag=1):

@@ -103,7 +103,9 @@ class Spray:
                 continue
             grey, corrupt = chip.faults.grey, 0.0
             if grey and not chip.ncp and grey.harms(destination):
-                cells -= _lose(chip, Loss.CELL_INTERNAL, cells, grey.drop)
+                if lost := _lose(chip, Loss.CELL_INTERNAL, cells, grey.drop):
+                    chip.note_discards(lost)
+                    cells -= lost
                 corrupt = grey.corrupt
             width = len(links)
             cursor = chip.cursors.get(destination, 0)

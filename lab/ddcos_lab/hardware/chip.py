@@ -7,7 +7,7 @@ from ddcos.errors import BadInput
 from ddcos.fabric.platform import Platform
 from ddcos.sdk.chip import Capability, Cause, Description, Failure
 from ddcos.sdk.counters import Counters
-from ddcos.sdk.events import Event
+from ddcos.sdk.events import CellsDiscarded, Event
 from ddcos.sdk.tables import Identity, LinkSet, Table, Tables, Write
 from ddcos_lab.hardware.admission import BLOCKS, Admission
 from ddcos_lab.hardware.drops import Drop
@@ -19,6 +19,7 @@ from ddcos_lab.hardware.session import Session
 from ddcos_lab.hardware.wire import Wire
 from ddcos_lab.hardware.world import World
 
+_DISCARD_REPORT_S = 1.0
 _PROGRAMMED = frozenset(Capability)
 _LEARNING = _PROGRAMMED - {Capability.PROGRAMMED_REACHABILITY, Capability.LINK_MESSAGES}
 
@@ -43,6 +44,7 @@ class VirtualChip:
         """Every write that landed, even one that changed nothing. Power cycles do not reset it."""
         self.last_write_at: float | None = None
         self.powered = True
+        self._unreported_discards = 0
         self._blank()
 
     def _blank(self) -> None:
@@ -112,6 +114,16 @@ class VirtualChip:
         if frames:
             self.drops[reason] += frames
             self.world.dropped[reason.value] += frames
+
+    def note_discards(self, cells: int) -> None:
+        if not self._unreported_discards:
+            self.world.clock.after(_DISCARD_REPORT_S, self._report_discards)
+        self._unreported_discards += cells
+
+    def _report_discards(self) -> None:
+        cells, self._unreported_discards = self._unreported_discards, 0
+        if self.session:
+            self.session.report(CellsDiscarded(cells))
 
     def write(self, write: Write) -> Failure | None:
         if self.faults.next_write_fails():

@@ -236,6 +236,40 @@ async def test_grey_ncf_that_corrupts_cells_is_named_and_isolated():
 
 @both_modes
 @on_virtual_time
+async def test_ncf_that_drops_one_destinations_cells_is_named_and_avoided(learning):
+    async with Converged(fabric(ncfs=4, links=1), learning=learning) as world:
+        await asyncio.sleep(5)
+        world.rack.chips["ncf-1-2"].faults.grey = Grey(drop=1, destination=world.switch_id("ncp-1-2"))
+        assert not await world.steady_ping(3)
+        assert ("cells-discarded", "ncf-1-2") in world.alarms()
+        if not learning:
+            assert world.in_service("ncf-1-2") == set() and await world.reaches(count=50)
+            assert "lost inside the far chip" in world.alarms()["link-errors", "ncp-1-1:fab2"].text
+        world.rack.chips["ncf-1-2"].faults.grey = None
+        await asyncio.sleep(20)
+        assert world.problems() == [] and world.alarms() == {}
+
+
+@on_virtual_time
+async def test_soak_doubles_for_errors_that_return_up_to_a_limit_and_is_forgiven_with_time():
+    async def seconds_isolated():
+        world.rack.set_ber("ncp-1-1:fab1", 1e-6)
+        await asyncio.sleep(3)
+        world.rack.set_ber("ncp-1-1:fab1", 0)
+        start_s = world.now
+        while 0 not in world.in_service("ncp-1-1"):
+            await asyncio.sleep(0.5)
+        return int(world.now - start_s) // 10 * 10
+
+    async with Converged(fabric(ncps=2)) as world:
+        await asyncio.sleep(5)
+        assert [await seconds_isolated() for _ in range(6)] == [10, 20, 40, 80, 160, 160]
+        await asyncio.sleep(200)
+        assert await seconds_isolated() == 10
+
+
+@both_modes
+@on_virtual_time
 async def test_start_up_errors_after_three_restarts_lock_no_link_out(learning):
     async with Converged(fabric(), learning=learning) as world:
         for link in range(1, 9):
