@@ -238,6 +238,9 @@ class Agent:
         if self._core and request.config and self._core.continues_as(request.config):
             self._core.configure(request.config)
         elif not self._lost:
+            if self._core and self._core.edge:
+                self._core.edge.directory.say_goodbye()
+                await self._chip.send(list(self._context.outbox))
             self._drop_core()
             if request.config is None:
                 if old:

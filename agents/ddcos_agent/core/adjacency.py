@@ -160,7 +160,7 @@ class Adjacencies:
             links.duplicate &= ~bit
             links.silent &= ~bundle
             context.dirty = True
-        if verdict is Verdict.OLD:
+        if verdict is Verdict.OLD and (hello.sequence < neighbour.received or bundle == bit):
             raise Unacceptable("replayed")
         if hello.report != neighbour.report:
             self._hear_report(neighbour, hello.report)
@@ -281,8 +281,9 @@ class Adjacencies:
             carriers.append(turn)
         neighbour.wanted = 0
         advert = neighbour.told.data if neighbour.told else None
+        # The copies share one number, so that together they draw one answer.
+        sequence = neighbour.next_sequence(context)
         for link in carriers:
-            sequence = neighbour.next_sequence(context)
             hello = Hello(
                 self._own,
                 neighbour.switch_id,

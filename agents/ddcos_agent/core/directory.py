@@ -115,6 +115,11 @@ class Directory:
                 self._outgoing[peer] = True
         return True
 
+    def say_goodbye(self) -> None:
+        """Sends an empty record, once. A peer that misses it waits for the grace time."""
+        self.publish(NO_RECORD)
+        self.settle()
+
     def reachable(self, reach: SwitchSet) -> None:
         """Messages go only to these NCPs. Hearing from one is never taken as a path to it."""
         reach &= self._slots

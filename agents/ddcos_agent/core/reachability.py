@@ -7,10 +7,11 @@ and not the number of NCPs.
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
+from ddcos.fabric.balancing import grant
 from ddcos.fabric.ids import Role
 from ddcos.sdk.tables import LinkSet, Table
 from ddcos_agent.core.adjacency import Adjacencies, Adjacency
-from ddcos_agent.core.adverts import LEAVING, Advert, grant, make_advert
+from ddcos_agent.core.adverts import LEAVING, Advert, make_advert
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.links import Links

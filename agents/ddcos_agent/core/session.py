@@ -9,8 +9,10 @@ import enum
 from ddcos_agent.core.context import Context, Retry
 from ddcos_agent.core.wire import Message
 
-REORDER_WINDOW = 1024
+REORDER_WINDOW = 1 << 16
 """A message older than this was not overtaken on its way: it is a replay, or our count is wrong."""
+UNPROVEN_ANSWERS_PER_S = 4
+"""Old messages that are still on their way must not draw answers that in turn become old messages."""
 
 
 class Verdict(enum.Enum):
@@ -23,7 +25,19 @@ class Verdict(enum.Enum):
 
 
 class Session(Retry):
-    __slots__ = ("challenge", "echo", "heard_s", "incarnation", "owed", "received", "sent", "switch_id")
+    __slots__ = (
+        "_answers",
+        "_answers_until_s",
+        "_last_unproven",
+        "challenge",
+        "echo",
+        "heard_s",
+        "incarnation",
+        "owed",
+        "received",
+        "sent",
+        "switch_id",
+    )
 
     def __init__(self, switch_id: int, now_s: float) -> None:
         super().__init__()
@@ -34,6 +48,9 @@ class Session(Retry):
         self.sent = 0
         self.challenge = 0
         self.echo = 0
+        self._answers = 0
+        self._answers_until_s = now_s
+        self._last_unproven = 0
         self.owed = False
         """The peer is due a message."""
 
@@ -49,6 +66,8 @@ class Session(Retry):
             self.incarnation = message.incarnation
         else:
             verdict = Verdict.UNPROVEN
+            if not self._may_answer(message, context.now_s):
+                return verdict
             if not self.challenge:
                 self.challenge, self.owed = context.token(), True
         if verdict is not Verdict.UNPROVEN:
@@ -60,6 +79,16 @@ class Session(Retry):
         if message.challenge and message.challenge != self.echo:
             self.echo, self.owed = message.challenge, True
         return verdict
+
+    def _may_answer(self, message: Message, now_s: float) -> bool:
+        if now_s >= self._answers_until_s:
+            self._answers, self._answers_until_s = 0, now_s + 1
+        mark = message.incarnation ^ message.sequence
+        if mark == self._last_unproven or self._answers >= UNPROVEN_ANSWERS_PER_S:
+            return False
+        self._last_unproven = mark
+        self._answers += 1
+        return True
 
     def next_sequence(self, context: Context) -> int:
         if not self.incarnation and not self.challenge:

@@ -4,7 +4,8 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ddcos_agent.core.adverts import LEAVING, grant, make_advert
+from ddcos.fabric.balancing import grant
+from ddcos_agent.core.adverts import LEAVING, make_advert
 from ddcos_agent.core.masks import lowest, mask_of, members
 from ddcos_agent.core.reachability import classify
 

@@ -1,6 +1,7 @@
 import asyncio
 import dataclasses
 import itertools
+import random
 
 import pytest
 
@@ -340,4 +341,22 @@ async def test_blank_box_leaves_its_chip_alone_and_its_neighbours_say_where_it_i
         await world.converge()
         assert await world.reaches() and world.alarms() == {}
         await blank.configure(None)
+        await asyncio.sleep(0.01)
+        assert world.switch_id("ncp-1-2") not in {key.owner for key in world.tables("ncp-1-1").system_ports}
         assert world.tables("ncp-1-2") == type(blank.tables())()
+
+
+@on_virtual_time
+async def test_delayed_and_repeated_greetings_on_a_wide_bundle_draw_a_bounded_number_of_answers():
+    async with Converged(fabric(ncps=2, ncfs=1, links=40)) as world:
+        dice, before = random.Random(0), world.rack.messages["link"]
+        world.rack.interference = lambda *_: [dice.uniform(0, 5) for _ in range(dice.choice([1, 1, 2]))]
+        for _ in range(4):
+            await world.power_off("ncp-1-1")
+            await world.power_on("ncp-1-1")
+            for _ in range(5):
+                await asyncio.sleep(1)
+                assert world.rack.messages["link"] - before < 10_000
+        world.rack.interference = None
+        await asyncio.sleep(30)
+        await world.converge()
