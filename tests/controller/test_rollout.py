@@ -349,3 +349,15 @@ async def test_if_match_lets_only_one_of_two_operators_through(tmp_path):
         current = await site.api.get("intent")
         assert current.headers["ETag"] == winner.headers["ETag"]
         assert mtus(site) == [current.json()["hosts"]["mtu"]] * 2
+
+
+@BOTH
+async def test_breakout_replaces_a_blank_boxs_port_and_withdrawal_puts_it_back(tmp_path, driver):
+    broken_out = intent(ports=[{"select": "ncp-1-2:eth33", "breakout": "2x100g"}])
+    async with running_site(tmp_path, broken_out, applied=False, driver=driver) as site:
+        box = site.boxes["ncp-1-2"]
+        factory = leaf(box, "/ietf-interfaces:interfaces")
+        await site.apply(broken_out)
+        assert (mtu(box, "eth33/2"), port_leaf(box, "eth33", "name")) == (9000, None)
+        await site.apply(with_ncps(1))
+        assert leaf(box, "/ietf-interfaces:interfaces") == factory

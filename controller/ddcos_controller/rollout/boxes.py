@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
+import msgspec
+
 from ddcos.config import Change, Schema, Step, Tree
 from ddcos.terminal import Report
 from ddcos_controller.revisions import Revision, Revisions
@@ -17,6 +19,7 @@ MAX_CONCURRENT = 48
 _PROVENANCE = "ddcos-system:provenance"
 _STAMP: Tree = {_PROVENANCE: {"revision": 0}}
 _BLANK = b"{}"
+_INTERFACES = "ietf-interfaces:interfaces"
 
 
 async def on_each(
@@ -49,6 +52,17 @@ async def on_each(
 
 def _stamp(config: Tree) -> int:
     return int(config.get(_PROVENANCE, {}).get("revision", 0))
+
+
+def _factory_ports(compiled: bytes, only_broken_out: bool) -> bytes:
+    """The ports of that box when blank: one for each cage. A breakout must remove its cage's port."""
+    ports = {
+        entry["name"].partition("/")[0]: entry["type"]
+        for entry in msgspec.json.decode(compiled)[_INTERFACES]["interface"]
+        if "/" in entry["name"] or not only_broken_out
+    }
+    entries = [{"name": name, "type": kind} for name, kind in ports.items()]
+    return msgspec.json.encode({_INTERFACES: {"interface": entries}}) if entries else _BLANK
 
 
 class Boxes:
@@ -99,7 +113,12 @@ class Boxes:
         if held == ledger.placed.get(box):
             held = ledger.current  # the same for this box, and already compiled
         base = (await self._revisions.load(held)).compiled(box) if held else _BLANK
-        old, new = trees(self.schema.root, base, target.compiled(box), whole=overwrite)
+        wanted = target.compiled(box)
+        if base == _BLANK != wanted:
+            base = _factory_ports(wanted, only_broken_out=True)
+        elif wanted == _BLANK != base:
+            wanted = _factory_ports(base, only_broken_out=False)
+        old, new = trees(self.schema.root, base, wanted, whole=overwrite)
         actual = await self.driver.read(box, outline(old, new, _STAMP))
         return _stamp(actual), reconcile(self.schema.root, old, new, actual, overwrite)
 
