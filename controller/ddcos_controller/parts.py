@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from fastapi import FastAPI
 
-from ddcos_controller.api import explain, observe, show
+from ddcos_controller.api import cables, explain, maintenance, observe, show
 from ddcos_controller.controller import Controller
 from ddcos_controller.telemetry import part as telemetry
 
@@ -13,4 +13,6 @@ PARTS: tuple[Callable[[Controller, FastAPI], None], ...] = (
     observe.install,
     show.install,
     explain.install,
+    cables.install,
+    maintenance.install,
 )

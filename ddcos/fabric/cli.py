@@ -5,31 +5,79 @@ from typing import Annotated, Any
 
 import typer
 
+from ddcos.errors import BadInput, Refused
+from ddcos.fabric.design import DEFAULT_NCF, DEFAULT_NCP, design
 from ddcos.fabric.intent import Intent
 from ddcos.fabric.loader import load_fabric
+from ddcos.fabric.materials import Item, bill_of_materials, materials_document, materials_table
 from ddcos.fabric.planner import Fabric
+from ddcos.fabric.platforms import find_platform
 from ddcos.fabric.summary import summarize
+from ddcos.sheets import read_file, write_csv, write_file, write_xlsx
 from ddcos.terminal import JsonFlag, print_json, print_table, say, warn
 
 
 def plan(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="An intent, as YAML or JSON.")],
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="An intent; with --gpus, where to write one.")
+    ] = None,
+    gpus: Annotated[int | None, typer.Option(metavar="N", help="Design a fabric for so many GPUs.")] = None,
+    grow_to: Annotated[int | None, typer.Option(metavar="M", help="Leave room for so many GPUs.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write the design.")
+    ] = None,
+    name: Annotated[str, typer.Option(help="The designed fabric's name.")] = "fabric",
+    ncp: Annotated[str, typer.Option(metavar="PLATFORM", help="The design's NCPs.")] = DEFAULT_NCP,
+    ncf: Annotated[str, typer.Option(metavar="PLATFORM", help="The design's NCFs.")] = DEFAULT_NCF,
+    bom: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the bill of materials, as CSV or xlsx.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Write the design over an existing file.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Size and check an intent, offline.
+    """Size and check an intent, or design one for a number of GPUs, offline.
 
-    Exit status: 0 it can be built, 1 it cannot, 2 it cannot be read.
+    A design with no file to go to is printed. Exit status: 0 it can be built, 1 it cannot, 2 bad input.
 
     Example: ddcos plan examples/pod.yaml
+
+    Example: ddcos plan --gpus 1024 --grow-to 3456 -o fabric.yaml --bom order.csv
     """
-    fabric = load_fabric(file)
-    summary = summarize(fabric)
+    if gpus is not None:
+        if file and output:
+            raise BadInput(f"both {file} and {output} are named for the design; give one")
+        designed = design(gpus, grow_to, find_platform(ncp), find_platform(ncf), name)
+        fabric, summary, output = designed.fabric, designed.summary(), output or file
+        if output:
+            _save_design(output, designed.text.encode(), force)
+    elif file is None or grow_to is not None or output:
+        raise BadInput("name an intent to check, or design one with --gpus N; see 'ddcos plan --help'")
+    else:
+        fabric = load_fabric(file)
+        summary = summarize(fabric) | materials_document(fabric)
+    if bom:
+        items = bill_of_materials(fabric)
+        is_xlsx = bom.suffix.lower() == ".xlsx"
+        write_file(
+            bom, write_xlsx(Item._fields, items, "Materials") if is_xlsx else write_csv(Item._fields, items)
+        )
     if as_json:
         print_json(summary)
+    elif gpus is not None and not output:
+        say(summary["intent"].rstrip())
     else:
         _print_summary(fabric, summary)
+        if output:
+            say("\n".join(["", *materials_table(bill_of_materials(fabric)), ""]))
+            say(f"Wrote {output}, with a host plan for {_some(summary['servers'], 'server')}.")
     for warning in summary["warnings"]:
         warn(f"warning: {warning}")
+
+
+def _save_design(path: Path, text: bytes, force: bool) -> None:
+    if not force and path.is_file() and read_file(path) not in (b"", text):
+        raise Refused(f"{path} exists and holds something else; choose another name, or add --force")
+    write_file(path, text)
 
 
 def schema(

@@ -3,6 +3,6 @@
 from ddcos.cli import Command
 
 COMMANDS: tuple[Command, ...] = (
-    Command("plan", "ddcos.fabric.cli:plan", "Plan", "Size and check an intent, offline"),
+    Command("plan", "ddcos.fabric.cli:plan", "Plan", "Check an intent, or design one for N GPUs, offline"),
     Command("schema", "ddcos.fabric.cli:schema", "Plan", "Print the intent's JSON Schema"),
 )

@@ -57,7 +57,7 @@ def _speed(value: object) -> str:
 
 
 def _name(text: str) -> str:
-    if not re.fullmatch(_NAME, text):
+    if not re.fullmatch(NAME_PATTERN, text):
         raise ValueError(f"{quoted(text)} is not a name; use up to 63 letters, digits, '-', '_' and '.'")
     return text
 
@@ -82,10 +82,12 @@ def _platform_document(platform: Platform) -> dict[str, Any]:
     return document
 
 
-_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}"
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}"
 _MODE_SCHEMA = WithJsonSchema({"type": ["string", "integer"], "pattern": f"^{MODE_PATTERN}$"})
 
-Name = Annotated[str, AfterValidator(_name), WithJsonSchema({"type": "string", "pattern": f"^{_NAME}$"})]
+Name = Annotated[
+    str, AfterValidator(_name), WithJsonSchema({"type": "string", "pattern": f"^{NAME_PATTERN}$"})
+]
 Text = Annotated[str, Field(max_length=255), AfterValidator(_one_line)]
 Count = Annotated[int, Field(ge=1, le=100_000)]
 Bytes = Annotated[int, Field(ge=0, le=2**40)]

@@ -2,7 +2,7 @@
 
 from ddcos.sheets.reader import Column, Row, Table, read_table, refuse_rows
 from ddcos.sheets.text import MAX_BYTES, decode, read_file
-from ddcos.sheets.writer import write_csv, write_xlsx
+from ddcos.sheets.writer import write_csv, write_file, write_xlsx
 
 __all__ = [
     "MAX_BYTES",
@@ -14,5 +14,6 @@ __all__ = [
     "read_table",
     "refuse_rows",
     "write_csv",
+    "write_file",
     "write_xlsx",
 ]

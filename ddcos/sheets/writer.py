@@ -3,7 +3,11 @@
 import csv
 import io
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ddcos.errors import BadInput
 
 Cell = str | int | float | None
 
@@ -49,3 +53,14 @@ def write_xlsx(header: Sequence[str], rows: Iterable[Sequence[Cell]], title: str
     file = io.BytesIO()
     book.save(file)
     return file.getvalue()
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """To standard output for `-`."""
+    if str(path) == "-":
+        sys.stdout.buffer.write(data)
+        return
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise BadInput(f"{path}: cannot be written ({error.strerror}); choose another place") from error

@@ -65,8 +65,17 @@ class Lab:
         self._revision: int | None = None
 
     def _record_boxes(self) -> None:
-        for name, box in self.fabric.boxes.items():
+        for name, box in self.hardware.boxes.items():
             self.record.boxes.setdefault(name, BoxRecord(serial=f"LAB{box.switch_id:05d}"))
+
+    def set_hardware(self, fabric: Fabric) -> None:
+        """Notes that boxes have come or gone, for this run and the next."""
+        for name in self.hardware.boxes.keys() - fabric.boxes.keys():
+            del self.record.boxes[name]
+            self._registered.pop(name, None)
+            self.unmanaged.discard(name)
+        self.hardware, self.record.intent = fabric, fabric.intent.document()
+        self._record_boxes()
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[None]:

@@ -2,7 +2,7 @@
 
 import typer
 
-from ddcos_lab.cli import chaos, faults, inspection, lifecycle
+from ddcos_lab.cli import chaos, faults, growth, hosts, inspection, lifecycle, traffic
 
 app = typer.Typer(
     help="Run real agents and a real controller on virtual chips. DDCOS_LAB names the lab's folder "
@@ -18,15 +18,23 @@ for command in (
     inspection.wait,
     inspection.tables,
     inspection.ping,
+    traffic.flow,
+    traffic.traffic,
+    hosts.capture,
     faults.cut,
     faults.mend,
     faults.swap,
+    growth.plug,
+    growth.unplug,
     faults.errors,
     faults.storm,
     faults.corrupt,
     faults.power,
     faults.stop,
     faults.start,
+    growth.add,
+    growth.remove,
     chaos.chaos,
 ):
     app.command()(command)
+app.command("exec", context_settings=hosts.EXEC_SETTINGS)(hosts.run_program)

@@ -1,15 +1,26 @@
 """What `lab` commands ask of the lab's process. Each operation takes the lab, its caller and arguments."""
 
 from ddcos_lab.control_server import Operation
-from ddcos_lab.operations import faults, inspection, parts
+from ddcos_lab.operations import faults, growth, hosts, inspection, parts, snapshot, traffic
 
 OPERATIONS: dict[str, Operation] = {
     "wait": inspection.wait,
     "tables": inspection.tables,
+    "snapshot": snapshot.snapshot,
     "ping": inspection.ping,
+    "attach": hosts.attach,
+    "capture": hosts.capture,
+    "flow": traffic.flow,
+    "traffic-start": traffic.start,
+    "traffic-stop": traffic.stop,
+    "traffic-show": traffic.show,
     "cut": faults.cut,
     "mend": faults.mend,
     "swap": faults.swap,
+    "plug": growth.plug,
+    "unplug": growth.unplug,
+    "add": growth.add,
+    "remove": growth.remove,
     "errors": faults.errors,
     "storm": faults.storm,
     "corrupt": faults.corrupt,

@@ -1,0 +1,101 @@
+"""`cables check` and `cables export`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+from ddcos.errors import BadInput
+from ddcos.fabric.cabling.formats import INTENT_SUFFIXES, Format
+from ddcos.sheets import read_file, write_file
+from ddcos.terminal import JsonFlag, print_json, printable, say, warn
+from ddcos_controller.cli.client import connect
+
+cables = Typer(help="Checks and exports the cabling.\n\nExample: ddcos cables check", no_args_is_help=True)
+
+_BY_SUFFIX = {".dot": Format.DOT, ".gv": Format.DOT, ".xlsx": Format.XLSX}
+
+
+@cables.command()
+def check(
+    file: Annotated[
+        Path | None,
+        Argument(metavar="[FILE]", help="CSV, xlsx, NetBox's import or export, topology.dot, or an intent."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Compares what the boxes see with the intent, or with FILE, and gives the fix.
+
+    Exits with 1 if anything needs fixing.
+
+    Example: ddcos cables check netbox_cables.csv
+    """
+    if file is None:
+        result = connect().get("cables/check")
+    else:
+        body, source = read_file(file), str(file)[-256:]
+        result = connect().request("QUERY", "cables/check", body=body, query={"source": source}).json()
+    for warning in result["warnings"]:
+        warn(f"warning: {printable(warning)}")
+    if as_json:
+        print_json(result)
+    else:
+        _print_check(result)
+    if not result["ok"]:
+        raise Exit(1)
+
+
+def _print_check(result: dict[str, Any]) -> None:
+    for label, counts in (("Fabric cables", result["fabric"]), ("Host cables", result["hosts"])):
+        if counts["total"]:
+            others = "".join(f", {counts[key]:,} {key}" for key in ("wrong", "unknown") if counts[key])
+            say(f"{label}: {counts['right']:,} of {counts['total']:,} right{others}.")
+    if result["missing"]:
+        say(f"Not answering: {', '.join(result['missing'])}.")
+    if result["findings"]:
+        say("\nDo this, in order, and check again:")
+    for number, finding in enumerate(result["findings"], 1):
+        say(f"{number:>3}. {printable(finding['fix'])}\n     ({printable(finding['text'])})")
+
+
+@cables.command()
+def export(
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="Where to write; - prints. An intent here is read, and printed.")
+    ],
+    chosen: Annotated[
+        Format | None, Option("--format", help="By default by FILE's ending, else csv.")
+    ] = None,
+    intent: Annotated[
+        Path | None, Option(metavar="FILE", help="Export this intent, offline, and not the running one.")
+    ] = None,
+    site: Annotated[
+        str | None, Option(help="netbox-devices: the site; by default the fabric's name.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Writes one row or edge for each cable.
+
+    Example: ddcos cables export cables.csv --format netbox --intent fabric.yaml
+    """
+    if file.suffix.lower() in INTENT_SUFFIXES:
+        if intent:
+            raise BadInput(f"{file} would be written over with a cable list; name a .csv, .xlsx or .dot file")
+        intent, file = file, Path("-")
+    chosen = chosen or _BY_SUFFIX.get(file.suffix.lower(), Format.CSV)
+    printing = str(file) == "-"
+    if printing and chosen is Format.XLSX:
+        raise BadInput("a workbook cannot be printed; name a file that ends in .xlsx")
+    if intent:
+        from ddcos.fabric.cabling.export import export_cables
+        from ddcos.fabric.loader import load_fabric
+
+        data = export_cables(load_fabric(intent), chosen, site)
+    else:
+        data = connect().request("GET", "cables", query={"format": chosen.value, "site": site}).body
+    if not (printing and as_json):
+        write_file(file, data)
+    if as_json:
+        print_json({"format": chosen, **({"text": data.decode()} if printing else {"file": str(file)})})
+    elif not printing:
+        say(f"Wrote {file} ({chosen}).")

@@ -1,0 +1,184 @@
+"""`drain`, `undrain` and `restart`."""
+
+import os
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from ddcos.errors import BadInput
+from ddcos.fabric.selectors import expand
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, printable, say, warn
+from ddcos_controller.cli.client import connect
+from ddcos_controller.cli.outcome import AllowUnreachableFlag
+from ddcos_controller.telemetry.naming import counted, ranges
+
+_Targets = Annotated[
+    list[str], Argument(metavar="BOX|END...", help="Boxes and fabric ports, with ranges if you like.")
+]
+_Direct = Annotated[
+    bool, Option("--direct", help="On one box over gNMI, with no controller; log in by DDCOS_BOX_*.")
+]
+_Address = Annotated[
+    str | None,
+    Option(
+        metavar="HOST[:PORT]", envvar="DDCOS_BOX_ADDRESS", help="--direct: the box; by default the lab's."
+    ),
+]
+
+
+def drain(
+    targets: _Targets,
+    force: Annotated[
+        bool, Option("--force", help="Even below min-capacity, or if hosts are cut off.")
+    ] = False,
+    allow_unreachable: AllowUnreachableFlag = False,
+    direct: _Direct = False,
+    address: _Address = None,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Takes boxes or links out of service without loss, and says what that leaves.
+
+    Example: ddcos drain ncf-1-12 ncp-1-3:fab7 --dry-run
+    """
+    if direct:
+        result = _on_the_box(targets, address, True, force, dry_run)
+    else:
+        query = {"dry_run": dry_run, "allow_unreachable": allow_unreachable}
+        result = (
+            connect().request("POST", "drain", json={"targets": targets, "force": force}, query=query).json()
+        )
+    if not as_json:
+        _print_foresight(result)
+    _report(result, "drain", as_json)
+    if dry_run and result["objections"] and not force:
+        warn(printable(f"This drain needs --force: {' and '.join(result['objections'])}."))
+
+
+def undrain(
+    targets: _Targets,
+    allow_unreachable: AllowUnreachableFlag = False,
+    direct: _Direct = False,
+    address: _Address = None,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Puts drained boxes or links back in service.
+
+    Example: ddcos undrain ncf-1-12
+    """
+    if direct:
+        result = _on_the_box(targets, address, False, False, dry_run)
+    else:
+        query = {"dry_run": dry_run, "allow_unreachable": allow_unreachable}
+        result = connect().request("POST", "undrain", json={"targets": targets}, query=query).json()
+    _report(result, "undrain", as_json)
+
+
+def _on_the_box(
+    targets: list[str], address: str | None, drained: bool, force: bool, dry_run: bool
+) -> dict[str, Any]:
+    from ddcos_controller.cli.login import find_login
+    from ddcos_controller.operations.direct_drain import drain_direct
+
+    names = list(dict.fromkeys(name.lower().replace(" ", "") for each in targets for name in expand(each)))
+    box, *others = dict.fromkeys(name.partition(":")[0] for name in names)
+    if others:
+        raise BadInput(f"--direct works on one box, but {box} and {others[0]} are named; run it for each")
+    settings = (
+        os.environ.get(f"DDCOS_BOX_{key}") for key in ("USERNAME", "PASSWORD_FILE", "CA", "CERT", "KEY")
+    )
+    return drain_direct(find_login(box, address, *settings), names, drained, force, dry_run)
+
+
+def _print_foresight(result: dict[str, Any]) -> None:
+    floor = f"the floor is {result['min_capacity']:g}"
+    if "box_ratio" in result:
+        say(f"The box keeps {result['box_ratio']:.3g} of its links; {floor}.")
+        return
+    if result["worst_pair"]:
+        pair, ratio = " to ".join(result["worst_pair"]), result["worst_pair_ratio"]
+        say(
+            f"Worst pair afterwards: {pair}, at {ratio:.3g} of"
+            f" its bandwidth; {floor}.\nThat is {result['worst_pair_gbps']:,.0f} Gb/s after cell headers, a"
+            f" speed-up of {result['speedup']:.2f}."
+        )
+    hosts = result["hosts_cut_off"]
+    say(f"Cut off: {counted(len(hosts), 'host port')}." if hosts else "No host is cut off.")
+    if hosts:
+        print_table(("port", "host"), ((each["port"], each["host"]) for each in hosts))
+
+
+def _report(result: dict[str, Any], verb: str, as_json: bool) -> None:
+    for warning in result["warnings"]:
+        warn(f"warning: {printable(warning)}")
+    names = ranges(result["targets"])
+    if as_json:
+        print_json(result)
+    elif not result["changed"]:
+        say(f"Nothing to do: {names} is {'already' if verb == 'drain' else 'not'} drained.")
+    elif result["state"] == "dry-run":
+        say(f"This would {verb} {names}.")
+    else:
+        revision = f" (revision {result['revision']})" if "revision" in result else ""
+        say(f"{verb.capitalize()}ed {names}{revision}.")
+    if result.get("lagging") and not as_json:
+        say(f"Unreachable, and left to catch up: {ranges(result['lagging'])}.")
+
+
+def restart(
+    boxes: Annotated[list[str] | None, Argument(metavar="BOX...", help="Names or ranges.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the restart that stopped.")] = False,
+    status: Annotated[bool, Option("--status", help="Show the running or the last restart.")] = False,
+    stop: Annotated[bool, Option("--stop", help="Stop the running restart after its wave.")] = False,
+    wave_size: Annotated[int | None, Option(metavar="N", min=1, help="At most N boxes at a time.")] = None,
+    timeout_s: Annotated[
+        float, Option("--timeout", metavar="S", help="How long a box may take to be back and healthy.")
+    ] = 300,
+    force: Annotated[bool, Option("--force", help="Drain a single box even below min-capacity.")] = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Restarts boxes in waves that keep the floor. NCFs are drained first; NCPs keep forwarding.
+
+    It stops at the first failure. It runs in the controller, so ending this command does not end it.
+
+    Example: ddcos restart 'ncf-1-[1-40]' 'ncp-1-[1-96]'
+    """
+    if [bool(boxes), resume, status, stop].count(True) != 1:
+        raise BadInput("name the boxes to restart, or give one of --resume, --status and --stop")
+    api = connect()
+    if status:
+        result = api.get("restart")
+    elif stop:
+        result = api.request("DELETE", "restart", query={"dry_run": dry_run}).json()
+    else:
+        body = {"boxes": boxes or [], "resume": resume, "wave_size": wave_size, "force": force}
+        result = api.run("POST", "restart", json=body | {"timeout_s": timeout_s}, query={"dry_run": dry_run})
+    for warning in result["warnings"]:
+        warn(f"warning: {printable(warning)}")
+    if as_json:
+        print_json(result)
+    else:
+        _print_restart(result)
+        if stop:
+            say(f"It {'would' if dry_run else 'will'} stop after this wave.")
+    if result["state"] == "stopped":
+        raise Exit(1)
+
+
+def _print_restart(result: dict[str, Any]) -> None:
+    for number, wave in enumerate(result["waves"], 1):
+        releases = ", ".join(sorted({result["releases"].get(name, "") for name in wave} - {""}))
+        say(f"Wave {number}: {ranges(wave)}" + f", now running {printable(releases)}" * bool(releases))
+    for label, key in (("Under way", "wave"), ("Drained", "drained"), ("Not begun", "waiting")):
+        if result[key]:
+            say(f"{label}: {ranges(result[key])}")
+    boxes = counted(sum(map(len, result["waves"])), "box")
+    endings = {
+        "dry-run": f"This would restart {boxes}.",
+        "running": f"Running; {boxes} done.",
+        "stopped": f"Stopped: {result['reason']}\nGo on with 'ddcos restart --resume'.",
+        "done": f"Restarted {boxes}.",
+    }
+    say(endings[result["state"]])

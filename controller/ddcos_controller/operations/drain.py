@@ -1,0 +1,212 @@
+"""Drains and undrains as edits of the intent's `drained`, with the forecast checked inside the edit."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from ddcos.errors import BadInput, Refused
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.selectors import MAX_NAMES, Endpoint, expand
+from ddcos.gnmi.client import GnmiClient
+from ddcos_controller.controller import Controller
+from ddcos_controller.inventory import in_order
+from ddcos_controller.operations.direct_drain import drained_leaf
+from ddcos_controller.operations.forecast import Forecast, forecast
+from ddcos_controller.operations.settling import cabled_ends, not_yet_used, still_carrying, survey, until_none
+from ddcos_controller.revisions import Revision
+from ddcos_controller.rollout.outcome import Options, Outcome
+from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.telemetry.naming import counted, some
+from ddcos_controller.telemetry.part import telemetry_of
+from ddcos_controller.telemetry.reading import ask
+from ddcos_controller.telemetry.view import FabricView
+from ddcos_controller.tokens import Caller
+
+SETTLE_S = 20.0
+
+
+class CutOffHost(BaseModel):
+    port: str
+    host: str | None = Field(description="As the intent or LLDP names it.")
+
+
+class Foresight(BaseModel):
+    worst_pair: list[str] = Field(description="Source and destination NCP; empty if fewer than two remain.")
+    worst_pair_ratio: float | None = Field(
+        description="What that pair can send, as a share of what it can in the whole, healthy fabric."
+    )
+    worst_pair_gbps: float | None = Field(description="The same in Gb/s of frames, cell headers taken off.")
+    speedup: float | None = Field(description="That, divided by the busiest NCP's host bandwidth.")
+    min_capacity: float
+    links_drained: int = Field(description="Cables that are in service now and would not be.")
+    hosts_cut_off: list[CutOffHost]
+    objections: list[str] = Field(description="Why the drain needs `force`; empty if it does not.")
+
+
+class DrainOutcome(Outcome, Foresight):
+    targets: list[str]
+
+
+class UndrainOutcome(Outcome):
+    targets: list[str]
+
+
+class Targets(NamedTuple):
+    boxes: frozenset[str]
+    ends: frozenset[Endpoint]
+
+    @classmethod
+    def named(cls, plan: Fabric, selectors: Iterable[str]) -> "Targets":
+        boxes, ends, room = set(), set(), MAX_NAMES
+        for selector in selectors:
+            room -= len(names := expand(selector, room))
+            for name in names:
+                if ":" not in name:
+                    boxes.add(plan.topology.box(name).name)
+                elif (end := plan.endpoint(name)).is_fabric:
+                    ends.add(end)
+                else:
+                    raise BadInput(f"{end} is a host port; shut it with 'ddcos port set {end} enabled=false'")
+        return cls(frozenset(boxes), frozenset(ends))
+
+    @property
+    def names(self) -> list[str]:
+        return [*in_order(self.boxes), *map(str, sorted(self.ends, key=lambda end: (end.box, end.link)))]
+
+    def cabled(self, plan: Fabric) -> list[Endpoint]:
+        return [*cabled_ends(plan, self.boxes), *filter(plan.topology.peer, self.ends)]
+
+
+async def drain(
+    controller: Controller, caller: Caller, selectors: Sequence[str], force: bool, options: Options
+) -> DrainOutcome:
+    """Returns once the chips have isolated the links, so that a cable may be pulled."""
+    plan = (await controller.changes.latest()).plan
+    targets = Targets.named(plan, selectors)
+    for end in targets.ends:
+        if plan.topology.peer(end) is None:
+            raise BadInput(f"no cable is planned at {end}; 'ddcos show links {end.box}' lists those that are")
+    seen: list[Foresight] = []
+
+    async def edit(current: Revision) -> dict[str, Any]:
+        plan, telemetry = current.plan, telemetry_of(controller)
+        now = await survey(telemetry, plan)
+        after = await asyncio.to_thread(forecast, now.graph, now.balanced, *targets)
+        seen.append(_foresight(plan, telemetry.view, after))
+        if seen[-1].objections and not (force or options.dry_run):
+            raise Refused(f"nothing was drained: {' and '.join(seen[-1].objections)}; --force drains anyway")
+        return _with_drained(
+            current, Targets(plan.drained_boxes | targets.boxes, plan.drained_links | targets.ends)
+        )
+
+    summary = f"drain {ranges(targets.names)}" + " (forced)" * force
+    outcome = await controller.changes.edit(caller, summary, edit, options)
+    if not options.dry_run:
+        ends = [end for end in targets.cabled(plan) if end.box not in outcome.lagging]
+        left = await until_none(lambda: still_carrying(telemetry_of(controller).connect, ends), SETTLE_S)
+        outcome.warnings += [f"the drain has not taken hold yet: {some(left)}"] if left else []
+    return DrainOutcome(**dict(outcome), **dict(seen[-1]), targets=targets.names)
+
+
+async def undrain(
+    controller: Controller, caller: Caller, selectors: Sequence[str], options: Options, wait: bool = True
+) -> UndrainOutcome:
+    """Either end names a cable. With `wait`, it returns once the chips spray over the links again."""
+    plan = (await controller.changes.latest()).plan
+    targets = Targets.named(plan, selectors)
+    both = Targets(targets.boxes, targets.ends.union(filter(None, map(plan.topology.peer, targets.ends))))
+
+    def edit(current: Revision) -> dict[str, Any]:
+        kept = Targets(current.plan.drained_boxes - both.boxes, current.plan.drained_links - both.ends)
+        return _with_drained(current, kept)
+
+    outcome = await controller.changes.edit(caller, f"undrain {ranges(targets.names)}", edit, options)
+    drained = Targets(plan.drained_boxes - both.boxes, plan.drained_links - both.ends)
+    in_intent = Targets(plan.drained_boxes, plan.drained_links).names
+    if direct := await _clear_direct(controller, sorted({*both.names} - {*in_intent}), options.dry_run):
+        outcome.changed = in_order({*outcome.changed, *(name.partition(":")[0] for name in direct)})
+        if not options.dry_run:
+            await controller.audit.record(caller, f"undrain {ranges(direct)}", detail="drained on the box")
+    held = {end: _held_by(plan, drained, end) for end in targets.cabled(plan)}
+    if reasons := in_order({name for name in held.values() if name}):
+        outcome.warnings.append(
+            f"some of these links stay out of service with the drain of {ranges(reasons)}"
+        )
+    if wait and outcome.changed and not options.dry_run:
+        plan = (await controller.changes.latest()).plan
+        ends = [
+            end
+            for end, by in held.items()
+            if not by and end.box in plan.boxes and end.box not in outcome.lagging
+        ]
+        left = await until_none(lambda: not_yet_used(telemetry_of(controller), plan, ends, False), SETTLE_S)
+        outcome.warnings += [f"not all is back in service yet: {some(left)}"] if left else []
+    return UndrainOutcome(**dict(outcome), targets=targets.names)
+
+
+def _held_by(plan: Fabric, drained: Targets, end: Endpoint) -> str | None:
+    for each in filter(None, (end, plan.topology.peer(end))):
+        if each.box in drained.boxes or each in drained.ends:
+            return each.box if each.box in drained.boxes else str(each)
+    return None
+
+
+async def _clear_direct(controller: Controller, names: Sequence[str], dry_run: bool) -> list[str]:
+    """Ends the drains that were made on the boxes themselves, of which the intent knows nothing."""
+    by_box: dict[str, list[str]] = {}
+    for name in names:
+        by_box.setdefault(name.partition(":")[0], []).append(name)
+
+    async def clear(box: str, client: GnmiClient) -> list[str]:
+        found = [name for name in by_box[box] if await client.get(drained_leaf(name), data_type="config")]
+        if found and not dry_run:
+            await client.set(delete=map(drained_leaf, found))
+        return found
+
+    telemetry = telemetry_of(controller)
+    read = await ask(telemetry.connect, [box for box in by_box if box in telemetry.view.live], clear)
+    for box, why in read.missing.items():
+        raise Refused(f"a drain made on {box} itself could not be ended: {why}")
+    return [name for found in read.found.values() for name in found]
+
+
+def _with_drained(current: Revision, drained: Targets) -> dict[str, Any]:
+    """An intent whose drains do not change is left as it was written."""
+    if drained == (current.plan.drained_boxes, current.plan.drained_links):
+        return current.document
+    return current.document | {"drained": drained.names}
+
+
+def _foresight(plan: Fabric, view: FabricView, after: Forecast) -> Foresight:
+    hosts = [
+        CutOffHost(port=str(port.endpoint), host=view.host_name(port.endpoint))
+        for box in after.cut_off
+        for port in plan.host_ports(box).values()
+        if _may_be_up(view, port.endpoint)
+    ]
+    worst, objections = after.worst, []
+    if worst and after.below_floor:
+        objections.append(
+            f"{worst.source} to {worst.destination} would be left with {worst.ratio:.3g} of its bandwidth"
+            f" ({worst.gbps:,.0f} Gb/s), below min-capacity {after.floor:g}"
+        )
+    if hosts:
+        named = some([f"{each.host} ({each.port})" if each.host else each.port for each in hosts])
+        objections.append(f"{counted(len(hosts), 'host port')} would be cut off: {named}")
+    return Foresight(
+        worst_pair=[worst.source, worst.destination] if worst else [],
+        worst_pair_ratio=round(worst.ratio, 9) if worst else None,
+        worst_pair_gbps=round(worst.gbps, 3) if worst else None,
+        speedup=round(worst.gbps / plan.busiest_ncp_gbps, 3) if worst else None,
+        min_capacity=after.floor,
+        links_drained=after.links_lost,
+        hosts_cut_off=hosts,
+        objections=objections,
+    )
+
+
+def _may_be_up(view: FabricView, end: Endpoint) -> bool:
+    port = view.live[end.box].ports.get(end.port) if end.box in view.live else None
+    return port is None or port.oper_status in ("up", "")

@@ -1,0 +1,68 @@
+"""Which boxes a rolling restart takes together. No I/O."""
+
+import bisect
+from collections.abc import Sequence
+
+from ddcos.errors import Refused
+from ddcos.fabric.ids import Role
+from ddcos.fabric.planner import Fabric
+from ddcos_controller.operations.forecast import Forecast, forecast
+from ddcos_controller.operations.settling import Survey
+
+
+def restart_order(plan: Fabric, boxes: Sequence[str]) -> list[str]:
+    """Plane by plane, since a plane's boxes together cost no more than one of them; then the NCPs."""
+
+    def place(name: str) -> tuple[bool, int, int]:
+        role, group, number = plan.boxes[name].slot
+        plane = {Role.NCF: number, Role.SPINE: group, Role.NCP: 0}[role]
+        return role is Role.NCP, plane, plan.boxes[name].switch_id
+
+    return sorted(set(boxes), key=place)
+
+
+def next_wave(
+    now: Survey, waiting: Sequence[str], done: Sequence[str], most: int | None, force: bool
+) -> list[str]:
+    """As many from the front of `waiting` as keep the floor.
+
+    The first NCF and the first NCP go alone, so that a release that does not start costs one box.
+    """
+    plan = now.graph.plan
+    ncps = {box.name for box in plan.topology.ncps}
+    hitless = waiting[0] in ncps
+    alike = [name for name in waiting if (name in ncps) == hitless]
+    alike = alike[: most if any((name in ncps) == hitless for name in done) else 1]
+    if hitless:
+        return alike[: max(1, int(len(ncps) * (1 - plan.intent.topology.min_capacity)))]
+
+    def breaks(count: int) -> bool:
+        return bool(_harm(forecast(now.graph, now.balanced, alike[:count])))
+
+    count = bisect.bisect_left(range(1, len(alike) + 1), True, key=breaks)
+    if not count and not force:
+        harm = _harm(forecast(now.graph, now.balanced, alike[:1]))
+        raise Refused(f"{alike[0]} cannot be drained: {harm}; mend or undrain other links, or add --force")
+    return alike[: count or 1]
+
+
+def _harm(after: Forecast) -> str | None:
+    if after.cut_off:
+        return f"the hosts of {after.cut_off[0]} would be cut off"
+    if after.worst and after.below_floor:
+        pair = f"{after.worst.source} to {after.worst.destination}"
+        return (
+            f"{pair} would keep {after.worst.ratio:.3g} of its bandwidth, below min-capacity {after.floor:g}"
+        )
+    return None
+
+
+def plan_waves(
+    now: Survey, waiting: Sequence[str], done: Sequence[str], most: int | None, force: bool
+) -> list[list[str]]:
+    """The waves if the fabric stays as it is."""
+    waves: list[list[str]] = []
+    while waiting:
+        waves.append(next_wave(now, waiting, done, most, force))
+        waiting, done = waiting[len(waves[-1]) :], [*done, *waves[-1]]
+    return waves

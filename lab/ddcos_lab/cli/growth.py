@@ -1,0 +1,47 @@
+"""The `lab` commands that add and remove boxes and cables."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ddcos.terminal import DryRunFlag, JsonFlag
+from ddcos_lab.cli.faults import End, act
+
+
+def add(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The lab's intent, with more pods or boxes.")],
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Rack, cable and register the boxes that FILE has and the lab lacks. They are blank until it is applied.
+
+    Example: ddcos lab add three-pods.yaml && ddcos apply three-pods.yaml
+    """
+    from ddcos.fabric.loader import load_fabric
+
+    act("add", dry_run, as_json, intent=load_fabric(file).intent.document())
+
+
+def remove(dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
+    """Take out the boxes that the applied intent no longer has, with their cables and hosts.
+
+    Example: ddcos apply two-pods.yaml && ddcos lab remove
+    """
+    act("remove", dry_run, as_json)
+
+
+def plug(first: End, second: End, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
+    """Join two fabric ports with a new cable, in place of whatever was in them.
+
+    Example: ddcos lab plug ncp-1-1:fab1 ncf-1-1:fab1
+    """
+    act("plug", dry_run, as_json, first=first, second=second)
+
+
+def unplug(end: End, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
+    """Take the cable at a fabric port away altogether.
+
+    Example: ddcos lab unplug ncp-1-1:fab1
+    """
+    act("unplug", dry_run, as_json, end=end)

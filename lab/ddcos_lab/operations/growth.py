@@ -1,0 +1,78 @@
+"""Operations that bring hardware into the lab and take it out: boxes, and single cables."""
+
+import shutil
+from typing import Any
+
+from ddcos.errors import BadInput, Refused
+from ddcos.fabric.growth import incompatibility
+from ddcos.fabric.loader import parse_intent
+from ddcos.fabric.planner import Fabric
+from ddcos_controller.rollout.wording import ranges
+from ddcos_lab.control_server import Caller
+from ddcos_lab.lab import Lab
+
+
+async def add(lab: Lab, caller: Caller, intent: dict[str, Any], dry_run: bool) -> list[str]:
+    """Racks and cables the boxes that the intent has and the lab lacks. They are blank until applied."""
+    larger = Fabric(parse_intent(intent))
+    await lab.follow_intent()
+    async with lab.changing():
+        if reason := incompatibility(lab.hardware, larger):
+            raise Refused(f"the lab's fabric cannot grow into this one: {reason}")
+        if lacking := lab.hardware.boxes.keys() - larger.boxes.keys():
+            raise Refused(
+                f"this intent lacks {ranges(lacking)}; to shrink the lab, apply it and run 'ddcos lab remove'"
+            )
+        new = [name for name in larger.boxes if name not in lab.hardware.boxes]
+        cables = larger.topology.cable_count - lab.hardware.topology.cable_count
+        if new and not dry_run:
+            lab.set_hardware(larger)
+            lab.rack.extend(larger, {name: lab.record.boxes[name].serial for name in new})
+            lab.rack.follow(lab.fabric)
+            for done, name in enumerate(new):
+                caller.report("Booting boxes", done, len(new))
+                await lab.start_agent(name)
+    return [f"rack {ranges(new)}, with {cables:,} cables" if new else "add nothing: the lab has every box"]
+
+
+async def remove(lab: Lab, _caller: Caller, dry_run: bool) -> list[str]:
+    """Takes out the boxes that the intent in force does not have."""
+    if lab.controller.pid is None:
+        raise Refused("only the controller knows which boxes are spare; run 'ddcos lab start controller'")
+    await lab.follow_intent()
+    async with lab.changing():
+        if (await lab.controller.get("rollout"))["pending"]:
+            raise Refused("a change is pending, and may need these boxes; run 'ddcos confirm' first")
+        spare = [name for name in lab.hardware.boxes if name not in lab.fabric.boxes]
+        if spare and (lacking := lab.fabric.boxes.keys() - lab.hardware.boxes.keys()):
+            raise Refused(
+                f"the intent has {ranges(lacking)}, which the lab lacks; apply one without them first"
+            )
+        if spare and not dry_run:
+            for name in spare:
+                await lab.controller.forget(name)
+            for name in spare:
+                await lab.agents.pop(name).stop()
+                lab.rack.remove_box(name)
+                shutil.rmtree(lab.folder.box(name))
+            lab.set_hardware(lab.fabric)
+    return [f"take out {ranges(spare)}" if spare else "take out nothing: the intent has every box"]
+
+
+async def plug(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool) -> list[str]:
+    one, other = (lab.hardware.topology.fabric_endpoint(end) for end in (first, second))
+    if one == other:
+        raise BadInput(f"both ends are {one}; name two different ports")
+    if not dry_run:
+        lab.rack.plug(one, other)
+    return [f"connect {one} to {other} with a new cable"]
+
+
+async def unplug(lab: Lab, _caller: Caller, end: str, dry_run: bool) -> list[str]:
+    near = lab.hardware.topology.fabric_endpoint(end)
+    far = lab.rack.far_end(near)
+    if far is None:
+        raise BadInput(f"{near} has no cable; 'ddcos show links {near.box}' lists those that do")
+    if not dry_run:
+        lab.rack.unplug(near)
+    return [f"remove the cable between {near} and {far}"]
