@@ -110,6 +110,9 @@ class _Walk:
                 self.delta.changes.append(Change(path, actual, None))
         elif actual is None and (old is None or self._overwrite):
             self.delta.changes.append(Change(path, None, new))
+        elif old is None and actual is not None and actual.items() < new.items():
+            # A blank box's bare port: one merge costs far less than a change for each leaf.
+            self.delta.changes.append(Change(path, actual, new))
         elif actual is None and node.kind is Kind.LIST:
             self.delta.conflicts.append(Drift(path, None, old))
         else:
