@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ddcos.errors import BadInput, DdcosError
-from ddcos.terminal import say
+from ddcos.terminal import print_json, print_table, say
 
 
 def _port(protocol: str) -> object:
@@ -18,7 +18,9 @@ def _port(protocol: str) -> object:
 
 
 def agent(
-    state: Annotated[Path, typer.Option(metavar="DIR", help="The box's folder, made on the first run.")],
+    state: Annotated[
+        Path, typer.Option(metavar="DIR", help="The box's folder, made on the first run.")
+    ] = Path("/var/lib/ddcos"),
     sdk: Annotated[str, typer.Option(metavar="URL", help="The chip's back end.")] = "",
     listen: Annotated[str, typer.Option(metavar="ADDRESS", help="The management address.")] = "127.0.0.1",
     netconf_port: Annotated[int, _port("NETCONF over SSH")] = 8300,
@@ -37,24 +39,49 @@ def agent(
     reboot_command: Annotated[
         str, typer.Option(metavar="COMMAND", help="What the system-restart RPC runs.")
     ] = "",
+    factory: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Be provisioned, with the device certificate and anchor in DIR."),
+    ] = None,
+    dhcp_lease: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --factory: dhclient's lease has the URL.")
+    ] = None,
+    ztp_url: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="With --factory: the URL, without DHCP.")
+    ] = None,
     reset_admin: Annotated[
         bool,
         typer.Option("--reset-admin", help="Give the user admin a new password at the next start, and exit."),
     ] = False,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Say what the chip's syncd offers and lacks, write nothing, and exit."),
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="With --check, print one JSON document.")] = False,
 ) -> None:
     """Run one box: program its chip, and serve NETCONF, gNMI and metrics. It needs no controller.
 
     The first run makes the box's keys and certificate, and a user admin with a random password in
-    DIR/admin.password. SIGTERM or Ctrl-C stops the agent; the chip keeps forwarding.
+    DIR/admin.password. SIGTERM or Ctrl-C stops the agent; the chip keeps forwarding. With --factory
+    the box gets its name and credentials from a controller instead.
 
     \b
     Example:
       ddcos agent --state box --sdk 'unix:///run/chip.sock?secret-file=chip.secret'
+      ddcos agent --sdk URL --listen 0.0.0.0 --factory /etc/ddcos/factory --dhcp-lease ddcos.leases
+      ddcos agent --sdk syncd:///var/run/redis/redis.sock --check
     """
+    if check:
+        _check(sdk, as_json)
+        return
+    if as_json:
+        raise BadInput("--json reports a check; add --check")
     # Imported here so that --help need not load gRPC, SSH and the YANG compiler.
     from ddcos_agent import daemon
+    from ddcos_agent.provisioning.options import ztp_options
     from ddcos_agent.service import Listen
 
+    ztp = ztp_options(factory, dhcp_lease, ztp_url or [])
     where = Listen(listen, netconf_port, gnmi_port, metrics_port, require_client_cert, open_metrics)
     try:
         reboot = shlex.split(reboot_command)
@@ -66,7 +93,7 @@ def agent(
         if reset_admin:
             say(f"From the agent's next start, admin's password is the one in {daemon.reset_admin(state)}")
             return
-        again = asyncio.run(daemon.run(sdk, state, where, tls_name or [], reboot))
+        again = asyncio.run(daemon.run(sdk, state, where, tls_name or [], reboot, ztp))
     except OSError as error:
         place = error.filename or state
         raise DdcosError(f"cannot use {place}: {error.strerror}; give --state a folder of your own") from None
@@ -75,3 +102,19 @@ def agent(
         ports = {"netconf": again.netconf_port, "gnmi": again.gnmi_port, "metrics": again.metrics_port}
         options = [f"--{protocol}-port={port}" for protocol, port in ports.items()]
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:], *options])
+
+
+def _check(sdk: str, as_json: bool) -> None:
+    from ddcos.sdk.backends import survey_chip
+    from ddcos.sdk.survey import Verdict
+
+    if not sdk:
+        raise BadInput("--sdk is missing; give the chip's URL, such as syncd:///var/run/redis/redis.sock")
+    findings = asyncio.run(survey_chip(sdk))
+    ok = all(finding.verdict is not Verdict.MISSING for finding in findings)
+    if as_json:
+        print_json({"ok": ok, "findings": [finding._asdict() for finding in findings]})
+    else:
+        print_table(["subject", "verdict", "detail"], findings)
+    if not ok:
+        raise typer.Exit(1)

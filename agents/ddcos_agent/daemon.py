@@ -13,15 +13,15 @@ from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
 
-from ddcos.sdk.backends import open_chip
-
 from ddcos.errors import BadInput
+from ddcos.sdk.backends import open_chip
 from ddcos.security.files import write_private
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority, new_host_key
 from ddcos.security.users import Role, User
 from ddcos.terminal import say
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
+from ddcos_agent.provisioning.options import ZtpOptions
 from ddcos_agent.service import Box, Listen
 
 LISTEN_FILE = "listen.json"
@@ -34,7 +34,12 @@ log = logging.getLogger(__name__)
 
 
 async def run(
-    sdk_url: str, path: Path, listen: Listen, tls_names: Sequence[str], reboot_command: Sequence[str]
+    sdk_url: str,
+    path: Path,
+    listen: Listen,
+    tls_names: Sequence[str],
+    reboot_command: Sequence[str],
+    ztp: ZtpOptions | None = None,
 ) -> Listen | None:
     """Serves until it is told to stop. When asked to restart, returns where to listen again."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
@@ -51,6 +56,9 @@ async def run(
         (path / LISTEN_FILE).unlink(missing_ok=True)
         box = None
         try:
+            provisioning = ztp.client(path, sdk_url, listen.host) if ztp else None
+            if provisioning:
+                await provisioning.obtain()
             chip = await open_chip(sdk_url)
             box = Box(
                 path, chip, listen, restart.set, partial(_reboot, reboot_command) if reboot_command else None
@@ -59,7 +67,13 @@ async def run(
                 _first_run(path, listen.host, tls_names)
             await box.start()
             _announce(box)
-            await restart.wait()
+            async with asyncio.TaskGroup() as group:
+                if provisioning:
+                    serial = box.agent.description.serial
+                    reporting = group.create_task(provisioning.report(box.listen, serial, restart.set))
+                await restart.wait()
+                if provisioning:
+                    reporting.cancel()
             return box.listen
         except asyncio.CancelledError:
             return None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from fastapi import FastAPI
 
-from ddcos_controller.api import cables, explain, maintenance, observe, show
+from ddcos_controller.api import cables, explain, maintenance, observe, show, ztp
 from ddcos_controller.controller import Controller
 from ddcos_controller.telemetry import part as telemetry
 
@@ -15,4 +15,5 @@ PARTS: tuple[Callable[[Controller, FastAPI], None], ...] = (
     explain.install,
     cables.install,
     maintenance.install,
+    ztp.install,
 )

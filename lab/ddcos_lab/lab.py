@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from ddcos_lab.credentials import LabCredentials
 from ddcos_lab.folder import HOST, USERNAME, BoxRecord, LabFolder, LabRecord
 from ddcos_lab.hardware import Rack
 from ddcos_lab.options import LabOptions
+from ddcos_lab.provisioning import LabProvisioning
 
 _POLL_S = 0.02
 _CONTROLLER_WAIT_S = 5
@@ -47,6 +48,8 @@ class Lab:
         self._apart = set(select_boxes(self.fabric, options.own_process))
         self.credentials = LabCredentials(folder, record.password)
         self.controller = LabController(folder, record.controller_port, options.driver)
+        self.provisioning = LabProvisioning(folder, self.credentials, self.controller)
+        self._publishing = False
         self._record_boxes()
         self.rack = Rack.from_fabric(
             self.fabric,
@@ -74,6 +77,7 @@ class Lab:
             del self.record.boxes[name]
             self._registered.pop(name, None)
             self.unmanaged.discard(name)
+            self.provisioning.boxes.pop(name, None)
         self.hardware, self.record.intent = fabric, fabric.intent.document()
         self._record_boxes()
 
@@ -98,10 +102,12 @@ class Lab:
                 await controller
             finally:
                 controller.cancel()
-        if not self.record.applied:
+        if self.provisioning.boxes:
+            await self.provisioning.await_ready(list(self.fabric.boxes), report)
+        elif not self.record.applied:
             await self.controller.apply(self.record.intent, report)
-            self.record.applied = True
-            self.folder.save(self.record)
+        self.record.applied = True
+        self.folder.save(self.record)
         await self.follow_intent()
         report("Converging", 0, 0)
         await self.settle()
@@ -114,7 +120,8 @@ class Lab:
             report("Collecting telemetry", status["boxes_up"], status["boxes_total"])
             cables = self.fabric.topology.cable_count
             healthy = status["links_up"] >= min(self.rack.cables_in_service(), cables)
-            if status["boxes_up"] >= status["boxes_total"] and healthy:
+            absent = self.provisioning.count_absent(box.serial for box in self.record.boxes.values())
+            if status["boxes_up"] + absent >= status["boxes_total"] and healthy:
                 return
             await asyncio.sleep(0.1)
         raise DdcosError(f"the controller hears only {status['boxes_up']} boxes; see {self.folder.log}")
@@ -154,14 +161,38 @@ class Lab:
 
     async def start_agent(self, name: str) -> None:
         if name not in self.agents:
-            self._host_keys[name] = self.credentials.prepare_box(name)
-            self.agents[name] = (OwnProcess if name in self._apart else InProcess)(
-                self.folder.box(name), partial(self.rack.session, name), partial(self._restart_soon, name)
-            )
+            self.agents[name] = self._new_agent(name)
         if not self.agents[name].running:
             box = self.record.boxes[name]
             listen = Listen(HOST, box.netconf_port, box.gnmi_port, box.metrics_port)
             self._note_ports(name, await self.agents[name].start(listen, name not in self.unmanaged))
+
+    def _new_agent(self, name: str) -> AgentHost:
+        session, restart = partial(self.rack.session, name), partial(self._restart_soon, name)
+        agent = (OwnProcess if name in self._apart else InProcess)(self.folder.box(name), session, restart)
+        serial = self.record.boxes[name].serial
+        if self.options.ztp:
+            self.provisioning.manufacture(name, serial)
+        if not self.provisioning.boots_blank(name):
+            self._host_keys[name] = self.credentials.prepare_box(name)
+            return agent
+        started = partial(self._publish_soon, name)
+        blank = self.provisioning.host(name, serial, agent, session, started, partial(restart, False))
+        self._host_keys[name] = blank.client.host_key
+        return blank
+
+    def _publish_soon(self, name: str, listen: Listen) -> None:
+        """A blank box has started its agent. Those that do so together share one write."""
+
+        async def publish() -> None:
+            await asyncio.sleep(_POLL_S * (1 + len(self.agents) // 5))
+            self._publishing = False
+            self._save()
+
+        self._note_ports(name, listen)
+        if not self._publishing:
+            self._publishing = True
+            self._in_background(publish())
 
     async def set_management(self, name: str, up: bool) -> None:
         if up == (name in self.unmanaged):
@@ -183,7 +214,10 @@ class Lab:
                 await (self.power(name, on=False) if whole_box else self.agents[name].stop())
                 await (self.power(name, on=True) if whole_box else self.start_agent(name))
 
-        task = asyncio.create_task(restart())
+        self._in_background(restart())
+
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
         self._restarts.add(task)
         task.add_done_callback(self._restarts.discard)
 
@@ -239,18 +273,28 @@ class Lab:
             "host_key": self._host_keys[name],
         }
 
-    async def _publish(self) -> None:
-        """Saves where everything listens, and tells the controller what it does not know yet."""
+    def _save(self) -> None:
         self.record.controller_port = self.controller.port
         self.folder.save(self.record)
         write_private(self.folder.path / INVENTORY_FILE, json.dumps(self.inventory(), indent=2))
+
+    async def _publish(self) -> None:
+        """Saves where everything listens, and tells the controller what it does not know yet."""
+        self._save()
+        await self.provisioning.read_retired()
         login = {
             "username": USERNAME,
             "password": self.credentials.password,
             "ca": self.credentials.authority.certificate.decode(),
         }
-        entries = {name: self._address(name) | login for name in self.agents}
+        entries = {name: self._address(name) | login for name in self.agents if self._registers(name)}
         news = {name: entry for name, entry in entries.items() if self._registered.get(name) != entry}
         if news and self.controller.pid is not None:
             await self.controller.register(news)
             self._registered |= news
+        await self.provisioning.publish(None if self.record.applied else self.record.intent)
+
+    def _registers(self, name: str) -> bool:
+        """A blank box enters the inventory by itself, and one that was replaced stays out of it."""
+        provisioning = self.provisioning
+        return name not in provisioning.boxes and self.record.boxes[name].serial not in provisioning.retired

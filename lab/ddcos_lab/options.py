@@ -13,3 +13,5 @@ class LabOptions(msgspec.Struct, frozen=True):
     learning: bool = False
     rate_scale: float = 1.0
     driver: str = "netconf"
+    ztp: bool = False
+    """Boxes that the folder does not have yet boot blank."""

@@ -27,6 +27,8 @@ COMMANDS: tuple[Command, ...] = (
     Command("undrain", f"{_CLI}.maintenance:undrain", "Maintain", "Put boxes or links back in service"),
     Command("restart", f"{_CLI}.maintenance:restart", "Maintain", "Restart or upgrade boxes in waves"),
     Command("cables", f"{_CLI}.cables:cables", "Maintain", "Check the cabling, or export the cable list"),
+    Command("ztp", f"{_CLI}.ztp:ztp", "Maintain", "Provision blank boxes by their serials"),
+    Command("replace", f"{_CLI}.ztp:replace", "Maintain", "Give a box's identity to a new box"),
     Command("backup", f"{_CLI}.records:backup", "Maintain", "Save the controller's state in a file"),
     Command("restore", f"{_CLI}.records:restore", "Maintain", "Fill an empty controller from a backup"),
     Command("token", f"{_CLI}.tokens:token", "Maintain", "Make, list and revoke API tokens"),

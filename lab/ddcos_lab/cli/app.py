@@ -2,7 +2,7 @@
 
 import typer
 
-from ddcos_lab.cli import chaos, faults, growth, hosts, inspection, lifecycle, traffic
+from ddcos_lab.cli import chaos, faults, growth, hosts, inspection, lifecycle, replacement, traffic
 
 app = typer.Typer(
     help="Run real agents and a real controller on virtual chips. DDCOS_LAB names the lab's folder "
@@ -30,6 +30,7 @@ for command in (
     faults.storm,
     faults.corrupt,
     faults.power,
+    replacement.replace,
     faults.stop,
     faults.start,
     growth.add,

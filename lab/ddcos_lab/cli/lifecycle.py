@@ -46,6 +46,9 @@ def up(
         float, typer.Option(help="Run ports at this share of their speed, with delays stretched alike.")
     ] = 1.0,
     driver: Annotated[Driver, typer.Option(help="How the controller configures boxes.")] = Driver.NETCONF,
+    ztp: Annotated[
+        bool, typer.Option("--ztp", help="A new lab's boxes boot blank, and provision themselves.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Start a lab, or resume the one in the folder.
@@ -56,7 +59,9 @@ def up(
     """
     if not 1e-6 <= rate_scale <= 1:
         raise BadInput(f"--rate-scale must be from 0.000001 to 1, not {rate_scale:g}")
-    options = LabOptions(_read_intent(file), tuple(own_process or ()), learning, rate_scale, driver.value)
+    options = LabOptions(
+        _read_intent(file), tuple(own_process or ()), learning, rate_scale, driver.value, ztp=ztp
+    )
     path = lab_folder()
     folder.create(path)
     started = time.monotonic()

@@ -1,7 +1,7 @@
 """What `lab` commands ask of the lab's process. Each operation takes the lab, its caller and arguments."""
 
 from ddcos_lab.control_server import Operation
-from ddcos_lab.operations import faults, growth, hosts, inspection, parts, snapshot, traffic
+from ddcos_lab.operations import faults, growth, hosts, inspection, parts, replacement, snapshot, traffic
 
 OPERATIONS: dict[str, Operation] = {
     "wait": inspection.wait,
@@ -25,6 +25,7 @@ OPERATIONS: dict[str, Operation] = {
     "storm": faults.storm,
     "corrupt": faults.corrupt,
     "power": parts.power,
+    "replace": replacement.replace,
     "agent": parts.agent,
     "management": parts.management,
     "controller": parts.controller,

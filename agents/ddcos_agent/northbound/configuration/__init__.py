@@ -20,6 +20,7 @@ from ddcos_agent.northbound.configuration.routes import ROUTING, StaticRoutes
 
 _FOR_PEOPLE = frozenset({"description", "expected-host"})
 _MOST_VOQS_PER_PORT = 8
+_PROVISIONING = "ddcos-system:provisioning"
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ class Translation:
         changes = [c for c in diff(box_schema(), self.tree, tree) if c.path[-1].name not in _FOR_PEOPLE]
         changed = {change.path[0].name for change in changes}
         config, qos, wires = self.config, self.qos, self.wires
-        if changed & {FABRIC, QOS, INTERFACES}:
+        if changed & {FABRIC, QOS, INTERFACES, _PROVISIONING}:
             qos = qos_spec(tree[QOS]) if QOS in tree else None
             config, wires = _without_routes(tree, self.platform, qos)
         if config is None:
@@ -67,6 +68,8 @@ def _without_routes(
     tree: Tree, platform: Platform, spec: QosSpec | None
 ) -> tuple[BoxConfig | None, Mapping[str, Wire]]:
     box = identity(tree[FABRIC], platform) if FABRIC in tree else None
+    if box and tree.get(_PROVISIONING, {}).get("held"):
+        box = replace(box, drained=True)
     qos = None
     if spec:
         if not platform.host_ports:

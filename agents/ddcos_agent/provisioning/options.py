@@ -1,0 +1,36 @@
+"""`ddcos agent`'s provisioning options, and the client that they describe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ddcos.errors import BadInput
+from ddcos.sdk.backends import open_chip
+from ddcos.terminal import warn
+from ddcos.ztp.dhcp import checked_url
+from ddcos_agent.provisioning.client import Provisioning
+from ddcos_agent.provisioning.leases import urls_in_lease
+
+
+@dataclass(frozen=True, slots=True)
+class ZtpOptions:
+    factory: Path
+    lease: Path | None
+    urls: tuple[str, ...]
+
+    def client(self, folder: Path, sdk_url: str, host: str) -> Provisioning:
+        async def find_controller() -> Sequence[str]:
+            return urls_in_lease(self.lease) if self.lease else self.urls
+
+        return Provisioning(folder, self.factory, find_controller, partial(open_chip, sdk_url), host, warn)
+
+
+def ztp_options(factory: Path | None, lease: Path | None, urls: Sequence[str]) -> ZtpOptions | None:
+    if factory is None:
+        if lease or urls:
+            raise BadInput("provisioning needs the box's factory material; give --factory DIR")
+        return None
+    if bool(lease) == bool(urls):
+        raise BadInput("say how to find the controller: give either --dhcp-lease FILE or --ztp-url URL")
+    return ZtpOptions(factory, lease, tuple(map(checked_url, urls)))

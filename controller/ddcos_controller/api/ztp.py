@@ -1,0 +1,265 @@
+"""The operator's side of provisioning and replacement. Boxes call `provisioning.listener` instead."""
+
+import asyncio
+from typing import Annotated, Any
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_ssh_public_key
+from fastapi import FastAPI, Path, Query, Request
+from msgspec.structs import replace
+from pydantic import BaseModel, ConfigDict, Field
+
+from ddcos.errors import BadInput, Refused
+from ddcos.security.passwords import hash_password, storable
+from ddcos.security.users import Role, User, ssh_key_data
+from ddcos.ztp.serials import checked_serial
+from ddcos_controller.api.access import Ctl, Who, router
+from ddcos_controller.api.jobs import ACCEPTED, answer
+from ddcos_controller.audit import audited
+from ddcos_controller.controller import Controller
+from ddcos_controller.provisioning import serials, settings
+from ddcos_controller.provisioning.listener import address_of, tls_of
+from ddcos_controller.provisioning.part import Provisioning, Ztp
+from ddcos_controller.provisioning.registry import Listed, Listener
+from ddcos_controller.provisioning.replacement import Order, Replaced
+from ddcos_controller.provisioning.service_hold import waive
+from ddcos_controller.provisioning.snippets import Server, snippet
+from ddcos_controller.provisioning.standing import ZtpStatus, ztp_status
+from ddcos_controller.telemetry.part import Tel
+
+routes = router("provisioning")
+
+_Name = Annotated[str, Path(max_length=64)]
+_UserName = Annotated[str, Path(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]{0,31}$")]
+_Pem = Annotated[str, Field(max_length=65_536, description="PEM.")]
+_Short = Annotated[str, Field(max_length=256)]
+_Ahead = Annotated[bool, Query(description="Accept names that the intent does not have yet.")]
+_TABLE = {"schema": {"type": "string", "format": "binary"}}
+_TABLE_BODY = {
+    "requestBody": {"required": True, "content": {"text/csv": _TABLE, "application/octet-stream": _TABLE}}
+}
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class SerialBody(_Body):
+    serial: _Short
+
+
+class Approval(SerialBody):
+    name: _Short
+
+
+class AuthorityBody(_Body):
+    certificate: _Pem
+    key: _Pem
+
+
+class ListenerBody(AuthorityBody):
+    listen: _Short = Field(description="ADDRESS:PORT, on every replica.")
+    device_ca: _Pem
+
+
+class UserBody(_Body):
+    role: Role = Role.READ_ONLY
+    password: _Short | None = Field(default=None, description="In clear, or as a `$6$` hash.")
+    ssh_keys: list[Annotated[str, Field(max_length=2048)]] = Field(default=[], max_length=4)
+
+
+class ZtpSettings(BaseModel):
+    listen: str | None
+    url: str | None = Field(description="Where this replica listens for boxes.")
+    problem: str | None
+    ca: str | None = Field(description="What gNMI clients of provisioned boxes should trust, in PEM.")
+    users: dict[str, Role]
+
+
+class Done(BaseModel):
+    dry_run: bool
+    action: str
+
+
+class Snippet(BaseModel):
+    server: Server
+    urls: list[str]
+    text: str
+
+
+def install(controller: Controller, app: FastAPI) -> None:
+    app.state.provisioning = Provisioning(controller)
+    app.include_router(routes)
+
+
+async def _refresh(controller: Controller, ztp: Provisioning) -> None:
+    await controller.mirror.refresh()
+    await ztp.listening.settled()
+
+
+@routes.get("/ztp/status")
+async def get_ztp_status(controller: Ctl, ztp: Ztp, telemetry: Tel) -> ZtpStatus:
+    """Every planned box and every known serial, with what it waits for."""
+    await _refresh(controller, ztp)
+    lagging = controller.revisions.ledger.lagging
+    return ztp_status(ztp.registry, telemetry.view, lagging, ztp.listening.url, ztp.listening.problem)
+
+
+@routes.post("/ztp/import", openapi_extra=_TABLE_BODY)
+async def import_serials(
+    controller: Ctl,
+    ztp: Ztp,
+    caller: Who,
+    request: Request,
+    source: Annotated[str, Query(max_length=256, description="The file's name, for messages.")] = "serials",
+    ahead: _Ahead = False,
+    dry_run: bool = False,
+) -> serials.Imported:
+    """Takes a table with the columns `serial` and `name`, as CSV or xlsx: all of it or none."""
+    rows = await asyncio.to_thread(serials.read_serials, await request.body(), source)
+    await controller.mirror.sync()
+    plan = controller.revisions.running.plan if controller.revisions.running and not ahead else None
+    return await serials.import_serials(ztp.registry, caller, rows, source, plan, dry_run)
+
+
+@routes.post("/ztp/approve")
+async def approve_serial(
+    controller: Ctl, ztp: Ztp, caller: Who, body: Approval, ahead: _Ahead = False, dry_run: bool = False
+) -> serials.Imported:
+    """Gives a serial a name that no box has taken."""
+    await controller.mirror.sync()
+    plan = controller.revisions.running.plan if controller.revisions.running and not ahead else None
+    entry = Listed(checked_serial(body.serial), serials.checked_name(body.name, plan))
+    return await serials.approve(ztp.registry, caller, entry, dry_run)
+
+
+@routes.post("/ztp/forget")
+async def forget_serial(ztp: Ztp, caller: Who, body: SerialBody, dry_run: bool = False) -> Done:
+    """Clears a serial's refused claim; or drops a serial that no box has claimed."""
+    action = await serials.forget(ztp.registry, caller, checked_serial(body.serial), dry_run)
+    return Done(dry_run=dry_run, action=action)
+
+
+@routes.post("/ztp/release/{name}")
+async def release_box(ztp: Ztp, caller: Who, name: _Name, dry_run: bool = False) -> Done:
+    """Lets a new box into service although its cabling does not check out. Wrong links stay isolated."""
+    name = serials.checked_name(name, None)
+    await waive(ztp.registry, caller, name, dry_run)
+    return Done(dry_run=dry_run, action=f"let {name} into service")
+
+
+@routes.post("/boxes/{name}/replace", response_model=Replaced, responses=ACCEPTED)
+async def replace_box(
+    controller: Ctl,
+    caller: Who,
+    request: Request,
+    name: _Name,
+    body: SerialBody,
+    dry_run: bool = False,
+    allow_unreachable: bool = False,
+    force: bool = False,
+) -> Any:
+    """Revokes the box that has this name, rotates the fabric key, and gives the name to the serial."""
+    name = serials.checked_name(name, (await controller.changes.latest()).plan)
+    serial = checked_serial(body.serial)
+    order = Order(name=name, serial=serial, dry_run=dry_run, allow_unreachable=allow_unreachable, force=force)
+    summary = f"replace {name} with serial {serial}" + " (dry run)" * dry_run
+    job = await controller.jobs.submit(caller, "replace", summary, order.model_dump())
+    return await answer(controller, request, job)
+
+
+@routes.get("/ztp/dhcp")
+async def get_dhcp_snippet(
+    controller: Ctl,
+    ztp: Ztp,
+    server: Server,
+    url: Annotated[
+        list[str] | None, Query(description="One for each replica; by default this one's.")
+    ] = None,
+) -> Snippet:
+    await _refresh(controller, ztp)
+    urls = url or ([ztp.listening.url] if ztp.listening.url else [])
+    if not urls:
+        raise Refused("the controller does not listen for boxes; run 'ddcos ztp serve' first, or give --url")
+    return Snippet(server=server, urls=urls, text=snippet(server, urls))
+
+
+@routes.get("/ztp/settings")
+async def get_ztp_settings(controller: Ctl, ztp: Ztp) -> ZtpSettings:
+    await _refresh(controller, ztp)
+    stored = ztp.registry.settings
+    return ZtpSettings(
+        listen=stored.listener.listen if stored.listener else None,
+        url=ztp.listening.url,
+        problem=ztp.listening.problem,
+        ca=stored.ca[0] if stored.ca else None,
+        users={user.name: user.role for user in stored.users},
+    )
+
+
+async def _set_listener(ztp: Provisioning, caller: Who, listener: Listener | None, dry_run: bool) -> Done:
+    registry = ztp.registry
+    action = f"listen for boxes on {listener.listen}" if listener else "stop listening for boxes"
+    async with registry.editing():
+        before = registry.settings.listener
+        if not dry_run and listener != before:
+            await settings.authority(registry)
+            await registry.write(settings=replace(registry.settings, listener=listener))
+            await ztp.listening.settled()
+            if problem := ztp.listening.problem:
+                await registry.write(settings=replace(registry.settings, listener=before))
+                raise Refused(f"{problem}; choose another --listen")
+            await registry.write(audited(caller, action))
+    return Done(dry_run=dry_run, action=action)
+
+
+@routes.put("/ztp/listener")
+async def put_ztp_listener(
+    controller: Ctl, ztp: Ztp, caller: Who, body: ListenerBody, dry_run: bool = False
+) -> Done:
+    """Makes every replica listen for boxes that have a certificate from the device CA."""
+    listener = Listener(**body.model_dump())
+    address_of(listener)
+    tls_of(listener, controller.folder)
+    return await _set_listener(ztp, caller, listener, dry_run)
+
+
+@routes.delete("/ztp/listener")
+async def delete_ztp_listener(ztp: Ztp, caller: Who, dry_run: bool = False) -> Done:
+    return await _set_listener(ztp, caller, None, dry_run)
+
+
+@routes.put("/ztp/ca")
+async def put_ztp_ca(ztp: Ztp, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
+    """Signs the boxes' certificates with the site's own CA, instead of one that the controller makes."""
+    await settings.set_authority(ztp.registry, caller, body.certificate, body.key, dry_run)
+    return Done(dry_run=dry_run, action="sign the certificates of new boxes with this CA")
+
+
+@routes.put("/ztp/users/{name}")
+async def put_ztp_user(ztp: Ztp, caller: Who, name: _UserName, body: UserBody, dry_run: bool = False) -> Done:
+    """Sets a user that boxes get when they are provisioned."""
+    if not (body.password or body.ssh_keys):
+        raise BadInput(f"the user {name} could not log in; give a password or an SSH key")
+    hashed = None
+    if body.password:
+        hashing = storable if body.password.startswith("$6$") else hash_password
+        hashed = await asyncio.to_thread(hashing, body.password.encode(errors="replace").decode())
+    user = User(name, body.role, hashed, tuple(map(_ssh_key, body.ssh_keys)))
+    await settings.set_user(ztp.registry, caller, name, user, dry_run)
+    return Done(dry_run=dry_run, action=f"give new boxes the {body.role} user {name}")
+
+
+def _ssh_key(line: str) -> bytes:
+    """A damaged key would stop every new box's first start."""
+    try:
+        load_ssh_public_key(line.strip().encode())
+    except (ValueError, UnsupportedAlgorithm):
+        raise BadInput("an SSH public key must look like 'ssh-ed25519 AAAA…', as in a .pub file") from None
+    return ssh_key_data(line)
+
+
+@routes.delete("/ztp/users/{name}")
+async def delete_ztp_user(ztp: Ztp, caller: Who, name: _UserName, dry_run: bool = False) -> Done:
+    await settings.set_user(ztp.registry, caller, name, None, dry_run)
+    return Done(dry_run=dry_run, action=f"give new boxes no user {name}")

@@ -1,0 +1,278 @@
+"""`ztp` and `replace`."""
+
+import enum
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from ddcos.errors import BadInput, Refused
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, printable, say, warn
+from ddcos_controller.cli.client import connect
+from ddcos_controller.cli.outcome import some
+
+ztp = Typer(
+    help="Provisions blank boxes by their serial numbers.\n\nExample: ddcos ztp import serials.csv",
+    no_args_is_help=True,
+)
+
+_Serial = Annotated[str, Argument(metavar="SERIAL", help="As on the box's label.")]
+_Box = Annotated[str, Argument(metavar="BOX")]
+_Ahead = Annotated[bool, Option("--ahead", help="Accept names that the intent does not have yet.")]
+_MAX_TEXT_BYTES = 65_536
+
+
+class Server(enum.StrEnum):
+    DNSMASQ = "dnsmasq"
+    KEA = "kea"
+
+
+def _text(path: Path) -> str:
+    try:
+        if str(path) == "-":
+            data = sys.stdin.buffer.read(_MAX_TEXT_BYTES + 1)
+        else:
+            with path.open("rb") as file:
+                data = file.read(_MAX_TEXT_BYTES + 1)
+        if len(data) > _MAX_TEXT_BYTES:
+            raise BadInput(
+                f"{path} is larger than {_MAX_TEXT_BYTES >> 10} KiB; check that it is the right file"
+            )
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise BadInput(f"{path} is not text; give certificates and keys in PEM") from None
+
+
+def _act(method: str, path: str, body: object, dry_run: bool, as_json: bool) -> None:
+    done = connect().request(method, path, json=body, query={"dry_run": dry_run}).json()
+    print_json(done) if as_json else say(f"{'Would' if dry_run else 'Done:'} {done['action']}.")
+
+
+@ztp.command("import")
+def import_serials(
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV or xlsx with the columns serial and name.")],
+    ahead: _Ahead = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Says which serial gets which name. A bad row is named, and then nothing is imported.
+
+    Example: ddcos ztp import serials.csv
+    """
+    from ddcos.sheets import read_file
+
+    data, query = read_file(file), {"source": file.name[:256], "ahead": ahead, "dry_run": dry_run}
+    result = connect().request("POST", "ztp/import", body=data, query=query).json()
+    if as_json:
+        return print_json(result)
+    read, changed = len(result["serials"]), result["changed"]
+    news = f"new for {some(changed)}" if changed else "nothing is new"
+    say(f"{'Would import' if dry_run else 'Imported'} {read:,} serial{'s' * (read != 1)}; {news}.")
+
+
+@ztp.command()
+def status(
+    every: Annotated[bool, Option("--all", help="Also list boxes that are ready or retired.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Shows what each box waits for, and which box a held one seems to replace.
+
+    Example: ddcos ztp status
+    """
+    found = connect().get("ztp/status")
+    if as_json:
+        return print_json(found)
+    say(", ".join(f"{count:,} {state}" for state, count in found["counts"].items()) or "No box is known.")
+    if not found["url"]:
+        say(f"Not listening for boxes: {found['problem'] or 'ddcos ztp serve starts that'}.")
+    if rows := [box for box in found["boxes"] if every or box["waiting_for"]]:
+        say()
+        columns = ("name", "serial", "state", "address", "waiting_for")
+        print_table(["box", *columns[1:-1], "waits for"], ([box[c] for c in columns] for box in rows))
+    for box in found["boxes"]:
+        if box["refusal"]:
+            say(f"Refused a claim {printable(box['refusal'])}.")
+
+
+@ztp.command()
+def approve(
+    serial: _Serial,
+    box: Annotated[
+        str | None, Argument(metavar="[BOX]", help="By default, the one whose cables it has.")
+    ] = None,
+    ahead: _Ahead = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Gives a held serial a name that no box has taken. For one that is taken, see 'ddcos replace'.
+
+    Example: ddcos ztp approve FX0042 ncp-1-7
+    """
+    api = connect()
+    if box is None:
+        rows = api.get("ztp/status")["boxes"]
+        box = next((row["replaces"] for row in rows if (row["serial"] or "").upper() == serial.upper()), None)
+        if box is None:
+            raise Refused(f"no cabling shows where {serial} is; name the box: ddcos ztp approve {serial} BOX")
+    query = {"ahead": ahead, "dry_run": dry_run}
+    result = api.request("POST", "ztp/approve", json={"serial": serial, "name": box}, query=query).json()
+    verb = "would be" if dry_run else "is"
+    print_json(result) if as_json else say(f"Serial {serial} {verb} approved as {box}.")
+
+
+@ztp.command()
+def forget(serial: _Serial, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
+    """Clears a serial's refused claim, or drops a serial that no box has claimed.
+
+    Example: ddcos ztp forget FX0042
+    """
+    _act("POST", "ztp/forget", {"serial": serial}, dry_run, as_json)
+
+
+@ztp.command()
+def release(box: _Box, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
+    """Lets a new box into service although its cabling does not check out. Wrong links stay isolated.
+
+    Example: ddcos ztp release ncp-1-7
+    """
+    _act("POST", f"ztp/release/{box}", None, dry_run, as_json)
+
+
+@ztp.command()
+def dhcp(
+    server: Server,
+    url: Annotated[list[str] | None, Option(help="The URL that boxes call; one for each replica.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Prints what to add to the DHCP server's configuration: options 67 and 143.
+
+    Example: ddcos ztp dhcp dnsmasq > /etc/dnsmasq.d/ddcos.conf
+    """
+    made = connect().get("ztp/dhcp", server=server.value, url=url or None)
+    print_json(made) if as_json else say(made["text"].rstrip())
+
+
+@ztp.command()
+def serve(
+    listen: Annotated[str | None, Option(metavar="ADDRESS:PORT", help="Where every replica listens.")] = None,
+    tls_cert: Annotated[Path | None, Option(help="Signed by the boxes' controller-ca.crt.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its key.")] = None,
+    device_ca: Annotated[
+        Path | None, Option(help="The CA that signed the boxes' device certificates.")
+    ] = None,
+    stop: Annotated[bool, Option("--stop", help="Stop listening.")] = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Makes the controller listen for blank boxes, from now on and after restarts.
+
+    Example: ddcos ztp serve --listen 0.0.0.0:8444 --tls-cert ztp.crt --tls-key ztp.key --device-ca maker.crt
+    """
+    if stop:
+        return _act("DELETE", "ztp/listener", None, dry_run, as_json)
+    if not (listen and tls_cert and tls_key and device_ca):
+        raise BadInput("give all of --listen, --tls-cert, --tls-key and --device-ca; or --stop")
+    files = {"certificate": tls_cert, "key": tls_key, "device_ca": device_ca}
+    body = {"listen": listen} | {name: _text(path) for name, path in files.items()}
+    _act("PUT", "ztp/listener", body, dry_run, as_json)
+
+
+@ztp.command()
+def user(
+    name: Annotated[str, Argument(metavar="NAME")],
+    admin: Annotated[
+        bool, Option("--admin", help="Let it change the box; otherwise it is read-only.")
+    ] = False,
+    password_file: Annotated[
+        Path | None, Option(help="A password or its $6$ hash; - is standard input.")
+    ] = None,
+    ssh_key: Annotated[list[Path] | None, Option(help="A .pub file; repeatable.")] = None,
+    remove: Annotated[bool, Option("--remove", help="Give it to no more boxes.")] = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Sets a user that boxes get when they are provisioned.
+
+    Example: ddcos ztp user noc --admin --ssh-key ~/.ssh/id_ed25519.pub
+    """
+    if remove:
+        return _act("DELETE", f"ztp/users/{name}", None, dry_run, as_json)
+    body = {
+        "role": "admin" if admin else "read-only",
+        "password": _text(password_file).rstrip("\r\n") if password_file else None,
+        "ssh_keys": [_text(path).strip() for path in ssh_key or ()],
+    }
+    _act("PUT", f"ztp/users/{name}", body, dry_run, as_json)
+
+
+@ztp.command()
+def ca(
+    cert: Annotated[Path | None, Option(help="Sign with this CA of your own instead.")] = None,
+    key: Annotated[Path | None, Option(help="Its elliptic-curve key.")] = None,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Prints the CA that signs provisioned boxes' certificates, or sets it before the first claim.
+
+    Example: ddcos ztp ca > fabric-ca.crt
+    """
+    if cert and key:
+        return _act("PUT", "ztp/ca", {"certificate": _text(cert), "key": _text(key)}, dry_run, as_json)
+    if cert or key:
+        raise BadInput("--cert and --key go together")
+    if not (text := connect().get("ztp/settings")["ca"]):
+        raise Refused("there is no CA yet; 'ddcos ztp serve' makes one, or give --cert and --key")
+    print_json({"ca": text}) if as_json else say("\n".join(text.splitlines()))
+
+
+@ztp.command()
+def settings(as_json: JsonFlag = False) -> None:
+    """Shows where the controller listens for boxes, and the users that they get.
+
+    Example: ddcos ztp settings
+    """
+    found = connect().get("ztp/settings")
+    if as_json:
+        return print_json(found)
+    say(f"listen  {found['listen'] or 'nowhere'}")
+    say(f"url     {found['url'] or found['problem'] or 'none'}")
+    say(f"users   {', '.join(f'{name} ({role})' for name, role in found['users'].items()) or 'none'}")
+
+
+def replace(
+    box: _Box,
+    serial: Annotated[str, Option(metavar="S", help="The new box's serial; the old one for a wiped box.")],
+    allow_unreachable: Annotated[
+        bool, Option("--allow-unreachable", help="Rotate the key although that cuts off unreachable boxes.")
+    ] = False,
+    force: Annotated[bool, Option("--force", help="Take the old box out even below min-capacity.")] = False,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Revokes a box, rotates the fabric key without loss, and gives its identity to a new box.
+
+    Run it before or after the swap. It exits with 1 if the new box is there but cannot enter service.
+
+    Example: ddcos replace ncf-1-12 --serial FX0042
+    """
+    query = {"dry_run": dry_run, "allow_unreachable": allow_unreachable, "force": force}
+    result = connect().run("POST", f"boxes/{box}/replace", json={"serial": serial}, query=query)
+    for warning in result["warnings"]:
+        warn(f"warning: {printable(warning)}")
+    print_json(result) if as_json else say(_replaced(result))
+    if result["state"] not in ("ready", "expected"):
+        raise Refused(f"the new {result['name']} is not in service yet; 'ddcos ztp status' follows it")
+
+
+def _replaced(result: dict[str, Any]) -> str:
+    name, serial, old = result["name"], result["serial"], result["old_serial"]
+    if result["dry_run"]:
+        revoke = f"revoke serial {old}, " if old else ""
+        return f"This would {revoke}rotate the fabric key, and make serial {serial} {name}."
+    done = f"Serial {old} is revoked, and the" if old else "The"
+    cables = f"{result['cables_verified']}/{result['cables_planned']} cables verified"
+    now = f"configured, {cables}" if result["state"] == "ready" else f"waiting for {result['waiting_for']}"
+    return f"{done} fabric key is rotated (revision {result['revision']}).\n{name} is serial {serial}: {now}."

@@ -1,0 +1,76 @@
+"""Whether a new box's cabling checks out, and where a blank one is plugged in. No I/O."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from ddcos.fabric.selectors import Endpoint
+from ddcos_controller.provisioning.registry import Device
+from ddcos_controller.telemetry.view import FabricView
+
+
+@dataclass(frozen=True, slots=True)
+class Cabling:
+    planned: int
+    verified: int
+    faults: list[str]
+    """Cables that are wrong, or dark although the far box is up."""
+    needed: int
+
+    @property
+    def waiting_for(self) -> str | None:
+        if self.faults:
+            more = f" (and {len(self.faults) - 1} more)" if len(self.faults) > 1 else ""
+            return f"its cabling: {self.faults[0]}{more}"
+        if self.verified < self.needed:
+            return f"its neighbours: {self.verified} of {self.planned} cables verified, {self.needed} needed"
+        return None
+
+
+def check_cabling(view: FabricView, name: str, serial: str) -> Cabling | None:
+    """None until the box reports, configured. A neighbour that is away is not the box's fault."""
+    plan, state = view.plan, view.live.get(name)
+    if not (plan and state and state.about.box == name and state.about.serial.upper() == serial.upper()):
+        return None
+    peers, verified, spared, faults = view.peers[name], 0, 0, []
+    if not peers.keys() <= state.links.keys():
+        return None
+    for port, link in state.links.items():
+        end, far = Endpoint(name, port), peers.get(port)
+        if far and any(
+            each in plan.drained_links or plan.link_settings(each).enabled is False for each in (end, far)
+        ):
+            spared += 1
+        elif link.state == "miscabled":
+            faults.append(f"{end}: {link.reason}")
+        elif far and (link.peer_box, link.peer_port) == (far.box, far.port):
+            verified += 1
+        elif far and (far.box in view.live or link.peer_box):
+            faults.append(f"{end} to {far}: {'the far end gives no id' if link.carrier else 'no carrier'}")
+    needed = math.ceil((len(peers) - spared) * plan.intent.topology.min_capacity)
+    return Cabling(len(peers), verified, faults, max(needed, min(1, len(peers) - spared)))
+
+
+def place_of(view: FabricView, device: Device) -> tuple[str, str] | None:
+    """The planned box whose cables a blank one has, and the evidence."""
+    plan = view.plan
+    if plan is None:
+        return None
+    votes = Counter(
+        near.box
+        for each in device.neighbours
+        if (near := view.peers.get(plan.ids.box_name(each.switch_id), {}).get(f"fab{each.far_link + 1}"))
+    )
+    if votes:
+        name, count = votes.most_common(1)[0]
+        evidence = f"{count} of its {len(device.neighbours)} lit cables are those of {name}"
+        return (name, evidence) if 2 * count > votes.total() else None
+    # A site's own script reads no chip. The neighbours then show light, but no id, where the box is.
+    lit = [
+        name
+        for name, box in plan.boxes.items()
+        if name not in view.live
+        and device.platform in ("", box.platform.name)
+        and any(link.carrier and link.peer_switch_id is None for link in view.far_links(name))
+    ]
+    return (lit[0], f"only the neighbours of {lit[0]} see a blank box") if len(lit) == 1 else None

@@ -1,0 +1,160 @@
+"""What provisioning keeps in the store, and each replica's copy of it."""
+
+import asyncio
+import contextlib
+import enum
+from collections.abc import AsyncIterator, Iterable
+from datetime import datetime
+
+import msgspec
+
+from ddcos.security.users import User
+from ddcos.ztp.messages import Neighbour
+from ddcos.ztp.serials import serial_key
+from ddcos_controller.backup import SITE
+from ddcos_controller.controller import Controller
+from ddcos_controller.store.base import Writes
+
+_PREFIX = f"{SITE}ztp/"
+_SETTINGS, _SERIALS, _DEVICES = f"{_PREFIX}settings", f"{_PREFIX}serials", f"{_PREFIX}device/"
+
+
+class Listener(msgspec.Struct, frozen=True):
+    listen: str
+    certificate: str
+    key: str
+    device_ca: str
+
+
+class Settings(msgspec.Struct, frozen=True):
+    listener: Listener | None = None
+    ca: tuple[str, str] | None = None
+    """The certificate and key that sign the boxes' certificates."""
+    users: tuple[User, ...] = ()
+
+
+class Stage(enum.StrEnum):
+    HELD = "held"
+    CLAIMED = "claimed"
+    """It has been given a name and a certificate."""
+    ENROLLED = "enrolled"
+    """It is in the inventory, and kept out of service."""
+    READY = "ready"
+    RETIRED = "retired"
+
+
+class Device(msgspec.Struct, frozen=True):
+    """A piece of hardware that has asked, or that has been replaced."""
+
+    serial: str
+    stage: Stage
+    since: datetime
+    name: str = ""
+    platform: str = ""
+    address: str = ""
+    neighbours: tuple[Neighbour, ...] = ()
+    fingerprint: str = ""
+    """Of the keys that it claimed with."""
+    revoked: tuple[str, ...] = ()
+    """Fingerprints that it had when it was replaced, which are never accepted again."""
+    host_key: str = ""
+    certificate: str = ""
+    password: str = ""
+    """The controller's on this box."""
+    waived: bool = False
+    """An operator has let it into service whatever its cabling."""
+    trouble: str = ""
+    refusal: str = ""
+    """The last claim for this serial that was refused."""
+
+    @property
+    def claimed(self) -> bool:
+        return self.stage not in (Stage.HELD, Stage.RETIRED)
+
+
+class Listed(msgspec.Struct, frozen=True, array_like=True):
+    serial: str
+    name: str
+
+
+class Registry:
+    """The records lie under `site/`, for backups. A mirrored key tells every replica when to read them."""
+
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self._mirror = controller.mirror
+        self._bell = controller.mirror.table("ztp", bytes, bytes)
+        self._editing = asyncio.Lock()
+        self._versions: dict[str, int] = {}
+        self._version = 0
+        self._seen: object = None
+        self.settings = Settings()
+        self.listed: dict[str, Listed] = {}
+        """By `serial_key`, as is `devices`."""
+        self.devices: dict[str, Device] = {}
+        controller.mirror.followers.append(self._follow)
+
+    def device(self, serial: str) -> Device | None:
+        return self.devices.get(serial_key(serial))
+
+    def holders(self) -> dict[str, str]:
+        """For each name that a box has taken, its serial."""
+        claimed = {device.name: device.serial for device in self.devices.values() if device.claimed}
+        return claimed | {name: box.serial for name, box in self._controller.inventory.boxes.items()}
+
+    def held_by(self, serial: str) -> str | None:
+        """The name that this serial has taken."""
+        key = serial_key(serial)
+        return next((name for name, held in self.holders().items() if serial_key(held) == key), None)
+
+    @contextlib.asynccontextmanager
+    async def editing(self) -> AsyncIterator[None]:
+        """Around reading and then writing. Against other replicas, `write` checks versions."""
+        async with self._editing:
+            await self._mirror.sync()
+            yield
+
+    async def write(
+        self,
+        audit: Writes | None = None,
+        *,
+        devices: Iterable[Device] = (),
+        forgotten: Iterable[str] = (),
+        listed: dict[str, Listed] | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        """One transaction. Raises `Conflict` if another replica has changed these or the serial list."""
+        writes: dict[str, bytes | None] = {_DEVICES + serial_key(serial): None for serial in forgotten}
+        writes |= {_DEVICES + serial_key(each.serial): msgspec.json.encode(each) for each in devices}
+        for key, record in ((_SERIALS, listed), (_SETTINGS, settings)):
+            if record is not None:
+                writes[key] = msgspec.json.encode(record)
+        expect = {key: self._versions.get(key, 0) for key in (*writes, _SERIALS)}
+        await self._mirror.store.transact(
+            {**writes, **(audit or {}), self._bell.key("changed"): b"1"}, expect
+        )
+        await self._mirror.sync()
+
+    async def _follow(self) -> None:
+        # A restore rings no bell, but it does write the inventory or the ledger.
+        controller = self._controller
+        seen = (
+            self._bell.generation,
+            controller.inventory.boxes.generation,
+            controller.revisions.ledger.latest,
+        )
+        if seen == self._seen:
+            return
+        delta = await self._mirror.store.changed(_PREFIX, self._version)
+        versions, devices = self._versions, dict(self.devices)
+        if len(versions.keys() | delta.entries.keys()) != delta.total:
+            delta, versions, devices = await self._mirror.store.changed(_PREFIX, 0), {}, {}
+        for key, entry in delta.entries.items():
+            if key == _SETTINGS:
+                self.settings = msgspec.json.decode(entry.value, type=Settings)
+            elif key == _SERIALS:
+                self.listed = msgspec.json.decode(entry.value, type=dict[str, Listed])
+            else:
+                devices[key.removeprefix(_DEVICES)] = msgspec.json.decode(entry.value, type=Device)
+        self._versions = versions | {key: entry.version for key, entry in delta.entries.items()}
+        self.devices, self._version, self._seen = devices, delta.version, seen

@@ -1,0 +1,254 @@
+"""Replacing a box, as a job whose every step may be repeated.
+
+take the old box out of service ─► revoke it ─► rotate the fabric key ─► name the new serial ─► wait for it
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from ddcos.errors import DdcosError, Refused
+from ddcos.fabric.ids import Role
+from ddcos.ztp.serials import serial_key
+from ddcos_controller.audit import audited
+from ddcos_controller.controller import Controller
+from ddcos_controller.jobs import RunningJob
+from ddcos_controller.problems import Unavailable
+from ddcos_controller.provisioning.cabling import check_cabling, place_of
+from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
+from ddcos_controller.provisioning.serials import readmitted, with_entries
+from ddcos_controller.provisioning.service_hold import set_hold
+from ddcos_controller.provisioning.standing import State, standing_of
+from ddcos_controller.rollout.health import Check, Trial
+from ddcos_controller.rollout.outcome import Options
+from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.telemetry.part import telemetry_of
+from ddcos_controller.telemetry.view import UP, FabricView
+
+_DRAIN_WAIT_S = 15
+_ASK_WAIT_S = 15
+_SERVICE_WAIT_S = 60
+_FAULT_WAIT_S = 3
+"""A new box's links look dark for a moment, until its chip has heard each neighbour."""
+
+
+class Order(BaseModel):
+    name: str
+    serial: str
+    dry_run: bool = False
+    allow_unreachable: bool = False
+    force: bool = False
+
+
+class Replaced(BaseModel):
+    name: str
+    serial: str
+    dry_run: bool
+    old_serial: str | None = Field(description="Revoked. Null if the place was empty.")
+    revision: int = Field(description="After the fabric key's rotation.")
+    state: State = Field(default="expected", description="The new box's, as in `ztp status`.")
+    waiting_for: str | None = "the box to ask; check its power, its management cable and DHCP"
+    cables_verified: int | None = None
+    cables_planned: int | None = None
+    warnings: list[str] = []
+
+
+def _in_service(view: FabricView, name: str) -> bool:
+    own = view.live[name].links.values() if name in view.live else ()
+    return any(link.state == UP for link in (*own, *view.far_links(name)))
+
+
+class Replacement:
+    def __init__(self, controller: Controller, registry: Registry) -> None:
+        self._controller = controller
+        self._registry = registry
+        self._guarding = 0
+        controller.jobs.register("replace", self._run)
+        controller.health_checks.append(self._guard_rotation)
+
+    @property
+    def _view(self) -> FabricView:
+        return telemetry_of(self._controller).view
+
+    async def _run(self, job: RunningJob) -> dict[str, Any]:
+        order, controller = Order.model_validate(job.params), self._controller
+        telemetry = telemetry_of(controller)
+        await telemetry.changed.until(lambda: self._view.settled, _DRAIN_WAIT_S)
+        if "old_serial" not in job.saved:
+            warnings = await self._check(order)
+            saved = {"old_serial": self._registry.holders().get(order.name), "warnings": warnings}
+            if order.dry_run:
+                revision = controller.revisions.ledger.current
+                return Replaced(**order.model_dump(), **saved, revision=revision).model_dump()
+            await job.save(saved)
+        if not job.saved.get("named"):
+            await self._withdraw(job, order.name)
+            await self._revoke(job, order.name)
+            await self._rotate(job, order)
+            await job.save(job.saved | {"named": True})
+        await self._name(job, order)
+        result = Replaced(**order.model_dump(), **job.saved, revision=controller.revisions.ledger.current)
+        return (await self._await_box(job, result)).model_dump()
+
+    async def _check(self, order: Order) -> list[str]:
+        """Refuses before anything has changed, or returns warnings."""
+        registry, name, serial = self._registry, order.name, order.serial
+        planned = (await self._controller.changes.latest()).plan.topology.box(name).platform.name
+        if (
+            pending := self._controller.revisions.ledger.confirm_by
+            and self._controller.revisions.ledger.pending
+        ):
+            raise Refused(f"revision {pending} waits for confirmation; run 'ddcos confirm' first")
+        listed = registry.listed.get(serial_key(serial))
+        if (other := registry.held_by(serial) or (listed and listed.name) or name) != name:
+            raise Refused(f"serial {serial} already belongs to {other}; check the new box's label")
+        device, view, warnings = registry.device(serial), self._view, []
+        if device and device.platform not in ("", planned):
+            raise Refused(f"serial {serial} is an {device.platform}, but {name} must be an {planned}")
+        if device and device.claimed and name in view.live and not order.force:
+            raise Refused(f"{name} is already the box with serial {serial}; --force revokes it all the same")
+        if not order.allow_unreachable:
+            self._require_none_cut_off(
+                [each for each in view.names if each != name and each not in view.live]
+            )
+        if device and device.neighbours and (place := place_of(view, device)) and place[0] != name:
+            warnings.append(f"serial {serial} seems to be plugged in elsewhere: {place[1]}")
+        if _in_service(view, name):
+            warnings.append(self._cost_of_withdrawal(view, order))
+        return warnings
+
+    def _cost_of_withdrawal(self, view: FabricView, order: Order) -> str:
+        # Imported here because it loads numpy.
+        from ddcos_controller.operations.bandwidth import worst_pair
+        from ddcos_controller.operations.graph import Graph
+
+        plan, name = view.plan, order.name
+        assert plan
+        if plan.boxes[name].role is Role.NCP:
+            return f"{name} is still in service; its hosts are cut off until the new box is"
+        after = Graph.from_view(view, plan).without(boxes=[name])
+        idle = [ncp.name for ncp in plan.topology.ncps if not _in_service(view, ncp.name)]
+        pair, floor = worst_pair(after, after.derived, leaving_out=idle), plan.intent.topology.min_capacity
+        if pair and pair.ratio < floor and not order.force:
+            raise Refused(
+                f"{name} is still in service, and without it {pair.source} has {pair.ratio:.0%} of its links "
+                f"to {pair.destination}, below min-capacity {floor:.0%}; mend the rest first, or give --force"
+            )
+        return f"{name} is still in service, so it is drained first"
+
+    def _require_none_cut_off(self, unreachable: list[str]) -> None:
+        """A box that forwards but misses the new key would lose its neighbours. A dead one loses nothing."""
+        view = self._view
+        doubtful = [
+            name
+            for name in unreachable
+            if name in view.boxes and (_in_service(view, name) or not any(view.far_links(name)))
+        ]
+        if doubtful:
+            raise Refused(
+                f"the controller cannot reach {ranges(doubtful)}, which a new fabric key would cut off; "
+                "restore the management network, or give --allow-unreachable"
+            )
+
+    async def _guard_rotation(self, trial: Trial) -> Check:
+        """The rotation must pass over the old box, but over no box that is lost to it on the way."""
+        if self._guarding and trial.old and trial.old.keys != trial.new.keys:
+            self._require_none_cut_off(sorted(trial.new.plan.boxes.keys() - set(trial.boxes)))
+
+        async def nothing_afterwards() -> list[str]:
+            return []
+
+        return nothing_afterwards
+
+    async def _withdraw(self, job: RunningJob, name: str) -> None:
+        if name in self._view.live:
+            job.report(f"draining {name}")
+            async with self._controller.rollouts.turn:
+                await set_hold(self._controller, [name], True)
+            changed = telemetry_of(self._controller).changed
+            await changed.until(lambda: not _in_service(self._view, name), _DRAIN_WAIT_S)
+
+    async def _revoke(self, job: RunningJob, name: str) -> None:
+        registry, inventory = self._registry, self._controller.inventory
+        async with registry.editing():
+            if not (serial := registry.holders().get(name)):
+                return
+            old = registry.device(serial) or Device(serial, Stage.RETIRED, datetime.now(UTC))
+            revoked = (*old.revoked, old.fingerprint) if old.fingerprint else old.revoked
+            retired = Device(serial, Stage.RETIRED, datetime.now(UTC), name, old.platform, revoked=revoked)
+            listed = {key: entry for key, entry in registry.listed.items() if entry.name != name}
+            record = audited(job.caller, f"revoke {name}", "ok", f"serial {serial}")
+            await registry.write(record, devices=[retired], listed=listed)
+            if name in inventory.boxes:
+                await inventory.remove(name)
+
+    async def _rotate(self, job: RunningJob, order: Order) -> None:
+        job.report("rotating the fabric key")
+        self._guarding += not order.allow_unreachable
+        try:
+            await self._controller.changes.rotate_keys(job.caller, Options(allow_unreachable=True))
+        except Unavailable:
+            raise
+        except DdcosError as error:
+            raise Refused(
+                f"the old {order.name} is revoked, but the fabric key is not rotated yet: {error}\n"
+                "Run the same command again to finish."
+            ) from None
+        finally:
+            self._guarding -= not order.allow_unreachable
+
+    async def _name(self, job: RunningJob, order: Order) -> None:
+        registry = self._registry
+        async with registry.editing():
+            if (other := registry.held_by(order.serial) or order.name) != order.name:
+                raise Refused(f"serial {order.serial} has been claimed by {other} meanwhile")
+            device = registry.device(order.serial)
+            await registry.write(
+                audited(job.caller, job.summary),
+                listed=with_entries(registry.listed, [Listed(order.serial, order.name)]),
+                devices=[readmitted(device)] if device and not device.claimed else [],
+            )
+
+    async def _await_box(self, job: RunningJob, result: Replaced) -> Replaced:
+        """A box that has been asking is followed into service; one that is still in its carton is not."""
+        registry, controller, name = self._registry, self._controller, result.name
+        stored, streamed = controller.mirror.changed, telemetry_of(controller).changed
+
+        def at(*stages: Stage) -> bool:
+            device = registry.device(result.serial)
+            return device is not None and device.stage in stages
+
+        def checked() -> bool:
+            return check_cabling(self._view, name, result.serial) is not None
+
+        def serving() -> bool:
+            links = self._view.live[name].links.values() if name in self._view.live else ()
+            return not any(
+                link.state in ("waiting", "damped") or link.reason.startswith("the box is") for link in links
+            )
+
+        if not (device := registry.device(result.serial)):
+            return result
+        job.report(f"waiting for the new {name}")
+        if (
+            (device.address or device.claimed)
+            and await stored.until(lambda: not at(Stage.HELD), _ASK_WAIT_S)
+            and await streamed.until(checked, _SERVICE_WAIT_S)
+        ):
+            await stored.until(lambda: at(Stage.READY), _FAULT_WAIT_S)
+            cabling = check_cabling(self._view, name, result.serial)
+            if (
+                cabling
+                and not cabling.waiting_for
+                and await stored.until(lambda: at(Stage.READY), _SERVICE_WAIT_S)
+            ):
+                plan = self._view.plan
+                if plan and name not in plan.drained_boxes:
+                    await streamed.until(serving, _DRAIN_WAIT_S)
+        device = registry.device(result.serial) or device
+        now = standing_of(device, registry, self._view, controller.revisions.ledger.lagging)
+        result.state, result.waiting_for = now.state, now.waiting_for
+        if cabling := check_cabling(self._view, name, result.serial):
+            result.cables_verified, result.cables_planned = cabling.verified, cabling.planned
+        return result

@@ -1,0 +1,166 @@
+"""Which serial gets which name: importing a list, approving one, and forgetting one."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+from pydantic import BaseModel, Field
+
+from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.fabric.ids import Slot
+from ddcos.fabric.planner import Fabric
+from ddcos.sheets import Column, Row, read_table, refuse_rows
+from ddcos.ztp.serials import checked_serial, serial_key
+from ddcos_controller.audit import audited
+from ddcos_controller.inventory import in_order
+from ddcos_controller.problems import NotFound
+from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
+from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.tokens import Caller
+
+MAX_SERIALS = 4096
+_COLUMNS = (
+    Column("serial", ("serial number", "serial no", "sn", "service tag"), identifier=True),
+    Column("name", ("box", "box name", "hostname", "device name", "device")),
+)
+
+
+class Imported(BaseModel):
+    dry_run: bool
+    serials: dict[str, str] = Field(description="Box name to serial, as read.")
+    changed: list[str] = Field(description="Names that have a new serial.")
+
+
+def read_serials(data: bytes, source: str) -> list[Row]:
+    rows = read_table(data, source, _COLUMNS).rows
+    if not rows:
+        raise BadInput(f"{source} has a header but no serials; add a row for each box")
+    if len(rows) > MAX_SERIALS:
+        raise BadInput(f"{source} has {len(rows):,} rows; the limit is {MAX_SERIALS:,}")
+    return rows
+
+
+def checked_name(text: str, plan: Fabric | None) -> str:
+    if plan:
+        return plan.topology.box(text).name
+    if slot := Slot.parse(text.strip().lower()):
+        return slot.name
+    raise BadInput(f"{text[:70]!r} is not a box name such as ncp-1-1, ncf-1-1 or spine-1-1")
+
+
+def with_entries(listed: dict[str, Listed], entries: Sequence[Listed]) -> dict[str, Listed]:
+    """A name has one serial, and a serial one name; the entries win."""
+    names = {entry.name for entry in entries}
+    merged = {key: entry for key, entry in listed.items() if entry.name not in names}
+    merged |= {serial_key(entry.serial): entry for entry in entries}
+    if len(merged) > MAX_SERIALS:
+        raise Refused(f"at most {MAX_SERIALS:,} serials are kept; drop some with 'ddcos ztp forget'")
+    return merged
+
+
+def readmitted(device: Device) -> Device:
+    """It must come back blank: its old keys stay revoked."""
+    return replace(device, stage=Stage.HELD, since=datetime.now(UTC), name="", refusal="")
+
+
+class _Taken:
+    """The names and serials of boxes that have been claimed, which only `replace` may part."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._serials = registry.holders()
+        self._names = {serial_key(serial): name for name, serial in self._serials.items()}
+
+    def check(self, entry: Listed) -> None:
+        if (name := self._names.get(serial_key(entry.serial), entry.name)) != entry.name:
+            raise Refused(f"serial {entry.serial} is already claimed by {name}; check the label")
+        if serial_key(serial := self._serials.get(entry.name, entry.serial)) != serial_key(entry.serial):
+            raise Refused(
+                f"{entry.name} is already the box with serial {serial}; "
+                f"to swap it, run 'ddcos replace {entry.name} --serial {entry.serial}'"
+            )
+
+
+async def import_serials(
+    registry: Registry, caller: Caller, rows: Sequence[Row], source: str, plan: Fabric | None, dry_run: bool
+) -> Imported:
+    """All rows or none. With a plan, every name must be in it."""
+    async with registry.editing():
+        taken, problems = _Taken(registry), []
+        first: dict[tuple[str, str], tuple[Listed, Row]] = {}
+        entries = []
+        for row in rows:
+            try:
+                entry = _entry(row, plan)
+                for key in (("serial", serial_key(entry.serial)), ("name", entry.name)):
+                    other, where = first.setdefault(key, (entry, row))
+                    if (serial_key(other.serial), other.name) != (serial_key(entry.serial), entry.name):
+                        raise BadInput(
+                            f"the {key[0]} {getattr(entry, key[0])} is also at {where.place}; keep one"
+                        )
+                taken.check(entry)
+                if (device := registry.device(entry.serial)) and device.stage is Stage.RETIRED:
+                    raise Refused(
+                        f"serial {entry.serial} was replaced as {device.name}; remove the row, "
+                        "or take the box back with 'ddcos ztp approve'"
+                    )
+                entries.append(entry)
+            except DdcosError as error:
+                problems.append((row, str(error)))
+        refuse_rows(problems)
+        return await _store(registry, caller, f"import serials from {source}", entries, [], dry_run)
+
+
+def _entry(row: Row, plan: Fabric | None) -> Listed:
+    for column, text in row.cells.items():
+        if not text:
+            raise BadInput(f"the {column} is empty; fill it in, or remove the row")
+    serial, name = checked_serial(row.cells["serial"]), checked_name(row.cells["name"], None)
+    if plan and name not in plan.boxes:
+        raise BadInput(
+            f"the intent has no box {name}; correct it, or give --ahead if it is to be added later"
+        )
+    return Listed(serial, name)
+
+
+async def approve(registry: Registry, caller: Caller, entry: Listed, dry_run: bool) -> Imported:
+    async with registry.editing():
+        _Taken(registry).check(entry)
+        device = registry.device(entry.serial)
+        back = [readmitted(device)] if device and device.stage is Stage.RETIRED else []
+        return await _store(registry, caller, f"approve serial {entry.serial}", [entry], back, dry_run)
+
+
+async def _store(
+    registry: Registry, caller: Caller, action: str, entries: list[Listed], back: list[Device], dry_run: bool
+) -> Imported:
+    names = {key: entry.name for key, entry in registry.listed.items()}
+    changed = in_order({entry.name for entry in entries if names.get(serial_key(entry.serial)) != entry.name})
+    listed = with_entries(registry.listed, entries)
+    if (changed or back) and not dry_run:
+        await registry.write(audited(caller, action, "ok", ranges(changed)), listed=listed, devices=back)
+    serials = {entry.name: entry.serial for entry in entries}
+    return Imported(
+        dry_run=dry_run, serials={name: serials[name] for name in in_order(serials)}, changed=changed
+    )
+
+
+async def forget(registry: Registry, caller: Caller, serial: str, dry_run: bool) -> str:
+    """Says what it did. What stands against a box that was replaced is never dropped."""
+    async with registry.editing():
+        key, device = serial_key(serial), registry.device(serial)
+        if device is None and key not in registry.listed:
+            raise NotFound(f"serial {serial} is not known; 'ddcos ztp status' lists those that are")
+        record = audited(caller, f"forget serial {serial}")
+        if device and device.refusal:
+            if not dry_run:
+                await registry.write(record, devices=[replace(device, refusal="")])
+            return f"clear the refused claim for {serial}"
+        if name := registry.held_by(serial):
+            raise Refused(f"serial {serial} is claimed by {name}; 'ddcos replace {name}' retires it")
+        if device and device.stage is Stage.RETIRED:
+            raise Refused(f"serial {serial} stays on record, so that its credentials stay revoked")
+        if not dry_run:
+            listed = {each: entry for each, entry in registry.listed.items() if each != key}
+            gone = [] if device and device.revoked else [serial]
+            await registry.write(record, listed=listed, forgotten=gone)
+        return f"forget {serial}"

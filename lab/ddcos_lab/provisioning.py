@@ -1,0 +1,257 @@
+"""The lab as factory, DHCP server and operator for boxes that boot blank."""
+
+import asyncio
+import json
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from ddcos.errors import DdcosError
+from ddcos.sdk.chip import Chip
+from ddcos.security.files import write_private
+from ddcos.security.pki import Authority
+from ddcos.terminal import Report
+from ddcos_agent.provisioning.client import Provisioning
+from ddcos_agent.provisioning.factory import has_factory, install_factory
+from ddcos_agent.service import Listen
+from ddcos_controller.cli.client import Client
+from ddcos_lab.agents import AgentHost
+from ddcos_lab.controller import LabController
+from ddcos_lab.credentials import LabCredentials
+from ddcos_lab.folder import HOST, USERNAME, LabFolder
+
+_FACTORY = "factory"
+_SPARE = "spare"
+"""Marks a box that `lab replace` racked: it is on no list, so an operator must name it."""
+_POLL_S = 0.2
+_PATIENCE_S = 60
+_CABLING_PATIENCE_S = 3
+
+
+class BlankBox:
+    """An `AgentHost` that provisions itself before it starts the one that it wraps."""
+
+    def __init__(
+        self,
+        agent: AgentHost,
+        make_client: Callable[[asyncio.Event], Provisioning],
+        serial: str,
+        started: Callable[[Listen], None],
+        restart: Callable[[], None],
+    ) -> None:
+        self._agent = agent
+        self._managed = asyncio.Event()
+        self.client = make_client(self._managed)
+        self._serial = serial
+        self._started = started
+        self._restart = restart
+        self._listen = Listen(HOST)
+        self._task: asyncio.Task[None] | None = None
+        self._turn = asyncio.Lock()
+
+    @property
+    def running(self) -> bool:
+        return self._agent.running or (self._task is not None and not self._task.done())
+
+    @property
+    def pid(self) -> int | None:
+        return self._agent.pid
+
+    async def start(self, listen: Listen, management: bool) -> Listen:
+        self._listen = await self._agent.start(listen, management) if self.client.installed else listen
+        return await self._begin(management)
+
+    async def stop(self) -> None:
+        await self._interrupt()
+        await self._agent.stop()
+
+    async def set_management(self, up: bool) -> Listen:
+        await self._interrupt()
+        if self._agent.running:
+            self._listen = await self._agent.set_management(up)
+        return await self._begin(up)
+
+    async def busy(self) -> bool:
+        return self._turn.locked() or await self._agent.busy()
+
+    async def _interrupt(self) -> None:
+        async with self._turn:
+            if self._task:
+                self._task.cancel()
+                await asyncio.wait([self._task])
+
+    async def _begin(self, management: bool) -> Listen:
+        self._managed.set() if management else self._managed.clear()
+        self._task = asyncio.create_task(self._provision())
+        return self._listen
+
+    async def _provision(self) -> None:
+        await self.client.obtain()
+        async with self._turn:
+            if not self._agent.running:
+                self._listen = await self._agent.start(self._listen, self._managed.is_set())
+                self._started(self._listen)
+        await self.client.report(self._listen, self._serial, self._restart)
+
+
+class LabProvisioning:
+    def __init__(self, folder: LabFolder, credentials: LabCredentials, controller: LabController) -> None:
+        self._folder = folder
+        self._credentials = credentials
+        self._controller = controller
+        self.boxes: dict[str, BlankBox] = {}
+        self.retired: set[str] = set()
+        """Serials that the operator has replaced, which the lab must not register again."""
+        self._unlisted: dict[str, str] = {}
+        self._url = ""
+        self._asked_pid: int | None = None
+        self._serving_pid: int | None = None
+        self._offer = asyncio.Condition()
+
+    @cached_property
+    def _maker(self) -> Authority:
+        return Authority.open(self._folder.pki / _FACTORY)
+
+    def boots_blank(self, name: str) -> bool:
+        return has_factory(self._folder.box(name) / _FACTORY)
+
+    def manufacture(self, name: str, serial: str, spare: bool = False) -> None:
+        """A box that has a folder already keeps it."""
+        folder = self._folder.box(name)
+        if not folder.exists():
+            fresh = folder.with_name(f"new-{name}")
+            install_factory(fresh / _FACTORY, self._maker.issue_client(serial), self._maker.certificate)
+            if spare:
+                write_private(fresh / _FACTORY / _SPARE, "")
+            fresh.rename(folder)
+
+    def take_out(self, name: str, serial: str) -> Path:
+        """Keeps the old box's folder, so that its credentials can be tried."""
+        self.boxes.pop(name, None)
+        self._unlisted.pop(name, None)
+        kept = self._folder.box(f"old-{name}-{serial.replace('/', '_')}")
+        shutil.rmtree(kept, ignore_errors=True)
+        return self._folder.box(name).rename(kept)
+
+    def host(
+        self,
+        name: str,
+        serial: str,
+        agent: AgentHost,
+        session: Callable[[], Chip],
+        started: Callable[[Listen], None],
+        restart: Callable[[], None],
+    ) -> BlankBox:
+        folder = self._folder.box(name)
+
+        async def open_chip() -> Chip:
+            return session()
+
+        def client(managed: asyncio.Event) -> Provisioning:
+            return Provisioning(folder, folder / _FACTORY, partial(self._lease, managed), open_chip, HOST)
+
+        box = self.boxes[name] = BlankBox(agent, client, serial, started, restart)
+        if not box.client.installed and not self._is_spare(name):
+            self._unlisted[name] = serial
+        return box
+
+    def _is_spare(self, name: str) -> bool:
+        return (self._folder.box(name) / _FACTORY / _SPARE).exists()
+
+    async def _lease(self, managed: asyncio.Event) -> Sequence[str]:
+        """What DHCP would say, once the box's management link is up."""
+        await managed.wait()
+        async with self._offer:
+            await self._offer.wait_for(
+                lambda: self._serving_pid and self._serving_pid == self._controller.pid
+            )
+        return [self._url]
+
+    async def _call(self, method: str, path: str, **request: Any) -> Any:
+        client = Client(self._controller.url, self._controller.token("admin"))
+        return await asyncio.to_thread(client.run, method, path, report=lambda *_: None, **request)
+
+    async def read_retired(self) -> None:
+        if (pid := self._controller.pid) not in (None, self._asked_pid):
+            rows = (await self._call("GET", "ztp/status"))["boxes"]
+            self.retired = {row["serial"] for row in rows if row["state"] == "retired"}
+            self._asked_pid = pid
+
+    def count_absent(self, racked: Iterable[str]) -> int:
+        """Boxes that the controller cannot hear: blank ones, and those with a retired serial."""
+        return sum(not box.client.installed for box in self.boxes.values()) + len(self.retired & set(racked))
+
+    async def publish(self, first_intent: dict[str, Any] | None) -> None:
+        """Does what an operator would: apply the intent, start provisioning, and import the serials."""
+        pid = self._controller.pid
+        if pid is None:
+            return
+        if self.boxes and first_intent:
+            body = json.dumps(first_intent).encode()
+            await self._call("PUT", "intent", body=body, query={"allow_unreachable": True})
+        if rows := [
+            f"{serial},{name}" for name, serial in self._unlisted.items() if serial not in self.retired
+        ]:
+            table = "\n".join(["serial,name", *rows]).encode()
+            await self._call("POST", "ztp/import", body=table, query={"source": "the lab", "ahead": True})
+            self._unlisted.clear()
+        if self.boxes and pid != self._serving_pid:
+            self._url = (await self._call("GET", "ztp/settings"))["url"] or await self._set_up()
+            async with self._offer:
+                self._serving_pid = pid
+                self._offer.notify_all()
+
+    async def _set_up(self) -> str:
+        ca, server = self._credentials.authority.credential, self._maker.issue_server("controller", [HOST])
+        await self._call(
+            "PUT", "ztp/ca", json={"certificate": ca.certificate.decode(), "key": ca.key.decode()}
+        )
+        admin = {"role": "admin", "password": self._credentials.password}
+        await self._call("PUT", f"ztp/users/{USERNAME}", json=admin)
+        listener = {
+            "listen": f"{HOST}:0",
+            "certificate": server.certificate.decode(),
+            "key": server.key.decode(),
+            "device_ca": self._maker.certificate.decode(),
+        }
+        await self._call("PUT", "ztp/listener", json=listener)
+        return str((await self._call("GET", "ztp/settings"))["url"])
+
+    async def await_ready(self, planned: Sequence[str], report: Report) -> None:
+        """Spares are left to the operator. It gives up only when no box has got further for a while."""
+        names = {name for name in planned if name in self.boxes and not self._is_spare(name)}
+        loop, before, deadline = asyncio.get_running_loop(), None, 0.0
+        while names:
+            status = await self._call("GET", "ztp/status")
+            names -= {row["name"] for row in status["boxes"] if row["state"] == "retired"}
+            waiting = [row for row in status["boxes"] if row["name"] in names and row["state"] != "ready"]
+            report("Provisioning", len(names) - len(waiting), len(names))
+            if not waiting:
+                return
+            if status["counts"] != before:
+                before, deadline = status["counts"], loop.time() + _PATIENCE_S
+            if loop.time() > deadline:
+                raise DdcosError(
+                    f"{waiting[0]['name']} is not provisioned: it waits for {waiting[0]['waiting_for']}"
+                )
+            await asyncio.sleep(_POLL_S + len(names) / 300)
+
+    async def await_rest(self, serial: str) -> str:
+        """Follows a new box until it is in service or needs an operator, and says which."""
+        loop = asyncio.get_running_loop()
+        deadline, state, faulty_s = loop.time() + _PATIENCE_S, "it waits for the controller", 0.0
+        while self._controller.pid is not None and loop.time() < deadline:
+            for row in (await self._call("GET", "ztp/status"))["boxes"]:
+                if (row["serial"] or "").upper() != serial.upper():
+                    continue
+                if row["refusal"]:
+                    return f"its claim is refused {row['refusal']}"
+                state = f"it waits for {row['waiting_for']}" if row["waiting_for"] else "it is in service"
+                faulty_s += _POLL_S * (row["state"] == "cabling")
+                arrived = row["state"] == "ready" and row["address"]
+                if arrived or row["state"] == "held" or faulty_s > _CABLING_PATIENCE_S:
+                    return state
+            await asyncio.sleep(_POLL_S)
+        return state
