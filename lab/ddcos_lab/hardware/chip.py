@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Protocol
 
 from ddcos.errors import BadInput
 from ddcos.fabric.platform import Platform
+from ddcos.sdk.admission import BLOCKS, Admission
 from ddcos.sdk.chip import Capability, Cause, Description, Failure
 from ddcos.sdk.counters import Counters
 from ddcos.sdk.events import CellsDiscarded, Event
 from ddcos.sdk.tables import Identity, LinkSet, Table, Tables, Write
-from ddcos_lab.hardware.admission import BLOCKS, Admission
 from ddcos_lab.hardware.drops import Drop
 from ddcos_lab.hardware.faults import Faults
 from ddcos_lab.hardware.learning import Learner
@@ -22,6 +23,12 @@ from ddcos_lab.hardware.world import World
 _DISCARD_REPORT_S = 1.0
 _PROGRAMMED = frozenset(Capability)
 _LEARNING = _PROGRAMMED - {Capability.PROGRAMMED_REACHABILITY, Capability.LINK_MESSAGES}
+
+
+class Load(Protocol):
+    """Traffic that is modelled instead of sent. It shows only in the counters."""
+
+    def add_to(self, counters: Counters) -> None: ...
 
 
 class VirtualChip:
@@ -52,6 +59,7 @@ class VirtualChip:
         self.identity: Identity | None = None
         self.cursors: dict[int, int] = {}
         self.drops: Counter[str] = Counter()
+        self.load: Load | None = None
         self.admission = Admission(self.platform, self.world.learning)
         self.pipeline = Pipeline(self) if self.ncp and self.powered else None
 
@@ -108,6 +116,8 @@ class VirtualChip:
         counters = Counters(links=links, drops={str(reason): count for reason, count in self.drops.items()})
         if self.pipeline:
             self.pipeline.add_counters(counters)
+        if self.load:
+            self.load.add_to(counters)
         return counters
 
     def drop(self, reason: Drop, frames: int = 1) -> None:

@@ -1,0 +1,1 @@
+"""Real Linux hosts on the lab's ports, and packet captures of those ports."""
