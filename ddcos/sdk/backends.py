@@ -4,19 +4,39 @@ from importlib import import_module
 
 from ddcos.errors import BadInput
 from ddcos.sdk.chip import Chip
+from ddcos.sdk.survey import Finding
 
 _MODULES = {
     "unix": "ddcos.sdk.remote.client",
     "tcp": "ddcos.sdk.remote.client",
+    "syncd": "ddcos.sdk.syncd.backend",
 }
 """By URL scheme. Each has `async def connect(url) -> Chip`."""
 
+_SURVEYS = {"syncd": "ddcos.sdk.syncd.survey"}
+"""Each has `async def survey(url) -> list[Finding]`."""
 
-async def open_chip(url: str) -> Chip:
-    """Raises `BadInput` for a URL that cannot work, and `ChipUnavailable` while the chip does not answer."""
+
+def _scheme(url: str) -> str:
     scheme, separator, _ = url.partition("://")
     if not separator or scheme not in _MODULES:
         schemes = ", ".join(f"{each}://" for each in _MODULES)
         raise BadInput(f"no back end serves the chip URL {url!r}; begin it with one of {schemes}")
-    chip: Chip = await import_module(_MODULES[scheme]).connect(url)
+    return scheme
+
+
+async def open_chip(url: str) -> Chip:
+    """Raises `BadInput` for a URL that cannot work, and `ChipUnavailable` while the chip does not answer."""
+    chip: Chip = await import_module(_MODULES[_scheme(url)]).connect(url)
     return chip
+
+
+async def survey_chip(url: str) -> list[Finding]:
+    """What the back end offers. It writes nothing, and leaves a running agent alone."""
+    scheme = _scheme(url)
+    if scheme not in _SURVEYS:
+        raise BadInput(
+            f"a {scheme}:// chip cannot be checked without ending its agent's session; give a syncd:// URL"
+        )
+    findings: list[Finding] = await import_module(_SURVEYS[scheme]).survey(url)
+    return findings

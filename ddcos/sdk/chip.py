@@ -19,6 +19,8 @@ class Capability(enum.StrEnum):
     LIVE_BREAKOUT = "live-breakout"
     """A port's speed and breakout can change without a chip restart."""
     SENSORS = "sensors"
+    ON_CHIP_THRESHOLD = "on-chip-threshold"
+    """A class's `on_chip_bytes` takes effect. Without it the chip decides when a VOQ moves to HBM."""
 
 
 class Limits(msgspec.Struct, frozen=True):

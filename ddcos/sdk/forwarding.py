@@ -43,16 +43,20 @@ class NextHop(NamedTuple):
     port: SystemPort | None
 
 
+def prefix_key(vrf: str, prefix: str) -> Prefix:
+    network = ip_network(prefix)
+    bits, length = network.max_prefixlen, network.prefixlen
+    return Prefix(vrf, bits, length, int(network.network_address) >> bits - length)
+
+
 @lru_cache(maxsize=_CACHED_BLOCKS)
 def route_keys(block: tuple[Route, ...]) -> tuple[Prefix, ...]:
     """Raises ValueError for an entry that no chip could hold."""
     keys = []
     for route in block:
-        network = ip_network(route.prefix)
         if route.via is not None:
             address_bytes(route.via)
-        bits, length = network.max_prefixlen, network.prefixlen
-        keys.append(Prefix(route.vrf, bits, length, int(network.network_address) >> bits - length))
+        keys.append(prefix_key(route.vrf, route.prefix))
     return tuple(keys)
 
 
@@ -133,7 +137,23 @@ class Forwarding:
         `reaches` says whether the chip has a way to a switch id; ECMP avoids the owners that it lacks.
         """
         packed = address_bytes(address) if isinstance(address, str) else address
-        hops = tuple(self._resolve(route, packed) for route in self.matching(vrf, packed))
+        return self._choose(self.matching(vrf, packed), packed, reaches)
+
+    def claims(self, vrf: str, prefix: str) -> tuple[Route, ...]:
+        """The claims to exactly this prefix."""
+        return self._routes.claims.get(prefix_key(vrf, prefix), ())
+
+    def ways(self, vrf: str, prefix: str) -> tuple[NextHop, ...]:
+        """`lookup` for this prefix's first address, as if there were no longer prefix."""
+        return self._choose(self.claims(vrf, prefix), address_bytes(prefix.partition("/")[0]), None)
+
+    def neighbor(self, vrf: str, address: str, system_port: int) -> Neighbor | None:
+        return self._neighbors.get((vrf, address_bytes(address), system_port))
+
+    def _choose(
+        self, routes: tuple[Route, ...], packed: bytes, reaches: Callable[[int], bool] | None
+    ) -> tuple[NextHop, ...]:
+        hops = tuple(self._resolve(route, packed) for route in routes)
         if len(hops) <= 1:
             return hops
         usable = tuple(hop for hop in hops if hop.neighbor and hop.port) or hops

@@ -13,6 +13,7 @@ from ddcos.sdk.backends import open_chip
 from ddcos.sdk.chip import Chip
 from ddcos.sdk.remote.server import serve
 from ddcos_lab.hardware import Rack
+from tests.ddcos.sdk.syncd.rig import syncd_rig
 from tests.lab.hardware.bench import plan
 
 FABRIC = plan(ncps=2)
@@ -61,11 +62,18 @@ async def remote(folder, tcp=False):
         yield Rig(open_session, rack.cut)
 
 
+@asynccontextmanager
+async def syncd(folder):
+    async with syncd_rig(folder, FABRIC) as parts:
+        yield Rig(*parts)
+
+
 RIGS = {
     "virtual": virtual,
     "virtual-learning": partial(virtual, learning=True),
     "remote-unix": remote,
     "remote-tcp": partial(remote, tcp=True),
+    "syncd": syncd,
 }
 
 

@@ -10,6 +10,7 @@ from ddcos.sdk import events, tables
 from ddcos.sdk.chip import Capability, Cause, ChipUnavailable
 from ddcos.sdk.tables import BlockKey, Table, Tables, Write
 from tests.ddcos.sdk.rigs import FABRIC, RIGS, hear
+from tests.ddcos.sdk.syncd.rig import REAL, VIRTUAL_SWITCH_GETS_WRONG
 from tests.support import eventually
 
 NCP, OTHER, NCF = "ncp-1-1", "ncp-1-2", "ncf-1-1"
@@ -71,8 +72,14 @@ async def can(chip, capability):
     return capability in (await chip.describe()).capabilities
 
 
-@pytest.fixture(params=RIGS)
+@pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.syncd] * (name == "syncd")) for name in RIGS])
 async def rig(request, tmp_path_factory):
+    if (
+        REAL
+        and request.param == "syncd"
+        and (reason := VIRTUAL_SWITCH_GETS_WRONG.get(request.function.__name__))
+    ):
+        pytest.skip(f"not on syncd's virtual switch: {reason}")
     async with RIGS[request.param](tmp_path_factory.mktemp("rig")) as rig:
         yield rig
 

@@ -1,4 +1,4 @@
-"""Whether a virtual chip takes a write: what is well formed, and what fits its tables."""
+"""Whether a chip takes a write: what is well formed, and what fits its tables."""
 
 from collections import Counter
 from ipaddress import ip_interface
@@ -49,6 +49,12 @@ class Admission:
         self._platform = platform
         self._learning = learning
         self.used: Counter[str] = Counter()
+
+    def check(self, write: Write, old: Any) -> Failure | None:
+        """What `admit` would say, with nothing booked."""
+        used = self.used.copy()
+        failure, self.used = self.admit(write, old), used
+        return failure
 
     def admit(self, write: Write, old: Any) -> Failure | None:
         """Books the write's room in place of the old entry's, unless it is refused."""

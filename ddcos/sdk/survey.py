@@ -1,0 +1,38 @@
+"""What `ddcos agent --check` reports, whatever the back end."""
+
+import enum
+from typing import NamedTuple
+
+from ddcos.sdk.chip import Capability
+
+_WITHOUT = {
+    Capability.PROGRAMMED_REACHABILITY: "the chips learn it; the controller derives it from link peers",
+    Capability.LINK_MESSAGES: "the agent steers by isolating links and chips",
+    Capability.LIVE_BREAKOUT: "a change of speed or breakout is refused until the chip restarts with it",
+    Capability.SENSORS: "fans, power supplies and optics are not reported",
+    Capability.ON_CHIP_THRESHOLD: "the chip decides when a VOQ moves to HBM",
+}
+
+
+class Verdict(enum.StrEnum):
+    OK = "ok"
+    MISSING = "missing"
+    """The agent cannot work until this is mended."""
+    ABSENT = "absent"
+    """The agent works without it."""
+    UNKNOWN = "unknown"
+
+
+class Finding(NamedTuple):
+    subject: str
+    verdict: Verdict
+    detail: str
+
+
+def capability_findings(capabilities: frozenset[Capability]) -> list[Finding]:
+    return [
+        Finding(each, Verdict.OK, "offered")
+        if each in capabilities
+        else Finding(each, Verdict.ABSENT, _WITHOUT[each])
+        for each in Capability
+    ]

@@ -1,0 +1,284 @@
+"""`Chip` over syncd: attaching, creating the switch, and staying useful while syncd is away."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from ddcos.sdk.admission import Admission
+from ddcos.sdk.chip import Cause, ChipUnavailable, Description, Failure
+from ddcos.sdk.counters import Counters, Sensors
+from ddcos.sdk.events import ChipLost, ChipReturned, Event, Packet
+from ddcos.sdk.syncd import notes, sai, wire
+from ddcos.sdk.syncd.board import Address, Board, load_board
+from ddcos.sdk.syncd.client import Client
+from ddcos.sdk.syncd.database import Database, Replaced
+from ddcos.sdk.syncd.inventory import RECYCLE
+from ddcos.sdk.syncd.monitor import Monitor
+from ddcos.sdk.syncd.netdevs import Opener, open_netdev
+from ddcos.sdk.syncd.packets import Packets
+from ddcos.sdk.syncd.program import Program
+from ddcos.sdk.syncd.reconciler import failure
+from ddcos.sdk.syncd.translate import switch
+from ddcos.sdk.syncd.translate.view import View
+from ddcos.sdk.tables import Identity, Table, Tables, Write
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING_EVENTS = 4096
+NETDEV_FIX = "the agent needs CAP_NET_RAW and CAP_NET_ADMIN, in the network namespace of syncd"
+_CLOSED = "the session with the chip is closed"
+
+
+async def connect(url: str, opener: Opener = open_netdev) -> "SyncdChip":
+    address = Address.parse(url)
+    chip = SyncdChip(address, load_board(address.board), opener)
+    try:
+        await chip.start()
+    except BaseException:
+        await chip.close()
+        raise
+    return chip
+
+
+class SyncdChip:
+    def __init__(self, address: Address, board: Board, opener: Opener) -> None:
+        self._poll_s = address.poll_s
+        self._board = board
+        self._database = Database(address.socket)
+        self.client = Client(self._database, board.file.switch_index, board.version, address.timeout_s)
+        self._notes = notes.Notes(self._database)
+        self._blank = Admission(board.platform, learning=True)
+        self._drops: Counter[str] = Counter()
+        self._monitor = Monitor(self.client, board, self._emit)
+        self._packets = Packets(opener, self._emit, self._drops)
+        self._program: Program | None = None
+        """None until the switch is created, which takes an identity."""
+        self._lost: str | None = None
+        self._ended: str | None = None
+        self._start_failed = False
+        self._lock = asyncio.Lock()
+        self._events: list[Event] = []
+        self._news = asyncio.Event()
+        self._watcher: asyncio.Task[None] | None = None
+        self._listener: asyncio.Task[None] | None = None
+
+    @property
+    def _view(self) -> View | None:
+        return self._program.view if self._program else None
+
+    async def start(self) -> None:
+        with self._database.reaching():
+            await self._attach(None)
+        self._watcher = asyncio.create_task(self._watch())
+        self._watcher.add_done_callback(self._watcher_ended)
+
+    async def _attach(self, announcement: Event | None) -> None:
+        client = self.client
+        if self._listener is None or self._listener.done():
+            subscription = self._database.asic.pubsub()
+            await subscription.subscribe(wire.NOTIFICATIONS)
+            self._listener = asyncio.create_task(self._listen(subscription))
+        created, boot = await client.has_switch(), await self._notes.boot()
+        if created and boot is None:
+            raise ChipUnavailable(
+                f"another program created this switch; stop orchagent, then {notes.START_AFRESH}"
+            )
+        await self._database.claim()
+        if await self._notes.has(notes.ASYNC_MODE):
+            raise wire.AsyncMode
+        if not created and await self._notes.has(notes.BOOTING):
+            raise ChipUnavailable(f"syncd is still creating the switch; wait, or {notes.START_AFRESH}")
+        await client.wire.find_place(created)
+        client.guard.alive.clear()
+        self._program = (
+            await Program.attach(client, self._notes, self._board, boot) if created and boot else None
+        )
+        self._monitor.forget()
+        await self._monitor.poll(self._view, announcement)
+        self._packets.follow(self._view)
+        self._lost = None
+
+    async def _listen(self, subscription: Any) -> None:
+        try:
+            with suppress(ChipUnavailable), self._database.reaching():
+                while True:
+                    if message := await subscription.get_message(ignore_subscribe_messages=True, timeout=10):
+                        self._notified(message["data"])
+        finally:
+            await subscription.aclose()
+
+    def _notified(self, message: str) -> None:
+        if switch_id := self._monitor.notified(self._view, message):
+            reason = "syncd has stopped serving and asks to be restarted; read its log, and restart it"
+            self.client.wire.disabled = reason
+            self._start_failed = switch_id == sai.NULL and self._program is not None
+            self._lose(reason)
+
+    async def _watch(self) -> None:
+        while not self._ended:
+            await asyncio.sleep(self._poll_s)
+            with suppress(ChipUnavailable):
+                async with self._using(lost_too=True):
+                    await (self._recover() if self._lost else self._look())
+
+    def _watcher_ended(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled() and (error := task.exception()):
+            log.error("the syncd back end failed", exc_info=error)
+            self._end(f"the syncd back end failed ({error!r}); restart the agent")
+
+    async def _look(self) -> None:
+        if self._listener is None or self._listener.done():
+            raise ChipUnavailable("the connection to syncd's Redis broke")
+        await self._database.run([])
+        await self.client.wire.require_syncd()
+        if self._program:
+            await self._program.start_polling()
+        await self._monitor.poll(self._view)
+        self._packets.follow(self._view)
+
+    async def _recover(self) -> None:
+        if self._start_failed:
+            # syncd could not replay its stored state, and never will: it cannot with over 1,024 system
+            # ports. The chip is not forwarding, so nothing is lost by starting from nothing.
+            self._start_failed, self._program = False, None
+            await self._database.run([("FLUSHDB",), ("PUBLISH", wire.RESTARTS, '["COLD","COLD"]')])
+            return
+        await self._attach(ChipReturned())
+
+    @asynccontextmanager
+    async def _using(self, lost_too: bool = False) -> AsyncIterator[None]:
+        self._require_chip(lost_too)
+        async with self._lock:
+            self._require_chip(lost_too)
+            try:
+                with self._database.reaching():
+                    try:
+                        yield
+                    except wire.AsyncMode:
+                        await self._notes.flag(notes.ASYNC_MODE)
+                        raise
+            except ChipUnavailable as error:
+                (self._end if isinstance(error, Replaced) else self._lose)(str(error))
+                raise
+            except BaseException:
+                self._lose("a call to syncd was interrupted")
+                raise
+
+    def _require_chip(self, lost_too: bool = False) -> None:
+        if reason := self._ended or (None if lost_too else self._lost):
+            raise ChipUnavailable(reason)
+
+    def _lose(self, reason: str) -> None:
+        if self._lost is None:
+            self._emit(ChipLost(reason))
+        self._lost = reason
+        self._packets.follow(None)
+
+    def _end(self, reason: str) -> None:
+        self._ended = self._ended or reason
+        self._lose(reason)
+        self._news.set()
+
+    def _emit(self, event: Event) -> None:
+        if len(self._events) >= MAX_WAITING_EVENTS and isinstance(event, Packet):
+            self._drops["punt-policer"] += 1
+        else:
+            self._events.append(event)
+            self._news.set()
+
+    async def describe(self) -> Description:
+        platform, backend = self._board.platform, f"syncd (SAI {self._board.file.sai_version})"
+        ports = platform.host_ports, platform.fabric_ports
+        return Description(
+            platform.name, self._board.serial, backend, *ports, self._blank.limits, frozenset()
+        )
+
+    async def read_back(self) -> Tables:
+        async with self._using():
+            await self._database.run([])
+            return await self._program.read_back() if self._program else Tables()
+
+    async def apply(self, writes: Sequence[Write]) -> Sequence[Failure | None]:
+        async with self._using():
+            results: list[Failure | None] = []
+            while self._program is None and len(results) < len(writes):
+                result = await self._write_blank(writes[len(results)])
+                if self._program is None:
+                    results.append(result)
+            if self._program:
+                results += await self._program.apply(writes[len(results) :])
+                self._packets.follow(self._view)
+            return [
+                result or self._netdev_failure(write) for write, result in zip(writes, results, strict=True)
+            ]
+
+    def _netdev_failure(self, write: Write) -> Failure | None:
+        view, (table, key, _) = self._view, write
+        own_inband = view and table is Table.INBAND_PORTS and key == view.boot.switch_id
+        reason = self._packets.netdevs.errors.get(
+            RECYCLE if own_inband else key if table is Table.PORTS else ""
+        )
+        return Failure(Cause.HARDWARE, f"{reason}; {NETDEV_FIX}") if reason else None
+
+    async def _write_blank(self, write: Write) -> Failure | None:
+        if (refusal := self._blank.check(write, None)) or write.value is None:
+            return refusal
+        if write.table is not Table.IDENTITY:
+            return Failure(Cause.HARDWARE, "the switch has not been created; it needs its identity first")
+        return await self._create_switch(write.value)
+
+    async def _create_switch(self, identity: Identity) -> Failure | None:
+        board, limits = self._board, self._blank.limits
+        try:
+            ports = switch.boot_list(board, identity) if board.is_ncp else []
+            attributes = switch.new_switch(board, identity, ports)
+            self.client.guard.create(sai.Kind.SWITCH, self.client.switch, attributes)
+        except ValueError as error:
+            return Failure(Cause.INVALID, str(error))
+        if (voqs := sum(port.num_voq for port in ports)) > limits.voqs:
+            reason = f"the reserved system ports need {voqs} VOQs, and the chip has {limits.voqs}"
+            return Failure(
+                Cause.TABLE_FULL, f"{reason}; in {board.path}, lower reserved-ncps or add system ports later"
+            )
+        await self._notes.begin_boot(identity)
+        status = await self.client.create_switch(attributes)
+        await self._notes.end_boot()
+        if not await self.client.has_switch():
+            return failure("create the switch", status)
+        self._program = await Program.attach(self.client, self._notes, board, identity)
+        return None
+
+    async def counters(self) -> Counters:
+        async with self._using():
+            counters = await self._program.counters() if self._program else Counters()
+        counters.drops.update(self._drops)
+        return counters
+
+    async def sensors(self) -> Sensors:
+        """Fans, power supplies and optics are behind the board's own drivers, not SAI."""
+        return Sensors()
+
+    async def events(self) -> Sequence[Event]:
+        while not self._events:
+            self._require_chip(lost_too=True)
+            self._news.clear()
+            await self._news.wait()
+        events, self._events = self._events, []
+        return events
+
+    async def send(self, packets: Sequence[Packet]) -> None:
+        self._require_chip()
+        for packet in packets:
+            self._packets.send(packet)
+
+    async def close(self) -> None:
+        self._end(_CLOSED)
+        self._events.clear()
+        tasks = [task for task in (self._watcher, self._listener) if task]
+        # redis-py can swallow a cancellation that comes in the middle of a command.
+        while tasks := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(tasks, timeout=0.1)
+        await self._database.close()

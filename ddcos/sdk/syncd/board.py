@@ -1,0 +1,201 @@
+"""What syncd cannot tell about a box: the board file, and the URL that leads to it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import msgspec
+from msgspec import Meta
+
+from ddcos.errors import BadInput
+from ddcos.fabric.document import Document
+from ddcos.fabric.ids import Role, Slot
+from ddcos.fabric.platform import Platform
+from ddcos.fabric.platforms import find_platform
+from ddcos.fabric.problems import KeyPath, Malformed, quoted, suggest
+from ddcos.sdk.syncd import sai
+
+DEFAULT_BOARD = "/etc/ddcos/board.yaml"
+SERIAL_FILE = Path("/sys/class/dmi/id/product_serial")
+
+_PORT_NAME = re.compile(r"eth([1-9][0-9]{0,2})(?:/([1-4]))?")
+_Index = Annotated[int, Meta(ge=0, le=65535)]
+
+
+class _Keys(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fields=True):
+    pass
+
+
+class BoardPort(_Keys, frozen=True):
+    """A port as the vendor's configuration file numbers it."""
+
+    core: _Index
+    core_port: _Index
+    speed_gbps: Annotated[int, Meta(ge=1, le=9999)]
+    lanes: tuple[_Index, ...] = ()
+    fec: Literal["rs", "fc", "none"] = "rs"
+
+
+class BoardFile(_Keys, frozen=True, kw_only=True):
+    platform: str
+    sai_version: str
+    fabric_lanes: tuple[_Index, ...]
+    """The first lane of `fab1`, `fab2` and so on."""
+    serial: str = ""
+    switch_index: Annotated[int, Meta(ge=0, le=255)] = 0
+    hardware_info: Annotated[str, Meta(pattern="^[ -~]{0,64}$")] = ""
+    peer_port_indexes: dict[Role, tuple[_Index, ...]] = {}
+    cpu: BoardPort | None = None
+    recycle: BoardPort | None = None
+    ports: dict[str, BoardPort] = {}
+    other_ncps: dict[str, dict[str, BoardPort]] = {}
+    """The ports of NCPs that differ from this one."""
+    system_ports: Literal["boot", "added"] = "boot"
+    reserved_ncps: _Index | None = None
+    """In each pod; by default every slot of the id plan."""
+
+
+@dataclass(frozen=True, slots=True)
+class Board:
+    file: BoardFile
+    path: str
+    platform: Platform
+    version: sai.Version
+    serial: str
+
+    @property
+    def is_ncp(self) -> bool:
+        return self.platform.kind == "ncp"
+
+    def ports_of(self, ncp: str) -> dict[str, BoardPort]:
+        return self.file.other_ncps.get(ncp, self.file.ports)
+
+
+def cage_and_channel(port: str) -> tuple[int, int] | None:
+    match = _PORT_NAME.fullmatch(port)
+    return (int(match[1]), int(match[2] or 1)) if match else None
+
+
+def load_board(path: str) -> Board:
+    if path == DEFAULT_BOARD and not Path(path).exists():
+        raise BadInput(f"there is no board file {path}; write one (see docs/porting.md), or add ?board=FILE")
+    document = Document.read(Path(path))
+    with document.locating():
+        file = _convert(document.value)
+        try:
+            platform = find_platform(file.platform)
+        except Malformed as problem:
+            problem.path = problem.path if problem.file else ("platform",)
+            raise
+        _check_lanes(file, platform)
+        if platform.kind == "ncp":
+            _check_ncp(file, platform)
+        return Board(file, path, platform, _version(file.sai_version), file.serial or _serial())
+
+
+def _convert(value: object) -> BoardFile:
+    if isinstance(value, dict):
+        for key in value:
+            if key not in BoardFile.__struct_encode_fields__:
+                raise Malformed(f"unknown key; {suggest(key, BoardFile.__struct_encode_fields__)}", (key,))
+    try:
+        return msgspec.convert(value, BoardFile, strict=False)
+    except msgspec.ValidationError as error:
+        reason, _, place = str(error).partition(" - at `$.")
+        path: KeyPath = tuple(re.findall(r"^[a-z-]+", place))
+        if isinstance(value, dict) and path == ("ports",) and isinstance(value["ports"], dict):
+            path += tuple(name for name, port in value["ports"].items() if not _is_port(port))[:1]
+        raise Malformed(f"{reason}; docs/porting.md lists a board's keys", path) from None
+
+
+def _is_port(value: object) -> bool:
+    try:
+        return bool(msgspec.convert(value, BoardPort, strict=False))
+    except msgspec.ValidationError:
+        return False
+
+
+def _version(text: str) -> sai.Version:
+    match = re.fullmatch(r"v?([0-9]{1,3})\.([0-9]{1,3})(\.[0-9]+)*", text)
+    if not match:
+        raise Malformed("write the release that syncd was built with, such as 1.17.5", ("sai-version",))
+    version = int(match[1]), int(match[2])
+    if version < sai.REQUIRED:
+        reason = f"SAI {text} cannot isolate a chip; use a syncd with SAI 1.{sai.REQUIRED[1]} or later"
+        raise Malformed(reason, ("sai-version",))
+    return version
+
+
+def _serial() -> str:
+    try:
+        serial = SERIAL_FILE.read_text(errors="replace").strip()
+    except OSError:
+        serial = ""
+    if not serial:
+        raise Malformed(f"{SERIAL_FILE} gives no serial number; add the key serial")
+    return serial
+
+
+def _check_lanes(file: BoardFile, platform: Platform) -> None:
+    if not len(file.fabric_lanes) == len(set(file.fabric_lanes)) == platform.fabric_ports:
+        reason = (
+            f"list a different lane for each of the {platform.fabric_ports} fabric ports of {platform.name}"
+        )
+        raise Malformed(reason, ("fabric-lanes",))
+    used: set[int] = set()
+    for name, port in file.ports.items():
+        if not port.lanes or used & set(port.lanes):
+            raise Malformed("give this port lanes that no other port has", ("ports", name))
+        used |= set(port.lanes)
+
+
+def _check_ncp(file: BoardFile, platform: Platform) -> None:
+    if not (file.cpu and file.recycle and file.recycle.lanes and file.ports):
+        raise Malformed("an NCP's board needs cpu, ports, and recycle with its lanes; see docs/porting.md")
+    for ncp in file.other_ncps:
+        if (slot := Slot.parse(ncp)) is None or slot.role is not Role.NCP:
+            raise Malformed(f"{quoted(ncp)} is not an NCP; write a name such as ncp-1-2", ("other-ncps", ncp))
+    sections: dict[KeyPath, dict[str, BoardPort]] = {("ports",): file.ports}
+    sections.update({("other-ncps", ncp): ports for ncp, ports in file.other_ncps.items()})
+    for section, ports in sections.items():
+        taken: Counter[object] = Counter()
+        for name, port in ports.items():
+            place = cage_and_channel(name)
+            if place is None or place[0] > platform.host_ports:
+                reason = f"name a port from eth1 to eth{platform.host_ports}, or a channel such as eth1/2"
+                raise Malformed(reason, (*section, name))
+            if port.core >= platform.switch_ids:
+                raise Malformed(f"give a core below {platform.switch_ids}", (*section, name))
+            claims = [place, ("core", port.core, port.core_port)]
+            taken.update(claims)
+            if any(taken[claim] > 1 for claim in claims):
+                raise Malformed("another port has this channel or core-port; correct one", (*section, name))
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    socket: str
+    board: str = DEFAULT_BOARD
+    timeout_s: float = 60.0
+    poll_s: float = 1.0
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        form = "write syncd:///PATH/redis.sock, and after it any of ?board=FILE&timeout=SECONDS&poll=SECONDS"
+        try:
+            parts = urlsplit(url)
+            options = dict(parse_qsl(parts.query, keep_blank_values=True))
+            board = options.pop("board", DEFAULT_BOARD)
+            times_s = float(options.pop("timeout", 60)), float(options.pop("poll", 1))
+        except ValueError as error:
+            raise BadInput(f"the chip URL {url!r} is malformed ({error}); {form}") from error
+        if parts.scheme != "syncd" or parts.netloc or not parts.path:
+            raise BadInput(f"the chip URL {url!r} names no Redis socket; {form}")
+        if options:
+            raise BadInput(f"the chip URL has an unknown option {min(options)!r}; {form}")
+        if not all(0.01 <= time_s <= 3600 for time_s in times_s):
+            raise BadInput(f"timeout and poll must be between 0.01 and 3600 in the chip URL {url!r}")
+        return cls(unquote(parts.path), board, *times_s)

@@ -1,0 +1,94 @@
+"""Facts that SAI cannot hold, kept beside syncd's own state so that both are emptied together.
+
+They are the entries as the agent wrote them (names, tenants, owners, losing claims), and the name of each
+object created. A note is written before the requests that it leads to, and proves nothing by itself.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args, get_type_hints
+
+import msgspec
+
+from ddcos.sdk.chip import ChipUnavailable
+from ddcos.sdk.syncd.client import SWITCH_CREATION_S
+from ddcos.sdk.syncd.database import Command, Database, batches
+from ddcos.sdk.tables import Identity, Table, Tables, Write
+
+BOOT = "DDCOS_BOOT"
+BOOTING = "DDCOS_BOOTING"
+ASYNC_MODE = "DDCOS_ASYNC_MODE"
+ENTRIES = "DDCOS_ENTRIES"
+NAMES = "DDCOS_NAMES"
+
+_TYPES = {table: get_args(hint) for table, hint in get_type_hints(Tables).items()}
+START_AFRESH = "stop syncd, empty Redis database 1, and start syncd again"
+
+
+def _text(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _decode(text: str, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except msgspec.DecodeError as error:
+        raise ChipUnavailable(f"the agent's notes in Redis are damaged ({error}); {START_AFRESH}") from error
+
+
+class Notes:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def boot(self) -> Identity | None:
+        """The identity that the switch was created with."""
+        text = await self._database.asic.get(BOOT)
+        return _decode(text, Identity) if text else None
+
+    async def begin_boot(self, identity: Identity) -> None:
+        await self._database.run(
+            [
+                ("DEL", ENTRIES, NAMES),
+                ("SET", BOOT, _text(identity)),
+                ("SETEX", BOOTING, str(SWITCH_CREATION_S), "1"),
+            ]
+        )
+
+    async def end_boot(self) -> None:
+        await self._database.run([("DEL", BOOTING)])
+
+    async def has(self, flag: str) -> bool:
+        return bool(await self._database.asic.exists(flag))
+
+    async def flag(self, flag: str) -> None:
+        await self._database.run([("SET", flag, "1")])
+
+    async def entries(self) -> list[Write]:
+        writes = []
+        for field, text in (await self._database.asic.hgetall(ENTRIES)).items():
+            table, key = _decode(field, tuple[Table, msgspec.Raw])
+            key_type, value_type = _TYPES[table]
+            writes.append(Write(table, _decode(key, key_type), _decode(text, value_type)))
+        return writes
+
+    async def write_entries(self, writes: Iterable[Write]) -> None:
+        commands: list[Command] = []
+        for table, key, value in writes:
+            field = _text((table, key))
+            commands.append(
+                ("HDEL", ENTRIES, field) if value is None else ("HSET", ENTRIES, field, _text(value))
+            )
+        if commands:
+            await self._database.run(commands)
+
+    async def names(self) -> dict[str, str]:
+        """Ids by name. An id whose creation failed, or was never sent, may be among them."""
+        return dict(await self._database.asic.hgetall(NAMES))
+
+    async def name(self, ids: Mapping[str, str]) -> None:
+        flat = (item for pair in ids.items() for item in pair)
+        if ids:
+            await self._database.run([("HSET", NAMES, *batch) for batch in batches(flat, 2000)])
+
+    async def forget(self, names: Iterable[str]) -> None:
+        if commands := [("HDEL", NAMES, *batch) for batch in batches(names, 2000)]:
+            await self._database.run(commands)

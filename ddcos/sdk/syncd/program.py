@@ -1,0 +1,141 @@
+"""One attachment to a created switch: its tables, the objects that they need, and each write's result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ddcos.sdk.admission import Admission
+from ddcos.sdk.chip import Cause, ChipUnavailable, Failure
+from ddcos.sdk.counters import Counters
+from ddcos.sdk.syncd import readback, sai
+from ddcos.sdk.syncd.board import Board
+from ddcos.sdk.syncd.client import Client
+from ddcos.sdk.syncd.counting import Sources
+from ddcos.sdk.syncd.inventory import Inventory, discover
+from ddcos.sdk.syncd.notes import START_AFRESH, Notes
+from ddcos.sdk.syncd.polling import Polling
+from ddcos.sdk.syncd.reconciler import Reconciler
+from ddcos.sdk.syncd.store import Store
+from ddcos.sdk.syncd.translate import limits
+from ddcos.sdk.syncd.translate.view import View
+from ddcos.sdk.syncd.translation import IDENTITY, Translation, items, units
+from ddcos.sdk.tables import Identity, Table, Tables, Write
+
+
+class Program:
+    def __init__(
+        self, client: Client, notes: Notes, board: Board, boot: Identity, inventory: Inventory
+    ) -> None:
+        self._client = client
+        self._notes = notes
+        self._admission = Admission(board.platform, learning=True)
+        self._store = Store(client.switch, inventory.places)
+        self._polling = Polling(client)
+        self._reconciler = Reconciler(client, notes, self._store, self._polling)
+        self._translation = Translation(self._store)
+        self._leaving: dict[tuple[Table, Any], tuple[Any, ...]] = {}
+        self._sources: Sources | None = None
+        self.view = View(board, boot, inventory, Tables())
+
+    @classmethod
+    async def attach(cls, client: Client, notes: Notes, board: Board, boot: Identity) -> "Program":
+        """Claims what exists, and finishes what an earlier agent left half done. Otherwise it only reads."""
+        await client.learn_ids()
+        inventory = await discover(client, board, frozenset((await notes.names()).values()))
+        self = cls(client, notes, board, boot, inventory)
+        await self._load()
+        before: dict[tuple[Table, Any], Any] = {}
+        for write in await notes.entries():
+            if failure := self._admit(write, before):
+                reason = f"{board.path} no longer fits what the chip holds ({failure.detail})"
+                raise ChipUnavailable(f"{reason}; put the old file back, or {START_AFRESH}")
+        await self._settle(before)
+        return self
+
+    async def _load(self) -> None:
+        client, store, ids = self._client, self._store, await self._notes.names()
+        store.load(await client.database.objects(), ids)
+        lost = {name: key for name, key in ids.items() if name not in store.made}
+        client.guard.alive.difference_update(lost.values())
+        await self._notes.forget(lost)
+        self._reconciler.adopt()
+        await self._reconciler.find_voqs()
+
+    def _admit(self, write: Write, before: dict[tuple[Table, Any], Any]) -> Failure | None:
+        table, key, value = write
+        entries = self.view.tables[table]
+        if failure := self._admission.check(write, entries.get(key)) or limits.refusal(self.view, write):
+            return failure
+        self._admission.admit(write, entries.get(key))
+        before.setdefault((table, key), entries.get(key))
+        if value is None:
+            entries.pop(key, None)
+        else:
+            entries[key] = value
+        return None
+
+    async def apply(self, writes: Sequence[Write]) -> list[Failure | None]:
+        before: dict[tuple[Table, Any], Any] = {}
+        refusals = [self._admit(write, before) for write in writes]
+        tables = self.view.tables
+        now = (Write(table, key, tables[table].get(key)) for table, key in before)
+        await self._notes.write_entries(each for each in now if each.value != before[each[:2]])
+        await self._settle(before)
+        return [refusal or self._result(*write[:2]) for write, refusal in zip(writes, refusals, strict=True)]
+
+    async def _settle(self, before: dict[tuple[Table, Any], Any]) -> None:
+        old, translation = self.view, self._translation
+        self.view = View(old.board, old.boot, old.inventory, old.tables)
+        translation.update(self.view, before)
+        await self._reconciler.run()
+        translation.prune()
+        if any(table in (Table.QOS, Table.PORTS, Table.SYSTEM_PORTS) for table, _ in before):
+            self._sources = None
+        leaving, self._leaving = self._leaving, {}
+        if not translation.leftovers:
+            return
+        for table, key in {*leaving, *before}:
+            current = {units(table, key, item)[0] for item in items(table, old.tables[table].get(key))}
+            earlier = dict.fromkeys((*leaving.get((table, key), ()), *items(table, before.get((table, key)))))
+            gone = (item for item in earlier if units(table, key, item)[0] not in current)
+            if left := tuple(item for item in gone if translation.left_over(units(table, key, item))):
+                self._leaving[table, key] = left
+
+    def _result(self, table: Table, key: Any) -> Failure | None:
+        store, translation, failures = self._store, self._translation, self._reconciler.failures
+        if not store.pending:
+            return None
+        value = self.view.tables[table].get(key)
+        entries = (*items(table, value), *self._leaving.get((table, key), ()))
+        own = [unit for item in entries for unit in units(table, key, item)]
+        if value is None and table in (Table.IDENTITY, Table.FABRIC_LINKS):
+            own.append(IDENTITY)
+        names = translation.missing(own) + translation.left_over(own)
+        if key == readback.STRAYS:
+            names += [name for name in failures if name not in store.wants]
+        for name in names:
+            if name in failures:
+                return failures[name]
+        for name in names:
+            if name in store.wants and not store.wants[name].created and not store.place(name):
+                return Failure(Cause.UNSUPPORTED, f"the SAI library lists no {name}")
+        if not names:
+            return None
+        return next(
+            iter(failures.values()), Failure(Cause.HARDWARE, f"{names[0]} waits for an object in use")
+        )
+
+    async def read_back(self) -> Tables:
+        await self._load()
+        self._translation.prune()
+        return readback.read_back(self.view, self._store, self._translation, self._leaving)
+
+    async def start_polling(self) -> Sources:
+        if self._sources is None:
+            self._sources = Sources(self.view)
+            await self._polling.follow(self._sources.groups())
+        return self._sources
+
+    async def counters(self) -> Counters:
+        client, sources = self._client, await self.start_polling()
+        switch = await client.read_counters(sai.Kind.SWITCH, client.switch, sai.SWITCH_COUNTERS)
+        return sources.counters(await client.database.polled(), switch)

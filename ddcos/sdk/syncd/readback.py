@@ -1,0 +1,81 @@
+"""The tables as syncd really holds them: a noted entry counts only where the stored objects bear it out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from ddcos.sdk.syncd import sai, values
+from ddcos.sdk.syncd.inventory import link_name
+from ddcos.sdk.syncd.sai import Kind
+from ddcos.sdk.syncd.store import Store
+from ddcos.sdk.syncd.translate.view import View
+from ddcos.sdk.syncd.translation import BLOCKS, Translation, items, units
+from ddcos.sdk.tables import DEFAULT_VRF, BlockKey, FabricLink, Neighbor, Route, Table, Tables
+
+STRAYS = BlockKey(0xFFFF)
+"""The block, of no NCP, that shows routes and neighbours which no entry accounts for."""
+
+
+def read_back(
+    view: View, store: Store, translation: Translation, leaving: Mapping[tuple[Table, Any], tuple[Any, ...]]
+) -> Tables:
+    """`leaving` holds withdrawn entries. Each is shown until the last of its objects is gone."""
+    tables = view.tables.copy()
+    if not store.pending:
+        return tables
+    for table in (Table.QOS, Table.PORTS, Table.INBAND_PORTS, *BLOCKS):
+        keys = dict.fromkeys([*view.tables[table], *(key for each, key in leaving if each is table)])
+        for key in keys:
+            held = [
+                *(
+                    _held(store, translation, table, key, item)
+                    for item in items(table, view.tables[table].get(key))
+                ),
+                *leaving.get((table, key), ()),
+            ]
+            if present := tuple(item for item in held if item is not None):
+                tables[table][key] = present if table in BLOCKS else present[0]
+            else:
+                tables[table].pop(key, None)
+    isolated = store.attributes("switch isolation").get("SWITCH_ISOLATE") == "true"
+    if tables.identity or not isolated:
+        tables.identity[0] = replace(view.boot, isolated=isolated)
+    for link in view.inventory.links:
+        stored = store.attributes(link_name(link))
+        entry = FabricLink(stored.get("ADMIN_STATE") != "false", stored.get("FABRIC_ISOLATE") == "true")
+        if link in tables.fabric_links or entry != FabricLink():
+            tables.fabric_links[link] = entry
+    withdrawn = (
+        unit for (table, key), old in leaving.items() for item in old for unit in units(table, key, item)
+    )
+    _add_strays(tables, store, set(translation.left_over(withdrawn)))
+    return tables
+
+
+def _held(store: Store, translation: Translation, table: Table, key: Any, item: Any) -> Any:
+    missing = translation.missing(units(table, key, item))
+    if not missing:
+        return item
+    if table is Table.NEIGHBORS and store.wants[missing[0]].entry and missing[0] in store.made:
+        found = _neighbor(store.attributes(missing[0]), item)
+        return None if found == item else found
+    return None
+
+
+def _neighbor(stored: Mapping[str, str], host: Neighbor) -> Neighbor:
+    mac = stored.get("DST_MAC_ADDRESS", "00:00:00:00:00:00").lower()
+    return replace(host, mac=mac, encap_index=int(stored.get("ENCAP_INDEX", 0)))
+
+
+def _add_strays(tables: Tables, store: Store, explained: set[str]) -> None:
+    """Their tenant and port are not known, and read as the default VRF and port 0."""
+    for name in sorted(store.pending - store.wants.keys() - explained):
+        place = store.made.get(name)
+        if place and place.kind in sai.ENTRIES:
+            address, _ = values.entry_parts(place.kind, place.key)
+            if place.kind is Kind.ROUTE_ENTRY:
+                tables.routes[STRAYS] = (*tables.routes.get(STRAYS, ()), Route(DEFAULT_VRF, address, 0))
+            else:
+                host = _neighbor(store.attributes(name), Neighbor(DEFAULT_VRF, address, "", 0, 0))
+                tables.neighbors[STRAYS] = (*tables.neighbors.get(STRAYS, ()), host)

@@ -1,0 +1,181 @@
+"""Makes syncd's objects equal the wanted ones, in waves: a wave names only ids that are confirmed.
+
+What nothing uses any more goes first, to make room. What is still in use goes after its replacement is in.
+"""
+
+from collections.abc import Mapping
+
+from ddcos.sdk.chip import Cause, Failure
+from ddcos.sdk.syncd import values
+from ddcos.sdk.syncd.client import Change, Client
+from ddcos.sdk.syncd.guard import Unsendable
+from ddcos.sdk.syncd.inventory import Place, find_voqs
+from ddcos.sdk.syncd.notes import Notes
+from ddcos.sdk.syncd.polling import Polling
+from ddcos.sdk.syncd.sai import SUCCESS, Kind
+from ddcos.sdk.syncd.store import Store
+from ddcos.sdk.syncd.wants import VARIANT, Want
+
+_CAUSES = {
+    Cause.TABLE_FULL: ("TABLE_FULL", "INSUFFICIENT_RESOURCES", "NO_MEMORY"),
+    Cause.UNSUPPORTED: ("NOT_SUPPORTED", "NOT_IMPLEMENTED", "UNKNOWN_ATTRIBUTE"),
+    Cause.INVALID: ("INVALID", "MANDATORY_ATTRIBUTE_MISSING"),
+}
+
+
+def failure(action: str, status: str | Unsendable) -> Failure:
+    if isinstance(status, Unsendable):
+        return Failure(Cause.INVALID, f"cannot {action}: {status}")
+    cause = next((cause for cause, words in _CAUSES.items() if any(word in status for word in words)), None)
+    return Failure(cause or Cause.HARDWARE, f"the SAI library would not {action}: {status}")
+
+
+class Reconciler:
+    def __init__(self, client: Client, notes: Notes, store: Store, polling: Polling) -> None:
+        self._client = client
+        self._notes = notes
+        self._store = store
+        self._polling = polling
+        self._voqs: dict[str, list[str]] = {}
+        """The names of the VOQs of each system port that was added after boot."""
+        self.failures: dict[str, Failure] = {}
+        """Of the last run. A name that only waited for another is pending, and not here."""
+
+    async def run(self) -> None:
+        store, self.failures = self._store, {}
+        while store.pending:
+            await self.find_voqs()
+            removed = False
+            while await self._remove([name for name in store.pending if self._removable(name)]):
+                removed = True
+            if not (await self._make() or removed or await self._evict()):
+                return
+
+    async def find_voqs(self) -> None:
+        store = self._store
+        ports = {
+            name: place.key
+            for name in store.pending | self._voqs.keys()
+            if (place := store.made.get(name)) and place.kind is Kind.SYSTEM_PORT and not self._voqs.get(name)
+        }
+        for name, voqs in (await find_voqs(self._client, ports)).items():
+            self._voqs[name] = list(voqs)
+            store.found.update(voqs)
+            store.compare(voqs)
+
+    def adopt(self) -> None:
+        """After a load: added system ports may have come, or gone with their VOQs."""
+        store = self._store
+        ports = {name for name, place in store.made.items() if place.kind is Kind.SYSTEM_PORT}
+        for name in self._voqs.keys() - ports:
+            self._bury(name)
+        self._voqs = {name: self._voqs.get(name, []) for name in ports}
+
+    def _bury(self, system_port: str) -> None:
+        """syncd goes on listing the VOQs of a removed system port, but they are dead."""
+        voqs = self._voqs.pop(system_port, [])
+        keys = [self._store.found.pop(name).key for name in voqs]
+        self._client.guard.alive.difference_update(keys)
+        self._polling.forget(keys)
+        self._store.compare(voqs)
+
+    def _removable(self, name: str) -> bool:
+        store = self._store
+        place = store.made.get(name)
+        if place is None or name in store.wants or name in self.failures or store.in_use(place):
+            return False
+        if place.kind is Kind.NEXT_HOP_GROUP_MEMBER:
+            return not store.routed_to(store.attributes(name)["NEXT_HOP_GROUP_ID"])
+        return store.pending.isdisjoint(self._voqs.get(name, ()))
+
+    async def _remove(self, names: list[str]) -> bool:
+        store, names = self._store, sorted(names)
+        await self._polling.stop([store.found[voq].key for name in names for voq in self._voqs.get(name, ())])
+        changes = [Change("remove", *store.made[name][:2]) for name in names]
+        gone = []
+        for name, change, status in zip(names, changes, await self._client.write(changes), strict=True):
+            if status == SUCCESS:
+                store.record(change.kind, change.key, None)
+                del store.made[name]
+                self._bury(name)
+                gone.append(name)
+            else:
+                self.failures[name] = failure(f"remove {name}", status)
+        store.compare(gone)
+        await self._notes.forget(gone)
+        return bool(gone)
+
+    def _occupied(self) -> set[str]:
+        store = self._store
+        leaving = (name for name in store.pending if name in store.made and name not in store.wants)
+        return {name.partition(VARIANT)[0] for name in leaving if VARIANT in name}
+
+    async def _evict(self) -> bool:
+        """A route that keeps an old object alive goes for a moment, if its new target needs that place."""
+        store, occupied = self._store, self._occupied()
+        if self.failures or not any(
+            name.partition(VARIANT)[0] in occupied and name not in store.made for name in store.pending
+        ):
+            return False
+        places = ((name, store.made.get(name)) for name in store.pending)
+        return await self._remove(
+            [name for name, place in places if place and place.kind is Kind.ROUTE_ENTRY]
+        )
+
+    def _ready(self, want: Want) -> bool:
+        store = self._store
+        return all(store.place(each.name) for each in want.references) and not any(
+            each.name in store.pending for each in want.after
+        )
+
+    async def _make(self) -> bool:
+        store, occupied = self._store, self._occupied()
+        new: list[Want] = []
+        steps: list[tuple[str, Change]] = []
+        for name in sorted(store.pending - self.failures.keys()):
+            want, place = store.wants.get(name), store.place(name)
+            if not (self._ready(want) if want else name in store.found):
+                continue
+            if place:
+                sets = store.differences(name).items()
+                steps += [(name, Change("set", place.kind, place.key, dict([each]))) for each in sets]
+            elif want and want.created and name.partition(VARIANT)[0] not in occupied:
+                new.append(want)
+        keys = await self._keys(new)
+        for want in new:
+            attributes = {name: store.resolve(value) for name, value in want.attributes.items()}
+            steps.append((want.name, Change("create", want.kind, keys[want.name], attributes)))
+        statuses = await self._client.write([change for _, change in steps])
+        for (name, (verb, kind, key, given)), status in zip(steps, statuses, strict=True):
+            if status != SUCCESS:
+                action = f"create {name}" if verb == "create" else f"set {next(iter(given))} of {name}"
+                self.failures.setdefault(name, failure(action, status))
+                continue
+            store.record(kind, key, given)
+            if verb == "create":
+                store.made[name] = Place(kind, key)
+                if kind is Kind.SYSTEM_PORT:
+                    self._voqs[name] = []
+        await self._notes.forget(want.name for want in new if want.name in self.failures)
+        await self._confirm_encap_indexes(new)
+        store.compare({name for name, _ in steps})
+        return SUCCESS in statuses
+
+    async def _keys(self, new: list[Want]) -> Mapping[str, str]:
+        store, plain = self._store, [want for want in new if not want.entry]
+        ids = await self._client.allocate([want.kind for want in plain])
+        keys = dict(zip((want.name for want in plain), ids, strict=True))
+        await self._notes.name(keys)
+        for want in new:
+            if want.entry:
+                address, parent = want.entry
+                keys[want.name] = values.entry_key(want.kind, address, store.resolve(parent), store.switch)
+        return keys
+
+    async def _confirm_encap_indexes(self, new: list[Want]) -> None:
+        """A library may pick its own index for a local neighbour, and the other NCPs are sent ours."""
+        store = self._store
+        local = (want.name for want in new if want.attributes.get("IS_LOCAL") == "true")
+        keys = [store.made[name].key for name in local if name in store.made]
+        for key, attributes in (await self._client.get(Kind.NEIGHBOR_ENTRY, keys, "ENCAP_INDEX")).items():
+            store.record(Kind.NEIGHBOR_ENTRY, key, attributes)

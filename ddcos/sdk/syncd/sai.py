@@ -1,0 +1,310 @@
+"""The part of SAI that this back end uses: object types, attributes and counters. Nothing else is sent.
+
+Names are short here (`MTU` on a `PORT`), and get their prefixes on the wire.
+"""
+
+import enum
+from typing import NamedTuple
+
+Version = tuple[int, int]
+OLDEST: Version = (1, 9)
+"""Every name without a `since` is in this release."""
+REQUIRED: Version = (1, 12)
+"""The first release with chip isolation and the credit watchdog."""
+FULL_BULK: Version = (1, 16)
+"""SONiC 202505, whose syncd takes bulk gets. An older one stops at a bulk call that it does not know."""
+
+NULL = "oid:0x0"
+SUCCESS = "SAI_STATUS_SUCCESS"
+
+
+class Kind(enum.IntEnum):
+    """An object type, with the number that its ids carry."""
+
+    PORT = 1
+    VIRTUAL_ROUTER = 3
+    NEXT_HOP = 4
+    NEXT_HOP_GROUP = 5
+    ROUTER_INTERFACE = 6
+    HOSTIF = 13
+    HOSTIF_TRAP_GROUP = 17
+    POLICER = 18
+    WRED = 19
+    QOS_MAP = 20
+    QUEUE = 21
+    SCHEDULER = 22
+    SCHEDULER_GROUP = 23
+    BUFFER_POOL = 24
+    BUFFER_PROFILE = 25
+    INGRESS_PRIORITY_GROUP = 26
+    SWITCH = 33
+    HOSTIF_TRAP = 34
+    HOSTIF_TABLE_ENTRY = 35
+    NEIGHBOR_ENTRY = 36
+    ROUTE_ENTRY = 37
+    NEXT_HOP_GROUP_MEMBER = 45
+    SYSTEM_PORT = 93
+
+    @property
+    def wire(self) -> str:
+        return f"SAI_OBJECT_TYPE_{self.name}"
+
+    def attribute(self, name: str) -> str:
+        return f"SAI_{self.name}_ATTR_{name}"
+
+    def counter(self, name: str) -> str:
+        return f"SAI_{self.name}_STAT_{name}"
+
+
+ENTRIES = frozenset({Kind.NEIGHBOR_ENTRY, Kind.ROUTE_ENTRY})
+"""Types that have a JSON key in place of an id."""
+
+
+class Access(enum.Enum):
+    READ_ONLY = enum.auto()
+    CREATE_ONLY = enum.auto()
+    CREATE_AND_SET = enum.auto()
+
+
+class Attribute(NamedTuple):
+    type: str
+    access: Access = Access.CREATE_AND_SET
+    mandatory: bool = False
+    """At every creation that this back end makes."""
+    targets: tuple[Kind, ...] = ()
+    nullable: bool = False
+    prefix: str = ""
+    """Of an enum's names."""
+    names: tuple[str, ...] = ()
+    """The enum's names that this back end sends."""
+    limits: tuple[int, int] | None = None
+    """A range narrower than the type's."""
+    since: Version = OLDEST
+
+    def fixed(self) -> "Attribute":
+        return self._replace(access=Access.CREATE_ONLY)
+
+    def needed(self) -> "Attribute":
+        return self._replace(mandatory=True)
+
+    def read(self) -> "Attribute":
+        return self._replace(access=Access.READ_ONLY)
+
+
+def _enum(prefix: str, *names: str) -> Attribute:
+    return Attribute("INT32", prefix=f"SAI_{prefix}_", names=names)
+
+
+def _id(*targets: Kind) -> Attribute:
+    return Attribute("OBJECT_ID", targets=targets)
+
+
+def _optional(*targets: Kind) -> Attribute:
+    return Attribute("OBJECT_ID", targets=targets, nullable=True)
+
+
+def _children(*targets: Kind) -> Attribute:
+    return Attribute("OBJECT_LIST", Access.READ_ONLY, targets=targets)
+
+
+_BOOL, _U8, _U32, _U64, _MAC, _CALLBACK = map(
+    Attribute, ("BOOL", "UINT8", "UINT32", "UINT64", "MAC", "POINTER")
+)
+_ACTION = _enum("PACKET_ACTION", "DROP", "FORWARD", "TRAP")
+
+TRAPS = (
+    "ARP_REQUEST",
+    "ARP_RESPONSE",
+    "IPV6_NEIGHBOR_DISCOVERY",
+    "LLDP",
+    "IP2ME",
+    "TTL_ERROR",
+    "L3_MTU_ERROR",
+)
+
+ATTRIBUTES: dict[Kind, dict[str, Attribute]] = {
+    Kind.SWITCH: {
+        "INIT_SWITCH": _BOOL.fixed().needed(),
+        "TYPE": _enum("SWITCH_TYPE", "VOQ", "FABRIC").fixed(),
+        "SWITCH_ID": _U32.fixed().needed(),
+        "MAX_SYSTEM_CORES": _U32.fixed(),
+        "SYSTEM_PORT_CONFIG_LIST": Attribute("SYSTEM_PORT_CONFIG_LIST").fixed(),
+        "SWITCH_HARDWARE_INFO": Attribute("INT8_LIST").fixed(),
+        "SRC_MAC_ADDRESS": _MAC,
+        "PORT_STATE_CHANGE_NOTIFY": _CALLBACK,
+        "SWITCH_SHUTDOWN_REQUEST_NOTIFY": _CALLBACK,
+        "QUEUE_PFC_DEADLOCK_NOTIFY": _CALLBACK,
+        "PFC_DLR_PACKET_ACTION": _ACTION,
+        "ECN_ECT_THRESHOLD_ENABLE": _BOOL,
+        "SWITCH_ISOLATE": Attribute("BOOL", since=(1, 12)),
+        "CREDIT_WD": Attribute("BOOL", since=(1, 12)),
+        "CREDIT_WD_TIMER": Attribute("UINT32", limits=(10, 1000), since=(1, 12)),
+        "DEFAULT_VIRTUAL_ROUTER_ID": _id(Kind.VIRTUAL_ROUTER).read(),
+        "CPU_PORT": _id(Kind.PORT).read(),
+        "PORT_LIST": _children(Kind.PORT),
+        "FABRIC_PORT_LIST": _children(Kind.PORT),
+        "SYSTEM_PORT_LIST": _children(Kind.SYSTEM_PORT),
+        "AVAILABLE_IPV4_ROUTE_ENTRY": _U32.read(),
+        "AVAILABLE_IPV4_NEIGHBOR_ENTRY": _U32.read(),
+        "AVAILABLE_NEXT_HOP_GROUP_ENTRY": _U32.read(),
+        "AVAILABLE_SYSTEM_VOQS": Attribute("UINT32", since=(1, 13)).read(),
+    },
+    Kind.PORT: {
+        "HW_LANE_LIST": Attribute("UINT32_LIST").fixed().needed(),
+        "OPER_STATUS": _enum("PORT_OPER_STATUS", "UP").read(),
+        "QOS_QUEUE_LIST": _children(Kind.QUEUE),
+        "INGRESS_PRIORITY_GROUP_LIST": _children(Kind.INGRESS_PRIORITY_GROUP),
+        "QOS_SCHEDULER_GROUP_LIST": _children(Kind.SCHEDULER_GROUP),
+        "SPEED": _U32.needed(),
+        "FEC_MODE": _enum("PORT_FEC_MODE", "NONE", "RS", "FC"),
+        "MTU": _U32,
+        "ADMIN_STATE": _BOOL,
+        "QOS_DSCP_TO_TC_MAP": _optional(Kind.QOS_MAP),
+        "QOS_TC_TO_QUEUE_MAP": _optional(Kind.QOS_MAP),
+        "QOS_TC_TO_PRIORITY_GROUP_MAP": _optional(Kind.QOS_MAP),
+        "QOS_PFC_PRIORITY_TO_QUEUE_MAP": _optional(Kind.QOS_MAP),
+        "PRIORITY_FLOW_CONTROL_MODE": _enum("PORT_PRIORITY_FLOW_CONTROL_MODE", "COMBINED"),
+        "PRIORITY_FLOW_CONTROL": _U8,
+        "PFC_TC_DLD_INTERVAL": Attribute("MAP_LIST", since=(1, 10)),
+        "PFC_TC_DLR_INTERVAL": Attribute("MAP_LIST", since=(1, 10)),
+        "FABRIC_ATTACHED": _BOOL.read(),
+        "FABRIC_ATTACHED_SWITCH_ID": _U32.read(),
+        "FABRIC_ATTACHED_PORT_INDEX": _U32.read(),
+        "FABRIC_ISOLATE": Attribute("BOOL", since=(1, 11)),
+    },
+    Kind.SYSTEM_PORT: {
+        "CONFIG_INFO": Attribute("SYSTEM_PORT_CONFIG").fixed().needed(),
+        "QOS_VOQ_LIST": _children(Kind.QUEUE),
+        "ADMIN_STATE": _BOOL,
+        "QOS_TC_TO_QUEUE_MAP": _optional(Kind.QOS_MAP),
+    },
+    Kind.QUEUE: {
+        "TYPE": _enum("QUEUE_TYPE", "MULTICAST").fixed().needed(),
+        "INDEX": _U8.fixed().needed(),
+        "WRED_PROFILE_ID": _optional(Kind.WRED),
+        "BUFFER_PROFILE_ID": _optional(Kind.BUFFER_PROFILE),
+        "ENABLE_PFC_DLDR": _BOOL,
+    },
+    Kind.INGRESS_PRIORITY_GROUP: {"BUFFER_PROFILE": _optional(Kind.BUFFER_PROFILE)},
+    Kind.SCHEDULER_GROUP: {
+        "CHILD_LIST": _children(Kind.SCHEDULER_GROUP, Kind.QUEUE),
+        "SCHEDULER_PROFILE_ID": _optional(Kind.SCHEDULER),
+    },
+    Kind.SCHEDULER: {
+        "SCHEDULING_TYPE": _enum("SCHEDULING_TYPE", "STRICT", "DWRR"),
+        "SCHEDULING_WEIGHT": Attribute("UINT8", limits=(1, 100)),
+    },
+    Kind.QOS_MAP: {
+        "TYPE": _enum(
+            "QOS_MAP_TYPE", "DSCP_TO_TC", "TC_TO_QUEUE", "TC_TO_PRIORITY_GROUP", "PFC_PRIORITY_TO_QUEUE"
+        )
+        .fixed()
+        .needed(),
+        "MAP_TO_VALUE_LIST": Attribute("QOS_MAP_LIST").needed(),
+    },
+    Kind.BUFFER_POOL: {
+        "TYPE": _enum("BUFFER_POOL_TYPE", "BOTH").fixed().needed(),
+        "SIZE": _U64.needed(),
+        "THRESHOLD_MODE": _enum("BUFFER_POOL_THRESHOLD_MODE", "DYNAMIC").fixed(),
+        "XOFF_SIZE": _U64,
+    },
+    Kind.BUFFER_PROFILE: {
+        "POOL_ID": _id(Kind.BUFFER_POOL).fixed().needed(),
+        "RESERVED_BUFFER_SIZE": _U64.needed(),
+        "THRESHOLD_MODE": _enum("BUFFER_PROFILE_THRESHOLD_MODE", "STATIC").fixed().needed(),
+        "SHARED_STATIC_TH": _U64,
+        "XOFF_TH": _U64,
+        "XON_TH": _U64,
+        "XON_OFFSET_TH": _U64,
+    },
+    Kind.WRED: {
+        "ECN_MARK_MODE": _enum("ECN_MARK_MODE", "GREEN"),
+        "ECN_GREEN_MIN_THRESHOLD": _U32,
+        "ECN_GREEN_MAX_THRESHOLD": _U32,
+        "ECN_GREEN_MARK_PROBABILITY": Attribute("UINT32", limits=(0, 100)),
+    },
+    Kind.VIRTUAL_ROUTER: {},
+    Kind.ROUTER_INTERFACE: {
+        "VIRTUAL_ROUTER_ID": _id(Kind.VIRTUAL_ROUTER).fixed().needed(),
+        "TYPE": _enum("ROUTER_INTERFACE_TYPE", "PORT").fixed().needed(),
+        "PORT_ID": _id(Kind.PORT, Kind.SYSTEM_PORT).fixed(),
+        "SRC_MAC_ADDRESS": _MAC,
+        "MTU": _U32,
+    },
+    Kind.NEIGHBOR_ENTRY: {
+        "DST_MAC_ADDRESS": _MAC.needed(),
+        "ENCAP_INDEX": _U32,
+        "IS_LOCAL": _BOOL,
+        "NO_HOST_ROUTE": _BOOL,
+    },
+    Kind.NEXT_HOP: {
+        "TYPE": _enum("NEXT_HOP_TYPE", "IP").fixed().needed(),
+        "IP": Attribute("IP_ADDRESS").fixed().needed(),
+        "ROUTER_INTERFACE_ID": _id(Kind.ROUTER_INTERFACE).fixed().needed(),
+    },
+    Kind.NEXT_HOP_GROUP: {"TYPE": _enum("NEXT_HOP_GROUP_TYPE", "DYNAMIC_UNORDERED_ECMP").fixed().needed()},
+    Kind.NEXT_HOP_GROUP_MEMBER: {
+        "NEXT_HOP_GROUP_ID": _id(Kind.NEXT_HOP_GROUP).fixed().needed(),
+        "NEXT_HOP_ID": _id(Kind.NEXT_HOP).needed(),
+    },
+    Kind.ROUTE_ENTRY: {
+        "PACKET_ACTION": _ACTION,
+        "NEXT_HOP_ID": _optional(Kind.NEXT_HOP, Kind.NEXT_HOP_GROUP, Kind.ROUTER_INTERFACE, Kind.PORT),
+    },
+    Kind.POLICER: {
+        "METER_TYPE": _enum("METER_TYPE", "PACKETS").fixed().needed(),
+        "MODE": _enum("POLICER_MODE", "SR_TCM").fixed().needed(),
+        "CIR": _U64,
+        "CBS": _U64,
+        "RED_PACKET_ACTION": _ACTION,
+    },
+    Kind.HOSTIF_TRAP_GROUP: {"QUEUE": _U32, "POLICER": _optional(Kind.POLICER)},
+    Kind.HOSTIF_TRAP: {
+        "TRAP_TYPE": _enum("HOSTIF_TRAP_TYPE", *TRAPS).fixed().needed(),
+        "PACKET_ACTION": _ACTION.needed(),
+        "TRAP_GROUP": _id(Kind.HOSTIF_TRAP_GROUP),
+    },
+    Kind.HOSTIF_TABLE_ENTRY: {
+        "TYPE": _enum("HOSTIF_TABLE_ENTRY_TYPE", "WILDCARD").fixed().needed(),
+        "CHANNEL_TYPE": _enum("HOSTIF_TABLE_ENTRY_CHANNEL_TYPE", "NETDEV_PHYSICAL_PORT").fixed().needed(),
+    },
+    Kind.HOSTIF: {
+        "TYPE": _enum("HOSTIF_TYPE", "NETDEV").fixed().needed(),
+        "OBJ_ID": _id(Kind.PORT).fixed(),
+        "NAME": Attribute("CHARDATA").fixed(),
+        "OPER_STATUS": _BOOL,
+    },
+}
+
+PORT_COUNTERS = (
+    *(
+        f"IF_{way}_{what}"
+        for way in ("IN", "OUT")
+        for what in ("OCTETS", "UCAST_PKTS", "NON_UCAST_PKTS", "DISCARDS")
+    ),
+    "IF_IN_ERRORS",
+    *(
+        f"PFC_{n}_{way}_{what}"
+        for n in range(8)
+        for way in ("RX", "TX")
+        for what in ("PKTS", "PAUSE_DURATION_US")
+    ),
+)
+LINK_COUNTERS = (
+    *("IF_IN_FABRIC_DATA_UNITS", "IF_OUT_FABRIC_DATA_UNITS", "IF_IN_OCTETS", "IF_OUT_OCTETS", "IF_IN_ERRORS"),
+    *("IF_IN_FEC_CORRECTABLE_FRAMES", "IF_IN_FEC_NOT_CORRECTABLE_FRAMES"),
+)
+FLOW_COUNTERS = ("PACKETS", "BYTES", "DROPPED_PACKETS")
+QUEUE_COUNTERS = (*FLOW_COUNTERS, "WRED_ECN_MARKED_PACKETS")
+VOQ_COUNTERS = (*FLOW_COUNTERS, "CURR_OCCUPANCY_BYTES", "CREDIT_WD_DELETED_PACKETS")
+"""Without ECN marks: those are counted on the egress queue, and asking a VOQ fails the whole read."""
+WATERMARK_COUNTERS = ("WATERMARK_BYTES",)
+SWITCH_COUNTERS = ("REACHABILITY_DROP", "PACKET_INTEGRITY_DROP")
+
+COUNTERS: dict[Kind, frozenset[str]] = {
+    Kind.PORT: frozenset(PORT_COUNTERS + LINK_COUNTERS),
+    Kind.QUEUE: frozenset(QUEUE_COUNTERS + VOQ_COUNTERS + WATERMARK_COUNTERS),
+    Kind.INGRESS_PRIORITY_GROUP: frozenset(FLOW_COUNTERS),
+    Kind.SWITCH: frozenset(SWITCH_COUNTERS),
+}
+"""All are in release `REQUIRED`."""

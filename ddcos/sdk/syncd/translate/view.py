@@ -1,0 +1,44 @@
+"""All that a translator may look at."""
+
+from functools import cached_property
+from ipaddress import ip_interface, ip_network
+
+from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.syncd.board import Board
+from ddcos.sdk.syncd.inventory import Inventory
+from ddcos.sdk.tables import HostPort, Identity, Tables
+
+LINK_LOCAL = "fe80::/10"
+
+
+def own_prefixes(port: HostPort) -> list[tuple[str, str]]:
+    """What is routed to the CPU for a port's sake, as (VRF, prefix)."""
+    hosts = (str(ip_network(ip_interface(address).ip)) for address in port.addresses)
+    return [(port.vrf, prefix) for prefix in (*hosts, LINK_LOCAL)]
+
+
+class View:
+    """Make a new one whenever the tables change."""
+
+    def __init__(self, board: Board, boot: Identity, inventory: Inventory, tables: Tables) -> None:
+        self.board = board
+        self.boot = boot
+        self.inventory = inventory
+        self.tables = tables
+        self.qos = tables.qos.get(0)
+        self.mac = boot.plan.router_mac(boot.switch_id)
+
+    @cached_property
+    def forwarding(self) -> Forwarding:
+        return Forwarding(self.tables)
+
+    @cached_property
+    def local_ports(self) -> dict[int, HostPort]:
+        return {port.system_port: port for port in self.tables.ports.values()}
+
+    @cached_property
+    def own_prefixes(self) -> frozenset[tuple[str, str]]:
+        return frozenset(each for port in self.tables.ports.values() for each in own_prefixes(port))
+
+    def is_local(self, system_port: int) -> bool:
+        return self.boot.plan.owner(system_port) == self.boot.switch_id

@@ -1,0 +1,66 @@
+"""Doubles with board files and sessions, for the tests of the syncd back end."""
+
+import json
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
+
+import yaml
+
+from ddcos.sdk.syncd.backend import connect
+from ddcos.sdk.syncd.board import load_board
+from tests.ddcos.sdk.syncd.double.daemon import running_syncd
+from tests.ddcos.sdk.syncd.double.library import Layout
+from tests.ddcos.sdk.syncd.double.silicon import Cabling
+from tests.support import EXAMPLES
+
+_LAYOUT_OPTIONS = ("limits", "lacks", "picks_encap_indexes", "virtual_switch")
+
+
+@cache
+def example_board(role):
+    return yaml.safe_load((EXAMPLES / "boards" / f"{role}.yaml").read_text())
+
+
+def write_board(path, role="ncp", ports=None, **keys):
+    """The example, cut down to its first `ports` host ports."""
+    board = example_board(role) | {key.replace("_", "-"): value for key, value in keys.items()}
+    if ports and role == "ncp":
+        board["ports"] = dict(list(board["ports"].items())[:ports])
+    path.write_text(json.dumps(board))
+    return path
+
+
+class Bench:
+    def __init__(self, folder, fabric, stack):
+        self.folder, self._stack = folder, stack
+        self.cabling = Cabling(fabric)
+        self.syncds = {}
+
+    async def start(self, box, ports=4, board=None, **options):
+        path = write_board(self.folder / f"{box}.yaml", box[:3], ports, serial=box.upper(), **board or {})
+        layout = Layout.of(
+            load_board(str(path)), **{key: options.pop(key) for key in _LAYOUT_OPTIONS if key in options}
+        )
+        double = running_syncd(self.folder / f"{box}.sock", layout, name=box, cabling=self.cabling, **options)
+        self.syncds[box] = await self._stack.enter_async_context(double)
+        return self.syncds[box]
+
+    def url(self, box, poll_s=0.1, timeout_s=60):
+        return f"syncd://{self.folder}/{box}.sock?board={self.folder}/{box}.yaml&poll={poll_s}&timeout={timeout_s}"
+
+    async def open(self, box, **options):
+        if box not in self.syncds:
+            await self.start(box)
+        chip = await connect(self.url(box, **options), self.syncds[box].silicon.open_netdev)
+        self._stack.push_async_callback(chip.close)
+        return chip
+
+
+@asynccontextmanager
+async def bench(folder, fabric=None):
+    """Fails if a double was sent a fatal request, or the same id twice."""
+    async with AsyncExitStack() as stack:
+        made = Bench(folder, fabric, stack)
+        yield made
+        for syncd in made.syncds.values():
+            assert (syncd.fatal, syncd.core.leaked) == ([], 0)
