@@ -5,7 +5,7 @@ import base64
 
 import pytest
 
-from ddcos.config import Target, Writer
+from ddcos.config import Commit, Target, Writer
 from ddcos.errors import Refused
 from ddcos_controller.southbound.driver import BoxRefused
 from ddcos_controller.tokens import Caller
@@ -38,7 +38,11 @@ def mtus(site):
 @BOTH
 async def test_blank_boxes_come_to_forward_and_later_changes_touch_only_their_boxes(tmp_path, driver):
     async with running_site(tmp_path, applied=False, driver=driver) as site:
+        order = []
+        for name, box in site.boxes.items():
+            box.store.listen(lambda event, name=name: isinstance(event, Commit) and order.append(name))
         first = await site.apply(TINY)
+        assert order[0] == "ncf-1-1"
         assert (first["revision"], first["changed"], first["lagging"]) == (1, ALL, [])
         await site.fabric.converged()
         assert (await site.rack.ping("ncp-1-1:eth1", "ncp-1-2:eth1", count=3)).received == 3

@@ -17,6 +17,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ddcos.errors import DdcosError, Refused
+from ddcos.fabric.ids import Role
 from ddcos.terminal import Report
 from ddcos_controller.audit import audited
 from ddcos_controller.inventory import in_order
@@ -206,7 +207,11 @@ class Rollouts:
                 failed = True
                 raise
 
-        _, errors = await on_each(boxes, commit, report, "committing")
+        # Inner tiers first: paths exist before NCPs use them, and new NCPs meet each other a few at a time.
+        errors: dict[str, BoxError] = {}
+        for role in (Role.SPINE, Role.NCF, Role.NCP):
+            if tier := [box for box in boxes if box.startswith(f"{role}-")]:
+                errors |= (await on_each(tier, commit, report, f"committing on {role} boxes"))[1]
         if errors:
             raise Refused(f"a commit failed:\n{reasons({box: e.reason for box, e in errors.items()})}")
 
