@@ -5,6 +5,10 @@ PYTEST_ARGS ?=
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
 
+# The tests start hundreds of processes, and each would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+COMPILE := $(BIN)/python -m compileall -q ddcos agents controller lab
+
 .PHONY: lab test lint bench install lock
 
 lab: $(VENV)/.product
@@ -36,9 +40,11 @@ $(BIN)/pip:
 $(VENV)/.product: pyproject.toml requirements.lock | $(BIN)/pip
 	@echo "Installing ddcos into $(VENV) ..."
 	@$(INSTALL) --editable .
+	@$(COMPILE)
 	@touch $@
 
 $(VENV)/.development: pyproject.toml requirements.lock | $(BIN)/pip
 	@echo "Installing ddcos and its test tools into $(VENV) ..."
 	@$(INSTALL) --editable '.[dev,sim]'
+	@$(COMPILE)
 	@touch $@ $(VENV)/.product

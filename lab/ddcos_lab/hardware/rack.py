@@ -284,6 +284,7 @@ class Rack:
 
     def _disturb(self) -> None:
         self.clock.sync()
+        self._world.changes += 1
         self.last_fault_at = self.clock.loop.time()
 
     def _take_out(self, chip: VirtualChip) -> None:

@@ -24,6 +24,7 @@ class Session:
         self._arrived = asyncio.Event()
         self._lost: str | None = None
         self._ended: str | None = None
+        self._sensed: tuple[object, Sensors] | None = None
 
     async def describe(self) -> Description:
         return self._reach().describe()
@@ -44,7 +45,20 @@ class Session:
         return self._reach().read_counters()
 
     async def sensors(self) -> Sensors:
-        return read_sensors(self._reach())
+        # Agents poll, and the answer changes only when something is done to the hardware.
+        chip = self._reach()
+        faults = chip.faults
+        state = (
+            chip.world.changes,
+            chip.with_carrier,
+            tuple(chip.wires),
+            *faults.fans,
+            None,
+            *faults.power_supplies,
+        )
+        if self._sensed is None or self._sensed[0] != state:
+            self._sensed = state, read_sensors(chip)
+        return self._sensed[1]
 
     async def events(self) -> Sequence[Event]:
         while not self._unread:

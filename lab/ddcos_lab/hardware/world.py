@@ -40,6 +40,8 @@ class World:
         self.pending = 0
         """Delayed messages, unread batches of events and announcements: what keeps the rack from idling."""
         self.carrier_losses = 0
+        self.changes = 0
+        """How often hands have touched the hardware."""
         self.frames_in = 0
         self.frames_out = 0
         self.frames_in_fabric = 0

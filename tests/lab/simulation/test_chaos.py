@@ -28,6 +28,7 @@ FIXED_SET = [
     ("small", 108, True),  # the floor, when a dead agent has left links isolated
     ("small", 153, True),  # a one-way link whose deaf end has no agent
     ("small", 162, True),  # a noisy link, drained at an end that has no agent
+    ("small", 312, False),  # duplicated greetings, answered on every link, bred without bound
 ]
 
 
