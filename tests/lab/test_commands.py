@@ -1,0 +1,163 @@
+"""The lab as an operator uses it: every step is the `ddcos` command, against real processes."""
+
+import stat
+
+import psutil
+import pytest
+
+from tests.support import EXAMPLES, wait_until
+
+A, B = "ncp-1-1:eth1", "ncp-1-2:eth1"
+
+
+def reachability(lab):
+    return {name: box["reachability"] for name, box in lab.json("lab", "tables", "--all").items()}
+
+
+def lost(lab, source=A, destination=B):
+    result = lab.json("lab", "ping", source, destination, "--count", 40, "--size", 4000, check=False)
+    assert result["sent"] == 40
+    return 40 - result["received"]
+
+
+def test_a_ready_lab_is_healthy_and_verifies(lab):
+    status = lab.json("status")
+    assert (status["boxes_up"], status["boxes_total"]) == (6, 6)
+    assert (status["links_up"], status["links_total"], status["alarms"]) == (160, 160, [])
+    verdict = lab.json("verify")
+    assert (verdict["ok"], verdict["findings"]) == (True, [])
+    assert lab.json("lab", "tables", "ncp-1-3")["ncp-1-3"]["system_ports"] == 144
+
+
+def test_everything_listens_on_loopback_and_no_file_is_open_to_others(lab):
+    listeners = [
+        connection.laddr.ip
+        for pid in lab.inventory["pids"]
+        for connection in psutil.Process(pid).net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    ]
+    assert len(listeners) >= 6 * 3 + 1
+    assert {address.removeprefix("::ffff:") for address in listeners} == {"127.0.0.1"}
+    files = [path for path in lab.folder.rglob("*") if path.is_file()]
+    assert [path for path in files if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
+
+
+def test_cut_cables_leave_the_spray_sets_and_return_when_mended(lab):
+    before = reachability(lab)
+    lab.ddcos("lab", "cut", "ncp-1-2:fab[1-8]")
+    assert 0 < lab.json("lab", "wait")["convergence_s"] < 60
+    assert reachability(lab)["ncp-1-1"]["ncp-1-2"] == [f"fab{n}" for n in (*range(1, 13), *range(21, 41))]
+    assert lost(lab) == 0
+    wait_until(lambda: lab.json("status", check=False)["links_up"] == 152)
+    assert lab.json("verify")["ok"]
+    lab.ddcos("lab", "mend", "ncp-1-2:fab[1-8]")
+    lab.ddcos("lab", "wait")
+    assert reachability(lab) == before
+
+
+def test_the_fabric_needs_neither_controller_nor_management_network(lab):
+    before = reachability(lab)
+    lab.ddcos("lab", "stop", "controller")
+    lab.ddcos("lab", "stop", "management")
+    assert lab.ddcos("status", check=False).returncode == 1
+
+    lab.ddcos("lab", "cut", "ncp-1-1:fab1")
+    lab.ddcos("lab", "wait")
+    assert "fab1" not in reachability(lab)["ncp-1-1"]["ncp-1-2"]
+    lab.ddcos("lab", "power", "off", "ncp-1-2")
+    lab.ddcos("lab", "wait")
+    assert lost(lab) == 40
+    lab.ddcos("lab", "power", "on", "ncp-1-2")
+    lab.ddcos("lab", "mend", "ncp-1-1:fab1")
+    lab.ddcos("lab", "wait")
+    assert (lost(lab), reachability(lab)) == (0, before)
+
+    lab.ddcos("lab", "start", "management")
+    lab.ddcos("lab", "start", "controller")
+    wait_until(lambda: lab.json("status", check=False)["boxes_up"] == 6)
+
+
+@pytest.mark.parametrize(("box", "table"), [("ncf-1-1", "reachability"), ("ncp-1-1", "routes")])
+def test_a_wrong_entry_loses_frames_and_verify_names_it(lab, box, table):
+    lab.ddcos("lab", "stop", "agent", box)
+    lab.ddcos("lab", "start", "agent", box)  # so that its next self-audit is far off
+    lab.ddcos("lab", "wait")
+    lab.ddcos("lab", "corrupt", box, table, "ncp-1-2")
+    assert lost(lab) > 0
+    refused = lab.ddcos("verify", check=False)
+    assert refused.returncode == 1
+    assert any(box in line and "ncp-1-2" in line for line in refused.stdout.splitlines())
+
+    lab.ddcos("lab", "stop", "agent", box)
+    lab.ddcos("lab", "start", "agent", box)
+    lab.ddcos("lab", "wait")
+    assert lost(lab) == 0
+
+
+def test_swapped_cables_carry_no_data_and_the_alarm_names_both_ends(lab):
+    lab.ddcos("lab", "swap", "ncp-1-1:fab3", "ncp-1-1:fab24")
+    lab.ddcos("lab", "wait")
+    assert not {"fab3", "fab24"} & set(reachability(lab)["ncp-1-1"]["ncp-1-2"])
+    wait_until(
+        lambda: any(
+            "ncp-1-1:fab3" in str(alarm) and "ncf-1-2:fab4" in str(alarm)
+            for alarm in lab.json("status", check=False)["alarms"]
+        )
+    )
+    lab.ddcos("lab", "swap", "ncp-1-1:fab3", "ncp-1-1:fab24")
+    lab.ddcos("lab", "wait")
+    assert len(reachability(lab)["ncp-1-1"]["ncp-1-2"]) == 40
+
+
+@pytest.mark.parametrize(
+    ("line", "mistake", "suggestion"),
+    [
+        ("  mtu: 9000", "  mut: 9000", "mtu"),
+        ("  mtu: 9000", "  mtu: jumbo", "number"),
+        ("qos:", "qos: [", ""),
+    ],
+)
+def test_a_bad_intent_is_refused_with_its_line_and_changes_nothing(lab, tmp_path, line, mistake, suggestion):
+    file = tmp_path / "bad.yaml"
+    file.write_text((EXAMPLES / "small.yaml").read_text().replace(line, mistake))
+    revision = lab.json("status", check=False)["revision"]
+    refused = lab.ddcos("apply", file, check=False)
+    assert refused.returncode == 2
+    assert "bad.yaml:1" in refused.stderr or "bad.yaml:9" in refused.stderr
+    assert suggestion in refused.stderr
+    assert "Traceback" not in refused.stderr
+    assert lab.json("status", check=False)["revision"] == revision
+
+
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        ("cut ncp-1-1:fab1 ncp-1-9:fab1", "ncp-1-9"),
+        ("cut ncp-1-1:fab41", "fab41"),
+        ("cut ncf-1-1:fab90", "no cable"),
+        ("ping ncp-1-1:fab1 ncp-1-2:eth1", "fab1"),
+        ("power off ncf-1-1 ncf-1-3", "ncf-1-3"),
+        ("stop agent", "name the boxes"),
+        ("tables", "--all"),
+    ],
+)
+def test_a_mistaken_command_names_the_mistake_and_does_nothing(lab, command, named):
+    before = reachability(lab)
+    refused = lab.ddcos("lab", *command.split(), check=False)
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert named in refused.stderr
+    assert reachability(lab) == before
+
+
+def test_a_dry_run_changes_nothing(lab):
+    before = reachability(lab)
+    assert "Would cut" in lab.ddcos("lab", "cut", "ncp-1-1:fab1", "--dry-run").stdout
+    assert "Would power off" in lab.ddcos("lab", "power", "off", "ncf-1-1", "--dry-run").stdout
+    assert reachability(lab) == before
+
+
+def test_a_second_lab_cannot_take_the_folder(lab):
+    refused = lab.ddcos("lab", "up", "--detach", check=False)
+    assert refused.returncode == 1
+    assert "already running" in refused.stderr
+    assert lost(lab) == 0
