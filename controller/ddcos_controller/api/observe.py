@@ -1,12 +1,12 @@
 """Routes for the fabric's health, and for Prometheus."""
 
-from fastapi import Depends, FastAPI, Response
+from fastapi import Depends, FastAPI, Request, Response
 
 from ddcos_controller.api.access import Ctl, authenticate, router
 from ddcos_controller.controller import Controller
 from ddcos_controller.telemetry.metrics import Metrics, Target, targets
 from ddcos_controller.telemetry.part import Tel
-from ddcos_controller.telemetry.status import Status, status
+from ddcos_controller.telemetry.status import RecentStatus, Status, status
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -14,9 +14,12 @@ routes = router("observe")
 
 
 @routes.get("/status")
-async def get_status(controller: Ctl, telemetry: Tel) -> Status:
+async def get_status(controller: Ctl, telemetry: Tel, request: Request) -> Status:
     """The fabric's health, from the telemetry that this replica has already heard."""
-    return status(telemetry, controller.rollouts.status(), controller.revisions.ledger.placed)
+    recent: RecentStatus = request.app.state.recent_status
+    return recent.get(
+        lambda: status(telemetry, controller.rollouts.status(), controller.revisions.ledger.placed)
+    )
 
 
 @routes.get("/prometheus/targets")
@@ -30,4 +33,5 @@ def install(controller: Controller, app: FastAPI) -> None:
     async def metrics(telemetry: Tel) -> Response:
         return Response(Metrics(controller, telemetry).render(), media_type=_EXPOSITION)
 
+    app.state.recent_status = RecentStatus()
     app.include_router(routes)

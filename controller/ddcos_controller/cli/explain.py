@@ -1,5 +1,6 @@
 """`verify`, `trace`, `diagnose` and `host-config`."""
 
+from itertools import groupby
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -7,6 +8,9 @@ from typer import Argument, Exit, Option
 from ddcos.terminal import JsonFlag, print_json, print_table, printable, progress, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
+from ddcos_controller.telemetry.naming import natural, ranges
+
+_TOLD_IN_FULL = 3
 
 
 def _get(path: str, doing: str, **query: object) -> Any:
@@ -71,6 +75,14 @@ def trace(
     raise Exit(0 if found["ok"] else 1)
 
 
+def _print_finding(finding: dict[str, Any]) -> None:
+    host = f" ({printable(finding['host'])})" if finding["host"] else ""
+    last = "still going on" if finding["ongoing"] else f"until {local_time(finding['last'])}"
+    say(f"{finding['cause']}: {finding['resource']}{host}, from {local_time(finding['first'])}, {last}")
+    for line in (*finding["evidence"], f"Fix: {finding['fix']}"):
+        say(f"    {printable(line)}")
+
+
 def diagnose(
     ends: Annotated[
         list[str] | None, Argument(metavar="[END]...", help="Ports, boxes or hosts; by default all.")
@@ -95,12 +107,12 @@ def diagnose(
     if as_json:
         print_json(found)
         return
-    for finding in found["findings"]:
-        host = f" ({finding['host']})" if finding["host"] else ""
-        last = "still going on" if finding["ongoing"] else f"until {local_time(finding['last'])}"
-        say(f"{finding['cause']}: {finding['resource']}{host}, from {local_time(finding['first'])}, {last}")
-        for line in (*finding["evidence"], f"Fix: {finding['fix']}"):
-            say(f"    {printable(line)}")
+    for cause, group in groupby(found["findings"], lambda finding: finding["cause"]):
+        findings = list(group)
+        for finding in findings[:_TOLD_IN_FULL]:
+            _print_finding(finding)
+        if rest := [finding["resource"] for finding in findings[_TOLD_IN_FULL:]]:
+            say(f"{cause}: also {ranges(sorted(rest, key=natural))}; --json has the evidence for each")
     if not found["findings"]:
         span = f"{local_time(found['since'])} to {local_time(found['until'])}"
         verdict = "The fabric was clean" if found["clean"] else "Nothing was found in what could be read"

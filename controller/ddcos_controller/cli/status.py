@@ -52,6 +52,11 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         ("Links", f"{links}; {_counts(report['links_out'])}" if report["links_out"] else links),
         ("Host ports", f"{report['ports_up']:,} of {report['ports_total']:,} up"),
     ]
+    if not report["streaming"]:
+        waiting = (
+            f"{report['boxes_total']:,} being configured; telemetry starts once the first intent is in force"
+        )
+        return [lines[0], ("Boxes", waiting)]
     if weakest and weakest["ratio"] < 1:
         lines.append(("Weakest NCP", f"{weakest['box']} has {weakest['ratio']:.1%} of its fabric links"))
     if report["drained"]:

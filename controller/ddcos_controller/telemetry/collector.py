@@ -19,7 +19,8 @@ from ddcos_controller.telemetry.state import BoxState
 _log = logging.getLogger(__name__)
 
 FIRST_RETRY_S = 0.1
-PROBE_S = 5.0
+STREAMED_WHILE_BLANK = 48
+PROBE_S = 10.0
 """How long a box that is not streaming gets to answer a read."""
 
 
@@ -95,11 +96,29 @@ class Watched:
         return self.contact is Contact.LIVE
 
 
+class _Channel:
+    """Closed by its last user: closing it would cancel a read that is still under way."""
+
+    def __init__(self, client: GnmiClient) -> None:
+        self._client = client
+        self._users = 0
+
+    async def __aenter__(self) -> GnmiClient:
+        self._users += 1
+        return self._client
+
+    async def __aexit__(self, *_: object) -> None:
+        self._users -= 1
+        if not self._users:
+            await self._client.close()
+
+
 @dataclass(slots=True)
 class _Stream:
     address: object
     task: asyncio.Task[None] = field(init=False)
-    client: GnmiClient | None = None
+    channel: _Channel | None = None
+    """Set once the box's whole state has arrived."""
     heard_at: float = 0.0
     retry_now: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -115,8 +134,12 @@ class Collector:
         self.leaves = 0
         self.breaks = 0
 
-    def follow(self, addresses: Mapping[str, object], fabric_size: int) -> None:
-        """Streams from exactly these boxes, and starts afresh with any whose address has changed."""
+    def follow(self, addresses: Mapping[str, object], fabric_size: int, blank: bool = False) -> None:
+        """Streams from exactly these boxes, and starts afresh with any whose address has changed.
+
+        A large fabric that is still `blank` gets no new streams: they would carry every step of every link
+        coming up, and slow the first rollout by a quarter.
+        """
         old_pace, self.pace = self.pace, pace_for(max(fabric_size, len(addresses)))
         for name, stream in list(self._streams.items()):
             moved = addresses.get(name) != stream.address
@@ -124,9 +147,20 @@ class Collector:
                 self._end(name)
             if moved:
                 self._mark(self.boxes.pop(name), Contact.STALE, "its inventory entry has changed")
+        for name in self.boxes.keys() - addresses.keys():
+            del self.boxes[name]
         for name in addresses.keys() - self._streams.keys():
+            if blank and len(addresses) > STREAMED_WHILE_BLANK:
+                self.boxes.setdefault(
+                    name, Watched(name, reason="it streams once the first intent is in force")
+                )
+                continue
             stream = self._streams[name] = _Stream(addresses[name], heard_at=time.monotonic())
             stream.task = asyncio.create_task(self._keep(self.boxes.setdefault(name, Watched(name)), stream))
+
+    @property
+    def streaming(self) -> bool:
+        return bool(self._streams) or not self.boxes
 
     async def close(self) -> None:
         for name in list(self._streams):
@@ -148,8 +182,9 @@ class Collector:
     async def connect(self, name: str) -> AsyncIterator[GnmiClient]:
         """The stream's own channel, or a new one, since the box may be back before its next retry."""
         stream = self._streams.get(name)
-        if stream and stream.client and self.boxes[name].live:
-            yield stream.client
+        if stream and stream.channel and self.boxes[name].live:
+            async with stream.channel as client:
+                yield client
             return
         async with self._new_client(name) as client:
             try:
@@ -178,33 +213,35 @@ class Collector:
             stream.retry_now.clear()
             try:
                 # A new channel each time, so that gRPC's own back-off is not added to ours.
-                async with self._new_client(box.name) as client:
-                    await self._listen(box, stream, client)
+                await self._listen(box, stream, _Channel(self._new_client(box.name)))
             except Exception as error:
                 if not isinstance(error, DdcosError):
                     _log.exception("the telemetry of %s cannot be understood", box.name)
-                if stream.client:
+                if stream.channel:
                     self.breaks += 1
                     retry_s = FIRST_RETRY_S
-                stream.client = None
+                stream.channel = None
                 self._mark(box, Contact.STALE, str(error))
             try:
                 await asyncio.wait_for(stream.retry_now.wait(), retry_s * random.uniform(0.5, 1))
             except TimeoutError:
                 retry_s = min(2 * retry_s, self.pace.longest_retry_s)
 
-    async def _listen(self, box: Watched, stream: _Stream, client: GnmiClient) -> None:
+    async def _listen(self, box: Watched, stream: _Stream, channel: _Channel) -> None:
         # The old state stays until the new one is whole; what vanished meanwhile vanishes with it.
         state, touched = BoxState(), set()
-        async with aclosing(client.subscribe(subscriptions(box.name, self.pace))) as batches:
+        async with (
+            channel as client,
+            aclosing(client.subscribe(subscriptions(box.name, self.pace))) as batches,
+        ):
             async for batch in batches:
                 touched |= state.apply(batch)
                 self.leaves += len(batch.updates)
                 stream.heard_at = time.monotonic()
                 if batch.sync:
-                    box.state, stream.client = state, client
+                    box.state, stream.channel = state, channel
                     touched.add("contact")
-                if stream.client:
+                if stream.channel:
                     box.touched |= touched
                     self._mark(box, Contact.LIVE)
                     if touched:

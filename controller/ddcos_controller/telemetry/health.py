@@ -15,7 +15,8 @@ _BOX_FAILURES = frozenset({"table-full", "write-failed", "chip-lost", "agent-fai
 
 
 async def begin_check(telemetry: Telemetry, trial: Trial) -> Check:
-    before = (await _states(telemetry, trial.boxes, None)).found if trial.old else {}
+    paths = LINKS + ALARMS if trial.old else ALARMS  # before the first revision no link works
+    before = (await _states(telemetry, trial.boxes, None, paths)).found if trial.old else {}
     working = {
         name: [port for port, link in state.links.items() if link.state == UP]
         for name, state in before.items()
@@ -24,7 +25,7 @@ async def begin_check(telemetry: Telemetry, trial: Trial) -> Check:
 
     async def check() -> list[str]:
         kept = [name for name in trial.boxes if name in trial.new.plan.boxes]
-        after = await _states(telemetry, kept, trial.new.number)
+        after = await _states(telemetry, kept, trial.new.number, paths)
         problems = [f"{name} no longer answers: {why}" for name, why in after.missing.items()]
         for name, state in after.found.items():
             failures = (a for key, a in state.alarms.items() if key[0] in _BOX_FAILURES and key not in known)
@@ -35,7 +36,9 @@ async def begin_check(telemetry: Telemetry, trial: Trial) -> Check:
     return check
 
 
-async def _states(telemetry: Telemetry, names: Sequence[str], revision: int | None) -> Answers[BoxState]:
+async def _states(
+    telemetry: Telemetry, names: Sequence[str], revision: int | None, paths: Sequence[str]
+) -> Answers[BoxState]:
     """From the streams, once they show the revision; the boxes whose streams do not are asked."""
 
     def streamed(name: str) -> bool:
@@ -51,9 +54,7 @@ async def _states(telemetry: Telemetry, names: Sequence[str], revision: int | No
 
     await telemetry.changed.until(caught_up, STREAM_PATIENCE_S)
     found = {name: telemetry.collector.boxes[name].state for name in names if streamed(name)}
-    asked = await read_states(
-        telemetry.connect, [name for name in names if name not in found], *LINKS, *ALARMS
-    )
+    asked = await read_states(telemetry.connect, [name for name in names if name not in found], *paths)
     return Answers(found | asked.found, asked.missing)
 
 

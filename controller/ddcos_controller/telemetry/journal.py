@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ddcos.errors import DdcosError
-from ddcos_controller.telemetry.alarms import BOX_BLANK, BOX_UNREACHABLE, Alarm, Key
+from ddcos_controller.telemetry.alarms import BOX_BLANK, BOX_DOWN, BOX_ISOLATED, BOX_UNREACHABLE, Alarm, Key
 from ddcos_controller.telemetry.symptoms import Symptom
 
 _log = logging.getLogger(__name__)
@@ -19,8 +19,8 @@ MAX_WINDOW_BYTES = 32 << 20
 MAX_AGE_S = 7 * 86_400
 REGROUP_S = 10.0
 """An alarm that a root cause takes over within this time was only ever a part of it."""
-BRIEF_S = 3.0
-"""A box that is blank or unreachable for less was merely starting."""
+BRIEF_S = 5.0
+"""A box that is blank or unreachable for less, or whose links lag for less, was merely starting."""
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -57,6 +57,9 @@ class Journal:
     def __init__(self, path: Path, now_s: float) -> None:
         self._path = path
         self.active: dict[Key, Spell] = {}
+        self._under_box: set[Key] = set()
+        self._leftovers: set[Key] = set()
+        """Alarms of cables that show when their box is back, until each neighbour has said so too."""
         try:
             self._open(now_s)
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
@@ -92,29 +95,31 @@ class Journal:
 
     def reconcile(self, alarms: Sequence[Alarm], now_s: float, may_clear: bool) -> None:
         """Makes these the active alarms. Until every box has been tried, an absence proves nothing."""
-        current = {alarm.key: alarm for alarm in alarms}
-        ended = [self.active.pop(key) for key in self.active.keys() - current.keys() if may_clear]
+        current = {alarm.key for alarm in alarms}
+        self._leftovers |= {
+            alarm.key
+            for alarm in alarms
+            if alarm.key not in self.active
+            and ":" in alarm.resource
+            and self._under_box.intersection(alarm.grouped)
+        }
+        self._under_box = {key for alarm in alarms if ":" not in alarm.resource for key in alarm.grouped}
+        gone = self.active.keys() - current if may_clear else set()
         changed = [spell for alarm in alarms if (spell := self._raise(alarm, now_s))]
-        taken_over = {key for alarm in alarms for key in alarm.grouped} if ended else set()
-        roots = {alarm.resource for alarm in alarms} if ended else set()
+        taken_over = {key for alarm in alarms for key in alarm.grouped} if gone else set()
+        taken_over |= {(BOX_ISOLATED, resource) for kind, resource in current if kind == BOX_DOWN}
         with self._writing():
-            for spell in ended:
+            for key, spell in [(key, self.active.pop(key)) for key in gone]:
                 age_s, spell.cleared_s = now_s - spell.raised_s, now_s
-                regrouped = (spell.kind, spell.resource) in taken_over or (
-                    ":" not in spell.resource
-                    and spell.resource in roots
-                    and spell.grouped
-                    and age_s < BRIEF_S
-                )
-                if (regrouped and age_s < REGROUP_S) or (
-                    spell.kind in (BOX_BLANK, BOX_UNREACHABLE) and age_s < BRIEF_S
-                ):
+                passing = spell.kind in (BOX_BLANK, BOX_UNREACHABLE) or key in self._leftovers
+                if (key in taken_over and age_s < REGROUP_S) or (passing and age_s < BRIEF_S):
                     self._db.execute("DELETE FROM spells WHERE id = ?", (spell.id,))
                 else:
                     changed.append(spell)
             for spell in changed:
                 row = spell.id, spell.cleared_s, msgspec.msgpack.encode(spell)
                 spell.id = self._db.execute("REPLACE INTO spells VALUES (?, ?, ?)", row).lastrowid
+        self._leftovers -= gone
 
     def _raise(self, alarm: Alarm, now_s: float) -> Spell | None:
         old = self.active.get(alarm.key)

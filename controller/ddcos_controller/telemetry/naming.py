@@ -1,5 +1,6 @@
 """Long lists of names, made short enough to read. It is cheap for commands to import."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -20,6 +21,11 @@ def ranges(names: Iterable[str]) -> str:
         text = ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
         texts.append(stem + (text if text.isdigit() else f"[{text}]"))
     return " ".join(texts)
+
+
+def natural(name: str) -> list[tuple[str, int]]:
+    """A sort key that puts `eth2` before `eth10`."""
+    return [(text, int(number or 0)) for text, number in re.findall(r"([^0-9]*)([0-9]{0,9})", name)]
 
 
 def counted(count: int, noun: str) -> str:

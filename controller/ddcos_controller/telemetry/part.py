@@ -40,7 +40,8 @@ def telemetry_of(controller: Controller) -> Telemetry:
     if telemetry.following != seen:
         telemetry.following, running = seen, revisions.running
         placed = {} if revisions.ledger.pending else revisions.ledger.placed
-        telemetry.follow(running.plan if running else None, dict(controller.inventory.boxes), placed)
+        blank = not revisions.ledger.current and not revisions.ledger.confirm_by
+        telemetry.follow(running.plan if running else None, dict(controller.inventory.boxes), placed, blank)
     return telemetry
 
 

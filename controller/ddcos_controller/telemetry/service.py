@@ -52,12 +52,21 @@ class Telemetry:
         self._counted: dict[str, Watched] = {}
         self._baselines: dict[str, _Baseline] = {}
 
-    def follow(self, plan: Fabric | None, inventory: Mapping[str, object], placed: Mapping[str, int]) -> None:
-        """`placed` gives the revision that each box should hold; it is empty while that is undecided."""
+    def follow(
+        self,
+        plan: Fabric | None,
+        inventory: Mapping[str, object],
+        placed: Mapping[str, int],
+        blank: bool = False,
+    ) -> None:
+        """`placed` gives the revision that each box should hold; it is empty while that is undecided.
+
+        `blank` says that no revision has been put on the boxes yet.
+        """
         if plan is not self._wiring.plan:
             self._wiring = Wiring(plan)
         self._placed = placed
-        self.collector.follow(inventory, len(plan.boxes) if plan else 0)
+        self.collector.follow(inventory, len(plan.boxes) if plan else 0, blank)
         self._baselines = {name: each for name, each in self._baselines.items() if name in inventory}
         self._invalidate()
 

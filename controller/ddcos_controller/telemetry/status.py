@@ -1,6 +1,8 @@
 """The fabric's health on one screen, from memory alone."""
 
+import time
 from collections import Counter
+from collections.abc import Callable
 
 from pydantic import BaseModel, Field
 
@@ -9,6 +11,9 @@ from ddcos_controller.telemetry.journal import Spell
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.show.rows import AlarmRow, date
 from ddcos_controller.telemetry.view import UP, FabricView
+
+CHEAP_S = 0.02
+REUSE_FACTOR = 5
 
 
 class Weakest(BaseModel):
@@ -28,6 +33,7 @@ class Status(BaseModel):
     ports_total: int
     weakest_ncp: Weakest | None
     drained: list[str]
+    streaming: bool = Field(description="False while a large fabric awaits its first revision.")
     stale: list[str] = Field(description="Boxes of which nothing current is known.")
     software: dict[str, int] = Field(description="How many boxes run each version.")
     rollout: RolloutStatus
@@ -48,6 +54,22 @@ def alarm_row(spell: Spell) -> AlarmRow:
         raised=date(spell.raised_s),
         cleared=None if spell.cleared_s is None else date(spell.cleared_s),
     )
+
+
+class RecentStatus:
+    """Gives the last status again for a few times what it cost, so that polling cannot starve the streams."""
+
+    def __init__(self) -> None:
+        self._status: Status | None = None
+        self._good_until = 0.0
+
+    def get(self, compute: Callable[[], Status]) -> Status:
+        if self._status is None or time.monotonic() >= self._good_until:
+            began_s = time.thread_time()
+            self._status = compute()
+            cost_s = time.thread_time() - began_s
+            self._good_until = time.monotonic() + REUSE_FACTOR * cost_s if cost_s > CHEAP_S else 0
+        return self._status
 
 
 def ports_up(view: FabricView) -> int:
@@ -72,6 +94,7 @@ def status(telemetry: Telemetry, rollout: RolloutStatus, placed: dict[str, int])
         ports_total=plan.host_port_count if plan else 0,
         weakest_ncp=Weakest(box=weakest, ratio=round(view.capacity[weakest], 4)) if weakest else None,
         drained=sorted([*plan.drained_boxes, *map(str, plan.drained_links)]) if plan else [],
+        streaming=telemetry.collector.streaming,
         stale=[name for name in view.names if name not in view.live],
         software=Counter(state.about.os_release for state in view.live.values()),
         rollout=rollout,

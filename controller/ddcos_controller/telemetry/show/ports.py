@@ -7,6 +7,7 @@ from typing import Any
 
 from ddcos.gnmi.client import GnmiClient
 from ddcos_controller.operations.readback import bare, link_number
+from ddcos_controller.telemetry.naming import natural
 from ddcos_controller.telemetry.reading import read_state
 from ddcos_controller.telemetry.show.rows import LinkRow, PortRow, QosRow, Shown, Transition, VoqRow
 from ddcos_controller.telemetry.show.source import Source
@@ -117,7 +118,7 @@ def _voq_rows(box: str, state: BoxState) -> Iterator[VoqRow]:
         state.worst_voqs.items(), key=lambda item: -item[1].watermark_bytes
     ):
         yield VoqRow(box=box, egress=f"{egress}:{port}", traffic_class=int(index), voqs=None, **asdict(voq))
-    for (egress, port), voq in state.egress_voqs.items():
+    for (egress, port), voq in sorted(state.egress_voqs.items(), key=lambda item: natural(":".join(item[0]))):
         yield VoqRow(box=box, egress=f"{egress}:{port}", traffic_class=None, voqs=None, **asdict(voq))
 
 
@@ -128,6 +129,8 @@ async def qos(source: Source) -> Shown[QosRow]:
         alike = defaultdict(list)
         for path, wire in (await client.get_all([_THRESHOLDS.format("*") + "/wire"])).items():
             alike[wire].append(path.key_values[0])
+        for names in alike.values():
+            names.sort(key=natural)
         classes = await _entries(client, "/ddcos-qos:qos", "class", data_type="config") if alike else []
         dscp = {each["index"]: each.get("dscp", []) for each in classes}
         return [

@@ -1,0 +1,136 @@
+"""Each cause is injected, ended, and only then diagnosed."""
+
+import time
+
+import pytest
+
+from ddcos.errors import BadInput
+from tests.support import eventually
+
+VICTIM = "ncp-1-4:eth1"
+
+
+async def send(lab, sources, packets=400, target=VICTIM, **options):
+    address = lab.plan.host_port(target).ipv4.host
+    for source in sources:
+        lab.rack.host(source).send_flow(address, packets, **options)
+    await eventually(lambda: lab.rack.chips[source.partition(":")[0]].read_counters().voqs)
+    await lab.converged()
+
+
+async def set_speed(lab, speed):
+    entry = {"name": "eth1", "ddcos-port:host-port": {"speed": speed}}
+    await lab.boxes["ncp-1-4"].merge({"ietf-interfaces:interfaces": {"interface": [entry]}})
+    await lab.converged()
+
+
+async def test_fabric_with_plain_traffic_is_clean(lab):
+    await send(lab, ["ncp-1-1:eth1"])
+    await lab.rack.ping("ncp-1-2:eth1", "ncp-1-3:eth1", count=200, size=4000)
+    diagnosis = await lab.diagnose()
+    assert diagnosis.clean and diagnosis.findings == []
+
+
+async def test_incast_is_named_for_those_it_touched(lab):
+    await send(lab, [f"ncp-1-{box}:eth{port}" for box in (1, 2, 3) for port in (1, 2)], packets=500)
+    (finding,) = (await lab.diagnose()).findings
+    assert (finding.cause, finding.resource) == ("incast", VICTIM)
+    assert finding.related == ["ncp-1-1", "ncp-1-2", "ncp-1-3"] and "ECN marks" in finding.evidence[1]
+    assert await lab.causes("ncp-1-4:eth[2-36]") == []
+
+    await eventually(lambda: list(lab.telemetry.journal.windows(0)))
+    await lab.unwatch()
+    await lab.watch()
+    assert await lab.causes(VICTIM) == [("incast", VICTIM)], "the history outlives the controller"
+    assert await lab.causes(since_s=time.time()) == []
+
+
+async def test_pausing_nic_is_not_mistaken_for_incast(lab):
+    lab.rack.host(VICTIM).send_lldp("gpu-041")
+    lab.rack.host(VICTIM).storm([3])
+    address = lab.plan.host_port(VICTIM).ipv4.host
+    for source in ("ncp-1-1:eth1", "ncp-1-2:eth1"):
+        lab.rack.host(source).send_flow(address, 400)
+    await eventually(lambda: ("pfc-storm", VICTIM) in lab.alarms)
+    lab.rack.host(VICTIM).stop_storm()
+    await eventually(lambda: not lab.alarms)
+    await lab.converged()
+    (finding,) = (await lab.diagnose(hosts=["gpu-[041-041]"])).findings
+    assert (finding.cause, finding.resource, finding.host, finding.ongoing) == (
+        "pausing-nic",
+        VICTIM,
+        "gpu-041",
+        False,
+    )
+    assert any("waited for it" in line for line in finding.evidence)
+    assert await lab.causes() == [("pausing-nic", VICTIM)]
+    with pytest.raises(BadInput, match="did you mean 'gpu-041'"):
+        await lab.diagnose(hosts=["gpu-014"])
+
+
+async def test_lost_capacity_is_named_for_ports_that_used_it(lab):
+    ends = [f"ncp-1-2:fab{n}" for n in range(1, 9)]
+    for end in ends:
+        lab.rack.cut(end)
+    await eventually(lambda: len(lab.alarms) == 8)
+    for end in ends:
+        lab.rack.mend(end)
+    await eventually(lambda: not lab.alarms)
+    (finding,) = (await lab.diagnose("ncp-1-2:eth5")).findings
+    assert (finding.cause, finding.resource) == ("lost-capacity", "ncp-1-2")
+    assert "32 of its 40" in finding.evidence[-1] and "0.89" in finding.evidence[-1]
+    assert await lab.causes("ncp-1-3") == []
+
+    since_s = time.time()
+    await lab.power_off("ncf-1-2")
+    await eventually(lambda: lab.alarms == [("box-down", "ncf-1-2")])
+    await lab.power_on("ncf-1-2")
+    await eventually(lambda: not lab.alarms)
+    assert await lab.causes("ncp-1-3", since_s=since_s) == [("lost-capacity", "ncf-1-2")]
+    assert await lab.causes("ncp-1-3", until_s=since_s) == []
+
+
+async def test_bit_errors_are_not_mistaken_for_lost_capacity(lab):
+    lab.rack.set_ber("ncf-1-1:fab7", 1e-6)
+    await eventually(lambda: lab.telemetry.view.links_up == 159)
+    lab.rack.set_ber("ncf-1-1:fab7", 0)
+    (finding,) = (await lab.diagnose()).findings
+    assert (finding.cause, finding.resource, finding.related) == (
+        "bit-errors",
+        "ncp-1-1:fab7",
+        ["ncf-1-1:fab7"],
+    )
+    assert any("CRC errors" in line and "received" in line for line in finding.evidence)
+    assert sum("optic" in line for line in finding.evidence) == 2
+
+
+async def test_errors_while_a_link_comes_up_are_not_bit_errors(lab):
+    lab.rack.set_link_up_burst("ncp-1-1:fab7", 5000)
+    lab.rack.cut("ncp-1-1:fab7")
+    await eventually(lambda: lab.alarms)
+    lab.rack.mend("ncp-1-1:fab7")
+    await eventually(lambda: "fab7" in lab.telemetry.view.live["ncp-1-1"].link_counts)
+    assert await lab.causes() == [("lost-capacity", "ncp-1-1:fab7")]
+
+
+async def test_wrong_dscp_is_named_at_the_sender(lab):
+    await send(lab, ["ncp-1-1:eth3"], packets=20, dscp=6)
+    (finding,) = (await lab.diagnose()).findings
+    assert (finding.cause, finding.resource) == ("wrong-dscp", "ncp-1-1:eth3")
+    assert finding.evidence[0].startswith("20 RoCE packets")
+
+
+async def test_wrong_speed_is_not_mistaken_for_incast(lab):
+    await set_speed(lab, "100g")
+    await eventually(lambda: lab.alarms == [("wrong-speed", VICTIM)])
+    await send(lab, ["ncp-1-1:eth1"])
+    await set_speed(lab, "200g")
+    await eventually(lambda: not lab.alarms)
+    (finding,) = (await lab.diagnose()).findings
+    assert (finding.cause, finding.resource) == ("wrong-speed", VICTIM) and "100G" in finding.evidence[0]
+
+
+async def test_fabric_with_a_silent_box_is_not_called_clean(lab):
+    await lab.stop_agent("ncp-1-1")
+    diagnosis = await lab.diagnose()
+    assert not diagnosis.clean and list(diagnosis.missing) == ["ncp-1-1"]

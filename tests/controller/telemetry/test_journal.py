@@ -1,0 +1,46 @@
+from ddcos_controller.telemetry import journal
+from ddcos_controller.telemetry.alarms import Alarm
+from ddcos_controller.telemetry.journal import Journal, Window
+from ddcos_controller.telemetry.state import BoxState
+from ddcos_controller.telemetry.symptoms import Sign, Symptom, Tally, symptoms, tally
+
+
+def test_history_is_bounded_and_admits_what_it_forgot(tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "MAX_SPELLS", 5)
+    monkeypatch.setattr(journal, "MAX_WINDOW_BYTES", 1000)
+    kept = Journal(tmp_path / "history.db", 1000)
+    for second in range(1000, 1100):
+        kept.reconcile([Alarm("link-down", f"ncp-1-1:fab{second}", "")], second, may_clear=True)
+        kept.record([Window("ncp-1-1", second - 1, second, [Symptom("ncp-1-1:fab1", Sign.CRC_ERRORS, 1)])])
+    kept.prune(1100)
+    assert [spell.cleared_s for spell in kept.cleared(0)] == [1095, 1096, 1097, 1098, 1099]
+    assert kept.unwatched(1000, 1100) == [(1000, 1094)]
+    monkeypatch.setattr(journal, "MAX_WINDOW_BYTES", 100)
+    kept.prune(1100)
+    assert 0 < len(list(kept.windows(0))) < 4
+    kept.close(1100)
+
+
+def test_time_without_a_controller_is_unwatched(tmp_path):
+    Journal(tmp_path / "history.db", 100).close(200)
+    kept = Journal(tmp_path / "history.db", 300)
+    assert kept.unwatched(150, 400) == [(200, 300)]
+    assert kept.unwatched(310, 400) == []
+    kept.close(400)
+
+
+def test_damaged_history_is_set_aside(tmp_path):
+    (tmp_path / "history.db").write_bytes(b"not a database" * 100)
+    kept = Journal(tmp_path / "history.db", 100)
+    assert kept.cleared(0) == [] and (tmp_path / "history.damaged").read_bytes().startswith(b"not a")
+    kept.close(100)
+
+
+def test_counter_that_was_reset_counts_from_zero():
+    state, before, grown = BoxState(), Tally(), []
+    for count in (1000, 1500, 30, 30):
+        state.link_counts["fab1"].crc_errors = count
+        after = tally(state, before)
+        grown.append(sum(each.amount for each in symptoms("ncp-1-1", before, after, {})))
+        before = after
+    assert grown == [1000, 500, 30, 0]

@@ -1,0 +1,169 @@
+import contextlib
+
+import pytest
+from msgspec.structs import replace
+
+from ddcos.fabric.loader import parse_intent
+from ddcos.fabric.planner import Fabric
+from ddcos.sdk.tables import BlockKey, FabricLink, Route, Table, Write
+from ddcos_controller.operations.trace import trace
+from ddcos_controller.telemetry.show import tables
+from tests.agent.running import example
+from tests.controller.telemetry.rig import watched_fabric
+
+
+def unaudited(name):
+    """So that no agent repairs a planted entry before it is looked for."""
+    return Fabric(parse_intent({**example(name).intent.document(), "timers": {"audit-s": 3600}}))
+
+
+@contextlib.contextmanager
+def corrupted(lab, box, table, key, change):
+    chip = lab.rack.chips[box]
+    old = chip.tables[table].get(key)
+    chip.corrupt(Write(table, key, change(old)))
+    yield
+    chip.corrupt(Write(table, key, old))
+
+
+def first(**fields):
+    return lambda block: (replace(block[0], **fields), *block[1:])
+
+
+async def traced(lab, source, destination):
+    address = lab.plan.host_port(destination).ipv4.host if ":" in destination else destination
+    return await trace(lab.plan, lab.telemetry.connect, lab.plan.host_port(source), address, None)
+
+
+@pytest.fixture
+async def lab(tmp_path):
+    async with watched_fabric(tmp_path, unaudited("small")) as watched:
+        yield watched
+
+
+async def test_every_kind_of_wrong_entry_is_named_with_its_box(lab):
+    two = lab.plan.boxes["ncp-1-2"].switch_id
+    block = BlockKey(two)
+    port = lab.plan.host_port("ncp-1-2:eth1").system_port
+    stray = Route("", "10.64.0.1/32", port, "10.64.0.73")
+    # Box, table, key, change, words in the finding, and where a trace to ncp-1-2:eth1 stops.
+    cases = [
+        (
+            "ncp-1-1",
+            Table.ROUTES,
+            block,
+            lambda b: b[1:],
+            "10.64.0.72/31 to ncp-1-2:eth1: is missing",
+            "route",
+        ),
+        ("ncp-1-3", Table.ROUTES, BlockKey(two, 5), lambda _: (stray,), "10.64.0.1/32", None),
+        (
+            "ncp-1-1",
+            Table.NEIGHBORS,
+            block,
+            lambda b: b[1:],
+            "10.64.0.73 on ncp-1-2:eth1: is missing",
+            "neighbor",
+        ),
+        ("ncp-1-1", Table.NEIGHBORS, block, first(encap_index=0x200FFF), "encap_index is 2101247", "encap"),
+        ("ncp-1-2", Table.NEIGHBORS, block, first(encap_index=0x200FFF), "encap_index is 2101247", "encap"),
+        ("ncp-1-2", Table.NEIGHBORS, block, first(mac="02:00:00:00:00:99"), "mac is", "encap"),
+        ("ncp-1-1", Table.SYSTEM_PORTS, block, lambda b: b[1:], "(ncp-1-2:eth1): is missing", "system-port"),
+        ("ncp-1-1", Table.SYSTEM_PORTS, block, first(voqs=1), "voqs is 1, not 8", "voq"),
+        ("ncp-1-4", Table.INBAND_PORTS, two, lambda e: replace(e, encap_index=0x200001), "ncp-1-2", None),
+        ("ncp-1-4", Table.PORTS, "eth3", lambda e: replace(e, vrf="red"), "eth3: vrf is 'red'", None),
+        ("ncp-1-4", Table.QOS, 0, lambda e: replace(e, cell_bytes=128), "cell_bytes is 128", None),
+        ("ncp-1-1", Table.REACHABILITY, two, lambda _: None, "ncp-1-2: is missing", "links"),
+        ("ncp-1-1", Table.REACHABILITY, two, lambda links: links & ~1, "lists fab[2-40]", None),
+        (
+            "ncf-1-2",
+            Table.REACHABILITY,
+            two,
+            lambda links: links | 1 << 40,
+            "fab41 leads to ncp-1-3",
+            "links",
+        ),
+        ("ncf-1-1", Table.REACHABILITY, two, lambda _: None, "ncp-1-2: is missing", "links"),
+    ]
+    assert (await lab.verify()).ok
+    for box, table, key, change, words, stage in cases:
+        with corrupted(lab, box, table, key, change):
+            verdict = await lab.verify()
+            assert [(f.box, f.table) for f in verdict.findings] == [(box, table)], verdict.findings
+            assert not verdict.ok and words in verdict.findings[0].text
+            stop = (await traced(lab, "ncp-1-1:eth1", "ncp-1-2:eth1")).stops_at
+            assert (stop and stop.stage) == stage, words
+            if stage:
+                assert (await lab.rack.ping("ncp-1-1:eth1", "ncp-1-2:eth1", 4, 4000, 26)).received < 4, words
+    assert (await lab.verify()).ok
+
+
+async def test_link_isolated_behind_the_agents_back_is_found(lab):
+    lab.rack.chips["ncp-1-1"].tables.fabric_links[4] = FabricLink()
+    assert ("ncp-1-1", "fabric_links", "fab5") in [
+        (f.box, f.table, f.entry) for f in (await lab.verify()).findings
+    ]
+
+
+async def test_passes_while_a_path_is_left_and_fails_when_none_is(lab):
+    lab.rack.cut("ncp-1-1:fab21")
+    await lab.power_off("ncf-1-1")
+    await lab.converged()
+    verdict = await lab.verify()
+    assert verdict.ok and "ncf-1-1" in verdict.notes[0] and "81 of 160" in verdict.notes[1]
+
+    for link in range(22, 41):
+        lab.rack.cut(f"ncp-1-1:fab{link}")
+    await lab.converged()
+    (finding,) = (await lab.verify()).findings
+    assert (finding.box, finding.entry) == (
+        "ncp-1-1",
+        "ncp-1-2, ncp-1-3, ncp-1-4",
+    ) and "no path" in finding.text
+
+
+async def test_drained_ncf_passes_and_an_unreadable_one_in_use_does_not(lab):
+    await lab.boxes["ncf-1-1"].merge({"ddcos-fabric:fabric": {"drained": True}})
+    await lab.converged()
+    assert (await lab.verify()).findings == []
+    await lab.stop_agent("ncf-1-2")
+    (finding,) = (await lab.verify()).findings
+    assert finding.box == "ncf-1-2" and "cells still cross it" in finding.text
+
+
+async def test_tenants_reach_their_own_and_no_others(tmp_path):
+    async with watched_fabric(tmp_path, unaudited("features")) as lab:
+        assert (await lab.verify()).findings == []
+        assert (await traced(lab, "ncp-1-1:eth1", "ncp-1-2:eth8")).ok
+        assert (await traced(lab, "ncp-1-4:eth33/2", "10.99.0.7")).ok
+        stop = (await traced(lab, "ncp-1-1:eth1", "ncp-1-2:eth9")).stops_at
+        assert stop.stage == "route" and "tenant blue" in stop.text
+        assert await lab.causes() == []
+
+        blue = lab.plan.host_port("ncp-1-2:eth9")
+        leak = Route("red", f"{blue.ipv4.ncp}/31", blue.system_port)
+        with corrupted(
+            lab, "ncp-1-1", Table.ROUTES, BlockKey(lab.plan.boxes["ncp-1-2"].switch_id), lambda b: (*b, leak)
+        ):
+            (finding,) = (await lab.verify()).findings
+        assert (
+            finding.box == "ncp-1-1" and "in tenant red to ncp-1-2:eth9: should not be there" in finding.text
+        )
+
+
+async def test_derived_table_is_the_one_that_learning_chips_hold(tmp_path):
+    async with watched_fabric(tmp_path, example("two-stage"), learning=True) as lab:
+        for end in ("ncp-1-1:fab1", "ncf-2-3:fab49", *(f"ncp-2-2:fab{n}" for n in range(11, 21))):
+            lab.rack.cut(end)
+        await lab.power_off("spine-1-1")
+        await lab.converged()
+        verdict = await lab.verify()
+        assert (verdict.findings, verdict.reachability) == ([], "derived")
+        derived = {name: {} for name in lab.boxes.keys() - lab.stopped}
+        for row in (await tables.reachability(lab.source())).items:
+            assert row.source == "derived"
+            links = sum(1 << int(port[3:]) - 1 for port in row.ports)
+            derived[row.box] |= {lab.plan.boxes[ncp].switch_id: links for ncp in row.destinations}
+        assert derived == {name: lab.rack.chips[name].reachability() for name in derived}
+        steps = (await traced(lab, "ncp-1-1:eth1", "ncp-2-2:eth1")).steps
+        assert [step.ok for step in steps if step.stage == "links"] == [True] * 4
