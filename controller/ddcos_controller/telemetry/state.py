@@ -2,12 +2,13 @@
 
 import sys
 from collections import defaultdict
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 from ddcos.gnmi.batch import MAX_CACHED_PATHS, Batch
 from ddcos.gnmi.path import Path
+from ddcos.sdk.counters import ClassCounters
 
 IDENTITY = (
     "/ddcos-fabric:fabric-state/box",
@@ -96,20 +97,6 @@ class Port:
 
 
 @dataclass(slots=True)
-class ClassCounts:
-    in_packets: int = 0
-    in_bytes: int = 0
-    in_drops: int = 0
-    out_packets: int = 0
-    out_bytes: int = 0
-    pause_frames_sent: int = 0
-    pause_sent_ns: int = 0
-    pause_frames_received: int = 0
-    pause_received_ns: int = 0
-    storm_drops: int = 0
-
-
-@dataclass(slots=True)
 class Voq:
     packets: int = 0
     bytes: int = 0
@@ -160,7 +147,7 @@ class BoxState:
     link_counts: dict[str, LinkCounts] = field(default_factory=partial(defaultdict, LinkCounts))
     ports: dict[str, Port] = field(default_factory=partial(defaultdict, Port))
     """`host_ports` leaves out the rows of ports that are gone."""
-    classes: dict[tuple[str, str], ClassCounts] = field(default_factory=partial(defaultdict, ClassCounts))
+    classes: dict[tuple[str, str], ClassCounters] = field(default_factory=partial(defaultdict, ClassCounters))
     """By host port and class."""
     voq_classes: dict[str, Voq] = field(default_factory=partial(defaultdict, Voq))
     worst_voqs: dict[tuple[str, str, str], Voq] = field(default_factory=partial(defaultdict, Voq))
@@ -238,11 +225,9 @@ _TABLES = {
 
 
 def _row_defaults() -> dict[str, dict[str, Any]]:
-    tables = {
-        each.name: each.default_factory() for each in fields(BoxState) if each.default_factory is not MISSING
-    }
-    kinds = {name: getattr(table, "default_factory", About) for name, table in tables.items()}
-    return {name: {each.name: each.default for each in fields(kind)} for name, kind in kinds.items()}
+    blank = BoxState()
+    rows = {name: getattr(getattr(blank, name), "default_factory", About)() for name in set(_TABLES.values())}
+    return {name: {each: getattr(row, each) for each in row.__slots__} for name, row in rows.items()}
 
 
 _DEFAULTS = _row_defaults()
