@@ -19,7 +19,9 @@ TCP_S = 5
 
 def _tcp_mbps(lab: ScriptedLab, address: str, *options: str) -> float:
     serve = [DDCOS, "lab", "exec", SERVER, "--", "iperf3", "--server", "--one-off", "--forceflush"]
-    with subprocess.Popen(serve, env=lab.environment, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        serve, env=lab.environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as server:
         try:
             if not any("listening" in line for line in server.stdout or ()):
                 raise DdcosError("the iperf3 server did not start")

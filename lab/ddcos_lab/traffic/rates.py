@@ -20,7 +20,7 @@ from ddcos_lab.traffic.load import BoxRates, Rows
 from ddcos_lab.traffic.pattern import Pattern, Shape
 
 COUNTED_VOQS = 32768
-"""In the whole fabric. Six pods can use 12 million, so each NCP counts its deepest and a sample."""
+"""In the whole fabric. Six pods can use 3 million, so each NCP counts its deepest and a sample."""
 _LEAST_COUNTED_VOQS = 64
 _CREDIT_WAIT_S = 2e-6
 _HELD = 0.99
