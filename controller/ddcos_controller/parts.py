@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from ddcos_controller.api import cables, explain, maintenance, observe, show, ztp
 from ddcos_controller.controller import Controller
 from ddcos_controller.telemetry import part as telemetry
+from ddcos_controller.web import routes as web
 
 PARTS: tuple[Callable[[Controller, FastAPI], None], ...] = (
     telemetry.install,
@@ -16,4 +17,5 @@ PARTS: tuple[Callable[[Controller, FastAPI], None], ...] = (
     cables.install,
     maintenance.install,
     ztp.install,
+    web.install,
 )

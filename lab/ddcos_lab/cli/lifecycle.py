@@ -123,6 +123,7 @@ def _welcome(summary: dict[str, Any], detached: bool) -> str:
             f"{summary['boxes']} boxes, {summary['host_ports']:,} host ports, "
             f"{summary['fabric_cables']:,} fabric cables.",
             "",
+            f"  Web page  {summary['url']}/#token={summary['read_token']}",
             f"  REST API  {summary['url']}/openapi.json",
             f"  Folder    {lab_folder()}",
             "",

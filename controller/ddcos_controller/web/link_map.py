@@ -1,0 +1,103 @@
+"""The link map: how the boxes are laid out, and only what differs from healthy."""
+
+from collections import defaultdict
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from ddcos.fabric.ids import Role, Slot
+from ddcos.fabric.topology import Cable, Topology
+from ddcos_controller.telemetry.view import FabricView, Outage
+
+BoxCondition = Literal["absent", "stale", "blank", "drained"]
+
+
+class Pod(BaseModel):
+    number: int
+    ncps: list[str]
+    ncfs: list[str]
+    spines: list[list[str]] = Field(description="For each of `ncfs`, the spines of its plane.")
+
+
+class CableOut(BaseModel):
+    index: int = Field(description="Which of the parallel cables between the two boxes, from 0.")
+    lower_port: str
+    upper_port: str
+    state: str
+    reason: str
+
+
+class Bundle(BaseModel):
+    """Two boxes between which some cable is out of service."""
+
+    lower: str = Field(description="The box nearer the hosts.")
+    upper: str
+    out: list[CableOut]
+
+
+class LinkMap(BaseModel):
+    version: int = Field(description="Give it as `after` to wait for a change. Each replica has its own.")
+    pods: list[Pod] = Field(default=[], description="Empty before the first intent.")
+    links_per_ncf: int = 0
+    links_per_spine: int = 0
+    boxes: dict[str, BoxCondition] = Field(default={}, description="Those that are not simply up.")
+    bundles: list[Bundle] = Field(
+        default=[], description="Nothing is known, or listed, between two boxes that are stale or absent."
+    )
+
+
+def link_map(view: FabricView, version: int) -> LinkMap:
+    if view.plan is None:
+        return LinkMap(version=version)
+    topology = view.plan.topology
+    bundles: defaultdict[tuple[str, str], list[CableOut]] = defaultdict(list)
+    for cable, outage in view.outages.items():
+        if cable.lower.box in view.live or cable.upper.box in view.live:
+            bundles[cable.lower.box, cable.upper.box].append(_cable_out(topology, cable, outage))
+    return LinkMap(
+        version=version,
+        pods=[_pod(topology, number) for number in range(1, topology.pods + 1)],
+        links_per_ncf=topology.links_per_ncf,
+        links_per_spine=topology.links_per_spine,
+        boxes={name: condition for name in view.names if (condition := _condition(view, name))},
+        bundles=[
+            Bundle(lower=lower, upper=upper, out=sorted(out, key=lambda cable: cable.index))
+            for (lower, upper), out in bundles.items()
+        ],
+    )
+
+
+def _pod(topology: Topology, number: int) -> Pod:
+    def names(role: Role, group: int, count: int) -> list[str]:
+        return [Slot(role, group, each + 1).name for each in range(count)]
+
+    planes = range(1, topology.ncfs_per_pod + 1)
+    return Pod(
+        number=number,
+        ncps=names(Role.NCP, number, topology.ncps_per_pod),
+        ncfs=names(Role.NCF, number, topology.ncfs_per_pod),
+        spines=[names(Role.SPINE, plane, topology.spines_per_plane) for plane in planes],
+    )
+
+
+def _cable_out(topology: Topology, cable: Cable, outage: Outage) -> CableOut:
+    # NCPs and spines face one way only, so their ports are whole bundles from the first on.
+    if cable.lower.box.startswith(Role.NCP):
+        index = cable.lower.link % topology.links_per_ncf
+    else:
+        index = cable.upper.link % topology.links_per_spine
+    return CableOut(
+        index=index,
+        lower_port=cable.lower.port,
+        upper_port=cable.upper.port,
+        state=outage.state,
+        reason=outage.reason,
+    )
+
+
+def _condition(view: FabricView, name: str) -> BoxCondition | None:
+    if name not in view.live:
+        return "stale" if name in view.boxes else "absent"
+    if not view.live[name].about.box:
+        return "blank"
+    return "drained" if view.plan and name in view.plan.drained_boxes else None
