@@ -4,4 +4,5 @@ from ddcos.cli import Command
 
 COMMANDS = (
     Command("lab", "ddcos_lab.cli.app:app", "Lab", "Run a whole fabric on this machine, and break it"),
+    Command("sim", "ddcos_lab.cli.sim:app", "Plan", "Predict what AI traffic will do on a fabric"),
 )

@@ -24,6 +24,10 @@ class Rates:
 
     flow_gbps: Floats
     """One for each flow given; for all-to-all, one for each kind of flow."""
+    flow_counts: Floats
+    """How many flows each of those stands for."""
+    slowest_gbps: Floats
+    """The slowest flow of the host on each port; infinite if it has none."""
     sent_gbps: Floats
     """From the host on each port."""
     received_gbps: Floats
@@ -56,11 +60,11 @@ class _Bundles:
 class FlowModel:
     """Build one for each snapshot, then ask as often as you like. Ports are indexes into its `ports`."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, mtu: int | None = None) -> None:
         self.snapshot = snapshot
         self.sprays = Sprays(snapshot)
         ports = snapshot.ports
-        self.framing: Framing = framing_for(snapshot, min((port.mtu for port in ports), default=9000))
+        self.framing: Framing = framing_for(snapshot, mtu or min((port.mtu for port in ports), default=9000))
         self._ncp = self.sprays.ncp_of_box[[port.box for port in ports]]
         self._port_gbps = np.array([self.framing.goodput_gbps(port.speed_gbps) for port in ports])
         self._tenant = np.unique([port.vrf for port in ports], return_inverse=True)[1]
@@ -86,6 +90,12 @@ class FlowModel:
             _Bundles(group_of_port, source, destination, counts, np.full(len(source), limit_gbps))
         )
 
+    def link_load(self, sources: Ints, destinations: Ints, payload: Floats) -> Floats:
+        """What each link carries, with cell headers, of so much payload between these ports."""
+        between_ncps = np.zeros((len(self.sprays.ncps),) * 2)
+        np.add.at(between_ncps, (self._ncp[sources], self._ncp[destinations]), payload)
+        return self.sprays.load(between_ncps) * self._cell_ratio
+
     def _solve(self, bundles: _Bundles) -> Rates:
         taking_part = np.flatnonzero(bundles.group_of_port >= 0)
         groups = bundles.group_of_port[taking_part]
@@ -106,8 +116,13 @@ class FlowModel:
 
         sent, offered = per_port(source, rates), per_port(destination, offers)
         between_ncps = filling.between_ncps(rates)
+        slowest, slowest_by_port = np.full(len(sizes), np.inf), np.full(len(self._ncp), np.inf)
+        np.minimum.at(slowest, source, rates)
+        slowest_by_port[taking_part] = slowest[groups]
         return Rates(
             flow_gbps=rates,
+            flow_counts=bundles.flows,
+            slowest_gbps=slowest_by_port,
             sent_gbps=sent,
             received_gbps=per_port(destination, rates),
             offered_gbps=offered,
@@ -163,7 +178,9 @@ class _Filling:
 
     def _link_levels(self, rates: Floats, rising: Flags) -> Floats:
         taken = self._sprays.load(self.between_ncps(rates)) if rates.any() else 0.0
-        return _levels(self._link_gbps - taken, self._sprays.load(self.between_ncps(rising * 1.0)))
+        return _levels(
+            self._link_gbps - taken, self._sprays.load(self.between_ncps(rising.astype(np.float64)))
+        )
 
 
 def _levels(left: Floats, users: Floats) -> Floats:

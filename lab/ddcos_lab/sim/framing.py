@@ -5,7 +5,8 @@ from typing import NamedTuple
 from ddcos.errors import Refused
 from ddcos.fabric.flight import FRAME_OVERHEAD_BYTES
 from ddcos.packets.ethernet import HEADER_BYTES
-from ddcos_lab.sim.snapshot import Snapshot
+from ddcos.sdk.tables import Qos
+from ddcos_lab.sim.snapshot import Box, Snapshot
 
 ROCE_HEADER_BYTES = 44
 """IPv4 20, UDP 8, base transport header 12, invariant CRC 4."""
@@ -42,10 +43,16 @@ class Framing(NamedTuple):
         return speed_gbps * self.payload_bytes / self.wire_bytes
 
 
+def first_ncp(snapshot: Snapshot) -> tuple[Box, Qos]:
+    """One intent gives every NCP the same platform and classes, so this one stands for all."""
+    for box in snapshot.boxes:
+        if box.qos:
+            return box, box.qos
+    raise Refused("no NCP has been programmed, so there is nothing to simulate; power one on")
+
+
 def framing_for(snapshot: Snapshot, mtu: int) -> Framing:
     """For hosts that use the largest RoCE MTU that fits in an IP packet of `mtu` bytes."""
-    box = next((box for box in snapshot.boxes if box.qos), None)
-    if box is None or box.qos is None:
-        raise Refused("no NCP has been programmed, so there is nothing to simulate; power one on")
+    box, qos = first_ncp(snapshot)
     payload = next(size for size in _ROCE_MTUS if size + ROCE_HEADER_BYTES <= mtu)
-    return Framing(payload, box.qos.cell_bytes, box.platform.cell_header_bytes)
+    return Framing(payload, qos.cell_bytes, box.platform.cell_header_bytes)

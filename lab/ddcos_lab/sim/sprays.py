@@ -65,6 +65,10 @@ class Sprays:
         """By source and destination NCP: whether any of their cells cross a marked link."""
         return self._expect(marked[:, None].astype(np.float32)) > 0
 
+    def links_crossed(self) -> Ints:
+        """By source and destination NCP."""
+        return np.rint(self._expect(np.ones((len(self.box), 1), np.float32))).astype(np.int64)
+
     def _expect(self, gain: NDArray[np.float32]) -> NDArray[np.float32]:
         """The mean gain that one cell collects on its way, by source and destination NCP."""
         ahead = np.zeros((len(self._boxes), len(self.ncps)), np.float32)
@@ -97,7 +101,7 @@ class Sprays:
         reached[self.ncps] = 1
         hops = []
         for _ in range(MAX_LINKS_CROSSED):
-            links = np.flatnonzero(reached.any(axis=1)[self.box])
+            links = np.flatnonzero(reached.sum(axis=1)[self.box])
             links = links[np.argsort(self.far_box[links], kind="stable")]
             if not len(links):
                 break

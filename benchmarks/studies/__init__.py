@@ -1,0 +1,1 @@
+"""The simulations behind the tables of docs/simulated-*.md. `python -m benchmarks.studies` rewrites them."""

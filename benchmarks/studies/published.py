@@ -1,0 +1,206 @@
+"""Simulated figures beside those that Ruijie, DeepEP and 3FS publish, and HCCL's scale-out bytes."""
+
+import statistics
+from functools import cache
+
+from benchmarks.studies import rig
+from benchmarks.studies.rig import NCP_400G, Rows, build, flows, run, time_us
+from ddcos_lab.sim.results import JobResult, gpu_utilisation
+from ddcos_lab.sim.settings import FabricKind, Shape
+from ddcos_lab.sim.snapshot import Snapshot
+from ddcos_lab.sim.summary import amount, percent, size
+
+_GIB, _TIB = 2**30, 2**40
+_COMPUTE_US = 5000
+
+
+@cache
+def _gpus() -> Snapshot:
+    return build(16, 8, platform=NCP_400G, qos={"profile": "moe"})
+
+
+def ruijie_all_to_all() -> Rows:
+    yield (
+        "Leaves × hosts",
+        "Queue pairs",
+        "DDC busbw, GB/s",
+        "ECMP busbw, GB/s",
+        "Gain",
+        "GPU utilisation",
+        "Gain",
+    )
+    snapshot = build(8, 4)
+    for leaves, width in ((2, 4), (2, 8), (4, 8), (8, 16)):
+        work = f"all-to-all,size=32MB,on=ncp-1-[1-{leaves}]:eth[1-{width}]"
+        ddc = run(snapshot, work).jobs[0]
+        for pairs in (1, 4):
+            choices = {"fabric": FabricKind.ECMP, "shape": Shape(36, width), "queue_pairs": pairs}
+            ecmp_us = statistics.fmean(
+                time_us(run(snapshot, work, seed=seed, **choices)) for seed in range(5)
+            )
+            busbw, gain = ddc.busbw_gb_per_s or 0, ecmp_us / time_us(ddc)
+            ours, theirs = (gpu_utilisation(2 * time_us(ddc), each) for each in (time_us(ddc), ecmp_us))
+            yield (
+                *(f"{leaves} × {width}", str(pairs), amount(busbw), amount(busbw / gain), f"{gain - 1:+.0%}"),
+                *(f"{percent(ours)} against {percent(theirs)}", f"{ours / theirs - 1:+.0%}"),
+            )
+
+
+def ruijie_uplinks() -> Rows:
+    yield "Fabric", *(f"Link {link}" for link in range(1, 9))
+    snapshot = build(2, 8, 1)
+    job = flows(snapshot, [(f"1:{port}", f"2:{port}") for port in range(1, 17)], 8e6, limit_gbps=50)
+    for name, fabric, prefix, seed in (
+        ("DDC", FabricKind.DDC, "ncp-1-1:fab", 0),
+        *((f"ECMP, seed {seed}", FabricKind.ECMP, "leaf-1:up", seed) for seed in range(3)),
+    ):
+        sent = {
+            each.link: each.bytes
+            for each in run(snapshot, job, fabric=fabric, seed=seed, queue_pairs=1).links
+        }
+        loads = [sent.get(f"{prefix}{link}", 0) for link in range(1, 9)]
+        yield name, *(percent(load / sum(loads)) for load in loads)
+
+
+def ruijie_bandwidth() -> Rows:
+    yield "Host port", "All-reduce, µs", "GPU utilisation"
+    for speed in (100, 200, 400):
+        ports = [{"select": "ncp-1-[1-2]:eth[1-18]", "speed": f"{speed}g"}]
+        result = run(build(2, 2, platform=NCP_400G, ports=ports), "all-reduce,hosts=32,size=64MB,ring=random")
+        yield f"{speed}G", amount(time_us(result)), percent(gpu_utilisation(_COMPUTE_US, time_us(result)))
+
+
+def ruijie_delay() -> Rows:
+    yield "Cause", "Fixed delay, µs", "Worst queueing, µs", "All-reduce, µs", "GPU utilisation"
+
+    def row(cause: str, job: JobResult) -> tuple[str, ...]:
+        assert job.queueing_delay_us
+        figures = job.fixed_delay_us, job.queueing_delay_us.max, time_us(job)
+        return cause, *map(amount, figures), percent(gpu_utilisation(_COMPUTE_US, time_us(job)))
+
+    ring = "all-reduce,size=8MB,on=ncp-1-[1-2]:eth[1-4]"
+    for cable_m in (3, 300):
+        yield row(f"{cable_m} m host cables", run(build(2, 2, cable_m=cable_m), ring).jobs[0])
+    snapshot = build(2, 2, cable_m=3)
+    for senders in (2, 4, 8):
+        noise = flows(snapshot, [(f"1:{9 + n}", "2:1") for n in range(senders)], 4e8 / senders)
+        yield row(
+            f"3 m, and a {senders}-to-1 incast on one rank", run(snapshot, f"{ring},start=500", noise).jobs[0]
+        )
+
+
+def ruijie_buffer() -> Rows:
+    yield "VOQ limit", "2-to-1 burst, ms", "Deepest queue", "Longest wait, ms", "Drops"
+    whole = {"profile": "roce", "classes": [{"name": "roce", "limit-bytes": 8_000_000_000}]}
+    for limit, qos, burst_ms in (("1 GB (derived)", {}, 150), ("8 GB", whole, 150), ("8 GB", whole, 330)):
+        snapshot = build(2, 2, qos=qos)
+        job = flows(snapshot, [("1:1", "2:1"), ("1:2", "2:1")], burst_ms * 1000 / rig.line_us(1, 200))
+        result = run(snapshot, job, pfc=False, retransmit=False)
+        assert result.queueing_delay_us
+        wait_ms = result.queueing_delay_us.max / 1000
+        yield limit, str(burst_ms), size(result.deepest_queue_bytes), amount(wait_ms), amount(result.drops)
+
+
+def _pair(values: list[float]) -> str:
+    return " / ".join(f"{value:,.0f}" for value in values)
+
+
+def _phases_us(job: JobResult) -> list[float]:
+    return [phase.duration_us or 0 for phase in job.phases]
+
+
+def deepep_normal() -> Rows:
+    yield (
+        *("Ranks", "Tokens", "Remote copies a token", "Dispatch MB a NIC", "Simulated floor, µs"),
+        *("Simulated GB/s", "First release", "Later", "Version 2"),
+    )
+    for ranks, tokens, *theirs in (
+        (16, 4096, "43 / 43", "43 / 43", ""),
+        (32, 4096, "44 / 47", "58 / 57", ""),
+        (64, 4096, "46 / 45", "51 / 50", ""),
+        (16, 8192, "", "", "90 / 81"),
+        (32, 8192, "", "", "61 / 61"),
+    ):
+        job = run(_gpus(), f"deepep-normal,hosts={ranks},tokens={tokens}").jobs[0]
+        facts, times_us = job.facts, _phases_us(job)
+        counted = [tokens * facts["copies_per_token"] * facts[f"{p.name}_bytes_per_copy"] for p in job.phases]
+        rates = [each / time / 1e3 for each, time in zip(counted, times_us, strict=True)]
+        nic_mb, copies = job.phases[0].bytes / ranks / 1e6, facts["remote_copies_per_token"]
+        yield (
+            str(ranks),
+            amount(tokens),
+            amount(copies),
+            amount(nic_mb),
+            _pair(times_us),
+            _pair(rates),
+            *theirs,
+        )
+
+
+def deepep_low_latency() -> Rows:
+    yield "Ranks", "All by NIC, simulated", "First release", "With NVLink, simulated", "Later"
+    for ranks, first, later in (
+        (8, "163 / 318", "77 / 114"),
+        (16, "173 / 329", "118 / 195"),
+        (32, "182 / 350", "155 / 273"),
+        (64, "186 / 353", "173 / 314"),
+        (128, "192 / 369", "192 / 369"),
+        (256, "194 / 360", "194 / 360"),
+    ):
+        by_nic, mixed = (
+            _pair(_phases_us(run(_gpus(), f"deepep-low-latency,hosts={ranks},nvlink={nvlink}").jobs[0]))
+            for nvlink in ("no", "yes")
+        )
+        yield str(ranks), by_nic, first, mixed, later
+
+
+def three_fs() -> Rows:
+    yield "Benchmark", "Published", "Simulated", "Busiest host port", "Busiest fabric link"
+    result = run(build(24, 10), f"3fs-read,hosts=860,storage=180,chunk=256KiB,size={180 * 256}KiB")
+    rows = [
+        (
+            "Read, 180 nodes to 500 clients",
+            "6.6 TiB/s",
+            f"{result.bytes / time_us(result) * 1e6 / _TIB:.1f} TiB/s",
+            result,
+        )
+    ]
+
+    # Both phases are simulated with a small share of the data, and their time is scaled up.
+    slow = [{"select": ["ncp-1-3:eth[15-18]", "ncp-1-[4-6]:eth[1-18]"], "speed": "200g"}]
+    snapshot, share = build(6, 4, platform=NCP_400G, ports=slow), 25 * 2**20
+    for replicas in (1, 3):
+        result = run(
+            snapshot, f"3fs-graysort,hosts=100,storage=25,size={share},chunk=256KiB,replicas={replicas}"
+        )
+        seconds = time_us(result) / 1e6 * 110.5 * _TIB / (50 * share)
+        rows.append((f"GraySort, chains of {replicas}", "1,814 s", f"{seconds:,.0f} s", result))
+
+    for speed, on in ((400, "ncp-1-[1-2]:eth[1-12]"), (200, "ncp-1-[1-2]:eth[1-8]+ncp-1-4:eth[1-8]")):
+        result = run(snapshot, f"3fs-kvcache,storage=8,size=256MiB,misses=0,on={on}")
+        rate = f"{256 * 2**20 / time_us(result) * 1e6 / _GIB:.1f} GiB/s"
+        rows.append((f"KVCache, a {speed}G client", "40 GiB/s" if speed == 400 else "", rate, result))
+    for *cells, result in rows:
+        busiest = (max(each.utilisation for each in links) for links in (result.host_links, result.links))
+        yield *cells, *map(percent, busiest)
+
+
+def hccl() -> Rows:
+    yield "Collective", "MB a chip, by formula", "MB a chip, sent", "Between racks, µs", "In all, µs"
+    buffer = 1e9
+    for collective, formula in (
+        ("all-reduce", [2 * buffer / chips * 2 / 3 for chips in (16, 8)]),
+        ("all-gather", [buffer / 40 * 2] * 2),
+        ("all-to-all", [buffer * (40 - chips) / 40 for chips in (16, 8)]),
+    ):
+        job = run(_gpus(), f"hccl,hosts=160,size=1GB,collective={collective}").jobs[0]
+        sent = [job.facts[f"{which}_scale_out_bytes"] for which in ("least", "most")]
+        between_us = sum(phase.duration_us or 0 for phase in job.phases if phase.bytes)
+        megabytes = (" / ".join(amount(each / 1e6) for each in sizes) for sizes in (formula, sent))
+        yield collective, *megabytes, amount(between_us), amount(time_us(job))
+
+
+STUDIES = (
+    *(ruijie_all_to_all, ruijie_uplinks, ruijie_bandwidth, ruijie_delay, ruijie_buffer),
+    *(deepep_normal, deepep_low_latency, three_fs, hccl),
+)

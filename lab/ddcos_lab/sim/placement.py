@@ -1,0 +1,186 @@
+"""Turns `NAME,key=value,...` into jobs on a snapshot's ports."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ddcos.errors import BadInput
+from ddcos.fabric.problems import quoted, suggest
+from ddcos.fabric.selectors import expand
+from ddcos_lab.sim import quantities
+from ddcos_lab.sim.framing import first_ncp
+from ddcos_lab.sim.messages import class_of_dscp
+from ddcos_lab.sim.snapshot import Snapshot
+from ddcos_lab.sim.traffic import MAX_START_US, Job, Traffic
+from ddcos_lab.sim.workloads import WORKLOADS
+from ddcos_lab.sim.workloads.listed import read_flows
+from ddcos_lab.sim.workloads.options import Ask, Key, Option, keys_of
+
+ROCE_DSCP = 26
+MAX_JOBS = 64
+
+COMMON_KEYS = {
+    key.name: key
+    for key in (
+        Key("hosts", int, Option("how many ports it takes", 2), None),
+        Key("first", int, Option("the first of them, counted from 1"), 1),
+        Key(
+            "on", str, Option("the ports, in order, such as ncp-1-[1-2]:eth[1-8]; join several with +"), None
+        ),
+        Key("class", str, Option("a traffic class, by name or index"), None),
+        Key("start", float, Option("when it begins, in µs", 0, MAX_START_US, quantities.parse_us), 0),
+        Key(
+            "rate",
+            float,
+            Option("a limit for each flow, in Gb/s", 0.001, 100_000, quantities.parse_gbps),
+            None,
+        ),
+    )
+}
+_COMMA_BEFORE_KEY = re.compile(r",\s*(?=[A-Za-z][\w-]*\s*=)")
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One `--workload`, read but not yet placed."""
+
+    name: str
+    """A workload's, or a file's path."""
+    common: dict[str, Any]
+    own: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """What holds for every job that does not say otherwise."""
+
+    hosts: int | None = None
+    on: str | None = None
+    tenant: str | None = None
+    seed: int = 0
+    summed: bool = False
+
+
+def read_requests(texts: Sequence[str], size: str | None = None, ports: int | None = None) -> list[Request]:
+    """`size` and `ports` go to each workload that has such a key and does not set it."""
+    if not 1 <= len(texts) <= MAX_JOBS:
+        raise BadInput(f"give --workload 1 to {MAX_JOBS} times; 'ddcos sim workloads' lists them")
+    shared = {key: str(value) for key, value in (("size", size), ("ports", ports)) if value is not None}
+    requests = [_read_request(text, shared) for text in texts]
+    for key, flag in (("size", "--size"), ("ports", "--ports-per-host")):
+        if key in shared and not any(key in request.own for request in requests):
+            raise BadInput(
+                f"{flag} means nothing to {requests[0].name}; see its keys in 'ddcos sim workloads'"
+            )
+    return requests
+
+
+def _read_request(text: str, shared: dict[str, str]) -> Request:
+    name, *pairs = (part.strip() for part in _COMMA_BEFORE_KEY.split(text))
+    own_keys = {}
+    if (known := name.lower().replace("_", "-")) in WORKLOADS:
+        name, own_keys = known, keys_of(WORKLOADS[known].generate)
+    elif not (name == "-" or "." in name or "/" in name):
+        raise BadInput(
+            f"there is no workload {quoted(name)}; {suggest(name, WORKLOADS)} (or name a CSV file)"
+        )
+    given = {key: value for key, value in shared.items() if key in own_keys}
+    for pair in pairs:
+        key, _, value = pair.partition("=")
+        given[key.strip().lower().replace("_", "-")] = value.strip()
+    keys, request = COMMON_KEYS | own_keys, Request(name, {}, {})
+    for key, value in given.items():
+        if key not in keys:
+            raise BadInput(f"{name} has no key {quoted(key)}; {suggest(key, keys)}")
+        try:
+            read = value if keys[key].kind is str else keys[key].read(value)
+        except ValueError as error:
+            raise BadInput(f"{name}: {key} {quoted(value)} {error}") from None
+        (request.own if key in own_keys else request.common)[key] = read
+    return request
+
+
+def place(snapshot: Snapshot, requests: Sequence[Request], placement: Placement) -> list[Job]:
+    first_ncp(snapshot)
+    jobs = []
+    for number, request in enumerate(requests):
+        ports = _choose_ports(snapshot, request, placement)
+        if request.name in WORKLOADS:
+            slowest = min(snapshot.ports[port].speed_gbps for port in ports)
+            ask = Ask(
+                len(ports), slowest, np.random.default_rng([placement.seed, 0, number]), placement.summed
+            )
+            options = {key.replace("-", "_"): value for key, value in request.own.items()}
+            try:
+                traffic = WORKLOADS[request.name].generate(ask, **options)
+            except BadInput as error:
+                raise BadInput(f"{request.name}: {error}") from None
+            used = np.array(ports[: sum(traffic.widths)])
+            chosen = placement.hosts or placement.on or {"hosts", "on"} & request.common.keys()
+            if not chosen and len(used) < len(snapshot.ports):
+                ends = " to ".join(snapshot.ports[port].endpoint for port in used[[0, -1]])
+                traffic.notes.append(
+                    f"On {len(used):,} ports, {ends}; --hosts, --on and --tenant choose others."
+                )
+        else:
+            traffic, used = read_flows(Path(request.name), snapshot.port_numbers(), ports)
+        common, traffic_class = request.common, _choose_class(snapshot, request, traffic)
+        jobs.append(
+            Job(
+                request.name, traffic, used, traffic_class, common.get("start", 0), common.get("rate", np.inf)
+            )
+        )
+    return jobs
+
+
+def _choose_ports(snapshot: Snapshot, request: Request, placement: Placement) -> list[int]:
+    on, count = request.common.get("on", placement.on), request.common.get("hosts", placement.hosts)
+    ports = _select(snapshot, on) if on else list(range(len(snapshot.ports)))
+    tenants = Counter(snapshot.ports[port].vrf or "default" for port in ports)
+    tenant = placement.tenant
+    if tenant and tenant not in tenants:
+        raise BadInput(f"none of those ports is in a tenant {quoted(tenant)}; {suggest(tenant, tenants)}")
+    generated = request.name in WORKLOADS
+    if tenants and generated and not (tenant or on or count):
+        tenant = tenants.most_common(1)[0][0]
+    if tenant:
+        ports = [port for port in ports if (snapshot.ports[port].vrf or "default") == tenant]
+    ports = ports[request.common.get("first", 1) - 1 :]
+    if len(ports) < (count or 2):
+        raise BadInput(
+            f"{request.name} asks for {count or 2:,} host ports, but only {len(ports):,} are up there; lower"
+            " --hosts or use a larger fabric"
+        )
+    if generated and not (count or on or (placement.summed and WORKLOADS[request.name].sums)):
+        count = WORKLOADS[request.name].usual_ports
+    return ports[:count]
+
+
+def _select(snapshot: Snapshot, selectors: str) -> list[int]:
+    """A box stands for its ports, and a broken-out port for its channels."""
+    by_name: dict[str, list[int]] = {}
+    for number, port in enumerate(snapshot.ports):
+        for name in {port.endpoint, port.endpoint.partition("/")[0], port.endpoint.partition(":")[0]}:
+            by_name.setdefault(name, []).append(number)
+    ports = []
+    for name in (name.lower() for selector in selectors.split("+") for name in expand(selector)):
+        if name not in by_name:
+            raise BadInput(f"{quoted(name)} is no host port that is up; name ports such as ncp-1-1:eth[1-8]")
+        ports += by_name[name]
+    return list(dict.fromkeys(ports))
+
+
+def _choose_class(snapshot: Snapshot, request: Request, traffic: Traffic) -> int:
+    qos = first_ncp(snapshot)[1]
+    indexes = {each.name: each.index for each in qos.classes}
+    if (wanted := request.common.get("class")) is None:
+        return indexes.get(traffic.usual_class or "", class_of_dscp(qos, ROCE_DSCP))
+    for each in qos.classes:
+        if wanted in (each.name, str(each.index)):
+            return each.index
+    raise BadInput(f"{request.name}: the fabric has no class {quoted(wanted)}; {suggest(wanted, indexes)}")

@@ -1,0 +1,83 @@
+"""What a generator is given. Its keyword parameters, annotated with `Option`, are the keys that users set."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+
+import numpy as np
+
+from ddcos.errors import BadInput
+from ddcos_lab.sim import quantities
+from ddcos_lab.sim.traffic import MAX_BYTES, Traffic
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    ports: int
+    port_gbps: int
+    """The slowest port's speed."""
+    random: np.random.Generator
+    summed: bool = False
+    """The flow-level model needs only the bytes between each two hosts in each phase."""
+
+    def hosts(self, width: int, least: int = 2, multiple_of: int = 1) -> int:
+        """How many hosts of so many ports there are; ports that are left over stay idle."""
+        count = self.ports // width
+        if count < least:
+            raise BadInput(
+                f"it needs at least {least * width} host ports and has {self.ports}; raise --hosts or use a"
+                " larger fabric"
+            )
+        return count - count % multiple_of if count > multiple_of else count
+
+
+class Option(NamedTuple):
+    help: str
+    least: float = 1
+    most: float = 1_000_000
+    parse: Callable[[str], Any] | None = None
+
+
+def size(help: str, least: int = 1) -> Option:
+    return Option(help, least, MAX_BYTES, quantities.parse_bytes)
+
+
+Width = Annotated[int, Option("ports of each host", most=64)]
+Generator = Callable[..., Traffic]
+
+
+class Key(NamedTuple):
+    name: str
+    kind: Any
+    option: Option
+    default: Any
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        if self.kind is bool:
+            return "yes", "no"
+        return get_args(self.kind) if get_origin(self.kind) is Literal else ()
+
+    def read(self, text: str) -> Any:
+        """Raises ValueError with the fix."""
+        if self.choices:
+            word = text.lower()
+            word = {"true": "yes", "on": "yes", "false": "no", "off": "no"}.get(word, word)
+            if word not in self.choices:
+                raise ValueError(f"is not known; use {' or '.join(self.choices)}")
+            return word == "yes" if self.kind is bool else word
+        usual = quantities.parse_count if self.kind is int else quantities.parse_number
+        value = (self.option.parse or usual)(text)
+        if not self.option.least <= value <= self.option.most:
+            raise ValueError(f"is out of range; use {self.option.least:,} to {self.option.most:,}")
+        return value
+
+
+def keys_of(generator: Generator) -> dict[str, Key]:
+    keys = {}
+    for parameter in list(inspect.signature(generator).parameters.values())[1:]:
+        name = parameter.name.replace("_", "-")
+        kind, option = get_args(parameter.annotation)
+        keys[name] = Key(name, kind, option, parameter.default)
+    return keys
