@@ -6,6 +6,7 @@ take the old box out of service ─► revoke it ─► rotate the fabric key �
 from datetime import UTC, datetime
 from typing import Any
 
+from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from ddcos.errors import DdcosError, Refused
@@ -77,7 +78,10 @@ class Replacement:
         await telemetry.changed.until(lambda: self._view.settled, _DRAIN_WAIT_S)
         if "old_serial" not in job.saved:
             warnings = await self._check(order)
-            saved = {"old_serial": self._registry.holders().get(order.name), "warnings": warnings}
+            saved: dict[str, Any] = {
+                "old_serial": self._registry.holders().get(order.name),
+                "warnings": warnings,
+            }
             if order.dry_run:
                 revision = controller.revisions.ledger.current
                 return Replaced(**order.model_dump(), **saved, revision=revision).model_dump()
@@ -177,6 +181,10 @@ class Replacement:
             old = registry.device(serial) or Device(serial, Stage.RETIRED, datetime.now(UTC))
             revoked = (*old.revoked, old.fingerprint) if old.fingerprint else old.revoked
             retired = Device(serial, Stage.RETIRED, datetime.now(UTC), name, old.platform, revoked=revoked)
+            if old.refusal:
+                retired = replace(
+                    retired, address=old.address
+                )  # a wiped box is asking: wait for it afterwards
             listed = {key: entry for key, entry in registry.listed.items() if entry.name != name}
             record = audited(job.caller, f"revoke {name}", "ok", f"serial {serial}")
             await registry.write(record, devices=[retired], listed=listed)

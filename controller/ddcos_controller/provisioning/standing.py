@@ -15,7 +15,16 @@ from ddcos_controller.provisioning.registry import Device, Registry, Stage
 from ddcos_controller.telemetry.view import FabricView
 
 State = Literal[
-    "unlisted", "expected", "held", "refused", "installing", "configuring", "cabling", "ready", "retired"
+    "unlisted",
+    "expected",
+    "held",
+    "refused",
+    "installing",
+    "configuring",
+    "cabling",
+    "ready",
+    "silent",
+    "retired",
 ]
 
 
@@ -131,6 +140,9 @@ def ztp_status(
         for name in (view.plan.boxes if view.plan else ())
         if name not in named
     ]
+    for row in rows:
+        if row.state == "ready" and row.name in view.names and row.name not in view.live:
+            row.state, row.waiting_for = "silent", "its agent to answer; 'ddcos status' says why it does not"
     order = {name: place for place, name in enumerate(in_order({row.name for row in rows if row.name}))}
     rows.sort(
         key=lambda row: (order.get(row.name or "", len(order)), row.state == "retired", row.serial or "")
