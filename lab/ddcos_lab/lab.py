@@ -74,10 +74,9 @@ class Lab:
     def set_hardware(self, fabric: Fabric) -> None:
         """Notes that boxes have come or gone, for this run and the next."""
         for name in self.hardware.boxes.keys() - fabric.boxes.keys():
-            del self.record.boxes[name]
+            self.provisioning.remove(name, self.record.boxes.pop(name).serial)
             self._registered.pop(name, None)
             self.unmanaged.discard(name)
-            self.provisioning.boxes.pop(name, None)
         self.hardware, self.record.intent = fabric, fabric.intent.document()
         self._record_boxes()
 
@@ -137,6 +136,8 @@ class Lab:
         while quiet < 2:
             await asyncio.sleep(_POLL_S)
             quiet = quiet + 1 if await self._idle() else 0
+            if quiet == 2 and await self.provisioning.await_controller():
+                quiet = 0
 
     async def _idle(self) -> bool:
         if self._turn.locked() or self._restarts or not self.rack.idle:

@@ -1,6 +1,7 @@
 """The lab as factory, DHCP server and operator for boxes that boot blank."""
 
 import asyncio
+import contextlib
 import json
 import shutil
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from ddcos.errors import DdcosError
+from ddcos.errors import BadInput, DdcosError, Refused
 from ddcos.sdk.chip import Chip
 from ddcos.security.files import write_private
 from ddcos.security.pki import Authority
@@ -54,6 +55,10 @@ class BlankBox:
     @property
     def running(self) -> bool:
         return self._agent.running or (self._task is not None and not self._task.done())
+
+    @property
+    def managed(self) -> bool:
+        return self.running and self._managed.is_set()
 
     @property
     def pid(self) -> int | None:
@@ -105,6 +110,7 @@ class LabProvisioning:
         self.retired: set[str] = set()
         """Serials that the operator has replaced, which the lab must not register again."""
         self._unlisted: dict[str, str] = {}
+        self._removed: list[str] = []
         self._url = ""
         self._asked_pid: int | None = None
         self._serving_pid: int | None = None
@@ -126,6 +132,12 @@ class LabProvisioning:
             if spare:
                 write_private(fresh / _FACTORY / _SPARE, "")
             fresh.rename(folder)
+
+    def remove(self, name: str, serial: str) -> None:
+        """The box has left the lab for good."""
+        self._unlisted.pop(name, None)
+        if self.boxes.pop(name, None):
+            self._removed.append(serial)
 
     def take_out(self, name: str, serial: str) -> Path:
         """Keeps the old box's folder, so that its credentials can be tried."""
@@ -188,6 +200,10 @@ class LabProvisioning:
         pid = self._controller.pid
         if pid is None:
             return
+        while self._removed:
+            with contextlib.suppress(BadInput, Refused):  # it never asked, or was replaced
+                await self._call("POST", "ztp/forget", json={"serial": self._removed[-1]})
+            self._removed.pop()
         if self.boxes and first_intent:
             body = json.dumps(first_intent).encode()
             await self._call("PUT", "intent", body=body, query={"allow_unreachable": True})
@@ -196,12 +212,34 @@ class LabProvisioning:
         ]:
             table = "\n".join(["serial,name", *rows]).encode()
             await self._call("POST", "ztp/import", body=table, query={"source": "the lab", "ahead": True})
-            self._unlisted.clear()
         if self.boxes and pid != self._serving_pid:
             self._url = (await self._call("GET", "ztp/settings"))["url"] or await self._set_up()
             async with self._offer:
                 self._serving_pid = pid
                 self._offer.notify_all()
+        arriving, self._unlisted = {name for name in self._unlisted if self.boxes[name].managed}, {}
+        if arriving and not first_intent:
+            # Boxes that join a running lab must be in the inventory before they are applied.
+            await self._await_none(
+                lambda row: row["name"] in arriving and row["state"] in ("expected", "installing")
+            )
+
+    async def await_controller(self) -> bool:
+        """Waits while the controller is bringing a box into service. True if it was."""
+        return bool(self.boxes) and await self._await_none(lambda row: row["in_progress"])
+
+    async def _await_none(self, pending: Callable[[dict[str, Any]], bool]) -> bool:
+        waited = False
+        # Lab commands work without a controller, so one that does not answer is no error.
+        with contextlib.suppress(DdcosError, TimeoutError):
+            async with asyncio.timeout(_PATIENCE_S):
+                while self._controller.pid and any(
+                    map(pending, (await self._call("GET", "ztp/status"))["boxes"])
+                ):
+                    waited = True
+                    await asyncio.sleep(_POLL_S)
+            return waited
+        return False
 
     async def _set_up(self) -> str:
         ca, server = self._credentials.authority.credential, self._maker.issue_server("controller", [HOST])

@@ -8,7 +8,7 @@ import pytest
 
 from ddcos.gnmi.client import GnmiClient
 from ddcos_lab.scripting import running_lab
-from tests.controller.running import TINY
+from tests.controller.running import TINY, with_ncps
 
 
 @pytest.fixture
@@ -30,12 +30,21 @@ async def names_by_login(inventory):
     return names
 
 
-def test_blank_lab_provisions_itself_and_resumes(tmp_path, tiny):
+def test_blank_lab_provisions_itself_grows_shrinks_and_resumes(tmp_path, tiny):
     with running_lab(tmp_path / "lab", tiny, "--ztp") as lab:
         assert lab.json("verify")["ok"]
         status = lab.json("ztp", "status")
         assert status["counts"] == {"ready": 3} and all(box["address"] for box in status["boxes"])
         assert asyncio.run(names_by_login(lab.inventory)) == ["ncp-1-1", "ncp-1-2", "ncf-1-1"]
+
+        (tmp_path / "larger.yaml").write_text(json.dumps(with_ncps(3)))
+        lab.ddcos("lab", "add", tmp_path / "larger.yaml")
+        lab.ddcos("apply", tmp_path / "larger.yaml")
+        lab.ddcos("lab", "wait")
+        assert lab.json("verify")["ok"]
+        lab.ddcos("apply", tiny)
+        lab.ddcos("lab", "remove")
+        assert lab.json("ztp", "status")["counts"] == {"ready": 3}
 
         lab.ddcos("lab", "replace", "ncp-1-2", "--serial", "0042")
         lab.ddcos("lab", "down")

@@ -134,8 +134,8 @@ class Enrolment:
                 raise Unavailable(trouble)
             if device.stage is Stage.READY and device.name not in inventory.boxes:
                 raise Refused(
-                    f"{device.name} was removed from the inventory; to bring it back, wipe it "
-                    f"and run 'ddcos replace {device.name} --serial {serial}'"
+                    f"{device.name} was removed from the inventory; to bring it back, "
+                    f"run 'ddcos ztp forget {serial}', wipe the box, and approve it again"
                 )
             record = {}
             if await inventory.put({device.name: entry}):

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import enum
 from collections.abc import AsyncIterator, Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -71,6 +71,14 @@ class Device(msgspec.Struct, frozen=True):
     def claimed(self) -> bool:
         return self.stage not in (Stage.HELD, Stage.RETIRED)
 
+    def retired(self, name: str) -> "Device":
+        """Without its secrets. If a wiped box is asking under this serial, its address stays to say so."""
+        revoked = (*self.revoked, self.fingerprint) if self.fingerprint else self.revoked
+        address = self.address if self.refusal else ""
+        return Device(
+            self.serial, Stage.RETIRED, datetime.now(UTC), name, self.platform, address, revoked=revoked
+        )
+
 
 class Listed(msgspec.Struct, frozen=True, array_like=True):
     serial: str
@@ -106,6 +114,10 @@ class Registry:
         """The name that this serial has taken."""
         key = serial_key(serial)
         return next((name for name, held in self.holders().items() if serial_key(held) == key), None)
+
+    def in_inventory(self, serial: str) -> str | None:
+        name = self.held_by(serial)
+        return name if name in self._controller.inventory.boxes else None
 
     @contextlib.asynccontextmanager
     async def editing(self) -> AsyncIterator[None]:

@@ -6,7 +6,6 @@ take the old box out of service ─► revoke it ─► rotate the fabric key �
 from datetime import UTC, datetime
 from typing import Any
 
-from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
 from ddcos.errors import DdcosError, Refused
@@ -179,15 +178,9 @@ class Replacement:
             if not (serial := registry.holders().get(name)):
                 return
             old = registry.device(serial) or Device(serial, Stage.RETIRED, datetime.now(UTC))
-            revoked = (*old.revoked, old.fingerprint) if old.fingerprint else old.revoked
-            retired = Device(serial, Stage.RETIRED, datetime.now(UTC), name, old.platform, revoked=revoked)
-            if old.refusal:
-                retired = replace(
-                    retired, address=old.address
-                )  # a wiped box is asking: wait for it afterwards
             listed = {key: entry for key, entry in registry.listed.items() if entry.name != name}
             record = audited(job.caller, f"revoke {name}", "ok", f"serial {serial}")
-            await registry.write(record, devices=[retired], listed=listed)
+            await registry.write(record, devices=[old.retired(name)], listed=listed)
             if name in inventory.boxes:
                 await inventory.remove(name)
 

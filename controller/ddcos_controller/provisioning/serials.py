@@ -150,17 +150,20 @@ async def forget(registry: Registry, caller: Caller, serial: str, dry_run: bool)
         key, device = serial_key(serial), registry.device(serial)
         if device is None and key not in registry.listed:
             raise NotFound(f"serial {serial} is not known; 'ddcos ztp status' lists those that are")
-        record = audited(caller, f"forget serial {serial}")
-        if device and device.refusal:
+        record, name = audited(caller, f"forget serial {serial}"), registry.in_inventory(serial)
+        if device and device.refusal and (name or device.stage is not Stage.HELD):
             if not dry_run:
-                await registry.write(record, devices=[replace(device, refusal="")])
+                cleared = replace(device, refusal="")
+                # A box that was registered by hand has a record only for the refusal's sake.
+                bare = device.stage is Stage.HELD and not device.revoked
+                await registry.write(record, devices=[] if bare else [cleared], forgotten=[serial] * bare)
             return f"clear the refused claim for {serial}"
-        if name := registry.held_by(serial):
+        if name:
             raise Refused(f"serial {serial} is claimed by {name}; 'ddcos replace {name}' retires it")
         if device and device.stage is Stage.RETIRED:
             raise Refused(f"serial {serial} stays on record, so that its credentials stay revoked")
         if not dry_run:
             listed = {each: entry for each, entry in registry.listed.items() if each != key}
-            gone = [] if device and device.revoked else [serial]
-            await registry.write(record, listed=listed, forgotten=gone)
+            kept = [device.retired(device.name)] if device and device.revoked else []
+            await registry.write(record, listed=listed, devices=kept, forgotten=[] if kept else [serial])
         return f"forget {serial}"

@@ -24,6 +24,7 @@ State = Literal[
     "cabling",
     "ready",
     "silent",
+    "removed",
     "retired",
 ]
 
@@ -33,6 +34,9 @@ class Standing(BaseModel):
     serial: str | None
     state: State
     waiting_for: str | None = None
+    in_progress: bool = Field(
+        default=False, description="The controller is at work on it, and needs no help."
+    )
     address: str | None = None
     since: datetime | None = None
     replaces: str | None = Field(default=None, description="For a held box: whose cables it has.")
@@ -79,6 +83,9 @@ def standing_of(device: Device, registry: Registry, view: FabricView, lagging: M
             _describe_enrolled(row, device, view, lagging)
         case Stage.RETIRED:
             row.state = "retired"
+        case Stage.READY if device.name not in view.boxes:
+            row.state = "removed"
+            row.waiting_for = f"'ddcos ztp forget {device.serial}', which frees its name and serial"
     return row
 
 
@@ -109,10 +116,12 @@ def _describe_enrolled(row: Standing, device: Device, view: FabricView, lagging:
         row.waiting_for = f"its agent to answer{f': {reason}' if reason else ''}"
     elif name in lagging or (cabling := check_cabling(view, name, device.serial)) is None:
         row.waiting_for = "its configuration"
+        row.in_progress = True
     else:
         row.state, row.waiting_for = "cabling", cabling.waiting_for or "the controller to put it in service"
         row.cables_verified, row.cables_planned = cabling.verified, cabling.planned
         row.cable_faults = cabling.faults
+        row.in_progress = device.waived or not cabling.waiting_for
 
 
 def ztp_status(

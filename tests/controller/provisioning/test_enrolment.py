@@ -221,6 +221,26 @@ async def test_claimed_serial_is_refused_and_reported(tmp_path):
         assert "claimed by" in problem(await depot.site.api.post("ztp/forget", json={"serial": "001"}), 409)
 
 
+async def test_box_that_was_removed_from_the_inventory_returns_only_when_approved_again(tmp_path):
+    async with running_depot(tmp_path) as depot:
+        await depot.list_serials()
+        unit = depot.units["ncp-1-1"]
+        await unit.boot().task
+        ok(await depot.site.api.post("ztp/release/ncp-1-1"))
+        await depot.row("001", "ready")
+        ok(await depot.site.api.delete("boxes/ncp-1-1"))
+        await unit.halt()
+        await unit.boot().shows("was removed from the inventory")
+        await depot.row("001", "removed")
+        ok(await depot.site.api.post("ztp/forget", json={"serial": "001"}))
+        await unit.halt()
+        unit.wipe()
+        unit.boot()
+        await depot.row("001", "held")
+        await depot.list_serials()
+        await depot.row("001", "cabling")
+
+
 async def test_each_side_must_prove_itself(tmp_path):
     async with running_depot(tmp_path) as depot:
         await depot.list_serials()
