@@ -47,7 +47,9 @@ export function showHealth(status, congested) {
     el("div.card", el("dt", title), el("dd.value", value), el(`dd.${short ? "warn" : "quiet"}`, { title: note.textContent ?? note }, note));
   const share = (title, up, total, note) =>
     figure(title, [count(up), el("small", ` / ${count(total)}`)], up < total ? note : "all up", up < total);
-  const states = Object.entries(status.links_out).map(([state, number]) => `${count(number)} ${state}`);
+  const states = Object.entries(status.links_out)
+    .sort(([, one], [, other]) => other - one)
+    .map(([state, number]) => `${count(number)} ${state}`);
   const weakest = status.weakest_ncp;
   const weak = weakest?.ratio < 1;
   const change = revisionNote(status);

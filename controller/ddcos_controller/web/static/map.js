@@ -45,7 +45,7 @@ function cableMarks({ cables, out, look }) {
   const looks = Array(cables).fill(look === "unknown" ? look : "up");
   out.forEach((cable) => (looks[cable.index] = lookOf(cable.state)));
   return [
-    el("span.cables", looks.map(mark)),
+    el(`span.cables.${cables % 12 ? "" : "dozens"}`, looks.map(mark)),
     el("span.tally", look === "unknown" ? "?" : `${cables - out.length}/${cables}`),
   ];
 }
