@@ -63,14 +63,18 @@ def read_table(data: bytes, name: str, *layouts: Sequence[Column]) -> Table:
     head = list(
         itertools.islice(((n, s) for n, s in enumerate(lines, 1) if s.strip(",;\t ")), HEADER_WITHIN_ROWS)
     )
-    found = [
-        (header, separator)
-        for separator in SEPARATORS
-        if (header := _find_header(_split_each(head, separator), layouts, f"{name}:"))
-    ]
-    if not found:
+    # Spaces are the last resort: split by them, a title such as "cables from A to B" passes for a header.
+    for separators in (SEPARATORS, (" ",)):
+        found = [
+            (header, separator)
+            for separator in separators
+            if (header := _find_header(_split_each(head, separator), layouts, f"{name}:"))
+        ]
+        if found:
+            break
+    else:
         raise _no_header(name, layouts, head[0][1] if head else None)
-    header, separator = max(found, key=lambda each: (-each[0].line, len(each[0].positions)))
+    header, separator = min(found, key=lambda each: (each[0].line, -len(each[0].positions)))
     body = "\n" * header.line + "\n".join(lines[header.line :])
     return Table(header.layout, _rows(split(body, separator, name), header, layouts, f"{name}:"))
 
@@ -163,7 +167,7 @@ def _rows(
 def _is_comment(cells: list[str]) -> bool:
     """`# spares` is one; a row whose first cell is the label `#12`, as NetBox writes it, is not."""
     first = cells[0].lstrip()
-    return first.startswith("#") and not (first[1:].isdigit() and len(cells) > 1)
+    return first.startswith(("#", "```")) and not (first[1:].isdigit() and len(cells) > 1)
 
 
 def _clean(cell: str) -> str:

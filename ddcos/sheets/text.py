@@ -15,7 +15,7 @@ MAX_BYTES = 16 * 2**20
 Cells = tuple[int, list[str]]
 """A row's number, counted from 1, and its cells."""
 
-SEPARATORS = (",", ";", "\t", "|", " ")
+SEPARATORS = (",", ";", "\t", "|")
 
 # UTF-32 first: its little-endian mark begins with UTF-16's.
 _MARKS = (

@@ -51,7 +51,7 @@ def _check_archive(data: bytes, name: str) -> None:
 
 def _rows(sheet: Any, name: str) -> list[Cells]:
     sheet.reset_dimensions()  # some writers state a size that is too small
-    rows = []
+    rows: list[Cells] = []
     for number, row in enumerate(sheet.iter_rows(), 1):
         if number > 2**20 or len(rows) > MAX_ROWS:
             raise BadInput(f"{name}: sheet {sheet.title} has more than {MAX_ROWS:,} rows; shorten it")

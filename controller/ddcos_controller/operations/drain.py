@@ -14,7 +14,14 @@ from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import in_order
 from ddcos_controller.operations.direct_drain import drained_leaf
 from ddcos_controller.operations.forecast import Forecast, forecast
-from ddcos_controller.operations.settling import cabled_ends, not_yet_used, still_carrying, survey, until_none
+from ddcos_controller.operations.settling import (
+    cabled_ends,
+    may_answer,
+    not_yet_used,
+    still_carrying,
+    survey,
+    until_none,
+)
 from ddcos_controller.revisions import Revision
 from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.wording import ranges
@@ -95,6 +102,7 @@ async def drain(
         now = await survey(telemetry, plan)
         after = await asyncio.to_thread(forecast, now.graph, now.balanced, *targets)
         seen.append(_foresight(plan, telemetry.view, after))
+        seen[-1].objections += filter(None, [now.blind_spot])
         if seen[-1].objections and not (force or options.dry_run):
             raise Refused(f"nothing was drained: {' and '.join(seen[-1].objections)}; --force drains anyway")
         return _with_drained(
@@ -141,7 +149,7 @@ async def undrain(
             for end, by in held.items()
             if not by and end.box in plan.boxes and end.box not in outcome.lagging
         ]
-        left = await until_none(lambda: not_yet_used(telemetry_of(controller), plan, ends, False), SETTLE_S)
+        left = await until_none(lambda: not_yet_used(telemetry_of(controller), plan, ends), SETTLE_S)
         outcome.warnings += [f"not all is back in service yet: {some(left)}"] if left else []
     return UndrainOutcome(**dict(outcome), targets=targets.names)
 
@@ -166,7 +174,7 @@ async def _clear_direct(controller: Controller, names: Sequence[str], dry_run: b
         return found
 
     telemetry = telemetry_of(controller)
-    read = await ask(telemetry.connect, [box for box in by_box if box in telemetry.view.live], clear)
+    read = await ask(telemetry.connect, [box for box in by_box if may_answer(telemetry, box)], clear)
     for box, why in read.missing.items():
         raise Refused(f"a drain made on {box} itself could not be ended: {why}")
     return [name for found in read.found.values() for name in found]

@@ -20,7 +20,14 @@ from ddcos_controller.jobs import Job, RunningJob
 from ddcos_controller.leadership import Deposed
 from ddcos_controller.operations.drain import Targets, drain, undrain
 from ddcos_controller.operations.restart_health import Baseline, new_problems, read_baselines, restarted
-from ddcos_controller.operations.settling import cabled_ends, not_yet_used, still_carrying, survey, until_none
+from ddcos_controller.operations.settling import (
+    cabled_ends,
+    may_answer,
+    not_yet_used,
+    still_carrying,
+    survey,
+    until_none,
+)
 from ddcos_controller.operations.waves import next_wave, plan_waves, restart_order
 from ddcos_controller.problems import NotFound, Unavailable
 from ddcos_controller.rollout.boxes import on_each
@@ -96,7 +103,7 @@ class Restarts:
             run.wave_size,
             run.force,
         )
-        silent = [name for name in run.wave + run.waiting if name not in telemetry.view.live]
+        silent = [name for name in run.wave + run.waiting if not may_answer(telemetry, name)]
         warnings = [f"it would stop at a box that does not answer: {ranges(silent)}"] if silent else []
         return Restart(state="dry-run", waves=[run.wave] * bool(run.wave) + waves, warnings=warnings)
 
@@ -175,6 +182,8 @@ class Restarts:
                 raise
             except DdcosError as error:
                 run.state, run.reason = "stopped", str(error)
+                drained = (await self._controller.changes.latest()).plan.drained_boxes
+                run.drained = [name for name in run.drained if name in drained]
                 await self._save(run)
                 raise Refused(_stopped(run)) from None
             run.state = "done"
@@ -222,6 +231,8 @@ class _Wave:
         due = [name for name in run.wave if name not in back]
         if to_drain := [name for name in fabric_boxes if name in due]:
             self._report("draining")
+            run.drained += [name for name in to_drain if name not in {*plan.drained_boxes, *run.drained}]
+            await self._save(run)
             await drain(controller, caller, to_drain, run.force, Options())
             await self._require(lambda: still_carrying(self._connect, cabled_ends(plan, to_drain)))
         self._report("restarting")
@@ -248,8 +259,6 @@ class _Wave:
         wave = await asyncio.to_thread(next_wave, now, waiting, run.done, run.wave_size, run.force)
         run.before = await read_baselines(self._connect, wave)
         run.wave, run.waiting = wave, waiting[len(wave) :]
-        in_service = (name for name in wave if name not in plan.drained_boxes and name not in run.drained)
-        run.drained += [name for name in in_service if plan.boxes[name].role is not Role.NCP]
         await self._save(run)
 
     async def _back(self) -> set[str]:
@@ -284,13 +293,17 @@ class _Wave:
     async def _not_in_service(self) -> list[str]:
         plan = (await self._controller.changes.latest()).plan
         drained = {*cabled_ends(plan, plan.drained_boxes), *plan.drained_links}
-        ends = [Endpoint(name, port) for name in self._run.wave for port in self._run.before[name].links]
-        ends = [end for end in ends if drained.isdisjoint((end, plan.topology.peer(end)))]
+        worked = {Endpoint(name, port) for name in self._run.wave for port in self._run.before[name].links}
+        ends = [
+            end
+            for end in cabled_ends(plan, self._run.wave)
+            if drained.isdisjoint((end, plan.topology.peer(end)))
+        ]
         telemetry = telemetry_of(self._controller)
         unheard = [
             f"{name} streams no telemetry" for name in self._run.wave if name not in telemetry.view.live
         ]
-        return unheard or await not_yet_used(telemetry, plan, ends, faults_count=True)
+        return unheard or await not_yet_used(telemetry, plan, ends, worked)
 
     async def _require(self, problems: Callable[[], Awaitable[list[str]]]) -> None:
         if left := await until_none(problems, self._timeout_s):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,11 @@ from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import FabricLink, Table
 from ddcos_controller.operations.forecast import expected_sprays
 from ddcos_controller.operations.graph import Graph, link_names
+from ddcos_controller.telemetry.collector import Contact
+from ddcos_controller.telemetry.naming import some
 from ddcos_controller.telemetry.reading import Connect, ask, read_states
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.state import LINKS, Link
+from ddcos_controller.telemetry.state import IDENTITY, LINKS, Link
 from ddcos_controller.telemetry.view import UP
 
 _POLL_S = 0.2
@@ -32,6 +34,18 @@ class Survey:
     balanced: bool
     links: Mapping[Endpoint, Link]
     """At both ends of each cable, what its first-stage NCF says of it."""
+    unseen: Sequence[str] = ()
+    """NCPs that may be forwarding although no link of theirs is known to be in service."""
+
+    @property
+    def blind_spot(self) -> str | None:
+        return f"nothing is known of the links of {some(self.unseen)}" if self.unseen else None
+
+
+def may_answer(telemetry: Telemetry, name: str) -> bool:
+    """A box that has not been tried yet, as after the controller's start, is worth asking."""
+    box = telemetry.view.boxes.get(name)
+    return box is not None and (box.live or box.contact is Contact.CONNECTING)
 
 
 async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ()) -> Survey:
@@ -40,10 +54,8 @@ async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ())
     `also` are asked even if their streams are down, as they are just after a restart.
     """
     ncfs = [name for name, box in plan.boxes.items() if box.role is Role.NCF]
-    live = telemetry.view.live
-    read = await read_states(
-        telemetry.connect, [name for name in ncfs if name in live or name in also], *LINKS
-    )
+    asked = [name for name in ncfs if name in also or may_answer(telemetry, name)]
+    read = await read_states(telemetry.connect, asked, *IDENTITY, *LINKS)
     view = telemetry.view
     far: dict[str, dict[int, tuple[str, int]]] = {name: {} for name in plan.boxes}
     links: dict[Endpoint, Link] = {}
@@ -54,9 +66,15 @@ async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ())
                 links[end] = links[peer] = link
                 if link.state == UP:
                     far[name][end.link], far[peer.box][peer.link] = (peer.box, peer.link), (name, end.link)
-    known = [state.about.capability for state in view.live.values() if state.about.platform]
+    known = [state.about.capability for state in {**view.live, **read.found}.values() if state.about.platform]
     balanced = all(Capability.PROGRAMMED_REACHABILITY in each for each in known)
-    return Survey(Graph(plan, far).without(plan.drained_boxes, plan.drained_links), balanced, links)
+    unseen = [
+        box.name
+        for box in plan.topology.ncps
+        if not (far[box.name] or box.name in plan.drained_boxes)
+        and any(end not in links for end in cabled_ends(plan, [box.name]))
+    ]
+    return Survey(Graph(plan, far).without(plan.drained_boxes, plan.drained_links), balanced, links, unseen)
 
 
 def cabled_ends(plan: Fabric, boxes: Iterable[str]) -> list[Endpoint]:
@@ -91,19 +109,22 @@ async def still_carrying(connect: Connect, ends: Collection[Endpoint]) -> list[s
 
 
 async def not_yet_used(
-    telemetry: Telemetry, plan: Fabric, ends: Collection[Endpoint], faults_count: bool
+    telemetry: Telemetry, plan: Fabric, ends: Collection[Endpoint], required: Collection[Endpoint] = ()
 ) -> list[str]:
-    """Why these ends' cables do not carry their share: one is out of service, or a table lacks a link."""
+    """Why these ends' cables do not carry their share: one is out of service, or a table lacks a link.
+
+    A cable with a fault is not waited for, unless its end is `required`.
+    """
     own = {end.box for end in ends}
     now = await survey(telemetry, plan, own)
     problems = []
     for end in ends:
         link = now.links.get(end)
-        if end.link not in now.graph.far[end.box] and (faults_count or (link and link.state in _PASSING)):
+        if end.link not in now.graph.far[end.box] and (end in required or (link and link.state in _PASSING)):
             problems.append(f"{end} is {link.state}: {link.reason}" if link else f"{end} is not reported")
     if problems or not now.balanced:
         return problems
-    boxes = [name for name in plan.boxes if name in telemetry.view.live or name in own]
+    boxes = [name for name in plan.boxes if name in own or may_answer(telemetry, name)]
     read = await ask(telemetry.connect, boxes, lambda _, client: read_table(client, Table.REACHABILITY))
     expected = await asyncio.to_thread(expected_sprays, now.graph, True)
     for name, table in read.found.items():

@@ -36,13 +36,12 @@ def next_wave(
     if hitless:
         return alike[: max(1, int(len(ncps) * (1 - plan.intent.topology.min_capacity)))]
 
-    def breaks(count: int) -> bool:
-        return bool(_harm(forecast(now.graph, now.balanced, alike[:count])))
+    def harm(count: int) -> str | None:
+        return now.blind_spot or _harm(forecast(now.graph, now.balanced, alike[:count]))
 
-    count = bisect.bisect_left(range(1, len(alike) + 1), True, key=breaks)
+    count = bisect.bisect_left(range(1, len(alike) + 1), True, key=lambda count: bool(harm(count)))
     if not count and not force:
-        harm = _harm(forecast(now.graph, now.balanced, alike[:1]))
-        raise Refused(f"{alike[0]} cannot be drained: {harm}; mend or undrain other links, or add --force")
+        raise Refused(f"{alike[0]} cannot be drained: {harm(1)}; mend or undrain other links, or add --force")
     return alike[: count or 1]
 
 

@@ -155,7 +155,7 @@ class Rollouts:
         window_s = confirm_s or self._settings.revert_after_s + len(trial.boxes) // 4
         deadline = datetime.now(UTC) + timedelta(seconds=window_s)
         try:
-            await self._commit(report, trial.boxes, Timer(header.timer_id, window_s + _TIMER_MARGIN_S))
+            await self._commit(report, trial, Timer(header.timer_id, window_s + _TIMER_MARGIN_S))
             report("checking health", 0, 0)
             await self._check(header, checks)
             if not confirm_s and datetime.now(UTC) > deadline:
@@ -194,7 +194,7 @@ class Rollouts:
             self._revisions.forget(header.number)  # the next leader may give the number to another intent
             raise
 
-    async def _commit(self, report: Report, boxes: Sequence[str], timer: Timer) -> None:
+    async def _commit(self, report: Report, trial: Trial, timer: Timer) -> None:
         failed = False
 
         async def commit(box: str) -> None:
@@ -207,8 +207,11 @@ class Rollouts:
                 failed = True
                 raise
 
-        # Inner tiers first: paths exist before NCPs use them, and new NCPs meet each other a few at a time.
-        errors: dict[str, BoxError] = {}
+        # NCPs that leave go first, while there is still a path for their goodbye to the others.
+        leaving = [box for box in trial.boxes if box.startswith(Role.NCP) and box not in trial.new.plan.boxes]
+        errors = (await on_each(leaving, commit, report, "withdrawing NCPs"))[1] if leaving else {}
+        boxes = [box for box in trial.boxes if box not in leaving]
+        # Then inner tiers: paths exist before NCPs use them, and new NCPs meet each other a few at a time.
         for role in (Role.SPINE, Role.NCF, Role.NCP):
             if tier := [box for box in boxes if box.startswith(f"{role}-")]:
                 errors |= (await on_each(tier, commit, report, f"committing on {role} boxes"))[1]

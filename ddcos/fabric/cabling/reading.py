@@ -88,6 +88,8 @@ class _Reader:
         ]
         ours = [end for end in ends if Slot.parse(end.box.lower()) or end.port.lower().startswith("fab")]
         status = row.cells.get("status", "").lower()
+        if any(end.port and not end.box for end in ends):
+            raise Malformed("an end lacks its box; fill in both ends")
         not_yet = status == "planned" and any(end.box.lower() not in self._fabric.boxes for end in ours)
         if not_yet or status == "decommissioning" or all(_FOREIGN_PORT.fullmatch(end.port) for end in ours):
             self.cables.ignored += 1
