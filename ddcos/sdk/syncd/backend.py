@@ -81,12 +81,13 @@ class SyncdChip:
             subscription = self._database.asic.pubsub()
             await subscription.subscribe(wire.NOTIFICATIONS)
             self._listener = asyncio.create_task(self._listen(subscription))
-        created, boot = await client.has_switch(), await self._notes.boot()
-        if created and boot is None:
+        if await client.has_switch() and not await self._notes.has(notes.BOOT):
             raise ChipUnavailable(
                 f"another program created this switch; stop orchagent, then {notes.START_AFRESH}"
             )
         await self._database.claim()
+        # Only what is read after the claim is safe from a database that is emptied meanwhile.
+        created, boot = await client.has_switch(), await self._notes.boot()
         if await self._notes.has(notes.ASYNC_MODE):
             raise wire.AsyncMode
         if not created and await self._notes.has(notes.BOOTING):
@@ -140,6 +141,7 @@ class SyncdChip:
         self._packets.follow(self._view)
 
     async def _recover(self) -> None:
+        self.client.wire.disabled = None
         if self._start_failed:
             # syncd could not replay its stored state, and never will: it cannot with over 1,024 system
             # ports. The chip is not forwarding, so nothing is lost by starting from nothing.

@@ -22,6 +22,7 @@ ASIC_DB, COUNTERS_DB = 1, 2
 SESSION = "DDCOS_SESSION"
 
 _SLOWEST_REDIS_S = 30
+_CLIENT_NAME = "ddcos"
 _FENCED = """
 local session = redis.call('GET', KEYS[1])
 if ARGV[1] ~= '' and session ~= ARGV[1] then return session and 'replaced' or 'emptied' end
@@ -76,6 +77,7 @@ class Database:
             socket_timeout=_SLOWEST_REDIS_S,
             retry=Retry(NoBackoff(), 0),
             protocol=2,
+            client_name=_CLIENT_NAME,
         )
 
     @contextmanager
@@ -112,6 +114,10 @@ class Database:
 
     async def subscribers(self, channel: str) -> int:
         return int((await self.asic.pubsub_numsub(channel))[0][1])
+
+    async def other_listeners(self) -> set[str]:
+        """The connection ids of other programs' subscriptions, syncd's among them."""
+        return {each["id"] for each in await self.asic.client_list("pubsub") if each["name"] != _CLIENT_NAME}
 
     async def objects(self) -> dict[str, dict[str, str]]:
         """What syncd stores: by `TYPE:id`, each attribute's text by its short name."""

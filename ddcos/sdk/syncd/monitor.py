@@ -47,6 +47,8 @@ class Monitor:
             Kind.PORT, attached, "FABRIC_ATTACHED_SWITCH_ID", "FABRIC_ATTACHED_PORT_INDEX"
         )
         statuses = await self._client.get(Kind.PORT, ports.values(), "OPER_STATUS")
+        if links:
+            await self._poll_errors(links)
         if first:
             self._emit(first)
         for link in range(self._board.platform.fabric_ports):
@@ -58,8 +60,6 @@ class Monitor:
             if name not in self._notified or name not in self._reported:
                 status = statuses.get(ports.get(name, ""), {}).get("OPER_STATUS")
                 self._report(name, PortChanged(name, status == _UP))
-        if links:
-            await self._poll_errors(links)
 
     async def _poll_errors(self, links: dict[int, str]) -> None:
         pipeline = self._client.database.counters.pipeline(transaction=False)

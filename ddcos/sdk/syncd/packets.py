@@ -95,7 +95,8 @@ class Packets:
             if port == RECYCLE:
                 self._inband(view, frame)
             elif (entry := view.tables.ports.get(port)) and _for_unknown_host(view, entry, frame):
-                self._route(view, RoutedPacket(entry.vrf, frame.payload), relay=True)
+                unpadded = frame.payload[: ip.Header.parse(frame.payload).total_bytes]
+                self._route(view, RoutedPacket(entry.vrf, unpadded), relay=True)
             else:
                 self._emit(HostFrame(port, data))
         except (Malformed, msgspec.DecodeError):

@@ -63,6 +63,7 @@ class Wire:
             ),
         )
         self._in_step = False
+        self._listeners: set[str] = set()
         self.disabled: str | None = None
         """Why syncd will not answer, when it has said so."""
         self.requests = 0
@@ -98,7 +99,7 @@ class Wire:
 
     async def find_place(self, has_switch: bool) -> None:
         """Discards the replies to earlier requests, ours or a dead client's. Sends none of those again."""
-        self.disabled = None
+        self._listeners = await self._database.other_listeners()
         await self.require_syncd()
         if not has_switch:
             # Every query needs a switch, and so does every request that could be left over.
@@ -124,6 +125,8 @@ class Wire:
             raise ChipUnavailable(f"no syncd is listening on {self._database.path}; start it")
         if self.disabled:
             raise ChipUnavailable(self.disabled)
+        if self._listeners and self._listeners.isdisjoint(await self._database.other_listeners()):
+            raise ChipUnavailable("syncd has restarted")
 
     async def _send(self, requests: Sequence[Request], unless: str | None = None) -> None:
         commands: list[Command] = []

@@ -10,7 +10,7 @@ from ddcos.sdk import events, tables
 from ddcos.sdk.chip import Capability, Cause, ChipUnavailable
 from ddcos.sdk.tables import BlockKey, Table, Tables, Write
 from tests.ddcos.sdk.rigs import FABRIC, RIGS, hear
-from tests.ddcos.sdk.syncd.rig import REAL, VIRTUAL_SWITCH_GETS_WRONG
+from tests.ddcos.sdk.syncd.rig import vet
 from tests.support import eventually
 
 NCP, OTHER, NCF = "ncp-1-1", "ncp-1-2", "ncf-1-1"
@@ -74,12 +74,8 @@ async def can(chip, capability):
 
 @pytest.fixture(params=[pytest.param(name, marks=[pytest.mark.syncd] * (name == "syncd")) for name in RIGS])
 async def rig(request, tmp_path_factory):
-    if (
-        REAL
-        and request.param == "syncd"
-        and (reason := VIRTUAL_SWITCH_GETS_WRONG.get(request.function.__name__))
-    ):
-        pytest.skip(f"not on syncd's virtual switch: {reason}")
+    if request.param == "syncd":
+        vet(request.function.__name__)
     async with RIGS[request.param](tmp_path_factory.mktemp("rig")) as rig:
         yield rig
 

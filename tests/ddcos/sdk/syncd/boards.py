@@ -8,6 +8,9 @@ import yaml
 
 from ddcos.sdk.syncd.backend import connect
 from ddcos.sdk.syncd.board import load_board
+from ddcos_agent.northbound import configuration
+from ddcos_controller.compile import compile_box
+from tests.agent.running import KEYS
 from tests.ddcos.sdk.syncd.double.daemon import running_syncd
 from tests.ddcos.sdk.syncd.double.library import Layout
 from tests.ddcos.sdk.syncd.double.silicon import Cabling
@@ -64,3 +67,7 @@ async def bench(folder, fabric=None):
         yield made
         for syncd in made.syncds.values():
             assert (syncd.fatal, syncd.core.leaked) == ([], 0)
+
+
+def box_config(fabric, name):
+    return configuration.box_config(compile_box(fabric, KEYS, name), fabric.boxes[name].platform)

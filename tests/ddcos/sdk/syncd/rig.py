@@ -8,6 +8,7 @@ import asyncio
 import os
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import pytest
 from redis.asyncio import Redis
 
 from ddcos.packets import arp
@@ -18,6 +19,7 @@ from tests.ddcos.sdk.syncd.double.daemon import DOORBELL, cancel
 from tests.support import EXAMPLES, eventually
 
 REAL = os.environ.get("DDCOS_TEST_SYNCD")
+FAR_END = os.environ.get("DDCOS_TEST_SYNCD_HOST")
 REAL_BOX = "ncp-1-1"
 HOST_MAC = "02:00:00:00:aa:01"
 
@@ -25,6 +27,13 @@ VIRTUAL_SWITCH_GETS_WRONG = {
     "test_a_link_shows_its_far_end_and_then_its_loss": "its fabric links have made-up peers",
     "test_inband_messages_reach_another_ncp_and_name_their_sender": "its fabric links lead nowhere",
 }
+
+
+def vet(test):
+    if REAL and test in VIRTUAL_SWITCH_GETS_WRONG:
+        pytest.skip(f"not on syncd's virtual switch: {VIRTUAL_SWITCH_GETS_WRONG[test]}")
+    if REAL and not FAR_END and "_a_hosts_" in test:
+        pytest.fail("set DDCOS_TEST_SYNCD_HOST to the netdev at the far end of eth1")
 
 
 async def _blank_real_syncd():
@@ -61,8 +70,7 @@ async def syncd_rig(folder, fabric):
     async with bench(folder, fabric) as doubles, AsyncExitStack() as stack:
         if REAL:
             await _blank_real_syncd()
-            far_end = os.environ.get("DDCOS_TEST_SYNCD_HOST")
-            send = stack.enter_context(open_netdev(far_end, 1500)).send if far_end else lambda frame: None
+            send = stack.enter_context(open_netdev(FAR_END, 1500)).send if FAR_END else lambda frame: None
         else:
             silicon = (await doubles.start(REAL_BOX)).silicon
             send = lambda frame: silicon.receive("eth1", frame)  # noqa: E731

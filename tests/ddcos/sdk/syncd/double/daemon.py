@@ -38,7 +38,7 @@ async def cancel(task):
 
 class Syncd:
     def __init__(self, socket, layout, name="ncp-1-1", cabling=None, **options):
-        self.socket, self._layout, self._options = socket, layout, options
+        self.socket, self.layout, self.options = socket, layout, options
         self.redis = Redis(
             unix_socket_path=str(socket), db=1, decode_responses=True, protocol=2, socket_timeout=60
         )
@@ -57,17 +57,19 @@ class Syncd:
         return sum(count for op, count in self.core.ops.items() if op.endswith(("create", "set", "remove")))
 
     async def start(self):
-        """Like syncd, it replays what the database holds."""
+        """Like syncd, it replays what the database holds, and then serves the requests that wait."""
         if self.core and await self.redis.exists("VIDTORID"):
             self.core.replay()
         else:
             self.silicon.reset()
-            self.core = Core(self._layout, **self._options)
+            self.core = Core(self.layout, **self.options)
             self.core.fatal, self.core.library.live = self.fatal, self.silicon.read
         subscription = self.redis.pubsub()
         await subscription.subscribe(DOORBELL, "RESTARTQUERY")
         while not await subscription.get_message(timeout=1):
             pass
+        for _ in range(await self.redis.llen(REQUESTS) // 3):
+            await self.redis.publish(DOORBELL, "G")
         self.answering.set()
         self._task = asyncio.create_task(self._serve(subscription))
         await self.flush()
@@ -78,6 +80,7 @@ class Syncd:
 
     async def kill(self):
         await cancel(self._task)
+        await self.flush()
         await eventually(self._unsubscribed)
 
     async def _unsubscribed(self):

@@ -1,0 +1,122 @@
+"""One NCP of the pod, programmed through the syncd back end.
+
+syncd is the tests' double, a Python process on a real Redis. The counts of requests hold for any syncd;
+the times say nothing about a chip.
+"""
+
+import asyncio
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.figures import Figure, report
+from ddcos.fabric import lossless
+from ddcos.fabric.ids import ENCAP_BASE
+from ddcos.fabric.loader import load_fabric
+from ddcos.sdk.syncd.backend import SyncdChip, connect
+from ddcos.sdk.tables import BlockKey, FabricLink, Identity, Neighbor, Route, SystemPort, Table, Write
+from ddcos_agent.core.directory import inband_ports
+from ddcos_agent.northbound.configuration import box_config
+from ddcos_controller.compile import compile_box
+
+REPO = Path(__file__).resolve().parent.parent
+BOARD = REPO / "examples" / "boards" / "ncp.yaml"
+BOX = "ncp-1-1"
+
+
+def _batches() -> list[list[Write]]:
+    """The box's own entries, then each owner's record by itself, as they would arrive."""
+    fabric = load_fabric(REPO / "examples" / "pod.yaml")
+    box, plan = fabric.boxes[BOX], fabric.ids
+    config = box_config(compile_box(fabric, [(1, bytes(32))], BOX), box.platform)
+    batches = [
+        [
+            Write(Table.IDENTITY, 0, Identity(box.switch_id, box.role, plan)),
+            Write(Table.QOS, 0, lossless.derive_qos(fabric.qos, box.platform, plan.voqs_per_port)),
+            *(Write(Table.PORTS, name, port) for name, port in config.ports.items()),
+            *(Write(Table.FABRIC_LINKS, link, FabricLink(isolated=False)) for link in config.links),
+            *(Write(Table.INBAND_PORTS, ncp, port) for ncp, port in inband_ports(plan).items()),
+        ]
+    ]
+    for ncp in plan.ncp_ids:
+        ports, neighbors, routes = [], [], []
+        for port in config.ports.values():
+            id, subnet = plan.system_ports(ncp)[port.cage], f"10.64.{ncp // 2}.{2 * port.cage}"
+            ports.append(
+                SystemPort(id, port.name, port.speed_gbps, port.mtu, "", plan.voqs_per_port, port.ecn)
+            )
+            host = f"10.64.{ncp // 2}.{2 * port.cage + 1}"
+            neighbors.append(Neighbor("", host, "02:00:00:00:00:01", id, ENCAP_BASE + port.cage))
+            routes.append(Route("", f"{subnet}/31", id))
+        blocks = {Table.SYSTEM_PORTS: ports, Table.NEIGHBORS: neighbors, Table.ROUTES: routes}
+        batches.append([Write(table, BlockKey(ncp), tuple(block)) for table, block in blocks.items()])
+    return batches
+
+
+def _no_netdev(name: str, mtu: int) -> socket.socket:
+    return socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+
+
+async def _apply(chip: SyncdChip, writes: list[Write]) -> None:
+    if failures := [failure for failure in await chip.apply(writes) if failure]:
+        raise RuntimeError(failures[0].detail)
+
+
+async def _measure(url: str) -> list[Figure]:
+    batches = _batches()
+    *_, (_, last_owner, hosts), _ = batches[-1]
+    batches[-1][1] = Write(Table.NEIGHBORS, last_owner, hosts[:-1])
+    chip = await connect(url, _no_netdev)
+    wire, started_s, cpu_s = chip.client.wire, time.perf_counter(), time.process_time()
+    for batch in batches:
+        await _apply(chip, batch)
+    name = "syncd double, 3,456 system ports"
+    figures = [
+        Figure(f"{name}: requests", wire.requests, "requests"),
+        Figure(f"{name}: time", time.perf_counter() - started_s, "s"),
+        Figure(f"{name}: the agent's CPU", time.process_time() - cpu_s, "s"),
+    ]
+    requests, started_s = wire.requests, time.perf_counter()
+    await _apply(chip, [Write(Table.NEIGHBORS, last_owner, hosts)])
+    figures += [
+        Figure(
+            "syncd double, new remote neighbour: requests", wire.requests - requests, "requests", at_most=2
+        ),
+        Figure("syncd double, new remote neighbour: time", 1000 * (time.perf_counter() - started_s), "ms"),
+    ]
+    started_s = time.perf_counter()
+    tables = await chip.read_back()
+    figures.append(Figure("syncd double, read-back: time", time.perf_counter() - started_s, "s"))
+    await chip.close()
+    started_s = time.perf_counter()
+    chip = await connect(url, _no_netdev)
+    if await chip.read_back() != tables or sum(map(len, tables.system_ports.values())) != 3456:
+        raise RuntimeError("the chip does not hold what was written")
+    figures.append(Figure("syncd double, agent restart: time", time.perf_counter() - started_s, "s"))
+    await _apply(chip, [Write(table, *entry) for table in Table for entry in tables[table].items()])
+    figures.append(
+        Figure("syncd double, agent restart: writes", chip.client.wire.writes, "writes", at_most=0)
+    )
+    await chip.close()
+    return figures
+
+
+def measure() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "tests.ddcos.sdk.syncd.double", f"{folder}/redis", str(BOARD)]
+        with subprocess.Popen(command, cwd=REPO, stdout=subprocess.PIPE) as double:
+            try:
+                if not (double.stdout and double.stdout.readline()):
+                    raise RuntimeError("the syncd double did not start; install redis-server")
+                # Links are not polled, so that every request counted is one of programming.
+                yield from asyncio.run(_measure(f"syncd://{folder}/redis?board={BOARD}&poll=3600"))
+            finally:
+                double.terminate()
+
+
+if __name__ == "__main__":
+    report(measure())
