@@ -1,0 +1,156 @@
+# promtool test rules deploy/prometheus/alerts.test.yml
+rule_files: [recording.yml, alerts.yml]
+evaluation_interval: 30s
+
+tests:
+  - name: a healthy fabric, with a drained link, a brief fault and old errors, fires nothing
+    interval: 30s
+    input_series:
+      - {series: 'ddcos_controller_leader{instance="a"}', values: 1+0x40}
+      - {series: 'ddcos_controller_leader{instance="b"}', values: 0+0x40}
+      - {series: 'ddcos_controller_store_up{instance="a"}', values: 1+0x40}
+      - {series: 'ddcos_rollout_lagging_boxes{instance="a"}', values: 0+0x40}
+      - {series: 'up{job="ddcos-controller", instance="a"}', values: 1+0x40}
+      - {series: 'up{job="ddcos-box", box="ncp-1-1"}', values: 1+0x40}
+      - {series: 'ddcos_fabric_link_up{box="ncp-1-1", port="fab2"}', values: 0+0x40}
+      - {series: 'ddcos_alarm_active{kind="link-down", resource="ncp-1-1:fab1"}', values: 1 1 1 stale}
+      - {series: 'ddcos_fabric_link_crc_errors_total{box="ncp-1-1", port="fab1"}', values: 0 90+0x9 0+0x30}
+      - {series: 'ddcos_voq_drops_total{box="ncp-1-1", class="0"}', values: 7+0x40}
+      - {series: 'ddcos_pfc_pause_seconds_total{box="ncp-1-1", port="eth1", direction="sent"}', values: 0+15x40}
+      - {series: 'ddcos_pfc_pause_seconds_total{box="ncp-1-1", port="eth1", direction="received"}', values: 0+1x40}
+      - {series: 'ddcos_table_used_entries{box="ncp-1-1", table="voqs"}', values: 99+0x40}
+      - {series: 'ddcos_table_limit_entries{box="ncp-1-1", table="voqs"}', values: 100+0x40}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m, exp_samples: []}
+
+  - name: a dead NCF is one alert, however many replicas and links see it
+    interval: 30s
+    input_series:
+      - {series: 'ddcos_controller_leader{instance="a"}', values: 1+0x20}
+      - {series: 'ddcos_alarm_active{instance="a", kind="box-down", resource="ncf-1-2"}', values: 1+0x20}
+      - {series: 'ddcos_alarm_active{instance="b", kind="box-down", resource="ncf-1-2"}', values: 1+0x20}
+      - {series: 'ddcos_box_up{instance="a", box="ncf-1-2"}', values: 0+0x20}
+      - {series: 'up{job="ddcos-box", box="ncf-1-2"}', values: 0+0x20}
+      - {series: 'ddcos_fabric_link_up{box="ncp-1-1", port="fab2"}', values: 0+0x20}
+      - {series: 'ddcos_fabric_link_up{box="ncp-1-2", port="fab2"}', values: 0+0x20}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 10m, exp_samples: [{labels: "{}", value: 1}]}
+    alert_rule_test:
+      - alertname: DdcosBoxDown
+        eval_time: 0s
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: box-down, resource: ncf-1-2}
+            exp_annotations: {summary: "ncf-1-2 carries no traffic. Check its power, then its cables."}
+
+  - name: each alarm fires exactly one alert
+    interval: 30s
+    input_series:
+      - {series: 'ddcos_controller_leader{instance="a"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{kind="low-capacity", resource="ncp-1-1"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{kind="pfc-storm", resource="ncp-1-2:eth4"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{kind="table-full", resource="ncp-1-3"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{kind="management-down", resource="ncp-1-4"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{kind="fan-failed", resource="ncf-1-1"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{kind="link-down", resource="ncp-1-1:fab3"}', values: 1 1 stale}
+      - {series: 'ddcos_alarm_active{kind="link-flapping", resource="ncp-1-1:fab3"}', values: _ _ 1+0x8}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 5m, exp_samples: [{labels: "{}", value: 6}]}
+    alert_rule_test:
+      - alertname: DdcosLowCapacity
+        eval_time: 0s
+        exp_alerts:
+          - exp_labels: {severity: critical, resource: ncp-1-1}
+            exp_annotations: {summary: ncp-1-1 has fewer fabric links than min-capacity. See ddcos status.}
+      - alertname: DdcosPfcStorm
+        eval_time: 0s
+        exp_alerts:
+          - exp_labels: {severity: critical, resource: "ncp-1-2:eth4"}
+            exp_annotations: {summary: "The host on ncp-1-2:eth4 never stops pausing, so its packets are dropped."}
+      - alertname: DdcosChipFault
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: table-full, resource: ncp-1-3}
+            exp_annotations: {summary: ncp-1-3 may be losing traffic (table-full). Run ddcos verify.}
+      - alertname: DdcosBoxUnreachable
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: management-down, resource: ncp-1-4}
+            exp_annotations: {summary: "ncp-1-4 does not answer (management-down), but may still forward."}
+      - {alertname: DdcosLinkOutOfService, eval_time: 90s, exp_alerts: []}
+      - alertname: DdcosLinkOutOfService
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: "ncp-1-1:fab3"}
+            exp_annotations: {summary: "The cable at ncp-1-1:fab3 is faulty. ddcos show links says why."}
+      - alertname: DdcosAlarm
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: fan-failed, resource: ncf-1-1}
+            exp_annotations: {summary: ncf-1-1 has the alarm fan-failed. See ddcos show alarms.}
+
+  - name: counters that keep growing fire
+    interval: 15s
+    input_series:
+      - {series: 'ddcos_fabric_link_crc_errors_total{box="ncp-1-1", port="fab1"}', values: 0+3x60}
+      - {series: 'ddcos_pfc_pause_seconds_total{box="ncp-1-1", port="eth1", class="3", direction="received"}', values: 0+6x60}
+      - {series: 'ddcos_voq_drops_total{box="ncp-1-1", class="3"}', values: 0+50x60}
+      - {series: 'ddcos_table_used_entries{box="ncp-1-1", table="routes"}', values: 95+0x60}
+      - {series: 'ddcos_table_limit_entries{box="ncp-1-1", table="routes"}', values: 100+0x60}
+    alert_rule_test:
+      - alertname: DdcosLinkErrors
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, box: ncp-1-1, port: fab1}
+            exp_annotations: {summary: "ncp-1-1:fab1 keeps losing cells to CRC errors. Clean the fibre."}
+      - alertname: DdcosPortPaused
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, box: ncp-1-1, port: eth1, direction: received}
+            exp_annotations: {summary: "The host on ncp-1-1:eth1 pauses it 40% of the time."}
+      - alertname: DdcosVoqDrops
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, box: ncp-1-1, class: "3"}
+            exp_annotations: {summary: ncp-1-1 keeps dropping packets of class 3. Run ddcos diagnose.}
+      - alertname: DdcosTableNearlyFull
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, box: ncp-1-1, table: routes}
+            exp_annotations: {summary: The routes table of ncp-1-1 is 95% full.}
+
+  - name: failures of the control plane and of the monitoring itself fire
+    interval: 30s
+    input_series:
+      - {series: 'up{job="ddcos-controller", instance="a"}', values: 0+0x40}
+      - {series: 'ddcos_controller_leader{instance="b"}', values: 0+0x40}
+      - {series: 'ddcos_controller_store_up{instance="b"}', values: 0+0x40}
+      - {series: 'ddcos_rollout_lagging_boxes{instance="b"}', values: 3+0x40}
+      - {series: 'up{job="ddcos-box", box="ncp-1-1"}', values: 0+0x40}
+      - {series: 'up{job="ddcos-box", box="ncp-1-2"}', values: 0+0x40}
+      - {series: 'ddcos_box_up{box="ncp-1-1"}', values: 1+0x40}
+    alert_rule_test:
+      - alertname: DdcosNoLeader
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No controller leads. The fabric forwards, but cannot be changed."}
+      - alertname: DdcosControllerDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: ddcos-controller, instance: a}
+            exp_annotations: {summary: "The controller at a does not answer, or refuses the token."}
+      - alertname: DdcosStoreUnreachable
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations: {summary: The controller at b cannot reach its store. Check etcd's quorum.}
+      - alertname: DdcosBoxesLagging
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Boxes behind the current revision: 3. ddcos status names them."}
+      - alertname: DdcosScrapeFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Boxes that Prometheus cannot scrape: 2. Check its password and its route."}

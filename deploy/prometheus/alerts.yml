@@ -1,0 +1,117 @@
+# Faults are taken from the controller's alarms, which are grouped by root: a dead NCF pages once, not 96
+# times, and a drained link not at all. `max by` makes one alert of what every replica says.
+groups:
+  - name: ddcos-fabric
+    rules:
+      - alert: DdcosBoxDown
+        # No `for`: the controller raises these only when the neighbours see every link dark.
+        expr: max by (kind, resource) (ddcos_alarm_active{kind=~"box-down|box-isolated"})
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.resource }} carries no traffic. Check its power, then its cables."
+      - alert: DdcosLowCapacity
+        expr: max by (resource) (ddcos_alarm_active{kind="low-capacity"})
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.resource }} has fewer fabric links than min-capacity. See ddcos status."
+      - alert: DdcosPfcStorm
+        expr: max by (resource) (ddcos_alarm_active{kind="pfc-storm"})
+        labels: {severity: critical}
+        annotations:
+          summary: "The host on {{ $labels.resource }} never stops pausing, so its packets are dropped."
+      - alert: DdcosChipFault
+        expr: >-
+          max by (kind, resource)
+          (ddcos_alarm_active{kind=~"chip-lost|agent-failed|write-failed|table-full|cells-discarded"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.resource }} may be losing traffic ({{ $labels.kind }}). Run ddcos verify."
+      - alert: DdcosBoxUnreachable
+        expr: max by (kind, resource) (ddcos_alarm_active{kind=~"box-unreachable|management-down"})
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource }} does not answer ({{ $labels.kind }}), but may still forward."
+      - alert: DdcosLinkOutOfService
+        expr: max by (resource) (ddcos_alarm_active{kind=~"link-.*|miscabled"})
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The cable at {{ $labels.resource }} is faulty. ddcos show links says why."
+      - alert: DdcosAlarm
+        # Every kind that has no alert of its own, those of later releases included.
+        expr: >-
+          max by (kind, resource) (ddcos_alarm_active{kind!~"box-down|box-isolated|low-capacity|pfc-storm",
+          kind!~"chip-lost|agent-failed|write-failed|table-full|cells-discarded",
+          kind!~"box-unreachable|management-down|link-.*|miscabled"})
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource }} has the alarm {{ $labels.kind }}. See ddcos show alarms."
+
+  - name: ddcos-counters
+    rules:
+      - alert: DdcosLinkErrors
+        expr: link:ddcos_fabric_link_crc_errors:rate1m
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.box }}:{{ $labels.port }} keeps losing cells to CRC errors. Clean the fibre."
+      - alert: DdcosPortPaused
+        expr: port:ddcos_pfc_pause_seconds:rate1m{direction="received"} > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The host on {{ $labels.box }}:{{ $labels.port }} pauses it {{ $value | humanizePercentage }} of the time.
+      - alert: DdcosVoqDrops
+        expr: sum by (box, class) (rate(ddcos_voq_drops_total[1m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.box }} keeps dropping packets of class {{ $labels.class }}. Run ddcos diagnose."
+      - alert: DdcosTableNearlyFull
+        # The other tables are sized by the plan, and may be nearly full by design.
+        expr: >-
+          max by (box, table)
+          (ddcos_table_used_entries{table=~"routes|neighbors"} / ddcos_table_limit_entries) > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.table }} table of {{ $labels.box }} is {{ $value | humanizePercentage }} full."
+
+  - name: ddcos-monitoring
+    rules:
+      - alert: DdcosNoLeader
+        # Also when no replica answers, and so none of the alarms above can fire.
+        expr: absent(ddcos_controller_leader == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No controller leads. The fabric forwards, but cannot be changed.
+      - alert: DdcosControllerDown
+        expr: up{job="ddcos-controller"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The controller at {{ $labels.instance }} does not answer, or refuses the token."
+      - alert: DdcosStoreUnreachable
+        expr: ddcos_controller_store_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The controller at {{ $labels.instance }} cannot reach its store. Check etcd's quorum."
+      - alert: DdcosBoxesLagging
+        expr: max(ddcos_rollout_lagging_boxes) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Boxes behind the current revision: {{ $value }}. ddcos status names them."
+      - alert: DdcosScrapeFailing
+        # A box that the controller does not hear either has an alert already.
+        expr: count(up{job="ddcos-box"} == 0 unless on (box) ddcos_box_up == 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Boxes that Prometheus cannot scrape: {{ $value }}. Check its password and its route."
