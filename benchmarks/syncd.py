@@ -52,8 +52,12 @@ def _batches() -> list[list[Write]]:
             host = f"10.64.{ncp // 2}.{2 * port.cage + 1}"
             neighbors.append(Neighbor("", host, "02:00:00:00:00:01", id, ENCAP_BASE + port.cage))
             routes.append(Route("", f"{subnet}/31", id))
-        blocks = {Table.SYSTEM_PORTS: ports, Table.NEIGHBORS: neighbors, Table.ROUTES: routes}
-        batches.append([Write(table, BlockKey(ncp), tuple(block)) for table, block in blocks.items()])
+        blocks = {
+            Table.SYSTEM_PORTS: tuple(ports),
+            Table.NEIGHBORS: tuple(neighbors),
+            Table.ROUTES: tuple(routes),
+        }
+        batches.append([Write(table, BlockKey(ncp), block) for table, block in blocks.items()])
     return batches
 
 

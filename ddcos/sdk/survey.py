@@ -7,7 +7,7 @@ from ddcos.sdk.chip import Capability
 
 _WITHOUT = {
     Capability.PROGRAMMED_REACHABILITY: "the chips learn it; the controller derives it from link peers",
-    Capability.LINK_MESSAGES: "the agent steers by isolating links and chips",
+    Capability.LINK_MESSAGES: "the agent steers by isolation, so drain both ends of a link",
     Capability.LIVE_BREAKOUT: "a change of speed or breakout is refused until the chip restarts with it",
     Capability.SENSORS: "fans, power supplies and optics are not reported",
     Capability.ON_CHIP_THRESHOLD: "the chip decides when a VOQ moves to HBM",
