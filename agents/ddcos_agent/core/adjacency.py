@@ -160,7 +160,7 @@ class Adjacencies:
             links.duplicate &= ~bit
             links.silent &= ~bundle
             context.dirty = True
-        if verdict is Verdict.OLD and (hello.sequence < neighbour.received or bundle == bit):
+        if verdict is Verdict.OLD and (hello.sequence != neighbour.received or bundle == bit):
             raise Unacceptable("replayed")
         if hello.report != neighbour.report:
             self._hear_report(neighbour, hello.report)

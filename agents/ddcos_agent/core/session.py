@@ -9,6 +9,8 @@ import enum
 from ddcos_agent.core.context import Context, Retry
 from ddcos_agent.core.wire import Message
 
+SEQUENCES = 1 << 64
+"""Numbers wrap, and are compared as in RFC 1982."""
 REORDER_WINDOW = 1 << 16
 """A message older than this was not overtaken on its way: it is a replay, or our count is wrong."""
 UNPROVEN_ANSWERS_PER_S = 4
@@ -57,9 +59,10 @@ class Session(Retry):
     def judge(self, message: Message, context: Context) -> Verdict:
         answers = self.challenge != 0 and message.echo == self.challenge
         known = self.incarnation != 0 and message.incarnation == self.incarnation
-        if known and message.sequence > self.received:
+        ahead = (message.sequence - self.received) % SEQUENCES
+        if known and 0 < ahead < SEQUENCES // 2:
             verdict = Verdict.NEW
-        elif known and message.sequence + REORDER_WINDOW > self.received:
+        elif known and -ahead % SEQUENCES < REORDER_WINDOW:
             return Verdict.OLD
         elif answers and message.incarnation:
             verdict = Verdict.ADOPTED
@@ -94,5 +97,5 @@ class Session(Retry):
         if not self.incarnation and not self.challenge:
             self.challenge = context.token()
         self.owed = False
-        self.sent += 1
+        self.sent = (self.sent + 1) % SEQUENCES
         return self.sent

@@ -172,6 +172,12 @@ def test_chunk_that_unpacks_past_the_limit_is_refused():
 
 def test_owner_supersedes_a_message_at_the_highest_sequence_number():
     receiver = Receiver().hear(update(chunks(), 2**64 - 1))
+    smaller = {Table.SYSTEM_PORTS: PORTS}
+    assert receiver.hear(update(chunks(smaller), 2)).blocks == smaller
+
+
+def test_owner_supersedes_a_message_numbered_far_ahead_by_answering_a_challenge():
+    receiver = Receiver().hear(update(chunks(), 2**62))
     smaller = chunks({Table.SYSTEM_PORTS: PORTS})
     assert receiver.hear(update(smaller, 0)).blocks == BLOCKS
     challenge = Keyring([KEY]).open(receiver.context.outbox[-1].payload, SYNC).challenge
@@ -206,3 +212,11 @@ def test_either_of_two_keys_is_accepted_and_no_other():
 def test_record_does_not_depend_on_the_order_of_its_chunks():
     parts = tuple(map(read_chunk, chunks()))
     assert Record(parts).digest == Record(parts[::-1]).digest != Record(parts[1:]).digest
+
+
+def test_a_message_from_before_the_wrap_is_older_than_one_from_after_it():
+    smaller = {Table.SYSTEM_PORTS: PORTS}
+    receiver = Receiver().hear(update(chunks(), 2**64 - 2))
+    assert receiver.hear(update(chunks(smaller), 0)).blocks == smaller
+    assert receiver.hear(update(chunks(), 2**64 - 1)).blocks == smaller
+    assert receiver.refusals == {"replayed": 1}

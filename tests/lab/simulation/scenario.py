@@ -96,3 +96,17 @@ def cut(world, ends):
 def mend(world, ends):
     for end in ends:
         world.rack.mend(end)
+
+
+def move_counters_to_their_wrap(world, chance):
+    """Leaves every conversation a few messages short of 2**64, as if it had gone on for that long."""
+    sessions = {}
+    for name, agent in world.agents.items():
+        core = agent._core
+        peers = core.edge.directory._peers.values() if core.edge else ()
+        for session in (*core.fabric._adjacencies.all, *peers):
+            if session.incarnation:
+                sessions[world.configs[name].switch_id, session.switch_id] = session
+    for (own, far), session in sessions.items():
+        session.sent = sessions[far, own].received = 2**64 - chance.randint(1, 2)
+    return sessions.values()

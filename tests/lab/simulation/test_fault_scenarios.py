@@ -22,6 +22,7 @@ from tests.lab.simulation.scenario import (
     delivered,
     links,
     mend,
+    move_counters_to_their_wrap,
     owners_of,
     scenario,
     set_port,
@@ -116,7 +117,7 @@ async def test_an_agent_dies_after_each_write_while_the_hardware_forwards(world)
             for table in Table
             for key in {*before[table], *chip.tables[table]}
         )
-        assert chip.writes - written <= changed + len(chip.tables.reachability)
+        assert chip.writes - written == changed > 0
         assert (await pinging).received == 100
         mend(world, links(A, (1, 2)))
         await converged(world, 60)
@@ -332,8 +333,9 @@ async def test_a_change_that_dies_halfway_leaves_the_old_configuration_whole(wor
 
 
 @scenario("two-stage")
-async def test_stall_and_release_in_any_order_ends_in_the_same_tables(world):
+async def test_stall_and_release_in_any_order_as_counters_wrap_ends_in_the_same_tables(world):
     chance = random.Random(14)
+    sessions = move_counters_to_their_wrap(world, chance)
     healthy = {name: dict(chip.reachability()) for name, chip in world.rack.chips.items()}
     world.rack.interference = lambda *_: [chance.uniform(0, 8) for _ in range(chance.randint(1, 2))]
     ends = chance.sample([str(cable.lower) for cable in world.fabric.topology.cables()], 40)
@@ -349,6 +351,7 @@ async def test_stall_and_release_in_any_order_ends_in_the_same_tables(world):
     world.rack.interference = None
     await converged(world, 75)
     assert {name: dict(chip.reachability()) for name, chip in world.rack.chips.items()} == healthy
+    assert all(session.sent < 1000 for session in sessions)
 
 
 @scenario()
@@ -362,6 +365,7 @@ async def test_a_poison_record_is_refused_and_its_origin_can_supersede_it(world)
         {"manifest": bytes(4096)},
         {"version": 2**64 - 1},
         {"sequence": 2**64 - 1},
+        {"sequence": 2**62},
     ]
     for number, poison in enumerate(poisons):
 
