@@ -6,7 +6,7 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ddcos.errors import DdcosError
 from ddcos.security.files import write_private
@@ -15,6 +15,9 @@ from ddcos_lab.folder import HOST
 
 _REQUEST_BYTES = 8 << 20
 _REQUEST_WAIT_S = 10
+_PRESENCE_POLL_S = 0.1
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,18 @@ class Caller:
 
     def report(self, text: str, done: int, total: int) -> None:
         self.send(progress=[text, done, total])
+
+    async def attend(self, work: Awaitable[T]) -> T:
+        """Awaits `work`, and cancels it if the command ends first, as on Ctrl-C."""
+        task = asyncio.ensure_future(work)
+        try:
+            while not task.done():
+                if not self.present():
+                    raise DdcosError("the command has ended")
+                await asyncio.wait([task], timeout=_PRESENCE_POLL_S)
+            return task.result()
+        finally:
+            task.cancel()
 
     async def answer(self, work: Awaitable[Any]) -> bool:
         """Sends the outcome of `work`, and says whether it succeeded."""

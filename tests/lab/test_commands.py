@@ -1,13 +1,30 @@
-"""The lab as an operator uses it: every step is the `ddcos` command, against real processes."""
+"""The lab as an operator uses it: every step is the `ddcos` command, against a real lab."""
 
+import json
 import stat
+import subprocess
 
 import psutil
 import pytest
+from lxml import etree
 
+from ddcos_lab.scripting import DDCOS
+from tests.lab.direct import direct_lab, netconf
 from tests.support import EXAMPLES, wait_until
 
 A, B = "ncp-1-1:eth1", "ncp-1-2:eth1"
+
+PORTS = '<interfaces xmlns="urn:ietf:params:xml:ns:yang:ietf-interfaces"/>'
+DRAIN = """<config><interfaces xmlns="urn:ietf:params:xml:ns:yang:ietf-interfaces"><interface>
+<name>fab1</name><fabric-link xmlns="urn:ddcos:ddcos-fabric"><drained>{}</drained></fabric-link>
+</interface></interfaces></config>"""
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """Each test leaves it as it found it."""
+    with direct_lab(tmp_path_factory.mktemp("my labs") / "small one", EXAMPLES / "small.yaml") as running:
+        yield running
 
 
 def reachability(lab):
@@ -75,6 +92,62 @@ def test_the_fabric_needs_neither_controller_nor_management_network(lab):
     lab.ddcos("lab", "start", "management")
     lab.ddcos("lab", "start", "controller")
     wait_until(lambda: lab.json("status", check=False)["boxes_up"] == 6)
+
+
+def test_a_box_shows_its_ports_and_drains_a_link_with_nothing_else_in_reach(lab):
+    """The box's own listener stands for a login on it; the controller and every other listener are down."""
+    before, others = reachability(lab), ("ncp-1-[2-4]", "ncf-1-[1-2]")
+    lab.ddcos("lab", "stop", "controller")
+    lab.ddcos("lab", "stop", "management", *others)
+    with netconf(lab.inventory, "ncp-1-1") as session:
+        ports = etree.fromstring(session.get(("subtree", PORTS)).data_xml.encode())
+        assert [state.text for state in ports.iter("{*}oper-status")] == ["up"] * (36 + 40)
+        session.edit_config(DRAIN.format("true"), target="running")
+        lab.ddcos("lab", "wait")
+        sprays = reachability(lab)
+        assert "fab1" not in sprays["ncp-1-1"]["ncp-1-2"] + sprays["ncf-1-1"]["ncp-1-1"]
+        assert (len(sprays["ncp-1-2"]["ncp-1-1"]), lost(lab)) == (39, 0)
+        session.edit_config(DRAIN.format("false"), target="running")
+
+    lab.ddcos("lab", "start", "controller")
+    wait_until(lambda: lab.json("status", check=False)["boxes_up"] == 1)
+    shown = lab.ddcos("show", "ports", "--json")
+    assert {port["box"] for port in json.loads(shown.stdout)} == {"ncp-1-1"}
+    assert "ncp-1-[2-4]" in shown.stderr
+
+    lab.ddcos("lab", "start", "management")
+    lab.ddcos("lab", "wait")
+    assert reachability(lab) == before
+    wait_until(lambda: lab.json("status", check=False)["boxes_up"] == 6, 60)
+
+
+def test_wait_outlasts_the_isolation_of_a_link_with_errors_and_its_return(lab):
+    lab.ddcos("lab", "errors", "ncp-1-3:fab7", "--ber", "1e-4")
+    assert lab.json("lab", "wait")["convergence_s"] > 1
+    assert "fab7" not in reachability(lab)["ncp-1-3"]["ncp-1-1"]
+    lab.ddcos("lab", "mend", "ncp-1-3:fab7")
+    lab.ddcos("lab", "wait")
+    assert "fab7" in reachability(lab)["ncp-1-3"]["ncp-1-1"]
+
+
+def test_an_interrupted_ping_stops_sending(lab):
+    def received():
+        ports = lab.json("show", "ports", "ncp-1-4")
+        return next(port["in_packets"] for port in ports if port["port"] == "eth9")
+
+    def silent():
+        count = received()
+        lab.ddcos("lab", "ping", A, B, "--count", 2, "--interval", 1.5)  # outlasts cached counters
+        return received() == count
+
+    idle = received()
+    command = [DDCOS, "lab", "ping", "ncp-1-4:eth9", B, "--count", "5000", "--interval", "0.05"]
+    with subprocess.Popen(command, env=lab.environment) as pinging:
+        try:
+            wait_until(lambda: received() > idle + 3)
+        finally:
+            pinging.terminate()
+    wait_until(silent)
 
 
 @pytest.mark.parametrize(("box", "table"), [("ncf-1-1", "reachability"), ("ncp-1-1", "routes")])
@@ -153,6 +226,7 @@ def test_a_dry_run_changes_nothing(lab):
     before = reachability(lab)
     assert "Would cut" in lab.ddcos("lab", "cut", "ncp-1-1:fab1", "--dry-run").stdout
     assert "Would power off" in lab.ddcos("lab", "power", "off", "ncf-1-1", "--dry-run").stdout
+    assert lab.json("lab", "down", "--dry-run") == {"dry_run": True, "actions": ["stop the lab"]}
     assert reachability(lab) == before
 
 

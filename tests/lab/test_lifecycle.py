@@ -2,16 +2,19 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import psutil
 import pytest
-from ncclient import manager
 from pygnmi.client import gNMIclient
 
 from ddcos.labfolder import is_running
-from ddcos_lab.scripting import DDCOS, ScriptedLab, running_lab
+from ddcos_lab.scripting import DDCOS
+from tests.lab.direct import DirectLab, direct_lab, netconf
 from tests.support import EXAMPLES, wait_until
 
 DESCRIBE = """<config><interfaces xmlns="urn:ietf:params:xml:ns:yang:ietf-interfaces">
@@ -33,76 +36,87 @@ def description_by_gnmi(inventory):
     return reply["notification"][0]["update"][0]["val"]
 
 
-def test_a_description_set_by_ncclient_is_seen_by_pygnmi_and_survives_down_and_up(tmp_path):
-    with running_lab(tmp_path / "lab", EXAMPLES / "small.yaml") as lab:
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    """A small lab that was given a description and then stopped. Tests resume copies of its folder."""
+    with direct_lab(tmp_path_factory.mktemp("first") / "lab", EXAMPLES / "small.yaml") as lab:
         inventory = lab.inventory
-        box = inventory["boxes"][0]
-        with manager.connect(
-            host=box["host"],
-            port=box["netconf_port"],
-            username=inventory["username"],
-            password=inventory["password"],
-            hostkey_verify=False,
-            look_for_keys=False,
-            allow_agent=False,
-        ) as session:
+        with netconf(inventory, inventory["boxes"][0]["name"]) as session:
             session.edit_config(DESCRIBE)
             session.commit()
-        assert description_by_gnmi(inventory) == "Zürich rack 4"
+        seen = description_by_gnmi(inventory)
+    survivors = list(filter(alive, inventory["pids"]))
+    return SimpleNamespace(folder=lab.folder, inventory=inventory, seen=seen, survivors=survivors)
 
-        lab.ddcos("lab", "down")
-        assert not any(map(alive, inventory["pids"]))
-        lab.ddcos("lab", "up", "--detach")
+
+@pytest.fixture(scope="module")
+def second_fabric(first_run, tmp_path_factory):
+    """Two stages of chips that learn, started in a folder that held the small lab."""
+    folder = shutil.copytree(first_run.folder, tmp_path_factory.mktemp("second") / "lab")
+    with direct_lab(folder, EXAMPLES / "two-stage.yaml", "--learning-chips") as lab:
+        yield lab
+
+
+@contextmanager
+def in_the_foreground(folder):
+    lab = DirectLab(folder)
+    with subprocess.Popen(
+        [DDCOS, "lab", "up"], env=lab.environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as command:
+        try:
+            yield lab, command
+        finally:
+            command.kill()
+
+
+def assert_ends_whole(lab, command, number):
+    family = wait_until(lambda: len(found := psutil.Process(command.pid).children(True)) >= 2 and found, 90)
+    command.send_signal(number)
+    _, errors = command.communicate(timeout=60)
+    wait_until(lambda: not any(alive(member.pid) for member in family))
+    assert "Traceback" not in errors
+    wait_until(lambda: not is_running(lab.folder))
+
+
+def test_a_description_set_by_ncclient_is_seen_by_pygnmi(first_run):
+    assert first_run.seen == "Zürich rack 4"
+
+
+def test_down_leaves_no_process_behind(first_run):
+    assert first_run.survivors == []
+
+
+def test_a_resumed_lab_has_its_description_and_ctrl_c_leaves_no_process_behind(first_run, tmp_path):
+    with in_the_foreground(shutil.copytree(first_run.folder, tmp_path / "lab")) as (lab, command):
+        assert "ready" in command.stdout.readline()
         assert description_by_gnmi(lab.inventory) == "Zürich rack 4"
         assert lab.json("status")["revision"] == 1
         lab.ddcos("lab", "ping", "ncp-1-1:eth1", "ncp-1-4:eth36")
+        assert_ends_whole(lab, command, signal.SIGINT)
 
 
-def test_another_fabric_sets_the_old_lab_aside_and_loses_nothing(tmp_path):
-    with running_lab(tmp_path / "lab", EXAMPLES / "small.yaml") as lab:
-        password = lab.inventory["password"]
-        lab.ddcos("lab", "down")
-        started = lab.ddcos("lab", "up", EXAMPLES / "features.yaml", "--detach")
-        assert len(lab.inventory["boxes"]) == 8
-    kept = lab.folder / "previous" / "small-1"
-    assert str(kept) in started.stderr
-    assert json.loads((kept / "lab.json").read_text())["password"] == password
+def test_ctrl_c_while_starting_leaves_no_process_behind(tmp_path):
+    with in_the_foreground(tmp_path / "lab") as (lab, command):
+        assert_ends_whole(lab, command, signal.SIGINT)
 
 
 def test_a_folder_that_holds_something_else_is_left_alone(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
-    refused = ScriptedLab(tmp_path).ddcos("lab", "up", "--detach", check=False)
+    refused = DirectLab(tmp_path).ddcos("lab", "up", "--detach", check=False)
     assert refused.returncode == 2
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
 
 
-@pytest.mark.parametrize(
-    ("when", "number"), [("starting", signal.SIGINT), ("ready", signal.SIGINT), ("ready", signal.SIGKILL)]
-)
-def test_ending_the_foreground_command_leaves_no_process_behind(tmp_path, when, number):
-    lab = ScriptedLab(tmp_path / "lab")
-    command = subprocess.Popen(
-        [DDCOS, "lab", "up"], env=lab.environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
-    try:
-        if when == "ready":
-            assert "ready" in command.stdout.readline()
-        family = wait_until(
-            lambda: len(found := psutil.Process(command.pid).children(True)) >= 2 and found, 90
-        )
-        command.send_signal(number)
-        _, errors = command.communicate(timeout=60)
-        wait_until(lambda: not any(alive(member.pid) for member in family))
-        assert "Traceback" not in errors
-        wait_until(lambda: not is_running(lab.folder))
-    finally:
-        command.kill()
+def test_killing_the_foreground_command_leaves_no_process_behind(tmp_path):
+    with in_the_foreground(tmp_path / "lab") as (lab, command):
+        assert "ready" in command.stdout.readline()
+        assert_ends_whole(lab, command, signal.SIGKILL)
 
 
 def test_a_real_sigkill_of_an_agent_loses_no_frame_and_its_return_writes_nothing(tmp_path):
     boxes = ["ncp-1-2", "ncf-1-1"]
     options = [word for box in boxes for word in ("--own-process", box)]
-    with running_lab(tmp_path / "lab", EXAMPLES / "small.yaml", *options) as lab:
+    with direct_lab(tmp_path / "lab", EXAMPLES / "small.yaml", *options) as lab:
 
         def writes():
             return {name: box["writes"] for name, box in lab.json("lab", "tables", "--all").items()}
@@ -120,6 +134,7 @@ def test_a_real_sigkill_of_an_agent_loses_no_frame_and_its_return_writes_nothing
             "--json",
         ]
         with subprocess.Popen([DDCOS, *ping], env=lab.environment, stdout=subprocess.PIPE) as pinging:
+            wait_until(lambda: lab.json("show", "ports", "ncp-1-1")[0]["in_packets"] > 20)
             pids = [box["pid"] for box in lab.inventory["boxes"] if box["name"] in boxes]
             for pid in pids:
                 os.kill(pid, signal.SIGKILL)
@@ -132,10 +147,17 @@ def test_a_real_sigkill_of_an_agent_loses_no_frame_and_its_return_writes_nothing
         assert not set(pids) & set(lab.inventory["pids"])
 
 
-def test_with_chips_that_learn_verify_uses_the_derived_table(tmp_path):
-    with running_lab(tmp_path / "lab", EXAMPLES / "two-stage.yaml", "--learning-chips") as lab:
-        lab.ddcos("lab", "power", "off", "ncf-1-1")
-        lab.ddcos("lab", "wait")
-        lab.ddcos("lab", "ping", "ncp-1-1:eth1", "ncp-2-4:eth1", "--size", 4000)
-        wait_until(lambda: lab.json("verify", check=False)["ok"])
-        assert "derived" in lab.ddcos("show", "reachability", "ncp-1-1").stdout
+def test_another_fabric_sets_the_old_lab_aside_and_loses_nothing(first_run, second_fabric):
+    assert "spine-1-1" in {box["name"] for box in second_fabric.inventory["boxes"]}
+    kept = second_fabric.folder / "previous" / "small-1"
+    assert str(kept) in second_fabric.started.stderr
+    assert json.loads((kept / "lab.json").read_text())["password"] == first_run.inventory["password"]
+
+
+def test_with_chips_that_learn_verify_uses_the_derived_table(second_fabric):
+    lab = second_fabric
+    lab.ddcos("lab", "power", "off", "ncf-1-1")
+    lab.ddcos("lab", "wait")
+    lab.ddcos("lab", "ping", "ncp-1-1:eth1", "ncp-2-4:eth1", "--size", 4000)
+    wait_until(lambda: lab.json("verify", check=False)["ok"])
+    assert "derived" in lab.ddcos("show", "reachability", "ncp-1-1").stdout

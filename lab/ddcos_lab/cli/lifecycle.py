@@ -16,7 +16,7 @@ import typer
 
 from ddcos.errors import BadInput, DdcosError, Refused
 from ddcos.labfolder import is_running, lab_folder, running_inventory
-from ddcos.terminal import JsonFlag, print_json, print_table, say, warn
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say, warn
 from ddcos_lab import control, folder
 from ddcos_lab.options import LabOptions
 
@@ -136,15 +136,26 @@ def _welcome(summary: dict[str, Any], detached: bool) -> str:
     )
 
 
-def down() -> None:
+def down(dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
     """Stop the lab and keep its folder, so that 'lab up' resumes it.
 
     Example: ddcos lab down
     """
     path = lab_folder()
-    if not is_running(path):
+    running = is_running(path)
+    if running and not dry_run:
+        _stop(path)
+    if as_json:
+        print_json({"dry_run": dry_run, "actions": ["stop the lab"] if running else []})
+    elif not running:
         warn(f"No lab is running in {path}.")
-        return
+    elif dry_run:
+        say(f"Would stop the lab in {path}.")
+    else:
+        say(f"The lab is stopped. 'ddcos lab up' resumes it from {path}.")
+
+
+def _stop(path: Path) -> None:
     deadline = time.monotonic() + _END_WAIT_S
     asked = False
     while is_running(path):
@@ -157,7 +168,6 @@ def down() -> None:
             except DdcosError:
                 pass  # It is not listening yet, or it has ended already.
         time.sleep(0.05)
-    say(f"The lab is stopped. 'ddcos lab up' resumes it from {path}.")
 
 
 def inventory(as_json: JsonFlag = False) -> None:

@@ -181,6 +181,13 @@ class Rack:
             link.note_errors()
             link.far.note_errors()
 
+    def ber(self, end: End) -> float:
+        return self._link(end).cable.ber
+
+    def stay_busy(self, duration_s: float) -> None:
+        """Keeps `idle` false for this long, after a fault that agents take time to notice."""
+        self._world.hold(duration_s, lambda: None)
+
     def set_link_up_burst(self, end: End, errors: int) -> None:
         """Both ends of this cable see so many errors each time that it gains carrier."""
         self._cabled(end).cable.link_up_errors = errors

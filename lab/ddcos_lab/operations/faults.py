@@ -4,6 +4,7 @@ from ddcos.errors import BadInput, Refused
 from ddcos.fabric.ids import Role
 from ddcos.fabric.selectors import expand
 from ddcos.sdk.tables import BlockKey, Table, Write
+from ddcos_agent.core.health import QUIET_S, START_UP_S
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab
 
@@ -32,6 +33,12 @@ def _cable(lab: Lab, end: str) -> str:
     return f"{end} to {far}" if far else end
 
 
+def _set_ber(lab: Lab, end: str, ber: float) -> None:
+    """`lab wait` must outlast the time that an agent takes to notice that errors have begun or ended."""
+    lab.rack.set_ber(end, ber)
+    lab.rack.stay_busy(QUIET_S + (START_UP_S if ber else 0.5))
+
+
 async def cut(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> list[str]:
     await lab.follow_intent()
     ends = _ends(lab, ends)
@@ -44,6 +51,8 @@ async def cut(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> list
 async def mend(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> list[str]:
     ends = _ends(lab, ends)
     for end in () if dry_run else ends:
+        if ":fab" in end and lab.rack.ber(end):
+            _set_ber(lab, end, 0)
         lab.rack.mend(end)
     return [f"mend the cable from {_cable(lab, end)}" for end in ends]
 
@@ -64,7 +73,7 @@ async def swap(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool
 async def errors(lab: Lab, _caller: Caller, end: str, ber: float, dry_run: bool) -> list[str]:
     end = _fibre(lab, end)
     if not dry_run:
-        lab.rack.set_ber(end, ber)
+        _set_ber(lab, end, ber)
     return [f"set a bit error rate of {ber:g} on the fibre from {_cable(lab, end)}"]
 
 

@@ -62,7 +62,7 @@ async def ping(lab: Lab, caller: Caller, source: str, destination: str, **option
     await lab.follow_intent()
     sender = lab.fabric.host_port(source).endpoint
     caller.report(f"Pinging {destination}", 0, 0)
-    result = await lab.rack.ping(sender, _address_or_port(lab, destination), **options)
+    result = await caller.attend(lab.rack.ping(sender, _address_or_port(lab, destination), **options))
     times = result.round_trips_s
     return {
         "sent": result.sent,

@@ -1,0 +1,57 @@
+"""Runs `ddcos` commands in the test's own process: a new interpreter costs ten times what most do."""
+
+import io
+import os
+import subprocess
+import sys
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from unittest import mock
+
+from ncclient import manager
+
+from ddcos import cli
+from ddcos_lab.scripting import ScriptedLab
+
+
+class DirectLab(ScriptedLab):
+    def ddcos(self, *arguments, check=True):
+        words = ["ddcos", *map(str, arguments)]
+        if words[1:3] == ["lab", "up"]:  # the lab must not become the test's child
+            return super().ddcos(*arguments, check=check)
+        status, out, errors = 0, io.StringIO(), io.StringIO()
+        with (
+            mock.patch.dict(os.environ, self.environment, clear=True),
+            mock.patch.object(sys, "argv", words),
+            redirect_stdout(out),
+            redirect_stderr(errors),
+        ):
+            try:
+                cli.main()
+            except SystemExit as end:
+                status = end.code or 0
+        assert not (check and status), f"{words} exited with {status}:\n{out.getvalue()}{errors.getvalue()}"
+        return subprocess.CompletedProcess(words, status, out.getvalue(), errors.getvalue())
+
+
+@contextmanager
+def direct_lab(folder, intent, *options):
+    lab = DirectLab(folder)
+    try:
+        lab.started = lab.ddcos("lab", "up", intent, "--detach", *options)
+        yield lab
+    finally:
+        lab.ddcos("lab", "down")
+
+
+def netconf(inventory, name):
+    """A stock ncclient session with one of the lab's boxes."""
+    box = next(box for box in inventory["boxes"] if box["name"] == name)
+    return manager.connect(
+        host=box["host"],
+        port=box["netconf_port"],
+        username=inventory["username"],
+        password=inventory["password"],
+        hostkey_verify=False,
+        look_for_keys=False,
+        allow_agent=False,
+    )
