@@ -7,13 +7,13 @@ from pydantic import BaseModel
 from ddcos.errors import Refused
 from ddcos.gnmi.client import GnmiClient
 from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.telemetry.health import BOX_FAILURES
 from ddcos_controller.telemetry.reading import Answers, Connect, ask, read_state
 from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, PORTS, BoxState, Link
 from ddcos_controller.telemetry.view import UP
 
 _STARTED = "/ietf-system:system-state/clock/boot-datetime"
 _BUSY = "/ddcos-fabric:fabric-state/busy"
-_BOX_FAILURES = frozenset({"table-full", "write-failed", "chip-lost", "agent-failed"})
 
 
 class Baseline(BaseModel):
@@ -32,7 +32,7 @@ async def read_baselines(connect: Connect, names: Sequence[str]) -> dict[str, Ba
             started=started,
             links=[port for port, link in state.links.items() if link.state == UP],
             ports=[name for name, port in state.host_ports().items() if port.oper_status == UP],
-            failures=[kind for kind, _ in state.alarms if kind in _BOX_FAILURES],
+            failures=[kind for kind, _ in state.alarms if kind in BOX_FAILURES],
         )
 
     read = await ask(connect, names, baseline)
@@ -71,7 +71,7 @@ def _regressions(name: str, before: Baseline, state: BoxState) -> Iterator[str]:
         yield f"{name} came back without its configuration"
         return
     for (kind, _), alarm in state.alarms.items():
-        if kind in _BOX_FAILURES and kind not in before.failures:
+        if kind in BOX_FAILURES and kind not in before.failures:
             yield f"{name}: {alarm.text}"
     if dark := [port for port in before.links if not _identified(state.links.get(port))]:
         yield f"{name} no longer sees its neighbour on {ranges(dark)}"

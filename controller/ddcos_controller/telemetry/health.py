@@ -11,7 +11,7 @@ from ddcos_controller.telemetry.state import ALARMS, LINKS, BoxState
 from ddcos_controller.telemetry.view import UP
 
 STREAM_PATIENCE_S = 2.0
-_BOX_FAILURES = frozenset({"table-full", "write-failed", "chip-lost", "agent-failed"})
+BOX_FAILURES = frozenset({"table-full", "write-failed", "chip-lost", "agent-failed"})
 
 
 async def begin_check(telemetry: Telemetry, trial: Trial) -> Check:
@@ -28,7 +28,7 @@ async def begin_check(telemetry: Telemetry, trial: Trial) -> Check:
         after = await _states(telemetry, kept, trial.new.number, paths)
         problems = [f"{name} no longer answers: {why}" for name, why in after.missing.items()]
         for name, state in after.found.items():
-            failures = (a for key, a in state.alarms.items() if key[0] in _BOX_FAILURES and key not in known)
+            failures = (a for key, a in state.alarms.items() if key[0] in BOX_FAILURES and key not in known)
             problems += [f"{name}: {alarm.text}" for alarm in failures]
             problems += _lost_links(trial.new.plan, name, state, working.get(name, ()))
         return problems
