@@ -57,11 +57,11 @@ def _gone(world: "World", box: str) -> bool:
 
 
 def _offered(world: "World", end: Endpoint) -> bool:
-    """Whether a cable is lit, and the chip at this end does not isolate it."""
-    tables = world.rack.chips[end.box].tables
-    if not tables.identity or tables.identity[0].isolated:
+    """Whether this end hears the other, and its chip does not isolate the link."""
+    chip = world.rack.chips[end.box]
+    if not chip.identity or chip.identity.isolated or chip.links[end.link].status().peer is None:
         return False
-    return not tables.fabric_links.get(end.link, FabricLink()).isolated and world.rack.lit(end)
+    return not chip.tables.fabric_links.get(end.link, FabricLink()).isolated
 
 
 def _carries_data(world: "World", cable: Cable) -> bool:
@@ -158,7 +158,7 @@ def _check_floor(world: "World") -> Iterator[Violation]:
     in_service = _in_service(world)
     working = Counter(cable.lower.box for cable in in_service)
     side_by_side = Counter((cable.lower.box, cable.upper.box) for cable in in_service)
-    # A chip that learns does not show the far end's isolation, so its agent can count only its own.
+    # A chip that learns does not show that the far end is deaf or isolated, so its agent counts such links.
     counted = Counter(c.lower.box for c in cables if _offered(world, c.lower)) if world.learning else working
     for cable in cables:
         box, far = cable.lower.box, cable.upper.box

@@ -29,6 +29,8 @@ FIXED_SET = [
     ("small", 153, True),  # a one-way link whose deaf end has no agent
     ("small", 162, True),  # a noisy link, drained at an end that has no agent
     ("small", 312, False),  # duplicated greetings, answered on every link, bred without bound
+    ("small", 626, True),  # the floor, when only the far end knows that links are one-way
+    ("small", 777, True),
 ]
 
 
