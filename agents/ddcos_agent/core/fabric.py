@@ -1,6 +1,7 @@
 """The fabric side of any box: its identity and links and, where the chip allows, reachability."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ddcos.sdk.chip import Capability, Description
 from ddcos.sdk.events import CellsDiscarded, LinkChanged, LinkErrors, LinkMessage
@@ -71,6 +72,8 @@ class Fabric:
 
     def configure(self, config: BoxConfig) -> None:
         old = self._config
+        if replace(config, ports=old.ports, qos=old.qos, static_routes=old.static_routes) == old:
+            return
         self._configure(config)
         for link, event in self._context.links.items():
             before, after = (each.links.get(link, DEFAULT_LINK) for each in (old, config))

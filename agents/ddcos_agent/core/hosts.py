@@ -10,7 +10,7 @@ from ddcos.fabric.ids import ENCAP_BASE
 from ddcos.packets import arp, ip, nd
 from ddcos.packets.ethernet import is_multicast
 from ddcos.sdk.events import HostFrame
-from ddcos.sdk.tables import HostPort, Neighbor
+from ddcos.sdk.tables import HostPort, Neighbor, Route
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import Context
 from ddcos_agent.core.views import HostView
@@ -72,6 +72,8 @@ class Hosts:
         self.subnets: dict[str, tuple[Subnet, ...]] = {}
         self._hosts: dict[str, dict[str, _Host]] = {}
         self._next_hops: dict[int, dict[str, None]] = {}
+        self._parts: dict[int, tuple[tuple[Route, ...], dict[tuple[int, str], None]]] = {}
+        """Each part of the static routes with its next hops, so that a change reads only its own part."""
         self._search_s = context.now_s + SEARCH_S
         self.changed = False
         self._read(config)
@@ -82,11 +84,14 @@ class Hosts:
             name: self.subnets[name] if old.get(name) == port else tuple(map(_subnet, port.addresses))
             for name, port in self.ports.items()
         }
-        self._next_hops = {}
-        for routes in config.static_routes.values():
-            for route in routes:
-                if route.via:
-                    self._next_hops.setdefault(route.system_port, {})[route.via] = None
+        known, self._parts, self._next_hops = self._parts, {}, {}
+        for part, routes in config.static_routes.items():
+            read, hops = known.get(part, (None, {}))
+            if read is not routes:
+                hops = {(route.system_port, route.via): None for route in routes if route.via}
+            self._parts[part] = routes, hops
+            for system_port, via in hops:
+                self._next_hops.setdefault(system_port, {})[via] = None
 
     def configure(self, config: BoxConfig) -> None:
         ports, next_hops = self.ports, self._next_hops

@@ -3,6 +3,7 @@ import dataclasses
 import itertools
 import random
 
+import msgspec
 import pytest
 
 from ddcos.fabric.ids import Slot
@@ -360,3 +361,15 @@ async def test_delayed_and_repeated_greetings_on_a_wide_bundle_draw_a_bounded_nu
         world.rack.interference = None
         await asyncio.sleep(30)
         await world.converge()
+
+
+@on_virtual_time
+async def test_a_change_on_the_host_side_reports_no_link_as_changed():
+    async with Converged(fabric()) as world:
+        changed = []
+        world.agents["ncp-1-1"].listen(lambda changes: changed.append(changes.links))
+        ports = dict(world.configs["ncp-1-1"].ports)
+        ports["eth9"] = msgspec.structs.replace(ports["eth9"], mtu=1500)
+        assert await world.reconfigure("ncp-1-1", ports=ports)
+        await world.converge()
+        assert set(changed) == {0}
