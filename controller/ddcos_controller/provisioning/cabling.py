@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
+from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
 from ddcos_controller.provisioning.registry import Device
 from ddcos_controller.telemetry.view import FabricView
@@ -36,19 +37,23 @@ def check_cabling(view: FabricView, name: str, serial: str) -> Cabling | None:
     if not peers.keys() <= state.links.keys():
         return None
     for port, link in state.links.items():
-        end, far = Endpoint(name, port), peers.get(port)
-        if far and any(
-            each in plan.drained_links or plan.link_settings(each).enabled is False for each in (end, far)
-        ):
-            spared += 1
-        elif link.state == "miscabled":
-            faults.append(f"{end}: {link.reason}")
-        elif far and (link.peer_box, link.peer_port) == (far.box, far.port):
+        far, miscabled = peers.get(port), link.state == "miscabled"
+        if far and not miscabled and (link.peer_box, link.peer_port) == (far.box, far.port):
             verified += 1
+        elif far and any(_meant_to_be_out(plan, end) for end in (Endpoint(name, port), far)):
+            spared += 1
+        elif miscabled:
+            faults.append(f"{name}:{port}: {link.reason}")
         elif far and (far.box in view.live or link.peer_box):
-            faults.append(f"{end} to {far}: {'the far end gives no id' if link.carrier else 'no carrier'}")
+            faults.append(
+                f"{name}:{port} to {far}: {'the far end gives no id' if link.carrier else 'no carrier'}"
+            )
     needed = math.ceil((len(peers) - spared) * plan.intent.topology.min_capacity)
     return Cabling(len(peers), verified, faults, max(needed, min(1, len(peers) - spared)))
+
+
+def _meant_to_be_out(plan: Fabric, end: Endpoint) -> bool:
+    return end in plan.drained_links or plan.link_settings(end).enabled is False
 
 
 def place_of(view: FabricView, device: Device) -> tuple[str, str] | None:
