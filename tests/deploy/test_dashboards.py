@@ -1,15 +1,15 @@
 import json
 import re
 import subprocess
+import warnings
 from pathlib import Path
 
-import pytest
-
-from deploy.grafana.build import FOLDER, documents
 from tests.support import missing, require
 
 # The classic format is the one that older Grafanas load too.
-pytestmark = pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "Prefer using dashboardv2")
+    from deploy.grafana.build import FOLDER, documents
 
 # The JSON holds an enum's value where TypeScript wants its name, and each kind of panel has its own options.
 TYPES = """

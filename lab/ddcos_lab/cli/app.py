@@ -2,7 +2,7 @@
 
 import typer
 
-from ddcos_lab.cli import chaos, faults, growth, hosts, inspection, lifecycle, replacement, traffic
+from ddcos_lab.cli import chaos, compose, faults, growth, hosts, inspection, lifecycle, replacement, traffic
 
 app = typer.Typer(
     help="Run real agents and a real controller on virtual chips. DDCOS_LAB names the lab's folder "
@@ -39,3 +39,4 @@ for command in (
 ):
     app.command()(command)
 app.command("exec", context_settings=hosts.EXEC_SETTINGS)(hosts.run_program)
+app.add_typer(compose.app, name="compose")

@@ -1,0 +1,30 @@
+# The default target is ddcos: one image for agent, controller and virtual hardware.
+
+FROM debian:bookworm-slim AS etcd
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends etcd-server etcd-client \
+ && rm -rf /var/lib/apt/lists/*
+USER 10001:10001
+CMD ["etcd"]
+
+FROM python:3.11-slim-bookworm AS build
+RUN python -m venv /opt/ddcos
+WORKDIR /source
+COPY pyproject.toml requirements.lock README.md ./
+COPY yang yang
+COPY ddcos ddcos
+COPY agents agents
+COPY controller controller
+COPY lab lab
+RUN /opt/ddcos/bin/pip install --no-cache-dir --constraint requirements.lock .
+
+FROM python:3.11-slim-bookworm AS ddcos
+COPY --from=build /opt/ddcos /opt/ddcos
+# A new volume takes its owner from the image, so each one in docker-compose.yml has its folder here.
+WORKDIR /state
+RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp ddcos \
+ && install -d -o ddcos -g ddcos -m 700 . chips lab etcd controller-1 controller-2 prometheus grafana \
+    ncp-1-1 ncp-1-2 ncp-1-3 ncp-1-4 ncf-1-1 ncf-1-2
+ENV PATH=/opt/ddcos/bin:$PATH PYTHONUNBUFFERED=1
+USER 10001:10001
+CMD ["ddcos", "--help"]

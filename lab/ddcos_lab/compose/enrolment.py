@@ -1,0 +1,54 @@
+"""Tells the controllers where the boxes are and what to build, through the REST API."""
+
+import json
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+from ddcos.errors import Refused
+from ddcos.labfolder import INVENTORY_FILE
+from ddcos.security.files import write_private
+from ddcos_agent.daemon import LISTEN_FILE
+from ddcos_controller.cli.client import Client
+from ddcos_lab.compose.site import Site
+from ddcos_lab.folder import USERNAME
+
+
+def find_boxes(lab: Path, site: Site) -> dict[str, dict[str, Any]]:
+    """An agent that listens on every address is reached by its service's name, which is the box's."""
+    found = {}
+    for name, box in site.boxes.items():
+        try:
+            listen = json.loads((lab.parent / name / LISTEN_FILE).read_text())
+        except FileNotFoundError:
+            raise Refused(f"the agent of {name} is not serving; start its service, and try again") from None
+        found[name] = {
+            "serial": box.serial,
+            "host": name if ip_address(listen["host"]).is_unspecified else listen["host"],
+            "host_key": box.host_key,
+            **{port: listen[port] for port in ("netconf_port", "gnmi_port", "metrics_port")},
+        }
+    return found
+
+
+def enrol(lab: Path, site: Site, url: str) -> int:
+    """Returns the revision in force. An intent that the controllers already hold is left alone."""
+    api, boxes, pki = Client(url, site.token), find_boxes(lab, site), lab / "pki"
+    login = {"username": USERNAME, "password": site.password}
+    trust = {"ca": (pki / "ca.crt").read_text()}
+    api.request("PUT", "boxes", json={name: box | login | trust for name, box in boxes.items()})
+    inventory = {
+        "controller": {"url": url, "token": site.token, "read_token": site.read_token},
+        **login,
+        "ca": str(pki / "ca.crt"),
+        "client_cert": str(pki / "client.crt"),
+        "client_key": str(pki / "client.key"),
+        "pids": [],
+        "boxes": [{"name": name, "role": name.partition("-")[0], **box} for name, box in boxes.items()],
+    }
+    write_private(lab / INVENTORY_FILE, json.dumps(inventory, indent=2))
+    revision: int = (
+        api.get("rollout")["revision"]
+        or api.run("PUT", "intent", body=json.dumps(site.intent).encode())["revision"]
+    )
+    return revision
