@@ -1,7 +1,6 @@
 """`ztp` and `replace`."""
 
 import enum
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +19,6 @@ ztp = Typer(
 _Serial = Annotated[str, Argument(metavar="SERIAL", help="As on the box's label.")]
 _Box = Annotated[str, Argument(metavar="BOX")]
 _Ahead = Annotated[bool, Option("--ahead", help="Accept names that the intent does not have yet.")]
-_MAX_TEXT_BYTES = 65_536
 
 
 class Server(enum.StrEnum):
@@ -29,19 +27,11 @@ class Server(enum.StrEnum):
 
 
 def _text(path: Path) -> str:
+    from ddcos.sheets import read_file
+
+    data = read_file(path)
     try:
-        if str(path) == "-":
-            data = sys.stdin.buffer.read(_MAX_TEXT_BYTES + 1)
-        else:
-            with path.open("rb") as file:
-                data = file.read(_MAX_TEXT_BYTES + 1)
-        if len(data) > _MAX_TEXT_BYTES:
-            raise BadInput(
-                f"{path} is larger than {_MAX_TEXT_BYTES >> 10} KiB; check that it is the right file"
-            )
         return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
         raise BadInput(f"{path} is not text; give certificates and keys in PEM") from None
 
