@@ -72,7 +72,8 @@ def _compare(node: Node, old: Tree, new: Tree, path: Path, changes: list[Change]
 def diff(schema: Schema, old: Tree, new: Tree) -> list[Change]:
     """The topmost nodes that differ, in schema order."""
     changes: list[Change] = []
-    _compare(schema.root, old, new, (), changes)
+    if old is not new:
+        _compare(schema.root, old, new, (), changes)
     return changes
 
 

@@ -10,8 +10,9 @@ import hmac
 import itertools
 import logging
 import pathlib
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypeVar
 
 from ddcos.config.changes import Change, diff, rebase
@@ -19,6 +20,7 @@ from ddcos.config.editing import Edit, Op, apply_edits
 from ddcos.config.errors import DataError
 from ddcos.config.events import Backend, Commit, Confirm, ConfirmEvent, Lock, Pending, Refusal, Target, Writer
 from ddcos.config.incremental import Validator, drop_disallowed
+from ddcos.config.offload import changes_much, compute_write, is_large
 from ddcos.config.operational import Operational
 from ddcos.config.paths import format_path
 from ddcos.config.rewrites import Rewrites
@@ -58,6 +60,7 @@ class Datastore(Operational):
         self._timer: asyncio.TimerHandle | None = None
         self._committer_connected = False
         self._candidate_editor = Writer("", "")
+        self._uncommitted: list[Change] = []
         self._closed = False
         self._rewrites = Rewrites(schema)
 
@@ -92,7 +95,7 @@ class Datastore(Operational):
     async def edit(
         self,
         target: Target,
-        edits: Iterable[Edit],
+        edits: Sequence[Edit],
         who: Writer,
         test_only: bool = False,
         confirm: Confirm | None = None,
@@ -105,7 +108,10 @@ class Datastore(Operational):
             self._check_lock(Target(target), who)
             self._check_may_edit(Target(target), who, persist_id, confirm)
             old = self.tree(target)
-            new, changes = drop_disallowed(self.schema, old, apply_edits(self.schema, old, edits, errors))
+            new, changes = await compute_write(
+                lambda: drop_disallowed(self.schema, old, apply_edits(self.schema, old, edits, errors)),
+                is_large(part for edit in edits for part in (edit.path, edit.value)),
+            )
             if rewritten := await self._rewrites.edits_for(changes):
                 new = apply_edits(self.schema, new, rewritten)
                 changes = diff(self.schema, old, new)
@@ -114,7 +120,7 @@ class Datastore(Operational):
             elif target == Target.RUNNING:
                 return await self._commit(new, changes, who, confirm, confirms=False)
             else:
-                self._set_candidate(new)
+                self._set_candidate(new, changes if old is self.running else None)
                 self._candidate_editor = who
             return None
 
@@ -129,7 +135,10 @@ class Datastore(Operational):
             for target in Target:
                 self._check_lock(target, who)
             self._check_owns_pending(who, persist_id)
-            new, changes = drop_disallowed(self.schema, self.running, self.candidate)
+            new, changes = await compute_write(
+                partial(drop_disallowed, self.schema, self.running, self.candidate),
+                changes_much(self._uncommitted),
+            )
             return await self._commit(new, changes, who, confirm, confirms=True, from_candidate=True)
 
         return await self._write("commit", who, run)
@@ -153,17 +162,21 @@ class Datastore(Operational):
 
     async def validate(self, source: Target | Tree) -> None:
         """Raises DataError unless the schema and the backend would both accept it."""
-        async with self._turn:
-            if isinstance(source, str):
-                tree = self.tree(Target(source))
-            else:
-                tree = apply_edits(self.schema, self.running, [Edit(Op.REPLACE, (), source)])
-            await self._judge(tree)
+
+        async def run() -> None:
+            async with self._turn:
+                if isinstance(source, str):
+                    await self._judge(self.tree(Target(source)))
+                else:
+                    whole = partial(apply_edits, self.schema, self.running, [Edit(Op.REPLACE, (), source)])
+                    await self._judge(await compute_write(whole, is_large([source])))
+
+        await asyncio.shield(self._start(run()))
 
     async def discard(self, who: Writer) -> None:
         async def run() -> None:
             self._check_lock(Target.CANDIDATE, who)
-            self.candidate = self.running
+            self._set_candidate(self.running)
 
         await self._write("discard-changes", who, run)
 
@@ -261,7 +274,7 @@ class Datastore(Operational):
     def _release(self, target: Target) -> None:
         del self.locks[target]
         if target is Target.CANDIDATE:  # RFC 6241 §8.3.5.2
-            self.candidate = self.running
+            self._set_candidate(self.running)
 
     def _awaiting(self, pending: Pending, tag: str = "in-use") -> DataError:
         left_s = max(pending.deadline - asyncio.get_running_loop().time(), 0)
@@ -303,10 +316,9 @@ class Datastore(Operational):
 
     # Changing the running configuration
 
-    def _set_candidate(self, tree: Tree) -> None:
-        self.candidate = (
-            tree if tree is not self.running and diff(self.schema, self.running, tree) else self.running
-        )
+    def _set_candidate(self, tree: Tree, changes: list[Change] | None = None) -> None:
+        self._uncommitted = diff(self.schema, self.running, tree) if changes is None else changes
+        self.candidate = tree if self._uncommitted else self.running
 
     async def _ask(self, hook: str, old: Tree, new: Tree, changes: list[Change]) -> None:
         try:
@@ -319,16 +331,17 @@ class Datastore(Operational):
             raise DataError("operation-failed", f"could not {hook} the configuration: {error}") from error
 
     async def _judge(self, new: Tree, changes: list[Change] | None = None) -> None:
-        changes = diff(self.schema, self.running, new) if changes is None else changes
-        self._validator.check(new, changes)
+        if changes is None:
+            changes = self._uncommitted if new is self.candidate else diff(self.schema, self.running, new)
+        await compute_write(partial(self._validator.check, new, changes), changes_much(changes))
         await self._ask("check", self.running, new, changes)
 
     async def _save(self, tree: Tree, changes: list[Change] | None = None) -> None:
         """`changes`, if known, lead from the running configuration to `tree`."""
         if changes is None or self._saved is not self.running:
             changes = diff(self.schema, self._saved, tree)
-        if self._storage and (changes or self._saved_epoch < self.epoch):
-            await asyncio.to_thread(self._storage.save, rows_for(self.schema, tree, changes), self.epoch)
+        if (storage := self._storage) and (changes or self._saved_epoch < self.epoch):
+            await asyncio.to_thread(lambda: storage.save(rows_for(self.schema, tree, changes), self.epoch))
         self._saved, self._saved_epoch = tree, self.epoch
 
     async def _apply_regardless(self, old: Tree, new: Tree, changes: list[Change]) -> None:

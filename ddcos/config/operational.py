@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ddcos.config.errors import DataError, quoted
 from ddcos.config.events import Content, Event, Notification, StateChanged, Target, Writer
+from ddcos.config.offload import compute, is_large
 from ddcos.config.paths import parse_path
 from ddcos.config.schema import LIST, Schema
 from ddcos.config.tree import Path, Tree
@@ -39,9 +40,21 @@ class Operational:
         self.rpcs: dict[str, RpcHandler] = {}
         self._providers: dict[object, tuple[Path, Provider]] = {}
         self._listeners: dict[object, Callable[[Event], object]] = {}
+        self._sizes: dict[str, tuple[Any, bool]] = {}
 
     def tree(self, target: Target) -> Tree:
         return self.running if target == Target.RUNNING else self.candidate
+
+    def holds_much(self, paths: Iterable[Path] | None, target: Target = Target.RUNNING) -> bool:
+        """Whether the configuration that these paths lead into is large enough to be read in a thread."""
+        tree = self.tree(target)
+        named = {path[0].name if path else None for path in ([()] if paths is None else paths)}
+        for member in tree.keys() if None in named else tree.keys() & named:
+            if member not in self._sizes or self._sizes[member][0] is not tree[member]:
+                self._sizes[member] = tree[member], is_large([tree[member]])
+            if self._sizes[member][1]:
+                return True
+        return False
 
     def listen(self, listener: Callable[[Event], object]) -> Callable[[], None]:
         """Has `listener`, which must not block, told of every event until the result is called."""
@@ -101,15 +114,22 @@ class Operational:
         root, wanted = self.schema.root, Wanted.of(paths)
         state = {} if content == Content.CONFIG else await self._state(wanted)
         config = self.tree(target)
-        if defaults:  # a `when` may look outside what is wanted, so the cut comes after
-            tree = add_defaults(self.schema, merge(root, config, state), paths, content != Content.CONFIG)
-            tree = cut(root, tree, wanted)
-        else:
-            config = {} if content == Content.STATE else cut(root, config, wanted)
-            tree = merge(root, config, cut(root, state, wanted))
-        if content == Content.STATE:
-            tree = state_only(root, tree)
-        return tree if secrets else hide_secrets(root, tree)
+        state_alone = content == Content.STATE or (
+            paths is not None and not any(self.schema.node(path).config for path in paths)
+        )
+
+        def view() -> Tree:
+            if defaults:  # a `when` may look outside what is wanted, so the cut comes after
+                tree = add_defaults(self.schema, merge(root, config, state), paths, content != Content.CONFIG)
+                tree = cut(root, tree, wanted)
+            else:
+                asked = {} if state_alone else cut(root, config, wanted)
+                tree = merge(root, asked, cut(root, state, wanted))
+            if content == Content.STATE:
+                tree = state_only(root, tree)
+            return tree if secrets else hide_secrets(root, tree)
+
+        return await compute(view, self.holds_much(paths, target))
 
     def register_rpc(self, name: str, handler: RpcHandler) -> None:
         if name not in self.schema.rpcs:

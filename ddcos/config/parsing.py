@@ -12,6 +12,7 @@ from ddcos.config.errors import DataError, quoted
 MAX_XML_BYTES = 32 * 2**20
 MAX_DEPTH = 64
 MAX_TAGS = 2_000_000
+MAX_JSON_ITEMS = 1_000_000
 
 Element = etree._Element
 
@@ -74,6 +75,9 @@ def parse_json(data: bytes | str, max_bytes: int = MAX_XML_BYTES) -> Any:
         raise _too_big(f"has more than {max_bytes:,} bytes")
     try:
         text = data if isinstance(data, str) else data.decode("utf-8-sig")
+        # The parser lets no other thread run during an array of scalars, so that is bounded beforehand.
+        if text.count(",") + text.count("[") > MAX_JSON_ITEMS:
+            raise _too_big(f"has more than {MAX_JSON_ITEMS:,} items")
         value = json.loads(text, object_pairs_hook=_object, parse_float=Decimal, parse_constant=_constant)
     except RecursionError:
         raise _too_big(f"nests more than {MAX_DEPTH} deep") from None

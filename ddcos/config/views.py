@@ -30,7 +30,12 @@ def _wanted_entries(entries: Entries, wanted: Wanted) -> Iterable[tuple[Key, Tre
 
 
 def _with_keys(node: Node, entry: Tree, members: Tree) -> Tree:
-    return {leaf.member: entry[leaf.member] for leaf in node.keys if leaf.member in entry} | dict(members)
+    keyed = {}
+    for leaf in node.keys:
+        if leaf.member in entry:
+            keyed[leaf.member] = entry[leaf.member]
+    keyed.update(members)
+    return keyed
 
 
 def cut(node: Node, tree: Tree, wanted: Wanted) -> Tree:

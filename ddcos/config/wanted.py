@@ -66,6 +66,8 @@ class Wanted:
         if self.all:
             return self
         exact, partial, common = self._by_key
+        if not partial and key not in exact:
+            return common
         tails = exact.get(key, []) + [
             (None, rest)
             for pattern, rest in partial

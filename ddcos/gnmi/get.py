@@ -9,6 +9,7 @@ from grpc import StatusCode
 from pygnmi.spec.v080 import gnmi_pb2
 
 from ddcos.config import Content, Datastore
+from ddcos.config.offload import compute, is_large
 from ddcos.gnmi import wire
 from ddcos.gnmi.errors import GnmiError, exhausted, invalid
 from ddcos.gnmi.leaves import Leaves, Resend
@@ -64,11 +65,14 @@ async def _updates(
 ) -> list[bytes]:
     shapes = [selection.pattern.shape for selection in selections]
     if encoding is not Encoding.PROTO:
-        return [
-            wire.update(path, shape.encode_json(value, encoding))
-            for shape, instances in zip(shapes, found, strict=True)
-            for path, value in instances.items()
-        ]
+        return await compute(
+            lambda: [
+                wire.update(path, shape.encode_json(value, encoding))
+                for shape, instances in zip(shapes, found, strict=True)
+                for path, value in instances.items()
+            ],
+            is_large(found),
+        )
     leaves = Leaves(encoding, _LEAVES_PER_TURN)
     items: list[bytes] = []
     for shape, instances in zip(shapes, found, strict=True):

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from ddcos import config
 from ddcos.config import Content, Datastore, Schema
+from ddcos.config.offload import compute
 from ddcos.gnmi import openconfig, wire
 from ddcos.gnmi.errors import exhausted, unimplemented
 from ddcos.gnmi.path import Elem, Path, join_messages
@@ -74,10 +75,13 @@ class Selection:
     start: bytes
 
     def touches(self, changed: config.Path) -> bool:
-        return any(
-            all(a.name == b.name and keys_agree(a.key, b.key) for a, b in zip(source, changed, strict=False))
-            for source in self.sources
-        )
+        for source in self.sources:
+            for ours, theirs in zip(source, changed, strict=False):
+                if ours.name != theirs.name or (ours.key and not keys_agree(ours.key, theirs.key)):
+                    break
+            else:
+                return True
+        return False
 
 
 class Reader:
@@ -134,8 +138,10 @@ class Reader:
             trees[root] = _of_models(root, tree, self._models) if self._models else tree
         found = []
         matches = at_last_turn = 0
+        large = self._store.holds_much(path for selection in selections for path in selection.sources)
         for selection in selections:
-            found.append(selection.pattern.find(trees[selection.pattern.root], selection.start))
+            find = partial(selection.pattern.find, trees[selection.pattern.root], selection.start)
+            found.append(await compute(find, large and selection.pattern.has_wildcard))
             matches += len(found[-1])
             if matches > MAX_MATCHES:
                 raise exhausted(f"the wildcards match over {MAX_MATCHES} nodes; ask for whole subtrees")

@@ -4,12 +4,14 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from grpc import StatusCode
 from pygnmi.spec.v080 import gnmi_pb2
 
 from ddcos.config import Confirm, Datastore, Edit, Kind, Op, Schema, Target, Writer
+from ddcos.config.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.gnmi import openconfig
 from ddcos.gnmi.errors import GnmiError, exhausted, invalid
 from ddcos.gnmi.extension import CommitOptions, read_extensions
@@ -19,38 +21,51 @@ from ddcos.gnmi.reader import patterns_of
 from ddcos.gnmi.values import read_value
 
 MAX_OPERATIONS = 50_000
+MAX_EDITS = 500_000
+"""Once wildcards are expanded."""
 _OPERATIONS_PER_TURN = 64
 
 
 async def set_(store: Datastore, request: Any, who: Writer) -> Any:
     options, election_id = read_extensions(request.extension)
     who = replace(who, epoch=election_id)
+    if len(request.delete) + len(request.replace) + len(request.update) > MAX_OPERATIONS:
+        raise exhausted(f"a Set may hold at most {MAX_OPERATIONS} operations; send subtrees as JSON")
     operations = [
         *(("DELETE", path, None) for path in request.delete),
         *(("REPLACE", update.path, update) for update in request.replace),
         *(("UPDATE", update.path, update) for update in request.update),
     ]
-    if len(operations) > MAX_OPERATIONS:
-        raise exhausted(f"a Set may hold at most {MAX_OPERATIONS} operations; send subtrees as JSON")
     if operations and (options.confirm or options.cancel):
         raise invalid("a Set that confirms or cancels must hold no edits")
     response = gnmi_pb2.SetResponse(prefix=request.prefix if request.HasField("prefix") else None)
     edits: list[Edit] = []
-    for index, (operation, message, update) in enumerate(operations):
-        path = join_messages(request.prefix, message)
-        if update is None:
-            edits += _deletes(store, path)
-        else:
-            edits.append(_write(store.schema, path, update, operation == "REPLACE"))
-        response.response.add(path=message, op=operation)
-        if index % _OPERATIONS_PER_TURN == _OPERATIONS_PER_TURN - 1:
-            await asyncio.sleep(0)
+    large = request.ByteSize() > LARGE_MESSAGE_BYTES or (bool(request.delete) and store.holds_much(None))
+    for start in range(0, len(operations), _OPERATIONS_PER_TURN):
+        turn = operations[start : start + _OPERATIONS_PER_TURN]
+        await compute(partial(_add_edits, edits, store, request.prefix, turn), large)
+        for operation, message, _ in turn:
+            response.response.add(path=message, op=operation)
+        await asyncio.sleep(0)
     if operations or options.persist or options.validate_only:
         await _edit(store, edits, who, options)
     else:
         await _settle(store, who, options)
     response.timestamp = time.time_ns()
     return response
+
+
+def _add_edits(
+    edits: list[Edit], store: Datastore, prefix: Any, operations: Sequence[tuple[str, Any, Any]]
+) -> None:
+    for operation, message, update in operations:
+        path = join_messages(prefix, message)
+        if update is None:
+            edits += _deletes(store, path)
+        else:
+            edits.append(_write(store.schema, path, update, operation == "REPLACE"))
+        if len(edits) > MAX_EDITS:
+            raise exhausted(f"the wildcards match over {MAX_EDITS} nodes; delete whole subtrees")
 
 
 async def _edit(store: Datastore, edits: list[Edit], who: Writer, options: CommitOptions) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from pygnmi.spec.v080 import gnmi_pb2
 
-from ddcos.config import Commit, ConfirmEvent, Datastore, StateChanged
+from ddcos.config import Commit, Datastore, Path, StateChanged
 from ddcos.gnmi import wire
 from ddcos.gnmi.errors import invalid, unimplemented
 from ddcos.gnmi.leaves import Leaves, Resend
@@ -174,13 +174,15 @@ class Subscriber:
 
     def _heard(self, event: object) -> None:
         # State follows from configuration in ways that only its provider knows, so a commit stales all.
-        committed = isinstance(event, Commit | ConfirmEvent)
-        if committed:
+        if isinstance(event, Commit):
+            changed: Path = ()
             self._wake.set()  # even with nothing on change: the commit may have removed this user
+        elif isinstance(event, StateChanged):
+            changed = event.path
+        else:
+            return
         for watch in self._watches:
-            if watch.stale or not watch.trigger.on_change:
-                continue
-            if committed or (isinstance(event, StateChanged) and watch.selection.touches(event.path)):
+            if watch.trigger.on_change and not watch.stale and watch.selection.touches(changed):
                 watch.stale = True
                 self._wake.set()
 

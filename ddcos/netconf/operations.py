@@ -21,12 +21,12 @@ from ddcos.config import (
     from_xml,
     to_xml,
 )
+from ddcos.config.offload import compute
 from ddcos.netconf import library
 from ddcos.netconf.events import STREAM, Subscription
 from ddcos.netconf.filters import data_filter, event_filter
 from ddcos.netconf.messages import OK, Request, escape, protocol_error, rpc_error
 from ddcos.netconf.names import BASE, MONITORING, NOTIFICATION
-from ddcos.netconf.offload import compute
 from ddcos.netconf.parameters import Parameters
 from ddcos.netconf.service import Service
 
@@ -212,7 +212,12 @@ async def _commit(call: Call) -> str:
         # Its sender counts on a way back, which a plain commit would not give.
         message = "<confirm-timeout> and <persist> need <confirmed/>"
         raise protocol_error("missing-element", message, bad_element="confirmed")
-    await call.store.commit(call.who, confirm=confirm, persist_id=parameters.text("persist-id"))
+    persist_id = parameters.text("persist-id")
+    if call.who.epoch is not None and persist_id is not None and confirm is None:
+        # The controller only confirms. The candidate may by now hold someone else's lock or edits.
+        await call.store.confirm(call.who, persist_id)
+    else:
+        await call.store.commit(call.who, confirm=confirm, persist_id=persist_id)
     return OK
 
 

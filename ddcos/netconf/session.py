@@ -9,11 +9,11 @@ from functools import partial
 from typing import Protocol
 
 from ddcos.config import DataError, Writer
+from ddcos.config.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.netconf import library, messages
 from ddcos.netconf.events import Subscription, session_members
 from ddcos.netconf.framing import Deframer, FramingError, Oversize, frame
 from ddcos.netconf.messages import protocol_error
-from ddcos.netconf.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.netconf.operations import Call, perform
 from ddcos.netconf.service import Service
 

@@ -9,6 +9,7 @@ import os
 import re
 import time
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,8 @@ _PASSWORD = re.compile(r"\$0\$.*|\$[156]\$[\w./=$]+", re.DOTALL)
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 log = logging.getLogger(__name__)
+# Entries are recorded on the event loop, which must not wait for a disk.
+_syncing = ThreadPoolExecutor(max_workers=1, thread_name_prefix="audit")
 
 
 class AuditEntry(msgspec.Struct, frozen=True):
@@ -48,6 +51,7 @@ class AuditLog:
         self._unwritten: deque[AuditEntry] = deque(maxlen=_MAX_UNWRITTEN)
         self._failed_logins: list[float] = []
         self._unlisted_logins = 0
+        self._sync_due = False
         self.last_sequence = max((entry.sequence for entry in self._saved()), default=0)
 
     def record(
@@ -108,9 +112,20 @@ class AuditLog:
             size = file.tell()
             torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
             file.write(b"\n" + text if torn else text)
-            file.flush()
-            os.fsync(file.fileno())
         self._unwritten.clear()
+        if not self._sync_due:
+            self._sync_due = True
+            _syncing.submit(self._sync, path)
+
+    def _sync(self, path: Path) -> None:
+        self._sync_due = False
+        try:
+            with open(path, "rb") as file:
+                os.fsync(file.fileno())
+        except FileNotFoundError:
+            pass  # just rotated, and the next file has its own turn
+        except OSError as error:
+            log.warning("cannot flush the audit log %s: %s", path, error.strerror)
 
 
 def _previous(path: Path) -> Path:

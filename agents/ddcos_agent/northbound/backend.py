@@ -1,8 +1,11 @@
 """The datastore's back end: checks a configuration against the box, and hands it to the core."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from ddcos.config import Change, DataError, Step, Tree
+from ddcos.config.offload import changes_much, compute_write
 from ddcos.errors import DdcosError
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.configuration import Translation
@@ -24,12 +27,17 @@ class CoreBackend:
         if _HARDWARE in new:
             # No deviation can say this: pyang accepts only `replace` for `config`, and libyang only `add`.
             raise refusal((Step(_HARDWARE),), "the box reports its components itself; leave /hardware out")
-        self._checked = self.applied.after(new)
+        if self._checked is not self.applied and self._checked.tree == new:  # validated, and now committed
+            self._checked = replace(self._checked, tree=new)
+        else:
+            self._checked = await compute_write(partial(self.applied.after, new), changes_much(changes))
 
     async def apply(self, old: Tree, new: Tree, changes: Sequence[Change]) -> None:
         before = self.applied
+        if self._checked.tree is not new:
+            self._checked = await compute_write(partial(before.after, new), changes_much(changes))
         # Set first: when the chip refuses, the core already holds the new one, and must be given the old.
-        self.applied = self._checked = self._checked if self._checked.tree is new else before.after(new)
+        self.applied = self._checked
         if self.applied.config is before.config:
             return
         self.busy = True

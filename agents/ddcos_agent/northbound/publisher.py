@@ -60,6 +60,7 @@ class Publisher:
         self._readings = readings
         self._restart: asyncio.TimerHandle | None = None
         self.alarms = Alarms(agent, readings, self._polled_alarm_changed)
+        self._links = agent.links()
         calendar = Calendar()
         fabric_gbps = backend.applied.platform.fabric_speed_gbps
         self._interfaces = InterfaceState(agent, readings, calendar, self._interface_list, fabric_gbps)
@@ -96,15 +97,16 @@ class Publisher:
                 self._store.state_changed((*_QOS, Step("thresholds")))
             if "ddcos-fabric:fabric" in changed:
                 self._store.state_changed(_FABRIC)
-            for change in event.changes:
-                if change.path[:1] == _INTERFACES and change.path[-1].name != "description":
-                    self._store.state_changed(change.path[:2])
 
     def _agent_changed(self, changes: Changes) -> None:
         store = self._store
-        links = [link for link in range(changes.links.bit_length()) if changes.links >> link & 1]
-        for link in links:
-            store.notify("ddcos-fabric:link-changed", link_status(self._agent.link(link)))
+        links = []
+        # The core names every link that may have changed, which after a commit is all of them.
+        for link, was in enumerate(self._links) if changes.links else ():
+            if changes.links >> link & 1 and (view := self._agent.link(link)) != was:
+                self._links[link] = view
+                links.append(link)
+                store.notify("ddcos-fabric:link-changed", link_status(view))
         for port in sorted(changes.ports):
             store.notify("ddcos-port:port-changed", {"port": port, "up": self._agent.port_up(port)})
         self._interfaces.ports_changed(changes.ports, asyncio.get_running_loop().time())

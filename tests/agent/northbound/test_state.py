@@ -111,6 +111,21 @@ async def test_a_cut_link_shows_in_state_notifications_and_subscriptions(lab):
     assert [each["state"] for each in history["ddcos-fabric:transition"]][-2:] == ["up", "down"]
 
 
+async def test_a_commit_announces_only_the_links_that_it_changes(lab):
+    heard = []
+    lab.box.store.listen(
+        lambda event: (
+            isinstance(event, Notification) and "link-changed" in event.name and heard.append(event.data)
+        )
+    )
+    await lab.box.merge(interface("eth3", ipv4={"mtu": 4000}))
+    await lab.converged()
+    assert heard == []
+    await lab.box.merge(interface("fab2", enabled=False))
+    await lab.converged()
+    assert {link["port"] for link in heard} == {"fab2"}
+
+
 async def test_counters_follow_traffic_and_clear_port_by_port(lab):
     async def counts():
         leaves = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from ipaddress import IPv4Interface, IPv6Interface, ip_interface
+from ipaddress import IPv4Interface, ip_interface
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -170,24 +170,26 @@ def _check_subnets(ports: Iterable[HostPort]) -> None:
     spans = []
     for port in ports:
         for address in port.addresses:
-            own = ip_interface(address)
-            if problem := _unusable(own):
-                raise _refusal(port.name, f"{address} {problem}; choose another address")
-            first = int(own.network.network_address)
-            spans.append(
-                (port.vrf, own.version, first, first + own.network.num_addresses, port.name, address)
-            )
+            try:
+                spans.append((port.vrf, *_span(address), port.name, address))
+            except ValueError as problem:
+                raise _refusal(port.name, f"{address} {problem}; choose another address") from None
     for low, high in pairwise(sorted(spans)):
         if low[:2] == high[:2] and high[2] < low[3]:
             overlap = f"{high[5]} on {high[4]} overlaps {low[5]} on {low[4]}"
             raise _refusal(high[4], f"{overlap}; give each its own subnet, or put them in different tenants")
 
 
-def _unusable(own: IPv4Interface | IPv6Interface) -> str | None:
+# Every change to a port checks all of the box's addresses; this holds those of a six-pod lab.
+@lru_cache(maxsize=1 << 15)
+def _span(address: str) -> tuple[int, int, int]:
+    """The IP version, the subnet's first address, and the first after it. Raises ValueError if unusable."""
+    own = ip_interface(address)
     if own.ip.is_multicast or own.ip.is_loopback or own.ip.is_unspecified:
-        return "is not a unicast address that a port can have"
+        raise ValueError("is not a unicast address that a port can have")
     if own.network.num_addresses == 1:
-        return "leaves no address for a host"
+        raise ValueError("leaves no address for a host")
     if isinstance(own, IPv4Interface) and own.network.overlaps(INBAND_NETWORK):
-        return f"overlaps {INBAND_NETWORK}, which the fabric keeps for itself"
-    return None
+        raise ValueError(f"overlaps {INBAND_NETWORK}, which the fabric keeps for itself")
+    first = int(own.network.network_address)
+    return own.version, first, first + own.network.num_addresses

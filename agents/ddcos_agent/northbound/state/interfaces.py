@@ -74,9 +74,12 @@ class InterfaceState:
         counting = any("statistics" in leaves for _, leaves in asked)
         counters = await self._readings.counters() if counting else None
         interfaces = {}
-        for entry, _ in asked:
+        for entry, leaves in asked:
             name = entry["name"]
             traffic = self._traffic(name, counters) if counters else None
+            if traffic and not leaves.all and leaves.members.keys() == {"statistics"}:  # as collectors sample
+                interfaces[name,] = self._reuse(name, (name, traffic), self._counted)
+                continue
             source = name, self._status(name, entry.get("enabled", True)), traffic
             interfaces[name,] = self._reuse((name, counting), source, self._interface)
         return present({"interface": interfaces})
@@ -124,6 +127,9 @@ class InterfaceState:
                 "statistics": traffic and self._statistics(traffic),
             }
         )
+
+    def _counted(self, source: tuple[str, _Traffic]) -> Tree:
+        return {"name": source[0], "statistics": self._statistics(source[1])}
 
     def _statistics(self, traffic: _Traffic) -> Tree:
         return {
