@@ -60,10 +60,10 @@ def one_spine_port() -> Rows:
 def incast() -> Rows:
     yield "Fabric", "PFC", "DCQCN", "Time, µs", "Drops", "Sent again", "Pause time, µs", "Deepest queue"
     snapshot = build(3, 2)
-    job = flows(snapshot, [("1:1", "3:1"), ("2:1", "3:1")], 128e6)
+    jobs = flows(snapshot, [("1:1", "3:1")], 128e6), flows(snapshot, [("2:1", "3:1")], 128e6, limit_gbps=180)
     for fabric, name in _NAMES.items():
         for pfc, dcqcn in ((True, False), (False, False), (True, True), (False, True)):
-            result = run(snapshot, job, fabric=fabric, pfc=pfc, dcqcn=dcqcn, queue_pairs=1)
+            result = run(snapshot, *jobs, fabric=fabric, pfc=pfc, dcqcn=dcqcn, queue_pairs=1)
             figures = time_us(result), result.drops, result.retransmitted, result.pause_us
             switches = ("on" if each else "off" for each in (pfc, dcqcn))
             yield name, *switches, *map(amount, figures), size(result.deepest_queue_bytes)

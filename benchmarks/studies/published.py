@@ -41,8 +41,14 @@ def ruijie_all_to_all() -> Rows:
             busbw, gain = ddc.busbw_gb_per_s or 0, ecmp_us / time_us(ddc)
             ours, theirs = (gpu_utilisation(2 * time_us(ddc), each) for each in (time_us(ddc), ecmp_us))
             yield (
-                *(f"{leaves} × {width}", str(pairs), amount(busbw), amount(busbw / gain), f"{gain - 1:+.0%}"),
-                *(f"{percent(ours)} against {percent(theirs)}", f"{ours / theirs - 1:+.0%}"),
+                *(
+                    f"{leaves} × {width}",
+                    str(pairs),
+                    amount(busbw),
+                    amount(busbw / gain),
+                    f"{gain - 1:+z.0%}",
+                ),
+                *(f"{percent(ours)} against {percent(theirs)}", f"{ours / theirs - 1:+z.0%}"),
             )
 
 
@@ -111,8 +117,8 @@ def _phases_us(job: JobResult) -> list[float]:
 
 def deepep_normal() -> Rows:
     yield (
-        *("Ranks", "Tokens", "Remote copies a token", "Dispatch MB a NIC", "Simulated floor, µs"),
-        *("Simulated GB/s", "First release", "Later", "Version 2"),
+        *("Ranks", "Tokens", "Remote copies a token", "Dispatch MB a NIC", "NIC floor, µs"),
+        *("GB/s at that floor", "GB/s with H800 NVLink", "First release", "Later", "Version 2"),
     )
     for ranks, tokens, *theirs in (
         (16, 4096, "43 / 43", "43 / 43", ""),
@@ -121,20 +127,20 @@ def deepep_normal() -> Rows:
         (16, 8192, "", "", "90 / 81"),
         (32, 8192, "", "", "61 / 61"),
     ):
-        job = run(_gpus(), f"deepep-normal,hosts={ranks},tokens={tokens}").jobs[0]
-        facts, times_us = job.facts, _phases_us(job)
-        counted = [tokens * facts["copies_per_token"] * facts[f"{p.name}_bytes_per_copy"] for p in job.phases]
-        rates = [each / time / 1e3 for each, time in zip(counted, times_us, strict=True)]
-        nic_mb, copies = job.phases[0].bytes / ranks / 1e6, facts["remote_copies_per_token"]
-        yield (
-            str(ranks),
-            amount(tokens),
-            amount(copies),
-            amount(nic_mb),
-            _pair(times_us),
-            _pair(rates),
-            *theirs,
-        )
+        work = f"deepep-normal,hosts={ranks},tokens={tokens}"
+        job, on_h800 = (run(_gpus(), each).jobs[0] for each in (f"{work},nvlink-speed=1000000", work))
+        rates = (_pair(_counted_gb_per_s(each, tokens)) for each in (job, on_h800))
+        sent = job.facts["remote_copies_per_token"], job.phases[0].bytes / ranks / 1e6
+        yield str(ranks), amount(tokens), *map(amount, sent), _pair(_phases_us(job)), *rates, *theirs
+
+
+def _counted_gb_per_s(job: JobResult, tokens: int) -> list[float]:
+    """As DeepEP's benchmark counts: a token's copy for its own server is included."""
+    copies = tokens * job.facts["copies_per_token"]
+    return [
+        copies * job.facts[f"{phase.name}_bytes_per_copy"] / time / 1e3
+        for phase, time in zip(job.phases, _phases_us(job), strict=True)
+    ]
 
 
 def deepep_low_latency() -> Rows:
@@ -155,7 +161,7 @@ def deepep_low_latency() -> Rows:
 
 
 def three_fs() -> Rows:
-    yield "Benchmark", "Published", "Simulated", "Busiest host port", "Busiest fabric link"
+    yield "Benchmark", "Published", "Simulated", "Busiest receiving port", "Busiest fabric link"
     result = run(build(24, 10), f"3fs-read,hosts=860,storage=180,chunk=256KiB,size={180 * 256}KiB")
     rows = [
         (

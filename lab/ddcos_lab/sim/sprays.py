@@ -5,13 +5,12 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from ddcos_lab.hardware.cells import MAX_LINKS_CROSSED
 from ddcos_lab.sim.snapshot import NOWHERE, Snapshot
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-
-MAX_LINKS_CROSSED = 4
 
 
 class Sprays:

@@ -18,7 +18,7 @@ def amount(value: float | None, unit: str = "") -> str:
 
 def size(size_bytes: float) -> str:
     for power, unit in ((4, "TB"), (3, "GB"), (2, "MB"), (1, "kB")):
-        if size_bytes >= 1000**power:
+        if size_bytes >= 0.9995 * 1000**power:
             return amount(size_bytes / 1000**power, unit)
     return f"{size_bytes:.0f} B"
 

@@ -5,6 +5,8 @@ from benchmarks.studies import checks, congestion, rig
 from benchmarks.studies.rig import build, flows, line_us, run, run_flow_model
 from ddcos.errors import Refused
 from ddcos.fabric.loader import load_fabric
+from ddcos_lab.hardware import egress, voq
+from ddcos_lab.sim.engine import cells
 from ddcos_lab.sim.programming import Faults, program
 from ddcos_lab.sim.settings import Balance, FabricKind, Shape
 from tests.support import EXAMPLES
@@ -184,3 +186,11 @@ def test_a_class_of_its_own_shields_low_latency_traffic_from_bulk():
         for name in ("pfc-only", "moe")
     )
     assert apart.jobs[0].completion_us < shared.jobs[0].completion_us / 2
+
+
+def test_the_engines_fixed_figures_are_the_virtual_chips():
+    assert (
+        voq._CREDIT_WINDOW_BYTES,
+        egress._SHALLOW_QUEUE_BYTES,
+        round(voq._FABRIC_QUEUE_S * 1e12),
+    ) == (cells.CREDIT_WINDOW_BYTES, cells.SHALLOW_QUEUE_BYTES, cells.FABRIC_QUEUE_PS)

@@ -155,3 +155,9 @@ def test_sizes_are_read_as_people_write_them(text, value):
 def test_a_size_that_is_ambiguous_or_none_is_refused(text):
     with pytest.raises(ValueError, match="write"):
         quantities.parse_bytes(text)
+
+
+def test_a_heading_may_name_another_unit(small, tmp_path):
+    (path := tmp_path / "flows.csv").write_text("src,dst,Size (MiB),Start (ms),rate_mbps\n1,2,1.5,2,500\n")
+    flows = job_of(small, str(path)).traffic.flows()
+    assert flows[["bytes", "delay_us", "limit_gbps"]].tolist() == [(1.5 * 2**20, 2000, 0.5)]

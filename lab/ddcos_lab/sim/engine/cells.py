@@ -14,10 +14,11 @@ from ddcos_lab.sim.engine.state import (
     State,
 )
 
-# These three are the virtual chip's.
+# These are the virtual chip's.
 CREDIT_WINDOW_BYTES = 512 * 1024
 SHALLOW_QUEUE_BYTES = 128 * 1024
 FABRIC_QUEUE_PS = 2_000_000
+_MAX_LINKS_CROSSED = 4
 
 
 @compiled
@@ -54,14 +55,14 @@ def _spray(s: State, source: int, destination: int, size_bytes: int) -> tuple[in
     cell_bytes = (size_bytes - 1) // cells + 1 + run.cell_header_bytes
     s.holders[0], s.boxes[source].cells = source, cells
     first, last, delay_ps, wait_ps = 0, 1, 0, 0
-    while first < last:
+    for crossed in range(_MAX_LINKS_CROSSED + 1):
         reached, last_free_at, cable_ps = last, now, 0
         for holder in range(first, last):
             box = s.holders[holder]
             cells, s.boxes[box].cells = s.boxes[box].cells, 0
             route = s.routes[box * run.destinations + destination]
             width = route.width
-            if not width:
+            if not width or crossed == _MAX_LINKS_CROSSED:
                 continue
             each = cells // width if cells >= width else 0
             extra, turn = cells - each * width, route.cursor

@@ -11,7 +11,7 @@ from ddcos_lab.sim.workloads.options import Ask, Option, Width
 from ddcos_lab.sim.workloads.options import size as bytes_of
 
 SERVER_GPUS = 8
-NVLINK_GB_PER_S = 160
+H800_NVLINK_GB_PER_S = 160
 _SCALE_BYTES_PER_128 = 4
 _LOW_LATENCY_HEADER_BYTES = 16
 _MOST_SCORES = 2_000_000_000
@@ -23,6 +23,7 @@ _Experts = Annotated[int, Option("experts in all, rounded up to the same number 
 _TopK = Annotated[int, Option("experts that each token goes to", most=64)]
 _Groups = Annotated[int, Option("servers that a token may go to; 0 for any", 0, 4096)]
 _Nvlink = Annotated[bool, Option("whether a server's eight GPUs use NVLink; otherwise all goes by the NIC")]
+_NvlinkSpeed = Annotated[int, Option("its GB/s for each GPU")]
 
 
 def normal(
@@ -34,6 +35,7 @@ def normal(
     top_k: _TopK = 8,
     groups: _Groups = 4,
     nvlink: _Nvlink = True,
+    nvlink_speed: _NvlinkSpeed = H800_NVLINK_GB_PER_S,
     ports: Width = 1,
 ) -> Traffic:
     """A token goes once to each server that needs it, to the GPU of the same index, then over NVLink."""
@@ -55,9 +57,8 @@ def normal(
     np.fill_diagonal(copies, 0)
     traffic.facts["remote_copies_per_token"] = copies.sum() / (ranks * tokens)
     source_rank, destination = np.nonzero(copies)
-    _exchange(
-        traffic, source_rank, destination, copies[source_rank, destination], local, _fp8(hidden), hidden
-    )
+    counts, local_us = copies[source_rank, destination], local.max() / nvlink_speed / 1e3
+    _exchange(traffic, source_rank, destination, counts, local_us, _fp8(hidden), hidden)
     return traffic
 
 
@@ -70,6 +71,7 @@ def low_latency(
     top_k: _TopK = 8,
     groups: _Groups = 0,
     nvlink: _Nvlink = True,
+    nvlink_speed: _NvlinkSpeed = H800_NVLINK_GB_PER_S,
     ports: Width = 1,
 ) -> Traffic:
     """One message for each token and expert goes straight to the expert's rank."""
@@ -83,8 +85,8 @@ def low_latency(
     local = np.bincount(source[~remote & (source != destination)], minlength=ranks)
     traffic.facts["copies_per_token"] = top_k
     traffic.facts["remote_copies_per_token"] = remote.sum() / (ranks * tokens)
-    dispatch_bytes = _fp8(hidden) + _LOW_LATENCY_HEADER_BYTES
-    _exchange(traffic, source[remote], destination[remote], np.array(1), local, dispatch_bytes, hidden)
+    dispatch_bytes, local_us = _fp8(hidden) + _LOW_LATENCY_HEADER_BYTES, local.max() / nvlink_speed / 1e3
+    _exchange(traffic, source[remote], destination[remote], np.array(1), local_us, dispatch_bytes, hidden)
     return traffic
 
 
@@ -97,11 +99,14 @@ def _exchange(
     source: Ints,
     destination: Ints,
     copies: Ints,
-    local: Ints,
+    local_us: float,
     dispatch_bytes: int,
     hidden: int,
 ) -> None:
-    """Combine, in BF16, begins when all of dispatch has arrived. `local` is each rank's NVLink copies."""
+    """Combine, in BF16, begins when all of dispatch has arrived.
+
+    `local_us` is the busiest GPU's time on NVLink for each byte of a token.
+    """
     if not len(source):
         traffic.notes.append("Nothing leaves the server; use more than 8 ranks, or nvlink=no.")
     dispatched = int(traffic.gates(1)[0])
@@ -110,7 +115,7 @@ def _exchange(
         ("combine", (destination, source), 2 * hidden, dispatched, NO_GATE),
     ):
         traffic.send(phase, *ends, copies * token_bytes, after, into)
-        traffic.wait(phase, local.max() * token_bytes / NVLINK_GB_PER_S / 1e3, after, into)
+        traffic.wait(phase, local_us * token_bytes, after, into)
         traffic.facts[f"{phase}_bytes_per_copy"] = token_bytes
 
 

@@ -14,16 +14,28 @@ from ddcos_lab.sim import quantities
 from ddcos_lab.sim.sprays import Ints
 from ddcos_lab.sim.traffic import JOBS_CLASS, MAX_BYTES, MAX_START_US, Traffic
 
-COLUMNS = (
+_COLUMNS = (
     Column("source", ("src", "from", "sender", "source host", "source port")),
     Column("destination", ("dst", "dest", "to", "receiver", "destination host", "destination port")),
-    Column("bytes", ("size", "size bytes")),
     Column("start_us", ("start", "start µs", "start time", "start time us"), required=False),
     Column(
         "rate_gbps", ("rate", "rate Gb/s", "rate limit", "rate limit gbps", "limit", "gbps"), required=False
     ),
     Column("dscp", required=False),
 )
+_UNITS = {
+    "bytes": ("size", ("kB", "MB", "GB", "KiB", "MiB", "GiB")),
+    "start_us": ("start", ("ns", "ms", "s")),
+    "rate_gbps": ("rate", ("Mbps", "Mb/s")),
+}
+"""Headings may name another unit, as `Size (MB)` does."""
+_OTHER_UNITS = [
+    Column(f"{word} {unit}", (f"{word} time {unit}", f"{word} limit {unit}"), required=False)
+    for word, units in (_UNITS["start_us"], _UNITS["rate_gbps"])
+    for unit in units
+]
+_SIZES = (Column("bytes", ("size", "size bytes")), *(Column(f"size {unit}") for unit in _UNITS["bytes"][1]))
+_LAYOUTS = [(*_COLUMNS, size, *_OTHER_UNITS) for size in _SIZES]
 _NOTHING = {"", "-", "n/a", "na", "none", "null", "unlimited"}
 
 _Value = TypeVar("_Value", int, float)
@@ -31,7 +43,7 @@ _Value = TypeVar("_Value", int, float)
 
 def read_flows(path: Path, numbers: Mapping[str, int], placed: Sequence[int]) -> tuple[Traffic, Ints]:
     """A host is an endpoint, or a number from 1 among the ports `placed`. Gives the ports used, too."""
-    rows = read_table(read_file(path), str(path), COLUMNS).rows
+    rows = read_table(read_file(path), str(path), *_LAYOUTS).rows
     if not rows:
         raise BadInput(f"{path}: lists no flow; add a row such as ncp-1-1:eth1,ncp-1-2:eth1,8MB")
 
@@ -75,7 +87,11 @@ def read_flows(path: Path, numbers: Mapping[str, int], placed: Sequence[int]) ->
 
 
 def _cell(row: Row, column: str, parse: Callable[[str], _Value], default: _Value | None = None) -> _Value:
-    text = row.cells[column]
+    text = row.cells.get(column, "")
+    word, units = _UNITS.get(column, ("", ()))
+    for unit in units:
+        if other := row.cells.get(f"{word} {unit}"):
+            text = f"{other} {unit}" if other[-1].isdigit() else other
     if default is not None and text.lower() in _NOTHING:
         return default
     if not text:
