@@ -27,6 +27,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS spells (id INTEGER PRIMARY KEY, ended REAL, spell BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS windows (id INTEGER PRIMARY KEY, ended REAL NOT NULL, window BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS windows_ended ON windows (ended);
 CREATE TABLE IF NOT EXISTS watches (id INTEGER PRIMARY KEY, began REAL NOT NULL, ended REAL NOT NULL);
 """
 
@@ -176,8 +177,9 @@ class Journal:
 
     def windows(self, since_s: float) -> Iterator[Window]:
         decoder = msgspec.msgpack.Decoder(Window)
+        query = "SELECT window FROM windows WHERE ended >= ? ORDER BY ended, id"
         with self._reading() as db:
-            for (data,) in db.execute("SELECT window FROM windows WHERE ended >= ? ORDER BY id", (since_s,)):
+            for (data,) in db.execute(query, (since_s,)):
                 yield decoder.decode(data)
 
     def unwatched(self, since_s: float, until_s: float) -> list[tuple[float, float]]:
