@@ -50,9 +50,11 @@ def fabric_interfaces(fabric: Fabric, box: str) -> list[dict[str, Any]]:
     topology = fabric.topology
     cabling = _Cabling((fabric.intent.topology, topology.ncp_platform, topology.ncf_platform), topology)
     entries = list(_cabled(cabling, box))
-    for end in {*fabric.links_with_settings, *fabric.drained_links}:
+    # On SAI, isolating one end of a link stops only the cells towards that end.
+    drained_ends = fabric.drained_links.union(filter(None, map(topology.peer, fabric.drained_links)))
+    for end in {*fabric.links_with_settings, *drained_ends}:
         if end.box == box:
-            drained = end in fabric.drained_links
+            drained = end in drained_ends
             entries[end.link] = _fabric_port(end.port, topology.peer(end), fabric.link_settings(end), drained)
     return entries
 

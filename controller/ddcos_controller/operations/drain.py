@@ -82,6 +82,9 @@ class Targets(NamedTuple):
     def names(self) -> list[str]:
         return [*in_order(self.boxes), *map(str, sorted(self.ends, key=lambda end: (end.box, end.link)))]
 
+    def with_far_ends(self, plan: Fabric) -> "Targets":
+        return Targets(self.boxes, self.ends.union(filter(None, map(plan.topology.peer, self.ends))))
+
     def cabled(self, plan: Fabric) -> list[Endpoint]:
         return [*cabled_ends(plan, self.boxes), *filter(plan.topology.peer, self.ends)]
 
@@ -112,7 +115,7 @@ async def drain(
     summary = f"drain {ranges(targets.names)}" + " (forced)" * force
     outcome = await controller.changes.edit(caller, summary, edit, options)
     if not options.dry_run:
-        ends = [end for end in targets.cabled(plan) if end.box not in outcome.lagging]
+        ends = [end for end in targets.with_far_ends(plan).cabled(plan) if end.box not in outcome.lagging]
         left = await until_none(lambda: still_carrying(telemetry_of(controller).connect, ends), SETTLE_S)
         outcome.warnings += [f"the drain has not taken hold yet: {some(left)}"] if left else []
     return DrainOutcome(**dict(outcome), **dict(seen[-1]), targets=targets.names)
@@ -124,7 +127,7 @@ async def undrain(
     """Either end names a cable. With `wait`, it returns once the chips spray over the links again."""
     plan = (await controller.changes.latest()).plan
     targets = Targets.named(plan, selectors)
-    both = Targets(targets.boxes, targets.ends.union(filter(None, map(plan.topology.peer, targets.ends))))
+    both = targets.with_far_ends(plan)
 
     def edit(current: Revision) -> dict[str, Any]:
         kept = Targets(current.plan.drained_boxes - both.boxes, current.plan.drained_links - both.ends)
@@ -132,7 +135,7 @@ async def undrain(
 
     outcome = await controller.changes.edit(caller, f"undrain {ranges(targets.names)}", edit, options)
     drained = Targets(plan.drained_boxes - both.boxes, plan.drained_links - both.ends)
-    in_intent = Targets(plan.drained_boxes, plan.drained_links).names
+    in_intent = Targets(plan.drained_boxes, plan.drained_links).with_far_ends(plan).names
     if direct := await _clear_direct(controller, sorted({*both.names} - {*in_intent}), options.dry_run):
         outcome.changed = in_order({*outcome.changed, *(name.partition(":")[0] for name in direct)})
         if not options.dry_run:

@@ -95,6 +95,18 @@ def test_drains_timers_and_the_signing_key_reach_the_core():
     assert [(key.id, key.secret) for key in config.keys] == [(9, b"n" * 32), (8, b"o" * 32)]
 
 
+def test_a_drained_link_is_drained_at_both_ends_whichever_is_named():
+    for end in ("ncf-1-2:fab7", "ncp-1-1:fab27"):
+        fabric = edited(example("small"), drained=[end])
+        drained = {
+            f"{box}:fab{n + 1}"
+            for box in changed_boxes(example("small"), fabric)
+            for n, link in config_of(fabric, box).links.items()
+            if link.drained
+        }
+        assert drained == {"ncf-1-2:fab7", "ncp-1-1:fab27"}
+
+
 def test_routes_keep_their_tenant_and_every_next_hop():
     routes = [
         {"prefix": "10.99.0.0/24", "via": ["ncp-1-1:eth1", "ncp-1-1:eth2"], "tenant": "red"},
