@@ -59,7 +59,7 @@ async def run(
             provisioning = ztp.client(path, sdk_url, listen.host) if ztp else None
             if provisioning:
                 await provisioning.obtain()
-            chip = await open_chip(sdk_url)
+            chip = await open_chip(sdk_url, patient=True)
             box = Box(
                 path, chip, listen, restart.set, partial(_reboot, reboot_command) if reboot_command else None
             )

@@ -74,17 +74,21 @@ class Agent:
         self._turning = False
         self._timer: asyncio.TimerHandle | None = None
 
-    async def start(self, config: BoxConfig | None) -> None:
-        """Without a configuration the box is blank, and leaves its chip alone."""
+    async def start(self, config: BoxConfig | None, patient: bool = False) -> None:
+        """Without a configuration the box is blank, and leaves its chip alone.
+
+        If `patient`, a chip that is lost from the start is an alarm and not an error.
+        """
         self._loop = asyncio.get_running_loop()
         self._context.advance(self._loop.time())
         self.description = await self._chip.describe()
-        while len(self._context.links) < self.description.fabric_links:
-            self._take(await self._chip.events())
-            if self._lost:
-                raise ChipUnavailable(self._lost)
         self.config = config
-        await self._rebuild()
+        while not self._lost and len(self._context.links) < self.description.fabric_links:
+            self._take(await self._chip.events())
+        if not self._lost:
+            await self._rebuild()
+        elif not patient:
+            raise ChipUnavailable(self._lost)
         self._tasks = [self._spawn(self._read()), self._spawn(self._take_turns())]
         self._wake.set()
 

@@ -133,7 +133,7 @@ class Box:
 
         self.agent = Agent(self._chip, random.SystemRandom())
         self._running.callback(self.agent.stop)
-        await self.agent.start(translation.config)
+        await self.agent.start(translation.config, patient=True)
         self._backend = self.store.backend = CoreBackend(self.agent, translation)
         self._readings = Readings(self._chip, description)
         self._publisher = Publisher(self.store, self.agent, self._backend, self._readings, self._audit)

@@ -13,6 +13,9 @@ _MODULES = {
 }
 """By URL scheme. Each has `async def connect(url) -> Chip`."""
 
+_PATIENT = frozenset({"syncd"})
+"""These describe their chip without reaching it, and their `connect` takes `patient`."""
+
 _SURVEYS = {"syncd": "ddcos.sdk.syncd.survey"}
 """Each has `async def survey(url) -> list[Finding]`."""
 
@@ -25,9 +28,14 @@ def _scheme(url: str) -> str:
     return scheme
 
 
-async def open_chip(url: str) -> Chip:
-    """Raises `BadInput` for a URL that cannot work, and `ChipUnavailable` while the chip does not answer."""
-    chip: Chip = await import_module(_MODULES[_scheme(url)]).connect(url)
+async def open_chip(url: str, patient: bool = False) -> Chip:
+    """Raises `BadInput` for a URL that cannot work, and `ChipUnavailable` while the chip does not answer.
+
+    With `patient`, a back end that can do so gives a session that begins with `ChipLost` instead.
+    """
+    scheme = _scheme(url)
+    options = {"patient": patient} if scheme in _PATIENT else {}
+    chip: Chip = await import_module(_MODULES[scheme]).connect(url, **options)
     return chip
 
 

@@ -21,6 +21,8 @@ class Capability(enum.StrEnum):
     SENSORS = "sensors"
     ON_CHIP_THRESHOLD = "on-chip-threshold"
     """A class's `on_chip_bytes` takes effect. Without it the chip decides when a VOQ moves to HBM."""
+    LOSSY_ROCE_COUNTER = "lossy-roce-counter"
+    """RoCE packets in a lossy class are counted. Without it they raise no alarm."""
 
 
 class Limits(msgspec.Struct, frozen=True):

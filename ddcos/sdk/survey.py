@@ -7,10 +7,11 @@ from ddcos.sdk.chip import Capability
 
 _WITHOUT = {
     Capability.PROGRAMMED_REACHABILITY: "the chips learn it; the controller derives it from link peers",
-    Capability.LINK_MESSAGES: "the agent steers by isolation, so drain both ends of a link",
+    Capability.LINK_MESSAGES: "the agent steers by isolation, so a --direct drain must be made at both ends",
     Capability.LIVE_BREAKOUT: "a change of speed or breakout is refused until the chip restarts with it",
     Capability.SENSORS: "fans, power supplies and optics are not reported",
     Capability.ON_CHIP_THRESHOLD: "the chip decides when a VOQ moves to HBM",
+    Capability.LOSSY_ROCE_COUNTER: "RoCE traffic in a lossy class is not counted, and raises no alarm",
 }
 
 

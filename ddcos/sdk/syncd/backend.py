@@ -32,11 +32,11 @@ NETDEV_FIX = "the agent needs CAP_NET_RAW and CAP_NET_ADMIN, in the network name
 _CLOSED = "the session with the chip is closed"
 
 
-async def connect(url: str, opener: Opener = open_netdev) -> "SyncdChip":
+async def connect(url: str, opener: Opener = open_netdev, patient: bool = False) -> "SyncdChip":
     address = Address.parse(url)
     chip = SyncdChip(address, load_board(address.board), opener)
     try:
-        await chip.start()
+        await chip.start(patient)
     except BaseException:
         await chip.close()
         raise
@@ -69,9 +69,14 @@ class SyncdChip:
     def _view(self) -> View | None:
         return self._program.view if self._program else None
 
-    async def start(self) -> None:
-        with self._database.reaching():
-            await self._attach(None)
+    async def start(self, patient: bool) -> None:
+        try:
+            with self._database.reaching():
+                await self._attach(None)
+        except ChipUnavailable as error:
+            if not patient or isinstance(error, Replaced):
+                raise
+            self._lose(str(error))
         self._watcher = asyncio.create_task(self._watch())
         self._watcher.add_done_callback(self._watcher_ended)
 
@@ -176,6 +181,9 @@ class SyncdChip:
     def _lose(self, reason: str) -> None:
         if self._lost is None:
             self._emit(ChipLost(reason))
+        if reason != self._lost and not self._ended:
+            # The alarm keeps the first reason, and what stands in the way may have changed since.
+            log.warning("cannot reach the chip: %s", reason)
         self._lost = reason
         self._packets.follow(None)
 

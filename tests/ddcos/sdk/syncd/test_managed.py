@@ -3,11 +3,16 @@
 from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
+import pytest
+
+from ddcos.errors import DdcosError
+from ddcos.sdk.syncd.backend import connect as connect_syncd
 from ddcos_controller.operations.verify import verify
 from ddcos_controller.telemetry.show import tables
 from ddcos_controller.telemetry.show.source import Source
-from tests.agent.running import RunningBox
+from tests.agent.running import RunningBox, running_box
 from tests.ddcos.sdk.rigs import FABRIC
+from tests.ddcos.sdk.syncd.entries import created
 from tests.ddcos.sdk.test_contract import NCP, OTHER
 from tests.support import eventually
 
@@ -52,3 +57,31 @@ async def test_reachability_is_derived_and_a_box_whose_syncd_died_stays_manageab
 
         await eventually(alarmed)
         assert await client.get("/fabric-state/box") == NCP
+
+
+async def test_a_box_that_starts_while_syncd_is_down_is_manageable_and_programs_it_later(doubles, tmp_path):
+    async with running_box(tmp_path, NCP, FABRIC) as box:
+        pass
+    syncd = await doubles.start(NCP, ports=None)
+    await syncd.kill()
+    chip = await connect_syncd(doubles.url(NCP), syncd.silicon.open_netdev, patient=True)
+    box.rack = SimpleNamespace(session=lambda name: chip)
+    async with AsyncExitStack() as stack:
+        await box.start()
+        stack.push_async_callback(box.stop)
+        client = await stack.enter_async_context(box.gnmi())
+
+        async def alarms():
+            return str(await client.get("/ddcos-alarms:alarms"))
+
+        async def cleared():
+            return "chip-lost" not in await alarms()
+
+        assert "no syncd is listening" in await alarms()
+        assert "fab40" in str(await client.get("/"))
+        with pytest.raises(DdcosError, match="cannot be reached"):
+            await box.merge({"ddcos-fabric:fabric": {"drained": True}})
+        await syncd.restart()
+        await eventually(cleared)
+        await eventually(lambda: created(syncd).get("HOSTIF") == 37)
+        assert not box.service.agent.config.drained

@@ -72,6 +72,7 @@ class Syncd:
             await self.redis.publish(DOORBELL, "G")
         self.answering.set()
         self._task = asyncio.create_task(self._serve(subscription))
+        await asyncio.sleep(0)  # a task that is cancelled before it begins would stay subscribed
         await self.flush()
 
     @property
