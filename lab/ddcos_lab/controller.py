@@ -11,6 +11,8 @@ from ddcos_controller.cli.client import Client
 from ddcos_lab import children
 from ddcos_lab.folder import HOST, LabFolder
 
+_REPLY_WAIT_S = 600
+
 
 class LabController:
     def __init__(self, folder: LabFolder, port: int, driver: str) -> None:
@@ -56,8 +58,8 @@ class LabController:
     def _client(self) -> Client:
         return Client(self.url, self.token("admin"))
 
-    async def get(self, path: str) -> Any:
-        return await asyncio.to_thread(self._client().get, path)
+    async def get(self, path: str, timeout_s: float = _REPLY_WAIT_S) -> Any:
+        return (await asyncio.to_thread(self._client().request, "GET", path, timeout_s=timeout_s)).json()
 
     async def register(self, boxes: dict[str, dict[str, Any]]) -> None:
         await asyncio.to_thread(self._client().request, "PUT", "boxes", json=boxes)

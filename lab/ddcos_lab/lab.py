@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ddcos.errors import DdcosError
 from ddcos.fabric.loader import parse_intent
@@ -24,7 +24,11 @@ from ddcos_lab.hardware import Rack
 from ddcos_lab.options import LabOptions
 from ddcos_lab.provisioning import LabProvisioning
 
+if TYPE_CHECKING:
+    from ddcos_lab.realhosts.host import RealHost
+
 _POLL_S = 0.02
+_FOLLOW_S = 1.0
 _CONTROLLER_WAIT_S = 5
 _TELEMETRY_WAIT_S = 60
 
@@ -66,6 +70,9 @@ class Lab:
         self._registered: dict[str, dict[str, Any]] = {}
         self._restarts: set[asyncio.Task[None]] = set()
         self._revision: int | None = None
+        self._following = asyncio.Lock()
+        self._follower: asyncio.Task[None] | None = None
+        self._real_hosts: dict[RealHost, asyncio.Task[None]] = {}
 
     def _record_boxes(self) -> None:
         for name, box in self.hardware.boxes.items():
@@ -108,6 +115,7 @@ class Lab:
         self.record.applied = True
         self.folder.save(self.record)
         await self.follow_intent()
+        self._follower = asyncio.create_task(self._keep_following())
         report("Converging", 0, 0)
         await self.settle()
         await self._await_telemetry(report)
@@ -126,8 +134,12 @@ class Lab:
         raise DdcosError(f"the controller hears only {status['boxes_up']} boxes; see {self.folder.log}")
 
     async def stop(self) -> None:
+        if self._follower:
+            self._follower.cancel()
+        for host in list(self._real_hosts):
+            host.end()
         await self.controller.stop()
-        await asyncio.gather(*(agent.stop() for agent in self.agents.values()))
+        await asyncio.gather(*(agent.stop() for agent in self.agents.values()), *self._real_hosts.values())
         self.rack.close()
 
     async def settle(self) -> None:
@@ -152,13 +164,33 @@ class Lab:
         if self.controller.pid is None:
             return
         # Lab commands work without a controller, so one that does not answer is no error.
+        # The socket has the time-out too, or a frozen controller would in time hold every thread.
         with suppress(DdcosError, TimeoutError):
-            async with asyncio.timeout(_CONTROLLER_WAIT_S):
-                revision = (await self.controller.get("rollout"))["revision"]
+            async with asyncio.timeout(_CONTROLLER_WAIT_S), self._following:
+                revision = (await self.controller.get("rollout", _CONTROLLER_WAIT_S))["revision"]
                 if revision and revision != self._revision:
-                    self.fabric = Fabric(parse_intent(await self.controller.get("intent")))
+                    intent = await self.controller.get("intent", _CONTROLLER_WAIT_S)
+                    self.fabric = Fabric(parse_intent(intent))
                     self.rack.follow(self.fabric)
                     self._revision = revision
+
+    async def _keep_following(self) -> None:
+        while True:
+            await asyncio.sleep(_FOLLOW_S)
+            await self.follow_intent()
+
+    def list_real_host(self, host: "RealHost") -> None:
+        """Its keeper is one of the lab's processes until it exits."""
+
+        async def unlist() -> None:
+            await host.gone()
+            del self._real_hosts[host]
+            with suppress(OSError):
+                self._save()
+
+        if host not in self._real_hosts:
+            self._real_hosts[host] = asyncio.create_task(unlist())
+            self._save()
 
     async def start_agent(self, name: str) -> None:
         if name not in self.agents:
@@ -244,7 +276,8 @@ class Lab:
         }
 
     def inventory(self) -> dict[str, Any]:
-        pids = (os.getpid(), self.controller.pid, *(agent.pid for agent in self.agents.values()))
+        pids = [os.getpid(), self.controller.pid, *(agent.pid for agent in self.agents.values())]
+        pids += [host.pid for host in self._real_hosts]
         return {
             "controller": {
                 "url": self.controller.url,

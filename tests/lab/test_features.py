@@ -2,6 +2,7 @@
 
 import re
 
+import psutil
 import pytest
 import yaml
 
@@ -31,10 +32,16 @@ def plain(lab):
         yield shell
 
 
+@pytest.fixture(scope="module")
+def api(lab):
+    with lab.api() as client:
+        yield client
+
+
 @pytest.fixture
-def apply(lab, tmp_path):
+def apply(lab, api, tmp_path):
     def add_to_intent(key, *entries, check=True):
-        intent = lab.json("intent")
+        intent = api.get("intent").json()
         intent[key] += entries
         (tmp_path / "intent.yaml").write_text(yaml.safe_dump(intent))
         return lab.ddcos("apply", tmp_path / "intent.yaml", check=check)
@@ -42,8 +49,8 @@ def apply(lab, tmp_path):
     return add_to_intent
 
 
-def alarms(lab, kind):
-    return [alarm["resource"] for alarm in lab.json("status", check=False)["alarms"] if alarm["kind"] == kind]
+def alarms(api, kind):
+    return [alarm["resource"] for alarm in api.get("status").json()["alarms"] if alarm["kind"] == kind]
 
 
 def test_red_reaches_red_and_never_blue(lab):
@@ -57,6 +64,11 @@ def test_red_reaches_red_and_never_blue(lab):
         ]
         pings = "".join(f"ping -c 1 -W 2 {address} & " for address in [*addresses, "10.99.0.1"])
         assert red.run(f"{pings}wait").count(" 0 received") == len(addresses) + 1
+
+
+def test_lab_hosts_follow_an_apply_with_no_lab_command(api, apply):
+    apply("ports", {"select": "ncp-1-3:eth30", "ipv4": "192.0.2.0/31"})
+    wait_until(lambda: '"192.0.2.1"' in api.get("show/neighbors?box=ncp-1-3").text)
 
 
 def test_the_route_and_the_broken_out_ports_work(plain):
@@ -119,9 +131,9 @@ def test_a_route_spreads_flows_over_two_ncps_and_survives_losing_one(lab, plain,
         lab.ddcos("lab", "mend", ways[0])
 
 
-def test_headroom_follows_a_changed_port_and_an_impossible_cable_is_refused(lab, apply):
+def test_headroom_follows_a_changed_port_and_an_impossible_cable_is_refused(lab, api, apply):
     def headroom():
-        rows = lab.json("show", "qos", "ncp-1-4")
+        rows = api.get("show/qos?box=ncp-1-4").json()["items"]
         return max(row["value"] for row in rows if row["setting"] == "headroom-bytes")
 
     before = headroom()
@@ -137,20 +149,20 @@ def test_headroom_follows_a_changed_port_and_an_impossible_cable_is_refused(lab,
     assert all(flow["pause_frames"] for flow in result["flows"])
 
 
-def test_a_storm_is_one_alarm_spares_other_ports_and_is_released(lab):
+def test_a_storm_is_one_alarm_spares_other_ports_and_is_released(lab, api):
     stormer = "ncp-1-3:eth20"
     lab.ddcos("lab", "storm", stormer)
-    assert wait_until(lambda: alarms(lab, "pfc-storm")) == [stormer]
+    assert wait_until(lambda: alarms(api, "pfc-storm")) == [stormer]
     assert lab.json("lab", "flow", "ncp-1-4:eth20", stormer, "--packets", 600, check=False)["received"] == 0
     (bystander,) = lab.json("lab", "flow", "ncp-1-4:eth20", "ncp-1-3:eth21", "--packets", 200)["flows"]
     assert (bystander["received"], bystander["pause_frames"]) == (200, 0)
     assert bystander["gbps"] > 190
     lab.ddcos("lab", "storm", stormer, "--stop")
-    wait_until(lambda: not alarms(lab, "pfc-storm"))
+    wait_until(lambda: not alarms(api, "pfc-storm"))
     assert lab.json("lab", "flow", "ncp-1-4:eth20", stormer, "--packets", 20)["received"] == 20
 
 
-def test_roce_with_host_configs_classes_is_lossless_and_with_another_dscp_raises_an_alarm(lab):
+def test_roce_with_host_configs_classes_is_lossless_and_with_another_dscp_raises_an_alarm(lab, api):
     classes = re.findall(r"NCCL_IB_TC=(\d+)", lab.ddcos("host-config", "ncp-1-4:eth22").stdout)
     assert len(classes) == 3
     for traffic_class in classes:
@@ -158,9 +170,17 @@ def test_roce_with_host_configs_classes_is_lossless_and_with_another_dscp_raises
             "lab", "flow", "ncp-1-4:eth22", "ncp-1-3:eth22", "--packets", 5, "--dscp", int(traffic_class) >> 2
         )
     lab.ddcos("lab", "flow", "ncp-1-4:eth23", "ncp-1-3:eth22", "--packets", 5, "--dscp", 0)
-    assert wait_until(lambda: alarms(lab, "roce-in-lossy-class"), 60) == ["ncp-1-4:eth23"]
+    assert wait_until(lambda: alarms(api, "roce-in-lossy-class"), 60) == ["ncp-1-4:eth23"]
 
 
 def test_after_every_change_the_fabric_still_verifies(lab):
     lab.ddcos("lab", "wait")
     assert lab.json("verify")["findings"] == []
+
+
+def test_lab_down_returns_only_when_the_real_hosts_have_gone(lab, plain):
+    """Last, since it ends the module's lab."""
+    plain.run("(trap '' TERM; exec sleep 300) & true")
+    _lab, _controller, *keepers = lab.inventory["pids"]
+    lab.ddcos("lab", "down")
+    assert keepers and not any(map(psutil.pid_exists, keepers))

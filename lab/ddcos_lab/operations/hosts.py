@@ -2,13 +2,14 @@
 
 import asyncio
 import sys
+from contextlib import suppress
 
-from ddcos.errors import BadInput, Refused
+from ddcos.errors import BadInput, DdcosError, Refused
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab
 from ddcos_lab.realhosts.capture import Capture
 
-_FOLLOW_S = 1.0
+_FOLLOW_S = 0.25
 
 _followers: set[asyncio.Task[None]] = set()
 
@@ -36,18 +37,21 @@ async def attach(lab: Lab, _caller: Caller, end: str, pid: int) -> int:
     async def follow() -> None:
         while True:
             await asyncio.sleep(_FOLLOW_S)
-            await lab.follow_intent()
             if lab_host.wire.sink is not host:
                 host.end()
                 return
-            host.follow(lab.fabric.host_port(end))
+            # An NCP that has left the intent stays racked, with its hosts.
+            with suppress(DdcosError):
+                host.follow(lab.fabric.host_port(end))
 
     host = RealHost(lab_host, port, give_back)
     lab.rack.attach(end, host)
     follower = asyncio.create_task(follow())
     _followers.add(follower)
     follower.add_done_callback(_followers.discard)
-    return await host.admit(pid)
+    keeper = await host.admit(pid)
+    lab.list_real_host(host)
+    return keeper
 
 
 async def capture(

@@ -42,10 +42,22 @@ class RealHost:
         self._streams: dict[int, Stream] = {}
         self._frames: socket.socket | None = None
         self._ended = False
+        self._process: asyncio.subprocess.Process | None = None
         self._to_keeper, theirs = socket.socketpair()
         self._to_keeper.setblocking(False)
         self._tell_keeper()
         self._keeper = self._loop.create_task(self._start(theirs))
+
+    @property
+    def pid(self) -> int | None:
+        """The keeper's."""
+        return self._process.pid if self._process else None
+
+    async def gone(self) -> None:
+        """Returns once the keeper has exited, and with it whatever ran on the host."""
+        await asyncio.wait([self._keeper])
+        if self._process:
+            await self._process.wait()
 
     async def admit(self, pid: int) -> int:
         """Keeps the host for as long as a process lives. Returns the process id to enter it by."""
@@ -102,7 +114,7 @@ class RealHost:
     async def _start(self, theirs: socket.socket) -> int:
         try:
             with theirs:
-                process = await asyncio.create_subprocess_exec(
+                process = self._process = await asyncio.create_subprocess_exec(
                     *namespace.command("keep"), stdin=theirs.fileno(), stdout=2, start_new_session=True
                 )
             answered = asyncio.Event()

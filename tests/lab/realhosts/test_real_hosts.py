@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from ddcos.fabric.loader import load_fabric
+from ddcos.labfolder import INVENTORY_FILE
 from ddcos_lab.scripting import DDCOS, running_lab
 from tests.lab.realhosts.programs import (
     background,
@@ -63,6 +64,11 @@ def near(lab):
         yield shell
 
 
+def listed_pids(lab):
+    """What `lab inventory` prints, without starting a command for each look."""
+    return json.loads((lab.folder / INVENTORY_FILE).read_text())["pids"]
+
+
 def processes_in(namespace):
     found = []
     for pid in psutil.pids():
@@ -96,11 +102,15 @@ def test_programs_share_a_host_and_when_the_last_is_killed_nothing_is_left(lab, 
     with shell_on(lab, SPARE) as first, shell_on(lab, SPARE) as second:
         space = first.run("readlink /proc/self/ns/net").strip()
         assert second.run("readlink /proc/self/ns/net").strip() == space
+        own, *others = listed_pids(lab)
+        (keeper,) = set(others) & set(processes_in(space))
+        assert keeper in {child.pid for child in psutil.Process(own).children()}
         first.run("(trap '' TERM; exec sleep 300) & true")
         first.process.send_signal(signal.SIGHUP)
         assert first.process.wait(30) == -signal.SIGHUP
         assert second.reaches(port(NEAR).ipv4.host, "-W 20")
         second.process.kill()
+    wait_until(lambda: keeper not in listed_pids(lab))
     wait_until(lambda: not processes_in(space))
     assert near.reaches(port(SPARE).ipv6.host, "-W 20"), "the lab host is back"
 
@@ -188,10 +198,10 @@ def test_lldpd_and_the_ncp_see_each_other_and_lab_hosts_give_their_names(lab):
         pytest.skip("lldpd changes its user, which a user namespace with one id does not allow")
 
     def heard():
-        return json.dumps(lab.json("show", "ports", "ncp-1-3"))
+        return api.get("show/ports?box=ncp-1-3").text
 
-    assert "store-001" in heard()
-    with tempfile.TemporaryDirectory() as folder, shell_on(lab, SPARE) as host:
+    with lab.api() as api, tempfile.TemporaryDirectory() as folder, shell_on(lab, SPARE) as host:
+        wait_until(lambda: "store-001" in heard())
         # Debian's lldpcli runs as a user of its own.
         os.chmod(folder, 0o755)
         control = f"{folder}/socket"
@@ -272,6 +282,6 @@ def test_a_mistake_is_named(lab, line, words):
 def test_killing_the_lab_ends_its_hosts_and_their_programs(lab, near):
     """Last, since it ends the module's lab."""
     space = near.run("readlink /proc/self/ns/net").strip()
-    os.kill(lab.inventory["pids"][0], signal.SIGKILL)
+    os.kill(listed_pids(lab)[0], signal.SIGKILL)
     assert near.process.wait(30) == -signal.SIGTERM
     wait_until(lambda: not processes_in(space))
