@@ -26,14 +26,17 @@ def measure() -> Iterator[Figure]:
     for name, snapshot, fabric, work in (
         ("DDC, permutation", pod, FabricKind.DDC, "permutation,hosts=1024,size=2MB"),
         ("ECMP, permutation", pod, FabricKind.ECMP, "permutation,hosts=1024,size=2MB"),
-        ("two-stage DDC, permutation", six_pods, FabricKind.DDC, f"permutation,size=32MB,{spread}"),
+        ("two-stage DDC, permutation", six_pods, FabricKind.DDC, f"permutation,size=8MB,{spread}"),
     ):
         began = time.process_time()
         packets = rig.run(snapshot, work, fabric=fabric).packets
         rate = packets / (time.process_time() - began)
-        yield Figure(
-            f"sim, 1,024 hosts: {name}", rate, "packets/CPU-s", None, 500_000, "htsim", _HTSIM_PACKETS_PER_S
-        )
+        name, unit = f"sim, 1,024 hosts: {name}", "packets/CPU-s"
+        if snapshot is pod:
+            yield Figure(name, rate, unit, at_least=500_000, peer="htsim", peer_value=_HTSIM_PACKETS_PER_S)
+        else:
+            # Each cell crosses four links here; the target and htsim's run are for two tiers.
+            yield Figure(name, rate, unit)
     for work in ("all-to-all", "permutation"):
         began = time.process_time()
         hosts = rig.run_flow_model(six_pods, work).hosts

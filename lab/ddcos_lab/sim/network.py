@@ -126,7 +126,6 @@ class Network(ABC):
 
     def _add_routes(self, first_link: Ints, listed: Flags, offset: int = 0) -> None:
         """`listed` is by link and destination; box b has links `first_link[b]` up to the next box's."""
-        self.destinations = listed.shape[1]
         runs: list[Ints] = [np.zeros(0, np.int64)]
         places, total = [], 0
         for first, last in pairwise(first_link):
@@ -142,7 +141,8 @@ class Network(ABC):
         # Tables that all began at their first link would send in step.
         cursors = np.random.default_rng([self.settings.seed, 2]).random(len(places))
         self.routes["cursor"] = cursors * self.routes["width"]
-        self.members: Records = np.concatenate(runs).astype(np.int32)
+        self.routes = self.routes.reshape(len(first_link) - 1, listed.shape[1]).T.ravel()
+        self.members: Records = np.concatenate(runs).astype(np.uint32)
 
     def _add_boxes(self, count: int) -> None:
         self.boxes: Records = np.zeros(count, state.BOX)

@@ -27,7 +27,8 @@ MAX_PACKETS = 2_000_000_000
 MAX_DURATION_S = 3600
 _MOST_SENDS_PER_PACKET = 100
 _EVENTS_PER_CALL = 2_000_000
-_MOST_SAMPLES = 400
+_MOST_SAMPLES = 300
+_FIRST_STEP_PS = 500_000
 _SPARE_ITEMS = 16
 _TIMES = ("posted_at", "finished_at")
 _BALANCES = {Balance.FLOW: state.BY_FLOW, Balance.FLOWLET: state.BY_FLOWLET, Balance.PACKET: state.BY_PACKET}
@@ -107,7 +108,6 @@ def _lay_out(network: Network, messages: Messages, jobs: int, framing: Framing, 
         "spare_items": spare,
         "draws": np.random.default_rng([settings.seed, 3]).integers(1 << 32),
         "classes": len(network.classes),
-        "destinations": network.destinations,
         "payload_bytes": framing.payload_bytes,
         "cell_payload_bytes": framing.cell_bytes - framing.cell_header_bytes,
         "cell_header_bytes": framing.cell_header_bytes,
@@ -124,7 +124,8 @@ def _lay_out(network: Network, messages: Messages, jobs: int, framing: Framing, 
         run=run,
         items=items,
         wheel=wheel,
-        holders=np.zeros(4 * len(network.boxes) + 2, np.int64),
+        holders=np.zeros(4 * len(network.boxes) + 2, np.uint32),
+        cells=np.zeros(len(network.boxes), np.int64),
         messages=posts,
         gates=gates,
         jobs=np.zeros(jobs, state.JOB),
@@ -140,7 +141,7 @@ def _most_side_effects(network: Network, gates: Records) -> int:
 
 def _run(s: State, packets: int, text: str, report: Report) -> tuple[State, Curves]:
     run, samples = s.run[0], [(0.0, 0, 0, 0)]
-    total_bytes, step_ps, until_ps = int(s.messages["bytes"].sum()), 100_000, 100_000
+    total_bytes, step_ps, until_ps = int(s.messages["bytes"].sum()), _FIRST_STEP_PS, _FIRST_STEP_PS
     while run["pending"] and s.jobs["packets"].sum() <= _MOST_SENDS_PER_PACKET * packets + 1000:
         advance(s, until_ps, _EVENTS_PER_CALL)
         if run["live_items"] + run["spare_items"] > len(s.items):

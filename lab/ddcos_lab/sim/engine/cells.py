@@ -53,14 +53,14 @@ def _spray(s: State, source: int, destination: int, size_bytes: int) -> tuple[in
     run = s.run[0]
     now, cells = run.now, (size_bytes - 1) // run.cell_payload_bytes + 1
     cell_bytes = (size_bytes - 1) // cells + 1 + run.cell_header_bytes
-    s.holders[0], s.boxes[source].cells = source, cells
+    s.holders[0], s.cells[source], first_route = source, cells, destination * len(s.boxes)
     first, last, delay_ps, wait_ps = 0, 1, 0, 0
     for crossed in range(_MAX_LINKS_CROSSED + 1):
         reached, last_free_at, cable_ps = last, now, 0
         for holder in range(first, last):
             box = s.holders[holder]
-            cells, s.boxes[box].cells = s.boxes[box].cells, 0
-            route = s.routes[box * run.destinations + destination]
+            cells, s.cells[box] = s.cells[box], 0
+            route = s.routes[first_route + box]
             width = route.width
             if not width or crossed == _MAX_LINKS_CROSSED:
                 continue
@@ -74,11 +74,10 @@ def _spray(s: State, source: int, destination: int, size_bytes: int) -> tuple[in
                 link.sent_bytes += count * cell_bytes
                 link.free_at = max(link.free_at, now) + count * cell_bytes * link.byte_ps
                 last_free_at, cable_ps = max(last_free_at, link.free_at), max(cable_ps, link.delay_ps)
-                far = s.boxes[link.far_box]
-                if not far.cells:
-                    s.holders[reached] = link.far_box
-                    reached += 1
-                far.cells += count
+                # Without a branch, which the processor could not predict.
+                s.holders[reached] = far = link.far_box
+                reached += s.cells[far] == 0
+                s.cells[far] += count
         if reached > last:
             wait_ps = max(wait_ps, last_free_at - now)
             delay_ps += last_free_at - now + cable_ps + run.hop_ps

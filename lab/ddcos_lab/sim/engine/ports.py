@@ -68,7 +68,7 @@ def arrive(s: State, item: int) -> tuple[int, int]:
     if pair.voq != NONE:
         queue = s.voqs[pair.voq].queue
     else:
-        route, port = s.routes[box * run.destinations + pair.destination], pair.last_port
+        route, port = s.routes[pair.destination * len(s.boxes) + box], pair.last_port
         if route.width:
             if run.balance == BY_PACKET:
                 route.cursor = (route.cursor + 1) % route.width

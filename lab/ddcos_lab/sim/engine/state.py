@@ -47,7 +47,7 @@ def _record(integers: str, **others: str) -> np.dtype[np.void]:
 
 RUN = _record(
     "now tick pending free_item unused_item live_items spare_items draws"
-    " classes destinations payload_bytes cell_payload_bytes cell_header_bytes credit_bytes hop_ps"
+    " classes payload_bytes cell_payload_bytes cell_header_bytes credit_bytes hop_ps"
     " balance flowlet_gap_ps reorder_packets timeout_ps queued_bytes paused_lanes"
 )
 ITEM = _record("at next subject pair psn size born_at", entropy="u4", kind="u1", marked="?", in_hbm="?")
@@ -73,12 +73,10 @@ VOQ = _record(
     "queue destination scheduler_lane egress_lane control_ps enqueued asked granted sent demand last_at",
     held_back="?",
 )
-BOX = _record(
-    "on_chip_bytes on_chip_limit hbm_bytes hbm_limit hbm_peak_bytes headroom_bytes headroom_limit cells"
-)
+BOX = _record("on_chip_bytes on_chip_limit hbm_bytes hbm_limit hbm_peak_bytes headroom_bytes headroom_limit")
 ROUTE = _record("", first="i4", width="i4", cursor="i4")
-"""From one box to one NCP or leaf: a run of `members`, which are links in a DDC and ports otherwise."""
-LINK = _record("free_at sent_bytes", far_box="i4", byte_ps="i4", delay_ps="i8")
+"""By NCP or leaf, then by box: a run of `members`, which are links in a DDC and ports otherwise."""
+LINK = _record("free_at sent_bytes", far_box="u4", byte_ps="i4", delay_ps="i8")
 PAIR = _record(
     "job lane voq destination last_port fixed_ps fixed_byte_ps entropy"
     " sending receiving last_message next_psn highest_psn end_psn expected_psn in_flight due_at sent_at"
@@ -119,6 +117,8 @@ class State(NamedTuple):
     links: Records
     holders: Records
     """Scratch space: the boxes that one packet's cells pass through."""
+    cells: Records
+    """Scratch space: how many of them each box holds."""
     pairs: Records
     messages: Records
     gates: Records
