@@ -3,7 +3,7 @@ VENV ?= .venv
 FABRIC ?= examples/small.yaml
 PYTEST_ARGS ?=
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock
+INSTALL := $(BIN)/python -m pip install --quiet --use-pep517 --disable-pip-version-check --constraint requirements.lock
 
 # The tests start hundreds of processes, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
