@@ -43,6 +43,7 @@ class NextHop(NamedTuple):
     port: SystemPort | None
 
 
+@lru_cache(maxsize=1 << 14)  # one changed route has its whole block read again
 def prefix_key(vrf: str, prefix: str) -> Prefix:
     network = ip_network(prefix)
     bits, length = network.max_prefixlen, network.prefixlen

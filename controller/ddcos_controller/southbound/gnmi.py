@@ -6,7 +6,20 @@ from typing import Any, TypeVar
 import msgspec
 from grpc import StatusCode
 
-from ddcos.config import Change, DataError, Kind, Path, Schema, Tree, from_json, to_json
+from ddcos.config import (
+    Change,
+    DataError,
+    Edit,
+    Kind,
+    Node,
+    Op,
+    Path,
+    Schema,
+    Tree,
+    apply_edits,
+    from_json,
+    to_json,
+)
 from ddcos.gnmi import path as wire
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
@@ -16,6 +29,7 @@ from ddcos_controller.southbound.driver import BoxRefused, Outranked, Timer, Unr
 
 _T = TypeVar("_T")
 _Edits = dict[str, list[Any]]
+_Members = dict[Node, "_Members"]
 _NO_ANSWER = (
     StatusCode.UNAVAILABLE,
     StatusCode.DEADLINE_EXCEEDED,
@@ -55,9 +69,10 @@ class GnmiDriver:
         async def get(client: GnmiClient) -> dict[str, Any]:
             return {member: await client.get(_top(member), data_type="config") for member in outline}
 
-        found = await self._call(box, get)
+        found = {name: part for name, part in (await self._call(box, get)).items() if part}
+        root = self._schema.root
         try:
-            return dict(from_json(self._schema.root, {name: part for name, part in found.items() if part}))
+            return dict(from_json(root, _pruned(root, found, _members(root, [outline]))))
         except DataError as error:
             raise BoxRefused(
                 box, f"its configuration does not fit this controller's models: {error}"
@@ -65,17 +80,19 @@ class GnmiDriver:
 
     async def stage(self, box: str, changes: Sequence[Change]) -> None:
         edits: _Edits = {"delete": [], "replace": [], "update": []}
+        merges = []
         for change in changes:
-            path, node = self._path(change.path), self._schema.node(change.path)
+            node = self._schema.node(change.path)
             if change.new is None:
-                edits["delete"].append(path)
-                continue
-            value = to_json(
-                node, change.new, entry=node.kind is Kind.LIST and change.path[-1].key is not None
-            )
-            # A subtree is merged, so that what the intent does not manage inside it survives.
-            verb = "replace" if node.kind is Kind.LEAF_LIST else "update"
-            edits[verb].append((path, msgspec.Raw(msgspec.json.encode(value))))
+                edits["delete"].append(self._path(change.path))
+            elif node.kind is Kind.LEAF_LIST:
+                edits["replace"].append((self._path(change.path), to_json(node, change.new)))
+            else:
+                # A subtree is merged, so that what the intent does not manage inside it survives.
+                merges.append(Edit(Op.MERGE, change.path, change.new))
+        if merges:  # as one document, which costs a box far less than a path for each
+            document = to_json(self._schema.root, apply_edits(self._schema, {}, merges))
+            edits["update"].append((self._path(()), msgspec.Raw(msgspec.json.encode(document))))
         await self._set(box, CommitOptions(validate_only=True), edits)
         self._staged[box] = edits
 
@@ -106,6 +123,30 @@ class GnmiDriver:
             ]
             elems.append(wire.Elem(step.name, tuple(sorted(keys))))
         return wire.Path(elems, "rfc7951")
+
+
+def _members(node: Node, trees: Sequence[Tree]) -> _Members:
+    """Every member that any of the trees has, and likewise below each."""
+    members: _Members = {}
+    for member in {member for tree in trees for member in tree}:
+        child, values = node.children[member], [tree[member] for tree in trees if member in tree]
+        if child.kind is Kind.LIST:
+            values = [entry for value in values for entry in value.values()]
+        members[child] = _members(child, values) if child.children else {}
+    return members
+
+
+def _pruned(node: Node, value: Any, members: _Members) -> Any:
+    """A node's JSON with only those members, so that the rest need not be parsed."""
+    if members and isinstance(value, list):
+        return [_pruned(node, entry, members) for entry in value]
+    if not members or not isinstance(value, dict):
+        return value
+    return {
+        name: _pruned(child, inner, members[child])
+        for name, inner in value.items()
+        if (child := node.spellings.get(name)) in members and child
+    }
 
 
 def _top(member: str) -> wire.Path:
