@@ -16,7 +16,7 @@ from ddcos_controller.audit import AuditEntry, audited
 from ddcos_controller.backup_file import Backup
 from ddcos_controller.inventory import Box, Inventory
 from ddcos_controller.jobs import Job, Jobs, RunningJob
-from ddcos_controller.leadership import Leadership
+from ddcos_controller.leadership import Leadership, stored_epoch
 from ddcos_controller.revisions import HEADERS, INTENTS, Header, Ledger, Revisions, header_key
 from ddcos_controller.rollout.boxes import Boxes
 from ddcos_controller.rollout.catchup import CatchUp
@@ -76,8 +76,7 @@ class Backups:
         decided = ledger.pending - 1 if ledger.pending else ledger.latest
         records = {k: v for k, v in records.items() if not k.startswith(HEADERS) or k <= header_key(decided)}
         records[_LEDGER] = msgspec.json.encode(replace(ledger, pending=0, confirm_by=None))
-        epoch = await store.get("epoch")
-        return Backup(int(epoch.value) if epoch else 0, records)
+        return Backup(await stored_epoch(store), records)
 
     async def restore(self, caller: Caller, backup: Backup, dry_run: bool) -> Job | Restored:
         ledger = await asyncio.to_thread(_checked, backup)

@@ -16,6 +16,7 @@ from ddcos.gnmi.client import Mode, Subscription
 from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.audit import AuditEntry
 from ddcos_controller.inventory import Inventory
+from ddcos_controller.leadership import stored_epoch
 from ddcos_controller.rollout.boxes import on_each
 from ddcos_controller.southbound.connections import Southbound, closing_as_error
 from ddcos_controller.southbound.driver import BoxError, Unreachable
@@ -25,7 +26,7 @@ from ddcos_controller.store.mirror import Mirror
 CURSORS = "box-audit/"
 _LOG = "/ddcos-system:audit"
 _LAST = f"{_LOG}/last-sequence"
-_BY_CONTROLLER = re.compile(r"\bepoch \d+$")
+_EPOCH = re.compile(r"\bepoch (\d+)$")
 _MAX_BY_KEY = 200
 _GATHER_S = 60
 _READ_TIMEOUT_S = 10
@@ -99,8 +100,11 @@ class BoxAudit:
                         found = await self._entries(box, after, last)
             except (GnmiError, TimeoutError) as error:
                 raise Unreachable(box, str(error) or "it did not answer in time") from None
+            # Read after the entries, so that it covers every leader that wrote one of them.
+            stamped = any(_EPOCH.search(entry.get("source", "")) for entry in found)
+            epoch = await stored_epoch(self._mirror.store) if stamped else 0
             for entry in found:
-                if not _BY_CONTROLLER.search(entry.get("source", "")):
+                if not _by_controller(entry, epoch):
                     entries.update(_converted(box, entry).stored(f"{box}-{entry['sequence']}"))
             cursors[CURSORS + box] = msgspec.json.encode(_Cursor(serial, last))
 
@@ -122,6 +126,12 @@ class BoxAudit:
             found = list((await client.get_all([f"{_LOG}/entry[sequence=*]"])).values())
         bare = ({name.rpartition(":")[2]: value for name, value in entry.items()} for entry in found)
         return [entry for entry in bare if after < int(entry["sequence"]) <= last]
+
+
+def _by_controller(entry: dict[str, Any], epoch: int) -> bool:
+    """Any client may send an election id. One that was too low, or is above every leader's, is not ours."""
+    claimed = _EPOCH.search(entry.get("source", ""))
+    return claimed is not None and int(claimed[1]) <= epoch and entry.get("result") != "access-denied"
 
 
 def _converted(box: str, entry: dict[str, Any]) -> AuditEntry:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 from ddcos_controller.problems import Unavailable
-from ddcos_controller.store import Claim, Conflict, Writes
+from ddcos_controller.store import Claim, Conflict, Store, Writes
 from ddcos_controller.store.mirror import LIVE, Mirror
 
 Task = Callable[[], Coroutine[Any, Any, None]]
@@ -22,6 +22,12 @@ log = logging.getLogger(__name__)
 
 class Deposed(Exception):
     """This replica can no longer act as leader. Only `Leadership.run` handles it."""
+
+
+async def stored_epoch(store: Store) -> int:
+    """The highest epoch that any leader has had."""
+    stored = await store.get(_EPOCH)
+    return int(stored.value) if stored else 0
 
 
 class Leadership:
@@ -54,8 +60,7 @@ class Leadership:
 
     async def raise_epoch(self, above: int = 0) -> None:
         """The clock is a floor, so that a controller with a new store outranks the one it replaces."""
-        stored = await self._mirror.store.get(_EPOCH)
-        epoch = max(int(stored.value if stored else 0) + 1, above + 1, time.time_ns() // 1_000_000)
+        epoch = max(await stored_epoch(self._mirror.store) + 1, above + 1, time.time_ns() // 1_000_000)
         await self.write({_EPOCH: b"%d" % epoch})
         self.epoch = epoch
 

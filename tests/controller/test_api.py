@@ -9,14 +9,18 @@ import httpx
 import jsonschema
 import pytest
 import yaml
+from fastapi.routing import iter_route_contexts
 
+from ddcos_controller.api.app import create_app
 from ddcos_controller.api.problems import MAX_BODY_BYTES
 from ddcos_controller.audit import audited
+from ddcos_controller.controller import Controller, Settings
 from ddcos_controller.tokens import Caller
 from tests.controller.running import ALL, TINY, api_client, ok, problem, running_controller, running_site
 from tests.support import EXAMPLES, require
 
-OPEN = re.compile(r"/healthz|/openapi\.json|/|/static/.*")
+pytestmark = pytest.mark.usefixtures("slow_sampling")
+OPEN = re.compile(r"/healthz|/openapi\.json|/|/web/\{name\}")
 """Health, and files that are the same on every controller."""
 
 
@@ -26,21 +30,22 @@ async def site(tmp_path):
         yield running
 
 
-async def operations(site):
-    paths = ok(await site.api.get(f"{site.url}/openapi.json"))["paths"]
-    return [(method.upper(), path) for path, methods in paths.items() for method in methods]
+def operations(site):
+    """From the router, since the OpenAPI document leaves some routes out."""
+    routes = iter_route_contexts(create_app(Controller(site.controller.store, Settings(site.folder))).routes)
+    return [(method, route.path_format) for route in routes for method in route.methods or ()]
 
 
 async def test_no_route_works_without_a_token_and_none_writes_with_a_read_only_one(site):
-    found = await operations(site)
-    assert len(found) > 25
+    found = operations(site)
+    assert len(found) > 25 and ("QUERY", "/api/v1/diff") in found
     async with httpx.AsyncClient(base_url=site.url, trust_env=False) as client:
         for method, template in (each for each in found if not OPEN.fullmatch(each[1])):
             path = re.sub(r"\{\w+\}", "1", template)
             for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": f"Basic {site.token}"}):
                 response = await client.request(method, path, headers=headers, content=b"{")
                 assert response.status_code == 401, f"{method} {template}"
-            if method != "GET" or template.endswith(("/backup", "/tokens")):
+            if method not in ("GET", "QUERY") or template.endswith(("/backup", "/tokens")):
                 response = await client.request(
                     method, path, headers={"Authorization": f"Bearer {site.read_token}"}
                 )
@@ -52,6 +57,7 @@ async def test_no_route_works_without_a_token_and_none_writes_with_a_read_only_o
 
 async def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(tmp_path):
     async with running_site(tmp_path) as site:
+        ok(await site.api.get(f"{site.url}/openapi.json"))  # slow the first time; schemathesis waits 10 s
         checks = (
             "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
         )
@@ -96,6 +102,19 @@ async def test_unknown_route_and_method_are_problems(site):
     assert problem(response, 405) and response.headers["Allow"] == "GET, PUT"
     problem(await site.api.get("intent"), 404)
     assert "7d" in problem(await site.api.get("audit", params={"since": "lately"}), 400)
+
+
+async def test_write_with_an_unknown_parameter_does_nothing(site):
+    detail = problem(await site.api.put("intent?allow_unreachable=true&dry-run=true", json=TINY), 400)
+    assert "'dry-run'" in detail and "dry_run" in detail
+    assert "dry_run" in problem(await site.api.delete("boxes/ncp-1-1?dry_run=true"), 400)
+    assert await site.get("history") == []
+
+
+async def test_if_none_match_creates_the_intent_but_never_replaces_it(site):
+    only_first = {"If-None-Match": "*"}
+    ok(await site.put_intent(TINY, only_first, allow_unreachable=True))
+    problem(await site.put_intent(TINY | {"name": "other"}, only_first, allow_unreachable=True), 412)
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}, *a{n - 1}]\n" for n in range(1, 14))

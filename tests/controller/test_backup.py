@@ -15,6 +15,8 @@ from tests.controller.running import (
 )
 from tests.support import eventually
 
+pytestmark = pytest.mark.usefixtures("slow_sampling")
+
 
 async def test_restored_controller_adopts_the_boxes_and_carries_on(tmp_path):
     async with running_site(tmp_path) as old:

@@ -29,6 +29,8 @@ from tests.controller.running import (
 )
 from tests.support import eventually
 
+pytestmark = pytest.mark.usefixtures("slow_sampling")
+
 
 async def test_operators_day(tmp_path):
     async with running_site(tmp_path, applied=False) as site:
@@ -66,6 +68,7 @@ async def test_operators_day(tmp_path):
         assert "1500" in audit and "\u202e" not in audit
 
         backup = tmp_path / "site.backup"
+        assert "no folder" in await run("backup", tmp_path / "mistyped" / backup.name, status=2)
         assert "warning" in await run("backup", backup)
         assert backup.stat().st_mode & 0o777 == 0o600
         assert "2 adopted, 0 changed" in await run("restore", backup)

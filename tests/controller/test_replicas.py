@@ -31,6 +31,7 @@ class Replicas:
         """The leader and the other replica, once both agree and nothing is under way."""
 
         async def agreed():
+            await asyncio.sleep(0.1)  # each look costs both replicas a round trip to etcd
             seen = [ok(await self.call(daemon, "GET", "rollout")) for daemon in self.daemons]
             quiet = (
                 seen[0] == seen[1]

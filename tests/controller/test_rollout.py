@@ -2,13 +2,16 @@
 
 import asyncio
 import base64
+import contextlib
 
 import pytest
 
-from ddcos.config import Commit, Target, Writer
+from ddcos.config import Commit, DataError, Edit, Op, Target, Writer, from_json
 from ddcos.errors import Refused
+from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.southbound.driver import BoxRefused
 from ddcos_controller.tokens import Caller
+from tests.agent.northbound.documents import interface
 from tests.agent.running import RunningBox
 from tests.controller.running import (
     ALL,
@@ -27,6 +30,7 @@ from tests.controller.running import (
 )
 from tests.support import eventually
 
+pytestmark = pytest.mark.usefixtures("slow_sampling")
 BOTH = pytest.mark.parametrize("driver", ["netconf", "gnmi"])
 MTU_1500 = {"ietf-ip:ipv4": {"mtu": 1500}}
 
@@ -160,6 +164,13 @@ async def test_failed_health_check_reverts_all_and_says_why(tmp_path):
         assert "fab1 went down" in (await site.get("history"))[-1]["reason"]
 
 
+async def accepted(write):
+    """A box refuses other writers until it has seen the committer's session end."""
+    with contextlib.suppress(DataError):
+        await write
+        return True
+
+
 async def test_operator_confirms_cancels_or_lets_time_run_out(tmp_path):
     async with running_site(tmp_path) as site:
         assert "no revision waits" in problem(await site.api.post("confirm"), 409)
@@ -168,8 +179,19 @@ async def test_operator_confirms_cancels_or_lets_time_run_out(tmp_path):
         assert "ddcos confirm" in problem(await site.put_intent(with_mtu(5000)), 409)
         await site.stop()
         await site.start()
-        assert ok(await site.api.post("confirm"))["state"] == "applied"
+        locked, edited = (site.boxes[name] for name in NCPS)
+        operator = Writer("operator", "netconf", session=999)
+        await locked.store.lock(Target.CANDIDATE, operator)
+        unfinished = Edit(
+            Op.MERGE, (), from_json(edited.store.schema.root, interface("eth1", description="x"))
+        )
+        await eventually(lambda: accepted(edited.store.edit(Target.CANDIDATE, [unfinished], operator)))
+        confirmed = ok(await site.api.post("confirm"))
+        assert (confirmed["state"], confirmed["lagging"]) == ("applied", [])
         assert not any(box.store.pending for box in site.boxes.values())
+        assert port_leaf(edited, "eth1", "description") is None and edited.store.candidate_dirty
+        await locked.store.unlock(Target.CANDIDATE, operator)
+        await edited.store.discard(operator)
 
         await site.apply(with_mtu(5000), confirm_s=600)
         assert ok(await site.api.post("confirm", params={"cancel": True}))["state"] == "reverted"
@@ -342,6 +364,16 @@ async def test_small_edits_need_one_call_and_do_not_lose_each_other(tmp_path):
         ok(await api.patch("ports/ncp-1-1:eth5", json={"speed": None, "mtu": None}))
         problem(await api.delete("tenants/red"), 404)
         assert (await site.apply(cabled))["state"] == "unchanged"
+
+
+async def test_election_id_does_not_keep_a_direct_edit_out_of_the_audit(tmp_path):
+    async with running_site(tmp_path) as site, site.boxes["ncp-1-1"].gnmi() as client:
+        edit = [("/interfaces/interface[name=eth1]/description", "mine")]
+        with pytest.raises(GnmiError, match="epoch"):
+            await client.set(update=edit, election_id=1)
+        await client.set(update=edit, election_id=2**62)
+        refused, made = await site.get("audit", box="ncp-1-1")
+        assert (refused["result"], made["result"]) == ("refused", "ok") and "mine" in made["detail"]
 
 
 async def test_if_match_lets_only_one_of_two_operators_through(tmp_path):

@@ -4,11 +4,12 @@ from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
-from ddcos.errors import DdcosError
+from ddcos.errors import BadInput, DdcosError
 from ddcos.security.users import Role
 from ddcos_controller.api.problems import MEDIA_TYPE, invalid_text
 from ddcos_controller.controller import Controller
@@ -76,17 +77,30 @@ def _as_json(request: Request) -> Request:
     return Request(request.scope, request.receive)
 
 
+def _query_names(dependant: Dependant) -> set[str]:
+    own = {field.alias for field in dependant.query_params}
+    return own.union(*map(_query_names, dependant.dependencies))
+
+
+def _refuse_unknown(request: Request, known: set[str]) -> None:
+    """Otherwise `?dry-run=true`, or `?dry_run=true` where there is none, would make the change."""
+    if unknown := request.query_params.keys() - known:
+        takes = f"it takes {', '.join(sorted(known))}" if known else "it takes none"
+        raise BadInput(f"nothing was done: this route has no parameter {min(unknown)[:60]!r}; {takes}")
+
+
 class _GuardedRoute(APIRoute):
     """Checks the token before the body is read, and audits the refusals that no job has audited."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        handle, parameters = super().get_route_handler(), _query_names(self.dependant)
 
         async def guarded(request: Request) -> Response:
             caller, writes = await authenticate(request), request.method not in ("GET", "HEAD", "QUERY")
             try:
                 if writes:
                     require_admin(caller)
+                    _refuse_unknown(request, parameters)
                 return await handle(_as_json(request) if self.body_field else request)
             except (DdcosError, RequestValidationError) as error:
                 noteworthy = writes or isinstance(error, Forbidden)

@@ -49,11 +49,13 @@ async def _options(
 
 
 async def _base(
-    controller: Ctl, if_match: Annotated[str | None, Header(description="The `ETag` that was read.")] = None
+    controller: Ctl,
+    if_match: Annotated[str | None, Header(description="The `ETag` that was read.")] = None,
+    if_none_match: Annotated[str | None, Header(description="`*`: only if there is no intent yet.")] = None,
 ) -> int | None:
     """The revision that the request is based on, if it names one (RFC 9110 §13.1.1)."""
     if if_match is None:
-        return None
+        return 0 if if_none_match == "*" else None
     await controller.mirror.sync()
     current = controller.revisions.ledger.current
     if if_match.strip() == "*" and current:

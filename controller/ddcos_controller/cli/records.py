@@ -134,6 +134,8 @@ def backup(
     headers = _passphrase_header(passphrase_file)
     if file.exists() and not file.is_file():
         raise BadInput(f"{file} is not a regular file; give the name of the file to write")
+    if not file.parent.is_dir():
+        raise BadInput(f"there is no folder {file.parent}; create it, or check the path")
     data = connect().request("GET", "backup", headers=headers).body
     try:
         write_private(file, data)
