@@ -6,7 +6,7 @@ from ddcos.config import Tree, Wanted
 from ddcos.sdk.chip import Description
 from ddcos.sdk.counters import Sensors
 from ddcos_agent.northbound.readings import Readings
-from ddcos_agent.northbound.state.trees import Reuse, keyed, present
+from ddcos_agent.northbound.state.trees import keyed, present
 
 _CHASSIS = "chassis"
 _OUT_OF_RANGE = 10**9
@@ -17,12 +17,10 @@ class HardwareState:
     def __init__(self, description: Description, readings: Readings) -> None:
         self._description = description
         self._readings = readings
-        self._reuse = Reuse()
 
     async def __call__(self, wanted: Wanted) -> Tree:
-        return self._reuse("all", await self._readings.sensors() or Sensors(), self._hardware)
-
-    def _hardware(self, sensors: Sensors) -> Tree:
+        """Built anew and not kept: it is large, and is asked for minutes apart."""
+        sensors = await self._readings.sensors() or Sensors()
         chassis = {
             "name": _CHASSIS,
             "class": "iana-hardware:chassis",
