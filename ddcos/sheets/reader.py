@@ -17,7 +17,9 @@ _INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff\xad]")
 _DASHES = re.compile("[\u2010-\u2015\u2212]")
 _AS_TEXT = re.compile(r'="(.*)"|\'(.*?)\'?|[“”‘](.*)[”’]', re.DOTALL)
 _SPOILT = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]+|[0-9]{4}-[0-9]{2}-[0-9]{2} 00:00:00")
-_TOTAL = re.compile(r"(grand |sub)?totals?\b", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?totals?(?![-./]?\w)", re.IGNORECASE)
+_FAILED_FORMULA = re.compile(r"#N/?[ABDV]|#\S+[!?]|#{3,}")
+"""`#N/A`, `#REF!` and their translations, and what a column that is too narrow shows."""
 
 
 class Column(NamedTuple):
@@ -149,25 +151,25 @@ def _rows(
         last_is_total = bool(_TOTAL.match(cells[0].strip()))
     if last_is_total:
         result.pop()
-    refuse_rows(
-        [
-            (
-                row,
-                f"a spreadsheet has made the {column.name} {value}; format the column as text and retype",
-            )
-            for column in columns
-            if column.identifier
-            for row in result
-            if _SPOILT.fullmatch(value := row.cells[column.name])
-        ]
-    )
+    refuse_rows([(row, damage) for row in result if (damage := _damage(row, columns))])
     return result
+
+
+def _damage(row: Row, columns: Sequence[Column]) -> str | None:
+    for column in columns:
+        value = row.cells[column.name]
+        if column.identifier and _SPOILT.fullmatch(value):
+            return f"a spreadsheet has made the {column.name} {value}; format the column as text and retype"
+        if column.required and _FAILED_FORMULA.fullmatch(value):
+            return f"the {column.name} is the spreadsheet's error {value[:20]}; mend that cell and save again"
+    return None
 
 
 def _is_comment(cells: list[str]) -> bool:
     """`# spares` is one; a row whose first cell is the label `#12`, as NetBox writes it, is not."""
-    first = cells[0].lstrip()
-    return first.startswith(("#", "```")) and not (first[1:].isdigit() and len(cells) > 1)
+    first = cells[0].strip()
+    is_value = first[1:].isdigit() or _FAILED_FORMULA.fullmatch(first)
+    return first.startswith(("#", "```")) and not (is_value and any(cells[1:]))
 
 
 def _clean(cell: str) -> str:

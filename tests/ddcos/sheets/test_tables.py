@@ -55,6 +55,10 @@ def test_untidy_tables_read_like_the_clean_one(text):
     assert read(text.encode()) == EXPECTED
 
 
+def test_a_row_that_only_resembles_a_comment_or_a_total_is_kept():
+    assert read(b"rack,serial,name\n#N/A,00123,ncp-1-1\n#####\nTOTAL-2,AB-7,ncf-1-2\n") == EXPECTED
+
+
 def test_a_workbook_keeps_the_zeros_that_it_shows():
     rows = [["Delivery"], [], [None, "Name", "Serial"], [None, "ncp-1-1", 123], [], [None, "ncf-1-2", "AB-7"]]
     data = workbook([["Read me"]], rows, formats=[("C4", "00000")])
@@ -86,6 +90,8 @@ def bomb():
         ),
         (lambda: b"title\nserial,name\n1.23457E+11,a\n", r"list.csv:3: .* 1.23457E\+11; format the column"),
         (lambda: workbook([["serial", "name"], [12345678901234567, "a"]]), "row 2: a spreadsheet has made"),
+        (lambda: b"serial,name\n#N/A,a\n1,b\n", "list.csv:2: the serial is the spreadsheet's error #N/A"),
+        (lambda: workbook([["name", "serial"], ["#REF!", "1"]]), "row 2: the name is the spreadsheet's"),
         (lambda: workbook([["serial", "name"]])[:900], "is not a whole xlsx workbook"),
         (lambda: b"\xd0\xcf\x11\xe0" + bytes(99), "is an xls file"),
         (lambda: b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(1, 200)), "is not a text file"),
