@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from unittest import mock
 
+import pytest
 from ncclient import manager
 
 from ddcos import cli
@@ -19,12 +19,13 @@ class DirectLab(ScriptedLab):
         if words[1:3] == ["lab", "up"]:  # the lab must not become the test's child
             return super().ddcos(*arguments, check=check)
         status, out, errors = 0, io.StringIO(), io.StringIO()
-        with (
-            mock.patch.dict(os.environ, self.environment, clear=True),
-            mock.patch.object(sys, "argv", words),
-            redirect_stdout(out),
-            redirect_stderr(errors),
-        ):
+        with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(errors):
+            # Key by key, since a test's other threads may be reading the environment.
+            for key in os.environ.keys() - self.environment.keys():
+                patch.delenv(key)
+            for key, value in self.environment.items() - os.environ.items():
+                patch.setenv(key, value)
+            patch.setattr(sys, "argv", words)
             try:
                 cli.main()
             except SystemExit as end:

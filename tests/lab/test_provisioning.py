@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from ddcos.gnmi.client import GnmiClient
-from ddcos_lab.scripting import running_lab
 from tests.controller.running import TINY, with_ncps
+from tests.lab.direct import direct_lab
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ async def names_by_login(inventory):
 
 
 def test_blank_lab_provisions_itself_grows_shrinks_and_resumes(tmp_path, tiny):
-    with running_lab(tmp_path / "lab", tiny, "--ztp") as lab:
+    with direct_lab(tmp_path / "lab", tiny, "--ztp") as lab:
         assert lab.json("verify")["ok"]
         status = lab.json("ztp", "status")
         assert status["counts"] == {"ready": 3} and all(box["address"] for box in status["boxes"])
@@ -58,11 +58,14 @@ def test_blank_lab_provisions_itself_grows_shrinks_and_resumes(tmp_path, tiny):
 
 
 def test_box_is_replaced_in_a_lab_that_was_not_provisioned(tmp_path, tiny):
-    with running_lab(tmp_path / "lab", tiny) as lab:
+    with direct_lab(tmp_path / "lab", tiny) as lab:
         refused = lab.ddcos("lab", "replace", "ncf-1-1", "--serial", "LAB00000", check=False)
         assert refused.returncode == 1 and "ncp-1-1 has the serial" in refused.stderr
+        refused = lab.ddcos("replace", "ncp-1-1", "--serial", "LAB00000", check=False)
+        assert refused.returncode == 1 and "is already the box with serial LAB00000" in refused.stderr
         lab.ddcos("lab", "replace", "ncf-1-1", "--serial", "0042")
         assert "ddcos replace ncf-1-1 --serial 0042" in lab.ddcos("ztp", "status").stdout
+        assert lab.json("replace", "ncf-1-1", "--serial", "0042", "--dry-run")["state"] == "held"
         assert lab.json("replace", "ncf-1-1", "--serial", "0042")["state"] == "ready"
 
         assert lab.json("replace", "ncp-1-1", "--serial", "0043")["state"] == "expected"

@@ -253,7 +253,7 @@ def replace(
     for warning in result["warnings"]:
         warn(f"warning: {printable(warning)}")
     print_json(result) if as_json else say(_replaced(result))
-    if result["state"] not in ("ready", "expected"):
+    if not dry_run and result["state"] not in ("ready", "expected"):
         raise Refused(f"the new {result['name']} is not in service yet; 'ddcos ztp status' follows it")
 
 

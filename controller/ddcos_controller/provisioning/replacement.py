@@ -82,8 +82,10 @@ class Replacement:
                 "warnings": warnings,
             }
             if order.dry_run:
-                revision = controller.revisions.ledger.current
-                return Replaced(**order.model_dump(), **saved, revision=revision).model_dump()
+                preview = Replaced(
+                    **order.model_dump(), **saved, revision=controller.revisions.ledger.current
+                )
+                return self._with_standing(preview).model_dump()
             await job.save(saved)
         if not job.saved.get("named"):
             await self._withdraw(job, order.name)
@@ -109,7 +111,7 @@ class Replacement:
         device, view, warnings = registry.device(serial), self._view, []
         if device and device.platform not in ("", planned):
             raise Refused(f"serial {serial} is an {device.platform}, but {name} must be an {planned}")
-        if device and device.claimed and name in view.live and not order.force:
+        if registry.held_by(serial) and name in view.live and not order.force:
             raise Refused(f"{name} is already the box with serial {serial}; --force revokes it all the same")
         if not order.allow_unreachable:
             self._require_none_cut_off(
@@ -247,9 +249,12 @@ class Replacement:
                 plan = self._view.plan
                 if plan and name not in plan.drained_boxes:
                     await streamed.until(serving, _DRAIN_WAIT_S)
-        device = registry.device(result.serial) or device
-        now = standing_of(device, registry, self._view, controller.revisions.ledger.lagging)
-        result.state, result.waiting_for = now.state, now.waiting_for
-        if cabling := check_cabling(self._view, name, result.serial):
+        return self._with_standing(result)
+
+    def _with_standing(self, result: Replaced) -> Replaced:
+        if device := self._registry.device(result.serial):
+            now = standing_of(device, self._registry, self._view, self._controller.revisions.ledger.lagging)
+            result.state, result.waiting_for = now.state, now.waiting_for
+        if cabling := check_cabling(self._view, result.name, result.serial):
             result.cables_verified, result.cables_planned = cabling.verified, cabling.planned
         return result
