@@ -9,9 +9,9 @@ import pytest
 
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab.control import call
-from ddcos_lab.scripting import running_lab
 from tests.controller.operations.spraying import worst_ratio
 from tests.controller.running import ok, problem
+from tests.lab.direct import direct_lab
 from tests.support import EXAMPLES, wait_until
 
 TWO_STAGE = EXAMPLES / "two-stage.yaml"
@@ -22,7 +22,7 @@ NCFS = [name for name in FABRIC.boxes if not name.startswith("ncp")]
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("operations") / "lab"
-    with running_lab(folder, TWO_STAGE) as running, pytest.MonkeyPatch.context() as patch:
+    with direct_lab(folder, TWO_STAGE) as running, pytest.MonkeyPatch.context() as patch:
         patch.setenv("DDCOS_LAB", str(folder))
         yield running
 

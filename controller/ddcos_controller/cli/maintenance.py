@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from ddcos.errors import BadInput
 from ddcos.fabric.selectors import expand
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, printable, say, warn
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, printable, progress, say, warn
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import AllowUnreachableFlag
 from ddcos_controller.telemetry.naming import counted, ranges
@@ -154,7 +154,10 @@ def restart(
         result = api.request("DELETE", "restart", query={"dry_run": dry_run}).json()
     else:
         body = {"boxes": boxes or [], "resume": resume, "wave_size": wave_size, "force": force}
-        result = api.run("POST", "restart", json=body | {"timeout_s": timeout_s}, query={"dry_run": dry_run})
+        body["timeout_s"] = timeout_s
+        with progress() as show:
+            show("planning the waves", 0, 0)
+            result = api.run("POST", "restart", report=show, json=body, query={"dry_run": dry_run})
     for warning in result["warnings"]:
         warn(f"warning: {printable(warning)}")
     if as_json:

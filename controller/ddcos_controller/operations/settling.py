@@ -23,6 +23,7 @@ from ddcos_controller.telemetry.state import IDENTITY, LINKS, Link
 from ddcos_controller.telemetry.view import UP
 
 _POLL_S = 0.2
+_SLOWEST_POLL_S = 2.0
 _PASSING = frozenset({"drained", "waiting", "damped"})
 """States that a sound link goes through on its way back into service."""
 
@@ -83,9 +84,10 @@ def cabled_ends(plan: Fabric, boxes: Iterable[str]) -> list[Endpoint]:
 
 async def until_none(problems: Callable[[], Awaitable[list[str]]], timeout_s: float) -> list[str]:
     """Asks until there is no problem, and gives those that are left when the time is up."""
-    deadline = time.monotonic() + timeout_s
-    while (found := await problems()) and time.monotonic() < deadline:
-        await asyncio.sleep(_POLL_S)
+    began = time.monotonic()
+    while (found := await problems()) and (waited_s := time.monotonic() - began) < timeout_s:
+        # Asking may read every box, and a reboot takes minutes: the longer the wait, the less often.
+        await asyncio.sleep(min(max(_POLL_S, waited_s / 5), _SLOWEST_POLL_S, timeout_s - waited_s))
     return found
 
 

@@ -1,6 +1,7 @@
 """Which boxes a rolling restart takes together. No I/O."""
 
 import bisect
+import functools
 from collections.abc import Sequence
 
 from ddcos.errors import Refused
@@ -14,11 +15,22 @@ def restart_order(plan: Fabric, boxes: Sequence[str]) -> list[str]:
     """Plane by plane, since a plane's boxes together cost no more than one of them; then the NCPs."""
 
     def place(name: str) -> tuple[bool, int, int]:
-        role, group, number = plan.boxes[name].slot
-        plane = {Role.NCF: number, Role.SPINE: group, Role.NCP: 0}[role]
-        return role is Role.NCP, plane, plan.boxes[name].switch_id
+        box = plan.boxes[name]
+        return box.role is Role.NCP, _plane(plan, name), box.switch_id
 
     return sorted(set(boxes), key=place)
+
+
+def _plane(plan: Fabric, name: str) -> int:
+    role, group, number = plan.boxes[name].slot
+    return {Role.NCF: number, Role.SPINE: group, Role.NCP: 0}[role]
+
+
+def _if_healthy(plan: Fabric, boxes: Sequence[str]) -> int:
+    """How many from the front lie in the planes that a fabric with no fault can spare."""
+    spare = int(plan.topology.ncfs_per_pod * (1 - plan.intent.topology.min_capacity) + 1e-9)
+    planes = [_plane(plan, name) for name in boxes]
+    return sum(map(planes.count, list(dict.fromkeys(planes))[:spare]))
 
 
 def next_wave(
@@ -36,10 +48,19 @@ def next_wave(
     if hitless:
         return alike[: max(1, int(len(ncps) * (1 - plan.intent.topology.min_capacity)))]
 
+    @functools.cache
     def harm(count: int) -> str | None:
         return now.blind_spot or _harm(forecast(now.graph, now.balanced, alike[:count]))
 
-    count = bisect.bisect_left(range(1, len(alike) + 1), True, key=lambda count: bool(harm(count)))
+    # A forecast of a large fabric is slow, so the likely answer is tried before any search.
+    likely, counts = _if_healthy(plan, alike), range(1, len(alike) + 1)
+    if likely and harm(likely):
+        low, high = 0, likely - 1
+    elif likely == len(alike) or harm(likely + 1):
+        low = high = likely
+    else:
+        low, high = likely + 1, len(alike)
+    count = bisect.bisect_left(counts, True, low, high, key=lambda count: bool(harm(count)))
     if not count and not force:
         raise Refused(f"{alike[0]} cannot be drained: {harm(1)}; mend or undrain other links, or add --force")
     return alike[: count or 1]

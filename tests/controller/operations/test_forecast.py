@@ -1,5 +1,6 @@
 """The forecast against what real agents then program into the virtual chips."""
 
+import itertools
 import random
 
 import pytest
@@ -106,6 +107,17 @@ def test_waves_take_every_box_once_and_keep_the_floor():
 
         assert worst_ratio(TWO_STAGE, ports) >= 0.5
     assert max(map(len, waves(graph, most=2))) == 2
+
+
+@pytest.mark.parametrize("faults", [0, 3, 12])
+def test_a_wave_is_as_large_as_the_floor_allows(faults):
+    cut = random.Random(faults).sample([cable.lower for cable in TWO_STAGE.topology.cables()], faults)
+    graph = graph_of(TWO_STAGE, cut)
+    planned = [wave for wave in waves(graph) if not wave[0].startswith("ncp")]
+    assert not any(forecast(graph, True, wave).below_floor for wave in planned)
+    assert len(planned) > 2
+    for wave, following in itertools.pairwise(planned[1:]):
+        assert forecast(graph, True, [*wave, following[0]]).below_floor
 
 
 def test_a_box_that_cannot_be_spared_needs_force():
