@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import ipaddress
 import logging
 import resource
@@ -138,4 +139,6 @@ def run(settings: Settings, store_settings: StoreSettings, listen: Listen) -> No
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+    # Plans, trees and telemetry are many small objects with no cycles; the default walks them too often.
+    gc.set_threshold(20_000, 10, 10)
     asyncio.run(_main(settings, store_settings, listen))
