@@ -21,6 +21,8 @@ from ddcos_lab.sim.traffic import Job
 from ddcos_lab.simulation.world import World
 
 CABLES_M = (1, 30, 300, 2000)
+UNEVEN_INCAST = "incast,hosts=40,size=8MB"
+"""35 senders on one NCP, and 4 on another."""
 
 
 class Case(NamedTuple):
@@ -69,7 +71,8 @@ def two_models() -> Rows:
     yield "Traffic", "Fault", "Packet engine, µs", "Flow-level, µs", "Packet engine, Gb/s", "Flow-level, Gb/s"
     for fault, cut in (("none", ()), ("half of one NCP's links", ("ncp-1-1:fab[1-10,21-30]",))):
         snapshot = build(4, 2, faults=Faults(cut=cut))
-        for work in ("permutation,size=32MB", "all-to-all,size=64MB", "incast,size=8MB"):
+        works = ["permutation,size=32MB", "all-to-all,size=64MB", "incast,size=8MB"]
+        for work in works if cut else (*works, UNEVEN_INCAST, "3fs-checkpoint,hosts=24"):
             both = run(snapshot, work), rig.run_flow_model(snapshot, work)
             figures = (*map(time_us, both), *(each.goodput_gbps for each in both))
             yield f"`{work}`", fault, *map(amount, figures)

@@ -17,6 +17,7 @@ from ddcos_lab.cli.sim_extras import tune, workloads
 from ddcos_lab.cli.sim_options import option, quantity
 from ddcos_lab.sim import summary
 from ddcos_lab.sim.estimate import estimate
+from ddcos_lab.sim.network import byte_ps
 from ddcos_lab.sim.placement import Placement, place, read_requests
 from ddcos_lab.sim.quantities import parse_number, parse_us
 from ddcos_lab.sim.results import Result
@@ -89,8 +90,12 @@ def run(
         reorder_packets=reorder,
         shape=shape,
     )
-    compute_us = quantity("--compute", compute, parse_us, 0.001, MAX_START_US) if compute else None
+    compute_us = (
+        quantity("--compute", compute, parse_us, 0.001, MAX_START_US) if compute is not None else None
+    )
     hidden_share = quantity("--overlap", overlap, parse_number, 0, 1)
+    if hidden_share and compute_us is None:
+        raise BadInput("--overlap is a share of the compute time; add --compute, such as --compute 5ms")
     _check_choices(settings, kinds, model, report)
 
     _, snapshot = shared.read_fabric(file, cut, dead)
@@ -108,7 +113,9 @@ def run(
 
     title, notes = f"Simulated traffic on {snapshot.name}", _notes(settings, results, cut, dead)
     if as_json:
-        print_json(_document(results))
+        print_json(_document(results, notes))
+        for job in (job for job in results[0].jobs if not job.bytes):
+            warn(f"warning: {job.workload} sends nothing over the fabric. {' '.join(job.notes)}")
     else:
         _print(title, notes, results)
     if report:
@@ -126,6 +133,12 @@ def run(
 def _check_choices(settings: Settings, kinds: list[FabricKind], model: Model, report: Path | None) -> None:
     if FabricKind.ECMP not in kinds and (settings.shape or settings.balance is not Balance.FLOW):
         raise BadInput("--balance and the leaf-spine's shape need --fabric ecmp or --compare; add one")
+    if settings.shape and (gbps := settings.shape.uplink_gbps):
+        timed = 8000 / int(byte_ps(gbps))  # the engine counts whole picoseconds for each byte
+        if abs(timed / gbps - 1) > 0.01:
+            raise BadInput(f"--uplink-gbps {gbps} cannot be timed within 1%; use {timed:.0f}")
+    if model is Model.FLOW and (settings.queue_pairs or settings.reorder_packets is not None):
+        raise BadInput("--model flow has no queue pairs or packets; leave out --queue-pairs and --reorder")
     if model is Model.FLOW and (FabricKind.ECMP in kinds or settings.dcqcn or not settings.pfc):
         raise BadInput("--model flow knows only the DDC's fair rates: no ECMP, DCQCN or loss; leave it out")
     if report and (report.is_dir() or not report.parent.is_dir()):
@@ -139,7 +152,10 @@ def _notes(
     settings: Settings, results: Sequence[Result], cut: list[str] | None, dead: list[str] | None
 ) -> list[str]:
     if results[0].model == Model.FLOW:
-        notes = [f"Flow-level model, seed {settings.seed}."]
+        notes = [
+            f"Flow-level model, seed {settings.seed}. It counts no drops, marks or pauses.",
+            "Where flows meet at a port, trust its completion time, not its goodput or single flows' times.",
+        ]
     else:
         pfc, dcqcn = ("on" if each else "off" for each in (settings.pfc, settings.dcqcn))
         notes = [f"Packet-level model, PFC {pfc}, DCQCN {dcqcn}, seed {settings.seed}."]
@@ -147,18 +163,23 @@ def _notes(
     notes += [f"{label}: {', '.join(names)}." for label, names in (("Cut", cut), ("Dead", dead)) if names]
     if settings.shape and (cut or dead):
         notes.append("A leaf-spine of a shape of its own has none of the fabric's faults.")
+    elif any(result.fabric == FabricKind.ECMP for result in results) and any(
+        name.startswith("spine") for name in (*(cut or ()), *(dead or ()))
+    ):
+        notes.append("The leaf-spine has two tiers, and none of the faults of the DDC's second stage.")
     return notes
 
 
-def _document(results: Sequence[Result]) -> dict[str, Any]:
+def _document(results: Sequence[Result], notes: list[str]) -> dict[str, Any]:
     """With two fabrics, each has its own document, and the DDC's main figures stand at the top as well."""
     documents = {result.fabric: msgspec.to_builtins(result) for result in results}
     for document in documents.values():
         del document["curves"]
     first: dict[str, Any] = next(iter(documents.values()))
     if len(documents) == 1:
-        return first
-    return {key: value for key, value in first.items() if not isinstance(value, list | dict)} | documents
+        return first | {"notes": notes}
+    main = {key: value for key, value in first.items() if not isinstance(value, list | dict)}
+    return main | {"notes": notes} | documents
 
 
 def _print(title: str, notes: list[str], results: Sequence[Result]) -> None:

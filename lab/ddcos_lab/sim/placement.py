@@ -127,6 +127,11 @@ def place(snapshot: Snapshot, requests: Sequence[Request], placement: Placement)
                 traffic.notes.append(
                     f"On {len(used):,} ports, {ends}; --hosts, --on and --tenant choose others."
                 )
+            elif chosen and len(used) < len(ports):
+                traffic.notes.append(
+                    f"Only the first {len(used):,} of the {len(ports):,} ports make whole hosts or servers;"
+                    " the rest stay idle."
+                )
         else:
             traffic, used = read_flows(Path(request.name), snapshot.port_numbers(), ports)
         common, traffic_class = request.common, _choose_class(snapshot, request, traffic)
@@ -154,7 +159,7 @@ def _choose_ports(snapshot: Snapshot, request: Request, placement: Placement) ->
     if len(ports) < (count or 2):
         raise BadInput(
             f"{request.name} asks for {count or 2:,} host ports, but only {len(ports):,} are up there; lower"
-            " --hosts or use a larger fabric"
+            f" {'first= or ' * ('first' in request.common)}--hosts, or use a larger fabric"
         )
     if generated and not (count or on or (placement.summed and WORKLOADS[request.name].sums)):
         count = WORKLOADS[request.name].usual_ports

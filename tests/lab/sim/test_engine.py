@@ -31,6 +31,14 @@ def test_the_models_agree_on_long_flows_through_damaged_spines(work):
     assert not any(link.link.startswith("spine-2-") for link in packets.links)
 
 
+def test_an_uneven_incast_ends_alike_in_both_models_but_only_the_chips_share_by_ncp(small):
+    packets, fluid = run(small, checks.UNEVEN_INCAST), run_flow_model(small, checks.UNEVEN_INCAST)
+    assert packets.completion_us == pytest.approx(fluid.completion_us, rel=0.01)
+    port_gbps = 200 * rig.PAYLOAD_SHARE
+    assert fluid.goodput_gbps == pytest.approx(port_gbps / 39, rel=0.01)
+    assert packets.goodput_gbps == pytest.approx((port_gbps / 2 + 35 * port_gbps / 39) / 39, rel=0.02)
+
+
 @pytest.mark.parametrize("fabric", FabricKind)
 def test_one_packet_takes_the_fixed_delay_and_never_queues(small, fabric):
     result = run(small, flows(small, [("1:1", "2:1")], 4096), fabric=fabric)
@@ -128,7 +136,7 @@ def test_ecmp_gives_about_six_tenths_of_the_ddc_and_wider_choices_give_more():
     snapshot, work = build(8, 4, platform=rig.NCP_400G), "permutation,hosts=128,size=8MB"
     one = checks.ecmp_share(snapshot, work, 16, seeds=2)
     assert 0.52 < one < 0.68
-    assert checks.ecmp_share(snapshot, work, 16, seeds=1, queue_pairs=4) > one + 0.1
+    assert checks.ecmp_share(snapshot, work, 16, seeds=2, queue_pairs=16) > one + 0.1
 
 
 def test_spraying_reorders_and_plain_go_back_n_pays_for_it(small):

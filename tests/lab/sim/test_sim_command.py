@@ -68,7 +68,9 @@ def test_the_running_lab_is_read_with_its_faults(ddcos, lab, monkeypatch):
     common = "-w", "permutation", "--size", "1MB", "--json"
     planned = ddcos(SMALL, *common, "--cut", "ncp-1-1:fab[1-25]")
     monkeypatch.setenv("DDCOS_LAB", str(lab.folder))
-    assert ddcos(*common) == planned != ddcos(SMALL, *common)
+    live, whole = ddcos(*common), ddcos(SMALL, *common)
+    assert live | {"notes": planned["notes"]} == planned
+    assert live["completion_us"] > whole["completion_us"]
 
 
 def test_the_report_shows_offline_and_keeps_a_files_name_as_text(ddcos, tmp_path):
@@ -130,16 +132,43 @@ def test_a_deadlock_fails_the_command(ddcos, tmp_path):
         ("-w incast --on ncp-1-9:eth1", "no host port"),
         ("-w incast --dead ncf-1-9", "ncf-1-9"),
         ("-w incast --overlap nan", "--overlap"),
+        ("-w incast --overlap 0.5", "add --compute"),
+        ("-w incast --compute=", "cannot be read"),
+        ("-w incast --compare --uplink-gbps 1500", "use 1600"),
+        ("-w incast --model flow --queue-pairs 4", "no queue pairs"),
+        ("-w incast,first=200", "lower first="),
         ("-w incast --spines 4", "--fabric ecmp"),
         ("-w incast --model flow --compare", "no ECMP"),
         ("-w incast --report missing/page.html", "folder that exists"),
         ("-w 3fs-read,chunk=1", "the limit is"),
-        ("-w 3fs-checkpoint --hosts 4", "leave no client"),
+        ("-w 3fs-checkpoint --hosts 4", "raise --hosts to 7"),
         ("-w missing.csv", "missing.csv"),
     ],
 )
 def test_bad_input_is_refused_with_the_fix(ddcos, arguments, message):
     assert message in ddcos(SMALL, *arguments.split(), status=2)
+
+
+def test_ports_that_make_no_whole_server_are_said_to_be_idle(ddcos):
+    assert "first 16 of the 20 ports" in ddcos(SMALL, "-w", "deepep-normal,tokens=8", "--hosts", 20)
+
+
+def test_a_misspelt_rate_column_shows_as_no_limit(ddcos, tmp_path):
+    for heading, limited in (("rate_gbps", 1), ("rate_gpbs", 0)):
+        (flows := tmp_path / "flows.csv").write_text(f"source,destination,bytes,{heading}\n1,40,1MB,10\n")
+        assert f"Rows with a rate limit: {limited};" in ddcos(SMALL, "-w", flows)
+
+
+def test_a_comparison_says_that_the_baseline_lacks_a_spines_fault(ddcos):
+    arguments = "-w", "incast", "--hosts", 2, "--size", 1, "--dead", "spine-1-1", "--compare", "--json"
+    assert "none of the faults" in ddcos(EXAMPLES / "two-stage.yaml", *arguments)["notes"][-1]
+
+
+def test_a_script_is_warned_when_nothing_crosses_the_fabric(ddcos, monkeypatch):
+    warnings = []
+    monkeypatch.setattr("ddcos_lab.cli.sim.warn", warnings.append)
+    assert ddcos(SMALL, "-w", "hccl", "--hosts", 16, "--json")["packets"] == 0
+    assert "Nothing leaves the rack" in warnings[0]
 
 
 def test_traffic_between_tenants_is_refused(ddcos):

@@ -1,4 +1,4 @@
-"""DCQCN's reaction point, with the settings and the unclamped target rate of HPCC's baseline."""
+"""DCQCN's reaction point. As in HPCC's simulator, cuts that follow each other keep the target rate."""
 
 from typing import Any
 

@@ -78,6 +78,11 @@ def read_flows(path: Path, numbers: Mapping[str, int], placed: Sequence[int]) ->
     source, destination, size, start_us, limit_gbps, dscp = zip(*sorted(flows), strict=True)
     ports, ends = np.unique([source, destination], return_inverse=True)
     traffic = Traffic([1] * len(ports))
+    # The reader passes over columns that it does not know, so a misspelt heading would go unseen.
+    traffic.notes.append(
+        f"Rows with a rate limit: {np.isfinite(limit_gbps).sum():,}; with a later start:"
+        f" {np.count_nonzero(start_us):,}; with a DSCP: {len(dscp) - dscp.count(JOBS_CLASS):,}."
+    )
     senders, receivers = ends.reshape(2, -1)
     streams = np.arange(len(flows))
     traffic.send(

@@ -34,8 +34,8 @@ class _Cluster:
             raise BadInput(f"a chain of {least} needs as many storage nodes; raise storage or lower replicas")
         if clients < 1:
             raise BadInput(
-                f"{self.storage} storage nodes of {wide} ports leave no client on {ask.ports} ports; raise"
-                " --hosts or lower storage"
+                f"storage nodes take {self.storage} × {wide} ports, and leave no client on {ask.ports}; raise"
+                f" --hosts to {self.storage * wide + narrow}, or give storage fewer nodes or ports"
             )
         self.clients = self.storage + np.arange(clients)[:, None]
         self.traffic = Traffic([wide] * self.storage + [narrow] * clients, usual_class="storage")
