@@ -4,6 +4,7 @@ Only places change: mounts become folders, hosts become loopback, and ports beco
 """
 
 import contextlib
+import functools
 import os
 import random
 import re
@@ -14,6 +15,7 @@ import subprocess
 import httpx
 import yaml
 
+from tests.lab.direct import DirectLab
 from tests.support import REPO, require, wait_until
 
 COMPOSE = yaml.safe_load((REPO / "docker-compose.yml").read_text())
@@ -69,6 +71,12 @@ class LocalCompose(contextlib.ExitStack):
             **self._invocation(service, command), capture_output=True, text=True, timeout=_PATIENCE_S
         )
 
+    def operator(self, service):
+        """Runs `ddcos` commands with a service's environment, but in this process."""
+        lab = DirectLab(self.state / "lab")
+        lab.environment = self._invocation(service, "ddcos")["env"]
+        return lab
+
     def log(self, service):
         return (self.folder / f"{service}.log").read_text()
 
@@ -119,10 +127,16 @@ def _listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+@functools.cache
+def _client():
+    """One for all, since making one loads every trusted certificate. It keeps no connection."""
+    return httpx.Client(trust_env=False, timeout=60, limits=httpx.Limits(max_keepalive_connections=0))
+
+
 def ask_prometheus(url, path, **query):
     """The answer's data, or None while Prometheus is starting."""
     try:
-        answer = httpx.get(f"{url}/api/v1/{path}", params=query, trust_env=False, timeout=60)
+        answer = _client().get(f"{url}/api/v1/{path}", params=query)
     except httpx.ConnectError:
         return None
     if answer.status_code == 503:

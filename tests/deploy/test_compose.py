@@ -55,9 +55,7 @@ def site(tmp_path_factory):
 
 
 def ddcos(site, command):
-    done = site.exec("hardware", f"ddcos {command} --json")
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout)
+    return site.operator("hardware").json(*command.split())
 
 
 def ping(site):
@@ -93,13 +91,15 @@ def test_secrets_are_private_and_a_second_up_changes_nothing(site):
 
 
 def test_what_the_hardware_alone_cannot_do_is_refused_with_the_way_to_do_it(site):
-    stopped = site.exec("hardware", "ddcos lab stop agent ncp-1-1")
+    stopped = site.operator("hardware").ddcos("lab", "stop", "agent", "ncp-1-1", check=False)
     assert stopped.returncode == 1 and "docker compose stop" in stopped.stderr
-    other = site.exec("prepare", f"ddcos lab compose prepare {EXAMPLES / 'two-stage.yaml'}")
+    words = "lab", "compose", "prepare", EXAMPLES / "two-stage.yaml"
+    other = site.operator("prepare").ddcos(*words, check=False)
     assert other.returncode == 2 and "down --volumes" in other.stderr
 
 
 def test_the_agents_program_blank_chips_again_when_the_hardware_restarts(site):
     site.restart("hardware")
-    wait_until(lambda: site.exec("hardware", "ddcos lab ping ncp-1-1:eth1 ncp-1-4:eth36").returncode == 0, 90)
+    operator, words = site.operator("hardware"), ("lab", "ping", "ncp-1-1:eth1", "ncp-1-4:eth36")
+    wait_until(lambda: operator.ddcos(*words, check=False).returncode == 0, 90)
     assert ping(site)["received"] == 20

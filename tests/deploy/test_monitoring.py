@@ -9,8 +9,8 @@ import httpx
 import pytest
 import yaml
 
-from ddcos_lab.scripting import running_lab
 from tests.deploy.local import LocalCompose, ask_prometheus, targets_up
+from tests.lab.direct import direct_lab
 from tests.support import EXAMPLES, REPO, require, wait_until
 
 RULES = REPO / "deploy/prometheus"
@@ -34,7 +34,7 @@ def test_the_rules_pass_their_unit_tests_and_every_alert_has_one():
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("monitoring")
-    with running_lab(folder / "lab", EXAMPLES / "small.yaml") as lab, LocalCompose(folder) as site:
+    with direct_lab(folder / "lab", EXAMPLES / "small.yaml") as lab, LocalCompose(folder) as site:
         inventory, config = lab.inventory, folder / "prometheus/prometheus.yml"
         (site.state / "prometheus/read.token").write_text(inventory["controller"]["read_token"])
         (site.state / "prometheus/box.password").write_text(inventory["password"])

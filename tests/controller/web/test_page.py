@@ -11,8 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from ddcos_controller.web.link_map import link_map
 from ddcos_lab import control
-from ddcos_lab.scripting import ScriptedLab
 from tests.controller.web.planned import planned_view
+from tests.lab.direct import DirectLab
 from tests.support import EXAMPLES, require
 
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;</b>"
@@ -26,7 +26,7 @@ def lab(tmp_path_factory):
     intent = yaml.safe_load((EXAMPLES / "small.yaml").read_text())
     intent["ports"] = [{"select": "ncp-1-3:eth5", "description": MARKUP}]
     (folder / "intent.yaml").write_text(yaml.safe_dump(intent))
-    scripted = ScriptedLab(folder / "lab")
+    scripted = DirectLab(folder / "lab")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DDCOS_LAB", str(scripted.folder))
         try:
