@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -23,6 +24,12 @@ def _of(kind: str) -> Callable[[_Row], object]:
         return f"{'?' if up is None else up}/{total}" if total else None
 
     return text
+
+
+def _history(row: _Row) -> str:
+    """A link also records a new reason for the same state, which only --json can tell apart."""
+    states = [state for state, _ in groupby(each["state"] for each in row["history"])]
+    return " > ".join(states[-_HISTORY_SHOWN:])
 
 
 def _time(field: str) -> _Column:
@@ -63,7 +70,7 @@ _COLUMNS: dict[str, Sequence[_Column]] = {
         ("peer", lambda row: row["peer"] or (row["expected"] and f"({row['expected']})")),
         _time("since"),
         ("errors", lambda row: row["crc_errors"] + row["fec_uncorrectable"]),
-        ("history", lambda row: " > ".join(each["state"] for each in row["history"][-_HISTORY_SHOWN:])),
+        ("history", _history),
         "reason",
     ),
     "reachability": (

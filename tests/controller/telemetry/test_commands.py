@@ -1,12 +1,13 @@
 """The commands and routes, on a real lab."""
 
 import json
+import re
 import subprocess
 
 import httpx
 import pytest
 
-from ddcos_lab.scripting import running_lab
+from tests.lab.direct import direct_lab
 from tests.support import EXAMPLES, require, wait_until
 
 VIEWS = ("boxes", "ports", "links", "reachability", "voqs", "qos", "neighbors", "routes", "hardware")
@@ -14,7 +15,7 @@ VIEWS = ("boxes", "ports", "links", "reachability", "voqs", "qos", "neighbors", 
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    with running_lab(tmp_path_factory.mktemp("telemetry") / "lab", EXAMPLES / "features.yaml") as running:
+    with direct_lab(tmp_path_factory.mktemp("telemetry") / "lab", EXAMPLES / "features.yaml") as running:
         yield running
 
 
@@ -108,6 +109,8 @@ def test_prometheus_gets_every_box_and_clean_metrics(lab, api):
     lab.ddcos("lab", "power", "on", "ncf-1-2")
     wait_until(lambda: api.get("status").json()["links_up"] == 160 and not api.get("status").json()["alarms"])
     assert "box-down" in lab.ddcos("show", "alarms", "ncf-1-2", "--since", "1h").stdout
+    steps = re.findall(r"(?=\b(\w+) > (\w+))", lab.ddcos("show", "links").stdout)
+    assert steps and all(before != after for before, after in steps)
 
     checked = subprocess.run(
         [require("promtool"), "check", "metrics"], input=text, capture_output=True, text=True
