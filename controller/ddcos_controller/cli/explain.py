@@ -71,7 +71,11 @@ def trace(
         rows = ([s["stage"], s["box"], "ok" if s["ok"] else "STOPS", s["text"]] for s in found["steps"])
         print_table(["stage", "box", "result", "what happens"], rows)
         stop = found["stops_at"]
-        say(f"\nStops at {stop['box']} ({stop['stage']}): {stop['text']}" if stop else "\nDelivered.")
+        say(
+            f"\nStops at {stop['box']} ({stop['stage']}): {printable(stop['text'])}"
+            if stop
+            else "\nDelivered."
+        )
     raise Exit(0 if found["ok"] else 1)
 
 

@@ -173,7 +173,7 @@ class _Walk:
         counts = f"{held.depth_bytes:,} B queued, {held.ecn_marks:,} ECN marks, {held.drops:,} drops"
         yield _passed("voq", box, f"VOQ {index} of {port.voqs}; the port's VOQs have {counts}")
         yield from self._cells(box, far, hop.owner)
-        yield from self._egress(far, hop.owner, port, neighbor)
+        yield from self._egress(far, hop.owner, port, neighbor, lossless=bool(queue and queue.lossless))
 
     def _cells(self, source: str, destination: str, switch_id: int) -> Iterator[Step]:
         if source == destination:
@@ -215,7 +215,9 @@ class _Walk:
                 )
         return used
 
-    def _egress(self, box: str, switch_id: int, port: SystemPort, sent: Neighbor) -> Iterator[Step]:
+    def _egress(
+        self, box: str, switch_id: int, port: SystemPort, sent: Neighbor, lossless: bool
+    ) -> Iterator[Step]:
         tables = self._chip("encap", box).tables
         own = (each for key, block in tables.neighbors.items() if key.owner == switch_id for each in block)
         found = {each.encap_index: each for each in own}.get(sent.encap_index)
@@ -227,6 +229,6 @@ class _Walk:
         out = self._working("egress", box, entry, f"system port {port.id}")
         if out.vrf != port.vrf:
             raise _Stop("egress", box, f"{out.name} is in another tenant")
-        if storm := self._states[box].alarms.get(("pfc-storm", f"{box}:{out.name}")):
+        if lossless and (storm := self._states[box].alarms.get(("pfc-storm", f"{box}:{out.name}"))):
             raise _Stop("egress", box, storm.text)
         yield _passed("egress", box, f"{out.name} is up at {out.speed_gbps}G")

@@ -145,16 +145,17 @@ class Journal:
     def prune(self, now_s: float) -> None:
         """Forgets the oldest, and with it the claim to have watched that time."""
         with self._writing():
-            db, horizon_s = self._db, now_s - MAX_AGE_S
+            db, horizon_s = self._db, 0.0
             newest = "SELECT ended FROM spells WHERE ended IS NOT NULL ORDER BY ended DESC LIMIT 1 OFFSET ?"
             sizes = "SELECT ended, SUM(LENGTH(window)) OVER (ORDER BY id DESC) AS size FROM windows"
-            for query, limit in (
-                (newest, MAX_SPELLS),
-                (f"SELECT MAX(ended) FROM ({sizes}) WHERE size > ?", MAX_WINDOW_BYTES),
+            # Each by its own limit: an hour of congestion must not cost a week of alarms.
+            for table, query, limit in (
+                ("spells", newest, MAX_SPELLS),
+                ("windows", f"SELECT MAX(ended) FROM ({sizes}) WHERE size > ?", MAX_WINDOW_BYTES),
             ):
-                horizon_s = max(horizon_s, (db.execute(query, (limit,)).fetchone() or (0,))[0] or 0)
-            for table in ("spells", "windows"):
-                db.execute(f"DELETE FROM {table} WHERE ended <= ?", (horizon_s,))
+                oldest_s = max(now_s - MAX_AGE_S, (db.execute(query, (limit,)).fetchone() or (0,))[0] or 0)
+                db.execute(f"DELETE FROM {table} WHERE ended <= ?", (oldest_s,))
+                horizon_s = max(horizon_s, oldest_s)
             db.execute("DELETE FROM watches WHERE ended <= ? AND id != ?", (horizon_s, self._watch))
             db.execute("UPDATE watches SET began = ?1 WHERE began < ?1", (horizon_s,))
 

@@ -44,6 +44,7 @@ class _Queue(NamedTuple):
     ecn_marks: int = 0
     drops: int = 0
     watermark_bytes: int = 0
+    depth_bytes: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,8 @@ def tally(state: BoxState, before: Tally) -> Tally:
             counts[port, sign] = counts.get((port, sign), 0) + count
     queues = {key: queue for key, queue in before.queues.items() if key not in state.worst_voqs}
     queues |= {
-        key: _Queue(v.packets, v.ecn_marks, v.drops, v.watermark_bytes) for key, v in state.worst_voqs.items()
+        key: _Queue(v.packets, v.ecn_marks, v.drops, v.watermark_bytes, v.depth_bytes)
+        for key, v in state.worst_voqs.items()
     }
     classes = {index: _Queue(v.packets, v.ecn_marks, v.drops) for index, v in state.voq_classes.items()}
     return Tally(counts, dict(list(queues.items())[-REMEMBERED_VOQS:]), classes)
@@ -102,9 +104,10 @@ def symptoms(box: str, before: Tally, after: Tally, states: Mapping[str, BoxStat
         was, now = before.classes.get(index, _Queue()), after.classes.get(index, _Queue())
         marks = min(growth(old.ecn_marks, queue.ecn_marks), growth(was.ecn_marks, now.ecn_marks))
         drops = min(growth(old.drops, queue.drops), growth(was.drops, now.drops))
-        if marks or queue.watermark_bytes >= CONGESTED_LOOPS * bytes_in(
-            CREDIT_LOOP_US / 1e6, port.speed_gbps
-        ):
+        # A chip remembers a watermark for many samples; one that has not moved tells of an earlier burst.
+        recent = drops or queue.watermark_bytes != old.watermark_bytes
+        peak_bytes = queue.watermark_bytes if recent else queue.depth_bytes
+        if marks or peak_bytes >= CONGESTED_LOOPS * bytes_in(CREDIT_LOOP_US / 1e6, port.speed_gbps):
             amounts = {
                 Sign.QUEUED_BYTES: queue.watermark_bytes,
                 Sign.ECN_MARKS: marks,

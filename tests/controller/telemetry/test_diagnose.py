@@ -5,6 +5,7 @@ import time
 import pytest
 
 from ddcos.errors import BadInput
+from ddcos_controller.operations.trace import trace
 from tests.support import eventually
 
 VICTIM = "ncp-1-4:eth1"
@@ -29,6 +30,8 @@ async def test_fabric_with_plain_traffic_is_clean(lab):
     await lab.rack.ping("ncp-1-2:eth1", "ncp-1-3:eth1", count=200, size=4000)
     diagnosis = await lab.diagnose()
     assert diagnosis.clean and diagnosis.findings == []
+    forgotten = await lab.diagnose(since_s=time.time() - 9 * 86_400, until_s=time.time() - 8 * 86_400)
+    assert not forgotten.clean and "no telemetry" in forgotten.notes[0]
 
 
 async def test_incast_is_named_for_those_it_touched(lab):
@@ -52,6 +55,9 @@ async def test_pausing_nic_is_not_mistaken_for_incast(lab):
     for source in ("ncp-1-1:eth1", "ncp-1-2:eth1"):
         lab.rack.host(source).send_flow(address, 400)
     await eventually(lambda: ("pfc-storm", VICTIM) in lab.alarms)
+    source = lab.plan.host_port("ncp-1-1:eth1")
+    traces = [await trace(lab.plan, lab.telemetry.connect, source, address, dscp) for dscp in (26, 0)]
+    assert [each.ok for each in traces] == [False, True], "a lossy class is never paused"
     lab.rack.host(VICTIM).stop_storm()
     await eventually(lambda: not lab.alarms)
     await lab.converged()
@@ -75,7 +81,8 @@ async def test_lost_capacity_is_named_for_ports_that_used_it(lab):
     await eventually(lambda: len(lab.alarms) == 8)
     for end in ends:
         lab.rack.mend(end)
-    await eventually(lambda: not lab.alarms)
+    # Links that are still damped raise no alarm, but losing an NCF then would raise low-capacity too.
+    await eventually(lambda: not lab.alarms and lab.telemetry.view.links_up == 160)
     (finding,) = (await lab.diagnose("ncp-1-2:eth5")).findings
     assert (finding.cause, finding.resource) == ("lost-capacity", "ncp-1-2")
     assert "32 of its 40" in finding.evidence[-1] and "0.89" in finding.evidence[-1]
@@ -134,3 +141,9 @@ async def test_fabric_with_a_silent_box_is_not_called_clean(lab):
     await lab.stop_agent("ncp-1-1")
     diagnosis = await lab.diagnose()
     assert not diagnosis.clean and list(diagnosis.missing) == ["ncp-1-1"]
+
+    await eventually(lambda: "ncp-1-1" not in lab.telemetry.view.live)
+    until_s = time.time()
+    await eventually(lambda: time.time() > until_s + lab.telemetry.collector.pace.counters_s)
+    past = await lab.diagnose(until_s=until_s)
+    assert not past.clean and list(past.missing) == ["ncp-1-1"]

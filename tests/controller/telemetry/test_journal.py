@@ -15,9 +15,12 @@ def test_history_is_bounded_and_admits_what_it_forgot(tmp_path, monkeypatch):
     kept.prune(1100)
     assert [spell.cleared_s for spell in kept.cleared(0)] == [1095, 1096, 1097, 1098, 1099]
     assert kept.unwatched(1000, 1100) == [(1000, 1094)]
+    assert len(list(kept.windows(0))) > 5, "alarms do not push symptoms out"
     monkeypatch.setattr(journal, "MAX_WINDOW_BYTES", 100)
     kept.prune(1100)
     assert 0 < len(list(kept.windows(0))) < 4
+    assert len(kept.cleared(0)) == 5, "symptoms do not push alarms out"
+    assert kept.unwatched(1000, 1100)[0][1] > 1094
     kept.close(1100)
 
 
@@ -44,3 +47,16 @@ def test_counter_that_was_reset_counts_from_zero():
         grown.append(sum(each.amount for each in symptoms("ncp-1-1", before, after, {})))
         before = after
     assert grown == [1000, 500, 30, 0]
+
+
+def test_remembered_watermark_does_not_make_later_traffic_look_congested():
+    ingress, egress, before, congested = BoxState(), BoxState(), Tally(), []
+    egress.ports["eth1"].speed = 200 * 10**9
+    voq = ingress.worst_voqs["ncp-1-2", "3", "eth1"]
+    for depth_bytes in (0, 5_000_000, 8_000):
+        voq.depth_bytes, voq.watermark_bytes = depth_bytes, 5_000_000
+        voq.packets += 1000
+        after = tally(ingress, before)
+        congested.append(bool(list(symptoms("ncp-1-1", before, after, {"ncp-1-2": egress}))))
+        before = after
+    assert congested == [True, True, False]

@@ -68,7 +68,8 @@ async def diagnose(
         raise BadInput(
             "the window ends before it begins; --since must be earlier than --until, and in the past"
         )
-    since_s = max(since_s, min(end_s, now_s - MAX_AGE_S))
+    if end_s > now_s - MAX_AGE_S:
+        since_s = max(since_s, now_s - MAX_AGE_S)
     tallies, active = telemetry.tallies(), list(telemetry.journal.active.values())
     recorded_s = time.time()
 
@@ -79,7 +80,12 @@ async def diagnose(
 
     # What has been counted since each box's last sample is not in the history yet.
     recent = end_s > now_s - telemetry.collector.pace.counters_s
-    names = [name for name in plan.boxes if recent and (name.startswith(Role.NCP) or scope.relies_on(name))]
+    names = [
+        name
+        for name in plan.boxes
+        if (recent or _silent_since_before(telemetry.view, name, end_s))
+        and (name.startswith(Role.NCP) or scope.relies_on(name))
+    ]
     read = await ask(telemetry.connect, names, latest)
     tail = [window for window in read.found.values() if window]
     evidence = await asyncio.to_thread(_gather, telemetry.journal, active, tail, since_s, end_s, recorded_s)
@@ -101,6 +107,11 @@ async def diagnose(
         missing=missing,
         notes=notes,
     )
+
+
+def _silent_since_before(view: FabricView, name: str, end_s: float) -> bool:
+    box = view.boxes.get(name)
+    return box is not None and not box.live and (box.heard_s or 0) < end_s
 
 
 def _gather(
