@@ -7,8 +7,6 @@ from pathlib import Path
 from benchmarks.figures import Figure, report
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
-_HTSIM_PACKETS_PER_S = 49_000
-"""Its best at 1,024 hosts (RoCE with ECMP, 2 MB permutation), in a separate run on such a machine."""
 
 
 def measure() -> Iterator[Figure]:
@@ -32,11 +30,7 @@ def measure() -> Iterator[Figure]:
         packets = rig.run(snapshot, work, fabric=fabric).packets
         rate = packets / (time.process_time() - began)
         name, unit = f"sim, 1,024 hosts: {name}", "packets/CPU-s"
-        if snapshot is pod:
-            yield Figure(name, rate, unit, at_least=500_000, peer="htsim", peer_value=_HTSIM_PACKETS_PER_S)
-        else:
-            # Each cell crosses four links here; the target and htsim's run are for two tiers.
-            yield Figure(name, rate, unit)
+        yield Figure(name, rate, unit, at_least=500_000)
     for work in ("all-to-all", "permutation"):
         began = time.process_time()
         hosts = rig.run_flow_model(six_pods, work).hosts
