@@ -111,7 +111,8 @@ def changed_boxes(old: Revision | None, new: Revision) -> list[str]:
         return list(new.plan.boxes)
     if (old.intent, old.keys) == (new.intent, new.keys):
         return []
-    return [box for box in {**old.plan.boxes, **new.plan.boxes} if old.compiled(box) != new.compiled(box)]
+    boxes = new.plan.boxes_unlike(old.plan) if old.keys == new.keys else {**old.plan.boxes, **new.plan.boxes}
+    return [box for box in boxes if old.compiled(box) != new.compiled(box)]
 
 
 async def plan_of(document: object) -> Fabric:

@@ -78,6 +78,14 @@ class Fabric:
     def routes(self, box: str) -> tuple[PlannedRoute, ...]:
         return self._routes.get(box, ())
 
+    def boxes_unlike(self, other: "Fabric") -> list[str]:
+        """Every box that the two may plan differently, found without building any box's ports."""
+        local = {"ports": (), "tenants": (), "routes": ()}
+        if self.intent.model_copy(update=local) != other.intent.model_copy(update=local):
+            return list({**other.boxes, **self.boxes})
+        ported = self._ports.boxes_unlike(other._ports)
+        return [box for box in self.boxes if box in ported or self.routes(box) != other.routes(box)]
+
     def link_settings(self, end: Endpoint) -> LinkSettings:
         return self.links_with_settings.get(end, LinkSettings())
 

@@ -143,6 +143,18 @@ class PortTable:
             self._built[box] = {port.name: port for port in ports}
         return self._built[box]
 
+    def boxes_unlike(self, other: "PortTable") -> set[str]:
+        """The boxes on which two tables with one topology and the same defaults differ."""
+        pairs: tuple[tuple[dict[Any, Any], dict[Any, Any]], ...] = (
+            (self.modes, other.modes),
+            (self.settings, other.settings),
+            (self.tenants, other.tenants),
+            (self.links, other.links),
+        )
+        return {
+            key[0] for ours, theirs in pairs for key in {*ours, *theirs} if ours.get(key) != theirs.get(key)
+        }
+
     def port(self, lane: Lane) -> PlannedPort:
         return self.of_box(lane.box)[self.port_name(lane)]
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
-from ddcos.fabric.topology import Cable
+from ddcos.fabric.topology import Cable, Topology
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry.collector import Contact, Watched
 from ddcos_controller.telemetry.state import BoxState, Link
@@ -41,18 +41,21 @@ class Wiring:
     @cached_property
     def peers(self) -> Mapping[str, Mapping[str, Endpoint]]:
         """For each planned box, the far end of each cabled port."""
-        plan = self.plan
-        if plan is None:
-            return {}
-        names = {name: name for name in plan.boxes}
-        ports: dict[str, str] = {}
-        return {
-            name: {
-                ports.setdefault(port, port): Endpoint(names[far.box], ports.setdefault(far.port, far.port))
-                for port, far in plan.topology.expected_peers(name).items()
-            }
-            for name in plan.boxes
+        return _far_ends(self.plan.topology) if self.plan else {}
+
+
+@lru_cache(maxsize=2)
+def _far_ends(topology: Topology) -> Mapping[str, Mapping[str, Endpoint]]:
+    """Few revisions change a cable, so they share one index."""
+    names = {name: name for name in topology.boxes}
+    ports: dict[str, str] = {}
+    return {
+        name: {
+            ports.setdefault(port, port): Endpoint(names[far.box], ports.setdefault(far.port, far.port))
+            for port, far in topology.expected_peers(name).items()
         }
+        for name in topology.boxes
+    }
 
 
 class FabricView:

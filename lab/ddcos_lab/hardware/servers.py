@@ -16,13 +16,18 @@ class Servers:
         """By the cable that each should be on, which after a swap is not the one that it is on."""
         self._plugged: dict[Wire, LabHost] = {}
         self._announcers: dict[VirtualChip, Announcer] = {}
+        self._followed: Fabric | None = None
 
     def host(self, wire: Wire) -> LabHost:
         return self._plugged[wire]
 
     def follow(self, fabric: Fabric, chips: Mapping[str, VirtualChip]) -> None:
         priorities = {dscp: each.index for each in fabric.qos.classes for dscp in each.dscp}
+        changed = set(fabric.boxes_unlike(self._followed) if self._followed else fabric.boxes)
+        self._followed = fabric
         for chip in (chips[box.name] for box in fabric.topology.ncps if box.name in chips):
+            if chip.wires and chip.name not in changed:
+                continue
             ports = fabric.host_ports(chip.name)
             for name in [name for name in chip.wires if name not in ports]:
                 self._remove(chip.wires[name])

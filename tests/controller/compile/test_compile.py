@@ -120,3 +120,19 @@ def test_routes_keep_their_tenant_and_every_next_hop():
         ("red", "10.99.0.0/24", ports["eth2"].system_port, ports["eth2"].ipv4.host),
         ("", "fd00:99::/64", ports["eth20"].system_port, ports["eth20"].ipv6.host),
     }
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"ports": []},
+        {"ports": [{"select": "ncp-1-3:eth1", "mtu": 1500}, {"select": "ncf-1-2:fab1", "enabled": False}]},
+        {"ports": [{"select": "ncp-1-2:eth30", "breakout": "4x25g"}]},
+        {"tenants": [{"name": "red", "ports": ["ncp-1-2:eth[1-8]", "ncp-1-4:eth1"]}]},
+        {"routes": [{"prefix": "10.99.0.0/24", "via": "ncp-1-1:eth30"}]},
+    ],
+)
+def test_the_plans_name_the_boxes_that_a_local_edit_changes_without_compiling_any(change):
+    old = example("features")
+    new = edited(old, **change)
+    assert set(new.boxes_unlike(old)) == set(old.boxes_unlike(new)) == changed_boxes(old, new)
