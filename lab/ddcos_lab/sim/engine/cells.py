@@ -53,35 +53,31 @@ def _spray(s: State, source: int, destination: int, size_bytes: int) -> tuple[in
     run = s.run[0]
     now, cells = run.now, (size_bytes - 1) // run.cell_payload_bytes + 1
     cell_bytes = (size_bytes - 1) // cells + 1 + run.cell_header_bytes
-    s.holders[0], s.cells[source], first_route = source, cells, destination * len(s.boxes)
-    first, last, delay_ps, wait_ps = 0, 1, 0, 0
-    for crossed in range(_MAX_LINKS_CROSSED + 1):
-        reached, last_free_at, cable_ps = last, now, 0
-        for holder in range(first, last):
-            box = s.holders[holder]
-            cells, s.cells[box] = s.cells[box], 0
-            route = s.routes[first_route + box]
-            width = route.width
-            if not width or crossed == _MAX_LINKS_CROSSED:
-                continue
-            each = cells // width if cells >= width else 0
-            extra, turn = cells - each * width, route.cursor
-            route.cursor = turn + extra - (width if turn + extra >= width else 0)
-            for step in range(width if each else extra):
-                count = each + (step < extra)
-                link = s.links[s.members[route.first + turn]]
-                turn = turn + 1 if turn + 1 < width else 0
-                link.sent_bytes += count * cell_bytes
-                link.free_at = max(link.free_at, now) + count * cell_bytes * link.byte_ps
-                last_free_at, cable_ps = max(last_free_at, link.free_at), max(cable_ps, link.delay_ps)
-                # Without a branch, which the processor could not predict.
-                s.holders[reached] = far = link.far_box
-                reached += s.cells[far] == 0
-                s.cells[far] += count
-        if reached > last:
-            wait_ps = max(wait_ps, last_free_at - now)
-            delay_ps += last_free_at - now + cable_ps + run.hop_ps
-        first, last = last, reached
+    first_route, delay_ps, wait_ps = destination * len(s.boxes), 0, 0
+    places, routes = s.places, s.routes[first_route : first_route + len(s.boxes)]
+    for cell in range(cells):
+        places[cell] = source
+    for _ in range(_MAX_LINKS_CROSSED):
+        # Two passes, cell by cell, so that the processor can wait for many links' memory at once.
+        moving = 0
+        for cell in range(cells):
+            route = routes[places[cell]]
+            if route.width:
+                turn = route.cursor
+                route.cursor = turn + 1 if turn + 1 < route.width else 0
+                places[moving] = s.members[route.first + turn]
+                moving += 1
+        if not moving:
+            break
+        cells, last_free_at, cable_ps = moving, now, 0
+        for cell in range(cells):
+            link = s.links[places[cell]]
+            link.sent_bytes += cell_bytes
+            link.free_at = free_at = max(link.free_at, now) + cell_bytes * link.byte_ps
+            last_free_at, cable_ps = max(last_free_at, free_at), max(cable_ps, link.delay_ps)
+            places[cell] = link.far_box
+        wait_ps = max(wait_ps, last_free_at - now)
+        delay_ps += last_free_at - now + cable_ps + run.hop_ps
     return delay_ps, wait_ps
 
 

@@ -74,7 +74,7 @@ VOQ = _record(
     held_back="?",
 )
 BOX = _record("on_chip_bytes on_chip_limit hbm_bytes hbm_limit hbm_peak_bytes headroom_bytes headroom_limit")
-ROUTE = _record("", first="i4", width="i4", cursor="i4")
+ROUTE = _record("", first="u4", width="u4", cursor="u4")
 """By NCP or leaf, then by box: a run of `members`, which are links in a DDC and ports otherwise."""
 LINK = _record("free_at sent_bytes", far_box="u4", byte_ps="i4", delay_ps="i8")
 PAIR = _record(
@@ -115,10 +115,8 @@ class State(NamedTuple):
     routes: Records
     members: Records
     links: Records
-    holders: Records
-    """Scratch space: the boxes that one packet's cells pass through."""
-    cells: Records
-    """Scratch space: how many of them each box holds."""
+    places: Records
+    """Scratch space: the box or the link that each cell of one packet is in."""
     pairs: Records
     messages: Records
     gates: Records
