@@ -1,7 +1,7 @@
 """The check between committing and confirming. Other parts of the controller supply what it looks at."""
 
 import asyncio
-import time
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
@@ -27,11 +27,15 @@ HealthCheck = Callable[[Trial], Awaitable[Check]]
 
 
 async def lasting_problems(checks: Sequence[Check], patience_s: float) -> list[str]:
-    """Empty as soon as every check has passed; links and tables may take a moment to settle."""
-    deadline = time.monotonic() + patience_s
+    """Empty as soon as every check has passed; links and tables may take a moment to settle.
+
+    The patience runs from the end of the first look, which is slow while many boxes are busy.
+    """
+    loop, deadline = asyncio.get_running_loop(), math.inf
     while True:
         found = await asyncio.gather(*(check() for check in checks))
         checks = [check for check, problems in zip(checks, found, strict=True) if problems]
-        if not checks or time.monotonic() > deadline:
+        deadline = min(deadline, loop.time() + patience_s)
+        if not checks or loop.time() >= deadline:
             return [problem for problems in found for problem in problems]
         await asyncio.sleep(_RETRY_S)

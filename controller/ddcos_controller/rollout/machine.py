@@ -226,7 +226,8 @@ class Rollouts:
             ]
             return [*map(str, errors.values()), *lost]
 
-        if problems := await lasting_problems([still_held, *checks], self._settings.health_patience_s):
+        patience_s = self._settings.health_patience_s + len(header.touched) // 10
+        if problems := await lasting_problems([still_held, *checks], patience_s):
             more = [f"and {len(problems) - _MAX_LISTED:,} more"] if len(problems) > _MAX_LISTED else []
             raise Refused("\n  ".join(["the health check failed:", *problems[:_MAX_LISTED], *more]))
 
