@@ -16,8 +16,9 @@ lab: $(VENV)/.product
 
 install: $(VENV)/.product
 
+# Three workers fill two cores, since many tests wait on timers.
 test: $(VENV)/.development
-	$(BIN)/pytest -q -n 2 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadfile $(PYTEST_ARGS)
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .
