@@ -114,7 +114,9 @@ class History:
         for table, key, value in writes:
             self.wanted[table].update({key: value}) if value else self.wanted[table].pop(key, None)
         if trouble != "none":
-            syncd.core.fault = lambda *write: "FAILURE" if dice.random() < 0.15 else None
+            # How often this is drawn from depends on timing, which must not change the rest of the history.
+            luck = random.Random(dice.random())
+            syncd.core.fault = lambda *write: "FAILURE" if luck.random() < 0.15 else None
         midway, requests = asyncio.Event(), iter(range(dice.randrange(1, 12), -999, -1))
         syncd.after_request = lambda: next(requests, 0) <= 0 and midway.set()
         applying = asyncio.create_task(self.chip.apply(writes))
