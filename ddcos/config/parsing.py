@@ -16,7 +16,7 @@ MAX_JSON_ITEMS = 1_000_000
 
 Element = etree._Element
 
-_BEFORE_ROOT = re.compile(rb"(?:\s++|<\?.*?\?>|<!--.*?-->)*+", re.DOTALL)
+_BEFORE_ROOT = re.compile(rb"(?>\s++|<\?.*?\?>|<!--.*?-->)*+", re.DOTALL)
 _TOO_DEEP = "boolean(" + "/*" * (MAX_DEPTH + 1) + ")"
 
 

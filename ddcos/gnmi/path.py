@@ -14,7 +14,7 @@ MAX_ELEMENTS = 64
 
 _ORIGIN = re.compile(r"([\w.-]+):(?=/)")
 _NAME = re.compile(r"[^/\[\]]+")
-_KEY = re.compile(r"\[([^=\[\]]+)=((?:[^\\\]]|\\.)*+)\]", re.DOTALL)
+_KEY = re.compile(r"\[([^=\[\]]+)=((?>[^\\\]]|\\.)*+)\]", re.DOTALL)
 _ESCAPED = re.compile(r"\\(.)", re.DOTALL)
 
 

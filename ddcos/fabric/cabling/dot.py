@@ -7,12 +7,12 @@ from ddcos.errors import BadInput
 from ddcos.sheets import Row
 
 _SKIPPED = r"\s+|//[^\n]*|\#[^\n]*|/\*.*?\*/"
-_START = re.compile(rf"(?:{_SKIPPED})*+(?:strict\s+)?(?:di)?graph\b[^{{,;]*\{{", re.DOTALL | re.IGNORECASE)
+_START = re.compile(rf"(?>{_SKIPPED})*+(?:strict\s+)?(?:di)?graph\b[^{{,;]*\{{", re.DOTALL | re.IGNORECASE)
 _TOKEN = re.compile(
     rf"""(?P<skipped>{_SKIPPED})
-    |["“](?P<quoted>(?:[^"”\\\n]|\\.)*+)["”]
+    |["“](?P<quoted>(?>[^"”\\\n]|\\.)*+)["”]
     |(?P<edge>--|->)
-    |(?P<bare>(?:[\w.]|-(?![->])|/(?![/*]))++)
+    |(?P<bare>(?>[\w.]|-(?![->])|/(?![/*]))++)
     |(?P<sign>[\[\]{{}}:;,=])
     |(?P<other>.)""",
     re.DOTALL | re.VERBOSE,
