@@ -22,7 +22,7 @@ from tests.lab.realhosts.programs import (
     shell_on,
     tshark,
 )
-from tests.support import require, wait_until
+from tests.support import missing, require, wait_until
 
 INTENT = """
 name: hosts
@@ -195,7 +195,7 @@ def test_a_real_host_loses_carrier_with_its_cable_and_is_found_again(lab, near, 
 def test_lldpd_and_the_ncp_see_each_other_and_lab_hosts_give_their_names(lab):
     lldpd, lldpcli = require("lldpd"), require("lldpcli")
     if os.geteuid():
-        pytest.skip("lldpd changes its user, which a user namespace with one id does not allow")
+        missing("lldpd changes its user, so this test needs root")
 
     def heard():
         return api.get("show/ports?box=ncp-1-3").text

@@ -5,8 +5,6 @@ import random
 import subprocess
 from contextlib import AsyncExitStack
 
-import pytest
-
 from ddcos.packets import arp, ethernet, icmp
 from ddcos_agent.loop import Agent
 from tests.agent.running import running_fabric
@@ -15,7 +13,7 @@ from tests.ddcos.sdk.syncd.boards import box_config
 from tests.ddcos.sdk.syncd.entries import ways
 from tests.ddcos.sdk.syncd.namespace import Unavailable, network_namespace
 from tests.ddcos.sdk.test_contract import ID, IDS, NCF, NCP, OTHER
-from tests.support import eventually, require
+from tests.support import eventually, missing, require
 
 MACS = {NCP: "02:00:00:00:aa:01", OTHER: "02:00:00:00:aa:02"}
 HOSTS = {box: FABRIC.host_port(f"{box}:eth1").ipv4 for box in MACS}
@@ -33,7 +31,7 @@ async def test_two_agents_exchange_records_and_program_each_others_neighbours(do
         try:
             namespaces = {box: stack.enter_context(network_namespace()) for box in MACS}
         except Unavailable:
-            pytest.skip("this system does not let a user make network namespaces with TAP devices")
+            missing("this system has no network namespaces with TAP devices for this user")
         # Each box's folder gets its configuration on a virtual chip, and then moves to the double.
         async with running_fabric(tmp_path, FABRIC) as lab:
             folders = {box: lab.boxes[box].folder for box in MACS}
