@@ -11,6 +11,7 @@ from benchmarks.studies import rig
 from benchmarks.studies.rig import Rows, build, flows, line_us, run, time_us
 from ddcos.fabric.planner import Fabric
 from ddcos_lab import virtual_time
+from ddcos_lab.chaos.world import World
 from ddcos_lab.sim.framing import ROCE_HEADER_BYTES
 from ddcos_lab.sim.programming import Faults
 from ddcos_lab.sim.results import Result
@@ -18,7 +19,6 @@ from ddcos_lab.sim.settings import Balance, FabricKind, Shape
 from ddcos_lab.sim.snapshot import Snapshot, read_snapshot
 from ddcos_lab.sim.summary import amount
 from ddcos_lab.sim.traffic import Job
-from ddcos_lab.simulation.world import World
 
 CABLES_M = (1, 30, 300, 2000)
 UNEVEN_INCAST = "incast,hosts=40,size=8MB"

@@ -9,8 +9,8 @@ import pytest
 
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab import virtual_time
+from ddcos_lab.chaos.world import World
 from ddcos_lab.sim.snapshot import read_snapshot
-from ddcos_lab.simulation.world import World
 from ddcos_lab.traffic import rates, runner
 from ddcos_lab.traffic.frames import send_flows
 from ddcos_lab.traffic.pattern import Pattern, Shape

@@ -28,8 +28,8 @@ def chaos(
     Example: ddcos lab chaos examples/two-stage.yaml --seed 7
     """
     from ddcos.fabric.loader import load_fabric
+    from ddcos_lab.chaos.runs import run
     from ddcos_lab.default import default_fabric
-    from ddcos_lab.simulation.chaos import run
 
     fabric = load_fabric(file) if file else default_fabric()
     outcomes = []

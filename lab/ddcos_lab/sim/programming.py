@@ -7,8 +7,8 @@ from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import expand
 from ddcos.terminal import Report
 from ddcos_lab import virtual_time
+from ddcos_lab.chaos.world import World
 from ddcos_lab.sim.snapshot import Snapshot, read_snapshot
-from ddcos_lab.simulation.world import World
 
 _PROGRESS_S = 0.02
 

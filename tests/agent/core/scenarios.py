@@ -11,7 +11,7 @@ import pytest
 
 from ddcos.fabric.loader import parse_fabric
 from ddcos_lab import virtual_time
-from ddcos_lab.simulation.world import World
+from ddcos_lab.chaos.world import World
 
 both_modes = pytest.mark.parametrize("learning", [False, True], ids=["programmed", "learned"])
 

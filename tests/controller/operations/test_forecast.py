@@ -12,7 +12,7 @@ from ddcos_controller.operations.graph import Graph
 from ddcos_controller.operations.settling import Survey
 from ddcos_controller.operations.waves import plan_waves, restart_order
 from ddcos_lab import virtual_time
-from ddcos_lab.simulation.world import World
+from ddcos_lab.chaos.world import World
 from tests.controller.operations.spraying import worst_ratio
 
 INTENT = """

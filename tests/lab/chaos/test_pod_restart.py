@@ -3,9 +3,9 @@
 import asyncio
 
 from ddcos_lab import virtual_time
-from ddcos_lab.simulation import invariants
-from ddcos_lab.simulation.world import World
-from tests.lab.simulation.scenario import example
+from ddcos_lab.chaos import invariants
+from ddcos_lab.chaos.world import World
+from tests.lab.chaos.scenario import example
 
 AWAY_S = 0.1
 INTERVAL_S = 0.03

@@ -14,10 +14,10 @@ from ddcos_agent.core.health import Health
 from ddcos_agent.core.links import Links
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.session import Session, Verdict
+from ddcos_lab.chaos import runs
+from ddcos_lab.chaos.invariants import Invariant
 from ddcos_lab.scripting import DDCOS
-from ddcos_lab.simulation import chaos
-from ddcos_lab.simulation.invariants import Invariant
-from tests.lab.simulation.scenario import example
+from tests.lab.chaos.scenario import example
 
 FIXED_SET = [
     *(("small", seed, False) for seed in range(1, 11)),
@@ -35,7 +35,7 @@ FIXED_SET = [
 
 
 def run(fabric, seed, learning):
-    return chaos.run(example(fabric), seed, learning=learning)
+    return runs.run(example(fabric), seed, learning=learning)
 
 
 @pytest.mark.parametrize(("fabric", "seed", "learning"), FIXED_SET)

@@ -16,9 +16,9 @@ from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.configuration import box_config
 from ddcos_controller.compile import compile_box
+from ddcos_lab.chaos import invariants
+from ddcos_lab.chaos.trace import Trace
 from ddcos_lab.hardware import Rack
-from ddcos_lab.simulation import invariants
-from ddcos_lab.simulation.trace import Trace
 
 KEYS = ((1, b"the key of a simulated fabric..."),)
 _POLL_S = 0.05

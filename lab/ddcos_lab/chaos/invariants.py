@@ -12,10 +12,10 @@ from ddcos.fabric.ids import Role
 from ddcos.fabric.selectors import Endpoint
 from ddcos.fabric.topology import Cable
 from ddcos.sdk.tables import FabricLink, Table
-from ddcos_lab.simulation import oracle
+from ddcos_lab.chaos import oracle
 
 if TYPE_CHECKING:
-    from ddcos_lab.simulation.world import World
+    from ddcos_lab.chaos.world import World
 
 _QUIET_WINDOW_S = 60.0
 _PEER_MESSAGES_PER_WINDOW = 8

@@ -11,9 +11,9 @@ from ddcos.sdk.events import InbandMessage
 from ddcos.sdk.tables import Table
 from ddcos_agent.core.config import FabricKey
 from ddcos_agent.core.wire import SYNC, Keyring
+from ddcos_lab.chaos import invariants
 from ddcos_lab.hardware.faults import Grey
-from ddcos_lab.simulation import invariants
-from tests.lab.simulation.scenario import (
+from tests.lab.chaos.scenario import (
     LONG_S,
     alarms,
     block,

@@ -14,10 +14,10 @@ from typing import Any
 
 from ddcos.fabric.planner import Fabric
 from ddcos_lab import virtual_time
-from ddcos_lab.simulation import invariants
-from ddcos_lab.simulation.faults import Faults, Injected, NothingFree
-from ddcos_lab.simulation.invariants import Invariant, Violation
-from ddcos_lab.simulation.world import NeverSettles, World
+from ddcos_lab.chaos import invariants
+from ddcos_lab.chaos.faults import Faults, Injected, NothingFree
+from ddcos_lab.chaos.invariants import Invariant, Violation
+from ddcos_lab.chaos.world import NeverSettles, World
 
 _GAPS_S = (0.0, 0.0005, 0.02, 0.5, 1.0, 3.0, 11.0)
 _LIFETIMES_S = (0.001, 0.5, 2.0, 15.0, 40.0, 150.0, 1000.0)

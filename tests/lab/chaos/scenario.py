@@ -9,8 +9,8 @@ import pytest
 from ddcos.fabric.loader import load_fabric
 from ddcos.sdk.tables import BlockKey, Route, route_part
 from ddcos_lab import virtual_time
-from ddcos_lab.simulation import invariants
-from ddcos_lab.simulation.world import World
+from ddcos_lab.chaos import invariants
+from ddcos_lab.chaos.world import World
 from tests.support import EXAMPLES
 
 LONG_S = 300

@@ -9,7 +9,7 @@ import msgspec
 
 from ddcos.fabric.topology import Cable
 from ddcos.sdk.tables import Table, Write
-from ddcos_lab.simulation.world import World
+from ddcos_lab.chaos.world import World
 
 T = TypeVar("T")
 Heal = Callable[[], Awaitable[object] | None]

@@ -1,7 +1,7 @@
 """The oracle judges the agents, so it is itself checked against cases worked out by hand."""
 
 from ddcos.fabric.ids import Role, Slot
-from ddcos_lab.simulation.oracle import Oracle
+from ddcos_lab.chaos.oracle import Oracle
 
 
 def ncp(pod, number):

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 
 from ddcos.sdk.tables import Table
-from tests.lab.simulation.scenario import (
+from tests.lab.chaos.scenario import (
     LONG_S,
     alarms,
     block,
