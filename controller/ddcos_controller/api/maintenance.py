@@ -9,7 +9,8 @@ from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.controller import Controller
 from ddcos_controller.operations.drain import DrainOutcome, UndrainOutcome, drain, undrain
-from ddcos_controller.operations.restart import Restart, RestartRequest, Restarts
+from ddcos_controller.operations.restart import RestartRequest, Restarts
+from ddcos_controller.operations.restart.record import Restart
 from ddcos_controller.rollout.outcome import Options
 
 routes = router("maintenance")

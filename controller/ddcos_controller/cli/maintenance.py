@@ -10,7 +10,7 @@ from ddcos.fabric.selectors import expand
 from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, printable, progress, say, warn
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import AllowUnreachableFlag
-from ddcos_controller.telemetry.naming import counted, ranges
+from ddcos_controller.naming import counted, ranges
 
 _Targets = Annotated[
     list[str], Argument(metavar="BOX|END...", help="Boxes and fabric ports, with ranges if you like.")

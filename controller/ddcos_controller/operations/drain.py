@@ -12,6 +12,7 @@ from ddcos.fabric.selectors import MAX_NAMES, Endpoint, expand
 from ddcos.gnmi.client import GnmiClient
 from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import in_order
+from ddcos_controller.naming import counted, some
 from ddcos_controller.operations.direct_drain import drained_leaf
 from ddcos_controller.operations.forecast import Forecast, forecast
 from ddcos_controller.operations.settling import (
@@ -25,7 +26,6 @@ from ddcos_controller.operations.settling import (
 from ddcos_controller.revisions import Revision
 from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.wording import ranges
-from ddcos_controller.telemetry.naming import counted, some
 from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.telemetry.reading import ask
 from ddcos_controller.telemetry.view import FabricView

@@ -10,7 +10,7 @@ from ddcos.fabric.planner import Fabric
 from ddcos.fabric.ports import PlannedPort
 from ddcos.fabric.problems import quoted, suggest
 from ddcos.fabric.selectors import MAX_NAMES, expand
-from ddcos_controller.telemetry.naming import some
+from ddcos_controller.naming import some
 from ddcos_controller.telemetry.view import FabricView
 
 

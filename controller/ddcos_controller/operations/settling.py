@@ -13,10 +13,10 @@ from ddcos.fabric.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import FabricLink, Table
+from ddcos_controller.naming import some
 from ddcos_controller.operations.forecast import expected_sprays
 from ddcos_controller.operations.graph import Graph, link_names
 from ddcos_controller.telemetry.collector import Contact
-from ddcos_controller.telemetry.naming import some
 from ddcos_controller.telemetry.reading import Connect, ask, read_states
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.state import IDENTITY, LINKS, Link

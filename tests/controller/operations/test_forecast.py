@@ -9,8 +9,8 @@ from ddcos.errors import Refused
 from ddcos.fabric.loader import parse_fabric
 from ddcos_controller.operations.forecast import expected_sprays, forecast
 from ddcos_controller.operations.graph import Graph
+from ddcos_controller.operations.restart.order import plan_waves, restart_order
 from ddcos_controller.operations.settling import Survey
-from ddcos_controller.operations.waves import plan_waves, restart_order
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos.world import World
 from tests.controller.operations.spraying import worst_ratio

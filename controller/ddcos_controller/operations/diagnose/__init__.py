@@ -13,11 +13,11 @@ from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
+from ddcos_controller.naming import some
 from ddcos_controller.operations.diagnose.causes import Case, Cause, Causes
 from ddcos_controller.operations.diagnose.evidence import Evidence
 from ddcos_controller.operations.diagnose.scope import Scope
 from ddcos_controller.telemetry.journal import MAX_AGE_S, Journal, Spell, Window
-from ddcos_controller.telemetry.naming import some
 from ddcos_controller.telemetry.reading import ask, read_state
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.show.boxes import read_hardware

@@ -10,12 +10,12 @@ from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.tables import Route, Table
+from ddcos_controller.naming import some
 from ddcos_controller.operations.graph import Graph
 from ddcos_controller.operations.readback import Chip, read_chips
 from ddcos_controller.operations.verify.cells import link_faults, partitions, spray_faults
 from ddcos_controller.operations.verify.entries import EntryCheck, unplanned_routes
 from ddcos_controller.operations.verify.findings import MAX_FINDINGS, Fault, Finding, merged
-from ddcos_controller.telemetry.naming import some
 from ddcos_controller.telemetry.reading import Answers, Connect, ask
 
 ATTEMPTS = 4

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 from ddcos.fabric.ids import Role
 from ddcos.fabric.selectors import Endpoint
 from ddcos.sdk.tables import LinkSet, Table
+from ddcos_controller.naming import some
 from ddcos_controller.operations.graph import Graph, bits, is_open, link_names
 from ddcos_controller.operations.readback import Chip
 from ddcos_controller.operations.verify.findings import Fault
-from ddcos_controller.telemetry.naming import some
 
 
 def link_faults(graph: Graph, name: str, chip: Chip) -> Iterator[Fault]:

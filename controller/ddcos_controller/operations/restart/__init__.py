@@ -1,0 +1,163 @@
+"""The rolling restart: drain, restart, check and undrain, wave by wave.
+
+Its record in the store is written before each step that cannot be repeated, so the next leader, or
+`restart --resume` after a failure, goes on from there and restarts no box twice.
+"""
+
+import asyncio
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.fabric.planner import Fabric
+from ddcos_controller.controller import Controller
+from ddcos_controller.jobs import Job, RunningJob
+from ddcos_controller.leadership import Deposed
+from ddcos_controller.operations.drain import Targets
+from ddcos_controller.operations.restart.order import plan_waves, restart_order
+from ddcos_controller.operations.restart.record import Restart, Run
+from ddcos_controller.operations.restart.wave import Wave
+from ddcos_controller.operations.settling import (
+    may_answer,
+    survey,
+)
+from ddcos_controller.problems import NotFound, Unavailable
+from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.telemetry.part import telemetry_of
+from ddcos_controller.tokens import Caller
+
+JOB = "restart"
+_RECORD = "restart/run"
+_STOP = "restart/stop"
+
+
+class RestartRequest(BaseModel, extra="forbid"):
+    boxes: list[str] = Field(default=[], max_length=4096, description="Names or ranges; none with `resume`.")
+    resume: bool = Field(default=False, description="Go on with the restart that stopped.")
+    wave_size: int | None = Field(default=None, ge=1, le=4096, description="At most so many boxes at a time.")
+    timeout_s: float = Field(default=300, gt=0, le=86_400, description="For a box to be back and healthy.")
+    force: bool = Field(default=False, description="Drain a single box even if that breaks the floor.")
+
+
+class Restarts:
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
+        self._turn = asyncio.Lock()
+        controller.jobs.register(JOB, self._run_job)
+
+    async def last(self) -> Restart:
+        run = await self._load()
+        if run is None:
+            raise NotFound("no rolling restart has been run; start one with 'ddcos restart BOX...'")
+        return _shown(run)
+
+    async def preview(self, request: RestartRequest) -> Restart:
+        plan = (await self._controller.changes.latest()).plan
+        run, telemetry = await self._starting_point(plan, request), telemetry_of(self._controller)
+        waves = await asyncio.to_thread(
+            plan_waves,
+            await survey(telemetry, plan),
+            run.waiting,
+            run.done + run.wave,
+            run.wave_size,
+            run.force,
+        )
+        silent = [name for name in run.wave + run.waiting if not may_answer(telemetry, name)]
+        warnings = [f"it would stop at a box that does not answer: {ranges(silent)}"] if silent else []
+        return Restart(state="dry-run", waves=[run.wave] * bool(run.wave) + waves, warnings=warnings)
+
+    async def submit(self, caller: Caller, request: RestartRequest) -> Job:
+        """A restart that could not be finished with the fabric as it is now is not begun."""
+        await self._controller.mirror.sync()
+        self._require_idle()
+        boxes = (await self.preview(request)).done
+        summary = f"{'resume the restart of' if request.resume else 'restart'} {ranges(boxes)}"
+        return await self._controller.jobs.submit(
+            caller, JOB, summary, request.model_dump(exclude_unset=True)
+        )
+
+    async def stop(self, caller: Caller, dry_run: bool) -> Restart:
+        """Lets the wave under way finish, and begins no other."""
+        run = await self._load()
+        if run is None or run.state != "running":
+            raise Refused("no rolling restart is running; see 'ddcos restart --status'")
+        if not dry_run:
+            await self._controller.store.transact({_STOP: run.job.encode()})
+            await self._controller.audit.record(caller, "stop the restart after this wave")
+        return _shown(run)
+
+    def _require_idle(self, but: str = "") -> None:
+        for job in self._controller.jobs.all.values():
+            if job.kind == JOB and not job.finished and job.id != but:
+                raise Refused(
+                    f"another restart is under way ({job.summary}); wait, or 'ddcos restart --stop'"
+                )
+
+    async def _load(self) -> Run | None:
+        entry = await self._controller.store.get(_RECORD)
+        return Run.model_validate_json(entry.value) if entry else None
+
+    async def _save(self, run: Run) -> None:
+        await self._controller.leadership.write({_RECORD: run.model_dump_json().encode()})
+
+    async def _starting_point(self, plan: Fabric, request: RestartRequest) -> Run:
+        last = await self._load()
+        if request.resume == bool(request.boxes):
+            raise BadInput("name the boxes to restart, or give --resume alone")
+        if not request.resume:
+            targets = Targets.named(plan, request.boxes)
+            if targets.ends:
+                raise BadInput(f"{min(targets.ends)} is a port; name whole boxes")
+            # What a stopped restart left drained is undrained by the one that takes those boxes over.
+            left = [name for name in (last.drained if last else ()) if name in plan.drained_boxes]
+            run = Run(state="running", waiting=restart_order(plan, list(targets.boxes)), drained=left)
+        elif last is None or last.state == "done":
+            raise Refused("there is no stopped restart to resume; name the boxes to restart")
+        else:
+            run = last.model_copy(update={"state": "running", "reason": None})
+            run.wave, run.waiting = (
+                [n for n in names if n in plan.boxes] for names in (run.wave, run.waiting)
+            )
+        run.wave_size, run.force = request.wave_size or run.wave_size, request.force or run.force
+        return run
+
+    async def _run_job(self, job: RunningJob) -> dict[str, Any]:
+        request = RestartRequest.model_validate(job.params)
+        if self._turn.locked():
+            self._require_idle(but=job.id)
+        async with self._turn:
+            run = await self._load()
+            if run is None or run.job != job.id:
+                run = await self._starting_point((await self._controller.changes.latest()).plan, request)
+                run.job = job.id
+            try:
+                await self._save(run)
+                while run.wave or run.waiting:
+                    await Wave(self._controller, job, run, request.timeout_s, self._save).run()
+                    stop = await self._controller.store.get(_STOP)
+                    if run.waiting and stop and stop.value.decode() == job.id:
+                        raise Refused("it was asked to stop")
+            except (Deposed, Unavailable):
+                raise
+            except DdcosError as error:
+                run.state, run.reason = "stopped", str(error)
+                drained = (await self._controller.changes.latest()).plan.drained_boxes
+                run.drained = [name for name in run.drained if name in drained]
+                await self._save(run)
+                raise Refused(_stopped(run)) from None
+            run.state = "done"
+            await self._save(run)
+        await self._controller.audit.record(job.caller, job.summary, detail=f"in {len(run.waves)} waves")
+        return _shown(run).model_dump(mode="json")
+
+
+def _shown(run: Run) -> Restart:
+    return Restart.model_validate(run.model_dump())
+
+
+def _stopped(run: Run) -> str:
+    lines = [f"the restart stopped: {run.reason}"]
+    for label, boxes in (("Done", run.done), ("Left drained", run.drained), ("Not begun", run.waiting)):
+        lines += [f"{label}: {ranges(boxes)}."] if boxes else []
+    return "\n".join([*lines, "Go on with 'ddcos restart --resume'."])

@@ -1,0 +1,148 @@
+"""One wave of a rolling restart: drain, restart, check, undrain."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+
+from ddcos.errors import Refused
+from ddcos.fabric.ids import Role
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.selectors import Endpoint
+from ddcos_controller.controller import Controller
+from ddcos_controller.jobs import RunningJob
+from ddcos_controller.naming import some
+from ddcos_controller.operations.drain import drain, undrain
+from ddcos_controller.operations.restart.health import new_problems, read_baselines, restarted
+from ddcos_controller.operations.restart.order import next_wave
+from ddcos_controller.operations.restart.record import Run
+from ddcos_controller.operations.settling import (
+    cabled_ends,
+    not_yet_used,
+    still_carrying,
+    survey,
+    until_none,
+)
+from ddcos_controller.rollout.boxes import on_each
+from ddcos_controller.rollout.outcome import Options
+from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.southbound.driver import BoxRefused, Unreachable
+from ddcos_controller.telemetry.part import telemetry_of
+
+_RESTART_AGENT = '<restart-agent xmlns="urn:ddcos:ddcos-system"/>'
+_RESTART_BOX = '<system-restart xmlns="urn:ietf:params:xml:ns:yang:ietf-system"/>'
+_NOTHING = (
+    '<get-config xmlns="urn:ietf:params:xml:ns:netconf:base:1.0">'
+    "<source><running/></source><filter/></get-config>"
+)
+
+
+class Wave:
+    """Takes the run's wave, or else its next, to the end. Every step may be taken again."""
+
+    def __init__(
+        self,
+        controller: Controller,
+        job: RunningJob,
+        run: Run,
+        timeout_s: float,
+        save: Callable[[Run], Awaitable[None]],
+    ) -> None:
+        self._controller = controller
+        self._job = job
+        self._run = run
+        self._timeout_s = timeout_s
+        self._save = save
+        self._connect = controller.southbound.new_gnmi
+
+    async def run(self) -> None:
+        controller, run, caller = self._controller, self._run, self._job.caller
+        plan = (await controller.changes.latest()).plan
+        if not run.wave:
+            await self._choose(plan)
+        fabric_boxes = [name for name in run.wave if plan.boxes[name].role is not Role.NCP]
+        back = await self._back()
+        due = [name for name in run.wave if name not in back]
+        if to_drain := [name for name in fabric_boxes if name in due]:
+            self._report("draining")
+            run.drained += [name for name in to_drain if name not in {*plan.drained_boxes, *run.drained}]
+            await self._save(run)
+            await drain(controller, caller, to_drain, run.force, Options())
+            await self._require(lambda: still_carrying(self._connect, cabled_ends(plan, to_drain)))
+        self._report("restarting")
+        _, errors = await on_each(due, lambda name: self._restart(name, whole_box=name in fabric_boxes))
+        for error in errors.values():
+            raise error
+        self._report("checking")
+        before = {name: run.before[name] for name in run.wave}
+        await self._require(lambda: new_problems(self._connect, before, run.releases))
+        for name in run.wave:
+            telemetry_of(controller).collector.retry_now(name)
+        if ours := [name for name in run.wave if name in run.drained]:
+            self._report("undraining")
+            await undrain(controller, caller, ours, Options(), wait=False)
+            run.drained = [name for name in run.drained if name not in ours]
+        await self._require(self._not_in_service)
+        run.waves, run.wave, run.before = [*run.waves, run.wave], [], {}
+        await self._save(run)
+
+    async def _choose(self, plan: Fabric) -> None:
+        run = self._run
+        now = await survey(telemetry_of(self._controller), plan)
+        waiting = [name for name in run.waiting if name in plan.boxes]
+        wave = await asyncio.to_thread(next_wave, now, waiting, run.done, run.wave_size, run.force)
+        run.before = await read_baselines(self._connect, wave)
+        run.wave, run.waiting = wave, waiting[len(wave) :]
+        await self._save(run)
+
+    async def _back(self) -> set[str]:
+        """The wave's boxes that have started since it began. Waits for those that are on their way."""
+        found: set[str] = set()
+
+        async def silent() -> list[str]:
+            answers = await restarted(
+                self._connect, {name: self._run.before[name] for name in self._run.wave}
+            )
+            found.update(name for name, yes in answers.found.items() if yes)
+            return [f"{name} does not answer: {why}" for name, why in answers.missing.items()]
+
+        await self._require(silent)
+        return found
+
+    async def _restart(self, name: str, whole_box: bool) -> None:
+        """A box whose host offers no reboot has its agent restarted instead."""
+        southbound = self._controller.southbound
+        epoch = self._controller.leadership.epoch
+        await southbound.repeatable_rpc(name, _NOTHING)  # replaces a session that has died while idle
+        # The reply may be lost in the restart; whether that took place is judged by the start time.
+        with contextlib.suppress(Unreachable):
+            try:
+                await southbound.rpc(name, _RESTART_BOX if whole_box else _RESTART_AGENT, epoch)
+            except BoxRefused:
+                if not whole_box:
+                    raise
+                await southbound.rpc(name, _RESTART_AGENT, epoch)
+        southbound.end_session(name)
+
+    async def _not_in_service(self) -> list[str]:
+        plan = (await self._controller.changes.latest()).plan
+        drained = {*cabled_ends(plan, plan.drained_boxes), *plan.drained_links}
+        worked = {Endpoint(name, port) for name in self._run.wave for port in self._run.before[name].links}
+        ends = [
+            end
+            for end in cabled_ends(plan, self._run.wave)
+            if drained.isdisjoint((end, plan.topology.peer(end)))
+        ]
+        telemetry = telemetry_of(self._controller)
+        unheard = [
+            f"{name} streams no telemetry" for name in self._run.wave if name not in telemetry.view.live
+        ]
+        return unheard or await not_yet_used(telemetry, plan, ends, worked)
+
+    async def _require(self, problems: Callable[[], Awaitable[list[str]]]) -> None:
+        if left := await until_none(problems, self._timeout_s):
+            raise Refused(f"after {self._timeout_s:g} s, {some(left)}")
+
+    def _report(self, doing: str) -> None:
+        run, done = self._run, len(self._run.done)
+        text = f"wave {len(run.waves) + 1}: {doing} {ranges(run.wave)}"
+        self._job.report(text, done, done + len(run.wave) + len(run.waiting))
