@@ -33,7 +33,7 @@ class BoxAddress(BaseModel):
     host: str = Field(max_length=253, pattern=r"^[A-Za-z0-9_.:-]+$", description="A name or an address.")
     netconf_port: _Port = 830
     gnmi_port: _Port = 9339
-    metrics_port: _Port = 9100
+    metrics_port: _Port = 9830
     host_key: str = Field(max_length=4096, description="As in known_hosts: `ssh-ed25519 AAAA…`.")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from ddcos_controller.inventory import BoxAddress
 from ddcos_lab.scripting import DDCOS
 from tests.support import REPO, require
 
@@ -26,3 +27,11 @@ def test_systemd_accepts_the_unit_and_the_daemon_its_options(daemon, tmp_path):
     # An unknown option is refused before --help is honoured.
     assert subprocess.run([*command.split(), "--help"], capture_output=True).returncode == 0
     assert subprocess.run([*command.split(), "--no-such", "--help"], capture_output=True).returncode == 2
+
+
+def test_an_inventory_entry_with_no_ports_reaches_an_agent_as_shipped():
+    shipped = dict(re.findall(r"--(\w+)-port (\d+)", (UNITS / "agent.env").read_text()))
+    defaults = {
+        name: str(BoxAddress.model_fields[f"{name}_port"].default) for name in ("netconf", "gnmi", "metrics")
+    }
+    assert defaults == shipped
