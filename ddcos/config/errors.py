@@ -37,9 +37,3 @@ class DataError(Refused):
             return self.message
         where = self.where or "".join(f"/{name}{list(key) if key else ''}" for name, key in self.path)
         return f"{where}: {self.message}"
-
-
-def quoted(value: object) -> str:
-    """A user's value made safe and short enough for a message."""
-    text = value if isinstance(value, str) else str(value)
-    return repr(text if len(text) <= 80 else text[:77] + "...")

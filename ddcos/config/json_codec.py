@@ -4,10 +4,11 @@ from typing import Any
 
 from lxml import etree
 
-from ddcos.config.errors import DataError, quoted
+from ddcos.config.errors import DataError
 from ddcos.config.paths import bad_value, path_of, refusal, unknown_member
 from ddcos.config.schema import ANYDATA, CONTAINER, LEAF, LEAF_LIST, LIST, Node
 from ddcos.config.tree import Key, Path, Step, Tree
+from ddcos.wording import quoted
 
 
 def repeated(node: Node, path: Path) -> DataError:

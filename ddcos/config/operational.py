@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from ddcos.config.errors import DataError, quoted
+from ddcos.config.errors import DataError
 from ddcos.config.events import Content, Event, Notification, StateChanged, Target, Writer
 from ddcos.config.offload import compute, is_large
 from ddcos.config.paths import parse_path
@@ -14,6 +14,7 @@ from ddcos.config.tree import Path, Tree
 from ddcos.config.validation import validate_input
 from ddcos.config.views import add_defaults, cut, hide_secrets, merge, state_only
 from ddcos.config.wanted import Wanted
+from ddcos.wording import quoted
 
 log = logging.getLogger(__name__)
 

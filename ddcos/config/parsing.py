@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 
 from lxml import etree
 
-from ddcos.config.errors import DataError, quoted
+from ddcos.config.errors import DataError
+from ddcos.wording import quoted
 
 MAX_XML_BYTES = 32 * 2**20
 MAX_DEPTH = 64

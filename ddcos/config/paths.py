@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ddcos.config.errors import DataError, quoted
+from ddcos.config.errors import DataError
 from ddcos.config.schema import LEAF_LIST, LIST, Node, Schema
 from ddcos.config.tree import Key, Path, Step
+from ddcos.wording import quoted
 
 MAX_PATH_CHARACTERS = 8192
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ddcos.config.errors import DataError, quoted
+from ddcos.config.errors import DataError
 from ddcos.config.tree import Entries, Key, Path, Tree, natural_order
+from ddcos.wording import quoted
 
 if TYPE_CHECKING:
     from ddcos.config.types import Type

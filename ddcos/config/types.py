@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from ddcos.config.errors import DataError, quoted
+from ddcos.config.errors import DataError
 from ddcos.config.lexical import matches
 from ddcos.config.paths import format_path, parse_path, xml_path
 from ddcos.config.schema import Node, Schema
 from ddcos.config.tree import EMPTY, Value
 from ddcos.config.xpath.syntax import XPath
+from ddcos.wording import quoted
 
 Prefixes = Mapping[Any, str]
 """XML prefixes and their namespaces; the key None is the default namespace."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
-from ddcos.config.errors import DataError, quoted
+from ddcos.config.errors import DataError
 from ddcos.config.paths import format_path, refusal
 from ddcos.config.schema import CONTAINER, LEAF, LEAF_LIST, Choice, Node, Schema
 from ddcos.config.tree import Step, Tree, Value
@@ -13,6 +13,7 @@ from ddcos.config.wanted import EVERYTHING
 from ddcos.config.xpath.cursor import Cursor
 from ddcos.config.xpath.evaluate import Document
 from ddcos.config.xpath.syntax import Location
+from ddcos.wording import quoted
 
 
 @cache

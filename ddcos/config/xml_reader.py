@@ -3,12 +3,13 @@
 from typing import Any
 
 from ddcos.config.editing import Edit, Op
-from ddcos.config.errors import DataError, quoted
+from ddcos.config.errors import DataError
 from ddcos.config.json_codec import missing_key, not_configuration, repeated
 from ddcos.config.parsing import Element
 from ddcos.config.paths import bad_value, parse_key, path_of, refusal, unknown_member
 from ddcos.config.schema import ANYDATA, CONTAINER, LEAF, LEAF_LIST, LIST, Node, Schema
 from ddcos.config.tree import Key, Path, Step, Tree, same
+from ddcos.wording import quoted
 
 NETCONF_NAMESPACE = "urn:ietf:params:xml:ns:netconf:base:1.0"
 YANG_NAMESPACE = "urn:ietf:params:xml:ns:yang:1"

@@ -16,9 +16,10 @@ from ddcos.fabric.loader import parse_fabric
 from ddcos.fabric.materials import bill_of_materials, materials_document, materials_table
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.platform import Platform
-from ddcos.fabric.problems import Unbuildable, quoted
+from ddcos.fabric.problems import Unbuildable
 from ddcos.fabric.summary import summarize, warnings
 from ddcos.fabric.values import NAME_PATTERN
+from ddcos.wording import quoted
 
 RAILS = 8
 """GPUs in a server, each with a NIC and a host port of its own."""

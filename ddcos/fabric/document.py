@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from ddcos.fabric.problems import KeyPath, Malformed, Problem, quoted
+from ddcos.fabric.problems import KeyPath, Malformed, Problem
+from ddcos.wording import quoted
 
 MAX_BYTES = 16 * 2**20
 MAX_VALUES = 1_000_000

@@ -11,7 +11,8 @@ from ddcos.fabric.document import Document
 from ddcos.fabric.intent import Intent, Section
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.platforms import builtin_platforms, parse_platform, user_platforms
-from ddcos.fabric.problems import KeyPath, Malformed, at, dotted, quoted, suggest
+from ddcos.fabric.problems import KeyPath, Malformed, at, dotted
+from ddcos.wording import quoted, suggest
 
 MAX_REPORTED = 10
 

@@ -9,11 +9,12 @@ from ddcos.fabric.flight import Wire
 from ddcos.fabric.ids import Role
 from ddcos.fabric.intent import Intent, PortIntent
 from ddcos.fabric.platform import PortMode, parse_mode
-from ddcos.fabric.problems import KeyPath, Malformed, Unbuildable, at, quoted
+from ddcos.fabric.problems import KeyPath, Malformed, Unbuildable, at
 from ddcos.fabric.selectors import Endpoint, expand
 from ddcos.fabric.topology import Box, Topology
 from ddcos.fabric.values import NO_ADDRESS
 from ddcos.sdk.tables import DEFAULT_VRF
+from ddcos.wording import quoted
 
 MAX_SELECTED = 500_000
 """Names that all of an intent's selectors may stand for together."""

@@ -1,7 +1,6 @@
 """Errors that know which key of a document they are about, so that a loader can add file and line."""
 
-import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ddcos.errors import BadInput, DdcosError, Refused
@@ -43,16 +42,3 @@ def at(*path: str | int) -> Iterator[None]:
 
 def dotted(path: KeyPath) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key[:60]}" for key in path).removeprefix(".")
-
-
-def quoted(value: object) -> str:
-    """A user's value for a message, cut short."""
-    text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message: the closest choice, or else all of them."""
-    known = list(choices)
-    close = difflib.get_close_matches(word[:100].lower(), known, n=1)
-    return f"did you mean '{close[0]}'?" if close else f"use one of: {', '.join(known)}"

@@ -6,9 +6,10 @@ from ddcos.fabric.classes import PROFILES, ClassSpec, QosSpec
 from ddcos.fabric.intent import ClassIntent, QosIntent
 from ddcos.fabric.lossless import check_buffers, derive_qos
 from ddcos.fabric.ports import PortTable
-from ddcos.fabric.problems import KeyPath, Malformed, Unbuildable, at, suggest
+from ddcos.fabric.problems import KeyPath, Malformed, Unbuildable, at
 from ddcos.fabric.topology import Topology
 from ddcos.sdk.tables import INBAND_VOQS
+from ddcos.wording import suggest
 
 
 def expand_qos(qos: QosIntent) -> QosSpec:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from ddcos.fabric.intent import Intent, RouteIntent
 from ddcos.fabric.ports import PlannedPort, PortTable
-from ddcos.fabric.problems import Malformed, Unbuildable, at, suggest
+from ddcos.fabric.problems import Malformed, Unbuildable, at
+from ddcos.wording import routing_table, suggest
 
 
 class PlannedRoute(NamedTuple):
@@ -33,14 +34,11 @@ def plan_routes(intent: Intent, ports: PortTable) -> dict[str, tuple[PlannedRout
 
 def _way(route: RouteIntent, tenant: str, port: PlannedPort) -> PlannedRoute:
     if port.tenant != tenant:
-        reason = f"{port.endpoint} is in {_table(port.tenant)}, but the route is in {_table(tenant)}"
+        own, wanted = routing_table(port.tenant), routing_table(tenant)
+        reason = f"{port.endpoint} is in {own}, but the route is in {wanted}"
         raise Unbuildable(f"{reason}; routes never cross tenants, so use ports of one")
     family, addresses = ("ipv6", port.ipv6) if ":" in route.prefix else ("ipv4", port.ipv4)
     if addresses is None:
         reason = f"{port.endpoint} has no {family} address to reach a next hop by"
         raise Unbuildable(f"{reason}; set hosts.{family}-pool, or {family} on that port")
     return PlannedRoute(tenant, route.prefix, port.name, addresses.host)
-
-
-def _table(tenant: str) -> str:
-    return f"tenant {tenant}" if tenant else "the default table"

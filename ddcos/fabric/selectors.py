@@ -5,7 +5,8 @@ import math
 import re
 from typing import NamedTuple
 
-from ddcos.fabric.problems import Malformed, quoted
+from ddcos.fabric.problems import Malformed
+from ddcos.wording import quoted
 
 MAX_NAMES = 100_000
 MAX_SELECTOR_LENGTH = 1024

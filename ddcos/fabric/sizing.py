@@ -9,9 +9,10 @@ from ddcos.fabric.ids import IdPlan
 from ddcos.fabric.intent import Boxes, Intent, TopologyIntent
 from ddcos.fabric.platform import Platform
 from ddcos.fabric.platforms import builtin_platforms
-from ddcos.fabric.problems import Malformed, Unbuildable, quoted, suggest
+from ddcos.fabric.problems import Malformed, Unbuildable
 from ddcos.fabric.topology import Topology
 from ddcos.sdk.tables import INBAND_VOQS
+from ddcos.wording import counted, quoted, suggest
 
 MAX_VOQS_PER_PORT = 8
 MIN_VOQS_PER_PORT = 3
@@ -126,7 +127,7 @@ def _links_per_ncf(wanted: TopologyIntent, ncp: Platform, down_ports: int) -> in
         fix = f"the most that fits is links-per-ncf: {ports // ncfs}"
         raise Unbuildable(f"{reason}; {fix}", ("topology", "ncp", "links-per-ncf"))
     if k * ncps > down_ports:
-        reason = f"{ncps} NCPs × {k} {'link' if k == 1 else 'links'} need {k * ncps} ports on each NCF"
+        reason = f"{ncps} NCPs × {counted(k, 'link')} need {k * ncps} ports on each NCF"
         reason += f", which has {down_ports}{' facing down' if wanted.spine else ''}"
         fixes = [f"the most that fits is per-pod: {down_ports // k}"] if k <= down_ports else []
         if fewer := down_ports // ncps:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ddcos.fabric.ids import IdPlan, Role, Slot
 from ddcos.fabric.platform import Platform
-from ddcos.fabric.problems import Malformed, quoted
+from ddcos.fabric.problems import Malformed
 from ddcos.fabric.selectors import Endpoint
+from ddcos.wording import quoted
 
 _FABRIC_PORT = re.compile(r"fab[1-9][0-9]{0,5}")
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Pl
 
 from ddcos.fabric.platform import MODE_PATTERN, Platform, parse_mode
 from ddcos.fabric.platforms import parse_platform
-from ddcos.fabric.problems import quoted
+from ddcos.wording import quoted
 
 NO_ADDRESS = "none"
 

@@ -10,6 +10,7 @@ from ddcos.netconf.limits import Limits
 from ddcos.netconf.messages import protocol_error
 from ddcos.netconf.names import BASE, NOTIFICATION
 from ddcos.netconf.subtree import SubtreeFilter
+from ddcos.wording import quoted
 
 
 class Filter(Protocol):
@@ -70,7 +71,7 @@ def _expression(element: Element) -> str | None:
     if kind == "subtree":
         return None
     if kind != "xpath":
-        message = f"a filter's type must be subtree or xpath, not {kind[:80]!r}"
+        message = f"a filter's type must be subtree or xpath, not {quoted(kind)}"
         raise protocol_error("bad-attribute", message, bad_attribute="type", bad_element="filter")
     expression = _attribute(element, "select")
     if expression is None:

@@ -9,6 +9,7 @@ from lxml.etree import _Element as Element
 from ddcos.config import DataError, Target
 from ddcos.netconf.messages import protocol_error, split_name
 from ddcos.netconf.names import BASE, WITH_DEFAULTS
+from ddcos.wording import quoted
 
 _UINT32_MAX = 4294967295
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
@@ -94,5 +95,5 @@ class Parameters:
         return found.popitem()
 
     def _invalid(self, name: str, expected: str) -> DataError:
-        message = f"<{name}> must be {expected}, not {(self.text(name) or '')[:80]!r}"
+        message = f"<{name}> must be {expected}, not {quoted(self.text(name))}"
         return protocol_error("invalid-value", message, bad_element=name)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ddcos.errors import BadInput
 from ddcos.sheets import workbook
 from ddcos.sheets.text import SEPARATORS, Cells, check_size, decode, split
+from ddcos.wording import quoted
 
 HEADER_WITHIN_ROWS = 50
 MAX_NAMED_ROWS = 10
@@ -124,8 +125,8 @@ def _find_header(rows: Iterable[Cells], layouts: Sequence[Sequence[Column]], pla
             if all(column.name in present for column in columns if column.required):
                 for key in present.values():
                     if headings.count(key) > 1:
-                        heading = cells[headings.index(key)].strip()[:60]
-                        raise BadInput(f"{place}{line}: two columns are headed {heading!r}; rename one")
+                        heading = quoted(cells[headings.index(key)].strip())
+                        raise BadInput(f"{place}{line}: two columns are headed {heading}; rename one")
                 return _Header(layout, {name: headings.index(key) for name, key in present.items()}, line)
     return None
 
@@ -193,6 +194,6 @@ def _no_header(name: str, layouts: Sequence[Sequence[Column]], first_row: str | 
     if first_row is None:
         return BadInput(f"{name}: is empty; start it with the header {wanted}")
     return BadInput(
-        f"{name}: no row names the columns (the first is {first_row[:80]!r}); put the header {wanted}"
+        f"{name}: no row names the columns (the first is {quoted(first_row)}); put the header {wanted}"
         " above the list"
     )

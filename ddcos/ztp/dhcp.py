@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from ddcos.errors import BadInput
+from ddcos.wording import quoted
 
 USER_CLASS = "ddcos-ZTP"
 """What a blank box sends as option 77."""
@@ -19,7 +20,7 @@ def checked_url(text: str) -> str:
             return text.removesuffix("/")
     except ValueError:
         pass
-    raise BadInput(f"{text[:100]!r} is not a provisioning URL; write https://HOST:PORT, with no path")
+    raise BadInput(f"{quoted(text)} is not a provisioning URL; write https://HOST:PORT, with no path")
 
 
 def encode_redirect(urls: Sequence[str]) -> bytes:

@@ -3,6 +3,7 @@
 import re
 
 from ddcos.errors import BadInput
+from ddcos.wording import quoted
 
 _SERIAL = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:+/-]{0,63}")
 
@@ -10,7 +11,7 @@ _SERIAL = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:+/-]{0,63}")
 def checked_serial(text: str) -> str:
     if not _SERIAL.fullmatch(serial := text.strip()):
         raise BadInput(
-            f"{text[:70]!r} is not a serial number; write it as on the label, "
+            f"{quoted(text)} is not a serial number; write it as on the label, "
             "in up to 64 letters, digits and . _ : + / -"
         )
     return serial

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from ddcos.terminal import JsonFlag, print_json, print_table, printable, progress, say
+from ddcos.wording import natural, ranges
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
-from ddcos_controller.naming import natural, ranges
 
 _TOLD_IN_FULL = 3
 

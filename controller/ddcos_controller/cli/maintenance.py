@@ -8,9 +8,9 @@ from typer import Argument, Exit, Option
 from ddcos.errors import BadInput
 from ddcos.fabric.selectors import expand
 from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, printable, progress, say, warn
+from ddcos.wording import counted, ranges
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import AllowUnreachableFlag
-from ddcos_controller.naming import counted, ranges
 
 _Targets = Annotated[
     list[str], Argument(metavar="BOX|END...", help="Boxes and fabric ports, with ranges if you like.")

@@ -9,9 +9,9 @@ from typer import Argument, Option
 
 from ddcos.errors import BadInput, DdcosError
 from ddcos.terminal import JsonFlag, print_json, print_table, progress, say, warn
+from ddcos.wording import ranges
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
-from ddcos_controller.naming import ranges
 
 _Row = dict[str, Any]
 _Column = str | tuple[str, Callable[[_Row], object]]

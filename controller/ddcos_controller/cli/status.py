@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 from ddcos.terminal import JsonFlag, print_json, print_table, say
+from ddcos.wording import counted, some
 from ddcos_controller.cli.client import connect
-from ddcos_controller.naming import counted, some
 
 _ALARMS_SHOWN = 12
 

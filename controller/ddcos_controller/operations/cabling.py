@@ -11,7 +11,7 @@ from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.cabling.repair import Pair, Plugs, Step, repair
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
-from ddcos_controller.naming import counted, some
+from ddcos.wording import counted, some
 from ddcos_controller.telemetry.reading import Answers
 from ddcos_controller.telemetry.state import BoxState, Link, Lldp
 

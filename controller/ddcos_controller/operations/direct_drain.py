@@ -7,7 +7,7 @@ from typing import Any
 from ddcos.errors import BadInput, Refused
 from ddcos.fabric.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
-from ddcos_controller.naming import some
+from ddcos.wording import some
 from ddcos_controller.operations.settling import still_carrying, until_none
 from ddcos_controller.telemetry.reading import read_state
 from ddcos_controller.telemetry.show.direct import TIMEOUT_S, Login

@@ -10,9 +10,9 @@ from ddcos.errors import BadInput, Refused
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import MAX_NAMES, Endpoint, expand
 from ddcos.gnmi.client import GnmiClient
+from ddcos.wording import counted, some
 from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import in_order
-from ddcos_controller.naming import counted, some
 from ddcos_controller.operations.direct_drain import drained_leaf
 from ddcos_controller.operations.forecast import Forecast, forecast
 from ddcos_controller.operations.settling import (

@@ -9,7 +9,7 @@ from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
 from ddcos.sdk.tables import FabricLink, LinkSet
-from ddcos_controller.naming import ranges
+from ddcos.wording import ranges
 from ddcos_controller.operations.readback import Chip, link_number
 from ddcos_controller.telemetry.view import FabricView
 

@@ -8,9 +8,8 @@ from ddcos.errors import BadInput
 from ddcos.fabric.ids import Slot
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.ports import PlannedPort
-from ddcos.fabric.problems import quoted, suggest
 from ddcos.fabric.selectors import MAX_NAMES, expand
-from ddcos_controller.naming import some
+from ddcos.wording import quoted, some, suggest
 from ddcos_controller.telemetry.view import FabricView
 
 

@@ -13,7 +13,7 @@ from ddcos.fabric.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import FabricLink, Table
-from ddcos_controller.naming import some
+from ddcos.wording import some
 from ddcos_controller.operations.forecast import expected_sprays
 from ddcos_controller.operations.graph import Graph, link_names
 from ddcos_controller.telemetry.collector import Contact

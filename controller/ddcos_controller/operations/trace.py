@@ -10,8 +10,8 @@ from ddcos.fabric.planner import Fabric
 from ddcos.fabric.ports import PlannedPort
 from ddcos.sdk.forwarding import Forwarding, NextHop
 from ddcos.sdk.tables import HostPort, Neighbor, SystemPort, TrafficClass
+from ddcos.wording import counted, ranges
 from ddcos_controller.inventory import in_order
-from ddcos_controller.naming import counted, ranges
 from ddcos_controller.operations.graph import Graph, link_names, sprays_in_use
 from ddcos_controller.operations.readback import Chip, read_chips
 from ddcos_controller.telemetry.reading import Connect, read_states

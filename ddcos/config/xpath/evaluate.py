@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ddcos.config.errors import DataError, quoted
+from ddcos.config.errors import DataError
 from ddcos.config.lexical import PatternTooCostly, matches
 from ddcos.config.paths import parse_path
 from ddcos.config.schema import LEAF_LIST, LIST, Node, When
@@ -17,6 +17,7 @@ from ddcos.config.types import EnumerationType, Type
 from ddcos.config.xpath import strings
 from ddcos.config.xpath.cursor import Cursor, named_children, passes
 from ddcos.config.xpath.syntax import Call, Chain, Expression, Location, Move, XPath, key_comparison
+from ddcos.wording import quoted
 
 Result = list[Cursor] | str | float | bool
 

@@ -7,11 +7,12 @@ from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.cabling.dot import is_dot, read_edges
 from ddcos.fabric.ids import Slot
 from ddcos.fabric.planner import Fabric
-from ddcos.fabric.problems import Malformed, quoted
+from ddcos.fabric.problems import Malformed
 from ddcos.fabric.selectors import Endpoint
 from ddcos.fabric.topology import Cable
 from ddcos.sheets import Column, Row, decode, read_table, refuse_rows
 from ddcos.sheets.workbook import is_workbook
+from ddcos.wording import quoted
 
 _SIDES = {"a": ("from", "source", "local"), "b": ("to", "destination", "remote")}
 _STATUS = Column("status", required=False)

@@ -10,7 +10,8 @@ import msgspec
 
 from ddcos.fabric.document import Document
 from ddcos.fabric.platform import Platform
-from ddcos.fabric.problems import KeyPath, Malformed, quoted, suggest
+from ddcos.fabric.problems import KeyPath, Malformed
+from ddcos.wording import quoted, suggest
 
 FOLDERS_VARIABLE = "DDCOS_PLATFORMS"
 

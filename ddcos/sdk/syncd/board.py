@@ -15,8 +15,9 @@ from ddcos.fabric.document import Document
 from ddcos.fabric.ids import Role, Slot
 from ddcos.fabric.platform import Platform
 from ddcos.fabric.platforms import find_platform
-from ddcos.fabric.problems import KeyPath, Malformed, quoted, suggest
+from ddcos.fabric.problems import KeyPath, Malformed
 from ddcos.sdk.syncd import sai
+from ddcos.wording import quoted, suggest
 
 DEFAULT_BOARD = "/etc/ddcos/board.yaml"
 SERIAL_FILE = Path("/sys/class/dmi/id/product_serial")

@@ -9,6 +9,7 @@ from typing import Any
 
 from ddcos.sdk.syncd import sai, values
 from ddcos.sdk.syncd.sai import Access, Attribute, Kind
+from ddcos.wording import quoted
 
 _BITS = {"UINT8": 8, "UINT32": 32, "UINT64": 64}
 _PATTERNS = {
@@ -113,7 +114,7 @@ def check_value(kind: Kind, name: str, value: str) -> None:
     except (ValueError, KeyError, TypeError, AttributeError):
         good = False
     if not good:
-        raise Unsendable(f"{kind.attribute(name)} cannot be {value[:60]!r}")
+        raise Unsendable(f"{kind.attribute(name)} cannot be {quoted(value)}")
 
 
 def _well_formed(attribute: Attribute, value: str) -> bool:

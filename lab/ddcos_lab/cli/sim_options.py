@@ -9,9 +9,9 @@ import msgspec
 import typer
 
 from ddcos.errors import BadInput, Refused
-from ddcos.fabric.problems import quoted
 from ddcos.labfolder import is_running, lab_folder
 from ddcos.terminal import progress
+from ddcos.wording import quoted
 from ddcos_lab.control import call
 from ddcos_lab.sim.snapshot import Snapshot
 

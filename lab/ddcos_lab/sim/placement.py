@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ddcos.errors import BadInput
-from ddcos.fabric.problems import quoted, suggest
 from ddcos.fabric.selectors import expand
+from ddcos.wording import quoted, suggest
 from ddcos_lab.sim import quantities
 from ddcos_lab.sim.framing import first_ncp
 from ddcos_lab.sim.messages import class_of_dscp

@@ -13,7 +13,7 @@ from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
-from ddcos_controller.naming import some
+from ddcos.wording import some
 from ddcos_controller.operations.diagnose.causes import Case, Cause, Causes
 from ddcos_controller.operations.diagnose.evidence import Evidence
 from ddcos_controller.operations.diagnose.scope import Scope

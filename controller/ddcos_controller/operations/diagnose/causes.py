@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
+from ddcos.wording import counted, ranges, some
 from ddcos_controller.inventory import in_order
-from ddcos_controller.naming import counted, ranges, some
 from ddcos_controller.operations.diagnose.evidence import Evidence, Queues, Total
 from ddcos_controller.operations.diagnose.scope import Scope
 from ddcos_controller.telemetry import alarms

@@ -8,9 +8,9 @@ from ddcos.errors import Refused
 from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
+from ddcos.wording import some
 from ddcos_controller.controller import Controller
 from ddcos_controller.jobs import RunningJob
-from ddcos_controller.naming import some
 from ddcos_controller.operations.drain import drain, undrain
 from ddcos_controller.operations.restart.health import new_problems, read_baselines, restarted
 from ddcos_controller.operations.restart.order import next_wave

@@ -10,7 +10,7 @@ from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.tables import Route, Table
-from ddcos_controller.naming import some
+from ddcos.wording import some
 from ddcos_controller.operations.graph import Graph
 from ddcos_controller.operations.readback import Chip, read_chips
 from ddcos_controller.operations.verify.cells import link_faults, partitions, spray_faults

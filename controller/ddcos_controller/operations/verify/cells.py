@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from ddcos.fabric.ids import Role
 from ddcos.fabric.selectors import Endpoint
 from ddcos.sdk.tables import LinkSet, Table
-from ddcos_controller.naming import some
+from ddcos.wording import some
 from ddcos_controller.operations.graph import Graph, bits, is_open, link_names
 from ddcos_controller.operations.readback import Chip
 from ddcos_controller.operations.verify.findings import Fault

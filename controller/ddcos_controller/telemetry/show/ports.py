@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ddcos.gnmi.client import GnmiClient
-from ddcos_controller.naming import natural
+from ddcos.wording import natural
 from ddcos_controller.operations.readback import bare, link_number
 from ddcos_controller.telemetry.reading import read_state
 from ddcos_controller.telemetry.show.rows import LinkRow, PortRow, QosRow, Shown, Transition, VoqRow

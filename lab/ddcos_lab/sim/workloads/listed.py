@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from ddcos.errors import BadInput
-from ddcos.fabric.problems import quoted
 from ddcos.sheets import Column, Row, read_file, read_table, refuse_rows
+from ddcos.wording import quoted
 from ddcos_lab.sim import quantities
 from ddcos_lab.sim.sprays import Ints
 from ddcos_lab.sim.traffic import JOBS_CLASS, MAX_BYTES, MAX_START_US, Traffic
