@@ -1,4 +1,4 @@
-"""What one NETCONF server allows its clients. docs/netconf.md lists the same figures."""
+"""What one NETCONF server allows its clients. docs/limits.md lists the same figures."""
 
 from dataclasses import dataclass
 
