@@ -13,16 +13,16 @@ _COMMON = ("--json", "--dry-run")
 _OPENING = """\
 # Commands
 
-`ddcos COMMAND --help` says the same as this page, which `python -m tests.manual.command_page` writes from the code.
+`ddcos COMMAND --help` says the same. `python -m tests.manual.command_page` writes this page from the code.
 
 | Convention | |
 |---|---|
 | `--json` | Prints one JSON document on standard output, and nothing else there. |
 | `--dry-run` | Says what would happen, and changes nothing. |
-| Exit status | 0: done, or the check passed. 1: the check failed, or the change was refused. 2: bad usage or input. |
-| `DDCOS_URL`, `DDCOS_TOKEN`, `DDCOS_CA` | The controller, a token, and its CA. Unset, the running lab is used. |
+| Exit status | 0: done, or check passed. 1: check failed, or change refused. 2: bad usage or input. |
+| `DDCOS_URL`, `DDCOS_TOKEN`, `DDCOS_CA` | The controller, a token and its CA; by default the running lab's. |
 | `DDCOS_LAB` | The lab's folder; by default `.lab`. |
-| Names | A box is `ncp-POD-N`, `ncf-POD-N` or `spine-PLANE-N`. An end is `BOX:PORT`, such as `ncp-1-1:eth1`. |
+| Names | A box is `ncp-POD-N`, `ncf-POD-N` or `spine-PLANE-N`. An end is `BOX:PORT`. |
 """
 
 
