@@ -22,6 +22,7 @@ from ddcos_controller.southbound.connections import Southbound, closing_as_error
 from ddcos_controller.southbound.driver import BoxError, Unreachable
 from ddcos_controller.store.base import batches
 from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.telemetry.reading import bare
 
 CURSORS = "box-audit/"
 _LOG = "/ddcos-system:audit"
@@ -124,8 +125,7 @@ class BoxAudit:
             found = list((await client.get_all(paths)).values())
         except GnmiError:  # some have already left the box's log
             found = list((await client.get_all([f"{_LOG}/entry[sequence=*]"])).values())
-        bare = ({name.rpartition(":")[2]: value for name, value in entry.items()} for entry in found)
-        return [entry for entry in bare if after < int(entry["sequence"]) <= last]
+        return [entry for entry in map(bare, found) if after < int(entry["sequence"]) <= last]
 
 
 def _by_controller(entry: dict[str, Any], epoch: int) -> bool:

@@ -26,6 +26,7 @@ from ddcos_controller.southbound.gnmi import GnmiDriver
 from ddcos_controller.southbound.netconf import NetconfDriver
 from ddcos_controller.store import Store
 from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.tokens import Tokens
 
 _TRIM_INTERVAL_S = 3600
@@ -43,6 +44,9 @@ class Settings:
 
 
 class Controller:
+    telemetry: Telemetry
+    """Set by `telemetry.part.install`. Read it through `telemetry_of`, which brings it up to date."""
+
     def __init__(self, store: Store, settings: Settings) -> None:
         self.folder = settings.folder
         self.store = store

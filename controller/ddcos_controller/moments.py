@@ -1,4 +1,4 @@
-"""Reads a moment in the past as people write it."""
+"""Moments in time: read as people write them, and given back as dates."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -18,3 +18,7 @@ def parse_since(text: str) -> datetime:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise BadInput(f"'{text[:60]}' is not a time; write 90s, 30m, 12h, 7d or 2026-01-31T09:00") from None
+
+
+def date(unix_s: float) -> datetime:
+    return datetime.fromtimestamp(round(unix_s, 3), UTC)

@@ -19,6 +19,7 @@ from ddcos_controller.store.mirror import Mirror
 
 HEADERS = "revision/"
 INTENTS = "intent/"
+NO_INTENT = "the controller has no intent yet; begin with 'ddcos apply FILE'"
 _CACHED_REVISIONS = 4
 
 Keys = tuple[tuple[int, bytes], ...]

@@ -42,7 +42,7 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def _new_secret() -> str:
+def new_secret() -> str:
     return f"ddcos_{secrets.token_urlsafe(32)}"
 
 
@@ -63,7 +63,7 @@ class Tokens:
         for name, role in _FIRST_TOKENS.items():
             path = folder / f"{name}.token"
             if not path.exists():
-                write_private(path, _new_secret() + "\n")
+                write_private(path, new_secret() + "\n")
                 made.append(path)
             secret = path.read_text("utf-8-sig", "replace").strip()
             if len(secret) < _MIN_TOKEN_CHARS or not (secret.isascii() and secret.isprintable()):
@@ -94,7 +94,7 @@ class Tokens:
             raise Refused(f"there is already a token named '{name}'; revoke it first, or pick another name")
         if dry_run:
             return None
-        secret = _new_secret()
+        secret = new_secret()
         await self._mirror.write({self.all.key(name): _record(role, secret)})
         return secret
 

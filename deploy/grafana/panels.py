@@ -37,9 +37,7 @@ def figure(title: str, about: str, expr: str, unit: str = "none", **steps: float
     )
 
 
-def graph(
-    title: str, about: str, unit: str, lines: Mapping[str, str], empty: str = "None"
-) -> timeseries.Panel:
+def graph(title: str, about: str, unit: str, lines: Mapping[str, str]) -> timeseries.Panel:
     """`lines` gives the query of each legend."""
     legend = common.VizLegendOptions().show_legend(True).display_mode(look.LegendDisplayMode.LIST)
     tooltip = common.VizTooltipOptions().mode(look.TooltipDisplayMode.MULTI).sort(look.SortOrder.DESCENDING)
@@ -50,7 +48,7 @@ def graph(
         .description(about)
         .targets([*queries])
         .unit(unit)
-        .no_value(empty)
+        .no_value("None")
         .axis_soft_min(0)
         .legend(legend.placement(look.LegendPlacement.BOTTOM))
         .tooltip(tooltip)

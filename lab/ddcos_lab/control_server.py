@@ -17,7 +17,7 @@ _REQUEST_BYTES = 8 << 20
 _REQUEST_WAIT_S = 10
 _PRESENCE_POLL_S = 0.1
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Caller:
     def report(self, text: str, done: int, total: int) -> None:
         self.send(progress=[text, done, total])
 
-    async def attend(self, work: Awaitable[T]) -> T:
+    async def attend(self, work: Awaitable[_T]) -> _T:
         """Awaits `work`, and cancels it if the command ends first, as on Ctrl-C."""
         task = asyncio.ensure_future(work)
         try:

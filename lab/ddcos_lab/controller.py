@@ -61,11 +61,15 @@ class LabController:
     async def get(self, path: str, timeout_s: float = _REPLY_WAIT_S) -> Any:
         return (await asyncio.to_thread(self._client().request, "GET", path, timeout_s=timeout_s)).json()
 
+    async def call(self, method: str, path: str, **request: Any) -> Any:
+        """Follows the request to its end if it becomes a job, and shows no progress."""
+        return await asyncio.to_thread(self._client().run, method, path, report=lambda *_: None, **request)
+
     async def register(self, boxes: dict[str, dict[str, Any]]) -> None:
-        await asyncio.to_thread(self._client().request, "PUT", "boxes", json=boxes)
+        await self.call("PUT", "boxes", json=boxes)
 
     async def forget(self, box: str) -> None:
-        await asyncio.to_thread(self._client().request, "DELETE", f"boxes/{box}")
+        await self.call("DELETE", f"boxes/{box}")
 
     async def apply(self, intent: dict[str, Any], report: Report) -> None:
         loop = asyncio.get_running_loop()

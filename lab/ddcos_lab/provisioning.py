@@ -17,8 +17,8 @@ from ddcos.terminal import Report
 from ddcos_agent.provisioning.client import Provisioning
 from ddcos_agent.provisioning.factory import has_factory, install_factory
 from ddcos_agent.service import Listen
-from ddcos_controller.cli.client import Client
 from ddcos_lab.agents import AgentHost
+from ddcos_lab.blank_box import BlankBox
 from ddcos_lab.controller import LabController
 from ddcos_lab.credentials import LabCredentials
 from ddcos_lab.folder import HOST, USERNAME, LabFolder
@@ -29,76 +29,6 @@ _SPARE = "spare"
 _POLL_S = 0.2
 _PATIENCE_S = 60
 _CABLING_PATIENCE_S = 3
-
-
-class BlankBox:
-    """An `AgentHost` that provisions itself before it starts the one that it wraps."""
-
-    def __init__(
-        self,
-        agent: AgentHost,
-        make_client: Callable[[asyncio.Event], Provisioning],
-        serial: str,
-        started: Callable[[Listen], None],
-        restart: Callable[[], None],
-    ) -> None:
-        self._agent = agent
-        self._managed = asyncio.Event()
-        self.client = make_client(self._managed)
-        self._serial = serial
-        self._started = started
-        self._restart = restart
-        self._listen = Listen(HOST)
-        self._task: asyncio.Task[None] | None = None
-        self._turn = asyncio.Lock()
-
-    @property
-    def running(self) -> bool:
-        return self._agent.running or (self._task is not None and not self._task.done())
-
-    @property
-    def managed(self) -> bool:
-        return self.running and self._managed.is_set()
-
-    @property
-    def pid(self) -> int | None:
-        return self._agent.pid
-
-    async def start(self, listen: Listen, management: bool) -> Listen:
-        self._listen = await self._agent.start(listen, management) if self.client.installed else listen
-        return await self._begin(management)
-
-    async def stop(self) -> None:
-        await self._interrupt()
-        await self._agent.stop()
-
-    async def set_management(self, up: bool) -> Listen:
-        await self._interrupt()
-        if self._agent.running:
-            self._listen = await self._agent.set_management(up)
-        return await self._begin(up)
-
-    async def busy(self) -> bool:
-        return self._turn.locked() or await self._agent.busy()
-
-    async def _interrupt(self) -> None:
-        async with self._turn:
-            if self._task:
-                self._task.cancel()
-                await asyncio.wait([self._task])
-
-    async def _begin(self, management: bool) -> Listen:
-        self._managed.set() if management else self._managed.clear()
-        self._task = asyncio.create_task(self._provision())
-        return self._listen
-
-    async def _provision(self) -> None:
-        await self.client.obtain()
-        async with self._turn:
-            if not self._agent.running:
-                self._listen = await self._agent.start(self._listen, self._managed.is_set())
-                self._started(self._listen)
-        await self.client.report(self._listen, self._serial, self._restart)
 
 
 class LabProvisioning:
@@ -181,13 +111,13 @@ class LabProvisioning:
             )
         return [self._url]
 
-    async def _call(self, method: str, path: str, **request: Any) -> Any:
-        client = Client(self._controller.url, self._controller.token("admin"))
-        return await asyncio.to_thread(client.run, method, path, report=lambda *_: None, **request)
+    async def _standings(self) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = (await self._controller.get("ztp/status"))["boxes"]
+        return rows
 
     async def read_retired(self) -> None:
         if (pid := self._controller.pid) not in (None, self._asked_pid):
-            rows = (await self._call("GET", "ztp/status"))["boxes"]
+            rows = await self._standings()
             self.retired = {row["serial"] for row in rows if row["state"] == "retired"}
             self._asked_pid = pid
 
@@ -202,18 +132,20 @@ class LabProvisioning:
             return
         while self._removed:
             with contextlib.suppress(BadInput, Refused):  # it never asked, or was replaced
-                await self._call("POST", "ztp/forget", json={"serial": self._removed[-1]})
+                await self._controller.call("POST", "ztp/forget", json={"serial": self._removed[-1]})
             self._removed.pop()
         if self.boxes and first_intent:
             body = json.dumps(first_intent).encode()
-            await self._call("PUT", "intent", body=body, query={"allow_unreachable": True})
+            await self._controller.call("PUT", "intent", body=body, query={"allow_unreachable": True})
         if rows := [
             f"{serial},{name}" for name, serial in self._unlisted.items() if serial not in self.retired
         ]:
             table = "\n".join(["serial,name", *rows]).encode()
-            await self._call("POST", "ztp/import", body=table, query={"source": "the lab", "ahead": True})
+            await self._controller.call(
+                "POST", "ztp/import", body=table, query={"source": "the lab", "ahead": True}
+            )
         if self.boxes and pid != self._serving_pid:
-            self._url = (await self._call("GET", "ztp/settings"))["url"] or await self._set_up()
+            self._url = (await self._controller.get("ztp/settings"))["url"] or await self._set_up()
             async with self._offer:
                 self._serving_pid = pid
                 self._offer.notify_all()
@@ -233,9 +165,7 @@ class LabProvisioning:
         # Lab commands work without a controller, so one that does not answer is no error.
         with contextlib.suppress(DdcosError, TimeoutError):
             async with asyncio.timeout(_PATIENCE_S):
-                while self._controller.pid and any(
-                    map(pending, (await self._call("GET", "ztp/status"))["boxes"])
-                ):
+                while self._controller.pid and any(map(pending, await self._standings())):
                     waited = True
                     await asyncio.sleep(_POLL_S)
             return waited
@@ -243,26 +173,26 @@ class LabProvisioning:
 
     async def _set_up(self) -> str:
         ca, server = self._credentials.authority.credential, self._maker.issue_server("controller", [HOST])
-        await self._call(
+        await self._controller.call(
             "PUT", "ztp/ca", json={"certificate": ca.certificate.decode(), "key": ca.key.decode()}
         )
         admin = {"role": "admin", "password": self._credentials.password}
-        await self._call("PUT", f"ztp/users/{USERNAME}", json=admin)
+        await self._controller.call("PUT", f"ztp/users/{USERNAME}", json=admin)
         listener = {
             "listen": f"{HOST}:0",
             "certificate": server.certificate.decode(),
             "key": server.key.decode(),
             "device_ca": self._maker.certificate.decode(),
         }
-        await self._call("PUT", "ztp/listener", json=listener)
-        return str((await self._call("GET", "ztp/settings"))["url"])
+        await self._controller.call("PUT", "ztp/listener", json=listener)
+        return str((await self._controller.get("ztp/settings"))["url"])
 
     async def await_ready(self, planned: Sequence[str], report: Report) -> None:
         """Spares are left to the operator. It gives up only when no box has got further for a while."""
         names = {name for name in planned if name in self.boxes and not self._is_spare(name)}
         loop, before, deadline = asyncio.get_running_loop(), None, 0.0
         while names:
-            status = await self._call("GET", "ztp/status")
+            status = await self._controller.get("ztp/status")
             names -= {row["name"] for row in status["boxes"] if row["state"] == "retired"}
             waiting = [row for row in status["boxes"] if row["name"] in names and row["state"] != "ready"]
             report("Provisioning", len(names) - len(waiting), len(names))
@@ -281,7 +211,7 @@ class LabProvisioning:
         loop = asyncio.get_running_loop()
         deadline, state, faulty_s = loop.time() + _PATIENCE_S, "it waits for the controller", 0.0
         while self._controller.pid is not None and loop.time() < deadline:
-            for row in (await self._call("GET", "ztp/status"))["boxes"]:
+            for row in await self._standings():
                 if (row["serial"] or "").upper() != serial.upper():
                     continue
                 if row["refusal"]:

@@ -12,7 +12,7 @@ import yaml
 from fastapi.routing import iter_route_contexts
 
 from ddcos_controller.api.app import create_app
-from ddcos_controller.api.problems import MAX_BODY_BYTES
+from ddcos_controller.api.body_limit import MAX_BODY_BYTES
 from ddcos_controller.audit import audited
 from ddcos_controller.controller import Controller, Settings
 from ddcos_controller.tokens import Caller

@@ -1,4 +1,4 @@
-"""Puts the routes together into one application, and describes it in OpenAPI."""
+"""Puts the routes and the parts behind them together into one application, described in OpenAPI."""
 
 from importlib.metadata import version
 from typing import Any, Literal
@@ -7,10 +7,26 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 
 from ddcos.fabric.intent import Intent
-from ddcos_controller.api import boxes, edits, intent, jobs, records, tokens
+from ddcos_controller.api import (
+    boxes,
+    cables,
+    edits,
+    explain,
+    intent,
+    jobs,
+    maintenance,
+    observe,
+    records,
+    show,
+    tokens,
+    ztp,
+)
 from ddcos_controller.api.problems import Problem, install_problems
 from ddcos_controller.controller import Controller
-from ddcos_controller.parts import PARTS
+from ddcos_controller.operations.restart import Restarts
+from ddcos_controller.provisioning.part import Provisioning
+from ddcos_controller.telemetry import part as telemetry
+from ddcos_controller.web import routes as web
 
 
 class Health(BaseModel):
@@ -32,9 +48,13 @@ class _App(FastAPI):
 
 
 def create_app(controller: Controller) -> FastAPI:
+    """Call it before the controller starts: it adds the tasks, jobs and health checks of these parts."""
     # The stock documentation pages load their scripts from the internet.
     app = _App(title="ddcos", version=version("ddcos"), docs_url=None, redoc_url=None, redirect_slashes=False)
+    telemetry.install(controller)
     app.state.controller = controller
+    app.state.restarts = Restarts(controller)
+    app.state.provisioning = Provisioning(controller)
     install_problems(app)
 
     @app.get("/healthz", tags=["health"])
@@ -42,8 +62,9 @@ def create_app(controller: Controller) -> FastAPI:
         """Needs no token. A replica serves reads with or without a quorum, so this is always 200."""
         return Health(leader=controller.leadership.is_leader, store_reachable=controller.mirror.reachable)
 
-    for module in (intent, edits, boxes, jobs, records, tokens):
+    change_control = intent, edits, boxes, jobs, records, tokens
+    for module in (*change_control, observe, show, explain, cables, maintenance, ztp, web):
         app.include_router(module.routes)
-    for install in PARTS:
-        install(controller, app)
+    observe.install(app)
+    web.install(app)
     return app

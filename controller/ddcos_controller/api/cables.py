@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel
 
 from ddcos.errors import Refused
@@ -19,6 +19,7 @@ from ddcos.fabric.platforms import find_platform
 from ddcos_controller.api.access import Ctl, router
 from ddcos_controller.controller import Controller
 from ddcos_controller.operations.cabling import CableCheck, check_cables
+from ddcos_controller.revisions import NO_INTENT
 from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.telemetry.reading import read_states
 from ddcos_controller.telemetry.state import IDENTITY, LINKS, PORTS
@@ -92,7 +93,7 @@ async def check_listed_cables(
 async def _plan(controller: Controller) -> Fabric:
     await controller.mirror.refresh()
     if (running := controller.revisions.running) is None:
-        raise Refused("the controller has no intent yet; begin with 'ddcos apply FILE'")
+        raise Refused(NO_INTENT)
     return running.plan
 
 
@@ -100,7 +101,3 @@ async def _check(controller: Controller, plan: Fabric, wanted: CableList) -> Cab
     paths = (*IDENTITY, *LINKS, *(PORTS if wanted.hosts else ()))
     read = await read_states(telemetry_of(controller).connect, plan.boxes, *paths)
     return await asyncio.to_thread(check_cables, plan, wanted, read)
-
-
-def install(controller: Controller, app: FastAPI) -> None:
-    app.include_router(routes)

@@ -3,20 +3,20 @@
 from ipaddress import ip_address
 from typing import Annotated
 
-from fastapi import Depends, FastAPI, Query
+from fastapi import Depends, Query
 from pydantic import BaseModel
 
 from ddcos.errors import Refused
 from ddcos.fabric.nic import host_settings
 from ddcos.fabric.planner import Fabric
 from ddcos_controller.api.access import router
-from ddcos_controller.controller import Controller
 from ddcos_controller.moments import parse_since
 from ddcos_controller.operations.diagnose import Diagnosis, diagnose
 from ddcos_controller.operations.diagnose.scope import find_scope
 from ddcos_controller.operations.selection import one_port
 from ddcos_controller.operations.trace import Trace, address_of, trace
 from ddcos_controller.operations.verify import Verdict, verify
+from ddcos_controller.revisions import NO_INTENT
 from ddcos_controller.telemetry.part import Tel
 
 routes = router("explain")
@@ -24,7 +24,7 @@ routes = router("explain")
 
 async def _plan(telemetry: Tel) -> Fabric:
     if telemetry.view.plan is None:
-        raise Refused("there is no intent yet; give one with 'ddcos apply FILE'")
+        raise Refused(NO_INTENT)
     return telemetry.view.plan
 
 
@@ -71,10 +71,8 @@ async def get_host_config(
 ) -> HostConfig:
     """The NIC, NCCL and NVSHMEM settings that match a port."""
     port = one_port(telemetry.view, plan, end)
-    settings, families = (
-        host_settings(plan.qos, port.wire, interface),
-        [a for a in (port.ipv4, port.ipv6) if a],
-    )
+    settings = host_settings(plan.qos, port.wire, interface)
+    families = [each for each in (port.ipv4, port.ipv6) if each]
     return HostConfig(
         endpoint=str(port.endpoint),
         addresses=[each.host_interface for each in families],
@@ -123,7 +121,3 @@ async def get_diagnose(
     scope = find_scope(telemetry.view, plan, end or (), hosts or (), tenant)
     until_s = None if until is None else parse_since(until).timestamp()
     return await diagnose(telemetry, plan, scope, parse_since(since).timestamp(), until_s)
-
-
-def install(controller: Controller, app: FastAPI) -> None:
-    app.include_router(routes)

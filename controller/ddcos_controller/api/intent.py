@@ -14,12 +14,15 @@ from ddcos.fabric.planner import Fabric
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.problems import NotFound, Stale
+from ddcos_controller.revisions import NO_INTENT
+from ddcos_controller.revisions import Header as RevisionHeader
 from ddcos_controller.rollout.outcome import MAX_CONFIRM_S, Options, Outcome, RolloutStatus
 
 routes = router("intent")
 
 _Source = Annotated[str, Query(max_length=256, description="The file's name, for messages and history.")]
 _Number = Annotated[int, Path(ge=1, lt=2**32)]
+_HistoryState = Literal["current", "superseded", "pending", "reverted"]
 _INTENT = {"schema": {"$ref": "#/components/schemas/Intent"}}
 _INTENT_BODY = {
     "requestBody": {"required": True, "content": {"application/json": _INTENT, "application/yaml": _INTENT}}
@@ -32,7 +35,7 @@ class HistoryEntry(BaseModel):
     time: datetime
     user: str
     summary: str
-    state: Literal["current", "superseded", "pending", "reverted"]
+    state: _HistoryState
     reason: str
     changed: list[str]
 
@@ -92,7 +95,7 @@ async def get_intent(controller: Ctl, response: Response) -> dict[str, Any]:
     """The current intent. Its `ETag` is its revision."""
     await controller.mirror.refresh()
     if not (current := controller.revisions.current):
-        raise NotFound("the controller has no intent yet; begin with 'ddcos apply FILE'")
+        raise NotFound(NO_INTENT)
     response.headers["ETag"] = f'"{current.number}"'
     return current.document
 
@@ -159,17 +162,19 @@ async def get_history(
     """The newest revisions, oldest first."""
     headers = await controller.revisions.headers(limit)
     current = next((header for header in headers if header.state == "applied"), None)
+
+    def state(header: RevisionHeader) -> _HistoryState:
+        if header.state == "applied":
+            return "current" if header is current else "superseded"
+        return header.state
+
     return [
         HistoryEntry(
             revision=header.number,
             time=header.time,
             user=header.user,
             summary=header.summary,
-            state=header.state
-            if header.state != "applied"
-            else "current"
-            if header is current
-            else "superseded",
+            state=state(header),
             reason=header.reason,
             changed=header.changed,
         )

@@ -2,12 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, Request
 from pydantic import BaseModel, Field
 
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
-from ddcos_controller.controller import Controller
 from ddcos_controller.operations.drain import DrainOutcome, UndrainOutcome, drain, undrain
 from ddcos_controller.operations.restart import RestartRequest, Restarts
 from ddcos_controller.operations.restart.record import Restart
@@ -78,8 +77,3 @@ async def get_restart(restarts: _Restarts) -> Restart:
 async def stop_restart(caller: Who, restarts: _Restarts, dry_run: bool = False) -> Restart:
     """Stops the rolling restart once its current wave is back in service."""
     return await restarts.stop(caller, dry_run)
-
-
-def install(controller: Controller, app: FastAPI) -> None:
-    app.state.restarts = Restarts(controller)
-    app.include_router(routes)

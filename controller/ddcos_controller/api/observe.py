@@ -3,7 +3,6 @@
 from fastapi import Depends, FastAPI, Request, Response
 
 from ddcos_controller.api.access import Ctl, authenticate, router
-from ddcos_controller.controller import Controller
 from ddcos_controller.telemetry.metrics import Metrics, Target, targets
 from ddcos_controller.telemetry.part import Tel
 from ddcos_controller.telemetry.status import RecentStatus, Status, status
@@ -28,10 +27,9 @@ async def prometheus_targets(controller: Ctl) -> list[Target]:
     return targets(controller.inventory.boxes)
 
 
-def install(controller: Controller, app: FastAPI) -> None:
+def install(app: FastAPI) -> None:
     @app.get("/metrics", dependencies=[Depends(authenticate)], include_in_schema=False)
-    async def metrics(telemetry: Tel) -> Response:
+    async def metrics(controller: Ctl, telemetry: Tel) -> Response:
         return Response(Metrics(controller, telemetry).render(), media_type=_EXPOSITION)
 
     app.state.recent_status = RecentStatus()
-    app.include_router(routes)

@@ -1,6 +1,5 @@
-"""Every error as an RFC 9457 problem, and the limit on a request's size."""
+"""Every error as an RFC 9457 problem."""
 
-import logging
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request
@@ -9,18 +8,14 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ddcos.errors import DdcosError
-from ddcos_controller.problems import TooLarge, status_of
+from ddcos_controller.api.body_limit import BodyLimit
+from ddcos_controller.problems import status_of
 
 MEDIA_TYPE = "application/problem+json"
-MAX_BODY_BYTES = 16 << 20
-MAX_BACKUP_BYTES = 128 << 20
 _MAX_LISTED = 10
 _METHODS = ("GET", "PUT", "POST", "PATCH", "DELETE")
-
-log = logging.getLogger(__name__)
 
 
 class Problem(BaseModel):
@@ -67,30 +62,7 @@ def _allowed(request: Request) -> dict[str, str]:
     return {"Allow": ", ".join(filter(served, _METHODS))}
 
 
-class _BodyLimit:
-    """Counts a body as it is read, so that one sent in chunks is cut off too."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limit = MAX_BACKUP_BYTES if scope.get("path", "").endswith("/restore") else MAX_BODY_BYTES
-        declared = int(dict(scope.get("headers", ())).get(b"content-length", 0))
-        received = 0
-
-        async def counted() -> Message:
-            nonlocal received
-            if declared <= limit:
-                message = await receive()
-                received += len(message.get("body", b""))
-                if received <= limit:
-                    return message
-            raise TooLarge(f"the request's body is larger than {limit >> 20} MiB, the limit")
-
-        await self._app(scope, counted, send)
-
-
 def install_problems(app: FastAPI) -> None:
     for kind in (DdcosError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _answer)
-    app.add_middleware(_BodyLimit)
+    app.add_middleware(BodyLimit)

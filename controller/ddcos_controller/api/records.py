@@ -14,6 +14,7 @@ from ddcos_controller.backup import Restored
 from ddcos_controller.backup_file import pack, unpack
 from ddcos_controller.moments import parse_since
 from ddcos_controller.problems import NotFound
+from ddcos_controller.revisions import NO_INTENT
 from ddcos_controller.rollout.drift import DriftReport, find_drift
 
 routes = router("records")
@@ -43,7 +44,7 @@ async def get_drift(controller: Ctl, box: Annotated[list[str] | None, Query()] =
     """Reads the boxes, and lists what differs from the intent in something that it manages."""
     await controller.mirror.refresh()
     if not (revision := controller.revisions.running):
-        raise NotFound("the controller has no intent to compare with; begin with 'ddcos apply FILE'")
+        raise NotFound(NO_INTENT)
     names = [revision.plan.topology.box(name).name for name in box] if box else revision.plan.boxes
     return await find_drift(controller.boxes, revision, list(dict.fromkeys(names)))
 

@@ -3,10 +3,9 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import Depends, FastAPI, Query
+from fastapi import Depends, Query
 
 from ddcos_controller.api.access import router
-from ddcos_controller.controller import Controller
 from ddcos_controller.moments import parse_since
 from ddcos_controller.problems import NotFound
 from ddcos_controller.telemetry.alarms import DRAINED
@@ -105,7 +104,3 @@ async def show_neighbors(source: _Boxes) -> Shown[rows.NeighborRow]:
 async def show_routes(source: _Boxes) -> Shown[rows.RouteRow]:
     """One NCP's whole table; or, for the whole fabric, each NCP's own routes."""
     return await tables.routes(source)
-
-
-def install(controller: Controller, app: FastAPI) -> None:
-    app.include_router(routes)

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from ddcos.security.users import Role
 from ddcos_controller.api.access import Ctl, Who, require_admin, router
@@ -10,9 +10,7 @@ from ddcos_controller.api.access import Ctl, Who, require_admin, router
 routes = router("tokens")
 
 
-class TokenRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class TokenRequest(BaseModel, extra="forbid"):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]{0,62}$", description="Shown in the audit.")
     role: Role = Role.READ_ONLY
 

@@ -5,11 +5,12 @@ from typing import Annotated, Any
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_ssh_public_key
-from fastapi import FastAPI, Path, Query, Request
+from fastapi import Path, Query, Request
 from msgspec.structs import replace
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from ddcos.errors import BadInput, Refused
+from ddcos.fabric.planner import Fabric
 from ddcos.security.passwords import hash_password, storable
 from ddcos.security.users import Role, User, ssh_key_data
 from ddcos.ztp.serials import checked_serial
@@ -40,11 +41,7 @@ _TABLE_BODY = {
 }
 
 
-class _Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class SerialBody(_Body):
+class SerialBody(BaseModel, extra="forbid"):
     serial: _Short
 
 
@@ -52,7 +49,7 @@ class Approval(SerialBody):
     name: _Short
 
 
-class AuthorityBody(_Body):
+class AuthorityBody(BaseModel, extra="forbid"):
     certificate: _Pem
     key: _Pem
 
@@ -62,7 +59,7 @@ class ListenerBody(AuthorityBody):
     device_ca: _Pem
 
 
-class UserBody(_Body):
+class UserBody(BaseModel, extra="forbid"):
     role: Role = Role.READ_ONLY
     password: _Short | None = Field(default=None, description="In clear, or as a `$6$` hash.")
     ssh_keys: list[Annotated[str, Field(max_length=2048)]] = Field(default=[], max_length=4)
@@ -87,14 +84,16 @@ class Snippet(BaseModel):
     text: str
 
 
-def install(controller: Controller, app: FastAPI) -> None:
-    app.state.provisioning = Provisioning(controller)
-    app.include_router(routes)
-
-
 async def _refresh(controller: Controller, ztp: Provisioning) -> None:
     await controller.mirror.refresh()
     await ztp.listening.settled()
+
+
+async def _plan_of_names(controller: Controller, ahead: bool) -> Fabric | None:
+    """The plan that a new name must be in, if there is one."""
+    await controller.mirror.sync()
+    running = controller.revisions.running
+    return running.plan if running and not ahead else None
 
 
 @routes.get("/ztp/status")
@@ -117,8 +116,7 @@ async def import_serials(
 ) -> serials.Imported:
     """Takes a table with the columns `serial` and `name`, as CSV or xlsx: all of it or none."""
     rows = await asyncio.to_thread(serials.read_serials, await request.body(), source)
-    await controller.mirror.sync()
-    plan = controller.revisions.running.plan if controller.revisions.running and not ahead else None
+    plan = await _plan_of_names(controller, ahead)
     return await serials.import_serials(ztp.registry, caller, rows, source, plan, dry_run)
 
 
@@ -127,8 +125,7 @@ async def approve_serial(
     controller: Ctl, ztp: Ztp, caller: Who, body: Approval, ahead: _Ahead = False, dry_run: bool = False
 ) -> serials.Imported:
     """Gives a serial a name that no box has taken."""
-    await controller.mirror.sync()
-    plan = controller.revisions.running.plan if controller.revisions.running and not ahead else None
+    plan = await _plan_of_names(controller, ahead)
     entry = Listed(checked_serial(body.serial), serials.checked_name(body.name, plan))
     return await serials.approve(ztp.registry, caller, entry, dry_run)
 

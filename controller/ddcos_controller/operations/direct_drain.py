@@ -31,17 +31,10 @@ def drain_direct(
     """`targets` are one box, or ends on it."""
 
     async def run() -> dict[str, Any]:
-        async with _client(login) as client:
+        async with login.client() as client:
             return await _drain(client, login, targets, drained, force, dry_run)
 
     return asyncio.run(run())
-
-
-def _client(login: Login) -> GnmiClient:
-    secrets: dict[str, Any] = {
-        name: getattr(login, name) for name in ("ca", "username", "password", "certificate", "key")
-    }
-    return GnmiClient(login.host, login.port, timeout_s=TIMEOUT_S, **secrets)
 
 
 async def _drain(
@@ -86,6 +79,6 @@ async def _drain(
         return result
     await client.set(update=[(leaf, True) for leaf in leaves])
     ends = [Endpoint(box, port) for port in ports]
-    if left := await until_none(lambda: still_carrying(lambda _: _client(login), ends), TIMEOUT_S):
+    if left := await until_none(lambda: still_carrying(lambda _: login.client(), ends), TIMEOUT_S):
         result["warnings"].append(f"the drain has not taken hold yet: {some(left)}")
     return result

@@ -8,13 +8,14 @@ from pydantic import BaseModel, Field
 
 from ddcos.errors import BadInput, Refused
 from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import MAX_NAMES, Endpoint, expand
+from ddcos.fabric.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
 from ddcos.wording import counted, some
 from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import in_order
 from ddcos_controller.operations.direct_drain import drained_leaf
 from ddcos_controller.operations.forecast import Forecast, forecast
+from ddcos_controller.operations.selection import expand_all
 from ddcos_controller.operations.settling import (
     cabled_ends,
     may_answer,
@@ -66,16 +67,14 @@ class Targets(NamedTuple):
 
     @classmethod
     def named(cls, plan: Fabric, selectors: Iterable[str]) -> "Targets":
-        boxes, ends, room = set(), set(), MAX_NAMES
-        for selector in selectors:
-            room -= len(names := expand(selector, room))
-            for name in names:
-                if ":" not in name:
-                    boxes.add(plan.topology.box(name).name)
-                elif (end := plan.endpoint(name)).is_fabric:
-                    ends.add(end)
-                else:
-                    raise BadInput(f"{end} is a host port; shut it with 'ddcos port set {end} enabled=false'")
+        boxes, ends = set(), set()
+        for name in expand_all(selectors):
+            if ":" not in name:
+                boxes.add(plan.topology.box(name).name)
+            elif (end := plan.endpoint(name)).is_fabric:
+                ends.add(end)
+            else:
+                raise BadInput(f"{end} is a host port; shut it with 'ddcos port set {end} enabled=false'")
         return cls(frozenset(boxes), frozenset(ends))
 
     @property

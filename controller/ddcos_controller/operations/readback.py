@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -15,7 +15,7 @@ from ddcos.fabric.selectors import Endpoint, expand
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import BlockKey, LinkSet, Table, Tables
-from ddcos_controller.telemetry.reading import Answers, Connect, ask
+from ddcos_controller.telemetry.reading import Answers, Connect, ask, bare
 
 _TABLE = "/ddcos-chip:tables/table[name={}]"
 _OWN_TABLES = (Table.IDENTITY, Table.PORTS, Table.FABRIC_LINKS, Table.REACHABILITY)
@@ -62,11 +62,6 @@ class Chip:
 
 def link_number(port: str) -> int:
     return Endpoint("", port).link
-
-
-def bare(members: Mapping[str, Any]) -> dict[str, Any]:
-    """An RFC 7951 object without the module names on its members."""
-    return {name.rpartition(":")[2]: value for name, value in members.items()}
 
 
 @lru_cache(maxsize=4096)

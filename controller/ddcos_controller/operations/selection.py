@@ -13,6 +13,14 @@ from ddcos.wording import quoted, some, suggest
 from ddcos_controller.telemetry.view import FabricView
 
 
+def expand_all(selectors: Iterable[str]) -> list[str]:
+    """The limit on names holds for all the selectors together."""
+    names: list[str] = []
+    for selector in selectors:
+        names += expand(selector, MAX_NAMES - len(names))
+    return names
+
+
 def is_place(text: str) -> bool:
     """Whether it names boxes or their ports, not hosts."""
     return Slot.parse(expand(text)[0].partition(":")[0].strip().lower()) is not None
@@ -26,9 +34,7 @@ def hosts_ports(view: FabricView, plan: Fabric, selectors: Iterable[str]) -> lis
             machine = name.partition(":")[0]
             for alias in {name, machine, machine.partition(".")[0]}:
                 known[alias].append(port)
-    names: list[str] = []
-    for selector in selectors:
-        names += expand(selector, MAX_NAMES - len(names))
+    names = expand_all(selectors)
     for name in names:
         if name.lower() not in known:
             fix = (
@@ -55,10 +61,7 @@ def tenant_ports(plan: Fabric, tenant: str) -> list[PlannedPort]:
 
 def one_port(view: FabricView, plan: Fabric, text: str) -> PlannedPort:
     """An endpoint, or a host that has one port."""
-    named = (
-        any(view.host_name(port.endpoint) for port in plan.all_host_ports()) if not is_place(text) else False
-    )
-    if not named:
+    if is_place(text) or not any(view.host_name(port.endpoint) for port in plan.all_host_ports()):
         return plan.host_port(text)
     ports = hosts_ports(view, plan, [text])
     if len(ports) > 1:

@@ -14,12 +14,13 @@ from ddcos.ztp.serials import serial_key
 from ddcos_controller.audit import audited
 from ddcos_controller.controller import Controller
 from ddcos_controller.jobs import RunningJob
+from ddcos_controller.operations.graph import Graph
 from ddcos_controller.problems import Unavailable
 from ddcos_controller.provisioning.cabling import check_cabling, place_of
 from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
 from ddcos_controller.provisioning.serials import readmitted, with_entries
 from ddcos_controller.provisioning.service_hold import set_hold
-from ddcos_controller.provisioning.standing import State, standing_of
+from ddcos_controller.provisioning.standing import NOT_ASKED, State, standing_of
 from ddcos_controller.rollout.health import Check, Trial
 from ddcos_controller.rollout.outcome import Options
 from ddcos_controller.rollout.wording import ranges
@@ -48,7 +49,7 @@ class Replaced(BaseModel):
     old_serial: str | None = Field(description="Revoked. Null if the place was empty.")
     revision: int = Field(description="After the fabric key's rotation.")
     state: State = Field(default="expected", description="The new box's, as in `ztp status`.")
-    waiting_for: str | None = "the box to ask; check its power, its management cable and DHCP"
+    waiting_for: str | None = NOT_ASKED
     cables_verified: int | None = None
     cables_planned: int | None = None
     warnings: list[str] = []
@@ -100,11 +101,9 @@ class Replacement:
         """Refuses before anything has changed, or returns warnings."""
         registry, name, serial = self._registry, order.name, order.serial
         planned = (await self._controller.changes.latest()).plan.topology.box(name).platform.name
-        if (
-            pending := self._controller.revisions.ledger.confirm_by
-            and self._controller.revisions.ledger.pending
-        ):
-            raise Refused(f"revision {pending} waits for confirmation; run 'ddcos confirm' first")
+        ledger = self._controller.revisions.ledger
+        if ledger.confirm_by:
+            raise Refused(f"revision {ledger.pending} waits for confirmation; run 'ddcos confirm' first")
         listed = registry.listed.get(serial_key(serial))
         if (other := registry.held_by(serial) or (listed and listed.name) or name) != name:
             raise Refused(f"serial {serial} already belongs to {other}; check the new box's label")
@@ -126,7 +125,6 @@ class Replacement:
     def _cost_of_withdrawal(self, view: FabricView, order: Order) -> str:
         # Imported here because it loads numpy.
         from ddcos_controller.operations.bandwidth import worst_pair
-        from ddcos_controller.operations.graph import Graph
 
         plan, name = view.plan, order.name
         assert plan

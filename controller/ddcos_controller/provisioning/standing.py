@@ -14,6 +14,8 @@ from ddcos_controller.provisioning.cabling import check_cabling, place_of
 from ddcos_controller.provisioning.registry import Device, Registry, Stage
 from ddcos_controller.telemetry.view import FabricView
 
+NOT_ASKED = "the box to ask; check its power, its management cable and DHCP"
+
 State = Literal[
     "unlisted",
     "expected",
@@ -136,7 +138,7 @@ def ztp_status(
             name=entry.name,
             serial=entry.serial,
             state="expected",
-            waiting_for="the box to ask; check its power, its management cable and DHCP",
+            waiting_for=NOT_ASKED,
         )
         for key, entry in registry.listed.items()
         if key not in registry.devices and entry.name not in holders

@@ -12,7 +12,7 @@ from ddcos.errors import DdcosError
 from ddcos_controller.telemetry.alarms import BOX_BLANK, BOX_DOWN, BOX_ISOLATED, BOX_UNREACHABLE, Alarm, Key
 from ddcos_controller.telemetry.symptoms import Symptom
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 MAX_SPELLS = 10_000
 MAX_WINDOW_BYTES = 32 << 20
@@ -64,7 +64,7 @@ class Journal:
         try:
             self._open(now_s)
         except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
-            _log.warning(
+            log.warning(
                 "%s cannot be read (%s); it is kept as .damaged, and the history starts anew", path, error
             )
             self._db.close()
@@ -92,7 +92,7 @@ class Journal:
             with self._db:
                 yield
         except sqlite3.Error as error:
-            _log.warning("history cannot be written to %s: %s", self._path, error)
+            log.warning("history cannot be written to %s: %s", self._path, error)
 
     def reconcile(self, alarms: Sequence[Alarm], now_s: float, may_clear: bool) -> None:
         """Makes these the active alarms. Until every box has been tried, an absence proves nothing."""

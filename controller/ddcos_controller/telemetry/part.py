@@ -3,9 +3,8 @@
 import asyncio
 from functools import partial
 from typing import Annotated
-from weakref import WeakKeyDictionary
 
-from fastapi import Depends, FastAPI
+from fastapi import Depends
 
 from ddcos_controller.api.access import Ctl
 from ddcos_controller.controller import Controller
@@ -13,8 +12,6 @@ from ddcos_controller.telemetry.health import begin_check
 from ddcos_controller.telemetry.service import Telemetry
 
 HISTORY_FILE = "history.db"
-
-_running: WeakKeyDictionary[Controller, Telemetry] = WeakKeyDictionary()
 
 
 async def _of_request(controller: Ctl) -> Telemetry:
@@ -25,8 +22,8 @@ Tel = Annotated[Telemetry, Depends(_of_request)]
 """A route's parameter."""
 
 
-def install(controller: Controller, app: FastAPI) -> None:
-    telemetry = _running[controller] = Telemetry(
+def install(controller: Controller) -> None:
+    telemetry = controller.telemetry = Telemetry(
         controller.southbound.new_gnmi, controller.folder / HISTORY_FILE
     )
     controller.background.append(partial(_run, controller, telemetry))
@@ -35,7 +32,7 @@ def install(controller: Controller, app: FastAPI) -> None:
 
 def telemetry_of(controller: Controller) -> Telemetry:
     """Up to date with the inventory and the intent. Call it while the controller runs, not in `install`."""
-    telemetry, revisions = _running[controller], controller.revisions
+    telemetry, revisions = controller.telemetry, controller.revisions
     seen = controller.inventory.boxes.generation, revisions.ledger
     if telemetry.following != seen:
         telemetry.following, running = seen, revisions.running

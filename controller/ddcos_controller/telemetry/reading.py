@@ -1,10 +1,10 @@
 """Reads boxes afresh, for the answers that must not be a sample old."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ddcos.errors import DdcosError
 from ddcos.gnmi.client import GnmiClient, Subscription
@@ -45,6 +45,11 @@ async def ask(
         {name: result for name, result in results.items() if not isinstance(result, DdcosError)},
         {name: str(result) for name, result in results.items() if isinstance(result, DdcosError)},
     )
+
+
+def bare(members: Mapping[str, Any]) -> dict[str, Any]:
+    """An RFC 7951 object without the module names on its members."""
+    return {name.rpartition(":")[2]: value for name, value in members.items()}
 
 
 async def read_state(client: GnmiClient, paths: Iterable[str]) -> BoxState:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 from pydantic import BaseModel, Field
 
+from ddcos_controller.moments import date
 from ddcos_controller.rollout.outcome import RolloutStatus
 from ddcos_controller.telemetry.journal import Spell
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.show.rows import AlarmRow, date
+from ddcos_controller.telemetry.show.rows import AlarmRow
 from ddcos_controller.telemetry.view import UP, FabricView
 
 CHEAP_S = 0.02

@@ -9,7 +9,6 @@ from typing import Annotated
 from fastapi import FastAPI, Query, Response
 
 from ddcos_controller.api.access import router
-from ddcos_controller.controller import Controller
 from ddcos_controller.problems import NotFound
 from ddcos_controller.telemetry.part import Tel
 from ddcos_controller.web.congestion import Congestion, congestion, window_s
@@ -50,7 +49,7 @@ async def get_congestion(telemetry: Tel) -> Congestion:
     return congestion(telemetry.view, windows, span_s)
 
 
-def install(controller: Controller, app: FastAPI) -> None:
+def install(app: FastAPI) -> None:
     contents = {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
 
     @app.api_route("/web/{name}", methods=["GET", "HEAD"], include_in_schema=False)
@@ -63,5 +62,3 @@ def install(controller: Controller, app: FastAPI) -> None:
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def page() -> Response:
         return await static("index.html")
-
-    app.include_router(routes)

@@ -11,7 +11,7 @@ from ddcos.fabric.topology import Cable
 from ddcos.sdk.tables import Table, Write
 from ddcos_lab.chaos.world import World
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 Heal = Callable[[], Awaitable[object] | None]
 
 _MESSAGES_PER_CABLE = 500
@@ -66,7 +66,7 @@ class Faults:
         """Whether messages have bred without bound. All are then lost, so that the run can end."""
         return self._messages_left < 0
 
-    def _pick(self, candidates: Iterable[T]) -> T:
+    def _pick(self, candidates: Iterable[_T]) -> _T:
         free = [candidate for candidate in candidates if candidate not in self.held]
         if not free:
             raise NothingFree

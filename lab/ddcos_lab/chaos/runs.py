@@ -32,7 +32,6 @@ class Outcome:
     violations: list[Violation] = field(default_factory=list)
     digest: str = ""
     """Of every table write and its time: the same seed and version give the same one."""
-    virtual_s: float = 0.0
 
 
 def run(fabric: Fabric, seed: int, faults: int = 24, learning: bool = False) -> Outcome:
@@ -64,7 +63,7 @@ class _Run:
             if self._faults.flooded:
                 outcome.violations = [Violation(Invariant.QUIET, "messages bred without bound")]
             assert self._world.trace
-            outcome.digest, outcome.virtual_s = self._world.trace.digest, self._world.now
+            outcome.digest = self._world.trace.digest
         return outcome
 
     def _crashed(self, _loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

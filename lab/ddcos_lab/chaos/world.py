@@ -19,6 +19,7 @@ from ddcos_controller.compile import compile_box
 from ddcos_lab.chaos import invariants
 from ddcos_lab.chaos.trace import Trace
 from ddcos_lab.hardware import Rack
+from ddcos_lab.hardware.links import members
 
 KEYS = ((1, b"the key of a simulated fabric..."),)
 _POLL_S = 0.05
@@ -126,7 +127,7 @@ class World:
 
     def sprays(self, box: str, ncp: str) -> set[int]:
         links = self.rack.chips[box].reachability().get(self.fabric.boxes[ncp].switch_id, 0)
-        return {link for link in range(links.bit_length()) if links >> link & 1}
+        return set(members(links))
 
     def writes(self) -> int:
         return sum(chip.writes for chip in self.rack.chips.values())

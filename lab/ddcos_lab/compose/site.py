@@ -13,6 +13,7 @@ from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos.security.users import Role, User
 from ddcos_agent.folder import Credentials, prepare_folder
+from ddcos_controller.tokens import new_secret
 from ddcos_lab import folder
 from ddcos_lab.folder import HOST, USERNAME
 
@@ -61,7 +62,7 @@ def prepare_site(lab: Path, fabric: Fabric) -> None:
     folder.create(lab)
     state, authority = lab.parent, Authority.open(lab / "pki")
     password, scraper_password = new_password(), new_password()
-    token, read_token = (f"ddcos_{secrets.token_urlsafe(32)}" for _ in range(2))
+    token, read_token = new_secret(), new_secret()
     users = (
         User(USERNAME, Role.ADMIN, hash_password(password)),
         User(_SCRAPER, Role.READ_ONLY, hash_password(scraper_password)),

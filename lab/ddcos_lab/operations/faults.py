@@ -3,12 +3,11 @@
 from ddcos.errors import BadInput, Refused
 from ddcos.fabric.ids import Role
 from ddcos.fabric.selectors import expand
+from ddcos.readback import BLOCK_TABLES
 from ddcos.sdk.tables import BlockKey, Table, Write
 from ddcos_agent.core.health import QUIET_S, START_UP_S
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab
-
-_BLOCK_TABLES = (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES)
 
 
 def _ends(lab: Lab, selectors: list[str]) -> list[str]:
@@ -96,7 +95,7 @@ async def corrupt(lab: Lab, _caller: Caller, box: str, table: str, ncp: str, dry
     if owner.role is not Role.NCP:
         raise BadInput(f"{owner.name} is not an NCP; table entries are about NCPs")
     chosen = Table(table.replace("-", "_"))
-    key = BlockKey(owner.switch_id) if chosen in _BLOCK_TABLES else owner.switch_id
+    key = BlockKey(owner.switch_id) if chosen in BLOCK_TABLES else owner.switch_id
     if key not in chip.tables[chosen]:
         raise Refused(f"{box} has no programmed {table} entry for {ncp}; see 'ddcos lab tables {box}'")
     if not dry_run:

@@ -8,6 +8,7 @@ from typing import Any
 from ddcos.errors import Refused
 from ddcos.sdk.tables import INBAND_VOQS
 from ddcos_lab.control_server import Caller
+from ddcos_lab.hardware.links import members
 from ddcos_lab.lab import Lab, select_boxes
 
 
@@ -31,7 +32,7 @@ async def tables(lab: Lab, caller: Caller, boxes: list[str]) -> dict[str, Any]:
 
     def ports(links: int) -> list[str]:
         if links not in port_lists:
-            port_lists[links] = [f"fab{n + 1}" for n in range(links.bit_length()) if links >> n & 1]
+            port_lists[links] = [f"fab{n + 1}" for n in members(links)]
         return port_lists[links]
 
     found = {}

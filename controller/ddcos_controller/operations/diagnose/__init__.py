@@ -14,6 +14,7 @@ from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
 from ddcos.wording import some
+from ddcos_controller.moments import date
 from ddcos_controller.operations.diagnose.causes import Case, Cause, Causes
 from ddcos_controller.operations.diagnose.evidence import Evidence
 from ddcos_controller.operations.diagnose.scope import Scope
@@ -21,7 +22,6 @@ from ddcos_controller.telemetry.journal import MAX_AGE_S, Journal, Spell, Window
 from ddcos_controller.telemetry.reading import ask, read_state
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.show.boxes import read_hardware
-from ddcos_controller.telemetry.show.rows import date
 from ddcos_controller.telemetry.state import LINK_COUNTERS, PFC, PORT_TRAFFIC, VOQS
 from ddcos_controller.telemetry.view import UP, FabricView
 

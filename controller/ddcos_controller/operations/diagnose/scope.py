@@ -7,8 +7,8 @@ from functools import cached_property
 from ddcos.fabric.ids import Role, Slot
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.ports import PlannedPort
-from ddcos.fabric.selectors import MAX_NAMES, Endpoint, expand
-from ddcos_controller.operations.selection import hosts_ports, is_place, tenant_ports
+from ddcos.fabric.selectors import Endpoint
+from ddcos_controller.operations.selection import expand_all, hosts_ports, is_place, tenant_ports
 from ddcos_controller.telemetry.view import FabricView
 
 
@@ -56,10 +56,7 @@ def find_scope(
     machines = [*hosts, *(end for end in ends if not is_place(end))]
     job = hosts_ports(view, plan, machines) if machines else []
     ports, named = [*job, *(tenant_ports(plan, tenant) if tenant is not None else ())], set()
-    names: list[str] = []
-    for selector in filter(is_place, ends):
-        names += expand(selector, MAX_NAMES - len(names))
-    for name in dict.fromkeys(names):
+    for name in dict.fromkeys(expand_all(filter(is_place, ends))):
         if ":" not in name:
             box = plan.topology.box(name)
             ports += plan.host_ports(box.name).values()

@@ -1,4 +1,4 @@
-"""What the intent says an NCP's chip holds, worked out apart from the agents that programme it."""
+"""What the intent says an NCP's chip holds, worked out apart from the agents that program it."""
 
 from functools import lru_cache
 from ipaddress import ip_interface

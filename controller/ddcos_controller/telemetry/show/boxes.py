@@ -4,9 +4,9 @@ from typing import Any
 
 from ddcos.gnmi.client import GnmiClient
 from ddcos_controller.inventory import in_order
-from ddcos_controller.operations.readback import bare
-from ddcos_controller.telemetry.reading import read_states
-from ddcos_controller.telemetry.show.rows import BoxRow, SensorRow, Shown, date
+from ddcos_controller.moments import date
+from ddcos_controller.telemetry.reading import bare, read_states
+from ddcos_controller.telemetry.show.rows import BoxRow, SensorRow, Shown
 from ddcos_controller.telemetry.show.source import Source
 from ddcos_controller.telemetry.state import IDENTITY, LINKS, PORTS, BoxState
 from ddcos_controller.telemetry.view import UP, FabricView

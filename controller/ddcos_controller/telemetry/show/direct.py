@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -27,6 +27,9 @@ class Login:
     password: str = field(repr=False)
     certificate: bytes | None = None
     key: bytes | None = field(default=None, repr=False)
+
+    def client(self) -> GnmiClient:
+        return GnmiClient(**asdict(self), timeout_s=TIMEOUT_S)
 
 
 async def _alarms(source: Source) -> Shown[AlarmRow]:
@@ -68,16 +71,7 @@ def show_direct(view: str, box: str | None, login: Login) -> Any:
 
 
 async def _show(view: str, box: str | None, login: Login) -> Shown[Any]:
-    async with GnmiClient(
-        login.host,
-        login.port,
-        ca=login.ca,
-        username=login.username,
-        password=login.password,
-        certificate=login.certificate,
-        key=login.key,
-        timeout_s=TIMEOUT_S,
-    ) as client:
+    async with login.client() as client:
 
         @asynccontextmanager
         async def connect(_: str) -> AsyncIterator[GnmiClient]:

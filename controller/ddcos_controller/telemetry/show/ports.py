@@ -7,8 +7,8 @@ from typing import Any
 
 from ddcos.gnmi.client import GnmiClient
 from ddcos.wording import natural
-from ddcos_controller.operations.readback import bare, link_number
-from ddcos_controller.telemetry.reading import read_state
+from ddcos_controller.operations.readback import link_number
+from ddcos_controller.telemetry.reading import bare, read_state
 from ddcos_controller.telemetry.show.rows import LinkRow, PortRow, QosRow, Shown, Transition, VoqRow
 from ddcos_controller.telemetry.show.source import Source
 from ddcos_controller.telemetry.state import EGRESS_VOQS, PFC, PORT_TRAFFIC, PORTS, USAGE, VOQS, BoxState, Voq

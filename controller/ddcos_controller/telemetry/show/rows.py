@@ -1,15 +1,11 @@
 """The objects that `show` lists."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
 Row = TypeVar("Row", bound=BaseModel)
-
-
-def date(unix_s: float) -> datetime:
-    return datetime.fromtimestamp(round(unix_s, 3), UTC)
 
 
 class Shown(BaseModel, Generic[Row]):

@@ -21,12 +21,12 @@ class Ask:
     summed: bool = False
     """The flow-level model needs only the bytes between each two hosts in each phase."""
 
-    def hosts(self, width: int, least: int = 2, multiple_of: int = 1) -> int:
+    def hosts(self, width: int, multiple_of: int = 1) -> int:
         """How many hosts of so many ports there are; ports that are left over stay idle."""
         count = self.ports // width
-        if count < least:
+        if count < 2:
             raise BadInput(
-                f"it needs at least {least * width} host ports and has {self.ports}; raise --hosts or use a"
+                f"it needs at least {2 * width} host ports and has {self.ports}; raise --hosts or use a"
                 " larger fabric"
             )
         return count - count % multiple_of if count > multiple_of else count

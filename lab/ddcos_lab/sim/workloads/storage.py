@@ -11,6 +11,7 @@ from ddcos_lab.sim.workloads.options import Ask, Option
 from ddcos_lab.sim.workloads.options import size as bytes_of
 
 _MIB = 2**20
+_CLIENTS_PER_NODE = 500 / 180
 
 _Size = Annotated[int, bytes_of("bytes for each client")]
 _Chunk = Annotated[int, bytes_of("bytes of one transfer")]
@@ -90,7 +91,7 @@ def read(
     ports: _ClientPorts = 1,
 ) -> Traffic:
     """Clients read large chunks from all storage nodes, of which there are usually 180 to 500 clients."""
-    cluster = _Cluster(ask, storage, storage_ports, ports, clients_each=500 / 180)
+    cluster = _Cluster(ask, storage, storage_ports, ports, clients_each=_CLIENTS_PER_NODE)
     cluster.read("read", size, chunk, depth)
     return cluster.traffic
 
@@ -105,7 +106,7 @@ def dataloader(
     ports: _ClientPorts = 1,
 ) -> Traffic:
     """Clients read batches of small samples from random nodes; a batch begins when the last is whole."""
-    cluster = _Cluster(ask, storage, storage_ports, ports, clients_each=500 / 180)
+    cluster = _Cluster(ask, storage, storage_ports, ports, clients_each=_CLIENTS_PER_NODE)
     traffic, clients, count = cluster.traffic, cluster.clients, -(-size // sample)
     check_flow_count(count * len(clients))
     number = np.arange(count) // batch
@@ -128,7 +129,7 @@ def checkpoint(
     ports: _ClientPorts = 1,
 ) -> Traffic:
     """All clients write at once, and each chunk goes from client to head, and along its chain to the tail."""
-    cluster = _Cluster(ask, storage, storage_ports, ports, clients_each=500 / 180, least=replicas)
+    cluster = _Cluster(ask, storage, storage_ports, ports, clients_each=_CLIENTS_PER_NODE, least=replicas)
     cluster.write("write", size, chunk, depth, replicas)
     return cluster.traffic
 
