@@ -12,8 +12,8 @@ from ddcos_controller.telemetry.alarms import DRAINED, group_alarms, switched_of
 from ddcos_controller.telemetry.collector import Collector, Watched
 from ddcos_controller.telemetry.journal import Journal, Spell, Window
 from ddcos_controller.telemetry.state import BoxState
-from ddcos_controller.telemetry.symptoms import Sign, Tally, symptoms, tally
-from ddcos_controller.telemetry.view import FabricView, Wiring
+from ddcos_controller.telemetry.symptoms import Sign, Symptom, Tally, symptoms, tally
+from ddcos_controller.telemetry.view import UP, FabricView, Wiring
 from ddcos_controller.wakeup import Signal
 
 TICK_S = 0.25
@@ -32,6 +32,8 @@ class _Baseline:
     silent_since_s: float | None = None
     dark: set[str] = field(default_factory=set)
     lit_s: dict[str, float] = field(default_factory=dict)
+    ports_up: dict[str, int] = field(default_factory=dict)
+    """Host ports with carrier, and their speeds."""
 
 
 class Telemetry:
@@ -51,6 +53,7 @@ class Telemetry:
         self._reconciled = -1
         self._counted: dict[str, Watched] = {}
         self._baselines: dict[str, _Baseline] = {}
+        self._carrier_losses: list[Window] = []
 
     def follow(
         self,
@@ -105,7 +108,7 @@ class Telemetry:
         """Brings the journal up to date with all that has been heard."""
         self._reconcile()
         counted, self._counted = self._counted, {}
-        windows = []
+        windows, self._carrier_losses = self._carrier_losses, []
         for name, box in counted.items():
             known = self._baselines.get(name)
             if known and not box.live:
@@ -114,7 +117,9 @@ class Telemetry:
                 now = tally(box.state, known.tally if known else Tally())
                 if known is None:
                     # What the chip counted before anyone watched cannot be dated.
-                    self._baselines[name] = _Baseline(now, dark=_dark(box.state))
+                    self._baselines[name] = _Baseline(
+                        now, dark=_dark(box.state), ports_up=_ports_up(box.state)
+                    )
                 else:
                     windows.append(self._window(name, known, known.tally, now))
                     known.tally, known.silent_since_s = now, None
@@ -149,6 +154,8 @@ class Telemetry:
             self._counted[box.name] = box
         if box.live and not touched.isdisjoint(("links", "contact")):
             self._note_carrier(box, "contact" in touched)
+        if box.live and not touched.isdisjoint(("ports", "contact")):
+            self._note_host_carrier(box, "contact" in touched)
         if not touched.isdisjoint(_STATUS):
             self._invalidate()
 
@@ -165,6 +172,22 @@ class Telemetry:
                 self.collector.retry_now(far.name)
         known.dark = dark
 
+    def _note_host_carrier(self, box: Watched, returned: bool) -> None:
+        """A port that is shut or given a new speed has not lost carrier, and a silence cannot date a loss."""
+        known = self._baselines.get(box.name)
+        if known is None:
+            return
+        before, known.ports_up = known.ports_up, _ports_up(box.state)
+        lost = [
+            Symptom(f"{box.name}:{name}", Sign.CARRIER_LOSSES, 1)
+            for name in before.keys() - known.ports_up.keys()
+            if (port := box.state.ports.get(name))
+            and (port.admin_status, port.oper_status, port.speed) == (UP, "down", before[name])
+        ]
+        if lost and not returned:
+            now_s = time.time()
+            self._carrier_losses.append(Window(box.name, now_s, now_s, lost))
+
     def _invalidate(self) -> None:
         self._view = None
         self.version += 1
@@ -179,3 +202,7 @@ class Telemetry:
 
 def _dark(state: BoxState) -> set[str]:
     return {port for port, link in state.links.items() if not link.carrier}
+
+
+def _ports_up(state: BoxState) -> dict[str, int]:
+    return {name: port.speed for name, port in state.ports.items() if port.oper_status == UP}

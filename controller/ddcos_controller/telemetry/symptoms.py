@@ -31,6 +31,8 @@ class Sign(enum.IntEnum):
     EGRESS_GBPS = 10
     HELD_BACK_NS = 11
     """The port paused its host."""
+    CARRIER_LOSSES = 12
+    """Of a host port. No counter has them; they are seen in its status."""
 
 
 class Symptom(NamedTuple):

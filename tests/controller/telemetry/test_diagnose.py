@@ -120,6 +120,19 @@ async def test_errors_while_a_link_comes_up_are_not_bit_errors(lab):
     assert await lab.causes() == [("lost-capacity", "ncp-1-1:fab7")]
 
 
+async def test_host_port_that_flapped_is_named_and_one_that_was_shut_is_not(lab):
+    ports = lab.telemetry.view.live["ncp-1-4"].ports
+    for step, status in [(lab.rack.cut, "down"), (lab.rack.mend, "up")] * 2:
+        step(VICTIM)
+        await eventually(lambda status=status: ports["eth1"].oper_status == status)
+    shut = {"ietf-interfaces:interfaces": {"interface": [{"name": "eth2", "enabled": False}]}}
+    await lab.boxes["ncp-1-4"].merge(shut)
+    await eventually(lambda: ports["eth2"].oper_status == "down")
+    (finding,) = (await lab.diagnose()).findings
+    assert (finding.cause, finding.resource) == ("lost-carrier", VICTIM) and "2 times" in finding.evidence[0]
+    assert await lab.causes("ncp-1-3") == await lab.causes(since_s=time.time()) == []
+
+
 async def test_wrong_dscp_is_named_at_the_sender(lab):
     await send(lab, ["ncp-1-1:eth3"], packets=20, dscp=6)
     (finding,) = (await lab.diagnose()).findings

@@ -28,6 +28,7 @@ from ddcos_controller.telemetry.view import UP, FabricView
 MAX_FINDINGS = 200
 _OPTICS_READ = 8
 _FIXES = {
+    Cause.LOST_CARRIER: "check the cable and the optics at {0}, and whether its host restarted",
     Cause.PAUSING_NIC: "check the NIC on {0}, its PCIe link and its driver; it cannot keep up",
     Cause.WRONG_SPEED: "give {0} the speed of its peers, or keep its host out of the job",
     Cause.WRONG_DSCP: "give the host the settings that 'ddcos host-config {0}' prints",

@@ -44,6 +44,7 @@ _ERRORS = {
 class Cause(enum.StrEnum):
     """In the order in which findings are listed."""
 
+    LOST_CARRIER = "lost-carrier"
     PAUSING_NIC = "pausing-nic"
     WRONG_SPEED = "wrong-speed"
     WRONG_DSCP = "wrong-dscp"
@@ -81,6 +82,7 @@ class Causes:
         ]
 
     def find(self) -> list[Case]:
+        self._carrier()
         self._pausing()
         self._speeds()
         self._dscp()
@@ -107,6 +109,12 @@ class Causes:
     def _matters(self, port: str, queues: Queues | None) -> bool:
         """A port outside the selection does too, if the NCP that held a selected host back queued for it."""
         return self._scope.has_port(port) or bool(queues and queues.ingress & self._held_back)
+
+    def _carrier(self) -> None:
+        for port, total in self._evidence.carrier_losses.items():
+            if self._scope.has_port(port):
+                times = counted(total.amounts[Sign.CARRIER_LOSSES], "time")
+                self._add(Cause.LOST_CARRIER, port, total, f"It was enabled, and lost carrier {times}.")
 
     def _pausing(self) -> None:
         behind = self._evidence.queues_behind_pause

@@ -42,6 +42,7 @@ class Evidence:
         self.held_back: defaultdict[str, Total] = defaultdict(Total)
         self.misclassified: defaultdict[str, Total] = defaultdict(Total)
         self.errors: defaultdict[str, Total] = defaultdict(Total)
+        self.carrier_losses: defaultdict[str, Total] = defaultdict(Total)
         self.queues: defaultdict[str, Queues] = defaultdict(Queues)
         self.queues_behind_pause: defaultdict[str, Queues] = defaultdict(Queues)
         self._pauses: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
@@ -58,6 +59,8 @@ class Evidence:
                     self._note_pause(resource, window)
                 elif sign is Sign.HELD_BACK_NS:
                     self.held_back[resource].add(window, sign, amount)
+                elif sign is Sign.CARRIER_LOSSES:
+                    self.carrier_losses[resource].add(window, sign, amount)
                 elif sign is Sign.LOSSY_ROCE:
                     self.misclassified[resource].add(window, sign, amount)
                 elif sign in (Sign.CRC_ERRORS, Sign.FEC_UNCORRECTABLE, Sign.DAMAGED_FRAMES):
