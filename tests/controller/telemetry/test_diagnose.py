@@ -13,9 +13,8 @@ VICTIM = "ncp-1-4:eth1"
 
 async def send(lab, sources, packets=400, target=VICTIM, **options):
     address = lab.plan.host_port(target).ipv4.host
-    for source in sources:
-        lab.rack.host(source).send_flow(address, packets, **options)
-    await eventually(lambda: lab.rack.chips[source.partition(":")[0]].read_counters().voqs)
+    flows = [lab.rack.host(source).send_flow(address, packets, **options) for source in sources]
+    await eventually(lambda: all(flow.done.is_set() for flow in flows) and not lab.rack.ledger().queued)
     await lab.converged()
 
 

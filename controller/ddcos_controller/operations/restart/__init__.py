@@ -116,11 +116,15 @@ class Restarts:
             raise Refused("there is no stopped restart to resume; name the boxes to restart")
         else:
             run = last.model_copy(update={"state": "running", "reason": None})
-            run.wave, run.waiting = (
-                [n for n in names if n in plan.boxes] for names in (run.wave, run.waiting)
-            )
+            run.keep_only(plan.boxes)
         run.wave_size, run.force = request.wave_size or run.wave_size, request.force or run.force
         return run
+
+    async def _plan_for(self, run: Run) -> Fabric | None:
+        """The plan for the next wave; None when no box is left."""
+        plan = (await self._controller.changes.latest()).plan
+        run.keep_only(plan.boxes)
+        return plan if run.wave or run.waiting else None
 
     async def _run_job(self, job: RunningJob) -> dict[str, Any]:
         request = RestartRequest.model_validate(job.params)
@@ -133,8 +137,8 @@ class Restarts:
                 run.job = job.id
             try:
                 await self._save(run)
-                while run.wave or run.waiting:
-                    await Wave(self._controller, job, run, request.timeout_s, self._save).run()
+                while plan := await self._plan_for(run):
+                    await Wave(self._controller, job, run, request.timeout_s, self._save).run(plan)
                     stop = await self._controller.store.get(_STOP)
                     if run.waiting and stop and stop.value.decode() == job.id:
                         raise Refused("it was asked to stop")

@@ -1,5 +1,6 @@
 """How far a rolling restart has come."""
 
+from collections.abc import Container
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -30,3 +31,8 @@ class Run(Restart):
     force: bool = False
     before: dict[str, Baseline] = {}
     """Of the boxes of `wave`."""
+
+    def keep_only(self, boxes: Container[str]) -> None:
+        """Boxes may leave the intent while a restart runs, or before it is resumed."""
+        self.wave = [name for name in self.wave if name in boxes]
+        self.waiting = [name for name in self.waiting if name in boxes]

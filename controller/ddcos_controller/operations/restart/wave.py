@@ -54,9 +54,8 @@ class Wave:
         self._save = save
         self._connect = controller.southbound.new_gnmi
 
-    async def run(self) -> None:
+    async def run(self, plan: Fabric) -> None:
         controller, run, caller = self._controller, self._run, self._job.caller
-        plan = (await controller.changes.latest()).plan
         if not run.wave:
             await self._choose(plan)
         fabric_boxes = [name for name in run.wave if plan.boxes[name].role is not Role.NCP]
@@ -88,10 +87,9 @@ class Wave:
     async def _choose(self, plan: Fabric) -> None:
         run = self._run
         now = await survey(telemetry_of(self._controller), plan)
-        waiting = [name for name in run.waiting if name in plan.boxes]
-        wave = await asyncio.to_thread(next_wave, now, waiting, run.done, run.wave_size, run.force)
+        wave = await asyncio.to_thread(next_wave, now, run.waiting, run.done, run.wave_size, run.force)
         run.before = await read_baselines(self._connect, wave)
-        run.wave, run.waiting = wave, waiting[len(wave) :]
+        run.wave, run.waiting = wave, run.waiting[len(wave) :]
         await self._save(run)
 
     async def _back(self) -> set[str]:
