@@ -23,6 +23,10 @@ class TooLarge(BadInput):
     """The request's body is past the limit."""
 
 
+class Internal(DdcosError):
+    """A job met a bug. Unlike a refusal, this does not promise that nothing was changed."""
+
+
 class Unavailable(DdcosError):
     """The store or the leader cannot be reached now; the same request may work later."""
 
@@ -35,6 +39,7 @@ _STATUS: dict[type[DdcosError], int] = {
     Refused: 409,
     Stale: 412,
     TooLarge: 413,
+    Internal: 500,
     Unavailable: 503,
 }
 _ERROR = {status: kind for kind, status in _STATUS.items()}

@@ -57,7 +57,8 @@ async def test_no_route_works_without_a_token_and_none_writes_with_a_read_only_o
 
 async def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(tmp_path):
     async with running_site(tmp_path) as site:
-        ok(await site.api.get(f"{site.url}/openapi.json"))  # slow the first time; schemathesis waits 10 s
+        described = await site.api.get(f"{site.url}/openapi.json")  # slow at first; schemathesis waits 10 s
+        assert TINY["name"] not in described.text and site.url not in described.text, "anyone may read it"
         checks = (
             "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
         )
@@ -102,6 +103,14 @@ async def test_unknown_route_and_method_are_problems(site):
     assert problem(response, 405) and response.headers["Allow"] == "GET, PUT"
     problem(await site.api.get("intent"), 404)
     assert "7d" in problem(await site.api.get("audit", params={"since": "lately"}), 400)
+
+
+async def test_job_that_crashes_is_a_server_error_and_not_a_refusal(site):
+    async def crash(_job):
+        raise KeyError("a bug")
+
+    site.controller.jobs.register("apply", crash)
+    assert "internal error" in problem(await site.put_intent(TINY), 500)
 
 
 async def test_write_with_an_unknown_parameter_does_nothing(site):
