@@ -5,15 +5,12 @@ from ddcos.config.datastore import Datastore
 from ddcos.config.editing import Edit, Op, apply_edits
 from ddcos.config.errors import DataError, SchemaError
 from ddcos.config.events import (
-    Backend,
     Commit,
     Confirm,
     ConfirmEvent,
     Content,
     Event,
-    Lock,
     Notification,
-    Pending,
     Refusal,
     StateChanged,
     Target,
@@ -21,23 +18,22 @@ from ddcos.config.events import (
 )
 from ddcos.config.json_codec import from_json, to_json
 from ddcos.config.loading import load_schema
-from ddcos.config.parsing import MAX_DEPTH, MAX_XML_BYTES, parse_json, parse_xml
-from ddcos.config.paths import format_path, parse_path, xml_path
+from ddcos.config.parsing import MAX_DEPTH, parse_json, parse_xml
+from ddcos.config.path_reader import parse_path
+from ddcos.config.paths import format_path, xml_path
 from ddcos.config.schema import Kind, Module, Node, Schema
 from ddcos.config.tree import EMPTY, Key, Path, Step, Tree, Value, get
-from ddcos.config.types import Type
 from ddcos.config.validation import validate
-from ddcos.config.views import Defaults, add_defaults, hide_secrets, merge, select, state_only, trim_defaults
+from ddcos.config.views import Defaults, add_defaults, hide_secrets, merge, select
 from ddcos.config.wanted import Wanted
-from ddcos.config.xml_reader import edits_from_xml, from_xml
+from ddcos.config.xml_edits import edits_from_xml
+from ddcos.config.xml_reader import from_xml
 from ddcos.config.xml_writer import changes_to_xml, to_xml
 from ddcos.config.xpath.filters import xpath_filter, xpath_matches, xpath_paths
 
 __all__ = [
     "EMPTY",
     "MAX_DEPTH",
-    "MAX_XML_BYTES",
-    "Backend",
     "Change",
     "Commit",
     "Confirm",
@@ -50,13 +46,11 @@ __all__ = [
     "Event",
     "Key",
     "Kind",
-    "Lock",
     "Module",
     "Node",
     "Notification",
     "Op",
     "Path",
-    "Pending",
     "Refusal",
     "Schema",
     "SchemaError",
@@ -64,7 +58,6 @@ __all__ = [
     "Step",
     "Target",
     "Tree",
-    "Type",
     "Value",
     "Wanted",
     "Writer",
@@ -84,10 +77,8 @@ __all__ = [
     "parse_path",
     "parse_xml",
     "select",
-    "state_only",
     "to_json",
     "to_xml",
-    "trim_defaults",
     "validate",
     "xml_path",
     "xpath_filter",

@@ -20,7 +20,7 @@ def _chain(statement: Statement) -> list[Statement]:
     return chain
 
 
-def _bounds(chain: list[Statement], keyword: str, low: Any, high: Any) -> tuple[types.Bounds, ...]:
+def _bounds(chain: list[Statement], keyword: str, low: Any, high: Any) -> types.Bounds:
     """A restriction may only narrow its base, so the last one says all."""
     bounds = types.Bounds(((low, high),))
     for restriction in (s for link in reversed(chain) for s in link.search(keyword)):
@@ -30,7 +30,7 @@ def _bounds(chain: list[Statement], keyword: str, low: Any, high: Any) -> tuple[
             ends = [named[e] if e in named else type(low)(e) for e in map(str.strip, interval.split(".."))]
             intervals.append((ends[0], ends[-1]))
         bounds = types.Bounds(tuple(intervals), *error_texts(restriction))
-    return (bounds,)
+    return bounds
 
 
 def error_texts(statement: Statement) -> tuple[str | None, str | None]:
@@ -149,5 +149,5 @@ class TypeCompiler:
                 member.leafref, member.requires_instance = None, False
         if isinstance(kind, types.IdentityType):
             kind.module = leaf.module
-        kind.leafref, kind.requires_instance = types.Leafref(xpath, target, required), required
+        kind.leafref, kind.requires_instance = types.Leafref(xpath, target), required
         return kind

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ddcos.config.errors import DataError
-from ddcos.config.json_codec import missing_key, not_configuration
-from ddcos.config.paths import refusal, unknown_member
+from ddcos.config.refusals import missing_key, not_configuration, refusal, unknown_member
 from ddcos.config.schema import CONTAINER, LEAF, LEAF_LIST, LIST, Node, Schema
 from ddcos.config.tree import Entries, Key, Path, Step, Tree, item_order, natural_order, patched, same
 

@@ -7,7 +7,7 @@ from ddcos.config.dependencies import Rule, dependencies_of
 from ddcos.config.editing import Edit, Op, apply_edits
 from ddcos.config.schema import LIST, Node, Schema
 from ddcos.config.tree import Key, Path, Step, Tree, Value, get
-from ddcos.config.validation import Checker
+from ddcos.config.validation import Checker, validate
 from ddcos.config.value_index import ValueIndex, occurrences
 from ddcos.config.xpath.cursor import Cursor
 from ddcos.config.xpath.evaluate import Document
@@ -156,8 +156,7 @@ class Validator:
         if self._known_valid:
             _Revalidation(self.schema, new, self._index).run(changes)
         else:
-            checker = Checker(self.schema, new)
-            checker.subtree(checker.document.root)
+            validate(self.schema, new)
 
     def advance(self, new: Tree, changes: list[Change], known_valid: bool = True) -> None:
         self._index.advance(new, changes)

@@ -4,26 +4,19 @@ from typing import Any
 
 from lxml import etree
 
-from ddcos.config.errors import DataError
-from ddcos.config.paths import bad_value, path_of, refusal, unknown_member
+from ddcos.config.paths import path_of
+from ddcos.config.refusals import (
+    bad_value,
+    missing_key,
+    not_configuration,
+    refusal,
+    repeated,
+    repeated_value,
+    unknown_member,
+)
 from ddcos.config.schema import ANYDATA, CONTAINER, LEAF, LEAF_LIST, LIST, Node
 from ddcos.config.tree import Key, Path, Step, Tree
 from ddcos.wording import quoted
-
-
-def repeated(node: Node, path: Path) -> DataError:
-    return refusal(node, path, "bad-element", "it is given twice; give it once", bad_element=node.name)
-
-
-def not_configuration(node: Node, path: Path) -> DataError:
-    message = f"{node.name} is state, which cannot be configured"
-    return refusal(node, path, "invalid-value", message, bad_element=node.name)
-
-
-def missing_key(leaf: Node, path: Path) -> DataError:
-    return refusal(
-        leaf, path, "missing-element", f"the entry needs its key {leaf.name}", bad_element=leaf.name
-    )
 
 
 class _Reader:
@@ -52,7 +45,7 @@ class _Reader:
         if node.kind is LEAF_LIST:
             items = tuple(self.leaf(node, item, parent) for item in value)
             if node.config and len(set(items)) < len(items):
-                raise refusal(node, path, "bad-element", "a value is given twice", bad_element=node.name)
+                raise repeated_value(node, path)
             return items
         entries: dict[Key, Tree] = {}
         for given in value:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ddcos.config.errors import DataError
 from ddcos.config.events import Content, Event, Notification, StateChanged, Target, Writer
 from ddcos.config.offload import compute, is_large
-from ddcos.config.paths import parse_path
+from ddcos.config.path_reader import parse_path
 from ddcos.config.schema import LIST, Schema
 from ddcos.config.tree import Path, Tree
 from ddcos.config.validation import validate_input

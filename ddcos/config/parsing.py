@@ -10,7 +10,7 @@ from lxml import etree
 from ddcos.config.errors import DataError
 from ddcos.wording import quoted
 
-MAX_XML_BYTES = 32 * 2**20
+MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 64
 MAX_TAGS = 2_000_000
 MAX_JSON_ITEMS = 1_000_000
@@ -25,11 +25,15 @@ def _too_big(what: str) -> DataError:
     return DataError("too-big", f"the message {what}; send it in smaller parts", type="rpc")
 
 
+def _too_deep() -> DataError:
+    return _too_big(f"nests more than {MAX_DEPTH} deep")
+
+
 def _malformed(reason: str) -> DataError:
     return DataError("malformed-message", reason, type="rpc")
 
 
-def parse_xml(data: bytes, max_bytes: int = MAX_XML_BYTES) -> Element:
+def parse_xml(data: bytes, max_bytes: int = MAX_BYTES) -> Element:
     """The root element of a UTF-8 document that has no DTD, and so no entities of its own."""
     if len(data) > max_bytes:
         raise _too_big(f"has more than {max_bytes:,} bytes")
@@ -47,11 +51,11 @@ def parse_xml(data: bytes, max_bytes: int = MAX_XML_BYTES) -> Element:
         root = etree.fromstring(data, parser)
     except etree.XMLSyntaxError as error:
         if "depth" in str(error).lower():
-            raise _too_big(f"nests more than {MAX_DEPTH} deep") from None
+            raise _too_deep() from None
         reason = "".join(filter(str.isprintable, str(error.msg)[:200]))
         raise _malformed(f"the XML is not well-formed: {reason}") from None
     if root.xpath(_TOO_DEEP):
-        raise _too_big(f"nests more than {MAX_DEPTH} deep")
+        raise _too_deep()
     return root
 
 
@@ -70,7 +74,7 @@ def _constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def parse_json(data: bytes | str, max_bytes: int = MAX_XML_BYTES) -> Any:
+def parse_json(data: bytes | str, max_bytes: int = MAX_BYTES) -> Any:
     """A JSON value, with fractions as Decimal so that none is rounded."""
     if len(data) > max_bytes:
         raise _too_big(f"has more than {max_bytes:,} bytes")
@@ -81,7 +85,7 @@ def parse_json(data: bytes | str, max_bytes: int = MAX_XML_BYTES) -> Any:
             raise _too_big(f"has more than {MAX_JSON_ITEMS:,} items")
         value = json.loads(text, object_pairs_hook=_object, parse_float=Decimal, parse_constant=_constant)
     except RecursionError:
-        raise _too_big(f"nests more than {MAX_DEPTH} deep") from None
+        raise _too_deep() from None
     except (ValueError, ArithmeticError) as error:
         raise _malformed(f"the JSON is not well-formed: {error}") from None
     level = [value]
@@ -90,4 +94,4 @@ def parse_json(data: bytes | str, max_bytes: int = MAX_XML_BYTES) -> Any:
         level = [inner for item in holders for inner in (item.values() if isinstance(item, dict) else item)]
         if not level:
             return value
-    raise _too_big(f"nests more than {MAX_DEPTH} deep")
+    raise _too_deep()

@@ -7,7 +7,7 @@ from typing import Any
 from ddcos.config.changes import Change
 from ddcos.config.editing import Edit, Op
 from ddcos.config.errors import DataError
-from ddcos.config.paths import refusal
+from ddcos.config.refusals import refusal
 from ddcos.config.schema import LEAF, Node, Schema
 from ddcos.config.tree import Path, Value
 from ddcos.config.value_index import occurrences

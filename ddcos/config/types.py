@@ -11,10 +11,12 @@ from typing import Any
 
 from ddcos.config.errors import DataError
 from ddcos.config.lexical import matches
-from ddcos.config.paths import format_path, parse_path, xml_path
+from ddcos.config.path_reader import parse_path
+from ddcos.config.paths import format_path, xml_path
 from ddcos.config.schema import Node, Schema
 from ddcos.config.tree import EMPTY, Value
 from ddcos.config.xpath.syntax import XPath
+from ddcos.text import NOT_IN_XML
 from ddcos.wording import quoted
 
 Prefixes = Mapping[Any, str]
@@ -22,7 +24,6 @@ Prefixes = Mapping[Any, str]
 
 _INTEGER = re.compile(r"\s*([+-]?)0*([0-9]{1,20})\s*", re.ASCII)
 _DECIMAL = re.compile(r"\s*([+-]?[0-9]{1,40})(?:\.([0-9]{1,40}))?\s*", re.ASCII)
-NOT_XML_TEXT = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _REMEMBERED_STRINGS = 32768
 
 
@@ -63,7 +64,6 @@ class Pattern:
 class Leafref:
     xpath: XPath
     target: Node
-    require_instance: bool
 
 
 def _one_of(names: Iterable[str]) -> str:
@@ -121,9 +121,9 @@ class Type:
 
 
 class IntegerType(Type):
-    def __init__(self, base: str, ranges: tuple[Bounds, ...]) -> None:
+    def __init__(self, base: str, bounds: Bounds) -> None:
         self.base = base
-        self.ranges = ranges
+        self.bounds = bounds
         self.json_as_is = not base.endswith("64")
 
     def parse(self, text: str, prefixes: Prefixes | None = None) -> Value:
@@ -133,8 +133,7 @@ class IntegerType(Type):
         return self._checked(int(match[1] + match[2]))
 
     def _checked(self, number: int) -> int:
-        for bounds in self.ranges:
-            bounds.check(number, number, "it")
+        self.bounds.check(number, number, "it")
         return number
 
     def from_json(self, value: Any, lenient: bool = False) -> Value:
@@ -152,9 +151,9 @@ class DecimalType(Type):
     base = "decimal64"
     json_as_is = False
 
-    def __init__(self, fraction_digits: int, ranges: tuple[Bounds, ...]) -> None:
+    def __init__(self, fraction_digits: int, bounds: Bounds) -> None:
         self.fraction_digits = fraction_digits
-        self.ranges = ranges
+        self.bounds = bounds
 
     def parse(self, text: str, prefixes: Prefixes | None = None) -> Value:
         match = _DECIMAL.fullmatch(text)
@@ -162,8 +161,7 @@ class DecimalType(Type):
         if match is None or len(fraction) > self.fraction_digits:
             raise BadValue(text, f"it must be a number with at most {self.fraction_digits} decimals")
         number = Decimal(f"{match[1]}.{fraction or 0}") or Decimal("0.0")
-        for bounds in self.ranges:
-            bounds.check(number, text, "it")
+        self.bounds.check(number, text, "it")
         return number
 
     def from_json(self, value: Any, lenient: bool = False) -> Value:
@@ -186,12 +184,12 @@ class StringType(Type):
     def __init__(
         self,
         name: str,
-        lengths: tuple[Bounds, ...],
+        length: Bounds,
         patterns: tuple[Pattern, ...],
         canonical: Callable[[str], str] | None,
     ) -> None:
         self.name = name
-        self.lengths = lengths
+        self.length = length
         self.patterns = patterns
         self.canonical = canonical
         self._known: dict[str, str] = {}
@@ -200,10 +198,9 @@ class StringType(Type):
         known = self._known.get(text)
         if known is not None:
             return known
-        if NOT_XML_TEXT.search(text):
+        if NOT_IN_XML.search(text):
             raise BadValue(text, "it holds a control character")
-        for bounds in self.lengths:
-            bounds.check(len(text), text, "its length")
+        self.length.check(len(text), text, "its length")
         try:
             broken = next((p for p in self.patterns if matches(p.expression, text) == p.inverted), None)
             value = self.canonical(text) if self.canonical and not broken else text
@@ -224,16 +221,15 @@ class StringType(Type):
 class BinaryType(Type):
     base = "binary"
 
-    def __init__(self, lengths: tuple[Bounds, ...]) -> None:
-        self.lengths = lengths
+    def __init__(self, length: Bounds) -> None:
+        self.length = length
 
     def parse(self, text: str, prefixes: Prefixes | None = None) -> Value:
         try:
             octets = base64.b64decode("".join(text.split()), validate=True)
         except ValueError:
             raise BadValue(text, "it must be base64") from None
-        for bounds in self.lengths:
-            bounds.check(len(octets), text, "its length in bytes")
+        self.length.check(len(octets), text, "its length in bytes")
         return base64.b64encode(octets).decode()
 
 

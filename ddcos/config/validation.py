@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from functools import cache
 
 from ddcos.config.errors import DataError
-from ddcos.config.paths import format_path, refusal
+from ddcos.config.paths import format_path
+from ddcos.config.refusals import refusal
 from ddcos.config.schema import CONTAINER, LEAF, LEAF_LIST, Choice, Node, Schema
 from ddcos.config.tree import Step, Tree, Value
 from ddcos.config.types import Leafref, Type

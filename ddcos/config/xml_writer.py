@@ -8,21 +8,14 @@ from lxml import etree
 from ddcos.config.changes import Change
 from ddcos.config.schema import ANYDATA, CONTAINER, LEAF, LEAF_LIST, LIST, Node, Schema
 from ddcos.config.tree import Path, Tree, same
-from ddcos.config.types import NOT_XML_TEXT
 from ddcos.config.views import Defaults, add_defaults, trim_defaults
-from ddcos.config.xml_reader import DEFAULT_NAMESPACE, NETCONF_NAMESPACE, YANG_NAMESPACE
+from ddcos.config.xml_text import DEFAULT_NAMESPACE, NETCONF_NAMESPACE, YANG_NAMESPACE, escape
 
 _TAGGED = f' xmlns:wd="{DEFAULT_NAMESPACE}" wd:default="true"'
 
 
-def _escaped(text: str) -> str:
-    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    # A parser turns a bare carriage return into a line feed; and state may hold anything.
-    return text if text.isprintable() else NOT_XML_TEXT.sub("\ufffd", text).replace("\r", "&#13;")
-
-
 def _declaration(prefix: str, namespace: str) -> str:
-    return f' xmlns{prefix and ":"}{prefix}="{_escaped(namespace)}"'
+    return f' xmlns{prefix and ":"}{prefix}="{escape(namespace)}"'
 
 
 def _element(out: list[str], node: Node, value: Any, attributes: str, stored: Any = None) -> None:
@@ -34,16 +27,16 @@ def _element(out: list[str], node: Node, value: Any, attributes: str, stored: An
             attributes += "".join(_declaration(*item) for item in prefixes.items())
         else:
             text = node.type.text(value)
-        out.append(f"<{name}{attributes}>{_escaped(text)}</{name}>" if text else f"<{name}{attributes}/>")
+        out.append(f"<{name}{attributes}>{escape(text)}</{name}>" if text else f"<{name}{attributes}/>")
         return
     out.append(f"<{name}{attributes}>")
     if node.kind is not ANYDATA:
         _members(out, node, value, node.module, stored)
     elif isinstance(value, etree._Element):
-        out.append(_escaped(value.text or ""))
+        out.append(escape(value.text or ""))
         out += (etree.tostring(child, encoding="unicode") for child in value)
     else:
-        out.append(_escaped(str(value)))
+        out.append(escape(str(value)))
     out.append(f"</{name}>")
 
 

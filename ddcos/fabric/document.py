@@ -3,7 +3,6 @@
 Scalars stay text: the schema decides what is a number, so `no` can be a name and `010` is ten.
 """
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from ddcos.fabric.problems import KeyPath, Malformed, Problem
+from ddcos.text import marked_encoding
 from ddcos.wording import quoted
 
 MAX_BYTES = 16 * 2**20
@@ -23,12 +23,6 @@ MAX_DEPTH = 16
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 _PASTED_SPACES = re.compile("(?:^|(?<=[:-]))[ \xa0]+", re.MULTILINE)
 """Web pages hand out no-break spaces where YAML's syntax needs plain ones."""
@@ -91,7 +85,7 @@ def _decode(data: bytes | str) -> str:
         )
     if isinstance(data, str):
         data = data.encode(errors="surrogatepass")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    encoding = marked_encoding(data) or "utf-8"
     if encoding == "utf-8" and data[:2].count(0) == 1:
         encoding = "utf-16-le" if data[0] else "utf-16-be"
     try:

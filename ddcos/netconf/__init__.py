@@ -1,1 +1,1 @@
-"""A NETCONF server over any datastore."""
+"""A NETCONF server over any datastore, and a client."""

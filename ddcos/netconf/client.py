@@ -25,6 +25,7 @@ from ncclient.transport import AuthenticationError, SSHSession, SSHUnknownHostEr
 from ncclient.transport.session import NetconfBase
 
 from ddcos.errors import DdcosError
+from ddcos.netconf.framing import frame
 from ddcos.netconf.names import BASE, EPOCH
 
 _T = TypeVar("_T")
@@ -64,9 +65,7 @@ class _DirectSession(SSHSession):  # type: ignore[misc]
         self.ended = False
 
     def send(self, message: str) -> None:
-        data = message.encode()
-        chunked = self._base == NetconfBase.BASE_11
-        self._channel.sendall(b"\n#%d\n%b\n##\n" % (len(data), data) if chunked else data + b"]]>]]>")
+        self._channel.sendall(frame(message.encode(), chunked=self._base == NetconfBase.BASE_11))
 
     def run(self) -> None:
         try:

@@ -9,6 +9,7 @@ from xml.sax import saxutils
 from lxml.etree import _Element as Element
 
 from ddcos.config import DataError, Schema, parse_xml, xml_path
+from ddcos.config.xml_text import YANG_NAMESPACE, escape
 from ddcos.netconf.framing import HEAD_BYTES
 from ddcos.netconf.limits import Limits
 from ddcos.netconf.names import BASE, BASE_1_0, BASE_1_1, EPOCH
@@ -19,7 +20,6 @@ _MAX_ERROR_CHARS = 2000
 _XML_NAMESPACE = "http://www.w3.org/XML/1998/namespace"
 _MESSAGE_ID = re.compile(rb"""\smessage-id\s*=\s*(["'])([\w:.+/=@ -]*)\1""")
 _PREFIX = re.compile(rb"\sxmlns:([^\s=]+)")
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _BASE_ERROR_INFO = ("session-id", "bad-attribute", "bad-element", "bad-namespace")
 _YANG_ERROR_INFO = ("non-unique", "missing-choice")  # RFC 7950 §15
 
@@ -35,10 +35,6 @@ class Request:
 def protocol_error(tag: str, message: str, **info: str) -> DataError:
     """`bad_element="x"` becomes <bad-element> in the error's <error-info>."""
     return DataError(tag, message, type="protocol", info={k.replace("_", "-"): v for k, v in info.items()})
-
-
-def escape(text: str) -> str:
-    return saxutils.escape(_NOT_XML.sub("\ufffd", text), {"\r": "&#13;"})
 
 
 def split_name(tag: str) -> tuple[str, str]:
@@ -162,7 +158,7 @@ def _error_info(info: Mapping[str, str]) -> str:
         if name in _BASE_ERROR_INFO:
             declared = ""
         elif name in _YANG_ERROR_INFO:
-            declared = ' xmlns="urn:ietf:params:xml:ns:yang:1"'
+            declared = f' xmlns="{YANG_NAMESPACE}"'
         else:
             declared = ' xmlns="urn:ddcos:error-info"'
         parts.append(f"<{name}{declared}>{escape(text[:_MAX_ERROR_CHARS])}</{name}>")

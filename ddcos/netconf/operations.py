@@ -22,10 +22,11 @@ from ddcos.config import (
     to_xml,
 )
 from ddcos.config.offload import compute
+from ddcos.config.xml_text import escape
 from ddcos.netconf import library
 from ddcos.netconf.events import STREAM, Subscription
 from ddcos.netconf.filters import data_filter, event_filter
-from ddcos.netconf.messages import OK, Request, escape, protocol_error, rpc_error
+from ddcos.netconf.messages import OK, Request, protocol_error, rpc_error
 from ddcos.netconf.names import BASE, MONITORING, NOTIFICATION
 from ddcos.netconf.parameters import Parameters
 from ddcos.netconf.service import Service

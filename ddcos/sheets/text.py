@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ddcos.errors import BadInput
+from ddcos.text import marked_encoding
 
 MAX_BYTES = 16 * 2**20
 
@@ -17,13 +18,6 @@ Cells = tuple[int, list[str]]
 
 SEPARATORS = (",", ";", "\t", "|")
 
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _END = "\x03"
 _BLANKS_AFTER_QUOTE = re.compile(r'" +$', re.MULTILINE)
 
@@ -50,7 +44,7 @@ def check_size(data: bytes, name: str) -> None:
 def decode(data: bytes, name: str) -> str:
     """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
     check_size(data, name)
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), _unmarked(data))
+    encoding = marked_encoding(data) or _unmarked(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ddcos.errors import BadInput
+from ddcos.text import NOT_IN_XML
 
 Cell = str | int | float | None
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|['\t\r]")
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> bytes:
@@ -44,7 +44,7 @@ def write_xlsx(header: Sequence[str], rows: Iterable[Sequence[Cell]], title: str
     def stored(value: Cell) -> object:
         if not isinstance(value, str):
             return value
-        cell = WriteOnlyCell(sheet, _NOT_IN_XML.sub("\ufffd", value))
+        cell = WriteOnlyCell(sheet, NOT_IN_XML.sub("\ufffd", value))
         cell.data_type = "s"
         return cell
 

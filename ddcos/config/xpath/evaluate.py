@@ -10,7 +10,7 @@ from typing import Any
 
 from ddcos.config.errors import DataError
 from ddcos.config.lexical import PatternTooCostly, matches
-from ddcos.config.paths import parse_path
+from ddcos.config.path_reader import parse_path
 from ddcos.config.schema import LEAF_LIST, LIST, Node, When
 from ddcos.config.tree import Key, Path, Tree
 from ddcos.config.types import EnumerationType, Type

@@ -79,7 +79,7 @@ def _value(rng, kind):
     if kind.base == "union":
         return _value(rng, rng.choice(kind.members))
     if "int" in kind.base:
-        low, high = rng.choice(kind.ranges[0].intervals)
+        low, high = rng.choice(kind.bounds.intervals)
         number = rng.choice([1, 1, 2, 2, 3, 10, 60, 100, low, high, rng.choice([low - 1, high + 1])])
         return str(number) if kind.base.endswith("64") else number
     if kind.base == "enumeration":
