@@ -15,7 +15,7 @@ from ddcos.errors import Refused
 from ddcos.sdk.chip import Cause, Chip, ChipUnavailable, Description, Failure
 from ddcos.sdk.events import ChipLost, ChipReturned, Event, LinkChanged
 from ddcos.sdk.tables import LinkSet, Table, Tables, Write
-from ddcos_agent.core.box import Core, remember
+from ddcos_agent.core.box import REMEMBERED, Core, remember
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.link_status import link_view
@@ -153,7 +153,14 @@ class Agent:
         context = self._context
         context.advance(self._loop.time())
         for event in events:
-            if type(event) is ChipLost:
+            kind = type(event)
+            if kind in REMEMBERED:
+                remember(context, event)
+            if self._core and not self._lost and (handler := self._core.handlers.get(kind)):
+                handler(event)
+            elif type(event) is LinkChanged:
+                context.changes.links |= 1 << event.link
+            elif type(event) is ChipLost:
                 self._lose(event.reason)
             elif type(event) is ChipReturned:
                 # The chip may have lost its tables or kept them; starting from read-back is right for both.
@@ -162,12 +169,6 @@ class Agent:
                 context.ports_up.clear()
                 context.storms.clear()
                 self._lost, context.dirty = None, True
-            else:
-                remember(context, event)
-                if self._core and not self._lost:
-                    self._core.handle(event)
-                elif type(event) is LinkChanged:
-                    context.changes.links |= 1 << event.link
         if context.dirty:
             self._wake.set()
 
@@ -230,8 +231,11 @@ class Agent:
             request.entries = core.own_changes()
         packets, context.outbox = context.outbox, []
         if writes := core.take_writes():
+            troubled = bool(core.programmer.failed)
             core.programmer.written(writes, await self._apply(writes))
-            self._wake.set()
+            # The core must hear at once of a write that fails, and of one that no longer does.
+            if troubled or core.programmer.failed:
+                self._wake.set()
         if packets:
             await self._chip.send(packets)
         if request and request is self._request:

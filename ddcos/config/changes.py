@@ -1,7 +1,8 @@
 """What differs between trees, found without looking into the subtrees that they share."""
 
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from ddcos.config.schema import CONTAINER, LEAF_LIST, LIST, Node, Schema
 from ddcos.config.tree import (
@@ -17,8 +18,7 @@ from ddcos.config.tree import (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(msgspec.Struct, frozen=True):
     """A node that was created, deleted or given another value.
 
     A leaf-list changes whole. So does a list that the user has reordered: its last step has no key.
@@ -54,7 +54,6 @@ def _compare(node: Node, old: Tree, new: Tree, path: Path, changes: list[Change]
         before, after = old.get(member), new.get(member)
         if before is after:
             continue
-        here = (*path, Step(member))
         if child.kind is LIST and not _reordered(child, before or {}, after or {}):
             before, after = before or {}, after or {}
             for key in differing_keys(before, after):
@@ -64,9 +63,9 @@ def _compare(node: Node, old: Tree, new: Tree, path: Path, changes: list[Change]
                 else:
                     changes.append(Change(entry_path, before.get(key), after.get(key)))
         elif child.kind is CONTAINER and before is not None and after is not None:
-            _compare(child, before, after, here, changes)
+            _compare(child, before, after, (*path, Step(member)), changes)
         elif child.kind is LIST or not _equal(child, before, after):
-            changes.append(Change(here, before, after))
+            changes.append(Change((*path, Step(member)), before, after))
 
 
 def diff(schema: Schema, old: Tree, new: Tree) -> list[Change]:

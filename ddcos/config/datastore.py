@@ -54,6 +54,8 @@ class Datastore(Operational):
         self._saved = running
         # What was loaded may predate today's constraints, so the first commit checks everything.
         self._validator = Validator(schema, running, known_valid=False)
+        self._found_valid: Tree | None = None
+        """The last tree to pass, so that a commit does not repeat the validation before it."""
         self._sessions = itertools.count(1)
         self._turn = asyncio.Lock()
         self._writes: set[asyncio.Task[Any]] = set()
@@ -135,10 +137,10 @@ class Datastore(Operational):
             for target in Target:
                 self._check_lock(target, who)
             self._check_owns_pending(who, persist_id)
-            new, changes = await compute_write(
-                partial(drop_disallowed, self.schema, self.running, self.candidate),
-                changes_much(self._uncommitted),
-            )
+            new, changes = self.candidate, self._uncommitted
+            if new is not self._found_valid:
+                work = partial(drop_disallowed, self.schema, self.running, new)
+                new, changes = await compute_write(work, changes_much(changes))
             return await self._commit(new, changes, who, confirm, confirms=True, from_candidate=True)
 
         return await self._write("commit", who, run)
@@ -333,7 +335,9 @@ class Datastore(Operational):
     async def _judge(self, new: Tree, changes: list[Change] | None = None) -> None:
         if changes is None:
             changes = self._uncommitted if new is self.candidate else diff(self.schema, self.running, new)
-        await compute_write(partial(self._validator.check, new, changes), changes_much(changes))
+        if new is not self._found_valid:
+            await compute_write(partial(self._validator.check, new, changes), changes_much(changes))
+            self._found_valid = new
         await self._ask("check", self.running, new, changes)
 
     async def _save(self, tree: Tree, changes: list[Change] | None = None) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
+import msgspec
+
 from ddcos.config.changes import Change
 from ddcos.config.errors import DataError
 from ddcos.config.tree import Path, Tree
@@ -82,13 +84,11 @@ class ConfirmEvent:
     timeout_s: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class StateChanged:
+class StateChanged(msgspec.Struct, frozen=True):
     path: Path
 
 
-@dataclass(frozen=True, slots=True)
-class Notification:
+class Notification(msgspec.Struct, frozen=True):
     name: str
     data: Tree
     time: datetime

@@ -30,16 +30,14 @@ async def compute_write(work: Callable[[], _Result], may_be_long: bool) -> _Resu
 
 def is_large(values: Iterable[Any]) -> bool:
     """Whether these parts of trees hold many nodes. It counts no further than it must to tell."""
-    waiting = list(values)
-    nodes = len(waiting)
-    while waiting and nodes <= LARGE_NODES:
-        value = waiting.pop()
-        if type(value) in _HOLDERS:
-            nodes += len(value)
-            if nodes <= LARGE_NODES:
-                waiting += value.values()
+    level = list(values)
+    nodes = len(level)
+    while level and nodes <= LARGE_NODES:
+        holders = [value for value in level if type(value) in _HOLDERS]
+        nodes += sum(map(len, holders))
+        level = [value for holder in holders for value in holder.values()] if nodes <= LARGE_NODES else []
     return nodes > LARGE_NODES
 
 
 def changes_much(changes: Iterable[Change]) -> bool:
-    return is_large(value for change in changes for value in (change.path, change.old, change.new))
+    return is_large([value for change in changes for value in (change.path, change.old, change.new)])

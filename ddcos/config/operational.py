@@ -91,6 +91,8 @@ class Operational:
     async def _state(self, wanted: Wanted) -> Tree:
         state: Tree = {}
         for path, provider in list(self._providers.values()):
+            if path and path[0].name not in wanted:
+                continue
             below = wanted
             for step in path:
                 below = below.child(step.name)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ddcos.config.tree import Key, Path
 
 _Tail = tuple[Key | None, Path]
+_MAX_REMEMBERED_PATHS = 32
 
 
 class Wanted:
@@ -19,7 +20,11 @@ class Wanted:
 
     @staticmethod
     def of(paths: Iterable[Path] | None) -> Wanted:
-        return EVERYTHING if paths is None else Wanted([(None, tuple(path)) for path in paths])
+        if paths is None:
+            return EVERYTHING
+        tails: tuple[_Tail, ...] = tuple([(None, tuple(path)) for path in paths])
+        plain = len(tails) <= _MAX_REMEMBERED_PATHS and not any(key for _, path in tails for _, key in path)
+        return _remembered(tails) if plain else Wanted(list(tails))
 
     def __bool__(self) -> bool:
         return bool(self._tails)
@@ -74,6 +79,12 @@ class Wanted:
             if all(wanted is None or wanted == value for wanted, value in zip(pattern, key, strict=False))
         ]
         return Wanted(tails + common._tails) if tails else common
+
+
+@lru_cache(maxsize=256)
+def _remembered(tails: tuple[_Tail, ...]) -> Wanted:
+    """A collector asks for the same paths at every sample, and of every box."""
+    return Wanted(list(tails))
 
 
 EVERYTHING = Wanted([(None, ())])

@@ -41,6 +41,8 @@ class Leaves:
         self, shape: Shape, old: Mapping[bytes, Any], new: Mapping[bytes, Any], resend: Resend
     ) -> Iterator[None]:
         """Compares the instances of one schema node, each given by its encoded path."""
+        if not resend and old == new:
+            return
         for path in old:
             if path not in new:
                 yield from self._node(shape, path, old[path], None, resend)

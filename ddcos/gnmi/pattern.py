@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ddcos import config
@@ -11,29 +12,34 @@ from ddcos.gnmi.path import ANY, ANY_DEPTH, Elem, Path
 from ddcos.gnmi.shape import Key, Shape, entry_elem
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Hop:
     shape: Shape
     spelling: str
     key: Key
     """One item for each key of a list; None matches any value."""
 
+    @cached_property
+    def elem(self) -> bytes:
+        return wire.elem(Elem(self.spelling))
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Pattern:
     """One schema node, and which of its instances are meant. Only keys are still wildcards."""
 
     root: Shape
     hops: tuple[Hop, ...]
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return self.hops[-1].shape if self.hops else self.root
 
-    @property
+    @cached_property
     def has_wildcard(self) -> bool:
         return any(None in hop.key for hop in self.hops)
 
+    @cached_property
     def steps(self) -> config.Path:
         return tuple(
             config.Step(hop.shape.member, hop.key if any(k is not None for k in hop.key) else None)
@@ -45,16 +51,16 @@ class Pattern:
         found: dict[bytes, Any] = {start: tree}
         for hop in self.hops:
             member = hop.shape.member
-            present = [(path, parent[member]) for path, parent in found.items() if member in parent]
             if hop.key:
                 found = {
-                    path + entry_elem(hop.shape, hop.spelling, key): entries[key]
-                    for path, entries in present
-                    for key in _matching(hop.key, entries)
+                    path + entry_elem(hop.shape, hop.spelling, key): parent[member][key]
+                    for path, parent in found.items()
+                    if member in parent
+                    for key in _matching(hop.key, parent[member])
                 }
             else:
-                name = wire.elem(Elem(hop.spelling))
-                found = {path + name: value for path, value in present}
+                name = hop.elem
+                found = {path + name: parent[member] for path, parent in found.items() if member in parent}
         return found
 
     def instances(self, tree: config.Tree) -> list[config.Path]:

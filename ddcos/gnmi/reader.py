@@ -116,8 +116,8 @@ class Reader:
     def _sources(self, pattern: Pattern) -> tuple[config.Path, ...]:
         if pattern.root is openconfig.ROOT:
             native = native_shape(self._store.schema.root, False)
-            return tuple(openconfig.native_paths(native, pattern.steps()))
-        return (pattern.steps(),)
+            return tuple(openconfig.native_paths(native, pattern.steps))
+        return (pattern.steps,)
 
     async def read(
         self, selections: Sequence[Selection], content: Content = Content.ALL, defaults: bool = True
@@ -140,8 +140,11 @@ class Reader:
         matches = at_last_turn = 0
         large = self._store.holds_much(path for selection in selections for path in selection.sources)
         for selection in selections:
-            find = partial(selection.pattern.find, trees[selection.pattern.root], selection.start)
-            found.append(await compute(find, large and selection.pattern.has_wildcard))
+            pattern = selection.pattern
+            if large and pattern.has_wildcard:
+                found.append(await compute(partial(pattern.find, trees[pattern.root], selection.start)))
+            else:
+                found.append(pattern.find(trees[pattern.root], selection.start))
             matches += len(found[-1])
             if matches > MAX_MATCHES:
                 raise exhausted(f"the wildcards match over {MAX_MATCHES} nodes; ask for whole subtrees")

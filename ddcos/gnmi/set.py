@@ -121,7 +121,7 @@ def _deletes(store: Datastore, path: Path) -> list[Edit]:
             if _has_wildcard_name(path):
                 continue
             raise invalid(f"{path} is a key; delete its list entry instead")
-        found = pattern.instances(store.running) if pattern.has_wildcard else [pattern.steps()]
+        found = pattern.instances(store.running) if pattern.has_wildcard else [pattern.steps]
         edits += [Edit(Op.REMOVE, steps) for steps in found]
     return edits
 
@@ -137,7 +137,7 @@ def _write(schema: Schema, path: Path, update: Any, replacing: bool) -> Edit:
         if None in hop.key:
             keys = ", ".join(leaf.name for leaf in hop.shape.keys)
             raise invalid(f"{path}: {hop.shape.name} needs a value for each of its keys: {keys}")
-    steps = pattern.steps()
+    steps = pattern.steps
     node = schema.node(steps)
     value = read_value(node, steps, update, path)
     # In gNMI a leaf-list is one value, so an update of it leaves no old item.

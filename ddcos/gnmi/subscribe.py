@@ -113,6 +113,8 @@ class Subscriber:
         self._reader = Reader(store, self._wanted, len(self._wanted.subscription), secrets)
         self._leaves = Leaves(Encoding.requested(self._wanted.encoding), leaves_per_message)
         self._watches: list[_Watch] = []
+        self._on_change: dict[str | None, list[_Watch]] = {}
+        """By each top-level node that they read; None holds those of the whole tree."""
         self._wake = asyncio.Event()
 
     async def run(self) -> None:
@@ -134,6 +136,10 @@ class Subscriber:
 
     async def _run_stream(self) -> None:
         loop = asyncio.get_running_loop()
+        for watch in self._watches:
+            if watch.trigger.on_change:
+                for top in {source[0].name if source else None for source in watch.selection.sources}:
+                    self._on_change.setdefault(top, []).append(watch)
         stop_listening = self._store.listen(self._heard)
         further_request = asyncio.ensure_future(self._stream.receive())
         further_request.add_done_callback(lambda _: self._wake.set())
@@ -181,10 +187,11 @@ class Subscriber:
             changed = event.path
         else:
             return
-        for watch in self._watches:
-            if watch.trigger.on_change and not watch.stale and watch.selection.touches(changed):
-                watch.stale = True
-                self._wake.set()
+        for top in (changed[0].name, None) if changed else self._on_change:
+            for watch in self._on_change.get(top, ()):
+                if not watch.stale and watch.selection.touches(changed):
+                    watch.stale = True
+                    self._wake.set()
 
     async def _send_all(self, skip: bool = False) -> None:
         if not skip:

@@ -2,7 +2,7 @@
 
 import struct
 from functools import lru_cache
-from ipaddress import ip_address
+from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface
 from typing import NamedTuple
 
 from ddcos.packets.ethernet import IPV4, IPV6, Frame, Malformed
@@ -29,6 +29,12 @@ _CACHED_ADDRESSES = 65536
 @lru_cache(maxsize=_CACHED_ADDRESSES)
 def address_bytes(address: str) -> bytes:
     return ip_address(address).packed
+
+
+@lru_cache(maxsize=_CACHED_ADDRESSES)
+def interface_address(text: str) -> IPv4Interface | IPv6Interface:
+    """An address with its prefix length, such as `10.64.0.0/31`."""
+    return ip_interface(text)
 
 
 @lru_cache(maxsize=_CACHED_ADDRESSES)

@@ -1,12 +1,12 @@
 """Whether a chip takes a write: what is well formed, and what fits its tables."""
 
 from collections import Counter
-from ipaddress import ip_interface
 from typing import Any
 
 from ddcos.fabric.ids import Role
 from ddcos.fabric.platform import Platform
 from ddcos.packets.ethernet import mac_bytes
+from ddcos.packets.ip import interface_address
 from ddcos.sdk import tables
 from ddcos.sdk.chip import Cause, Failure, Limits
 from ddcos.sdk.forwarding import neighbor_keys, route_keys
@@ -65,9 +65,14 @@ class Admission:
             return Failure(Cause.UNSUPPORTED, "this chip learns reachability itself")
         try:
             self._check(table, key, value)
-            taken, freed = _cost(table, value), dict(_cost(table, old))
+            if table in _FABRIC_TABLES:
+                return None
+            taken, held = _cost(table, value), _cost(table, old)
         except ValueError as error:
             return Failure(Cause.INVALID, f"{table} {key}: {error}")
+        if taken == held:
+            return None
+        freed = dict(held)
         for name, amount in taken:
             needed, limit = self.used[name] - freed.get(name, 0) + amount, getattr(self.limits, name)
             if needed > limit:
@@ -84,6 +89,8 @@ class Admission:
         platform, (key_type, value_type) = self._platform, _SHAPES[table]
         if not isinstance(key, key_type) or not (value is None or isinstance(value, value_type)):
             raise ValueError("the key or the entry is of the wrong type for this table")
+        if value_type is tuple:
+            return
         if table is Table.FABRIC_LINKS:
             _within("link", key, platform.fabric_ports)
         elif value is None:
@@ -122,7 +129,7 @@ class Admission:
             raise ValueError(f"a {platform.name} has no mode {port.channels} × {port.speed_gbps}G")
         _within("system port", port.system_port, self.limits.system_ports)
         for address in port.addresses:
-            ip_interface(address)
+            interface_address(address)
 
 
 def _within(what: str, number: int, count: int) -> None:

@@ -10,7 +10,7 @@ from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.links import Links
 from ddcos_agent.core.masks import members
 from ddcos_agent.core.session import Session, Verdict
-from ddcos_agent.core.wire import HELLO, KEY_REFUSALS, Hello, Keyring, LinkReport, Unacceptable
+from ddcos_agent.core.wire import HELLO, KEY_REFUSALS, Hello, LinkReport, Unacceptable, keyring
 from ddcos_agent.core.wiring import Bundle
 
 _NOTHING_AMISS = LinkReport()
@@ -38,9 +38,11 @@ class Adjacencies:
         self._incarnation = incarnation
         self._config = config
         self._own = config.switch_id
-        self._keyring = Keyring(config.keys)
+        self._keyring = keyring(config.keys)
         self.all: list[Adjacency] = []
         self.by_link: dict[int, Adjacency] = {}
+        self._far_links: dict[int, int] = {}
+        """The neighbour's number for each planned link."""
         self.gained = self.lost = False
         """Some neighbour's advert got better, or worse. Reachability clears these."""
         self._outgoing: dict[Adjacency, bool] = {}
@@ -57,7 +59,7 @@ class Adjacencies:
         if not set(config.keys) & set(self._config.keys):
             links.proven = 0
         rekeyed = config.keys != self._config.keys
-        self._config, self._keyring = config, Keyring(config.keys)
+        self._config, self._keyring = config, keyring(config.keys)
         old = {neighbour.switch_id: neighbour for neighbour in self.all}
         self.all = []
         for bundle in bundles:
@@ -71,6 +73,7 @@ class Adjacencies:
             self._outgoing.pop(neighbour, None)
             self._waiting.pop(neighbour, None)
         self.by_link = {link: each for each in self.all for link in members(each.bundle.links)}
+        self._far_links = {link: each.expected.link for link, each in config.links.items() if each.expected}
 
     @property
     def busy(self) -> bool:
@@ -99,10 +102,8 @@ class Adjacencies:
         neighbour = self.by_link[packet.link]
         try:
             hello = self._keyring.open(packet.payload, HELLO)
-            expected = self._config.links[packet.link].expected
-            if not expected or (hello.source, hello.link) != (expected.switch_id, expected.link):
-                raise Unacceptable("misaddressed")
-            if hello.destination != self._own:
+            far = hello.source == neighbour.switch_id and hello.link == self._far_links[packet.link]
+            if not far or hello.destination != self._own:
                 raise Unacceptable("misaddressed")
             self._hear(neighbour, bit, hello)
         except Unacceptable as refusal:
@@ -129,7 +130,9 @@ class Adjacencies:
 
     def _hear(self, neighbour: Adjacency, bit: LinkSet, hello: Hello) -> None:
         context, links, bundle = self._context, self._links, neighbour.bundle.links
-        advert = None if hello.advert is None else read_advert(hello.advert)
+        advert = neighbour.advert
+        if advert is None or hello.advert != advert.data:
+            advert = None if hello.advert is None else read_advert(hello.advert)
         proven = links.proven & bit
         if (
             hello.incarnation != neighbour.incarnation
@@ -187,8 +190,7 @@ class Adjacencies:
         own = 0
         if far_links:
             for link in members(neighbour.bundle.links):
-                expected = self._config.links[link].expected
-                if expected and expected.link in far_links:
+                if self._far_links[link] in far_links:
                     own |= 1 << link
         return own
 
@@ -204,11 +206,14 @@ class Adjacencies:
     def beat(self, interval_s: float) -> None:
         """Sends keepalives, and gives up on neighbours that have been silent for the grace time."""
         links, now_s = self._links, self._context.now_s
+        # The neighbour may have lived for a whole interval after its last message.
+        patience_s = interval_s + self._config.timers.grace_s
         for neighbour in self.all:
-            identified = neighbour.bundle.links & links.identified
             silence_s = now_s - neighbour.heard_s
-            # The neighbour may have lived for a whole interval after its last message.
-            if identified & ~links.silent and silence_s > interval_s + self._config.timers.grace_s:
+            if (
+                silence_s > patience_s
+                and (identified := neighbour.bundle.links & links.identified) & ~links.silent
+            ):
                 links.proven &= ~identified
                 links.silent |= identified
                 neighbour.advert, neighbour.guessed = None, False
@@ -272,13 +277,7 @@ class Adjacencies:
         if bundle & amiss:
             masks = (identified & ~links.proven, *self._reported)
             report = LinkReport(*[tuple(members(mask & bundle)) if mask & bundle else () for mask in masks])
-        carriers = members(identified & (~links.proven | neighbour.wanted))
-        sound = members(identified & links.working & ~links.errored)
-        if not sound or not neighbour.incarnation:
-            carriers = members(identified)
-        elif (turn := sound[neighbour.sent % len(sound)]) not in carriers:
-            # Taking the links in turn keeps one bad link from silencing the neighbour.
-            carriers.append(turn)
+        carriers = self._carriers(neighbour, identified)
         neighbour.wanted = 0
         advert = neighbour.told.data if neighbour.told else None
         # The copies share one number, so that together they draw one answer.
@@ -298,3 +297,16 @@ class Adjacencies:
             )
             context.outbox.append(LinkMessage(link, self._keyring.seal(hello)))
         context.tally.messages_sent += len(carriers)
+
+    def _carriers(self, neighbour: Adjacency, identified: LinkSet) -> list[int]:
+        if identified.bit_count() == 1:
+            return [identified.bit_length() - 1]
+        links = self._links
+        sound = members(identified & links.working & ~links.errored)
+        if not sound or not neighbour.incarnation:
+            return members(identified)
+        carriers = members(identified & (~links.proven | neighbour.wanted))
+        # Taking the links in turn keeps one bad link from silencing the neighbour.
+        if (turn := sound[neighbour.sent % len(sound)]) not in carriers:
+            carriers.append(turn)
+        return carriers

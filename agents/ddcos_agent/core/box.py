@@ -20,11 +20,13 @@ from ddcos.sdk.events import (
 )
 from ddcos.sdk.tables import Table, Tables, Write
 from ddcos_agent.core.config import BoxConfig
-from ddcos_agent.core.context import Context
+from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.edge import Edge
 from ddcos_agent.core.fabric import Fabric
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.reachability import Origin, Transit
+
+REMEMBERED = frozenset({LinkChanged, PortChanged, PfcStorm})
 
 
 def remember(context: Context, event: Event) -> None:
@@ -60,13 +62,14 @@ class Core:
         )
         self.edge = Edge(context, programmer, config, fabric, warm) if ncp else None
         self._parts = (fabric, self.edge) if self.edge else (fabric,)
-        self._handlers: dict[type, Callable[[Any], None]] = {
+        self.handlers: dict[type, Callable[[Any], None]] = {
             LinkChanged: fabric.link_changed,
             LinkErrors: fabric.link_errors,
             CellsDiscarded: fabric.cells_discarded,
             LinkMessage: fabric.link_message,
             **(self.edge.handlers() if self.edge else {}),
         }
+        """What to call with each type of event, once it has been remembered."""
         # Random phases keep boxes that start together from beating together.
         self._beat_wall_s = context.wall_s + config.timers.beat_s * context.fraction()
         self.audit_s = context.now_s + config.timers.audit_s * (0.5 + context.fraction() / 2)
@@ -81,10 +84,6 @@ class Core:
         self.audit_s = min(self.audit_s, self._context.now_s + config.timers.audit_s)
         for part in self._parts:
             part.configure(config)
-
-    def handle(self, event: Event) -> None:
-        if handler := self._handlers.get(type(event)):
-            handler(event)
 
     def audit(self, actual: Tables | None) -> None:
         """None means that the chip could not be read."""
@@ -118,8 +117,8 @@ class Core:
 
     @property
     def due_s(self) -> float:
-        due_s = min(self._beat_wall_s - self._context.stalled_s, self.audit_s, self.programmer.due_s)
-        return min(due_s, *[part.due_s for part in self._parts])
+        beat_s, edge_s = self._beat_wall_s - self._context.stalled_s, self.edge.due_s if self.edge else NEVER
+        return min(beat_s, self.audit_s, self.programmer.due_s, self.fabric.due_s, edge_s)
 
     @property
     def busy(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ddcos.fabric.ids import IdPlan, Slot
 from ddcos.sdk.events import LinkPeer
@@ -43,7 +44,7 @@ class Timers:
         return min(60.0, self.grace_s / 2)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class BoxConfig:
     fabric: str
     slot: Slot
@@ -60,6 +61,10 @@ class BoxConfig:
     drained: bool = False
     timers: Timers = Timers()
 
-    @property
+    @cached_property
     def switch_id(self) -> int:
         return self.plan.switch_id(self.slot)
+
+    @cached_property
+    def router_mac(self) -> str:
+        return self.plan.router_mac(self.switch_id)

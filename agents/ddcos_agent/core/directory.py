@@ -23,11 +23,12 @@ from ddcos_agent.core.records import (
     digest,
     make_chunk,
     make_record,
+    writes_between,
 )
 from ddcos_agent.core.session import Session, Verdict
-from ddcos_agent.core.transfer import Download, cut_pieces
+from ddcos_agent.core.transfer import Download, cut_pieces, pieces_since, updated_record
 from ddcos_agent.core.views import AlarmKind, PeerState, PeerView
-from ddcos_agent.core.wire import KEY_REFUSALS, SYNC, Keyring, Sync, Unacceptable
+from ddcos_agent.core.wire import KEY_REFUSALS, SYNC, Piece, Sync, Unacceptable, keyring
 
 YIELD_S = 0.25
 """Of two NCPs that find each other at once, the lower waits this long, so that one greeting does for both."""
@@ -66,8 +67,9 @@ class Directory:
         self._context = context
         self._programmer = programmer
         self._config = config
+        self._beat_s = config.timers.beat_s
         self._own = config.switch_id
-        self._keyring = Keyring(config.keys)
+        self._keyring = keyring(config.keys)
         self._incarnation = context.token()
         self._slots = mask_of(config.plan.ncp_ids) & ~(1 << self._own)
         self.record = NO_RECORD
@@ -84,9 +86,9 @@ class Directory:
 
     def configure(self, config: BoxConfig) -> None:
         if config.keys != self._config.keys:
-            self._keyring = Keyring(config.keys)
+            self._keyring = keyring(config.keys)
             self._outgoing.update(dict.fromkeys(self._peers.values(), True))
-        self._config = config
+        self._config, self._beat_s = config, config.timers.beat_s
 
     def inherit(self) -> None:
         """Keeps each peer's entries as the chip has them, until its record arrives or the grace time ends."""
@@ -212,6 +214,10 @@ class Directory:
     def _fetch(self, peer: Peer, sync: Sync) -> None:
         download = peer.download
         try:
+            if download is None and sync.pieces and (record := self._in_one_message(peer, sync)):
+                peer.refused, peer.owed, peer.attempts = None, True, 0
+                self._install(peer, record)
+                return
             if download is None or download.manifest != sync.manifest:
                 download = peer.download = Download(sync.manifest, peer.record, download)
                 peer.refused, peer.owed = None, True
@@ -225,14 +231,13 @@ class Directory:
             peer.download, peer.refused, peer.owed = None, digest(sync.manifest), True
             raise
 
+    def _in_one_message(self, peer: Peer, sync: Sync) -> Record | None:
+        return updated_record(peer.record, sync.manifest, sync.pieces, self._config.plan, peer.switch_id)
+
     def _install(self, peer: Peer, record: Record) -> None:
-        old, peer.record = peer.record.blocks, record
-        for table, key in old:
-            if (table, key) not in record.blocks:
-                self._programmer.want(table, key, None)
-        for block, chunk in record.blocks.items():
-            if old.get(block) is not chunk:
-                self._programmer.want(block[0], chunk.key, chunk.entries)
+        old, peer.record = peer.record, record
+        for table, key, entries in writes_between(old, record):
+            self._programmer.want(table, key, entries)
         self._context.changes.directory = self._context.dirty = True
 
     def _unsettled(self, peer: Peer) -> bool:
@@ -243,10 +248,11 @@ class Directory:
         """Sends this beat's share of the digests, and forgets peers silent for the grace time."""
         timers, now_s = self._config.timers, self._context.now_s
         beats = max(1, int(timers.digest_s / timers.beat_s))
+        overdue_s = timers.digest_s + timers.beat_s
         self._beats += 1
-        for position, peer in enumerate(self._peers.values()):
+        for turn, peer in enumerate(self._peers.values(), self._beats):
             silence_s = now_s - peer.heard_s
-            if silence_s > timers.digest_s + timers.beat_s:
+            if silence_s > overdue_s:
                 if peer not in self._waiting:
                     self._outgoing[peer] = True
                 # The peer may have lived for a whole interval after its last message.
@@ -254,10 +260,10 @@ class Directory:
                 if known and not peer.expired and silence_s > timers.digest_s + timers.grace_s:
                     peer.expired, peer.download, peer.refused = True, None, None
                     self._install(peer, NO_RECORD)
-            elif peer.incarnation and (position + self._beats) % beats == 0:
+            elif turn % beats == 0 and peer.incarnation:
                 self._outgoing.setdefault(peer, False)
         if self._strangers:
-            since_s = now_s - timers.digest_s - timers.beat_s
+            since_s = now_s - overdue_s
             self._strangers = {
                 each: heard_s for each, heard_s in self._strangers.items() if heard_s > since_s
             }
@@ -284,11 +290,12 @@ class Directory:
 
     def _send(self, peer: Peer, ask: bool) -> None:
         context, record = self._context, self.record
-        wants, peer.wants = peer.wants, ()
-        # Changed chunks go unasked, once, to a peer that is known to listen.
-        if not wants and peer.offered is not record and (peer.echo or peer.incarnation):
-            wants = tuple([(name, 0) for name in record.chunks if name not in peer.offered.chunks])
-            peer.offered = record
+        pieces: tuple[Piece, ...] = ()
+        if peer.wants:
+            pieces, peer.wants = cut_pieces(record, peer.wants), ()
+        elif peer.offered is not record and (peer.echo or peer.incarnation):
+            # Changed chunks go unasked, once, to a peer that is known to listen.
+            pieces, peer.offered = pieces_since(peer.offered, record), record
         sequence = peer.next_sequence(context)
         sync = Sync(
             self._own,
@@ -302,7 +309,7 @@ class Directory:
             record.manifest,
             peer.refused or peer.record.digest,
             peer.download.wants() if peer.download else (),
-            cut_pieces(record, wants) if wants else (),
+            pieces,
         )
         context.outbox.append(InbandMessage(peer.switch_id, self._keyring.seal(sync)))
         context.tally.messages_sent += 1
@@ -311,8 +318,9 @@ class Directory:
         elif ask or peer not in self._waiting or not peer.attempts:
             if peer not in self._waiting:
                 self._waiting[peer], peer.attempts = None, 0
-            peer.back_off(context.now_s, self._config.timers.beat_s)
-            self.due_s = min(self.due_s, peer.retry_s)
+            peer.back_off(context.now_s, self._beat_s)
+            if peer.retry_s < self.due_s:
+                self.due_s = peer.retry_s
 
     def _key_alarm(self) -> None:
         box = self._config.slot.name

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from ipaddress import ip_interface
+from operator import attrgetter
 from typing import NamedTuple
 
 from ddcos.fabric.ids import ENCAP_BASE
@@ -22,6 +22,9 @@ PROBES = 3
 SEARCH_S = 30.0
 """How often an address that ought to be on a port is asked for."""
 HOSTS_PER_PORT = 1024
+
+_link = attrgetter("enabled", "vrf", "system_port", "addresses")
+"""All that decides which hosts belong on a port."""
 
 
 class Subnet(NamedTuple):
@@ -48,7 +51,7 @@ class Subnet(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _subnet(text: str) -> Subnet:
-    interface = ip_interface(text)
+    interface = ip.interface_address(text)
     network = interface.network
     first, last = int(network.network_address), int(network.broadcast_address)
     if last - first > 1:
@@ -66,7 +69,7 @@ class _Host:
 class Hosts:
     def __init__(self, context: Context, config: BoxConfig) -> None:
         self._context = context
-        self.mac = config.plan.router_mac(config.switch_id)
+        self.mac = config.router_mac
         self._first_system_port = config.plan.system_ports(config.switch_id)[0]
         self.ports: dict[str, HostPort] = {}
         self.subnets: dict[str, tuple[Subnet, ...]] = {}
@@ -75,13 +78,17 @@ class Hosts:
         self._parts: dict[int, tuple[tuple[Route, ...], dict[tuple[int, str], None]]] = {}
         """Each part of the static routes with its next hops, so that a change reads only its own part."""
         self._search_s = context.now_s + SEARCH_S
+        self._oldest_s = context.now_s - PROBE_AFTER_S
+        """No host was last heard before this."""
         self.changed = False
         self._read(config)
 
     def _read(self, config: BoxConfig) -> None:
         old, self.ports = self.ports, dict(config.ports)
         self.subnets = {
-            name: self.subnets[name] if old.get(name) == port else tuple(map(_subnet, port.addresses))
+            name: self.subnets[name]
+            if name in old and old[name].addresses == port.addresses
+            else tuple(map(_subnet, port.addresses))
             for name, port in self.ports.items()
         }
         known, self._parts, self._next_hops = self._parts, {}, {}
@@ -96,14 +103,15 @@ class Hosts:
     def configure(self, config: BoxConfig) -> None:
         ports, next_hops = self.ports, self._next_hops
         self._read(config)
-        for name, hosts in self._hosts.items():
-            for address, host in list(hosts.items()):
+        same = {
+            name for name, port in self.ports.items() if name in ports and _link(ports[name]) == _link(port)
+        }
+        for name in [name for name in self._hosts if name not in same]:
+            for address, host in list(self._hosts[name].items()):
                 if not self._belongs(name, host.entry):
                     self._forget(name, address)
         for name, port in self.ports.items():
-            if ports.get(name) != port or next_hops.get(port.system_port) != self._next_hops.get(
-                port.system_port
-            ):
+            if name not in same or next_hops.get(port.system_port) != self._next_hops.get(port.system_port):
                 self._search(name)
 
     def _belongs(self, name: str, entry: Neighbor) -> bool:
@@ -191,17 +199,23 @@ class Hosts:
 
     def beat(self) -> None:
         now_s = self._context.now_s
+        if now_s - self._oldest_s >= PROBE_AFTER_S:
+            self._age(now_s)
+        if self._search_s <= now_s:
+            self._search_s = now_s + SEARCH_S
+            for port in self.ports:
+                self._search(port)
+
+    def _age(self, now_s: float) -> None:
+        self._oldest_s = now_s
         for port, hosts in self._hosts.items():
             for address, host in list(hosts.items()):
+                self._oldest_s = min(self._oldest_s, host.heard_s)
                 if now_s - host.heard_s >= AGE_S and host.probes >= PROBES:
                     self._forget(port, address)
                 elif now_s - host.heard_s >= PROBE_AFTER_S:
                     host.probes += 1
                     self.probe(port, address)
-        if self._search_s <= now_s:
-            self._search_s = now_s + SEARCH_S
-            for port in self.ports:
-                self._search(port)
 
     def entries(self) -> tuple[Neighbor, ...]:
         entries = (host.entry for hosts in self._hosts.values() for host in hosts.values())

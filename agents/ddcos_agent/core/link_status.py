@@ -15,15 +15,14 @@ HISTORY_LENGTH = 12
 
 _Status = tuple[LinkState, str, AlarmKind | None]
 _UP: _Status = (LinkState.UP, "in service", None)
+_BLANK = Transition(0.0, LinkState.UNUSED, "the box is not configured")
 _facts = operator.attrgetter(*Links.__slots__)
 
 
 def link_view(context: Context, config: BoxConfig | None, link: int) -> LinkView:
     event = context.links.get(link)
     history = context.history.get(link, ())
-    last = (
-        history[-1] if history and config else Transition(0.0, LinkState.UNUSED, "the box is not configured")
-    )
+    last = history[-1] if history and config else _BLANK
     return LinkView(
         link=link,
         state=last.state,

@@ -61,7 +61,7 @@ class LldpNeighbors:
         config = self._config
         if port in config.ports and port in self._context.ports_up:
             lldp = Lldp(config.slot.name, port, TTL_S, config.slot.name)
-            self._context.outbox.append(HostFrame(port, lldp.frame(config.plan.router_mac(config.switch_id))))
+            self._context.outbox.append(HostFrame(port, lldp.frame(config.router_mac)))
 
     def system_name(self, port: str) -> str:
         return next((lldp.system_name for lldp, _ in self._heard.get(port, {}).values()), "")

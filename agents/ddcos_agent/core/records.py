@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from ddcos.fabric.ids import IdPlan
-from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, Neighbor, Route, SystemPort, Table
+from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, Neighbor, Route, SystemPort, Table, Write
 from ddcos_agent.core.wire import Unacceptable
 
 NAME_BYTES = 16
@@ -136,6 +136,13 @@ def checked_record(chunks: tuple[Chunk, ...], plan: IdPlan, owner: int) -> Recor
     if len(record.blocks) != sum(chunk.table is not None for chunk in chunks):
         raise Unacceptable("malformed-record")
     return record
+
+
+@lru_cache(maxsize=1024)
+def writes_between(old: Record, new: Record) -> tuple[Write, ...]:
+    gone = [Write(table, key, None) for table, key in old.blocks if (table, key) not in new.blocks]
+    changed = [(block, chunk) for block, chunk in new.blocks.items() if old.blocks.get(block) is not chunk]
+    return (*gone, *(Write(table, key, chunk.entries) for (table, key), chunk in changed))
 
 
 def manifest_names(manifest: bytes) -> list[bytes]:

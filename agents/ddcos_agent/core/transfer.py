@@ -1,11 +1,14 @@
 """Moves a record's chunks in pieces that fit one message. The receiver asks for the next, which paces it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
+from ddcos.fabric.ids import IdPlan
 from ddcos_agent.core.records import (
     MAX_CHUNK_BYTES,
     Chunk,
     Record,
+    checked_record,
     manifest_names,
     read_chunk,
 )
@@ -29,6 +32,12 @@ def cut_pieces(record: Record, wants: Iterable[tuple[bytes, int]]) -> tuple[Piec
             pieces.append(Piece(name, len(chunk.data), offset, data))
             room -= len(data)
     return tuple(pieces)
+
+
+@lru_cache(maxsize=1024)
+def pieces_since(old: Record, new: Record) -> tuple[Piece, ...]:
+    """The same for every peer that holds the old record."""
+    return cut_pieces(new, [(name, 0) for name in new.chunks if name not in old.chunks])
 
 
 class Download:
@@ -77,3 +86,13 @@ class Download:
     def complete(self) -> tuple[Chunk, ...] | None:
         chunks = tuple(filter(None, self._chunks.values()))
         return chunks if len(chunks) == len(self._chunks) else None
+
+
+@lru_cache(maxsize=1024)
+def updated_record(
+    held: Record, manifest: bytes, pieces: tuple[Piece, ...], plan: IdPlan, owner: int
+) -> Record | None:
+    """The new record, if these pieces are all that was lacking. That is usual, and alike at every peer."""
+    download = Download(manifest, held, None)
+    chunks = download.complete() if download.add(pieces) else None
+    return None if chunks is None else checked_record(chunks, plan, owner)

@@ -6,6 +6,8 @@ Times are seconds on the agent's own clock, which for the loop is asyncio's `loo
 import enum
 from dataclasses import dataclass, field
 
+import msgspec
+
 from ddcos.sdk.chip import Failure
 from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import Table
@@ -52,15 +54,13 @@ class AlarmKind(enum.StrEnum):
     PFC_STORM = "pfc-storm"
 
 
-@dataclass(frozen=True, slots=True)
-class Transition:
+class Transition(msgspec.Struct, frozen=True, gc=False):
     at_s: float
     state: LinkState
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
-class LinkView:
+class LinkView(msgspec.Struct, frozen=True, gc=False):
     link: int
     """From 0: link 0 is `fab1`."""
     state: LinkState

@@ -8,6 +8,7 @@ import hashlib
 import hmac
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -127,11 +128,17 @@ class Keyring:
         keyed = self._macs.get(key_id)
         if keyed is None:
             raise Unacceptable("unknown-key")
-        mac = keyed.copy()
-        mac.update(payload[:-MAC_BYTES])
+        mac, signed = keyed.copy(), payload[:-MAC_BYTES]
+        mac.update(signed)
         if not hmac.compare_digest(mac.digest(), payload[-MAC_BYTES:]):
             raise Unacceptable("bad-mac")
         try:
-            return decoder.decode(payload[_HEADER.size : -MAC_BYTES])
+            return decoder.decode(signed[_HEADER.size :])
         except (msgspec.DecodeError, ValueError, RecursionError):
             raise Unacceptable("malformed") from None
+
+
+@lru_cache(maxsize=8)
+def keyring(keys: tuple[FabricKey, ...]) -> Keyring:
+    """A keyring never changes, so the agents of one process that have equal keys share one."""
+    return Keyring(keys)

@@ -8,6 +8,7 @@ from pathlib import Path
 from ddcos.config import Commit, DataError, Datastore, Step, Tree, Writer, get
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.security.audit import AuditEntry, AuditLog
+from ddcos_agent.core.masks import members
 from ddcos_agent.core.views import Changes
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.alarms import Alarm, Alarms
@@ -33,6 +34,14 @@ _INTERFACES = INTERFACE_LIST[:1]
 _QOS = (Step("ddcos-qos:qos-state"),)
 _SYSTEM = (Step("ietf-system:system-state"),)
 _TABLES = (Step("ddcos-chip:tables"),)
+
+_AVAILABLE = (*_CHIP, Step("available"))
+_DIRECTORY = (*_FABRIC, Step("directory"))
+_FAILING_WRITES = (*_FABRIC, Step("failing-writes"))
+_LINK_HISTORY = (*_FABRIC, Step("link-history"))
+_LINKS = (*_FABRIC, Step("links"))
+_REACHABILITY = (*_FABRIC, Step("reachability"))
+_USAGE = (*_CHIP, Step("usage"))
 
 RESTART_DELAY_S = 0.2
 """Time for the reply to leave before the box restarts."""
@@ -102,14 +111,15 @@ class Publisher:
         store = self._store
         links = []
         # The core names every link that may have changed, which after a commit is all of them.
-        for link, was in enumerate(self._links) if changes.links else ():
-            if changes.links >> link & 1 and (view := self._agent.link(link)) != was:
+        for link in members(changes.links):
+            if (view := self._agent.link(link)) != self._links[link]:
                 self._links[link] = view
                 links.append(link)
                 store.notify("ddcos-fabric:link-changed", link_status(view))
+        if changes.ports:
+            self._interfaces.ports_changed(changes.ports, asyncio.get_running_loop().time())
         for port in sorted(changes.ports):
             store.notify("ddcos-port:port-changed", {"port": port, "up": self._agent.port_up(port)})
-        self._interfaces.ports_changed(changes.ports, asyncio.get_running_loop().time())
         for name in (*map(fabric_port_name, links), *changes.ports):
             store.state_changed((*_INTERFACES, Step("interface", (name,))))
         for alarms, active in ((changes.cleared, False), (changes.raised, True)):
@@ -117,15 +127,15 @@ class Publisher:
                 self._announce(Alarm.of(alarm), active)
         any_alarm = bool(changes.raised or changes.cleared)
         for changed, path in (
-            (links, (*_FABRIC, Step("links"))),
-            (links, (*_FABRIC, Step("link-history"))),
-            (changes.reachability, (*_FABRIC, Step("reachability"))),
-            (changes.directory, (*_FABRIC, Step("directory"))),
-            (changes.tables or any_alarm, (*_FABRIC, Step("failing-writes"))),
+            (links, _LINKS),
+            (links, _LINK_HISTORY),
+            (changes.reachability, _REACHABILITY),
+            (changes.directory, _DIRECTORY),
+            (changes.tables or any_alarm, _FAILING_WRITES),
             (changes.hosts, _HOSTS),
             (changes.tables, _TABLES),
-            (changes.tables, (*_CHIP, Step("usage"))),
-            (any_alarm, (*_CHIP, Step("available"))),
+            (changes.tables, _USAGE),
+            (any_alarm, _AVAILABLE),
             (any_alarm, _ALARMS),
         ):
             if changed:

@@ -1,7 +1,7 @@
 """One box's virtual chip: its tables, its links and, in an NCP, its packet pipeline."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from ddcos.errors import BadInput
@@ -45,7 +45,7 @@ class VirtualChip:
         self.with_carrier: LinkSet = 0
         self.in_service: LinkSet = 0
         self.learner = Learner(self) if world.learning else None
-        self.faults = Faults()
+        self.faults = Faults(world.sure_paths.forget)
         self.session: Session | None = None
         self.writes = 0
         """Every write that landed, even one that changed nothing. Power cycles do not reset it."""
@@ -146,6 +146,14 @@ class VirtualChip:
             self.last_write_at = self.world.clock.loop.time()
         return failure
 
+    def write_all(self, writes: Sequence[Write]) -> list[Failure | None]:
+        """`write` for each, where no fault is planted for any."""
+        failures = list(map(self._land, writes))
+        if landed := failures.count(None):
+            self.writes += landed
+            self.last_write_at = self.world.clock.loop.time()
+        return failures
+
     def corrupt(self, write: Write) -> None:
         """Changes an entry behind the agent's back. It does not count as a write."""
         if not self.powered:
@@ -156,7 +164,7 @@ class VirtualChip:
 
     def _land(self, write: Write) -> Failure | None:
         table, key, value = write
-        entries = self.tables[table]
+        entries = getattr(self.tables, table)
         old = entries.get(key)
         if failure := self.admission.admit(write, old):
             return failure
@@ -166,6 +174,9 @@ class VirtualChip:
             del entries[key]
         else:
             entries[key] = value
+        if table is Table.REACHABILITY:
+            self.world.sure_paths.forget()
+            return None
         if table is Table.FABRIC_LINKS:
             self.links[key].refresh()
         elif table is Table.IDENTITY:

@@ -1,5 +1,6 @@
 """The faults that can be planted in one box."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 
@@ -20,13 +21,27 @@ class Grey:
 
 @dataclass(slots=True)
 class Faults:
-    grey: Grey | None = None
+    _grey_changed: Callable[[], None]
+    _grey: Grey | None = None
     fans: set[int] = field(default_factory=set)
     """Those that have failed, counted from 0."""
     power_supplies: set[int] = field(default_factory=set)
     _good_writes: int = 0
     _bad_writes: int = 0
     _writes_until_stop: int | None = None
+
+    @property
+    def grey(self) -> Grey | None:
+        return self._grey
+
+    @grey.setter
+    def grey(self, grey: Grey | None) -> None:
+        self._grey = grey
+        self._grey_changed()
+
+    @property
+    def spoils_writes(self) -> bool:
+        return bool(self._good_writes or self._bad_writes) or self._writes_until_stop is not None
 
     def fail_write(self, after: int = 0, count: int = 1) -> None:
         """Lets `after` writes land, then fails `count`. Half of a failed block lands all the same."""

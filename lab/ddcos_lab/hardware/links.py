@@ -100,6 +100,7 @@ class LinkEnd:
     def refresh(self) -> None:
         """Works out the state of both ends after anything that may have changed it."""
         far = self.far
+        self.chip.world.sure_paths.forget()
         if far is None:
             self._settle(False, False)
             return

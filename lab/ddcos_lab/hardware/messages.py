@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ddcos.sdk.events import HostFrame, InbandMessage, LinkMessage, Packet
+from ddcos.sdk.events import HostFrame, InbandMessage, LinkMessage, Packet, RoutedPacket
 from ddcos_lab.hardware.cells import crosses, follow
 from ddcos_lab.hardware.drops import Drop, Loss
 from ddcos_lab.hardware.links import LinkEnd
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 
 def send(chip: "VirtualChip", packet: Packet) -> None:
-    if isinstance(packet, LinkMessage):
+    if type(packet) is LinkMessage:
         _send_over_link(chip, packet)
-    elif isinstance(packet, InbandMessage):
+    elif type(packet) is InbandMessage:
         _send_inband(chip, packet)
     else:
         chip.world.frames_in += 1
@@ -24,7 +24,7 @@ def send(chip: "VirtualChip", packet: Packet) -> None:
             chip.drop(Drop.PORT_DOWN)
         elif isinstance(packet, HostFrame):
             chip.pipeline.send_frame(packet.port, packet.frame)
-        else:
+        elif isinstance(packet, RoutedPacket):
             chip.pipeline.route_for_agent(packet.vrf, packet.packet)
 
 
@@ -33,20 +33,24 @@ def inband_peer(chip: "VirtualChip", switch_id: int) -> "VirtualChip | None":
     entry = chip.tables.inband_ports.get(switch_id)
     if entry is None or chip.identity is None:
         return None
-    arrival = follow(chip, chip.identity.plan.owner(entry.system_port))
-    if arrival is None:
+    owner = chip.identity.plan.owner(entry.system_port)
+    peer = chip.world.sure_paths.arrival(chip, owner)
+    if peer is None and (arrival := follow(chip, owner)):
+        peer = arrival[0]
+    if peer is None or owner != switch_id:
         return None
-    peer = arrival[0]
-    ours = peer.identity and peer.identity.switch_id == switch_id
-    return peer if ours and peer.tables.inband_ports.get(switch_id) == entry else None
+    return peer if peer.tables.inband_ports.get(switch_id) == entry else None
 
 
 def _send_over_link(chip: "VirtualChip", message: LinkMessage) -> None:
     end = chip.links[message.link] if 0 <= message.link < len(chip.links) else None
     if end is None or end.far is None or chip.learner or not crosses(end):
         chip.drops[Loss.LINK_MESSAGE] += 1
+    elif chip.world.interference is None:
+        chip.world.messages["link"] += 1
+        _hand_over(end.far.chip, LinkMessage(end.far.index, message.payload))
     else:
-        _carry("link", chip, end.far.chip, _arrive_over_link, end, end.far, message.payload)
+        _meddle("link", chip, end.far.chip, _arrive_over_link, end, end.far, message.payload)
 
 
 def _arrive_over_link(end: LinkEnd, far: LinkEnd, payload: bytes) -> None:
@@ -60,20 +64,21 @@ def _send_inband(chip: "VirtualChip", message: InbandMessage) -> None:
     peer = inband_peer(chip, message.switch_id)
     if peer is None or chip.identity is None:
         chip.drops[Loss.INBAND_MESSAGE] += 1
+        return
+    message = InbandMessage(chip.identity.switch_id, message.payload)
+    if chip.world.interference is None:
+        chip.world.messages["inband"] += 1
+        _hand_over(peer, message)
     else:
-        _carry(
-            "inband", chip, peer, _hand_over, peer, InbandMessage(chip.identity.switch_id, message.payload)
-        )
+        _meddle("inband", chip, peer, _hand_over, peer, message)
 
 
-def _carry(
+def _meddle(
     kind: MessageKind, source: "VirtualChip", target: "VirtualChip", arrive: Callable[..., None], *what: Any
 ) -> None:
     world = source.world
     world.messages[kind] += 1
-    if world.interference is None:
-        arrive(*what)
-        return
+    assert world.interference
     for delay_s in world.interference(kind, source.name, target.name):
         if delay_s > 0:
             world.hold(delay_s, arrive, *what)

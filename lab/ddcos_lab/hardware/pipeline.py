@@ -1,9 +1,10 @@
 """An NCP's packet pipeline, from power-on to power-off: classify, route, buffer; rewrite on the way out."""
 
-import copy
 import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from ddcos.fabric.ids import INBAND_NETWORK
 from ddcos.packets import ethernet, ip, pfc, udp
@@ -74,8 +75,8 @@ class Pipeline:
     def add_counters(self, counters: Counters) -> None:
         for name, port in self.ports.items():
             if port.counters.in_packets or port.counters.out_packets or port.counters.out_discards:
-                counted = counters.ports[name] = copy.copy(port.counters)
-                counted.classes = {index: copy.copy(each) for index, each in counted.classes.items()}
+                classes = {index: replace(each) for index, each in port.counters.classes.items()}
+                counters.ports[name] = replace(port.counters, classes=classes)
         counters.voqs = [voq.read_counters() for _, voq in sorted(self.voqs.items())]
 
     @property

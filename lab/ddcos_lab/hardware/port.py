@@ -1,9 +1,9 @@
 """One of an NCP's host ports: whether it is up, what it counts, and the parts that serve it."""
 
 from functools import cached_property
-from ipaddress import ip_interface
 from typing import TYPE_CHECKING
 
+from ddcos.packets.ip import interface_address
 from ddcos.sdk.counters import ClassCounters, PortCounters
 from ddcos.sdk.events import Event, PortChanged
 from ddcos.sdk.tables import HostPort, PfcThresholds
@@ -57,7 +57,7 @@ class Port:
 
     @cached_property
     def addresses(self) -> frozenset[bytes]:
-        return frozenset(ip_interface(address).packed for address in self.entry.addresses)
+        return frozenset(interface_address(address).packed for address in self.entry.addresses)
 
     def reconfigure(self, entry: HostPort) -> None:
         """Only a change of speed or lanes takes the link down."""

@@ -109,7 +109,7 @@ class Rack:
         """Puts a blank, sound box of the same platform on the same cables."""
         chip = self.chips[box]
         self._take_out(chip)
-        chip.serial, chip.faults = serial, Faults()
+        chip.serial, chip.faults = serial, Faults(self._world.sure_paths.forget)
         chip.set_power(True)
 
     def power_off(self, box: str) -> None:
@@ -292,6 +292,7 @@ class Rack:
     def _disturb(self) -> None:
         self.clock.sync()
         self._world.changes += 1
+        self._world.sure_paths.forget()
         self.last_fault_at = self.clock.loop.time()
 
     def _take_out(self, chip: VirtualChip) -> None:

@@ -21,7 +21,8 @@ class Session:
     def __init__(self, chip: "VirtualChip") -> None:
         self._chip = chip
         self._unread: list[Event] = []
-        self._arrived = asyncio.Event()
+        self._reader: asyncio.Future[None] | None = None
+        """What the one caller of `events` waits on."""
         self._lost: str | None = None
         self._ended: str | None = None
         self._sensed: tuple[object, Sensors] | None = None
@@ -34,6 +35,8 @@ class Session:
 
     async def apply(self, writes: Sequence[Write]) -> Sequence[Failure | None]:
         chip = self._reach()
+        if not chip.faults.spoils_writes:
+            return chip.write_all(writes)
         results = []
         self._stop_if_due(0)
         for write in writes:
@@ -64,8 +67,8 @@ class Session:
         while not self._unread:
             if self._ended:
                 raise ChipUnavailable(self._ended)
-            self._arrived.clear()
-            await self._arrived.wait()
+            self._reader = self._chip.world.clock.loop.create_future()
+            await self._reader
         return self._take()
 
     async def send(self, packets: Sequence[Packet]) -> None:
@@ -90,7 +93,10 @@ class Session:
     def offer(self, packet: Packet) -> bool:
         if self._lost or len(self._unread) >= MAX_UNREAD_EVENTS:
             return False
-        self._append(packet)
+        if self._unread:
+            self._unread.append(packet)
+        else:
+            self._append(packet)
         return True
 
     def report_everything(self) -> None:
@@ -114,7 +120,7 @@ class Session:
             self._ended = f"the chip of {self._chip.name} cannot be used: {why}"
             self._chip.session = None
             self._take()
-            self._arrived.set()
+            self._wake_reader()
 
     def _reach(self) -> "VirtualChip":
         if problem := self._ended or self._lost:
@@ -130,8 +136,12 @@ class Session:
     def _append(self, event: Event) -> None:
         if not self._unread:
             self._chip.world.pending += 1
-            self._arrived.set()
+            self._wake_reader()
         self._unread.append(event)
+
+    def _wake_reader(self) -> None:
+        if self._reader and not self._reader.done():
+            self._reader.set_result(None)
 
     def _take(self) -> list[Event]:
         events, self._unread = self._unread, []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ddcos_lab.hardware.clock import Clock
+from ddcos_lab.hardware.sure_paths import SurePaths
 
 MessageKind = Literal["link", "inband", "credit"]
 Interference = Callable[[MessageKind, str, str], Sequence[float]]
@@ -34,6 +35,7 @@ class World:
         self.stretch = 1 / rate_scale
         """What every hardware delay is multiplied by."""
         self.learning = learning
+        self.sure_paths = SurePaths()
         self.interference: Interference | None = None
         self.messages: Counter[str] = Counter()
         self.mishaps: Counter[str] = Counter()

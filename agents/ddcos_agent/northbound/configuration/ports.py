@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from ipaddress import IPv4Interface, ip_interface
+from ipaddress import IPv4Interface
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,9 +10,10 @@ from ddcos.config import DataError, Edit, Op, Path, Step, Tree
 from ddcos.fabric import lossless
 from ddcos.fabric.classes import QosSpec
 from ddcos.fabric.flight import Wire
-from ddcos.fabric.ids import INBAND_NETWORK, Role
+from ddcos.fabric.ids import INBAND_NETWORK, IdPlan, Role
 from ddcos.fabric.platform import Platform, PortMode, parse_mode
 from ddcos.models import FABRIC_PORT_TYPE, HOST_PORT_TYPE
+from ddcos.packets.ip import interface_address
 from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import DEFAULT_VRF, HostPort
 from ddcos_agent.core.config import BoxConfig, LinkConfig
@@ -55,6 +56,7 @@ def read_ports(
 ) -> Ports:
     hosts, links, wires = {}, {}, {}
     cages: dict[int, tuple[str, PortMode]] = {}
+    thresholds: dict[Wire, lossless.Thresholds] = {}
     for entry in entries:
         name = entry["name"]
         link, lane = fabric_link(name), host_lane(name)
@@ -68,11 +70,12 @@ def read_ports(
             if other_mode != mode:
                 fix = f"give them one breakout, and remove eth{lane[0]} itself"
                 raise _refusal(name, f"{other} ({other_mode}) and {name} ({mode}) share a cage; {fix}")
-            wires[name] = _wire(entry, mode)
+            wire = wires[name] = _wire(entry, mode)
             if box:
-                with refusing_with_arithmetic(name):
-                    thresholds = lossless.derive_thresholds(qos, platform, wires[name]) if qos else None
-                hosts[name] = _host_port(entry, lane, mode, wires[name], box, thresholds)
+                if qos and wire not in thresholds:
+                    with refusing_with_arithmetic(name):
+                        thresholds[wire] = lossless.derive_thresholds(qos, platform, wire)
+                hosts[name] = _host_port(entry, lane, mode, wire, box, thresholds.get(wire))
         else:
             has = [f"eth1 to eth{platform.host_ports}"] if platform.host_ports else []
             has.append(f"fab1 to fab{platform.fabric_ports}")
@@ -103,12 +106,18 @@ def _link(entry: Tree, box: BoxConfig | None) -> LinkConfig:
         raise _refusal(name, "a fabric port carries cells, and has no address or MTU; remove ipv4 and ipv6")
     expected = None
     if box and (peer := link.get("expected-peer")):
-        slot = planned_slot(peer["box"], box.plan, _path(name))
-        if (slot.role is Role.NCF) == (box.slot.role is Role.NCF):
+        role, switch_id = _planned(peer["box"], box.plan, name)
+        if (role is Role.NCF) == (box.slot.role is Role.NCF):
             rule = "a cable joins an NCF to an NCP or a spine"
-            raise _refusal(name, f"{box.slot.name} cannot be cabled to {slot.name}; {rule}")
-        expected = LinkPeer(box.plan.switch_id(slot), fabric_link(peer["port"]) or 0)
+            raise _refusal(name, f"{box.slot.name} cannot be cabled to {peer['box']}; {rule}")
+        expected = LinkPeer(switch_id, fabric_link(peer["port"]) or 0)
     return LinkConfig(expected, entry.get("enabled", True), link.get("drained", False))
+
+
+@lru_cache(maxsize=4096)
+def _planned(box: str, plan: IdPlan, port: str) -> tuple[Role, int]:
+    slot = planned_slot(box, plan, _path(port))
+    return slot.role, plan.switch_id(slot)
 
 
 def _mode(entry: Tree, lane: tuple[int, int], platform: Platform) -> PortMode:
@@ -184,7 +193,7 @@ def _check_subnets(ports: Iterable[HostPort]) -> None:
 @lru_cache(maxsize=1 << 15)
 def _span(address: str) -> tuple[int, int, int]:
     """The IP version, the subnet's first address, and the first after it. Raises ValueError if unusable."""
-    own = ip_interface(address)
+    own = interface_address(address)
     if own.ip.is_multicast or own.ip.is_loopback or own.ip.is_unspecified:
         raise ValueError("is not a unicast address that a port can have")
     if own.network.num_addresses == 1:

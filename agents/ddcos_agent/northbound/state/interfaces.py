@@ -1,7 +1,9 @@
 """The state of `/ietf-interfaces:interfaces`: each port's status and counters (RFC 8343)."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from operator import attrgetter
+
+import msgspec
 
 from ddcos.config import Tree, Wanted
 from ddcos.sdk.counters import Counters, LinkCounters, PortCounters
@@ -16,7 +18,7 @@ _COUNTER32 = 1 << 32
 _IDLE_PORT, _IDLE_LINK = PortCounters(), LinkCounters()
 
 
-class _Status(NamedTuple):
+class _Status(msgspec.Struct, frozen=True, gc=False):
     if_index: int
     enabled: bool
     oper: str
@@ -25,7 +27,7 @@ class _Status(NamedTuple):
     mac: str | None = None
 
 
-class _Traffic(NamedTuple):
+class _Traffic(msgspec.Struct, frozen=True, gc=False):
     cleared_s: float
     in_bytes: int
     in_packets: int
@@ -34,6 +36,9 @@ class _Traffic(NamedTuple):
     out_bytes: int
     out_packets: int
     out_discards: int
+
+
+_port_traffic = attrgetter(*_Traffic.__struct_fields__[1:])
 
 
 class InterfaceState:
@@ -91,22 +96,18 @@ class InterfaceState:
             oper = "up" if view.state is LinkState.UP else "dormant" if view.carrier and enabled else "down"
             return _Status(_FIRST_FABRIC_INDEX + link, enabled, oper, view.since_s, self._fabric_gbps)
         cage, channel = host_lane(name) or (0, 0)
-        status = _Status(cage * 10 + channel, enabled, "down", self._changed_s.get(name), None)
-        config = self._agent.config
+        if_index, since_s, config = cage * 10 + channel, self._changed_s.get(name), self._agent.config
         if config is None or name not in config.ports:
-            return status
-        return status._replace(
-            oper="up" if self._agent.port_up(name) else "down",
-            speed_gbps=config.ports[name].speed_gbps,
-            mac=config.plan.router_mac(config.switch_id),
-        )
+            return _Status(if_index, enabled, "down", since_s, None)
+        oper = "up" if self._agent.port_up(name) else "down"
+        return _Status(if_index, enabled, oper, since_s, config.ports[name].speed_gbps, config.router_mac)
 
     def _traffic(self, name: str, counters: Counters) -> _Traffic:
         cleared_s = self._cleared_s.get(name, self._all_cleared_s)
         link = fabric_link(name)
         if link is None:
             port = counters.ports.get(name, _IDLE_PORT)
-            return _Traffic(cleared_s, *(getattr(port, field) for field in _Traffic._fields[1:]))
+            return _Traffic(cleared_s, *_port_traffic(port))
         cells = counters.links.get(link, _IDLE_LINK)
         errors = cells.crc_errors + cells.fec_uncorrectable
         return _Traffic(

@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable, Hashable, Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from ddcos.config import Tree
@@ -13,11 +15,14 @@ _Source = TypeVar("_Source")
 
 def present(members: dict[str, Any]) -> Tree:
     """A container or entry without the members that have nothing to say."""
-    return {name: value for name, value in members.items() if value not in (None, "", (), {})}
+    return {name: value for name, value in members.items() if value or value == 0}
 
 
 def keyed(entries: Iterable[Tree], *keys: str) -> dict[tuple[Any, ...], Tree]:
-    return {tuple(entry[key] for key in keys): entry for entry in entries}
+    if len(keys) == 1:
+        return {(entry[keys[0]],): entry for entry in entries}
+    key_of = itemgetter(*keys)
+    return {key_of(entry): entry for entry in entries}
 
 
 def counted(counters: Any, names: Iterable[str]) -> dict[str, int]:
@@ -25,6 +30,7 @@ def counted(counters: Any, names: Iterable[str]) -> dict[str, int]:
     return {name.replace("_", "-"): getattr(counters, name) for name in names}
 
 
+@lru_cache(maxsize=64)  # a box's links change together, and its counters start together
 def timestamp(unix_s: float) -> str:
     return datetime.fromtimestamp(unix_s, UTC).isoformat(timespec="milliseconds")
 
