@@ -4,8 +4,8 @@ import difflib
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import entry_points, version
+from itertools import takewhile
 from typing import NamedTuple
 
 from ddcos.errors import BadInput, DdcosError
@@ -21,23 +21,26 @@ class Command(NamedTuple):
     summary: str
 
 
-GROUPS = ("Plan", "Lab", "Observe", "Change", "Maintain", "Daemons")
+GROUPS = ("Plan", "Lab", "Observe", "Change", "Maintain", "Daemons", "Shell")
+COMPLETION_VARIABLE = "_DDCOS_COMPLETE"
+"""Set by a shell that asks what may be typed next."""
+
+_COMPLETION = Command("completion", "ddcos.completion:completion", "Shell", "Set up Tab in bash, zsh or fish")
 
 
 def catalogue() -> dict[str, Command]:
-    return {
-        command.name: command for entry in entry_points(group="ddcos.commands") for command in entry.load()
-    }
+    entries = sorted(entry_points(group="ddcos.commands"), key=lambda entry: entry.module)
+    commands = [command for entry in entries for command in entry.load()]
+    return {command.name: command for command in (*commands, _COMPLETION)}
 
 
 def main() -> None:
+    arguments = sys.argv[1:]
     try:
-        _dispatch(sys.argv[1:])
+        _dispatch(arguments)
         sys.stdout.flush()
     except DdcosError as error:
-        from ddcos.terminal import warn
-
-        warn(f"error: {error}")
+        _report(error, as_json="--json" in takewhile(lambda word: word != "--", arguments))
         sys.exit(error.exit_status)
     except KeyboardInterrupt:
         sys.exit(130)
@@ -46,19 +49,44 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _report(error: DdcosError, as_json: bool) -> None:
+    """A command that has printed its own document ends with `typer.Exit` instead, so there is only one."""
+    from ddcos.terminal import print_json, warn
+
+    warn(f"error: {error}")
+    if as_json:
+        print_json({"ok": False, "error": str(error), "exit_status": error.exit_status})
+
+
 def _dispatch(arguments: Sequence[str]) -> None:
     commands = catalogue()
-    name = arguments[0] if arguments else "--help"
-    if name in ("--help", "-h"):
-        print(_overview(commands))
-    elif name == "--version":
-        print(f"ddcos {version('ddcos')}")
-    elif name in commands:
-        _run(commands[name], arguments[1:])
-    else:
-        close = difflib.get_close_matches(name, commands, n=1)
-        hint = f"did you mean '{close[0]}'?" if close else "'ddcos --help' lists them."
-        raise BadInput(f"there is no command '{name}'; {hint}")
+    if instruction := os.environ.get(COMPLETION_VARIABLE):
+        from ddcos.completion import answer
+
+        sys.exit(answer(instruction))
+    match arguments:
+        case [] | ["help"] | ["--help" | "-h", *_]:
+            print(_overview(commands))
+        case ["help", *words]:
+            _dispatch([*words, "--help"])
+        case ["--version" | "-V" | "version", *_]:
+            print(f"ddcos {version('ddcos')}")
+        case [name, *words] if name in commands:
+            from ddcos.parsers import run
+
+            run(commands[name], words)
+        case [name, *_]:
+            raise BadInput(f"there is no command '{name}'; {_hint(name, commands)}")
+
+
+def _hint(name: str, commands: dict[str, Command]) -> str:
+    if name.startswith("-"):
+        return "options go after the command, as in 'ddcos status --json'"
+    from ddcos.parsers import parser_of
+
+    lab = getattr(parser_of(commands["lab"]), "commands", ())
+    close = [f"lab {name}"] if name in lab else difflib.get_close_matches(name, commands, n=1)
+    return f"did you mean '{close[0]}'?" if close else "'ddcos --help' lists them."
 
 
 def _overview(commands: dict[str, Command]) -> str:
@@ -71,19 +99,9 @@ def _overview(commands: dict[str, Command]) -> str:
         members = [command for command in commands.values() if command.group == group]
         if members:
             lines += ["", f"{group}:", *(f"  {member.name:<13}{member.summary}" for member in members)]
-    lines += ["", "Example: ddcos lab up --detach && ddcos status", "More:    ddcos COMMAND --help"]
+    lines += [
+        "",
+        "Example: ddcos lab up --detach && ddcos status",
+        "More:    ddcos COMMAND --help, ddcos --version",
+    ]
     return "\n".join(lines)
-
-
-def _run(command: Command, arguments: Sequence[str]) -> None:
-    import typer
-
-    module, _, attribute = command.target.partition(":")
-    target = getattr(import_module(module), attribute)
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    if isinstance(target, typer.Typer):
-        app.add_typer(target, name=command.name)
-    else:
-        app.command(command.name)(target)
-    app.callback()(lambda: None)  # keeps the app a group, so that usage lines name the command
-    app([command.name, *arguments], prog_name="ddcos")

@@ -32,6 +32,11 @@ def warn(text: str) -> None:
     print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
 
 
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        warn(f"warning: {printable(warning)}")
+
+
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2))
 

@@ -65,11 +65,11 @@ def agent(
     DIR/admin.password. SIGTERM or Ctrl-C stops the agent; the chip keeps forwarding. With --factory
     the box gets its name and credentials from a controller instead.
 
-    \b
-    Example:
-      ddcos agent --state box --sdk 'unix:///run/chip.sock?secret-file=chip.secret'
-      ddcos agent --sdk URL --listen 0.0.0.0 --factory /etc/ddcos/factory --dhcp-lease ddcos.leases
-      ddcos agent --sdk syncd:///var/run/redis/redis.sock --check
+    Example: ddcos agent --state box --sdk 'unix:///run/chip.sock?secret-file=chip.secret'
+
+    Example: ddcos agent --sdk URL --listen 0.0.0.0 --factory /etc/ddcos/factory --dhcp-lease ddcos.leases
+
+    Example: ddcos agent --sdk syncd:///var/run/redis/redis.sock --check
     """
     if check:
         _check(sdk, as_json)

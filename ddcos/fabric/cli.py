@@ -14,12 +14,13 @@ from ddcos.fabric.planner import Fabric
 from ddcos.fabric.platforms import find_platform
 from ddcos.fabric.summary import summarize
 from ddcos.sheets import read_file, write_csv, write_file, write_xlsx
-from ddcos.terminal import JsonFlag, print_json, print_table, say, warn
+from ddcos.terminal import JsonFlag, print_json, print_table, print_warnings, say
+from ddcos.wording import counted
 
 
 def plan(
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="An intent; with --gpus, where to write one.")
+        Path | None, typer.Argument(metavar="FILE", help="An intent; with --gpus, where to write one.")
     ] = None,
     gpus: Annotated[int | None, typer.Option(metavar="N", help="Design a fabric for so many GPUs.")] = None,
     grow_to: Annotated[int | None, typer.Option(metavar="M", help="Leave room for so many GPUs.")] = None,
@@ -69,9 +70,9 @@ def plan(
         _print_summary(fabric, summary)
         if output:
             say("\n".join(["", *materials_table(bill_of_materials(fabric)), ""]))
-            say(f"Wrote {output}, with a host plan for {_some(summary['servers'], 'server')}.")
-    for warning in summary["warnings"]:
-        warn(f"warning: {warning}")
+            say(f"Wrote {output}, with a host plan for {counted(summary['servers'], 'server')}.")
+            say(f"'ddcos lab up {output}' runs it on this machine.")
+    print_warnings(summary["warnings"])
 
 
 def _save_design(path: Path, text: bytes, force: bool) -> None:
@@ -93,7 +94,7 @@ def schema(
 def _print_summary(fabric: Fabric, summary: dict[str, Any]) -> None:
     ids = fabric.ids
     kinds = (("ncp", "NCP"), ("ncf", "NCF"), ("spine", "spine"))
-    tiers = ", ".join(_some(summary[key], noun) for key, noun in kinds if summary[key])
+    tiers = ", ".join(counted(summary[key], noun) for key, noun in kinds if summary[key])
     parallel = f"{summary['links_per_ncf']} from an NCP to each NCF"
     if summary["spine"]:
         parallel += f", {summary['links_per_spine']} from an NCF to each spine"
@@ -107,7 +108,7 @@ def _print_summary(fabric: Fabric, summary: dict[str, Any]) -> None:
             "VOQs per NCP",
             f"{summary['voqs_per_ncp']:,} of {summary['voq_limit']:,} ({ids.voqs_per_port} a port)",
         ),
-        ("Can grow to", f"{_some(ids.pod_slots, 'pod')} of {_some(ids.ncp_slots, 'NCP')}"),
+        ("Can grow to", f"{counted(ids.pod_slots, 'pod')} of {counted(ids.ncp_slots, 'NCP')}"),
     ):
         say(f"{label:<15}{text}")
     say(f"\nClasses on a port of {fabric.usual_wire} (bytes):")
@@ -126,7 +127,3 @@ def _print_summary(fabric: Fabric, summary: dict[str, Any]) -> None:
             for each in summary["classes"]
         ),
     )
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

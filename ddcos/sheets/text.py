@@ -22,23 +22,23 @@ _END = "\x03"
 _BLANKS_AFTER_QUOTE = re.compile(r'" +$', re.MULTILINE)
 
 
-def read_file(path: Path) -> bytes:
+def read_file(path: Path, limit_bytes: int = MAX_BYTES) -> bytes:
     """The bytes of a file, or of standard input for `-`."""
     try:
         if str(path) == "-":
-            data = sys.stdin.buffer.read(MAX_BYTES + 1)
+            data = sys.stdin.buffer.read(limit_bytes + 1)
         else:
             with path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
+                data = file.read(limit_bytes + 1)
     except OSError as error:
         raise BadInput(f"{path}: cannot be read ({error.strerror}); check the file's name") from error
-    check_size(data, str(path))
+    check_size(data, str(path), limit_bytes)
     return data
 
 
-def check_size(data: bytes, name: str) -> None:
-    if len(data) > MAX_BYTES:
-        raise BadInput(f"{name}: is larger than {MAX_BYTES // 2**20} MiB; remove what is not the list")
+def check_size(data: bytes, name: str, limit_bytes: int = MAX_BYTES) -> None:
+    if len(data) > limit_bytes:
+        raise BadInput(f"{name}: is larger than {limit_bytes // 2**20} MiB; check that it is the right file")
 
 
 def decode(data: bytes, name: str) -> str:

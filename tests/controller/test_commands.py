@@ -75,7 +75,7 @@ async def test_operators_day(tmp_path):
 
         file.write_text("name: tiny\ntopolgy: {}\n")
         assert f"{file}:2" in await run("apply", file, status=2)
-        assert "cannot read" in await run("apply", tmp_path / "absent.yaml", status=2)
+        assert "cannot be read" in await run("apply", tmp_path / "absent.yaml", status=2)
         await site.stop()
         assert "cannot reach" in await run("history", status=1)
 

@@ -18,6 +18,7 @@ _OPENING = """\
 | Convention | |
 |---|---|
 | `--json` | Prints one JSON document on standard output, and nothing else there. |
+| An error | Goes to standard error. With `--json` the document is `ok` (false), `error`, `exit_status`. |
 | `--dry-run` | Says what would happen, and changes nothing. |
 | Exit status | 0: done, or check passed. 1: check failed, or change refused. 2: bad usage or input. |
 | `DDCOS_URL`, `DDCOS_TOKEN`, `DDCOS_CA` | The controller, a token and its CA; by default the running lab's. |

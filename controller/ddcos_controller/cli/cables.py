@@ -8,10 +8,10 @@ from typer import Argument, Exit, Option, Typer
 from ddcos.errors import BadInput
 from ddcos.fabric.cabling.formats import INTENT_SUFFIXES, Format
 from ddcos.sheets import read_file, write_file
-from ddcos.terminal import JsonFlag, print_json, printable, say, warn
+from ddcos.terminal import JsonFlag, print_json, print_warnings, printable, say
 from ddcos_controller.cli.client import connect
 
-cables = Typer(help="Checks and exports the cabling.\n\nExample: ddcos cables check", no_args_is_help=True)
+cables = Typer(help="Check and export the cabling.\n\nExample: ddcos cables check")
 
 _BY_SUFFIX = {".dot": Format.DOT, ".gv": Format.DOT, ".xlsx": Format.XLSX}
 
@@ -20,11 +20,11 @@ _BY_SUFFIX = {".dot": Format.DOT, ".gv": Format.DOT, ".xlsx": Format.XLSX}
 def check(
     file: Annotated[
         Path | None,
-        Argument(metavar="[FILE]", help="CSV, xlsx, NetBox's import or export, topology.dot, or an intent."),
+        Argument(metavar="FILE", help="CSV, xlsx, NetBox's import or export, topology.dot, or an intent."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compares what the boxes see with the intent, or with FILE, and gives the fix.
+    """Compare what the boxes see with the intent, or with FILE, and give the fix.
 
     Exits with 1 if anything needs fixing.
 
@@ -35,8 +35,7 @@ def check(
     else:
         body, source = read_file(file), str(file)[-256:]
         result = connect().request("QUERY", "cables/check", body=body, query={"source": source}).json()
-    for warning in result["warnings"]:
-        warn(f"warning: {printable(warning)}")
+    print_warnings(result["warnings"])
     if as_json:
         print_json(result)
     else:
@@ -74,7 +73,7 @@ def export(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Writes one row or edge for each cable.
+    """Write one row or edge for each cable.
 
     Example: ddcos cables export cables.csv --format netbox --intent fabric.yaml
     """

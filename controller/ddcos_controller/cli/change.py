@@ -2,12 +2,12 @@
 
 import json
 import os
-import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from ddcos.errors import BadInput
+from ddcos.sheets import read_file
 from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import (
@@ -15,31 +15,16 @@ from ddcos_controller.cli.outcome import (
     ConfirmOption,
     OverwriteFlag,
     local_time,
+    names_or_count,
     print_outcome,
-    some,
 )
 
-_MAX_INTENT_BYTES = 16 << 20
 _File = Annotated[str, Argument(metavar="FILE", help="An intent in YAML or JSON; - for standard input.")]
-
-
-def read_file(name: str, limit_bytes: int) -> bytes:
-    try:
-        if name == "-":
-            data = sys.stdin.buffer.read(limit_bytes + 1)
-        else:
-            with open(name, "rb") as file:
-                data = file.read(limit_bytes + 1)
-    except OSError as error:
-        raise BadInput(f"cannot read {name}: {error.strerror}; check the path") from None
-    if len(data) > limit_bytes:
-        raise BadInput(f"{name} is larger than {limit_bytes >> 20} MiB, the limit")
-    return data
 
 
 def _intent_body(name: str) -> bytes:
     """The file as it is, unless it may name platforms that only this machine has."""
-    data = read_file(name, _MAX_INTENT_BYTES)
+    data = read_file(Path(name))
     if not os.environ.get("DDCOS_PLATFORMS"):
         return data
     from ddcos.fabric.loader import parse_fabric
@@ -50,11 +35,9 @@ def _intent_body(name: str) -> bytes:
 
 
 def diff(file: _File, as_json: JsonFlag = False) -> None:
-    """Shows what applying an intent would change, and what that would disrupt.
+    """Show what applying an intent would change, and what that would disrupt.
 
-    \b
-    Example:
-      ddcos diff fabric.yaml
+    Example: ddcos diff fabric.yaml
     """
     body = _intent_body(file)
     print_outcome(
@@ -73,11 +56,9 @@ def apply(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Applies an intent to all the boxes it affects, or to none.
+    """Apply an intent to all the boxes it affects, or to none.
 
-    \b
-    Example:
-      ddcos apply fabric.yaml --confirm 300
+    Example: ddcos apply fabric.yaml --confirm 300
     """
     body = _intent_body(file)
     query = _how(dry_run, confirm_s, allow_unreachable, overwrite) | {"source": file[-256:]}
@@ -96,24 +77,22 @@ def _how(dry_run: bool, confirm_s: int | None, allow_unreachable: bool, overwrit
 
 def confirm(
     revision: Annotated[
-        int | None, Argument(metavar="[REV]", help="Refuse unless this one is pending.")
+        int | None, Argument(metavar="REV", help="Refuse unless this one is pending.")
     ] = None,
     cancel: Annotated[bool, Option("--cancel", help="Revert it now instead.")] = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Keeps the revision that 'apply --confirm' left pending.
+    """Keep the revision that 'apply --confirm' left pending.
 
-    \b
-    Example:
-      ddcos confirm
+    Example: ddcos confirm
     """
     outcome = connect().run(
         "POST", "confirm", query={"cancel": cancel, "revision": revision, "dry_run": dry_run}
     )
     if dry_run and not as_json:
         verb = "revert" if cancel else "keep"
-        say(f"This would {verb} revision {outcome['revision']} on {some(outcome['changed'])}.")
+        say(f"This would {verb} revision {outcome['revision']} on {names_or_count(outcome['changed'])}.")
     else:
         print_outcome(outcome, as_json)
 
@@ -122,11 +101,9 @@ def history(
     limit: Annotated[int, Option(metavar="N", min=1, help="Show the newest N.")] = 100,
     as_json: JsonFlag = False,
 ) -> None:
-    """Lists the revisions, oldest first, and says which the boxes hold.
+    """List the revisions, oldest first, and say which the boxes hold.
 
-    \b
-    Example:
-      ddcos history --limit 10
+    Example: ddcos history --limit 10
     """
     entries = connect().get("history", limit=limit)
     if as_json:
@@ -155,11 +132,9 @@ def rollback(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Applies an earlier revision's intent as a new revision. Drains stay as they are.
+    """Apply an earlier revision's intent as a new revision. Drains stay as they are.
 
-    \b
-    Example:
-      ddcos rollback 41
+    Example: ddcos rollback 41
     """
     query = _how(dry_run, confirm_s, allow_unreachable, overwrite)
     print_outcome(connect().run("POST", f"rollback/{revision}", query=query), as_json)
@@ -167,16 +142,14 @@ def rollback(
 
 def intent(
     revision: Annotated[
-        int | None, Argument(metavar="[REV]", min=1, help="By default the current one.")
+        int | None, Argument(metavar="REV", min=1, help="By default the current one.")
     ] = None,
     schema: Annotated[bool, Option("--schema", help="Print the intent's JSON Schema instead.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Prints the controller's intent, small edits included, as YAML that 'apply' takes.
+    """Print the controller's intent, small edits included, as YAML that 'apply' takes.
 
-    \b
-    Example:
-      ddcos intent > fabric.yaml
+    Example: ddcos intent > fabric.yaml
     """
     document = connect().get("intent/schema" if schema else f"history/{revision}" if revision else "intent")
     if as_json or schema:
@@ -189,11 +162,9 @@ def intent(
 def rotate_key(
     allow_unreachable: AllowUnreachableFlag = False, dry_run: DryRunFlag = False, as_json: JsonFlag = False
 ) -> None:
-    """Replaces the key with which boxes sign their messages to each other, without loss.
+    """Replace the key with which boxes sign their messages to each other, without loss.
 
-    \b
-    Example:
-      ddcos rotate-key
+    Example: ddcos rotate-key
     """
     query = {"dry_run": dry_run, "allow_unreachable": allow_unreachable}
     print_outcome(connect().run("POST", "keys/rotate", query=query), as_json)

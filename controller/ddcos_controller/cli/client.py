@@ -134,6 +134,12 @@ class Client:
     def get(self, path: str, **query: object) -> Any:
         return self.request("GET", path, query=query).json()
 
+    def gather(self, doing: str, path: str, **query: object) -> Any:
+        """`get` for an answer that the controller must collect from the boxes: it says what it waits for."""
+        with progress() as report:
+            report(doing, 0, 0)
+            return self.get(path, **query)
+
     def run(
         self,
         method: str,

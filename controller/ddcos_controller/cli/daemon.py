@@ -35,11 +35,9 @@ def controller(
         float, Option(min=0, max=3600, metavar="S", help="How long a change may take to become healthy.")
     ] = 20,
 ) -> None:
-    """Runs the controller until it is interrupted.
+    """Run the controller until it is interrupted.
 
-    \b
-    Example:
-      ddcos controller --state /var/lib/ddcos --listen 0.0.0.0:8443 --tls-cert api.crt --tls-key api.key
+    Example: ddcos controller --state state --listen 0.0.0.0:8443 --tls-cert api.crt --tls-key api.key
     """
     from ddcos_controller import daemon
     from ddcos_controller.controller import Settings

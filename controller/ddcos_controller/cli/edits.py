@@ -9,10 +9,10 @@ from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import AllowUnreachableFlag, ConfirmOption, print_outcome
 
-port = Typer(help="Changes a port's settings.\n\nExample: ddcos port set ncp-1-1:eth1 mtu=4200")
-tenant = Typer(help="Lists, sets and removes tenants.\n\nExample: ddcos tenant set red 'ncp-1-1:eth[1-8]'")
+port = Typer(help="Change a port's settings.\n\nExample: ddcos port set ncp-1-1:eth1 mtu=4200")
+tenant = Typer(help="List, set and remove tenants.\n\nExample: ddcos tenant set red 'ncp-1-1:eth[1-8]'")
 route = Typer(
-    help="Lists, sets and removes static routes.\n\nExample: ddcos route set 10.99.0.0/24 ncp-1-1:eth1"
+    help="List, set and remove static routes.\n\nExample: ddcos route set 10.99.0.0/24 ncp-1-1:eth1"
 )
 
 _Name = Annotated[str, Argument(metavar="NAME")]
@@ -28,14 +28,14 @@ def _edit(method: str, path: str, body: object, as_json: bool, **query: object) 
 def set_port(
     end: Annotated[str, Argument(metavar="END", help="BOX:PORT, with ranges if you like.")],
     settings: Annotated[
-        list[str], Argument(metavar="KEY=VALUE...", help="Keys as under 'ports'; KEY= removes.")
+        list[str], Argument(metavar="KEY=VALUE", help="Keys as under 'ports'; KEY= removes.")
     ],
     confirm_s: ConfirmOption = None,
     allow_unreachable: AllowUnreachableFlag = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Sets speed, breakout, enabled, description, mtu, cable-length-m, host, ipv4 or ipv6.
+    """Set speed, breakout, enabled, description, mtu, cable-length-m, host, ipv4 or ipv6.
 
     Example: ddcos port set ncp-1-1:eth1 speed=100g description='storage row B'
     """
@@ -55,7 +55,7 @@ def set_port(
 
 @tenant.command("list")
 def list_tenants(as_json: JsonFlag = False) -> None:
-    """Lists the tenants and their ports.
+    """List the tenants and their ports.
 
     Example: ddcos tenant list
     """
@@ -68,13 +68,13 @@ def list_tenants(as_json: JsonFlag = False) -> None:
 @tenant.command("set")
 def set_tenant(
     name: _Name,
-    ports: Annotated[list[str] | None, Argument(metavar="[END]...")] = None,
+    ports: Annotated[list[str] | None, Argument(metavar="END")] = None,
     hosts: Annotated[list[str] | None, Option("--hosts", help="Every port of these hosts.")] = None,
     allow_unreachable: AllowUnreachableFlag = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Creates a tenant, or replaces its ports.
+    """Create a tenant, or replace its ports.
 
     Example: ddcos tenant set red --hosts 'gpu-[001-064]'
     """
@@ -89,7 +89,7 @@ def remove_tenant(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Removes a tenant and its routes; its ports return to the default routing table.
+    """Remove a tenant and its routes; its ports return to the default routing table.
 
     Example: ddcos tenant remove red
     """
@@ -98,7 +98,7 @@ def remove_tenant(
 
 @route.command("list")
 def list_routes(as_json: JsonFlag = False) -> None:
-    """Lists the intent's static routes.
+    """List the intent's static routes.
 
     Example: ddcos route list
     """
@@ -113,13 +113,13 @@ def list_routes(as_json: JsonFlag = False) -> None:
 @route.command("set")
 def set_route(
     prefix: _Prefix,
-    via: Annotated[list[str], Argument(metavar="END...", help="The ports whose hosts are the next hops.")],
+    via: Annotated[list[str], Argument(metavar="END", help="The ports whose hosts are the next hops.")],
     table: _Tenant = None,
     allow_unreachable: AllowUnreachableFlag = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Creates a static route, or replaces its next hops.
+    """Create a static route, or replace its next hops.
 
     Example: ddcos route set 10.99.0.0/24 ncp-1-1:eth1 ncp-1-2:eth1
     """
@@ -135,7 +135,7 @@ def remove_route(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Removes a static route.
+    """Remove a static route.
 
     Example: ddcos route remove 10.99.0.0/24 --tenant red
     """

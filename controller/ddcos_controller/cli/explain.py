@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ddcos.terminal import JsonFlag, print_json, print_table, printable, progress, say
+from ddcos.terminal import JsonFlag, print_json, print_table, printable, say
 from ddcos.wording import natural, ranges
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
@@ -13,23 +13,14 @@ from ddcos_controller.cli.outcome import local_time
 _TOLD_IN_FULL = 3
 
 
-def _get(path: str, doing: str, **query: object) -> Any:
-    api = connect()
-    with progress() as report:
-        report(doing, 0, 0)
-        return api.get(path, **query)
-
-
 def verify(as_json: JsonFlag = False) -> None:
-    """Proves from the chips' tables that every host port reaches those it should, and no others.
+    """Prove from the chips' tables that every host port reaches those it should, and no others.
 
     Exits with 1 if any entry is wrong, missing or extra, or if some pair of NCPs has no path.
 
-    \b
-    Example:
-      ddcos verify
+    Example: ddcos verify
     """
-    verdict = _get("verify", "reading the chips' tables")
+    verdict = connect().gather("reading the chips' tables", "verify")
     if as_json:
         print_json(verdict)
     else:
@@ -56,14 +47,12 @@ def trace(
     ipv6: Annotated[bool, Option("--ipv6", help="Use DST's IPv6 address.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Follows a packet through class, route, neighbour, system port, VOQ and links. Exits with 1 if it stops.
+    """Follow a packet through class, route, neighbour, system port, VOQ and links. Exits with 1 if it stops.
 
-    \b
-    Example:
-      ddcos trace ncp-1-1:eth1 ncp-1-2:eth7
+    Example: ddcos trace ncp-1-1:eth1 ncp-1-2:eth7
     """
-    found = _get(
-        "trace", "reading the chips' tables", source=source, destination=destination, dscp=dscp, ipv6=ipv6
+    found = connect().gather(
+        "reading the chips' tables", "trace", source=source, destination=destination, dscp=dscp, ipv6=ipv6
     )
     if as_json:
         print_json(found)
@@ -89,7 +78,7 @@ def _print_finding(finding: dict[str, Any]) -> None:
 
 def diagnose(
     ends: Annotated[
-        list[str] | None, Argument(metavar="[END]...", help="Ports, boxes or hosts; by default all.")
+        list[str] | None, Argument(metavar="END", help="Ports, boxes or hosts; by default all.")
     ] = None,
     hosts: Annotated[
         list[str] | None, Option(metavar="NAMES", help="A job's hosts, such as gpu-[001-064].")
@@ -99,14 +88,12 @@ def diagnose(
     until: Annotated[str | None, Option(metavar="T", help="Likewise; by default now.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Says why traffic was slow: incast, a pausing NIC, lost capacity, bit errors, a wrong DSCP or speed.
+    """Say why traffic was slow: incast, a pausing NIC, lost capacity, bit errors, a wrong DSCP or speed.
 
-    \b
-    Example:
-      ddcos diagnose --hosts 'gpu-[001-064]' --since 30m
+    Example: ddcos diagnose --hosts 'gpu-[001-064]' --since 30m
     """
-    found = _get(
-        "diagnose", "reading counters", end=ends, hosts=hosts, tenant=tenant, since=since, until=until
+    found = connect().gather(
+        "reading counters", "diagnose", end=ends, hosts=hosts, tenant=tenant, since=since, until=until
     )
     if as_json:
         print_json(found)
@@ -130,11 +117,9 @@ def host_config(
     interface: Annotated[str, Option(metavar="NAME", help="The NIC's name on the host.")] = "eth0",
     as_json: JsonFlag = False,
 ) -> None:
-    """Prints the NIC, NCCL and NVSHMEM settings that match a port, as a shell script.
+    """Print the NIC, NCCL and NVSHMEM settings that match a port, as a shell script.
 
-    \b
-    Example:
-      ddcos host-config ncp-1-1:eth1 --interface ens3np0
+    Example: ddcos host-config ncp-1-1:eth1 --interface ens3np0
     """
     config = connect().get("host-config", end=end, interface=interface)
     if as_json:

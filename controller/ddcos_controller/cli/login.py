@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 from ddcos.errors import BadInput
 from ddcos.labfolder import running_inventory
+from ddcos_controller.cli.secrets import read_secret
 from ddcos_controller.telemetry.show.direct import Login
 
 GNMI_PORT = 9339
-_MAX_FILE_BYTES = 1 << 20
 
 
 def find_login(
@@ -39,7 +39,7 @@ def find_login(
     ca, username = ca or lab.get("ca"), username or lab.get("username")
     password = os.environ.get("DDCOS_BOX_PASSWORD") or lab.get("password")
     if password_file:
-        password = _read("--password-file", password_file).decode("utf-8-sig", "replace").rstrip("\r\n")
+        password = read_secret(Path(password_file))
     if not ca:
         raise BadInput("--direct needs --ca FILE (or DDCOS_BOX_CA) to check the box's certificate")
     if bool(cert) != bool(key):
@@ -63,16 +63,8 @@ def _split(address: str) -> tuple[str, int]:
         raise BadInput(f"--address is '{address}'; write HOST or HOST:PORT") from None
 
 
-def _read(flag: str, path: str) -> bytes:
-    try:
-        with Path(path).open("rb") as file:
-            return file.read(_MAX_FILE_BYTES)
-    except OSError as error:
-        raise BadInput(f"{flag}: cannot read {path}: {error.strerror}") from None
-
-
 def _pem(flag: str, path: str) -> bytes:
-    data = _read(flag, path)
+    data = read_secret(Path(path)).encode() + b"\n"
     if b"-----BEGIN " not in data:
         raise BadInput(f"{flag}: {path} is not a PEM file; it should have a line '-----BEGIN ...'")
     return data[data.index(b"-----BEGIN ") :]

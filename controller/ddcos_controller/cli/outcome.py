@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ddcos.terminal import print_json, print_table, printable, say, warn
+from ddcos.terminal import print_json, print_table, print_warnings, say
 
 ConfirmOption = Annotated[
     int | None,
@@ -26,18 +26,17 @@ def local_time(text: str) -> str:
     return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def some(boxes: list[str]) -> str:
+def names_or_count(boxes: list[str]) -> str:
     if not boxes or len(boxes) > _MAX_NAMED:
         return f"{len(boxes):,} boxes"
     return ", ".join(boxes)
 
 
 def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
-    for warning in outcome["warnings"]:
-        warn(f"warning: {printable(warning)}")
+    print_warnings(outcome["warnings"])
     if as_json:
         return print_json(outcome)
-    revision, boxes = outcome["revision"], some(outcome["changed"])
+    revision, boxes = outcome["revision"], names_or_count(outcome["changed"])
     match outcome["state"]:
         case "dry-run":
             _print_preview(outcome)
@@ -52,7 +51,7 @@ def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
         case _:
             say(f"Revision {revision} is applied; it changed {boxes}.")
     if outcome["lagging"]:
-        say(f"Unreachable, and left to catch up: {some(outcome['lagging'])}.")
+        say(f"Unreachable, and left to catch up: {names_or_count(outcome['lagging'])}.")
 
 
 def _print_preview(outcome: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """`ddcos show`: the views as tables or JSON, from the controller or straight from one box."""
 
-import difflib
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Annotated, Any
@@ -8,8 +7,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ddcos.errors import BadInput, DdcosError
-from ddcos.terminal import JsonFlag, print_json, print_table, progress, say, warn
-from ddcos.wording import ranges
+from ddcos.terminal import JsonFlag, print_json, print_table, say, warn
+from ddcos.wording import ranges, suggest
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 
@@ -124,8 +123,10 @@ def _text(name: str, envvar: str, about: str) -> Any:
 
 
 def show(
-    view: Annotated[str, Argument(metavar="VIEW", help=", ".join(_COLUMNS))],
-    box: Annotated[str | None, Argument(metavar="[BOX]", help="By default the whole fabric.")] = None,
+    view: Annotated[
+        str, Argument(metavar="VIEW", help=", ".join(_COLUMNS), autocompletion=lambda: list(_COLUMNS))
+    ],
+    box: Annotated[str | None, Argument(metavar="BOX", help="By default the whole fabric.")] = None,
     since: Annotated[
         str | None, Option(metavar="T", help="alarms: also those cleared since, say, 2h.")
     ] = None,
@@ -138,20 +139,16 @@ def show(
     key: Annotated[str | None, _text("FILE", "KEY", "that certificate's key.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Shows the state of the fabric, or of one box. Boxes that cannot be read are named on standard error.
+    """Show the state of the fabric, or of one box. Boxes that cannot be read are named on standard error.
 
-    \b
-    Examples:
-      ddcos show links ncp-1-1
-      ddcos show alarms --since 2h
-      ddcos show ports ncp-1-1 --direct
+    Example: ddcos show links ncp-1-1
+
+    Example: ddcos show alarms --since 2h
+
+    Example: ddcos show ports ncp-1-1 --direct
     """
     if view not in _COLUMNS:
-        close = difflib.get_close_matches(view, _COLUMNS, n=1)
-        raise BadInput(
-            f"there is no view '{view}'; "
-            + (f"did you mean '{close[0]}'?" if close else f"use one of {', '.join(_COLUMNS)}")
-        )
+        raise BadInput(f"there is no view '{view}'; {suggest(view, _COLUMNS)}")
     if since is not None and (view != "alarms" or direct):
         raise BadInput("--since is for 'show alarms' through the controller, which keeps their history")
     box = box and box.strip().lower()
@@ -161,10 +158,7 @@ def show(
 
         shown = show_direct(view, box, find_login(box, address, username, password_file, ca, cert, key))
     else:
-        api = connect()
-        with progress() as report:
-            report("reading boxes", 0, 0)
-            shown = api.get(f"show/{view}", box=box, since=since)
+        shown = connect().gather("reading boxes", f"show/{view}", box=box, since=since)
     missing = shown["missing"]
     if box and missing:
         raise DdcosError(f"{box} cannot be read: {missing[box]}")

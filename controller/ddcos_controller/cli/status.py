@@ -10,14 +10,13 @@ from ddcos_controller.cli.client import connect
 _ALARMS_SHOWN = 12
 
 
-def status(json: JsonFlag = False) -> None:
+def status(as_json: JsonFlag = False) -> None:
     """Show the fabric's health on one screen.
 
-    \b
     Example: ddcos status
     """
     report = connect().get("status")
-    if json:
+    if as_json:
         print_json(report)
         return
     for label, text in _lines(report):

@@ -8,7 +8,7 @@ from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 
-token = Typer(help="Makes, lists and revokes API tokens.\n\nExample: ddcos token create slurm --admin")
+token = Typer(help="Make, list and revoke API tokens.\n\nExample: ddcos token create slurm --admin")
 
 _Name = Annotated[str, Argument(metavar="NAME", help="Stands for the token in the audit.")]
 
@@ -22,7 +22,7 @@ def create(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Makes a token, and prints it this once.
+    """Make a token, and print it this once.
 
     Example: ddcos token create prometheus > prometheus.token
     """
@@ -35,7 +35,7 @@ def create(
 
 @token.command("list")
 def list_tokens(as_json: JsonFlag = False) -> None:
-    """Lists the tokens' names and roles.
+    """List the tokens' names and roles.
 
     Example: ddcos token list
     """
@@ -49,7 +49,7 @@ def list_tokens(as_json: JsonFlag = False) -> None:
 
 @token.command()
 def revoke(name: _Name, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
-    """Makes a token useless on every replica.
+    """Make a token useless on every replica.
 
     Example: ddcos token revoke slurm
     """

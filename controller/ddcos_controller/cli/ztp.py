@@ -1,19 +1,21 @@
-"""`ztp` and `replace`."""
+"""`ztp`."""
 
 import enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from ddcos.errors import BadInput, Refused
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, printable, say, warn
+from ddcos.sheets import read_file
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, printable, say
+from ddcos.wording import counted
 from ddcos_controller.cli.client import connect
-from ddcos_controller.cli.outcome import some
+from ddcos_controller.cli.outcome import names_or_count
+from ddcos_controller.cli.secrets import read_secret
 
 ztp = Typer(
-    help="Provisions blank boxes by their serial numbers.\n\nExample: ddcos ztp import serials.csv",
-    no_args_is_help=True,
+    help="Provision blank boxes by their serial numbers.\n\nExample: ddcos ztp import serials.csv",
 )
 
 _Serial = Annotated[str, Argument(metavar="SERIAL", help="As on the box's label.")]
@@ -26,14 +28,8 @@ class Server(enum.StrEnum):
     KEA = "kea"
 
 
-def _text(path: Path) -> str:
-    from ddcos.sheets import read_file
-
-    data = read_file(path)
-    try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeError:
-        raise BadInput(f"{path} is not text; give certificates and keys in PEM") from None
+def _pem(path: Path) -> str:
+    return read_secret(path) + "\n"
 
 
 def _act(method: str, path: str, body: object, dry_run: bool, as_json: bool) -> None:
@@ -48,19 +44,17 @@ def import_serials(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Says which serial gets which name. A bad row is named, and then nothing is imported.
+    """Say which serial gets which name. A bad row is named, and then nothing is imported.
 
     Example: ddcos ztp import serials.csv
     """
-    from ddcos.sheets import read_file
-
     data, query = read_file(file), {"source": file.name[:256], "ahead": ahead, "dry_run": dry_run}
     result = connect().request("POST", "ztp/import", body=data, query=query).json()
     if as_json:
         return print_json(result)
     read, changed = len(result["serials"]), result["changed"]
-    news = f"new for {some(changed)}" if changed else "nothing is new"
-    say(f"{'Would import' if dry_run else 'Imported'} {read:,} serial{'s' * (read != 1)}; {news}.")
+    news = f"new for {names_or_count(changed)}" if changed else "nothing is new"
+    say(f"{'Would import' if dry_run else 'Imported'} {counted(read, 'serial')}; {news}.")
 
 
 @ztp.command()
@@ -68,7 +62,7 @@ def status(
     every: Annotated[bool, Option("--all", help="Also list boxes that are ready or retired.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Shows what each box waits for, and which box a held one seems to replace.
+    """Show what each box waits for, and which box a held one seems to replace.
 
     Example: ddcos ztp status
     """
@@ -77,7 +71,8 @@ def status(
         return print_json(found)
     say(", ".join(f"{count:,} {state}" for state, count in found["counts"].items()) or "No box is known.")
     if not found["url"]:
-        say(f"Not listening for boxes: {found['problem'] or 'ddcos ztp serve starts that'}.")
+        why = found["problem"] or "'ddcos ztp serve' starts that; in a lab, 'ddcos lab replace' does"
+        say(f"Not listening for blank boxes: {why}.")
     if rows := [box for box in found["boxes"] if every or box["waiting_for"]]:
         say()
         columns = ("name", "serial", "state", "address", "waiting_for")
@@ -91,13 +86,13 @@ def status(
 def approve(
     serial: _Serial,
     box: Annotated[
-        str | None, Argument(metavar="[BOX]", help="By default, the one whose cables it has.")
+        str | None, Argument(metavar="BOX", help="By default, the one whose cables it has.")
     ] = None,
     ahead: _Ahead = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Gives a held serial a name that no box has taken. For one that is taken, see 'ddcos replace'.
+    """Give a held serial a name that no box has taken. For one that is taken, see 'ddcos replace'.
 
     Example: ddcos ztp approve FX0042 ncp-1-7
     """
@@ -115,7 +110,7 @@ def approve(
 
 @ztp.command()
 def forget(serial: _Serial, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
-    """Clears a serial's refused claim, or drops a serial that no box has claimed.
+    """Clear a serial's refused claim, or drop a serial that no box has claimed.
 
     Example: ddcos ztp forget FX0042
     """
@@ -124,7 +119,7 @@ def forget(serial: _Serial, dry_run: DryRunFlag = False, as_json: JsonFlag = Fal
 
 @ztp.command()
 def release(box: _Box, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
-    """Lets a new box into service although its cabling does not check out. Wrong links stay isolated.
+    """Let a new box into service although its cabling does not check out. Wrong links stay isolated.
 
     Example: ddcos ztp release ncp-1-7
     """
@@ -133,11 +128,11 @@ def release(box: _Box, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -
 
 @ztp.command()
 def dhcp(
-    server: Server,
+    server: Annotated[Server, Argument(metavar="SERVER")],
     url: Annotated[list[str] | None, Option(help="The URL that boxes call; one for each replica.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Prints what to add to the DHCP server's configuration: options 67 and 143.
+    """Print what to add to the DHCP server's configuration: options 67 and 143.
 
     Example: ddcos ztp dhcp dnsmasq > /etc/dnsmasq.d/ddcos.conf
     """
@@ -157,7 +152,7 @@ def serve(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Makes the controller listen for blank boxes, from now on and after restarts.
+    """Make the controller listen for blank boxes, from now on and after restarts.
 
     Example: ddcos ztp serve --listen 0.0.0.0:8444 --tls-cert ztp.crt --tls-key ztp.key --device-ca maker.crt
     """
@@ -166,7 +161,7 @@ def serve(
     if not (listen and tls_cert and tls_key and device_ca):
         raise BadInput("give all of --listen, --tls-cert, --tls-key and --device-ca; or --stop")
     files = {"certificate": tls_cert, "key": tls_key, "device_ca": device_ca}
-    body = {"listen": listen} | {name: _text(path) for name, path in files.items()}
+    body = {"listen": listen} | {name: _pem(path) for name, path in files.items()}
     _act("PUT", "ztp/listener", body, dry_run, as_json)
 
 
@@ -184,7 +179,7 @@ def user(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Sets a user that boxes get when they are provisioned.
+    """Set a user that boxes get when they are provisioned.
 
     Example: ddcos ztp user noc --admin --ssh-key ~/.ssh/id_ed25519.pub
     """
@@ -192,8 +187,8 @@ def user(
         return _act("DELETE", f"ztp/users/{name}", None, dry_run, as_json)
     body = {
         "role": "admin" if admin else "read-only",
-        "password": _text(password_file).rstrip("\r\n") if password_file else None,
-        "ssh_keys": [_text(path).strip() for path in ssh_key or ()],
+        "password": read_secret(password_file) if password_file else None,
+        "ssh_keys": [read_secret(path).strip() for path in ssh_key or ()],
     }
     _act("PUT", f"ztp/users/{name}", body, dry_run, as_json)
 
@@ -205,12 +200,12 @@ def ca(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Prints the CA that signs provisioned boxes' certificates, or sets it before the first claim.
+    """Print the CA that signs provisioned boxes' certificates, or set it before the first claim.
 
     Example: ddcos ztp ca > fabric-ca.crt
     """
     if cert and key:
-        return _act("PUT", "ztp/ca", {"certificate": _text(cert), "key": _text(key)}, dry_run, as_json)
+        return _act("PUT", "ztp/ca", {"certificate": _pem(cert), "key": _pem(key)}, dry_run, as_json)
     if cert or key:
         raise BadInput("--cert and --key go together")
     if not (text := connect().get("ztp/settings")["ca"]):
@@ -220,7 +215,7 @@ def ca(
 
 @ztp.command()
 def settings(as_json: JsonFlag = False) -> None:
-    """Shows where the controller listens for boxes, and the users that they get.
+    """Show where the controller listens for boxes, and the users that they get.
 
     Example: ddcos ztp settings
     """
@@ -230,39 +225,3 @@ def settings(as_json: JsonFlag = False) -> None:
     say(f"listen  {found['listen'] or 'nowhere'}")
     say(f"url     {found['url'] or found['problem'] or 'none'}")
     say(f"users   {', '.join(f'{name} ({role})' for name, role in found['users'].items()) or 'none'}")
-
-
-def replace(
-    box: _Box,
-    serial: Annotated[str, Option(metavar="S", help="The new box's serial; the old one for a wiped box.")],
-    allow_unreachable: Annotated[
-        bool, Option("--allow-unreachable", help="Rotate the key although that cuts off unreachable boxes.")
-    ] = False,
-    force: Annotated[bool, Option("--force", help="Take the old box out even below min-capacity.")] = False,
-    dry_run: DryRunFlag = False,
-    as_json: JsonFlag = False,
-) -> None:
-    """Revokes a box, rotates the fabric key without loss, and gives its identity to a new box.
-
-    Run it before or after the swap. It exits with 1 if the new box is there but cannot enter service.
-
-    Example: ddcos replace ncf-1-12 --serial FX0042
-    """
-    query = {"dry_run": dry_run, "allow_unreachable": allow_unreachable, "force": force}
-    result = connect().run("POST", f"boxes/{box}/replace", json={"serial": serial}, query=query)
-    for warning in result["warnings"]:
-        warn(f"warning: {printable(warning)}")
-    print_json(result) if as_json else say(_replaced(result))
-    if not dry_run and result["state"] not in ("ready", "expected"):
-        raise Refused(f"the new {result['name']} is not in service yet; 'ddcos ztp status' follows it")
-
-
-def _replaced(result: dict[str, Any]) -> str:
-    name, serial, old = result["name"], result["serial"], result["old_serial"]
-    if result["dry_run"]:
-        revoke = f"revoke serial {old}, " if old else ""
-        return f"This would {revoke}rotate the fabric key, and make serial {serial} {name}."
-    done = f"Serial {old} is revoked, and the" if old else "The"
-    cables = f"{result['cables_verified']}/{result['cables_planned']} cables verified"
-    now = f"configured, {cables}" if result["state"] == "ready" else f"waiting for {result['waiting_for']}"
-    return f"{done} fabric key is rotated (revision {result['revision']}).\n{name} is serial {serial}: {now}."

@@ -2,12 +2,11 @@
 
 import typer
 
-from ddcos_lab.cli import chaos, compose, faults, growth, hosts, inspection, lifecycle, replacement, traffic
+from ddcos_lab.cli import chaos, compose, faults, growth, hosts, inspection, lifecycle, traffic
 
 app = typer.Typer(
     help="Run real agents and a real controller on virtual chips. DDCOS_LAB names the lab's folder "
     "(default .lab).\n\nExample: ddcos lab up examples/small.yaml --detach",
-    no_args_is_help=True,
     rich_markup_mode=None,
 )
 
@@ -30,7 +29,7 @@ for command in (
     faults.storm,
     faults.corrupt,
     faults.power,
-    replacement.replace,
+    growth.replace,
     faults.stop,
     faults.start,
     growth.add,

@@ -13,7 +13,9 @@ _SHOWN_VIOLATIONS = 10
 
 
 def chaos(
-    file: Annotated[Path | None, typer.Argument(help="An intent file. Default: a small fabric.")] = None,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="An intent file. Default: a small fabric.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same run.")] = 1,
     runs: Annotated[int, typer.Option(min=1, help="Run this many seeds, counting up.")] = 1,
     faults: Annotated[int, typer.Option(min=1, max=1000, help="Faults in each run.")] = 24,

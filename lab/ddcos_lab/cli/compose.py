@@ -12,14 +12,13 @@ from ddcos.terminal import DryRunFlag, say
 app = typer.Typer(
     help="Run a lab whose agents and controllers are services of their own, as docker-compose.yml does."
     "\n\nExample: ddcos lab compose prepare examples/small.yaml",
-    no_args_is_help=True,
     rich_markup_mode=None,
 )
 
 
 @app.command()
 def prepare(
-    file: Annotated[Path, typer.Argument(help="An intent file.")], dry_run: DryRunFlag = False
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An intent file.")], dry_run: DryRunFlag = False
 ) -> None:
     """Generate every service's keys, passwords and tokens, in folders beside the lab's. Only once.
 

@@ -1,17 +1,16 @@
 """The `lab` commands that break and repair things."""
 
 import enum
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from ddcos.errors import BadInput
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, say
-from ddcos_lab.control import call
+from ddcos.terminal import DryRunFlag, JsonFlag
+from ddcos_lab.cli.actions import End, act
 
-End = Annotated[str, typer.Argument(metavar="END", help="BOX:PORT.")]
-Ends = Annotated[list[str], typer.Argument(metavar="END...", help="BOX:PORT, or a range: ncp-1-1:fab[1-8].")]
-_BOXES = typer.Argument(metavar="BOX...", help="A box, or a range: ncf-1-[1-4].")
+Ends = Annotated[list[str], typer.Argument(metavar="END", help="BOX:PORT, or a range: ncp-1-1:fab[1-8].")]
+_BOXES = typer.Argument(metavar="BOX", help="A box, or a range: ncf-1-[1-4].")
 
 
 class Power(enum.StrEnum):
@@ -30,15 +29,6 @@ class ChipTable(enum.StrEnum):
     SYSTEM_PORTS = "system-ports"
     NEIGHBORS = "neighbors"
     ROUTES = "routes"
-
-
-def act(operation: str, dry_run: bool, as_json: bool, **arguments: Any) -> None:
-    actions = call(operation, dry_run=dry_run, **arguments)
-    if as_json:
-        print_json({"dry_run": dry_run, "actions": actions})
-    else:
-        for action in actions:
-            say(f"{'Would' if dry_run else 'Done:'} {action}.")
 
 
 def cut(ends: Ends, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
@@ -97,7 +87,7 @@ def storm(
 
 def corrupt(
     box: Annotated[str, typer.Argument(metavar="BOX", help="The box whose chip is damaged.")],
-    table: ChipTable,
+    table: Annotated[ChipTable, typer.Argument(metavar="TABLE")],
     ncp: Annotated[str, typer.Argument(metavar="NCP", help="The NCP that the entry is about.")],
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
@@ -112,7 +102,10 @@ def corrupt(
 
 
 def power(
-    state: Power, boxes: Annotated[list[str], _BOXES], dry_run: DryRunFlag = False, as_json: JsonFlag = False
+    state: Annotated[Power, typer.Argument(metavar="STATE")],
+    boxes: Annotated[list[str], _BOXES],
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Switch boxes on or off, chip and agent together.
 
@@ -122,7 +115,7 @@ def power(
 
 
 def stop(
-    part: Part,
+    part: Annotated[Part, typer.Argument(metavar="PART")],
     boxes: Annotated[list[str] | None, _BOXES] = None,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
@@ -137,7 +130,7 @@ def stop(
 
 
 def start(
-    part: Part,
+    part: Annotated[Part, typer.Argument(metavar="PART")],
     boxes: Annotated[list[str] | None, _BOXES] = None,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,

@@ -27,7 +27,7 @@ EXEC_SETTINGS = {"allow_interspersed_args": False}
 
 def run_program(
     end: HostEnd,
-    words: Annotated[list[str], typer.Argument(metavar="-- CMD...", help="The program and its arguments.")],
+    words: Annotated[list[str], typer.Argument(metavar="CMD", help="The program and its arguments.")],
 ) -> None:
     """Run a program on a real Linux host attached to a port.
 

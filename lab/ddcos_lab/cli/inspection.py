@@ -1,6 +1,5 @@
 """`lab wait`, `lab tables` and `lab ping`: what the virtual hardware really does."""
 
-import itertools
 from collections import defaultdict
 from typing import Annotated
 
@@ -8,7 +7,11 @@ import typer
 
 from ddcos.errors import BadInput
 from ddcos.terminal import JsonFlag, print_json, print_table, say
+from ddcos.wording import counted, ranges
 from ddcos_lab.control import call
+
+_ALWAYS_FITS_BYTES = 1280
+"""The least MTU of an IPv6 link (RFC 8200 §5)."""
 
 
 def wait(
@@ -28,7 +31,7 @@ def wait(
 
 
 def tables(
-    boxes: Annotated[list[str] | None, typer.Argument(metavar="[BOX]...")] = None,
+    boxes: Annotated[list[str] | None, typer.Argument(metavar="BOX")] = None,
     every: Annotated[bool, typer.Option("--all", help="Read every box.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -52,23 +55,10 @@ def tables(
         for name, box in found.items():
             alike = defaultdict(list)
             for destination, ports in box["reachability"].items():
-                alike[_ranges(ports)].append(destination)
-            rows += [[name, ports, _ranges(destinations)] for ports, destinations in alike.items()]
+                alike[ranges(ports)].append(destination)
+            rows += [[name, ports, ranges(destinations)] for ports, destinations in alike.items()]
         say()
         print_table(["box", "sprays over", "to reach"], rows)
-
-
-def _ranges(names: list[str]) -> str:
-    """`fab1 fab2 fab3 fab7` as `fab[1-3] fab7`."""
-    stems = [name.rstrip("0123456789") for name in names]
-    numbered = [(stem, int(name[len(stem) :])) for stem, name in zip(stems, names, strict=True)]
-    parts = []
-    for (stem, _), run in itertools.groupby(
-        enumerate(numbered), lambda item: (item[1][0], item[1][1] - item[0])
-    ):
-        numbers = [number for _, (_, number) in run]
-        parts.append(f"{stem}{numbers[0]}" if len(numbers) == 1 else f"{stem}[{numbers[0]}-{numbers[-1]}]")
-    return " ".join(parts)
 
 
 def ping(
@@ -107,8 +97,11 @@ def ping(
         if result["median_round_trip_us"] is not None:
             say(f"Median round trip {result['median_round_trip_us']:,.1f} µs (simulated).")
         if cells := [count for count in result["cells"].values() if count]:
-            say(f"{sum(cells):,} cells over {len(cells)} fabric links, {min(cells)} to {max(cells)} on each.")
+            each = " to ".join(f"{count:,}" for count in sorted({min(cells), max(cells)}))
+            say(f"{counted(sum(cells), 'cell')} over {counted(len(cells), 'fabric link')}, {each} on each.")
         if lost:
-            say(f"'ddcos trace {source} {destination}' says where they stop.")
+            trace = f"ddcos trace {source} {destination}" + f" --dscp {dscp}" * bool(dscp) + " --ipv6" * ipv6
+            too_big = f", or shows an MTU below {size}" if size > _ALWAYS_FITS_BYTES else ""
+            say(f"'{trace}' says where they stop{too_big}.")
     if lost:
         raise typer.Exit(1)

@@ -1,7 +1,6 @@
 """`lab up`, `lab down` and `lab inventory`."""
 
 import contextlib
-import enum
 import json
 import os
 import shutil
@@ -17,20 +16,19 @@ import typer
 from ddcos.errors import BadInput, DdcosError, Refused
 from ddcos.labfolder import is_running, lab_folder, running_inventory
 from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say, warn
+from ddcos_controller.cli.daemon import DriverName
 from ddcos_lab import control, folder
 from ddcos_lab.options import LabOptions
 
 _END_WAIT_S = 60
 
 
-class Driver(enum.StrEnum):
-    NETCONF = "netconf"
-    GNMI = "gnmi"
-
-
 def up(
     file: Annotated[
-        Path | None, typer.Argument(help="An intent file. Without one: the folder's lab, or a small fabric.")
+        Path | None,
+        typer.Argument(
+            metavar="FILE", help="An intent file. Without one: the folder's lab, or a small fabric."
+        ),
     ] = None,
     detach: Annotated[
         bool, typer.Option("--detach", "-d", help="Return once ready, and keep running.")
@@ -45,7 +43,9 @@ def up(
     rate_scale: Annotated[
         float, typer.Option(help="Run ports at this share of their speed, with delays stretched alike.")
     ] = 1.0,
-    driver: Annotated[Driver, typer.Option(help="How the controller configures boxes.")] = Driver.NETCONF,
+    driver: Annotated[
+        DriverName, typer.Option(help="How the controller configures boxes.")
+    ] = DriverName.NETCONF,
     ztp: Annotated[
         bool, typer.Option("--ztp", help="A new lab's boxes boot blank, and provision themselves.")
     ] = False,
@@ -85,7 +85,8 @@ def up(
             say(json.dumps(summary, indent=2) if as_json else _welcome(summary, detach))
             sys.stdout.flush()
         if not detach and lab.wait():
-            raise DdcosError(f"the lab ended unexpectedly; see {path / folder.LOG_FILE}")
+            warn(f"error: the lab ended unexpectedly; see {path / folder.LOG_FILE}")
+            raise typer.Exit(1)
     except BaseException:
         lab.terminate()
         lab.wait()

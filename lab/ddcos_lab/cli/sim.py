@@ -112,17 +112,17 @@ def run(
             result.add_gpu_utilisation(compute_us, hidden_share)
 
     title, notes = f"Simulated traffic on {snapshot.name}", _notes(settings, results, cut, dead)
+    if report:
+        from ddcos_lab.sim.report import page
+
+        write_file(report, page(title, notes, results).encode(errors="replace"))
+        warn(f"Wrote {report}.")
     if as_json:
         print_json(_document(results, notes))
         for job in (job for job in results[0].jobs if not job.bytes):
             warn(f"warning: {job.workload} sends nothing over the fabric. {' '.join(job.notes)}")
     else:
         _print(title, notes, results)
-    if report:
-        from ddcos_lab.sim.report import page
-
-        write_file(report, page(title, notes, results).encode(errors="replace"))
-        warn(f"Wrote {report}.")
     for result in results:
         if result.stalled:
             warn(f"error: on the {result.fabric.upper()} fabric the traffic never finishes: {result.stalled}")

@@ -1,5 +1,6 @@
 """The options that `sim` and `sim tune` share, and where their tables come from."""
 
+import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -25,7 +26,7 @@ def option(help: str, metavar: str = "N", least: float | None = None, most: floa
 
 File = Annotated[
     Path | None,
-    typer.Argument(metavar="[FILE]", help="An intent. Without one, the running lab's chips are read."),
+    typer.Argument(metavar="FILE", help="An intent. Without one, the running lab's chips are read."),
 ]
 Workloads = Annotated[
     list[str],
@@ -50,8 +51,8 @@ def need_extra(*modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             raise Refused(
-                f"this needs {module}, which comes with the sim extra: in the ddcos checkout, run pip install"
-                " '.[sim]'. '--model flow' works without numba"
+                f"this needs {module}, which comes with the sim extra; run '{sys.executable} -m pip install"
+                " numba matplotlib'. '--model flow' works without numba"
             )
 
 
@@ -83,8 +84,8 @@ def read_fabric(
         )
     if not is_running(lab_folder()):
         raise BadInput(
-            f"no intent file is given, and no lab is running in {lab_folder()}; name a file such as"
-            " examples/small.yaml, or run 'ddcos lab up --detach'"
+            f"no intent file is given, and no lab is running in {lab_folder()}; name an intent,"
+            " or run 'ddcos lab up --detach'"
         )
     answer = call("snapshot")
     return Fabric(parse_intent(answer["intent"])), msgspec.json.decode(answer["snapshot"], type=Snapshot)

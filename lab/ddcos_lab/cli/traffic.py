@@ -7,12 +7,12 @@ import typer
 
 from ddcos.errors import BadInput
 from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
-from ddcos_lab.cli.faults import act
+from ddcos.wording import some
+from ddcos_lab.cli.actions import act
 from ddcos_lab.control import call
 
 _DEFAULT_LOAD = 0.7
 _LEAST_LOAD = 0.001
-_PORTS_NAMED = 6
 
 Dscp = Annotated[
     int | None,
@@ -29,12 +29,12 @@ class Action(enum.StrEnum):
 
 
 def traffic(
-    action: Annotated[Action, typer.Argument(help="A pattern to start, or show, or stop.")] = Action.SHOW,
+    action: Annotated[
+        Action, typer.Argument(metavar="ACTION", help="A pattern to start, or show, or stop.")
+    ] = Action.SHOW,
     hosts: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[HOST]...", help="The ports or NCPs that send. Default: all; for an incast, 8."
-        ),
+        typer.Argument(metavar="HOST", help="The ports or NCPs that send. Default: all; for an incast, 8."),
     ] = None,
     to: Annotated[str | None, typer.Option(metavar="END", help="The receiver of an incast.")] = None,
     load: Annotated[
@@ -94,8 +94,7 @@ def _print_state(state: dict[str, Any]) -> None:
     say(f"Running for {state['running_s']:,.0f} s: {what}.")
     say(f"{state['carried_gbps']:,.0f} of {state['offered_gbps']:,.0f} Gb/s offered arrive (simulated).")
     if congested := state["congested"]:
-        more = f" and {len(congested) - _PORTS_NAMED:,} more" if len(congested) > _PORTS_NAMED else ""
-        say(f"Congested: {', '.join(congested[:_PORTS_NAMED])}{more}.")
+        say(f"Congested: {some(congested)}.")
     if state["held_back_hosts"]:
         say(f"{state['held_back_hosts']:,} hosts get less than they offer.")
     if state["stranded_flows"]:
@@ -103,7 +102,7 @@ def _print_state(state: dict[str, Any]) -> None:
 
 
 def flow(
-    sources: Annotated[list[str], typer.Argument(metavar="SRC...", help="Ports or NCPs, or ranges of them.")],
+    sources: Annotated[list[str], typer.Argument(metavar="SRC", help="Ports or NCPs, or ranges of them.")],
     target: Annotated[str, typer.Argument(metavar="DST", help="A host port.")],
     packets: Annotated[int, typer.Option("--packets", "-c", min=1, help="From each source.")] = 1000,
     size: Annotated[

@@ -103,5 +103,5 @@ def test_without_the_extra_the_flow_model_runs_and_the_packet_engine_says_what_t
     )
     command = [sys.executable, "-c", code, "sim", str(EXAMPLES / "small.yaml"), "--workload", "incast"]
     refused = subprocess.run(command, capture_output=True, text=True)
-    assert refused.returncode == 1 and "pip install '.[sim]'" in refused.stderr
+    assert refused.returncode == 1 and "-m pip install numba matplotlib" in refused.stderr
     assert "Completion" in subprocess.check_output([*command, "--model", "flow"], text=True)
