@@ -19,7 +19,6 @@ def decimal_text(number: float, digits: int) -> str:
     return text + "0" if text.endswith(".") else text
 
 
-@lru_cache(maxsize=32_768)
 def host_interface(port: PlannedPort) -> dict[str, Any]:
     speed = f"{port.speed_gbps}g"
     physical = {"speed": speed} if port.channels == 1 else {"breakout": f"{port.channels}x{speed}"}

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -9,6 +10,7 @@ from ddcos.fabric.planner import Fabric
 from ddcos.models import box_schema
 from ddcos_agent.northbound.configuration import box_config
 from ddcos_controller.compile import compile_box
+from ddcos_controller.compile.interfaces import host_interface
 from tests.agent.running import KEYS, example, running_box
 from tests.support import EXAMPLES
 
@@ -136,3 +138,11 @@ def test_the_plans_name_the_boxes_that_a_local_edit_changes_without_compiling_an
     old = example("features")
     new = edited(old, **change)
     assert set(new.boxes_unlike(old)) == set(old.boxes_unlike(new)) == changed_boxes(old, new)
+
+
+def test_compiling_keeps_nothing_of_the_host_ports_of_an_old_plan():
+    fabric = example("small")
+    port = edited(fabric, ports=[{"select": "ncp-1-1:eth1", "mtu": 4321}]).host_port("ncp-1-1:eth1")
+    holders = sys.getrefcount(port)
+    host_interface(port)
+    assert sys.getrefcount(port) == holders
