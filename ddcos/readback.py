@@ -5,19 +5,18 @@ Digests follow content alone, so the tables and blocks that hundreds of NCPs sha
 
 import hashlib
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any, get_args, get_type_hints
 
 import msgspec
 
 from ddcos.errors import DdcosError
-from ddcos.sdk.tables import Entry, Table, Tables
+from ddcos.sdk.tables import BlockKey, Entry, Table, Tables
 
 BLOCK_TABLES = frozenset({Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES})
 
 _KEY_AND_VALUE = {Table(name): get_args(hint) for name, hint in get_type_hints(Tables).items()}
-# Six pods have about 900 blocks, and the agents of a process share them.
-_REMEMBERED_DIGESTS = 8192
+_digests: dict[tuple[Table, BlockKey], tuple[tuple[Entry, ...], str]] = {}
+"""The last block seen in each place, with its digest. The agents of a process share their blocks."""
 
 
 def pack_block(block: tuple[Entry, ...]) -> str:
@@ -38,34 +37,18 @@ def unpack_table(table: Table, text: str) -> dict[Any, Any]:
     return dict(_unpack(table, text, list[pair]))
 
 
-def block_digest(block: tuple[Entry, ...]) -> str:
-    return _remembered_digest(_Same(block))
+def block_digest(table: Table, key: BlockKey, block: tuple[Entry, ...]) -> str:
+    known = _digests.get((table, key))
+    # By identity, since comparing two blocks costs as much as their length.
+    if known is None or known[0] is not block:
+        known = _digests[table, key] = block, _digest(pack_block(block))
+    return known[1]
 
 
 def table_digest(table: Table, entries: Mapping[Any, Any]) -> str:
     if table in BLOCK_TABLES:
-        entries = {key: block_digest(block) for key, block in entries.items()}
+        entries = {key: block_digest(table, key, block) for key, block in entries.items()}
     return _digest(pack_table(entries))
-
-
-class _Same:
-    """A cache key that compares by identity, since hashing a block costs as much as its length."""
-
-    __slots__ = ("block",)
-
-    def __init__(self, block: tuple[Entry, ...]) -> None:
-        self.block = block
-
-    def __hash__(self) -> int:
-        return id(self.block)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.block is self.block
-
-
-@lru_cache(maxsize=_REMEMBERED_DIGESTS)
-def _remembered_digest(same: _Same) -> str:
-    return _digest(pack_block(same.block))
 
 
 def _digest(text: str) -> str:

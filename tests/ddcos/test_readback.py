@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from ddcos import readback
@@ -27,6 +29,15 @@ def test_a_digest_follows_content_and_not_order():
     digest = readback.table_digest(Table.ROUTES, routes())
     assert readback.table_digest(Table.ROUTES, dict(reversed(routes().items()))) == digest
     assert readback.table_digest(Table.ROUTES, routes(via="10.0.0.3")) != digest
+
+
+def test_a_block_that_was_replaced_is_not_kept_for_its_digest():
+    old = routes()
+    holders = sys.getrefcount(old[2, 7])
+    readback.table_digest(Table.ROUTES, old)
+    readback.table_digest(Table.ROUTES, routes(via="10.0.0.3"))
+    holders_after = sys.getrefcount(old[2, 7])
+    assert holders_after == holders
 
 
 def test_text_that_is_not_a_table_is_refused():

@@ -121,7 +121,7 @@ class _Reader:
     async def _whole(self, client: GnmiClient, table: Table) -> dict[Any, Any]:
         entries = readback.unpack_table(table, await client.get(_TABLE.format(table) + "/packed") or "[]")
         if table in readback.BLOCK_TABLES:
-            entries = {key: self._keep(table, block) for key, block in entries.items()}
+            entries = {key: self._keep(table, key, block) for key, block in entries.items()}
         return self._keep_table(table, entries)
 
     async def _by_blocks(self, client: GnmiClient, table: Table) -> dict[Any, Any]:
@@ -134,17 +134,16 @@ class _Reader:
             return await self._whole(client, table)
         paths = [block.format(*key) + "/packed" for key in unknown]
         for path, text in (await client.get_all(paths)).items() if paths else ():
-            entries[BlockKey(*map(int, path.key_values[1:]))] = self._keep(
-                table, readback.unpack_block(table, text)
-            )
+            key = BlockKey(*map(int, path.key_values[1:]))
+            entries[key] = self._keep(table, key, readback.unpack_block(table, text))
         return self._keep_table(table, entries)
 
     def _keep_table(self, table: Table, entries: dict[Any, Any]) -> dict[Any, Any]:
         """Under the digest of what arrived, since the table may have changed between two reads."""
         return self._tables.setdefault((table, readback.table_digest(table, entries)), entries)
 
-    def _keep(self, table: Table, block: tuple[Any, ...]) -> tuple[Any, ...]:
-        return self._blocks.setdefault((table, readback.block_digest(block)), block)
+    def _keep(self, table: Table, key: BlockKey, block: tuple[Any, ...]) -> tuple[Any, ...]:
+        return self._blocks.setdefault((table, readback.block_digest(table, key, block)), block)
 
 
 def _take(chip: Chip, node: str, table: str | None, value: Any) -> None:

@@ -96,7 +96,7 @@ def _table(table: Table, entries: Mapping[Any, Any], wanted: Wanted, named: bool
 def _block(table: Table, key: BlockKey, block: tuple[Any, ...], wanted: Wanted, named: bool) -> Tree:
     state: dict[str, object] = {
         **key._asdict(),
-        "digest": readback.block_digest(block),
+        "digest": readback.block_digest(table, key, block),
         "entries": len(block),
     }
     if named and "packed" in wanted:
