@@ -44,17 +44,24 @@ class StateFolder:
     def credentials(self) -> Credentials:
         try:
             contents = {name: (self.path / file).read_bytes() for name, file in _FILES.items()}
-            waiting = self._new_users.read_bytes() if self._new_users.exists() else b"[]"
-            return Credentials(**contents, users=msgspec.json.decode(waiting, type=tuple[User, ...]))
+            return Credentials(**contents, users=self._waiting_users())
         except OSError as error:
             raise BadInput(
                 f"cannot read {error.filename}: {error.strerror}; restore it, or start from an empty folder"
             ) from None
+
+    def _waiting_users(self) -> tuple[User, ...]:
+        try:
+            return msgspec.json.decode(self._new_users.read_bytes(), type=tuple[User, ...])
+        except FileNotFoundError:
+            return ()
         except msgspec.DecodeError as error:
             raise BadInput(f"{self._new_users} is damaged ({error}); delete it") from None
 
     def add_users(self, users: tuple[User, ...]) -> None:
-        write_private(self._new_users, msgspec.json.encode(users))
+        """They join those that already wait for the next start, replacing any of the same names."""
+        by_name = {user.name: user for user in (*self._waiting_users(), *users)}
+        write_private(self._new_users, msgspec.json.encode(list(by_name.values())))
 
     def forget_added_users(self) -> None:
         """Once they are in the configuration, so that a user who is later removed stays removed."""

@@ -16,8 +16,10 @@ from ddcos.errors import DdcosError
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.sdk.remote.server import serve
+from ddcos.security.passwords import verify_password
+from ddcos.security.users import Role, User
 from ddcos_agent.cli import agent
-from ddcos_agent.folder import StateFolder
+from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_controller.compile import compile_box
 from ddcos_lab.hardware import Rack
 from tests.agent.running import KEYS, example
@@ -161,6 +163,15 @@ def test_a_mistake_is_explained_and_makes_no_credentials(tmp_path, monkeypatch, 
         agent(**{"state": Path("box")} | options)
     assert error.value.exit_status == status
     assert not Path("box/admin.password").exists()
+
+
+def test_resetting_admin_keeps_the_other_users_that_wait_for_the_first_start(tmp_path):
+    waiting = User("controller", Role.ADMIN, "$6$one"), User("admin", Role.READ_ONLY, "$6$two")
+    prepare_folder(tmp_path, Credentials(b"host key", b"certificate", b"key", b"ca", waiting))
+    agent(tmp_path, reset_admin=True)
+    controller, admin = StateFolder(tmp_path).credentials().users
+    password = (tmp_path / "admin.password").read_text().strip()
+    assert controller == waiting[0] and admin.is_admin and verify_password(password, admin.password_hash)
 
 
 def test_a_second_agent_is_kept_out_of_a_folder(tmp_path):

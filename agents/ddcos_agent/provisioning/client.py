@@ -17,7 +17,7 @@ import httpx
 import msgspec
 
 from ddcos.errors import BadInput, DdcosError, Refused
-from ddcos.sdk.chip import Chip
+from ddcos.sdk.chip import Chip, ChipUnavailable
 from ddcos.security.files import write_private
 from ddcos.security.pki import new_host_key, new_request, public_host_key
 from ddcos.ztp.messages import CLAIM_PATH, MAX_WAIT_S, READY_PATH, Claim, Grant, Held, Neighbour, Ready
@@ -93,21 +93,22 @@ class Provisioning:
     def _own_keys(self) -> _Keys:
         """Saved before any claim: the controller knows the box again by them."""
         path = self._folder.path / KEYS_FILE
-        if not path.exists():
-            if self.installed:
-                raise BadInput(
-                    f"{self._folder.path} holds credentials that provisioning did not give it; "
-                    "leave out --factory, or start from an empty folder"
-                )
+        if not path.exists() and not self.installed:
             request, key = new_request("ddcos box")
-            keys = _Keys(new_host_key().decode(), key.decode(), request.decode())
-            write_private(path, msgspec.json.encode(keys))
+            new = _Keys(new_host_key().decode(), key.decode(), request.decode())
+            write_private(path, msgspec.json.encode(new))
         try:
-            return msgspec.json.decode(path.read_bytes(), type=_Keys)
+            keys = msgspec.json.decode(path.read_bytes(), type=_Keys) if path.exists() else None
         except msgspec.DecodeError as error:
             raise BadInput(
                 f"{path} is damaged ({error}); empty the folder, and run 'ddcos replace' with the same serial"
             ) from None
+        if keys is None or (self.installed and self._folder.credentials().host_key != keys.host_key.encode()):
+            raise BadInput(
+                f"{self._folder.path} holds credentials that provisioning did not give it; "
+                "leave out --factory, or start from an empty folder"
+            )
+        return keys
 
     async def _persist(self, step: Callable[[], Awaitable[_T | None]]) -> _T:
         """Repeats a step until it has a result. A blank box has nothing better to do, even when refused."""
@@ -117,10 +118,14 @@ class Provisioning:
                 if (result := await step()) is not None:
                     return result
                 retry_s = _FIRST_RETRY_S
-            except DdcosError as error:
-                if isinstance(error, _Final) and self.installed:
+            except _Final as error:
+                if self.installed:
                     raise
-                self._show(f"Refused: {error}" if isinstance(error, _Final) else f"Waiting for {error}")
+                self._show(f"Refused: {error}")
+            except (BadInput, ChipUnavailable) as error:
+                self._show(f"Will try again: {error}")
+            except DdcosError as error:
+                self._show(f"Waiting for {error}")
             await asyncio.sleep(retry_s * random.uniform(0.5, 1))
             retry_s = min(2 * retry_s, _LAST_RETRY_S)
 
