@@ -1,8 +1,6 @@
 """The YANG modules and features that a box implements, for agent and controller alike."""
 
 from functools import cache
-from importlib.resources import files
-from pathlib import Path
 
 from ddcos.config import Schema, load_schema
 
@@ -42,7 +40,6 @@ MODULES: dict[str, tuple[str, ...]] = {
 }
 """Each module, with those of its features that are on."""
 
-YANG_FOLDER = Path(str(files("ddcos") / "yang"))
 
 HOST_PORT_TYPE = "iana-if-type:ethernetCsmacd"
 FABRIC_PORT_TYPE = "ddcos-fabric:fabric-port"
@@ -51,5 +48,4 @@ FABRIC_PORT_TYPE = "ddcos-fabric:fabric-port"
 @cache
 def box_schema() -> Schema:
     """Loaded once for the process, however many boxes it runs."""
-    features = {module: names for module, names in MODULES.items() if names}
-    return load_schema(list(MODULES), features=features, search=[YANG_FOLDER])
+    return load_schema(MODULES, features=MODULES)

@@ -26,7 +26,8 @@ def unusable(statement: Statement, reason: str) -> SchemaError:
     return SchemaError(f"{statement.pos}: {statement.keyword} {statement.arg}: {reason}")
 
 
-def _folders(search: Iterable[Path]) -> list[str]:
+def search_path(search: Iterable[Path] = ()) -> list[str]:
+    """Where modules are looked for: in `search`, among our own, and among those that pyang ships."""
     shipped = [f for f in importlib.metadata.files("pyang") or () if f.suffix == ".yang"]
     standard = {os.path.dirname(str(file.locate())) for file in shipped}
     return [*map(str, search), str(importlib.resources.files("ddcos") / "yang"), *sorted(standard)]
@@ -38,7 +39,7 @@ class Sources:
     def __init__(
         self, names: Iterable[str], features: Mapping[str, Iterable[str]], search: Iterable[Path]
     ) -> None:
-        folders = _folders(search)
+        folders = search_path(search)
         files = repository.FileRepository(os.pathsep.join(folders), use_env=False, no_path_recurse=True)
         self._context = context.Context(files)
         self.implemented = list(names)

@@ -6,6 +6,8 @@ Virtual hosts and the simulator use these same figures, so that headroom means w
 import math
 from typing import NamedTuple
 
+from ddcos.packets import pfc
+
 CABLE_DELAY_S_PER_M = 1 / 198_000_000
 """One way; the figure in SONiC's headroom calculation."""
 
@@ -15,7 +17,6 @@ MAC_PHY_BYTES = 820
 FRAME_OVERHEAD_BYTES = 42
 """On the wire around an IP packet: header 14, VLAN tag 4, FCS 4, preamble 8, gap 12."""
 
-PAUSE_QUANTUM_BYTES = 64
 
 FRAMES_IN_FLIGHT = 3
 """The frame that crossed XOFF, the one that the pause waits behind, and the one the host has begun."""
@@ -65,7 +66,7 @@ def peer_response_bytes(speed_gbps: int) -> int:
     top = max(_RESPONSE_QUANTA)
     beyond = math.ceil(_RESPONSE_QUANTA[top] * speed_gbps / top)
     quanta = next((quanta for speed, quanta in _RESPONSE_QUANTA.items() if speed >= speed_gbps), beyond)
-    return quanta * PAUSE_QUANTUM_BYTES
+    return quanta * pfc.QUANTUM_BYTES
 
 
 def peer_response_s(speed_gbps: int) -> float:

@@ -106,12 +106,10 @@ def _reason(error: ErrorDetails) -> str:
 
 
 def _where_it_belongs(key: str, parent: KeyPath) -> str:
-    known = _keys(_section(parent))
-    advice = suggest(key.replace("_", "-"), known)
     homes = [path for path, section in _sections(Intent, ()) if key in _keys(section)]
     if homes:
         return f"it belongs under {' or '.join(dotted(path) or 'the top level' for path in homes)}"
-    return advice
+    return suggest(key.replace("_", "-"), _keys(_section(parent)))
 
 
 def _keys(section: type[Section]) -> list[str]:

@@ -6,11 +6,8 @@ from typing import NamedTuple
 
 from ddcos.fabric.classes import CNP_DSCP, ClassSpec, QosSpec
 from ddcos.fabric.flight import Wire
-
-ECT_0 = 0b10
-"""The ECN bits of a packet that may be marked (RFC 3168 §5)."""
-
-_PRIORITIES = range(8)
+from ddcos.packets.ip import ECT, NOT_ECT
+from ddcos.packets.pfc import PRIORITIES
 
 
 class ClassSettings(NamedTuple):
@@ -49,7 +46,7 @@ def host_settings(spec: QosSpec, wire: Wire, interface: str = "eth0") -> HostSet
     nic = shlex.quote(interface)
     sysfs = f"/sys/class/net/{nic}/ecn"
     lossless = [each for each in spec.classes if each.lossless]
-    pfc = ",".join(str(int(any(each.index == priority for each in lossless))) for priority in _PRIORITIES)
+    pfc = ",".join(str(int(any(each.index == priority for each in lossless))) for priority in PRIORITIES)
     commands = [
         f"ip link set dev {nic} mtu {wire.mtu}",
         f"mlnx_qos -i {nic} --trust dscp --pfc {pfc} --cable_len {math.ceil(wire.cable_length_m)}",
@@ -80,7 +77,7 @@ def host_settings(spec: QosSpec, wire: Wire, interface: str = "eth0") -> HostSet
 def _class_settings(each: ClassSpec, spec: QosSpec) -> ClassSettings:
     taken = {dscp for other in spec.classes for dscp in other.dscp}
     dscp = each.dscp[0] if each.dscp else min(set(range(64)) - taken, default=0)
-    tos = dscp * 4 + (ECT_0 if each.ecn else 0)
+    tos = dscp * 4 + (ECT if each.ecn else NOT_ECT)
     variables = {
         "NCCL_IB_TC": tos,
         "NCCL_IB_SL": each.index,

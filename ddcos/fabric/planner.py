@@ -103,33 +103,27 @@ class Fabric:
         return [self._ports.port(lane) for name in expand(selector) for lane in self._ports.lanes(name)]
 
     def _check_breakouts(self) -> None:
-        ids, limit = self.ids, self.topology.ncp_platform.voqs
-        spare = (limit - ids.ncp_count * INBAND_VOQS) // ids.voqs_per_port - len(
-            self.topology.ncps
-        ) * ids.host_cages
+        ids, ncp = self.ids, self.topology.ncp_platform
+        inband_voqs = ids.ncp_count * INBAND_VOQS
+        spare = (ncp.voqs - inband_voqs) // ids.voqs_per_port - len(self.topology.ncps) * ids.host_cages
         added = 0
         for (box, cage), mode in self._ports.modes.items():
             path = ("ports", self._ports.origins[Lane(box, cage, 1), "mode"], "breakout")
             if ids.port_offset(cage, mode.channels) is None:
-                last = sum(ids.port_offset(each, mode.channels) is not None for each in range(1, cage))
-                reason = f"{box}:eth{cage} cannot be {mode}: each of {ids.ncp_count} NCP slots has"
-                reason += (
-                    f" {ids.system_ports_per_ncp} of the {self.topology.ncp_platform.system_ports:,} system"
-                    " ports"
+                reason = (
+                    f"{box}:eth{cage} cannot be {mode}: each of {ids.ncp_count} NCP slots has"
+                    f" {ids.system_ports_per_ncp} of the {ncp.system_ports:,} system ports"
                 )
-                fix = (
-                    f"{mode} fits on eth1 to eth{last}"
-                    if last
-                    else "use fewer channels, or lower topology.max-pods"
-                )
+                fix = "use fewer channels, or lower topology.max-pods"
+                if last := sum(ids.port_offset(each, mode.channels) is not None for each in range(1, cage)):
+                    fix = f"{mode} fits on eth1 to eth{last}"
                 raise Unbuildable(f"{reason}; {fix}", path)
             added += mode.channels - 1
             if added > spare:
                 reason = (
-                    f"{self.host_port_count:,} host ports × {ids.voqs_per_port} +"
-                    f" {ids.ncp_count * INBAND_VOQS}"
+                    f"{self.host_port_count:,} host ports × {ids.voqs_per_port} + {inband_voqs} in-band need"
+                    f" {self.voqs_per_ncp:,} VOQs, but an NCP has {ncp.voqs:,}"
                 )
-                reason += f" in-band need {self.voqs_per_ncp:,} VOQs, but an NCP has {limit:,}"
                 raise Unbuildable(f"{reason}; breakouts can add at most {spare:,} ports", path)
 
     def _check_table_sizes(self) -> None:
@@ -141,8 +135,9 @@ class Fabric:
         if subnets + static > ncp.routes:
             reason = (
                 f"{subnets:,} subnets and {static:,} static next hops exceed the {ncp.routes:,} routes of"
+                f" {ncp.name}"
             )
-            raise Unbuildable(f"{reason} {ncp.name}; remove {subnets + static - ncp.routes:,}", ("routes",))
+            raise Unbuildable(f"{reason}; remove {subnets + static - ncp.routes:,}", ("routes",))
 
     def _check_timers(self) -> None:
         timers = self.intent.timers

@@ -1,6 +1,5 @@
 """Host ports: applies the intent's `ports` and `tenants`, and gives each port its ids and addresses."""
 
-import re
 from collections.abc import Iterator
 from ipaddress import ip_interface, ip_network
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from ddcos.fabric.flight import Wire
 from ddcos.fabric.ids import Role
 from ddcos.fabric.intent import Intent, PortIntent
 from ddcos.fabric.platform import PortMode, parse_mode
+from ddcos.fabric.port_names import host_lane
 from ddcos.fabric.problems import KeyPath, Malformed, Unbuildable, at
 from ddcos.fabric.selectors import Endpoint, expand
 from ddcos.fabric.topology import Box, Topology
@@ -19,7 +19,6 @@ from ddcos.wording import quoted
 MAX_SELECTED = 500_000
 """Names that all of an intent's selectors may stand for together."""
 
-_HOST_PORT = re.compile(r"eth([1-9][0-9]{0,5})(?:/([1-9]))?")
 _LINK_KEYS = frozenset({"enabled", "description"})
 
 
@@ -200,12 +199,12 @@ class PortTable:
         box = self._topology.box(end.box)
         if box.role is not Role.NCP:
             raise Malformed(f"{box.name} has no host ports, only fab1 to fab{box.platform.fabric_ports}")
-        match = _HOST_PORT.fullmatch(end.port)
-        if not match or int(match[1]) > box.platform.host_ports:
+        lane = host_lane(end.port)
+        if lane is None or lane[0] > box.platform.host_ports:
             raise Malformed(
                 f"{box.name} has no host port {quoted(end.port)}; use eth1 to eth{box.platform.host_ports}"
             )
-        return box.name, int(match[1]), int(match[2]) if match[2] else None
+        return box.name, lane[0], lane[1] if "/" in end.port else None
 
     def _supported(self, text: str) -> PortMode:
         mode, platform = parse_mode(text), self._topology.ncp_platform

@@ -1,6 +1,5 @@
 """Boxes and cables: the wiring formulas, and look-ups that say what is wrong with a name."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,11 +7,10 @@ from typing import NamedTuple
 
 from ddcos.fabric.ids import IdPlan, Role, Slot
 from ddcos.fabric.platform import Platform
+from ddcos.fabric.port_names import fabric_link, fabric_port_name
 from ddcos.fabric.problems import Malformed
 from ddcos.fabric.selectors import Endpoint
 from ddcos.wording import quoted
-
-_FABRIC_PORT = re.compile(r"fab[1-9][0-9]{0,5}")
 
 
 class Box(NamedTuple):
@@ -84,8 +82,8 @@ class Topology:
     def fabric_endpoint(self, text: str) -> Endpoint:
         """A fabric port that exists, cabled or not."""
         end = Endpoint.parse(text)
-        count = self.box(end.box).platform.fabric_ports
-        if not _FABRIC_PORT.fullmatch(end.port) or end.link >= count:
+        link, count = fabric_link(end.port), self.box(end.box).platform.fabric_ports
+        if link is None or link >= count:
             raise Malformed(f"{end.box} has no fabric port {quoted(end.port)}; use fab1 to fab{count}")
         return end
 
@@ -97,7 +95,7 @@ class Topology:
         """By port name, for the cabled ports."""
         box = self.boxes[name]
         peers = ((link, self._peer(box.slot, link)) for link in range(box.platform.fabric_ports))
-        return {f"fab{link + 1}": peer for link, peer in peers if peer}
+        return {fabric_port_name(link): peer for link, peer in peers if peer}
 
     def cables(self) -> Iterator[Cable]:
         for box in self.boxes.values():
@@ -121,4 +119,4 @@ class Topology:
         else:
             index, j = divmod(link, k)
             count, box, port = self.ncps_per_pod, f"ncp-{group}-{index + 1}", (number - 1) * k + j
-        return Endpoint(box, f"fab{port + 1}") if index < count else None
+        return Endpoint(box, fabric_port_name(port)) if index < count else None

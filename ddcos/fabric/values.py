@@ -68,7 +68,7 @@ def _one_line(text: str) -> str:
     return text
 
 
-def listed(value: object) -> object:
+def _listed(value: object) -> object:
     """Lets one value stand for a list of one."""
     return [value] if isinstance(value, str | int) else value
 
@@ -96,14 +96,14 @@ Metres = Annotated[float, Field(gt=0, le=100_000, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(ge=0.1, le=86_400, allow_inf_nan=False)]
 Speed = Annotated[str, BeforeValidator(_speed), _MODE_SCHEMA]
 Breakout = Annotated[str, BeforeValidator(lambda value: str(parse_mode(str(value)))), _MODE_SCHEMA]
-Prefix = Annotated[str, AfterValidator(lambda text: _network(text))]
+Prefix = Annotated[str, AfterValidator(_network)]
 Ipv4Pool = Annotated[str, AfterValidator(lambda text: _network(text, 4))]
 Ipv6Pool = Annotated[str, AfterValidator(lambda text: _network(text, 6))]
 Ipv4Address = Annotated[str, AfterValidator(lambda text: _port_address(text, 4))]
 Ipv6Address = Annotated[str, AfterValidator(lambda text: _port_address(text, 6))]
-Selectors = Annotated[tuple[str, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+Selectors = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 Dscp = Annotated[int, Field(ge=0, le=63)]
-DscpList = Annotated[tuple[Dscp, ...], BeforeValidator(listed, json_schema_input_type=Dscp | list[Dscp])]
+DscpList = Annotated[tuple[Dscp, ...], BeforeValidator(_listed, json_schema_input_type=Dscp | list[Dscp])]
 PlatformData = Annotated[
     Platform,
     PlainValidator(_platform),

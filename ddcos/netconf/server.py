@@ -53,10 +53,6 @@ class NetconfServer:
         self._tasks: set[asyncio.Task[None]] = set()
         self.port = 0
 
-    @property
-    def session_count(self) -> int:
-        return len(self._service.sessions)
-
     async def start(self, host: str, port: int = 0) -> int:
         """Listens, and returns the port. Raises OSError if the address cannot be had."""
         listener = Listener(self._service.limits)

@@ -14,6 +14,7 @@ ICMPV6 = 58
 
 NOT_ECT = 0
 ECT = 2
+"""ECT(0): the packet may be marked (RFC 3168 §5)."""
 CE = 3
 
 HEADER_BYTES = {4: 20, 6: 40}

@@ -1,15 +1,15 @@
 import subprocess
-import sys
 from pathlib import Path
 
-from ddcos.models import MODULES, YANG_FOLDER, box_schema
+from ddcos.config.sources import search_path
+from ddcos.models import MODULES, box_schema
 from ddcos_agent.core.views import LinkState
-from tests.support import require
+from tests.support import REPO, require
 
 
 def test_our_modules_are_clean_under_lint():
-    ours = sorted(map(str, YANG_FOLDER.glob("*.yang")))
-    search = f"{Path(sys.prefix) / 'share/yang/modules'}:{YANG_FOLDER}"
+    ours = sorted(map(str, (REPO / "yang").glob("*.yang")))
+    search = ":".join(search_path())
     linted = subprocess.run([require("pyang"), "--lint", "-p", search, *ours], capture_output=True, text=True)
     assert (linted.returncode, linted.stderr) == (0, "")
     assert {Path(file).stem for file in ours} <= set(MODULES)

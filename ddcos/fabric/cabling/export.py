@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ddcos.fabric.cabling.formats import Format
 from ddcos.fabric.planner import Fabric
+from ddcos.fabric.port_names import fabric_port_name
 from ddcos.sheets import write_csv, write_xlsx
 
 _NETBOX_INTERFACE = "dcim.interface"
@@ -80,7 +81,8 @@ def _netbox_cables(fabric: Fabric) -> bytes:
 def _netbox_interfaces(fabric: Fabric) -> Iterator[tuple[str, str, str]]:
     for box in fabric.boxes.values():
         speeds = {port.name: port.speed_gbps for port in fabric.host_ports(box.name).values()}
-        speeds |= {f"fab{n + 1}": box.platform.fabric_speed_gbps for n in range(box.platform.fabric_ports)}
+        fabric_ports = map(fabric_port_name, range(box.platform.fabric_ports))
+        speeds |= dict.fromkeys(fabric_ports, box.platform.fabric_speed_gbps)
         yield from ((box.name, name, _NETBOX_TYPES.get(speed, "other")) for name, speed in speeds.items())
 
 

@@ -1,16 +1,14 @@
 """Finds platform files: those beside this module, and the user's in the folders of `DDCOS_PLATFORMS`."""
 
 import os
-import re
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
-import msgspec
-
 from ddcos.fabric.document import Document
 from ddcos.fabric.platform import Platform
-from ddcos.fabric.problems import KeyPath, Malformed
+from ddcos.fabric.problems import Malformed
+from ddcos.fabric.structs import to_struct
 from ddcos.wording import quoted, suggest
 
 FOLDERS_VARIABLE = "DDCOS_PLATFORMS"
@@ -57,13 +55,4 @@ def user_platforms() -> dict[str, Platform]:
 
 def parse_platform(value: object) -> Platform:
     """Raises `Malformed` with a path that starts inside the platform."""
-    if isinstance(value, dict):
-        for key in value:
-            if key not in Platform.__struct_encode_fields__:
-                raise Malformed(f"unknown key; {suggest(key, Platform.__struct_encode_fields__)}", (key,))
-    try:
-        return msgspec.convert(value, Platform, strict=False)
-    except msgspec.ValidationError as error:
-        reason, _, place = str(error).partition(" - at `$.")
-        path: KeyPath = tuple(re.findall(r"^[a-z-]+", place))
-        raise Malformed(f"{reason}; docs/intent.md lists a platform's keys", path) from None
+    return to_struct(value, Platform, "docs/intent.md lists a platform's keys")

@@ -12,7 +12,8 @@ from ddcos.sdk.chip import Cause, ChipUnavailable, Description, Failure
 from ddcos.sdk.counters import Counters, Sensors
 from ddcos.sdk.events import ChipLost, ChipReturned, Event, Packet
 from ddcos.sdk.syncd import notes, sai, wire
-from ddcos.sdk.syncd.board import Address, Board, load_board
+from ddcos.sdk.syncd.address import Address
+from ddcos.sdk.syncd.board import Board, load_board
 from ddcos.sdk.syncd.client import Client
 from ddcos.sdk.syncd.database import Database, Replaced
 from ddcos.sdk.syncd.inventory import RECYCLE

@@ -1,11 +1,10 @@
-"""What syncd cannot tell about a box: the board file, and the URL that leads to it."""
+"""The board file: what syncd cannot tell about a box."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 import msgspec
 from msgspec import Meta
@@ -15,14 +14,16 @@ from ddcos.fabric.document import Document
 from ddcos.fabric.ids import Role, Slot
 from ddcos.fabric.platform import Platform
 from ddcos.fabric.platforms import find_platform
+from ddcos.fabric.port_names import host_lane
 from ddcos.fabric.problems import KeyPath, Malformed
+from ddcos.fabric.structs import to_struct
 from ddcos.sdk.syncd import sai
-from ddcos.wording import quoted, suggest
+from ddcos.wording import quoted
 
 DEFAULT_BOARD = "/etc/ddcos/board.yaml"
 SERIAL_FILE = Path("/sys/class/dmi/id/product_serial")
+_MOST_CHANNELS = 4
 
-_PORT_NAME = re.compile(r"eth([1-9][0-9]{0,2})(?:/([1-4]))?")
 _Index = Annotated[int, Meta(ge=0, le=65535)]
 
 
@@ -75,11 +76,6 @@ class Board:
         return self.file.other_ncps.get(ncp, self.file.ports)
 
 
-def cage_and_channel(port: str) -> tuple[int, int] | None:
-    match = _PORT_NAME.fullmatch(port)
-    return (int(match[1]), int(match[2] or 1)) if match else None
-
-
 def load_board(path: str) -> Board:
     if path == DEFAULT_BOARD and not Path(path).exists():
         raise BadInput(f"there is no board file {path}; write one (see docs/porting.md), or add ?board=FILE")
@@ -98,18 +94,13 @@ def load_board(path: str) -> Board:
 
 
 def _convert(value: object) -> BoardFile:
-    if isinstance(value, dict):
-        for key in value:
-            if key not in BoardFile.__struct_encode_fields__:
-                raise Malformed(f"unknown key; {suggest(key, BoardFile.__struct_encode_fields__)}", (key,))
     try:
-        return msgspec.convert(value, BoardFile, strict=False)
-    except msgspec.ValidationError as error:
-        reason, _, place = str(error).partition(" - at `$.")
-        path: KeyPath = tuple(re.findall(r"^[a-z-]+", place))
-        if isinstance(value, dict) and path == ("ports",) and isinstance(value["ports"], dict):
-            path += tuple(name for name, port in value["ports"].items() if not _is_port(port))[:1]
-        raise Malformed(f"{reason}; docs/porting.md lists a board's keys", path) from None
+        return to_struct(value, BoardFile, "docs/porting.md lists a board's keys")
+    except Malformed as problem:
+        # msgspec does not say which entry of a mapping is wrong.
+        if isinstance(value, dict) and problem.path == ("ports",) and isinstance(value["ports"], dict):
+            problem.path += tuple(name for name, port in value["ports"].items() if not _is_port(port))[:1]
+        raise
 
 
 def _is_port(value: object) -> bool:
@@ -164,8 +155,8 @@ def _check_ncp(file: BoardFile, platform: Platform) -> None:
     for section, ports in sections.items():
         taken: Counter[object] = Counter()
         for name, port in ports.items():
-            place = cage_and_channel(name)
-            if place is None or place[0] > platform.host_ports:
+            place = host_lane(name)
+            if place is None or place[0] > platform.host_ports or place[1] > _MOST_CHANNELS:
                 reason = f"name a port from eth1 to eth{platform.host_ports}, or a channel such as eth1/2"
                 raise Malformed(reason, (*section, name))
             if port.core >= platform.switch_ids:
@@ -174,29 +165,3 @@ def _check_ncp(file: BoardFile, platform: Platform) -> None:
             taken.update(claims)
             if any(taken[claim] > 1 for claim in claims):
                 raise Malformed("another port has this channel or core-port; correct one", (*section, name))
-
-
-@dataclass(frozen=True, slots=True)
-class Address:
-    socket: str
-    board: str = DEFAULT_BOARD
-    timeout_s: float = 60.0
-    poll_s: float = 1.0
-
-    @classmethod
-    def parse(cls, url: str) -> "Address":
-        form = "write syncd:///PATH/redis.sock, and after it any of ?board=FILE&timeout=SECONDS&poll=SECONDS"
-        try:
-            parts = urlsplit(url)
-            options = dict(parse_qsl(parts.query, keep_blank_values=True))
-            board = options.pop("board", DEFAULT_BOARD)
-            times_s = float(options.pop("timeout", 60)), float(options.pop("poll", 1))
-        except ValueError as error:
-            raise BadInput(f"the chip URL {url!r} is malformed ({error}); {form}") from error
-        if parts.scheme != "syncd" or parts.netloc or not parts.path:
-            raise BadInput(f"the chip URL {url!r} names no Redis socket; {form}")
-        if options:
-            raise BadInput(f"the chip URL has an unknown option {min(options)!r}; {form}")
-        if not all(0.01 <= time_s <= 3600 for time_s in times_s):
-            raise BadInput(f"timeout and poll must be between 0.01 and 3600 in the chip URL {url!r}")
-        return cls(unquote(parts.path), board, *times_s)

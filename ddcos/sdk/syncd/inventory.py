@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ddcos.fabric.port_names import fabric_port_name
 from ddcos.sdk.syncd.board import Board
 from ddcos.sdk.syncd.client import Client
 from ddcos.sdk.syncd.sai import NULL, Kind
@@ -26,10 +27,6 @@ class Place(NamedTuple):
     key: str
     resets: Mapping[str, str] = {}
     """What its attributes go back to when nobody wants them set."""
-
-
-def link_name(link: int) -> str:
-    return f"fab{link + 1}"
 
 
 def system_port_name(system_port: int) -> str:
@@ -63,7 +60,7 @@ async def discover(client: Client, board: Board, added: frozenset[str] = frozens
     for key, lanes in (await _lanes(client, "FABRIC_PORT_LIST")).items():
         if lanes and lanes[0] in links:
             found.links[links[lanes[0]]] = key
-            found.places[link_name(links[lanes[0]])] = Place(Kind.PORT, key)
+            found.places[fabric_port_name(links[lanes[0]])] = Place(Kind.PORT, key)
         else:
             found.unclaimed_lanes.append(f"fabric {','.join(map(str, lanes))}")
     if board.is_ncp:

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ddcos.fabric.port_names import fabric_port_name
 from ddcos.sdk.syncd import sai, values
-from ddcos.sdk.syncd.inventory import link_name
 from ddcos.sdk.syncd.sai import Kind
 from ddcos.sdk.syncd.store import Store
 from ddcos.sdk.syncd.translate.view import View
@@ -42,7 +42,7 @@ def read_back(
     if tables.identity or not isolated:
         tables.identity[0] = replace(view.boot, isolated=isolated)
     for link in view.inventory.links:
-        stored = store.attributes(link_name(link))
+        stored = store.attributes(fabric_port_name(link))
         entry = FabricLink(stored.get("ADMIN_STATE") != "false", stored.get("FABRIC_ISOLATE") == "true")
         if link in tables.fabric_links or entry != FabricLink():
             tables.fabric_links[link] = entry

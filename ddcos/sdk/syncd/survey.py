@@ -4,14 +4,16 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 
 from ddcos.errors import BadInput
+from ddcos.fabric.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.sdk.survey import Finding, Verdict, capability_findings
 from ddcos.sdk.syncd import notes, sai, wire
+from ddcos.sdk.syncd.address import Address
 from ddcos.sdk.syncd.backend import NETDEV_FIX
-from ddcos.sdk.syncd.board import Address, Board, load_board
+from ddcos.sdk.syncd.board import Board, load_board
 from ddcos.sdk.syncd.client import Client
 from ddcos.sdk.syncd.database import Database
-from ddcos.sdk.syncd.inventory import RECYCLE, discover, link_name, system_port_name, voq_name
+from ddcos.sdk.syncd.inventory import RECYCLE, discover, system_port_name, voq_name
 from ddcos.sdk.syncd.sai import Access, Kind
 
 _ROOM = {
@@ -135,7 +137,7 @@ async def _attributes(client: Client, board: Board | None) -> list[Finding]:
 
 async def _ports(client: Client, board: Board) -> list[Finding]:
     found = await discover(client, board)
-    needs = {"fabric links": [link_name(link) for link in range(board.platform.fabric_ports)]}
+    needs = {"fabric links": [fabric_port_name(link) for link in range(board.platform.fabric_ports)]}
     if board.is_ncp:
         needs["host ports"], needs["recycle port"] = list(board.file.ports), [RECYCLE]
         for part in ("queue", "priority group", "scheduler group"):

@@ -92,9 +92,8 @@ async def test_subscriber_that_stops_reading_is_dropped_and_others_go_on(bare, c
     for _ in range(2000):
         box.store.notify("ietf-netconf-notifications:netconf-session-start", event)
         await asyncio.sleep(0)
-        if box.server.session_count == 1:
+        if not box.store.locks:
             break
-    assert box.server.session_count == 1
     await eventually(lambda: not box.store.locks)
     assert await other.ask(lock()) == "ok"
 

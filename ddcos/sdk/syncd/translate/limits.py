@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from ddcos.fabric.port_names import fabric_port_name
 from ddcos.sdk.chip import Cause, Failure
 from ddcos.sdk.syncd.guard import Unsendable, check_value
-from ddcos.sdk.syncd.inventory import RECYCLE, link_name
+from ddcos.sdk.syncd.inventory import RECYCLE
 from ddcos.sdk.syncd.notes import START_AFRESH
 from ddcos.sdk.syncd.sai import Kind
 from ddcos.sdk.syncd.translate import switch
@@ -26,7 +27,7 @@ def refusal(view: View, write: Write) -> Failure | None:
         case Table.PORTS:
             failures = _port(view, value)
         case Table.FABRIC_LINKS if key not in view.inventory.links:
-            return _absent(view, link_name(key))
+            return _absent(view, fabric_port_name(key))
         case Table.INBAND_PORTS:
             failures = _inband_port(view, key, value)
         case Table.SYSTEM_PORTS:

@@ -1,9 +1,9 @@
 """Identity and fabric links, for NCP and NCF alike, and the system ports that an NCP boots with."""
 
 from ddcos.fabric.ids import IdPlan
+from ddcos.fabric.port_names import fabric_port_name, host_lane
 from ddcos.sdk.syncd import values
-from ddcos.sdk.syncd.board import Board, BoardPort, cage_and_channel
-from ddcos.sdk.syncd.inventory import link_name
+from ddcos.sdk.syncd.board import Board, BoardPort
 from ddcos.sdk.syncd.sai import Kind
 from ddcos.sdk.syncd.translate.view import View
 from ddcos.sdk.syncd.values import SystemPortConfig
@@ -19,7 +19,7 @@ def slots(board: Board, plan: IdPlan, owner: int) -> dict[int, tuple[str, BoardP
     """An NCP's host ports according to the board file, by system port."""
     first, found = plan.system_ports(owner)[0], {}
     for name, port in board.ports_of(plan.box_name(owner)).items():
-        place = cage_and_channel(name)
+        place = host_lane(name)
         if place and (offset := plan.port_offset(*place)) is not None:
             found[first + offset] = name, port
     return found
@@ -84,4 +84,4 @@ def fabric_link(view: View, link: int) -> list[Want]:
 
 
 def _link(link: int, entry: FabricLink) -> Want:
-    return adjust(Kind.PORT, link_name(link), FABRIC_ISOLATE=entry.isolated, ADMIN_STATE=entry.enabled)
+    return adjust(Kind.PORT, fabric_port_name(link), FABRIC_ISOLATE=entry.isolated, ADMIN_STATE=entry.enabled)
