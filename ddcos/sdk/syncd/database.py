@@ -43,8 +43,14 @@ end
 return {page[1], cjson.encode(found)}
 """
 
+_FIELDS = """
+local found = {}
+for n, key in ipairs(KEYS) do found[n] = redis.call('HMGET', key, unpack(ARGV)) end
+return cjson.encode(found)
+"""
+
 Command = Sequence[str]
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 
 class Replaced(ChipUnavailable):
@@ -55,7 +61,7 @@ class OutOfStep(ChipUnavailable):
     """Replies no longer match requests."""
 
 
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+def batches(items: Iterable[_T], size: int) -> Iterator[list[_T]]:
     rest = iter(items)
     while batch := list(islice(rest, size)):
         yield batch
@@ -126,6 +132,12 @@ class Database:
     async def polled(self) -> dict[str, dict[str, str]]:
         """By object id, the counters that are not zero."""
         return await _hashes(self.counters, "COUNTERS:", "0", "_STAT_(.*)")
+
+    async def polled_counts(self, ids: Iterable[str], names: Sequence[str]) -> list[list[int] | None]:
+        """The named counters of each object, in one call; None for an object that has yet to be polled."""
+        keys = [f"COUNTERS:{each}" for each in ids]
+        rows = json.loads(await self.counters.eval(_FIELDS, len(keys), *keys, *names))
+        return [[int(text or 0) for text in row] if any(row) else None for row in rows]
 
     async def close(self) -> None:
         await self.asic.aclose()

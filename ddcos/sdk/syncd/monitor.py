@@ -62,13 +62,10 @@ class Monitor:
                 self._report(name, PortChanged(name, status == _UP))
 
     async def _poll_errors(self, links: dict[int, str]) -> None:
-        pipeline = self._client.database.counters.pipeline(transaction=False)
-        for key in links.values():
-            pipeline.hmget(f"COUNTERS:{key}", _ERRORS)
-        for link, texts in zip(links, await pipeline.execute(), strict=True):
-            if not any(texts):
+        polled = await self._client.database.polled_counts(links.values(), _ERRORS)
+        for link, counts in zip(links, polled, strict=True):
+            if counts is None:
                 continue
-            counts = [int(text or 0) for text in texts]
             earlier, self._errors[link] = self._errors.get(link, counts), counts
             cells, crc, fec = (max(0, now - then) for now, then in zip(counts, earlier, strict=True))
             if crc or fec:
