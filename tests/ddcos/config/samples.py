@@ -1,6 +1,7 @@
 """The test modules, a valid configuration for them, and seeded mutations of any configuration."""
 
-import copy
+import json
+from functools import cache
 from pathlib import Path
 
 from ddcos.config import Kind, apply_edits, edits_from_xml, from_json, load_schema, parse_path, parse_xml
@@ -90,10 +91,15 @@ def _value(rng, kind):
     return rng.choice(_STRINGS.get(name) or _VALUES[kind.base])
 
 
+@cache
+def _configurable(schema):
+    return [node for node in schema.root.walk() if node.config and node.parent]
+
+
 def mutated(rng, schema, document):
     """A copy of RFC 7951 JSON with one node set, added, moved or removed; valid or not."""
-    document = holder = copy.deepcopy(document)
-    target = rng.choice([node for node in schema.root.walk() if node.config and node.parent])
+    document = holder = json.loads(json.dumps(document))
+    target = rng.choice(_configurable(schema))
     for node in target.lineage:
         if node is target and node.member in holder and rng.random() < 0.5:
             siblings = holder[node.member]

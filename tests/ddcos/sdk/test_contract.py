@@ -119,22 +119,21 @@ async def test_entries_can_be_removed_and_removed_again(chip):
     assert await chip.read_back() == outcome(EVERY_TABLE[:2])
 
 
-@pytest.mark.parametrize(
-    "bad",
-    [
-        in_service(40),
-        Write(Table.PORTS, "eth37", replace(PORT, name="eth37", cage=37)),
-        Write(Table.PORTS, "eth1", replace(PORT, speed_gbps=40)),
-        Write(Table.ROUTES, REMOTE, (replace(SUBNET, prefix="10.1.0.0/33"),)),
-        Write(Table.ROUTES, REMOTE, ()),
-        Write(Table.NEIGHBORS, REMOTE, "not a block"),
-    ],
-    ids=["link", "cage", "speed", "prefix", "empty-block", "type"],
-)
-async def test_an_invalid_write_fails_alone(chip, bad):
-    *before, refused, after = await chip.apply([*EVERY_TABLE, bad, in_service(1)])
-    assert (before, refused.cause, after) == ([None] * len(EVERY_TABLE), Cause.INVALID, None)
-    assert await chip.read_back() == outcome([*EVERY_TABLE, in_service(1)])
+async def test_each_invalid_write_fails_alone(chip):
+    bad = {
+        "link": in_service(40),
+        "cage": Write(Table.PORTS, "eth37", replace(PORT, name="eth37", cage=37)),
+        "speed": Write(Table.PORTS, "eth1", replace(PORT, speed_gbps=40)),
+        "prefix": Write(Table.ROUTES, REMOTE, (replace(SUBNET, prefix="10.1.0.0/33"),)),
+        "empty block": Write(Table.ROUTES, REMOTE, ()),
+        "type": Write(Table.NEIGHBORS, REMOTE, "not a block"),
+    }
+    written, first = [], EVERY_TABLE
+    for link, (fault, write) in enumerate(bad.items(), 1):
+        *before, refused, after = await chip.apply([*first, write, in_service(link)])
+        assert (before, refused.cause, after) == ([None] * len(first), Cause.INVALID, None), fault
+        written, first = [*written, *first, in_service(link)], []
+        assert await chip.read_back() == outcome(written), fault
 
 
 async def test_a_full_table_refuses_more_and_keeps_what_it_has(chip):

@@ -14,6 +14,7 @@ from tests.support import eventually, require
 REQUESTS, DOORBELL = "ASIC_STATE_KEY_VALUE_OP_QUEUE", "ASIC_STATE_CHANNEL@1"
 REPLIES = "GETRESPONSE_KEY_VALUE_OP_QUEUE"
 _RUN = "for _, command in ipairs(cjson.decode(ARGV[1])) do redis.call(unpack(command)) end"
+_TAKE = "return cjson.encode({redis.call('RPOP', KEYS[1], 3), redis.call('GET', KEYS[2])})"
 
 
 @asynccontextmanager
@@ -111,8 +112,7 @@ class Syncd:
             await subscription.aclose()
 
     async def _answer(self):
-        async with self.redis.pipeline(transaction=False) as pipeline:
-            request, index = await pipeline.rpop(REQUESTS, 3).get("VIDCOUNTER").execute()
+        request, index = json.loads(await self.redis.eval(_TAKE, 2, REQUESTS, "VIDCOUNTER"))
         if not request:
             return
         core = self.core
