@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --use-pep517 --disable-pip-versi
 unexport PYTHONDONTWRITEBYTECODE
 COMPILE := $(BIN)/python -m compileall -q ddcos agents controller lab
 
-.PHONY: lab test lint bench install lock
+.PHONY: lab test lint bench install lock dist check-wheel
 
 lab: $(VENV)/.product
 	@$(BIN)/ddcos lab up $(FABRIC)
@@ -28,6 +28,14 @@ lint: $(VENV)/.development
 
 bench: $(VENV)/.development
 	$(BIN)/python -m benchmarks $(BENCHMARKS)
+
+# The wheel is built from the source archive, which proves that one complete too.
+dist: $(VENV)/.development
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+
+check-wheel: dist
+	PYTHON=$(PYTHON) .ci/check-install $(CURDIR)/dist/*.whl
 
 # Needs uv. The lock holds versions only, for every platform and Python from 3.11 on.
 lock:
