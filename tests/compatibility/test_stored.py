@@ -1,0 +1,162 @@
+"""Whatever a release has stored or sent, this version opens whole."""
+
+import asyncio
+import contextlib
+import json
+import socket
+
+import httpx
+import pytest
+
+from ddcos_agent.core import wire
+from ddcos_controller.inventory import Inventory
+from ddcos_controller.store import StoreSettings, open_store
+from ddcos_controller.store.mirror import Mirror
+from tests.compatibility import inband, stored
+from tests.compatibility.stored import RELEASES, lacks
+from tests.controller.running import ok, running_controller
+from tests.lab.direct import DirectLab
+from tests.support import wait_until
+
+_PORTS = ("netconf_port", "gnmi_port", "metrics_port")
+_NUMBER = (int, float)
+_FIXED_FIELDS = {
+    "plan intent.json": {
+        **dict.fromkeys(("ncp", "ncf", "spine", "host_ports", "fabric_cables", "voqs_per_ncp"), int),
+        "speedup": _NUMBER,
+    },
+    "lab inventory": {
+        "controller": dict.fromkeys(("url", "token", "read_token"), str),
+        **dict.fromkeys(("username", "password", "ca", "client_cert", "client_key"), str),
+        "pids": [int],
+        "boxes": [{**dict.fromkeys(("name", "role", "serial", "host"), str), **dict.fromkeys(_PORTS, int)}],
+    },
+    "lab tables ncp-1-1": {
+        "ncp-1-1": {"reachability": {"ncp-1-2": [str]}, "system_ports": int, "voqs": int, "writes": int}
+    },
+    "lab ping ncp-1-1:eth1 ncp-1-2:eth1": {"sent": int, "received": int, "cells": {"fab3": int}},
+    "lab swap ncp-1-1:fab1 ncp-1-1:fab2": {},
+    "lab wait": {"convergence_s": _NUMBER},
+    "cables check": {"ok": bool, "findings": [{"ends": [str], "fix": str}]},
+    "status": {
+        **dict.fromkeys(("revision", "boxes_up", "boxes_total", "links_up", "links_total"), int),
+        "alarms": [dict.fromkeys(("kind", "resource", "text"), str)],
+    },
+    "diagnose": {"findings": [{"resource": str, "cause": str}]},
+    "verify": {"ok": bool, "findings": list},
+    **{f"show {view}": [dict] for view in ("boxes", "ports", "links", "reachability", "voqs", "qos")},
+    **{f"show {view}": [dict] for view in ("neighbors", "routes")},
+    "drain ncp-1-2:fab3 --dry-run": {"worst_pair_ratio": _NUMBER},
+    "apply intent.json --dry-run": {"revision": int, "changed": [str]},
+}
+"""Of `--json`, in an order that gives each list a member. The routes' fields are in the REST snapshot."""
+
+
+def _move_to_free_ports(lab):
+    """The recorded ports may belong to another program by now, and the controller must not call those."""
+    record = json.loads((lab / "lab.json").read_text())
+    with contextlib.ExitStack() as sockets:
+
+        def free_port():
+            return sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+
+        ports = {name: {port: free_port() for port in _PORTS} for name in record["boxes"]}
+    boxes = {name: box | ports[name] for name, box in record["boxes"].items()}
+    (lab / "lab.json").write_text(json.dumps(record | {"controller_port": 0, "boxes": boxes}))
+
+    async def tell_the_store():
+        store = await open_store(StoreSettings(), lab / "controller")
+        inventory = Inventory(mirror := Mirror(store))
+        await mirror.sync()
+        entries = {name: inventory.box(name).model_copy(update=ports[name]) for name in ports}
+        await inventory.put(entries)
+        await store.close()
+        return {name: json.loads(entry.model_dump_json()) for name, entry in entries.items()}
+
+    return asyncio.run(tell_the_store())
+
+
+def _restore(folder, backup, passphrase, entries):
+    async def run():
+        async with running_controller(folder) as site:
+            ok(await site.api.put("boxes", json=entries))
+            headers = {"Backup-Passphrase": passphrase} if passphrase else {}
+            restored = ok(await site.api.post("restore", content=backup.read_bytes(), headers=headers))
+            with httpx.Client(base_url=site.api.base_url, headers=site.api.headers, trust_env=False) as api:
+                return restored, await asyncio.to_thread(stored.controller_holds, api)
+
+    return asyncio.run(run())
+
+
+def _misfits(shape, value, place):
+    if isinstance(shape, dict) and isinstance(value, dict):
+        return [each for key in shape for each in _misfits(shape[key], value.get(key), f"{place} {key}")]
+    if isinstance(shape, list) and isinstance(value, list) and value:
+        return _misfits(shape[0], value[0], place)
+    fits = not isinstance(shape, dict | list) and isinstance(value, shape)
+    return [] if fits else [f"{place} is {value!r}"]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_a_lab_resumes_and_its_backups_restore_with_all_that_they_held(release, tmp_path, monkeypatch):
+    held, lab = stored.unpack(release, tmp_path), DirectLab(tmp_path / "lab")
+    assert held["history"]["alarms"] and held["history"]["symptoms"]
+    assert lacks(held["history"], stored.history_holds(lab.folder)) == []
+    entries = _move_to_free_ports(lab.folder)
+    try:
+        lab.ddcos("lab", "up", "--detach")
+        assert lacks(held["boxes"], stored.boxes_hold(lab.inventory)) == []
+        with lab.api() as api:
+            api.get("status", headers={"Authorization": f"Bearer {held['token']}"}).raise_for_status()
+            assert lacks(held["controller"], stored.controller_holds(api)) == []
+        lab.ddcos("verify")
+        lab.ddcos("drift")
+        if release == RELEASES[-1]:  # here, since starting a lab costs more than all the rest
+            monkeypatch.chdir(tmp_path)
+            for command, shape in _FIXED_FIELDS.items():
+                wait_until(lambda: lab.json("status")["alarms"] or command != "status")  # noqa: B023
+                assert _misfits(shape, lab.json(*command.split(), check=False), command) == []
+        lab.ddcos("lab", "stop", "controller")
+        for token in ("admin", "read"):  # a new controller keeps its own
+            held["controller"]["tokens"] = [
+                {"name": token} if each["name"] == token else each for each in held["controller"]["tokens"]
+            ]
+        for name, passphrase in (("plain", None), ("sealed", stored.PASSPHRASE)):
+            restored, holds = _restore(tmp_path / name, tmp_path / f"{name}.backup", passphrase, entries)
+            assert (restored["boxes"], restored["adopted"], restored["drift"]) == (3, 3, [])
+            assert lacks(held["controller"], holds) == []
+    finally:
+        lab.ddcos("lab", "down")
+
+
+def heard(release):
+    return json.loads((release / "heard.json").read_text())
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_an_agent_learns_the_same_from_the_messages_of_a_release(release):
+    recording = heard(release)
+    learned, meant, refusals = inband.play(recording)
+    assert refusals == {}
+    assert lacks([message["means"] for message in recording["heard"]], meant) == []
+    assert lacks(recording["learned"], learned) == []
+
+
+def test_every_kind_of_message_is_recorded():
+    kinds = {message["means"]["kind"] for release in RELEASES for message in heard(release)["heard"]}
+    assert kinds == {kind.__struct_config__.tag for kind in wire.Message.__subclasses__()}
+
+
+def test_an_agent_that_cannot_read_the_messages_is_found_out(monkeypatch):
+    monkeypatch.setattr(wire, "VERSION", 200)
+    recording = heard(RELEASES[-1])
+    learned, _, refusals = inband.play(recording)
+    assert "unknown-version" in refusals
+    assert all(lacks(recording["learned"][part], learned[part]) for part in learned)
+
+
+def test_only_new_keys_pass_for_the_same_data():
+    recorded = {"a": [{"b": 1}], "c": "d"}
+    assert lacks(recorded, {"a": [{"b": 1, "new": 2}], "c": "d", "new": 3}) == []
+    assert lacks(recorded, {"a": [{"b": 2}]}) == ["/a/0/b was 1, and is 2", "/c is gone"]
+    assert lacks(recorded, {"a": [], "c": "d"}) == ["/a was [{'b': 1}], and is []"]
