@@ -4,8 +4,10 @@ import asyncio
 import datetime
 import io
 import json
+import sqlite3
 import tarfile
 import tempfile
+from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
@@ -49,6 +51,7 @@ _DIRECT_EDITS = [
     ),
 ]
 _CENTURY_DAYS = 36_500
+_OF_ONE_RUN = (LOG_FILE, INVENTORY_FILE, "control.json", "url")
 
 
 def lacks(recorded, found, place=""):
@@ -118,11 +121,12 @@ def record(release):
         folder = Path(name)
         held = _run_lab(folder)
         _outlast(folder / "lab")
+        _forget_the_host(folder / "lab" / "controller" / "controller.db")
         (folder / "held.json").write_text(json.dumps(held | {"history": history_holds(folder / "lab")}))
         release.mkdir(parents=True, exist_ok=True)
         with tarfile.open(release / "data.tar.xz", "w:xz") as archive:
             for file in sorted(folder.rglob("*")):
-                if file.is_file() and file.name not in (LOG_FILE, INVENTORY_FILE):
+                if file.is_file() and file.name not in _OF_ONE_RUN:
                     _archive(archive, file, folder)
 
 
@@ -146,6 +150,15 @@ def _outlast(lab):
         for box in (lab / "boxes").iterdir():
             credential = pki.Authority.open(lab / "pki").issue_server(box.name, [HOST, "localhost"])
             credential.save(box / "tls.crt", box / "tls.key")
+
+
+def _forget_the_host(store):
+    """A leader is named after its machine."""
+    with closing(sqlite3.connect(store, isolation_level=None)) as database:
+        assert database.execute(
+            "UPDATE entry SET value = ? WHERE key = 'live/leader/name'", (b"host/1",)
+        ).rowcount
+        database.execute("VACUUM")
 
 
 def _run_lab(folder):

@@ -97,6 +97,16 @@ def _misfits(shape, value, place):
     return [] if fits else [f"{place} is {value!r}"]
 
 
+def _check_fields(lab, command, shape):
+    def misfits():
+        return _misfits(shape, lab.json(*command.split(), check=False), command)
+
+    try:
+        wait_until(lambda: not misfits())  # alarms and findings take a moment
+    except AssertionError:
+        assert misfits() == []
+
+
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_a_lab_resumes_and_its_backups_restore_with_all_that_they_held(release, tmp_path, monkeypatch):
     held, lab = stored.unpack(release, tmp_path), DirectLab(tmp_path / "lab")
@@ -114,8 +124,7 @@ def test_a_lab_resumes_and_its_backups_restore_with_all_that_they_held(release, 
         if release == RELEASES[-1]:  # here, since starting a lab costs more than all the rest
             monkeypatch.chdir(tmp_path)
             for command, shape in _FIXED_FIELDS.items():
-                wait_until(lambda: lab.json("status")["alarms"] or command != "status")  # noqa: B023
-                assert _misfits(shape, lab.json(*command.split(), check=False), command) == []
+                _check_fields(lab, command, shape)
         lab.ddcos("lab", "stop", "controller")
         for token in ("admin", "read"):  # a new controller keeps its own
             held["controller"]["tokens"] = [

@@ -79,7 +79,9 @@ def limits():
         "Entries at `/ddcos-system:audit`": of(f"{agent}.northbound.state.system", "AUDIT_ENTRIES"),
         "Entries that wait for a full disk": of("ddcos.security.audit", "_MAX_UNWRITTEN"),
         "Users given at provisioning": of(f"{controller}.provisioning.settings", "MAX_USERS"),
-        "A request's body; a backup": of(f"{controller}.api.body_limit", "MAX_BODY_BYTES", "MAX_BACKUP_BYTES"),
+        "A request's body; a backup": of(
+            f"{controller}.api.body_limit", "MAX_BODY_BYTES", "MAX_BACKUP_BYTES"
+        ),
         "A backup, unpacked": of(f"{controller}.backup_file", "MAX_UNPACKED_BYTES"),
         "Entries in one `PUT boxes`": of(f"{controller}.api.boxes", "_MAX_BOXES"),
         "Boxes that a rollout works on at once": of(f"{controller}.rollout.boxes", "MAX_CONCURRENT"),

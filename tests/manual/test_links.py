@@ -1,5 +1,6 @@
-"""What the manual points at exists: files, headings, commands and flags."""
+"""What the manual points at exists: files, headings, commands, flags and Python names."""
 
+import pkgutil
 import re
 from collections import Counter
 
@@ -86,6 +87,16 @@ def test_files_of_the_repository_that_are_named_exist(page):
     folders = "agents|benchmarks|controller|ddcos|deploy|examples|lab|tests|yang"
     named = re.findall(rf"(?<![\w/.-])(?:{folders})/[\w/.-]*\w", page.read_text())
     assert [name for name in named if not (REPO / name).exists()] == []
+
+
+@each_page
+def test_python_names_exist(page):
+    text = page.read_text()
+    names = [span for span in spans(text) if re.fullmatch(r"ddcos\w*(\.\w+)+", span)]
+    for module, members in re.findall(r"^from (ddcos\S*) import (.*)", text, re.MULTILINE):
+        names += [f"{module}.{member}" for member in members.split(", ")]
+    for name in names:
+        assert pkgutil.resolve_name(name), name
 
 
 def test_the_readme_leads_to_every_page():
