@@ -56,6 +56,8 @@ class Datastore(Operational):
         self._validator = Validator(schema, running, known_valid=False)
         self._found_valid: Tree | None = None
         """The last tree to pass, so that a commit does not repeat the validation before it."""
+        self._last_commit: Commit | None = None
+        """Kept while it awaits confirmation."""
         self._sessions = itertools.count(1)
         self._turn = asyncio.Lock()
         self._writes: set[asyncio.Task[Any]] = set()
@@ -342,7 +344,10 @@ class Datastore(Operational):
 
     async def _save(self, tree: Tree, changes: list[Change] | None = None) -> None:
         """`changes`, if known, lead from the running configuration to `tree`."""
-        if changes is None or self._saved is not self.running:
+        last = self._last_commit
+        if last and last.old is self._saved and last.new is tree:  # as when it is confirmed
+            changes = last.changes
+        elif changes is None or self._saved is not self.running:
             changes = diff(self.schema, self._saved, tree)
         if (storage := self._storage) and (changes or self._saved_epoch < self.epoch):
             await asyncio.to_thread(lambda: storage.save(rows_for(self.schema, tree, changes), self.epoch))
@@ -380,6 +385,7 @@ class Datastore(Operational):
         self._advance(commit)
         if confirm is not None:
             self._await_confirmation(who, confirm)
+            self._last_commit = commit
         elif permanent and self.pending:
             self._settle(ConfirmEvent(who, "complete"))
         return commit
@@ -409,7 +415,7 @@ class Datastore(Operational):
     def _settle(self, event: ConfirmEvent | None = None) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self.pending = self._timer = None
+        self.pending = self._timer = self._last_commit = None
         if event is not None:
             self._tell(event)
 

@@ -18,7 +18,7 @@ MAX_JSON_ITEMS = 1_000_000
 Element = etree._Element
 
 _BEFORE_ROOT = re.compile(rb"(?>\s++|<\?.*?\?>|<!--.*?-->)*+", re.DOTALL)
-_TOO_DEEP = "boolean(" + "/*" * (MAX_DEPTH + 1) + ")"
+_TOO_DEEP = etree.XPath("boolean(" + "/*" * (MAX_DEPTH + 1) + ")")
 
 
 def _too_big(what: str) -> DataError:
@@ -54,7 +54,7 @@ def parse_xml(data: bytes, max_bytes: int = MAX_BYTES) -> Element:
             raise _too_deep() from None
         reason = "".join(filter(str.isprintable, str(error.msg)[:200]))
         raise _malformed(f"the XML is not well-formed: {reason}") from None
-    if root.xpath(_TOO_DEEP):
+    if _TOO_DEEP(root):
         raise _too_deep()
     return root
 

@@ -77,23 +77,28 @@ def _entries(
 def rows_for(schema: Schema, new: Tree, changes: Iterable[Change]) -> Rows:
     """The rows to write so that the file holds `new`."""
     rows: Rows = {}
-    owners: dict[Path, list[Any]] = {}
+    owners: dict[Path, None] = {}
     for change in changes:
         node, path = schema.node(change.path), change.path
-        steps = [
-            [n.member, *(_key_json(n, s.key) if s.key else ())]
-            for n, s in zip(node.lineage, path, strict=True)
-        ]
         is_entry = path[-1].key is not None
-        for value, kept in ((change.old, False), (change.new, True)):
-            for row, holder, entry in _entries(node, steps, value, is_entry) if value is not None else ():
-                rows[_json(row)] = _json(_body(holder, entry)) if kept else None
+        for value, kept in ((change.old, False), (change.new, True)) if node.children else ():
+            if value is not None:
+                for row, holder, entry in _entries(node, _steps(node, path), value, is_entry):
+                    rows[_json(row)] = _json(_body(holder, entry)) if kept else None
         if not is_entry or node.user_ordered:
-            depth = max((d for d, step in enumerate(path[:-1], 1) if step.key is not None), default=0)
-            owners[path[:depth]] = steps[:depth]
-    for path, steps in owners.items():
-        rows[_json(steps)] = _json(_body(schema.node(path), get(new, path)))
+            owner = path[:-1]
+            while owner and owner[-1].key is None:
+                owner = owner[:-1]
+            owners[owner] = None
+    for path in owners:
+        node = schema.node(path)
+        rows[_json(_steps(node, path))] = _json(_body(node, get(new, path)))
     return rows
+
+
+def _steps(node: Node, path: Path) -> list[Any]:
+    pairs = zip(node.lineage, path, strict=True)
+    return [[n.member, *_key_json(n, key)] if key else [n.member] for n, (_, key) in pairs]
 
 
 def _assemble(rows: Iterable[tuple[str, str]]) -> Any:

@@ -52,14 +52,21 @@ def cut(node: Node, tree: Tree, wanted: Wanted) -> Tree:
             kept[member] = value
             continue
         if child.kind is LIST:
-            entries = ((k, e, cut(child, e, below.entry(k))) for k, e in _wanted_entries(value, below))
-            value = {k: part if part is e else _with_keys(child, e, part) for k, e, part in entries if part}
+            value = _cut_entries(child, value, below)
         elif child.kind is LEAF_LIST:
             value = tuple(item for item in value if below.entry((item,)))
         else:
             value = cut(child, value, below) if child.kind is CONTAINER else None
         if value:
             kept[member] = value
+    return kept
+
+
+def _cut_entries(node: Node, entries: Entries, wanted: Wanted) -> Entries:
+    alike, kept = wanted.every_entry, {}
+    for key, entry in _wanted_entries(entries, wanted):
+        if part := cut(node, entry, wanted.entry(key) if alike is None else alike):
+            kept[key] = part if part is entry else _with_keys(node, entry, part)
     return kept
 
 

@@ -67,6 +67,12 @@ class Wanted:
         exact, partial, _ = self._by_key
         return {*exact, *(pattern for pattern, _ in partial)}
 
+    @property
+    def every_entry(self) -> Wanted | None:
+        """What is wanted of each entry of this list, unless some are named."""
+        exact, partial, common = self._by_key
+        return None if exact or partial else common
+
     def entry(self, key: Key) -> Wanted:
         if self.all:
             return self

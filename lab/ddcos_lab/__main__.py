@@ -100,6 +100,7 @@ async def _run() -> None:
         # What was built lives as long as the lab; scanning it again would only stall repairs.
         gc.collect()
         gc.freeze()
+        gc.enable()
         return lab.summary()
 
     async def start(stack: contextlib.AsyncExitStack) -> None:
@@ -120,4 +121,5 @@ if __name__ == "__main__":
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
     os.umask(0o077)
     gc.set_threshold(50_000, 20, 20)
+    gc.disable()  # until the lab is up: until then nearly all that is made is kept
     asyncio.run(_run())

@@ -1,5 +1,7 @@
 """The lab's own CA, login and host keys, made once and kept in its folder."""
 
+import asyncio
+from collections.abc import Iterable
 from functools import cached_property
 
 from ddcos.security import pki
@@ -27,22 +29,29 @@ class LabCredentials:
     def _admin(self) -> User:
         return User(USERNAME, Role.ADMIN, hash_password(self.password))
 
+    async def prepare_boxes(self, names: Iterable[str]) -> None:
+        if new := [name for name in names if not (self._folder.box(name) / _PUBLIC_HOST_KEY).exists()]:
+            admin = self._admin
+            await asyncio.gather(*(asyncio.to_thread(self._issue, name, admin) for name in new))
+
     def prepare_box(self, name: str) -> str:
         """Gives a box its credentials unless it has them, and returns its public SSH host key."""
-        folder = self._folder.box(name)
-        public = folder / _PUBLIC_HOST_KEY
+        public = self._folder.box(name) / _PUBLIC_HOST_KEY
         if not public.exists():
-            host_key = pki.new_host_key()
-            tls = self.authority.issue_server(name, [HOST, "localhost"])
-            prepare_folder(
-                folder,
-                Credentials(
-                    host_key=host_key,
-                    tls_certificate=tls.certificate,
-                    tls_key=tls.key,
-                    ca=self.authority.certificate,
-                    users=(self._admin,),
-                ),
-            )
-            write_private(public, pki.public_host_key(host_key))
+            self._issue(name, self._admin)
         return public.read_text()
+
+    def _issue(self, name: str, admin: User) -> None:
+        folder, host_key = self._folder.box(name), pki.new_host_key()
+        tls = self.authority.issue_server(name, [HOST, "localhost"])
+        prepare_folder(
+            folder,
+            Credentials(
+                host_key=host_key,
+                tls_certificate=tls.certificate,
+                tls_key=tls.key,
+                ca=self.authority.certificate,
+                users=(admin,),
+            ),
+        )
+        write_private(folder / _PUBLIC_HOST_KEY, pki.public_host_key(host_key))

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ddcos_lab.realhosts.host import RealHost
 
 _POLL_S = 0.02
+_BOOTING_TOGETHER = 16
 _FOLLOW_S = 1.0
 _CONTROLLER_WAIT_S = 5
 _TELEMETRY_WAIT_S = 60
@@ -100,10 +101,7 @@ class Lab:
             self.folder.save(self.record)
             controller = asyncio.create_task(self.controller.start())
             try:
-                for done, name in enumerate(self.fabric.boxes):
-                    report("Booting boxes", done, len(self.fabric.boxes))
-                    await self.start_agent(name)
-                    await asyncio.sleep(0)
+                await self._boot(list(self.fabric.boxes), report)
                 report("Starting the controller", 0, 0)
                 await controller
             finally:
@@ -119,6 +117,20 @@ class Lab:
         report("Converging", 0, 0)
         await self.settle()
         await self._await_telemetry(report)
+
+    async def _boot(self, names: list[str], report: Report) -> None:
+        """Several at a time, since each waits for the disk."""
+        for done in range(0, len(names), _BOOTING_TOGETHER):
+            report("Booting boxes", done, len(names))
+            group = names[done : done + _BOOTING_TOGETHER]
+            if not self.options.ztp:
+                await self.credentials.prepare_boxes(
+                    [n for n in group if not self.provisioning.boots_blank(n)]
+                )
+            # All end before a failure is passed on, so that none starts after the lab has stopped.
+            for failure in await asyncio.gather(*map(self.start_agent, group), return_exceptions=True):
+                if failure:
+                    raise failure
 
     async def _await_telemetry(self, report: Report) -> None:
         deadline = asyncio.get_running_loop().time() + _TELEMETRY_WAIT_S

@@ -30,7 +30,8 @@ class CoreBackend:
         if self._checked is not self.applied and self._checked.tree == new:  # validated, and now committed
             self._checked = replace(self._checked, tree=new)
         else:
-            self._checked = await compute_write(partial(self.applied.after, new), changes_much(changes))
+            work = partial(self.applied.after, new, changes if old is self.applied.tree else None)
+            self._checked = await compute_write(work, changes_much(changes))
 
     async def apply(self, old: Tree, new: Tree, changes: Sequence[Change]) -> None:
         before = self.applied

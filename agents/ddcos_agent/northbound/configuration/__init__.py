@@ -1,22 +1,23 @@
 """From YANG configuration to the core's `BoxConfig`, with work in proportion to what has changed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ddcos.config import Step, Tree, diff, from_json, get, validate
+from ddcos.config import Change, Step, Tree, diff, from_json, get, validate
 from ddcos.fabric import lossless
 from ddcos.fabric.classes import QosSpec
 from ddcos.fabric.flight import Wire
 from ddcos.fabric.platform import Platform
 from ddcos.models import box_schema
 from ddcos.sdk.tables import HostPort
-from ddcos_agent.core.config import BoxConfig
+from ddcos_agent.core.config import BoxConfig, LinkConfig
 from ddcos_agent.northbound.configuration.identity import FABRIC, identity
 from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST, INTERFACES, read_ports
 from ddcos_agent.northbound.configuration.qos import QOS, qos_spec, refusing_with_arithmetic
 from ddcos_agent.northbound.configuration.refusal import refusal
 from ddcos_agent.northbound.configuration.routes import ROUTING, StaticRoutes
+from ddcos_agent.northbound.port_names import fabric_link, host_lane
 
 _FOR_PEOPLE = frozenset({"description", "expected-host"})
 _MOST_VOQS_PER_PORT = 8
@@ -34,14 +35,19 @@ class Translation:
     wires: Mapping[str, Wire] = field(default_factory=dict)
     routes: StaticRoutes = field(default_factory=StaticRoutes)
 
-    def after(self, tree: Tree) -> "Translation":
-        """Raises `DataError` for what this platform cannot do. An equal `config` is the same object."""
-        changes = [c for c in diff(box_schema(), self.tree, tree) if c.path[-1].name not in _FOR_PEOPLE]
+    def after(self, tree: Tree, changes: Sequence[Change] | None = None) -> "Translation":
+        """Raises `DataError` for what this platform cannot do. An equal `config` is the same object.
+
+        `changes`, if known, lead from this translation's tree to the new one.
+        """
+        changes = diff(box_schema(), self.tree, tree) if changes is None else changes
+        changes = [change for change in changes if change.path[-1].name not in _FOR_PEOPLE]
         changed = {change.path[0].name for change in changes}
         config, qos, wires = self.config, self.qos, self.wires
         if changed & {FABRIC, QOS, INTERFACES, _PROVISIONING}:
             qos = qos_spec(tree[QOS]) if QOS in tree else None
-            config, wires = _without_routes(tree, self.platform, qos)
+            known = None if FABRIC in changed or config is None else _known_links(config, changes)
+            config, wires = _without_routes(tree, self.platform, qos, known)
         if config is None:
             return Translation(self.platform, tree, None, qos, wires)
         routes = self.routes
@@ -64,8 +70,15 @@ def box_config(document: Mapping[str, Any], platform: Platform) -> BoxConfig:
     return config
 
 
+def _known_links(config: BoxConfig, changes: Sequence[Change]) -> Mapping[int, LinkConfig] | None:
+    """The fabric links as they were, if every change to an interface is to a host port."""
+    paths = (change.path for change in changes if change.path[0].name == INTERFACES)
+    hosts_only = all(len(path) > 1 and path[1].key and host_lane(path[1].key[0]) for path in paths)
+    return config.links if hosts_only else None
+
+
 def _without_routes(
-    tree: Tree, platform: Platform, spec: QosSpec | None
+    tree: Tree, platform: Platform, spec: QosSpec | None, links: Mapping[int, LinkConfig] | None
 ) -> tuple[BoxConfig | None, Mapping[str, Wire]]:
     box = identity(tree[FABRIC], platform) if FABRIC in tree else None
     if box and tree.get(_PROVISIONING, {}).get("held"):
@@ -76,8 +89,11 @@ def _without_routes(
             raise refusal((Step(QOS),), f"{platform.name} has no VOQs; QoS belongs on the NCPs")
         with refusing_with_arithmetic():
             qos = lossless.derive_qos(spec, platform, box.plan.voqs_per_port if box else _MOST_VOQS_PER_PORT)
-    ports = read_ports(get(tree, INTERFACE_LIST, {}).values(), platform, box, spec)
-    return box and replace(box, ports=ports.hosts, links=ports.links, qos=qos), ports.wires
+    entries = get(tree, INTERFACE_LIST, {}).values()
+    if links is not None:
+        entries = [entry for entry in entries if fabric_link(entry["name"]) not in links]
+    ports = read_ports(entries, platform, box, spec)
+    return box and replace(box, ports=ports.hosts, links=links or ports.links, qos=qos), ports.wires
 
 
 def _route_alike(new: Mapping[str, HostPort], old: Mapping[str, HostPort]) -> bool:

@@ -1,6 +1,8 @@
 """`/ietf-hardware:hardware`: the chassis with its fans, power supplies and optics (RFC 8348)."""
 
 from collections.abc import Iterator
+from itertools import starmap
+from typing import NamedTuple
 
 from ddcos.config import Tree, Wanted
 from ddcos.sdk.chip import Description
@@ -13,6 +15,16 @@ _OUT_OF_RANGE = 10**9
 """RFC 8348's mark of overflow and underflow; a dark fibre may read as minus infinity."""
 
 
+class _Unit(NamedTuple):
+    kind: str
+    display: str
+    decimals: int
+
+
+_RPM, _WATTS = _Unit("rpm", "rpm", 0), _Unit("watts", "W", 1)
+_DBM, _CELSIUS = _Unit("other", "dBm", 2), _Unit("celsius", "°C", 1)
+
+
 class HardwareState:
     def __init__(self, description: Description, readings: Readings) -> None:
         self._description = description
@@ -21,28 +33,54 @@ class HardwareState:
     async def __call__(self, wanted: Wanted) -> Tree:
         """Built anew and not kept: it is large, and is asked for minutes apart."""
         sensors = await self._readings.sensors() or Sensors()
+        if _only_values(wanted):
+            values = ((name, _scaled(value, unit)) for name, _, value, unit in _readings(sensors))
+            return {"component": {(name,): {"name": name, "sensor-data": {"value": v}} for name, v in values}}
         chassis = {
             "name": _CHASSIS,
             "class": "iana-hardware:chassis",
             "serial-num": self._description.serial,
             "model-name": self._description.platform,
         }
-        return {"component": keyed((chassis, *_parts(sensors)), "name")}
+        return {
+            "component": keyed((chassis, *_parts(sensors), *starmap(_sensor, _readings(sensors))), "name")
+        }
 
 
 def _parts(sensors: Sensors) -> Iterator[Tree]:
     for number, fan in enumerate(sensors.fans, 1):
         yield _part(f"fan{number}", "fan", fan.ok)
-        yield _sensor(f"fan{number}", "speed", fan.rpm, "rpm", "rpm", 0)
     for number, supply in enumerate(sensors.power_supplies, 1):
         yield _part(f"psu{number}", "power-supply", supply.ok)
-        yield _sensor(f"psu{number}", "power", supply.watts, "watts", "W", 1)
     for cage, optic in sensors.optics.items():
-        name = f"{cage}-optic"
-        yield present({**_part(name, "module", True), "serial-num": optic.serial})
-        yield _sensor(name, "rx-power", optic.rx_dbm, "other", "dBm", 2)
-        yield _sensor(name, "tx-power", optic.tx_dbm, "other", "dBm", 2)
-        yield _sensor(name, "temperature", optic.celsius, "celsius", "°C", 1)
+        yield present({**_part(f"{cage}-optic", "module", True), "serial-num": optic.serial})
+
+
+def _readings(sensors: Sensors) -> Iterator[tuple[str, str, float, _Unit]]:
+    """Each sensor's name, its part, and what it reads."""
+    for number, fan in enumerate(sensors.fans, 1):
+        yield f"fan{number}-speed", f"fan{number}", fan.rpm, _RPM
+    for number, supply in enumerate(sensors.power_supplies, 1):
+        yield f"psu{number}-power", f"psu{number}", supply.watts, _WATTS
+    for cage, optic in sensors.optics.items():
+        part = f"{cage}-optic"
+        yield f"{part}-rx-power", part, optic.rx_dbm, _DBM
+        yield f"{part}-tx-power", part, optic.tx_dbm, _DBM
+        yield f"{part}-temperature", part, optic.celsius, _CELSIUS
+
+
+def _only_values(wanted: Wanted) -> bool:
+    """As collectors sample."""
+    each = wanted.child("component").every_entry
+    if each is None or each.all or each.members.keys() != {"sensor-data"}:
+        return False
+    data = each.child("sensor-data")
+    return not data.all and data.members.keys() == {"value"}
+
+
+def _scaled(value: float, unit: _Unit) -> int:
+    scaled: int = round(max(-_OUT_OF_RANGE, min(value * 10**unit.decimals, _OUT_OF_RANGE)))
+    return scaled
 
 
 def _part(name: str, kind: str, ok: bool) -> Tree:
@@ -55,14 +93,13 @@ def _part(name: str, kind: str, ok: bool) -> Tree:
     }
 
 
-def _sensor(parent: str, quantity: str, value: float, kind: str, units: str, decimals: int) -> Tree:
+def _sensor(name: str, parent: str, value: float, unit: _Unit) -> Tree:
     data = {
-        "value": round(max(-_OUT_OF_RANGE, min(value * 10**decimals, _OUT_OF_RANGE))),
-        "value-type": kind,
+        "value": _scaled(value, unit),
+        "value-type": unit.kind,
         "value-scale": "units",
-        "value-precision": decimals,
+        "value-precision": unit.decimals,
         "oper-status": "ok",
-        "units-display": units,
+        "units-display": unit.display,
     }
-    name = f"{parent}-{quantity}"
     return {"name": name, "class": "iana-hardware:sensor", "parent": parent, "sensor-data": data}
