@@ -25,6 +25,8 @@ TARGET_DEFINED_INTERVAL_S = 5.0
 _WATCHES_PER_TURN = 16
 HOLD_OFF_S = 0.05
 """A change goes out at once; those that follow it within this time go out together."""
+_YIELD_S = 0.001
+"""Whatever the change has set going, such as a repair, runs before it is reported."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,6 +160,8 @@ class Subscriber:
                 if further_request.done() and (request := further_request.result()):
                     raise _out_of_place(request)
                 changed = any(watch.stale for watch in self._watches)
+                if changed:
+                    await asyncio.sleep(_YIELD_S)
                 now = loop.time()
                 turns = ((watch, watch.take_turn(now)) for watch in self._watches)
                 await self._send([(watch, resend) for watch, resend in turns if resend is not None])

@@ -4,7 +4,7 @@ Destinations that share all their links are handled as one class, so the work fo
 and not the number of NCPs.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
 from ddcos.fabric.balancing import grant
@@ -46,6 +46,23 @@ def classify(offers: Mapping[SwitchSet, Paths]) -> Classes:
             classes.append((new, paths))
             covered |= new
     return classes
+
+
+def _alike(neighbours: list[Adjacency]) -> Iterator[tuple[Advert | None, SwitchSet, LinkSet, int]]:
+    """Runs of neighbours that have one link each and say the same, as one: with its links, and how many."""
+    said: Advert | None = None
+    behind = joined = count = 0
+    for neighbour in neighbours:
+        _, links, _, _, hears, _ = neighbour.bundle
+        if links & links - 1:
+            yield neighbour.advert, hears, links, 1
+        elif neighbour.advert is said and hears == behind:
+            joined, count = joined | links, count + 1
+        else:
+            if count:
+                yield said, behind, joined, count
+            said, behind, joined, count = neighbour.advert, hears, links, 1
+    yield said, behind, joined, count
 
 
 class Announcer(Protocol):
@@ -207,20 +224,20 @@ class Reachability:
     def _offers(self) -> dict[SwitchSet, Paths]:
         working, leaving = self._used
         offers: dict[SwitchSet, Paths] = {}
-        for neighbour in self._adjacencies.all:
-            bundle = neighbour.bundle
-            good, going = bundle.links & working, bundle.links & leaving
-            if neighbour.advert is None or not (good or going):
+        for advert, hears, links, neighbours in _alike(self._adjacencies.all):
+            good, going = links & working, links & leaving
+            if advert is None or not (good or going):
                 continue
-            for grade, destinations in neighbour.advert.grades:
-                destinations &= bundle.hears
+            for grade, destinations in advert.grades:
+                destinations &= hears
                 if not destinations:
                     continue
                 preferred, usable, last = offers.get(destinations, (0, 0, 0))
                 if grade == LEAVING:
                     offers[destinations] = (preferred, usable, last | good | going)
                 else:
-                    offers[destinations] = (preferred | lowest(good, grade), usable | good, last | going)
+                    granted = lowest(good, grade * neighbours)
+                    offers[destinations] = (preferred | granted, usable | good, last | going)
         return offers
 
     def _program(self, classes: Classes, unheard: SwitchSet) -> None:
