@@ -9,6 +9,7 @@ import httpx
 from benchmarks import labs
 from benchmarks.figures import Figure, report
 from ddcos.errors import DdcosError
+from ddcos_lab.scripting import ScriptedLab
 
 
 def _median_s(change: Callable[[int], httpx.Response], runs: int, boxes: int) -> float:
@@ -23,9 +24,9 @@ def _median_s(change: Callable[[int], httpx.Response], runs: int, boxes: int) ->
     return statistics.median(times)
 
 
-def _fabric(example: str, driver: str, ncps: int, limit_s: float) -> Iterator[Figure]:
-    with labs.scratch_lab(f"{example}.yaml", "--driver", driver) as (lab, _), lab.api() as api:
-        intent, name = api.get("intent").json(), f"{example}, {driver}"
+def changes(lab: ScriptedLab, name: str, ncps: int, limit_s: float) -> Iterator[Figure]:
+    with lab.api() as api:
+        intent = api.get("intent").json()
 
         def every_port(mtu: int) -> httpx.Response:
             return api.put("intent", json=intent | {"hosts": intent["hosts"] | {"mtu": mtu}})
@@ -37,12 +38,15 @@ def _fabric(example: str, driver: str, ncps: int, limit_s: float) -> Iterator[Fi
         yield Figure(f"{name}: MTU of one port, median of 7", one_ms, "ms", at_most=500)
         all_s = _median_s(every_port, 3, ncps)
         yield Figure(f"{name}: MTU of every port of {ncps} NCPs, median of 3", all_s, "s", at_most=limit_s)
+    # A change that was quick because the chips never got it must not count.
+    lab.ddcos("lab", "wait")
+    lab.ddcos("verify")
 
 
 def measure() -> Iterator[Figure]:
-    yield from _fabric("pod", "netconf", 96, 5)
-    yield from _fabric("pod", "gnmi", 96, 5)
-    yield from _fabric("six-pods", "netconf", 288, 20)
+    for driver in ("netconf", "gnmi"):
+        with labs.scratch_lab("pod.yaml", "--driver", driver) as (lab, _):
+            yield from changes(lab, f"pod, {driver}", ncps=96, limit_s=2)
 
 
 if __name__ == "__main__":

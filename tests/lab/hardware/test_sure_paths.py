@@ -28,7 +28,7 @@ FAULTS = {
 
 
 def sure(bench):
-    """The pairs of NCPs for which the rack skips following a cell, and where it says that the cell arrives."""
+    """The pairs of NCPs for which the rack does not follow a cell, and where it says that it arrives."""
     ncps = [box.name for box in bench.fabric.topology.ncps]
     paths = bench.chips[A].world.sure_paths
     found = {(a, b): paths.arrival(bench.chips[a], bench.id(b)) for a in ncps for b in ncps if a != b}
