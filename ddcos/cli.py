@@ -35,18 +35,19 @@ def catalogue() -> dict[str, Command]:
 
 
 def main() -> None:
-    arguments = sys.argv[1:]
+    arguments, status = sys.argv[1:], 0
     try:
-        _dispatch(arguments)
+        status = _dispatch(arguments)
         sys.stdout.flush()
     except DdcosError as error:
         _report(error, as_json="--json" in takewhile(lambda word: word != "--", arguments))
-        sys.exit(error.exit_status)
+        status = error.exit_status
     except KeyboardInterrupt:
-        sys.exit(130)
+        status = 130
     except BrokenPipeError:
         # The reader (`head`, say) has what it wanted; keep the interpreter's last flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
 
 
 def _report(error: DdcosError, as_json: bool) -> None:
@@ -58,25 +59,26 @@ def _report(error: DdcosError, as_json: bool) -> None:
         print_json({"ok": False, "error": str(error), "exit_status": error.exit_status})
 
 
-def _dispatch(arguments: Sequence[str]) -> None:
+def _dispatch(arguments: Sequence[str]) -> int:
     commands = catalogue()
     if instruction := os.environ.get(COMPLETION_VARIABLE):
         from ddcos.completion import answer
 
-        sys.exit(answer(instruction))
+        return answer(instruction)
     match arguments:
         case [] | ["help"] | ["--help" | "-h", *_]:
             print(_overview(commands))
         case ["help", *words]:
-            _dispatch([*words, "--help"])
+            return _dispatch([*words, "--help"])
         case ["--version" | "-V" | "version", *_]:
             print(f"ddcos {version('ddcos')}")
         case [name, *words] if name in commands:
             from ddcos.parsers import run
 
-            run(commands[name], words)
+            return run(commands[name], words)
         case [name, *_]:
             raise BadInput(f"there is no command '{name}'; {_hint(name, commands)}")
+    return 0
 
 
 def _hint(name: str, commands: dict[str, Command]) -> str:

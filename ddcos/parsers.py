@@ -4,7 +4,6 @@ A command's docstring begins with its summary, and each `Example:` paragraph is 
 """
 
 import inspect
-import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
@@ -47,7 +46,8 @@ def _lay_out_help(parser: Any) -> None:
         _lay_out_help(child)
 
 
-def run(command: Command, arguments: Sequence[str]) -> None:
+def run(command: Command, arguments: Sequence[str]) -> int:
+    """Returns the exit status."""
     parser = parser_of(command)
     if isinstance(parser, TyperGroup) and not arguments:
         arguments = ["--help"]
@@ -57,8 +57,7 @@ def run(command: Command, arguments: Sequence[str]) -> None:
         )
     except typer.TyperException as error:
         raise BadInput(_usage_problem(error)) from None
-    if status:
-        sys.exit(status)
+    return int(status or 0)
 
 
 def _usage_problem(error: typer.TyperException) -> str:

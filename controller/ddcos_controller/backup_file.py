@@ -56,7 +56,9 @@ def unpack(file: bytes, passphrase: str | None) -> Backup:
     elif file.startswith(_PLAIN):
         data = file[len(_PLAIN) :]
     else:
-        raise BadInput("this is not a file that 'ddcos backup' wrote")
+        raise BadInput(
+            "this is not a file that 'ddcos backup' wrote; check its name, or copy it again as binary"
+        )
     try:
         text = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_UNPACKED_BYTES + 1)
         if len(text) > MAX_UNPACKED_BYTES:

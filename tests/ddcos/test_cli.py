@@ -46,7 +46,7 @@ def test_a_programs_own_json_flag_is_not_ours(ddcos):
 
 
 def test_the_overview_imports_no_parser_and_no_command():
-    script = "import sys, ddcos.cli; ddcos.cli.main(); print(*sys.modules, file=sys.stderr)"
+    script = "import sys, ddcos.cli\ntry: ddcos.cli.main()\nfinally: print(*sys.modules, file=sys.stderr)"
     done = subprocess.run(
         [sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True
     )

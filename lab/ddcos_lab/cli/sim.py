@@ -161,6 +161,10 @@ def _notes(
         notes = [f"Packet-level model, PFC {pfc}, DCQCN {dcqcn}, seed {settings.seed}."]
     notes += [f"ECMP: {result.description}." for result in results if result.fabric == FabricKind.ECMP]
     notes += [f"{label}: {', '.join(names)}." for label, names in (("Cut", cut), ("Dead", dead)) if names]
+    if all(result.bytes and not result.links and not result.stalled for result in results):
+        notes.append(
+            "No flow leaves its first box. To load the fabric, raise --hosts or pick ports with --on."
+        )
     if settings.shape and (cut or dead):
         notes.append("A leaf-spine of a shape of its own has none of the fabric's faults.")
     elif any(result.fabric == FabricKind.ECMP for result in results) and any(

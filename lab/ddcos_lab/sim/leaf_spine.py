@@ -83,7 +83,8 @@ class LeafSpine(Network):
             self.settings.queue_pairs_in_use,
         )
         self.description = (
-            f"leaf-spine, {len(set(leaf))} leaves with up to {uplinks} × {speed}G uplinks,"
+            f"leaf-spine, {len(set(leaf))} {'leaves' if len(set(leaf)) > 1 else 'leaf'}"
+            f" with up to {uplinks} × {speed}G uplinks,"
             f" {_BALANCING[self.settings.balance]}, {pairs} queue pair{'s' * (pairs > 1)} a peer"
         )
 

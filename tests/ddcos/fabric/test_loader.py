@@ -181,7 +181,7 @@ def test_plan_tells_buildable_unbuildable_and_unreadable_apart(run, tmp_path):
     assert "3,456" in run("plan", EXAMPLES / "pod.yaml")[1]
     (tmp_path / "big.yaml").write_text(FEATURES.replace("pods: 1", "pods: 2"))
     status, out, err = run("plan", tmp_path / "big.yaml", "--json")
-    assert (status, out, "big.yaml:4: topology.pods" in err) == (1, "", True)
+    assert (status, json.loads(out)["ok"], "big.yaml:4: topology.pods" in err) == (1, False, True)
     assert run("plan", tmp_path / "absent.yaml")[0] == run("plan", tmp_path)[0] == 2
 
 

@@ -183,3 +183,9 @@ def test_every_workload_is_listed_and_documented(ddcos):
     manual = (EXAMPLES.parent / "docs" / "simulation.md").read_text()
     listed = ddcos("workloads", "--json")["workloads"]
     assert len(listed) == 14 and all(f"`{each['name']}`" in manual for each in listed)
+
+
+def test_traffic_that_stays_in_one_box_is_pointed_out(ddcos):
+    arguments = (SMALL, "--workload", "permutation", "--model", "flow", "--hosts")
+    assert "No flow leaves its first box" in ddcos(*arguments, 16)
+    assert "No flow leaves its first box" not in ddcos(*arguments, 72)
