@@ -1,1 +1,1 @@
-"""Speed and memory measurements. Each module has `measure()` and runs as `python -m benchmarks.NAME`."""
+"""Speed and memory measurements. A module with `measure()` is a part: `python -m benchmarks NAME` runs it."""

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import getpass
 import os
-import shutil
 import socket
 import subprocess
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
+from benchmarks.needs import program
 from ddcos.errors import Refused
 from ddcos.netconf.client import NetconfClient, SessionFailed
 from ddcos.security.files import write_private
@@ -17,13 +17,6 @@ from ddcos.security.pki import new_host_key, public_host_key
 
 MODULES = ("iana-if-type", "ietf-interfaces", "ietf-routing", "ietf-ipv4-unicast-routing")
 _START_TIMEOUT_S = 60
-
-
-def _program(name: str, package: str) -> str:
-    path = shutil.which(name, path=f"{os.environ.get('PATH', '')}:/usr/sbin")
-    if path is None:
-        raise Refused(f"{name} is not installed; install Debian's {package}")
-    return path
 
 
 @contextlib.contextmanager
@@ -44,7 +37,7 @@ async def netconfd(folder: Path) -> AsyncIterator[NetconfClient]:
     user, host_key, client_key = getpass.getuser(), new_host_key(), new_host_key()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    subsystem = _program("netconf-subsystem", "netconfd")
+    subsystem = program("netconf-subsystem", "netconfd")
     settings = [
         f"ListenAddress 127.0.0.1:{port}",
         f"HostKey {folder}/host_key",
@@ -64,7 +57,7 @@ async def netconfd(folder: Path) -> AsyncIterator[NetconfClient]:
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)  # root's sshd needs it, and its service makes it
     server = [
-        _program("netconfd", "netconfd"),
+        program("netconfd", "netconfd"),
         *(f"--module={module}" for module in MODULES),
         f"--port={port}",
         f"--ncxserver-sockname={folder}/socket",
@@ -72,7 +65,7 @@ async def netconfd(folder: Path) -> AsyncIterator[NetconfClient]:
         f"--superuser={user}",
         "--log-level=error",
     ]
-    sshd = [_program("sshd", "openssh-server"), "-D", "-e", "-f", f"{folder}/sshd_config"]
+    sshd = [program("sshd", "openssh-server"), "-D", "-e", "-f", f"{folder}/sshd_config"]
     with _running(server, folder), _running(sshd, folder):
         client = await _connect(folder, port, user, public_host_key(host_key))
         try:

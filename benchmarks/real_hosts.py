@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from benchmarks.figures import Figure
 from benchmarks.labs import EXAMPLES, scratch_lab
+from benchmarks.needs import Skipped, program
 from ddcos.errors import DdcosError
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab.scripting import DDCOS, ScriptedLab
@@ -34,9 +35,13 @@ def _tcp_mbps(lab: ScriptedLab, address: str, *options: str) -> float:
 
 
 def measure() -> Iterator[Figure]:
+    program("ping", "iputils-ping")
+    program("iperf3", "iperf3")
     subnet = load_fabric(EXAMPLES / "small.yaml").host_port(SERVER).ipv4
     assert subnet, "the small fabric has an IPv4 pool"
     with scratch_lab("small.yaml") as (lab, _):
+        if (probe := lab.ddcos("lab", "exec", CLIENT, "--", "true", check=False)).returncode:
+            raise Skipped(f"the lab cannot attach a real host: {probe.stderr.strip()}")
         # The server's port needs a real host too, or a lab host would answer.
         hold = [DDCOS, "lab", "exec", SERVER, "--", "sh", "-c", "echo; exec cat"]
         with subprocess.Popen(

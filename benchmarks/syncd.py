@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure, report
+from benchmarks.needs import program
 from ddcos.fabric import lossless
 from ddcos.fabric.ids import ENCAP_BASE
 from ddcos.fabric.loader import load_fabric
@@ -110,12 +111,13 @@ async def _measure(url: str) -> list[Figure]:
 
 
 def measure() -> Iterator[Figure]:
+    program("redis-server", "redis-server")
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "tests.ddcos.sdk.syncd.double", f"{folder}/redis", str(BOARD)]
         with subprocess.Popen(command, cwd=REPO, stdout=subprocess.PIPE) as double:
             try:
                 if not (double.stdout and double.stdout.readline()):
-                    raise RuntimeError("the syncd double did not start; install redis-server")
+                    raise RuntimeError("the syncd double did not start")
                 # Links are not polled, so that every request counted is one of programming.
                 yield from asyncio.run(_measure(f"syncd://{folder}/redis?board={BOARD}&poll=3600"))
             finally:
