@@ -1,6 +1,7 @@
 """What the benchmarks of whole labs share: a scratch lab, and the memory and CPU of all its processes."""
 
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -9,14 +10,15 @@ from pathlib import Path
 
 import psutil
 
+from ddcos.errors import DdcosError
 from ddcos_lab.scripting import ScriptedLab, running_lab
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 
 
 @contextmanager
-def scratch_lab(example: str, *options: str) -> Iterator[tuple[ScriptedLab, float]]:
-    """A new lab, and the seconds that `lab up` took."""
+def scratch_lab(example: str | Path, *options: str) -> Iterator[tuple[ScriptedLab, float]]:
+    """A new lab of an example's name or an intent's full path, and the seconds that `lab up` took."""
     with tempfile.TemporaryDirectory() as folder:
         started = time.monotonic()
         with running_lab(Path(folder, "lab"), EXAMPLES / example, *options) as lab:
@@ -27,12 +29,26 @@ def processes(lab: ScriptedLab) -> list[psutil.Process]:
     return [psutil.Process(pid) for pid in lab.inventory["pids"]]
 
 
+def own_process(lab: ScriptedLab, box: str) -> psutil.Process:
+    """The agent of a box that the lab was given with `--own-process`."""
+    (pid,) = (entry["pid"] for entry in lab.inventory["boxes"] if entry["name"] == box)
+    if pid is None:
+        raise DdcosError(
+            f"the agent of {box} has no process of its own; start the lab with --own-process {box}"
+        )
+    return psutil.Process(pid)
+
+
 def memory_mib(of: Sequence[psutil.Process]) -> float:
     """Resident memory, summed: pages that the processes share count more than once."""
     return sum(int(process.memory_info().rss) for process in of) / 2**20
 
 
 def cpu_s(of: Sequence[psutil.Process]) -> float:
+    """User and system time of all their threads."""
+    if sys.platform == "linux":
+        # The id that clock_getcpuclockid(3) gives. /proc counts in ticks of 10 ms, too coarse for a repair.
+        return sum(time.clock_gettime(~process.pid << 3 | 2) for process in of)
     return sum(sum(process.cpu_times()[:2]) for process in of)
 
 
