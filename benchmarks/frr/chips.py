@@ -1,0 +1,31 @@
+"""Judges the virtual chips' tables, as `lab tables` gives them, by the oracle and the plan."""
+
+from collections.abc import Mapping, Set
+from typing import Any
+
+from ddcos.errors import DdcosError
+from ddcos.fabric.ids import Role
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.topology import Cable
+from ddcos_lab.chaos import oracle
+
+PER_HOST_PORT = ("system_ports", "neighbors", "routes")
+
+
+def check(fabric: Fabric, working: Set[Cable], tables: Mapping[str, Mapping[str, Any]]) -> None:
+    """Every spray set is the oracle's, and each NCP has a system port, a host and a route per host port."""
+
+    def plain(cable: Cable) -> oracle.Cable:
+        lower, upper = ((fabric.boxes[end.box].slot, end.link) for end in cable)
+        return lower, upper
+
+    sprays = oracle.Oracle(map(plain, fabric.topology.cables())).tables(set(map(plain, working)))
+    for name, box in fabric.boxes.items():
+        due = {ncp.name: [f"fab{n + 1}" for n in sorted(links)] for ncp, links in sprays[box.slot].items()}
+        if tables[name]["reachability"] != due:
+            raise DdcosError(f"the chip of {name} sprays over {tables[name]['reachability']}, not {due}")
+        for table in PER_HOST_PORT if box.role is Role.NCP else ():
+            if tables[name][table] != fabric.host_port_count:
+                raise DdcosError(
+                    f"the chip of {name} has {tables[name][table]} {table}, not {fabric.host_port_count}"
+                )

@@ -1,0 +1,80 @@
+"""The trial that both sides go through, and how a side that runs as a process reports its costs."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import psutil
+
+from ddcos.errors import DdcosError
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.topology import Cable
+
+QUIET_S = 1.5
+"""A step's CPU is counted until no table has changed for this long."""
+DEADLINE_S = 900
+"""For one step."""
+_REPO = Path(__file__).resolve().parents[2]
+
+
+class Cost(msgspec.Struct, frozen=True):
+    wall_s: float
+    """From the action to the last change of any table."""
+    cpu_s: float
+
+
+class Costs(msgspec.Struct, frozen=True):
+    """The steps in their order. The cut link stays cut."""
+
+    cold_start: Cost
+    memory_mib: float
+    cut_link: Cost
+    lost_spine: Cost
+
+
+class Faults:
+    """What is broken, and which cables work after each step."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        cables = list(fabric.topology.cables())
+        self.cut: Cable = cables[0]
+        self.spine = cables[-1].upper.box
+        self.at_start = frozenset(cables)
+        self.after_cut = self.at_start - {self.cut}
+        self.after_loss = frozenset(cable for cable in self.after_cut if cable.upper.box != self.spine)
+
+
+def proportional_mib(of: Sequence[psutil.Process]) -> float:
+    """PSS, which shares a page out among its users; 80 daemons have most of theirs in common."""
+    return sum(int(process.memory_full_info().pss) for process in of) / 2**20
+
+
+def run_side(module: str, *arguments: object, within: Sequence[str] = ()) -> Costs:
+    """Runs a module that calls `end_with_parent` first and `hand_in` last."""
+    command = [*within, sys.executable, "-m", module, *map(str, arguments)]
+    with subprocess.Popen(
+        command, cwd=_REPO, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+    ) as side:
+        assert side.stdout
+        answer = side.stdout.readline()
+    if not answer:
+        raise DdcosError(f"{module} ended with status {side.returncode}; its error is on standard error")
+    return msgspec.json.decode(answer, type=Costs)
+
+
+def end_with_parent() -> None:
+    """Standard input closes when the parent is done or gone, however it went."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def hand_in(costs: Costs) -> None:
+    print(msgspec.json.encode(costs).decode(), flush=True)
