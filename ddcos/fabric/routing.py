@@ -1,5 +1,6 @@
 """Static routes: turns each `via` into a next hop on the NCP that owns the port."""
 
+from functools import cache
 from typing import NamedTuple
 
 from ddcos.fabric.intent import Intent, RouteIntent
@@ -21,12 +22,17 @@ def plan_routes(intent: Intent, ports: PortTable) -> dict[str, tuple[PlannedRout
     """By owning NCP."""
     tenants = dict.fromkeys(tenant.name for tenant in intent.tenants)
     owned: dict[str, dict[PlannedRoute, None]] = {}
+
+    @cache  # thousands of routes share a few next hops
+    def named(name: str) -> PlannedPort:
+        return ports.port(ports.lane(name))
+
     for position, route in enumerate(intent.routes):
         if route.tenant and route.tenant not in tenants:
             fix = suggest(route.tenant, tenants) if tenants else "add it under tenants"
             raise Malformed(f"there is no tenant '{route.tenant}'; {fix}", ("routes", position, "tenant"))
         with at("routes", position, "via"):
-            ways = [ports.port(ports.lane(name)) for name in ports.names(route.via)]
+            ways = [named(name) for name in ports.names(route.via)]
             for port in ways:
                 owned.setdefault(port.box, {})[_way(route, route.tenant or ways[0].tenant, port)] = None
     return {box: tuple(routes) for box, routes in owned.items()}

@@ -1,6 +1,7 @@
 """The intent's scalar types: each accepts the spellings that people use, and keeps one."""
 
 import re
+from functools import lru_cache
 from ipaddress import ip_interface
 from typing import Annotated, Any
 
@@ -14,10 +15,11 @@ from ddcos.wording import quoted
 NO_ADDRESS = "none"
 
 
+@lru_cache(maxsize=2**16)  # any edit of an intent validates all its routes again
 def _network(text: str, version: int | None = None) -> str:
     example = "fd00:64::/48" if version == 6 else "10.64.0.0/14"
     try:
-        interface = ip_interface(text.strip())
+        interface = ip_interface(text)
     except ValueError:
         interface = None
     if interface is None or "%" in text or version not in (None, interface.version):
@@ -96,9 +98,9 @@ Metres = Annotated[float, Field(gt=0, le=100_000, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(ge=0.1, le=86_400, allow_inf_nan=False)]
 Speed = Annotated[str, BeforeValidator(_speed), _MODE_SCHEMA]
 Breakout = Annotated[str, BeforeValidator(lambda value: str(parse_mode(str(value)))), _MODE_SCHEMA]
-Prefix = Annotated[str, AfterValidator(_network)]
-Ipv4Pool = Annotated[str, AfterValidator(lambda text: _network(text, 4))]
-Ipv6Pool = Annotated[str, AfterValidator(lambda text: _network(text, 6))]
+Prefix = Annotated[str, AfterValidator(lambda text: _network(text.strip()))]
+Ipv4Pool = Annotated[str, AfterValidator(lambda text: _network(text.strip(), 4))]
+Ipv6Pool = Annotated[str, AfterValidator(lambda text: _network(text.strip(), 6))]
 Ipv4Address = Annotated[str, AfterValidator(lambda text: _port_address(text, 4))]
 Ipv6Address = Annotated[str, AfterValidator(lambda text: _port_address(text, 6))]
 Selectors = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
