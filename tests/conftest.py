@@ -15,3 +15,27 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+LONGEST_FIRST = (
+    "tests/lab/test_pod.py",
+    "tests/lab/test_operations.py",
+    "tests/lab/",
+    "tests/manual/",
+    "tests/deploy/",
+    "tests/controller/",
+)
+
+
+def pytest_configure(config):
+    # xdist would begin with the files that have the most tests, and so end on a lone long one.
+    config.option.loadscopereorder = False
+
+
+def pytest_collection_modifyitems(items):
+    """The run ends on short files, so that the workers finish together."""
+
+    def rank(item):
+        places = (place for place, path in enumerate(LONGEST_FIRST) if item.nodeid.startswith(path))
+        return next(places, len(LONGEST_FIRST))
+
+    items.sort(key=rank)

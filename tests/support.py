@@ -12,6 +12,7 @@ import pytest
 
 REPO = Path(__file__).resolve().parent.parent
 EXAMPLES = REPO / "examples"
+_LONGEST_REST_S = 0.25
 
 
 def missing(reason):
@@ -27,23 +28,30 @@ def require(program):
     return shutil.which(program, path=os.pathsep.join(folders)) or missing(f"{program} is not installed")
 
 
+def _rest_s(least_s, asked_at):
+    """A condition that is costly to ask is asked less often, so that waiting does not take a core."""
+    return max(least_s, min(3 * (time.monotonic() - asked_at), _LONGEST_REST_S))
+
+
 async def eventually(condition, timeout_s=30):
     """The first true result of `condition`, which may be a plain or an async function."""
     deadline = time.monotonic() + timeout_s
     while True:
-        result = condition()
+        asked_at, result = time.monotonic(), condition()
         if inspect.isawaitable(result):
             result = await result
         if result:
             return result
         assert time.monotonic() < deadline, f"still {result!r} after {timeout_s} s"
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(_rest_s(0.02, asked_at))
 
 
 def wait_until(condition, timeout_s=30):
     """`eventually` for tests that run no event loop."""
     deadline = time.monotonic() + timeout_s
-    while not (result := condition()):
+    while True:
+        asked_at, result = time.monotonic(), condition()
+        if result:
+            return result
         assert time.monotonic() < deadline, f"still {result!r} after {timeout_s} s"
-        time.sleep(0.05)
-    return result
+        time.sleep(_rest_s(0.05, asked_at))

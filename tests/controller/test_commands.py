@@ -1,7 +1,8 @@
-"""The daemon and the commands, as processes."""
+"""The daemon as a process, and the commands."""
 
 import asyncio
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -27,6 +28,7 @@ from tests.controller.running import (
     running_site,
     with_mtu,
 )
+from tests.lab.direct import run_here
 from tests.support import eventually
 
 pytestmark = pytest.mark.usefixtures("slow_sampling")
@@ -36,7 +38,8 @@ async def test_operators_day(tmp_path):
     async with running_site(tmp_path, applied=False) as site:
 
         async def run(*arguments, status=0, token=site.token):
-            done = await ddcos(*arguments, DDCOS_URL=site.url, DDCOS_TOKEN=token)
+            environment = os.environ | {"DDCOS_URL": site.url, "DDCOS_TOKEN": token}
+            done = await asyncio.to_thread(run_here, arguments, environment)
             assert done.returncode == status, done.stderr
             return json.loads(done.stdout) if "--json" in arguments else done.stdout + done.stderr
 

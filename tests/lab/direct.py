@@ -12,26 +12,36 @@ from ncclient import manager
 from ddcos import cli
 from ddcos_lab.scripting import ScriptedLab
 
+_APART = (["lab", "up"], ["lab", "exec"], ["lab", "capture"])
+"""These start the lab as their child, become another program, or take over signals."""
+
+
+def run_here(arguments, environment):
+    words = ["ddcos", *map(str, arguments)]
+    status, out, errors = 0, io.StringIO(), io.StringIO()
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(errors):
+        # Key by key, since a test's other threads may be reading the environment.
+        for key in os.environ.keys() - environment.keys():
+            patch.delenv(key)
+        for key, value in environment.items() - os.environ.items():
+            patch.setenv(key, value)
+        patch.setattr(sys, "argv", words)
+        try:
+            cli.main()
+        except SystemExit as end:
+            status = end.code or 0
+    return subprocess.CompletedProcess(words, status, out.getvalue(), errors.getvalue())
+
 
 class DirectLab(ScriptedLab):
     def ddcos(self, *arguments, check=True):
-        words = ["ddcos", *map(str, arguments)]
-        if words[1:3] == ["lab", "up"]:  # the lab must not become the test's child
+        if list(arguments[:2]) in _APART:
             return super().ddcos(*arguments, check=check)
-        status, out, errors = 0, io.StringIO(), io.StringIO()
-        with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(errors):
-            # Key by key, since a test's other threads may be reading the environment.
-            for key in os.environ.keys() - self.environment.keys():
-                patch.delenv(key)
-            for key, value in self.environment.items() - os.environ.items():
-                patch.setenv(key, value)
-            patch.setattr(sys, "argv", words)
-            try:
-                cli.main()
-            except SystemExit as end:
-                status = end.code or 0
-        assert not (check and status), f"{words} exited with {status}:\n{out.getvalue()}{errors.getvalue()}"
-        return subprocess.CompletedProcess(words, status, out.getvalue(), errors.getvalue())
+        done = run_here(arguments, self.environment)
+        assert not (check and done.returncode), (
+            f"{done.args} exited with {done.returncode}:\n{done.stdout}{done.stderr}"
+        )
+        return done
 
 
 @contextmanager

@@ -46,6 +46,26 @@ def test_a_ready_lab_is_healthy_and_verifies(lab):
     assert lab.json("lab", "tables", "ncp-1-3")["ncp-1-3"]["system_ports"] == 144
 
 
+def test_diagnose_finds_nothing_in_even_traffic_and_names_an_incast_and_a_wrong_dscp(lab):
+    """Early, since `diagnose` would find the faults of later tests."""
+
+    def findings():
+        return {(each["cause"], each["resource"]) for each in lab.json("diagnose", check=False)["findings"]}
+
+    assert lab.json("lab", "traffic", "ring", "--dry-run")["running"] is False
+    assert lab.json("lab", "traffic") == {"running": False}
+    state = lab.json("lab", "traffic", "all-to-all")
+    assert (state["flows"], state["congested"], state["simulated"]) == (144 * 143, [], True)
+    wait_until(lambda: lab.json("show", "voqs", "ncp-1-2"), 60)
+    assert findings() == set()
+
+    assert "Congested: ncp-1-1:eth1." in lab.ddcos("lab", "traffic", "incast").stdout
+    wait_until(lambda: findings() == {("incast", A)}, 60)
+    lab.ddcos("lab", "traffic", "incast", "ncp-1-4:eth7", "--to", "ncp-1-2:eth7", "--dscp", 0)
+    wait_until(lambda: ("wrong-dscp", "ncp-1-4:eth7") in findings(), 60)
+    assert lab.json("lab", "traffic", "stop")["actions"] == ["stop the incast traffic"]
+
+
 def test_everything_listens_on_loopback_and_no_file_is_open_to_others(lab):
     listeners = [
         connection.laddr.ip
@@ -212,6 +232,10 @@ def test_a_bad_intent_is_refused_with_its_line_and_changes_nothing(lab, tmp_path
         ("power off ncf-1-1 ncf-1-3", "ncf-1-3"),
         ("stop agent", "name the boxes"),
         ("tables", "--all"),
+        ("traffic ring ncp-1-1:eth1", "two hosts or more"),
+        ("traffic ring ncf-1-1", "has no hosts"),
+        ("traffic ring --load nan", "--load must be"),
+        ("flow ncp-1-2 ncp-1-1:eth1 --packets 999999", "more than 1,000,000"),
     ],
 )
 def test_a_mistaken_command_names_the_mistake_and_does_nothing(lab, command, named):

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from ddcos.fabric.loader import load_fabric
-from ddcos_lab.scripting import running_lab
+from tests.lab.direct import direct_lab
 from tests.lab.realhosts.programs import require_namespaces, shell_on
 from tests.support import EXAMPLES, require, wait_until
 
@@ -21,7 +21,7 @@ def lab(tmp_path_factory):
     """Its tests change the intent, each on ports of its own."""
     require_namespaces()
     require("ping")
-    with running_lab(tmp_path_factory.mktemp("features") / "lab", FEATURES) as running:
+    with direct_lab(tmp_path_factory.mktemp("features") / "lab", FEATURES) as running:
         yield running
 
 

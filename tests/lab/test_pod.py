@@ -1,11 +1,11 @@
 """A full pod of 136 boxes, through the real controller and the real protocols."""
 
-from ddcos_lab.scripting import running_lab
+from tests.lab.direct import direct_lab
 from tests.support import EXAMPLES
 
 
 def test_a_pod_programs_itself_verifies_and_sprays_evenly(tmp_path):
-    with running_lab(tmp_path / "lab", EXAMPLES / "pod.yaml") as lab:
+    with direct_lab(tmp_path / "lab", EXAMPLES / "pod.yaml") as lab:
         assert lab.json("verify")["ok"]
         ncps = [box for name, box in lab.json("lab", "tables", "--all").items() if name.startswith("ncp")]
         assert [box["system_ports"] for box in ncps] == [3456] * 96

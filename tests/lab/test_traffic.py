@@ -1,4 +1,4 @@
-"""`lab traffic`: what the flow-level model puts on the chips' counters, and what an operator then sees."""
+"""`lab traffic`: what the flow-level model puts on the chips' counters."""
 
 import asyncio
 import gc
@@ -14,7 +14,7 @@ from ddcos_lab.sim.snapshot import read_snapshot
 from ddcos_lab.traffic import rates, runner
 from ddcos_lab.traffic.frames import send_flows
 from ddcos_lab.traffic.pattern import Pattern, Shape
-from tests.support import EXAMPLES, wait_until
+from tests.support import EXAMPLES
 
 SMALL, FEATURES = (load_fabric(EXAMPLES / name) for name in ("small.yaml", "features.yaml"))
 TARGET = "ncp-1-1:eth1"
@@ -192,36 +192,3 @@ def test_memory_is_flat_however_often_the_rates_change(simulate):
             tracemalloc.stop()
 
     simulate(SMALL, scenario)
-
-
-def test_diagnose_finds_nothing_in_even_traffic_and_names_an_incast_and_a_wrong_dscp(lab):
-    def findings():
-        return {(each["cause"], each["resource"]) for each in lab.json("diagnose", check=False)["findings"]}
-
-    assert lab.json("lab", "traffic", "ring", "--dry-run")["running"] is False
-    assert lab.json("lab", "traffic") == {"running": False}
-    state = lab.json("lab", "traffic", "all-to-all")
-    assert (state["flows"], state["congested"], state["simulated"]) == (144 * 143, [], True)
-    wait_until(lambda: lab.json("show", "voqs", "ncp-1-2"), 60)
-    assert findings() == set()
-
-    assert "Congested: ncp-1-1:eth1." in lab.ddcos("lab", "traffic", "incast").stdout
-    wait_until(lambda: findings() == {("incast", TARGET)}, 60)
-    lab.ddcos("lab", "traffic", "incast", "ncp-1-4:eth7", "--to", "ncp-1-2:eth7", "--dscp", 0)
-    wait_until(lambda: ("wrong-dscp", "ncp-1-4:eth7") in findings(), 60)
-    assert lab.json("lab", "traffic", "stop")["actions"] == ["stop the incast traffic"]
-
-
-@pytest.mark.parametrize(
-    ("line", "words"),
-    [
-        ("traffic ring ncp-1-1:eth1", "two hosts or more"),
-        ("traffic ring ncf-1-1", "has no hosts"),
-        ("traffic ring --load nan", "--load must be"),
-        ("flow ncp-1-2 ncp-1-1:eth1 --packets 999999", "more than 1,000,000"),
-    ],
-)
-def test_a_mistake_is_named(lab, line, words):
-    done = lab.ddcos("lab", *line.split(), check=False)
-    assert (done.returncode, done.stdout) == (2, "")
-    assert words in done.stderr

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def site(tmp_path_factory):
+async def site(tmp_path_factory, slow_sampling):
     async with running_site(tmp_path_factory.mktemp("site"), INTENT) as running:
         yield running
 

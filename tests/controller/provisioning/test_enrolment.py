@@ -19,6 +19,8 @@ from tests.controller.provisioning.rig import PASSWORD, Unit, listener, running_
 from tests.controller.running import TINY, ok, problem, running_controller, with_ncps
 from tests.support import eventually
 
+pytestmark = pytest.mark.usefixtures("slow_sampling")
+
 
 async def test_blank_boxes_get_names_configuration_and_logins_of_their_own(tmp_path):
     async with running_depot(tmp_path, applied=False) as depot:

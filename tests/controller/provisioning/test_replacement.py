@@ -10,6 +10,7 @@ from tests.controller.provisioning.rig import running_depot
 from tests.controller.running import intent, ok, problem
 from tests.support import eventually
 
+pytestmark = pytest.mark.usefixtures("slow_sampling")
 TWO_PLANES = intent()
 TWO_PLANES["topology"]["ncf"]["per-pod"] = 2
 

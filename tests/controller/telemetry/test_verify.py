@@ -11,6 +11,8 @@ from ddcos_controller.telemetry.show import tables
 from tests.agent.running import example
 from tests.controller.telemetry.rig import watched_fabric
 
+pytestmark = pytest.mark.usefixtures("slow_sampling")
+
 
 def unaudited(name):
     """So that no agent repairs a planted entry before it is looked for."""

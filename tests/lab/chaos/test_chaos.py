@@ -128,10 +128,19 @@ PLANTED = {
 }
 
 
+TRIED_FIRST = {
+    Invariant.CABLING: ("small", 4, True),
+    Invariant.FLOOR: ("small", 10, False),
+    Invariant.MONOTONIC: ("two-stage", 1, False),
+}
+"""The runs that caught the rarer bugs when this was written. They only shorten the search."""
+
+
 @pytest.mark.parametrize("invariant", Invariant)
 def test_the_fixed_set_catches_a_planted_bug(monkeypatch, invariant):
     PLANTED[invariant](monkeypatch)
-    assert any(found.invariant is invariant for case in FIXED_SET for found in run(*case).violations)
+    cases = sorted(FIXED_SET, key=lambda case: case != TRIED_FIRST.get(invariant))
+    assert any(found.invariant is invariant for case in cases for found in run(*case).violations)
 
 
 def test_a_seed_replays_exactly_in_another_process_and_another_seed_differs():

@@ -13,7 +13,8 @@ import pytest
 
 from ddcos.fabric.loader import load_fabric
 from ddcos.labfolder import INVENTORY_FILE
-from ddcos_lab.scripting import DDCOS, running_lab
+from ddcos_lab.scripting import DDCOS
+from tests.lab.direct import direct_lab
 from tests.lab.realhosts.programs import (
     background,
     capturing,
@@ -54,7 +55,7 @@ def port(intent):
 def lab(tmp_path_factory, intent):
     require_namespaces()
     require("ping")
-    with running_lab(tmp_path_factory.mktemp("hosts") / "lab", intent) as running:
+    with direct_lab(tmp_path_factory.mktemp("hosts") / "lab", intent) as running:
         yield running
 
 

@@ -6,15 +6,27 @@ import yaml
 from playwright.sync_api import sync_playwright
 
 from ddcos import cli
+from ddcos_lab.sim import programming
+from ddcos_lab.sim.programming import program
 from tests.support import EXAMPLES, require
 
 SMALL = str(EXAMPLES / "small.yaml")
+PROGRAMMED = {}
+
+
+def program_once(fabric, faults, report):
+    """Agents program a fabric the same way each time, and that is most of what a short run costs."""
+    key = json.dumps(fabric.intent.document()), faults
+    if key not in PROGRAMMED:
+        PROGRAMMED[key] = program(fabric, faults, report)
+    return PROGRAMMED[key]
 
 
 @pytest.fixture
 def ddcos(monkeypatch, capsys, tmp_path):
     """In this process, so that the engine is loaded once."""
     monkeypatch.setenv("DDCOS_LAB", str(tmp_path / "no-lab"))
+    monkeypatch.setattr(programming, "program", program_once)
 
     def call(*arguments, status=0):
         monkeypatch.setattr(sys, "argv", ["ddcos", "sim", *map(str, arguments)])
