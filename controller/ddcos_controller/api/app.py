@@ -64,7 +64,8 @@ def create_app(controller: Controller) -> FastAPI:
 
     change_control = intent, edits, boxes, jobs, records, tokens
     for module in (*change_control, observe, show, explain, cables, maintenance, ztp, web):
-        app.include_router(module.routes)
+        # Each route is whole already; `include_router` would work all of them out a second time.
+        app.routes.extend(module.routes.routes)
     observe.install(app)
     web.install(app)
     return app
