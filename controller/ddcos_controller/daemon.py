@@ -22,6 +22,8 @@ from ddcos_controller.controller import Controller, Settings
 from ddcos_controller.store import StoreSettings, open_store
 
 _GOODBYE_S = 2
+_KEEP_ALIVE_S = 75
+"""Longer than clients keep an idle connection. At uvicorn's 5 s, httpx's requests can meet the close."""
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +88,7 @@ async def serve(controller: Controller, listen: Listen, server_socket: socket.so
             lifespan="off",
             proxy_headers=False,
             server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_S,
             ssl_certfile=listen.certificate,
             ssl_keyfile=listen.key,
         )
