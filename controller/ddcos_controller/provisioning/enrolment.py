@@ -1,6 +1,7 @@
 """Answers a box's claim with its name and credentials, and puts it in the inventory once its agent serves."""
 
 import hashlib
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from typing import NoReturn
@@ -39,7 +40,10 @@ class Enrolment:
         self._controller = controller
         self._registry = registry
 
-    async def claim(self, serial: str, address: str, claim: Claim) -> Grant | Held:
+    async def claim(
+        self, serial: str, address: str, claim: Claim, hung_up: Callable[[], Awaitable[bool]]
+    ) -> Grant | Held:
+        """A held box may wait for news. One that has gone meanwhile is granted nothing."""
         registry = self._registry
         answer = await self._claim(checked_serial(serial), address, claim)
         if isinstance(answer, Held) and claim.wait_s:
@@ -48,7 +52,7 @@ class Enrolment:
                 device = registry.device(serial)
                 return not device or device.stage is not Stage.HELD or not self._why_held(device)
 
-            if await self._controller.mirror.changed.until(news, claim.wait_s):
+            if await self._controller.mirror.changed.until(news, claim.wait_s) and not await hung_up():
                 return await self._claim(serial, address, claim)
         return answer
 

@@ -107,7 +107,7 @@ def _app(enrolment: Enrolment) -> FastAPI:
 
     @app.post(CLAIM_PATH)
     async def claim(request: Request) -> Response:
-        return await reply(enrolment.claim(*await _read(request, Claim)))
+        return await reply(enrolment.claim(*await _read(request, Claim), request.is_disconnected))
 
     @app.post(READY_PATH)
     async def ready(request: Request) -> Response:

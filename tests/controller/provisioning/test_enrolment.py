@@ -14,6 +14,7 @@ from ddcos.ztp.messages import CLAIM_PATH, READY_PATH
 from ddcos_agent import folder as folder_module
 from ddcos_agent.provisioning import client as client_module
 from ddcos_agent.provisioning.factory import factory_tls, install_factory
+from ddcos_controller.provisioning.enrolment import Enrolment
 from ddcos_controller.tokens import CONTROLLER
 from tests.controller.provisioning.rig import PASSWORD, Unit, listener, running_depot
 from tests.controller.running import TINY, ok, problem, running_controller, with_ncps
@@ -171,10 +172,18 @@ async def test_every_step_resumes_after_a_power_cut(tmp_path, monkeypatch):
 
 
 async def test_box_whose_link_returns_late_after_a_reboot_goes_on_and_so_does_a_restarted_controller(
-    tmp_path,
+    tmp_path, monkeypatch
 ):
+    waits, claim = [], Enrolment.claim
+
+    def noted(self, serial, address, message, hung_up):
+        waits.append(message.wait_s)
+        return claim(self, serial, address, message, hung_up)
+
+    monkeypatch.setattr(Enrolment, "claim", noted)
     async with running_depot(tmp_path) as depot:
         unit = depot.units["ncp-1-2"].boot()
+        await eventually(lambda: any(waits))  # it loses power while the controller holds its request
         await depot.row("002", "held")
         await unit.halt()
         unit.link.clear()
