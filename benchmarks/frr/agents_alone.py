@@ -95,7 +95,6 @@ async def _run(fabric: Fabric, folder: LabFolder, launched_at: float) -> Costs:
 
 
 if __name__ == "__main__":
-    trial.end_with_parent()
     gc.set_threshold(50_000, 20, 20)  # as in the lab's process
     intent, lab, launched = sys.argv[1:]
-    trial.hand_in(asyncio.run(_run(load_fabric(Path(intent)), LabFolder(Path(lab)), float(launched))))
+    trial.be_side(lambda: asyncio.run(_run(load_fabric(Path(intent)), LabFolder(Path(lab)), float(launched))))

@@ -49,6 +49,8 @@ class LeafSpine:
             f"router bgp {self._asn(box)}",
             f" bgp router-id {_FIRST_ROUTER_ID + self.boxes.index(box)}",
             " no bgp network import-check",
+            # No fault here waits for the hold timer, and the profile's 9 s can expire on shared cores.
+            " timers bgp 3 180",
             *(f" neighbor {self.addresses[peer]} remote-as {self._asn(peer.box)}" for peer in peers),
             " address-family ipv4 unicast",
             "  maximum-paths 64",

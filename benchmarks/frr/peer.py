@@ -138,5 +138,4 @@ def _run(fabric: Fabric) -> Costs:
 
 
 if __name__ == "__main__":
-    trial.end_with_parent()
-    trial.hand_in(_run(load_fabric(Path(sys.argv[1]))))
+    trial.be_side(lambda: _run(load_fabric(Path(sys.argv[1]))))

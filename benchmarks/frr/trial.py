@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -54,7 +54,7 @@ def proportional_mib(of: Sequence[psutil.Process]) -> float:
 
 
 def run_side(module: str, *arguments: object, within: Sequence[str] = ()) -> Costs:
-    """Runs a module that calls `end_with_parent` first and `hand_in` last."""
+    """Runs a module that calls `be_side`."""
     command = [*within, sys.executable, "-m", module, *map(str, arguments)]
     with subprocess.Popen(
         command, cwd=_REPO, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
@@ -63,18 +63,24 @@ def run_side(module: str, *arguments: object, within: Sequence[str] = ()) -> Cos
         answer = side.stdout.readline()
     if not answer:
         raise DdcosError(f"{module} ended with status {side.returncode}; its error is on standard error")
-    return msgspec.json.decode(answer, type=Costs)
+    outcome: Costs | str = msgspec.json.decode(answer, type=Costs | str)
+    if isinstance(outcome, str):
+        raise DdcosError(outcome)
+    return outcome
 
 
-def end_with_parent() -> None:
+def _end_with_parent() -> None:
     """Standard input closes when the parent is done or gone, however it went."""
-
-    def watch() -> None:
-        os.read(0, 1)
-        os._exit(0)
-
-    threading.Thread(target=watch, daemon=True).start()
+    os.read(0, 1)
+    os._exit(0)
 
 
-def hand_in(costs: Costs) -> None:
-    print(msgspec.json.encode(costs).decode(), flush=True)
+def be_side(run: Callable[[], Costs]) -> None:
+    """Hands `run_side` the costs, or the reason that there are none."""
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    outcome: Costs | str
+    try:
+        outcome = run()
+    except DdcosError as error:
+        outcome = str(error)
+    print(msgspec.json.encode(outcome).decode(), flush=True)
