@@ -7,7 +7,7 @@ import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from pygnmi.spec.v080 import gnmi_pb2
 
-from ddcos.gnmi.path import Path, join_messages
+from ddcos.gnmi.path import Elem, Path, join_messages
 
 MAX_CACHED_PATHS = 200_000
 
@@ -46,10 +46,17 @@ def _response_with_opaque_paths() -> Any:
 
 
 class _PathCache(dict[bytes, Path]):
+    """Paths share their elements: a collector meets new ones for as long as the deepest VOQs move about."""
+
+    def __init__(self) -> None:
+        self._elems: dict[Elem, Elem] = {}
+
     def __missing__(self, encoded: bytes) -> Path:
         if len(self) >= MAX_CACHED_PATHS:
             self.clear()
-        path = self[encoded] = join_messages(gnmi_pb2.Path(), gnmi_pb2.Path.FromString(encoded))
+            self._elems.clear()
+        read = join_messages(gnmi_pb2.Path(), gnmi_pb2.Path.FromString(encoded))
+        path = self[encoded] = Path([self._elems.setdefault(elem, elem) for elem in read.elems], read.origin)
         return path
 
 

@@ -63,3 +63,12 @@ def test_a_streamed_prefix_is_joined_and_the_path_is_shared():
     [(path, value)] = decode_batch(encoded.SerializeToString()).updates
     assert (path.names, path.key_values, path.key("k"), value) == (("a", "b", "c"), ("1",), "1", [1])
     assert decode_batch(encoded.SerializeToString()).updates[0][0] is path
+
+
+def test_streamed_paths_share_the_elements_that_they_have_in_common():
+    texts = ("/voqs/worst[port=eth1]/drops", "/voqs/worst[port=eth1]/bytes")
+    updates = [{"path": parse_path(text).to_message(), "val": {"uint_val": 1}} for text in texts]
+    batch = decode_batch(pb.SubscribeResponse(update={"update": updates}).SerializeToString())
+    first, second = (path for path, _ in batch.updates)
+    assert (str(first), str(second)) == texts
+    assert first.elems[1] is second.elems[1]
