@@ -31,6 +31,8 @@ async def _unsettled(site: Site) -> list[str]:
 
 
 async def _settle(site: Site) -> list[str]:
+    """The controller learns of the last repairs only after the chips, and may then write to them again."""
+    await site.ddcos("lab", "wait")
     deadline = time.monotonic() + _SETTLE_S
     while (found := await _unsettled(site)) and time.monotonic() < deadline:
         await asyncio.sleep(1)

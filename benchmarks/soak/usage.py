@@ -16,7 +16,7 @@ LAB = "lab"
 _SAMPLES = 600
 _PRINTED = 40
 _WINDOWS = 5
-"""The first fills caches. Growth is from the median of the second to that of the last."""
+"""The first fills caches. Growth is from the level of the second to that of the last."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,11 +64,16 @@ async def watch(site: Site, seconds: float) -> list[Sample]:
     return samples
 
 
+def _level(series: Sequence[float]) -> float:
+    """The lower quartile. A leak raises it; `verify`, which connects to every box for a while, does not."""
+    return statistics.quantiles(series)[0]
+
+
 def figures(name: str, samples: Sequence[Sample]) -> Iterator[Figure]:
     window = len(samples) // _WINDOWS
     for part, resource in samples[0]:
         series = [sample[part, resource] for sample in samples]
-        first, last = statistics.median(series[window : 2 * window]), statistics.median(series[-window:])
+        first, last = _level(series[window : 2 * window]), _level(series[-window:])
         flat = max(resource.flat_amount, resource.flat_share * first)
         yield Figure(f"{name}: {part} {resource.name}", last, resource.unit)
         yield Figure(f"{name}: {part} {resource.name}, growth", last - first, resource.unit, at_most=flat)
