@@ -44,6 +44,8 @@ def expand(selector: str, limit: int = MAX_NAMES) -> list[str]:
     """Every name, last bracket fastest. A bracket holds numbers and ranges; leading zeros set the width."""
     if len(selector) > MAX_SELECTOR_LENGTH:
         raise Malformed(f"{quoted(selector)} is longer than {MAX_SELECTOR_LENGTH} characters; split it")
+    if "[" not in selector and "]" not in selector and limit > 0:
+        return [selector.strip()]
     pieces = _BRACKETS.split(selector.strip())
     texts, brackets = pieces[::2], [_ranges(selector, inside) for inside in pieces[1::2]]
     if any("[" in text or "]" in text for text in texts):
