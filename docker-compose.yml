@@ -73,42 +73,42 @@ services:
   ncp-1-1:
     <<: *agent
     command: >-
-      ddcos agent --state /state/ncp-1-1 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 57400 --metrics-port 9830
+      ddcos agent --state /state/ncp-1-1 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
       --sdk unix:///state/chips/ncp-1-1.sock?secret-file=/state/ncp-1-1/chip.secret
     volumes: ["ncp-1-1:/state/ncp-1-1", "chips:/state/chips:ro"]
 
   ncp-1-2:
     <<: *agent
     command: >-
-      ddcos agent --state /state/ncp-1-2 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 57400 --metrics-port 9830
+      ddcos agent --state /state/ncp-1-2 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
       --sdk unix:///state/chips/ncp-1-2.sock?secret-file=/state/ncp-1-2/chip.secret
     volumes: ["ncp-1-2:/state/ncp-1-2", "chips:/state/chips:ro"]
 
   ncp-1-3:
     <<: *agent
     command: >-
-      ddcos agent --state /state/ncp-1-3 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 57400 --metrics-port 9830
+      ddcos agent --state /state/ncp-1-3 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
       --sdk unix:///state/chips/ncp-1-3.sock?secret-file=/state/ncp-1-3/chip.secret
     volumes: ["ncp-1-3:/state/ncp-1-3", "chips:/state/chips:ro"]
 
   ncp-1-4:
     <<: *agent
     command: >-
-      ddcos agent --state /state/ncp-1-4 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 57400 --metrics-port 9830
+      ddcos agent --state /state/ncp-1-4 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
       --sdk unix:///state/chips/ncp-1-4.sock?secret-file=/state/ncp-1-4/chip.secret
     volumes: ["ncp-1-4:/state/ncp-1-4", "chips:/state/chips:ro"]
 
   ncf-1-1:
     <<: *agent
     command: >-
-      ddcos agent --state /state/ncf-1-1 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 57400 --metrics-port 9830
+      ddcos agent --state /state/ncf-1-1 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
       --sdk unix:///state/chips/ncf-1-1.sock?secret-file=/state/ncf-1-1/chip.secret
     volumes: ["ncf-1-1:/state/ncf-1-1", "chips:/state/chips:ro"]
 
   ncf-1-2:
     <<: *agent
     command: >-
-      ddcos agent --state /state/ncf-1-2 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 57400 --metrics-port 9830
+      ddcos agent --state /state/ncf-1-2 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
       --sdk unix:///state/chips/ncf-1-2.sock?secret-file=/state/ncf-1-2/chip.secret
     volumes: ["ncf-1-2:/state/ncf-1-2", "chips:/state/chips:ro"]
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from benchmarks import labs
+from benchmarks import labs, lone_agent
 from benchmarks.figures import Figure, report
 from benchmarks.rollout import changes
 
 
 def measure() -> Iterator[Figure]:
-    with labs.scratch_lab("six-pods.yaml") as (lab, ready_s):
+    with labs.scratch_lab("six-pods.yaml", *lone_agent.OPTIONS) as (lab, ready_s):
         yield Figure("six pods: ready", ready_s, "s", at_most=75)
         yield Figure("six pods: idle CPU", labs.idle_cores(lab), "cores", at_most=1)
         ends = [f"ncp-{n}-{7 * n}:fab{6 * n}" for n in (1, 3, 5)] + [
@@ -24,6 +24,7 @@ def measure() -> Iterator[Figure]:
         lab.ddcos("verify")
         yield Figure("six pods: memory", labs.memory_mib(labs.processes(lab)), "MiB", at_most=2560)
         yield from changes(lab, "six pods, netconf", ncps=288, limit_s=20)
+        yield lone_agent.memory(lab)
 
 
 if __name__ == "__main__":

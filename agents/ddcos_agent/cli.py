@@ -24,7 +24,7 @@ def agent(
     sdk: Annotated[str, typer.Option(metavar="URL", help="The chip's back end.")] = "",
     listen: Annotated[str, typer.Option(metavar="ADDRESS", help="The management address.")] = "127.0.0.1",
     netconf_port: Annotated[int, _port("NETCONF over SSH")] = 8300,
-    gnmi_port: Annotated[int, _port("gNMI over TLS")] = 57400,
+    gnmi_port: Annotated[int, _port("gNMI over TLS")] = 9339,
     metrics_port: Annotated[int, _port("/metrics and /healthz")] = 9830,
     tls_name: Annotated[
         list[str] | None,

@@ -5,7 +5,6 @@ controller and no listener. Python's own start-up and the loading of the YANG sc
 """
 
 import asyncio
-import gc
 import sys
 import time
 from collections.abc import Awaitable, Set
@@ -20,6 +19,7 @@ from ddcos.fabric.loader import load_fabric
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.topology import Cable
 from ddcos_agent.service import Box
+from ddcos_lab import garbage
 from ddcos_lab.folder import LabFolder
 from ddcos_lab.hardware import Rack
 
@@ -40,6 +40,7 @@ class _Agents:
         for name in self._fabric.boxes:
             self._boxes[name] = Box(self._folder.box(name), self.rack.session(name))
             await self._boxes[name].start(management=False)
+        garbage.sweep()
 
     async def power_off(self, name: str) -> None:
         await self._boxes.pop(name).stop()
@@ -95,6 +96,6 @@ async def _run(fabric: Fabric, folder: LabFolder, launched_at: float) -> Costs:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(50_000, 20, 20)  # as in the lab's process
+    garbage.hold_off()  # as in the lab's process
     intent, lab, launched = sys.argv[1:]
     trial.be_side(lambda: asyncio.run(_run(load_fabric(Path(intent)), LabFolder(Path(lab)), float(launched))))

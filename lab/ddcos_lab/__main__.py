@@ -5,7 +5,6 @@ It ends when that input closes, unless the line `detach` came first.
 
 import asyncio
 import contextlib
-import gc
 import logging
 import os
 import resource
@@ -21,7 +20,7 @@ from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.planner import Fabric
 from ddcos.labfolder import INVENTORY_FILE, lab_folder
 from ddcos.security.passwords import new_password
-from ddcos_lab import control_server
+from ddcos_lab import control_server, garbage
 from ddcos_lab.control import CONTROL_FILE
 from ddcos_lab.control_server import Caller
 from ddcos_lab.default import default_fabric
@@ -97,10 +96,7 @@ async def _run() -> None:
         operations = {name: partial(operation, lab) for name, operation in OPERATIONS.items()}
         stack.callback((await control_server.listen(folder.path, operations)).close)
         await lab.start(caller.report)
-        # What was built lives as long as the lab; scanning it again would only stall repairs.
-        gc.collect()
-        gc.freeze()
-        gc.enable()
+        garbage.sweep()
         return lab.summary()
 
     async def start(stack: contextlib.AsyncExitStack) -> None:
@@ -120,6 +116,5 @@ async def _run() -> None:
 if __name__ == "__main__":
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
     os.umask(0o077)
-    gc.set_threshold(50_000, 20, 20)
-    gc.disable()  # until the lab is up: until then nearly all that is made is kept
+    garbage.hold_off()
     asyncio.run(_run())

@@ -22,6 +22,10 @@ _PREVIOUS = "previous"
 _LOCK_WAIT_S = 1.0
 
 
+def lab_serial(switch_id: int) -> str:
+    return f"LAB{switch_id:05d}"
+
+
 class BoxRecord(msgspec.Struct):
     serial: str
     netconf_port: int = 0

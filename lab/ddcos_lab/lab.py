@@ -1,8 +1,6 @@
 """A running lab: the rack, an agent for each box and the controller, started and stopped as asked."""
 
 import asyncio
-import json
-import os
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -12,14 +10,14 @@ from ddcos.errors import DdcosError
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import expand
-from ddcos.labfolder import INVENTORY_FILE
-from ddcos.security.files import write_private
 from ddcos.terminal import Report
 from ddcos_agent.service import Listen
+from ddcos_lab.address_book import AddressBook
 from ddcos_lab.agents import AgentHost, InProcess, OwnProcess
 from ddcos_lab.controller import LabController
 from ddcos_lab.credentials import LabCredentials
-from ddcos_lab.folder import HOST, USERNAME, BoxRecord, LabFolder, LabRecord
+from ddcos_lab.folder import BoxRecord, LabFolder, LabRecord, lab_serial
+from ddcos_lab.garbage import StoppedBoxes
 from ddcos_lab.hardware import Rack
 from ddcos_lab.options import LabOptions
 from ddcos_lab.provisioning import LabProvisioning
@@ -67,9 +65,9 @@ class Lab:
         """Boxes whose management network is down."""
         self._turn = asyncio.Lock()
         self.ended = ended
-        self._host_keys: dict[str, str] = {}
-        self._registered: dict[str, dict[str, Any]] = {}
-        self._restarts: set[asyncio.Task[None]] = set()
+        self._addresses = AddressBook(folder, record, self.credentials, self.controller)
+        self._stopped = StoppedBoxes()
+        self._background: set[asyncio.Task[None]] = set()
         self._revision: int | None = None
         self._following = asyncio.Lock()
         self._follower: asyncio.Task[None] | None = None
@@ -77,13 +75,13 @@ class Lab:
 
     def _record_boxes(self) -> None:
         for name, box in self.hardware.boxes.items():
-            self.record.boxes.setdefault(name, BoxRecord(serial=f"LAB{box.switch_id:05d}"))
+            self.record.boxes.setdefault(name, BoxRecord(serial=lab_serial(box.switch_id)))
 
     def set_hardware(self, fabric: Fabric) -> None:
         """Notes that boxes have come or gone, for this run and the next."""
         for name in self.hardware.boxes.keys() - fabric.boxes.keys():
             self.provisioning.remove(name, self.record.boxes.pop(name).serial)
-            self._registered.pop(name, None)
+            self._addresses.forget(name)
             self.unmanaged.discard(name)
         self.hardware, self.record.intent = fabric, fabric.intent.document()
         self._record_boxes()
@@ -164,7 +162,7 @@ class Lab:
                 quiet = 0
 
     async def _idle(self) -> bool:
-        if self._turn.locked() or self._restarts or not self.rack.idle:
+        if self._turn.locked() or self._background or not self.rack.idle:
             return False
         for agent in list(self.agents.values()):
             if await agent.busy():
@@ -207,10 +205,13 @@ class Lab:
     async def start_agent(self, name: str) -> None:
         if name not in self.agents:
             self.agents[name] = self._new_agent(name)
+        elif not self.agents[name].running:
+            self._stopped.add(len(self.agents))
         if not self.agents[name].running:
-            box = self.record.boxes[name]
-            listen = Listen(HOST, box.netconf_port, box.gnmi_port, box.metrics_port)
-            self._note_ports(name, await self.agents[name].start(listen, name not in self.unmanaged))
+            listen = self._addresses.last_ports(name)
+            self._addresses.note_ports(
+                name, await self.agents[name].start(listen, name not in self.unmanaged)
+            )
 
     def _new_agent(self, name: str) -> AgentHost:
         session, restart = partial(self.rack.session, name), partial(self._restart_soon, name)
@@ -219,11 +220,11 @@ class Lab:
         if self.options.ztp:
             self.provisioning.manufacture(name, serial)
         if not self.provisioning.boots_blank(name):
-            self._host_keys[name] = self.credentials.prepare_box(name)
+            self._addresses.host_keys[name] = self.credentials.prepare_box(name)
             return agent
         started = partial(self._publish_soon, name)
         blank = self.provisioning.host(name, serial, agent, session, started, partial(restart, False))
-        self._host_keys[name] = blank.client.host_key
+        self._addresses.host_keys[name] = blank.client.host_key
         return blank
 
     def _publish_soon(self, name: str, listen: Listen) -> None:
@@ -234,7 +235,7 @@ class Lab:
             self._publishing = False
             self._save()
 
-        self._note_ports(name, listen)
+        self._addresses.note_ports(name, listen)
         if not self._publishing:
             self._publishing = True
             self._in_background(publish())
@@ -243,7 +244,7 @@ class Lab:
         if up == (name in self.unmanaged):
             self.unmanaged ^= {name}
             if self.agents[name].running:
-                self._note_ports(name, await self.agents[name].set_management(up))
+                self._addresses.note_ports(name, await self.agents[name].set_management(up))
 
     async def power(self, name: str, on: bool) -> None:
         if on and not self.rack.chips[name].powered:
@@ -263,14 +264,8 @@ class Lab:
 
     def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
-        self._restarts.add(task)
-        task.add_done_callback(self._restarts.discard)
-
-    def _note_ports(self, name: str, listen: Listen) -> None:
-        serial = self.record.boxes[name].serial
-        self.record.boxes[name] = BoxRecord(
-            serial, listen.netconf_port, listen.gnmi_port, listen.metrics_port
-        )
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     def summary(self) -> dict[str, Any]:
         ncps = [box.name for box in self.fabric.topology.ncps]
@@ -287,57 +282,13 @@ class Lab:
             ],
         }
 
-    def inventory(self) -> dict[str, Any]:
-        pids = [os.getpid(), self.controller.pid, *(agent.pid for agent in self.agents.values())]
-        pids += [host.pid for host in self._real_hosts]
-        return {
-            "controller": {
-                "url": self.controller.url,
-                "token": self.controller.token("admin"),
-                "read_token": self.controller.token("read"),
-            },
-            "username": USERNAME,
-            "password": self.credentials.password,
-            "ca": str(self.credentials.ca),
-            "client_cert": str(self.credentials.client_cert),
-            "client_key": str(self.credentials.client_key),
-            "pids": [pid for pid in pids if pid is not None],
-            "boxes": [
-                {"name": name, "role": name.partition("-")[0], **self._address(name), "pid": agent.pid}
-                for name, agent in self.agents.items()
-            ],
-        }
-
-    def _address(self, name: str) -> dict[str, Any]:
-        box = self.record.boxes[name]
-        return {
-            "serial": box.serial,
-            "host": HOST,
-            "netconf_port": box.netconf_port,
-            "gnmi_port": box.gnmi_port,
-            "metrics_port": box.metrics_port,
-            "host_key": self._host_keys[name],
-        }
-
     def _save(self) -> None:
-        self.record.controller_port = self.controller.port
-        self.folder.save(self.record)
-        write_private(self.folder.path / INVENTORY_FILE, json.dumps(self.inventory(), indent=2))
+        self._addresses.save(self.agents, (host.pid for host in self._real_hosts))
 
     async def _publish(self) -> None:
-        """Saves where everything listens, and tells the controller what it does not know yet."""
         self._save()
         await self.provisioning.read_retired()
-        login = {
-            "username": USERNAME,
-            "password": self.credentials.password,
-            "ca": self.credentials.authority.certificate.decode(),
-        }
-        entries = {name: self._address(name) | login for name in self.agents if self._registers(name)}
-        news = {name: entry for name, entry in entries.items() if self._registered.get(name) != entry}
-        if news and self.controller.pid is not None:
-            await self.controller.register(news)
-            self._registered |= news
+        await self._addresses.register(filter(self._registers, self.agents))
         await self.provisioning.publish(None if self.record.applied else self.record.intent)
 
     def _registers(self, name: str) -> bool:

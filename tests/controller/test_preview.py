@@ -10,7 +10,7 @@ from ddcos_controller.compile import compile_box
 from ddcos_controller.revisions import Revision, changed_boxes
 from ddcos_controller.rollout.delta import reconcile, trees
 from ddcos_controller.rollout.preview import preview
-from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.rollout.wording import as_selectors
 from tests.agent.running import KEYS
 from tests.controller.running import TINY, intent, plan, with_ncps
 from tests.support import EXAMPLES
@@ -55,7 +55,7 @@ def test_disruption_is_named_only_where_traffic_would_notice(new, effect):
 @given(st.sets(st.tuples(st.integers(1, 3), st.integers(1, 12)), min_size=1))
 def test_ranges_expand_to_the_boxes_they_stand_for(slots):
     names = {f"ncp-{pod}-{number}" for pod, number in slots}
-    assert sorted(name for part in ranges(names).split() for name in expand(part)) == sorted(names)
+    assert sorted(name for part in as_selectors(names).split() for name in expand(part)) == sorted(names)
 
 
 _SETTINGS = [

@@ -9,7 +9,7 @@ from ddcos.fabric.ids import Role, Slot
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import Box, BoxAddress, in_order
-from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.tokens import Caller
 
 routes = router("inventory")
@@ -42,7 +42,7 @@ def _listed(controller: Controller, name: str) -> ListedBox:
 async def _put(controller: Controller, caller: Caller, boxes: dict[str, Box]) -> InventoryChange:
     if changed := await controller.inventory.put(boxes):
         serial = f"serial {boxes[changed[0]].serial}" if len(changed) == 1 else ""
-        await controller.audit.record(caller, f"register {ranges(changed)}", "ok", serial)
+        await controller.audit.record(caller, f"register {as_selectors(changed)}", "ok", serial)
     return InventoryChange(changed=changed)
 
 

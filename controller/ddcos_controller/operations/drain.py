@@ -26,7 +26,7 @@ from ddcos_controller.operations.settling import (
 )
 from ddcos_controller.revisions import Revision
 from ddcos_controller.rollout.outcome import Options, Outcome
-from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.telemetry.reading import ask
 from ddcos_controller.telemetry.view import FabricView
@@ -111,7 +111,7 @@ async def drain(
             current, Targets(plan.drained_boxes | targets.boxes, plan.drained_links | targets.ends)
         )
 
-    summary = f"drain {ranges(targets.names)}" + " (forced)" * force
+    summary = f"drain {as_selectors(targets.names)}" + " (forced)" * force
     outcome = await controller.changes.edit(caller, summary, edit, options)
     if not options.dry_run:
         ends = [end for end in targets.with_far_ends(plan).cabled(plan) if end.box not in outcome.lagging]
@@ -132,17 +132,19 @@ async def undrain(
         kept = Targets(current.plan.drained_boxes - both.boxes, current.plan.drained_links - both.ends)
         return _with_drained(current, kept)
 
-    outcome = await controller.changes.edit(caller, f"undrain {ranges(targets.names)}", edit, options)
+    outcome = await controller.changes.edit(caller, f"undrain {as_selectors(targets.names)}", edit, options)
     drained = Targets(plan.drained_boxes - both.boxes, plan.drained_links - both.ends)
     in_intent = Targets(plan.drained_boxes, plan.drained_links).with_far_ends(plan).names
     if direct := await _clear_direct(controller, sorted({*both.names} - {*in_intent}), options.dry_run):
         outcome.changed = in_order({*outcome.changed, *(name.partition(":")[0] for name in direct)})
         if not options.dry_run:
-            await controller.audit.record(caller, f"undrain {ranges(direct)}", detail="drained on the box")
+            await controller.audit.record(
+                caller, f"undrain {as_selectors(direct)}", detail="drained on the box"
+            )
     held = {end: _held_by(plan, drained, end) for end in targets.cabled(plan)}
     if reasons := in_order({name for name in held.values() if name}):
         outcome.warnings.append(
-            f"some of these links stay out of service with the drain of {ranges(reasons)}"
+            f"some of these links stay out of service with the drain of {as_selectors(reasons)}"
         )
     if wait and outcome.changed and not options.dry_run:
         plan = (await controller.changes.latest()).plan

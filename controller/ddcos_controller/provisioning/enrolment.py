@@ -12,7 +12,6 @@ from cryptography.hazmat.primitives import serialization
 from msgspec.structs import replace
 
 from ddcos.errors import BadInput, Refused
-from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority
@@ -27,6 +26,7 @@ from ddcos_controller.provisioning.registry import Device, Registry, Stage
 from ddcos_controller.provisioning.service_hold import HOLD_PATH
 from ddcos_controller.provisioning.settings import LOGIN, authority
 from ddcos_controller.provisioning.standing import why_held
+from ddcos_controller.southbound.connections import gnmi_client
 from ddcos_controller.tokens import Caller
 
 MAX_HELD = 4096
@@ -211,17 +211,8 @@ def _entry(device: Device, ready: Ready, signer: Authority, old: Box | None) -> 
 
 async def _keep_out_of_service(box: Box) -> str:
     """Done before the box is in the inventory, where a rollout would find it. Returns why it failed."""
-    certificate, key = (text.encode() if text else None for text in (box.client_cert, box.client_key))
     try:
-        async with GnmiClient(
-            box.host,
-            box.gnmi_port,
-            ca=box.ca.encode(),
-            username=box.username,
-            password=box.password,
-            certificate=certificate,
-            key=key,
-        ) as client:
+        async with gnmi_client(box) as client:
             await client.set(update=[(HOLD_PATH, True)])
     except GnmiError as error:
         return (

@@ -23,7 +23,7 @@ from ddcos_controller.provisioning.service_hold import set_hold
 from ddcos_controller.provisioning.standing import NOT_ASKED, State, standing_of
 from ddcos_controller.rollout.health import Check, Trial
 from ddcos_controller.rollout.outcome import Options
-from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.telemetry.view import UP, FabricView
 
@@ -150,7 +150,7 @@ class Replacement:
         ]
         if doubtful:
             raise Refused(
-                f"the controller cannot reach {ranges(doubtful)}, which a new fabric key would cut off; "
+                f"the controller cannot reach {as_selectors(doubtful)}, which a new key would cut off; "
                 "restore the management network, or give --allow-unreachable"
             )
 

@@ -15,7 +15,7 @@ from ddcos_controller.audit import audited
 from ddcos_controller.inventory import in_order
 from ddcos_controller.problems import NotFound
 from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
-from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.tokens import Caller
 
 MAX_SERIALS = 4096
@@ -137,7 +137,9 @@ async def _store(
     changed = in_order({entry.name for entry in entries if names.get(serial_key(entry.serial)) != entry.name})
     listed = with_entries(registry.listed, entries)
     if (changed or back) and not dry_run:
-        await registry.write(audited(caller, action, "ok", ranges(changed)), listed=listed, devices=back)
+        await registry.write(
+            audited(caller, action, "ok", as_selectors(changed)), listed=listed, devices=back
+        )
     serials = {entry.name: entry.serial for entry in entries}
     return Imported(
         dry_run=dry_run, serials={name: serials[name] for name in in_order(serials)}, changed=changed

@@ -19,7 +19,7 @@ from ddcos_controller.controller import Controller
 from ddcos_controller.provisioning.cabling import check_cabling
 from ddcos_controller.provisioning.registry import Device, Registry, Stage
 from ddcos_controller.rollout.boxes import on_each
-from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.store.base import MAX_WRITES, Conflict
 from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.tokens import CONTROLLER, Caller
@@ -89,5 +89,7 @@ async def _note_ready(registry: Registry, lifted: Sequence[Device]) -> None:
             waiting = (device for device in _enrolled(registry) if device.fingerprint in fingerprints)
             while batch := list(itertools.islice(waiting, MAX_WRITES // 2)):
                 ready = [replace(device, stage=Stage.READY, since=datetime.now(UTC)) for device in batch]
-                record = audited(CONTROLLER, f"put {ranges([device.name for device in batch])} in service")
+                record = audited(
+                    CONTROLLER, f"put {as_selectors([device.name for device in batch])} in service"
+                )
                 await registry.write(record, devices=ready)

@@ -14,7 +14,16 @@ from ddcos.fabric.selectors import expand
 from ddcos.fabric.summary import warnings
 from ddcos_controller.jobs import Job, Jobs, RunningJob
 from ddcos_controller.problems import Stale
-from ddcos_controller.revisions import Header, Keys, Revision, Revisions, changed_boxes, new_key, plan_of
+from ddcos_controller.revisions import (
+    NO_INTENT,
+    Header,
+    Keys,
+    Revision,
+    Revisions,
+    changed_boxes,
+    new_key,
+    plan_of,
+)
 from ddcos_controller.rollout.boxes import Boxes
 from ddcos_controller.rollout.machine import INTERRUPTED, Rollouts
 from ddcos_controller.rollout.outcome import Options, Outcome
@@ -70,7 +79,7 @@ class Changes:
         """The current revision, with every acknowledged change in it."""
         await self._mirror.sync()
         if self._revisions.current is None:
-            raise Refused("the controller has no intent yet; begin with 'ddcos apply FILE'")
+            raise Refused(NO_INTENT)
         return self._revisions.current
 
     async def edit(
@@ -81,9 +90,9 @@ class Changes:
             for _ in range(_EDIT_ATTEMPTS):
                 current = await self.latest()
                 _require_base(base, current.number)
-                # Its own copy, so that `change` may edit the document in place.
+                # With a document of its own, made only if asked for, which `change` may edit in place.
                 view = copy.copy(current)
-                view.document = copy.deepcopy(current.document)
+                vars(view).pop("document", None)
                 edited = change(view)
                 plan = await plan_of(await edited if inspect.isawaitable(edited) else edited)
                 job = await self.submit(caller, summary, plan, options, current.number)

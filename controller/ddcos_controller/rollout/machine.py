@@ -30,7 +30,7 @@ from ddcos_controller.rollout.catchup import CatchUp
 from ddcos_controller.rollout.health import Check, HealthCheck, Trial, lasting_problems
 from ddcos_controller.rollout.outcome import Options, Outcome, Pending, RolloutStatus
 from ddcos_controller.rollout.preview import preview
-from ddcos_controller.rollout.wording import drift_text, ranges, reasons
+from ddcos_controller.rollout.wording import as_selectors, drift_text, reasons
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Timer, Unreachable
 from ddcos_controller.store.blobs import write_blob
 from ddcos_controller.store.mirror import Mirror
@@ -164,7 +164,9 @@ class Rollouts:
             raise
         except DdcosError as error:
             stragglers = await self.revert(CONTROLLER, str(error), report)
-            note = f"\n{ranges(stragglers)} did not answer, and will revert alone." if stragglers else ""
+            note = (
+                f"\n{as_selectors(stragglers)} did not answer, and will revert alone." if stragglers else ""
+            )
             raise Refused(f"revision {header.number} was reverted, because {error}{note}") from None
         except Exception:
             if self._leadership.is_leader:
@@ -319,4 +321,4 @@ class Rollouts:
 
 
 def _told(header: Header, state: str) -> str:
-    return f"revision {header.number} {state}; changed {ranges(header.changed) or 'no box'}"
+    return f"revision {header.number} {state}; changed {as_selectors(header.changed) or 'no box'}"

@@ -9,7 +9,7 @@ from ddcos.config import Change, Path, Schema, Step
 from ddcos_controller.inventory import in_order
 from ddcos_controller.revisions import Revision
 from ddcos_controller.rollout.delta import reconcile, trees
-from ddcos_controller.rollout.wording import key_text, path_text, ranges, value_text
+from ddcos_controller.rollout.wording import as_selectors, key_text, path_text, value_text
 
 _MAX_VARIANTS = 8
 """A setting that changes in more different ways than this gets one line."""
@@ -65,7 +65,7 @@ def preview(schema: Schema, old: Revision | None, new: Revision, boxes: Sequence
     return Preview(
         changes=[line for path, variants in settings.items() for line in _lines(path, variants)],
         disruptions=[
-            Disruption(where=ranges(names), boxes=names, ports=ranges(ports), effect=effect)
+            Disruption(where=as_selectors(names), boxes=names, ports=as_selectors(ports), effect=effect)
             for effect, entries in effects.items()
             for ports, names in _alike(entries)
         ],
@@ -107,7 +107,12 @@ def _lines(path: str, variants: dict[tuple[str | None, str | None], _Entries]) -
     for (old, new), entries in variants.items():
         for keys, boxes in _alike(entries):
             yield ChangeLine(
-                where=ranges(boxes), boxes=boxes, path=path, entries=ranges(keys), old=old, new=new
+                where=as_selectors(boxes),
+                boxes=boxes,
+                path=path,
+                entries=as_selectors(keys),
+                old=old,
+                new=new,
             )
 
 

@@ -3,10 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import groupby
 from typing import Any
 
 from ddcos.config import Kind, Path, Schema
+from ddcos.wording import spans
 from ddcos_controller.inventory import in_order
 from ddcos_controller.rollout.delta import Drift
 
@@ -16,21 +16,17 @@ _MAX_REASONS = 10
 _MAX_NAMED = 6
 
 
-def _spans(numbers: Iterable[int]) -> str:
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(sorted(numbers)), lambda at: at[1] - at[0])]
-    text = ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-    return text if text.isdigit() else f"[{text}]"
-
-
 def _fold(names: Iterable[str], pattern: re.Pattern[str]) -> list[str]:
     groups: dict[tuple[str, str], set[int]] = defaultdict(set)
     for name in names:
         match = pattern.fullmatch(name)
         groups[(match[1], match[3]) if match else (name, "")].update([int(match[2])] if match else [])
-    return [f"{head}{_spans(numbers) if numbers else ''}{tail}" for (head, tail), numbers in groups.items()]
+    return [
+        f"{head}{spans(sorted(numbers)) if numbers else ''}{tail}" for (head, tail), numbers in groups.items()
+    ]
 
 
-def ranges(names: Iterable[str]) -> str:
+def as_selectors(names: Iterable[str]) -> str:
     """`ncp-[1-6]-[1-48]`, in the notation of the intent's selectors."""
     folded = _fold(_fold(in_order(names), _NUMBERED), _LAST_BUT_ONE)
     more = f" and {len(folded) - _MAX_NAMED:,} more" if len(folded) > _MAX_NAMED else ""
@@ -42,10 +38,10 @@ def reasons(by_box: Mapping[str, str]) -> str:
     boxes = defaultdict(list)
     for box in in_order(by_box):
         boxes[by_box[box]].append(box)
-    lines = [f"  {ranges(names)}: {reason}" for reason, names in boxes.items()]
+    lines = [f"  {as_selectors(names)}: {reason}" for reason, names in boxes.items()]
     if len(lines) > _MAX_REASONS:
         rest = [box for names in list(boxes.values())[_MAX_REASONS:] for box in names]
-        lines[_MAX_REASONS:] = [f"  and {ranges(rest)}"]
+        lines[_MAX_REASONS:] = [f"  and {as_selectors(rest)}"]
     return "\n".join(lines)
 
 

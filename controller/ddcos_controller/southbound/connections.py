@@ -29,6 +29,19 @@ def closing_as_error() -> Iterator[None]:
         raise GnmiError(grpc.StatusCode.CANCELLED, "its inventory entry changed during the call") from None
 
 
+def gnmi_client(box: Box, timeout_s: float = CALL_TIMEOUT_S) -> GnmiClient:
+    return GnmiClient(
+        box.host,
+        box.gnmi_port,
+        ca=box.ca.encode(),
+        username=box.username,
+        password=box.password,
+        certificate=box.client_cert.encode() if box.client_cert else None,
+        key=box.client_key.encode() if box.client_key else None,
+        timeout_s=timeout_s,
+    )
+
+
 class Southbound:
     def __init__(self, inventory: Inventory, timeout_s: float = CALL_TIMEOUT_S) -> None:
         self._inventory = inventory
@@ -54,17 +67,7 @@ class Southbound:
 
     def new_gnmi(self, name: str) -> GnmiClient:
         """A channel of the caller's own, which waits out no earlier failure's back-off."""
-        box = self._box(name)
-        return GnmiClient(
-            box.host,
-            box.gnmi_port,
-            ca=box.ca.encode(),
-            username=box.username,
-            password=box.password,
-            certificate=box.client_cert.encode() if box.client_cert else None,
-            key=box.client_key.encode() if box.client_key else None,
-            timeout_s=self._timeout_s,
-        )
+        return gnmi_client(self._box(name), self._timeout_s)
 
     async def rpc(self, name: str, operation: str, epoch: int | None = None) -> etree._Element:
         """Sends one NETCONF operation, at most once, and returns the rpc-reply."""

@@ -16,7 +16,7 @@ from ddcos.gnmi.client import GnmiClient, Mode, Subscription
 from ddcos_controller.telemetry import state as paths
 from ddcos_controller.telemetry.state import BoxState
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 FIRST_RETRY_S = 0.1
 STREAMED_WHILE_BLANK = 48
@@ -216,7 +216,7 @@ class Collector:
                 await self._listen(box, stream, _Channel(self._new_client(box.name)))
             except Exception as error:
                 if not isinstance(error, DdcosError):
-                    _log.exception("the telemetry of %s cannot be understood", box.name)
+                    log.exception("the telemetry of %s cannot be understood", box.name)
                 if stream.channel:
                     self.breaks += 1
                     retry_s = FIRST_RETRY_S

@@ -15,7 +15,7 @@ from ddcos.security.users import Role, User
 from ddcos_agent.folder import Credentials, prepare_folder
 from ddcos_controller.tokens import new_secret
 from ddcos_lab import folder
-from ddcos_lab.folder import HOST, USERNAME
+from ddcos_lab.folder import HOST, USERNAME, lab_serial
 
 CONTROLLERS = ("controller-1", "controller-2")
 _SITE_FILE = "site.json"
@@ -76,7 +76,7 @@ def prepare_site(lab: Path, fabric: Fabric) -> None:
         secret = secrets.token_hex(32)
         write_private(state / name / "chip.secret", secret)
         write_private(chip_secret(lab, name), secret)
-        boxes[name] = SiteBox(f"LAB{box.switch_id:05d}", public_host_key(host_key))
+        boxes[name] = SiteBox(lab_serial(box.switch_id), public_host_key(host_key))
     for name in CONTROLLERS:
         write_private(state / name / "admin.token", token + "\n")
         write_private(state / name / "read.token", read_token + "\n")

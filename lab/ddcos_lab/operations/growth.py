@@ -7,7 +7,7 @@ from ddcos.errors import BadInput, Refused
 from ddcos.fabric.growth import incompatibility
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.planner import Fabric
-from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.rollout.wording import as_selectors
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab
 
@@ -21,7 +21,7 @@ async def add(lab: Lab, caller: Caller, intent: dict[str, Any], dry_run: bool) -
             raise Refused(f"the lab's fabric cannot grow into this one: {reason}")
         if lacking := lab.hardware.boxes.keys() - larger.boxes.keys():
             raise Refused(
-                f"this intent lacks {ranges(lacking)}; to shrink the lab, apply it and run 'ddcos lab remove'"
+                f"this intent lacks {as_selectors(lacking)}; to shrink the lab, apply it and run 'ddcos lab remove'"
             )
         new = [name for name in larger.boxes if name not in lab.hardware.boxes]
         cables = larger.topology.cable_count - lab.hardware.topology.cable_count
@@ -32,7 +32,7 @@ async def add(lab: Lab, caller: Caller, intent: dict[str, Any], dry_run: bool) -
             for done, name in enumerate(new):
                 caller.report("Booting boxes", done, len(new))
                 await lab.start_agent(name)
-    return [f"rack {ranges(new)}, with {cables:,} cables" if new else "add nothing: the lab has every box"]
+    return [f"rack {as_selectors(new)}, with {cables:,} cables" if new else "add nothing: the lab has every box"]
 
 
 async def remove(lab: Lab, _caller: Caller, dry_run: bool) -> list[str]:
@@ -46,7 +46,7 @@ async def remove(lab: Lab, _caller: Caller, dry_run: bool) -> list[str]:
         spare = [name for name in lab.hardware.boxes if name not in lab.fabric.boxes]
         if spare and (lacking := lab.fabric.boxes.keys() - lab.hardware.boxes.keys()):
             raise Refused(
-                f"the intent has {ranges(lacking)}, which the lab lacks; apply one without them first"
+                f"the intent has {as_selectors(lacking)}, which the lab lacks; apply one without them first"
             )
         if spare and not dry_run:
             for name in spare:
@@ -56,7 +56,7 @@ async def remove(lab: Lab, _caller: Caller, dry_run: bool) -> list[str]:
                 lab.rack.remove_box(name)
                 shutil.rmtree(lab.folder.box(name))
             lab.set_hardware(lab.fabric)
-    return [f"take out {ranges(spare)}" if spare else "take out nothing: the intent has every box"]
+    return [f"take out {as_selectors(spare)}" if spare else "take out nothing: the intent has every box"]
 
 
 async def plug(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool) -> list[str]:

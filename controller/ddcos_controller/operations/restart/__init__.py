@@ -23,7 +23,7 @@ from ddcos_controller.operations.settling import (
     survey,
 )
 from ddcos_controller.problems import NotFound, Unavailable
-from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.tokens import Caller
 
@@ -64,7 +64,7 @@ class Restarts:
             run.force,
         )
         silent = [name for name in run.wave + run.waiting if not may_answer(telemetry, name)]
-        warnings = [f"it would stop at a box that does not answer: {ranges(silent)}"] if silent else []
+        warnings = [f"it would stop at a box that does not answer: {as_selectors(silent)}"] if silent else []
         return Restart(state="dry-run", waves=[run.wave] * bool(run.wave) + waves, warnings=warnings)
 
     async def submit(self, caller: Caller, request: RestartRequest) -> Job:
@@ -72,7 +72,7 @@ class Restarts:
         await self._controller.mirror.sync()
         self._require_idle()
         boxes = (await self.preview(request)).done
-        summary = f"{'resume the restart of' if request.resume else 'restart'} {ranges(boxes)}"
+        summary = f"{'resume the restart of' if request.resume else 'restart'} {as_selectors(boxes)}"
         return await self._controller.jobs.submit(
             caller, JOB, summary, request.model_dump(exclude_unset=True)
         )
@@ -163,5 +163,5 @@ def _shown(run: Run) -> Restart:
 def _stopped(run: Run) -> str:
     lines = [f"the restart stopped: {run.reason}"]
     for label, boxes in (("Done", run.done), ("Left drained", run.drained), ("Not begun", run.waiting)):
-        lines += [f"{label}: {ranges(boxes)}."] if boxes else []
+        lines += [f"{label}: {as_selectors(boxes)}."] if boxes else []
     return "\n".join([*lines, "Go on with 'ddcos restart --resume'."])

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from ddcos.errors import Refused
 from ddcos.gnmi.client import GnmiClient
-from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.health import BOX_FAILURES
 from ddcos_controller.telemetry.reading import Answers, Connect, ask, read_state
 from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, PORTS, BoxState, Link
@@ -74,10 +74,10 @@ def _regressions(name: str, before: Baseline, state: BoxState) -> Iterator[str]:
         if kind in BOX_FAILURES and kind not in before.failures:
             yield f"{name}: {alarm.text}"
     if dark := [port for port in before.links if not _identified(state.links.get(port))]:
-        yield f"{name} no longer sees its neighbour on {ranges(dark)}"
+        yield f"{name} no longer sees its neighbour on {as_selectors(dark)}"
     up = {port for port, each in state.host_ports().items() if each.oper_status == UP}
     if down := [port for port in before.ports if port not in up]:
-        yield f"{name} has lost its host on {ranges(down)}"
+        yield f"{name} has lost its host on {as_selectors(down)}"
 
 
 def _identified(link: Link | None) -> bool:

@@ -24,7 +24,7 @@ from ddcos_controller.operations.settling import (
 )
 from ddcos_controller.rollout.boxes import on_each
 from ddcos_controller.rollout.outcome import Options
-from ddcos_controller.rollout.wording import ranges
+from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.southbound.driver import BoxRefused, Unreachable
 from ddcos_controller.telemetry.part import telemetry_of
 
@@ -142,5 +142,5 @@ class Wave:
 
     def _report(self, doing: str) -> None:
         run, done = self._run, len(self._run.done)
-        text = f"wave {len(run.waves) + 1}: {doing} {ranges(run.wave)}"
+        text = f"wave {len(run.waves) + 1}: {doing} {as_selectors(run.wave)}"
         self._job.report(text, done, done + len(run.wave) + len(run.waiting))
