@@ -72,6 +72,8 @@ def up(
         stdout=subprocess.PIPE,
         stderr=log,
         start_new_session=True,
+        # glibc gives each thread a heap of its own, and with gRPC's and SSH's threads those stay half empty.
+        env={"MALLOC_ARENA_MAX": "2"} | dict(os.environ),
     )
     assert lab.stdin and lab.stdout
     try:

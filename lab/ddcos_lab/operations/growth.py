@@ -32,7 +32,9 @@ async def add(lab: Lab, caller: Caller, intent: dict[str, Any], dry_run: bool) -
             for done, name in enumerate(new):
                 caller.report("Booting boxes", done, len(new))
                 await lab.start_agent(name)
-    return [f"rack {as_selectors(new)}, with {cables:,} cables" if new else "add nothing: the lab has every box"]
+    return [
+        f"rack {as_selectors(new)}, with {cables:,} cables" if new else "add nothing: the lab has every box"
+    ]
 
 
 async def remove(lab: Lab, _caller: Caller, dry_run: bool) -> list[str]:
