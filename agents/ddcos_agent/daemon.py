@@ -64,7 +64,7 @@ async def run(
                 path, chip, listen, restart.set, partial(_reboot, reboot_command) if reboot_command else None
             )
             if not folder.prepared:
-                first_run(path, listen.host, tls_names)
+                _first_run(path, listen.host, tls_names)
             await box.start()
             _announce(box)
             async with asyncio.TaskGroup() as group:
@@ -98,7 +98,7 @@ def _new_admin(path: Path) -> User:
     return User(_ADMIN, Role.ADMIN, hash_password(password))
 
 
-def first_run(path: Path, host: str, tls_names: Sequence[str]) -> None:
+def _first_run(path: Path, host: str, tls_names: Sequence[str]) -> None:
     """A box that nobody has provisioned is its own certificate authority."""
     authority = Authority.open(path)
     hosts = {"localhost", "127.0.0.1", "::1", *tls_names} | (

@@ -19,7 +19,6 @@ from ddcos.sdk.remote.server import serve
 from ddcos.security.passwords import verify_password
 from ddcos.security.users import Role, User
 from ddcos_agent.cli import agent
-from ddcos_agent.daemon import first_run
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_controller.compile import compile_box
 from ddcos_lab.hardware import Rack
@@ -126,13 +125,14 @@ async def test_a_box_runs_by_itself_from_first_run_through_a_kill_and_a_restart(
 
 
 async def test_a_lost_password_is_reset_and_client_certificates_can_be_required(bench, tmp_path):
-    first_run(bench.state, "127.0.0.1", [])
+    process = await bench.start()
+    process.send_signal(signal.SIGINT)
+    assert await process.wait() == 0
     lost = bench.password
     agent(bench.state, reset_admin=True)
     assert bench.password != lost
 
-    reboot = f"touch '{tmp_path / 're booted'}'"
-    process = await bench.start("--require-client-cert", "--reboot-command", reboot)
+    await bench.start("--require-client-cert", "--reboot-command", f"touch '{tmp_path / 're booted'}'")
     files = {"certificate": bench.state / "admin.crt", "key": bench.state / "admin.key"}
     async with bench.gnmi(**{name: file.read_bytes() for name, file in files.items()}) as client:
         assert await client.get("/audit/entry[sequence=1]/operation") == "set-users"
@@ -141,8 +141,6 @@ async def test_a_lost_password_is_reset_and_client_certificates_can_be_required(
             await client.get("/chip/platform")
     await bench.rpc("{urn:ietf:params:xml:ns:yang:ietf-system}system-restart")
     await eventually((tmp_path / "re booted").exists)
-    process.send_signal(signal.SIGINT)
-    assert await process.wait() == 0
 
 
 @pytest.mark.parametrize(
