@@ -1,12 +1,12 @@
 """From a document's values to a msgspec struct, with errors that name the key at fault."""
 
 import re
-from typing import TypeVar
+from typing import Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
 from ddcos.fabric.problems import Malformed
-from ddcos.wording import suggest
+from ddcos.wording import quoted, suggest
 
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
 
@@ -21,4 +21,9 @@ def to_struct(value: object, kind: type[_Struct], advice: str) -> _Struct:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
         reason, _, place = str(error).partition(" - at `$.")
-        raise Malformed(f"{reason}; {advice}", tuple(re.findall(r"^[a-z-]+", place))) from None
+        path = tuple(re.findall(r"^[a-z-]+", place))
+        types = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
+        if path and isinstance(value, dict) and get_origin(types[path[0]]) is Literal:
+            given = str(value[path[0]])
+            reason, advice = f"{quoted(given)} is no choice here", suggest(given, get_args(types[path[0]]))
+        raise Malformed(f"{reason}; {advice}", path) from None

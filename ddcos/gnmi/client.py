@@ -1,6 +1,7 @@
 """A small asynchronous gNMI client: verified TLS, a deadline on every call, values as RFC 7951 JSON."""
 
 import enum
+import re
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -32,6 +33,10 @@ _CHANNEL_OPTIONS = (
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.enable_retries", 0),
+)
+
+_NO_CONNECTION = re.compile(
+    r"^failed to connect to all addresses; last error: \w+: \S+: (Failed to connect to remote host: )?"
 )
 
 
@@ -73,6 +78,12 @@ def _updates(pairs: Iterable[tuple[Path | str, Any]]) -> list[Any]:
 def _credential(name: str, value: str) -> tuple[str, str | bytes]:
     """gRPC's plain metadata holds printable ASCII only."""
     return (name, value) if value.isascii() and value.isprintable() else (f"{name}-bin", value.encode())
+
+
+def _plainly(details: str) -> str:
+    """Without the words that gRPC wraps around the cause of a failed connection."""
+    cause, wrapped = _NO_CONNECTION.subn("", details)
+    return f"cannot connect: {cause}" if wrapped else details
 
 
 class GnmiClient:
@@ -181,7 +192,7 @@ class GnmiClient:
             yield
         except grpc.aio.AioRpcError as error:
             tags = {key: value for key, value in error.trailing_metadata() or ()}  # noqa: C416
-            message = f"gNMI {self.address}: {error.details()}"
+            message = f"gNMI {self.address}: {_plainly(error.details() or '')}"
             raise GnmiError(error.code(), message, tags.get(TAG_KEY), tags.get(APP_TAG_KEY)) from None
         except (DecodeError, msgspec.DecodeError) as error:
             message = f"gNMI {self.address}: the reply cannot be read: {error}"

@@ -1,23 +1,9 @@
 """Every command and its parameters, as the command line's parser has them."""
 
 from functools import cache
-from importlib import import_module
-
-import typer
 
 from ddcos.cli import catalogue
-
-
-def parser_of(entry):
-    module, _, attribute = entry.target.partition(":")
-    target = getattr(import_module(module), attribute)
-    app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    if isinstance(target, typer.Typer):
-        app.add_typer(target, name=entry.name)
-    else:
-        app.command(entry.name)(target)
-    app.callback()(lambda: None)
-    return typer.main.get_command(app).commands[entry.name]
+from ddcos.parsers import parser_of
 
 
 def walk(name, parser):

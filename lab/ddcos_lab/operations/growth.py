@@ -21,7 +21,8 @@ async def add(lab: Lab, caller: Caller, intent: dict[str, Any], dry_run: bool) -
             raise Refused(f"the lab's fabric cannot grow into this one: {reason}")
         if lacking := lab.hardware.boxes.keys() - larger.boxes.keys():
             raise Refused(
-                f"this intent lacks {as_selectors(lacking)}; to shrink the lab, apply it and run 'ddcos lab remove'"
+                f"this intent lacks {as_selectors(lacking)}; "
+                "to shrink the lab, apply it and run 'ddcos lab remove'"
             )
         new = [name for name in larger.boxes if name not in lab.hardware.boxes]
         cables = larger.topology.cable_count - lab.hardware.topology.cable_count

@@ -87,6 +87,8 @@ async def test_a_stopped_server_starts_again_on_its_port(rig):
     port, call = rig.server.port, await rig.admin.synced(ETH1)
     await rig.server.stop()
     await fails("UNAVAILABLE", call.read())
+    refused = await fails("UNAVAILABLE", rig.callers.client(server_name="box").get(ETH1))
+    assert refused.endswith(f":{port}: cannot connect: Connection refused")
     assert await rig.server.start() == port
     assert await rig.callers.client().get(f"{ETH1}/description") == "first"
 
