@@ -5,16 +5,13 @@ Digests follow content alone, so the tables and blocks that hundreds of NCPs sha
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 import msgspec
 
 from ddcos.errors import DdcosError
-from ddcos.sdk.tables import BlockKey, Entry, Table, Tables
+from ddcos.sdk.tables import BLOCK_TABLES, KEY_AND_VALUE_TYPES, BlockKey, Entry, Table
 
-BLOCK_TABLES = frozenset({Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES})
-
-_KEY_AND_VALUE = {Table(name): get_args(hint) for name, hint in get_type_hints(Tables).items()}
 _digests: dict[tuple[Table, BlockKey], tuple[tuple[Entry, ...], str]] = {}
 """The last block seen in each place, with its digest. The agents of a process share their blocks."""
 
@@ -28,12 +25,12 @@ def pack_table(entries: Mapping[Any, Any]) -> str:
 
 
 def unpack_block(table: Table, text: str) -> tuple[Any, ...]:
-    block: tuple[Any, ...] = _unpack(table, text, _KEY_AND_VALUE[table][1])
+    block: tuple[Any, ...] = _unpack(table, text, KEY_AND_VALUE_TYPES[table][1])
     return block
 
 
 def unpack_table(table: Table, text: str) -> dict[Any, Any]:
-    pair: Any = tuple.__class_getitem__(_KEY_AND_VALUE[table])
+    pair: Any = tuple.__class_getitem__(KEY_AND_VALUE_TYPES[table])
     return dict(_unpack(table, text, list[pair]))
 
 

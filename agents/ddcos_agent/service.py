@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ddcos.config import Commit, DataError, Datastore, Target, Writer, get
-from ddcos.errors import BadInput, Refused
+from ddcos.errors import Refused
 from ddcos.fabric.platforms import find_platform
 from ddcos.gnmi.server import GnmiServer, GnmiSettings
 from ddcos.models import box_schema
@@ -154,7 +154,7 @@ class Box:
         platform = find_platform(description.platform)
         self.store = await Datastore.open(box_schema(), self.folder.datastore)
         self._running.push_async_callback(self.store.close)
-        self.store.rewrite("/ietf-system:system/authentication/user/password", _hashed)
+        self.store.rewrite("/ietf-system:system/authentication/user/password", storable)
         self._audit = WatchedAuditLog(self.folder.audit_log, self.store)
         users, is_new = self._credentials.users, not self.store.running
         if edits := user_edits(users) + (factory_ports(platform) if is_new else []):
@@ -186,13 +186,6 @@ class Box:
 
     def _health(self) -> dict[str, object]:
         return {"status": "ok", "busy": self.busy, "configured": self.agent.config is not None}
-
-
-def _hashed(password: object) -> str:
-    try:
-        return storable(str(password))
-    except BadInput as error:
-        raise DataError("invalid-value", str(error), path=USERS) from None
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ prefixes are canonical text. Fabric links count from 0: link 0 is port `fab1`.
 
 import enum
 import zlib
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
@@ -191,6 +191,12 @@ class Tables(msgspec.Struct):
 
     def copy(self) -> "Tables":
         return Tables(*(dict(self[table]) for table in Table))
+
+
+BLOCK_TABLES = (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES)
+"""Those whose values are blocks of entries, by owner."""
+
+KEY_AND_VALUE_TYPES = {Table(name): get_args(hint) for name, hint in get_type_hints(Tables).items()}
 
 
 class Write(NamedTuple):

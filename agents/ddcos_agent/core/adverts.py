@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from ddcos_agent.core.masks import SwitchSet
+from ddcos.masks import SwitchSet
 from ddcos_agent.core.wire import Unacceptable
 
 LEAVING = -1

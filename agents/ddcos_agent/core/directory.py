@@ -8,14 +8,13 @@ the same thing. Each owner's blocks go into the chip as they are; `ddcos.sdk.for
 from functools import lru_cache
 
 from ddcos.fabric.ids import ENCAP_BASE, IdPlan
+from ddcos.masks import SwitchSet, mask_of, members
 from ddcos.sdk.events import InbandMessage
-from ddcos.sdk.tables import InbandPort, Table
+from ddcos.sdk.tables import BLOCK_TABLES, InbandPort, Table
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.masks import SwitchSet, mask_of, members
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.records import (
-    BLOCK_TABLES,
     NO_RECORD,
     Chunk,
     Record,

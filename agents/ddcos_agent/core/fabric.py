@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from ddcos.masks import SwitchSet, mask_of, members
 from ddcos.sdk.chip import Capability, Description
 from ddcos.sdk.events import CellsDiscarded, LinkChanged, LinkErrors, LinkMessage
 from ddcos.sdk.tables import FabricLink, Identity, LinkSet, Table
@@ -12,7 +13,6 @@ from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.health import Health
 from ddcos_agent.core.link_status import LinkStatus
 from ddcos_agent.core.links import DEFAULT_LINK, Links
-from ddcos_agent.core.masks import SwitchSet, mask_of, members
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.reachability import Announcer, Reachability
 from ddcos_agent.core.wiring import bundles

@@ -6,12 +6,12 @@ Only the end nearer the hosts takes a link out of service, since it alone can co
 import math
 from collections.abc import Callable
 
+from ddcos.masks import mask_of, members
 from ddcos.sdk.events import CellsDiscarded, LinkErrors
 from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.links import Links
-from ddcos_agent.core.masks import mask_of, members
 from ddcos_agent.core.views import AlarmKind
 
 HOLD_S = 0.2

@@ -9,13 +9,13 @@ from typing import Protocol
 
 from ddcos.fabric.balancing import grant
 from ddcos.fabric.ids import Role
+from ddcos.masks import SwitchSet, lowest, members
 from ddcos.sdk.tables import LinkSet, Table
 from ddcos_agent.core.adjacency import Adjacencies, Adjacency
 from ddcos_agent.core.adverts import LEAVING, Advert, make_advert
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.links import Links
-from ddcos_agent.core.masks import SwitchSet, lowest, members
 from ddcos_agent.core.programmer import Programmer
 
 GAIN_INTERVAL_S = 1.0

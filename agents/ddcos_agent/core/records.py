@@ -23,7 +23,6 @@ MAX_CHUNKS = 128
 MAX_CHUNK_BYTES = 1 << 20
 MAX_UNPACKED_BYTES = 8 << 20
 
-BLOCK_TABLES = (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES)
 
 _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 _ENVELOPE = msgspec.msgpack.Decoder(tuple[str, int, int, msgspec.Raw])

@@ -4,9 +4,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ddcos.fabric.ids import IdPlan, Role
+from ddcos.masks import SwitchSet, mask_of
 from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig
-from ddcos_agent.core.masks import SwitchSet, mask_of
 
 
 class Bundle(NamedTuple):

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from ddcos.fabric.port_names import fabric_port_name
 from ddcos.sdk.counters import ClassCounters, Counters, LinkCounters, PortCounters, Sensors
 from ddcos_agent.core.views import LinkState, PeerState
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.alarms import Alarms
-from ddcos_agent.northbound.port_names import fabric_port_name
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.chip import usage
 from ddcos_agent.northbound.state.system import software_version

@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from ddcos.config import Commit, DataError, Datastore, Step, Tree, Writer, get
+from ddcos.fabric.port_names import fabric_port_name
+from ddcos.masks import members
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.security.audit import AuditEntry, AuditLog
-from ddcos_agent.core.masks import members
 from ddcos_agent.core.views import Changes
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.alarms import Alarm, Alarms
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST
-from ddcos_agent.northbound.port_names import fabric_port_name
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.chip import ChipState
 from ddcos_agent.northbound.state.fabric import FabricState, link_status

@@ -6,9 +6,9 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, structs
 
+from ddcos.fabric.port_names import fabric_port_name
 from ddcos.sdk.chip import Capability, Chip, ChipUnavailable, Description
 from ddcos.sdk.counters import Counters, Sensors, VoqCounters
-from ddcos_agent.northbound.port_names import fabric_port_name
 
 _T = TypeVar("_T")
 _S = TypeVar("_S", bound=Struct)

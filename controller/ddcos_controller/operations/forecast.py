@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from ddcos.fabric.balancing import grant
 from ddcos.fabric.ids import Role
 from ddcos.fabric.selectors import Endpoint
+from ddcos.masks import mask_of, members
 from ddcos.sdk.tables import LinkSet
-from ddcos_controller.operations.graph import Graph, Sprays, bits
+from ddcos_controller.operations.graph import Graph, Sprays
 
 if TYPE_CHECKING:
     from ddcos_controller.operations.bandwidth import Pair
@@ -111,7 +112,7 @@ class _Balancer:
             number = self._boxes[box].slot.number
             for share, destinations in shares[box].items():
                 count = grant(*share, peers, parallel, place - 1, number - 1)
-                preferred = links if count >= parallel else sum(1 << n for n in list(bits(links))[:count])
+                preferred = links if count >= parallel else mask_of(members(links)[:count])
                 yield destinations & wanted, preferred, links
 
     def _settle(self, name: str, offers: Iterable[_Offer], planned: int) -> _Shares:
@@ -121,7 +122,7 @@ class _Balancer:
             alike[destinations] = known[0] | preferred, known[1] | working
         paths: dict[int, tuple[LinkSet, LinkSet]] = {}
         for destinations, pair in alike.items():
-            for ncp in bits(destinations):
+            for ncp in members(destinations):
                 paths[ncp] = (paths[ncp][0] | pair[0], paths[ncp][1] | pair[1]) if ncp in paths else pair
         shares: _Shares = {}
         for ncp, (preferred, working) in paths.items():

@@ -1,13 +1,14 @@
 """The fabric's links in service, and the reachability that follows from them: up, then down."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
+from ddcos.masks import members
 from ddcos.sdk.tables import FabricLink, LinkSet
 from ddcos.wording import ranges
 from ddcos_controller.operations.readback import Chip, link_number
@@ -19,16 +20,9 @@ Sprays = Mapping[str, Mapping[int, LinkSet]]
 TIER = {Role.NCP: 0, Role.NCF: 1, Role.SPINE: 2}
 
 
-def bits(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
-
-
 def link_names(links: LinkSet) -> str:
     """`fab7`, or `fab[1-8,21]`."""
-    return ranges(f"fab{link + 1}" for link in bits(links))
+    return ranges(f"fab{link + 1}" for link in members(links))
 
 
 @dataclass(frozen=True)
@@ -148,6 +142,6 @@ def _spread(side: Mapping[str, LinkSet], reach: Mapping[str, int], wanted: int =
         alike[reach[box] & wanted] |= links
     table: dict[int, LinkSet] = {}
     for destinations, links in alike.items():
-        for ncp in bits(destinations):
+        for ncp in members(destinations):
             table[ncp] = table[ncp] | links if ncp in table else links
     return table

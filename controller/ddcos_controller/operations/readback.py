@@ -14,7 +14,7 @@ from ddcos.errors import DdcosError
 from ddcos.fabric.selectors import Endpoint, expand
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.chip import Capability
-from ddcos.sdk.tables import BlockKey, LinkSet, Table, Tables
+from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, LinkSet, Table, Tables
 from ddcos_controller.telemetry.reading import Answers, Connect, ask, bare
 
 _TABLE = "/ddcos-chip:tables/table[name={}]"
@@ -116,11 +116,11 @@ class _Reader:
         async with self._fetching[table, digest]:
             if (table, digest) in self._tables:
                 return self._tables[table, digest]
-            return await (self._by_blocks if table in readback.BLOCK_TABLES else self._whole)(client, table)
+            return await (self._by_blocks if table in BLOCK_TABLES else self._whole)(client, table)
 
     async def _whole(self, client: GnmiClient, table: Table) -> dict[Any, Any]:
         entries = readback.unpack_table(table, await client.get(_TABLE.format(table) + "/packed") or "[]")
-        if table in readback.BLOCK_TABLES:
+        if table in BLOCK_TABLES:
             entries = {key: self._keep(table, key, block) for key, block in entries.items()}
         return self._keep_table(table, entries)
 

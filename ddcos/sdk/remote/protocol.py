@@ -1,13 +1,13 @@
 """The messages between a remote chip's client and server. JSON, because link sets outgrow 64 bits."""
 
 from collections.abc import Iterable
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 import msgspec
 from msgspec import Raw, json
 
 from ddcos.sdk.events import Event, Packet, Tagged
-from ddcos.sdk.tables import Table, Tables, Write
+from ddcos.sdk.tables import KEY_AND_VALUE_TYPES, Table, Tables, Write
 
 HEARTBEAT_S = 5
 SILENCE_S = 60
@@ -71,8 +71,8 @@ REPLIES: json.Decoder[Answer | Unavailable | Events | Replaced] = json.Decoder(
 )
 
 _ENTRY_DECODERS = {
-    Table(name): (json.Decoder(get_args(hint)[0]), json.Decoder(get_args(hint)[1] | None))
-    for name, hint in get_type_hints(Tables).items()
+    table: (json.Decoder(key), json.Decoder(value | None))
+    for table, (key, value) in KEY_AND_VALUE_TYPES.items()
 }
 
 

@@ -5,14 +5,14 @@ object created. A note is written before the requests that it leads to, and prov
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Any, get_args, get_type_hints
+from typing import Any
 
 import msgspec
 
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.sdk.syncd.client import SWITCH_CREATION_S
 from ddcos.sdk.syncd.database import Command, Database, batches
-from ddcos.sdk.tables import Identity, Table, Tables, Write
+from ddcos.sdk.tables import KEY_AND_VALUE_TYPES, Identity, Table, Write
 
 BOOT = "DDCOS_BOOT"
 BOOTING = "DDCOS_BOOTING"
@@ -20,7 +20,6 @@ ASYNC_MODE = "DDCOS_ASYNC_MODE"
 ENTRIES = "DDCOS_ENTRIES"
 NAMES = "DDCOS_NAMES"
 
-_TYPES = {table: get_args(hint) for table, hint in get_type_hints(Tables).items()}
 START_AFRESH = "stop syncd, empty Redis database 1, and start syncd again"
 
 
@@ -66,7 +65,7 @@ class Notes:
         writes = []
         for field, text in (await self._database.asic.hgetall(ENTRIES)).items():
             table, key = _decode(field, tuple[Table, msgspec.Raw])
-            key_type, value_type = _TYPES[table]
+            key_type, value_type = KEY_AND_VALUE_TYPES[table]
             writes.append(Write(table, _decode(key, key_type), _decode(text, value_type)))
         return writes
 

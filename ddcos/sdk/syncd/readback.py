@@ -10,8 +10,8 @@ from ddcos.sdk.syncd import sai, values
 from ddcos.sdk.syncd.sai import Kind
 from ddcos.sdk.syncd.store import Store
 from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.syncd.translation import BLOCKS, Translation, items, units
-from ddcos.sdk.tables import DEFAULT_VRF, BlockKey, FabricLink, Neighbor, Route, Table, Tables
+from ddcos.sdk.syncd.translation import Translation, items, units
+from ddcos.sdk.tables import BLOCK_TABLES, DEFAULT_VRF, BlockKey, FabricLink, Neighbor, Route, Table, Tables
 
 STRAYS = BlockKey(0xFFFF)
 """The block, of no NCP, that shows routes and neighbours which no entry accounts for."""
@@ -24,7 +24,7 @@ def read_back(
     tables = view.tables.copy()
     if not store.pending:
         return tables
-    for table in (Table.QOS, Table.PORTS, Table.INBAND_PORTS, *BLOCKS):
+    for table in (Table.QOS, Table.PORTS, Table.INBAND_PORTS, *BLOCK_TABLES):
         keys = dict.fromkeys([*view.tables[table], *(key for each, key in leaving if each is table)])
         for key in keys:
             held = [
@@ -35,7 +35,7 @@ def read_back(
                 *leaving.get((table, key), ()),
             ]
             if present := tuple(item for item in held if item is not None):
-                tables[table][key] = present if table in BLOCKS else present[0]
+                tables[table][key] = present if table in BLOCK_TABLES else present[0]
             else:
                 tables[table].pop(key, None)
     isolated = store.attributes("switch isolation").get("SWITCH_ISOLATE") == "true"

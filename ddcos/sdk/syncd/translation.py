@@ -13,18 +13,17 @@ from ddcos.sdk.syncd.store import Store
 from ddcos.sdk.syncd.translate import inband, ports, qos, routing, switch
 from ddcos.sdk.syncd.translate.view import View, own_prefixes
 from ddcos.sdk.syncd.wants import Want, with_needs
-from ddcos.sdk.tables import Table, Tables
+from ddcos.sdk.tables import BLOCK_TABLES, Table, Tables
 
 Unit = tuple[Callable[..., list[Want]], tuple[Any, ...]]
 IDENTITY: Unit = (switch.identity, ())
-BLOCKS = (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES)
 
 
 def items(table: Table, value: Any) -> tuple[Any, ...]:
     """A block's entries, or the one entry of any other table."""
     if value is None:
         return ()
-    return value if table in BLOCKS else (value,)
+    return value if table in BLOCK_TABLES else (value,)
 
 
 def units(table: Table, key: Any, item: Any) -> list[Unit]:

@@ -3,8 +3,7 @@
 from ddcos.errors import BadInput, Refused
 from ddcos.fabric.ids import Role
 from ddcos.fabric.selectors import expand
-from ddcos.readback import BLOCK_TABLES
-from ddcos.sdk.tables import BlockKey, Table, Write
+from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
 from ddcos_agent.core.health import QUIET_S, START_UP_S
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab

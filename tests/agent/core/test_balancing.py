@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ddcos.fabric.balancing import grant
+from ddcos.masks import lowest, mask_of, members
 from ddcos_agent.core.adverts import LEAVING, make_advert
-from ddcos_agent.core.masks import lowest, mask_of, members
 from ddcos_agent.core.reachability import classify
 
 masks = st.integers(0, 2**12 - 1)

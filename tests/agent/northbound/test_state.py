@@ -8,7 +8,7 @@ from ddcos import readback
 from ddcos.config import DataError, Notification, from_json, parse_path, to_json, to_xml
 from ddcos.gnmi.client import Mode, Subscription
 from ddcos.models import box_schema
-from ddcos.sdk.tables import BlockKey, Table, Write
+from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
 from ddcos_agent import service
 from ddcos_agent.northbound import alarms
 from tests.agent.northbound.documents import interface
@@ -43,7 +43,7 @@ async def test_libyang_accepts_all_that_a_busy_box_reports(lab, tmp_path):
     lab.rack.host("ncp-1-1:eth1").send_lldp("gpu-001 <b>\x00\x1b[2J\ufffe")
     await eventually(lambda: lab.client.get("/hosts/lldp[port=eth1]/system-name"))
     schema = box_schema()
-    blocks = [f"/tables/table[name='{table}']/block[owner='4'][part='0']" for table in readback.BLOCK_TABLES]
+    blocks = [f"/tables/table[name='{table}']/block[owner='4'][part='0']" for table in BLOCK_TABLES]
     models = tmp_path / "models"
     models.mkdir()
     for module in schema.modules.values():

@@ -4,8 +4,9 @@ from collections import Counter
 import pytest
 
 from ddcos.fabric.selectors import Endpoint
+from ddcos.masks import members
 from ddcos_controller.operations.bandwidth import worst_pair
-from ddcos_controller.operations.graph import Graph, bits
+from ddcos_controller.operations.graph import Graph
 from tests.agent.running import example
 
 
@@ -22,7 +23,7 @@ def rate_by_pouring(graph, source, destination):
     while held:
         reached = Counter()
         for box, share in held.items():
-            links = list(bits(graph.derived[box].get(destination.switch_id, 0)))
+            links = members(graph.derived[box].get(destination.switch_id, 0))
             if not links:
                 return 0.0
             fullest = max(fullest, share / len(links))

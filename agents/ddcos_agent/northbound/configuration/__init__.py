@@ -9,6 +9,7 @@ from ddcos.fabric import lossless
 from ddcos.fabric.classes import QosSpec
 from ddcos.fabric.flight import Wire
 from ddcos.fabric.platform import Platform
+from ddcos.fabric.port_names import fabric_link, host_lane
 from ddcos.models import box_schema
 from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.config import BoxConfig, LinkConfig
@@ -17,7 +18,6 @@ from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST, INTERFACE
 from ddcos_agent.northbound.configuration.qos import QOS, qos_spec, refusing_with_arithmetic
 from ddcos_agent.northbound.configuration.refusal import refusal
 from ddcos_agent.northbound.configuration.routes import ROUTING, StaticRoutes
-from ddcos_agent.northbound.port_names import fabric_link, host_lane
 
 _FOR_PEOPLE = frozenset({"description", "expected-host"})
 _MOST_VOQS_PER_PORT = 8

@@ -12,6 +12,7 @@ from ddcos.fabric.classes import QosSpec
 from ddcos.fabric.flight import Wire
 from ddcos.fabric.ids import INBAND_NETWORK, IdPlan, Role
 from ddcos.fabric.platform import Platform, PortMode, parse_mode
+from ddcos.fabric.port_names import fabric_link, fabric_port_name, host_lane
 from ddcos.models import FABRIC_PORT_TYPE, HOST_PORT_TYPE
 from ddcos.packets.ip import interface_address
 from ddcos.sdk.events import LinkPeer
@@ -20,7 +21,6 @@ from ddcos_agent.core.config import BoxConfig, LinkConfig
 from ddcos_agent.northbound.configuration.identity import planned_slot
 from ddcos_agent.northbound.configuration.qos import refusing_with_arithmetic
 from ddcos_agent.northbound.configuration.refusal import refusal
-from ddcos_agent.northbound.port_names import fabric_link, fabric_port_name, host_lane
 
 INTERFACES = "ietf-interfaces:interfaces"
 INTERFACE_LIST: Path = (Step(INTERFACES), Step("interface"))

@@ -9,6 +9,7 @@ from ipaddress import ip_address, ip_interface, ip_network
 from ddcos.config import Change, Path, Step, Tree, get
 from ddcos.fabric.ids import INBAND_NETWORK
 from ddcos.sdk.tables import DEFAULT_VRF, HostPort, Route, route_part
+from ddcos.wording import routing_table
 from ddcos_agent.northbound.configuration.refusal import refusal
 
 ROUTING = "ietf-routing:routing"
@@ -88,12 +89,13 @@ def _ways(tree: Tree, path: Path, ports: Mapping[str, HostPort]) -> tuple[Route,
         if name and name not in ports:
             raise refusal(path, f"a route cannot leave by {name}; name one of this box's host ports")
         if name and ports[name].vrf != vrf:
-            raise refusal(path, f"the route is in {_table(vrf)}, but {name} is in {_table(ports[name].vrf)}")
+            wanted, own = routing_table(vrf), routing_table(ports[name].vrf)
+            raise refusal(path, f"the route is in {wanted}, but {name} is in {own}")
         candidates = (ports[name],) if name else tuple(port for port in ports.values() if port.vrf == vrf)
         via = hop.get("next-hop-address")
         way = _resolve(candidates, network.version, via) if name or via else None
         if way is None:
-            where = f"a subnet of {name}" if name else f"a subnet of a port in {_table(vrf)}"
+            where = f"a subnet of {name}" if name else f"a subnet of a port in {routing_table(vrf)}"
             problem = f"{via} is not a host in {where}" if via else f"give a next-hop-address in {where}"
             raise refusal(path, f"the route to {prefix} has no next hop: {problem}")
         ways.append(Route(vrf, prefix, *way))
@@ -112,7 +114,3 @@ def _resolve(ports: tuple[HostPort, ...], version: int, via: str | None) -> tupl
             if via and "%" not in via and ip_address(via) in own.network and ip_address(via) != own.ip:
                 return port.system_port, via
     return None
-
-
-def _table(vrf: str) -> str:
-    return f"tenant {vrf}" if vrf else "the default table"

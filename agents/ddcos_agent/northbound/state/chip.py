@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ddcos import readback
 from ddcos.config import Tree, Wanted
 from ddcos.sdk.chip import Limits
-from ddcos.sdk.tables import INBAND_VOQS, BlockKey, Neighbor, Route, SystemPort, Table, Tables
+from ddcos.sdk.tables import BLOCK_TABLES, INBAND_VOQS, BlockKey, Neighbor, Route, SystemPort, Table, Tables
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.trees import keyed, present
@@ -78,7 +78,7 @@ def _is_named(wanted: Wanted, first_key: object) -> bool:
 
 
 def _table(table: Table, entries: Mapping[Any, Any], wanted: Wanted, named: bool) -> Tree:
-    in_blocks = table in readback.BLOCK_TABLES
+    in_blocks = table in BLOCK_TABLES
     state: dict[str, object] = {"name": str(table), "entries": _count(entries) if in_blocks else len(entries)}
     if "digest" in wanted:
         state["digest"] = readback.table_digest(table, entries)

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import groupby
 
 from ddcos.config import Tree, Wanted
 from ddcos.fabric.ids import IdPlan
+from ddcos.fabric.port_names import fabric_port_name
+from ddcos.masks import members
 from ddcos.sdk.counters import LinkCounters
 from ddcos.sdk.tables import LinkSet
+from ddcos.wording import spans
 from ddcos_agent.core.views import LinkView, PeerView
 from ddcos_agent.loop import Agent
-from ddcos_agent.northbound.port_names import fabric_port_name
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.trees import Calendar, Reuse, counted, keyed, present
 
@@ -111,17 +112,10 @@ def _reachability(source: tuple[IdPlan, Mapping[int, LinkSet]]) -> Tree:
             destinations[links][slot.group].append(slot.number)
     spray_sets = (
         {
-            "ports": "fab" + _ranges(n + 1 for n in range(links.bit_length()) if links >> n & 1),
+            "ports": "fab" + spans(link + 1 for link in members(links)),
             "links": links.bit_count(),
-            "destinations": " ".join(f"ncp-{pod}-{_ranges(numbers)}" for pod, numbers in pods.items()),
+            "destinations": " ".join(f"ncp-{pod}-{spans(numbers)}" for pod, numbers in pods.items()),
         }
         for links, pods in destinations.items()
     )
     return present({"destinations": len(reachability), "spray-set": keyed(spray_sets, "ports")})
-
-
-def _ranges(ascending: Iterable[int]) -> str:
-    """`7`, or `[1-8,21]`."""
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(ascending), lambda pair: pair[1] - pair[0])]
-    text = ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-    return text if text.isdigit() else f"[{text}]"

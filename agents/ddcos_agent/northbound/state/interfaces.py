@@ -6,10 +6,10 @@ from operator import attrgetter
 import msgspec
 
 from ddcos.config import Tree, Wanted
+from ddcos.fabric.port_names import fabric_link, host_lane
 from ddcos.sdk.counters import Counters, LinkCounters, PortCounters
 from ddcos_agent.core.views import LinkState
 from ddcos_agent.loop import Agent
-from ddcos_agent.northbound.port_names import fabric_link, host_lane
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.trees import Calendar, Reuse, present
 

@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping
 
 from ddcos.fabric.ids import Role
 from ddcos.fabric.selectors import Endpoint
+from ddcos.masks import members
 from ddcos.sdk.tables import LinkSet, Table
 from ddcos.wording import some
-from ddcos_controller.operations.graph import Graph, bits, is_open, link_names
+from ddcos_controller.operations.graph import Graph, is_open, link_names
 from ddcos_controller.operations.readback import Chip
 from ddcos_controller.operations.verify.findings import Fault
 
@@ -61,7 +62,7 @@ def spray_faults(graph: Graph, name: str, chip: Chip) -> Iterator[Fault]:
 
 
 def _why_not(graph: Graph, name: str, chip: Chip, links: LinkSet) -> str:
-    link = next(bits(links))
+    link = members(links)[0]
     if link not in chip.links:
         return f"the box has no fab{link + 1}"
     if link not in graph.far[name]:

@@ -10,13 +10,12 @@ from ddcos.fabric import lossless
 from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.sdk.forwarding import Forwarding
-from ddcos.sdk.tables import Entry, Identity, Neighbor, Route, SystemPort, Table
+from ddcos.sdk.tables import BLOCK_TABLES, Entry, Identity, Neighbor, Route, SystemPort, Table
 from ddcos_controller.operations.graph import Sprays
 from ddcos_controller.operations.readback import Chip, Host
 from ddcos_controller.operations.verify import expected
 from ddcos_controller.operations.verify.findings import Fault
 
-_BLOCK_TABLES = (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES)
 _PER_BLOCK = 5
 
 _Blocks = tuple[tuple[Any, ...], ...]
@@ -123,7 +122,7 @@ class EntryCheck:
             ]
             if box.role is Role.NCP:
                 faults += [*self._own_tables(name, chip), *self._blocks(name, chip)]
-                shared = tuple(id(chip.tables[table]) for table in _BLOCK_TABLES)
+                shared = tuple(id(chip.tables[table]) for table in BLOCK_TABLES)
                 if not faults and shared not in proved:
                     faults += self._forwarding(name, chip)
                     proved |= set() if faults else {shared}
@@ -169,7 +168,7 @@ class EntryCheck:
     def _blocks(self, name: str, chip: Chip) -> Iterator[Fault]:
         """A record comes in-band, so that of an NCP out of reach may rightly be old or gone."""
         own, reach = self._plan.boxes[name].switch_id, self._reach[name]
-        for table in _BLOCK_TABLES:
+        for table in BLOCK_TABLES:
             entries = chip.tables[table]
             if id(entries) not in self._wrong:
                 self._wrong[id(entries)] = self._wrong_owners(table, entries)

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ddcos.masks import members
 from ddcos.sdk.tables import Table
-from ddcos_controller.operations.graph import Graph, bits, by_links
+from ddcos_controller.operations.graph import Graph, by_links
 from ddcos_controller.operations.readback import Chip, read_chips
 from ddcos_controller.telemetry.show.rows import NeighborRow, RouteRow, Row, Shown, SprayRow
 from ddcos_controller.telemetry.show.source import Source
@@ -28,7 +29,7 @@ async def reachability(source: Source) -> Shown[SprayRow]:
         SprayRow(
             box=name,
             destinations=[identity.plan.box_name(ncp) for ncp in destinations],
-            ports=[f"fab{link + 1}" for link in bits(links)],
+            ports=[f"fab{link + 1}" for link in members(links)],
             source="derived" if chip.learns else "programmed",
         )
         for name, chip in read.found.items()
