@@ -60,6 +60,7 @@ class Adjacencies:
             links.proven = 0
         rekeyed = config.keys != self._config.keys
         self._config, self._keyring = config, keyring(config.keys)
+        self._far_links = {link: each.expected.link for link, each in config.links.items() if each.expected}
         old = {neighbour.switch_id: neighbour for neighbour in self.all}
         self.all = []
         for bundle in bundles:
@@ -73,7 +74,6 @@ class Adjacencies:
             self._outgoing.pop(neighbour, None)
             self._waiting.pop(neighbour, None)
         self.by_link = {link: each for each in self.all for link in members(each.bundle.links)}
-        self._far_links = {link: each.expected.link for link, each in config.links.items() if each.expected}
 
     @property
     def busy(self) -> bool:

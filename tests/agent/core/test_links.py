@@ -373,3 +373,16 @@ async def test_a_change_on_the_host_side_reports_no_link_as_changed():
         assert await world.reconfigure("ncp-1-1", ports=ports)
         await world.converge()
         assert set(changed) == {0}
+
+
+@on_virtual_time
+async def test_link_is_planned_again_while_its_neighbour_reports_trouble_on_another():
+    async with Converged(fabric()) as world:
+        planned = world.configs["ncp-1-1"].links
+        unplanned = {**planned, 0: dataclasses.replace(planned[0], expected=None)}
+        await world.reconfigure("ncp-1-1", links=unplanned)
+        world.rack.cut("ncp-1-1:fab2")
+        await world.settle()
+        assert await world.reconfigure("ncp-1-1", links=planned)
+        await world.settle()
+        assert [state(world, "ncp-1-1", link) for link in (0, 1)] == ["up", "down"]
