@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import logging
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -31,6 +32,8 @@ from ddcos_agent.northbound.readings import Readings
 
 POLL_S = 5.0
 """How often counters and sensors are read for the alarms that the chip sends no event for."""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,11 +178,14 @@ class Box:
             self._users.set_users(configured_users(event.new))
 
     async def _poll(self) -> None:
-        await self._publisher.alarms.check()
-        await asyncio.sleep(random.uniform(0, POLL_S))  # so that a lab's boxes do not all poll at once
+        pause_s = random.uniform(0, POLL_S)  # so that a lab's boxes do not all poll at once
         while True:
-            await self._publisher.alarms.check()
-            await asyncio.sleep(POLL_S)
+            try:
+                await self._publisher.alarms.check()
+            except Exception:
+                log.exception("cannot read the chip's counters and sensors; trying again")
+            await asyncio.sleep(pause_s)
+            pause_s = POLL_S
 
     async def _metrics(self) -> str:
         return await render_metrics(self.agent, self._readings, self._publisher.alarms)

@@ -11,6 +11,7 @@ from ddcos.models import box_schema
 from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
 from ddcos_agent import service
 from ddcos_agent.northbound import alarms
+from ddcos_agent.northbound.alarms import Alarms
 from tests.agent.northbound.documents import interface
 from tests.agent.running import TESTER, example, running_box, running_fabric
 from tests.support import eventually, require
@@ -164,6 +165,16 @@ async def test_roce_in_a_lossy_class_raises_an_alarm_that_clears_when_it_stops(l
         return not await alarm_texts(lab.client, "roce-in-lossy-class")
 
     await eventually(cleared)
+
+
+async def test_alarms_are_still_polled_after_a_reading_has_failed(lab, monkeypatch):
+    async def broken(_alarms, check=Alarms.check):
+        monkeypatch.setattr(Alarms, "check", check)
+        raise ValueError("a sensor gave nonsense")
+
+    monkeypatch.setattr(Alarms, "check", broken)
+    lab.box.chip.faults.fans |= {1}
+    await eventually(lambda: alarm_texts(lab.client, "fan-failed"))
 
 
 async def test_failed_fans_and_supplies_raise_alarms_and_show_in_hardware(lab):
