@@ -10,6 +10,8 @@ import pytest
 from ddcos_controller.controller import Controller, Settings
 from ddcos_controller.inventory import Box
 from ddcos_controller.rollout import changes
+from ddcos_controller.rollout.machine import RolloutSettings
+from ddcos_controller.rollout.outcome import Options
 from ddcos_controller.store import StoreSettings, open_store
 from ddcos_controller.tokens import Caller
 from tests.agent.running import TESTER, running_fabric
@@ -20,9 +22,9 @@ OPERATOR = Caller("operator")
 
 
 @contextlib.asynccontextmanager
-async def leading(folder, driver):
+async def leading(folder, driver="netconf"):
     store = await open_store(StoreSettings(), folder)
-    controller = Controller(store, Settings(folder, driver))
+    controller = Controller(store, Settings(folder, driver, rollout=RolloutSettings(health_patience_s=0)))
     await controller.start()
     task = asyncio.create_task(controller.run())
     try:
@@ -75,15 +77,30 @@ def is_quiet(controller):
     )
 
 
+@contextlib.asynccontextmanager
+async def configured_ncps(folder, driver="netconf"):
+    async with running_fabric(folder, plan(TINY), configured=False) as fabric:
+        async with leading(folder, driver) as controller:
+            await controller.inventory.put({name: Box(**box.inventory) for name, box in fabric.boxes.items()})
+            await controller.jobs.result(await controller.changes.submit(OPERATOR, "first", plan(TINY)))
+        yield [fabric.boxes[name] for name in NCPS]
+
+
+async def recovered_mtu(controller, ncps):
+    """The one MTU that all boxes and the history end on."""
+    await eventually(lambda: is_quiet(controller))
+    assert not any(box.store.pending or box.store.locks for box in ncps)
+    applied = next(h for h in await controller.revisions.headers(50) if h.state == "applied")
+    kept = (await controller.revisions.load(applied.number)).intent.hosts.mtu
+    assert [mtu(box) for box in ncps] == [kept, kept]
+    return kept
+
+
 @pytest.mark.parametrize(("driver", "long_outage"), [("netconf", True), ("gnmi", True), ("netconf", False)])
 async def test_boxes_end_all_old_or_all_new_and_history_says_which(
     tmp_path, monkeypatch, driver, long_outage
 ):
-    async with running_fabric(tmp_path, plan(TINY), configured=False) as fabric:
-        ncps = [fabric.boxes[name] for name in NCPS]
-        async with leading(tmp_path, driver) as controller:
-            await controller.inventory.put({name: Box(**box.inventory) for name, box in fabric.boxes.items()})
-            await controller.jobs.result(await controller.changes.submit(OPERATOR, "first", plan(TINY)))
+    async with configured_ncps(tmp_path, driver) as ncps:
         endings, deaths = [], set()
 
         for step in itertools.count(1):
@@ -102,14 +119,55 @@ async def test_boxes_end_all_old_or_all_new_and_history_says_which(
                     for box in (box for box in ncps if box.store.pending):  # as its timer does
                         await box.store.cancel_commit(TESTER, box.store.pending.persist)
                 async with leading(tmp_path, driver) as controller:
-                    await eventually(lambda: is_quiet(controller))
-                    kept = new if decided or not long_outage else old
-                    assert [mtu(box) for box in ncps] == [kept, kept], f"died at step {step}, a {death.at}"
-                    assert not any(box.store.pending or box.store.locks for box in ncps)
-                    applied = next(h for h in await controller.revisions.headers(9) if h.state == "applied")
-                    assert (await controller.revisions.load(applied.number)).intent.hosts.mtu == kept
+                    kept = await recovered_mtu(controller, ncps)
+                    wanted = new if decided or not long_outage else old
+                    assert kept == wanted, f"died at step {step}, a {death.at}"
                     assert controller.jobs.all[job.id].state == ("done" if kept == new else "failed")
                     endings.append(kept == new)
 
         assert deaths == {"transact", "stage", "commit", "confirm"}
         assert endings == sorted(endings) and endings[-1] and endings[0] != long_outage
+
+
+@pytest.mark.parametrize("cancel", [False, True], ids=["confirms", "cancels"])
+async def test_operators_word_is_carried_out_whenever_the_controller_dies(tmp_path, cancel):
+    async with configured_ncps(tmp_path) as ncps:
+        deaths = set()
+        for step in itertools.count(1):
+            old, new = mtu(ncps[0]), 4000 + step
+            async with leading(tmp_path) as controller:
+                trial = plan(with_mtu(new)), Options(confirm_s=600)
+                await controller.jobs.result(await controller.changes.submit(OPERATOR, "change", *trial))
+                death = Death(controller, step)
+                await death.or_end_of(await controller.changes.submit_confirmation(OPERATOR, cancel))
+            if not death.at:
+                break
+            deaths.add(death.at)
+            async with leading(tmp_path) as controller:
+                kept = await recovered_mtu(controller, ncps)
+                assert kept == (old if cancel else new), f"died at step {step}, a {death.at}"
+        assert deaths == {"transact", "cancel" if cancel else "confirm"}
+
+
+async def test_change_that_failed_its_check_is_undone_whenever_the_controller_dies(tmp_path, monkeypatch):
+    monkeypatch.setattr(changes, "_RESUMABLE", timedelta(0))
+
+    async def failing(_trial):
+        async def check():
+            return ["a link went down"]
+
+        return check
+
+    async with configured_ncps(tmp_path) as ncps:
+        deaths = set()
+        for step in itertools.count(1):
+            async with leading(tmp_path) as controller:
+                controller.health_checks.append(failing)
+                death = Death(controller, step)
+                await death.or_end_of(await controller.changes.submit(OPERATOR, "bad", plan(with_mtu(4200))))
+            if not death.at:
+                break
+            deaths.add(death.at)
+            async with leading(tmp_path) as controller:
+                assert await recovered_mtu(controller, ncps) == 9000, f"died at step {step}, a {death.at}"
+        assert deaths == {"transact", "stage", "commit", "cancel"}

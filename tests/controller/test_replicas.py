@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import signal
-import time
 
 import pytest
 import pytest_asyncio
@@ -53,11 +52,11 @@ class Replicas:
 
         def heard(_event):
             if not struck and any(box.store.pending for box in self.ncps):
-                struck.append(time.monotonic())
+                struck.append(True)
                 fault()
 
         stops = [box.store.listen(heard) for box in self.ncps]
-        yield struck
+        yield
         for stop in stops:
             stop()
         assert struck
@@ -87,10 +86,9 @@ async def replicas(tmp_path_factory):
 async def test_other_replica_finishes_what_the_leader_began(replicas, fault, size):
     leader, other = await replicas.roles()
     epoch = replicas.ncps[0].store.epoch
-    with replicas.at_first_commit(lambda: leader.process.send_signal(fault)) as struck:
+    with replicas.at_first_commit(lambda: leader.process.send_signal(fault)):
         applying = asyncio.create_task(replicas.call(other, "PUT", "intent", json=with_mtu(size)))
         await eventually(lambda: replicas.ncps[0].store.epoch > epoch)
-        print(f"a new leader acted after {time.monotonic() - struck[0]:.1f} s")
         outcome = ok(await applying)
     assert outcome["state"] == "applied" and replicas.mtus() == [size, size]
     history = ok(await replicas.call(other, "GET", "history"))

@@ -9,10 +9,12 @@ import pytest
 from ddcos.config import Commit, DataError, Edit, Op, Target, Writer, from_json
 from ddcos.errors import Refused
 from ddcos.gnmi.errors import GnmiError
+from ddcos_controller.rollout.boxes import MAX_CONCURRENT, on_each
 from ddcos_controller.southbound.driver import BoxRefused
 from ddcos_controller.tokens import Caller
 from tests.agent.northbound.documents import interface
 from tests.agent.running import RunningBox
+from tests.controller.processes import ddcos
 from tests.controller.running import (
     ALL,
     NCPS,
@@ -164,6 +166,42 @@ async def test_failed_health_check_reverts_all_and_says_why(tmp_path):
         assert "fab1 went down" in (await site.get("history"))[-1]["reason"]
 
 
+async def test_links_lost_during_a_change_revert_it(tmp_path):
+    async with running_site(tmp_path, health_patience_s=0) as site:
+
+        async def streaming():
+            status = await site.get("status")
+            return status["links_up"] == status["links_total"]
+
+        def miscabled():
+            return site.controller.telemetry.view.live["ncp-1-1"].links["fab1"].state == "miscabled"
+
+        async def commit_and_miscable(box, timer, commit=site.controller.boxes.driver.commit):
+            await commit(box, timer)
+            if box == "ncp-1-2":
+                site.rack.swap("ncp-1-1:fab1", "ncp-1-2:fab1")
+                await eventually(miscabled)
+
+        await eventually(streaming)
+        site.controller.boxes.driver.commit = commit_and_miscable
+        assert "was in service and is now miscabled" in problem(await site.put_intent(with_mtu(4200)), 409)
+        assert mtus(site) == [9000, 9000] and await site.states() == ["current", "reverted"]
+
+
+async def test_step_on_many_boxes_runs_on_a_bounded_number_at_a_time():
+    running = set()
+
+    async def step(box):
+        running.add(box)
+        await asyncio.sleep(0)
+        together = len(running)
+        running.remove(box)
+        return together
+
+    seen, _ = await on_each([f"ncp-1-{n}" for n in range(200)], step)
+    assert len(seen) == 200 and max(seen.values()) == MAX_CONCURRENT
+
+
 async def accepted(write):
     """A box refuses other writers until it has seen the committer's session end."""
     with contextlib.suppress(DataError):
@@ -215,6 +253,8 @@ async def test_unreachable_box_stops_a_change_or_catches_up_on_its_return(tmp_pa
         await site.apply(described, allow_unreachable=True)
         assert (await site.apply(with_mtu(4200), allow_unreachable=True))["lagging"] == ["ncp-1-2"]
         assert (await site.get("rollout"))["lagging"] == {"ncp-1-2": 1}
+        status = await ddcos("status", DDCOS_URL=site.url, DDCOS_TOKEN=site.token)
+        assert "1 behind: ncp-1-2 (revision 1)" in status.stdout
         await away.start()
         await site.settled()
         assert mtus(site) == [4200, 4200] and (await site.get("drift"))["ok"]
