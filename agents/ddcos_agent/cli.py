@@ -101,7 +101,8 @@ def agent(
         # A new process, so that a restart also picks up newly installed software. The last option wins.
         ports = {"netconf": again.netconf_port, "gnmi": again.gnmi_port, "metrics": again.metrics_port}
         options = [f"--{protocol}-port={port}" for protocol, port in ports.items()]
-        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:], *options])
+        earlier = [argument for argument in sys.orig_argv[1:] if argument not in options]
+        os.execv(sys.executable, [sys.executable, *earlier, *options])
 
 
 def _check(sdk: str, as_json: bool) -> None:

@@ -12,11 +12,13 @@ def fabric_port_name(link: int) -> str:
     return f"fab{link + 1}"
 
 
+@lru_cache(maxsize=1024)
 def fabric_link(name: str) -> int | None:
     match = _FABRIC_PORT.fullmatch(name)
     return int(match[1]) - 1 if match else None
 
 
+@lru_cache(maxsize=1024)
 def host_lane(name: str) -> tuple[int, int] | None:
     """A host port's cage and channel. A port that is not broken out is channel 1."""
     match = _HOST_PORT.fullmatch(name)

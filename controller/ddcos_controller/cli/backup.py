@@ -11,12 +11,12 @@ from ddcos.errors import BadInput
 from ddcos.security.files import write_private
 from ddcos.sheets import read_file
 from ddcos.terminal import DryRunFlag, JsonFlag, print_json, say, warn
+from ddcos_controller.api.body_limit import MAX_BACKUP_BYTES
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import names_or_count
 from ddcos_controller.cli.records import print_drift
 from ddcos_controller.cli.secrets import read_secret
 
-_MAX_BACKUP_BYTES = 128 << 20
 _PassphraseFile = Annotated[
     Path | None, Option(metavar="FILE", help="Holds the backup's passphrase; or set DDCOS_BACKUP_PASSPHRASE.")
 ]
@@ -68,7 +68,7 @@ def restore(
 
     Example: ddcos restore site.backup --passphrase-file passphrase.txt
     """
-    headers, data = _passphrase_header(passphrase_file), read_file(Path(file), _MAX_BACKUP_BYTES)
+    headers, data = _passphrase_header(passphrase_file), read_file(Path(file), MAX_BACKUP_BYTES)
     api = connect()
     try:
         result = api.run("POST", "restore", body=data, headers=headers, query={"dry_run": dry_run})

@@ -10,6 +10,7 @@ from ddcos.fabric.classes import QosSpec
 from ddcos.fabric.flight import Wire
 from ddcos.fabric.platform import Platform
 from ddcos.fabric.port_names import fabric_link, host_lane
+from ddcos.fabric.sizing import MAX_VOQS_PER_PORT
 from ddcos.models import box_schema
 from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.config import BoxConfig, LinkConfig
@@ -20,7 +21,6 @@ from ddcos_agent.northbound.configuration.refusal import refusal
 from ddcos_agent.northbound.configuration.routes import ROUTING, StaticRoutes
 
 _FOR_PEOPLE = frozenset({"description", "expected-host"})
-_MOST_VOQS_PER_PORT = 8
 _PROVISIONING = "ddcos-system:provisioning"
 
 
@@ -88,7 +88,7 @@ def _without_routes(
         if not platform.host_ports:
             raise refusal((Step(QOS),), f"{platform.name} has no VOQs; QoS belongs on the NCPs")
         with refusing_with_arithmetic():
-            qos = lossless.derive_qos(spec, platform, box.plan.voqs_per_port if box else _MOST_VOQS_PER_PORT)
+            qos = lossless.derive_qos(spec, platform, box.plan.voqs_per_port if box else MAX_VOQS_PER_PORT)
     entries = get(tree, INTERFACE_LIST, {}).values()
     if links is not None:
         entries = [entry for entry in entries if fabric_link(entry["name"]) not in links]
