@@ -10,10 +10,15 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks import chips
 from ddcos.errors import DdcosError
+from ddcos.fabric.loader import parse_intent
+from ddcos.fabric.planner import Fabric
 from ddcos_lab.scripting import ScriptedLab, running_lab
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
+_MOST_JUDGED = 136
+"""Chips whose tables are checked after a fault: all of a pod's. More would swell the lab's memory."""
 
 
 @contextmanager
@@ -62,10 +67,17 @@ def idle_cores(lab: ScriptedLab, window_s: float = 60) -> float:
 
 def repair_ms(lab: ScriptedLab, faults: Sequence[tuple[str, str]]) -> tuple[float, float]:
     """The median and the worst time from a fault to the last table write. Each fault is then undone."""
-    times = []
+    with lab.api() as api:
+        fabric = Fabric(parse_intent(api.get("intent").raise_for_status().json()))
+    judged, times = list(fabric.boxes)[:: -(-len(fabric.boxes) // _MOST_JUDGED)], []
     for fault, repair in faults:
         lab.ddcos("lab", *fault.split())
         times.append(1000 * lab.json("lab", "wait")["convergence_s"])
+        if not times[-1]:
+            raise DdcosError(f"no chip was written to after '{fault}'")
+        lost, cables = fault.split()[-1], fabric.topology.cables()
+        working = {cable for cable in cables if all(lost not in (end.box, str(end)) for end in cable)}
+        chips.check(fabric, working, lab.json("lab", "tables", *judged))
         lab.ddcos("lab", *repair.split())
         lab.ddcos("lab", "wait")
     return statistics.median(times), max(times)

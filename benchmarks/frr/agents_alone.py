@@ -13,7 +13,8 @@ from typing import Any
 
 import psutil
 
-from benchmarks.frr import chips, trial
+from benchmarks import chips
+from benchmarks.frr import trial
 from benchmarks.frr.trial import DEADLINE_S, QUIET_S, Cost, Costs, Faults
 from ddcos.fabric.loader import load_fabric
 from ddcos.fabric.planner import Fabric

@@ -13,9 +13,11 @@ from ddcos.terminal import warn
 COLD_START_TIMES_LESS = 5
 LOST_SPINE_TIMES_LESS = 20
 _NOTE = (
-    "FRR {} programs a kernel and our lab programs a model, which is less work. FRR's figures are zebra and "
-    "bgpd alone, launched with their configuration on disk. 'Agents alone' is their like: one process with "
-    "every agent and virtual chip, launched with stored configuration, and no controller or listener. "
+    "FRR {} programs a kernel and our lab programs a model, which is less work. FRR runs two processes a box "
+    "and talks over TCP, while our agents share one interpreter and pass messages in memory: the ratios "
+    "compare labs, not boxes. Each figure is one run. FRR's are zebra and bgpd alone, untuned but for a "
+    "180 s hold time, launched with their configuration on disk. 'Agents alone' is nearest to that: every "
+    "agent and virtual chip, launched with stored configuration, and no controller or listener. "
     "'Whole lab' is all that 'lab up' in a new folder runs: also credentials, listeners, the controller, "
     "its first rollout and its telemetry, none of which FRR's figures have."
 )

@@ -69,6 +69,8 @@ class _Network:
     def _launch(self, box: str, name: str) -> None:
         options = ["--pathspace", box, "--config_file", f"{_STATE / box / name}.conf", "--vty_port", "0"]
         options += ["--log", "stdout", "--log-level", "informational"]
+        if name == "zebra":
+            options += ["--nl-bufsize", "90000000"]  # as Debian starts it
         with (_STATE / box / "log").open("a") as log:
             command = [*self.namespaces.inside(box), str(_DAEMONS / name), *options]
             self._daemons[box].append(psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log))

@@ -5,8 +5,8 @@ import time
 from collections.abc import Set
 from pathlib import Path
 
-from benchmarks import labs
-from benchmarks.frr import chips, trial
+from benchmarks import chips, labs
+from benchmarks.frr import trial
 from benchmarks.frr.trial import QUIET_S, Cost, Costs, Faults
 from ddcos.fabric.loader import load_fabric
 from ddcos.fabric.topology import Cable

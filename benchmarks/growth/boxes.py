@@ -1,10 +1,10 @@
 """Growth with boxes, up to a pod. The costs are those of the lab's process and the controller together.
 
 Every NCP holds every other's ports, so part of the job itself grows with the square of their number.
+The controller samples a larger fabric less often, which lowers its cost of idling.
 """
 
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,8 +15,6 @@ from benchmarks.figures import Figure
 from benchmarks.growth.scaling import Cost, Sizes, cpu_ms, growth
 from ddcos.errors import DdcosError
 
-IDLE_S = 10
-"""One round of keepalives, and two of telemetry."""
 _NCFS = {3: 1, 14: 4, 136: 40}
 
 
@@ -48,7 +46,7 @@ def _costs(boxes: int) -> list[Cost]:
         return [
             Cost("start-up", 1000 * labs.cpu_s(every), "CPU-ms"),
             Cost("memory", labs.memory_mib(every), "MiB"),
-            Cost("idling", cpu_ms(every, lambda: time.sleep(IDLE_S)) / IDLE_S, "CPU-ms/s"),
+            Cost("idling", 1000 * labs.idle_cores(lab), "CPU-ms/s"),
             Cost("a change to every NCP", cpu_ms(every, change), "CPU-ms"),
             Cost("verify", cpu_ms(every, lambda: lab.ddcos("verify")), "CPU-ms"),
         ]

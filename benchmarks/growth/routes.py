@@ -4,7 +4,6 @@ The costs are those of the lab's process and the controller together.
 """
 
 import statistics
-import time
 from collections.abc import Iterator
 from functools import partial
 from ipaddress import IPv4Address
@@ -15,7 +14,6 @@ from benchmarks.growth.scaling import Cost, Sizes, cpu_ms, growth
 from ddcos.errors import DdcosError
 
 SIZES = Sizes(0, 1000, 10_000)
-IDLE_S = 5
 REPEATS = 3
 _FIRST_PREFIX = IPv4Address("100.64.0.0")
 
@@ -52,7 +50,7 @@ def _costs(routes: int) -> list[Cost]:
             Cost("verify", 1000 * cpu_ms(every, lambda: lab.ddcos("verify")), "CPU-µs"),
             Cost("an intent with one more route", statistics.median(add_ms), "CPU-ms", total=True),
             Cost("another NCP's port changed", statistics.median(port_ms), "CPU-ms", total=True),
-            Cost("idling", cpu_ms(every, lambda: time.sleep(IDLE_S)) / IDLE_S, "CPU-ms/s", total=True),
+            Cost("idling", 1000 * labs.idle_cores(lab), "CPU-ms/s", total=True),
         ]
 
 

@@ -50,7 +50,8 @@ def _choices(box: str, fibre: str, host: str) -> dict[str, _Fault]:
 
 _KINDS = tuple(_choices("", "", ""))
 _KILLS = "controller kills"
-ACTIVITIES = (*_KINDS, _KILLS)
+_KILLS_IN_ROLLOUTS = "controller kills during a rollout"
+ACTIVITIES = (*_KINDS, _KILLS, _KILLS_IN_ROLLOUTS)
 
 
 async def _take(site: Site, step: _Step) -> None:
@@ -87,7 +88,7 @@ async def kill_controller(site: Site) -> None:
         async with asyncio.timeout(_ROLLOUT_WAIT_S):
             while not (await site.get("rollout"))["pending"]:
                 await asyncio.sleep(0.02)
-            site.counts["controller kills during a rollout"] += 1
+            site.counts[_KILLS_IN_ROLLOUTS] += 1
     with site.outage(CONTROLLER):
         for on in (False, True):
             await _take(site, ("controller", {"on": on}))

@@ -55,7 +55,7 @@ class Site:
     @asynccontextmanager
     async def open(cls, lab: ScriptedLab, seed: int, pace: float) -> AsyncIterator[Self]:
         headers = {"Authorization": f"Bearer {lab.inventory['controller']['token']}"}
-        # The server closes idle connections after 5 s, and a request that meets the close is lost.
+        # A connection to a controller that was killed must not be used again after its return.
         limits = httpx.Limits(keepalive_expiry=1)
         with lab.api() as first:
             intent = first.get("intent").raise_for_status().json()

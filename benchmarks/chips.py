@@ -20,7 +20,8 @@ def check(fabric: Fabric, working: Set[Cable], tables: Mapping[str, Mapping[str,
         return lower, upper
 
     sprays = oracle.Oracle(map(plain, fabric.topology.cables())).tables(set(map(plain, working)))
-    for name, box in fabric.boxes.items():
+    for name in tables:
+        box = fabric.boxes[name]
         due = {ncp.name: [f"fab{n + 1}" for n in sorted(links)] for ncp, links in sprays[box.slot].items()}
         if tables[name]["reachability"] != due:
             raise DdcosError(f"the chip of {name} sprays over {tables[name]['reachability']}, not {due}")
