@@ -42,9 +42,10 @@ post() {
 
 detail() { jq -er .detail "$answer" 2>/dev/null || head -n 1 "$answer.log"; }
 
-# A file appears whole or not at all.
+# A file appears whole or not at all, and belongs to the folder's owner, who runs the agent.
 put() {
-    cat >"$state/.$1" && sync "$state/.$1" && mv "$state/.$1" "$state/$1" && sync "$state"
+    cat >"$state/.$1" && chown "$(stat -L -c %u "$state")" "$state/.$1" &&
+        sync "$state/.$1" && mv "$state/.$1" "$state/$1" && sync "$state"
 }
 
 make_keys() {

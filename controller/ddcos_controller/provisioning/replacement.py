@@ -112,6 +112,11 @@ class Replacement:
             raise Refused(f"serial {serial} is an {device.platform}, but {name} must be an {planned}")
         if registry.held_by(serial) and name in view.live and not order.force:
             raise Refused(f"{name} is already the box with serial {serial}; --force revokes it all the same")
+        if not device and not order.force and (waiting := self._waiting_at(name)):
+            raise Refused(
+                f"no box with serial {serial} has asked, but {waiting} is waiting on the cables of {name}; "
+                f"give --serial {waiting}, or --force if you mean another box"
+            )
         if not order.allow_unreachable:
             self._require_none_cut_off(
                 [each for each in view.names if each != name and each not in view.live]
@@ -121,6 +126,13 @@ class Replacement:
         if _in_service(view, name):
             warnings.append(self._cost_of_withdrawal(view, order))
         return warnings
+
+    def _waiting_at(self, name: str) -> str | None:
+        """The serial of a blank box that is plugged in where `name` belongs."""
+        for device in self._registry.devices.values():
+            if device.stage is Stage.HELD and (place := place_of(self._view, device)) and place[0] == name:
+                return device.serial
+        return None
 
     def _cost_of_withdrawal(self, view: FabricView, order: Order) -> str:
         # Imported here because it loads numpy.

@@ -69,6 +69,7 @@ async def test_dead_ncp_is_replaced_and_none_of_its_credentials_work_again(tmp_p
         assert row["replaces"] == "ncp-1-2" and "ddcos replace ncp-1-2 --serial NEW" in row["waiting_for"]
         await depot.row("002", "silent")
         assert ok(await depot.replace("ncp-1-2", "NEW", dry_run=True))["state"] == "held"
+        assert "give --serial NEW" in problem(await depot.replace("ncp-1-2", "NWE"), 409)
 
         result = ok(await depot.replace("ncp-1-2", "NEW"))
         assert (result["state"], result["cables_verified"], result["cables_planned"]) == ("ready", 2, 2)
