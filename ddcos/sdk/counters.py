@@ -28,6 +28,8 @@ class PortCounters(msgspec.Struct, omit_defaults=True):
     out_discards: int = 0
     roce_in_lossy_packets: int = 0
     classes: dict[int, ClassCounters] = {}
+    in_oversize_frames: int = 0
+    """Those of `in_errors` that were larger than the MTU."""
 
 
 class LinkCounters(msgspec.Struct, omit_defaults=True):

@@ -187,7 +187,7 @@ def _run_lab(folder):
         lab.ddcos("lab", "mend", "ncp-1-1:fab1")
         wait_until(lambda: not lab.json("status")["alarms"])
         lab.ddcos("lab", "flow", "ncp-1-1:eth4", "ncp-1-2:eth4", "--dscp", 0, "--packets", 10)
-        wait_until(lambda: "wrong-dscp" in lab.ddcos("diagnose", "--json").stdout)
+        wait_until(lambda: history_holds(lab.folder)["symptoms"])
         held = {"controller": controller_holds(api), "boxes": boxes_hold(inventory), "token": token}
         lab.ddcos("backup", folder / "plain.backup")
         lab.ddcos("backup", folder / "sealed.backup", "--passphrase-file", folder / "passphrase")

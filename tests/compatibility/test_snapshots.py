@@ -15,6 +15,12 @@ def test_nothing_recorded_is_removed_or_changed(name):
     assert surface.breaks(surface.recorded()[name], surface.as_recorded(offered.SURFACES[name]())) == []
 
 
+@pytest.mark.parametrize("name", offered.SURFACES)
+def test_every_addition_is_recorded(name):
+    added = surface.as_recorded(offered.SURFACES[name]()).keys() - surface.recorded()[name].keys()
+    assert not added, "run 'python -m tests.compatibility', so that later releases keep these too"
+
+
 def _run(source):
     module = types.ModuleType("sample")
     vars(module).update(Annotated=Annotated, Literal=Literal, typer=typer)

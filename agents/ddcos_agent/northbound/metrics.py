@@ -24,7 +24,7 @@ _PORT = (
     ("port_transmit_packets_total", "out_packets", "Packets sent to the host."),
     ("port_receive_drops_total", "in_discards", "Packets from the host that were discarded."),
     ("port_transmit_drops_total", "out_discards", "Packets for the host that were discarded at the port."),
-    ("port_receive_errors_total", "in_errors", "Damaged frames received."),
+    ("port_receive_errors_total", "in_errors", "Damaged or oversize frames received."),
     ("port_roce_in_lossy_packets_total", "roce_in_lossy_packets", "RoCE packets received in a lossy class."),
 )
 _CLASS = (

@@ -86,6 +86,7 @@ class Port:
     in_unicast_pkts: int = 0
     in_discards: int = 0
     in_errors: int = 0
+    in_oversize_frames: int = 0
     out_octets: int = 0
     out_unicast_pkts: int = 0
     out_discards: int = 0

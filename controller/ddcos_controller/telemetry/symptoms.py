@@ -33,6 +33,7 @@ class Sign(enum.IntEnum):
     """The port paused its host."""
     CARRIER_LOSSES = 12
     """Of a host port. No counter has them; they are seen in its status."""
+    OVERSIZE_FRAMES = 13
 
 
 class Symptom(NamedTuple):
@@ -85,7 +86,8 @@ def _counters(state: BoxState) -> Iterator[tuple[str, Sign, int]]:
         yield port, Sign.STORM_DROPS, each.storm_drops
     for port, host in state.ports.items():
         yield port, Sign.LOSSY_ROCE, host.roce_in_lossy_packets
-        yield port, Sign.DAMAGED_FRAMES, host.in_errors
+        yield port, Sign.DAMAGED_FRAMES, max(0, host.in_errors - host.in_oversize_frames)
+        yield port, Sign.OVERSIZE_FRAMES, host.in_oversize_frames
     for port, link in state.link_counts.items():
         yield port, Sign.CRC_ERRORS, link.crc_errors
         yield port, Sign.FEC_UNCORRECTABLE, link.fec_uncorrectable

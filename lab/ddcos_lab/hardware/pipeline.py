@@ -160,6 +160,7 @@ class Pipeline:
             return
         if reason in (Drop.MALFORMED, Drop.OVERSIZE):
             port.counters.in_errors += 1
+            port.counters.in_oversize_frames += reason is Drop.OVERSIZE
         else:
             port.counters.in_discards += 1
         if traffic_class is not None:

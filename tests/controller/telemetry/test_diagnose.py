@@ -139,6 +139,15 @@ async def test_wrong_dscp_is_named_at_the_sender(lab):
     assert finding.evidence[0].startswith("20 RoCE packets")
 
 
+async def test_frames_above_the_mtu_are_not_mistaken_for_a_bad_fibre(lab):
+    entry = {"name": "eth1", "ietf-ip:ipv4": {"mtu": 4200}}
+    await lab.boxes["ncp-1-1"].merge({"ietf-interfaces:interfaces": {"interface": [entry]}})
+    await lab.rack.ping("ncp-1-1:eth1", "ncp-1-3:eth1", count=3, size=8000)
+    (finding,) = (await lab.diagnose()).findings
+    assert (finding.cause, finding.resource) == ("wrong-mtu", "ncp-1-1:eth1")
+    assert finding.evidence == ["Its host sent 3 frames above the port's MTU."]
+
+
 async def test_wrong_speed_is_not_mistaken_for_incast(lab):
     await set_speed(lab, "100g")
     await eventually(lambda: lab.alarms == [("wrong-speed", VICTIM)])

@@ -36,6 +36,7 @@ class _Traffic(msgspec.Struct, frozen=True, gc=False):
     out_bytes: int
     out_packets: int
     out_discards: int
+    in_oversize_frames: int = 0
 
 
 _port_traffic = attrgetter(*_Traffic.__struct_fields__[1:])
@@ -133,7 +134,7 @@ class InterfaceState:
         return {"name": source[0], "statistics": self._statistics(source[1])}
 
     def _statistics(self, traffic: _Traffic) -> Tree:
-        return {
+        statistics = {
             "discontinuity-time": self._calendar.date(traffic.cleared_s),
             "in-octets": traffic.in_bytes,
             "in-unicast-pkts": traffic.in_packets,
@@ -143,3 +144,6 @@ class InterfaceState:
             "out-unicast-pkts": traffic.out_packets,
             "out-discards": traffic.out_discards % _COUNTER32,
         }
+        if traffic.in_oversize_frames:
+            statistics["ddcos-port:in-oversize-frames"] = traffic.in_oversize_frames % _COUNTER32
+        return statistics

@@ -32,6 +32,7 @@ _FIXES = {
     Cause.PAUSING_NIC: "check the NIC on {0}, its PCIe link and its driver; it cannot keep up",
     Cause.WRONG_SPEED: "give {0} the speed of its peers, or keep its host out of the job",
     Cause.WRONG_DSCP: "give the host the settings that 'ddcos host-config {0}' prints",
+    Cause.WRONG_MTU: "give the host the MTU that 'ddcos host-config {0}' prints, or raise the port's",
     Cause.BIT_ERRORS: "clean or replace the fibre and the optics at {0}",
     Cause.LOST_CAPACITY: "'ddcos show links {1}' gives each link's state and history",
     Cause.INCAST: "spread or pace the senders to {0}, and check that they react to ECN",

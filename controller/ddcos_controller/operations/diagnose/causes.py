@@ -48,6 +48,7 @@ class Cause(enum.StrEnum):
     PAUSING_NIC = "pausing-nic"
     WRONG_SPEED = "wrong-speed"
     WRONG_DSCP = "wrong-dscp"
+    WRONG_MTU = "wrong-mtu"
     BIT_ERRORS = "bit-errors"
     LOST_CAPACITY = "lost-capacity"
     INCAST = "incast"
@@ -86,6 +87,7 @@ class Causes:
         self._pausing()
         self._speeds()
         self._dscp()
+        self._mtu()
         self._bit_errors()
         self._capacity()
         self._congestion()
@@ -153,6 +155,12 @@ class Causes:
                 packets = counted(total.amounts[Sign.LOSSY_ROCE], "RoCE packet")
                 text = f"{packets} from its host arrived in a lossy class"
                 self._add(Cause.WRONG_DSCP, port, total, f"{text}; lossless are DSCP {right or 'none'}.")
+
+    def _mtu(self) -> None:
+        for port, total in self._evidence.oversize.items():
+            if self._scope.has_port(port):
+                frames = counted(total.amounts[Sign.OVERSIZE_FRAMES], "frame")
+                self._add(Cause.WRONG_MTU, port, total, f"Its host sent {frames} above the port's MTU.")
 
     def _bit_errors(self) -> None:
         for spell in self._spells("link-errors"):

@@ -41,6 +41,7 @@ class Evidence:
         self.paused: defaultdict[str, Total] = defaultdict(Total)
         self.held_back: defaultdict[str, Total] = defaultdict(Total)
         self.misclassified: defaultdict[str, Total] = defaultdict(Total)
+        self.oversize: defaultdict[str, Total] = defaultdict(Total)
         self.errors: defaultdict[str, Total] = defaultdict(Total)
         self.carrier_losses: defaultdict[str, Total] = defaultdict(Total)
         self.queues: defaultdict[str, Queues] = defaultdict(Queues)
@@ -63,6 +64,8 @@ class Evidence:
                     self.carrier_losses[resource].add(window, sign, amount)
                 elif sign is Sign.LOSSY_ROCE:
                     self.misclassified[resource].add(window, sign, amount)
+                elif sign is Sign.OVERSIZE_FRAMES:
+                    self.oversize[resource].add(window, sign, amount)
                 elif sign in (Sign.CRC_ERRORS, Sign.FEC_UNCORRECTABLE, Sign.DAMAGED_FRAMES):
                     self.errors[resource].add(window, sign, amount)
 
