@@ -11,7 +11,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from ddcos.cli import Command
+from ddcos.cli import Command, catalogue
 from ddcos.errors import BadInput
 
 Parser = TyperCommand | TyperGroup
@@ -51,6 +51,8 @@ def run(command: Command, arguments: Sequence[str]) -> int:
     parser = parser_of(command)
     if isinstance(parser, TyperGroup) and not arguments:
         arguments = ["--help"]
+    elif command.name == "lab" and arguments[0] in catalogue().keys() - getattr(parser, "commands", ()):
+        raise BadInput(f"there is no command 'lab {arguments[0]}'; did you mean 'ddcos {arguments[0]}'?")
     try:
         status = parser.main(
             arguments, f"ddcos {command.name}", standalone_mode=False, help_option_names=HELP_FLAGS
@@ -62,6 +64,8 @@ def run(command: Command, arguments: Sequence[str]) -> int:
 
 def _usage_problem(error: typer.TyperException) -> str:
     lines = [error.format_message()]
+    if meaning := getattr(getattr(error, "param", None), "help", None):
+        lines.append(f"  {meaning}")
     if context := getattr(error, "ctx", None):
         lines += [context.get_usage(), *context.command.help.partition(_UNWRAPPED)[2].splitlines()]
         lines.append(f"'{context.command_path} --help' says more.")

@@ -86,6 +86,11 @@ class _Layout:
         return 1, last * RAILS + RAILS // self.rails_per_ncp(last)
 
     @property
+    def ncps_cabled_for(self) -> int:
+        """How many NCPs a pod's NCFs have ports for."""
+        return self.ncf.fabric_ports // (2 if self.has_spines else 1) // self.links_per_ncf
+
+    @property
     def links_per_ncf(self) -> int:
         """The fewest NCFs that use every fabric port of an NCP, and never just one."""
         ports = self.ncp.fabric_ports
@@ -156,7 +161,7 @@ def _settings(layout: _Layout, servers: int, name: str) -> Iterator[str]:
         (f"  pods: {pods}", f"{layout.pods} at full size" if layout.pods > pods else ""),
         ("  ncp:", "the line cards, which face the hosts"),
         (f"    platform: {ncp.name}", ""),
-        (f"    per-pod: {per_pod}", "raising this, or pods, moves no cable"),
+        (f"    per-pod: {per_pod}", f"up to {layout.ncps_cabled_for} with no cable moved"),
         (f"    links-per-ncf: {k}", "fixed once the fabric is cabled"),
         ("  ncf:", "the fabric cards; each is one plane"),
         (f"    platform: {ncf.name}", ""),

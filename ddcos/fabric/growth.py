@@ -1,6 +1,7 @@
 """Whether a running fabric can become another without renumbering a box or moving a cable."""
 
 from ddcos.fabric.planner import Fabric
+from ddcos.wording import counted
 
 
 def incompatibility(old: Fabric, new: Fabric) -> str | None:
@@ -24,8 +25,9 @@ def incompatibility(old: Fabric, new: Fabric) -> str | None:
             )
     if was.links_per_ncf != now.links_per_ncf:
         return (
-            f"each NCP would have {now.links_per_ncf} links to an NCF instead of {was.links_per_ncf}, which"
-            f" moves cables; set topology.ncp.links-per-ncf to {was.links_per_ncf} (up to"
+            f"each NCP would have {counted(now.links_per_ncf, 'link')} to an NCF instead of"
+            f" {was.links_per_ncf}, which moves cables;"
+            f" set topology.ncp.links-per-ncf to {was.links_per_ncf} (up to"
             f" {old.ids.plane_slots} NCFs and {old.ids.ncp_slots} NCPs per pod)"
         )
     if was.spines_per_plane != now.spines_per_plane:

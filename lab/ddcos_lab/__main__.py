@@ -95,7 +95,7 @@ async def _run() -> None:
         stack.push_async_callback(lab.stop)
         operations = {name: partial(operation, lab) for name, operation in OPERATIONS.items()}
         stack.callback((await control_server.listen(folder.path, operations)).close)
-        await lab.start(caller.report)
+        await lab.start(caller.report, lambda text: caller.send(note=text))
         garbage.sweep()
         return lab.summary()
 

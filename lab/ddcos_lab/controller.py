@@ -71,11 +71,12 @@ class LabController:
     async def forget(self, box: str) -> None:
         await self.call("DELETE", f"boxes/{box}")
 
-    async def apply(self, intent: dict[str, Any], report: Report) -> None:
+    async def apply(self, intent: dict[str, Any], report: Report) -> Any:
+        """Returns the outcome."""
         loop = asyncio.get_running_loop()
 
         def relay(text: str, done: int, total: int) -> None:
             loop.call_soon_threadsafe(report, text, done, total)
 
         body = json.dumps(intent).encode()
-        await asyncio.to_thread(self._client().run, "PUT", "intent", body=body, report=relay)
+        return await asyncio.to_thread(self._client().run, "PUT", "intent", body=body, report=relay)

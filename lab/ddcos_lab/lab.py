@@ -1,7 +1,7 @@
 """A running lab: the rack, an agent for each box and the controller, started and stopped as asked."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -93,7 +93,7 @@ class Lab:
             yield
             await self._publish()
 
-    async def start(self, report: Report) -> None:
+    async def start(self, report: Report, note: Callable[[str], None]) -> None:
         """Returns once the fabric is configured and converged, and the controller sees it so."""
         async with self.changing():
             self.folder.save(self.record)
@@ -107,7 +107,10 @@ class Lab:
         if self.provisioning.boxes:
             await self.provisioning.await_ready(list(self.fabric.boxes), report)
         elif not self.record.applied:
-            await self.controller.apply(self.record.intent, report)
+            was = (await self.controller.get("rollout"))["revision"]
+            now = (await self.controller.apply(self.record.intent, report))["revision"]
+            if was not in (0, now):
+                note(f"The changed file is applied as revision {now}; 'ddcos rollback {was}' undoes that.")
         self.record.applied = True
         self.folder.save(self.record)
         await self.follow_intent()

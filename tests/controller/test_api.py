@@ -38,7 +38,7 @@ def operations(site):
 
 async def test_no_route_works_without_a_token_and_none_writes_with_a_read_only_one(site):
     found = operations(site)
-    assert len(found) > 25 and ("QUERY", "/api/v1/diff") in found
+    assert len(found) > 25 and {("QUERY", "/api/v1/diff"), ("QUERY", "/api/v1/cables/check")} < set(found)
     async with httpx.AsyncClient(base_url=site.url, trust_env=False) as client:
         for method, template in (each for each in found if not OPEN.fullmatch(each[1])):
             path = re.sub(r"\{\w+\}", "1", template)

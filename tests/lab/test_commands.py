@@ -150,6 +150,17 @@ def test_wait_outlasts_the_isolation_of_a_link_with_errors_and_its_return(lab):
     assert "fab7" in reachability(lab)["ncp-1-3"]["ncp-1-1"]
 
 
+def test_a_command_given_to_the_lab_by_mistake_is_pointed_out(lab):
+    assert "did you mean 'ddcos status'" in lab.ddcos("lab", "status", check=False).stderr
+
+
+def test_ping_takes_the_names_that_the_intent_gives_hosts(lab):
+    before = lab.json("status")["revision"]
+    lab.ddcos("port", "set", B, "host=gpu-002:nic0")
+    assert lab.json("lab", "ping", A, "GPU-002:nic0")["received"] == 5
+    lab.ddcos("rollback", before)
+
+
 def test_an_interrupted_ping_stops_sending(lab):
     def received():
         ports = lab.json("show", "ports", "ncp-1-4")

@@ -95,6 +95,17 @@ def test_a_resumed_lab_has_its_description_and_ctrl_c_leaves_no_process_behind(f
         assert_ends_whole(lab, command, signal.SIGINT)
 
 
+def test_a_changed_file_is_applied_to_a_resumed_lab_which_says_how_to_undo_that(first_run, tmp_path):
+    lab = DirectLab(shutil.copytree(first_run.folder, tmp_path / "lab"))
+    (tmp_path / "changed.yaml").write_text((EXAMPLES / "small.yaml").read_text() + "timers: {grace-s: 60}\n")
+    try:
+        started = lab.ddcos("lab", "up", tmp_path / "changed.yaml", "--detach")
+        assert "revision 2; 'ddcos rollback 1'" in started.stderr
+        assert lab.json("intent")["timers"]["grace-s"] == 60
+    finally:
+        lab.ddcos("lab", "down")
+
+
 def test_ctrl_c_while_starting_leaves_no_process_behind(tmp_path):
     with in_the_foreground(tmp_path / "lab") as (lab, command):
         assert_ends_whole(lab, command, signal.SIGINT)

@@ -91,6 +91,8 @@ def _row(parameter):
     about = " ".join((parameter.help or "").split())
     default = default_of(parameter)
     notes = [_prose(about.removesuffix(f" [default: {default}]"))]
+    if choices and parameter.metavar and not all(choice in about + name for choice in choices):
+        notes.append(f"One of {', '.join(f'`{choice}`' for choice in choices)}.")
     if parameter.min is not None or parameter.max is not None:
         ends = (("at least", parameter.min), ("at most", parameter.max))
         notes.append(", ".join(f"{word} {end:,}" for word, end in ends if end is not None).capitalize() + ".")

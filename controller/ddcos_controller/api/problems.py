@@ -1,5 +1,6 @@
 """Every error as an RFC 9457 problem."""
 
+from collections.abc import Sequence
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request
@@ -36,9 +37,14 @@ def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> 
 def invalid_text(error: RequestValidationError) -> str:
     """Names each field and what is wrong with it, but never its value, which may be a password."""
     return "; ".join(
-        f"{'.'.join(str(part)[:60] for part in each['loc'])}: {each['msg'].removeprefix('Value error, ')}"
+        f"{_field(each['loc'])}: {each['msg'].removeprefix('Value error, ').removeprefix('Input ')}"
         for each in error.errors()[:_MAX_LISTED]
     )
+
+
+def _field(location: Sequence[object]) -> str:
+    """Without its first part, which says only whether it is in the body or the query."""
+    return ".".join(str(part)[:60] for part in location[1:] or location)
 
 
 async def _answer(request: Request, error: Exception) -> JSONResponse:

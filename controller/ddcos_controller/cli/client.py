@@ -47,7 +47,8 @@ def _error(status: int, detail: str) -> DdcosError:
 class Client:
     """`url` may list several replicas, separated by commas; the first that accepts a connection is used."""
 
-    def __init__(self, url: str, token: str, ca_file: str | None = None) -> None:
+    def __init__(self, url: str, token: str, ca_file: str | None = None, of_lab: bool = False) -> None:
+        self._fix = "run 'ddcos lab start controller'" if of_lab else "start it, or correct DDCOS_URL"
         self._urls = [each.strip().rstrip("/").removesuffix("/api/v1") for each in url.split(",")]
         self._token = token.strip()
         self._ca_file = ca_file
@@ -83,9 +84,7 @@ class Client:
                 hint = "; name its CA in DDCOS_CA" if isinstance(error, ssl.SSLCertVerificationError) else ""
                 failures.append(f"{self._urls[0]} ({error.strerror or error}{hint})")
                 self._next_replica()
-        raise NoAnswer(
-            f"cannot reach the controller at {' or '.join(failures)}; start it, or correct DDCOS_URL"
-        )
+        raise NoAnswer(f"cannot reach the controller at {' or '.join(failures)}; {self._fix}")
 
     def _next_replica(self) -> None:
         self._urls = [*self._urls[1:], self._urls[0]]
@@ -200,4 +199,4 @@ def connect() -> Client:
         raise BadInput(
             "DDCOS_URL is set and DDCOS_TOKEN is not; the controller's first token is in admin.token"
         )
-    return Client(url, token, os.environ.get("DDCOS_CA") or None)
+    return Client(url, token, os.environ.get("DDCOS_CA") or None, of_lab=bool(lab and url == lab["url"]))

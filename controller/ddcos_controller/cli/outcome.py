@@ -26,6 +26,11 @@ def local_time(text: str) -> str:
     return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M:%S}"
 
 
+def deadline(text: str) -> str:
+    """With its zone, since others may give the same moment in UTC."""
+    return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
 def names_or_count(boxes: list[str]) -> str:
     if not boxes or len(boxes) > _MAX_NAMED:
         return f"{len(boxes):,} boxes"
@@ -45,7 +50,7 @@ def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
             say(f"Nothing to do: this is already revision {revision}.")
         case "pending":
             say(f"Revision {revision} is pending on {boxes}.")
-            say(f"Run 'ddcos confirm' before {local_time(outcome['confirm_by'])}, or it reverts.")
+            say(f"Run 'ddcos confirm' before {deadline(outcome['confirm_by'])}, or it reverts.")
         case "reverted":
             say(f"Revision {revision} was reverted on {boxes}.")
         case _:

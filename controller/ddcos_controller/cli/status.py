@@ -6,6 +6,7 @@ from typing import Any
 from ddcos.terminal import JsonFlag, print_json, print_table, say
 from ddcos.wording import counted, some
 from ddcos_controller.cli.client import connect
+from ddcos_controller.cli.outcome import deadline
 
 _ALARMS_SHOWN = 12
 
@@ -62,7 +63,9 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append(("Drained", some(report["drained"])))
     if pending := rollout["pending"]:
         until = (
-            f"; 'ddcos confirm' by {pending['confirm_by'][:19]}Z keeps it" if pending["confirm_by"] else ""
+            f"; 'ddcos confirm' by {deadline(pending['confirm_by'])} keeps it"
+            if pending["confirm_by"]
+            else ""
         )
         lines.append(
             (

@@ -62,7 +62,7 @@ def tables(
 
 
 def ping(
-    source: Annotated[str, typer.Argument(metavar="SRC", help="A host port, such as ncp-1-1:eth1.")],
+    source: Annotated[str, typer.Argument(metavar="SRC", help="A host port: ncp-1-1:eth1, or gpu-001:nic0.")],
     destination: Annotated[str, typer.Argument(metavar="DST", help="Another host port, or an address.")],
     count: Annotated[int, typer.Option("--count", "-c", min=1, max=100_000)] = 5,
     size: Annotated[

@@ -6,7 +6,9 @@ from ipaddress import ip_address
 from typing import Any
 
 from ddcos.errors import Refused
+from ddcos.fabric.selectors import Endpoint
 from ddcos.sdk.tables import INBAND_VOQS
+from ddcos_controller.operations.selection import is_place
 from ddcos_lab.control_server import Caller
 from ddcos_lab.hardware.links import members
 from ddcos_lab.lab import Lab, select_boxes
@@ -61,7 +63,7 @@ async def tables(lab: Lab, caller: Caller, boxes: list[str]) -> dict[str, Any]:
 
 async def ping(lab: Lab, caller: Caller, source: str, destination: str, **options: Any) -> dict[str, Any]:
     await lab.follow_intent()
-    sender = lab.fabric.host_port(source).endpoint
+    sender = _port(lab, source)
     caller.report(f"Pinging {destination}", 0, 0)
     result = await caller.attend(lab.rack.ping(sender, _address_or_port(lab, destination), **options))
     times = result.round_trips_s
@@ -78,4 +80,11 @@ def _address_or_port(lab: Lab, text: str) -> str:
     try:
         return str(ip_address(text))
     except ValueError:
-        return str(lab.fabric.host_port(text).endpoint)
+        return str(_port(lab, text))
+
+
+def _port(lab: Lab, text: str) -> Endpoint:
+    """By its own name, or by the name that the intent gives its host, such as `gpu-001:nic0`."""
+    named = () if is_place(text) else lab.fabric.all_host_ports()
+    found = next((port for port in named if (port.host or "").lower() == text.lower()), None)
+    return (found or lab.fabric.host_port(text)).endpoint
