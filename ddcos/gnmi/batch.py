@@ -1,6 +1,7 @@
 """Decodes streamed notifications quickly: a path is parsed once per process, then found by its bytes."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -8,6 +9,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from pygnmi.spec.v080 import gnmi_pb2
 
 from ddcos.gnmi.path import Elem, Path, join_messages
+from ddcos.recent import Recent
 
 MAX_CACHED_PATHS = 200_000
 
@@ -45,23 +47,19 @@ def _response_with_opaque_paths() -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("gnmi.SubscribeResponse"))
 
 
-class _PathCache(dict[bytes, Path]):
-    """Paths share their elements: a collector meets new ones for as long as the deepest VOQs move about."""
+@lru_cache(maxsize=1024)
+def _shared(elem: Elem) -> Elem:
+    return elem
 
-    def __init__(self) -> None:
-        self._elems: dict[Elem, Elem] = {}
 
-    def __missing__(self, encoded: bytes) -> Path:
-        if len(self) >= MAX_CACHED_PATHS:
-            self.clear()
-            self._elems.clear()
-        read = join_messages(gnmi_pb2.Path(), gnmi_pb2.Path.FromString(encoded))
-        path = self[encoded] = Path([self._elems.setdefault(elem, elem) for elem in read.elems], read.origin)
-        return path
+def _read_path(encoded: bytes) -> Path:
+    read = join_messages(gnmi_pb2.Path(), gnmi_pb2.Path.FromString(encoded))
+    return Path(map(_shared, read.elems), read.origin)
 
 
 _Response = _response_with_opaque_paths()
-_paths = _PathCache()
+_paths = Recent(_read_path, MAX_CACHED_PATHS)
+"""A collector meets new paths for as long as the deepest VOQs move about."""
 _SCALARS = frozenset({"uint_val", "string_val", "bool_val", "int_val", "double_val", "float_val"})
 
 

@@ -1,6 +1,7 @@
 """gNMI paths as values, as text and as protobuf messages. Knows nothing of schemas."""
 
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -37,7 +38,7 @@ class Path:
     def __init__(self, elems: Iterable[Elem] = (), origin: str = "") -> None:
         self.elems = tuple(elems)
         self.origin = origin
-        self.names = tuple(elem.name.rpartition(":")[2] for elem in self.elems)
+        self.names = tuple(sys.intern(elem.name.rpartition(":")[2]) for elem in self.elems)
         self.key_values = tuple(value for elem in self.elems for _, value in elem.keys)
         self._hash = hash((origin, self.elems))
 

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from ddcos.config import (
@@ -63,6 +64,15 @@ def _edits(schema: Schema, changes: Sequence[Change]) -> dict[Path, str]:
     return edits
 
 
+@lru_cache(maxsize=64)
+def _edit_list(schema: Schema, edits: tuple[tuple[Path, str], ...]) -> dict[tuple[int], Tree]:
+    """Shared, since the replay log keeps it and commits tend to touch the same nodes again."""
+    return {
+        (index,): {"operation": operation} | ({"target": format_path(schema, path)} if path else {})
+        for index, (path, operation) in enumerate(edits)
+    }
+
+
 class EventStream:
     def __init__(self, schema: Schema, limits: Limits) -> None:
         self._schema = schema
@@ -76,11 +86,7 @@ class EventStream:
         if isinstance(event, Notification):
             self._publish(event)
         elif isinstance(event, Commit):
-            edits = {
-                (index,): {"operation": operation}
-                | ({"target": format_path(self._schema, path)} if path else {})
-                for index, (path, operation) in enumerate(_edits(self._schema, event.changes).items())
-            }
+            edits = _edit_list(self._schema, tuple(_edits(self._schema, event.changes).items()))
             author = {"server": EMPTY} if event.kind == "revert" else session_members(event.who)
             self.announce(
                 "netconf-config-change", {"changed-by": author, "datastore": "running", "edit": edits}

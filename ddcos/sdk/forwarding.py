@@ -18,7 +18,8 @@ from ddcos.packets.ip import address_bytes
 from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Tables
 
 _CACHED_BLOCKS = 8192
-_CACHED_MERGES = 8
+_CACHED_MERGES = 3
+"""Chips mostly agree, or are a change apart. Each merge of a pod takes megabytes."""
 
 
 class Prefix(NamedTuple):

@@ -7,9 +7,9 @@ content alone: an agent gets one only by holding its bytes or its entries.
 import hashlib
 import re
 import zlib
-from functools import lru_cache
+from collections.abc import Callable
 from ipaddress import ip_address, ip_network
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -23,7 +23,8 @@ MAX_CHUNKS = 128
 MAX_CHUNK_BYTES = 1 << 20
 MAX_UNPACKED_BYTES = 8 << 20
 
-
+_T = TypeVar("_T")
+_REMEMBERED_CHANGES = 8
 _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 _ENVELOPE = msgspec.msgpack.Decoder(tuple[str, int, int, msgspec.Raw])
 _ENTRIES: dict[str, msgspec.msgpack.Decoder[Any]] = {
@@ -104,13 +105,15 @@ def _well_formed(entry: SystemPort | Neighbor | Route) -> bool:
 
 
 class Record:
-    __slots__ = ("blocks", "chunks", "digest", "manifest")
+    __slots__ = ("__weakref__", "blocks", "chunks", "digest", "manifest", "since")
 
     def __init__(self, chunks: tuple[Chunk, ...]) -> None:
         self.chunks = {chunk.name: chunk for chunk in sorted(chunks, key=lambda chunk: chunk.name)}
         self.manifest = b"".join(self.chunks)
         self.digest = digest(self.manifest)
         self.blocks = {(chunk.table, chunk.key): chunk for chunk in self.chunks.values() if chunk.table}
+        self.since: dict[tuple[object, bytes], Any] = {}
+        """What `per_change` remembers."""
 
     def count(self, table: Table) -> int:
         return sum(len(chunk.entries) for chunk in self.chunks.values() if chunk.table is table)
@@ -119,14 +122,18 @@ class Record:
 NO_RECORD = Record(())
 
 
-@lru_cache(maxsize=1024)
+_records: WeakValueDictionary[tuple[Chunk, ...], Record] = WeakValueDictionary()
+_checked: WeakValueDictionary[tuple[tuple[Chunk, ...], IdPlan, int], Record] = WeakValueDictionary()
+
+
 def make_record(chunks: tuple[Chunk, ...]) -> Record:
-    return Record(chunks)
+    return _records.get(chunks) or _records.setdefault(chunks, Record(chunks))
 
 
-@lru_cache(maxsize=1024)
 def checked_record(chunks: tuple[Chunk, ...], plan: IdPlan, owner: int) -> Record:
     """A peer may describe only its own block of ids, and never its in-band port."""
+    if known := _checked.get((chunks, plan, owner)):
+        return known
     block = plan.system_ports(owner)[1:]
     for chunk in chunks:
         if chunk.key.owner != owner or not all(port in block for port in chunk.ports or ()):
@@ -134,13 +141,29 @@ def checked_record(chunks: tuple[Chunk, ...], plan: IdPlan, owner: int) -> Recor
     record = Record(chunks)
     if len(record.blocks) != sum(chunk.table is not None for chunk in chunks):
         raise Unacceptable("malformed-record")
+    _checked[chunks, plan, owner] = record
     return record
 
 
-@lru_cache(maxsize=1024)
+def per_change(compare: Callable[[Record, Record], _T]) -> Callable[[Record, Record], _T]:
+    """Every peer makes the same step, so the new record remembers the result. No old record is kept alive."""
+
+    def remembered(old: Record, new: Record) -> _T:
+        key = compare, old.digest
+        result: _T | None = new.since.get(key)
+        if result is None:
+            if len(new.since) >= _REMEMBERED_CHANGES:
+                new.since.clear()
+            result = new.since[key] = compare(old, new)
+        return result
+
+    return remembered
+
+
+@per_change
 def writes_between(old: Record, new: Record) -> tuple[Write, ...]:
     gone = [Write(table, key, None) for table, key in old.blocks if (table, key) not in new.blocks]
-    changed = [(block, chunk) for block, chunk in new.blocks.items() if old.blocks.get(block) is not chunk]
+    changed = [(block, chunk) for block, chunk in new.blocks.items() if chunk.name not in old.chunks]
     return (*gone, *(Write(table, key, chunk.entries) for (table, key), chunk in changed))
 
 

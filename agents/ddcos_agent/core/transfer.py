@@ -1,7 +1,7 @@
 """Moves a record's chunks in pieces that fit one message. The receiver asks for the next, which paces it."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from weakref import WeakValueDictionary
 
 from ddcos.fabric.ids import IdPlan
 from ddcos_agent.core.records import (
@@ -10,6 +10,7 @@ from ddcos_agent.core.records import (
     Record,
     checked_record,
     manifest_names,
+    per_change,
     read_chunk,
 )
 from ddcos_agent.core.wire import MAX_MESSAGE_BYTES, Piece, Unacceptable
@@ -34,7 +35,7 @@ def cut_pieces(record: Record, wants: Iterable[tuple[bytes, int]]) -> tuple[Piec
     return tuple(pieces)
 
 
-@lru_cache(maxsize=1024)
+@per_change
 def pieces_since(old: Record, new: Record) -> tuple[Piece, ...]:
     """The same for every peer that holds the old record."""
     return cut_pieces(new, [(name, 0) for name in new.chunks if name not in old.chunks])
@@ -88,11 +89,18 @@ class Download:
         return chunks if len(chunks) == len(self._chunks) else None
 
 
-@lru_cache(maxsize=1024)
+_updated: WeakValueDictionary[tuple[bytes, bytes, tuple[Piece, ...], IdPlan, int], Record] = (
+    WeakValueDictionary()
+)
+
+
 def updated_record(
     held: Record, manifest: bytes, pieces: tuple[Piece, ...], plan: IdPlan, owner: int
 ) -> Record | None:
     """The new record, if these pieces are all that was lacking. That is usual, and alike at every peer."""
+    key = held.digest, manifest, pieces, plan, owner
+    if known := _updated.get(key):
+        return known
     download = Download(manifest, held, None)
     chunks = download.complete() if download.add(pieces) else None
-    return None if chunks is None else checked_record(chunks, plan, owner)
+    return None if chunks is None else _updated.setdefault(key, checked_record(chunks, plan, owner))

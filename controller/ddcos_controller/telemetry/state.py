@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ddcos.gnmi.batch import MAX_CACHED_PATHS, Batch
 from ddcos.gnmi.path import Path
+from ddcos.recent import Recent
 from ddcos.sdk.counters import ClassCounters
 
 IDENTITY = (
@@ -245,20 +246,15 @@ def _key(path: Path) -> str | tuple[str, ...]:
     return path.key_values[0] if len(path.key_values) == 1 else path.key_values
 
 
-class _Places(dict[Path, _Place | None]):
-    """Where each leaf is kept, worked out once for all boxes."""
-
-    def __missing__(self, path: Path) -> _Place | None:
-        if len(self) >= MAX_CACHED_PATHS:
-            self.clear()
-        table, name = _TABLES.get(path.names[:-1], ""), "".join(path.names[-1:]).replace("-", "_")
-        key, place = _key(path), None
-        # A fabric port is an interface too, but `links` says more about it.
-        if name in _DEFAULTS.get(table, ()) and not (table == "ports" and str(key).startswith("fab")):
-            counted = table == "ports" and name not in ("admin_status", "oper_status", "speed")
-            place = _Place(table, key, name, "port_counts" if counted else table)
-        self[path] = place
-        return place
+def _place_of(path: Path) -> _Place | None:
+    """Where a leaf is kept."""
+    table, name = _TABLES.get(path.names[:-1], ""), "".join(path.names[-1:]).replace("-", "_")
+    key = _key(path)
+    # A fabric port is an interface too, but `links` says more about it.
+    if name not in _DEFAULTS.get(table, ()) or (table == "ports" and str(key).startswith("fab")):
+        return None
+    counted = table == "ports" and name not in ("admin_status", "oper_status", "speed")
+    return _Place(table, key, sys.intern(name), "port_counts" if counted else table)
 
 
-_places = _Places()
+_places = Recent(_place_of, MAX_CACHED_PATHS)
