@@ -14,7 +14,7 @@ class Recent(dict[_K, _V]):
     """Indexing makes a missing value, and a hit costs what a dictionary's does.
 
     Once enough keys are new and a minute has passed, all are set aside. Those that are asked for again
-    return, and the rest go at the next such turn. So it holds what is in use, and at most twice `limit`.
+    return, and the rest go at the next such turn. A turn also comes at `limit` keys, whatever the time.
     """
 
     def __init__(
@@ -28,15 +28,11 @@ class Recent(dict[_K, _V]):
         self._turned_s = clock()
 
     def __missing__(self, key: _K) -> _V:
-        if len(self) >= self._limit or (
-            self._new >= _FEWEST_NEW and self._clock() > self._turned_s + _SPAN_S
-        ):
+        if key in self._aside:
+            return self.setdefault(key, self._aside.pop(key))
+        due = self._new >= _FEWEST_NEW and self._clock() > self._turned_s + _SPAN_S
+        if due or len(self) >= self._limit:
             self._aside, self._new, self._turned_s = dict(self), 0, self._clock()
             self.clear()
-        if key in self._aside:
-            value = self._aside.pop(key)
-        else:
-            value = self._make(key)
-            self._new += 1
-        self[key] = value
-        return value
+        self._new += 1
+        return self.setdefault(key, self._make(key))
