@@ -9,7 +9,7 @@ from ddcos.packets.ethernet import mac_bytes
 from ddcos.packets.ip import interface_address
 from ddcos.sdk import tables
 from ddcos.sdk.chip import Cause, Failure, Limits
-from ddcos.sdk.forwarding import neighbor_keys, route_keys
+from ddcos.sdk.forwarding import block_cache, neighbor_keys, route_keys
 from ddcos.sdk.tables import INBAND_VOQS, HostPort, Table, Write
 
 BLOCKS: dict[Table, type] = {
@@ -32,9 +32,14 @@ Cost = tuple[tuple[str, int], ...]
 """How much an entry takes of each limit, by the limit's field name."""
 _INBAND_COST: Cost = (("system_ports", 1), ("voqs", INBAND_VOQS))
 
-_KNOWN_BLOCKS: dict[tuple[Table, int], tuple[object, Cost]] = {}
-"""By identity, which holding the block keeps unique. All NCPs get the same block, and hashing it is slow."""
-_MAX_KNOWN_BLOCKS = 8192
+
+@block_cache
+def _known_blocks(key: tuple[Table, int]) -> list[tuple[object, Cost]]:
+    """A place for a block and its cost, by the block's identity, which holding it keeps unique.
+
+    All NCPs get the same block, and hashing it is slow.
+    """
+    return []
 
 
 class Admission:
@@ -141,12 +146,10 @@ def _cost(table: Table, value: Any) -> Cost:
     if value is None:
         return ()
     if table in BLOCKS:
-        known = _KNOWN_BLOCKS.get((table, id(value)))
-        if known is None:
-            if len(_KNOWN_BLOCKS) >= _MAX_KNOWN_BLOCKS:
-                _KNOWN_BLOCKS.clear()
-            known = _KNOWN_BLOCKS[table, id(value)] = value, _block_cost(table, value)
-        return known[1]
+        known = _known_blocks[table, id(value)]
+        if not known:
+            known.append((value, _block_cost(table, value)))
+        return known[0][1]
     return _INBAND_COST if table is Table.INBAND_PORTS else ()
 
 

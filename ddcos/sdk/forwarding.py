@@ -12,12 +12,14 @@ the survivor. Indexes are cached by content: chips whose tables are equal share 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from ipaddress import ip_network
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ddcos.packets.ip import address_bytes
+from ddcos.recent import Recent
 from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Tables
 
-_CACHED_BLOCKS = 8192
+_K = TypeVar("_K")
+_V = TypeVar("_V")
 _CACHED_MERGES = 3
 """Chips mostly agree, or are a change apart. Each merge of a pod takes megabytes."""
 
@@ -44,6 +46,11 @@ class NextHop(NamedTuple):
     port: SystemPort | None
 
 
+def block_cache(make: Callable[[_K], _V]) -> Recent[_K, _V]:
+    """A block can take megabytes, so those that were replaced are let go within minutes."""
+    return Recent(make, limit=8192, fewest_new=16)
+
+
 @lru_cache(maxsize=1 << 14)  # one changed route has its whole block read again
 def prefix_key(vrf: str, prefix: str) -> Prefix:
     network = ip_network(prefix)
@@ -51,9 +58,8 @@ def prefix_key(vrf: str, prefix: str) -> Prefix:
     return Prefix(vrf, bits, length, int(network.network_address) >> bits - length)
 
 
-@lru_cache(maxsize=_CACHED_BLOCKS)
-def route_keys(block: tuple[Route, ...]) -> tuple[Prefix, ...]:
-    """Raises ValueError for an entry that no chip could hold."""
+@block_cache
+def _route_keys(block: tuple[Route, ...]) -> tuple[Prefix, ...]:
     keys = []
     for route in block:
         if route.via is not None:
@@ -62,10 +68,19 @@ def route_keys(block: tuple[Route, ...]) -> tuple[Prefix, ...]:
     return tuple(keys)
 
 
-@lru_cache(maxsize=_CACHED_BLOCKS)
+@block_cache
+def _neighbor_keys(block: tuple[Neighbor, ...]) -> tuple[tuple[str, bytes, int], ...]:
+    return tuple((entry.vrf, address_bytes(entry.address), entry.system_port) for entry in block)
+
+
+def route_keys(block: tuple[Route, ...]) -> tuple[Prefix, ...]:
+    """Raises ValueError for an entry that no chip could hold."""
+    return _route_keys[block]
+
+
 def neighbor_keys(block: tuple[Neighbor, ...]) -> tuple[tuple[str, bytes, int], ...]:
     """Raises ValueError for an entry that no chip could hold."""
-    return tuple((entry.vrf, address_bytes(entry.address), entry.system_port) for entry in block)
+    return _neighbor_keys[block]
 
 
 class _RouteIndex(NamedTuple):
