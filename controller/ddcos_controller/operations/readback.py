@@ -1,6 +1,7 @@
 """Reads the chips' tables and the links' real peers afresh. What many chips share is fetched once."""
 
 import asyncio
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -69,9 +70,9 @@ def _link_set(selector: str) -> LinkSet:
     return sum(1 << link_number(port) for port in expand(selector))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _names(selectors: str) -> tuple[str, ...]:
-    return tuple(name for selector in selectors.split() for name in expand(selector))
+    return tuple(sys.intern(name) for selector in selectors.split() for name in expand(selector))
 
 
 async def read_chips(

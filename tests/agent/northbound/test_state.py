@@ -12,6 +12,7 @@ from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
 from ddcos_agent import service
 from ddcos_agent.northbound import alarms
 from ddcos_agent.northbound.alarms import Alarms
+from ddcos_agent.northbound.state import system
 from tests.agent.northbound.documents import interface
 from tests.agent.running import TESTER, example, running_box, running_fabric
 from tests.support import eventually, require
@@ -198,6 +199,16 @@ async def test_the_audit_log_says_who_changed_what(tmp_path):
         entry = await client.get(f"/audit/entry[sequence={sequence}]")
         assert (entry["ddcos-system:user"], entry["ddcos-system:protocol"]) == ("admin", "gnmi")
         assert "eth1" in entry["ddcos-system:detail"]
+
+
+async def test_audit_entries_that_left_memory_are_read_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(system, "_AUDIT_KEPT_S", 0)
+    async with running_box(tmp_path, configured=False) as box, box.gnmi() as client:
+        reads = []
+        for port in ("eth1", "eth2"):
+            await client.set(update=[(f"/interfaces/interface[name={port}]/enabled", False)])
+            reads.append((await client.get("/audit"))["ddcos-system:entry"])
+        assert reads[1][:-1] == reads[0] and "eth2" in reads[1][-1]["detail"]
 
 
 async def test_a_box_whose_chip_is_gone_stays_manageable(tmp_path):

@@ -1,5 +1,6 @@
 """The box as a system: its software and clock, its alarms, its audit log, and the hosts it has learned."""
 
+import asyncio
 import platform
 import time
 from functools import cache
@@ -13,6 +14,8 @@ from ddcos_agent.northbound.state.trees import Calendar, keyed, present, timesta
 
 AUDIT_ENTRIES = 200
 """How many of the newest a read returns; the log file holds more."""
+_AUDIT_KEPT_S = 10
+"""Entries stay in memory only while they are being read."""
 
 
 @cache
@@ -27,6 +30,7 @@ class SystemState:
         self._audit = audit
         self._audit_entries: dict[tuple[int, ...], Tree] = {}
         self._audit_sequence = 0
+        self._audit_expiry: asyncio.TimerHandle | None = None
         self._calendar = calendar
 
     async def system(self, wanted: Wanted) -> Tree:
@@ -43,11 +47,21 @@ class SystemState:
         return present({"alarm": keyed(alarms, "kind", "resource")})
 
     async def audit(self, wanted: Wanted) -> Tree:
-        if "entry" in wanted and (fresh := self._audit.entries(self._audit_sequence, AUDIT_ENTRIES)):
+        if "entry" in wanted:
+            self._read_audit()
+        return present({"last-sequence": self._audit.last_sequence, "entry": self._audit_entries})
+
+    def _read_audit(self) -> None:
+        if fresh := self._audit.entries(self._audit_sequence, AUDIT_ENTRIES):
             entries = [*self._audit_entries.values(), *map(_audit_entry, fresh)]
             self._audit_entries = keyed(entries[-AUDIT_ENTRIES:], "sequence")
             self._audit_sequence = fresh[-1].sequence
-        return present({"last-sequence": self._audit.last_sequence, "entry": self._audit_entries})
+        if self._audit_expiry:
+            self._audit_expiry.cancel()
+        self._audit_expiry = asyncio.get_running_loop().call_later(_AUDIT_KEPT_S, self._forget_audit)
+
+    def _forget_audit(self) -> None:
+        self._audit_entries, self._audit_sequence = {}, 0
 
     async def hosts(self, wanted: Wanted) -> Tree:
         neighbors = (
