@@ -18,6 +18,7 @@ BOX_ISOLATED = "box-isolated"
 MANAGEMENT_DOWN = "management-down"
 WRONG_SPEED = "wrong-speed"
 LOW_CAPACITY = "low-capacity"
+CERTIFICATE_EXPIRING = "certificate-expiring"
 DRAINED = "drained"
 """Not an alarm: it is kept in the history only, to explain lost capacity."""
 

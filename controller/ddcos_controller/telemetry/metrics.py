@@ -67,6 +67,8 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._fabric()
         yield from self._replica()
+        for source in self._telemetry.metric_sources:
+            yield from source()
 
     def _fabric(self) -> Iterator[Metric]:
         view, alarms = self._telemetry.view, self._telemetry.alarms()

@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from prometheus_client.core import Metric
+
 from ddcos.fabric.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
-from ddcos_controller.telemetry.alarms import DRAINED, group_alarms, switched_off, wrong_speeds
+from ddcos_controller.telemetry.alarms import DRAINED, Alarm, group_alarms, switched_off, wrong_speeds
 from ddcos_controller.telemetry.collector import Collector, Watched
 from ddcos_controller.telemetry.journal import Journal, Spell, Window
 from ddcos_controller.telemetry.state import BoxState
@@ -47,6 +49,11 @@ class Telemetry:
         """Counts changes of the plan and of box, link, port and alarm state; counters do not move it."""
         self.following: object = None
         """The caller's mark of what it last gave to `follow`."""
+        self.alarm_sources: list[Callable[[], Iterable[Alarm]]] = []
+        """Other services' alarms as they stand. Each is asked at every tick, so it answers from memory."""
+        self.metric_sources: list[Callable[[], Iterable[Metric]]] = []
+        """Other services' metrics. Each is asked at every scrape."""
+        self._contributed: list[Alarm] = []
         self._wiring = Wiring(None)
         self._placed: Mapping[str, int] = {}
         self._view: FabricView | None = None
@@ -194,10 +201,14 @@ class Telemetry:
         self.changed.fire()
 
     def _reconcile(self) -> None:
+        contributed = [alarm for source in self.alarm_sources for alarm in source()]
+        if contributed != self._contributed:
+            self._contributed = contributed
+            self._invalidate()
         if self._reconciled != self.version:
             view, self._reconciled = self.view, self.version
             alarms = [*group_alarms(view), *wrong_speeds(view, self._placed), *switched_off(view)]
-            self.journal.reconcile(alarms, time.time(), may_clear=view.settled)
+            self.journal.reconcile(alarms + contributed, time.time(), may_clear=view.settled)
 
 
 def _dark(state: BoxState) -> set[str]:
