@@ -19,6 +19,7 @@ from ddcos_controller.api import (
     records,
     show,
     tokens,
+    users,
     ztp,
 )
 from ddcos_controller.api.problems import Problem, install_problems
@@ -63,7 +64,7 @@ def create_app(controller: Controller) -> FastAPI:
         return Health(leader=controller.leadership.is_leader, store_reachable=controller.mirror.reachable)
 
     change_control = intent, edits, boxes, jobs, records, tokens
-    for module in (*change_control, observe, show, explain, cables, maintenance, ztp, web):
+    for module in (*change_control, observe, show, explain, cables, maintenance, ztp, users, web):
         # Each route is whole already; `include_router` would work all of them out a second time.
         app.routes.extend(module.routes.routes)
     observe.install(app)

@@ -3,16 +3,13 @@
 import asyncio
 from typing import Annotated, Any
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from fastapi import Path, Query, Request
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
-from ddcos.errors import BadInput, Refused
+from ddcos.errors import Refused
 from ddcos.fabric.planner import Fabric
-from ddcos.security.passwords import hash_password, storable
-from ddcos.security.users import Role, User, ssh_key_data
+from ddcos.security.users import Role
 from ddcos.ztp.serials import checked_serial
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
@@ -31,7 +28,6 @@ from ddcos_controller.telemetry.part import Tel
 routes = router("provisioning")
 
 _Name = Annotated[str, Path(max_length=64)]
-_UserName = Annotated[str, Path(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]{0,31}$")]
 _Pem = Annotated[str, Field(max_length=65_536, description="PEM.")]
 _Short = Annotated[str, Field(max_length=256)]
 _Ahead = Annotated[bool, Query(description="Accept names that the intent does not have yet.")]
@@ -57,12 +53,6 @@ class AuthorityBody(BaseModel, extra="forbid"):
 class ListenerBody(AuthorityBody):
     listen: _Short = Field(description="ADDRESS:PORT, on every replica.")
     device_ca: _Pem
-
-
-class UserBody(BaseModel, extra="forbid"):
-    role: Role = Role.READ_ONLY
-    password: _Short | None = Field(default=None, description="In clear, or as a `$6$` hash.")
-    ssh_keys: list[Annotated[str, Field(max_length=2048)]] = Field(default=[], max_length=4)
 
 
 class ZtpSettings(BaseModel):
@@ -231,32 +221,3 @@ async def put_ztp_ca(ztp: Ztp, caller: Who, body: AuthorityBody, dry_run: bool =
     """Signs the boxes' certificates with the site's own CA, instead of one that the controller makes."""
     await settings.set_authority(ztp.registry, caller, body.certificate, body.key, dry_run)
     return Done(dry_run=dry_run, action="sign the certificates of new boxes with this CA")
-
-
-@routes.put("/ztp/users/{name}")
-async def put_ztp_user(ztp: Ztp, caller: Who, name: _UserName, body: UserBody, dry_run: bool = False) -> Done:
-    """Sets a user that boxes get when they are provisioned."""
-    if not (body.password or body.ssh_keys):
-        raise BadInput(f"the user {name} could not log in; give a password or an SSH key")
-    hashed = None
-    if body.password:
-        hashing = storable if body.password.startswith("$6$") else hash_password
-        hashed = await asyncio.to_thread(hashing, body.password.encode(errors="replace").decode())
-    user = User(name, body.role, hashed, tuple(map(_ssh_key, body.ssh_keys)))
-    await settings.set_user(ztp.registry, caller, name, user, dry_run)
-    return Done(dry_run=dry_run, action=f"give new boxes the {body.role} user {name}")
-
-
-def _ssh_key(line: str) -> bytes:
-    """A damaged key would stop every new box's first start."""
-    try:
-        load_ssh_public_key(line.strip().encode())
-    except (ValueError, UnsupportedAlgorithm):
-        raise BadInput("an SSH public key must look like 'ssh-ed25519 AAAA…', as in a .pub file") from None
-    return ssh_key_data(line)
-
-
-@routes.delete("/ztp/users/{name}")
-async def delete_ztp_user(ztp: Ztp, caller: Who, name: _UserName, dry_run: bool = False) -> Done:
-    await settings.set_user(ztp.registry, caller, name, None, dry_run)
-    return Done(dry_run=dry_run, action=f"give new boxes no user {name}")

@@ -10,9 +10,11 @@ from ddcos.errors import BadInput, Refused
 from ddcos.sheets import read_file
 from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, printable, say
 from ddcos.wording import counted
+from ddcos_controller.cli.act import act
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import names_or_count
 from ddcos_controller.cli.secrets import read_secret
+from ddcos_controller.cli.users import user
 
 ztp = Typer(
     help="Provision blank boxes by their serial numbers.\n\nExample: ddcos ztp import serials.csv",
@@ -30,11 +32,6 @@ class Server(enum.StrEnum):
 
 def _pem(path: Path) -> str:
     return read_secret(path) + "\n"
-
-
-def _act(method: str, path: str, body: object, dry_run: bool, as_json: bool) -> None:
-    done = connect().request(method, path, json=body, query={"dry_run": dry_run}).json()
-    print_json(done) if as_json else say(f"{'Would' if dry_run else 'Done:'} {done['action']}.")
 
 
 @ztp.command("import")
@@ -114,7 +111,7 @@ def forget(serial: _Serial, dry_run: DryRunFlag = False, as_json: JsonFlag = Fal
 
     Example: ddcos ztp forget FX0042
     """
-    _act("POST", "ztp/forget", {"serial": serial}, dry_run, as_json)
+    act("POST", "ztp/forget", {"serial": serial}, dry_run, as_json)
 
 
 @ztp.command()
@@ -123,7 +120,7 @@ def release(box: _Box, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -
 
     Example: ddcos ztp release ncp-1-7
     """
-    _act("POST", f"ztp/release/{box}", None, dry_run, as_json)
+    act("POST", f"ztp/release/{box}", None, dry_run, as_json)
 
 
 @ztp.command()
@@ -157,40 +154,15 @@ def serve(
     Example: ddcos ztp serve --listen 0.0.0.0:8444 --tls-cert ztp.crt --tls-key ztp.key --device-ca maker.crt
     """
     if stop:
-        return _act("DELETE", "ztp/listener", None, dry_run, as_json)
+        return act("DELETE", "ztp/listener", None, dry_run, as_json)
     if not (listen and tls_cert and tls_key and device_ca):
         raise BadInput("give all of --listen, --tls-cert, --tls-key and --device-ca; or --stop")
     files = {"certificate": tls_cert, "key": tls_key, "device_ca": device_ca}
     body = {"listen": listen} | {name: _pem(path) for name, path in files.items()}
-    _act("PUT", "ztp/listener", body, dry_run, as_json)
+    act("PUT", "ztp/listener", body, dry_run, as_json)
 
 
-@ztp.command()
-def user(
-    name: Annotated[str, Argument(metavar="NAME")],
-    admin: Annotated[
-        bool, Option("--admin", help="Let it change the box; otherwise it is read-only.")
-    ] = False,
-    password_file: Annotated[
-        Path | None, Option(help="A password or its $6$ hash; - is standard input.")
-    ] = None,
-    ssh_key: Annotated[list[Path] | None, Option(help="A .pub file; repeatable.")] = None,
-    remove: Annotated[bool, Option("--remove", help="Give it to no more boxes.")] = False,
-    dry_run: DryRunFlag = False,
-    as_json: JsonFlag = False,
-) -> None:
-    """Set a user that boxes get when they are provisioned.
-
-    Example: ddcos ztp user noc --admin --ssh-key ~/.ssh/id_ed25519.pub
-    """
-    if remove:
-        return _act("DELETE", f"ztp/users/{name}", None, dry_run, as_json)
-    body = {
-        "role": "admin" if admin else "read-only",
-        "password": read_secret(password_file) if password_file else None,
-        "ssh_keys": [read_secret(path).strip() for path in ssh_key or ()],
-    }
-    _act("PUT", f"ztp/users/{name}", body, dry_run, as_json)
+ztp.command()(user)
 
 
 @ztp.command()
@@ -205,7 +177,7 @@ def ca(
     Example: ddcos ztp ca > fabric-ca.crt
     """
     if cert and key:
-        return _act("PUT", "ztp/ca", {"certificate": _pem(cert), "key": _pem(key)}, dry_run, as_json)
+        return act("PUT", "ztp/ca", {"certificate": _pem(cert), "key": _pem(key)}, dry_run, as_json)
     if cert or key:
         raise BadInput("--cert and --key go together")
     if not (text := connect().get("ztp/settings")["ca"]):

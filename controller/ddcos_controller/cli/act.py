@@ -1,0 +1,9 @@
+"""A request whose answer is one line that says what was done."""
+
+from ddcos.terminal import print_json, say
+from ddcos_controller.cli.client import connect
+
+
+def act(method: str, path: str, body: object, dry_run: bool, as_json: bool) -> None:
+    done = connect().request(method, path, json=body, query={"dry_run": dry_run}).json()
+    print_json(done) if as_json else say(f"{'Would' if dry_run else 'Done:'} {done['action']}.")
