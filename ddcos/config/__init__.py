@@ -5,6 +5,7 @@ from ddcos.config.datastore import Datastore
 from ddcos.config.editing import Edit, Op, apply_edits
 from ddcos.config.errors import DataError, SchemaError
 from ddcos.config.events import (
+    CandidateAbandoned,
     Commit,
     Confirm,
     ConfirmEvent,
@@ -34,6 +35,7 @@ from ddcos.config.xpath.filters import xpath_filter, xpath_matches, xpath_paths
 __all__ = [
     "EMPTY",
     "MAX_DEPTH",
+    "CandidateAbandoned",
     "Change",
     "Commit",
     "Confirm",

@@ -18,10 +18,22 @@ from typing import Any, TypeVar
 from ddcos.config.changes import Change, diff, rebase
 from ddcos.config.editing import Edit, Op, apply_edits
 from ddcos.config.errors import DataError
-from ddcos.config.events import Backend, Commit, Confirm, ConfirmEvent, Lock, Pending, Refusal, Target, Writer
+from ddcos.config.events import (
+    Backend,
+    CandidateAbandoned,
+    Commit,
+    Confirm,
+    ConfirmEvent,
+    Lock,
+    Pending,
+    Refusal,
+    Target,
+    Writer,
+)
 from ddcos.config.incremental import Validator, drop_disallowed
 from ddcos.config.offload import changes_much, compute_write, is_large
 from ddcos.config.operational import Operational
+from ddcos.config.overtaken import Overtaken
 from ddcos.config.paths import format_path
 from ddcos.config.rewrites import Rewrites
 from ddcos.config.schema import Schema
@@ -65,6 +77,10 @@ class Datastore(Operational):
         self._committer_connected = False
         self._candidate_editor = Writer("", "")
         self._uncommitted: list[Change] = []
+        self._candidate_overtaken = Overtaken()
+        self._mark: tuple[str, Overtaken] | None = None
+        self.abandoned_by: Writer | None = None
+        """Who left the candidate with uncommitted edits, once that session has ended."""
         self._closed = False
         self._rewrites = Rewrites(schema)
 
@@ -105,8 +121,12 @@ class Datastore(Operational):
         confirm: Confirm | None = None,
         persist_id: str | None = None,
         errors: list[DataError] | None = None,
+        since: str | None = None,
     ) -> Commit | None:
-        """Makes all the edits or none; with `errors`, all that can be. Only running is validated."""
+        """Makes all the edits or none; with `errors`, all that can be. Only running is validated.
+
+        With `since`, it is refused if it would replace anything that was committed after that `mark`.
+        """
 
         async def run() -> Commit | None:
             self._check_lock(Target(target), who)
@@ -119,6 +139,8 @@ class Datastore(Operational):
             if rewritten := await self._rewrites.edits_for(changes):
                 new = apply_edits(self.schema, new, rewritten)
                 changes = diff(self.schema, old, new)
+            if since is not None:
+                self._refuse_overtaken(self._marked(since), changes, "read it, and edit again")
             if test_only:
                 await self._judge(new, changes if target == Target.RUNNING else None)
             elif target == Target.RUNNING:
@@ -126,6 +148,7 @@ class Datastore(Operational):
             else:
                 self._set_candidate(new, changes if old is self.running else None)
                 self._candidate_editor = who
+                self._set_abandoned(None)
             return None
 
         return await self._write("edit", who, run, record_epoch=not test_only)
@@ -143,6 +166,7 @@ class Datastore(Operational):
             if new is not self._found_valid:
                 work = partial(drop_disallowed, self.schema, self.running, new)
                 new, changes = await compute_write(work, changes_much(changes))
+            self._refuse_overtaken(self._candidate_overtaken, changes, "discard the changes, and edit again")
             return await self._commit(new, changes, who, confirm, confirms=True, from_candidate=True)
 
         return await self._write("commit", who, run)
@@ -180,12 +204,20 @@ class Datastore(Operational):
     async def discard(self, who: Writer) -> None:
         async def run() -> None:
             self._check_lock(Target.CANDIDATE, who)
-            self._set_candidate(self.running)
+            self._reset_candidate()
 
         await self._write("discard-changes", who, run)
 
     async def claim_epoch(self, who: Writer) -> None:
         await self._write("claim-epoch", who, lambda: asyncio.sleep(0))
+
+    async def mark(self, name: str, who: Writer) -> None:
+        """Notes this moment for `edit`, for a client that has no session to hold a lock. One is kept."""
+
+        async def run() -> None:
+            self._mark = name, Overtaken()
+
+        await self._write("mark", who, run)
 
     async def lock(self, target: Target, who: Writer) -> None:
         """RFC 6241 §7.5."""
@@ -223,6 +255,8 @@ class Datastore(Operational):
             async with self._turn:
                 for target in [target for target, lock in self.locks.items() if lock.who.session == session]:
                     self._release(target)
+                if self.candidate_dirty and self._candidate_editor.session == session:
+                    self._set_abandoned(self._candidate_editor)
                 if session and self.pending and self.pending.who.session == session:
                     self._committer_connected = False
                     if self.pending.persist is None:
@@ -278,7 +312,18 @@ class Datastore(Operational):
     def _release(self, target: Target) -> None:
         del self.locks[target]
         if target is Target.CANDIDATE:  # RFC 6241 §8.3.5.2
-            self._set_candidate(self.running)
+            self._reset_candidate()
+
+    def _marked(self, name: str) -> Overtaken:
+        if self._mark is None or self._mark[0] != name:
+            message = "that mark is gone, after a restart or another client's mark; begin again"
+            raise DataError("in-use", message, app_tag="overtaken", type="protocol")
+        return self._mark[1]
+
+    def _refuse_overtaken(self, overtaken: Overtaken, changes: list[Change], fix: str) -> None:
+        for place, who in overtaken.clashes(changes):
+            what = f"{format_path(self.schema, place)} was changed meanwhile"
+            raise _held("in-use", "overtaken", what, who, fix)
 
     def _awaiting(self, pending: Pending, tag: str = "in-use") -> DataError:
         left_s = max(pending.deadline - asyncio.get_running_loop().time(), 0)
@@ -323,6 +368,20 @@ class Datastore(Operational):
     def _set_candidate(self, tree: Tree, changes: list[Change] | None = None) -> None:
         self._uncommitted = diff(self.schema, self.running, tree) if changes is None else changes
         self.candidate = tree if self._uncommitted else self.running
+        # Whoever holds the lock may have read what it has yet to edit, so then every place counts.
+        if Target.CANDIDATE not in self.locks:
+            self._candidate_overtaken.keep_only(self._uncommitted)
+        if not self._uncommitted:
+            self._set_abandoned(None)
+
+    def _reset_candidate(self) -> None:
+        self._candidate_overtaken = Overtaken()
+        self._set_candidate(self.running)
+
+    def _set_abandoned(self, who: Writer | None) -> None:
+        if who != self.abandoned_by:
+            self.abandoned_by = who
+            self._tell(CandidateAbandoned(who))
 
     async def _ask(self, hook: str, old: Tree, new: Tree, changes: list[Change]) -> None:
         try:
@@ -381,7 +440,11 @@ class Datastore(Operational):
             raise
         commit = Commit(who, old, new, changes)
         if from_candidate:
-            self.candidate = old
+            self.candidate, self._candidate_overtaken = old, Overtaken()
+        elif not ((held := self.locks.get(Target.CANDIDATE)) and held.who.session == who.session):
+            self._candidate_overtaken.note(commit)
+        if self._mark:
+            self._mark[1].note(commit)
         self._advance(commit)
         if confirm is not None:
             self._await_confirmation(who, confirm)

@@ -84,6 +84,13 @@ class ConfirmEvent:
     timeout_s: float | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class CandidateAbandoned:
+    """`who` has left uncommitted edits in the candidate and gone; None when they are no longer there."""
+
+    who: Writer | None
+
+
 class StateChanged(msgspec.Struct, frozen=True):
     path: Path
 
@@ -94,7 +101,7 @@ class Notification(msgspec.Struct, frozen=True):
     time: datetime
 
 
-Event = Commit | Refusal | ConfirmEvent | StateChanged | Notification
+Event = Commit | Refusal | ConfirmEvent | CandidateAbandoned | StateChanged | Notification
 
 
 class Backend(Protocol):

@@ -26,12 +26,14 @@ class CommitOptions(
     persist: _Id | None = None
     confirm: _Id | None = None
     cancel: _Id | None = None
+    mark: _Id | None = None
+    since: _Id | None = None
 
     def __post_init__(self) -> None:
         if (self.confirm_timeout_s is None) != (self.persist is None):
             raise ValueError("confirm-timeout-s and persist go together")
-        if sum(map(bool, (self.validate_only, self.persist, self.confirm, self.cancel))) > 1:
-            raise ValueError("give only one of validate-only, persist, confirm and cancel")
+        if sum(map(bool, (self.validate_only, self.persist, self.confirm, self.cancel, self.mark))) > 1:
+            raise ValueError("give only one of validate-only, persist, confirm, cancel and mark")
 
 
 def write_extensions(commit: CommitOptions | None, election_id: int | None) -> list[Any]:

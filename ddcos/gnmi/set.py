@@ -36,8 +36,8 @@ async def set_(store: Datastore, request: Any, who: Writer) -> Any:
         *(("REPLACE", update.path, update) for update in request.replace),
         *(("UPDATE", update.path, update) for update in request.update),
     ]
-    if operations and (options.confirm or options.cancel):
-        raise invalid("a Set that confirms or cancels must hold no edits")
+    if operations and (options.confirm or options.cancel or options.mark):
+        raise invalid("a Set that confirms, cancels or marks must hold no edits")
     response = gnmi_pb2.SetResponse(prefix=request.prefix if request.HasField("prefix") else None)
     edits: list[Edit] = []
     large = request.ByteSize() > LARGE_MESSAGE_BYTES or (bool(request.delete) and store.holds_much(None))
@@ -79,11 +79,12 @@ async def _edit(store: Datastore, edits: list[Edit], who: Writer, options: Commi
         test_only=options.validate_only,
         confirm=confirm,
         persist_id=options.persist if follows else None,
+        since=options.since,
     )
 
 
 async def _settle(store: Datastore, who: Writer, options: CommitOptions) -> None:
-    """A Set with no edits: it may claim an epoch, and confirm or cancel the pending commit."""
+    """A Set with no edits: it may claim an epoch, and confirm or cancel the pending commit, or set a mark."""
     if who.epoch is not None:
         await store.claim_epoch(who)
     if (options.confirm or options.cancel) and store.pending is None:
@@ -93,6 +94,8 @@ async def _settle(store: Datastore, who: Writer, options: CommitOptions) -> None
         await store.confirm(who, options.confirm)
     elif options.cancel:
         await store.cancel_commit(who, options.cancel)
+    elif options.mark:
+        await store.mark(options.mark, who)
 
 
 def _writable(schema: Schema, path: Path) -> Sequence[Pattern]:

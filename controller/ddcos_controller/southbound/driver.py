@@ -1,5 +1,6 @@
 """What a rollout needs from a box, whichever protocol carries it."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -10,10 +11,11 @@ from ddcos.errors import Refused
 class BoxError(Refused):
     """A call to one box failed."""
 
-    def __init__(self, box: str, reason: str) -> None:
+    def __init__(self, box: str, reason: str, app_tag: str | None = None) -> None:
         super().__init__(f"{box}: {reason}")
         self.box = box
         self.reason = reason
+        self.app_tag = app_tag
 
 
 class Unreachable(BoxError):
@@ -27,8 +29,12 @@ class BoxRefused(BoxError):
 class Outranked(BoxError):
     """The box has heard from a leader with a higher epoch."""
 
-    def __init__(self, box: str) -> None:
-        super().__init__(box, "it obeys a newer controller; stop the other one, then restart this one")
+    def __init__(self, box: str, words: str = "", app_tag: str | None = None) -> None:
+        reason = "it obeys a newer controller; stop the other one, then restart this one"
+        super().__init__(box, reason, app_tag)
+        seen = re.search(r"since ([0-9]+) has been seen", words)
+        self.epoch = int(seen[1]) if seen else None
+        """The box's own."""
 
 
 class Timer(NamedTuple):
@@ -52,8 +58,14 @@ class Driver(Protocol):
     async def read(self, box: str, outline: Tree) -> Tree:
         """The running configuration, at least at every place where `outline` has something."""
 
+    async def begin(self, box: str) -> None:
+        """Makes the box refuse this change wherever another has changed it from now on.
+
+        `commit` or `abandon` must follow.
+        """
+
     async def stage(self, box: str, changes: Sequence[Change]) -> None:
-        """Has the box validate the changes. `commit` or `abandon` must follow."""
+        """Has the box validate the changes. It begins the change, if `begin` has not."""
 
     async def commit(self, box: str, timer: Timer | None) -> None:
         """Makes the staged changes take effect."""

@@ -262,3 +262,34 @@ async def test_a_failing_listener_stops_neither_the_commit_nor_the_others(store)
     stop()
     store.state_changed("/ports")
     assert [type(event).__name__ for event in heard] == ["Commit", "Notification", "StateChanged"]
+
+
+@pytest.mark.parametrize("locked_first", [False, True])
+async def test_the_candidate_never_replaces_what_was_committed_meanwhile(store, locked_first):
+    await (store.lock(CANDIDATE, A) if locked_first else store.edit(CANDIDATE, motto("early"), A))
+    await store.edit(RUNNING, motto("acknowledged"), GNMI)
+    await store.edit(CANDIDATE, motto("early"), A)
+    error = await refused(store.commit(A))
+    assert error.app_tag == "overtaken" and "motto was changed meanwhile by cy" in str(error)
+    assert store.running["rich:motto"] == "acknowledged"
+    await store.discard(A)
+    await store.edit(CANDIDATE, motto("knowingly"), A)
+    await store.commit(A)
+    assert store.running["rich:motto"] == "knowingly"
+
+
+async def test_an_entry_that_was_edited_since_a_mark_is_not_removed(store):
+    await store.mark("m", GNMI)
+    await store.edit(RUNNING, setting("/ports/port[name='c']/low", 5), A)
+    await store.edit(RUNNING, motto("elsewhere"), GNMI, since="m")
+    removal = setting("/ports/port[name='c']", None)
+    assert (await refused(store.edit(RUNNING, removal, GNMI, since="m"))).app_tag == "overtaken"
+    assert "mark is gone" in str(await refused(store.edit(RUNNING, motto("x"), GNMI, since="other")))
+
+
+async def test_a_candidate_is_abandoned_from_its_sessions_end_until_it_is_discarded(store):
+    await store.edit(CANDIDATE, motto("left"), A)
+    assert store.abandoned_by is None
+    await store.end_session(A.session)
+    await store.discard(B)
+    assert [event.who for event in store.events] == [A, None]
