@@ -19,6 +19,11 @@ class LinkChanged(Tagged, frozen=True):
     """None until the far chip has an identity, and while nothing is heard from it."""
     far_isolated: bool | None = None
     """Whether the far end has isolated this link or its chip; None from chips that cannot tell."""
+    active: bool | None = None
+    """Whether the chip sends cells on a lit link, which it does only while neither end is isolated.
+
+    It is what real chips offer in place of `far_isolated`: of a link that this end isolates it says nothing.
+    """
 
 
 class LinkErrors(Tagged, frozen=True):

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from ddcos.sdk.events import Event, LinkChanged, LinkErrors, LinkPeer, PfcStorm, PortChanged
 from ddcos.sdk.syncd.board import Board
 from ddcos.sdk.syncd.client import Client
-from ddcos.sdk.syncd.sai import Kind
+from ddcos.sdk.syncd.sai import ATTRIBUTES, LINK_ACTIVE, Kind
 from ddcos.sdk.syncd.translate.view import View
 
 log = logging.getLogger(__name__)
 
 _UP = "SAI_PORT_OPER_STATUS_UP"
+_READY = "SAI_PORT_HOST_TX_READY_STATUS_READY"
 _ERRORS = [
     Kind.PORT.counter(name)
     for name in ("IF_IN_FABRIC_DATA_UNITS", "IF_IN_ERRORS", "IF_IN_FEC_NOT_CORRECTABLE_FRAMES")
@@ -46,6 +47,7 @@ class Monitor:
         peers = await self._client.get(
             Kind.PORT, attached, "FABRIC_ATTACHED_SWITCH_ID", "FABRIC_ATTACHED_PORT_INDEX"
         )
+        active = await self._active(attached)
         statuses = await self._client.get(Kind.PORT, ports.values(), "OPER_STATUS")
         if links:
             await self._poll_errors(links)
@@ -54,12 +56,19 @@ class Monitor:
         for link in range(self._board.platform.fabric_ports):
             key = links.get(link)
             peer = _peer(view, *map(int, peers[key].values())) if view and key in peers else None
-            self._report(link, LinkChanged(link, key in attached, peer))
+            self._report(link, LinkChanged(link, key in attached, peer, active=active.get(key or "")))
         for name in self._board.file.ports:
             # A notification that came meanwhile may be newer than the answer.
             if name not in self._notified or name not in self._reported:
                 status = statuses.get(ports.get(name, ""), {}).get("OPER_STATUS")
                 self._report(name, PortChanged(name, status == _UP))
+
+    async def _active(self, keys: list[str]) -> dict[str, bool]:
+        """Of the links for which the library says it."""
+        if self._board.version < ATTRIBUTES[Kind.PORT][LINK_ACTIVE].since:
+            return {}
+        found = await self._client.get(Kind.PORT, keys, LINK_ACTIVE)
+        return {key: each[LINK_ACTIVE] == _READY for key, each in found.items()}
 
     async def _poll_errors(self, links: dict[int, str]) -> None:
         polled = await self._client.database.polled_counts(links.values(), _ERRORS)

@@ -112,6 +112,9 @@ _BOOL, _U8, _U32, _U64, _MAC, _CALLBACK = map(
 )
 _ACTION = _enum("PACKET_ACTION", "DROP", "FORWARD", "TRAP")
 
+LINK_ACTIVE = "HOST_TX_READY_STATUS"
+"""A fabric port is ready only while neither end, nor its chip, is isolated. FBOSS calls that active."""
+
 TRAPS = (
     "ARP_REQUEST",
     "ARP_RESPONSE",
@@ -171,6 +174,7 @@ ATTRIBUTES: dict[Kind, dict[str, Attribute]] = {
         "FABRIC_ATTACHED_SWITCH_ID": _U32.read(),
         "FABRIC_ATTACHED_PORT_INDEX": _U32.read(),
         "FABRIC_ISOLATE": Attribute("BOOL", since=(1, 11)),
+        LINK_ACTIVE: _enum("PORT_HOST_TX_READY_STATUS", "READY").read()._replace(since=(1, 13)),
     },
     Kind.SYSTEM_PORT: {
         "CONFIG_INFO": Attribute("SYSTEM_PORT_CONFIG").fixed().needed(),

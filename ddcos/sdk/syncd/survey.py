@@ -23,7 +23,10 @@ _ROOM = {
     "AVAILABLE_SYSTEM_VOQS": "free VOQs",
 }
 _DISCOVERED = (Kind.PORT, Kind.QUEUE, Kind.INGRESS_PRIORITY_GROUP, Kind.SCHEDULER_GROUP)
-_ON_FABRIC_CHIPS = ("FABRIC_", "SWITCH_ISOLATE", "ADMIN_STATE", "HW_LANE_LIST")
+_ON_FABRIC_CHIPS = ("FABRIC_", "SWITCH_ISOLATE", "ADMIN_STATE", "HW_LANE_LIST", sai.LINK_ACTIVE)
+_WITHOUT_LINK_ACTIVE = (
+    "the box cannot count its links, so one with errors is alarmed and left for you to drain"
+)
 _LONGEST_WAIT_S = 10
 
 
@@ -122,7 +125,9 @@ async def _attributes(client: Client, board: Board | None) -> list[Finding]:
     needs = list(_needs(board))
     claims = await client.capabilities([(kind, name) for kind, name, _ in needs])
     findings = [
-        Finding(kind.attribute(name), Verdict.MISSING, f"the library cannot {call.lower()} it")
+        Finding(kind.attribute(name), Verdict.ABSENT, _WITHOUT_LINK_ACTIVE)
+        if name == sai.LINK_ACTIVE
+        else Finding(kind.attribute(name), Verdict.MISSING, f"the library cannot {call.lower()} it")
         for (kind, name, call), claim in zip(needs, claims, strict=True)
         if claim is not None and call not in claim
     ]

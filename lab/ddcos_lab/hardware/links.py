@@ -95,7 +95,9 @@ class LinkEnd:
             return LinkChanged(self.index, self.carrier, None)
         identity = far.chip.identity
         peer = LinkPeer(identity.switch_id, far.index) if identity else None
-        return LinkChanged(self.index, True, peer, None if self.chip.learner else far._isolated())
+        if self.chip.learner:
+            return LinkChanged(self.index, True, peer, active=bool(self.chip.in_service >> self.index & 1))
+        return LinkChanged(self.index, True, peer, far._isolated())
 
     def refresh(self) -> None:
         """Works out the state of both ends after anything that may have changed it."""

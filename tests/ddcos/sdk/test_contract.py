@@ -178,6 +178,22 @@ async def test_a_link_shows_its_far_end_and_then_its_loss(rig, chip):
     assert events.LinkChanged(2, False, None) in heard
 
 
+async def test_an_open_link_shows_whether_its_far_end_isolates_it(rig, chip):
+    def carries(wanted):
+        return lambda event: (
+            isinstance(event, events.LinkChanged)
+            and event.link == 2
+            and wanted is (event.active if event.far_isolated is None else not event.far_isolated)
+        )
+
+    far = await rig.open(NCF)
+    await program(chip, [identity(NCP), in_service(2)])
+    await program(far, [identity(NCF), in_service(2)])
+    await hear(chip, carries(True))
+    await program(far, [Write(Table.FABRIC_LINKS, 2, None)])
+    assert (await hear(chip, carries(False)))[-1].carrier
+
+
 async def test_link_messages_cross_isolated_links(rig, chip):
     if not await can(chip, Capability.LINK_MESSAGES):
         await chip.send([events.LinkMessage(0, b"lost")])

@@ -107,6 +107,11 @@ class Silicon:
         port = next((port for port, oid in self.library.ports.items() if oid == key), None)
         if name == "OPER_STATUS":
             return f"SAI_PORT_OPER_STATUS_{'UP' if port in self._up else 'DOWN'}"
+        if name == "HOST_TX_READY_STATUS" and not self.library.layout.virtual_switch:
+            far = self.cabling.peer(self.name, port)
+            ends = [(self, port), far] if far else []
+            shut = any("true" in (chip.setting(at, "FABRIC_ISOLATE"), chip.isolated) for chip, at in ends)
+            return f"SAI_PORT_HOST_TX_READY_STATUS_{'READY' if far and not shut else 'NOT_READY'}"
         if name not in ("FABRIC_ATTACHED", "FABRIC_ATTACHED_SWITCH_ID", "FABRIC_ATTACHED_PORT_INDEX"):
             return None
         if self.library.layout.virtual_switch:
