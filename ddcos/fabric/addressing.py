@@ -4,7 +4,8 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from itertools import pairwise
 
 from ddcos.fabric.ids import INBAND_NETWORK
-from ddcos.fabric.ports import Lane, PortTable
+from ddcos.fabric.places import Lane
+from ddcos.fabric.ports import PortTable
 from ddcos.fabric.problems import KeyPath, Malformed, Unbuildable
 from ddcos.fabric.topology import Topology
 from ddcos.fabric.values import NO_ADDRESS

@@ -43,7 +43,9 @@ def parse_intent(value: object) -> Intent:
 
 def _plan(document: Document) -> Fabric:
     with document.locating():
-        return Fabric(_with_user_platforms(_validate(document.value, document)))
+        fabric = Fabric(_with_user_platforms(_validate(document.value, document)))
+        fabric.check_new()
+        return fabric
 
 
 def _with_user_platforms(intent: Intent) -> Intent:

@@ -7,11 +7,13 @@ from ddcos.fabric.addressing import check_addresses
 from ddcos.fabric.flight import Wire
 from ddcos.fabric.ids import IdPlan
 from ddcos.fabric.intent import Intent
-from ddcos.fabric.ports import Lane, LinkSettings, PlannedPort, PortTable
+from ddcos.fabric.names import Names
+from ddcos.fabric.places import Lane
+from ddcos.fabric.ports import LinkSettings, PlannedPort, PortTable
 from ddcos.fabric.problems import Malformed, Unbuildable, at
 from ddcos.fabric.qos import check_qos, expand_qos
 from ddcos.fabric.routing import PlannedRoute, plan_routes
-from ddcos.fabric.selectors import Endpoint, expand
+from ddcos.fabric.selectors import Endpoint
 from ddcos.fabric.sizing import size_topology
 from ddcos.fabric.topology import Box
 from ddcos.sdk.tables import INBAND_VOQS
@@ -28,6 +30,7 @@ class Fabric:
         self.boxes: Mapping[str, Box] = self.topology.boxes
         self.qos = expand_qos(intent.qos)
         self._ports = PortTable(intent, self.topology)
+        self.names = Names(self.topology, self._ports)
         self.links_with_settings: Mapping[Endpoint, LinkSettings] = self._ports.links
         self._check_breakouts()
         check_addresses(self._ports, self.topology)
@@ -90,17 +93,22 @@ class Fabric:
         return self.links_with_settings.get(end, LinkSettings())
 
     def host_port(self, text: str) -> PlannedPort:
-        """The host port that a user's `BOX:PORT` names."""
-        return self._ports.port(self._ports.lane(text))
+        """The one host port that a user's text names."""
+        return self.names.port(text)
 
     def endpoint(self, text: str) -> Endpoint:
-        """The host or fabric port that a user's `BOX:PORT` names."""
-        if Endpoint.parse(text).is_fabric:
-            return self.topology.fabric_endpoint(text)
-        return self.host_port(text).endpoint
+        """The one host or fabric port that a user's text names."""
+        return self.names.end(text)
 
     def select_ports(self, selector: str) -> list[PlannedPort]:
-        return [self._ports.port(lane) for name in expand(selector) for lane in self._ports.lanes(name)]
+        return self.names.ports([selector])
+
+    def check_new(self, before: "Fabric | None" = None) -> None:
+        """Refuses what a stored intent may hold but new input may not, unless `before` had it too."""
+        known = before._ports.flaws() if before else {}
+        for flaw, problem in self._ports.flaws().items():
+            if flaw not in known:
+                raise problem
 
     def _check_breakouts(self) -> None:
         ids, ncp = self.ids, self.topology.ncp_platform
@@ -151,11 +159,11 @@ class Fabric:
         boxes, links = set(), set()
         for position, selector in enumerate(self.intent.drained):
             with at("drained", position):
-                for name in self._ports.names((selector,)):
-                    if ":" not in name:
-                        boxes.add(self.topology.box(name).name)
-                    elif Endpoint.parse(name).is_fabric:
-                        links.add(self.topology.fabric_endpoint(name))
+                for place in self._ports.places((selector,)):
+                    if isinstance(place, Box):
+                        boxes.add(place.name)
+                    elif isinstance(place, Endpoint):
+                        links.add(place)
                     else:
                         raise Malformed(
                             "only boxes and fabric ports drain; set 'enabled: false' on a host port"

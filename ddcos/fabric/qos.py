@@ -59,7 +59,7 @@ def check_qos(qos: QosIntent, spec: QosSpec, topology: Topology, ports: PortTabl
         refusal.path = _in_intent(refusal.path, qos, spec)
         raise
     # NCPs that no entry of `ports` touches are all alike, so one of them stands for the rest.
-    touched = {lane.box for lane in ports.settings}
+    touched = {key[0] for key in (*ports.settings, *ports.modes)}
     plain = [box.name for box in topology.ncps if box.name not in touched][:1]
     for box in (*plain, *(box.name for box in topology.ncps if box.name in touched)):
         try:

@@ -1,18 +1,27 @@
-"""Names with ranges in them, such as `ncp-1-[1-2]:eth[1-8]` and `gpu-[001-064]`, and endpoints."""
+"""The syntax of names: endpoints, and lists with ranges as Slurm writes them, `gpu-[001-004,009],store-1`.
+
+What a name stands for is the question of `places`.
+"""
 
 import itertools
 import math
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ddcos.fabric.problems import Malformed
 from ddcos.wording import quoted
 
 MAX_NAMES = 100_000
-MAX_SELECTOR_LENGTH = 1024
+MAX_NAME_LENGTH = 1024
+MAX_SELECTOR_LENGTH = 500_000
+"""A scattered job's host list is long: this holds every NIC of the largest fabric, spelt out."""
 
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
-_RANGE = re.compile(r"\s*([0-9]{1,9})\s*(?:[-–]\s*([0-9]{1,9})\s*)?")
+_RANGE = re.compile(r"\s*+([0-9]{1,18})\s*+(?:[-–]\s*+([0-9]{1,18})\s*+)?")
+_PLAIN = re.compile(r"[^\[\],\s]*")
+_WORD = re.compile(r"(?>\[[^\[\]]*+\]|[^,\s])++")
+_PHRASE = re.compile(r"(?>\[[^\[\]]*+\]|[^,])++")
 
 
 class Endpoint(NamedTuple):
@@ -41,23 +50,45 @@ class Endpoint(NamedTuple):
 
 
 def expand(selector: str, limit: int = MAX_NAMES) -> list[str]:
-    """Every name, last bracket fastest. A bracket holds numbers and ranges; leading zeros set the width."""
+    """Every name of a list, in order, repeats included."""
+    return expand_all((selector,), limit)
+
+
+def expand_all(selectors: Iterable[str], limit: int = MAX_NAMES) -> list[str]:
+    """The limit holds for all the selectors together."""
+    return expand_items((item for selector in selectors for item in split(selector)), limit)
+
+
+def split(selector: str, at_spaces: bool = True) -> list[str]:
+    """The items of a list, ranges unexpanded. An empty list is one empty name, so it never means "all"."""
     if len(selector) > MAX_SELECTOR_LENGTH:
-        raise Malformed(f"{quoted(selector)} is longer than {MAX_SELECTOR_LENGTH} characters; split it")
-    if "[" not in selector and "]" not in selector and limit > 0:
-        return [selector.strip()]
-    pieces = _BRACKETS.split(selector.strip())
-    texts, brackets = pieces[::2], [_ranges(selector, inside) for inside in pieces[1::2]]
-    if any("[" in text or "]" in text for text in texts):
-        raise Malformed(f"the brackets of {quoted(selector)} do not pair up; write a range as [1-8]")
-    count = math.prod(sum(len(numbers) for numbers, _ in bracket) for bracket in brackets)
-    if count > limit:
-        raise Malformed(f"{quoted(selector)} stands for more than {limit:,} names; narrow its ranges")
-    choices = [
-        [f"{number:0{width}}{after}" for numbers, width in bracket for number in numbers]
-        for bracket, after in zip(brackets, texts[1:], strict=True)
-    ]
-    return [texts[0] + "".join(chosen) for chosen in itertools.product(*choices)]
+        raise Malformed(f"{quoted(selector)} is longer than {MAX_SELECTOR_LENGTH:,} characters; use ranges")
+    if _PLAIN.fullmatch(selector):
+        return [selector]
+    if at_spaces:
+        return _WORD.findall(":".join(part.strip() for part in selector.split(":"))) or [""]
+    return [item for phrase in _PHRASE.findall(selector) if (item := phrase.strip())] or [""]
+
+
+def expand_items(items: Iterable[str], limit: int = MAX_NAMES) -> list[str]:
+    """Last bracket fastest. A bracket holds numbers and ranges; leading zeros set the width."""
+    names: list[str] = []
+    for item in items:
+        pieces = _BRACKETS.split(item)
+        texts, brackets = pieces[::2], [_ranges(item, inside) for inside in pieces[1::2]]
+        if any("[" in text or "]" in text for text in texts):
+            raise Malformed(f"the brackets of {quoted(item)} do not pair up; write a range as [1-8]")
+        if sum(map(len, texts)) + sum(max(width for _, width in each) for each in brackets) > MAX_NAME_LENGTH:
+            raise Malformed(f"{quoted(item)} is longer than {MAX_NAME_LENGTH} characters; shorten it")
+        if len(names) + math.prod(sum(len(numbers) for numbers, _ in each) for each in brackets) > limit:
+            others = ", with the names before it," if names else ""
+            raise Malformed(f"{quoted(item)}{others} stands for more than {limit:,} names; narrow its ranges")
+        choices = [
+            [f"{number:0{width}}{after}" for numbers, width in bracket for number in numbers]
+            for bracket, after in zip(brackets, texts[1:], strict=True)
+        ]
+        names += [texts[0] + "".join(chosen) for chosen in itertools.product(*choices)]
+    return names
 
 
 def _ranges(selector: str, inside: str) -> list[tuple[range, int]]:

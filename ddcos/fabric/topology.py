@@ -72,8 +72,12 @@ class Topology:
         per_ncf = self.ncps_per_pod * self.links_per_ncf + self.spines_per_plane * self.links_per_spine
         return self.pods * self.ncfs_per_pod * per_ncf
 
+    def find_box(self, name: str) -> Box | None:
+        """The one place where what a user calls a box becomes that box."""
+        return self.boxes.get(name.strip().lower())
+
     def box(self, name: str) -> Box:
-        if box := self.boxes.get(name.strip().lower()):
+        if box := self.find_box(name):
             return box
         last = {box.role: box.name for box in self.boxes.values()}
         spans = ", ".join(f"{role}-1-1 to {end}" for role, end in last.items())
@@ -82,10 +86,11 @@ class Topology:
     def fabric_endpoint(self, text: str) -> Endpoint:
         """A fabric port that exists, cabled or not."""
         end = Endpoint.parse(text)
-        link, count = fabric_link(end.port), self.box(end.box).platform.fabric_ports
+        box = self.box(end.box)
+        link, count = fabric_link(end.port), box.platform.fabric_ports
         if link is None or link >= count:
             raise Malformed(f"{end.box} has no fabric port {quoted(end.port)}; use fab1 to fab{count}")
-        return end
+        return Endpoint(box.name, end.port)
 
     def peer(self, end: Endpoint) -> Endpoint | None:
         """The far end of a fabric port's cable, or None for a port that the plan leaves empty."""

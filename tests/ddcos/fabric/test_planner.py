@@ -238,7 +238,7 @@ def test_warnings_appear_only_where_they_apply():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("ncp-1-1", "write BOX:PORT"),
+        ("ncp-1-1", "name one, such as ncp-1-1:eth1"),
         ("ncp-1-9:eth1", "ncp-1-1 to ncp-1-4"),
         ("ncp-1-1:eth37", "eth1 to eth36"),
         ("ncp-1-1:eth1/1", "not broken out"),
