@@ -33,6 +33,7 @@ class StateFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.datastore = path / "running.db"
+        self.cleared_counters = path / "cleared-counters"
         self.audit_log = path / "audit.log"
         self.ca = path / _FILES["ca"]
         self._new_users = path / "new-users.json"

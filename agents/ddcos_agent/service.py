@@ -138,7 +138,7 @@ class Box:
         self._running.callback(self.agent.stop)
         await self.agent.start(translation.config, patient=True)
         self._backend = self.store.backend = CoreBackend(self.agent, translation)
-        self._readings = Readings(self._chip, description)
+        self._readings = Readings(self._chip, description, self.folder.cleared_counters)
         self._publisher = Publisher(self.store, self.agent, self._backend, self._readings, self._audit)
         self._running.callback(self._publisher.stop)
         for rpc, restart in self._restarts.items():
@@ -188,7 +188,9 @@ class Box:
             pause_s = POLL_S
 
     async def _metrics(self) -> str:
-        return await render_metrics(self.agent, self._readings, self._publisher.alarms)
+        return await render_metrics(
+            self.agent, self._readings, self._publisher.alarms, self._publisher.hosts()
+        )
 
     def _health(self) -> dict[str, object]:
         return {"status": "ok", "busy": self.busy, "configured": self.agent.config is not None}

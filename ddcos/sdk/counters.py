@@ -30,6 +30,8 @@ class PortCounters(msgspec.Struct, omit_defaults=True):
     classes: dict[int, ClassCounters] = {}
     in_oversize_frames: int = 0
     """Those of `in_errors` that were larger than the MTU."""
+    fec_uncorrectable: int = 0
+    """Codewords, which a bad cable spoils even while it is idle."""
 
 
 class LinkCounters(msgspec.Struct, omit_defaults=True):
@@ -62,7 +64,7 @@ class Counters(msgspec.Struct, omit_defaults=True):
     links: dict[int, LinkCounters] = {}
     voqs: list[VoqCounters] = []
     drops: dict[str, int] = {}
-    """Every packet or cell that the chip discarded, by reason."""
+    """Every packet or cell that the chip discarded, by reason: see `drops.DROP_REASONS`."""
 
 
 class Fan(msgspec.Struct, frozen=True):

@@ -64,12 +64,19 @@ class LldpNeighbors:
             self._context.outbox.append(HostFrame(port, lldp.frame(config.router_mac)))
 
     def system_name(self, port: str) -> str:
-        return next((lldp.system_name for lldp, _ in self._heard.get(port, {}).values()), "")
+        return next(filter(None, (lldp.system_name for lldp, _ in self._heard.get(port, {}).values())), "")
 
     def views(self) -> list[LldpView]:
         stalled_s = self._context.stalled_s
         return [
-            LldpView(port, lldp.chassis_id, lldp.port_id, lldp.system_name, heard_s + stalled_s)
+            LldpView(
+                port,
+                lldp.chassis_id,
+                lldp.port_id,
+                lldp.system_name,
+                heard_s + stalled_s,
+                lldp.port_description,
+            )
             for port in self._config.ports
             for lldp, heard_s in self._heard.get(port, {}).values()
         ]

@@ -136,6 +136,7 @@ class LldpView:
     port_id: str
     system_name: str
     heard_s: float
+    port_description: str = ""
 
 
 @dataclass(slots=True)

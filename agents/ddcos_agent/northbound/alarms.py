@@ -9,6 +9,7 @@ from ddcos_agent.core import views
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.readings import Readings
 
+CANDIDATE_ABANDONED = "candidate-abandoned"
 FAN_FAILED = "fan-failed"
 POWER_SUPPLY_FAILED = "psu-failed"
 ROCE_IN_LOSSY_CLASS = "roce-in-lossy-class"
@@ -37,6 +38,8 @@ class Alarms:
         self._readings = readings
         self._on_change = on_change
         self._own: dict[tuple[str, str], Alarm] = {}
+        self._polled: dict[tuple[str, str], str] = {}
+        self._candidate_user: str | None = None
         self._roce_packets: dict[str, int] | None = None
         self._roce_seen_s: dict[str, float] = {}
 
@@ -49,10 +52,27 @@ class Alarms:
         counters = await self._readings.counters() if self._agent.description.host_cages else Counters()
         if sensors is None or counters is None:
             return
-        now_s = asyncio.get_running_loop().time()
+        now_s, box = asyncio.get_running_loop().time(), self._box
+        self._polled = _failed_parts(box, sensors) | self._misclassified_roce(box, counters, now_s)
+        self._update()
+
+    def candidate_left_by(self, user: str | None) -> None:
+        """Who left uncommitted edits in the candidate, or None once they are gone."""
+        self._candidate_user = user
+        self._update()
+
+    @property
+    def _box(self) -> str:
         config = self._agent.config
-        box = config.slot.name if config else self._agent.description.serial
-        faults = _failed_parts(box, sensors) | self._misclassified_roce(box, counters, now_s)
+        return config.slot.name if config else self._agent.description.serial
+
+    def _update(self) -> None:
+        now_s, faults = asyncio.get_running_loop().time(), dict(self._polled)
+        if self._candidate_user is not None:
+            faults[CANDIDATE_ABANDONED, self._box] = (
+                f"{self._candidate_user} left uncommitted edits in the NETCONF candidate; commit or discard"
+                " them, or run 'ddcos apply FILE --overwrite'"
+            )
         for key in self._own.keys() - faults.keys():
             self._on_change(self._own.pop(key), False)
         for key, text in faults.items():

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from ddcos.fabric.port_names import fabric_port_name
 from ddcos.sdk.counters import ClassCounters, Counters, LinkCounters, PortCounters, Sensors
+from ddcos.sdk.drops import DROP_REASONS
 from ddcos_agent.core.views import LinkState, PeerState
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.alarms import Alarms
@@ -25,6 +26,7 @@ _PORT = (
     ("port_receive_drops_total", "in_discards", "Packets from the host that were discarded."),
     ("port_transmit_drops_total", "out_discards", "Packets for the host that were discarded at the port."),
     ("port_receive_errors_total", "in_errors", "Damaged or oversize frames received."),
+    ("port_fec_uncorrectable_total", "fec_uncorrectable", "Codewords that FEC could not repair."),
     ("port_roce_in_lossy_packets_total", "roce_in_lossy_packets", "RoCE packets received in a lossy class."),
 )
 _CLASS = (
@@ -70,6 +72,14 @@ _OPTIC = (
     ("optic_temperature_celsius", "celsius", "An optic's temperature."),
 )
 
+REFUSALS = (
+    *("bad-mac", "malformed", "malformed-record", "misaddressed", "outside-id-block", "oversized"),
+    *("oversized-record", "replayed", "truncated", "unexpected-link", "unknown-key", "unknown-version"),
+    *("unproven-incarnation", "host-bad-mac", "host-malformed", "host-outside-subnet", "host-unknown-port"),
+    *("too-many-hosts", "too-many-lldp-neighbors"),
+)
+"""Like every counter, each is served from zero: `rate` cannot see the burst with which a series is born."""
+
 
 class _Page:
     def __init__(self) -> None:
@@ -92,17 +102,26 @@ def _labels(names: str, *values: object) -> str:
     return "{" + ",".join(f'{name}="{text}"' for name, text in zip(names.split(), texts, strict=True)) + "}"
 
 
-async def render_metrics(agent: Agent, readings: Readings, alarms: Alarms) -> str:
+@lru_cache(maxsize=16_384)
+def _port_labels(port: str, host: str | None, names: str = "", *values: object) -> str:
+    if host is None:
+        return _labels(f"port {names}", port, *values)
+    server, _, nic = host.partition(":")
+    return _labels(f"port host nic {names}", port, server, nic, *values)
+
+
+async def render_metrics(agent: Agent, readings: Readings, alarms: Alarms, hosts: Mapping[str, str]) -> str:
+    """`hosts` names the host of each port that has one. Without the chip, no port or link is up or down."""
     page = _Page()
     counters, sensors = await readings.counters(), await readings.sensors()
     page.family("chip_up", "Whether the agent can reach its chip.", [("", counters is not None)])
     raised = ((_labels("kind resource", alarm.kind, alarm.resource), 1) for alarm in alarms.raised())
     page.family("box_alarm_active", "An alarm that this box has raised.", raised)
     _box(page, agent)
-    _links(page, agent)
-    _ports(page, agent)
     if counters:
-        _traffic(page, agent, counters)
+        _links(page, agent)
+        _ports(page, agent, hosts)
+        _traffic(page, agent, counters, hosts)
         _voqs(page, agent, counters)
     if sensors:
         _sensors(page, sensors)
@@ -116,7 +135,8 @@ def _box(page: _Page, agent: Agent) -> None:
     about = _labels(names, name, fabric, chip.platform, chip.serial, software_version())
     page.family("box_info", "What this box is.", [(about, 1)])
     page.fields(_AGENT, {"": tally})
-    refused = ((_labels("reason", reason), count) for reason, count in tally.refusals.items())
+    refusals = dict.fromkeys(REFUSALS, 0) | tally.refusals
+    refused = ((_labels("reason", reason), count) for reason, count in refusals.items())
     page.family("agent_refused_total", "Messages and host frames that the agent refused.", refused)
     page.fields(_TABLE, {_labels("table", used.name): used for used in usage(agent.tables(), chip.limits)})
     if config and chip.host_cages:
@@ -140,8 +160,9 @@ def _links(page: _Page, agent: Agent) -> None:
         page.family("fabric_capacity_ratio", "The share of planned fabric links in service.", [("", ratio)])
 
 
-def _ports(page: _Page, agent: Agent) -> None:
-    ports = {_labels("port", name): port for name, port in agent.config.ports.items()} if agent.config else {}
+def _ports(page: _Page, agent: Agent, hosts: Mapping[str, str]) -> None:
+    configured = agent.config.ports if agent.config else {}
+    ports = {_port_labels(name, hosts.get(name)): port for name, port in configured.items()}
     page.fields([("port_enabled", "enabled", "Whether a host port is enabled.")], ports)
     up = ((labels, agent.port_up(port.name)) for labels, port in ports.items())
     page.family("port_up", "Whether a host port has carrier.", up)
@@ -149,20 +170,20 @@ def _ports(page: _Page, agent: Agent) -> None:
     page.family("port_speed_bytes_per_second", "A host port's speed.", speeds)
 
 
-def _traffic(page: _Page, agent: Agent, counters: Counters) -> None:
+def _traffic(page: _Page, agent: Agent, counters: Counters, hosts: Mapping[str, str]) -> None:
     # Idle ports and links show zeros, so that `increase` sees their first traffic and their first error.
     config = agent.config
     ports = dict.fromkeys(config.ports if config else (), PortCounters()) | counters.ports
     links = dict.fromkeys(config.links if config else (), LinkCounters()) | counters.links
-    page.fields(_PORT, {_labels("port", name): port for name, port in ports.items()})
+    page.fields(_PORT, {_port_labels(name, hosts.get(name)): port for name, port in ports.items()})
     page.fields(_LINK, {_labels("port", fabric_port_name(n)): link for n, link in links.items()})
     indexes = [each.index for each in config.qos.classes] if config and config.qos else []
     idle = dict.fromkeys(indexes, ClassCounters())
     classes = {(name, n): each for name, port in ports.items() for n, each in (idle | port.classes).items()}
-    page.fields(_CLASS, {_labels("port class", *key): each for key, each in classes.items()})
+    page.fields(_CLASS, {_port_labels(p, hosts.get(p), "class", n): each for (p, n), each in classes.items()})
     pauses = [
-        (_labels("port class direction", *key, direction), frames, pause_ns)
-        for key, each in classes.items()
+        (_port_labels(name, hosts.get(name), "class direction", index, direction), frames, pause_ns)
+        for (name, index), each in classes.items()
         for direction, frames, pause_ns in (
             ("sent", each.pause_frames_sent, each.pause_sent_ns),
             ("received", each.pause_frames_received, each.pause_received_ns),
@@ -171,7 +192,8 @@ def _traffic(page: _Page, agent: Agent, counters: Counters) -> None:
     page.family("pfc_pause_frames_total", "PFC frames.", ((labels, frames) for labels, frames, _ in pauses))
     paused = ((labels, pause_ns / 1e9) for labels, _, pause_ns in pauses)
     page.family("pfc_pause_seconds_total", "Time paused: sent pauses the host, received the NCP.", paused)
-    drops = ((_labels("reason", reason), count) for reason, count in counters.drops.items())
+    reasons = dict.fromkeys(DROP_REASONS, 0) | counters.drops
+    drops = ((_labels("reason", reason), count) for reason, count in reasons.items())
     page.family("chip_drops_total", "Packets and cells that the chip discarded.", drops)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from ddcos.config import Commit, DataError, Datastore, Step, Tree, Writer, get
+from ddcos.config import CandidateAbandoned, Commit, DataError, Datastore, Step, Tree, Writer, get
 from ddcos.fabric.port_names import fabric_port_name
 from ddcos.masks import members
 from ddcos.sdk.chip import ChipUnavailable
@@ -19,6 +19,7 @@ from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.chip import ChipState
 from ddcos_agent.northbound.state.fabric import FabricState, link_status
 from ddcos_agent.northbound.state.hardware import HardwareState
+from ddcos_agent.northbound.state.hosts import hosts_state
 from ddcos_agent.northbound.state.interfaces import InterfaceState
 from ddcos_agent.northbound.state.qos import QosState
 from ddcos_agent.northbound.state.system import SystemState, alarm_leaves
@@ -79,7 +80,7 @@ class Publisher:
         store.provide(_CHIP, chip.chip)
         store.provide(_FABRIC, FabricState(agent, readings, calendar))
         store.provide(_HARDWARE, HardwareState(agent.description, readings))
-        store.provide(_HOSTS, system.hosts)
+        store.provide(_HOSTS, partial(hosts_state, agent))
         store.provide(_INTERFACES, self._interfaces)
         store.provide(_QOS, QosState(agent, readings, backend))
         store.provide(_SYSTEM, system.system)
@@ -95,12 +96,24 @@ class Publisher:
         if self._restart:
             self._restart.cancel()
 
+    def hosts(self) -> dict[str, str]:
+        """The host that is expected on each port that has one."""
+        return {
+            name: host
+            for (name,), entry in self._interface_list().items()
+            if (host := entry.get("ddcos-port:host-port", {}).get("expected-host"))
+        }
+
     def _interface_list(self) -> dict[tuple[str], Tree]:
         interfaces: dict[tuple[str], Tree] = get(self._store.running, INTERFACE_LIST, {})
         return interfaces
 
     def _datastore_event(self, event: object) -> None:
-        if isinstance(event, Commit):
+        if isinstance(event, CandidateAbandoned):
+            who = self._store.abandoned_by
+            self.alarms.candidate_left_by(who.user if who else None)
+        elif isinstance(event, Commit):
+            self._readings.keep_ports({name for (name,) in self._interface_list()})
             changed = {change.path[0].name for change in event.changes}
             if changed & {"ddcos-qos:qos", "ddcos-fabric:fabric", _INTERFACES[0].name}:
                 self._store.state_changed((*_QOS, Step("thresholds")))

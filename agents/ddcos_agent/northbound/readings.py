@@ -1,17 +1,24 @@
 """What is read from the chip for people: counters since they were last cleared, sensors and tables."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
+import logging
+from collections.abc import Awaitable, Callable, Collection, Container
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import msgspec
 from msgspec import Struct, structs
 
 from ddcos.fabric.port_names import fabric_port_name
 from ddcos.sdk.chip import Capability, Chip, ChipUnavailable, Description
 from ddcos.sdk.counters import Counters, Sensors, VoqCounters
+from ddcos.security.files import write_private
+
+log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
-_S = TypeVar("_S", bound=Struct)
+_K = TypeVar("_K")
 _NOT_COUNTERS = frozenset({"system_port", "traffic_class", "depth_bytes", "watermark_bytes"})
 
 
@@ -37,56 +44,83 @@ class Reading(Generic[_T]):
 
 
 class Readings:
-    def __init__(self, chip: Chip, description: Description) -> None:
+    def __init__(self, chip: Chip, description: Description, cleared_file: Path) -> None:
+        """Chips cannot clear counters, so their values at the time are remembered, in `cleared_file` too."""
         self._chip = chip
         self._has_sensors = Capability.SENSORS in description.capabilities
+        self._cleared_file = cleared_file
         self._cleared = Counters()
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            self._cleared = msgspec.msgpack.decode(cleared_file.read_bytes(), type=Counters)
         self.counters = Reading(self._counters)
         self.sensors = Reading(self._sensors)
         self.tables = Reading(chip.read_back)
 
     async def clear_counters(self, ports: Collection[str]) -> None:
-        """Of these ports, or with none of everything. Chips cannot clear, so their values are remembered."""
-        now = await self._chip.counters()
+        """Of these ports, or with none of everything."""
+        now, old = await self._chip.counters(), self._cleared
         if ports:
-            self._cleared.ports |= {name: port for name, port in now.ports.items() if name in ports}
-            self._cleared.links |= {n: link for n, link in now.links.items() if fabric_port_name(n) in ports}
-        else:
-            self._cleared = now
+            now = structs.replace(
+                old,
+                ports=old.ports | {name: port for name, port in now.ports.items() if name in ports},
+                links=old.links | {n: link for n, link in now.links.items() if fabric_port_name(n) in ports},
+            )
+        self._remember(now)
         self.counters.forget()
 
+    def keep_ports(self, names: Container[str]) -> None:
+        """A port that is removed and made again counts from zero, however soon it passes its old values."""
+        ports = {name: port for name, port in self._cleared.ports.items() if name in names}
+        self._remember(structs.replace(self._cleared, ports=ports))
+
+    def _remember(self, cleared: Counters) -> None:
+        if cleared != self._cleared:
+            self._cleared = cleared
+            try:
+                write_private(self._cleared_file, msgspec.msgpack.encode(cleared))
+            except OSError as error:
+                log.warning("cleared counters will return at the next start: %s", error)
+
     async def _counters(self) -> Counters:
-        now, cleared = await self._chip.counters(), self._cleared
+        cleared, now = self._cleared, await self._chip.counters()
         if cleared == Counters():
             return now
-        voqs = {_voq_key(voq): voq for voq in cleared.voqs}
-        return Counters(
-            ports=_since(now.ports, cleared.ports),
-            links=_since(now.links, cleared.links),
-            voqs=[_struct_since(voq, voqs.get(_voq_key(voq))) for voq in now.voqs],
-            drops=_since(now.drops, cleared.drops),
-        )
+        ports, cleared_ports = _rows_since(now.ports, cleared.ports)
+        links, cleared_links = _rows_since(now.links, cleared.links)
+        voqs, cleared_voqs = _rows_since(_by_key(now.voqs), _by_key(cleared.voqs))
+        drops, cleared_drops = _rows_since(now.drops, cleared.drops)
+        if cleared is self._cleared:
+            self._remember(Counters(cleared_ports, cleared_links, list(cleared_voqs.values()), cleared_drops))
+        return Counters(ports, links, list(voqs.values()), drops)
 
     async def _sensors(self) -> Sensors:
         return await self._chip.sensors() if self._has_sensors else Sensors()
 
 
-def _voq_key(voq: VoqCounters) -> tuple[int, int]:
-    return voq.system_port, voq.traffic_class
+class _Restarted(Exception):
+    """A counter is below its remembered value, so its whole row has counted from zero since."""
+
+
+def _by_key(voqs: list[VoqCounters]) -> dict[tuple[int, int], VoqCounters]:
+    return {(voq.system_port, voq.traffic_class): voq for voq in voqs}
+
+
+def _rows_since(now: dict[_K, _T], then: dict[_K, _T]) -> tuple[dict[_K, _T], dict[_K, _T]]:
+    """The rows as they are shown, and those of `then` that still hold."""
+    shown, holding = dict(now), {}
+    for key, old in then.items():
+        with suppress(_Restarted):
+            shown[key] = _since(now.get(key), old)
+            holding[key] = old
+    return shown, holding
 
 
 def _since(now: Any, then: Any) -> Any:
-    if then is None:
-        return now
     if isinstance(now, dict):
-        return {key: _since(value, then.get(key)) for key, value in now.items()}
+        return now | {key: _since(now.get(key), old) for key, old in then.items()}
     if isinstance(now, Struct):
-        return _struct_since(now, then)
-    return now - then if now >= then else now  # a lower count means that the chip has restarted
-
-
-def _struct_since(now: _S, then: _S | None) -> _S:
-    if then is None:
-        return now
-    counted = (name for name in now.__struct_fields__ if name not in _NOT_COUNTERS)
-    return structs.replace(now, **{name: _since(getattr(now, name), getattr(then, name)) for name in counted})
+        counted = (name for name in now.__struct_fields__ if name not in _NOT_COUNTERS)
+        return structs.replace(now, **{n: _since(getattr(now, n), getattr(then, n)) for n in counted})
+    if now is None or now < then:
+        raise _Restarted
+    return now - then

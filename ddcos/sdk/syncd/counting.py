@@ -12,10 +12,33 @@ from ddcos.sdk.syncd.translate.routing import system_port_object
 from ddcos.sdk.syncd.translate.view import View
 
 Polled = Mapping[str, Mapping[str, str]]
+Place = tuple[int, int]
+"""A VOQ's system port and class."""
+
+_LEVELS = ("CURR_OCCUPANCY_BYTES", "WATERMARK_BYTES")
 
 
 def numbers(polled: Polled, key: str | None) -> Counter[str]:
     return Counter({name: int(text) for name, text in polled.get(key or "", {}).items() if text.isdecimal()})
+
+
+class VoqLifetimes:
+    """Keeps what removed VOQs had counted, so that no sum over VOQs falls when a port goes."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[Place, Counter[str]]] = {}
+        self._ended: defaultdict[Place, Counter[str]] = defaultdict(Counter)
+
+    def read(self, polled: Polled, voqs: Mapping[str, Place]) -> defaultdict[Place, Counter[str]]:
+        for key in self._last.keys() - voqs.keys():
+            place, count = self._last.pop(key)
+            if count["PACKETS"] or count["DROPPED_PACKETS"]:
+                self._ended[place].update({name: n for name, n in count.items() if name not in _LEVELS})
+        self._last |= {key: (place, numbers(polled, key)) for key, place in voqs.items() if polled.get(key)}
+        queues = defaultdict(Counter[str], self._last.values())
+        for place, count in self._ended.items():
+            queues[place] = queues[place] + count
+        return queues
 
 
 class Sources:
@@ -50,13 +73,10 @@ class Sources:
             polling.WATERMARKS: set(self._voqs),
         }
 
-    def counters(self, polled: Polled, switch: Mapping[str, int]) -> Counters:
+    def counters(self, polled: Polled, switch: Mapping[str, int], voqs: VoqLifetimes) -> Counters:
         ports = {name: self._port(polled, name) for name in self._ports}
         links = {link: _link(numbers(polled, key)) for link, key in self._links.items()}
-        queues: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
-        for key, place in self._voqs.items():
-            if polled.get(key):
-                queues[place] = numbers(polled, key)
+        queues = voqs.read(polled, self._voqs)
         for (name, index), queue in self._queues.items():
             # Marks are counted at the egress, so they show on the owner's VOQ for the whole fabric.
             if marks := numbers(polled, queue)["WRED_ECN_MARKED_PACKETS"]:
@@ -104,6 +124,7 @@ class Sources:
             out_bytes=port["IF_OUT_OCTETS"],
             out_discards=port["IF_OUT_DISCARDS"],
             classes=classes,
+            fec_uncorrectable=port["IF_IN_FEC_NOT_CORRECTABLE_FRAMES"],
         )
 
 

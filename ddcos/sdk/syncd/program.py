@@ -9,7 +9,7 @@ from ddcos.sdk.counters import Counters
 from ddcos.sdk.syncd import readback, sai
 from ddcos.sdk.syncd.board import Board
 from ddcos.sdk.syncd.client import Client
-from ddcos.sdk.syncd.counting import Sources
+from ddcos.sdk.syncd.counting import Sources, VoqLifetimes
 from ddcos.sdk.syncd.inventory import Inventory, discover
 from ddcos.sdk.syncd.notes import START_AFRESH, Notes
 from ddcos.sdk.syncd.polling import Polling
@@ -29,6 +29,7 @@ class Program:
         self._notes = notes
         self._admission = Admission(board.platform, learning=True)
         self._store = Store(client.switch, inventory.places)
+        self._voq_lifetimes = VoqLifetimes()
         self._polling = Polling(client)
         self._reconciler = Reconciler(client, notes, self._store, self._polling)
         self._translation = Translation(self._store)
@@ -138,4 +139,4 @@ class Program:
     async def counters(self) -> Counters:
         client, sources = self._client, await self.start_polling()
         switch = await client.read_counters(sai.Kind.SWITCH, client.switch, sai.SWITCH_COUNTERS)
-        return sources.counters(await client.database.polled(), switch)
+        return sources.counters(await client.database.polled(), switch, self._voq_lifetimes)

@@ -287,6 +287,7 @@ PORT_COUNTERS = (
         for what in ("OCTETS", "UCAST_PKTS", "NON_UCAST_PKTS", "DISCARDS")
     ),
     "IF_IN_ERRORS",
+    "IF_IN_FEC_NOT_CORRECTABLE_FRAMES",
     *(
         f"PFC_{n}_{way}_{what}"
         for n in range(8)

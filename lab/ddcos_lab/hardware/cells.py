@@ -107,6 +107,8 @@ class Spray:
                     chip.note_discards(lost)
                     cells -= lost
                 corrupt = grey.corrupt
+            if chip.faults.silent_loss:
+                cells -= _struck(chip, cells, chip.faults.silent_loss)
             width = len(links)
             cursor = chip.cursors.get(destination, 0)
             chip.cursors[destination] = (cursor + cells) % width
@@ -124,7 +126,7 @@ class Spray:
                     last_free_at = free_at
                 if cable.delay_s > cable_s:
                     cable_s = cable.delay_s
-                if end.mute or cable.ber or corrupt:
+                if end.mute or cable.ber or corrupt or cable.silent_loss:
                     count = _survivors(end, far, count, cell_bytes, corrupt)
                     if not count:
                         continue
@@ -146,6 +148,7 @@ def _survivors(end: LinkEnd, far: LinkEnd, cells: int, cell_bytes: int, corrupt:
     if end.mute:
         end.chip.drops[Loss.CELL_LINK_FAILED] += cells
         return 0
+    cells -= _struck(far.chip, cells, end.cable.silent_loss)
     if corrupted := _lose(far.chip, Loss.CELL_CRC, cells, corrupt):
         far.note_errors(corrupted)
     # The cable's own errors are reported by its rate, whether or not they hit data.
@@ -153,8 +156,12 @@ def _survivors(end: LinkEnd, far: LinkEnd, cells: int, cell_bytes: int, corrupt:
     return cells - _lose(far.chip, Loss.CELL_CRC, cells, chance_of_error(end.cable.ber, cell_bytes))
 
 
+def _struck(chip: "VirtualChip", cells: int, share: float) -> int:
+    return sum(chip.world.random.random() < share for _ in range(cells)) if share else 0
+
+
 def _lose(chip: "VirtualChip", reason: Loss, cells: int, share: float) -> int:
-    lost = sum(chip.world.random.random() < share for _ in range(cells)) if share else 0
+    lost = _struck(chip, cells, share)
     if lost:
         chip.drops[reason] += lost
     return lost

@@ -6,6 +6,7 @@ import enum
 class Drop(enum.StrEnum):
     """Frames. Each frame that enters and does not leave is counted under exactly one of these."""
 
+    FRAME_CRC = "frame-crc"
     MALFORMED = "malformed"
     OVERSIZE = "oversize"
     WRONG_MAC = "wrong-mac"

@@ -23,6 +23,8 @@ class Grey:
 class Faults:
     _grey_changed: Callable[[], None]
     _grey: Grey | None = None
+    silent_loss: float = 0.0
+    """The share of data cells that vanish in a fabric chip, which neither counts nor reports them."""
     fans: set[int] = field(default_factory=set)
     """Those that have failed, counted from 0."""
     power_supplies: set[int] = field(default_factory=set)

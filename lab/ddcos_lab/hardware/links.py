@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ddcos_lab.hardware.chip import VirtualChip
 
 FULL_CELL_BYTES = 256
-_FEC_CODEWORD_BYTES = 680
+FEC_CODEWORD_BYTES = 680
 """RS(544, 514) over 10-bit symbols."""
 _ERROR_REPORT_S = 1.0
 _LINK_UP_BURST_S = 0.05
@@ -36,6 +36,8 @@ class Cable:
     ber: float = 0.0
     """In both directions, and after FEC."""
     link_up_errors: int = 0
+    silent_loss: float = 0.0
+    """The share of data cells that vanish on it, with no error at either end."""
 
 
 UNPLUGGED = Cable(0.0)
@@ -157,7 +159,7 @@ class LinkEnd:
         crc_errors, codewords, self.bad_cells = self.bad_cells, 0, 0
         if self.carrier and self.cable.ber:
             crc_errors += self._errored(FULL_CELL_BYTES)
-            codewords = self._errored(_FEC_CODEWORD_BYTES)
+            codewords = self._errored(FEC_CODEWORD_BYTES)
             self.note_errors()
         if self.chip.powered and (crc_errors or codewords):
             self._count_errors(_ERROR_REPORT_S, crc_errors, codewords)

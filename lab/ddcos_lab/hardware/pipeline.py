@@ -74,7 +74,9 @@ class Pipeline:
 
     def add_counters(self, counters: Counters) -> None:
         for name, port in self.ports.items():
-            if port.counters.in_packets or port.counters.out_packets or port.counters.out_discards:
+            port.count_codewords()
+            own = port.counters
+            if own.in_packets or own.out_packets or own.out_discards or own.fec_uncorrectable:
                 classes = {index: replace(each) for index, each in port.counters.classes.items()}
                 counters.ports[name] = replace(port.counters, classes=classes)
         counters.voqs = [voq.read_counters() for _, voq in sorted(self.voqs.items())]
@@ -100,7 +102,8 @@ class Pipeline:
         port.counters.in_packets += 1
         port.counters.in_bytes += len(frame)
         try:
-            reason = self._classify(port, frame, meter)
+            damaged = port.wire and port.wire.damages(frame)
+            reason = Drop.FRAME_CRC if damaged else self._classify(port, frame, meter)
         except Malformed:
             reason = Drop.MALFORMED
         if reason:
@@ -158,7 +161,7 @@ class Pipeline:
         self.chip.drop(reason)
         if port is None:
             return
-        if reason in (Drop.MALFORMED, Drop.OVERSIZE):
+        if reason in (Drop.FRAME_CRC, Drop.MALFORMED, Drop.OVERSIZE):
             port.counters.in_errors += 1
             port.counters.in_oversize_frames += reason is Drop.OVERSIZE
         else:

@@ -8,6 +8,7 @@ from ddcos.sdk.counters import ClassCounters, PortCounters
 from ddcos.sdk.events import Event, PortChanged
 from ddcos.sdk.tables import HostPort, PfcThresholds
 from ddcos_lab.hardware.egress import Scheduler, Transmitter
+from ddcos_lab.hardware.links import FEC_CODEWORD_BYTES, chance_of_error
 from ddcos_lab.hardware.pause import HostPause, IngressAccount
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class Port:
         self.wire: Wire | None = None
         """Its cable, while the port is up."""
         self.counters = PortCounters()
+        self._codewords_counted_at = self.clock.now
         self.policer = Policer()
         self.transmitter = Transmitter(self)
         self.accounts: dict[int, IngressAccount] = {}
@@ -76,6 +78,7 @@ class Port:
         self.set_carrier(wire if lit and self.entry.enabled else None)
 
     def set_carrier(self, wire: "Wire | None") -> None:
+        self.count_codewords()
         old, self.wire = self.wire, wire
         if old is wire:
             return
@@ -89,6 +92,14 @@ class Port:
             wire.port = self
         if (changed := wire or old) and changed.sink is not None:
             changed.sink.carrier_changed(wire is not None)
+
+    def count_codewords(self) -> None:
+        """Brings `fec_uncorrectable` up to now. An idle link carries codewords too."""
+        elapsed_s, self._codewords_counted_at = self.clock.now - self._codewords_counted_at, self.clock.now
+        if self.wire and self.wire.ber:
+            codewords = elapsed_s * self.entry.speed_gbps * 1e9 / 8 / FEC_CODEWORD_BYTES
+            expected = codewords * chance_of_error(self.wire.ber, FEC_CODEWORD_BYTES)
+            self.counters.fec_uncorrectable += int(expected + self.chip.world.random.random())
 
     def report(self, event: Event) -> None:
         if self.chip.session:

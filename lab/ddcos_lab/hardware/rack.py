@@ -126,7 +126,7 @@ class Rack:
         self._set_cut(end, True)
 
     def mend(self, end: End) -> None:
-        """Also cures a one-way failure and bit errors."""
+        """Also cures a one-way failure, bit errors and silent loss."""
         self._set_cut(end, False)
 
     def plug(self, first: End, second: End, length_m: float = FABRIC_CABLE_M) -> None:
@@ -172,9 +172,17 @@ class Rack:
         link.refresh()
 
     def set_ber(self, end: End, ber: float) -> None:
-        link = self._cabled(end)
+        """On a fabric cable or a host's."""
         if not 0 <= ber <= 1:
             raise BadInput(f"a bit error rate of {ber:g} is out of range; use 0 to 1, such as 1e-6")
+        if not _endpoint(end).is_fabric:
+            wire = self._wire(end)
+            self._disturb()
+            if wire.port:
+                wire.port.count_codewords()
+            wire.ber = ber
+            return
+        link = self._cabled(end)
         self._disturb()
         link.cable.ber = ber
         if ber and link.far:
@@ -182,7 +190,15 @@ class Rack:
             link.far.note_errors()
 
     def ber(self, end: End) -> float:
-        return self._link(end).cable.ber
+        return self._link(end).cable.ber if _endpoint(end).is_fabric else self._wire(end).ber
+
+    def set_silent_loss(self, place: End, share: float) -> None:
+        """This share of the data cells vanishes, unreported, in an NCF or spine, or on a port's cable."""
+        if not 0 <= share <= 1:
+            raise BadInput(f"a share of {share:g} is out of range; use 0 to 1, such as 0.1")
+        holder = self._cabled(place).cable if ":" in str(place) else self.chips[str(place)].faults
+        self._disturb()
+        holder.silent_loss = share
 
     def stay_busy(self, duration_s: float) -> None:
         """Keeps `idle` false for this long, after a fault that agents take time to notice."""
@@ -306,13 +322,15 @@ class Rack:
             self._disturb()
             wire.cut = cut
             wire.refresh()
+            if not cut:
+                self.set_ber(end, 0)
             return
         link = self._cabled(end)
         self._disturb()
         link.cable.cut = cut
         if not cut and link.far:
             link.mute = link.far.mute = False
-            link.cable.ber = 0.0
+            link.cable.ber = link.cable.silent_loss = 0.0
         link.refresh()
 
     def _new_cable(self, length_m: float) -> Cable:

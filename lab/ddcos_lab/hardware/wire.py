@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ddcos.fabric.flight import FRAME_OVERHEAD_BYTES
 from ddcos.packets.ethernet import HEADER_BYTES
+from ddcos_lab.hardware.links import chance_of_error
 
 if TYPE_CHECKING:
     from ddcos_lab.hardware.chip import VirtualChip
@@ -29,7 +30,19 @@ class Sink(Protocol):
 
 
 class Wire:
-    __slots__ = ("_backlog", "chip", "cut", "delay_s", "free_at", "lost", "name", "port", "sink", "taps")
+    __slots__ = (
+        "_backlog",
+        "ber",
+        "chip",
+        "cut",
+        "delay_s",
+        "free_at",
+        "lost",
+        "name",
+        "port",
+        "sink",
+        "taps",
+    )
 
     def __init__(self, chip: "VirtualChip", name: str, delay_s: float) -> None:
         self.chip = chip
@@ -37,6 +50,8 @@ class Wire:
         self.delay_s = delay_s
         self.sink: Sink | None = None
         self.cut = False
+        self.ber = 0.0
+        """In both directions, and after FEC."""
         self.taps: tuple[Tap, ...] = ()
         self.port: Port | None = None
         """The chip's port, while it is up."""
@@ -57,12 +72,15 @@ class Wire:
         clock.at(self.free_at + self.delay_s, self._reach_chip, frame, meter)
 
     def reach_host(self, frame: bytes) -> None:
-        if self.port is None or self.sink is None:
+        if self.port is None or self.sink is None or self.damages(frame):
             self.lost += 1
             return
         for tap in self.taps:
             tap(frame, False, self.chip.world.clock.now)
         self.sink.receive(frame)
+
+    def damages(self, frame: bytes) -> bool:
+        return bool(self.ber) and self.chip.world.random.random() < chance_of_error(self.ber, len(frame))
 
     def hand_to(self, sink: Sink | None) -> None:
         """The port stays up if one sink takes another's place."""

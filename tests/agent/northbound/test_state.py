@@ -5,7 +5,18 @@ import subprocess
 import pytest
 
 from ddcos import readback
-from ddcos.config import DataError, Notification, from_json, parse_path, to_json, to_xml
+from ddcos.config import (
+    DataError,
+    Edit,
+    Notification,
+    Op,
+    Target,
+    Writer,
+    from_json,
+    parse_path,
+    to_json,
+    to_xml,
+)
 from ddcos.gnmi.client import Mode, Subscription
 from ddcos.models import box_schema
 from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
@@ -217,3 +228,13 @@ async def test_a_box_whose_chip_is_gone_stays_manageable(tmp_path):
         whole = await client.get("/")
         assert whole["ddcos-chip:chip"]["available"] is False and "ddcos-chip:tables" not in whole
         await box.merge(interface("eth1", description="chip away"))
+
+
+async def test_edits_left_in_the_candidate_raise_an_alarm_until_they_are_discarded(lab):
+    store, visitor = lab.box.store, Writer(user="noc", protocol="netconf", session=77)
+    change = from_json(box_schema().root, interface("eth20", description="left behind"))
+    await store.edit(Target.CANDIDATE, [Edit(Op.MERGE, (), change)], visitor)
+    await store.end_session(visitor.session)
+    assert (await alarm_texts(lab.client, "candidate-abandoned"))["ncp-1-1"].startswith("noc left")
+    await store.discard(TESTER)
+    assert await alarm_texts(lab.client, "candidate-abandoned") == {}

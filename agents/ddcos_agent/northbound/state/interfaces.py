@@ -37,6 +37,7 @@ class _Traffic(msgspec.Struct, frozen=True, gc=False):
     out_packets: int
     out_discards: int
     in_oversize_frames: int = 0
+    fec_uncorrectable: int = 0
 
 
 _port_traffic = attrgetter(*_Traffic.__struct_fields__[1:])
@@ -146,4 +147,6 @@ class InterfaceState:
         }
         if traffic.in_oversize_frames:
             statistics["ddcos-port:in-oversize-frames"] = traffic.in_oversize_frames % _COUNTER32
+        if traffic.fec_uncorrectable:
+            statistics["ddcos-port:fec-uncorrectable"] = traffic.fec_uncorrectable
         return statistics

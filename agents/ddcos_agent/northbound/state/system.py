@@ -63,19 +63,6 @@ class SystemState:
     def _forget_audit(self) -> None:
         self._audit_entries, self._audit_sequence = {}, 0
 
-    async def hosts(self, wanted: Wanted) -> Tree:
-        neighbors = (
-            present({"port": host.port, "address": host.address, "mac": host.mac, "tenant": host.vrf})
-            for host in self._agent.hosts()
-        )
-        lldp = (
-            {"port": n.port, "chassis-id": n.chassis_id, "port-id": n.port_id, "system-name": n.system_name}
-            for n in self._agent.lldp()
-        )
-        return present(
-            {"neighbor": keyed(neighbors, "port", "address"), "lldp": keyed(map(present, lldp), "port")}
-        )
-
 
 def alarm_leaves(alarm: Alarm) -> Tree:
     far_end = {"far-box": alarm.far_box, "far-port": alarm.far_port}

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ddcos.config import Tree
 
 _Source = TypeVar("_Source")
+_STEP_S = 2.0
 
 
 def present(members: dict[str, Any]) -> Tree:
@@ -36,13 +37,17 @@ def timestamp(unix_s: float) -> str:
 
 
 class Calendar:
-    """Dates the agent's monotonic times, by an offset that is fixed so that a date never wavers."""
+    """Dates the agent's monotonic times, by an offset that moves only when the wall clock is stepped."""
 
     def __init__(self) -> None:
-        self.started_s = asyncio.get_running_loop().time()
+        self._loop = asyncio.get_running_loop()
+        self.started_s = self._loop.time()
         self._offset_s = time.time() - self.started_s
 
     def date(self, loop_s: float) -> str:
+        offset_s = time.time() - self._loop.time()
+        if abs(offset_s - self._offset_s) > _STEP_S:
+            self._offset_s = offset_s
         return timestamp(loop_s + self._offset_s)
 
 
