@@ -26,6 +26,7 @@ for command in (
     growth.plug,
     growth.unplug,
     faults.errors,
+    faults.lose,
     faults.storm,
     faults.corrupt,
     faults.power,

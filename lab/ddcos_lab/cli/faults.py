@@ -9,7 +9,8 @@ from ddcos.errors import BadInput
 from ddcos.terminal import DryRunFlag, JsonFlag
 from ddcos_lab.cli.actions import End, act
 
-Ends = Annotated[list[str], typer.Argument(metavar="END", help="BOX:PORT, or a range: ncp-1-1:fab[1-8].")]
+_PORTS = typer.Argument(metavar="END", help="Ports, servers or NICs: ncp-1-1:fab[1-8], gpu-001:nic3.")
+Ends = Annotated[list[str], _PORTS]
 _BOXES = typer.Argument(metavar="BOX", help="A box, or a range: ncf-1-[1-4].")
 
 
@@ -58,12 +59,12 @@ def swap(first: End, second: End, dry_run: DryRunFlag = False, as_json: JsonFlag
 
 
 def errors(
-    end: End,
+    end: Annotated[str, _PORTS],
     ber: Annotated[float, typer.Option(help="The bit error rate; 0 cleans the fibre.")],
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Put bit errors on a fabric fibre.
+    """Put bit errors on a fabric cable, or on a host's.
 
     Example: ddcos lab errors ncp-1-1:fab1 --ber 1e-4
     """
@@ -72,8 +73,23 @@ def errors(
     act("errors", dry_run, as_json, end=end, ber=ber)
 
 
+def lose(
+    place: Annotated[str, typer.Argument(metavar="PLACE", help="An NCF, a spine, or a fabric port.")],
+    share: Annotated[float, typer.Option(help="The share of cells that vanish; 0 ends the fault.")] = 0.1,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make cells vanish in a box or on a cable, with no error or report from any chip.
+
+    Example: ddcos lab lose ncf-1-1 --share 0.05
+    """
+    if not 0 <= share <= 1:
+        raise BadInput(f"--share must be from 0 to 1, such as 0.1, not {share:g}")
+    act("lose", dry_run, as_json, place=place, share=share)
+
+
 def storm(
-    end: End,
+    end: Annotated[str, _PORTS],
     stop: Annotated[bool, typer.Option("--stop", help="End the storm.")] = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,

@@ -22,6 +22,7 @@ OPERATIONS: dict[str, Operation] = {
     "add": growth.add,
     "remove": growth.remove,
     "errors": faults.errors,
+    "lose": faults.lose,
     "storm": faults.storm,
     "corrupt": faults.corrupt,
     "power": parts.power,
