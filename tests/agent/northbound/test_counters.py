@@ -11,7 +11,7 @@ from tests.agent.running import TESTER, example, running_box
 from tests.support import eventually
 
 PACKETS = "/interfaces/interface[name=eth20]/statistics/in-unicast-pkts"
-INTERFACE = "/ietf-interfaces:interfaces/interface[name={}]"
+INTERFACE = "/ietf-interfaces:interfaces/interface[name='{}']"
 
 
 @pytest.fixture
