@@ -152,21 +152,22 @@ class Edge:
             if self._failing and not failing:
                 self._publish_soon()
             self._failing = failing
-        working = self._fabric.links.working
+        links = self._fabric.links
+        working = links.working
         if self._published:
             reach = self._fabric.reach
             if reach is None:
                 # Only the chip knows who can be reached, so every slot is tried.
-                self.directory.reachable(-1 if working else 0)
+                self.directory.reachable(-1 if links.offered else 0)
                 if working & ~self._working:
                     self.directory.probe()
             else:
                 self.directory.reachable(reach)
             self.directory.settle()
         self._working = working
-        self._capacity_alarm(working.bit_count())
+        self._capacity_alarm(working.bit_count(), links.opening.bit_count())
 
-    def _capacity_alarm(self, count: int) -> None:
+    def _capacity_alarm(self, count: int, opening: int) -> None:
         context, config, planned = self._context, self._config, self._fabric.links.planned
         floor, total = capacity_floor(config.min_capacity, planned), planned.bit_count()
         if count >= floor:
@@ -178,7 +179,7 @@ class Edge:
         if config.drained or count >= enough:
             context.clear_alarm(AlarmKind.LOW_CAPACITY, box)
         elif (AlarmKind.LOW_CAPACITY, box) in context.alarms or (
-            count < floor and (self._had_capacity or not self._fabric.status.starting)
+            count + opening < floor and (self._had_capacity or not self._fabric.status.starting)
         ):
             text = f"{box} fell below {floor} of its {total} fabric links; the alarm clears at {enough}"
             context.raise_alarm(AlarmKind.LOW_CAPACITY, box, text)

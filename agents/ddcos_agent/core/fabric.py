@@ -19,6 +19,8 @@ from ddcos_agent.core.wiring import bundles
 
 DRAIN_S = 1.0
 """How long a drained link still carries cells, while every box that sends over it is told."""
+ACTIVATION_S = 2.5
+"""How long a chip may take to report that a link is active. Some are only polled, once a second."""
 COLD_START_S = 60.0
 WARM_START_S = 3.0
 """For this long, what is merely not up yet raises no alarm."""
@@ -51,6 +53,7 @@ class Fabric:
         self._adjacencies = Adjacencies(context, links, config, context.token())
         self.reachability = Reachability(context, links, self._adjacencies, programmer)
         self._drains: dict[int, float] = {}
+        self._openings: dict[int, float] = {}
         self._started_s = context.now_s + (WARM_START_S if warm else COLD_START_S)
         self._written: tuple[LinkSet, LinkSet] = (0, 0)
         self._identity: Identity | None = None
@@ -98,14 +101,12 @@ class Fabric:
     @property
     def busy(self) -> bool:
         steering = self._adjacencies.busy or self.reachability.due_s != NEVER
-        return steering or bool(self._drains) or self._health.busy
+        return steering or bool(self._drains or self._openings) or self._health.busy
 
     @property
     def due_s(self) -> float:
-        drains_s = min(self._drains.values()) if self._drains else NEVER
-        return min(
-            self._health.due_s, self._adjacencies.due_s, self.reachability.due_s, drains_s, self._started_s
-        )
+        parts_s = min(self._health.due_s, self._adjacencies.due_s, self.reachability.due_s)
+        return min(parts_s, self._started_s, *self._drains.values(), *self._openings.values())
 
     @property
     def reach(self) -> SwitchSet | None:
@@ -140,6 +141,7 @@ class Fabric:
         links, now_s = self.links, self._context.now_s
         if not self.steers:
             links.proven = links.identified
+            links.unverified = links.identified & links.far_unknown
         if self._started_s <= now_s:
             self._started_s, self.status.starting = NEVER, False
             self.status.stale |= links.planned & ~links.identified
@@ -151,12 +153,26 @@ class Fabric:
                 key for table, key in self._programmer.failed if table is Table.FABRIC_LINKS
             )
         self._health.settle(self._needed)
+        offered = links.offered
         links.decide()
+        self._await_activation(links.offered & ~offered)
         self._program()
         if self.steers:
             self.reachability.settle()
             self._adjacencies.settle(self._config.timers.beat_s)
         self.status.settle()
+
+    def _await_activation(self, opened: LinkSet) -> None:
+        links, now_s = self.links, self._context.now_s
+        awaited = links.offered & links.inactive
+        if self._openings or opened & awaited:
+            self._openings.update(dict.fromkeys(members(opened), now_s + ACTIVATION_S))
+            self._openings = {
+                link: until_s
+                for link, until_s in self._openings.items()
+                if until_s > now_s and awaited >> link & 1
+            }
+            links.opening = mask_of(self._openings)
 
     def _needed(self, link: int, kept: LinkSet) -> bool:
         if self.steers:

@@ -171,7 +171,7 @@ class Health:
 
     def _kept(self, suspects: LinkSet, needed: Callable[[int, LinkSet], bool]) -> LinkSet:
         links, context = self._links, self._context
-        available = links.available & links.uplinks
+        available = links.available & links.uplinks & ~links.inactive
         kept = available & (~suspects | self._current(self._reprieved))
         # Links in service go first, so that the choice is stable; then those that at least corrupt nothing.
         candidates = sorted(
@@ -188,6 +188,10 @@ class Health:
                     self._reprieved[link] = context.now_s + wait_s
         floor = capacity_floor(self.config.min_capacity, links.uplinks)
         for link in candidates:
-            if kept.bit_count() < floor:
+            if (kept & ~links.unverified).bit_count() < floor:
                 kept |= 1 << link
-        return kept
+        # Only opening an inactive link shows whether its far end is open. So all are opened, and as
+        # they become active the rules above choose among them.
+        short = kept.bit_count() < floor
+        untried = members(links.available & links.inactive & suspects)
+        return kept | mask_of(link for link in untried if short or needed(link, kept))

@@ -16,6 +16,8 @@ HISTORY_LENGTH = 12
 _Status = tuple[LinkState, str, AlarmKind | None]
 _UP: _Status = (LinkState.UP, "in service", None)
 _BLANK = Transition(0.0, LinkState.UNUSED, "the box is not configured")
+_RETURNING = (LinkState.DAMPED, LinkState.ERRORS)
+"""A link that returns from these keeps its state until the chip has said what became of it."""
 _facts = operator.attrgetter(*Links.__slots__)
 
 
@@ -65,8 +67,10 @@ class LinkStatus:
         self.stale = 0
         transition = None
         for link in members(changed):
-            state, reason, alarm = self._status(link)
             history = context.history.get(link, ())
+            if self._links.opening >> link & 1 and history and history[-1].state in _RETURNING:
+                continue
+            state, reason, alarm = self._status(link)
             if not history or history[-1].state is not state or history[-1].reason != reason:
                 if transition is None or transition.state is not state or transition.reason != reason:
                     transition = Transition(context.wall_s, state, reason)
@@ -82,7 +86,12 @@ class LinkStatus:
         if links.working & bit:
             if not links.errored & bit:
                 return _UP
-            why = "the box cannot spare it" if links.uplinks & bit else "only the far end may isolate it"
+            if not links.uplinks & bit:
+                why = "only the far end may isolate it"
+            elif links.unverified & bit:
+                why = "the chip does not say whether the box can spare it; drain it"
+            else:
+                why = "the box cannot spare it"
             fault, alarm = self._fault(bit)
             return LinkState.UP, f"in service despite {fault}: {why}", alarm
         if not links.identified & bit:
@@ -121,6 +130,10 @@ class LinkStatus:
             return LinkState.WAITING, "the far box's agent has not answered yet", None
         if links.unwritten & bit:
             return LinkState.WAITING, "the chip has refused the link's entry", None
+        if links.opening & bit:
+            return LinkState.WAITING, "the chip has not put it in service yet", None
+        if links.inactive & bit:
+            return LinkState.WAITING, "isolated at the far end, or not heard there", None
         return LinkState.WAITING, "isolated at the far end", None
 
     def _fault(self, bit: LinkSet) -> tuple[str, AlarmKind | None]:

@@ -26,6 +26,8 @@ class Links:
     far_isolated: LinkSet = 0
     far_unknown: LinkSet = 0
     """The chip cannot tell whether the far end has isolated these."""
+    inactive: LinkSet = 0
+    """The chip says only that one end or the other isolates these."""
 
     # From neighbours' messages.
     proven: LinkSet = 0
@@ -38,6 +40,8 @@ class Links:
     far_noisy: LinkSet = 0
     far_deaf: LinkSet = 0
     far_lossy: LinkSet = 0
+    unverified: LinkSet = 0
+    """Neither the chip nor a message can tell whether the far end uses these."""
 
     # From link health.
     held: LinkSet = 0
@@ -57,6 +61,8 @@ class Links:
     draining: LinkSet = 0
     offered: LinkSet = 0
     """Not isolated at this end."""
+    opening: LinkSet = 0
+    """Offered a moment ago, and the chip has yet to say that they are active."""
     unwritten: LinkSet = 0
     """The chip has refused the link's entry."""
     working: LinkSet = 0
@@ -89,7 +95,10 @@ class Links:
         else:
             self.forget(bit)
         self.far_isolated = self.far_isolated | bit if event.far_isolated else self.far_isolated & ~bit
-        self.far_unknown = self.far_unknown | bit if event.far_isolated is None else self.far_unknown & ~bit
+        unknown = event.far_isolated is None and event.active is None
+        self.far_unknown = self.far_unknown | bit if unknown else self.far_unknown & ~bit
+        inactive = event.far_isolated is None and event.active is False
+        self.inactive = self.inactive | bit if inactive else self.inactive & ~bit
 
     def forget(self, links: LinkSet) -> None:
         """Whoever is next seen on these links must show who they are afresh."""
@@ -105,11 +114,11 @@ class Links:
 
     @property
     def available(self) -> LinkSet:
-        """The links that would work if this end banned none."""
+        """The links that would work if this end banned none. Of the inactive ones that is only a hope."""
         return self.proven & ~(self.held | self.drained | self.far_drained | self.far_out | self.unwritten)
 
     def decide(self) -> None:
         self.offered = self.proven & ~(self.held | self.banned | self.drained & ~self.draining)
-        passing = self.offered & ~(self.far_out | self.unwritten)
+        passing = self.offered & ~(self.far_out | self.unwritten | self.inactive)
         self.leaving = passing & (self.drained | self.far_drained)
         self.working = passing & ~self.leaving
