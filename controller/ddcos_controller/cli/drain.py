@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from ddcos.errors import BadInput
 from ddcos.fabric.selectors import expand
@@ -62,6 +62,8 @@ def drain(
     _report(result, "drain", as_json)
     if dry_run and result["objections"] and not force:
         warn(printable(f"This drain needs --force: {' and '.join(result['objections'])}."))
+    if not dry_run and result.get("isolated") is False:
+        raise Exit(1)
 
 
 def undrain(
@@ -103,7 +105,9 @@ def _on_the_box(
 def _print_foresight(result: dict[str, Any]) -> None:
     floor = f"the floor is {result['min_capacity']:g}"
     if "box_ratio" in result:
-        say(f"The box keeps {result['box_ratio']:.3g} of its links; {floor}.")
+        peer = result["worst_peer"]
+        worst = f", and {result['worst_peer_ratio']:.3g} of those to {printable(peer)}" if peer else ""
+        say(f"The box keeps {result['box_ratio']:.3g} of its links{worst}; {floor}.")
         return
     if result["worst_pair"]:
         pair, ratio = " to ".join(result["worst_pair"]), result["worst_pair_ratio"]
@@ -123,6 +127,8 @@ def _report(result: dict[str, Any], verb: str, as_json: bool) -> None:
     names = ranges(result["targets"])
     if as_json:
         print_json(result)
+    elif result["state"] != "dry-run" and result.get("isolated") is False:
+        say(f"The drain of {names} is recorded, but do not pull a cable yet; run this again to check.")
     elif not result["changed"]:
         say(f"Nothing to do: {names} is {'already' if verb == 'drain' else 'not'} drained.")
     elif result["state"] == "dry-run":

@@ -1,28 +1,23 @@
 """Drains on one box over gNMI, with no controller. The box knows only its own links, so only they count."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ddcos.errors import BadInput, Refused
+from ddcos.fabric.ids import Role
 from ddcos.fabric.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
-from ddcos.wording import some
-from ddcos_controller.operations.settling import still_carrying, until_none
+from ddcos.wording import natural, ranges, some
+from ddcos_controller.operations.graph import TIER
+from ddcos_controller.operations.settling import drained_leaf, still_carrying, until_none
 from ddcos_controller.telemetry.reading import read_state
 from ddcos_controller.telemetry.show.direct import TIMEOUT_S, Login
-from ddcos_controller.telemetry.state import IDENTITY, LINKS
+from ddcos_controller.telemetry.state import IDENTITY, LINKS, Link
 from ddcos_controller.telemetry.view import UP
 
 _FLOOR = "/ddcos-fabric:fabric/min-capacity"
 _DEFAULT_FLOOR = 0.5
-
-
-def drained_leaf(target: str) -> str:
-    """The configuration leaf that drains `BOX` or `BOX:PORT`, on that box."""
-    port = target.partition(":")[2]
-    link = f"/ietf-interfaces:interfaces/interface[name={port}]/ddcos-fabric:fabric-link"
-    return f"{link if port else '/ddcos-fabric:fabric'}/drained"
 
 
 def drain_direct(
@@ -53,24 +48,13 @@ async def _drain(
     result: dict[str, Any] = {"state": "dry-run" if dry_run else "applied", "targets": list(targets)}
     result |= {"changed": [box], "warnings": []}
     if drained:
-        working = {port for port, link in planned.items() if link.state == UP}
         floor = await client.get(_FLOOR)
-        floor = _DEFAULT_FLOOR if floor is None else float(floor)
-        share = len(working - ports) / max(len(planned), 1)
-        objections = []
-        if working & ports and (share < floor or not share):
-            objections.append(
-                f"{box} would keep {len(working - ports)} of its {len(planned)} links, with min-capacity at"
-                f" {floor:g}, and cannot tell what the rest of the fabric has left"
+        result |= _foresight(box, planned, ports, _DEFAULT_FLOOR if floor is None else float(floor))
+        if result["objections"] and not (force or dry_run):
+            raise Refused(
+                f"nothing was drained: {' and '.join(result['objections'])}; a box cannot tell what the"
+                " rest of the fabric has left, so drain through the controller, or add --force"
             )
-        if objections and not (force or dry_run):
-            raise Refused(f"nothing was drained: {objections[0]}; --force drains anyway")
-        result |= {
-            "worst_pair_ratio": None,
-            "box_ratio": share,
-            "min_capacity": floor,
-            "objections": objections,
-        }
     if dry_run:
         return result
     leaves = [drained_leaf(target) for target in targets]
@@ -81,4 +65,46 @@ async def _drain(
     ends = [Endpoint(box, port) for port in ports]
     if left := await until_none(lambda: still_carrying(lambda _: login.client(), ends), TIMEOUT_S):
         result["warnings"].append(f"the drain has not taken hold yet: {some(left)}")
-    return result
+    return result | {"isolated": not left}
+
+
+def _foresight(box: str, planned: Mapping[str, Link], ports: set[str], floor: float) -> dict[str, Any]:
+    """A box keeps the floor on its own uplinks, and its share of the floor of each box below it."""
+    working = {port for port, link in planned.items() if link.state == UP}
+    bundles: dict[str, set[str]] = {}
+    for port, link in planned.items():
+        bundles.setdefault(link.expected_box, set()).add(port)
+    below = {peer for peer in bundles if _tier(peer) < _tier(box)}
+    uplinks = {port for port, link in planned.items() if link.expected_box not in below}
+    kept, taken = working - ports, working & ports
+
+    def share(links: Collection[str]) -> float:
+        return len(kept.intersection(links)) / max(len(links), 1)
+
+    touched = {peer: share(bundles[peer]) for peer in sorted(bundles, key=natural) if bundles[peer] & taken}
+    objections = []
+    if uplinks & taken and share(uplinks) < floor:
+        objections.append(
+            f"{box} would keep {len(kept & uplinks)} of its {len(uplinks)} uplinks,"
+            f" below min-capacity {floor:g}"
+        )
+    if parted := [peer for peer in touched if not touched[peer]]:
+        objections.append(f"{ranges(parted)} would have no link left to {box}")
+    if short := [peer for peer in touched if peer in below and 0 < touched[peer] < floor]:
+        links = bundles[min(short, key=touched.__getitem__)]
+        objections.append(
+            f"{ranges(short)} would keep as few as {len(kept & links)} of {len(links)} links to {box},"
+            f" below min-capacity {floor:g}"
+        )
+    return {
+        "worst_pair_ratio": None,
+        "box_ratio": share(planned),
+        "worst_peer": min(touched, key=touched.__getitem__, default=None),
+        "worst_peer_ratio": min(touched.values(), default=None),
+        "min_capacity": floor,
+        "objections": objections,
+    }
+
+
+def _tier(box: str) -> int:
+    return TIER[Role(box.partition("-")[0])]

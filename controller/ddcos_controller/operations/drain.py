@@ -13,13 +13,16 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.wording import counted, some
 from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import in_order
-from ddcos_controller.operations.direct_drain import drained_leaf
 from ddcos_controller.operations.forecast import Forecast, forecast
 from ddcos_controller.operations.selection import expand_all
 from ddcos_controller.operations.settling import (
+    boxes_at,
     cabled_ends,
+    drained_by,
+    drained_leaf,
     may_answer,
     not_yet_used,
+    read_drains,
     still_carrying,
     survey,
     until_none,
@@ -55,6 +58,9 @@ class Foresight(BaseModel):
 
 class DrainOutcome(Outcome, Foresight):
     targets: list[str]
+    isolated: bool = Field(
+        description="Whether the chips were seen to isolate the links, so that it is safe to pull them."
+    )
 
 
 class UndrainOutcome(Outcome):
@@ -113,11 +119,13 @@ async def drain(
 
     summary = f"drain {as_selectors(targets.names)}" + " (forced)" * force
     outcome = await controller.changes.edit(caller, summary, edit, options)
+    isolated = False
     if not options.dry_run:
         ends = [end for end in targets.with_far_ends(plan).cabled(plan) if end.box not in outcome.lagging]
         left = await until_none(lambda: still_carrying(telemetry_of(controller).connect, ends), SETTLE_S)
         outcome.warnings += [f"the drain has not taken hold yet: {some(left)}"] if left else []
-    return DrainOutcome(**dict(outcome), **dict(seen[-1]), targets=targets.names)
+        isolated = not left
+    return DrainOutcome(**dict(outcome), **dict(seen[-1]), targets=targets.names, isolated=isolated)
 
 
 async def undrain(
@@ -141,7 +149,11 @@ async def undrain(
             await controller.audit.record(
                 caller, f"undrain {as_selectors(direct)}", detail="drained on the box"
             )
-    held = {end: _held_by(plan, drained, end) for end in targets.cabled(plan)}
+    telemetry, cabled = telemetry_of(controller), targets.cabled(plan)
+    boxes = [box for box in boxes_at(plan, cabled) if may_answer(telemetry, box)]
+    on_boxes = (await ask(telemetry.connect, boxes, read_drains)).found.values()
+    staying = set(drained.names).union(*on_boxes) - set(both.names)
+    held = {end: drained_by(plan, staying, end) for end in cabled}
     if reasons := in_order({name for name in held.values() if name}):
         outcome.warnings.append(
             f"some of these links stay out of service with the drain of {as_selectors(reasons)}"
@@ -153,16 +165,9 @@ async def undrain(
             for end, by in held.items()
             if not by and end.box in plan.boxes and end.box not in outcome.lagging
         ]
-        left = await until_none(lambda: not_yet_used(telemetry_of(controller), plan, ends), SETTLE_S)
+        left = await until_none(lambda: not_yet_used(telemetry, plan, ends), SETTLE_S)
         outcome.warnings += [f"not all is back in service yet: {some(left)}"] if left else []
     return UndrainOutcome(**dict(outcome), targets=targets.names)
-
-
-def _held_by(plan: Fabric, drained: Targets, end: Endpoint) -> str | None:
-    for each in filter(None, (end, plan.topology.peer(end))):
-        if each.box in drained.boxes or each in drained.ends:
-            return each.box if each.box in drained.boxes else str(each)
-    return None
 
 
 async def _clear_direct(controller: Controller, names: Sequence[str], dry_run: bool) -> list[str]:

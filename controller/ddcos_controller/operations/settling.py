@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,14 +17,14 @@ from ddcos.wording import some
 from ddcos_controller.operations.forecast import expected_sprays
 from ddcos_controller.operations.graph import Graph, link_names
 from ddcos_controller.telemetry.collector import Contact
-from ddcos_controller.telemetry.reading import Connect, ask, read_states
+from ddcos_controller.telemetry.reading import Connect, ask, read_state, read_states
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.state import IDENTITY, LINKS, Link
+from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, BoxState, Link
 from ddcos_controller.telemetry.view import UP
 
 _POLL_S = 0.2
 _SLOWEST_POLL_S = 2.0
-_PASSING = frozenset({"drained", "waiting", "damped"})
+_PASSING = frozenset({"drained", "waiting", "damped", UP})
 """States that a sound link goes through on its way back into service."""
 
 
@@ -34,7 +34,7 @@ class Survey:
     """The links in service, less those that the plan drains, whether or not their boxes know it yet."""
     balanced: bool
     links: Mapping[Endpoint, Link]
-    """At both ends of each cable, what its first-stage NCF says of it."""
+    """At both ends of each cable, what its first-stage NCF says of it, unless the other end knows worse."""
     unseen: Sequence[str] = ()
     """NCPs that may be forwarding although no link of theirs is known to be in service."""
 
@@ -58,17 +58,23 @@ async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ())
     asked = [name for name in ncfs if name in also or may_answer(telemetry, name)]
     read = await read_states(telemetry.connect, asked, *IDENTITY, *LINKS)
     view = telemetry.view
+    known = [state.about.capability for state in {**view.live, **read.found}.values() if state.about.platform]
+    balanced = all(Capability.PROGRAMMED_REACHABILITY in each for each in known)
+    # Where chips learn, an end may not know that the other has isolated the link.
+    others = [] if balanced else [name for name in plan.boxes if name not in ncfs]
+    asked = [name for name in others if name in also or may_answer(telemetry, name)]
+    far_ends = (await read_states(telemetry.connect, asked, *LINKS)).found
     far: dict[str, dict[int, tuple[str, int]]] = {name: {} for name in plan.boxes}
     links: dict[Endpoint, Link] = {}
     for name in ncfs:
         for port, peer in plan.topology.expected_peers(name).items():
             end = Endpoint(name, port)
             if link := read.found[name].links.get(port) if name in read.found else view.link(peer):
+                if link.state == UP and peer.box in far_ends:
+                    link = far_ends[peer.box].links.get(peer.port, link)
                 links[end] = links[peer] = link
                 if link.state == UP:
                     far[name][end.link], far[peer.box][peer.link] = (peer.box, peer.link), (name, end.link)
-    known = [state.about.capability for state in {**view.live, **read.found}.values() if state.about.platform]
-    balanced = all(Capability.PROGRAMMED_REACHABILITY in each for each in known)
     unseen = [
         box.name
         for box in plan.topology.ncps
@@ -80,6 +86,31 @@ async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ())
 
 def cabled_ends(plan: Fabric, boxes: Iterable[str]) -> list[Endpoint]:
     return [Endpoint(box, port) for box in boxes for port in plan.topology.expected_peers(box)]
+
+
+def drained_leaf(target: str) -> str:
+    """The configuration leaf that drains `BOX` or `BOX:PORT`, on that box."""
+    port = target.partition(":")[2]
+    link = f"/ietf-interfaces:interfaces/interface[name={port}]/ddcos-fabric:fabric-link"
+    return f"{link if port else '/ddcos-fabric:fabric'}/drained"
+
+
+async def read_drains(box: str, client: GnmiClient) -> set[str]:
+    """The `BOX` and each `BOX:PORT` that the box's own configuration drains, whoever put that there."""
+    links = await client.get_all([drained_leaf(f"{box}:*")], data_type="config")
+    found = {f"{box}:{path.key_values[0]}" for path, drained in links.items() if drained}
+    return found | {box} if await client.get(drained_leaf(box), data_type="config") else found
+
+
+def drained_by(plan: Fabric, drains: Container[str], end: Endpoint) -> str | None:
+    """Which of these boxes and ends keeps this end's cable out of service."""
+    names = (name for each in (end, plan.topology.peer(end)) if each for name in (each.box, str(each)))
+    return next((name for name in names if name in drains), None)
+
+
+def boxes_at(plan: Fabric, ends: Iterable[Endpoint]) -> list[str]:
+    """The boxes at both ends of these cables."""
+    return list(dict.fromkeys(each.box for end in ends for each in (end, plan.topology.peer(end)) if each))
 
 
 async def until_none(problems: Callable[[], Awaitable[list[str]]], timeout_s: float) -> list[str]:
@@ -115,15 +146,15 @@ async def not_yet_used(
 ) -> list[str]:
     """Why these ends' cables do not carry their share: one is out of service, or a table lacks a link.
 
-    A cable with a fault is not waited for, unless its end is `required`.
+    A cable that is drained on either box is not waited for, nor one with a fault, unless it is `required`.
     """
     own = {end.box for end in ends}
     now = await survey(telemetry, plan, own)
-    problems = []
-    for end in ends:
-        link = now.links.get(end)
-        if end.link not in now.graph.far[end.box] and (end in required or (link and link.state in _PASSING)):
-            problems.append(f"{end} is {link.state}: {link.reason}" if link else f"{end} is not reported")
+    out = [end for end in ends if end.link not in now.graph.far[end.box]]
+    problems = [
+        f"{end} is {link.state}: {link.reason}" if (link := now.links.get(end)) else f"{end} is not reported"
+        for end in await _returning(telemetry, plan, out, required)
+    ]
     if problems or not now.balanced:
         return problems
     boxes = [name for name in plan.boxes if name in own or may_answer(telemetry, name)]
@@ -136,3 +167,29 @@ async def not_yet_used(
                 problems.append(f"{name} does not spray over {link_names(lacking)} towards {ncp}")
                 break
     return problems
+
+
+async def _returning(
+    telemetry: Telemetry, plan: Fabric, ends: Sequence[Endpoint], required: Collection[Endpoint]
+) -> list[Endpoint]:
+    """Those of these ends that are due back in service. The reason that one is not may lie at either end."""
+
+    async def examine(box: str, client: GnmiClient) -> tuple[set[str], BoxState]:
+        return await read_drains(box, client), await read_state(client, (*LINKS, *ALARMS))
+
+    own = {end.box for end in ends}
+    boxes = [box for box in boxes_at(plan, ends) if box in own or may_answer(telemetry, box)]
+    read = (await ask(telemetry.connect, boxes, examine)).found
+    drains = {name for found, _ in read.values() for name in found}
+    alarmed = {resource for _, state in read.values() for _, resource in state.alarms}
+
+    def sound(end: Endpoint | None) -> bool:
+        link = read[end.box][1].links.get(end.port) if end and end.box in read else None
+        return link is not None and link.state in _PASSING and str(end) not in alarmed
+
+    return [
+        end
+        for end in ends
+        if not drained_by(plan, drains, end)
+        and (end in required or (sound(end) and sound(plan.topology.peer(end))))
+    ]

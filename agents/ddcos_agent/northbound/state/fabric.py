@@ -1,5 +1,6 @@
 """`/ddcos-fabric:fabric-state`: links, reachability and the directory."""
 
+import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -24,10 +25,11 @@ class FabricState:
         self._readings = readings
         self._calendar = calendar
         self._reuse = Reuse()
+        self._run_id = secrets.token_hex(8)
 
     async def __call__(self, wanted: Wanted) -> Tree:
         agent, config = self._agent, self._agent.config
-        state: dict[str, object] = {"busy": agent.busy}
+        state: dict[str, object] = {"run-id": self._run_id, "busy": agent.busy}
         if config:
             state |= {"box": config.slot.name, "role": str(config.slot.role), "switch-id": config.switch_id}
         if "links" in wanted:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from grpc import StatusCode
 from pydantic import BaseModel
 
 from ddcos.errors import Refused
 from ddcos.gnmi.client import GnmiClient
+from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.health import BOX_FAILURES
 from ddcos_controller.telemetry.reading import Answers, Connect, ask, read_state
@@ -13,13 +15,16 @@ from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, PORTS, Box
 from ddcos_controller.telemetry.view import UP
 
 _STARTED = "/ietf-system:system-state/clock/boot-datetime"
+_RUN_ID = "/ddcos-fabric:fabric-state/run-id"
 _BUSY = "/ddcos-fabric:fabric-state/busy"
 
 
 class Baseline(BaseModel):
     started: str
+    run_id: str = ""
+    """Empty for a release that has none."""
     links: list[str]
-    """Fabric ports in service."""
+    """Fabric ports in service, but for those that were only kept for the floor."""
     ports: list[str]
     """Host ports that are up."""
     failures: list[str]
@@ -28,9 +33,11 @@ class Baseline(BaseModel):
 async def read_baselines(connect: Connect, names: Sequence[str]) -> dict[str, Baseline]:
     async def baseline(_: str, client: GnmiClient) -> Baseline:
         started, state = await client.get(_STARTED), await read_state(client, (*LINKS, *PORTS, *ALARMS))
+        alarmed = {resource.partition(":")[2] for _, resource in state.alarms}
         return Baseline(
             started=started,
-            links=[port for port, link in state.links.items() if link.state == UP],
+            run_id=await _run_id(client),
+            links=[port for port, link in state.links.items() if link.state == UP and port not in alarmed],
             ports=[name for name, port in state.host_ports().items() if port.oper_status == UP],
             failures=[kind for kind, _ in state.alarms if kind in BOX_FAILURES],
         )
@@ -42,10 +49,23 @@ async def read_baselines(connect: Connect, names: Sequence[str]) -> dict[str, Ba
 
 
 async def restarted(connect: Connect, before: Mapping[str, Baseline]) -> Answers[bool]:
-    async def has_restarted(name: str, client: GnmiClient) -> bool:
-        return bool(await client.get(_STARTED) != before[name].started)
+    return await ask(connect, before, lambda name, client: _has_restarted(client, before[name]))
 
-    return await ask(connect, before, has_restarted)
+
+async def _has_restarted(client: GnmiClient, before: Baseline) -> bool:
+    """The start time is the wall clock's, so it decides only for an agent that names no run."""
+    if before.run_id:
+        return await _run_id(client) != before.run_id
+    return bool(await client.get(_STARTED) != before.started)
+
+
+async def _run_id(client: GnmiClient) -> str:
+    try:
+        return str(await client.get(_RUN_ID) or "")
+    except GnmiError as error:
+        if error.code is not StatusCode.UNIMPLEMENTED:
+            raise
+        return ""
 
 
 async def new_problems(
@@ -54,7 +74,7 @@ async def new_problems(
     """Also notes in `releases` what each box that is back runs."""
 
     async def examine(name: str, client: GnmiClient) -> list[str]:
-        if await client.get(_STARTED) == before[name].started:
+        if not await _has_restarted(client, before[name]):
             return [f"{name} has not restarted"]
         state = await read_state(client, (*IDENTITY, *LINKS, *PORTS, *ALARMS))
         releases[name] = state.about.os_release

@@ -18,6 +18,7 @@ from ddcos_controller.operations.restart.record import Run
 from ddcos_controller.operations.settling import (
     cabled_ends,
     not_yet_used,
+    read_drains,
     still_carrying,
     survey,
     until_none,
@@ -27,6 +28,7 @@ from ddcos_controller.rollout.outcome import Options
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.southbound.driver import BoxRefused, Unreachable
 from ddcos_controller.telemetry.part import telemetry_of
+from ddcos_controller.telemetry.reading import ask
 
 _RESTART_AGENT = '<restart-agent xmlns="urn:ddcos:ddcos-system"/>'
 _RESTART_BOX = '<system-restart xmlns="urn:ietf:params:xml:ns:yang:ietf-system"/>'
@@ -61,12 +63,9 @@ class Wave:
         fabric_boxes = [name for name in run.wave if plan.boxes[name].role is not Role.NCP]
         back = await self._back()
         due = [name for name in run.wave if name not in back]
-        if to_drain := [name for name in fabric_boxes if name in due]:
+        if rebooting := [name for name in fabric_boxes if name in due]:
             self._report("draining")
-            run.drained += [name for name in to_drain if name not in {*plan.drained_boxes, *run.drained}]
-            await self._save(run)
-            await drain(controller, caller, to_drain, run.force, Options())
-            await self._require(lambda: still_carrying(self._connect, cabled_ends(plan, to_drain)))
+            await self._drain(plan, rebooting)
         self._report("restarting")
         _, errors = await on_each(due, lambda name: self._restart(name, whole_box=name in fabric_boxes))
         for error in errors.values():
@@ -92,6 +91,17 @@ class Wave:
         run.wave, run.waiting = wave, run.waiting[len(wave) :]
         await self._save(run)
 
+    async def _drain(self, plan: Fabric, boxes: list[str]) -> None:
+        """A box that is drained already, in the intent or on the box itself, stays drained afterwards."""
+        run, read = self._run, await ask(self._connect, boxes, read_drains)
+        for name, why in read.missing.items():
+            raise Refused(f"{name} does not answer, so it cannot be drained: {why}")
+        if in_service := [name for name in boxes if name not in read.found[name]]:
+            run.drained += [name for name in in_service if name not in {*plan.drained_boxes, *run.drained}]
+            await self._save(run)
+            await drain(self._controller, self._job.caller, in_service, run.force, Options())
+        await self._require(lambda: still_carrying(self._connect, cabled_ends(plan, boxes)))
+
     async def _back(self) -> set[str]:
         """The wave's boxes that have started since it began. Waits for those that are on their way."""
         found: set[str] = set()
@@ -111,7 +121,7 @@ class Wave:
         southbound = self._controller.southbound
         epoch = self._controller.leadership.epoch
         await southbound.repeatable_rpc(name, _NOTHING)  # replaces a session that has died while idle
-        # The reply may be lost in the restart; whether that took place is judged by the start time.
+        # The reply may be lost in the restart; whether that took place is judged by what the box then says.
         with contextlib.suppress(Unreachable):
             try:
                 await southbound.rpc(name, _RESTART_BOX if whole_box else _RESTART_AGENT, epoch)
