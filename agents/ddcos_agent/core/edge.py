@@ -48,7 +48,7 @@ class Edge:
         self._published = False
         self._failing = False
         self._working = 0
-        self._had_capacity = False
+        self._had_capacity = warm
         if warm:
             self.directory.inherit()
             self.hosts.inherit(programmer.tables.neighbors.get(BlockKey(self._own), ()))

@@ -14,7 +14,6 @@ from ddcos.wording import counted, some
 from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import in_order
 from ddcos_controller.operations.forecast import Forecast, forecast
-from ddcos_controller.operations.selection import expand_all
 from ddcos_controller.operations.settling import (
     boxes_at,
     cabled_ends,
@@ -32,6 +31,7 @@ from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.telemetry.reading import ask
+from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.view import FabricView
 from ddcos_controller.tokens import Caller
 
@@ -73,15 +73,11 @@ class Targets(NamedTuple):
 
     @classmethod
     def named(cls, plan: Fabric, selectors: Iterable[str]) -> "Targets":
-        boxes, ends = set(), set()
-        for name in expand_all(selectors):
-            if ":" not in name:
-                boxes.add(plan.topology.box(name).name)
-            elif (end := plan.endpoint(name)).is_fabric:
-                ends.add(end)
-            else:
-                raise BadInput(f"{end} is a host port; shut it with 'ddcos port set {end} enabled=false'")
-        return cls(frozenset(boxes), frozenset(ends))
+        chosen = plan.names.select(selectors)
+        for port in chosen.host_ports:
+            end = port.endpoint
+            raise BadInput(f"{end} is a host port; shut it with 'ddcos port set {end} enabled=false'")
+        return cls(frozenset(chosen.boxes), frozenset(chosen.fabric_ports))
 
     @property
     def names(self) -> list[str]:
@@ -92,6 +88,29 @@ class Targets(NamedTuple):
 
     def cabled(self, plan: Fabric) -> list[Endpoint]:
         return [*cabled_ends(plan, self.boxes), *filter(plan.topology.peer, self.ends)]
+
+
+async def foresee(telemetry: Telemetry, plan: Fabric, targets: Targets) -> Foresight:
+    now = await survey(telemetry, plan)
+    after = await asyncio.to_thread(forecast, now.graph, now.balanced, *targets)
+    seen = _foresight(plan, telemetry.view, after)
+    seen.objections += filter(None, [now.blind_spot])
+    return seen
+
+
+async def floor_objections(telemetry: Telemetry, old: Fabric, new: Fabric) -> list[str]:
+    """Why the drains and the shut fabric ports that `new` adds need `force`, as `drain` would say it."""
+
+    def out_of_service(plan: Fabric) -> set[Endpoint]:
+        shut = (end for end in plan.links_with_settings if plan.link_settings(end).enabled is False)
+        return {*plan.drained_links, *shut}
+
+    ends = out_of_service(new) - out_of_service(old)
+    targets = Targets(
+        (new.drained_boxes - old.drained_boxes).intersection(old.boxes),
+        frozenset(end for end in ends if end.box in old.boxes and old.topology.peer(end)),
+    )
+    return (await foresee(telemetry, old, targets)).objections if any(targets) else []
 
 
 async def drain(
@@ -106,11 +125,8 @@ async def drain(
     seen: list[Foresight] = []
 
     async def edit(current: Revision) -> dict[str, Any]:
-        plan, telemetry = current.plan, telemetry_of(controller)
-        now = await survey(telemetry, plan)
-        after = await asyncio.to_thread(forecast, now.graph, now.balanced, *targets)
-        seen.append(_foresight(plan, telemetry.view, after))
-        seen[-1].objections += filter(None, [now.blind_spot])
+        plan = current.plan
+        seen.append(await foresee(telemetry_of(controller), plan, targets))
         if seen[-1].objections and not (force or options.dry_run):
             raise Refused(f"nothing was drained: {' and '.join(seen[-1].objections)}; --force drains anyway")
         return _with_drained(

@@ -1,18 +1,18 @@
 """What must hold of a settled fabric, checked against the chips and the true cabling, never the agents."""
 
 import asyncio
-import enum
 import itertools
-import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ddcos.fabric.ids import Role
 from ddcos.fabric.selectors import Endpoint
 from ddcos.fabric.topology import Cable
-from ddcos.sdk.tables import FabricLink, Table
-from ddcos_lab.chaos import oracle
+from ddcos.sdk.tables import Table
+from ddcos_lab.chaos import cabling, oracle
+from ddcos_lab.chaos.floor import check_floor
+from ddcos_lab.chaos.violations import Invariant, Violation
 
 if TYPE_CHECKING:
     from ddcos_lab.chaos.world import World
@@ -20,84 +20,6 @@ if TYPE_CHECKING:
 _QUIET_WINDOW_S = 60.0
 _PEER_MESSAGES_PER_WINDOW = 8
 """A digest and its answer each way, with room for a window that straddles two rounds."""
-
-
-class Invariant(enum.StrEnum):
-    CABLING = "cabling"
-    """Only a planned, working, undrained cable is in service, and every such cable is."""
-    CONVERGENCE = "convergence"
-    """Each spray set is the oracle's."""
-    RECORDS = "records"
-    """NCPs with a path between them hold each other's true record; a box long gone is forgotten."""
-    FLOOR = "floor"
-    """Links with errors are isolated, but never below the capacity floor."""
-    MONOTONIC = "monotonic"
-    """No record replaces a newer one."""
-    DELIVERY = "delivery"
-    """Frames arrive wherever a path exists: once, whole and in order. All are accounted for."""
-    QUIET = "quiet"
-    """A settled fabric writes nothing and sends only keepalives and digests."""
-    HITLESS = "hitless"
-    """An agent's restart writes nothing."""
-    LIVENESS = "liveness"
-    """The fabric settles, and no agent fails."""
-
-
-class Violation(NamedTuple):
-    invariant: Invariant
-    text: str
-
-    def __str__(self) -> str:
-        return f"{self.invariant}: {self.text}"
-
-
-def _gone(world: "World", box: str) -> bool:
-    """Whether the box's agent has been away for longer than its peers wait."""
-    return world.now - world.away_since.get(box, math.inf) > world.configs[box].timers.grace_s
-
-
-def _offered(world: "World", end: Endpoint) -> bool:
-    """Whether this end hears the other, and its chip does not isolate the link."""
-    chip = world.rack.chips[end.box]
-    if not chip.identity or chip.identity.isolated or chip.links[end.link].status().peer is None:
-        return False
-    return not chip.tables.fabric_links.get(end.link, FabricLink()).isolated
-
-
-def _carries_data(world: "World", cable: Cable) -> bool:
-    return all(_offered(world, end) for end in cable)
-
-
-def _sound(world: "World", cable: Cable) -> bool:
-    """Whether the cable is plugged in as planned, works both ways, and is wanted at both ends."""
-    if world.rack.far_end(str(cable.lower)) != str(cable.upper) or not world.rack.lit(str(cable.lower)):
-        return False
-    lower, upper = (world.configs[end.box] for end in cable)
-    if not world.learning and (
-        any(_gone(world, end.box) for end in cable) or lower.keys[0] not in upper.keys
-    ):
-        return False
-    settings = (lower.links[cable.lower.link], upper.links[cable.upper.link])
-    return not (lower.drained or upper.drained or any(s.drained or not s.enabled for s in settings))
-
-
-def _undecided(world: "World", cable: Cable) -> bool:
-    """Cables that may rightly be in service or not: with errors, or with no agent to steer one end."""
-    if any(str(end) in world.noisy for end in cable) and _sound(world, cable):
-        return True
-    unsteered = [
-        end.box for end in cable if end.box not in world.agents and world.rack.chips[end.box].powered
-    ]
-    return any(world.learning or not _gone(world, box) for box in unsteered) or len(unsteered) == 2
-
-
-def _in_service(world: "World") -> list[Cable]:
-    def expected(cable: Cable) -> bool:
-        if _undecided(world, cable):
-            return _carries_data(world, cable) and world.rack.far_end(str(cable.lower)) == str(cable.upper)
-        return _sound(world, cable)
-
-    return [cable for cable in world.fabric.topology.cables() if expected(cable)]
 
 
 def expected_sprays(world: "World") -> dict[str, dict[str, frozenset[int]]]:
@@ -108,7 +30,7 @@ def expected_sprays(world: "World") -> dict[str, dict[str, frozenset[int]]]:
         return (boxes[lower.box].slot, lower.link), (boxes[upper.box].slot, upper.link)
 
     judge = oracle.Oracle(map(plain, world.fabric.topology.cables()))
-    tables = judge.tables(set(map(plain, _in_service(world))), balanced=not world.learning)
+    tables = judge.tables(set(map(plain, cabling.in_service(world))), balanced=not world.learning)
     return {box.name: {ncp.name: links for ncp, links in table.items()} for box, table in tables.items()}
 
 
@@ -116,7 +38,7 @@ def check_tables(world: "World") -> Iterator[Violation]:
     sprays = expected_sprays(world)
     yield from _check_cabling(world)
     yield from _check_sprays(world, sprays)
-    yield from _check_floor(world)
+    yield from check_floor(world)
     yield from _check_records(world, sprays)
 
 
@@ -124,9 +46,9 @@ def _check_cabling(world: "World") -> Iterator[Violation]:
     for cable in world.fabric.topology.cables():
         far = world.rack.far_end(str(cable.lower))
         actual = Cable(cable.lower, Endpoint.parse(far)) if far else cable
-        if _undecided(world, cable) or _undecided(world, actual):
+        if cabling.undecided(world, cable) or cabling.undecided(world, actual):
             continue
-        carries, sound = _carries_data(world, actual), _sound(world, cable)
+        carries, sound = cabling.carries_data(world, actual), cabling.sound(world, cable)
         if carries != sound:
             state = "carries data and must not" if carries else "is sound and carries no data"
             yield Violation(Invariant.CABLING, f"{actual.lower} to {actual.upper} {state}")
@@ -150,28 +72,6 @@ def _ports(links: set[int]) -> str:
     return " ".join(f"fab{link + 1}" for link in sorted(links)) or "none"
 
 
-def _check_floor(world: "World") -> Iterator[Violation]:
-    if not world.noisy:
-        return
-    cables = list(world.fabric.topology.cables())
-    planned = Counter(cable.lower.box for cable in cables)
-    in_service = _in_service(world)
-    working = Counter(cable.lower.box for cable in in_service)
-    side_by_side = Counter((cable.lower.box, cable.upper.box) for cable in in_service)
-    # A chip that learns does not show that the far end is deaf or isolated, so its agent counts such links.
-    counted = Counter(c.lower.box for c in cables if _offered(world, c.lower)) if world.learning else working
-    for cable in cables:
-        box, far = cable.lower.box, cable.upper.box
-        if str(cable.lower) not in world.noisy or box not in world.agents or not _sound(world, cable):
-            continue
-        floor = world.configs[box].min_capacity * planned[box]
-        if _carries_data(world, cable):
-            if working[box] - 1 >= floor and side_by_side[box, far] > 1:
-                yield Violation(Invariant.FLOOR, f"{cable.lower} has errors and is still in service")
-        elif counted[box] < floor and far in world.agents:
-            yield Violation(Invariant.FLOOR, f"{cable.lower} is isolated, yet {box} has {counted[box]} links")
-
-
 def _blocks(world: "World", box: str, table: Table, owner: str) -> set[object]:
     owner_id = world.fabric.boxes[owner].switch_id
     blocks = world.rack.chips[box].tables[table]
@@ -190,7 +90,7 @@ def _check_records(world: "World", sprays: dict[str, dict[str, frozenset[int]]])
             for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES):
                 if _blocks(world, box, table, owner) != _blocks(world, owner, table, owner):
                     yield Violation(Invariant.RECORDS, f"{box} differs from {owner} in its {table}")
-        elif _gone(world, owner) and _blocks(world, box, Table.NEIGHBORS, owner):
+        elif cabling.gone(world, owner) and _blocks(world, box, Table.NEIGHBORS, owner):
             yield Violation(
                 Invariant.RECORDS, f"{box} still holds the neighbours of {owner}, which is long gone"
             )
@@ -240,7 +140,7 @@ async def check_pings(world: "World") -> list[Violation]:
 
 def _carries_errors(world: "World") -> Iterator[bool]:
     for cable in world.fabric.topology.cables() if world.noisy else ():
-        yield str(cable.lower) in world.noisy and _carries_data(world, cable)
+        yield str(cable.lower) in world.noisy and cabling.carries_data(world, cable)
 
 
 async def check_quiet(world: "World") -> list[Violation]:
@@ -252,7 +152,7 @@ async def check_quiet(world: "World") -> list[Violation]:
     neighbours = 2 * len({(cable.lower.box, cable.upper.box) for cable in world.fabric.topology.cables()})
     # A link that is in doubt may carry keepalives of its own.
     unsound = 2 * sum(
-        not _sound(world, cable) or str(cable.lower) in world.noisy
+        not cabling.sound(world, cable) or str(cable.lower) in world.noisy
         for cable in world.fabric.topology.cables()
     )
     keepalives = _QUIET_WINDOW_S / min(config.timers.keepalive_s for config in world.configs.values()) + 2

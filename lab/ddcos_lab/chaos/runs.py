@@ -16,7 +16,7 @@ from ddcos.fabric.planner import Fabric
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos import invariants
 from ddcos_lab.chaos.faults import Faults, Injected, NothingFree
-from ddcos_lab.chaos.invariants import Invariant, Violation
+from ddcos_lab.chaos.violations import Invariant, Violation
 from ddcos_lab.chaos.world import NeverSettles, World
 
 _GAPS_S = (0.0, 0.0005, 0.02, 0.5, 1.0, 3.0, 11.0)

@@ -5,9 +5,10 @@ import pytest
 
 from ddcos.errors import Refused
 from ddcos_controller.operations import drain
+from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_lab.hardware.links import LinkEnd
-from tests.controller.operations.sites import both_chips, drain_on_the_box, in_service, two_planes
-from tests.controller.running import ok, problem
+from tests.controller.operations.sites import TWO_PLANES, both_chips, drain_on_the_box, in_service, two_planes
+from tests.controller.running import ok, plan, problem
 
 pytestmark = pytest.mark.usefixtures("slow_sampling")
 
@@ -65,3 +66,16 @@ async def test_a_drain_whose_links_still_carry_cells_is_not_called_isolated(tmp_
     async with two_planes(tmp_path) as site:
         outcome = ok(await site.api.post("drain", json={"targets": ["ncp-1-1:fab1"]}))
         assert (outcome["isolated"], in_service(site, "ncp-1-1")) == (False, 8)
+
+
+async def test_an_intent_that_drains_or_shuts_too_much_draws_the_same_objections(tmp_path):
+    async def objections(**sections):
+        return await drain.floor_objections(
+            telemetry_of(site.controller), plan(TWO_PLANES), plan(TWO_PLANES | sections)
+        )
+
+    async with two_planes(tmp_path) as site:
+        assert await objections(drained=["ncf-1-1"]) == []
+        assert "cut off" in (await objections(drained=["ncf-1-[1-2]"]))[-1]
+        [why] = await objections(ports=[{"select": "ncp-1-1:fab[1-6]", "enabled": False}])
+        assert "below min-capacity" in why

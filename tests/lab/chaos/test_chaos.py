@@ -15,7 +15,7 @@ from ddcos_agent.core.links import Links
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.session import Session, Verdict
 from ddcos_lab.chaos import runs
-from ddcos_lab.chaos.invariants import Invariant
+from ddcos_lab.chaos.violations import Invariant
 from ddcos_lab.scripting import DDCOS
 from tests.lab.chaos.scenario import example
 

@@ -14,7 +14,6 @@ from ddcos.fabric.planner import Fabric
 from ddcos_controller.controller import Controller
 from ddcos_controller.jobs import Job, RunningJob
 from ddcos_controller.leadership import Deposed
-from ddcos_controller.operations.drain import Targets
 from ddcos_controller.operations.restart.order import plan_waves, restart_order
 from ddcos_controller.operations.restart.record import Restart, Run
 from ddcos_controller.operations.restart.wave import Wave
@@ -106,12 +105,10 @@ class Restarts:
         if request.resume == bool(request.boxes):
             raise BadInput("name the boxes to restart, or give --resume alone")
         if not request.resume:
-            targets = Targets.named(plan, request.boxes)
-            if targets.ends:
-                raise BadInput(f"{min(targets.ends)} is a port; name whole boxes")
+            boxes = plan.names.boxes(request.boxes)
             # What a stopped restart left drained is undrained by the one that takes those boxes over.
             left = [name for name in (last.drained if last else ()) if name in plan.drained_boxes]
-            run = Run(state="running", waiting=restart_order(plan, list(targets.boxes)), drained=left)
+            run = Run(state="running", waiting=restart_order(plan, boxes), drained=left)
         elif last is None or last.state == "done":
             raise Refused("there is no stopped restart to resume; name the boxes to restart")
         else:
