@@ -244,7 +244,7 @@ def test_a_bad_intent_is_refused_with_its_line_and_changes_nothing(lab, tmp_path
         ("stop agent", "name the boxes"),
         ("tables", "--all"),
         ("traffic ring ncp-1-1:eth1", "two hosts or more"),
-        ("traffic ring ncf-1-1", "has no hosts"),
+        ("traffic ring ncf-1-1", "has no host ports"),
         ("traffic ring --load nan", "--load must be"),
         ("flow ncp-1-2 ncp-1-1:eth1 --packets 999999", "more than 1,000,000"),
     ],

@@ -7,7 +7,7 @@ import typer
 from ddcos.terminal import print_json, say
 from ddcos_lab.control import call
 
-End = Annotated[str, typer.Argument(metavar="END", help="BOX:PORT.")]
+End = Annotated[str, typer.Argument(metavar="END", help="BOX:PORT, or a host's NIC.")]
 
 
 def act(operation: str, dry_run: bool, as_json: bool, **arguments: Any) -> None:

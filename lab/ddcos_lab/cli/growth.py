@@ -39,12 +39,16 @@ def plug(first: End, second: End, dry_run: DryRunFlag = False, as_json: JsonFlag
     act("plug", dry_run, as_json, first=first, second=second)
 
 
-def unplug(end: End, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
-    """Take the cable at a fabric port away altogether.
+def unplug(
+    ends: Annotated[list[str], typer.Argument(metavar="END", help="Fabric ports; ranges work.")],
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Take the cables at fabric ports away altogether.
 
     Example: ddcos lab unplug ncp-1-1:fab1
     """
-    act("unplug", dry_run, as_json, end=end)
+    act("unplug", dry_run, as_json, ends=ends)
 
 
 def replace(

@@ -36,7 +36,9 @@ Workloads = Annotated[
 ]
 Hosts = Annotated[int | None, option("Use the first N host ports that are up.", least=2)]
 Size = Annotated[str | None, option("Bytes per flow, or a collective's buffer: 8000000, 8MB, 8MiB.", "B")]
-On = Annotated[str | None, option("Use these ports, such as 'ncp-1-[1-4]:eth[1-8]'.", "PORTS")]
+On = Annotated[
+    str | None, option("Use these ports or servers: 'ncp-1-[1-4]:eth[1-8]', 'gpu-[001-016]'.", "PORTS")
+]
 Tenant = Annotated[str | None, option("Use this tenant's ports.", "NAME")]
 PortsPerHost = Annotated[int | None, option("Give each host N ports.", least=1, most=64)]
 Seed = Annotated[int, option("The same seed gives the same run. [default: 0]", least=0, most=2**63 - 1)]
@@ -69,8 +71,7 @@ def quantity(flag: str, text: str, parse: Callable[[str], float], least: float, 
 def read_fabric(
     file: Path | None, cut: list[str] | None, dead: list[str] | None
 ) -> "tuple[Fabric, Snapshot]":
-    from ddcos.fabric.loader import load_fabric, parse_intent
-    from ddcos.fabric.planner import Fabric
+    from ddcos.fabric.loader import load_fabric
 
     if file:
         from ddcos_lab.sim.programming import Faults, program
@@ -87,5 +88,5 @@ def read_fabric(
             f"no intent file is given, and no lab is running in {lab_folder()}; name an intent,"
             " or run 'ddcos lab up --detach'"
         )
-    answer = call("snapshot")
-    return Fabric(parse_intent(answer["intent"])), msgspec.json.decode(answer["snapshot"], type=Snapshot)
+    snapshot = msgspec.json.decode(call("snapshot")["snapshot"], type=Snapshot)
+    return snapshot.plan, snapshot

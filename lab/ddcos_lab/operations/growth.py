@@ -7,6 +7,7 @@ from ddcos.errors import BadInput, Refused
 from ddcos.fabric.growth import incompatibility
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.planner import Fabric
+from ddcos.fabric.selectors import Endpoint
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab
@@ -63,7 +64,7 @@ async def remove(lab: Lab, _caller: Caller, dry_run: bool) -> list[str]:
 
 
 async def plug(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool) -> list[str]:
-    one, other = (lab.hardware.topology.fabric_endpoint(end) for end in (first, second))
+    one, other = (_fabric_port(lab.hardware.names.end(end)) for end in (first, second))
     if one == other:
         raise BadInput(f"both ends are {one}; name two different ports")
     if not dry_run:
@@ -71,11 +72,18 @@ async def plug(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool
     return [f"connect {one} to {other} with a new cable"]
 
 
-async def unplug(lab: Lab, _caller: Caller, end: str, dry_run: bool) -> list[str]:
-    near = lab.hardware.topology.fabric_endpoint(end)
-    far = lab.rack.far_end(near)
-    if far is None:
-        raise BadInput(f"{near} has no cable; 'ddcos show links {near.box}' lists those that do")
-    if not dry_run:
+async def unplug(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> list[str]:
+    cables: dict[frozenset[str], tuple[Endpoint, str]] = {}
+    for near in (_fabric_port(end) for end in lab.hardware.names.ends(ends)):
+        if (far := lab.rack.far_end(near)) is None:
+            raise BadInput(f"{near} has no cable; 'ddcos show links {near.box}' lists those that do")
+        cables.setdefault(frozenset((str(near), far)), (near, far))
+    for near, _ in () if dry_run else cables.values():
         lab.rack.unplug(near)
-    return [f"remove the cable between {near} and {far}"]
+    return [f"remove the cable between {near} and {far}" for near, far in cables.values()]
+
+
+def _fabric_port(end: Endpoint) -> Endpoint:
+    if not end.is_fabric:
+        raise BadInput(f"{end} is a host port; use 'ddcos lab cut', 'mend' or 'swap' on a host's cable")
+    return end

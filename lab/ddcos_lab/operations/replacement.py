@@ -8,7 +8,7 @@ from ddcos_lab.lab import Lab
 
 
 async def replace(lab: Lab, caller: Caller, box: str, serial: str, dry_run: bool) -> list[str]:
-    name, serial = lab.hardware.topology.box(box).name, checked_serial(serial)
+    name, serial = lab.hardware.names.box(box).name, checked_serial(serial)
     for other, record in lab.record.boxes.items():
         if other != name and serial_key(record.serial) == serial_key(serial):
             raise Refused(f"{other} has the serial {record.serial}; give the new box another")

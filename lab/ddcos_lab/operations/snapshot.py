@@ -12,5 +12,4 @@ from ddcos_lab.sim.snapshot import read_snapshot
 async def snapshot(lab: Lab, caller: Caller) -> dict[str, Any]:
     caller.report("Reading the chips", 0, 0)
     await lab.follow_intent()
-    tables = msgspec.json.encode(read_snapshot(lab.rack, lab.fabric.name)).decode()
-    return {"intent": lab.fabric.intent.document(), "snapshot": tables}
+    return {"snapshot": msgspec.json.encode(read_snapshot(lab.rack, lab.fabric)).decode()}

@@ -12,7 +12,6 @@ from ddcos.errors import BadInput, Refused
 from ddcos.fabric.nic import host_settings
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.ports import PlannedPort
-from ddcos.fabric.selectors import expand
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab
 from ddcos_lab.traffic.frames import send_flows
@@ -86,7 +85,7 @@ async def flow(
 ) -> dict[str, Any]:
     await lab.follow_intent()
     receiver = lab.fabric.host_port(target)
-    senders = [port for port in _select(lab.fabric, sources) if port != receiver]
+    senders = [port for port in lab.fabric.names.ports(sources) if port != receiver]
     if not senders:
         raise BadInput(f"{receiver.endpoint} cannot send to itself; name another port as the source")
     total = packets * len(senders)
@@ -133,7 +132,7 @@ def _describe(pattern: Pattern) -> dict[str, Any]:
 def _pattern(
     fabric: Fabric, shape: Shape, hosts: Sequence[str], target: str | None, load: float, dscp: int | None
 ) -> Pattern:
-    ports = _select(fabric, hosts) if hosts else _across_boxes(fabric)
+    ports = fabric.names.ports(hosts) if hosts else _across_boxes(fabric)
     if shape is Shape.INCAST:
         receiver = fabric.host_port(target) if target else _default_target(fabric, ports if hosts else ())
         ports = [port for port in ports if port != receiver]
@@ -151,19 +150,6 @@ def _pattern(
         raise BadInput(f"{shape} needs two hosts or more in one tenant, such as 'ncp-1-[1-2]:eth1'")
     ends = tuple(str(port.endpoint) for port in ports)
     return Pattern(shape, ends, target, load, _roce_dscp(fabric, ports[0]) if dscp is None else dscp)
-
-
-def _select(fabric: Fabric, selectors: Sequence[str]) -> list[PlannedPort]:
-    """Ports, or whole NCPs."""
-    ports: list[PlannedPort] = []
-    for name in (name for selector in selectors for name in expand(selector)):
-        if ":" in name:
-            ports += fabric.select_ports(name)
-        elif (box := fabric.topology.box(name)) in fabric.topology.ncps:
-            ports += fabric.host_ports(box.name).values()
-        else:
-            raise BadInput(f"{name} has no hosts; name an NCP or its ports, such as ncp-1-1:eth1")
-    return list({port.system_port: port for port in ports}.values())
 
 
 def _across_boxes(fabric: Fabric) -> list[PlannedPort]:

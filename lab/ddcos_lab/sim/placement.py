@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ddcos.errors import BadInput
-from ddcos.fabric.selectors import expand
+from ddcos.fabric.selectors import expand_all
 from ddcos.wording import quoted, suggest
 from ddcos_lab.sim import quantities
 from ddcos_lab.sim.framing import first_ncp
@@ -29,9 +29,7 @@ COMMON_KEYS = {
     for key in (
         Key("hosts", int, Option("how many ports it takes", 2), None),
         Key("first", int, Option("the first of them, counted from 1"), 1),
-        Key(
-            "on", str, Option("the ports, in order, such as ncp-1-[1-2]:eth[1-8]; join several with +"), None
-        ),
+        Key("on", str, Option("the ports or servers, in order, such as ncp-1-[1-2]:eth[1-8],gpu-009"), None),
         Key("class", str, Option("a traffic class, by name or index"), None),
         Key("start", float, Option("when it begins, in µs", 0, MAX_START_US, quantities.parse_us), 0),
         Key(
@@ -133,7 +131,7 @@ def place(snapshot: Snapshot, requests: Sequence[Request], placement: Placement)
                     " the rest stay idle."
                 )
         else:
-            traffic, used = read_flows(Path(request.name), snapshot.port_numbers(), ports)
+            traffic, used = read_flows(Path(request.name), snapshot, ports)
         common, traffic_class = request.common, _choose_class(snapshot, request, traffic)
         jobs.append(
             Job(
@@ -167,16 +165,13 @@ def _choose_ports(snapshot: Snapshot, request: Request, placement: Placement) ->
 
 
 def _select(snapshot: Snapshot, selectors: str) -> list[int]:
-    """A box stands for its ports, and a broken-out port for its channels."""
-    by_name: dict[str, list[int]] = {}
-    for number, port in enumerate(snapshot.ports):
-        for name in {port.endpoint, port.endpoint.partition("/")[0], port.endpoint.partition(":")[0]}:
-            by_name.setdefault(name, []).append(number)
-    ports = []
-    for name in (name.lower() for selector in selectors.split("+") for name in expand(selector)):
-        if name not in by_name:
-            raise BadInput(f"{quoted(name)} is no host port that is up; name ports such as ncp-1-1:eth[1-8]")
-        ports += by_name[name]
+    """A box or a server stands for those of its ports that are up."""
+    numbers, ports = snapshot.port_numbers(), []
+    for name in expand_all(selectors.split("+")):
+        ends = (str(port.endpoint) for port in snapshot.plan.names.ports([name]))
+        if not (up := [numbers[end] for end in ends if end in numbers]):
+            raise BadInput(f"{quoted(name)} has no host port that is up; leave it out")
+        ports += up
     return list(dict.fromkeys(ports))
 
 

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import dataclass
 
 from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import expand
 from ddcos.terminal import Report
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos.world import World
@@ -24,10 +23,7 @@ class Faults:
 def program(fabric: Fabric, faults: Faults | None = None, report: Report | None = None) -> Snapshot:
     """The faults strike a converged fabric, and the chips are read once it has converged again."""
     faults = faults or Faults()
-    cut = [fabric.endpoint(name) for text in faults.cut for name in expand(text)]
-    dead = [name for text in faults.dead for name in expand(text)]
-    for name in dead:
-        fabric.topology.box(name)
+    cut, dead = fabric.names.ends(faults.cut), fabric.names.boxes(faults.dead)
 
     async def run() -> Snapshot:
         if report:
@@ -42,7 +38,7 @@ def program(fabric: Fabric, faults: Faults | None = None, report: Report | None 
             await world.settle()
             if watcher:
                 watcher.cancel()
-            return read_snapshot(world.rack, fabric.name)
+            return read_snapshot(world.rack, fabric)
 
     return virtual_time.run(run())
 

@@ -1,6 +1,7 @@
 """What the chips of a fabric hold at one moment, as plain values that can travel as JSON."""
 
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -9,6 +10,7 @@ from ddcos.fabric.platform import Platform
 from ddcos.sdk.tables import EcnCurve, LinkSet, PfcThresholds, Qos
 
 if TYPE_CHECKING:
+    from ddcos.fabric.planner import Fabric
     from ddcos_lab.hardware import Rack
     from ddcos_lab.hardware.chip import VirtualChip
 
@@ -50,21 +52,31 @@ class Box(msgspec.Struct, frozen=True, array_like=True):
         return self.platform.kind == "ncp"
 
 
-class Snapshot(msgspec.Struct, frozen=True):
+class Snapshot(msgspec.Struct, frozen=True, dict=True):
     name: str
     boxes: tuple[Box, ...]
     ports: tuple[Port, ...]
     """In the order of boxes, then cages, then channels."""
+    intent: dict[str, Any] = {}
+    """Gives users' names their meaning. No figure comes from it."""
+
+    @cached_property
+    def plan(self) -> "Fabric":
+        from ddcos.fabric.loader import parse_intent
+        from ddcos.fabric.planner import Fabric
+
+        return Fabric(parse_intent(self.intent))
 
     def port_numbers(self) -> dict[str, int]:
         return {port.endpoint: number for number, port in enumerate(self.ports)}
 
 
-def read_snapshot(rack: "Rack", name: str = "") -> Snapshot:
+def read_snapshot(rack: "Rack", fabric: "Fabric | None" = None) -> Snapshot:
     numbers = {box: number for number, box in enumerate(rack.chips)}
     chips = list(rack.chips.values())
     ports = [port for number, chip in enumerate(chips) for port in _ports(chip, number)]
-    return Snapshot(name, tuple(_box(chip, numbers) for chip in chips), tuple(ports))
+    name, intent = (fabric.name, fabric.intent.document()) if fabric else ("", {})
+    return Snapshot(name, tuple(_box(chip, numbers) for chip in chips), tuple(ports), intent)
 
 
 def _box(chip: "VirtualChip", numbers: dict[str, int]) -> Box:

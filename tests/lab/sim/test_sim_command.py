@@ -141,7 +141,7 @@ def test_a_deadlock_fails_the_command(ddcos, tmp_path):
         ("-w incast --size 900TB", "use a smaller --size"),
         ("-w incast --hosts 145", "only 144 are up"),
         ("-w incast,class=gold", "no class 'gold'"),
-        ("-w incast --on ncp-1-9:eth1", "no host port"),
+        ("-w incast --on ncp-1-9:eth1", "there is no box"),
         ("-w incast --dead ncf-1-9", "ncf-1-9"),
         ("-w incast --overlap nan", "--overlap"),
         ("-w incast --overlap 0.5", "add --compute"),

@@ -161,3 +161,15 @@ def test_a_heading_may_name_another_unit(small, tmp_path):
     (path := tmp_path / "flows.csv").write_text("src,dst,Size (MiB),Start (ms),rate_mbps\n1,2,1.5,2,500\n")
     flows = job_of(small, str(path)).traffic.flows()
     assert flows[["bytes", "delay_us", "limit_gbps"]].tolist() == [(1.5 * 2**20, 2000, 0.5)]
+
+
+def test_a_job_is_placed_on_a_list_of_servers_and_ports(features):
+    job = job_of(features, "incast,on=store-001,ncp-1-4:eth[1-2],size=1MB")
+    store = str(features.plan.host_port("store-001:nic0").endpoint)
+    assert [features.ports[port].endpoint for port in job.ports] == [store, "ncp-1-4:eth1", "ncp-1-4:eth2"]
+
+
+def test_a_file_of_flows_may_name_a_nic(features, tmp_path):
+    (path := tmp_path / "flows.csv").write_text("source,destination,bytes\nstore-001:nic0,ncp-1-4:eth1,1MB")
+    ends = {features.ports[port].endpoint for port in job_of(features, str(path)).ports}
+    assert ends == {str(features.plan.host_port("store-001").endpoint), "ncp-1-4:eth1"}

@@ -1,16 +1,20 @@
 """Users' own flows, from a CSV file or a workbook."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from ddcos.errors import BadInput
+from ddcos.fabric.problems import Malformed
 from ddcos.sheets import Column, Row, read_file, read_table, refuse_rows
 from ddcos.wording import quoted
 from ddcos_lab.sim import quantities
+from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Ints
 from ddcos_lab.sim.traffic import JOBS_CLASS, MAX_BYTES, MAX_START_US, Traffic
 
@@ -36,21 +40,30 @@ _OTHER_UNITS = [
 ]
 _SIZES = (Column("bytes", ("size", "size bytes")), *(Column(f"size {unit}") for unit in _UNITS["bytes"][1]))
 _LAYOUTS = [(*_COLUMNS, size, *_OTHER_UNITS) for size in _SIZES]
+_NUMBER = re.compile(r"[0-9][0-9.,' ]*")
 _NOTHING = {"", "-", "n/a", "na", "none", "null", "unlimited"}
 
 _Value = TypeVar("_Value", int, float)
 
 
-def read_flows(path: Path, numbers: Mapping[str, int], placed: Sequence[int]) -> tuple[Traffic, Ints]:
-    """A host is an endpoint, or a number from 1 among the ports `placed`. Gives the ports used, too."""
+def read_flows(path: Path, snapshot: Snapshot, placed: Sequence[int]) -> tuple[Traffic, Ints]:
+    """A host is a port or a NIC, or a number from 1 among the ports `placed`. Gives the ports used, too."""
     rows = read_table(read_file(path), str(path), *_LAYOUTS).rows
     if not rows:
         raise BadInput(f"{path}: lists no flow; add a row such as ncp-1-1:eth1,ncp-1-2:eth1,8MB")
 
+    numbers = snapshot.port_numbers()
+
+    @cache
     def host(text: str) -> int:
-        if (port := numbers.get("".join(text.lower().split()))) is not None:
-            return port
-        if text[:1].isdigit() and 1 <= (number := quantities.parse_count(text)) <= len(placed):
+        if not _NUMBER.fullmatch(text):
+            try:
+                end = str(snapshot.plan.names.port(text).endpoint)
+            except Malformed as problem:
+                raise ValueError(f"is no host port: {problem}") from None
+            if end in numbers:
+                return numbers[end]
+        elif 1 <= (number := quantities.parse_count(text)) <= len(placed):
             return placed[number - 1]
         raise ValueError(
             f"is no host port that is up; write one such as {next(iter(numbers))}, or 1 to {len(placed)}"
