@@ -12,10 +12,12 @@ from ddcos_controller.api import (
     cables,
     edits,
     explain,
+    hosts,
     intent,
     jobs,
     maintenance,
     observe,
+    proof,
     records,
     show,
     tokens,
@@ -64,7 +66,8 @@ def create_app(controller: Controller) -> FastAPI:
         return Health(leader=controller.leadership.is_leader, store_reachable=controller.mirror.reachable)
 
     change_control = intent, edits, boxes, jobs, records, tokens
-    for module in (*change_control, observe, show, explain, cables, maintenance, ztp, users, web):
+    explaining = proof, explain, hosts
+    for module in (*change_control, observe, show, *explaining, cables, maintenance, ztp, users, web):
         # Each route is whole already; `include_router` would work all of them out a second time.
         app.routes.extend(module.routes.routes)
     observe.install(app)

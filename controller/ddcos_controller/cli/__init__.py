@@ -7,10 +7,10 @@ _CLI = "ddcos_controller.cli"
 COMMANDS: tuple[Command, ...] = (
     Command("status", f"{_CLI}.status:status", "Observe", "Show the fabric's health on one screen"),
     Command("show", f"{_CLI}.show:show", "Observe", "List boxes, ports, links, tables, queues or alarms"),
-    Command("verify", f"{_CLI}.explain:verify", "Observe", "Prove who reaches whom, from the chips"),
-    Command("trace", f"{_CLI}.explain:trace", "Observe", "Follow one pair through the chips' tables"),
+    Command("verify", f"{_CLI}.proof:verify", "Observe", "Prove who reaches whom, from the chips"),
+    Command("trace", f"{_CLI}.proof:trace", "Observe", "Follow one pair through the chips' tables"),
     Command("diagnose", f"{_CLI}.explain:diagnose", "Observe", "Say why traffic was slow, with evidence"),
-    Command("host-config", f"{_CLI}.explain:host_config", "Observe", "Print a host's NIC and NCCL settings"),
+    Command("host-config", f"{_CLI}.hosts:host_config", "Observe", "Print a host's NIC and NCCL settings"),
     Command("diff", f"{_CLI}.change:diff", "Change", "Show what an intent would change and disrupt"),
     Command("apply", f"{_CLI}.change:apply", "Change", "Apply an intent to all affected boxes, or none"),
     Command("confirm", f"{_CLI}.change:confirm", "Change", "Keep or cancel the pending revision"),
