@@ -133,7 +133,7 @@ class Edge:
 
     @property
     def due_s(self) -> float:
-        return min(self._batch_s, self._publish_s, self.directory.due_s)
+        return min(self._batch_s, self._publish_s, self.directory.due_s, self.hosts.due_s)
 
     @property
     def busy(self) -> bool:
@@ -141,6 +141,7 @@ class Edge:
 
     def settle(self) -> None:
         now_s = self._context.now_s
+        self.hosts.settle()
         if self.hosts.changed and self._batch_s == NEVER:
             self._batch_s = now_s + BATCH_S
         if self._batch_s <= now_s:

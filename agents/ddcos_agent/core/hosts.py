@@ -12,7 +12,7 @@ from ddcos.packets.ethernet import is_multicast
 from ddcos.sdk.events import HostFrame
 from ddcos.sdk.tables import HostPort, Neighbor, Route
 from ddcos_agent.core.config import BoxConfig
-from ddcos_agent.core.context import Context
+from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.views import HostView
 
 PROBE_AFTER_S = 240.0
@@ -21,6 +21,8 @@ AGE_S = 300.0
 PROBES = 3
 SEARCH_S = 30.0
 """How often an address that ought to be on a port is asked for."""
+FIRST_RETRY_S = 0.1
+"""A host is ready a little after its link, so a new port is asked again soon, and then half as often."""
 HOSTS_PER_PORT = 1024
 
 _link = attrgetter("enabled", "vrf", "system_port", "addresses")
@@ -42,11 +44,16 @@ class Subnet(NamedTuple):
 
     @property
     def partner(self) -> str | None:
-        """The only other address of a point-to-point subnet (RFC 3021, RFC 6164)."""
-        if self.last - self.first != 1:
+        """The address that `host-config` gives the host: next after the NCP's, or at the top next before.
+
+        Such a host has a fixed entry for its gateway and never asks for it, so the NCP has to ask first.
+        """
+        if self.first == self.last:
             return None
         own = int.from_bytes(ip.address_bytes(self.own))
-        return ip.address_text((self.first + self.last - own).to_bytes(self.size_bytes))
+        # An IPv6 subnet has no broadcast address, but the planner leaves its last address free too.
+        top = self.last - (self.size_bytes > 4 and self.last - self.first > 1)
+        return ip.address_text((own + 1 if own < top else own - 1).to_bytes(self.size_bytes))
 
 
 @lru_cache(maxsize=1024)
@@ -78,6 +85,9 @@ class Hosts:
         self._parts: dict[int, tuple[tuple[Route, ...], dict[tuple[int, str], None]]] = {}
         """Each part of the static routes with its next hops, so that a change reads only its own part."""
         self._search_s = context.now_s + SEARCH_S
+        self.due_s = NEVER
+        self._new_ports: dict[str, None] = {}
+        self._retry_wait_s = FIRST_RETRY_S
         self._oldest_s = context.now_s - PROBE_AFTER_S
         """No host was last heard before this."""
         self.changed = False
@@ -112,7 +122,7 @@ class Hosts:
                     self._forget(name, address)
         for name, port in self.ports.items():
             if name not in same or next_hops.get(port.system_port) != self._next_hops.get(port.system_port):
-                self._search(name)
+                self._search_new(name)
 
     def _belongs(self, name: str, entry: Neighbor) -> bool:
         port = self.ports.get(name)
@@ -177,7 +187,7 @@ class Hosts:
 
     def port_changed(self, port: str, up: bool) -> None:
         if up:
-            self._search(port)
+            self._search_new(port)
         else:
             for address in list(self._hosts.get(port, ())):
                 self._forget(port, address)
@@ -188,14 +198,29 @@ class Hosts:
             self._context.outbox.append(HostFrame(port, ask(self.mac, subnet.own, address)))
             self._context.dirty = True
 
-    def _search(self, name: str) -> None:
+    def _search(self, name: str) -> bool:
+        """Whether anyone had to be asked for."""
         port = self.ports.get(name)
         if port is None or name not in self._context.ports_up:
-            return
+            return False
         partners = (subnet.partner for subnet in self.subnets[name])
-        for address in dict.fromkeys((*partners, *self._next_hops.get(port.system_port, ()))):
-            if address and address not in self._hosts.get(name, ()):
-                self.probe(name, address)
+        expected = dict.fromkeys((*partners, *self._next_hops.get(port.system_port, ())))
+        missing = [address for address in expected if address and address not in self._hosts.get(name, ())]
+        for address in missing:
+            self.probe(name, address)
+        return bool(missing)
+
+    def _search_new(self, name: str) -> None:
+        if self._search(name):
+            self._new_ports[name], self._retry_wait_s = None, FIRST_RETRY_S
+            self.due_s = min(self.due_s, self._context.now_s + FIRST_RETRY_S)
+
+    def settle(self) -> None:
+        if self.due_s <= self._context.now_s:
+            self._retry_wait_s *= 2
+            unanswered = [name for name in self._new_ports if self._search(name)]
+            self._new_ports = dict.fromkeys(unanswered if self._retry_wait_s < SEARCH_S else ())
+            self.due_s = self._context.now_s + self._retry_wait_s if self._new_ports else NEVER
 
     def beat(self) -> None:
         now_s = self._context.now_s

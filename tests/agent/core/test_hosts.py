@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 
 import msgspec
 import pytest
@@ -104,6 +105,21 @@ async def test_silent_host_is_found_on_link_up_and_kept_by_probes_until_it_stops
 
 
 @on_virtual_time
+async def test_silent_host_that_is_ready_a_second_after_its_link_is_found_at_once():
+    async with dual_stack() as world:
+        host = world.rack.host(END)
+        host.silent = True
+        world.rack.cut(END)
+        frames_at(world)
+        await world.settle()
+        world.rack.mend(END)
+        await asyncio.sleep(1)
+        world.rack.detach(END)
+        await asyncio.sleep(1)
+        assert set(host.config.addresses.values()) <= known(world).keys()
+
+
+@on_virtual_time
 async def test_host_cannot_claim_an_address_outside_its_subnet_nor_the_gateways():
     async with dual_stack() as world:
         before, (wire, frames) = known(world), frames_at(world)
@@ -133,12 +149,34 @@ async def test_traffic_for_an_unknown_address_in_a_wide_subnet_makes_the_ncp_ask
     async with dual_stack() as world:
         ports = dict(world.configs["ncp-1-1"].ports)
         ports["eth1"] = msgspec.structs.replace(ports["eth1"], addresses=("192.0.2.1/24",))
-        _, frames = frames_at(world)
         await world.reconfigure("ncp-1-1", ports=ports)
         await world.settle()
+        _, frames = frames_at(world)
         assert not await world.steady_ping(1.9, "ncp-1-2:eth1", "192.0.2.9")
         asked = [arp.Arp.parse(frame.payload) for frame in frames if frame.ethertype == ethernet.ARP]
-        assert [each.target_address for each in asked] == ["192.0.2.9"] * 2
+        assert [each.target_address for each in asked].count("192.0.2.9") == 2
+
+
+@pytest.mark.parametrize(
+    ("own", "planned"),
+    [
+        ("192.0.2.1/24", "192.0.2.2"),
+        ("192.0.2.254/24", "192.0.2.253"),
+        ("2001:db8::1/64", "2001:db8::2"),
+        ("2001:db8::e/124", "2001:db8::d"),
+    ],
+)
+@on_virtual_time
+async def test_planned_host_of_a_wide_subnet_is_found_though_it_never_asks_for_its_gateway(own, planned):
+    async with dual_stack() as world:
+        host, version = world.rack.host(END), ip.version_of(planned)
+        host.silent = True
+        host.reconfigure(dataclasses.replace(host.config, addresses={version: planned}))
+        ports = dict(world.configs["ncp-1-1"].ports)
+        ports["eth1"] = msgspec.structs.replace(ports["eth1"], addresses=(own,))
+        await world.reconfigure("ncp-1-1", ports=ports)
+        await world.settle()
+        assert known(world)[planned] == host.config.mac
 
 
 @on_virtual_time
