@@ -28,9 +28,9 @@ class HostSettings(NamedTuple):
     classes: tuple[ClassSettings, ...]
     notes: tuple[str, ...]
 
-    def script(self) -> str:
-        """The commands, then each class's environment as a comment, since a job takes only one."""
-        lines = [*self.commands, ""]
+    def comments(self) -> list[str]:
+        """Each class's environment is only a comment, since a job takes only one."""
+        lines = []
         for each in self.classes:
             if each.environment:
                 control = "on" if each.ecn else "off"
@@ -38,7 +38,7 @@ class HostSettings(NamedTuple):
                 lines.append(
                     "#   export " + " ".join(f"{key}={value}" for key, value in each.environment.items())
                 )
-        return "\n".join([*lines, *(f"# {note}" for note in self.notes)])
+        return [*lines, *(f"# {note}" for note in self.notes)]
 
 
 def host_settings(spec: QosSpec, wire: Wire, interface: str = "eth0") -> HostSettings:
@@ -48,15 +48,9 @@ def host_settings(spec: QosSpec, wire: Wire, interface: str = "eth0") -> HostSet
     lossless = [each for each in spec.classes if each.lossless]
     pfc = ",".join(str(int(any(each.index == priority for each in lossless))) for priority in PRIORITIES)
     commands = [
-        f"ip link set dev {nic} mtu {wire.mtu}",
         f"mlnx_qos -i {nic} --trust dscp --pfc {pfc} --cable_len {math.ceil(wire.cable_length_m)}",
-        # A NIC's own default is priority = DSCP ÷ 8.
-        *(
-            f"mlnx_qos -i {nic} --dscp2prio set,{dscp},{each.index}"
-            for each in spec.classes
-            for dscp in each.dscp
-            if dscp // 8 != each.index
-        ),
+        # mlnx_qos refuses these together with --trust.
+        *(f"mlnx_qos -i {nic} --dscp2prio set,{dscp},{index}" for dscp, index in _remapped(spec).items()),
         *(
             f"echo {int(each.ecn)} > {sysfs}/{point}/enable/{each.index}"
             for each in lossless
@@ -65,6 +59,14 @@ def host_settings(spec: QosSpec, wire: Wire, interface: str = "eth0") -> HostSet
     ]
     if any(each.ecn for each in lossless):
         commands.append(f"echo {CNP_DSCP} > {sysfs}/roce_np/cnp_dscp")
+    if marked := [each for each in lossless if each.dscp or each.index == 0]:
+        # Storage and other RDMA-CM programs set no ToS of their own. Without -d, these tools take mlx5_0.
+        device = f'"$(ls /sys/class/net/{nic}/device/infiniband)"'
+        commands += [
+            "modprobe rdma_cm",
+            f"cma_roce_mode -d {device} -m 2",
+            f"cma_roce_tos -d {device} -t {_class_settings(marked[0], spec).traffic_class}",
+        ]
     notes = (
         "The traffic class is the whole ToS byte (DSCP x 4 + ECN bits), not the DSCP.",
         "Under DSCP trust the traffic class chooses the queue; the service level alone isolates nothing.",
@@ -72,6 +74,17 @@ def host_settings(spec: QosSpec, wire: Wire, interface: str = "eth0") -> HostSet
     )
     reachable = [each for each in spec.classes if each.dscp or each.index == 0]
     return HostSettings(tuple(commands), tuple(_class_settings(each, spec) for each in reachable), notes)
+
+
+def _remapped(spec: QosSpec) -> dict[int, int]:
+    """The priority of each DSCP for which a NIC's own default, DSCP ÷ 8, is wrong.
+
+    An unlisted DSCP is in class 0. It may keep another lossy priority, but must be paused as the NCP pauses.
+    """
+    listed = {dscp: each.index for each in spec.classes for dscp in each.dscp}
+    lossless = {each.index for each in spec.classes if each.lossless}
+    unlisted = {dscp: 0 for dscp in range(64) if lossless & {0, dscp // 8}}
+    return {dscp: index for dscp, index in sorted((unlisted | listed).items()) if dscp // 8 != index}
 
 
 def _class_settings(each: ClassSpec, spec: QosSpec) -> ClassSettings:

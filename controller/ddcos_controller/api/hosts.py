@@ -1,19 +1,24 @@
 """The route that says how to set up a host."""
 
-from typing import Annotated
+import asyncio
+from typing import Annotated, Literal
 
 from fastapi import Query
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ddcos.fabric.nic import host_settings
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
+from ddcos.hostconfig import netplan, shell
+from ddcos.hostconfig.server import DEFAULT_INTERFACE, Nic, interface_names, plan_nics, server_ports
 from ddcos_controller.api.access import router
 from ddcos_controller.api.explain import Plan
-from ddcos_controller.operations.selection import one_port
+from ddcos_controller.operations.selection import known_names
 from ddcos_controller.telemetry.part import Tel
 
 routes = router("explain")
 
-_End = Annotated[str, Query(max_length=256, description="A host port, `BOX:PORT`, or its host's name.")]
+Format = Literal["shell", "netplan"]
 
 
 class HostClass(BaseModel):
@@ -26,39 +31,70 @@ class HostClass(BaseModel):
     environment: dict[str, str]
 
 
-class HostConfig(BaseModel):
+class HostPortConfig(BaseModel):
     endpoint: str
+    interface: str
     addresses: list[str]
     gateways: list[str]
+    gateway_mac: str
     speed_gbps: int
     mtu: int
-    commands: list[str]
+
+
+class HostConfig(HostPortConfig):
+    """The fields of one port are those of the first NIC."""
+
+    nics: list[HostPortConfig]
+    commands: list[str] = Field(description="Shell lines for every NIC, to run as root in this order.")
     classes: list[HostClass]
     notes: list[str]
-    script: str
+    script: str = Field(description="The shell script, or the netplan file.")
+    files: dict[str, str] = Field(description="For netplan: every file to install, by its path.")
 
 
 @routes.get("/host-config")
 async def get_host_config(
     telemetry: Tel,
     plan: Plan,
-    end: _End,
+    end: Annotated[
+        str, Query(max_length=MAX_SELECTOR_LENGTH, description="A server, one of its NICs, or host ports.")
+    ],
     interface: Annotated[
-        str, Query(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}$", description="The NIC's name.")
-    ] = "eth0",
+        str, Query(description="The NICs' names on the host: `ens1,ens2`, or `nic0=ens1,nic1=ens2`.")
+    ] = DEFAULT_INTERFACE,
+    form: Annotated[Format, Query(alias="format")] = "shell",
 ) -> HostConfig:
-    """The NIC, NCCL and NVSHMEM settings that match a port."""
-    port = one_port(telemetry.view, plan, end)
-    settings = host_settings(plan.qos, port.wire, interface)
-    families = [each for each in (port.ipv4, port.ipv6) if each]
+    """How to set up a server's NICs: addresses, routes, ARP, PFC, ToS, NCCL and NVSHMEM."""
+    view = telemetry.view
+    ports = server_ports(known_names(view, plan), end, view.host_name)
+    nics = await asyncio.to_thread(plan_nics, plan, ports, interface_names(ports, interface))
+    return await asyncio.to_thread(_config, plan, nics, form)
+
+
+def _config(plan: Fabric, nics: list[Nic], form: Format) -> HostConfig:
+    settings = [host_settings(plan.qos, nic.port.wire, nic.interface) for nic in nics]
+    files = netplan.files(plan.qos, nics) if form == "netplan" else {}
+    ports = [
+        HostPortConfig(
+            endpoint=str(nic.port.endpoint),
+            interface=nic.interface,
+            addresses=[family.addresses.host_interface for family in nic.families],
+            gateways=[family.addresses.ncp for family in nic.families],
+            gateway_mac=nic.gateway_mac,
+            speed_gbps=nic.port.speed_gbps,
+            mtu=nic.port.mtu,
+        )
+        for nic in nics
+    ]
     return HostConfig(
-        endpoint=str(port.endpoint),
-        addresses=[each.host_interface for each in families],
-        gateways=[each.ncp for each in families],
-        speed_gbps=port.speed_gbps,
-        mtu=port.mtu,
-        commands=list(settings.commands),
-        classes=[HostClass(**each._asdict()) for each in settings.classes],
-        notes=list(settings.notes),
-        script=settings.script(),
+        **ports[0].model_dump(),
+        nics=ports,
+        commands=[
+            *(line for nic in nics for line in (*shell.sysctl_commands(nic), *shell.network_commands(nic))),
+            *(line for each in settings for line in each.commands),
+        ],
+        classes=[HostClass(**each._asdict()) for each in settings[0].classes],
+        notes=list(settings[0].notes),
+        script=files[netplan.NETPLAN_FILE] if files else shell.script(plan.qos, nics),
+        files=files,
     )

@@ -19,20 +19,23 @@ from ddcos.terminal import JsonFlag, print_json, warn
 from ddcos_lab.control import call
 from ddcos_lab.realhosts import namespace, pcap
 
-HostEnd = Annotated[str, typer.Argument(metavar="END", help="A host port, such as ncp-1-1:eth1.")]
+HostEnd = Annotated[str, typer.Argument(metavar="END", help="A host port: ncp-1-1:eth1, or gpu-001:nic0.")]
 
 EXEC_SETTINGS = {"allow_interspersed_args": False}
-"""Options after END belong to the program, with or without `--`."""
+"""Options after HOST belong to the program, with or without `--`."""
 
 
 def run_program(
-    end: HostEnd,
+    end: Annotated[str, typer.Argument(metavar="HOST", help="A server, one of its NICs, or a host port.")],
     words: Annotated[list[str], typer.Argument(metavar="CMD", help="The program and its arguments.")],
+    bare: Annotated[
+        bool, typer.Option("--bare", help="Leave the NICs down and without addresses. Give it before HOST.")
+    ] = False,
 ) -> None:
-    """Run a program on a real Linux host attached to a port.
+    """Run a program on a real Linux host attached to a port, or to all ports of a server.
 
-    The host is a network namespace whose eth0 has the port's MTU, addresses and default route. Programs that
-    run on one port at once share it. When the last one ends, the host and all that is left on it are removed.
+    The host is a network namespace, set up as 'ddcos host-config HOST' says. Programs that
+    run on one host at once share it. When the last one ends, the host and all that is left on it are removed.
     The exit status is the program's.
 
     Example: ddcos lab exec ncp-1-1:eth1 -- ping -c 3 10.64.0.3
@@ -46,7 +49,7 @@ def run_program(
         raise BadInput(
             f"there is no program '{words[0]}' to run; install it, or give a shell line as: sh -c 'LINE'"
         )
-    keeper = call("attach", end=end, pid=os.getpid())
+    keeper = call("attach", end=end, pid=os.getpid(), bare=bare)
     os.execve(sys.executable, namespace.command("enter", str(keeper), *words), os.environ | {"PATH": path})
 
 

@@ -3,55 +3,76 @@
 import asyncio
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.fabric.planner import Fabric
+from ddcos.hostconfig.server import interface_names, plan_nics, server_ports
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab
 from ddcos_lab.realhosts.capture import Capture
+
+if TYPE_CHECKING:
+    from ddcos_lab.realhosts.host import RealHost
 
 _FOLLOW_S = 0.25
 
 _followers: set[asyncio.Task[None]] = set()
 
 
-async def attach(lab: Lab, _caller: Caller, end: str, pid: int) -> int:
-    """Keeps a real host on the port while process `pid` lives, and returns the process to enter it by."""
+async def attach(lab: Lab, _caller: Caller, end: str, pid: int, bare: bool = False) -> int:
+    """Keeps a real host on the ports while process `pid` lives, and returns the process to enter it by."""
     if sys.platform != "linux":
         raise Refused("real hosts need Linux's network namespaces; 'ddcos lab ping' works everywhere")
-    from ddcos_lab.realhosts.host import RealHost
+    from ddcos_lab.realhosts.host import HostNic, RealHost
+    from ddcos_lab.realhosts.namespace import MAX_NICS
 
     await lab.follow_intent()
-    port = lab.fabric.host_port(end)
-    end = str(port.endpoint)
-    lab_host = lab.rack.host(end)
-    if isinstance(lab_host.wire.sink, RealHost):
-        lab_host.wire.sink.follow(port)
-        return await lab_host.wire.sink.admit(pid)
+    ports = server_ports(lab.fabric.names, end)
+    if len(ports) > MAX_NICS:
+        raise BadInput(f"a real host has at most {MAX_NICS} NICs, not {len(ports):,}; name fewer ports")
+    lab_hosts = [lab.rack.host(port.endpoint) for port in ports]
+    sinks = [each.wire.sink for each in lab_hosts]
+    running = [sink.host if isinstance(sink, HostNic) else None for sink in sinks]
+    if host := next(filter(None, running), None):
+        if set(running) != {host} or (bare and not host.bare):
+            taken = ports[running.index(host)].endpoint
+            raise Refused(
+                f"{taken} already has a real host, which is not the one asked for; end its programs first"
+            )
+        _follow(host, lab.fabric)
+        return await host.admit(pid)
 
     def give_back() -> None:
         follower.cancel()
-        if lab_host.wire.sink is host:
-            # Not `end`: the host's cable may have been moved since.
-            lab.rack.detach(f"{lab_host.wire.chip.name}:{lab_host.wire.name}")
+        for nic in new.nics:
+            if nic.plugged:
+                # Not its planned port: the cable may have been moved since.
+                lab.rack.detach(f"{nic.lab_host.wire.chip.name}:{nic.lab_host.wire.name}")
 
-    async def follow() -> None:
-        while True:
+    async def follow(followed: Fabric) -> None:
+        while all(nic.plugged for nic in new.nics):
+            if lab.fabric is not followed:
+                _follow(new, followed := lab.fabric)
             await asyncio.sleep(_FOLLOW_S)
-            if lab_host.wire.sink is not host:
-                host.end()
-                return
-            # An NCP that has left the intent stays racked, with its hosts.
-            with suppress(DdcosError):
-                host.follow(lab.fabric.host_port(end))
+        new.end()
 
-    host = RealHost(lab_host, port, give_back)
-    lab.rack.attach(end, host)
-    follower = asyncio.create_task(follow())
+    new = RealHost(lab_hosts, plan_nics(lab.fabric, ports, interface_names(ports)), give_back, bare)
+    for port, nic in zip(ports, new.nics, strict=True):
+        lab.rack.attach(port.endpoint, nic)
+    follower = asyncio.create_task(follow(lab.fabric))
     _followers.add(follower)
     follower.add_done_callback(_followers.discard)
-    keeper = await host.admit(pid)
-    lab.list_real_host(host)
+    keeper = await new.admit(pid)
+    lab.list_real_host(new)
     return keeper
+
+
+def _follow(host: "RealHost", fabric: Fabric) -> None:
+    # An NCP that has left the intent stays racked, with its hosts.
+    with suppress(DdcosError):
+        ports = [fabric.host_port(str(nic.port.endpoint)) for nic in host.planned]
+        host.follow(plan_nics(fabric, ports, [nic.interface for nic in host.planned]))
 
 
 async def capture(
@@ -65,7 +86,7 @@ async def capture(
 ) -> str:
     """Connects to the command's socket at `path`, and returns once frames are being sent there."""
     await lab.follow_intent()
-    endpoint = lab.fabric.endpoint(end)
+    endpoint = lab.fabric.names.end(end)
     if endpoint.is_fabric:
         raise BadInput(f"{endpoint} carries cells, not frames; name a host port, such as ncp-1-1:eth1")
     # A port that the intent has and the rack lacks is refused here.

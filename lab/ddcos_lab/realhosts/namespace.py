@@ -3,7 +3,7 @@
 Only a process with one thread may change its user namespace, so this runs as a script of its own. It imports
 nothing but the standard library, which lets it start in milliseconds.
 
-The host's `eth0` is one end of a veth pair. The other end is in a second namespace, where the host's programs
+Each NIC is one end of a veth pair. The other end is in a second namespace, where the host's programs
 cannot see it, and the lab gets a packet socket on it. Neither namespace has any other way out.
 """
 
@@ -23,10 +23,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn, TypedDict
 
-INTERFACE = "eth0"
 READY = b"ready"
+MAX_NICS = 253
+"""The kernel passes no more sockets in one message (SCM_MAX_FD)."""
 
-_PORT = "port"
 _LARGEST_MTU = 65535
 _RECEIVE_BUFFER_BYTES = 4 << 20
 _GRACE_S = 2.0
@@ -48,15 +48,21 @@ _NO_USER_NAMESPACES = (
 )
 
 
+class NicSettings(TypedDict):
+    interface: str
+    mac: str
+    carrier: bool
+    sysctls: dict[str, int]
+    """By path under /proc/sys."""
+    commands: list[str]
+    """Shell lines that set it up; run again whenever they change."""
+
+
 class Settings(TypedDict):
-    """One line of the keeper's input."""
+    """One line of the keeper's input. Every line has the same NICs."""
 
     name: str
-    mac: str
-    mtu: int
-    addresses: list[str]
-    gateways: list[str]
-    carrier: bool
+    nics: list[NicSettings]
 
 
 class _Missing(Exception):
@@ -72,22 +78,24 @@ def _libc(function: str, *arguments: object) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def _ip(*lines: str) -> None:
-    program = shutil.which("ip", path=os.pathsep.join((os.environ.get("PATH", ""), "/usr/sbin", "/sbin")))
-    if program is None:
+def _shell(*lines: str) -> None:
+    path = os.pathsep.join((os.environ.get("PATH", ""), "/usr/sbin", "/sbin"))
+    if shutil.which("ip", path=path) is None:
         raise _Missing("a real host needs the 'ip' command; install iproute2")
-    done = subprocess.run([program, "-batch", "-"], input="\n".join(lines), capture_output=True, text=True)
+    done = subprocess.run(
+        ["/bin/sh", "-e"], input="\n".join(lines), env={"PATH": path}, capture_output=True, text=True
+    )
     if done.returncode:
         raise _Missing(
             f"'ip' could not set up the host ({' '.join(done.stderr.split())}); "
-            "it needs a kernel with the veth module, and CAP_NET_ADMIN in its namespace"
+            "it needs a kernel with veth and policy routing, and CAP_NET_ADMIN in its namespace"
         )
 
 
-def _sysctl(name: str, value: int) -> None:
+def _sysctl(path: str, value: int) -> None:
     """For the present network namespace. A container may have /proc/sys read-only, or no IPv6."""
     with contextlib.suppress(OSError):
-        Path("/proc/sys/net", name).write_text(str(value))
+        Path("/proc/sys", path).write_text(str(value))
 
 
 def _unshare() -> None:
@@ -108,73 +116,69 @@ def _unshare() -> None:
             raise _Missing(_NO_USER_NAMESPACES.format(error.strerror)) from None
 
 
-def _stop_checksum_offload() -> None:
+def _stop_checksum_offload(interface: str) -> None:
     """Otherwise frames leave with no checksum, and TCP's are up to 64 KiB long."""
     value = ctypes.create_string_buffer(struct.pack("II", _ETHTOOL_STXCSUM, 0))
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as any_socket:
         fcntl.ioctl(
-            any_socket, _SIOCETHTOOL, struct.pack("16sP16x", INTERFACE.encode(), ctypes.addressof(value))
+            any_socket, _SIOCETHTOOL, struct.pack("16sP16x", interface.encode(), ctypes.addressof(value))
         )
 
 
 class _Host:
     """The keeper stays in the host's own namespaces, so that programs can enter them by its process id."""
 
-    def __init__(self) -> None:
+    def __init__(self, nics: Sequence[NicSettings]) -> None:
         _unshare()
         self._inside = os.open("/proc/self/ns/net", os.O_RDONLY)
         _libc("unshare", _NEW_NET)
         self._outside = os.open("/proc/self/ns/net", os.O_RDONLY)
-        self._settings: Settings | None = None
-        with self._at_the_port():
-            _ip(
-                f"link add name {_PORT} mtu {_LARGEST_MTU} type veth peer name {INTERFACE} "
-                f"netns /proc/{os.getpid()}/fd/{self._inside}",
+        self._nics: dict[str, NicSettings] = {}
+        self.frames = [self._add(nic["interface"], nic["mac"]) for nic in nics]
+        _shell("ip link set lo up")
+
+    def _add(self, interface: str, mac: str) -> socket.socket:
+        """Both ends of the pair have the NIC's name."""
+        with self._at_the_ports():
+            _shell(
                 # The port's end must never speak for itself.
-                f"link set {_PORT} arp off",
+                f"ip link add name {interface} mtu {_LARGEST_MTU} arp off type veth "
+                f"peer name {interface} address {mac} netns /proc/{os.getpid()}/fd/{self._inside}"
             )
-            _sysctl(f"ipv6/conf/{_PORT}/disable_ipv6", 1)
-            self.frames = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
-            self.frames.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
+            _sysctl(f"net/ipv6/conf/{interface}/disable_ipv6", 1)
+            frames = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+            frames.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
             try:
-                self.frames.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _RECEIVE_BUFFER_BYTES)
+                frames.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _RECEIVE_BUFFER_BYTES)
             except PermissionError:
-                self.frames.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
-            self.frames.bind((_PORT, _EVERY_PROTOCOL))
-        _stop_checksum_offload()
-        _sysctl(f"ipv6/conf/{INTERFACE}/accept_dad", 0)
-        # An NCP ignores ARP from outside the port's subnet, which Linux would send for a routed address.
-        _sysctl(f"ipv4/conf/{INTERFACE}/arp_announce", 2)
+                frames.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
+            frames.bind((interface, _EVERY_PROTOCOL))
+        _stop_checksum_offload(interface)
+        _sysctl(f"net/ipv6/conf/{interface}/accept_dad", 0)
+        return frames
 
     @contextlib.contextmanager
-    def _at_the_port(self) -> Iterator[None]:
+    def _at_the_ports(self) -> Iterator[None]:
         _libc("setns", self._outside, _NEW_NET)
         try:
             yield
         finally:
             _libc("setns", self._inside, _NEW_NET)
 
-    def set(self, new: Settings) -> None:
-        old, self._settings = self._settings, new
-        if old is None or old["carrier"] != new["carrier"]:
-            with self._at_the_port():
-                _ip(f"link set {_PORT} {'up' if new['carrier'] else 'down'}")
-        if new["name"]:
-            socket.sethostname(new["name"][:64])
-        lines = []
-        if old is None:
-            lines += ["link set lo up", f"link set {INTERFACE} address {new['mac']} up"]
-        if old is None or old["mtu"] != new["mtu"]:
-            lines.append(f"link set {INTERFACE} mtu {new['mtu']}")
-        if old is None or (old["addresses"], old["gateways"]) != (new["addresses"], new["gateways"]):
-            lines.append(f"address flush dev {INTERFACE} scope global")
-            lines += [
-                f"address add {each} dev {INTERFACE}{' nodad' * (':' in each)}" for each in new["addresses"]
-            ]
-            lines += [f"route replace default via {each} dev {INTERFACE}" for each in new["gateways"]]
-        if lines:
-            # A change of state that the kernel has put off is made at once when it is asked about the link.
-            _ip(*lines, f"link show {INTERFACE}")
+    def set(self, settings: Settings) -> None:
+        if settings["name"]:
+            socket.sethostname(settings["name"].encode()[:64].decode(errors="ignore"))
+        for new in settings["nics"]:
+            interface = new["interface"]
+            old, self._nics[interface] = self._nics.get(interface), new
+            if old is None or old["carrier"] != new["carrier"]:
+                with self._at_the_ports():
+                    _shell(f"ip link set dev {interface} {'up' if new['carrier'] else 'down'}")
+            if old is None or old["commands"] != new["commands"]:
+                for path, value in new["sysctls"].items():
+                    _sysctl(path, value)
+                # A change of state that the kernel has put off is made when it is asked about the link.
+                _shell(*new["commands"], f"ip link show dev {interface}")
 
     def end_programs(self) -> None:
         """Asks, then forces, every process on the host to end."""
@@ -196,11 +200,12 @@ class _Host:
 
 
 def _keep() -> None:
-    """Standard input is a socket: the lab sends settings, and gets the packet socket or a refusal."""
+    """Standard input is a socket: the lab sends settings, and gets the packet sockets or a refusal."""
     with socket.socket(fileno=0) as lab, lab.makefile("rb") as lines:
         try:
-            host = _Host()
-            host.set(json.loads(lines.readline()))
+            first: Settings = json.loads(lines.readline())
+            host = _Host(first["nics"])
+            host.set(first)
         except _Missing as missing:
             lab.sendall(str(missing).encode())
             return
@@ -209,7 +214,7 @@ def _keep() -> None:
             return
         try:
             with contextlib.suppress(ConnectionError):
-                socket.send_fds(lab, [READY], [host.frames.fileno()])
+                socket.send_fds(lab, [READY], [each.fileno() for each in host.frames])
                 for line in lines:
                     try:
                         host.set(json.loads(line))

@@ -119,7 +119,8 @@ def test_moe_fits_the_headroom_pool_with_every_port_broken_out():
 
 
 def test_nic_settings_use_the_whole_tos_byte():
-    script = host_settings(ROCE, USUAL, "eth2").script()
+    settings = host_settings(ROCE, USUAL, "eth2")
+    script = "\n".join([*settings.commands, *settings.comments()])
     assert "mlnx_qos -i eth2 --trust dscp --pfc 0,0,0,1,0,0,0,0" in script
     assert "NCCL_IB_TC=106 NCCL_IB_SL=3 NVSHMEM_IB_TRAFFIC_CLASS=106 NVSHMEM_IB_SL=3" in script
     moe = host_settings(MOE, USUAL)

@@ -64,8 +64,8 @@ class Shell:
 
 
 @contextmanager
-def shell_on(lab, end):
-    with background(lab, "lab", "exec", end, "--", "sh") as process:
+def shell_on(lab, end, *options):
+    with background(lab, "lab", "exec", *options, end, "--", "sh") as process:
         yield Shell(process)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 
+from ddcos.hostconfig.server import plan_nics
 from ddcos.packets import ethernet, ip, pfc
 from ddcos.packets.ethernet import Frame
 from ddcos_lab.realhosts import namespace
@@ -25,24 +26,22 @@ async def test_a_pause_holds_back_a_real_hosts_frames_of_that_class_alone():
             seen.append(ip.Packet.parse(parsed.payload).dscp)
 
     rack.tap(END, note)
-    host = RealHost(rack.host(END), port, lambda: rack.detach(END))
-    rack.attach(END, host)
+    host = RealHost([rack.host(END)], plan_nics(bench.fabric, [port], ["eth0"]), lambda: rack.detach(END))
+    (nic,) = host.nics
+    rack.attach(END, nic)
     try:
         keeper = await host.admit(os.getpid())
-        host.receive(pfc.frame(mac, {ROCE: pfc.MAX_QUANTA}))
+        nic.receive(pfc.frame(mac, {ROCE: pfc.MAX_QUANTA}))
         # Longer than a NIC may take to react, at this scale.
         await rack.clock.sleep(1.5)
         ping, gateway = f"{require('ping')} -c 1 -W 0.01", port.ipv4.ncp
-        script = (
-            f"{require('ip')} neighbour add {gateway} lladdr {mac} dev eth0; "
-            f"{ping} -Q {ROCE_DSCP << 2} {gateway}; {ping} {gateway}"
-        )
+        script = f"{ping} -Q {ROCE_DSCP << 2} {gateway}; {ping} {gateway}"
         program = await asyncio.create_subprocess_exec(
             *namespace.command("enter", str(keeper), "sh", "-c", script)
         )
         await program.wait()
         assert await eventually(lambda: seen) == [0]
-        host.receive(pfc.frame(mac, {ROCE: 0}))
+        nic.receive(pfc.frame(mac, {ROCE: 0}))
         await eventually(lambda: seen == [0, ROCE_DSCP])
     finally:
         host.end()

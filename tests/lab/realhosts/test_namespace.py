@@ -13,13 +13,18 @@ from ddcos.packets.ethernet import Frame
 from ddcos_lab.realhosts import namespace
 from tests.support import missing, require
 
+MAC = "02:00:00:00:00:01"
 SETTINGS = namespace.Settings(
     name="gpu-001",
-    mac="02:00:00:00:00:01",
-    mtu=4200,
-    addresses=["192.0.2.1/31"],
-    gateways=["192.0.2.0"],
-    carrier=True,
+    nics=[
+        namespace.NicSettings(
+            interface="eth0",
+            mac=MAC,
+            carrier=True,
+            sysctls={},
+            commands=["ip link set dev eth0 up", "ip address add 192.0.2.1/31 dev eth0"],
+        )
+    ],
 )
 
 
@@ -59,8 +64,8 @@ def test_without_privileges_a_host_is_made_in_a_user_namespace(unprivileged):
             frames.settimeout(30)
             frames.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
             while (frame := Frame.parse(frames.recv(9000))).ethertype != ethernet.ARP:
-                assert frame.source == SETTINGS["mac"]
-    assert (frame.source, arp.Arp.parse(frame.payload).target_address) == (SETTINGS["mac"], "192.0.2.0")
+                assert frame.source == MAC
+    assert (frame.source, arp.Arp.parse(frame.payload).target_address) == (MAC, "192.0.2.0")
 
 
 def test_where_user_namespaces_are_refused_it_says_what_is_missing(unprivileged):
