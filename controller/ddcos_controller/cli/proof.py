@@ -1,17 +1,28 @@
 """`verify` and `trace`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from ddcos.terminal import JsonFlag, print_json, print_table, printable, say
+from ddcos.wording import counted, some
 from ddcos_controller.cli.client import connect
 
 
-def verify(as_json: JsonFlag = False) -> None:
-    """Prove from the chips' tables that every host port reaches those it should, and no others.
+def _proved(verdict: dict[str, Any]) -> str:
+    up, total = verdict["host_ports"], verdict["host_ports_total"]
+    if up < 2:
+        return f"No table is wrong, but nothing was proved: a host answers on {up} of {total:,} ports."
+    tenants = " in its tenant, and none outside it" if verdict["tenants"] else ""
+    others = f" Not proved: {counted(total - up, 'other port')}, named below." if up < total else ""
+    return f"OK: each of {up:,} host ports reaches every other{tenants}.{others}"
 
-    Exits with 1 if any entry is wrong, missing or extra, or if some pair of NCPs has no path.
+
+def verify(as_json: JsonFlag = False) -> None:
+    """Prove from the chips' tables that each host port that is up reaches those it should, and no others.
+
+    The other ports are named. Exits with 1 if any entry is wrong, missing or extra, if some pair of NCPs has
+    no path, or if a box that matters cannot be read.
 
     Example: ddcos verify
     """
@@ -22,15 +33,33 @@ def verify(as_json: JsonFlag = False) -> None:
         for finding in verdict["findings"]:
             say(finding["text"])
         count = len(verdict["findings"]) + verdict["omitted"]
-        tenants = " in its tenant, and none outside it" if verdict["tenants"] else ""
-        proved = f"OK: each of {verdict['host_ports']:,} host ports reaches every other{tenants}."
         more = f", of which the first {len(verdict['findings']):,} are shown" if verdict["omitted"] else ""
-        say(proved if verdict["ok"] else f"FAILED. Findings: {count:,}{more}.")
+        if verdict["ok"]:
+            say(_proved(verdict))
+        elif verdict["verdict"] == "unknown":
+            say("UNKNOWN: nothing is wrong on the boxes that were read, but the proof needs the others too.")
+        else:
+            say(f"FAILED. Findings: {count:,}{more}.")
+        for note in verdict["notes"]:
+            say(printable(note))
         derived = " Reachability is derived from link peers." if verdict["reachability"] == "derived" else ""
         say(f"Boxes read: {verdict['boxes_read']:,}.{derived}")
-        for note in verdict["notes"]:
-            say(note)
     raise Exit(0 if verdict["ok"] else 1)
+
+
+def _result(step: dict[str, Any]) -> str:
+    return "ok" if step["ok"] else "STOPS" if step["known"] else "UNKNOWN"
+
+
+def _ending(found: dict[str, Any]) -> str:
+    if stop := found["stops_at"]:
+        words = "Stops at" if stop["known"] else "Unknown from"
+        return f"{words} {stop['box']} ({stop['stage']}): {printable(stop['text'])}"
+    if found["verdict"] == "handed-on":
+        return (
+            f"Delivered to the next hop on {some(found['ends_at'])}. What lies beyond the fabric is unknown."
+        )
+    return "Delivered."
 
 
 def trace(
@@ -42,7 +71,9 @@ def trace(
     ipv6: Annotated[bool, Option("--ipv6", help="Use DST's IPv6 address.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Follow a packet through class, route, neighbour, system port, VOQ and links. Exits with 1 if it stops.
+    """Follow a packet through class, route, neighbour, system port, VOQ and links.
+
+    Exits with 1 if it stops, ends anywhere but at DST, or meets a box that cannot be read.
 
     Example: ddcos trace ncp-1-1:eth1 ncp-1-2:eth7
     """
@@ -52,12 +83,7 @@ def trace(
     if as_json:
         print_json(found)
     else:
-        rows = ([s["stage"], s["box"], "ok" if s["ok"] else "STOPS", s["text"]] for s in found["steps"])
+        rows = ([s["stage"], s["box"], _result(s), s["text"]] for s in found["steps"])
         print_table(["stage", "box", "result", "what happens"], rows)
-        stop = found["stops_at"]
-        say(
-            f"\nStops at {stop['box']} ({stop['stage']}): {printable(stop['text'])}"
-            if stop
-            else "\nDelivered."
-        )
+        say(f"\n{_ending(found)}")
     raise Exit(0 if found["ok"] else 1)

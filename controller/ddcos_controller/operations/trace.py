@@ -1,16 +1,17 @@
 """`trace`: follows one packet through the chips' tables as read back. It sends nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.errors import BadInput
 from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.ports import PlannedPort
+from ddcos.packets.ip import version_of
 from ddcos.sdk.forwarding import Forwarding, NextHop
 from ddcos.sdk.tables import HostPort, Neighbor, SystemPort, TrafficClass
-from ddcos.wording import counted, ranges
+from ddcos.wording import counted, ranges, routing_table
 from ddcos_controller.inventory import in_order
 from ddcos_controller.operations.graph import Graph, link_names, sprays_in_use
 from ddcos_controller.operations.readback import Chip, read_chips
@@ -22,15 +23,20 @@ MAX_LINKS_CROSSED = 4
 
 class Step(BaseModel):
     stage: str = Field(
-        description="ingress, class, route, neighbor, system-port, voq, links, encap or egress."
+        description="ingress, class, route, neighbor, system-port, voq, links, encap, egress or destination."
     )
     box: str
     ok: bool
+    known: bool = Field(description="False where a box could not be read: the packet may pass or not.")
     text: str
 
 
 class Trace(BaseModel):
     ok: bool
+    verdict: Literal["delivered", "handed-on", "stops", "unknown"] = Field(
+        description="`handed-on`: to a route's next hop, for an address outside the fabric."
+    )
+    ends_at: list[str] = Field(description="The ports by which the packet leaves the fabric.")
     source: str
     address: str
     dscp: int
@@ -39,23 +45,27 @@ class Trace(BaseModel):
 
 
 class _Stop(Exception):
-    def __init__(self, stage: str, box: str, text: str) -> None:
-        self.step = Step(stage=stage, box=box, ok=False, text=text)
+    def __init__(self, stage: str, box: str, text: str, known: bool = True) -> None:
+        self.step = Step(stage=stage, box=box, ok=False, known=known, text=text)
 
 
 def _passed(stage: str, box: str, text: str) -> Step:
-    return Step(stage=stage, box=box, ok=True, text=text)
+    return Step(stage=stage, box=box, ok=True, known=True, text=text)
 
 
-def address_of(port: PlannedPort, source: PlannedPort, ipv6: bool) -> str:
-    """The address of the host on a port, in a family that the source has too if there is one."""
-    addresses = port.ipv6 if ipv6 else (source.ipv4 and port.ipv4) or port.ipv6 or port.ipv4
-    if addresses is None:
-        raise BadInput(f"{port.endpoint} has no {'IPv6 ' if ipv6 else ''}address; give it one in the intent")
-    return addresses.host
+def _label(port: PlannedPort) -> str:
+    return f"{port.endpoint} ({port.host})" if port.host else str(port.endpoint)
 
 
-async def trace(plan: Fabric, connect: Connect, source: PlannedPort, address: str, dscp: int | None) -> Trace:
+async def trace(
+    plan: Fabric,
+    connect: Connect,
+    source: PlannedPort,
+    address: str,
+    dscp: int | None,
+    meant: PlannedPort | None = None,
+) -> Trace:
+    """`meant` is the port where the packet must arrive, if it has one."""
     if dscp is None:
         dscp = next((each.dscp[0] for each in plan.qos.classes if each.lossless and each.dscp), 0)
     first = await read_chips(connect, [source.box])
@@ -72,12 +82,20 @@ async def trace(plan: Fabric, connect: Connect, source: PlannedPort, address: st
     others = await read_chips(connect, [*(ends - {source.box}), *between] if len(ends) > 1 else [])
     states = await read_states(connect, ends & {*first.found, *others.found}, *PORTS, *ALARMS, *EGRESS_VOQS)
     walk = _Walk(
-        plan, first.found | others.found, states.found, first.missing | others.missing | states.missing
+        plan, first.found | others.found, states.found, first.missing | others.missing | states.missing, meant
     )
     steps = list(walk.from_port(source, address, dscp))
-    stop = next((step for step in steps if not step.ok), None)
+    stop = min((step for step in steps if not step.ok), key=lambda step: not step.known, default=None)
+    arrived: Literal["handed-on", "delivered"] = "handed-on" if walk.handed_on else "delivered"
     return Trace(
-        ok=not stop, source=str(source.endpoint), address=address, dscp=dscp, steps=steps, stops_at=stop
+        ok=not stop,
+        verdict=arrived if stop is None else "stops" if stop.known else "unknown",
+        ends_at=walk.ends_at,
+        source=str(source.endpoint),
+        address=address,
+        dscp=dscp,
+        steps=steps,
+        stops_at=stop,
     )
 
 
@@ -88,7 +106,11 @@ class _Walk:
         chips: Mapping[str, Chip],
         states: Mapping[str, BoxState],
         missing: Mapping[str, str],
+        meant: PlannedPort | None,
     ) -> None:
+        self.ends_at: list[str] = []
+        self.handed_on = False
+        self._meant = meant
         self._plan = plan
         self._chips = chips
         self._states = states
@@ -101,7 +123,8 @@ class _Walk:
         try:
             tables = self._chip("ingress", box).tables
             port = self._working("ingress", box, tables.ports.get(source.name), source.name)
-            table = f"tenant {port.vrf}" if port.vrf else "the default table"
+            self._sender(source, address)
+            table = routing_table(port.vrf)
             yield _passed(
                 "ingress", box, f"{port.name} is up at {port.speed_gbps}G, MTU {port.mtu}, in {table}"
             )
@@ -117,9 +140,7 @@ class _Walk:
             yield _passed("class", box, f"DSCP {dscp} is class {kind}")
             hops = Forwarding(tables).lookup(port.vrf, address)
             if not hops:
-                raise _Stop(
-                    "route", box, f"{table} has no route to {address}{self._tenant_of(address, port.vrf)}"
-                )
+                raise _Stop("route", box, f"{table} has no route to {address}{self._elsewhere(port.vrf)}")
         except _Stop as stop:
             yield stop.step
             return
@@ -132,16 +153,52 @@ class _Walk:
             except _Stop as stop:
                 yield stop.step
 
-    def _tenant_of(self, address: str, vrf: str) -> str:
-        for port in self._plan.all_host_ports():
-            if port.tenant != vrf and any(each and each.host == address for each in (port.ipv4, port.ipv6)):
-                where = f"tenant {port.tenant}" if port.tenant else "the default table"
-                return f": {port.endpoint} is in {where}, and tenants are isolated"
-        return ""
+    def _sender(self, source: PlannedPort, address: str) -> None:
+        """A packet needs a host to send it, and the chip drops one whose source is not the port's."""
+        box, version = source.box, version_of(address)
+        addresses = source.ipv4 if version == 4 else source.ipv6
+        if addresses is None:
+            raise _Stop("ingress", box, f"{source.name} has no IPv{version} address to send from")
+        chip = self._chips[box]
+        heard = [each.address for each in chip.hosts if each.port == source.name]
+        if version not in map(version_of, heard):
+            raise _Stop(
+                "ingress",
+                box,
+                f"{source.name} is up, but its host has not answered at {addresses.host}",
+                known=False,
+            )
+        port = chip.tables.ports[source.name]
+        back = Forwarding(chip.tables).matching(port.vrf, addresses.host)
+        if not any(route.system_port == port.system_port for route in back):
+            raise _Stop(
+                "ingress", box, f"the source {addresses.host} is dropped: no route leads back to {port.name}"
+            )
+
+    def _elsewhere(self, vrf: str) -> str:
+        """Why the destination cannot be reached from a routing table, if it is in another."""
+        port = self._meant
+        if port is None or port.tenant == vrf:
+            return ""
+        return f": {port.endpoint} is in {routing_table(port.tenant)}, and tenants are isolated"
+
+    def _arrive(self, box: str, out: HostPort, hop: NextHop) -> None:
+        end, meant = f"{box}:{out.name}", self._meant
+        self.ends_at.append(end)
+        if meant and end != str(meant.endpoint):
+            reached = self._plan.host_ports(box).get(out.name)
+            raise _Stop(
+                "destination",
+                box,
+                f"{hop.route.prefix} takes it out of {_label(reached) if reached else end}, "
+                f"not to {_label(meant)}{self._elsewhere(out.vrf)}",
+            )
+        self.handed_on |= meant is None and hop.route.via is not None
 
     def _chip(self, stage: str, box: str) -> Chip:
         if box in self._missing or box not in self._chips:
-            raise _Stop(stage, box, f"it cannot be read: {self._missing.get(box, 'it is not in the intent')}")
+            why = self._missing.get(box, "it is not in the intent")
+            raise _Stop(stage, box, f"it cannot be read: {why}", known=False)
         return self._chips[box]
 
     def _working(self, stage: str, box: str, port: HostPort | None, name: str) -> HostPort:
@@ -153,6 +210,11 @@ class _Walk:
 
     def _to_port(self, box: str, hop: NextHop, address: str, queue: TrafficClass | None) -> Iterator[Step]:
         route, neighbor, port = hop.route, hop.neighbor, hop.port
+        if neighbor is None and hop.owner is not None and self._is_gateway(hop.owner, route.vrf, address):
+            far = self._plan.ids.box_name(hop.owner)
+            yield from self._cells(box, far, hop.owner)
+            yield _passed("destination", far, f"{address} is this NCP's own address, and goes to its agent")
+            return
         if neighbor is None:
             raise _Stop(
                 "neighbor", box, f"{address} is not resolved: its host has not answered, or its port is down"
@@ -173,7 +235,17 @@ class _Walk:
         counts = f"{held.depth_bytes:,} B queued, {held.ecn_marks:,} ECN marks, {held.drops:,} drops"
         yield _passed("voq", box, f"VOQ {index} of {port.voqs}; the port's VOQs have {counts}")
         yield from self._cells(box, far, hop.owner)
-        yield from self._egress(far, hop.owner, port, neighbor, lossless=bool(queue and queue.lossless))
+        out = yield from self._egress(far, hop.owner, port, neighbor, lossless=bool(queue and queue.lossless))
+        self._arrive(far, out, hop)
+
+    def _is_gateway(self, owner: int, vrf: str, address: str) -> bool:
+        box = self._plan.ids.box_name(owner)
+        if self._meant:
+            return False
+        ports = self._chip("neighbor", box).tables.ports.values()
+        return any(
+            port.vrf == vrf and each.partition("/")[0] == address for port in ports for each in port.addresses
+        )
 
     def _cells(self, source: str, destination: str, switch_id: int) -> Iterator[Step]:
         if source == destination:
@@ -217,7 +289,7 @@ class _Walk:
 
     def _egress(
         self, box: str, switch_id: int, port: SystemPort, sent: Neighbor, lossless: bool
-    ) -> Iterator[Step]:
+    ) -> Generator[Step, None, HostPort]:
         tables = self._chip("encap", box).tables
         own = (each for key, block in tables.neighbors.items() if key.owner == switch_id for each in block)
         found = {each.encap_index: each for each in own}.get(sent.encap_index)
@@ -232,3 +304,4 @@ class _Walk:
         if lossless and (storm := self._states[box].alarms.get(("pfc-storm", f"{box}:{out.name}"))):
             raise _Stop("egress", box, storm.text)
         yield _passed("egress", box, f"{out.name} is up at {out.speed_gbps}G")
+        return out

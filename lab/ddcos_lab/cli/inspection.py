@@ -75,7 +75,7 @@ def ping(
 ) -> None:
     """Send frames from the host on one port to the host on another.
 
-    Exits with 1 if any is lost.
+    Exits with 1 if any is lost. One that ends anywhere but at DST is lost, whoever answers it.
 
     Example: ddcos lab ping ncp-1-1:eth1 ncp-1-2:eth1 --count 400 --size 4000
     """
@@ -99,9 +99,17 @@ def ping(
         if cells := [count for count in result["cells"].values() if count]:
             each = " to ".join(f"{count:,}" for count in sorted({min(cells), max(cells)}))
             say(f"{counted(sum(cells), 'cell')} over {counted(len(cells), 'fabric link')}, {each} on each.")
+        meant = result["destination"]
+        for end, requests in result["ends_at"].items():
+            if end != meant:
+                instead = f", not at {meant}" if meant else ""
+                say(f"{counted(requests, 'request')} left the fabric at {end}{instead}.")
         if lost:
-            trace = f"ddcos trace {source} {destination}" + f" --dscp {dscp}" * bool(dscp) + " --ipv6" * ipv6
+            all_arrived = result["ends_at"].get(meant, 0) >= result["sent"]
+            ends = f"{meant} {source}" if all_arrived else f"{source} {destination}"
+            trace = f"ddcos trace {ends}" + f" --dscp {dscp}" * bool(dscp) + " --ipv6" * ipv6
             too_big = f", or shows an MTU below {size}" if size > _ALWAYS_FITS_BYTES else ""
-            say(f"'{trace}' says where they stop{too_big}.")
+            arrived = "Every request arrived. " * all_arrived
+            say(f"{arrived}'{trace}' says where {'the replies' if all_arrived else 'they'} stop{too_big}.")
     if lost:
         raise typer.Exit(1)

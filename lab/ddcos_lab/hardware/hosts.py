@@ -186,9 +186,15 @@ class LabHost:
             if discovery.target == self.config.addresses.get(6):
                 self._learn(packet.source, discovery.mac or source_mac)
                 self.wire.send(nd.advertise(self.config.mac, discovery.target, source_mac, packet.source))
-        elif not self._owns(packet.destination):
+        elif packet.destination in self.config.addresses.values():
+            self._take(packet, source_mac)
+        elif not self._is_next_hop(packet.destination):
             self.mishaps["misdelivered"] += 1
-        elif packet.protocol == ip.UDP:
+        elif not self._is_on_fabric(packet.destination):
+            self._take(packet, source_mac)
+
+    def _take(self, packet: ip.Packet, source_mac: str) -> None:
+        if packet.protocol == ip.UDP:
             note_arrival(self, packet)
         elif echo := icmp.parse_echo(packet):
             if not echo.reply:
@@ -197,10 +203,20 @@ class LabHost:
             elif awaiting := self.on_echo.get(echo.identifier):
                 awaiting(echo)
 
-    def _owns(self, address: str) -> bool:
-        config = self.config
-        return address in config.addresses.values() or any(
-            ip_address(address) in ip_network(prefix) for prefix in config.behind
+    def _is_next_hop(self, address: str) -> bool:
+        """By the intent, or by a route that was set on its NCP: whoever set that has put the prefix here."""
+        if any(ip_address(address) in ip_network(prefix) for prefix in self.config.behind):
+            return True
+        port = self.wire.port
+        routes = port.pipeline.forwarding.matching(port.entry.vrf, address) if port else ()
+        return any(route.via in self.config.addresses.values() for route in routes)
+
+    def _is_on_fabric(self, address: str) -> bool:
+        """A border gets another tenant's addresses by its default route, and must not answer for them."""
+        chip = self.wire.chip
+        tables = {port.vrf for block in chip.tables.system_ports.values() for port in block}
+        return chip.pipeline is not None and any(
+            route.via is None for vrf in tables for route in chip.pipeline.forwarding.matching(vrf, address)
         )
 
     def _learn(self, address: str, mac: str) -> None:

@@ -2,12 +2,17 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
 from ddcos.packets import icmp, ip
+from ddcos.packets.ethernet import HEADER_BYTES, Malformed
 from ddcos_lab.hardware.hosts import LabHost
 from ddcos_lab.hardware.nic import Stream
 from ddcos_lab.hardware.roce import check_traffic
+from ddcos_lab.hardware.wire import Wire
 
 _PACE_GBPS = 10
 """Slower than any port or link, so that a ping congests nothing."""
@@ -24,8 +29,53 @@ class PingResult(NamedTuple):
     """The requests' cells, by the ingress NCP's fabric port."""
 
 
+class Exits:
+    """Sees on which cables a ping's requests leave the fabric, since a reply does not say who sent it."""
+
+    def __init__(self, wires: Sequence[Wire] = (), meant: Wire | None = None) -> None:
+        self.requests: Counter[Wire] = Counter()
+        self._wires = wires
+        self._meant = meant
+        self._arrived: set[int] = set()
+
+    def answers(self, sequence: int) -> bool:
+        """Whether a reply is to a request that left by the cable that was meant. It is asked once."""
+        arrived = sequence in self._arrived
+        self._arrived.discard(sequence)
+        return arrived or self._meant is None
+
+    @contextmanager
+    def watching(self, source: str, identifier: int, data: bytes) -> Iterator[None]:
+        def see(wire: Wire, frame: bytes, towards_chip: bool, _at_s: float) -> None:
+            if towards_chip or data not in frame:
+                return
+            with suppress(Malformed):
+                packet = ip.Packet.parse(frame[HEADER_BYTES:])
+                echo = icmp.parse_echo(packet)
+                if echo and not echo.reply and (packet.source, echo.identifier) == (source, identifier):
+                    self.requests[wire] += 1
+                    if wire is self._meant:
+                        self._arrived.add(echo.sequence)
+
+        taps = {wire: partial(see, wire) for wire in self._wires}
+        for wire, tap in taps.items():
+            wire.taps += (tap,)
+        try:
+            yield
+        finally:
+            for wire, tap in taps.items():
+                wire.taps = tuple(each for each in wire.taps if each is not tap)
+
+
 async def ping(
-    host: LabHost, address: str, count: int, size: int, dscp: int, interval_s: float, timeout_s: float
+    host: LabHost,
+    address: str,
+    count: int,
+    size: int,
+    dscp: int,
+    interval_s: float,
+    timeout_s: float = 1.0,
+    exits: Exits | None = None,
 ) -> PingResult:
     """`size` is that of the IP packet. Replies are awaited for `timeout_s` after the last request."""
     version, world = ip.version_of(address), host.wire.chip.world
@@ -35,6 +85,7 @@ async def ping(
     if not await _find_gateway(host, version, timeout_s):
         return PingResult(count, 0, (), {})
 
+    exits = exits or Exits()
     identifier = host.next_identifier()
     data = world.random.randbytes(size - headers_bytes)
     sent_at: dict[int, float] = {}
@@ -54,7 +105,7 @@ async def ping(
             host.mishaps["corrupted"] += 1
         elif (asked_at := sent_at.pop(echo.sequence, None)) is None:
             host.mishaps["duplicated"] += 1
-        else:
+        elif exits.answers(echo.sequence):
             if asked_at < latest_answered_at:
                 host.mishaps["reordered"] += 1
             latest_answered_at = max(latest_answered_at, asked_at)
@@ -67,9 +118,10 @@ async def ping(
     meter: Counter[int] = Counter()
     stream.meter = meter
     host.on_echo[identifier] = reply
-    host.nic.start(stream)
     try:
-        await finished.wait()
+        with exits.watching(source, identifier, data):
+            host.nic.start(stream)
+            await finished.wait()
     finally:
         stream.stop()
         del host.on_echo[identifier]

@@ -2,16 +2,16 @@
 
 import asyncio
 import statistics
-from ipaddress import ip_address
 from typing import Any
 
 from ddcos.errors import Refused
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.destinations import find_destination
 from ddcos.sdk.tables import INBAND_VOQS
-from ddcos_controller.operations.selection import is_place
 from ddcos_lab.control_server import Caller
 from ddcos_lab.hardware.links import members
-from ddcos_lab.lab import Lab, select_boxes
+from ddcos_lab.hardware.ping import Exits
+from ddcos_lab.hardware.ping import ping as send_pings
+from ddcos_lab.lab import Lab
 
 
 async def wait(lab: Lab, caller: Caller, timeout_s: float) -> dict[str, Any]:
@@ -29,7 +29,7 @@ async def wait(lab: Lab, caller: Caller, timeout_s: float) -> dict[str, Any]:
 
 
 async def tables(lab: Lab, caller: Caller, boxes: list[str]) -> dict[str, Any]:
-    names = select_boxes(lab.hardware, boxes) or list(lab.agents)
+    names = lab.hardware.names.select(boxes).boxes_touched or list(lab.agents)
     port_lists: dict[int, list[str]] = {}
 
     def ports(links: int) -> list[str]:
@@ -61,30 +61,24 @@ async def tables(lab: Lab, caller: Caller, boxes: list[str]) -> dict[str, Any]:
     return found
 
 
-async def ping(lab: Lab, caller: Caller, source: str, destination: str, **options: Any) -> dict[str, Any]:
+async def ping(
+    lab: Lab, caller: Caller, source: str, destination: str, version: int | None = None, **options: Any
+) -> dict[str, Any]:
     await lab.follow_intent()
-    sender = _port(lab, source)
+    plan, rack = lab.fabric, lab.rack
+    sender = plan.names.port(source)
+    address, meant = find_destination(plan, plan.names, sender, destination, version == 6)
+    wires = [wire for chip in rack.chips.values() for wire in chip.wires.values()]
+    exits = Exits(wires, rack.host(meant.endpoint).wire if meant else None)
     caller.report(f"Pinging {destination}", 0, 0)
-    result = await caller.attend(lab.rack.ping(sender, _address_or_port(lab, destination), **options))
+    result = await caller.attend(send_pings(rack.host(sender.endpoint), address, exits=exits, **options))
     times = result.round_trips_s
     return {
         "sent": result.sent,
         "received": result.received,
+        "destination": meant and str(meant.endpoint),
+        "ends_at": {f"{wire.chip.name}:{wire.name}": count for wire, count in exits.requests.items()},
         "cells": dict(sorted(result.cells.items(), key=lambda item: int(item[0].removeprefix("fab")))),
         "median_round_trip_us": statistics.median(times) * 1e6 if times else None,
         "simulated": True,
     }
-
-
-def _address_or_port(lab: Lab, text: str) -> str:
-    try:
-        return str(ip_address(text))
-    except ValueError:
-        return str(_port(lab, text))
-
-
-def _port(lab: Lab, text: str) -> Endpoint:
-    """By its own name, or by the name that the intent gives its host, such as `gpu-001:nic0`."""
-    named = () if is_place(text) else lab.fabric.all_host_ports()
-    found = next((port for port in named if (port.host or "").lower() == text.lower()), None)
-    return (found or lab.fabric.host_port(text)).endpoint

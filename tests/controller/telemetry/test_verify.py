@@ -3,13 +3,16 @@ import contextlib
 import pytest
 from msgspec.structs import replace
 
+from ddcos.fabric.destinations import find_destination
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.planner import Fabric
 from ddcos.sdk.tables import BlockKey, FabricLink, Route, Table, Write
 from ddcos_controller.operations.trace import trace
 from ddcos_controller.telemetry.show import tables
+from tests.agent.northbound.documents import interface
 from tests.agent.running import example
 from tests.controller.telemetry.rig import watched_fabric
+from tests.support import eventually
 
 pytestmark = pytest.mark.usefixtures("slow_sampling")
 
@@ -33,8 +36,9 @@ def first(**fields):
 
 
 async def traced(lab, source, destination):
-    address = lab.plan.host_port(destination).ipv4.host if ":" in destination else destination
-    return await trace(lab.plan, lab.telemetry.connect, lab.plan.host_port(source), address, None)
+    port = lab.plan.host_port(source)
+    address, meant = find_destination(lab.plan, lab.plan.names, port, destination, ipv6=False)
+    return await trace(lab.plan, lab.telemetry.connect, port, address, None, meant)
 
 
 @pytest.fixture
@@ -98,6 +102,46 @@ async def test_every_kind_of_wrong_entry_is_named_with_its_box(lab):
             if stage:
                 assert (await lab.rack.ping("ncp-1-1:eth1", "ncp-1-2:eth1", 4, 4000, 26)).received < 4, words
     assert (await lab.verify()).ok
+
+
+async def test_only_ports_that_are_up_with_a_host_are_counted(lab):
+    lab.rack.cut("ncp-1-1:eth1")
+    lab.rack.swap("ncp-1-1:eth2", "ncp-1-2:eth2")
+    lab.rack.host("ncp-1-3:eth4").storm([3])
+    await lab.boxes["ncp-1-3"].merge(interface("eth3", enabled=False))
+    await eventually(lambda: ("pfc-storm", "ncp-1-3:eth4") in lab.alarms)
+    await lab.converged()
+    verdict = await lab.verify()
+    assert {f"{each.box}:{each.port}": each.state for each in verdict.unproved} == {
+        "ncp-1-1:eth1": "down",
+        "ncp-1-1:eth2": "silent",
+        "ncp-1-2:eth2": "silent",
+        "ncp-1-3:eth3": "disabled",
+        "ncp-1-3:eth4": "pausing",
+    }
+    assert (verdict.host_ports, verdict.host_ports_total) == (139, 144)
+    assert not (await traced(lab, "ncp-1-1:eth2", "ncp-1-4:eth1")).ok, "its host is on another port"
+
+
+async def test_what_lies_behind_an_unreadable_ncp_is_unknown(lab):
+    await lab.stop_agent("ncp-1-2")
+    verdict, path = await lab.verify(), await traced(lab, "ncp-1-1:eth1", "ncp-1-2:eth1")
+    assert (verdict.ok, verdict.verdict, verdict.host_ports) == (False, "unknown", 108)
+    assert {(each.box, each.state) for each in verdict.unproved} == {("ncp-1-2", "unknown")}
+    assert (path.ok, path.verdict) == (False, "unknown")
+
+
+async def test_trace_and_ping_both_reach_a_gateway(lab):
+    gateway = lab.plan.host_port("ncp-1-2:eth1").ipv4.ncp
+    assert (await lab.rack.ping("ncp-1-1:eth1", gateway)).received == 1
+    assert (await traced(lab, "ncp-1-1:eth1", gateway)).verdict == "delivered"
+
+
+async def test_trace_and_ping_both_stop_at_a_source_with_no_route_back(lab):
+    block = BlockKey(lab.plan.boxes["ncp-1-1"].switch_id)
+    with corrupted(lab, "ncp-1-1", Table.ROUTES, block, lambda routes: routes[1:]):
+        assert (await lab.rack.ping("ncp-1-1:eth1", "ncp-1-2:eth1", timeout_s=0.05)).received == 0
+        assert (await traced(lab, "ncp-1-1:eth1", "ncp-1-2:eth1")).stops_at.stage == "ingress"
 
 
 async def test_link_isolated_behind_the_agents_back_is_found(lab):

@@ -1,8 +1,8 @@
-"""`verify`: proves from the chips' tables that every host port reaches those it should, and no others."""
+"""`verify`: proves from the chips' tables that the ports that are up reach those they should, and no more."""
 
 import asyncio
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -14,21 +14,30 @@ from ddcos.wording import some
 from ddcos_controller.operations.graph import Graph
 from ddcos_controller.operations.readback import Chip, read_chips
 from ddcos_controller.operations.verify.cells import link_faults, partitions, spray_faults
+from ddcos_controller.operations.verify.coverage import UnprovedPort, dead_routes, port_notes, unproved_ports
 from ddcos_controller.operations.verify.entries import EntryCheck, unplanned_routes
 from ddcos_controller.operations.verify.findings import MAX_FINDINGS, Fault, Finding, merged
-from ddcos_controller.telemetry.reading import Answers, Connect, ask
+from ddcos_controller.telemetry.reading import Answers, Connect, ask, read_states
+from ddcos_controller.telemetry.state import ALARMS, PORTS, BoxState
 
 ATTEMPTS = 4
 SETTLE_S = 0.7
 
 
 class Verdict(BaseModel):
-    ok: bool
+    ok: bool = Field(description="There is no finding. That proves nothing of the ports in `unproved`.")
+    verdict: Literal["ok", "failed", "unknown"] = Field(
+        description="`unknown` if nothing is wrong in what was read, but a box that matters was not, "
+        "or fewer than two hosts answer."
+    )
     findings: list[Finding]
     omitted: int = Field(description=f"Findings beyond the first {MAX_FINDINGS:,}.")
-    notes: list[str] = Field(description="What is worth knowing, but breaks no path that should exist.")
+    notes: list[str] = Field(description="What is worth knowing, but is no fault of the tables.")
     boxes_read: int
-    host_ports: int
+    host_ports: int = Field(description="Those that the proof covers: up, with a host that answers.")
+    host_ports_total: int
+    unproved: list[UnprovedPort] = Field(description="Every other host port.")
+    dead_routes: list[str] = Field(description="The intent's prefixes that have no next hop left.")
     tenants: int
     reachability: str = Field(description="`programmed`, or `derived` where chips learn it themselves.")
 
@@ -38,7 +47,9 @@ async def verify(plan: Fabric, connect: Connect) -> Verdict:
     for attempt in range(1, ATTEMPTS + 1):
         chips = await read_chips(connect, plan.boxes)
         local = await _local_routes(plan, connect, chips.found)
-        verdict = await asyncio.to_thread(judge, plan, chips, local)
+        ncps = (box.name for box in plan.topology.ncps if box.name in chips.found)
+        states = await read_states(connect, ncps, *PORTS, *ALARMS)
+        verdict = await asyncio.to_thread(judge, plan, chips, local, states.found)
         moving = [name for name, chip in chips.found.items() if chip.busy]
         if verdict.ok or not moving:
             break
@@ -69,10 +80,13 @@ def _texts(node: Any) -> Iterator[str]:
             yield from _texts(child)
 
 
-def judge(plan: Fabric, read: Answers[Chip], local_routes: Mapping[str, list[Route]]) -> Verdict:
+def judge(
+    plan: Fabric, read: Answers[Chip], local_routes: Mapping[str, list[Route]], states: Mapping[str, BoxState]
+) -> Verdict:
     chips = {name: chip for name, chip in read.found.items() if chip.tables.identity}
     graph = Graph.from_chips(plan, read.found)
-    faults, notes = [], []
+    unproved, dead = unproved_ports(plan, chips, states), dead_routes(plan, chips)
+    faults, notes = [], list(port_notes(unproved))
     unknown = {
         name: "its chip has no identity: it is not configured" for name in read.found if name not in chips
     }
@@ -101,11 +115,7 @@ def judge(plan: Fabric, read: Answers[Chip], local_routes: Mapping[str, list[Rou
     out = plan.topology.cable_count - sum(map(len, graph.far.values())) // 2
     for text, names in (
         ("Not readable or not configured, and used by no path", unused),
-        (
-            "Drained, so their hosts are left out",
-            [b.name for b in plan.topology.ncps if b.name in plan.drained_boxes],
-        ),
-        ("No host has been heard on", entries.silent_ports()),
+        ("Routes that lead nowhere, since no next hop answers", dead),
         (
             "Routes configured on boxes, outside the intent",
             [f"{r.prefix} on {n}" for n, rs in local_routes.items() for r in rs],
@@ -116,13 +126,19 @@ def judge(plan: Fabric, read: Answers[Chip], local_routes: Mapping[str, list[Rou
     if out:
         notes.append(f"Cables out of service: {out:,} of {plan.topology.cable_count:,}.")
     findings = merged(faults)
+    proved = plan.host_port_count - len(unproved)
+    failed = any(finding.table for finding in findings)
     return Verdict(
         ok=not findings,
+        verdict="failed" if failed else "unknown" if findings or proved < 2 else "ok",
         findings=findings[:MAX_FINDINGS],
         omitted=max(0, len(findings) - MAX_FINDINGS),
         notes=notes,
         boxes_read=len(read.found),
-        host_ports=plan.host_port_count,
+        host_ports=proved,
+        host_ports_total=plan.host_port_count,
+        unproved=unproved,
+        dead_routes=dead,
         tenants=len(plan.intent.tenants),
         reachability="derived" if any(chip.learns for chip in chips.values()) else "programmed",
     )

@@ -128,16 +128,6 @@ class EntryCheck:
                     proved |= set() if faults else {shared}
             yield from faults
 
-    def silent_ports(self) -> list[str]:
-        """Ports with an address, on NCPs that were read, on which no host has been heard."""
-        return [
-            str(port.endpoint)
-            for name in self._read.values()
-            for heard in [{host.port for host in self._chips[name].hosts}]
-            for port in self._plan.host_ports(name).values()
-            if expected.addresses(port) and port.enabled is not False and port.name not in heard
-        ]
-
     def _own_tables(self, name: str, chip: Chip) -> Iterator[Fault]:
         plan, tables = self._plan, chip.tables
         ports = dict(self._ports[name])
