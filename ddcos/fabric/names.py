@@ -100,6 +100,10 @@ class Names:
             raise Malformed(f"{quoted(selector)} is {len(others) + 1:,} boxes; name one, such as {first}")
         return self._topology.boxes[first]
 
+    def has_host(self, name: str) -> bool:
+        """Whether a server or a NIC is known by this one name, which is not a list."""
+        return self._hosts.has(name)
+
     def server_ports(self, port: PlannedPort) -> list[PlannedPort]:
         """Every port of the server that is on this one, in the order of its NICs' names."""
         name = self._hosts.names.get(Lane(port.box, port.cage, port.channel))

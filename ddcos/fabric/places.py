@@ -70,6 +70,11 @@ class HostIndex:
             self.names[lane], parts = name, HostName.parse(name)
             self._servers[parts.server][lane] = parts
 
+    def has(self, name: str) -> bool:
+        wanted = HostName.parse(name)
+        lanes = self._servers.get(wanted.server, {})
+        return any(each.is_on(wanted) and wanted.nic in ("", each.nic) for each in lanes.values())
+
     def find(self, name: str) -> list[Lane]:
         """A server's lanes, or one NIC's. Empty if there is none."""
         wanted = HostName.parse(name)

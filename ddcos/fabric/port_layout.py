@@ -24,6 +24,10 @@ NO_HOST = "none"
 _LINK_KEYS = frozenset({"select", "enabled", "description"})
 
 
+class OtherBreakout(Malformed):
+    """The cage exists, but does not have the channels that a name takes it to have."""
+
+
 @dataclass(slots=True)
 class _HostList:
     position: int
@@ -119,9 +123,11 @@ class PortLayout:
         channels = self.mode(box, cage).channels
         if channel and isinstance(place, Socket):
             if channels == 1:
-                raise Malformed(f"{box}:eth{cage} is not broken out; write eth{cage}, or give it a breakout")
+                raise OtherBreakout(
+                    f"{box}:eth{cage} is not broken out; write eth{cage}, or give it a breakout"
+                )
             if channel > channels:
-                raise Malformed(
+                raise OtherBreakout(
                     f"{box}:eth{cage} has {channels} channels; use eth{cage}/1 to eth{cage}/{channels}"
                 )
         return self.remaining_lanes(place)
@@ -135,7 +141,9 @@ class PortLayout:
         if not others:
             return first
         if len(places) == 1 and isinstance(places[0], Socket):
-            raise Malformed(f"{text} is broken out; use {self.label(first)} to {self.port_name(others[-1])}")
+            raise OtherBreakout(
+                f"{text} is broken out; use {self.label(first)} to {self.port_name(others[-1])}"
+            )
         host = self.hosts.names.get(first, "")
         example = host if ":" in host and isinstance(places[0], Lane) else self.label(first)
         raise Malformed(f"{quoted(text)} has {len(others) + 1:,} ports; name one, such as {example}")

@@ -3,7 +3,7 @@
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ddcos.errors import BadInput
@@ -51,15 +51,23 @@ class _Header(NamedTuple):
     line: int
 
 
-def read_table(data: bytes, name: str, *layouts: Sequence[Column]) -> Table:
+def read_table(
+    data: bytes, name: str, *layouts: Sequence[Column], matters: Callable[[Row], bool] = bool
+) -> Table:
     """Reads CSV, TSV or xlsx that has the columns of one of `layouts`; the first that fits is used.
 
     Title rows, blank rows, `#` comments, repeated headers, a closing total and other columns are left out.
-    Every visible sheet of a workbook that has the columns is read. Raises `BadInput`.
+    Every visible sheet of a workbook that has the columns is read. Raises `BadInput`, also for a cell that a
+    spreadsheet has damaged, in a row that `matters`.
     """
     check_size(data, name)
-    if workbook.is_workbook(data):
-        return _read_workbook(data, name, layouts)
+    table = (_read_workbook if workbook.is_workbook(data) else _read_text)(data, name, layouts)
+    columns = layouts[table.layout]
+    refuse_rows([(row, damage) for row in table.rows if (damage := _damage(row, columns)) and matters(row)])
+    return table
+
+
+def _read_text(data: bytes, name: str, layouts: Sequence[Sequence[Column]]) -> Table:
     text = decode(data, name)
     # Each line alone, so that a stray quotation mark in a title cannot hide the header.
     lines = text.split("\n")
@@ -152,7 +160,6 @@ def _rows(
         last_is_total = bool(_TOTAL.match(cells[0].strip()))
     if last_is_total:
         result.pop()
-    refuse_rows([(row, damage) for row in result if (damage := _damage(row, columns))])
     return result
 
 

@@ -26,8 +26,8 @@ def limits():
         "An intent": of("ddcos.fabric.document", "MAX_BYTES", "MAX_VALUES", "MAX_DEPTH"),
         "Values reached through YAML aliases": of("ddcos.fabric.document", "MAX_ALIASED_VALUES"),
         "Names from one selector; from all": of("ddcos.fabric.selectors", "MAX_NAMES")
-        + of("ddcos.fabric.ports", "MAX_SELECTED"),
-        "A selector": of("ddcos.fabric.selectors", "MAX_SELECTOR_LENGTH"),
+        + of("ddcos.fabric.port_layout", "MAX_SELECTED"),
+        "A selector": of("ddcos.fabric.selectors", "MAX_NAME_LENGTH"),
         "A CSV file or workbook": of("ddcos.sheets.text", "MAX_BYTES"),
         "A workbook, unpacked": of("ddcos.sheets.workbook", "MAX_UNPACKED_BYTES", "MAX_ROWS", "MAX_COLUMNS"),
         "A serial list": of(f"{controller}.provisioning.serials", "MAX_SERIALS"),

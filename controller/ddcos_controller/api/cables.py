@@ -10,6 +10,7 @@ from ddcos.errors import Refused
 from ddcos.fabric.cabling.cables import CableList, planned_cables
 from ddcos.fabric.cabling.export import export_cables
 from ddcos.fabric.cabling.formats import INTENT_SUFFIXES, Format
+from ddcos.fabric.cabling.netbox import read_known
 from ddcos.fabric.cabling.reading import read_cables
 from ddcos.fabric.design import DEFAULT_NCF, DEFAULT_NCP, MAX_GPUS, design
 from ddcos.fabric.growth import incompatibility
@@ -18,7 +19,8 @@ from ddcos.fabric.planner import Fabric
 from ddcos.fabric.platforms import find_platform
 from ddcos_controller.api.access import Ctl, router
 from ddcos_controller.controller import Controller
-from ddcos_controller.operations.cabling import CableCheck, check_cables
+from ddcos_controller.operations.cable_lists import check_list
+from ddcos_controller.operations.cabling import CableCheck
 from ddcos_controller.revisions import NO_INTENT
 from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.telemetry.reading import read_states
@@ -28,6 +30,10 @@ routes = router("cables")
 
 _FILES = {each.media_type: {"schema": {"type": "string", "format": "binary"}} for each in Format}
 _Text = Annotated[str, Query(max_length=64)]
+_Site = Annotated[
+    str | None, Query(max_length=100, description="NetBox's site; by default the fabric's name.")
+]
+_BODY = {"requestBody": {"required": True, "content": _FILES}}
 
 
 class Sizing(BaseModel, extra="allow"):
@@ -59,11 +65,24 @@ async def size_fabric(
 async def get_cables(
     controller: Ctl,
     chosen: Annotated[Format, Query(alias="format")] = Format.CSV,
-    site: Annotated[str | None, Query(max_length=100, description="For `netbox-devices`.")] = None,
+    site: _Site = None,
 ) -> Response:
     """The intent's cables."""
-    data = await asyncio.to_thread(export_cables, await _plan(controller), chosen, site)
-    return Response(data, media_type=chosen.media_type)
+    export = await asyncio.to_thread(export_cables, await _plan(controller), chosen, site)
+    return Response(export.data, media_type=chosen.media_type)
+
+
+@routes.api_route("/cables", methods=["QUERY"], include_in_schema=False)
+async def get_cables_that_netbox_lacks(
+    controller: Ctl,
+    request: Request,
+    chosen: Annotated[Format, Query(alias="format")] = Format.NETBOX,
+    site: _Site = None,
+) -> Response:
+    """The same, less what NetBox has or cannot take, given its export of interfaces."""
+    known = await asyncio.to_thread(read_known, await request.body(), "the list of interfaces")
+    export = await asyncio.to_thread(export_cables, await _plan(controller), chosen, site, known)
+    return Response(export.data, media_type=chosen.media_type)
 
 
 @routes.get("/cables/check")
@@ -74,16 +93,17 @@ async def check_planned_cables(controller: Ctl) -> CableCheck:
 
 
 @routes.api_route("/cables/check", methods=["QUERY"], include_in_schema=False)
-@routes.post("/cables/check", openapi_extra={"requestBody": {"required": True, "content": _FILES}})
+@routes.post("/cables/check", openapi_extra=_BODY)
 async def check_listed_cables(
     controller: Ctl,
     request: Request,
     source: Annotated[str, Query(max_length=256, description="The file's name.")] = "the cable list",
+    site: _Site = None,
 ) -> CableCheck:
     """The same against a cable list, or an intent if `source` ends in .yaml. Also served as QUERY."""
     plan, data = await _plan(controller), await request.body()
     if not source.lower().endswith(INTENT_SUFFIXES):
-        return await _check(controller, plan, await asyncio.to_thread(read_cables, data, source, plan))
+        return await _check(controller, plan, await asyncio.to_thread(read_cables, data, source, plan, site))
     other = await asyncio.to_thread(parse_fabric, data, source)
     if reason := incompatibility(plan, other):
         raise Refused(f"{source} is not a stage of the running fabric: {reason}")
@@ -100,4 +120,4 @@ async def _plan(controller: Controller) -> Fabric:
 async def _check(controller: Controller, plan: Fabric, wanted: CableList) -> CableCheck:
     paths = (*IDENTITY, *LINKS, *(PORTS if wanted.hosts else ()))
     read = await read_states(telemetry_of(controller).connect, plan.boxes, *paths)
-    return await asyncio.to_thread(check_cables, plan, wanted, read)
+    return await asyncio.to_thread(check_list, plan, wanted, read)

@@ -14,6 +14,7 @@ from ddcos_controller.cli.client import connect
 cables = Typer(help="Check and export the cabling.\n\nExample: ddcos cables check")
 
 _BY_SUFFIX = {".dot": Format.DOT, ".gv": Format.DOT, ".xlsx": Format.XLSX}
+_Site = Annotated[str | None, Option(help="The fabric's site in NetBox; by default the fabric's name.")]
 
 
 @cables.command()
@@ -22,6 +23,7 @@ def check(
         Path | None,
         Argument(metavar="FILE", help="CSV, xlsx, NetBox's import or export, topology.dot, or an intent."),
     ] = None,
+    site: _Site = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Compare what the boxes see with the intent, or with FILE, and give the fix.
@@ -33,8 +35,8 @@ def check(
     if file is None:
         result = connect().get("cables/check")
     else:
-        body, source = read_file(file), str(file)[-256:]
-        result = connect().request("QUERY", "cables/check", body=body, query={"source": source}).json()
+        body, query = read_file(file), {"source": str(file)[-256:], "site": site}
+        result = connect().request("QUERY", "cables/check", body=body, query=query).json()
     print_warnings(result["warnings"])
     if as_json:
         print_json(result)
@@ -68,8 +70,10 @@ def export(
     intent: Annotated[
         Path | None, Option(metavar="FILE", help="Export this intent, offline, and not the running one.")
     ] = None,
-    site: Annotated[
-        str | None, Option(help="netbox-devices: the site; by default the fabric's name.")
+    site: _Site = None,
+    known: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="NetBox's export of the site's interfaces: write only what it lacks."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -85,16 +89,28 @@ def export(
     printing = str(file) == "-"
     if printing and chosen is Format.XLSX:
         raise BadInput("a workbook cannot be printed; name a file that ends in .xlsx")
-    if intent:
-        from ddcos.fabric.cabling.export import export_cables
-        from ddcos.fabric.loader import load_fabric
-
-        data = export_cables(load_fabric(intent), chosen, site)
-    else:
-        data = connect().request("GET", "cables", query={"format": chosen.value, "site": site}).body
+    if known and not chosen.is_netbox:
+        raise BadInput("--known is for NetBox's formats; add --format netbox")
+    data, warnings = _export(intent, chosen, site, known)
+    print_warnings(warnings)
     if not (printing and as_json):
         write_file(file, data)
     if as_json:
-        print_json({"format": chosen, **({"text": data.decode()} if printing else {"file": str(file)})})
+        written = {"text": data.decode()} if printing else {"file": str(file)}
+        print_json({"format": chosen, **written, "warnings": warnings})
     elif not printing:
         say(f"Wrote {file} ({chosen}).")
+
+
+def _export(
+    intent: Path | None, chosen: Format, site: str | None, known: Path | None
+) -> tuple[bytes, list[str]]:
+    if not intent and not chosen.is_netbox:
+        return connect().request("GET", "cables", query={"format": chosen.value}).body, []
+    from ddcos.fabric.cabling.export import export_cables
+    from ddcos.fabric.cabling.netbox import read_known
+    from ddcos.fabric.loader import load_fabric, parse_intent
+    from ddcos.fabric.planner import Fabric
+
+    fabric = load_fabric(intent) if intent else Fabric(parse_intent(connect().get("intent")))
+    return export_cables(fabric, chosen, site, read_known(read_file(known), str(known)) if known else None)

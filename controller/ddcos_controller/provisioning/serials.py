@@ -9,40 +9,28 @@ from pydantic import BaseModel, Field
 from ddcos.errors import BadInput, DdcosError, Refused
 from ddcos.fabric.ids import Slot
 from ddcos.fabric.planner import Fabric
-from ddcos.sheets import Column, Row, read_table, refuse_rows
+from ddcos.sheets import Row, refuse_rows
 from ddcos.ztp.serials import checked_serial, serial_key
 from ddcos_controller.audit import audited
 from ddcos_controller.inventory import in_order
 from ddcos_controller.problems import NotFound
 from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
+from ddcos_controller.provisioning.serial_lists import MAX_SERIALS, own_rows
+from ddcos_controller.provisioning.serial_lists import read_serials as read_serials
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.tokens import Caller
-
-MAX_SERIALS = 4096
-_COLUMNS = (
-    Column("serial", ("serial number", "serial no", "sn", "service tag"), identifier=True),
-    Column("name", ("box", "box name", "hostname", "device name", "device")),
-)
 
 
 class Imported(BaseModel):
     dry_run: bool
     serials: dict[str, str] = Field(description="Box name to serial, as read.")
     changed: list[str] = Field(description="Names that have a new serial.")
-
-
-def read_serials(data: bytes, source: str) -> list[Row]:
-    rows = read_table(data, source, _COLUMNS).rows
-    if not rows:
-        raise BadInput(f"{source} has a header but no serials; add a row for each box")
-    if len(rows) > MAX_SERIALS:
-        raise BadInput(f"{source} has {len(rows):,} rows; the limit is {MAX_SERIALS:,}")
-    return rows
+    warnings: list[str] = Field(default=[], description="The rows of a site's inventory that were left out.")
 
 
 def checked_name(text: str, plan: Fabric | None) -> str:
     if plan:
-        return plan.topology.box(text).name
+        return plan.names.box(text).name
     if slot := Slot.parse(text.strip().lower()):
         return slot.name
     raise BadInput(f"{text[:70]!r} is not a box name such as ncp-1-1, ncf-1-1 or spine-1-1")
@@ -81,9 +69,16 @@ class _Taken:
 
 
 async def import_serials(
-    registry: Registry, caller: Caller, rows: Sequence[Row], source: str, plan: Fabric | None, dry_run: bool
+    registry: Registry,
+    caller: Caller,
+    rows: Sequence[Row],
+    source: str,
+    plan: Fabric | None,
+    dry_run: bool,
+    site: str | None = None,
 ) -> Imported:
-    """All rows or none. With a plan, every name must be in it."""
+    """All the boxes of a list or none. With a plan, only boxes that it has."""
+    rows, warnings = own_rows(rows, source, plan, site)
     async with registry.editing():
         taken, problems = _Taken(registry), []
         first: dict[tuple[str, str], tuple[Listed, Row]] = {}
@@ -107,7 +102,8 @@ async def import_serials(
             except DdcosError as error:
                 problems.append((row, str(error)))
         refuse_rows(problems)
-        return await _store(registry, caller, f"import serials from {source}", entries, [], dry_run)
+        imported = await _store(registry, caller, f"import serials from {source}", entries, [], dry_run)
+        return imported.model_copy(update={"warnings": warnings})
 
 
 def _entry(row: Row, plan: Fabric | None) -> Listed:

@@ -1,6 +1,8 @@
 """The cables that a fabric should have: between boxes, and to the hosts that are named."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
@@ -14,6 +16,34 @@ class CableList:
     """By host port: `HOST` or `HOST:NIC`."""
     ignored: int = 0
     """Rows about something else, such as power and console cables."""
+    inferred: set[Endpoint] = field(default_factory=set)
+    """Those of `hosts` that rest on a guess, such as how a panel is wired. No plug is moved on their word."""
+    notes: list[str] = field(default_factory=list)
+
+
+class CableRow(NamedTuple):
+    label: str
+    """Named after the end nearer the hosts, so growth never changes it."""
+    a_box: str
+    a_port: str
+    b_box: str
+    b_port: str
+    kind: str
+    speed_gbps: int
+    length_m: float | None = None
+
+
+def cable_rows(fabric: Fabric) -> Iterator[CableRow]:
+    speed = fabric.topology.ncp_platform.fabric_speed_gbps
+    for lower, upper in fabric.topology.cables():
+        yield CableRow(".".join(lower), lower.box, lower.port, upper.box, upper.port, "fabric", speed)
+    for port in fabric.all_host_ports():
+        if port.host:
+            host, _, nic = port.host.partition(":")
+            label = ".".join(port.endpoint)
+            yield CableRow(
+                label, port.box, port.name, host, nic, "host", port.speed_gbps, port.cable_length_m
+            )
 
 
 def planned_cables(fabric: Fabric) -> CableList:

@@ -9,9 +9,14 @@ class Format(enum.StrEnum):
     CSV = "csv"
     XLSX = "xlsx"
     NETBOX = "netbox"
+    NETBOX_HOSTS = "netbox-hosts"
     NETBOX_DEVICES = "netbox-devices"
     NETBOX_INTERFACES = "netbox-interfaces"
     DOT = "dot"
+
+    @property
+    def is_netbox(self) -> bool:
+        return self.startswith("netbox")
 
     @property
     def media_type(self) -> str:

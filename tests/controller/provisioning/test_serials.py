@@ -48,7 +48,7 @@ async def test_bad_rows_are_named_and_nothing_is_imported(site):
         "A3,ncp-1-9",
         ",ncf-1-1",
         "=A4(),ncf-1-1",
-        "A5,leaf1",
+        "A5,ncp1-l",
     ]
     lines = problem(await send(site, "\n".join(rows)), 400).splitlines()
     reasons = [
@@ -81,3 +81,39 @@ async def test_list_cannot_take_a_name_or_a_serial_from_a_box_in_the_inventory(t
         serial = site.boxes["ncp-1-2"].chip.serial
         detail = problem(await send(site, f"serial,name\nNEW,ncp-1-1\n{serial},ncp-1-3"), 400)
         assert "ddcos replace ncp-1-1 --serial NEW" in detail and "already claimed by ncp-1-2" in detail
+
+
+def inventory(*rows, others=4300):
+    servers = (f"srv-{n},Active,hall,{'1.2E+11' if n % 9 == 0 else ''}" for n in range(others))
+    return "\n".join(["Name,Status,Site,Serial number", *rows, *servers])
+
+
+async def test_a_sites_inventory_gives_our_boxes_and_counts_the_rest(site):
+    rows = [
+        "ncp-1-1 (A7),Active,hall,00017",
+        "ncf-1-1,Active,hall,FX-9",
+        "ncp-1-2,Planned,hall,",
+        ",Active,hall,X",
+    ]
+    result = ok(await send(site, inventory(*rows, "spine-1-1,Active,hall,JPE1")))
+    assert await listed(site) == WANTED
+    bare, unplanned, others = result["warnings"]
+    assert "ncp-1-2, with no serial" in bare
+    assert "spine-1-1, which the intent lacks" in unplanned
+    assert "4,301 other devices" in others
+
+
+async def test_an_inventory_with_two_fabrics_gives_the_site_of_this_ones_name(site):
+    table = inventory("ncp-1-1,Active,far,F1", f"ncp-1-1,Active,{TINY['name'].upper()},N1", others=0)
+    assert ok(await send(site, table))["serials"] == {"ncp-1-1": "N1"}
+
+
+async def test_an_inventory_that_does_not_say_which_fabric_is_ours_is_refused(site):
+    table = inventory("ncp-1-1,Active,east,E1", "ncp-1-1,Active,west,W1")
+    assert "in east, west; say which is this one with --site" in problem(await send(site, table), 400)
+
+
+async def test_a_spoilt_serial_of_our_own_box_is_refused_in_an_inventory(site):
+    assert "serials.csv:2: a spreadsheet" in problem(
+        await send(site, inventory("ncp-1-1,Active,hall,1.2E+11")), 400
+    )

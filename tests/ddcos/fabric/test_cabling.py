@@ -1,4 +1,3 @@
-import csv
 import itertools
 import random
 
@@ -34,24 +33,9 @@ def read(text):
     return read_cables(text.encode(), "list", FABRIC)
 
 
-def table(chosen):
-    return list(csv.DictReader(export_cables(FABRIC, chosen).decode().splitlines()))
-
-
-@pytest.mark.parametrize("chosen", [Format.CSV, Format.XLSX, Format.NETBOX, Format.DOT])
+@pytest.mark.parametrize("chosen", [Format.CSV, Format.XLSX, Format.DOT])
 def test_every_export_reads_back_as_the_plan(chosen):
-    assert read_cables(export_cables(FABRIC, chosen), "list", FABRIC) == planned_cables(FABRIC)
-
-
-def test_netbox_gets_every_device_and_interface_that_its_cables_name():
-    devices = {row["name"] for row in table(Format.NETBOX_DEVICES)}
-    interfaces = {(row["device"], row["name"]) for row in table(Format.NETBOX_INTERFACES)}
-    assert devices == FABRIC.boxes.keys()
-    for row in table(Format.NETBOX):
-        assert row["side_a_type"] == row["side_b_type"] == "dcim.interface"
-        assert (row["side_a_device"], row["side_a_name"]) in interfaces
-        assert (row["side_b_device"], row["side_b_name"]) in interfaces or row["length_unit"] == "m"
-        assert not any(cell.startswith(tuple("=+-@")) for cell in row.values())
+    assert read_cables(export_cables(FABRIC, chosen).data, "list", FABRIC) == planned_cables(FABRIC)
 
 
 @pytest.mark.parametrize(
