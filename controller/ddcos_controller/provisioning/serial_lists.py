@@ -43,8 +43,8 @@ def own_rows(
         ((_name(row), row.cells["site"]) for row in rows), site, plan.name if plan else "", source
     )
     here = [row for row in rows if site is None or row.cells["site"] in ("", site)]
-    boxes = sum(may_be_box(_name(row)) for row in here)
-    is_inventory = 2 * boxes < len(rows) or any(row.cells["status"] for row in rows)
+    foreign = sum(bool(name) and not may_be_box(name) for name in map(_name, rows))
+    is_inventory = 2 * foreign > len(rows) or any(row.cells["status"] for row in rows)
     own, others, bare, unplanned = [], [], [], []
     for row in here:
         box = plan and plan.topology.find_box(_name(row))

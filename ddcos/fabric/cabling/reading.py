@@ -10,6 +10,7 @@ from ddcos.fabric.cabling.rows import End, Strand, read_strands
 from ddcos.fabric.places import HostName
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.port_layout import OtherBreakout
+from ddcos.fabric.port_names import fabric_link, host_lane
 from ddcos.fabric.problems import Malformed
 from ddcos.fabric.selectors import Endpoint
 from ddcos.fabric.sites import may_be_box, own_site, without_tag
@@ -126,7 +127,10 @@ class _Reader:
         ):
             twins = f"{quoted(end.device)} and {quoted(self._tags[name.lower()])} are two devices"
             raise Malformed(f"{twins}; export one site, or add the columns Site A and Site B")
-        text = f"{self._fabric.topology.box(name).name}:{without_tag(end.port)}"
+        box, port = self._fabric.topology.box(name).name, without_tag(end.port).lower()
+        if fabric_link(port) is None and host_lane(port) is None:
+            raise Malformed(f"{box} has no port {quoted(end.port)}; write one such as fab1 or eth1")
+        text = f"{box}:{port}"
         if leg is None:
             return self._fabric.endpoint(text)
         ends = self._fabric.names.ends([text])
@@ -142,6 +146,9 @@ class _Reader:
         lacking = [without_tag(end.device) for end in (a, b) if self._is_lacking(end)]
         if lacking and not status:  # a list that was typed, where it is likelier a slip
             self._fabric.topology.box(lacking[0])
+        for box, nic in ((a, b), (b, a)):
+            if not status and self._box(box) and nic.port and self._fabric.names.has_host(self._host(nic)):
+                self._endpoint(box, leg)  # a planned NIC's cable is ours, however its port is spelt
         if not self._is_ours(near) or (lacking and status == "planned"):
             if status != "planned":
                 for name in lacking:

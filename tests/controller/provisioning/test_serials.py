@@ -62,6 +62,7 @@ async def test_bad_rows_are_named_and_nothing_is_imported(site):
     assert len(lines) == len(reasons)
     for number, (line, reason) in enumerate(zip(lines, reasons, strict=True), 3):
         assert line.startswith(f"serials.csv:{number}: ") and reason in line
+    assert "the name is empty" in problem(await send(site, "serial,name\nA1,"), 400)
     assert "no serials" in problem(await send(site, "serial,name\n"), 400)
     assert "4,096" in problem(await send(site, "serial,name\n" + "A,ncp-1-1\n" * 4097), 400)
     assert await listed(site) == {}
