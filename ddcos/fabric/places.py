@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ddcos.fabric.ids import Role
@@ -89,6 +89,17 @@ class HostIndex:
             found = {lane: each for lane, each in found.items() if not each.domain}
         lanes = [lane for lane, each in found.items() if wanted.nic in ("", each.nic)]
         return sorted(lanes, key=lambda lane: (natural(found[lane].nic), natural(lane.box), lane))
+
+    def repeats(self) -> Iterator[tuple[Lane, Lane]]:
+        """Pairs of lanes that have one NIC."""
+        for lanes in self._servers.values():
+            nics: dict[str, list[Lane]] = {}
+            for lane, name in lanes.items():
+                earlier = nics.setdefault(name.nic, [])
+                if name.nic and (twin := next((e for e in earlier if name.is_on(lanes[e])), None)):
+                    yield twin, lane
+                elif name.nic:
+                    earlier.append(lane)
 
     def unknown(self, name: str) -> Malformed:
         """The error for a name that `find` does not know."""

@@ -105,8 +105,9 @@ class Fabric:
 
     def check_new(self, before: "Fabric | None" = None) -> None:
         """Refuses what a stored intent may hold but new input may not, unless `before` had it too."""
-        known = before._ports.flaws() if before else {}
-        for flaw, problem in self._ports.flaws().items():
+        flaws = self._ports.flaws()
+        known = before._ports.flaws() if before and flaws else {}
+        for flaw, problem in flaws.items():
             if flaw not in known:
                 raise problem
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ddcos.fabric.intent import Intent, PortIntent
-from ddcos.fabric.places import HostIndex, HostName, Lane, Place, Socket, host_cages, locate
+from ddcos.fabric.places import HostIndex, Lane, Place, Socket, host_cages, locate
 from ddcos.fabric.platform import PortMode, parse_mode
 from ddcos.fabric.problems import Malformed, Unbuildable, at
 from ddcos.fabric.selectors import Endpoint, expand, expand_items, split
@@ -159,20 +159,12 @@ class PortLayout:
     def flaws(self) -> dict[object, Malformed]:
         """What the planner can live with, but new input may not have."""
         flaws = dict(self._unfit)
-        nics: defaultdict[tuple[str, str], dict[str, Lane]] = defaultdict(dict)
-        for lane in sorted(self.hosts.names, key=lambda lane: self.origins[lane, "host"]):
-            host = HostName.parse(name := self.hosts.names[lane])
-            if not host.nic:
-                continue
-            seen = nics[host.server, host.nic]
-            if other := seen.get(host.domain) or (
-                seen.get("") if host.domain else next(iter(seen.values()), None)
-            ):
-                reason = f"{name} is named on both {self.label(other)} and {self.label(lane)}"
-                fix = f"a NIC has one cable, so give one of them another host, or 'host: {NO_HOST}'"
-                path = ("ports", self.origins[lane, "host"], "host")
-                flaws[host, frozenset((other, lane))] = Malformed(f"{reason}; {fix}", path)
-            seen.setdefault(host.domain, lane)
+        for pair in self.hosts.repeats():
+            first, second = sorted(pair, key=lambda lane: self.origins[lane, "host"])
+            name, path = self.hosts.names[second], ("ports", self.origins[second, "host"], "host")
+            reason = f"{name} is named on both {self.label(first)} and {self.label(second)}"
+            fix = f"a NIC has one cable, so give one of them another host, or 'host: {NO_HOST}'"
+            flaws[name.lower(), pair[1]] = Malformed(f"{reason}; {fix}", path)
         return flaws
 
     def _spend(self, names: int) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from ddcos.fabric.ids import IdPlan, Role, Slot
@@ -43,6 +44,8 @@ class Topology:
     links_per_ncf: int
     links_per_spine: int
     """Parallel cables between one NCF and one spine; 0 in a one-stage fabric."""
+    absent: frozenset[str] = frozenset()
+    """NCP slots that are empty. They are not among `boxes`, and have no cables."""
 
     @cached_property
     def boxes(self) -> dict[str, Box]:
@@ -60,17 +63,25 @@ class Topology:
             for number in range(size)
         )
         return {
-            slot.name: Box(slot.name, slot, platform, self.ids.switch_id(slot)) for slot, platform in slots
+            slot.name: Box(slot.name, slot, platform, self.ids.switch_id(slot))
+            for slot, platform in slots
+            if slot.name not in self.absent
         }
 
     @cached_property
     def ncps(self) -> tuple[Box, ...]:
         return tuple(box for box in self.boxes.values() if box.role is Role.NCP)
 
+    @cached_property
+    def pod_ncps(self) -> dict[int, tuple[str, ...]]:
+        """The NCPs' names, by pod."""
+        pods = groupby(self.ncps, lambda box: box.slot.group)
+        return {pod: tuple(box.name for box in boxes) for pod, boxes in pods}
+
     @property
     def cable_count(self) -> int:
-        per_ncf = self.ncps_per_pod * self.links_per_ncf + self.spines_per_plane * self.links_per_spine
-        return self.pods * self.ncfs_per_pod * per_ncf
+        up = self.pods * self.spines_per_plane * self.links_per_spine
+        return self.ncfs_per_pod * (len(self.ncps) * self.links_per_ncf + up)
 
     def find_box(self, name: str) -> Box | None:
         """The one place where what a user calls a box becomes that box."""
@@ -79,6 +90,8 @@ class Topology:
     def box(self, name: str) -> Box:
         if box := self.find_box(name):
             return box
+        if name.strip().lower() in self.absent:
+            raise Malformed(f"{name} is an empty slot; leave it out, or end its 'absent' under 'boxes'")
         last = {box.role: box.name for box in self.boxes.values()}
         spans = ", ".join(f"{role}-1-1 to {end}" for role, end in last.items())
         raise Malformed(f"there is no box {quoted(name)}; this fabric has {spans}")
@@ -124,4 +137,4 @@ class Topology:
         else:
             index, j = divmod(link, k)
             count, box, port = self.ncps_per_pod, f"ncp-{group}-{index + 1}", (number - 1) * k + j
-        return Endpoint(box, fabric_port_name(port)) if index < count else None
+        return Endpoint(box, fabric_port_name(port)) if index < count and box not in self.absent else None
