@@ -119,23 +119,23 @@ services:
       etcd --data-dir /state/etcd/data --auto-compaction-retention 1h
       --listen-client-urls https://0.0.0.0:2379 --advertise-client-urls https://etcd:2379
       --listen-peer-urls http://127.0.0.1:2380 --enable-grpc-gateway=false
-      --cert-file /state/etcd/server.crt --key-file /state/etcd/server.key
-      --client-cert-auth --trusted-ca-file /state/etcd/store-ca.crt
+      --cert-file /state/etcd/etcd-server.crt --key-file /state/etcd/etcd-server.key
+      --client-cert-auth --trusted-ca-file /state/etcd/etcd-ca.crt
     networks: [store]
     volumes: ["etcd:/state/etcd"]
     depends_on:
       prepare: {condition: service_completed_successfully}
     healthcheck:
       <<: *health
-      test: [CMD, etcdctl, --endpoints, "https://127.0.0.1:2379", --cacert, /state/etcd/store-ca.crt,
-             --cert, /state/etcd/store.crt, --key, /state/etcd/store.key, endpoint, health]
+      test: [CMD, etcdctl, --endpoints, "https://127.0.0.1:2379", --cacert, /state/etcd/etcd-ca.crt,
+             --cert, /state/etcd/etcd-client.crt, --key, /state/etcd/etcd-client.key, endpoint, health]
 
   controller-1:
     <<: *controller
     command: >-
       ddcos controller --state /state/controller-1 --listen 0.0.0.0:8080 --insecure-http
-      --store etcd://etcd:2379 --etcd-ca /state/controller-1/store-ca.crt
-      --etcd-cert /state/controller-1/store.crt --etcd-key /state/controller-1/store.key
+      --store etcd://etcd:2379 --etcd-ca /state/controller-1/etcd-ca.crt
+      --etcd-cert /state/controller-1/etcd-client.crt --etcd-key /state/controller-1/etcd-client.key
     volumes: ["controller-1:/state/controller-1"]
     ports: ["127.0.0.1:8080:8080"]
 
@@ -143,8 +143,8 @@ services:
     <<: *controller
     command: >-
       ddcos controller --state /state/controller-2 --listen 0.0.0.0:8080 --insecure-http
-      --store etcd://etcd:2379 --etcd-ca /state/controller-2/store-ca.crt
-      --etcd-cert /state/controller-2/store.crt --etcd-key /state/controller-2/store.key
+      --store etcd://etcd:2379 --etcd-ca /state/controller-2/etcd-ca.crt
+      --etcd-cert /state/controller-2/etcd-client.crt --etcd-key /state/controller-2/etcd-client.key
     volumes: ["controller-2:/state/controller-2"]
     ports: ["127.0.0.1:8081:8080"]
 

@@ -25,10 +25,10 @@ def agent(
     listen: Annotated[str, typer.Option(metavar="ADDRESS", help="The management address.")] = "127.0.0.1",
     netconf_port: Annotated[int, _port("NETCONF over SSH")] = 8300,
     gnmi_port: Annotated[int, _port("gNMI over TLS")] = 9339,
-    metrics_port: Annotated[int, _port("/metrics and /healthz")] = 9830,
+    metrics_port: Annotated[int, _port("/metrics over TLS, and /healthz")] = 9830,
     tls_name: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="On the first run, another name or address for the certificate."),
+        typer.Option(metavar="NAME", help="Another name or address for the box's own certificate."),
     ] = None,
     require_client_cert: Annotated[
         bool, typer.Option("--require-client-cert", help="gNMI clients need a certificate from DIR/ca.crt.")
@@ -52,6 +52,10 @@ def agent(
     reset_admin: Annotated[
         bool,
         typer.Option("--reset-admin", help="Give the user admin a new password at the next start, and exit."),
+    ] = False,
+    repair: Annotated[
+        bool,
+        typer.Option("--repair", help="Set damaged files aside, make what the box needs to start, and exit."),
     ] = False,
     check: Annotated[
         bool,
@@ -87,16 +91,22 @@ def agent(
         reboot = shlex.split(reboot_command)
     except ValueError as error:
         raise BadInput(f"cannot read --reboot-command: {error}; check its quotes") from None
-    if not sdk and not reset_admin:
+    if not (sdk or reset_admin or repair):
         raise BadInput("--sdk is missing; give the chip's URL, such as unix:///PATH?secret-file=FILE")
     try:
+        if repair:
+            say("\n".join(daemon.repair_folder(state)) or f"Nothing in {state} is damaged.")
         if reset_admin:
             say(f"From the agent's next start, admin's password is the one in {daemon.reset_admin(state)}")
+        if repair or reset_admin:
             return
         again = asyncio.run(daemon.run(sdk, state, where, tls_name or [], reboot, ztp))
     except OSError as error:
         place = error.filename or state
-        raise DdcosError(f"cannot use {place}: {error.strerror}; give --state a folder of your own") from None
+        raise DdcosError(
+            f"cannot use {place}: {error.strerror}; "
+            "the agent's user must own it, or give --state a folder of its own"
+        ) from None
     if again:
         # A new process, so that a restart also picks up newly installed software. The last option wins.
         ports = {"netconf": again.netconf_port, "gnmi": again.gnmi_port, "metrics": again.metrics_port}

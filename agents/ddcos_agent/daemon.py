@@ -1,10 +1,10 @@
 """One box as a process of its own: the first run, signals, and restarts."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -15,20 +15,19 @@ from pathlib import Path
 
 from ddcos.errors import BadInput
 from ddcos.sdk.backends import open_chip
-from ddcos.security.files import write_private
-from ddcos.security.passwords import hash_password, new_password
-from ddcos.security.pki import Authority, new_host_key
-from ddcos.security.users import Role, User
+from ddcos.security.certificates import Certificate
+from ddcos.security.pki import new_host_key
 from ddcos.terminal import say
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
+from ddcos_agent.own_authority import ADMIN, PASSWORD_FILE, new_admin, new_identity, renew_own, served_hosts
 from ddcos_agent.provisioning.options import ZtpOptions
+from ddcos_agent.repair import repair
 from ddcos_agent.service import Box, Listen
 
 LISTEN_FILE = "listen.json"
 """Holds the address and ports, and exists only while the agent serves."""
 
-_ADMIN = "admin"
-_PASSWORD_FILE = "admin.password"
+_CERTIFICATE_CHECK_S = 5.0
 
 log = logging.getLogger(__name__)
 
@@ -59,21 +58,27 @@ async def run(
             provisioning = ztp.client(path, sdk_url, listen.host) if ztp else None
             if provisioning:
                 await provisioning.obtain()
+            if folder.prepared:  # before the wait for a chip
+                folder.credentials()
+                folder.require_configuration()
             chip = await open_chip(sdk_url, patient=True)
             box = Box(
                 path, chip, listen, restart.set, partial(_reboot, reboot_command) if reboot_command else None
             )
             if not folder.prepared:
-                _first_run(path, listen.host, tls_names)
+                _first_run(folder, served_hosts(listen.host, tls_names))
+            with contextlib.suppress(OSError):  # a full disk; it is tried again
+                _require_names(folder, listen.host, tls_names)
             await box.start()
             _announce(box)
             async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(_keep_certificate(box, tls_names))]
                 if provisioning:
                     serial = box.agent.description.serial
-                    reporting = group.create_task(provisioning.report(box.listen, serial, restart.set))
+                    tasks.append(group.create_task(provisioning.report(box.listen, serial, restart.set)))
                 await restart.wait()
-                if provisioning:
-                    reporting.cancel()
+                for each in tasks:
+                    each.cancel()
             return box.listen
         except asyncio.CancelledError:
             return None
@@ -81,43 +86,66 @@ async def run(
             (path / LISTEN_FILE).unlink(missing_ok=True)
             if box:
                 await box.stop()
+            folder.hand_over()
+
+
+def _box_folder(path: Path) -> StateFolder:
+    folder = StateFolder(path)
+    if not folder.prepared:
+        raise BadInput(f"{path} is not a box's folder; give --state the one that the agent runs with")
+    return folder
 
 
 def reset_admin(path: Path) -> Path:
     """Returns the file that holds the new password."""
-    folder = StateFolder(path)
-    if not folder.prepared:
-        raise BadInput(f"{path} is not a box's folder; give --state the one that the agent runs with")
-    folder.add_users((_new_admin(path),))
-    return path / _PASSWORD_FILE
+    folder = _box_folder(path)
+    folder.require_configuration()
+    folder.add_users((new_admin(folder),))
+    return path / PASSWORD_FILE
 
 
-def _new_admin(path: Path) -> User:
-    password = new_password()
-    write_private(path / _PASSWORD_FILE, password + "\n")
-    return User(_ADMIN, Role.ADMIN, hash_password(password))
+def repair_folder(path: Path) -> list[str]:
+    folder = _box_folder(path)
+    with folder.lock():
+        return list(repair(folder))
 
 
-def _first_run(path: Path, host: str, tls_names: Sequence[str]) -> None:
-    """A box that nobody has provisioned is its own certificate authority."""
-    authority = Authority.open(path)
-    hosts = {"localhost", "127.0.0.1", "::1", *tls_names} | (
-        set() if ip_address(host).is_unspecified else {host}
-    )
-    server = authority.issue_server(socket.gethostname(), sorted(hosts))
-    authority.issue_client(_ADMIN).save(path / "admin.crt", path / "admin.key")
-    users = (_new_admin(path),)
-    prepare_folder(
-        path, Credentials(new_host_key(), server.certificate, server.key, authority.certificate, users)
-    )
-    say(f"First run: log in as {_ADMIN} with the password in {path / _PASSWORD_FILE}")
-    say(f"gNMI clients should trust {path / 'ca.crt'}")
+def _first_run(folder: StateFolder, hosts: Sequence[str]) -> None:
+    server, ca = new_identity(folder, hosts)
+    users = (new_admin(folder),)
+    prepare_folder(folder.path, Credentials(new_host_key(), server.certificate, server.key, ca, users))
+    say(f"First run: log in as {ADMIN} with the password in {folder.path / PASSWORD_FILE}")
+    say(f"Clients of gNMI and /metrics should trust {folder.ca}")
+
+
+def _require_names(folder: StateFolder, host: str, tls_names: Sequence[str]) -> None:
+    if not renew_own(folder, served_hosts(host, tls_names)):
+        served = Certificate.read(folder.read_tls()[0]).hosts
+        # No reason to stay down: the box forwards, and is managed under its other names.
+        if lacking := [name for name in tls_names if name not in served]:
+            log.warning(
+                "--tls-name has no effect: %s lacks %s, and its CA's key is not in %s; get one from that CA",
+                *(folder.tls_certificate, ", ".join(lacking), folder.ca_key),
+            )
+
+
+async def _keep_certificate(box: Box, tls_names: Sequence[str]) -> None:
+    """DHCP may give the box its address long after the agent has started."""
+    problem = ""
+    while True:
+        await asyncio.sleep(_CERTIFICATE_CHECK_S)
+        try:
+            if renew_own(box.folder, served_hosts(box.listen.host, tls_names)):
+                box.tls.follow_files()
+        except (OSError, BadInput) as error:
+            if str(error) != problem:
+                log.warning("cannot renew the certificate: %s", problem := str(error))
 
 
 def _announce(box: Box) -> None:
     listen, config, chip = box.listen, box.agent.config, box.agent.description
     name = config.slot.name if config else "A blank box"
-    write_private(box.folder.path / LISTEN_FILE, json.dumps(asdict(listen)))
+    box.folder.write(box.folder.path / LISTEN_FILE, json.dumps(asdict(listen)))
     say(
         f"{name} ({chip.platform}, {chip.serial}) is on {listen.host}: "
         f"NETCONF {listen.netconf_port}, gNMI {listen.gnmi_port}, metrics {listen.metrics_port}"

@@ -5,11 +5,13 @@ import contextlib
 import errno
 import logging
 import random
+import socket
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ddcos.config import Commit, DataError, Datastore, Target, Writer, get
+from ddcos.config.storage import Unreadable
 from ddcos.errors import Refused
 from ddcos.fabric.platforms import find_platform
 from ddcos.gnmi.server import GnmiServer, GnmiSettings
@@ -19,7 +21,7 @@ from ddcos.sdk.chip import Chip, Description
 from ddcos.security.changes import audit_changes
 from ddcos.security.passwords import storable
 from ddcos.security.users import Authenticator
-from ddcos_agent.folder import StateFolder
+from ddcos_agent.folder import Damaged, StateFolder
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.configuration import Translation
@@ -29,9 +31,11 @@ from ddcos_agent.northbound.http import MetricsServer
 from ddcos_agent.northbound.metrics import render_metrics
 from ddcos_agent.northbound.publisher import Publisher, WatchedAuditLog
 from ddcos_agent.northbound.readings import Readings
+from ddcos_agent.tls import ServedTls
 
 POLL_S = 5.0
 """How often counters and sensors are read for the alarms that the chip sends no event for."""
+_TLS = "/ddcos-system:tls"
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +57,7 @@ class Box:
 
     store: Datastore
     agent: Agent
+    tls: ServedTls
 
     def __init__(
         self,
@@ -69,6 +74,7 @@ class Box:
         self._restarts = {"ddcos-system:restart-agent": restart, "ietf-system:system-restart": reboot}
         self._running = contextlib.AsyncExitStack()
         self._listeners: contextlib.AsyncExitStack | None = None
+        self._gnmi: GnmiServer | None = None
         self._started = False
 
     @property
@@ -99,26 +105,27 @@ class Box:
     async def start_management(self) -> None:
         if self._listeners:
             return
-        listen, credentials = self.listen, self._credentials
+        listen = self.listen
         async with contextlib.AsyncExitStack() as listeners:
             with _binding("NETCONF", listen.host, listen.netconf_port):
-                netconf_port = await self._netconf.start(listen.host, listen.netconf_port)
+                netconf_port = await self._netconf.start(*_netconf_address(listen))
             listeners.push_async_callback(self._netconf.stop)
             settings = GnmiSettings(
-                certificate=credentials.tls_certificate,
-                key=credentials.tls_key,
+                certificate=self.tls.certificate,
+                key=self.tls.key,
                 host=listen.host,
                 port=listen.gnmi_port,
-                client_ca=credentials.ca if listen.require_client_certificate else None,
+                client_ca=self._client_ca,
             )
-            gnmi = GnmiServer(self.store, self._users, settings, audit=self._audit)
+            gnmi = self._gnmi = GnmiServer(self.store, self._users, settings, audit=self._audit)
             with _binding("gNMI", listen.host, listen.gnmi_port):
                 await gnmi.start()
             listeners.push_async_callback(gnmi.stop)
-            http = MetricsServer(self._metrics, self._health, None if listen.open_metrics else self._users)
+            users = None if listen.open_metrics else self._users
+            http = MetricsServer(self._metrics, self._health, users, lambda: self.tls.context)
             with _binding("metrics", listen.host, listen.metrics_port):
                 metrics_port = await http.start(listen.host, listen.metrics_port)
-            listeners.callback(http.stop)
+            listeners.push_async_callback(http.stop)
             self._listeners = listeners.pop_all()
         self.listen = replace(
             listen, netconf_port=netconf_port, gnmi_port=gnmi.port, metrics_port=metrics_port
@@ -131,6 +138,7 @@ class Box:
 
     async def _start_agent(self) -> None:
         self._credentials = self.folder.credentials()
+        self.tls = ServedTls(self.folder, self._tls_changed)
         description = await self._chip.describe()
         translation = await self._open_datastore(description)
 
@@ -141,6 +149,9 @@ class Box:
         self._readings = Readings(self._chip, description, self.folder.cleared_counters)
         self._publisher = Publisher(self.store, self.agent, self._backend, self._readings, self._audit)
         self._running.callback(self._publisher.stop)
+        self.store.provide(_TLS, self.tls.state)
+        self.store.register_rpc("ddcos-system:install-certificate", self.tls.install)
+        self.store.register_rpc("ddcos-system:renew-certificate", self.tls.renew)
         for rpc, restart in self._restarts.items():
             self._publisher.offer_restart(rpc, restart)
         self._running.callback(asyncio.create_task(self._poll()).cancel)
@@ -155,16 +166,22 @@ class Box:
 
     async def _open_datastore(self, description: Description) -> Translation:
         platform = find_platform(description.platform)
-        self.store = await Datastore.open(box_schema(), self.folder.datastore)
+        self.folder.require_configuration()
+        try:
+            self.store = await Datastore.open(box_schema(), self.folder.datastore)
+        except Unreadable as error:
+            raise Damaged(self.folder.datastore, str(error)) from None
         self._running.push_async_callback(self.store.close)
         self.store.rewrite("/ietf-system:system/authentication/user/password", storable)
         self._audit = WatchedAuditLog(self.folder.audit_log, self.store)
         users, is_new = self._credentials.users, not self.store.running
+        if is_new and not self.folder.expects_no_configuration:
+            raise self.folder.no_configuration()
         if edits := user_edits(users) + (factory_ports(platform) if is_new else []):
             await self.store.edit(Target.RUNNING, edits, Writer(user="", protocol="console"))
-            self.folder.forget_added_users()
             if not is_new:
                 self._audit.record("", "console", "set-users", ", ".join(user.name for user in users))
+        await asyncio.to_thread(self.folder.started, configured_users(self.store.running))
         try:
             return Translation(platform).after(self.store.running)
         except DataError as error:
@@ -175,11 +192,23 @@ class Box:
 
     def _follow_users(self, event: object) -> None:
         if isinstance(event, Commit) and get(event.old, USERS) is not get(event.new, USERS):
-            self._users.set_users(configured_users(event.new))
+            users = configured_users(event.new)
+            self._users.set_users(users)
+            self.folder.keep_users(users)
+
+    @property
+    def _client_ca(self) -> bytes | None:
+        return self.tls.ca if self.listen.require_client_certificate else None
+
+    def _tls_changed(self) -> None:
+        if self._gnmi:
+            self._gnmi.use(self.tls.certificate, self.tls.key, self._client_ca)
+        self.store.state_changed(_TLS)
 
     async def _poll(self) -> None:
         pause_s = random.uniform(0, POLL_S)  # so that a lab's boxes do not all poll at once
         while True:
+            self.tls.follow_files()
             try:
                 await self._publisher.alarms.check()
             except Exception:
@@ -194,6 +223,16 @@ class Box:
 
     def _health(self) -> dict[str, object]:
         return {"status": "ok", "busy": self.busy, "configured": self.agent.config is not None}
+
+
+def _netconf_address(listen: Listen) -> tuple[str, int]:
+    """`::` is every address of both families, since gRPC cannot be kept from taking it so."""
+    if listen.host != "::":
+        return listen.host, listen.netconf_port
+    with socket.create_server(
+        ("::", listen.netconf_port), family=socket.AF_INET6, dualstack_ipv6=True
+    ) as both:
+        return "", both.getsockname()[1]
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import random
+import ssl
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, aclosing, closing, suppress
 from functools import partial
@@ -101,12 +102,13 @@ class _Clients:
         """Each box in turn, spread over the interval as Prometheus does, on connections that stay open."""
         site, dice = self._site, self._site.dice("scraper")
         names, login = itertools.cycle(site.boxes), httpx.BasicAuth(**site.login)
-        async with httpx.AsyncClient(auth=login, timeout=TIMEOUT_S, trust_env=False) as scraper:
+        tls = ssl.create_default_context(cafile=site.inventory["ca"])
+        async with httpx.AsyncClient(auth=login, verify=tls, timeout=TIMEOUT_S, trust_env=False) as scraper:
 
             async def one() -> None:
                 if site.is_up(name := next(names)):
                     with site.asking(name, _SCRAPES):
-                        url = "http://{host}:{metrics_port}/metrics".format(**site.boxes[name])
+                        url = "https://{host}:{metrics_port}/metrics".format(**site.boxes[name])
                         (await scraper.get(url)).raise_for_status()
 
             await site.repeat(dice, _SCRAPE_S / len(site.boxes), one)

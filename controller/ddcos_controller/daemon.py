@@ -75,7 +75,13 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def serve(controller: Controller, listen: Listen, server_socket: socket.socket, url: str) -> None:
+async def serve(
+    controller: Controller,
+    listen: Listen,
+    server_socket: socket.socket,
+    url: str,
+    store_settings: StoreSettings | None = None,
+) -> None:
     """Runs a controller and its API until cancelled. The file `url` in its folder says that it is ready."""
     app = create_app(controller)
     await controller.start()
@@ -93,6 +99,12 @@ async def serve(controller: Controller, listen: Listen, server_socket: socket.so
             ssl_keyfile=listen.key,
         )
     )
+    own = app.state.provisioning.certificates.own
+    if store_settings:
+        own.reach_etcd_with(store_settings.ca, store_settings.certificate)
+    if listen.certificate and listen.key:
+        server.config.load()
+        own.serve_api_from(server.config.ssl, listen.certificate, listen.key)
     try:
         async with asyncio.TaskGroup() as group:
             group.create_task(controller.run())
@@ -118,7 +130,7 @@ async def _main(settings: Settings, store_settings: StoreSettings, listen: Liste
             except OSError as error:
                 raise Refused(f"--state {settings.folder}: {error.strerror}") from None
             try:
-                await serve(Controller(store, settings), listen, server_socket, url)
+                await serve(Controller(store, settings), listen, server_socket, url, store_settings)
             finally:
                 await store.close()
 

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from ddcos.errors import BadInput, Refused
 from ddcos.fabric.ids import Role, Slot
 from ddcos_controller.problems import NotFound
-from ddcos_controller.store.base import batches
+from ddcos_controller.store.base import Conflict, batches
 from ddcos_controller.store.mirror import Mirror
 
 _Port = Annotated[int, Field(ge=1, le=65535)]
@@ -43,6 +43,12 @@ class Box(BoxAddress):
     ca: _Pem = Field(description="PEM. The box's gNMI certificate must be signed by it.")
     client_cert: _Pem | None = None
     client_key: _Pem | None = Field(default=None, repr=False)
+
+    @property
+    def login(self) -> tuple[object, ...]:
+        """All but the certificates. A connection stays good while these stay the same."""
+        ports = self.netconf_port, self.gnmi_port
+        return self.serial, self.host, ports, self.host_key, self.username, self.password
 
     @field_validator("host_key")
     @classmethod
@@ -118,6 +124,17 @@ class Inventory:
             for batch in batches(writes):
                 await self._mirror.write(batch)
         return changed
+
+    async def amend(self, name: str, old: Box, **changes: str) -> Box:
+        """Changes an entry unless it is no longer `old`: a box that has gone must not be brought back."""
+        new = old.model_copy(update=changes)
+        async with self._writing:
+            await self._mirror.sync()
+            if self.boxes.get(name) != old:
+                raise Conflict
+            if new != old:
+                await self._mirror.write({self.boxes.key(name): new.model_dump_json().encode()})
+        return new
 
     async def remove(self, name: str) -> None:
         await self._mirror.sync()

@@ -6,6 +6,7 @@ A connection lasts one transaction, so that hundreds of datastores in a process 
 import os
 import pathlib
 import sqlite3
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
@@ -31,8 +32,27 @@ _CREATE = (
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 
+# The sum of the rows' CRCs, since SQLite notices no changed byte in a value. It holds for one generation:
+# a release that knows no such table writes without keeping it.
+_CREATE_CHECKSUM = "CREATE TABLE IF NOT EXISTS checksum (generation INTEGER NOT NULL, sum INTEGER NOT NULL)"
+
 Rows = dict[str, str | None]
 """Bodies by path; None deletes the row."""
+
+
+class Unreadable(BadInput):
+    """The file does not hold a configuration that can be trusted. It has been left as it is."""
+
+
+def _checksum(rows: Iterable[tuple[str, str | None]]) -> int:
+    return sum(zlib.crc32(f"{path}{body}".encode()) for path, body in rows if body is not None)
+
+
+def _saved_checksum(database: sqlite3.Connection, generation: int) -> int | None:
+    if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'checksum'").fetchone():
+        return None
+    found = database.execute("SELECT sum FROM checksum WHERE generation = ?", (generation,)).fetchone()
+    return found[0] if found else None
 
 
 def _json(value: Any) -> str:
@@ -133,6 +153,7 @@ class Storage:
         self.schema = schema
         self.file = file.absolute()
         self._generation = 0
+        self._checksum = 0
 
     def _connect(self) -> sqlite3.Connection:
         return sqlite3.connect(f"{self.file.as_uri()}?mode=rw", uri=True, isolation_level=None)
@@ -148,7 +169,7 @@ class Storage:
                 if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
                     return {}, 0
                 if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                    raise BadInput(f"{self.file} is another program's database; name another file")
+                    raise Unreadable(f"{self.file} is another program's database")
                 version = database.execute("PRAGMA user_version").fetchone()[0]
                 if version > FORMAT_VERSION:
                     raise BadInput(
@@ -156,19 +177,30 @@ class Storage:
                         "run the newer ddcos that wrote it"
                     )
                 self._generation, epoch = database.execute("SELECT generation, epoch FROM meta").fetchone()
-                document = _assemble(database.execute("SELECT path, body FROM entries"))
-            return from_json(self.schema.root, document), int(epoch)
+                if database.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                    raise ValueError("its pages are damaged")
+                rows = database.execute("SELECT path, body FROM entries").fetchall()
+                self._checksum = _checksum(rows)
+                if _saved_checksum(database, self._generation) not in (None, self._checksum):
+                    raise ValueError("it differs from what was saved")
+            return from_json(self.schema.root, _assemble(rows)), int(epoch)
         except OSError as error:
-            raise BadInput(f"cannot open {self.file}: {error.strerror}; check its folder and owner") from None
-        except (sqlite3.Error, msgspec.DecodeError, LookupError, TypeError, ValueError) as error:
             raise BadInput(
-                f"cannot read the configuration in {self.file}: {error}; restore the file from a backup, "
-                "or move it away to start blank"
+                f"cannot open {self.file}: {error.strerror}; the agent's user must own it and its folder"
             ) from None
+        except (
+            sqlite3.Error,
+            msgspec.DecodeError,
+            LookupError,
+            TypeError,
+            ValueError,
+            AttributeError,
+        ) as error:
+            raise Unreadable(f"cannot read the configuration in {self.file}: {error}") from None
         except DataError as error:
-            raise BadInput(
-                f"the configuration in {self.file} does not fit this version's YANG modules: {error}; "
-                "run the version that wrote it, or move the file away to start blank"
+            raise Unreadable(
+                f"the configuration in {self.file} does not fit this version's YANG modules ({error}), "
+                "so it is damaged, or needs the version that wrote it"
             ) from None
 
     def save(self, rows: Rows, epoch: int) -> None:
@@ -186,6 +218,14 @@ class Storage:
                     raise sqlite3.OperationalError(
                         "another process has written to it; run one agent for each file"
                     )
+                replaced = database.execute(
+                    "SELECT path, body FROM entries WHERE path IN (SELECT value FROM json_each(?))",
+                    (_json(list(rows)),),
+                )
+                checksum = self._checksum - _checksum(replaced) + _checksum(rows.items())
+                database.execute(_CREATE_CHECKSUM)
+                database.execute("DELETE FROM checksum")
+                database.execute("INSERT INTO checksum VALUES (?, ?)", (self._generation + 1, checksum))
                 gone = [(path,) for path, body in rows.items() if body is None]
                 database.executemany("DELETE FROM entries WHERE path = ?", gone)
                 kept = [row for row in rows.items() if row[1] is not None]
@@ -195,3 +235,4 @@ class Storage:
             message = f"nothing was changed, because {self.file} could not be written: {error}"
             raise DataError("resource-denied", message, app_tag="storage") from None
         self._generation += 1
+        self._checksum = checksum

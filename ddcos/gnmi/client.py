@@ -116,8 +116,9 @@ class GnmiClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def close(self) -> None:
-        await self._channel.close()
+    async def close(self, grace_s: float | None = None) -> None:
+        """Calls that are under way get `grace_s` to end."""
+        await self._channel.close(grace_s)
 
     async def get(self, path: Path | str = "/", *, data_type: DataType = "all") -> Any:
         """The JSON of the one node at `path`, or None if there is none."""

@@ -1,6 +1,8 @@
 """Listens for gNMI over TLS on behalf of one datastore. Hundreds of these share an event loop."""
 
-from dataclasses import dataclass, field
+import contextlib
+import socket
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import grpc
@@ -61,6 +63,7 @@ class GnmiServer:
         self._settings = settings
         self._service = Service(datastore, authenticator, audit, settings.leaves_per_message)
         self._server: Any = None
+        self._fetched = settings
         self.port = settings.port
 
     async def start(self) -> int:
@@ -70,12 +73,16 @@ class GnmiServer:
         settings = self._settings
         options = [*_OPTIONS, ("grpc.max_allowed_incoming_connections", settings.max_connections)]
         server = grpc.aio.server(handlers=[self._service.handler()], options=options)
-        credentials = grpc.ssl_server_credentials(
-            [(settings.key, settings.certificate)], settings.client_ca, settings.client_ca is not None
+        self._fetched = settings
+        credentials = grpc.dynamic_ssl_server_credentials(
+            _tls(settings), self._fetch_tls, settings.client_ca is not None
         )
         address = f"[{settings.host}]:{self.port}" if ":" in settings.host else f"{settings.host}:{self.port}"
         try:
-            self.port = server.add_secure_port(address, credentials)
+            with contextlib.ExitStack() as held:
+                if settings.host == "0.0.0.0":
+                    address = f"0.0.0.0:{_hold_ipv6(held, self.port)}"
+                self.port = server.add_secure_port(address, credentials)
         except RuntimeError:
             raise DdcosError(
                 f"gNMI cannot listen on {address}; check that the port is free, that the address is this "
@@ -85,8 +92,33 @@ class GnmiServer:
         await server.start()
         return self.port
 
+    def use(self, certificate: bytes, key: bytes, client_ca: bytes | None) -> None:
+        """For connections from now on. Those that are open go on."""
+        self._settings = replace(self._settings, certificate=certificate, key=key, client_ca=client_ca)
+
+    def _fetch_tls(self) -> Any:
+        """gRPC calls this in a thread of its own before each handshake. None means no change."""
+        before, self._fetched = self._fetched, self._settings
+        return None if before is self._fetched else _tls(self._fetched)
+
     async def stop(self) -> None:
         """Drops every client at once. The datastore finishes a commit that it has begun."""
         server, self._server = self._server, None
         if server is not None:
             await server.stop(None)
+
+
+def _tls(settings: GnmiSettings) -> Any:
+    return grpc.ssl_server_certificate_configuration(
+        [(settings.key, settings.certificate)], settings.client_ca
+    )
+
+
+def _hold_ipv6(held: contextlib.ExitStack, port: int) -> int:
+    """gRPC takes 0.0.0.0 for both families, and keeps to IPv4 only if it finds the IPv6 port taken."""
+    if not port:
+        with socket.create_server(("0.0.0.0", 0)) as free:
+            port = free.getsockname()[1]
+    with contextlib.suppress(OSError):  # it is taken already, or there is no IPv6
+        held.enter_context(socket.create_server(("::", port), family=socket.AF_INET6))
+    return port

@@ -1,9 +1,10 @@
 """A fabric's certificate authority and SSH host keys. Keys are P-256 and Ed25519, which are cheap to use."""
 
-import datetime
 import ipaddress
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -15,12 +16,12 @@ from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKey
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from ddcos.errors import BadInput
+from ddcos.security.certificates import BEGINNING, NEVER, Certificate
 from ddcos.security.files import write_private
 
 _PEM = serialization.Encoding.PEM
-_CA_DAYS = 3650
-_LEAF_DAYS = 825
-_CLOCK_SKEW = datetime.timedelta(days=1)
+_LIFETIME = timedelta(days=825)
+_FABRIC_CA = "ddcos fabric CA"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,11 +63,18 @@ class Authority:
         """What peers trust, in PEM."""
         return self.credential.certificate
 
+    @property
+    def made_by_ddcos(self) -> bool:
+        return self._certificate.subject == self._certificate.issuer == _name(_FABRIC_CA)
+
     @classmethod
-    def create(cls, name: str = "ddcos fabric CA") -> Self:
-        key = _new_key()
+    def create(cls, name: str = _FABRIC_CA) -> Self:
+        return cls._of_key(name, _new_key())
+
+    @classmethod
+    def _of_key(cls, name: str, key: ec.EllipticCurvePrivateKey) -> Self:
         certificate = (
-            _builder(name, _name(name), key.public_key(), _CA_DAYS, authority=True)
+            _builder(name, _name(name), key.public_key(), NEVER, authority=True)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
             .sign(key, hashes.SHA256())
         )
@@ -74,23 +82,95 @@ class Authority:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        """The authority kept in `folder` as ca.crt and ca.key, which are made on first use."""
-        paths = folder / "ca.crt", folder / "ca.key"
-        if paths[0].exists():
-            return cls(Credential.load(*paths))
-        authority = cls.create()
-        authority.credential.save(*paths)
+        """The authority kept in `folder` as ca.crt and ca.key, which are made on first use.
+
+        The key is the authority: a certificate that is missing, or that would expire, is made again for it.
+        """
+        certificate, key = folder / "ca.crt", folder / "ca.key"
+        if not certificate.exists() and not key.exists():
+            write_private(key, _key_pem(_new_key()))
+        try:
+            private = serialization.load_pem_private_key(key.read_bytes(), None)
+            if not isinstance(private, ec.EllipticCurvePrivateKey):
+                raise ValueError
+        except OSError as error:
+            raise BadInput(f"cannot read {key}: {error.strerror}; restore it from a copy") from None
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            raise BadInput(f"{key} is not the key of a CA; restore it from a copy") from None
+        if not certificate.exists():
+            write_private(certificate, cls._of_key(_FABRIC_CA, private).certificate)
+        try:
+            authority = cls(Credential.load(certificate, key))
+        except BadInput:
+            raise BadInput(
+                f"{certificate} is not the certificate of {key}; restore it from a copy, "
+                "or move it away to have it made again"
+            ) from None
+        if authority.made_by_ddcos and authority.lasting_certificate != authority.certificate:
+            write_private(certificate, authority.lasting_certificate)
+            return cls(Credential.load(certificate, key))
         return authority
 
-    def issue_server(self, name: str, addresses: Iterable[str] = ()) -> Credential:
+    @cached_property
+    def lasting_certificate(self) -> bytes:
+        """A trust anchor for the same name and key that no clock makes invalid."""
+        own = self._certificate
+        if Certificate(own).lasting:
+            return self.certificate
+        return self._signed_again(own, NEVER)
+
+    def issued(self, certificate: Certificate) -> bool:
+        return certificate.is_signed_by(Certificate(self._certificate))
+
+    def is_in(self, certificate: Certificate) -> bool:
+        """Whether that is a certificate of this authority itself."""
+        own = Certificate(self._certificate)
+        return certificate.has_key_of(own) and certificate.parsed.subject == own.parsed.subject
+
+    def renew(
+        self,
+        certificate: Certificate,
+        *,
+        now: datetime | None = None,
+        hosts: Iterable[str] = (),
+        lasting: bool = False,
+    ) -> bytes:
+        """The same key and purpose, for `hosts` if given. A clock that is behind never shortens it."""
+        expires = max(certificate.expires, _expiry(lasting, now))
+        names = [_host(host) for host in dict.fromkeys(hosts)]
+        return self._signed_again(certificate.parsed, expires, names)
+
+    def _signed_again(
+        self, old: x509.Certificate, expires: datetime, names: list[x509.GeneralName] | None = None
+    ) -> bytes:
+        extensions = {extension.oid: (extension.value, extension.critical) for extension in old.extensions}
+        if old.issuer != self._certificate.subject:  # an intermediate CA becomes an anchor of its own
+            extensions.pop(x509.AuthorityKeyIdentifier.oid, None)
+        elif x509.AuthorityKeyIdentifier.oid in extensions:
+            extensions[x509.AuthorityKeyIdentifier.oid] = self._key_identifier, False
+        if names:
+            extensions[x509.SubjectAlternativeName.oid] = x509.SubjectAlternativeName(names), False
+        builder = _dated(old.subject, self._certificate.subject, old.public_key(), expires)
+        for value, critical in extensions.values():
+            builder = builder.add_extension(value, critical)
+        return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
+
+    @property
+    def _key_identifier(self) -> x509.AuthorityKeyIdentifier:
+        for extension in self._certificate.extensions:
+            if isinstance(extension.value, x509.SubjectKeyIdentifier):
+                return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(extension.value)
+        return x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+
+    def issue_server(self, name: str, addresses: Iterable[str] = (), *, lasting: bool = False) -> Credential:
         """A box's credential, valid for its name and for each address or further host name."""
         key = _new_key()
-        return Credential(self._sign(name, key.public_key(), [name, *addresses]), _key_pem(key))
+        return Credential(self._sign(name, key.public_key(), [name, *addresses], lasting), _key_pem(key))
 
-    def issue_client(self, user: str) -> Credential:
+    def issue_client(self, user: str, *, lasting: bool = False) -> Credential:
         """A credential that logs in as `user`."""
         key = _new_key()
-        return Credential(self._sign(user, key.public_key(), None), _key_pem(key))
+        return Credential(self._sign(user, key.public_key(), None, lasting), _key_pem(key))
 
     def sign_request(self, request_pem: bytes, name: str, addresses: Iterable[str] = ()) -> bytes:
         """A server certificate for the request's key. The names are the caller's, never the request's."""
@@ -103,15 +183,16 @@ class Authority:
             raise BadInput(f"the certificate request of {name} is not signed by its own key")
         return self._sign(name, public_key, [name, *addresses])
 
-    def _sign(self, name: str, public_key: CertificatePublicKeyTypes, hosts: list[str] | None) -> bytes:
+    def _sign(
+        self, name: str, public_key: CertificatePublicKeyTypes, hosts: list[str] | None, lasting: bool = False
+    ) -> bytes:
         # One purpose each: a box's certificate must not log in to another box.
         purpose = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
-        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
         builder = (
-            _builder(name, self._certificate.subject, public_key, _LEAF_DAYS, authority=False)
+            _builder(name, self._certificate.subject, public_key, _expiry(lasting), authority=False)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
-            .add_extension(issuer, critical=False)
+            .add_extension(self._key_identifier, critical=False)
         )
         if hosts:
             names = x509.SubjectAlternativeName([_host(host) for host in dict.fromkeys(hosts)])
@@ -119,9 +200,15 @@ class Authority:
         return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)
 
 
-def new_request(name: str) -> tuple[bytes, bytes]:
-    """A certificate request and its new private key, in PEM."""
-    key = _new_key()
+def made_by_ddcos(certificate: Certificate) -> bool:
+    return certificate.parsed.issuer == _name(_FABRIC_CA)
+
+
+def new_request(name: str, key_pem: bytes | None = None) -> tuple[bytes, bytes]:
+    """A certificate request and its private key, which is new unless given, in PEM."""
+    key = serialization.load_pem_private_key(key_pem, None) if key_pem else _new_key()
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise BadInput("a box's TLS key must be an elliptic-curve key")
     request = x509.CertificateSigningRequestBuilder().subject_name(_name(name)).sign(key, hashes.SHA256())
     return request.public_bytes(_PEM), _key_pem(key)
 
@@ -133,8 +220,13 @@ def new_host_key() -> bytes:
 
 
 def public_host_key(private_key: bytes) -> str:
-    """The `ssh-ed25519 AAAA…` line that clients pin."""
-    public = serialization.load_ssh_private_key(private_key, None).public_key()
+    """The `ssh-ed25519 AAAA…` line that clients pin. The key is in OpenSSH's format, or in PEM."""
+    load = (
+        serialization.load_ssh_private_key
+        if b"OPENSSH" in private_key
+        else serialization.load_pem_private_key
+    )
+    public = load(private_key, None).public_key()
     return public.public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()
 
 
@@ -161,10 +253,27 @@ def _host(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
-def _builder(
-    name: str, issuer: x509.Name, public_key: CertificatePublicKeyTypes, days: int, *, authority: bool
+def _expiry(lasting: bool, now: datetime | None = None) -> datetime:
+    return NEVER if lasting else min(now or datetime.now(UTC), NEVER - _LIFETIME) + _LIFETIME
+
+
+def _dated(
+    subject: x509.Name, issuer: x509.Name, public_key: CertificatePublicKeyTypes, expires: datetime
 ) -> x509.CertificateBuilder:
-    now = datetime.datetime.now(datetime.UTC)
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(issuer)
+        .public_key(public_key)
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(BEGINNING)
+        .not_valid_after(expires)
+    )
+
+
+def _builder(
+    name: str, issuer: x509.Name, public_key: CertificatePublicKeyTypes, expires: datetime, *, authority: bool
+) -> x509.CertificateBuilder:
     usage = x509.KeyUsage(
         digital_signature=True,
         key_cert_sign=authority,
@@ -177,13 +286,7 @@ def _builder(
         decipher_only=False,
     )
     return (
-        x509.CertificateBuilder()
-        .subject_name(_name(name))
-        .issuer_name(issuer)
-        .public_key(public_key)
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(now - _CLOCK_SKEW)
-        .not_valid_after(now + datetime.timedelta(days=days))
+        _dated(_name(name), issuer, public_key, expires)
         .add_extension(usage, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(public_key), critical=False)
     )

@@ -12,6 +12,8 @@ scrape_configs:
       - targets: ["controller-1:8080", "controller-2:8080"]
 
   - job_name: ddcos-box
+    scheme: https
+    tls_config: {ca_file: /state/prometheus/box-ca.crt}  # from `ddcos certificates --ca`
     basic_auth: {username: prometheus, password_file: /state/prometheus/box.password}
     # Both replicas give the same list, and Prometheus scrapes equal targets once.
     # Without `type`, Prometheus 2.42 does not send the token as a bearer token here.

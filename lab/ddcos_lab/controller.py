@@ -6,12 +6,18 @@ from asyncio.subprocess import Process
 from typing import Any
 
 from ddcos.errors import DdcosError
+from ddcos.security.pki import Authority
 from ddcos.terminal import Report
 from ddcos_controller.cli.client import Client
 from ddcos_lab import children
 from ddcos_lab.folder import HOST, LabFolder
 
 _REPLY_WAIT_S = 600
+
+
+def authority_body(authority: Authority) -> dict[str, str]:
+    """A CA with its key, as the controller takes one."""
+    return {"certificate": authority.certificate.decode(), "key": authority.credential.key.decode()}
 
 
 class LabController:
@@ -34,8 +40,9 @@ class LabController:
 
     async def start(self) -> None:
         """Returns once it serves: on its last port, or on a new one if that has been taken meanwhile."""
+        logged = self._folder.log_size()
         if self.pid is None and not await self._start(self.port) and not (self.port and await self._start(0)):
-            raise DdcosError(f"the controller did not start; {self._folder.log} says why")
+            raise DdcosError(f"the controller did not start: {self._folder.last_error(logged)}")
 
     async def _start(self, port: int) -> bool:
         url = self._folder.controller / "url"

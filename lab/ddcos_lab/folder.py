@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,7 @@ class LabFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.controller = path / "controller"
+        self.boxes = path / "boxes"
         self.pki = path / "pki"
         self.log = path / LOG_FILE
         self._lock = os.open(path / LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o600)
@@ -71,11 +73,14 @@ class LabFolder:
         return True
 
     def box(self, name: str) -> Path:
-        return self.path / "boxes" / name
+        return self.boxes / name
 
     def load(self) -> LabRecord | None:
         path = self.path / _RECORD_FILE
+        remedy = "restore it from a copy, or set DDCOS_LAB to a new folder"
         if not path.exists():
+            if self.boxes.exists() or self.controller.exists():
+                raise BadInput(f"{path} is missing, though a lab has run here; {remedy}")
             return None
         try:
             document = json.loads(path.read_bytes())
@@ -83,10 +88,19 @@ class LabFolder:
                 raise Refused(f"{path} was written by a newer ddcos; upgrade, or set DDCOS_LAB elsewhere")
             return msgspec.convert(document, LabRecord)
         except (ValueError, KeyError, TypeError) as error:
-            raise BadInput(f"{path} is damaged ({error}); set DDCOS_LAB to a new folder") from None
+            raise BadInput(f"{path} is damaged ({error}); {remedy}") from None
 
     def save(self, record: LabRecord) -> None:
         write_private(self.path / _RECORD_FILE, msgspec.json.encode(record))
+
+    def log_size(self) -> int:
+        return self.log.stat().st_size if self.log.exists() else 0
+
+    def last_error(self, since: int) -> str:
+        """What a child process that could not start wrote to the log after it had this size."""
+        text = self.log.read_bytes()[since:].decode(errors="replace") if self.log.exists() else ""
+        found = re.findall(r"^error: (.*)", text, re.MULTILINE)
+        return found[-1] if found else f"{self.log} says why"
 
     def set_aside(self, name: str) -> Path:
         """Moves the lab to a folder of its own, from which it can be resumed, to make room for another."""
@@ -95,7 +109,7 @@ class LabFolder:
             number += 1
         target.mkdir(mode=0o700, parents=True)
         (target / LOCK_FILE).touch(0o600)
-        for part in (self.path / "boxes", self.controller, self.pki, self.path / _RECORD_FILE):
+        for part in (self.boxes, self.controller, self.pki, self.path / _RECORD_FILE):
             if part.exists():
                 part.rename(target / part.name)
         return target

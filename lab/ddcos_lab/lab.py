@@ -6,12 +6,14 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ddcos.errors import DdcosError
+from ddcos.errors import BadInput, DdcosError
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import expand
 from ddcos.terminal import Report
+from ddcos_agent.folder import Damaged
 from ddcos_agent.service import Listen
+from ddcos_lab import damage
 from ddcos_lab.address_book import AddressBook
 from ddcos_lab.agents import AgentHost, InProcess, OwnProcess
 from ddcos_lab.controller import LabController
@@ -95,6 +97,12 @@ class Lab:
 
     async def start(self, report: Report, note: Callable[[str], None]) -> None:
         """Returns once the fabric is configured and converged, and the controller sees it so."""
+        if self.options.repair:
+            for text in damage.repair_boxes(self.folder, self.record, self.credentials, self.provisioning):
+                note(text)
+        else:
+            damage.require_folders(self.folder, self.record)
+        emptied = self.record.applied and damage.any_starts_blank(self.folder, self.record)
         async with self.changing():
             self.folder.save(self.record)
             controller = asyncio.create_task(self.controller.start())
@@ -115,6 +123,8 @@ class Lab:
         self.folder.save(self.record)
         await self.follow_intent()
         self._follower = asyncio.create_task(self._keep_following())
+        if emptied:
+            await self._await_configured(report)
         report("Converging", 0, 0)
         await self.settle()
         await self._await_telemetry(report)
@@ -130,8 +140,19 @@ class Lab:
                 )
             # All end before a failure is passed on, so that none starts after the lab has stopped.
             for failure in await asyncio.gather(*map(self.start_agent, group), return_exceptions=True):
+                if isinstance(failure, Damaged):
+                    raise BadInput(f"{failure.problem}; {damage.REMEDY}")
                 if failure:
                     raise failure
+
+    async def _await_configured(self, report: Report) -> None:
+        """The controller gives a repaired box its configuration unasked. If it cannot, `status` says so."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TELEMETRY_WAIT_S):
+                await self._await_telemetry(report)
+                while any(a["kind"] == "box-blank" for a in (await self.controller.get("status"))["alarms"]):
+                    report("Configuring repaired boxes", 0, 0)
+                    await asyncio.sleep(0.1)
 
     async def _await_telemetry(self, report: Report) -> None:
         deadline = asyncio.get_running_loop().time() + _TELEMETRY_WAIT_S
@@ -290,7 +311,7 @@ class Lab:
 
     async def _publish(self) -> None:
         self._save()
-        await self.provisioning.read_retired()
+        await self.provisioning.meet_controller()
         await self._addresses.register(filter(self._registers, self.agents))
         await self.provisioning.publish(None if self.record.applied else self.record.intent)
 

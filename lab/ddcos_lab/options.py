@@ -15,3 +15,5 @@ class LabOptions(msgspec.Struct, frozen=True):
     driver: str = "netconf"
     ztp: bool = False
     """Boxes that the folder does not have yet boot blank."""
+    repair: bool = False
+    """Damaged files are set aside, and what is missing is made again."""

@@ -19,8 +19,8 @@ from ddcos_agent.provisioning.factory import has_factory, install_factory
 from ddcos_agent.service import Listen
 from ddcos_lab.agents import AgentHost
 from ddcos_lab.blank_box import BlankBox
-from ddcos_lab.controller import LabController
-from ddcos_lab.credentials import LabCredentials
+from ddcos_lab.controller import LabController, authority_body
+from ddcos_lab.credentials import LabCredentials, keep_client
 from ddcos_lab.folder import HOST, USERNAME, LabFolder
 
 _FACTORY = "factory"
@@ -48,7 +48,13 @@ class LabProvisioning:
 
     @cached_property
     def _maker(self) -> Authority:
-        return Authority.open(self._folder.pki / _FACTORY)
+        folder = self._folder.pki / _FACTORY
+        if not (folder / "ca.key").exists() and any(self._folder.boxes.glob(f"*/{_FACTORY}")):
+            raise BadInput(
+                f"{folder / 'ca.key'} is missing, and the lab's boxes have its certificates; "
+                "restore it from a copy, or set DDCOS_LAB to a new folder"
+            )
+        return Authority.open(folder)
 
     def boots_blank(self, name: str) -> bool:
         return has_factory(self._folder.box(name) / _FACTORY)
@@ -58,7 +64,9 @@ class LabProvisioning:
         folder = self._folder.box(name)
         if not folder.exists():
             fresh = folder.with_name(f"new-{name}")
-            install_factory(fresh / _FACTORY, self._maker.issue_client(serial), self._maker.certificate)
+            install_factory(
+                fresh / _FACTORY, self._maker.issue_client(serial, lasting=True), self._maker.certificate
+            )
             if spare:
                 write_private(fresh / _FACTORY / _SPARE, "")
             fresh.rename(folder)
@@ -87,6 +95,8 @@ class LabProvisioning:
         restart: Callable[[], None],
     ) -> BlankBox:
         folder = self._folder.box(name)
+        factory = folder / _FACTORY
+        keep_client(self._maker, serial, factory / "device.crt", factory / "device.key")
 
         async def open_chip() -> Chip:
             return session()
@@ -115,10 +125,14 @@ class LabProvisioning:
         rows: list[dict[str, Any]] = (await self._controller.get("ztp/status"))["boxes"]
         return rows
 
-    async def read_retired(self) -> None:
+    async def meet_controller(self) -> None:
+        """Once after each of its starts: learns what is retired, and gives it the lab's CA."""
         if (pid := self._controller.pid) not in (None, self._asked_pid):
             rows = await self._standings()
             self.retired = {row["serial"] for row in rows if row["state"] == "retired"}
+            await self._controller.call(
+                "PUT", "certificates/cas", json=authority_body(self._credentials.authority)
+            )
             self._asked_pid = pid
 
     def count_absent(self, racked: Iterable[str]) -> int:
@@ -145,7 +159,9 @@ class LabProvisioning:
                 "POST", "ztp/import", body=table, query={"source": "the lab", "ahead": True}
             )
         if self.boxes and pid != self._serving_pid:
-            self._url = (await self._controller.get("ztp/settings"))["url"] or await self._set_up()
+            self._url = (await self._controller.get("ztp/settings"))["url"]
+            if not self._url or await self._listener_expires():
+                self._url = await self._set_up()
             async with self._offer:
                 self._serving_pid = pid
                 self._offer.notify_all()
@@ -171,11 +187,14 @@ class LabProvisioning:
             return waited
         return False
 
+    async def _listener_expires(self) -> bool:
+        """Those that an earlier release made do."""
+        rows = (await self._controller.get("certificates"))["certificates"]
+        return any(row["use"] in ("provisioning", "device CA") and row["expires"] for row in rows)
+
     async def _set_up(self) -> str:
-        ca, server = self._credentials.authority.credential, self._maker.issue_server("controller", [HOST])
-        await self._controller.call(
-            "PUT", "ztp/ca", json={"certificate": ca.certificate.decode(), "key": ca.key.decode()}
-        )
+        server = self._maker.issue_server("controller", [HOST], lasting=True)
+        await self._controller.call("PUT", "ztp/ca", json=authority_body(self._credentials.authority))
         admin = {"role": "admin", "password": self._credentials.password}
         await self._controller.call("PUT", f"ztp/users/{USERNAME}", json=admin)
         listener = {

@@ -8,8 +8,11 @@ They run in the test's event loop, so call blocking clients with `asyncio.to_thr
 
 import asyncio
 import contextlib
+import ssl
 from dataclasses import dataclass
 from functools import cache
+
+import httpx
 
 from ddcos.config import Edit, Op, Target, Writer, from_json, parse_path
 from ddcos.fabric.loader import load_fabric
@@ -89,6 +92,12 @@ class RunningBox:
         """The body of the controller's `PUT boxes/NAME`."""
         names = ("host", "netconf_port", "gnmi_port", "metrics_port", "host_key", "username", "password")
         return {"serial": self.chip.serial, "ca": self.ca.read_text(), **{n: getattr(self, n) for n in names}}
+
+    async def fetch(self, path, auth=None, scheme="https"):
+        """From the metrics port."""
+        tls = ssl.create_default_context(cafile=self.ca)
+        async with httpx.AsyncClient(verify=tls, trust_env=False) as http:
+            return await http.get(f"{scheme}://{self.host}:{self.metrics_port}{path}", auth=auth)
 
     def gnmi(self, reader=False):
         name, password = (self.reader, self.reader_password) if reader else (self.username, self.password)

@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import os
 import signal
+import ssl
 import stat
 import tempfile
+from datetime import datetime
 from pathlib import Path
 
 import httpx
@@ -15,14 +18,19 @@ from ncclient import manager
 from ddcos.errors import DdcosError
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
+from ddcos.gnmi.extension import CommitOptions
 from ddcos.sdk.remote.server import serve
+from ddcos.security.certificates import Certificate
 from ddcos.security.passwords import verify_password
+from ddcos.security.pki import public_host_key
 from ddcos.security.users import Role, User
 from ddcos_agent.cli import agent
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_controller.compile import compile_box
 from ddcos_lab.hardware import Rack
 from tests.agent.running import KEYS, example
+from tests.clocks import YEAR, WallClock
+from tests.controller.running import ok, running_controller
 from tests.support import eventually, require
 
 ANY_PORTS = ("--netconf-port=0", "--gnmi-port=0", "--metrics-port=0")
@@ -31,11 +39,13 @@ ANY_PORTS = ("--netconf-port=0", "--gnmi-port=0", "--metrics-port=0")
 class Bench:
     def __init__(self, state, url, chip):
         self.state, self.url, self.chip = state, url, chip
-        self.processes = []
+        self.processes, self.environment = [], {}
 
     async def spawn(self, *options):
         pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
-        process = await asyncio.create_subprocess_exec(require("ddcos"), "agent", *map(str, options), **pipes)
+        process = await asyncio.create_subprocess_exec(
+            require("ddcos"), "agent", *map(str, options), **pipes, env=os.environ | self.environment
+        )
         self.processes.append(process)
         return process
 
@@ -169,7 +179,7 @@ def test_resetting_admin_keeps_the_other_users_that_wait_for_the_first_start(tmp
     waiting = User("controller", Role.ADMIN, "$6$one"), User("admin", Role.READ_ONLY, "$6$two")
     prepare_folder(tmp_path, Credentials(b"host key", b"certificate", b"key", b"ca", waiting))
     agent(tmp_path, reset_admin=True)
-    controller, admin = StateFolder(tmp_path).credentials().users
+    controller, admin = StateFolder(tmp_path).read_users(tmp_path / "new-users.json")
     password = (tmp_path / "admin.password").read_text().strip()
     assert controller == waiting[0] and admin.is_admin and verify_password(password, admin.password_hash)
 
@@ -177,3 +187,72 @@ def test_resetting_admin_keeps_the_other_users_that_wait_for_the_first_start(tmp
 def test_a_second_agent_is_kept_out_of_a_folder(tmp_path):
     with StateFolder(tmp_path).lock(), pytest.raises(DdcosError, match="another agent is using"):
         agent(tmp_path, sdk="unix://absent")
+
+
+def served_hosts(port):
+    return Certificate.read(ssl.get_server_certificate(("127.0.0.1", port))).hosts
+
+
+async def test_a_name_that_is_given_later_joins_those_in_the_certificate(bench):
+    process = await bench.start("--tls-name", "first.example")
+    process.terminate()
+    await process.wait()
+    await bench.start("--tls-name", "later.example")
+    assert {"first.example", "later.example"} <= set(served_hosts(bench.listen["gnmi_port"]))
+    async with bench.gnmi() as client:
+        assert await client.get("/chip/platform")
+
+
+async def test_a_box_that_lost_its_host_key_has_no_second_first_run(bench):
+    process = await bench.start()
+    process.terminate()
+    await process.wait()
+    password = bench.password
+    (bench.state / "ssh_host_key").unlink()
+    process = await bench.spawn("--sdk", bench.url, "--state", bench.state, *ANY_PORTS)
+    assert b"ssh_host_key is missing" in (await process.communicate())[1]
+    assert (process.returncode, bench.password) == (2, password)
+
+
+async def test_a_box_that_first_ran_with_a_wrong_clock_can_be_managed_and_its_waits_ignore_steps(
+    bench, tmp_path
+):
+    clock = WallClock(tmp_path / "clock", -40 * YEAR)
+    bench.environment = clock.environment
+    await bench.start()
+    entry = {name: bench.listen[name] for name in ("host", "netconf_port", "gnmi_port", "metrics_port")} | {
+        "serial": bench.chip.serial,
+        "host_key": public_host_key((bench.state / "ssh_host_key").read_bytes()),
+        "username": "admin",
+        "password": bench.password,
+        "ca": (bench.state / "ca.crt").read_text(),
+    }
+    async with running_controller(tmp_path / "controller") as site:
+        ok(await site.api.put("boxes/ncp-1-1", json=entry))
+        collector = site.controller.telemetry.collector
+        await eventually(lambda: "ncp-1-1" in collector.boxes and collector.boxes["ncp-1-1"].live)
+
+    leaf = "/interfaces/interface[name=eth1]/description"
+    async with bench.gnmi() as client:
+
+        async def step(days):
+            clock.set(days)
+
+            async def taken():
+                shown = datetime.fromisoformat(await client.get("/system-state/clock/current-datetime"))
+                return abs((shown - clock.now).total_seconds()) < 3600
+
+            await eventually(taken)
+
+        async def undone():
+            return await client.get(leaf) is None
+
+        await client.set(
+            update=[(leaf, "on trial")], commit=CommitOptions(confirm_timeout_s=600, persist="a")
+        )
+        await step(30 * YEAR)
+        assert not await undone()
+        await client.set(commit=CommitOptions(cancel="a"))
+        await client.set(update=[(leaf, "again")], commit=CommitOptions(confirm_timeout_s=3, persist="b"))
+        await step(-30 * YEAR)
+        await eventually(undone)

@@ -3,7 +3,6 @@ import socket
 from dataclasses import replace
 
 import grpc
-import httpx
 import pytest
 from lxml import etree
 from ncclient import manager
@@ -160,8 +159,7 @@ async def test_the_last_admin_cannot_be_removed_and_a_removed_user_stays_removed
             await box.merge({}, remove=["/system"])
         await box.merge({}, remove=["/system/authentication/user[name='reader']"])
         await box.restart()
-        async with httpx.AsyncClient(auth=(box.reader, box.reader_password), trust_env=False) as http:
-            assert (await http.get(f"http://{box.host}:{box.metrics_port}/metrics")).status_code == 401
+        assert (await box.fetch("/metrics", (box.reader, box.reader_password))).status_code == 401
 
 
 async def test_the_restart_rpc_is_hitless_and_a_reboot_that_the_host_lacks_is_refused(tmp_path):

@@ -117,7 +117,5 @@ async def _scrape(folder):
             return "ddcos_alarm_active{" in text and text
 
         controller = await eventually(controller_page)
-        own = await http.get(
-            f"http://{box.host}:{box.metrics_port}/metrics", auth=(box.username, box.password)
-        )
+        own = await box.fetch("/metrics", (box.username, box.password))
         return _Served((await http.get(f"{site.url}/openapi.json")).json(), own.text, controller)

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import ssl
 import subprocess
 import time
 
@@ -38,6 +40,7 @@ def watched(tmp_path_factory):
         inventory, config = lab.inventory, folder / "prometheus/prometheus.yml"
         (site.state / "prometheus/read.token").write_text(inventory["controller"]["read_token"])
         (site.state / "prometheus/box.password").write_text(inventory["password"])
+        shutil.copy(inventory["ca"], site.state / "prometheus/box-ca.crt")
         text = config.read_text().replace("username: prometheus", f"username: {inventory['username']}")
         for replica in ("controller-1", "controller-2"):
             address = site.url(replica, 8080).removeprefix("http://")
@@ -101,8 +104,11 @@ def test_every_panel_gets_data_and_promtool_finds_the_metrics_clean(watched):
     inventory = lab.inventory
     controller, ncp, ncf = inventory["controller"], inventory["boxes"][0], inventory["boxes"][-1]
     pages = [(controller["url"], {"headers": {"Authorization": f"Bearer {controller['read_token']}"}})]
-    login = {"auth": (inventory["username"], inventory["password"])}
-    pages += [(f"http://{box['host']}:{box['metrics_port']}", login) for box in (ncp, ncf)]
+    login = {
+        "auth": (inventory["username"], inventory["password"]),
+        "verify": ssl.create_default_context(cafile=inventory["ca"]),
+    }
+    pages += [(f"https://{box['host']}:{box['metrics_port']}", login) for box in (ncp, ncf)]
     for base, credentials in pages:
         text = (
             httpx.get(f"{base}/metrics", **credentials, trust_env=False, timeout=60).raise_for_status().text

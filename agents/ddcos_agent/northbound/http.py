@@ -1,9 +1,14 @@
-"""A small HTTP listener for `/metrics` and `/healthz`: one GET for each connection, within tight limits."""
+"""A small HTTPS listener for `/metrics` and `/healthz`: one GET for each connection, within tight limits.
+
+What needs no password is also answered in clear on the same port, so that a health check needs no CA.
+"""
 
 import asyncio
 import base64
 import contextlib
 import json
+import socket
+import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import NamedTuple
@@ -13,6 +18,8 @@ from ddcos.security.users import Authenticator
 MAX_REQUEST_BYTES = 16_384
 MAX_CONNECTIONS = 64
 DEADLINE_S = 30.0
+_TLS_HANDSHAKE = b"\x16"  # RFC 8446 §5.1: the first byte that a client sends
+_ACCEPT_RETRY_S = 1.0
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -35,54 +42,89 @@ class MetricsServer:
         metrics: Callable[[], Awaitable[str]],
         health: Callable[[], Mapping[str, object]],
         users: Authenticator | None,
+        tls: Callable[[], ssl.SSLContext],
     ) -> None:
         """With no `users`, `/metrics` is open to all, as `/healthz` always is."""
         self._metrics = metrics
         self._health = health
         self._users = users
-        self._server: asyncio.Server | None = None
-        self._connections: set[asyncio.StreamWriter] = set()
+        self._tls = tls
+        self._accepting: asyncio.Task[None] | None = None
+        self._connections: set[asyncio.Task[None]] = set()
 
     async def start(self, host: str, port: int) -> int:
-        self._server = await asyncio.start_server(self._serve, host, port, limit=MAX_REQUEST_BYTES)
-        bound: int = self._server.sockets[0].getsockname()[1]
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._socket = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+        self._socket.setblocking(False)
+        self._accepting = asyncio.create_task(self._accept())
+        bound: int = self._socket.getsockname()[1]
         return bound
 
-    def stop(self) -> None:
-        if self._server:
-            self._server.close()
-            self._server = None
-        for connection in self._connections:
-            connection.transport.abort()
+    async def stop(self) -> None:
+        if self._accepting:
+            tasks, self._accepting = [self._accepting, *self._connections], None
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            self._socket.close()
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._connections.add(writer)
+    async def _accept(self) -> None:
+        while True:
+            await _readable(self._socket)
+            try:
+                connection, (source, *_) = self._socket.accept()
+            except (BlockingIOError, ConnectionAbortedError):
+                continue
+            except OSError:  # out of files or memory
+                await asyncio.sleep(_ACCEPT_RETRY_S)
+                continue
+            if len(self._connections) >= MAX_CONNECTIONS:
+                connection.close()
+                continue
+            task = asyncio.create_task(self._serve(connection, source.removeprefix("::ffff:")))
+            self._connections.add(task)
+            task.add_done_callback(self._connections.discard)
+
+    async def _serve(self, connection: socket.socket, source: str) -> None:
+        loop, transport = asyncio.get_running_loop(), None
+        reader = asyncio.StreamReader(MAX_REQUEST_BYTES)
+        protocol = asyncio.StreamReaderProtocol(reader)
         try:
             with contextlib.suppress(OSError, asyncio.IncompleteReadError):
                 async with asyncio.timeout(DEADLINE_S):
-                    await self._exchange(reader, writer)
+                    connection.setblocking(False)
+                    await _readable(connection)
+                    tls = self._tls() if connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE else None
+                    # The transport closes the socket that it is given, also when the handshake fails.
+                    own = socket.socket(fileno=connection.detach())
+                    transport, _ = await loop.connect_accepted_socket(lambda: protocol, own, ssl=tls)
+                    writer = asyncio.StreamWriter(transport, protocol, reader, loop)
+                    await self._exchange(reader, writer, source, tls is not None)
                     writer.close()
                     await writer.wait_closed()
+                    transport = None
         finally:
-            self._connections.discard(writer)
-            writer.transport.abort()
+            connection.close()
+            if transport:
+                # Before Python 3.12, aborting a transport that has just ended by itself raises this.
+                with contextlib.suppress(AttributeError):
+                    transport.abort()
 
-    async def _exchange(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _exchange(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, source: str, encrypted: bool
+    ) -> None:
         request = ""
-        if len(self._connections) > MAX_CONNECTIONS:
-            response = _Response(HTTPStatus.SERVICE_UNAVAILABLE, f"over {MAX_CONNECTIONS} connections\n")
+        try:
+            request = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
+        except asyncio.LimitOverrunError:
+            status = HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE
+            response = _Response(status, f"the request is over {MAX_REQUEST_BYTES} bytes\n")
         else:
-            try:
-                request = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
-            except asyncio.LimitOverrunError:
-                status = HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE
-                response = _Response(status, f"the request is over {MAX_REQUEST_BYTES} bytes\n")
-            else:
-                response = await self._answer(request, (writer.get_extra_info("peername") or ("",))[0])
+            response = await self._answer(request, source, encrypted)
         body = response.body.encode()
         writer.write(response.head(body) + (b"" if request.startswith("HEAD ") else body))
 
-    async def _answer(self, request: str, source: str) -> _Response:
+    async def _answer(self, request: str, source: str, encrypted: bool) -> _Response:
         first, *lines = request.split("\r\n")
         words = first.split(" ")
         if len(words) != 3 or not words[2].startswith("HTTP/1."):
@@ -94,6 +136,8 @@ class MetricsServer:
             return _Response(HTTPStatus.OK, json.dumps(self._health()), "application/json")
         if path != "/metrics":
             return _Response(HTTPStatus.NOT_FOUND, "this port serves /metrics and /healthz\n")
+        if self._users is not None and not encrypted:
+            return _Response(HTTPStatus.BAD_REQUEST, "/metrics takes a password, so ask for it over https\n")
         headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
         if not await self._admits(headers.get("authorization", ""), source):
             challenge = 'WWW-Authenticate: Basic realm="ddcos", charset="UTF-8"\r\n'
@@ -113,3 +157,12 @@ class MetricsServer:
         except ValueError:
             return False
         return await self._users.by_password(name, password, source, protocol="http") is not None
+
+
+async def _readable(connection: socket.socket) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(connection, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(connection)

@@ -19,14 +19,14 @@ import msgspec
 from ddcos.errors import BadInput, DdcosError, Refused
 from ddcos.sdk.chip import Chip, ChipUnavailable
 from ddcos.security.files import write_private
-from ddcos.security.pki import new_host_key, new_request, public_host_key
+from ddcos.security.pki import new_host_key, public_host_key
 from ddcos.ztp.messages import CLAIM_PATH, MAX_WAIT_S, READY_PATH, Claim, Grant, Held, Neighbour, Ready
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_agent.loop import Agent
 from ddcos_agent.provisioning.factory import factory_tls
+from ddcos_agent.provisioning.keys import CLAIM_AGAIN_FILE, KEYS_FILE, Keys, load_keys, save_keys
 from ddcos_agent.service import Listen
 
-KEYS_FILE = "ztp-keys.json"
 STATUS_FILE = "ztp-status"
 """One line that says what the box waits for."""
 
@@ -34,12 +34,6 @@ _FIRST_RETRY_S = 0.25
 _LAST_RETRY_S = 10.0
 _TIMEOUT_S = MAX_WAIT_S + 25
 _T = TypeVar("_T")
-
-
-class _Keys(msgspec.Struct, frozen=True):
-    host_key: str
-    tls_key: str
-    request: str
 
 
 class _Final(Refused):
@@ -70,7 +64,7 @@ class Provisioning:
     @property
     def installed(self) -> bool:
         """From then on the agent starts with or without a controller."""
-        return self._folder.prepared
+        return self._folder.prepared and not (self._folder.path / CLAIM_AGAIN_FILE).exists()
 
     @property
     def host_key(self) -> str:
@@ -90,23 +84,18 @@ class Provisioning:
         except _Final as error:
             self._show(f"The controller refuses this box: {error}")
 
-    def _own_keys(self) -> _Keys:
-        """Saved before any claim: the controller knows the box again by them."""
-        path = self._folder.path / KEYS_FILE
-        if not path.exists() and not self.installed:
-            request, key = new_request("ddcos box")
-            new = _Keys(new_host_key().decode(), key.decode(), request.decode())
-            write_private(path, msgspec.json.encode(new))
-        try:
-            keys = msgspec.json.decode(path.read_bytes(), type=_Keys) if path.exists() else None
-        except msgspec.DecodeError as error:
+    def _own_keys(self) -> Keys:
+        folder = self._folder
+        if not (folder.path / KEYS_FILE).exists():
+            if not folder.prepared:
+                save_keys(folder, new_host_key())
+            elif (folder.path / STATUS_FILE).exists():  # only the copy is gone
+                save_keys(folder, folder.read_host_key(), folder.read_tls()[1])
+        keys = load_keys(folder) if (folder.path / KEYS_FILE).exists() else None
+        if keys is None or (self.installed and folder.read_host_key() != keys.host_key.encode()):
             raise BadInput(
-                f"{path} is damaged ({error}); empty the folder, and run 'ddcos replace' with the same serial"
-            ) from None
-        if keys is None or (self.installed and self._folder.credentials().host_key != keys.host_key.encode()):
-            raise BadInput(
-                f"{self._folder.path} holds credentials that provisioning did not give it; "
-                "leave out --factory, or start from an empty folder"
+                f"{folder.path} holds credentials that provisioning did not give it; "
+                "leave out --factory, or give --state a new folder"
             )
         return keys
 
@@ -157,11 +146,16 @@ class Provisioning:
 
     def _install(self, grant: Grant) -> None:
         # Users are given once: afterwards they belong to the box's configuration.
-        users = () if self.installed else grant.users
+        folder = self._folder
+        blank = not folder.prepared or (
+            folder.blank_start.exists() and not folder.read_users(folder.new_users)
+        )
+        users = grant.users if blank else ()
         keys = self._keys
         parts = (keys.host_key, grant.certificate, keys.tls_key, grant.ca)
         host_key, certificate, key, ca = (part.encode() for part in parts)
         prepare_folder(self._folder.path, Credentials(host_key, certificate, key, ca, users))
+        (folder.path / CLAIM_AGAIN_FILE).unlink(missing_ok=True)
         self._show(f"This box is {grant.name}; waiting for its agent to start")
 
     async def _report(self, listen: Listen, claim: Claim) -> bool | None:
@@ -207,7 +201,7 @@ class Provisioning:
 
 def _unanswered(error: Exception) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
-        return f"its certificate is not one that this box trusts ({error}); check it, and the box's clock"
+        return f"its certificate is not one that this box trusts ({error})"
     if isinstance(error, httpx.ConnectError | httpx.TimeoutException):
         return "it does not answer"
     return "it ended the connection; if that lasts, it does not trust this box's device certificate"

@@ -1,14 +1,18 @@
-"""The inventory. Credentials go in and never come out."""
+"""The inventory, and the certificates that it rests on. Credentials go in and never come out."""
 
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import Body, Path
 from pydantic import BaseModel, Field
 
 from ddcos.fabric.ids import Role, Slot
+from ddcos.security.certificates import Certificate
 from ddcos_controller.api.access import Ctl, Who, router
+from ddcos_controller.api.ztp import AuthorityBody, Done
 from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import Box, BoxAddress, in_order
+from ddcos_controller.provisioning.part import Ztp
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.tokens import Caller
 
@@ -78,3 +82,55 @@ async def delete_box(controller: Ctl, caller: Who, name: _Name) -> InventoryChan
     await controller.inventory.remove(name)
     await controller.audit.record(caller, f"unregister {name}")
     return InventoryChange(changed=[name])
+
+
+class ListedCertificate(BaseModel):
+    resource: str = Field(description="A box, or `controller`.")
+    use: str
+    expires: datetime | None = Field(description="None if it never does.")
+    renews: bool = Field(description="Whether the controller has its CA, and so renews it.")
+
+
+class ListedCertificates(BaseModel):
+    certificates: list[ListedCertificate]
+    unknown: list[str] = Field(description="Boxes that have not answered since this replica started.")
+    ca: str = Field(description="What a client of every box's gNMI and `/metrics` should trust, in PEM.")
+
+
+@routes.get("/certificates")
+async def list_certificates(controller: Ctl, ztp: Ztp) -> ListedCertificates:
+    """As this replica last saw them."""
+    await controller.mirror.refresh()
+    entries, own = controller.inventory.boxes, ztp.certificates.own
+    rows = [
+        ListedCertificate(
+            resource=each.resource,
+            use=each.use,
+            expires=None if each.certificate.lasting else each.certificate.expires,
+            renews=each.renews,
+        )
+        for each in ztp.certificates.expiries()
+    ]
+    trusted = [authority.certificate for authority in own.authorities]
+    for text in dict.fromkeys(entry.ca for entry in entries.values()):
+        # A pinned certificate changes when it is renewed, so its CA stands for it.
+        trusted += [each.pem for each in Certificate.all_in(text) if not own.issuer_of(each)]
+    return ListedCertificates(
+        certificates=rows,
+        unknown=in_order(entries.keys() - {row.resource for row in rows}),
+        ca=b"".join(dict.fromkeys(trusted)).decode(),
+    )
+
+
+@routes.put("/certificates/cas")
+async def put_renewing_ca(ztp: Ztp, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
+    """Gives the controller a CA, with which it renews the certificates that this CA has signed."""
+    await ztp.certificates.own.renew_with(caller, body.authority(), dry_run)
+    return Done(dry_run=dry_run, action="renew the certificates that this CA has signed")
+
+
+@routes.delete("/certificates/cas")
+async def delete_renewing_cas(ztp: Ztp, caller: Who, dry_run: bool = False) -> Done:
+    """The CA of provisioning stays."""
+    await ztp.certificates.own.renew_with(caller, None, dry_run)
+    return Done(dry_run=dry_run, action="forget the CAs that were given for renewals")

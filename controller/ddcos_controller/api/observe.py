@@ -24,7 +24,10 @@ async def get_status(controller: Ctl, telemetry: Tel, request: Request) -> Statu
 @routes.get("/prometheus/targets")
 async def prometheus_targets(controller: Ctl) -> list[Target]:
     """Every box in the inventory, for Prometheus's `http_sd_configs`."""
-    return targets(controller.inventory.boxes)
+    found = targets(controller.inventory.boxes)
+    for target in found:
+        target.labels["__scheme__"] = "https"  # whatever the job says, since it sends a password
+    return found
 
 
 def install(app: FastAPI) -> None:

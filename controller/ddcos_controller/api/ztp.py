@@ -9,6 +9,8 @@ from pydantic import BaseModel, Field
 
 from ddcos.errors import Refused
 from ddcos.fabric.planner import Fabric
+from ddcos.security.certificates import Certificate
+from ddcos.security.pki import Authority, Credential
 from ddcos.security.users import Role
 from ddcos.ztp.serials import checked_serial
 from ddcos_controller.api.access import Ctl, Who, router
@@ -20,6 +22,7 @@ from ddcos_controller.provisioning.listener import address_of, tls_of
 from ddcos_controller.provisioning.part import Provisioning, Ztp
 from ddcos_controller.provisioning.registry import Listed, Listener
 from ddcos_controller.provisioning.replacement import Order, Replaced
+from ddcos_controller.provisioning.serial_lists import read_serials
 from ddcos_controller.provisioning.service_hold import waive
 from ddcos_controller.provisioning.snippets import Server, snippet
 from ddcos_controller.provisioning.standing import ZtpStatus, ztp_status
@@ -48,6 +51,11 @@ class Approval(SerialBody):
 class AuthorityBody(BaseModel, extra="forbid"):
     certificate: _Pem
     key: _Pem
+
+    def authority(self) -> Authority:
+        return Authority(
+            Credential(self.certificate.encode(errors="replace"), self.key.encode(errors="replace"))
+        )
 
 
 class ListenerBody(AuthorityBody):
@@ -103,11 +111,12 @@ async def import_serials(
     source: Annotated[str, Query(max_length=256, description="The file's name, for messages.")] = "serials",
     ahead: _Ahead = False,
     dry_run: bool = False,
+    site: Annotated[str | None, Query(max_length=100, description="Of a list with several fabrics.")] = None,
 ) -> serials.Imported:
-    """Takes a table with the columns `serial` and `name`, as CSV or xlsx: all of it or none."""
-    rows = await asyncio.to_thread(serials.read_serials, await request.body(), source)
+    """Takes a table with the columns `serial` and `name`, as CSV or xlsx: all of its boxes or none."""
+    rows = await asyncio.to_thread(read_serials, await request.body(), source)
     plan = await _plan_of_names(controller, ahead)
-    return await serials.import_serials(ztp.registry, caller, rows, source, plan, dry_run)
+    return await serials.import_serials(ztp.registry, caller, rows, source, plan, dry_run, site)
 
 
 @routes.post("/ztp/approve")
@@ -218,6 +227,18 @@ async def delete_ztp_listener(ztp: Ztp, caller: Who, dry_run: bool = False) -> D
 
 @routes.put("/ztp/ca")
 async def put_ztp_ca(ztp: Ztp, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
-    """Signs the boxes' certificates with the site's own CA, instead of one that the controller makes."""
-    await settings.set_authority(ztp.registry, caller, body.certificate, body.key, dry_run)
-    return Done(dry_run=dry_run, action="sign the certificates of new boxes with this CA")
+    """Signs and renews the boxes' certificates with the site's own CA.
+
+    Once a box has claimed, only a new certificate for the same key is accepted.
+    """
+    given = body.authority()
+    registry = ztp.registry
+    async with registry.editing():
+        present = ztp.certificates.own.authority
+        same = present is not None and present.is_in(Certificate.read(given.certificate))
+        if same and not dry_run and registry.settings.ca != (body.certificate, body.key):
+            record = audited(caller, "renew the certificate of the CA")
+            await registry.write(record, settings=replace(registry.settings, ca=(body.certificate, body.key)))
+    if not same:
+        await settings.set_authority(registry, caller, body.certificate, body.key, dry_run)
+    return Done(dry_run=dry_run, action="sign and renew the certificates of boxes with this CA")

@@ -32,6 +32,7 @@ COMMANDS: tuple[Command, ...] = (
     Command("backup", f"{_CLI}.backup:backup", "Maintain", "Save the controller's state in a file"),
     Command("restore", f"{_CLI}.backup:restore", "Maintain", "Fill an empty controller from a backup"),
     Command("token", f"{_CLI}.tokens:token", "Maintain", "Make, list and revoke API tokens"),
+    Command("certificates", f"{_CLI}.certificates:certificates", "Maintain", "List when certificates expire"),
     Command("rotate-key", f"{_CLI}.change:rotate_key", "Maintain", "Replace the fabric key without loss"),
     Command("controller", f"{_CLI}.daemon:controller", "Daemons", "Run the controller"),
 )

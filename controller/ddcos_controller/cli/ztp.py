@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 
 from ddcos.errors import BadInput, Refused
 from ddcos.sheets import read_file
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, printable, say
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, print_warnings, printable, say
 from ddcos.wording import counted
 from ddcos_controller.cli.act import act
 from ddcos_controller.cli.client import connect
@@ -37,6 +37,9 @@ def _pem(path: Path) -> str:
 @ztp.command("import")
 def import_serials(
     file: Annotated[Path, Argument(metavar="FILE", help="CSV or xlsx with the columns serial and name.")],
+    site: Annotated[
+        str | None, Option(help="The fabric's site in the list; by default the fabric's name.")
+    ] = None,
     ahead: _Ahead = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
@@ -45,10 +48,14 @@ def import_serials(
 
     Example: ddcos ztp import serials.csv
     """
-    data, query = read_file(file), {"source": file.name[:256], "ahead": ahead, "dry_run": dry_run}
+    data, query = (
+        read_file(file),
+        {"source": file.name[:256], "ahead": ahead, "dry_run": dry_run, "site": site},
+    )
     result = connect().request("POST", "ztp/import", body=data, query=query).json()
     if as_json:
         return print_json(result)
+    print_warnings(result["warnings"])
     read, changed = len(result["serials"]), result["changed"]
     news = f"new for {names_or_count(changed)}" if changed else "nothing is new"
     say(f"{'Would import' if dry_run else 'Imported'} {counted(read, 'serial')}; {news}.")
@@ -172,7 +179,7 @@ def ca(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print the CA that signs provisioned boxes' certificates, or set it before the first claim.
+    """Print the CA that signs and renews boxes' certificates, or set it.
 
     Example: ddcos ztp ca > fabric-ca.crt
     """

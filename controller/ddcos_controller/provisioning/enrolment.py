@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from ipaddress import ip_address
 from typing import NoReturn
 
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ddcos.errors import BadInput, Refused
 from ddcos.gnmi.errors import GnmiError
+from ddcos.security.certificates import Certificate
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority
 from ddcos.security.users import Role, User
@@ -30,7 +31,6 @@ from ddcos_controller.southbound.connections import gnmi_client
 from ddcos_controller.tokens import Caller
 
 MAX_HELD = 4096
-_RENEW_WITHIN = timedelta(days=365)
 
 
 class Enrolment:
@@ -98,7 +98,7 @@ class Enrolment:
                 record = audited(_caller(device), f"claim {device.name}", "ok", f"serial {serial}")
                 await registry.write(record, devices=[device])
         users = (User(LOGIN, Role.ADMIN, hash_password(device.password)), *registry.settings.users)
-        return Grant(device.name, device.certificate, signer.certificate.decode(), users)
+        return Grant(device.name, device.certificate, signer.lasting_certificate.decode(), users)
 
     async def _require_free(self, device: Device, address: str, fingerprint: str) -> None:
         serial = device.serial
@@ -183,15 +183,14 @@ def _fingerprint(claim: Claim) -> str:
 def _certified(device: Device, address: str) -> bool:
     if not device.certificate or device.address != address:
         return False
-    expiry = x509.load_pem_x509_certificate(device.certificate.encode()).not_valid_after_utc
-    return expiry - datetime.now(UTC) > _RENEW_WITHIN
+    return not Certificate.read(device.certificate).due_at(datetime.now(UTC))
 
 
 def _entry(device: Device, ready: Ready, signer: Authority, old: Box | None) -> Box:
     client_cert, client_key = (old.client_cert, old.client_key) if old else (None, None)
     if ready.require_client_certificate and not (client_cert and old and old.ca == device.certificate):
         # It gets the controller through TLS. It names no user, so it logs in nowhere.
-        client = signer.issue_client(f"controller of {device.name}")
+        client = signer.issue_client(f"controller of {device.name}", lasting=True)
         client_cert, client_key = client.certificate.decode(), client.key.decode()
     return Box(
         serial=device.serial,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from ddcos_controller.certificates.service import Certificates
 from ddcos_controller.controller import Controller
 from ddcos_controller.provisioning.listener import Listening
 from ddcos_controller.provisioning.registry import Registry
@@ -18,6 +19,15 @@ class Provisioning:
         self.listening = Listening(controller, self.registry)
         self.replacement = Replacement(controller, self.registry)
         controller.background.append(self.listening.run)
+        self.certificates = certificates = Certificates(
+            controller.inventory,
+            controller.southbound,
+            self.registry,
+            lambda: controller.leadership.is_leader,
+        )
+        controller.background.append(certificates.run)
+        controller.telemetry.alarm_sources.append(lambda: certificates.alarms)
+        controller.telemetry.metric_sources.append(certificates.metrics)
         controller.leader_tasks.append(partial(release_when_cabled, controller, self.registry))
 
 

@@ -31,6 +31,8 @@ class Settings(msgspec.Struct, frozen=True):
     ca: tuple[str, str] | None = None
     """The certificate and key that sign the boxes' certificates."""
     users: tuple[User, ...] = ()
+    renewing_cas: tuple[tuple[str, str], ...] = ()
+    """Further CAs, which only renew what they have signed."""
 
 
 class Stage(enum.StrEnum):

@@ -16,7 +16,6 @@ from ddcos_controller.inventory import in_order
 from ddcos_controller.problems import NotFound
 from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
 from ddcos_controller.provisioning.serial_lists import MAX_SERIALS, own_rows
-from ddcos_controller.provisioning.serial_lists import read_serials as read_serials
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.tokens import Caller
 

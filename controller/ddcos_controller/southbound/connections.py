@@ -92,7 +92,10 @@ class Southbound:
 
     def has_session(self, name: str) -> bool:
         box, session = self._sessions.get(name, (None, None))
-        return session is not None and session.is_open and box == self._inventory.boxes.get(name)
+        return bool(box and session and session.is_open and self._same_login(name, box))
+
+    def _same_login(self, name: str, box: Box) -> bool:
+        return name in self._inventory.boxes and self._inventory.boxes[name].login == box.login
 
     async def _session(self, name: str) -> NetconfClient:
         async with self._connecting[name]:
@@ -118,14 +121,17 @@ class Southbound:
             self._sessions.pop(name)[1].close()
 
     def _drop_channel(self, name: str) -> None:
-        closing = asyncio.create_task(self._channels.pop(name)[1].close())
+        """When only certificates have changed, calls that are under way may finish."""
+        box, client = self._channels.pop(name)
+        renewed = self._same_login(name, box) and self._inventory.boxes[name] != box
+        closing = asyncio.create_task(client.close(self._timeout_s if renewed else None))
         self._closing.add(closing)
         closing.add_done_callback(self._closing.discard)
 
     def forget_changed(self) -> None:
         """Ends the connections of boxes that were replaced or removed."""
         boxes = self._inventory.boxes
-        for name in [name for name, (box, _) in self._sessions.items() if boxes.get(name) != box]:
+        for name in [name for name, (box, _) in self._sessions.items() if not self._same_login(name, box)]:
             self.end_session(name)
         for name in [name for name, (box, _) in self._channels.items() if boxes.get(name) != box]:
             self._drop_channel(name)

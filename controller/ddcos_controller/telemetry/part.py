@@ -38,7 +38,8 @@ def telemetry_of(controller: Controller) -> Telemetry:
         telemetry.following, running = seen, revisions.running
         placed = {} if revisions.ledger.pending else revisions.ledger.placed
         blank = not revisions.ledger.current and not revisions.ledger.confirm_by
-        telemetry.follow(running.plan if running else None, dict(controller.inventory.boxes), placed, blank)
+        logins = {name: box.login for name, box in controller.inventory.boxes.items()}
+        telemetry.follow(running.plan if running else None, logins, placed, blank)
     return telemetry
 
 

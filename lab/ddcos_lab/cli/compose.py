@@ -25,26 +25,29 @@ def prepare(
     Example: DDCOS_LAB=/state/lab ddcos lab compose prepare examples/small.yaml
     """
     from ddcos.fabric.loader import load_fabric
-    from ddcos_lab.compose.site import is_prepared, load_site, prepare_site
+    from ddcos_lab.compose.site import complete_site, is_prepared, load_site, prepare_site
 
     lab, fabric = lab_folder(), load_fabric(file)
-    if is_prepared(lab):
-        if load_site(lab).boxes.keys() != fabric.boxes.keys():
-            raise BadInput(
-                f"{file} has other boxes than those that {lab} was prepared for; "
-                "start anew with 'docker compose down --volumes'"
-            )
-        say(f"The secrets in {lab.parent} are kept as they are.")
-        return
+    known = is_prepared(lab)
+    if known and load_site(lab).boxes.keys() != fabric.boxes.keys():
+        raise BadInput(
+            f"{file} has other boxes than those that {lab} was prepared for; "
+            "start anew with 'docker compose down --volumes'"
+        )
     if not dry_run:
         try:
-            prepare_site(lab, fabric)
+            if not known:
+                prepare_site(lab, fabric)
+            complete_site(lab)
         except OSError as error:
             raise BadInput(
                 f"cannot write {error.filename}: {error.strerror}; this user must own {lab.parent}"
             ) from None
-    verb = "Would generate" if dry_run else "Generated"
-    say(f"{verb} secrets for {len(fabric.boxes)} boxes in {lab.parent}.")
+    if known:
+        say(f"The secrets in {lab.parent} are kept as they are.")
+    else:
+        verb = "Would generate" if dry_run else "Generated"
+        say(f"{verb} secrets for {len(fabric.boxes)} boxes in {lab.parent}.")
 
 
 @app.command()

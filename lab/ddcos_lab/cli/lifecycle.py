@@ -49,6 +49,9 @@ def up(
     ztp: Annotated[
         bool, typer.Option("--ztp", help="A new lab's boxes boot blank, and provision themselves.")
     ] = False,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Set a box's damaged files aside, and make what is missing.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Start a lab, or resume the one in the folder.
@@ -60,7 +63,13 @@ def up(
     if not 1e-6 <= rate_scale <= 1:
         raise BadInput(f"--rate-scale must be from 0.000001 to 1, not {rate_scale:g}")
     options = LabOptions(
-        _read_intent(file), tuple(own_process or ()), learning, rate_scale, driver.value, ztp=ztp
+        _read_intent(file),
+        tuple(own_process or ()),
+        learning,
+        rate_scale,
+        driver.value,
+        ztp=ztp,
+        repair=repair,
     )
     path = lab_folder()
     folder.create(path)

@@ -8,9 +8,13 @@ from typing import Any
 from ddcos.errors import Refused
 from ddcos.labfolder import INVENTORY_FILE
 from ddcos.security.files import write_private
+from ddcos.security.pki import Authority, public_host_key
 from ddcos_agent.daemon import LISTEN_FILE
+from ddcos_agent.folder import StateFolder
 from ddcos_controller.cli.client import Client
 from ddcos_lab.compose.site import Site
+from ddcos_lab.controller import authority_body
+from ddcos_lab.credentials import keep_client
 from ddcos_lab.folder import USERNAME
 
 
@@ -25,7 +29,7 @@ def find_boxes(lab: Path, site: Site) -> dict[str, dict[str, Any]]:
         found[name] = {
             "serial": box.serial,
             "host": name if ip_address(listen["host"]).is_unspecified else listen["host"],
-            "host_key": box.host_key,
+            "host_key": public_host_key(StateFolder(lab.parent / name).read_host_key()),
             **{port: listen[port] for port in ("netconf_port", "gnmi_port", "metrics_port")},
         }
     return found
@@ -35,8 +39,12 @@ def enrol(lab: Path, site: Site, url: str) -> int:
     """Returns the revision in force. An intent that the controllers already hold is left alone."""
     api, boxes, pki = Client(url, site.token), find_boxes(lab, site), lab / "pki"
     login = {"username": USERNAME, "password": site.password}
-    trust = {"ca": (pki / "ca.crt").read_text()}
-    api.request("PUT", "boxes", json={name: box | login | trust for name, box in boxes.items()})
+    authority = Authority.open(pki)
+    keep_client(authority, USERNAME, pki / "client.crt", pki / "client.key")
+    api.request("PUT", "certificates/cas", json=authority_body(authority))
+    # A box that has been repaired may have a CA of its own.
+    trust = {name: {"ca": (lab.parent / name / "ca.crt").read_text()} for name in boxes}
+    api.request("PUT", "boxes", json={name: box | login | trust[name] for name, box in boxes.items()})
     inventory = {
         "controller": {"url": url, "token": site.token, "read_token": site.read_token},
         **login,

@@ -12,7 +12,7 @@ from ddcos.security.files import write_private
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos.security.users import Role, User
-from ddcos_agent.folder import Credentials, prepare_folder
+from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_controller.tokens import new_secret
 from ddcos_lab import folder
 from ddcos_lab.folder import HOST, USERNAME, lab_serial
@@ -20,6 +20,7 @@ from ddcos_lab.folder import HOST, USERNAME, lab_serial
 CONTROLLERS = ("controller-1", "controller-2")
 _SITE_FILE = "site.json"
 _SCRAPER = "prometheus"
+_STORE_CA = "etcd-ca.crt"
 
 
 class SiteBox(msgspec.Struct, frozen=True):
@@ -47,9 +48,7 @@ def load_site(lab: Path) -> Site:
             f"cannot read {error.filename}: {error.strerror}; run 'ddcos lab compose prepare FILE' first"
         ) from None
     except msgspec.DecodeError as error:
-        raise BadInput(
-            f"{lab / _SITE_FILE} is damaged ({error}); start anew with 'docker compose down --volumes'"
-        ) from None
+        raise BadInput(f"{lab / _SITE_FILE} is damaged ({error}); restore it from a copy") from None
 
 
 def chip_secret(lab: Path, box: str) -> Path:
@@ -60,6 +59,8 @@ def chip_secret(lab: Path, box: str) -> Path:
 def prepare_site(lab: Path, fabric: Fabric) -> None:
     """The site's own file is written last, so a run that was cut short is simply made again."""
     folder.create(lab)
+    if any(StateFolder(lab.parent / name).datastore.exists() for name in fabric.boxes):
+        raise BadInput(f"{lab / _SITE_FILE} is missing, though the boxes have run; restore it from a copy")
     state, authority = lab.parent, Authority.open(lab / "pki")
     password, scraper_password = new_password(), new_password()
     token, read_token = new_secret(), new_secret()
@@ -80,7 +81,6 @@ def prepare_site(lab: Path, fabric: Fabric) -> None:
     for name in CONTROLLERS:
         write_private(state / name / "admin.token", token + "\n")
         write_private(state / name / "read.token", read_token + "\n")
-    _prepare_store(state)
     write_private(state / "prometheus" / "read.token", read_token + "\n")
     write_private(state / "prometheus" / "box.password", scraper_password + "\n")
     write_private(state / "grafana" / "admin.password", new_password() + "\n")
@@ -88,10 +88,41 @@ def prepare_site(lab: Path, fabric: Fabric) -> None:
     write_private(lab / _SITE_FILE, msgspec.json.encode(site))
 
 
+def complete_site(lab: Path) -> None:
+    """At every start. Gives the services what a site that an earlier release prepared lacks."""
+    state, site = lab.parent, load_site(lab)
+    for name in site.boxes:
+        if not StateFolder(state / name).prepared:
+            raise BadInput(
+                f"{state / name} is empty, though it was prepared; restore that volume from a copy, "
+                "or start another site beside this one with 'docker compose --project-name NAME up'"
+            )
+    if not (lab / "pki" / "ca.key").exists():
+        raise BadInput(f"{lab / 'pki' / 'ca.key'} is missing; restore it from a copy")
+    if not (trusted := state / "prometheus" / "box-ca.crt").exists():
+        write_private(trusted, Authority.open(lab / "pki").certificate)
+    if not (state / "etcd" / _STORE_CA).exists():
+        _prepare_store(state)
+    _share_encryption_key(state)
+
+
+def _share_encryption_key(state: Path) -> None:
+    """A controller refuses a key that is not its store's, so a lost one is never replaced unnoticed."""
+    files = [state / name / "encryption.key" for name in CONTROLLERS]
+    held = [file.read_text() for file in files if file.exists()]
+    key = held[0] if held else secrets.token_urlsafe(32) + "\n"
+    for file in files:
+        if not file.exists():
+            write_private(file, key)
+
+
 def _prepare_store(state: Path) -> None:
-    """etcd holds the boxes' passwords, so it has an authority of its own, whose key is not kept."""
+    """etcd has an authority of its own. Its key is not kept, so its certificates never expire."""
     authority, etcd = Authority.create("ddcos store CA"), state / "etcd"
-    authority.issue_server("etcd", [HOST]).save(etcd / "server.crt", etcd / "server.key")
-    for name in ("etcd", *CONTROLLERS):
-        write_private(state / name / "store-ca.crt", authority.certificate)
-        authority.issue_client(name).save(state / name / "store.crt", state / name / "store.key")
+    authority.issue_server("etcd", [HOST], lasting=True).save(
+        etcd / "etcd-server.crt", etcd / "etcd-server.key"
+    )
+    for name in (*CONTROLLERS, "etcd"):
+        client = authority.issue_client(name, lasting=True)
+        client.save(state / name / "etcd-client.crt", state / name / "etcd-client.key")
+        write_private(state / name / _STORE_CA, authority.certificate)

@@ -1,18 +1,13 @@
 import asyncio
+import ssl
 import subprocess
 
-import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.agent.northbound.documents import fabric
 from tests.agent.running import running_box, running_fabric
 from tests.support import require
-
-
-async def fetch(box, path, auth=None):
-    async with httpx.AsyncClient(trust_env=False) as http:
-        return await http.get(f"http://{box.host}:{box.metrics_port}{path}", auth=auth)
 
 
 async def test_metrics_pass_promtool_and_follow_the_chip(tmp_path):
@@ -23,7 +18,7 @@ async def test_metrics_pass_promtool_and_follow_the_chip(tmp_path):
         await lab.converged()
         await lab.rack.ping("ncp-1-1:eth1", "ncp-1-2:eth1", count=7, dscp=26)
         box = lab.boxes["ncp-1-1"]
-        text = (await fetch(box, "/metrics", (box.reader, box.reader_password))).text
+        text = (await box.fetch("/metrics", (box.reader, box.reader_password))).text
         counted = box.chip.read_counters()
     checked = subprocess.run(
         [require("promtool"), "check", "metrics"], input=text, capture_output=True, text=True
@@ -50,14 +45,14 @@ async def test_metrics_pass_promtool_and_follow_the_chip(tmp_path):
 
 async def test_metrics_need_a_password_and_health_does_not(tmp_path):
     async with running_box(tmp_path, configured=False) as box:
-        assert (await fetch(box, "/metrics")).status_code == 401
-        assert (await fetch(box, "/metrics", (box.username, "wrong"))).status_code == 401
-        assert (await fetch(box, "/healthz")).json() == {"status": "ok", "busy": False, "configured": False}
+        assert (await box.fetch("/metrics")).status_code == 401
+        assert (await box.fetch("/metrics", (box.username, "wrong"))).status_code == 401
+        assert (await box.fetch("/healthz")).json() == {"status": "ok", "busy": False, "configured": False}
 
 
 async def test_metrics_can_be_opened_by_name(tmp_path):
     async with running_box(tmp_path, configured=False, open_metrics=True) as box:
-        assert "ddcos_chip_up 1\n" in (await fetch(box, "/metrics")).text
+        assert "ddcos_chip_up 1\n" in (await box.fetch("/metrics")).text
 
 
 @pytest.mark.parametrize(
@@ -73,8 +68,10 @@ async def test_metrics_can_be_opened_by_name(tmp_path):
 )
 async def test_a_bad_request_gets_a_plain_answer(tmp_path, request_bytes, status):
     async with running_box(tmp_path, configured=False) as box:
-        reader, writer = await asyncio.open_connection(box.host, box.metrics_port)
+        reader, writer = await asyncio.open_connection(
+            box.host, box.metrics_port, ssl=ssl.create_default_context(cafile=box.ca)
+        )
         writer.write(request_bytes)
         assert (await reader.readline()).split()[1] == status
         writer.close()
-        assert (await fetch(box, "/healthz")).status_code == 200
+        assert (await box.fetch("/healthz")).status_code == 200

@@ -1,0 +1,139 @@
+"""Renews one box's certificates, over NETCONF: a pinned host key has no dates, so that way is always open.
+
+A renewed certificate has the same key and names. The controller trusts it before the box serves it, and
+each step may be repeated, so an attempt that is cut short anywhere is finished by the next.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+
+from lxml import etree
+
+from ddcos.security.certificates import Certificate
+from ddcos.security.pki import Authority, made_by_ddcos
+from ddcos_controller.inventory import Box, Inventory
+from ddcos_controller.southbound.connections import Southbound
+from ddcos_controller.southbound.driver import BoxRefused
+
+_SYSTEM = "urn:ddcos:ddcos-system"
+_READ = f'<get><filter type="subtree"><tls xmlns="{_SYSTEM}"/></filter></get>'
+
+
+@lru_cache(maxsize=16)
+def _certificates(pem: str) -> list[Certificate]:
+    return Certificate.all_in(pem)
+
+
+def _text(certificates: list[Certificate]) -> str:
+    return b"".join(dict.fromkeys(each.pem for each in certificates)).decode()
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    """What a gNMI connection to a box rests on."""
+
+    entry: Box
+    served: Certificate
+
+    @property
+    def trusted(self) -> list[Certificate]:
+        return _certificates(self.entry.ca)
+
+    @property
+    def pins(self) -> list[Certificate]:
+        """An entry may trust the box's own certificate instead of its CA's."""
+        return [each for each in self.trusted if each.has_key_of(self.served)]
+
+    @property
+    def anchor(self) -> Certificate | None:
+        """The longest-lived CA that can vouch for the box. With an intermediate between, that is any."""
+        if self.pins:
+            return None
+        issuers = [each for each in self.trusted if self.served.is_signed_by(each)]
+        return max(issuers or self.trusted, key=lambda each: each.expires)
+
+    @property
+    def client(self) -> Certificate | None:
+        return Certificate.read(self.entry.client_cert) if self.entry.client_cert else None
+
+    def is_signed_by(self, authority: Authority | None) -> bool:
+        return bool(authority and authority.issued(self.served))
+
+    def needs_renewal(self, authority: Authority | None, now: datetime) -> bool:
+        served, anchor, client = self.served, self.anchor, self.client
+        if self.pins not in ([], [served]):
+            return True
+        if authority and client and not client.lasting and authority.issued(client):
+            return True
+        if authority and self.is_signed_by(authority):
+            return served.due_at(now) or bool(anchor and not anchor.lasting and authority.is_in(anchor))
+        # A box that is its own CA renews by its own clock, and needs help only if that is far from ours.
+        return made_by_ddcos(served) and (not served.valid_at(now) or bool(anchor and anchor.due_at(now)))
+
+
+class Renewal:
+    def __init__(
+        self,
+        inventory: Inventory,
+        southbound: Southbound,
+        installed: Callable[[Box, Certificate], Awaitable[None]],
+    ) -> None:
+        self._inventory = inventory
+        self._southbound = southbound
+        self._installed = installed
+
+    async def renew(self, name: str, entry: Box, authority: Authority | None, now: datetime) -> Chain:
+        """Returns what the box has afterwards."""
+        if authority:
+            entry = await self._inventory.amend(name, entry, ca=_with_lasting(entry.ca, authority))
+        served, client_ca = await self._read(name)
+        chain, install = Chain(entry, served), {}
+        if authority and (lasting := _with_lasting(client_ca, authority)) != client_ca:
+            install["client-ca"] = lasting
+        if authority and chain.is_signed_by(authority):
+            if served.due_at(now):
+                served = Certificate.read(authority.renew(served, now=now))
+                install["certificate"] = served.pem.decode()
+                if chain.pins:
+                    others = [each for each in chain.trusted if each not in chain.pins]
+                    entry = await self._inventory.amend(
+                        name, entry, ca=_text([served, chain.served, *others])
+                    )
+        elif made_by_ddcos(served) and not served.valid_at(now):
+            await self._call(name, "renew-certificate", {"valid-at": now.isoformat()})
+            served, client_ca = await self._read(name)
+        if install:
+            await self._call(name, "install-certificate", install)
+        await self._installed(entry, served)
+        # Whatever is trusted gives way to the box's newer certificate for the same key.
+        offered = [served, *(each for each in _certificates(client_ca) if each.lasting)]
+        trusted = [next(filter(each.has_key_of, offered), each) for each in _certificates(entry.ca)]
+        changes = {} if trusted == _certificates(entry.ca) else {"ca": _text(trusted)}
+        if authority and chain.client and not chain.client.lasting and authority.issued(chain.client):
+            # The box's clock judges this one, and may say anything.
+            changes["client_cert"] = authority.renew(chain.client, lasting=True).decode()
+        return Chain(await self._inventory.amend(name, entry, **changes), served)
+
+    async def _read(self, name: str) -> tuple[Certificate, str]:
+        reply = await self._southbound.repeatable_rpc(name, _READ)
+        served, client_ca = (
+            reply.findtext(f".//{{{_SYSTEM}}}{leaf}") for leaf in ("certificate", "client-ca")
+        )
+        if not (served and client_ca):
+            raise BoxRefused(name, "its agent is of a release that cannot take one; upgrade it")
+        return Certificate.read(served), client_ca
+
+    async def _call(self, name: str, rpc: str, leaves: dict[str, str]) -> None:
+        request = etree.Element(f"{{{_SYSTEM}}}{rpc}")
+        for leaf, value in leaves.items():
+            etree.SubElement(request, f"{{{_SYSTEM}}}{leaf}").text = value
+        await self._southbound.repeatable_rpc(name, etree.tostring(request, encoding="unicode"))
+
+
+def _with_lasting(pem: str, authority: Authority) -> str:
+    """These CAs, with the authority's own certificate in its lasting form."""
+    held, lasting = _certificates(pem), Certificate.read(authority.lasting_certificate)
+    wanted = [lasting if authority.is_in(each) and not each.lasting else each for each in held]
+    return pem if wanted == held else _text(wanted)
