@@ -65,6 +65,9 @@ def network_commands(nic: Nic) -> Iterator[str]:
     for version in (4, 6):
         yield _remove_old_address(nic.interface, version, families.get(version))
     for family in nic.families:
+        address, at_once = family.addresses.host_interface, " nodad" * (family.version == 6)
+        yield f"ip -{family.version} address replace {address} dev {nic.interface}{at_once}"
+    for family in nic.families:
         yield from _family_commands(nic, family)
 
 
@@ -83,7 +86,6 @@ def _remove_old_address(interface: str, version: int, family: Family | None) -> 
 def _family_commands(nic: Nic, family: Family) -> Iterator[str]:
     ip, dev, table = f"ip -{family.version}", f"dev {nic.interface}", f"table {nic.table}"
     host, gateway = family.addresses.host, family.addresses.ncp
-    yield f"{ip} address replace {family.addresses.host_interface} {dev}" + " nodad" * (family.version == 6)
     # One request tells the NCP who is here. The entry is then fixed, since only the agent would answer more.
     fixed = f"{ip} neigh show {gateway} {dev} nud permanent"
     yield f'[ -n "$({fixed})" ] || {ip} neigh replace {gateway} {dev} nud none use'

@@ -65,6 +65,7 @@ class Gateway:
             return
         if message.operation == arp.REQUEST and self._is_own(port.name, message.target_address):
             self._send(HostFrame(port.name, arp.reply(self._hosts.mac, message)))
+            self._hosts.greeted(port.name, message.sender_mac)
 
     def _discovery(
         self, port: HostPort, frame: Frame, packet: ip.Packet, message: nd.Solicitation | nd.Advertisement
@@ -78,6 +79,8 @@ class Gateway:
         if soliciting and self._is_own(port.name, message.target):
             answer = nd.advertise(self._hosts.mac, message.target, mac, packet.source, router=True)
             self._send(HostFrame(port.name, answer))
+        if soliciting and not routable:
+            self._hosts.greeted(port.name, mac)
 
     def _ip(self, port: HostPort, frame: Frame) -> None:
         packet = ip.Packet.parse(frame.payload)

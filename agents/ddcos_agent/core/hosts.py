@@ -1,5 +1,6 @@
 """The hosts on an NCP's own ports: who is there, who is asked, and who has aged out."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -85,6 +86,8 @@ class Hosts:
         self._parts: dict[int, tuple[tuple[Route, ...], dict[tuple[int, str], None]]] = {}
         """Each part of the static routes with its next hops, so that a change reads only its own part."""
         self._search_s = context.now_s + SEARCH_S
+        self._index_tenants: dict[int, str] = {}
+        """The tenant that each encap index was last given to, longest ago first."""
         self.due_s = NEVER
         self._new_ports: dict[str, None] = {}
         self._retry_wait_s = FIRST_RETRY_S
@@ -133,6 +136,7 @@ class Hosts:
     def inherit(self, entries: Iterable[Neighbor]) -> None:
         names = {port.system_port: name for name, port in self.ports.items()}
         for entry in entries:
+            self._index_tenants[entry.encap_index] = entry.vrf
             name = names.get(entry.system_port)
             if name in self._context.ports_up and name and self._belongs(name, entry):
                 # The host may have changed while the agent was away, so it is due a probe.
@@ -172,14 +176,25 @@ class Hosts:
         return True
 
     def _encap_index(self, port: HostPort, address: str, others: Iterable[_Host]) -> int:
-        """It follows from port and address, so that a peer's stale entry never names another port's host."""
+        """It follows from port, tenant and address, so that a peer's stale entry names no other's host.
+
+        A real chip's egress knows only this index. If it outlasted a change of tenant, an NCP that has not
+        heard of the change would still deliver the old tenant's packets.
+        """
         base = ENCAP_BASE + (port.system_port - self._first_system_port) * HOSTS_PER_PORT
         taken = {host.entry.encap_index for host in others}
         packed = ip.address_bytes(address)
-        slot = 2 * int.from_bytes(packed[-2:]) + (len(packed) > 4)
-        while base + slot % HOSTS_PER_PORT in taken:
-            slot += 1
-        return base + slot % HOSTS_PER_PORT
+        slot = 2 * int.from_bytes(packed[-2:]) + (len(packed) > 4) + zlib.crc32(port.vrf.encode())
+        in_turn = (base + (slot + step) % HOSTS_PER_PORT for step in range(HOSTS_PER_PORT))
+        used = self._index_tenants
+        index = next(
+            (each for each in in_turn if each not in taken and used.get(each, port.vrf) == port.vrf), None
+        )
+        if index is None:
+            index = next(each for each in used if base <= each < base + HOSTS_PER_PORT and each not in taken)
+        used.pop(index, None)
+        used[index] = port.vrf
+        return index
 
     def _forget(self, port: str, address: str) -> None:
         del self._hosts[port][address]
@@ -197,6 +212,15 @@ class Hosts:
             ask = arp.request if ip.version_of(address) == 4 else nd.solicit
             self._context.outbox.append(HostFrame(port, ask(self.mac, subnet.own, address)))
             self._context.dirty = True
+
+    def greeted(self, port: str, mac: str) -> None:
+        """Someone asks on a port. If it is the planned host, its other addresses may be new or have moved.
+
+        Linux asks from a link-local address, or over IPv4 alone, and neither tells its IPv6 address.
+        """
+        for subnet in self.subnets[port]:
+            if subnet.partner and self.mac_of(port, subnet.partner) != mac:
+                self.probe(port, subnet.partner)
 
     def _search(self, name: str) -> bool:
         """Whether anyone had to be asked for."""

@@ -1,5 +1,7 @@
 import asyncio
 import dataclasses
+import itertools
+import zlib
 
 import msgspec
 import pytest
@@ -136,12 +138,39 @@ async def test_host_cannot_claim_an_address_outside_its_subnet_nor_the_gateways(
 
 
 @on_virtual_time
+async def test_encap_index_is_not_carried_into_another_tenant():
+    names = itertools.combinations((f"job{number}" for number in range(2000)), 2)
+    twins = next(pair for pair in names if len({zlib.crc32(name.encode()) % 1024 for name in pair}) == 1)
+    async with dual_stack() as world:
+        port, indexes = world.configs["ncp-1-1"].ports["eth1"], []
+        for tenant in ("", *twins, "red"):
+            ports = {**world.configs["ncp-1-1"].ports, "eth1": msgspec.structs.replace(port, vrf=tenant)}
+            await world.reconfigure("ncp-1-1", ports=ports)
+            await world.settle()
+            block = world.tables("ncp-1-1").neighbors[BlockKey(world.switch_id("ncp-1-1"))]
+            indexes += [each.encap_index for each in block if each.system_port == port.system_port]
+        assert len(set(indexes)) == len(indexes) == 8
+
+
+@on_virtual_time
 async def test_new_nic_replaces_the_old_one():
     async with dual_stack() as world:
         host = world.rack.host(END)
         frames_at(world)[0].send(arp.request(MAC, host.address(4), host.config.gateways[4]))
         await world.settle()
         assert known(world)[host.address(4)] == MAC
+
+
+@both_versions
+@on_virtual_time
+async def test_new_nic_that_asks_once_is_learned_at_all_its_addresses(version):
+    async with dual_stack() as world:
+        host = world.rack.host(END)
+        host.reconfigure(dataclasses.replace(host.config, mac=MAC))
+        over_ipv6 = nd.solicit(MAC, nd.link_local(MAC), host.config.gateways[6])
+        host.wire.send(host.gateway_request(4) if version == 4 else over_ipv6)
+        await asyncio.sleep(2)
+        assert {known(world)[address] for address in host.config.addresses.values()} == {MAC}
 
 
 @on_virtual_time
