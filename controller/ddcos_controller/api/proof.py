@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from ddcos.fabric.destinations import find_destination
+from ddcos.fabric.destinations import find_pairs
 from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
 from ddcos_controller.api.access import router
 from ddcos_controller.api.explain import Plan
@@ -15,9 +15,7 @@ from ddcos_controller.telemetry.part import Tel
 
 routes = router("explain")
 
-_End = Annotated[
-    str, Query(max_length=MAX_SELECTOR_LENGTH, description="A host port, `BOX:PORT`, or its host's name.")
-]
+_End = Annotated[str, Query(max_length=MAX_SELECTOR_LENGTH, description="Host ports, NICs or servers.")]
 
 
 @routes.get("/verify")
@@ -40,7 +38,9 @@ async def get_trace(
     ipv6: bool = False,
 ) -> Trace:
     """Follows a packet through the chips' tables, and says where it would stop."""
-    names = known_names(telemetry.view, plan)
-    ingress = names.port(source)
-    address, meant = find_destination(plan, names, ingress, destination, ipv6)
-    return await trace(plan, telemetry.connect, ingress, address, dscp, meant)
+    pairs = find_pairs(plan, known_names(telemetry.view, plan), source, destination, ipv6)
+    traces = [
+        await trace(plan, telemetry.connect, each.source, each.address, dscp, each.port) for each in pairs
+    ]
+    worst = min(traces, key=lambda each: (each.ok, each.verdict == "unknown"))
+    return worst.model_copy(update={"pairs": traces}) if len(traces) > 1 else worst

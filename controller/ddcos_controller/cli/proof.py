@@ -63,7 +63,7 @@ def _ending(found: dict[str, Any]) -> str:
 
 
 def trace(
-    source: Annotated[str, Argument(metavar="SRC", help="A host port, or its host's name.")],
+    source: Annotated[str, Argument(metavar="SRC", help="A host port, a NIC or a server.")],
     destination: Annotated[str, Argument(metavar="DST", help="The same, or an IP address.")],
     dscp: Annotated[
         int | None, Option(min=0, max=63, metavar="D", help="By default the first lossless class's.")
@@ -73,7 +73,8 @@ def trace(
 ) -> None:
     """Follow a packet through class, route, neighbour, system port, VOQ and links.
 
-    Exits with 1 if it stops, ends anywhere but at DST, or meets a box that cannot be read.
+    Two servers are traced rail by rail. Exits with 1 if it stops,
+    ends anywhere but at DST, or meets a box that cannot be read.
 
     Example: ddcos trace ncp-1-1:eth1 ncp-1-2:eth7
     """
@@ -82,6 +83,11 @@ def trace(
     )
     if as_json:
         print_json(found)
+    elif found["pairs"]:
+        print_table(
+            ["from", "to", "result"],
+            ([each["source"], each["address"], _ending(each)] for each in found["pairs"]),
+        )
     else:
         rows = ([s["stage"], s["box"], _result(s), s["text"]] for s in found["steps"])
         print_table(["stage", "box", "result", "what happens"], rows)

@@ -42,6 +42,10 @@ class Trace(BaseModel):
     dscp: int
     steps: list[Step] = Field(description="With ECMP, those from `route` on are repeated for each way.")
     stops_at: Step | None
+    pairs: list["Trace"] = Field(
+        default=[],
+        description="If several pairs of ports were named, each one's. The rest is then the worst's.",
+    )
 
 
 class _Stop(Exception):

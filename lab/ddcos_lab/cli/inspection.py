@@ -1,7 +1,7 @@
 """`lab wait`, `lab tables` and `lab ping`: what the virtual hardware really does."""
 
 from collections import defaultdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -62,8 +62,8 @@ def tables(
 
 
 def ping(
-    source: Annotated[str, typer.Argument(metavar="SRC", help="A host port: ncp-1-1:eth1, or gpu-001:nic0.")],
-    destination: Annotated[str, typer.Argument(metavar="DST", help="Another host port, or an address.")],
+    source: Annotated[str, typer.Argument(metavar="SRC", help="A host port, a NIC or a server.")],
+    destination: Annotated[str, typer.Argument(metavar="DST", help="The same, or an address.")],
     count: Annotated[int, typer.Option("--count", "-c", min=1, max=100_000)] = 5,
     size: Annotated[
         int, typer.Option("--size", "-s", min=48, max=9216, help="Bytes in each IP packet.")
@@ -73,7 +73,7 @@ def ping(
     interval: Annotated[float, typer.Option(min=0, max=60, help="Seconds between requests.")] = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Send frames from the host on one port to the host on another.
+    """Send frames from the host on one port to the host on another; between servers, rail by rail.
 
     Exits with 1 if any is lost. One that ends anywhere but at DST is lost, whoever answers it.
 
@@ -89,27 +89,35 @@ def ping(
         version=6 if ipv6 else None,
         interval_s=interval,
     )
-    lost = result["sent"] - result["received"]
     if as_json:
         print_json(result)
     else:
-        say(f"{result['sent']} sent, {result['received']} received, {lost} lost.")
-        if result["median_round_trip_us"] is not None:
-            say(f"Median round trip {result['median_round_trip_us']:,.1f} µs (simulated).")
-        if cells := [count for count in result["cells"].values() if count]:
-            each = " to ".join(f"{count:,}" for count in sorted({min(cells), max(cells)}))
-            say(f"{counted(sum(cells), 'cell')} over {counted(len(cells), 'fabric link')}, {each} on each.")
-        meant = result["destination"]
-        for end, requests in result["ends_at"].items():
-            if end != meant:
-                instead = f", not at {meant}" if meant else ""
-                say(f"{counted(requests, 'request')} left the fabric at {end}{instead}.")
-        if lost:
-            all_arrived = result["ends_at"].get(meant, 0) >= result["sent"]
-            ends = f"{meant} {source}" if all_arrived else f"{source} {destination}"
-            trace = f"ddcos trace {ends}" + f" --dscp {dscp}" * bool(dscp) + " --ipv6" * ipv6
-            too_big = f", or shows an MTU below {size}" if size > _ALWAYS_FITS_BYTES else ""
-            arrived = "Every request arrived. " * all_arrived
-            say(f"{arrived}'{trace}' says where {'the replies' if all_arrived else 'they'} stop{too_big}.")
-    if lost:
+        for pair in result["pairs"]:
+            if len(result["pairs"]) > 1:
+                say(f"From {pair['source']} to {pair['destination'] or pair['address']}:")
+            _print_pings(pair, f" --dscp {dscp}" * bool(dscp) + " --ipv6" * ipv6, size)
+    if result["received"] < result["sent"]:
         raise typer.Exit(1)
+
+
+def _print_pings(pair: dict[str, Any], trace_options: str, size: int) -> None:
+    source, meant, lost = pair["source"], pair["destination"], pair["sent"] - pair["received"]
+    say(f"{pair['sent']} sent, {pair['received']} received, {lost} lost.")
+    if pair["median_round_trip_us"] is not None:
+        say(f"Median round trip {pair['median_round_trip_us']:,.1f} µs (simulated).")
+    if cells := [count for count in pair["cells"].values() if count]:
+        each = " to ".join(f"{count:,}" for count in sorted({min(cells), max(cells)}))
+        say(f"{counted(sum(cells), 'cell')} over {counted(len(cells), 'fabric link')}, {each} on each.")
+    for end, requests in pair["ends_at"].items():
+        if end != meant:
+            instead = f", not at {meant}" if meant else ""
+            say(f"{counted(requests, 'request')} left the fabric at {end}{instead}.")
+    if not lost:
+        return
+    if pair["ends_at"].get(meant, 0) >= pair["sent"]:
+        say(f"Every request arrived. 'ddcos trace {meant} {source}{trace_options}' follows the replies.")
+    else:
+        too_big = f", or shows an MTU below {size}" if size > _ALWAYS_FITS_BYTES else ""
+        say(
+            f"'ddcos trace {source} {meant or pair['address']}{trace_options}' says where they stop{too_big}."
+        )

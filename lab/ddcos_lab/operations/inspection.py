@@ -2,14 +2,16 @@
 
 import asyncio
 import statistics
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from ddcos.errors import Refused
-from ddcos.fabric.destinations import find_destination
+from ddcos.fabric.destinations import find_pairs
 from ddcos.sdk.tables import INBAND_VOQS
 from ddcos_lab.control_server import Caller
 from ddcos_lab.hardware.links import members
-from ddcos_lab.hardware.ping import Exits
+from ddcos_lab.hardware.ping import Exits, PingResult
 from ddcos_lab.hardware.ping import ping as send_pings
 from ddcos_lab.lab import Lab
 
@@ -65,20 +67,33 @@ async def ping(
     lab: Lab, caller: Caller, source: str, destination: str, version: int | None = None, **options: Any
 ) -> dict[str, Any]:
     await lab.follow_intent()
-    plan, rack = lab.fabric, lab.rack
-    sender = plan.names.port(source)
-    address, meant = find_destination(plan, plan.names, sender, destination, version == 6)
+    rack, results, pairs = lab.rack, [], []
     wires = [wire for chip in rack.chips.values() for wire in chip.wires.values()]
-    exits = Exits(wires, rack.host(meant.endpoint).wire if meant else None)
-    caller.report(f"Pinging {destination}", 0, 0)
-    result = await caller.attend(send_pings(rack.host(sender.endpoint), address, exits=exits, **options))
-    times = result.round_trips_s
+    for sender, address, meant in find_pairs(lab.fabric, lab.fabric.names, source, destination, version == 6):
+        caller.report(f"Pinging {address}", 0, 0)
+        exits = Exits(wires, rack.host(meant.endpoint).wire if meant else None)
+        result = await caller.attend(send_pings(rack.host(sender.endpoint), address, exits=exits, **options))
+        results.append(result)
+        pairs.append(
+            {
+                "source": str(sender.endpoint),
+                "address": address,
+                "destination": meant and str(meant.endpoint),
+                "ends_at": {f"{wire.chip.name}:{wire.name}": count for wire, count in exits.requests.items()},
+                **_totals([result]),
+            }
+        )
+    return {**_totals(results), "pairs": pairs, "simulated": True}
+
+
+def _totals(results: Sequence[PingResult]) -> dict[str, Any]:
+    times = [each for result in results for each in result.round_trips_s]
+    cells: Counter[str] = Counter()
+    for result in results:
+        cells.update(result.cells)
     return {
-        "sent": result.sent,
-        "received": result.received,
-        "destination": meant and str(meant.endpoint),
-        "ends_at": {f"{wire.chip.name}:{wire.name}": count for wire, count in exits.requests.items()},
-        "cells": dict(sorted(result.cells.items(), key=lambda item: int(item[0].removeprefix("fab")))),
+        "sent": sum(result.sent for result in results),
+        "received": sum(result.received for result in results),
+        "cells": dict(sorted(cells.items(), key=lambda item: int(item[0].removeprefix("fab")))),
         "median_round_trip_us": statistics.median(times) * 1e6 if times else None,
-        "simulated": True,
     }

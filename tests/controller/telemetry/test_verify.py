@@ -3,7 +3,7 @@ import contextlib
 import pytest
 from msgspec.structs import replace
 
-from ddcos.fabric.destinations import find_destination
+from ddcos.fabric.destinations import find_pairs
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.planner import Fabric
 from ddcos.sdk.tables import BlockKey, FabricLink, Route, Table, Write
@@ -36,8 +36,7 @@ def first(**fields):
 
 
 async def traced(lab, source, destination):
-    port = lab.plan.host_port(source)
-    address, meant = find_destination(lab.plan, lab.plan.names, port, destination, ipv6=False)
+    ((port, address, meant),) = find_pairs(lab.plan, lab.plan.names, source, destination, ipv6=False)
     return await trace(lab.plan, lab.telemetry.connect, port, address, None, meant)
 
 

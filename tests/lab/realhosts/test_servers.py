@@ -74,7 +74,10 @@ def server(lab, script):
     """Set up by the printed script alone."""
     with shell_on(lab, "gpu-001", "--bare") as shell:
         assert "inet" not in shell.run("ip address show nic0; ip address show nic1")
+        # The NCPs still know the lab hosts' MACs, so the script has to introduce these.
+        shell.run("ip link set nic0 address 02:00:00:00:01:00; ip link set nic1 address 02:00:00:00:01:01")
         shell.run(f"sh {script}")
+        lab.ddcos("lab", "wait")
         yield shell
 
 
@@ -113,6 +116,11 @@ def networkd(lab, tmp_path_factory):
         yield shell
 
 
+def await_hosts(lab):
+    wait_until(lambda: lab.json("verify", check=False)["host_ports"] == 72)
+    lab.ddcos("lab", "wait")
+
+
 def drops(lab):
     return {name: box["drops"] for name, box in lab.json("lab", "tables", "--all").items()}
 
@@ -136,8 +144,7 @@ def test_a_server_set_up_by_host_config_sends_on_both_rails_with_no_drop(lab, se
 
 
 def test_a_server_set_up_by_netplan_sends_on_both_rails_with_no_drop(lab, networkd, peer, address):
-    wait_until(lambda: lab.json("verify", check=False)["host_ports"] == 72)
-    lab.ddcos("lab", "wait")
+    await_hosts(lab)
     before = drops(lab)
     every_path_works(networkd, address, "gpu-003")
     assert drops(lab) == before
@@ -207,7 +214,7 @@ def test_a_dead_rails_address_never_leaves_by_the_other(lab, server, address, ve
 
 
 def test_hosts_keep_their_gateways_while_the_agents_are_away(lab, server, peer, address):
-    lab.ddcos("lab", "wait")
+    await_hosts(lab)
     lab.ddcos("lab", "stop", "agent", "ncp-1-1", "ncp-1-2")
     try:
         for host in (server, peer):
@@ -240,6 +247,15 @@ def test_a_packet_that_the_default_route_takes_to_the_border_is_not_delivered(la
     assert "ncp-1-2:eth36" in done.stdout
 
 
+@pytest.mark.parametrize("command", ["trace", "lab ping"])
+def test_two_servers_are_tried_rail_by_rail(lab, address, command):
+    pairs = lab.json(*command.split(), "gpu-002", "gpu-001")["pairs"]
+    assert [(pair["source"], pair["address"]) for pair in pairs] == [
+        ("ncp-1-1:eth2", address("gpu-001:nic0")),
+        ("ncp-1-2:eth2", address("gpu-001:nic1")),
+    ]
+
+
 def test_a_border_does_not_answer_a_real_host_for_another_tenant(peer, address):
     assert peer.reaches("203.0.113.1", "-W 20")
     assert not peer.reaches(address("gpu-004:nic0"), "-W 0.3")
@@ -251,7 +267,7 @@ def test_trace_and_ping_agree_on_a_route_that_was_set_on_a_box(lab, address):
     lab.ddcos("lab", "wait")
     traced, pinged = (lab.json(*each.split(), "ncp-1-1:eth9", "198.18.0.5") for each in ("trace", "lab ping"))
     assert (traced["verdict"], traced["ends_at"]) == ("handed-on", ["ncp-1-2:eth9"])
-    assert (pinged["received"], pinged["ends_at"]) == (5, {"ncp-1-2:eth9": 5})
+    assert (pinged["received"], pinged["pairs"][0]["ends_at"]) == (5, {"ncp-1-2:eth9": 5})
 
 
 def test_a_server_needs_no_new_set_up_in_another_tenant(lab, networkd, peer, address):
@@ -264,8 +280,7 @@ def test_a_server_needs_no_new_set_up_in_another_tenant(lab, networkd, peer, add
 def test_a_server_needs_no_new_set_up_when_its_ncp_is_replaced(lab, server, peer, address):
     lab.ddcos("lab", "replace", "ncp-1-1", "--serial", "FX0042")
     lab.ddcos("replace", "ncp-1-1", "--serial", "FX0042")
-    wait_until(lambda: lab.json("verify", check=False)["host_ports"] == 72)
-    lab.ddcos("lab", "wait")
+    await_hosts(lab)
     every_path_works(server, address)
 
 
