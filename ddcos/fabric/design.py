@@ -19,7 +19,7 @@ from ddcos.fabric.platform import Platform
 from ddcos.fabric.problems import Unbuildable
 from ddcos.fabric.summary import summarize, warnings
 from ddcos.fabric.values import NAME_PATTERN
-from ddcos.wording import quoted
+from ddcos.wording import quoted, spans
 
 RAILS = 8
 """GPUs in a server, each with a NIC and a host port of its own."""
@@ -79,11 +79,15 @@ class _Layout:
         return next(fitting, 1)
 
     def size(self, servers: int) -> tuple[int, int]:
-        """The pods, and the NCPs in each, that the first `servers` need."""
+        """The pods that the first `servers` need, and the NCPs in the fullest."""
+        pods, in_last = self.end(servers)
+        return pods, in_last if pods == 1 else self.blocks_per_pod * RAILS
+
+    def end(self, servers: int) -> tuple[int, int]:
+        """The pod and the number of the last NCP that the first `servers` need."""
         last = (servers - 1) // self.ncp.host_ports
-        if last >= self.blocks_per_pod:
-            return last // self.blocks_per_pod + 1, self.blocks_per_pod * RAILS
-        return 1, last * RAILS + RAILS // self.rails_per_ncp(last)
+        pod, place = divmod(last, self.blocks_per_pod)
+        return pod + 1, place * RAILS + RAILS // self.rails_per_ncp(last)
 
     @property
     def ncps_cabled_for(self) -> int:
@@ -182,6 +186,12 @@ def _settings(layout: _Layout, servers: int, name: str) -> Iterator[str]:
         ("qos:", ""),
         ("  profile: roce", "or pfc-only, or moe"),
     ]
+    if (last := layout.end(servers)[1]) < per_pod:
+        empty = f"ncp-{pods}-{spans(range(last + 1, per_pod + 1))}"
+        lines += [
+            ("boxes:", "slots that no host needs yet"),
+            (f'  - {{select: "{empty}", absent: true}}', ""),
+        ]
     return (f"{line:<30} # {comment}" if comment else line for line, comment in lines)
 
 

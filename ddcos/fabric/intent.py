@@ -67,6 +67,14 @@ class HostsIntent(Section):
     """By default the platform's first."""
 
 
+class BoxIntent(Section):
+    """Facts about some boxes; a later entry wins."""
+
+    select: v.Selectors
+    absent: bool | None = None
+    """These NCPs' slots are empty: nothing is planned, cabled or expected there."""
+
+
 class ClassIntent(Section):
     """A traffic class, or changes to the profile's class of this name. Figures left out are derived."""
 
@@ -115,7 +123,7 @@ class PortIntent(Section):
     mtu: v.Mtu | None = None
     cable_length_m: v.Metres | None = None
     host: v.Text | None = None
-    """Who is cabled here, as HOST or HOST:NIC; with ranges, one name for each selected port."""
+    """Who is cabled here, as HOST or HOST:NIC, or `none`; a list or ranges give one name for each port."""
     ipv4: v.Ipv4Address | None = None
     """The NCP's address and prefix length, in place of the pool's; or `none`."""
     ipv6: v.Ipv6Address | None = None
@@ -152,6 +160,7 @@ class Intent(Section):
     name: v.Name
     topology: TopologyIntent
     hosts: HostsIntent
+    boxes: tuple[BoxIntent, ...] = ()
     qos: QosIntent = QosIntent()
     ports: tuple[PortIntent, ...] = ()
     tenants: tuple[TenantIntent, ...] = ()

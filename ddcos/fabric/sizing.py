@@ -3,13 +3,15 @@
 The id plan's bounds never depend on how many NCPs or pods there are today, so growth renumbers nothing.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from ddcos.fabric.ids import IdPlan
+from ddcos.fabric.ids import IdPlan, Role
 from ddcos.fabric.intent import Boxes, Intent, TopologyIntent
 from ddcos.fabric.platform import Platform
 from ddcos.fabric.platforms import builtin_platforms
-from ddcos.fabric.problems import Malformed, Unbuildable
+from ddcos.fabric.problems import Malformed, Unbuildable, at
+from ddcos.fabric.selectors import MAX_NAMES, expand_all
 from ddcos.fabric.topology import Topology
 from ddcos.sdk.tables import INBAND_VOQS
 from ddcos.wording import counted, quoted, suggest
@@ -90,7 +92,28 @@ def size_topology(intent: Intent) -> Topology:
         system_ports_per_ncp=min(1 + channels * ncp.host_ports, ncp.system_ports // slots),
         voqs_per_port=min(MAX_VOQS_PER_PORT, (ncp.voqs // slots - INBAND_VOQS) // ncp.host_ports),
     )
-    return Topology(ids, ncp, ncf, spine, wanted.pods, wanted.ncp.per_pod, wanted.ncf.per_pod, spines, k, m)
+    full = Topology(ids, ncp, ncf, spine, wanted.pods, wanted.ncp.per_pod, wanted.ncf.per_pod, spines, k, m)
+    return _without_absent(full, intent) if intent.boxes else full
+
+
+def _without_absent(full: Topology, intent: Intent) -> Topology:
+    absent: set[str] = set()
+    budget = MAX_NAMES
+    for position, entry in enumerate(intent.boxes):
+        with at("boxes", position, "select"):
+            boxes = [full.box(name) for name in expand_all(entry.select, budget)]
+        budget -= len(boxes)
+        if entry.absent and (other := next((box for box in boxes if box.role is not Role.NCP), None)):
+            reason = f"only an NCP's slot can be empty; drain {other.name}, or plan fewer such boxes"
+            raise Malformed(reason, ("boxes", position, "absent"))
+        if entry.absent is not None:
+            (absent.update if entry.absent else absent.difference_update)(box.name for box in boxes)
+    topology = replace(full, absent=frozenset(absent))
+    if empty := full.pod_ncps.keys() - topology.pod_ncps.keys():
+        raise Unbuildable(
+            f"every NCP of pod {min(empty)} is absent; keep one, or plan fewer pods", ("boxes",)
+        )
+    return topology
 
 
 def _platforms(intent: Intent) -> dict[str, Platform]:

@@ -94,3 +94,15 @@ def test_the_command_writes_an_intent_that_plans_and_overwrites_nothing(tmp_path
     again = plan("--gpus", "128", "f.yaml", cwd=tmp_path)
     assert (again.returncode, (tmp_path / "f.yaml").read_text()) == (1, text)
     assert "--force" in again.stderr
+
+
+@pytest.mark.parametrize(
+    ("gpus", "goal", "ncp", "count"),
+    [(1024, 2048, "ncp-18x400g", 64), (3500, 10000, "ncp-36x200g", 104), (4000, None, "ncp-36x200g", 112)],
+)
+def test_a_design_buys_no_ncp_without_a_host(gpus, goal, ncp, count):
+    designed = design(gpus, goal, find_platform(ncp), NCF)
+    with_hosts = {port.box for port in designed.fabric.all_host_ports() if port.host}
+    summary = designed.summary()
+    assert summary["ncp"] == summary["materials"][0]["quantity"] == len(with_hosts) == count
+    assert summary["fabric_cables"] == len(planned_cables(designed.fabric).fabric)

@@ -7,7 +7,7 @@ import pytest
 
 from ddcos.fabric.growth import incompatibility
 from ddcos.fabric.platforms import find_platform
-from ddcos.fabric.problems import Malformed
+from ddcos.fabric.problems import Malformed, Unbuildable
 from ddcos.fabric.selectors import Endpoint, expand
 from ddcos.fabric.summary import summarize
 from tests.ddcos.fabric.intents import planned, refusal
@@ -264,3 +264,28 @@ def test_selectors_expand_in_order_and_keep_leading_zeros():
 def test_a_bad_or_endless_selector_is_refused(selector):
     with pytest.raises(Malformed):
         expand(selector)
+
+
+def test_an_absent_ncp_has_no_cables_and_renumbers_nothing():
+    full = planned("small")
+    fabric = planned(
+        "small",
+        {"boxes": [{"select": "ncp-1-[2-3]", "absent": True}, {"select": "ncp-1-3", "absent": False}]},
+    )
+    assert list(fabric.topology.cables()) == [
+        each for each in full.topology.cables() if each.lower.box != "ncp-1-2"
+    ]
+    assert list(fabric.all_host_ports()) == [port for port in full.all_host_ports() if port.box != "ncp-1-2"]
+    assert "fab21" not in fabric.topology.expected_peers("ncf-1-1")
+
+
+@pytest.mark.parametrize(
+    ("select", "more", "kind", "cause"),
+    [
+        ("ncf-1-1", {}, Malformed, "only an NCP's slot"),
+        ("ncp-1-[1-4]", {}, Unbuildable, "every NCP of pod 1"),
+        ("ncp-1-2", {"ports": [{"select": "ncp-1-2:eth1", "mtu": 4200}]}, Malformed, "is an empty slot"),
+    ],
+)
+def test_an_absent_box_that_makes_no_sense_is_refused(select, more, kind, cause):
+    assert cause in refusal("small", {"boxes": [{"select": select, "absent": True}]} | more, kind)
