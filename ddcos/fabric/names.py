@@ -135,7 +135,7 @@ class Names:
     def _split(self, selector: str) -> list[str]:
         """A host's own name may have a space in it."""
         items = split(selector)
-        return [selector] if len(items) > 1 and self._hosts.find(selector) else items
+        return [selector] if len(items) > 1 and self._hosts.is_spelt(selector) else items
 
     def _expand(self, selectors: Iterable[str]) -> Iterable[str]:
         return dict.fromkeys(expand_items(item for selector in selectors for item in self._split(selector)))

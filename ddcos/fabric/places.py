@@ -75,6 +75,12 @@ class HostIndex:
         lanes = self._servers.get(wanted.server, {})
         return any(each.is_on(wanted) and wanted.nic in ("", each.nic) for each in lanes.values())
 
+    def is_spelt(self, name: str) -> bool:
+        """Whether a server or a NIC has exactly this name, with no domain added."""
+        wanted = HostName.parse(name)
+        lanes = self._servers.get(wanted.server, {})
+        return any(each.domain == wanted.domain and wanted.nic in ("", each.nic) for each in lanes.values())
+
     def find(self, name: str) -> list[Lane]:
         """A server's lanes, or one NIC's. Empty if there is none."""
         wanted = HostName.parse(name)

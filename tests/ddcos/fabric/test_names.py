@@ -31,6 +31,7 @@ def ends(ports):
         ("gpu-[001-002]:nic[0-1] gpu-001", "1:eth1 2:eth1 1:eth2 2:eth2"),
         ("gpu-002.example.net:nic0", "1:eth2"),
         ("store-1,ncp-1-4:eth[1-2]", "3:eth1 4:eth1/1 4:eth1/2 4:eth2"),
+        ("gpu-001.example.net,gpu-002.example.net", "1:eth1 2:eth1 1:eth2 2:eth2"),
         ("db.west", "3:eth3"),
         ("old rack 4", "3:eth4"),
         ("spine-1-1:Ethernet 1", "3:eth5"),
