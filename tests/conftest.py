@@ -1,6 +1,7 @@
 import gc
 import signal
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # As in the daemons: with the default, collection takes an eighth of the tests' CPU.
@@ -39,3 +40,11 @@ def pytest_collection_modifyitems(items):
         return next(places, len(LONGEST_FIRST))
 
     items.sort(key=rank)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_configuration_folder(tmp_path_factory):
+    """`ddcos backup` keeps a passphrase there, and tests must not touch the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("configuration")))
+        yield

@@ -2,19 +2,22 @@
 
 import logging
 import secrets
+from collections.abc import AsyncIterator, Container
 from datetime import UTC, datetime
 
 import msgspec
 from pydantic import BaseModel, Field
 
 from ddcos_controller.problems import Unavailable
-from ddcos_controller.store import Store
+from ddcos_controller.store import Entry, Store
 from ddcos_controller.store.base import MAX_WRITES
 from ddcos_controller.tokens import Caller
 
 PREFIX = "audit/"
 MAX_ENTRIES = 100_000
 _MAX_TEXT_CHARS = 4000
+_PAGE = 2000
+_STAMP_DIGITS = 18
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +33,16 @@ class AuditEntry(BaseModel):
 
     def stored(self, identity: str | None = None) -> dict[str, bytes]:
         """Its key and value. With an `identity`, storing it twice leaves one."""
-        key = f"{PREFIX}{_stamp(self.time)}-{identity or secrets.token_hex(4)}"
+        key = f"{PREFIX}{_stamp(_micros(self.time))}-{identity or secrets.token_hex(4)}"
         return {key: msgspec.json.encode(self.model_dump())}
 
 
-def _stamp(time: datetime) -> str:
-    return f"{max(0, round(time.timestamp() * 1e6)):018}"
+def _micros(time: datetime) -> int:
+    return max(0, round(time.timestamp() * 1e6))
+
+
+def _stamp(time_us: int) -> str:
+    return f"{time_us:0{_STAMP_DIGITS}}"
 
 
 def _clip(text: str) -> str:
@@ -66,19 +73,32 @@ class Audit:
             log.warning("not stored in the audit: %r by %r: %s %r", action, caller.name, result, detail)
 
     async def entries(
-        self, since: datetime | None, limit: int, user: str | None = None, box: str | None = None
+        self, since: datetime | None, limit: int, user: str | None = None, boxes: Container[str] | None = None
     ) -> list[AuditEntry]:
         """The newest `limit` entries that match, oldest first."""
         found: list[AuditEntry] = []
-        start, before = _stamp(since) if since else "", ""
-        while len(found) < limit:
-            page = await self._store.scan(PREFIX, start=start, before=before, limit=1000, reverse=True)
-            if not page:
-                break
+        async for page in self._newest_first(_micros(since) if since else 0):
             entries = (AuditEntry.model_validate_json(entry.value) for entry in page.values())
-            found += [entry for entry in entries if user in (None, entry.user) and box in (None, entry.box)]
-            before = min(page).removeprefix(PREFIX)
+            found += [e for e in entries if user in (None, e.user) and (boxes is None or e.box in boxes)]
+            if len(found) >= limit:
+                break
         return found[:limit][::-1]
+
+    async def _newest_first(self, floor_us: int) -> AsyncIterator[dict[str, Entry]]:
+        """For each page etcd sorts the whole range that is asked for, so each asks for a span of time."""
+        start_us, before, span_us = floor_us, "", 1
+        while True:
+            start = _stamp(start_us)
+            page = await self._store.scan(PREFIX, start=start, before=before, limit=_PAGE, reverse=True)
+            yield page
+            if len(page) == _PAGE:
+                before, newest = min(page).removeprefix(PREFIX), max(page).removeprefix(PREFIX)
+                span_us = int(newest[:_STAMP_DIGITS]) - int(before[:_STAMP_DIGITS]) + 1
+            elif start_us == floor_us:
+                return
+            else:
+                before, span_us = start, span_us * (4 if len(page) < _PAGE / 4 else 1)
+            start_us = max(floor_us, int(before[:_STAMP_DIGITS]) - span_us)
 
     async def trim(self, keep: int = MAX_ENTRIES) -> None:
         while (excess := await self._store.count(PREFIX) - keep) > 0:

@@ -5,13 +5,15 @@ import logging
 import os
 import socket
 from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from ddcos.gnmi.client import GnmiClient
 from ddcos.models import box_schema
 from ddcos_controller.audit import Audit
-from ddcos_controller.backup import Backups
+from ddcos_controller.backup.service import UPLOADS, Backups
 from ddcos_controller.box_audit import BoxAudit
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.jobs import Jobs
@@ -20,12 +22,14 @@ from ddcos_controller.revisions import Revisions
 from ddcos_controller.rollout.boxes import Boxes
 from ddcos_controller.rollout.catchup import CatchUp
 from ddcos_controller.rollout.changes import Changes
+from ddcos_controller.rollout.drift import Drifts
 from ddcos_controller.rollout.machine import Rollouts, RolloutSettings
+from ddcos_controller.southbound.arbitration import ArbitratingDriver
 from ddcos_controller.southbound.connections import Southbound
 from ddcos_controller.southbound.gnmi import GnmiDriver
 from ddcos_controller.southbound.netconf import NetconfDriver
-from ddcos_controller.store import Store
-from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.store.mirror import Mirror, Rewound
+from ddcos_controller.store.sealed import SealedStore
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.tokens import Tokens
 
@@ -47,48 +51,57 @@ class Controller:
     telemetry: Telemetry
     """Set by `telemetry.part.install`. Read it through `telemetry_of`, which brings it up to date."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: SealedStore, settings: Settings) -> None:
         self.folder = settings.folder
         self.store = store
         self.mirror = mirror = Mirror(store)
         self.leadership = leadership = Leadership(mirror, settings.name)
-        self.tokens = Tokens(mirror)
+        self.tokens = Tokens(mirror, settings.folder)
         self.audit = Audit(store)
         self.inventory = inventory = Inventory(mirror)
         self.revisions = revisions = Revisions(mirror)
         self.jobs = jobs = Jobs(mirror, leadership)
         self.southbound = Southbound(inventory)
-        driver_class = GnmiDriver if settings.driver == "gnmi" else NetconfDriver
-        driver = driver_class(self.southbound, box_schema(), lambda: leadership.epoch)
+        parts = self.southbound, box_schema(), lambda: leadership.epoch
+        gnmi = GnmiDriver(*parts)
+        self._driver = driver = ArbitratingDriver(
+            gnmi if settings.driver == "gnmi" else NetconfDriver(*parts, gnmi), leadership
+        )
         self.boxes = boxes = Boxes(driver, box_schema(), revisions)
         self.catch_up = catch_up = CatchUp(mirror, leadership, inventory, revisions, boxes)
         self.rollouts = rollouts = Rollouts(mirror, leadership, revisions, boxes, catch_up, settings.rollout)
-        self.changes = Changes(mirror, revisions, jobs, boxes, rollouts)
+        self.drifts = drifts = Drifts(boxes, inventory, self.southbound, self.connect)
+        self.changes = Changes(mirror, revisions, jobs, boxes, rollouts, drifts, self.connect)
         self.box_audit = BoxAudit(mirror, inventory, self.southbound, catch_up.check)
-        self.backups = Backups(
-            mirror, leadership, self.tokens, inventory, revisions, jobs, boxes, catch_up, rollouts
-        )
+        self.backups = Backups(mirror, store.key, leadership, revisions, jobs, drifts, catch_up, rollouts)
         self.health_checks = rollouts.health_checks
-        self.background: list[Task] = [mirror.follow, self._forget_replaced_boxes]
+        self.background: list[Task] = [mirror.follow, mirror.keep_probing, self._forget_replaced_boxes]
         """Run on every replica. One that fails is started again."""
         self.leader_tasks: list[Task] = [
             jobs.serve,
             catch_up.run,
+            catch_up.forget_gone,
             rollouts.keep_time,
             self.box_audit.watch,
             self._keep_house,
         ]
         """Run while this replica leads. One that fails ends the term."""
 
+    def connect(self, box: str) -> AbstractAsyncContextManager[GnmiClient]:
+        """For reading a box. One that is known to be silent is given up on soon."""
+        return self.telemetry.connect(box)
+
     async def start(self) -> None:
         """Reads the store. Afterwards the API can be served."""
         await self.mirror.sync()
-        await self.tokens.issue_first(self.folder)
+        await self.revisions.require_ledger(restoring=await self.store.count(UPLOADS) > 0)
+        await self.tokens.start()
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Until cancelled, or until it raises Rewound: then a new Controller must read the store afresh."""
         try:
             async with asyncio.TaskGroup() as group:
+                group.create_task(self._end_when_rewound())
                 for task in self.background:
                     group.create_task(_keep_running(task))
                 group.create_task(self.leadership.run(self._begin_term, self.leader_tasks))
@@ -106,8 +119,13 @@ class Controller:
             seen = state()
             yield
 
+    async def _end_when_rewound(self) -> None:
+        await self.mirror.rewound.wait()
+        raise Rewound(f"{self.store.name} has gone back to an earlier state")
+
     async def _begin_term(self) -> None:
         self.southbound.end_sessions()
+        self._driver.begin_term()
         await self.rollouts.recover()
 
     async def _forget_replaced_boxes(self) -> None:

@@ -16,12 +16,16 @@ from pathlib import Path
 import uvicorn
 
 from ddcos.errors import BadInput, Refused
+from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
 from ddcos.security.files import write_private
 from ddcos_controller.api.app import create_app
 from ddcos_controller.controller import Controller, Settings
 from ddcos_controller.store import StoreSettings, open_store
+from ddcos_controller.store.mirror import Rewound
 
 _GOODBYE_S = 2
+_MAX_HEAD_BYTES = 16 * MAX_SELECTOR_LENGTH
+"""A URL may hold a whole list of hosts, percent-encoded."""
 _KEEP_ALIVE_S = 75
 """Longer than clients keep an idle connection. At uvicorn's 5 s, httpx's requests can meet the close."""
 
@@ -89,6 +93,7 @@ async def serve(
         uvicorn.Config(
             app,
             http="h11",  # takes any method, QUERY included
+            h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
             log_config=None,
             access_log=False,
             lifespan="off",
@@ -121,18 +126,28 @@ async def serve(
 
 
 async def _main(settings: Settings, store_settings: StoreSettings, listen: Listen) -> None:
+    async def serve_store(server_socket: socket.socket, url: str) -> None:
+        try:
+            settings.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            store = await open_store(store_settings, settings.folder)
+        except OSError as error:
+            raise Refused(f"{error.filename or f'--state {settings.folder}'}: {error.strerror}") from None
+        try:
+            await serve(Controller(store, settings), listen, server_socket, url, store_settings)
+        finally:
+            await store.close()
+
     async def work() -> None:
         server_socket, url = bind(listen)
         with server_socket:
-            try:
-                settings.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                store = await open_store(store_settings, settings.folder)
-            except OSError as error:
-                raise Refused(f"--state {settings.folder}: {error.strerror}") from None
-            try:
-                await serve(Controller(store, settings), listen, server_socket, url, store_settings)
-            finally:
-                await store.close()
+            while True:
+                try:
+                    with server_socket.dup() as own:
+                        await serve_store(own, url)
+                except ExceptionGroup as ending:
+                    if not ending.subgroup(Rewound):
+                        raise
+                    log.warning("the store has gone back to an earlier state, and is read afresh")
 
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -14,6 +14,7 @@ from ddcos.errors import DdcosError
 from ddcos_controller.audit import audited
 from ddcos_controller.leadership import Deposed, Leadership
 from ddcos_controller.problems import NotFound, Unavailable, error_for, status_of
+from ddcos_controller.store.base import Damaged
 from ddcos_controller.store.blobs import blob_removal, read_blob, write_blob
 from ddcos_controller.store.mirror import Mirror
 from ddcos_controller.tokens import Caller
@@ -93,6 +94,19 @@ class Jobs:
         self._leadership = leadership
         self._runners: dict[str, Runner] = {}
         self.all = mirror.table("job", Job, Job.model_validate_json)
+        self._read_at_s: float | None = None
+        self._made_after_s: dict[str, float | None] = {}
+        mirror.followers.append(self._note_arrivals)
+
+    async def _note_arrivals(self) -> None:
+        unfinished = (job.id for job in self.all.values() if not job.finished)
+        self._made_after_s = {each: self._made_after_s.get(each, self._read_at_s) for each in unfinished}
+        self._read_at_s = time.monotonic()
+
+    def greatest_age_s(self, job_id: str) -> float | None:
+        """Of an unfinished job, if it came while this replica was watching."""
+        made_after_s = self._made_after_s.get(job_id)
+        return None if made_after_s is None else time.monotonic() - made_after_s
 
     def register(self, kind: str, runner: Runner) -> None:
         self._runners[kind] = runner
@@ -102,15 +116,17 @@ class Jobs:
         await self._mirror.sync()
         if sum(not job.finished for job in self.all.values()) >= MAX_UNFINISHED:
             raise Unavailable(f"{MAX_UNFINISHED} jobs are waiting already; try again when some have ended")
+        # Ids give the jobs their order, also after the clock has stepped back.
+        number = max(time.time_ns() // 1000, int(max(self.all, default="0000000")[:-6], 16) + 1)
         job = Job(
-            id=f"{time.time_ns() // 1000:x}{secrets.token_hex(3)}",
+            id=f"{number:013x}{secrets.token_hex(3)}",
             kind=kind,
             summary=summary.encode(errors="replace").decode()[:1000],
             user=caller.name,
             source=caller.source,
             created=datetime.now(UTC),
         )
-        last_part = await write_blob(self._mirror.store.transact, f"params/{job.id}", params)
+        last_part, _ = await write_blob(self._mirror.store.transact, f"params/{job.id}", params)
         try:
             await self._mirror.write({**last_part, self.all.key(job.id): job.model_dump_json().encode()})
         except Unavailable as error:
@@ -157,7 +173,6 @@ class Jobs:
                 for job in sorted(fresh(), key=lambda job: job.id):
                     started.add(job.id)
                     running = RunningJob(job, self._update, job.id in inherited)
-                    running.params = await read_blob(self._mirror.store, f"params/{job.id}")
                     group.create_task(self._run(job.kind, running))
 
     def _updated(self, job_id: str, **fields: Any) -> dict[str, bytes | None]:
@@ -190,7 +205,10 @@ class Jobs:
         try:
             if kind not in self._runners:
                 raise DdcosError(f"the leading replica cannot run '{kind}'; run one version on all replicas")
+            job.params = await read_blob(self._mirror.store, f"params/{job.id}")
             return await self._runners[kind](job)
+        except Damaged as error:
+            return JobError(status=status_of(error), detail=str(error))
         except (Deposed, Unavailable):
             raise
         except DdcosError as error:

@@ -5,17 +5,18 @@ A leader that is in any doubt steps down. The next term, on this replica or anot
 
 import asyncio
 import logging
-import time
+import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 from ddcos_controller.problems import Unavailable
 from ddcos_controller.store import Claim, Conflict, Store, Writes
-from ddcos_controller.store.mirror import LIVE, Mirror
+from ddcos_controller.store.base import LEADER_KEY
+from ddcos_controller.store.mirror import Mirror
 
 Task = Callable[[], Coroutine[Any, Any, None]]
-_LEADER = f"{LIVE}leader/name"
-_EPOCH = "epoch"
+EPOCH_KEY = "epoch"
+_RANDOM_BITS = 24
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class Deposed(Exception):
 
 async def stored_epoch(store: Store) -> int:
     """The highest epoch that any leader has had."""
-    stored = await store.get(_EPOCH)
+    stored = await store.get(EPOCH_KEY)
     return int(stored.value) if stored else 0
 
 
@@ -37,6 +38,7 @@ class Leadership:
         self._leader = mirror.table("leader", str, bytes.decode)
         self._claim: Claim | None = None
         self._writing = asyncio.Lock()
+        self._raising = asyncio.Lock()
         self.epoch = 0
 
     @property
@@ -54,26 +56,31 @@ class Leadership:
                 raise Deposed("it is not the leader")
             if batch := writes() if callable(writes) else writes:
                 try:
-                    await self._mirror.write(batch, {_LEADER: self._claim.version})
+                    await self._mirror.write(batch, {LEADER_KEY: self._claim.version})
                 except (Conflict, Unavailable) as error:
                     raise Deposed(f"the store refused a write: {error}") from None
 
     async def raise_epoch(self, above: int = 0) -> None:
-        """The clock is a floor, so that a controller with a new store outranks the one it replaces."""
-        epoch = max(await stored_epoch(self._mirror.store) + 1, above + 1, time.time_ns() // 1_000_000)
-        await self.write({_EPOCH: b"%d" % epoch})
-        self.epoch = epoch
+        """A count of terms, over random bits that keep the controllers of two stores from sharing one."""
+        async with self._raising:
+            if not above or self.epoch <= above:
+                term = (max(await stored_epoch(self._mirror.store), above) >> _RANDOM_BITS) + 1
+                epoch = term << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
+                await self.write({EPOCH_KEY: b"%d" % epoch})
+                self.epoch = epoch
 
     async def run(self, begin: Callable[[], Awaitable[None]], tasks: Sequence[Task]) -> None:
         """Leads whenever it can: `begin` first, then all of `tasks` until the term ends."""
+        said = ""
         while True:
             try:
-                self._claim = claim = await self._mirror.store.claim(_LEADER, self.name.encode())
+                self._claim = claim = await self._mirror.store.claim(LEADER_KEY, self.name.encode())
                 try:
                     async with asyncio.TaskGroup() as term:
                         term.create_task(_end_with(claim))
                         await self.raise_epoch()
                         log.info("leading, with epoch %d", self.epoch)
+                        said = ""
                         await begin()
                         for task in tasks:
                             term.create_task(task())
@@ -81,7 +88,9 @@ class Leadership:
                     self._claim = None
                     await claim.release()
             except* (Deposed, Unavailable) as group:
-                log.warning("not leading: %s", _first(group))
+                if said != (reason := str(_first(group))):
+                    log.warning("not leading: %s", reason)
+                said = reason
             except* Exception:
                 log.exception("stepping down after an internal error")
             await asyncio.sleep(0.5)

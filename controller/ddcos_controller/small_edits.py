@@ -2,22 +2,28 @@
 
 from collections.abc import Sequence
 from ipaddress import ip_network
-from typing import Any
+from typing import Any, NamedTuple
 
 from ddcos.errors import BadInput
 from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint, expand
+from ddcos.fabric.routing import DEFAULT_TABLE, route_tables
+from ddcos.sdk.tables import DEFAULT_VRF
+from ddcos_controller.intent.ownership import MODE_KEYS, port_entry, route_entry, tenant_entry
+from ddcos_controller.intent.patches import Document
 from ddcos_controller.problems import NotFound
 
-Document = dict[str, Any]
-_MODE_KEYS = ("speed", "breakout")
+
+class Edited(NamedTuple):
+    document: Document
+    entries: Sequence[str] = ()
+    """Those that the edit sets, which become the operator's."""
 
 
-def set_port(plan: Fabric, port: str, settings: dict[str, Any]) -> Document:
+def set_port(plan: Fabric, port: str, settings: dict[str, Any]) -> Edited:
     """Puts settings in an entry of the port's own, last so that it wins. None removes one."""
-    document, select = plan.intent.document(), [str(Endpoint.parse(port))]
+    document, select = plan.intent.document(), plan.names.pinned([port])
     entries = document.get("ports", [])
-    replaced = settings.keys() | (_MODE_KEYS if settings.keys() & _MODE_KEYS else ())
+    replaced = settings.keys() | (MODE_KEYS if settings.keys() & MODE_KEYS else ())
     for entry in (entry for entry in entries if entry["select"] == select):
         for key in replaced:
             entry.pop(key, None)
@@ -25,50 +31,34 @@ def set_port(plan: Fabric, port: str, settings: dict[str, Any]) -> Document:
     if not entries or entries[-1]["select"] != select:
         entries.append({"select": select})
     entries[-1] |= {key: value for key, value in settings.items() if value is not None}
-    return document | {"ports": [entry for entry in entries if len(entry) > 1]}
+    document["ports"] = [entry for entry in entries if len(entry) > 1]
+    return Edited(document, [port_entry(select, key) for key in settings])
 
 
-def put_tenant(plan: Fabric, name: str, ports: Sequence[str], hosts: Sequence[str]) -> Document:
+def put_tenant(plan: Fabric, name: str, members: Sequence[str]) -> Edited:
     document = plan.intent.document()
-    tenant = {"name": name, "ports": [*ports, *_ports_of_hosts(plan, hosts)]}
-    return document | {
-        "tenants": list(({t["name"]: t for t in document.get("tenants", [])} | {name: tenant}).values())
-    }
+    tenants = {tenant["name"]: tenant for tenant in document.get("tenants", [])}
+    tenants[name] = {"name": name, "ports": plan.names.pinned(members)}
+    return Edited(document | {"tenants": list(tenants.values())}, [tenant_entry(name)])
 
 
-def _ports_of_hosts(plan: Fabric, selectors: Sequence[str]) -> list[str]:
-    if not selectors:
-        return []
-    cabled: dict[str, list[str]] = {}
-    for port in plan.all_host_ports():
-        for name in {port.host, port.host.partition(":")[0]} if port.host else ():
-            cabled.setdefault(name, []).append(str(port.endpoint))
-    ports: dict[str, None] = {}
-    for name in (name for selector in selectors for name in expand(selector)):
-        if name not in cabled:
-            raise BadInput(
-                f"no port of the intent has the host '{name[:60]}'; name hosts with 'host:' under 'ports'"
-            )
-        ports |= dict.fromkeys(cabled[name])
-    return list(ports)
-
-
-def remove_tenant(plan: Fabric, name: str) -> Document:
+def remove_tenant(plan: Fabric, name: str) -> Edited:
     """Its routes go with it: they would otherwise leak into the default routing table."""
     document = plan.intent.document()
     tenants = [tenant for tenant in document.get("tenants", []) if tenant["name"] != name]
     if len(tenants) == len(plan.intent.tenants):
         raise NotFound(f"there is no tenant '{name[:60]}'; 'ddcos tenant list' shows them")
-    routes = [route for route in document.get("routes", []) if _tenant_of(plan, route) != name]
-    return document | {"tenants": tenants, "routes": routes}
+    routes = [route for route, table in _routes(plan, document) if table != name]
+    return Edited(document | {"tenants": tenants, "routes": routes})
 
 
-def _tenant_of(plan: Fabric, route: dict[str, Any]) -> str:
-    return str(route.get("tenant") or plan.select_ports(route["via"][0])[0].tenant)
+def _routes(plan: Fabric, document: Document) -> list[tuple[Document, str]]:
+    """Each with its table."""
+    return list(zip(document.get("routes", []), route_tables(plan.intent, plan.names), strict=True))
 
 
-def _is(plan: Fabric, route: dict[str, Any], prefix: str, tenant: str) -> bool:
-    return bool(route["prefix"] == prefix and (_tenant_of(plan, route) or "default") == (tenant or "default"))
+def _table(tenant: str | None) -> str:
+    return tenant if tenant and tenant != DEFAULT_TABLE else DEFAULT_VRF
 
 
 def _canonical(prefix: str) -> str:
@@ -78,21 +68,21 @@ def _canonical(prefix: str) -> str:
         raise BadInput(f"{str(error)[:200]}; write a prefix such as 10.99.0.0/24") from None
 
 
-def put_route(plan: Fabric, prefix: str, via: Sequence[str], tenant: str | None) -> Document:
+def put_route(plan: Fabric, prefix: str, via: Sequence[str], tenant: str | None) -> Edited:
     """Replaces the route to that prefix in the same routing table, if there is one."""
-    document = plan.intent.document()
-    route = {"prefix": _canonical(prefix), "via": list(via)} | ({"tenant": tenant} if tenant else {})
-    routes, table = document.get("routes", []), _tenant_of(plan, route)
-    same = [index for index, each in enumerate(routes) if _is(plan, each, _canonical(prefix), table)]
-    kept = [each for index, each in enumerate(routes) if index not in same]
-    kept.insert(same[0] if same else len(kept), route)
-    return document | {"routes": kept}
-
-
-def remove_route(plan: Fabric, prefix: str, tenant: str | None) -> Document:
     document, prefix = plan.intent.document(), _canonical(prefix)
-    routes = [route for route in document.get("routes", []) if not _is(plan, route, prefix, tenant or "")]
+    route = {"prefix": prefix, "via": plan.names.pinned(via)} | ({"tenant": tenant} if tenant else {})
+    table, routes = _table(tenant) if tenant else plan.names.ports(via)[0].tenant, _routes(plan, document)
+    same = [index for index, (each, own) in enumerate(routes) if (each["prefix"], own) == (prefix, table)]
+    kept = [each for index, (each, _) in enumerate(routes) if index not in same]
+    kept.insert(same[0] if same else len(kept), route)
+    return Edited(document | {"routes": kept}, [route_entry(prefix, table)])
+
+
+def remove_route(plan: Fabric, prefix: str, tenant: str | None) -> Edited:
+    document, prefix, table = plan.intent.document(), _canonical(prefix), _table(tenant)
+    routes = [route for route, own in _routes(plan, document) if (route["prefix"], own) != (prefix, table)]
     if len(routes) == len(plan.intent.routes):
-        table = f"tenant '{tenant[:60]}'" if tenant else "the default routing table"
-        raise NotFound(f"{table} has no route to {prefix}; 'ddcos route list' shows the intent's routes")
-    return document | {"routes": routes}
+        where = f"tenant '{table[:60]}'" if table else "the default routing table"
+        raise NotFound(f"{where} has no route to {prefix}; 'ddcos route list' shows the intent's routes")
+    return Edited(document | {"routes": routes})

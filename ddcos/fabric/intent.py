@@ -141,7 +141,7 @@ class RouteIntent(Section):
     via: Annotated[v.Selectors, Field(min_length=1)]
     """The ports whose hosts are the next hops; several make ECMP."""
     tenant: v.Name | None = None
-    """By default the tenant of those ports."""
+    """A tenant or `default`. If left out, the tenant that those ports have when the route is set."""
 
 
 class TimersIntent(Section):

@@ -4,9 +4,14 @@ from functools import cache
 from typing import NamedTuple
 
 from ddcos.fabric.intent import Intent, RouteIntent
+from ddcos.fabric.names import Names
 from ddcos.fabric.ports import PlannedPort, PortTable
 from ddcos.fabric.problems import Malformed, Unbuildable, at
+from ddcos.sdk.tables import DEFAULT_VRF
 from ddcos.wording import routing_table, suggest
+
+DEFAULT_TABLE = "default"
+"""What users call the table of the ports that are in no tenant."""
 
 
 class PlannedRoute(NamedTuple):
@@ -16,6 +21,20 @@ class PlannedRoute(NamedTuple):
     prefix: str
     port: str
     next_hop: str
+
+
+def route_tables(intent: Intent, names: Names) -> list[str]:
+    """The tenant of each of a planned intent's routes."""
+
+    @cache
+    def tenant_of(via: str) -> str:
+        return names.ports([via])[0].tenant
+
+    return [_named_table(route) if route.tenant else tenant_of(route.via[0]) for route in intent.routes]
+
+
+def _named_table(route: RouteIntent) -> str:
+    return route.tenant if route.tenant and route.tenant != DEFAULT_TABLE else DEFAULT_VRF
 
 
 def plan_routes(intent: Intent, ports: PortTable) -> dict[str, tuple[PlannedRoute, ...]]:
@@ -28,20 +47,22 @@ def plan_routes(intent: Intent, ports: PortTable) -> dict[str, tuple[PlannedRout
         return ports.port(ports.lane(name))
 
     for position, route in enumerate(intent.routes):
-        if route.tenant and route.tenant not in tenants:
-            fix = suggest(route.tenant, tenants) if tenants else "add it under tenants"
-            raise Malformed(f"there is no tenant '{route.tenant}'; {fix}", ("routes", position, "tenant"))
+        if _named_table(route) and route.tenant not in tenants:
+            fix = suggest(_named_table(route), tenants) if tenants else "add it under tenants"
+            reason = f"there is no tenant '{route.tenant}' for the route to {route.prefix}; {fix}"
+            raise Malformed(reason, ("routes", position, "tenant"))
         with at("routes", position, "via"):
             ways = [named(name) for name in ports.names(route.via)]
+            table = _named_table(route) if route.tenant else ways[0].tenant
             for port in ways:
-                owned.setdefault(port.box, {})[_way(route, route.tenant or ways[0].tenant, port)] = None
+                owned.setdefault(port.box, {})[_way(route, table, port)] = None
     return {box: tuple(routes) for box, routes in owned.items()}
 
 
 def _way(route: RouteIntent, tenant: str, port: PlannedPort) -> PlannedRoute:
     if port.tenant != tenant:
         own, wanted = routing_table(port.tenant), routing_table(tenant)
-        reason = f"{port.endpoint} is in {own}, but the route is in {wanted}"
+        reason = f"{port.endpoint} is in {own}, but the route to {route.prefix} is in {wanted}"
         raise Unbuildable(f"{reason}; routes never cross tenants, so use ports of one")
     family, addresses = ("ipv6", port.ipv6) if ":" in route.prefix else ("ipv4", port.ipv4)
     if addresses is None:

@@ -6,7 +6,7 @@ import shutil
 import sys
 from importlib.metadata import version
 
-from tests.compatibility import inband, offered, stored, surface
+from tests.compatibility import edited, inband, offered, stored, surface
 
 
 def main():
@@ -26,6 +26,7 @@ def main():
         recording = inband.record()
         heard = ",\n".join(map(json.dumps, recording.pop("heard")))
         stored.record(release)
+        edited.record(release)
         (release / "heard.json").write_text(f'{json.dumps(recording)[:-1]}, "heard": [\n{heard}\n]}}\n')
         print(f"Recorded the stored data and the messages of {release.name}.")
 

@@ -108,9 +108,9 @@ def history_holds(folder):
     return json.loads(msgspec.json.encode(held))
 
 
-def unpack(release, folder):
+def unpack(release, folder, name="data.tar.xz"):
     """Gives `folder` the lab and the backups, and returns what they hold."""
-    with tarfile.open(release / "data.tar.xz") as archive:
+    with tarfile.open(release / name) as archive:
         for member in archive:
             write_private(folder / member.name, archive.extractfile(member).read())
     return json.loads((folder / "held.json").read_text())
@@ -155,9 +155,7 @@ def _outlast(lab):
 def _forget_the_host(store):
     """A leader is named after its machine."""
     with closing(sqlite3.connect(store, isolation_level=None)) as database:
-        assert database.execute(
-            "UPDATE entry SET value = ? WHERE key = 'live/leader/name'", (b"host/1",)
-        ).rowcount
+        assert database.execute("DELETE FROM entry WHERE key = 'live/leader/name'").rowcount
         database.execute("VACUUM")
 
 

@@ -12,8 +12,10 @@ from ddcos_agent.core import wire
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.store import StoreSettings, open_store
 from ddcos_controller.store.mirror import Mirror
-from tests.compatibility import inband, stored
+from tests.compatibility import edited, inband, stored
 from tests.compatibility.stored import RELEASES, lacks
+from tests.controller.etcd import running_etcd
+from tests.controller.processes import running_daemon
 from tests.controller.running import ok, running_controller
 from tests.lab.direct import DirectLab
 from tests.support import wait_until
@@ -47,7 +49,7 @@ _FIXED_FIELDS = {
     **{f"show {view}": [dict] for view in ("boxes", "ports", "links", "reachability", "voqs", "qos")},
     **{f"show {view}": [dict] for view in ("neighbors", "routes")},
     "drain ncp-1-2:fab3 --dry-run": {"worst_pair_ratio": _NUMBER},
-    "apply intent.json --dry-run": {"revision": int, "changed": [str]},
+    "apply intent.json --prune --dry-run": {"revision": int, "changed": [str]},
 }
 """Of `--json`, in an order that gives each list a member. The routes' fields are in the REST snapshot."""
 
@@ -63,17 +65,17 @@ def _move_to_free_ports(lab):
         ports = {name: {port: free_port() for port in _PORTS} for name in record["boxes"]}
     boxes = {name: box | ports[name] for name, box in record["boxes"].items()}
     (lab / "lab.json").write_text(json.dumps(record | {"controller_port": 0, "boxes": boxes}))
+    return asyncio.run(_tell_the_store(StoreSettings(), lab / "controller", ports))
 
-    async def tell_the_store():
-        store = await open_store(StoreSettings(), lab / "controller")
-        inventory = Inventory(mirror := Mirror(store))
-        await mirror.sync()
-        entries = {name: inventory.box(name).model_copy(update=ports[name]) for name in ports}
-        await inventory.put(entries)
-        await store.close()
-        return {name: json.loads(entry.model_dump_json()) for name, entry in entries.items()}
 
-    return asyncio.run(tell_the_store())
+async def _tell_the_store(settings, folder, ports):
+    store = await open_store(settings, folder)
+    inventory = Inventory(mirror := Mirror(store))
+    await mirror.sync()
+    entries = {name: inventory.box(name).model_copy(update=ports[name]) for name in ports}
+    await inventory.put(entries)
+    await store.close()
+    return {name: json.loads(entry.model_dump_json()) for name, entry in entries.items()}
 
 
 def _restore(folder, backup, passphrase, entries):
@@ -136,6 +138,56 @@ def test_a_lab_resumes_and_its_backups_restore_with_all_that_they_held(release, 
             assert lacks(held["controller"], holds) == []
     finally:
         lab.ddcos("lab", "down")
+
+
+_SMALL_EDITS = [
+    "drain of ncp-1-2:fab2",
+    "mtu of ncp-1-1:eth3",
+    "route 10.99.0.0/24 in tenant job7",
+    "tenant job7",
+]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_the_next_apply_keeps_what_small_edits_made_in_a_lab(release, tmp_path):
+    held, lab = stored.unpack(release, tmp_path, edited.ARCHIVE), DirectLab(tmp_path / "lab")
+    _move_to_free_ports(lab.folder)
+    try:
+        lab.ddcos("lab", "up", "--detach")
+        with lab.api() as api:
+            assert lacks(held, stored.controller_holds(api)) == []
+        outcome = lab.json("apply", tmp_path / "fabric.json")
+        assert (outcome["changed"], outcome["kept"]) == ([], _SMALL_EDITS)
+        (tmp_path / "less.json").write_text(json.dumps(edited.FILE | {"tenants": [], "routes": []}))
+        assert lab.json("apply", tmp_path / "less.json")["kept"] == _SMALL_EDITS
+        assert [tenant["name"] for tenant in lab.json("tenant", "list")] == ["job7"]
+        pings = [
+            lab.json("lab", "ping", f"ncp-1-1:eth{n}", "ncp-1-2:eth6", "--count", 1, check=False)
+            for n in (5, 9)
+        ]
+        assert [ping["received"] for ping in pings] == [1, 0]
+    finally:
+        lab.ddcos("lab", "down")
+    password = json.loads((lab.folder / "lab.json").read_text())["password"].encode()
+    assert not any(password in file.read_bytes() for file in (lab.folder / "controller").iterdir())
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+async def test_a_snapshot_of_etcd_opens_with_all_that_it_held(release, tmp_path):
+    held, folder = stored.unpack(release, tmp_path, edited.ARCHIVE), tmp_path / "replica"
+    with running_etcd(tmp_path / "etcd", size=1) as etcd, socket.socket() as closed:
+        await asyncio.to_thread(etcd.restore, tmp_path / "etcd.snapshot")
+        # The recorded ports may belong to another program by now. Nothing listens on this one.
+        closed.bind(("127.0.0.1", 0))
+        ports = dict.fromkeys(_PORTS, closed.getsockname()[1])
+        moved = await _tell_the_store(etcd.settings("site"), folder, dict.fromkeys(held["serials"], ports))
+        assert moved["ncp-1-1"]["password"].encode() not in etcd.control("get", "--prefix", "/site/")
+        async with running_daemon(folder, *etcd.arguments("site")) as daemon:
+            login = {"Authorization": f"Bearer {daemon.token}"}
+            with httpx.Client(base_url=f"{daemon.url}/api/v1", headers=login, trust_env=False) as api:
+                held["tokens"] = [{"name": token["name"]} for token in held["tokens"]]
+                assert lacks(held, stored.controller_holds(api)) == []
+                assert ok(api.post("diff", json=edited.FILE))["kept"] == _SMALL_EDITS
 
 
 def heard(release):

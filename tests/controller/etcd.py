@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import signal
 import socket
 import ssl
@@ -23,8 +24,8 @@ def _free_ports(count):
 class Etcd:
     """Clients need TLS and a certificate."""
 
-    def __init__(self, folder, size):
-        self.folder, self.processes = folder, {}
+    def __init__(self, folder, size, options):
+        self.folder, self.processes, self.options = folder, {}, options
         folder.mkdir(exist_ok=True)
         ports = _free_ports(2 * size)
         self.ports, self._peers = ports[:size], [f"http://127.0.0.1:{port}" for port in ports[size:]]
@@ -69,6 +70,8 @@ class Etcd:
             "trusted-ca-file": self.ca,
             "client-cert-auth": "true",
             "pre-vote": "true",
+            "bcrypt-cost": 4,
+            **self.options,
         }
         with (self.folder / f"m{member}.log").open("ab") as log:
             command = [require("etcd"), *(f"--{name}={value}" for name, value in options.items())]
@@ -102,6 +105,23 @@ class Etcd:
 
         return wait_until(leaders)[0]
 
+    def control(self, *words):
+        files = {"cacert": self.ca, "cert": self.certificate, "key": self.key}
+        options = [
+            f"--endpoints=https://127.0.0.1:{self.ports[0]}",
+            *(f"--{k}={v}" for k, v in files.items()),
+        ]
+        command = [require("etcdctl"), *options, *map(str, words)]
+        return subprocess.run(command, check=True, capture_output=True, env={}, timeout=60).stdout
+
+    def restore(self, snapshot):
+        """Of a cluster of one."""
+        self.kill(0)
+        shutil.rmtree(self.folder / "m0")
+        peers = f"--initial-cluster=m0={self._peers[0]}", f"--initial-advertise-peer-urls={self._peers[0]}"
+        self.control("snapshot", "restore", snapshot, "--name=m0", f"--data-dir={self.folder / 'm0'}", *peers)
+        self.heal()
+
     def kill(self, member):
         self.processes[member].kill()
         self.processes[member].wait()
@@ -111,8 +131,8 @@ class Etcd:
 
 
 @contextlib.contextmanager
-def running_etcd(folder, size=3):
-    cluster = Etcd(folder, size)
+def running_etcd(folder, size=3, options=None):
+    cluster = Etcd(folder, size, options or {})
     try:
         cluster.heal()
         yield cluster

@@ -10,8 +10,8 @@ from tests.support import eventually, require
 
 
 class Daemon:
-    def __init__(self, folder, *arguments):
-        self.folder, self.arguments = folder, arguments
+    def __init__(self, folder, *arguments, environment=None):
+        self.folder, self.arguments, self.environment = folder, arguments, environment or {}
 
     async def start(self):
         self.folder.mkdir(exist_ok=True)
@@ -26,7 +26,9 @@ class Daemon:
             "127.0.0.1:0",
         ]
         with (self.folder / "log").open("ab") as log:
-            self.process = subprocess.Popen([*command, *self.arguments], stderr=log)
+            self.process = subprocess.Popen(
+                [*command, *self.arguments], stderr=log, env=os.environ | self.environment
+            )
         await eventually(lambda: (self.folder / "url").exists() or self.process.poll() is not None, 90)
         assert self.process.poll() is None, self.log
         self.url = (self.folder / "url").read_text().strip()
@@ -45,8 +47,8 @@ class Daemon:
 
 
 @contextlib.asynccontextmanager
-async def running_daemon(folder, *arguments):
-    daemon = Daemon(folder, *arguments)
+async def running_daemon(folder, *arguments, environment=None):
+    daemon = Daemon(folder, *arguments, environment=environment)
     try:
         await daemon.start()
         yield daemon

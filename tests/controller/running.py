@@ -29,6 +29,7 @@ TINY = {
     },
     "hosts": {"ipv4-pool": "10.64.0.0/14"},
 }
+PASSPHRASE = {"Backup-Passphrase": "caf%C3%A9"}
 NCPS = ["ncp-1-1", "ncp-1-2"]
 ALL = [*NCPS, "ncf-1-1"]
 
@@ -130,6 +131,17 @@ class Site:
     async def apply(self, document, **query):
         return ok(await self.put_intent(document, **query))
 
+    async def backup(self):
+        return (await self.api.get("backup", headers=PASSPHRASE)).raise_for_status().content
+
+    async def put_tenant(self, name, *ports, **query):
+        return await self.api.put(f"tenants/{name}", json={"ports": ports}, params=query)
+
+    async def reaches(self, source, destination):
+        """By a real frame."""
+        await self.fabric.converged()
+        return (await self.rack.ping(source, destination)).received == 1
+
     async def register(self):
         ok(await self.api.put("boxes", json={name: box.inventory for name, box in self.boxes.items()}))
 
@@ -168,4 +180,14 @@ async def running_site(folder, document=TINY, hardware=None, applied=True, **set
         await site.register()
         if applied:
             await site.apply(document)
+        yield site
+
+
+@contextlib.asynccontextmanager
+async def restored_controller(folder, old, backup):
+    """A new controller in place of `old`, filled from what `Site.backup` gave. `restored` is its answer."""
+    await old.stop()
+    async with running_controller(folder, old.fabric, driver=old.driver) as site:
+        site.restored = ok(await site.api.post("restore", content=backup, headers=PASSPHRASE))
+        await site.settled()
         yield site

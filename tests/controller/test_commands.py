@@ -72,7 +72,7 @@ async def test_operators_day(tmp_path):
 
         backup = tmp_path / "site.backup"
         assert "no folder" in await run("backup", tmp_path / "mistyped" / backup.name, status=2)
-        assert "warning" in await run("backup", backup)
+        assert "Its passphrase is in" in await run("backup", backup)
         assert backup.stat().st_mode & 0o777 == 0o600
         assert "2 adopted, 0 changed" in await run("restore", backup)
 

@@ -14,7 +14,7 @@ from ddcos_controller.southbound.driver import BoxRefused, Outranked, Timer, Unr
 from ddcos_controller.southbound.gnmi import GnmiDriver
 from ddcos_controller.southbound.netconf import NetconfDriver
 from tests.agent.running import running_box
-from tests.controller.running import TINY, mtu, plan
+from tests.controller.running import TINY, edit_port, mtu, plan
 from tests.support import eventually
 
 NAME = "ncp-1-1"
@@ -31,7 +31,11 @@ async def box(tmp_path):
         yield running
 
 
-@pytest.fixture(params=[NetconfDriver, GnmiDriver])
+def netconf_driver(*arguments):
+    return NetconfDriver(*arguments, GnmiDriver(*arguments))
+
+
+@pytest.fixture(params=[netconf_driver, GnmiDriver])
 async def connect(request, box):
     made = []
 
@@ -135,3 +139,13 @@ async def test_call_to_a_box_that_is_replaced_meanwhile_fails_as_unreachable(box
     with pytest.raises(Unreachable, match="inventory"):
         await reading
     await southbound.close()
+
+
+@pytest.mark.parametrize("staged_first", [False, True])
+async def test_direct_edit_in_the_middle_of_a_change_is_not_replaced(box, connect, staged_first):
+    driver = connect()
+    await (driver.stage(NAME, set_mtu(4200)) if staged_first else driver.begin(NAME))
+    await edit_port(box, "eth1", **{"ietf-ip:ipv4": {"mtu": 1500}})
+    with pytest.raises(BoxRefused, match="mtu was changed meanwhile by admin"):
+        await (driver.commit(NAME, None) if staged_first else change(driver, 4200))
+    assert (mtu(box), box.store.locks) == (1500, {})

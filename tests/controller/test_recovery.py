@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-from datetime import timedelta
 
 import pytest
 
@@ -115,7 +114,7 @@ async def test_boxes_end_all_old_or_all_new_and_history_says_which(
             deaths.add(death.at)
             with monkeypatch.context() as patch:
                 if long_outage:
-                    patch.setattr(changes, "_RESUMABLE", timedelta(0))
+                    patch.setattr(changes, "_RESUMABLE_S", 0)
                     for box in (box for box in ncps if box.store.pending):  # as its timer does
                         await box.store.cancel_commit(TESTER, box.store.pending.persist)
                 async with leading(tmp_path, driver) as controller:
@@ -150,7 +149,7 @@ async def test_operators_word_is_carried_out_whenever_the_controller_dies(tmp_pa
 
 
 async def test_change_that_failed_its_check_is_undone_whenever_the_controller_dies(tmp_path, monkeypatch):
-    monkeypatch.setattr(changes, "_RESUMABLE", timedelta(0))
+    monkeypatch.setattr(changes, "_RESUMABLE_S", 0)
 
     async def failing(_trial):
         async def check():

@@ -71,6 +71,9 @@ async def replicas(tmp_path_factory):
             for daemon in daemons:
                 daemon.folder.mkdir()
                 (daemon.folder / "admin.token").write_text(TOKEN + "\r\n")
+                (daemon.folder / "encryption.key").write_text(
+                    "a-key-that-only-these-tests-use-for-the-store\n"
+                )
                 stack.callback(daemon.kill)
             await asyncio.gather(*(daemon.start() for daemon in daemons))
             site = Replicas(etcd, fabric, daemons)

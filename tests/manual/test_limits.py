@@ -78,11 +78,8 @@ def limits():
         "A box's `audit.log`": of("ddcos.security.audit", "MAX_FILE_BYTES"),
         "Entries at `/ddcos-system:audit`": of(f"{agent}.northbound.state.system", "AUDIT_ENTRIES"),
         "Entries that wait for a full disk": of("ddcos.security.audit", "_MAX_UNWRITTEN"),
-        "Users given at provisioning": of(f"{controller}.provisioning.settings", "MAX_USERS"),
-        "A request's body; a backup": of(
-            f"{controller}.api.body_limit", "MAX_BODY_BYTES", "MAX_BACKUP_BYTES"
-        ),
-        "A backup, unpacked": of(f"{controller}.backup_file", "MAX_UNPACKED_BYTES"),
+        "Users given at provisioning": of(f"{controller}.provisioning.users", "MAX_USERS"),
+        "A request's body, but for a backup": of(f"{controller}.api.body_limit", "MAX_BODY_BYTES"),
         "Entries in one `PUT boxes`": of(f"{controller}.api.boxes", "_MAX_BOXES"),
         "Boxes that a rollout works on at once": of(f"{controller}.rollout.boxes", "MAX_CONCURRENT"),
         "One call to a box": of(f"{controller}.southbound.connections", "CALL_TIMEOUT_S"),
@@ -108,7 +105,7 @@ def formats():
     return {
         "A box's `running.db`": of("ddcos.config.storage", "FORMAT_VERSION"),
         "The controller's store": of("ddcos_controller.store", "FORMAT"),
-        "A backup": of("ddcos_controller.backup_file", "FORMAT"),
+        "A backup": of("ddcos_controller.backup.file", "FORMAT"),
         "A lab's folder": of("ddcos_lab.folder", "FORMAT"),
         "A message between agents": of("ddcos_agent.core.wire", "VERSION"),
         "The connection to a remote chip": [int(channel._GREETING.split()[-1])],

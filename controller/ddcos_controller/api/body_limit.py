@@ -5,7 +5,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ddcos_controller.problems import TooLarge
 
 MAX_BODY_BYTES = 16 << 20
-MAX_BACKUP_BYTES = 128 << 20
 
 
 class BodyLimit:
@@ -15,17 +14,18 @@ class BodyLimit:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        limit = MAX_BACKUP_BYTES if scope.get("path", "").endswith("/restore") else MAX_BODY_BYTES
+        if scope.get("path") == "/api/v1/restore":  # it never holds its body
+            return await self._app(scope, receive, send)
         declared = int(dict(scope.get("headers", ())).get(b"content-length", 0))
         received = 0
 
         async def counted() -> Message:
             nonlocal received
-            if declared <= limit:
+            if declared <= MAX_BODY_BYTES:
                 message = await receive()
                 received += len(message.get("body", b""))
-                if received <= limit:
+                if received <= MAX_BODY_BYTES:
                     return message
-            raise TooLarge(f"the request's body is larger than {limit >> 20} MiB, the limit")
+            raise TooLarge(f"the request's body is larger than {MAX_BODY_BYTES >> 20} MiB, the limit")
 
         await self._app(scope, counted, send)

@@ -7,6 +7,8 @@ from pydantic import Field, create_model
 
 from ddcos.fabric import values
 from ddcos.fabric.intent import PortIntent, RouteIntent, Section, TenantIntent
+from ddcos.fabric.routing import DEFAULT_TABLE, route_tables
+from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
 from ddcos_controller import small_edits
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.intent import Base, How, tagged
@@ -14,7 +16,9 @@ from ddcos_controller.rollout.outcome import Outcome
 
 routes = router("edits")
 
-_Port = Annotated[str, Path(max_length=1024, description="`BOX:PORT`; ranges such as `eth[1-8]` work.")]
+_Port = Annotated[
+    str, Path(max_length=MAX_SELECTOR_LENGTH, description="Ports, NCPs, servers or NICs, with ranges.")
+]
 _Tenant = Annotated[str, Path(max_length=63)]
 _Prefix = Annotated[str, Path(max_length=64, examples=["10.99.0.0/24"])]
 
@@ -77,7 +81,7 @@ async def put_tenant(
     outcome = await controller.changes.edit(
         caller,
         f"set tenant {name}",
-        lambda now: small_edits.put_tenant(now.plan, name, members.ports, members.hosts),
+        lambda now: small_edits.put_tenant(now.plan, name, [*members.ports, *members.hosts]),
         options,
         base,
     )
@@ -97,9 +101,12 @@ async def delete_tenant(
 
 @routes.get("/routes", response_model_exclude_none=True)
 async def list_static_routes(controller: Ctl) -> list[RouteIntent]:
-    """The intent's static routes."""
+    """The intent's static routes, each with its tenant or `default`."""
     await controller.mirror.refresh()
-    return list(current.intent.routes) if (current := controller.revisions.current) else []
+    if not (current := controller.revisions.current):
+        return []
+    tables = zip(current.intent.routes, route_tables(current.intent, current.plan.names), strict=True)
+    return [route.model_copy(update={"tenant": table or DEFAULT_TABLE}) for route, table in tables]
 
 
 @routes.put("/routes/{prefix:path}", response_model=Outcome)

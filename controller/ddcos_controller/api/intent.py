@@ -16,11 +16,12 @@ from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.problems import NotFound, Stale
 from ddcos_controller.revisions import NO_INTENT
 from ddcos_controller.revisions import Header as RevisionHeader
-from ddcos_controller.rollout.outcome import MAX_CONFIRM_S, Options, Outcome, RolloutStatus
+from ddcos_controller.rollout.outcome import MAX_CONFIRM_S, FileOutcome, Options, Outcome, RolloutStatus
 
 routes = router("intent")
 
 _Source = Annotated[str, Query(max_length=256, description="The file's name, for messages and history.")]
+_Prune = Annotated[bool, Query(description="Also remove what small edits made.")]
 _Number = Annotated[int, Path(ge=1, lt=2**32)]
 _HistoryState = Literal["current", "superseded", "pending", "reverted"]
 _INTENT = {"schema": {"$ref": "#/components/schemas/Intent"}}
@@ -35,6 +36,7 @@ class HistoryEntry(BaseModel):
     time: datetime
     user: str
     summary: str
+    message: str
     state: _HistoryState
     reason: str
     changed: list[str]
@@ -45,9 +47,16 @@ async def _options(
     confirm_s: Annotated[int | None, Query(ge=1, le=MAX_CONFIRM_S)] = None,
     allow_unreachable: bool = False,
     overwrite: bool = False,
+    force: Annotated[
+        bool, Query(description="Go on in spite of the objections that a dry run lists.")
+    ] = False,
 ) -> Options:
     return Options(
-        dry_run=dry_run, confirm_s=confirm_s, allow_unreachable=allow_unreachable, overwrite=overwrite
+        dry_run=dry_run,
+        confirm_s=confirm_s,
+        allow_unreachable=allow_unreachable,
+        overwrite=overwrite,
+        force=force,
     )
 
 
@@ -81,13 +90,11 @@ def tagged(response: Response, result: Any) -> Any:
     outcome = Outcome.model_validate(result)
     if outcome.state in ("applied", "unchanged"):
         response.headers["ETag"] = f'"{outcome.revision}"'
-    return outcome
+    return result
 
 
-async def _read_plan(request: Request, source: str) -> tuple[Fabric, bool]:
-    """The plan, and whether the running drains stay because the intent does not mention any."""
-    plan = await asyncio.to_thread(parse_fabric, await request.body(), source)
-    return plan, "drained" not in plan.intent.model_fields_set
+async def _read_plan(request: Request, source: str) -> Fabric:
+    return await asyncio.to_thread(parse_fabric, await request.body(), source or "intent")
 
 
 @routes.get("/intent", responses=_INTENT_REPLY, response_model=None)
@@ -100,7 +107,7 @@ async def get_intent(controller: Ctl, response: Response) -> dict[str, Any]:
     return current.document
 
 
-@routes.put("/intent", responses=ACCEPTED, response_model=Outcome, openapi_extra=_INTENT_BODY)
+@routes.put("/intent", responses=ACCEPTED, response_model=FileOutcome, openapi_extra=_INTENT_BODY)
 async def put_intent(
     controller: Ctl,
     caller: Who,
@@ -109,10 +116,15 @@ async def put_intent(
     options: How,
     base: Base,
     source: _Source = "",
+    prune: _Prune = False,
+    message: Annotated[str, Query(max_length=1000, description="A note for the history.")] = "",
 ) -> Any:
-    """Applies an intent, in YAML or JSON, to all affected boxes or none."""
-    plan, keep_drains = await _read_plan(request, source or "intent")
-    job = await controller.changes.submit(caller, f"apply {source}".strip(), plan, options, base, keep_drains)
+    """Applies an intent, in YAML or JSON, to all affected boxes or none. What small edits made stays."""
+    plan, options = (
+        await _read_plan(request, source),
+        options.model_copy(update={"prune": prune}),
+    )
+    job = await controller.changes.submit(caller, f"apply {source}".strip(), plan, options, base, message)
     return tagged(response, await answer(controller, request, job))
 
 
@@ -125,9 +137,11 @@ async def get_intent_schema() -> dict[str, Any]:
 # QUERY is the safe method with a body, so read-only tokens may use it. OpenAPI 3.1 cannot describe it.
 @routes.api_route("/diff", methods=["QUERY"], include_in_schema=False)
 @routes.post("/diff", openapi_extra=_INTENT_BODY)
-async def diff_intent(controller: Ctl, request: Request, source: _Source = "") -> Outcome:
-    """What applying an intent would change and disrupt. No box is asked. Also served as QUERY."""
-    return await controller.changes.diff(*await _read_plan(request, source or "intent"))
+async def diff_intent(
+    controller: Ctl, request: Request, source: _Source = "", prune: _Prune = False
+) -> FileOutcome:
+    """What applying an intent would change and disrupt. Also served as QUERY."""
+    return await controller.changes.diff(await _read_plan(request, source), prune)
 
 
 @routes.post("/confirm", responses=ACCEPTED, response_model=Outcome)
@@ -174,6 +188,7 @@ async def get_history(
             time=header.time,
             user=header.user,
             summary=header.summary,
+            message=header.message,
             state=state(header),
             reason=header.reason,
             changed=header.changed,
@@ -188,7 +203,7 @@ async def get_revision(controller: Ctl, revision: _Number) -> dict[str, Any]:
     return (await controller.revisions.load(revision)).document
 
 
-@routes.post("/rollback/{revision}", responses=ACCEPTED, response_model=Outcome)
+@routes.post("/rollback/{revision}", responses=ACCEPTED, response_model=FileOutcome)
 async def roll_back(
     controller: Ctl,
     caller: Who,
@@ -199,10 +214,7 @@ async def roll_back(
     base: Base,
 ) -> Any:
     """Applies an earlier intent as a new revision. Drains and the fabric key stay as they are now."""
-    plan = (await controller.revisions.load(revision)).plan
-    job = await controller.changes.submit(
-        caller, f"rollback to {revision}", plan, options, base, keep_drains=True
-    )
+    job = await controller.changes.submit_rollback(caller, revision, options, base)
     return tagged(response, await answer(controller, request, job))
 
 

@@ -1,21 +1,22 @@
 """Audit, drift, backup and restore."""
 
-import asyncio
 from datetime import datetime
 from typing import Annotated, Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from fastapi import Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
 
+from ddcos.fabric.ids import Slot
+from ddcos.fabric.selectors import expand
 from ddcos_controller.api.access import Ctl, Who, require_admin, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.audit import AuditEntry
-from ddcos_controller.backup import Restored
-from ddcos_controller.backup_file import pack, unpack
+from ddcos_controller.backup.service import Restored
 from ddcos_controller.moments import parse_since
 from ddcos_controller.problems import NotFound
-from ddcos_controller.revisions import NO_INTENT
-from ddcos_controller.rollout.drift import DriftReport, find_drift
+from ddcos_controller.revisions import NO_INTENT, Revision
+from ddcos_controller.rollout.drift import DriftReport
 
 routes = router("records")
 
@@ -35,8 +36,19 @@ async def get_audit(
 ) -> list[AuditEntry]:
     """The newest entries, oldest first, with direct edits fetched from the boxes that answer."""
     start: datetime | None = parse_since(since) if since is not None else None
-    await controller.box_audit.gather([name for name in controller.inventory.boxes if box in (None, name)])
-    return await controller.audit.entries(start, limit, user, box)
+    boxes = None if box is None else _boxes_named(controller.revisions.running, box)
+    await controller.box_audit.gather(
+        [name for name in controller.inventory.boxes if not boxes or name in boxes]
+    )
+    return await controller.audit.entries(start, limit, user, boxes)
+
+
+def _boxes_named(running: Revision | None, selector: str) -> set[str]:
+    """A box that has left the intent still has its entries."""
+    names = expand(selector)
+    if running is None or all(map(Slot.parse, names)):
+        return set(names)
+    return set(running.plan.names.select([selector]).boxes_touched)
 
 
 @routes.get("/drift")
@@ -45,17 +57,31 @@ async def get_drift(controller: Ctl, box: Annotated[list[str] | None, Query()] =
     await controller.mirror.refresh()
     if not (revision := controller.revisions.running):
         raise NotFound(NO_INTENT)
-    names = [revision.plan.topology.box(name).name for name in box] if box else revision.plan.boxes
-    return await find_drift(controller.boxes, revision, list(dict.fromkeys(names)))
+    names = revision.plan.names.select(box).boxes_touched if box else revision.plan.boxes
+    return await controller.drifts.find(revision, list(names))
 
 
 @routes.get("/backup", response_class=Response, responses={200: {"content": _BYTES}})
-async def get_backup(controller: Ctl, caller: Who, passphrase: _Passphrase = None) -> Response:
-    """Everything needed to replace the controller. It holds secrets, so it takes an admin token."""
+async def get_backup(
+    controller: Ctl,
+    caller: Who,
+    passphrase: _Passphrase = None,
+    passphrase_at: Annotated[
+        str, Query(max_length=1000, description="Where the passphrase is kept. The file says so in clear.")
+    ] = "",
+) -> Response:
+    """Everything needed to replace the controller, encrypted. It takes an admin token.
+
+    With no passphrase, the store's key is the passphrase, and `Backup-Passphrase-At` names its file.
+    """
     require_admin(caller)
-    await controller.audit.record(caller, "backup", "ok", "encrypted" if passphrase else "not encrypted")
-    file = await asyncio.to_thread(pack, await controller.backups.take(), unquote(passphrase or ""))
-    return Response(file, media_type="application/octet-stream", headers={"Cache-Control": "no-store"})
+    headers, detail = {"Cache-Control": "no-store"}, "encrypted"
+    if not passphrase:
+        headers["Backup-Passphrase-At"] = quote(controller.backups.own_passphrase_at, safe="/ ")
+        detail += f"; the passphrase is in {controller.backups.own_passphrase_at}"
+    await controller.audit.record(caller, "backup", "ok", detail)
+    file = await controller.backups.take(unquote(passphrase or ""), passphrase_at)
+    return StreamingResponse(file, media_type="application/octet-stream", headers=headers)
 
 
 @routes.post(
@@ -68,6 +94,5 @@ async def restore_backup(
     controller: Ctl, caller: Who, request: Request, passphrase: _Passphrase = None, dry_run: bool = False
 ) -> Any:
     """Fills an empty controller from a backup. It adopts the running boxes, and changes nothing on them."""
-    backup = await asyncio.to_thread(unpack, await request.body(), unquote(passphrase or ""))
-    started = await controller.backups.restore(caller, backup, dry_run)
+    started = await controller.backups.restore(caller, request.stream(), unquote(passphrase or ""), dry_run)
     return started if isinstance(started, Restored) else await answer(controller, request, started)

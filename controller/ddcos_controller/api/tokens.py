@@ -1,4 +1,4 @@
-"""Making, listing and revoking tokens."""
+"""Making, listing, enabling and revoking tokens."""
 
 from datetime import datetime
 
@@ -17,6 +17,7 @@ class TokenRequest(BaseModel, extra="forbid"):
 
 class ListedToken(TokenRequest):
     created: datetime
+    suspended: bool = Field(description="It was restored, and works only once it is enabled.")
 
 
 class NewToken(TokenRequest):
@@ -27,12 +28,18 @@ class RevokedToken(BaseModel):
     name: str
 
 
+class EnabledToken(BaseModel):
+    name: str
+
+
 @routes.get("/tokens")
 async def list_tokens(controller: Ctl, caller: Who) -> list[ListedToken]:
     require_admin(caller)
     await controller.mirror.refresh()
     tokens = sorted(controller.tokens.all.items())
-    return [ListedToken(name=name, role=token.role, created=token.created) for name, token in tokens]
+    return [
+        ListedToken(name=name, role=t.role, created=t.created, suspended=t.suspended) for name, t in tokens
+    ]
 
 
 @routes.post("/tokens")
@@ -49,3 +56,12 @@ async def revoke_token(controller: Ctl, caller: Who, name: str, dry_run: bool = 
     if not dry_run:
         await controller.audit.record(caller, f"revoke token {name}")
     return RevokedToken(name=name)
+
+
+@routes.post("/tokens/{name}/enable")
+async def enable_token(controller: Ctl, caller: Who, name: str, dry_run: bool = False) -> EnabledToken:
+    """Lets a restored token work again."""
+    await controller.tokens.enable(name, dry_run)
+    if not dry_run:
+        await controller.audit.record(caller, f"enable token {name}")
+    return EnabledToken(name=name)

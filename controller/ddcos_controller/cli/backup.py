@@ -1,17 +1,22 @@
 """`backup` and `restore`."""
 
+import io
+import itertools
 import os
+import secrets
+import socket
+import sys
+import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 from urllib.parse import quote
 
 from typer import Argument, Option
 
-from ddcos.errors import BadInput
+from ddcos.errors import BadInput, Refused
 from ddcos.security.files import write_private
-from ddcos.sheets import read_file
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, say, warn
-from ddcos_controller.api.body_limit import MAX_BACKUP_BYTES
+from ddcos.terminal import DryRunFlag, JsonFlag, print_json, say
+from ddcos_controller.backup.preface import MAX_LINE_BYTES, NAME, Preface, parse_preface, require_name
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import names_or_count
 from ddcos_controller.cli.records import print_drift
@@ -22,13 +27,35 @@ _PassphraseFile = Annotated[
 ]
 
 
-def _passphrase_header(file: Path | None) -> dict[str, str]:
-    text = os.environ.get("DDCOS_BACKUP_PASSPHRASE", "")
-    if file:
-        text = read_secret(file)
-        if not text:
-            raise BadInput(f"{file} is empty; put the passphrase in it")
-    return {"Backup-Passphrase": quote(text, errors="replace")} if text else {}
+def _own_passphrase_file() -> Path:
+    """Not beside the backups, so that a copy of their folder opens none of them."""
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "ddcos" / "backup.passphrase"
+
+
+def _passphrase(file: Path | None) -> str:
+    if file and not (text := read_secret(file)):
+        raise BadInput(f"{file} is empty; put the passphrase in it")
+    return text if file else os.environ.get("DDCOS_BACKUP_PASSPHRASE", "")
+
+
+def _preface(file: IO[bytes]) -> Preface | None:
+    is_current = file.readline(MAX_LINE_BYTES) == NAME
+    return parse_preface(file.readline(MAX_LINE_BYTES)) if is_current else None
+
+
+def _require_not_older(file: Path, revision: int) -> None:
+    """A controller that has lost its history must not replace the backup that would bring it back."""
+    if not file.exists() or not file.stat().st_size:
+        return
+    with file.open("rb") as old:
+        try:
+            preface = _preface(old)
+        except BadInput:
+            preface = None
+    if revision < (preface.revision if preface else 1):
+        held = f"revision {preface.revision}" if preface else "something else"
+        has = f"only revision {revision}" if revision else "no intent"
+        raise Refused(f"{file} holds {held}, and the controller has {has}; restore it, or write another file")
 
 
 def backup(
@@ -36,30 +63,48 @@ def backup(
     passphrase_file: _PassphraseFile = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Save the intent, history, inventory, tokens, audit and fabric key in one file.
+    """Save the intent, history, inventory, tokens, audit and fabric key in one encrypted file.
+
+    With no passphrase given, one is made and kept in ~/.config/ddcos/backup.passphrase.
 
     Example: ddcos backup site.backup --passphrase-file passphrase.txt
     """
-    headers = _passphrase_header(passphrase_file)
     if file.exists() and not file.is_file():
         raise BadInput(f"{file} is not a regular file; give the name of the file to write")
     if not file.parent.is_dir():
         raise BadInput(f"there is no folder {file.parent}; create it, or check the path")
-    data = connect().request("GET", "backup", headers=headers).body
+    api, passphrase = connect(), _passphrase(passphrase_file)
+    own = None if passphrase else _own_passphrase_file()
     try:
-        write_private(file, data)
+        if own and not own.exists():
+            write_private(own, secrets.token_urlsafe(32) + "\n")
+        headers = {"Backup-Passphrase": quote(passphrase or _passphrase(own), errors="replace")}
+        query = {"passphrase_at": f"{own} on {socket.gethostname()}" if own else None}
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=f".{file.name}.") as folder:
+            (draft := Path(folder) / file.name).touch(0o600)
+            with draft.open("r+b") as written:
+                api.request("GET", "backup", headers=headers, query=query, into=written)
+                written.seek(0)
+                os.fsync(written.fileno())
+                preface = _preface(written)
+            _require_not_older(file, preface.revision if preface else sys.maxsize)
+            draft.replace(file)
     except OSError as error:
-        raise BadInput(f"cannot write {file}: {error.strerror}; choose another place") from None
-    if not headers:
-        warn(f"warning: {file} holds the boxes' passwords and the fabric key; --passphrase-file encrypts it")
+        raise BadInput(
+            f"cannot write {error.filename or file}: {error.strerror}; choose another place"
+        ) from None
+    size = file.stat().st_size
     if as_json:
-        print_json({"file": str(file), "bytes": len(data), "encrypted": bool(headers)})
-    else:
-        say(f"Wrote {file} ({len(data):,} bytes).")
+        return print_json(
+            {"file": str(file), "bytes": size, "encrypted": True, "passphrase_file": own and str(own)}
+        )
+    say(f"Wrote {file} ({size:,} bytes).")
+    if own:
+        say(f"Its passphrase is in {own}. Keep a copy on another machine: the backup opens only with that.")
 
 
 def restore(
-    file: Annotated[str, Argument(metavar="FILE", help="What 'ddcos backup' wrote.")],
+    file: Annotated[str, Argument(metavar="FILE", help="What 'ddcos backup' wrote; - for standard input.")],
     passphrase_file: _PassphraseFile = None,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
@@ -68,10 +113,19 @@ def restore(
 
     Example: ddcos restore site.backup --passphrase-file passphrase.txt
     """
-    headers, data = _passphrase_header(passphrase_file), read_file(Path(file), MAX_BACKUP_BYTES)
-    api = connect()
+    passphrase, own = _passphrase(passphrase_file), _own_passphrase_file()
     try:
-        result = api.run("POST", "restore", body=data, headers=headers, query={"dry_run": dry_run})
+        with open(sys.stdin.fileno() if file == "-" else file, "rb") as data:
+            start = io.BytesIO(data.read(2 * MAX_LINE_BYTES))
+            require_name(start.getvalue().partition(b"\n")[0] + b"\n")
+            preface = _preface(start)
+            if not passphrase and own.exists() and preface and own.name in preface.passphrase_at:
+                passphrase = _passphrase(own)
+            headers = {"Backup-Passphrase": quote(passphrase, errors="replace")} if passphrase else {}
+            body = itertools.chain([start.getvalue()], iter(lambda: data.read(1 << 20), b""))
+            result = connect().run("POST", "restore", body=body, headers=headers, query={"dry_run": dry_run})
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}") from None
     except BadInput as error:
         raise BadInput(f"{file}: {error}") from None
     if as_json:
@@ -82,4 +136,7 @@ def restore(
     say(f"Restored revision {result['revision']}: {counts}.")
     if result["changed"]:
         say(f"Blank or behind, and catching up: {names_or_count(result['changed'])}.")
-    print_drift(result["drift"], result["unreachable"])
+    if names := ", ".join(result["suspended"]):
+        say(f"These tokens are suspended, since one may have been revoked after the backup: {names}.")
+        say("Run 'ddcos token enable NAME' for each that should work.")
+    print_drift(result["drift"], result["unmanaged"], result["unreachable"])

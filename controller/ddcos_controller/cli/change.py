@@ -21,6 +21,8 @@ from ddcos_controller.cli.outcome import (
 
 _File = Annotated[str, Argument(metavar="FILE", help="An intent in YAML or JSON; - for standard input.")]
 
+_Prune = Annotated[bool, Option("--prune", help="Also remove what small edits made, drains included.")]
+
 
 def _intent_body(name: str) -> bytes:
     """The file as it is, unless it may name platforms that only this machine has."""
@@ -29,19 +31,18 @@ def _intent_body(name: str) -> bytes:
         return data
     from ddcos.fabric.loader import parse_fabric
 
-    intent = parse_fabric(data, name).intent
-    drains = {"drained": list(intent.drained)} if "drained" in intent.model_fields_set else {}
-    return json.dumps(intent.document() | drains).encode()
+    return json.dumps(parse_fabric(data, name).intent.document()).encode()
 
 
-def diff(file: _File, as_json: JsonFlag = False) -> None:
+def diff(file: _File, prune: _Prune = False, as_json: JsonFlag = False) -> None:
     """Show what applying an intent would change, and what that would disrupt.
 
     Example: ddcos diff fabric.yaml
     """
     body = _intent_body(file)
     print_outcome(
-        connect().request("QUERY", "diff", body=body, query={"source": file[-256:]}).json(), as_json
+        connect().request("QUERY", "diff", body=body, query={"source": file[-256:], "prune": prune}).json(),
+        as_json,
     )
 
 
@@ -50,18 +51,24 @@ def apply(
     confirm_s: ConfirmOption = None,
     allow_unreachable: AllowUnreachableFlag = False,
     overwrite: OverwriteFlag = False,
+    prune: _Prune = False,
+    force: Annotated[
+        bool, Option("--force", help="Go on even if that renumbers live hosts or breaks the floor.")
+    ] = False,
+    message: Annotated[str | None, Option(metavar="TEXT", help="A note for 'ddcos history'.")] = None,
     if_revision: Annotated[
         int | None, Option(metavar="N", help="Refuse unless N is the current revision.")
     ] = None,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Apply an intent to all the boxes it affects, or to none.
+    """Apply an intent to all the boxes it affects, or to none. What small edits made stays.
 
     Example: ddcos apply fabric.yaml --confirm 300
     """
     body = _intent_body(file)
-    query = _how(dry_run, confirm_s, allow_unreachable, overwrite) | {"source": file[-256:]}
+    query = _how(dry_run, confirm_s, allow_unreachable, overwrite)
+    query |= {"source": file[-256:], "prune": prune, "force": force, "message": message}
     headers = {} if if_revision is None else {"If-Match": f'"{if_revision}"'}
     print_outcome(connect().run("PUT", "intent", body=body, query=query, headers=headers), as_json)
 
@@ -117,7 +124,8 @@ def history(
                 e["user"],
                 e["state"],
                 len(e["changed"]),
-                e["summary"] + (f" ({' '.join(e['reason'].split())})" if e["reason"] else ""),
+                ": ".join(filter(None, (e["summary"], e["message"])))
+                + (f" ({' '.join(e['reason'].split())})" if e["reason"] else ""),
             ]
             for e in entries
         ),
@@ -129,6 +137,9 @@ def rollback(
     confirm_s: ConfirmOption = None,
     allow_unreachable: AllowUnreachableFlag = False,
     overwrite: OverwriteFlag = False,
+    force: Annotated[
+        bool, Option("--force", help="Go on even if that ends a tenant or renumbers live hosts.")
+    ] = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -136,7 +147,7 @@ def rollback(
 
     Example: ddcos rollback 41
     """
-    query = _how(dry_run, confirm_s, allow_unreachable, overwrite)
+    query = _how(dry_run, confirm_s, allow_unreachable, overwrite) | {"force": force}
     print_outcome(connect().run("POST", f"rollback/{revision}", query=query), as_json)
 
 

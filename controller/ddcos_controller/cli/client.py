@@ -5,9 +5,9 @@ import json as jsonlib
 import os
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
 from ddcos.errors import BadInput, DdcosError, Refused
@@ -16,6 +16,7 @@ from ddcos.terminal import Report, progress
 
 _CONNECT_TIMEOUT_S = 10
 _REPLY_TIMEOUT_S = 600
+_CHUNK_BYTES = 1 << 20
 _POLL_S = 0.25
 _PATIENCE_S = 30
 """How long a job is followed through a controller that does not answer, or that has no leader."""
@@ -42,6 +43,13 @@ class Reply(NamedTuple):
 
 def _error(status: int, detail: str) -> DdcosError:
     return BadInput(detail) if status in _BAD_INPUT else Refused(detail)
+
+
+def _write(file: IO[bytes], chunk: bytes) -> None:
+    try:
+        file.write(chunk)
+    except OSError as error:
+        raise DdcosError(f"cannot write {file.name}: {error.strerror}") from None
 
 
 class Client:
@@ -95,12 +103,16 @@ class Client:
         path: str,
         *,
         json: object = None,
-        body: bytes | None = None,
+        body: bytes | Iterable[bytes] | None = None,
         query: Mapping[str, object] | None = None,
         headers: Mapping[str, str] | None = None,
         timeout_s: float = _REPLY_TIMEOUT_S,
+        into: IO[bytes] | None = None,
     ) -> Reply:
-        """`path` is under /api/v1, and is quoted here. Parameters that are None or False are left out."""
+        """`path` is under /api/v1, and is quoted here. Parameters that are None or False are left out.
+
+        With `into`, a successful reply's body is written there as it comes.
+        """
         sent = {"Authorization": f"Bearer {self._token}", **(headers or {})}
         if json is not None:
             body, sent["Content-Type"] = jsonlib.dumps(json).encode(), "application/json"
@@ -116,6 +128,8 @@ class Client:
                 method, f"{target}?{urlencode(given, doseq=True, errors='replace')}", body, sent
             )
             response = connection.getresponse()
+            while into and response.status == 200 and (chunk := response.read(_CHUNK_BYTES)):
+                _write(into, chunk)
             reply = Reply(response.status, response.headers, response.read())
         except (OSError, http.client.HTTPException) as error:
             self._next_replica()

@@ -21,6 +21,16 @@ def controller(
     tls_key: Annotated[Path | None, Option(help="Its PEM key.")] = None,
     insecure_http: Annotated[bool, Option("--insecure-http", help="Allow plain HTTP off loopback.")] = False,
     store: Annotated[str, Option(help="sqlite, or etcd://HOST:PORT,HOST:PORT[/PREFIX].")] = "sqlite",
+    store_key: Annotated[
+        Path | None,
+        Option(help="Encrypts the store; all replicas need the same. By default encryption.key in --state."),
+    ] = None,
+    set_aside: Annotated[
+        list[str] | None,
+        Option(metavar="RECORD", help="Start without this damaged record, and keep it aside."),
+    ] = None,
+    etcd_user: Annotated[str | None, Option(help="Log in to etcd as this user.")] = None,
+    etcd_password_file: Annotated[Path | None, Option(help="Holds that user's password.")] = None,
     etcd_ca: Annotated[Path | None, Option(help="Speak TLS to etcd, and trust this CA.")] = None,
     etcd_cert: Annotated[Path | None, Option(help="Client certificate for etcd.")] = None,
     etcd_key: Annotated[Path | None, Option(help="Its key.")] = None,
@@ -46,6 +56,16 @@ def controller(
 
     daemon.run(
         Settings(state, driver.value, rollout=RolloutSettings(revert_after, health_wait)),
-        StoreSettings(store, etcd_ca, etcd_cert, etcd_key, lease),
+        StoreSettings(
+            store,
+            etcd_ca,
+            etcd_cert,
+            etcd_key,
+            lease,
+            etcd_user,
+            etcd_password_file,
+            store_key,
+            tuple(set_aside or ()),
+        ),
         daemon.Listen(listen, tls_cert, tls_key, insecure_http),
     )

@@ -26,11 +26,16 @@ def _edit(method: str, path: str, body: object, as_json: bool, **query: object) 
 
 @port.command("set")
 def set_port(
-    end: Annotated[str, Argument(metavar="END", help="BOX:PORT, with ranges if you like.")],
+    end: Annotated[
+        str, Argument(metavar="END", help="Ports, NCPs, servers or NICs, with ranges if you like.")
+    ],
     settings: Annotated[
         list[str], Argument(metavar="KEY=VALUE", help="Keys as under 'ports'; KEY= removes.")
     ],
     confirm_s: ConfirmOption = None,
+    force: Annotated[
+        bool, Option("--force", help="Shut fabric ports even below the capacity floor.")
+    ] = False,
     allow_unreachable: AllowUnreachableFlag = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
@@ -49,6 +54,7 @@ def set_port(
         as_json,
         dry_run=dry_run,
         confirm_s=confirm_s,
+        force=force,
         allow_unreachable=allow_unreachable,
     )
 

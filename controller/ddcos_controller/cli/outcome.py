@@ -20,6 +20,12 @@ OverwriteFlag = Annotated[
 ]
 
 _MAX_NAMED = 6
+_MAX_EDITS = 20
+_SMALL_EDITS = {
+    "kept": "Kept from small edits, until --prune",
+    "taken": "Made by small edits, but the file names them and so decides",
+    "removed": "Made by small edits, and removed",
+}
 
 
 def local_time(text: str) -> str:
@@ -42,9 +48,11 @@ def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(outcome)
     revision, boxes = outcome["revision"], names_or_count(outcome["changed"])
+    _print_effects(outcome)
     match outcome["state"]:
         case "dry-run":
-            _print_preview(outcome)
+            for objection in outcome.get("objections", ()):
+                say(f"This needs --force: {objection}.")
             say(f"This would change {boxes}." if outcome["changed"] else "No box would change.")
         case "unchanged":
             say(f"Nothing to do: this is already revision {revision}.")
@@ -59,17 +67,21 @@ def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
         say(f"Unreachable, and left to catch up: {names_or_count(outcome['lagging'])}.")
 
 
-def _print_preview(outcome: dict[str, Any]) -> None:
+def _print_effects(outcome: dict[str, Any]) -> None:
     if outcome["changes"]:
         print_table(
             ["boxes", "count", "setting", "from", "to"],
             ([c["where"], len(c["boxes"]), _setting(c), c["old"], c["new"]] for c in outcome["changes"]),
         )
         say()
-        for each in outcome["disruptions"]:
-            say(f"Disrupts {each['where']}{':' + each['ports'] if each['ports'] else ''}: {each['effect']}.")
-        if not outcome["disruptions"]:
-            say("No traffic is disrupted.")
+    for field, words in _SMALL_EDITS.items():
+        if names := outcome.get(field):
+            more = [f"and {len(names) - _MAX_EDITS:,} more"] if len(names) > _MAX_EDITS else []
+            say(f"{words}: {'; '.join([*names[:_MAX_EDITS], *more])}.")
+    for each in outcome["disruptions"]:
+        say(f"Disrupts {each['where']}{':' + each['ports'] if each['ports'] else ''}: {each['effect']}.")
+    if outcome["changes"] and not outcome["disruptions"]:
+        say("No traffic is disrupted.")
 
 
 def _setting(change: dict[str, Any]) -> str:

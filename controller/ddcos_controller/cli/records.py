@@ -9,13 +9,18 @@ from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 
 
-def print_drift(findings: list[dict[str, Any]], unreachable: dict[str, str]) -> None:
+def print_drift(
+    findings: list[dict[str, Any]], unmanaged: list[dict[str, Any]], unreachable: dict[str, str]
+) -> None:
     if findings:
         print_table(
             ["box", "setting", "actual", "intended"],
-            ([f["box"], f["path"], f["actual"] or "(missing)", f["intended"]] for f in findings),
+            ([f["box"], f["path"], f["actual"] or "(missing)", f["intended"] or "(none)"] for f in findings),
         )
         say("\n'ddcos apply FILE --overwrite' puts the intent's values back.")
+    if unmanaged:
+        say("\nThe intent does not manage these, so --overwrite leaves them:")
+        print_table(["box", "setting", "actual"], ([f["box"], f["path"], f["actual"]] for f in unmanaged))
     for box, reason in unreachable.items():
         say(f"{box} could not be read: {reason}")
 
@@ -26,15 +31,17 @@ def drift(
 ) -> None:
     """List direct edits of what the intent manages. Exits with 1 if there are any, or a box is silent.
 
+    It also lists the ports that were shut on a box, and the drains, routes and users that were added there.
+
     Example: ddcos drift ncp-1-1
     """
     found = connect().gather("reading boxes", "drift", box=boxes)
     if as_json:
         print_json(found)
-    elif found["ok"]:
-        say(f"No drift from revision {found['revision']}; boxes checked: {found['checked']}.")
     else:
-        print_drift(found["findings"], found["unreachable"])
+        if found["ok"]:
+            say(f"No drift from revision {found['revision']}; boxes checked: {found['checked']}.")
+        print_drift(found["findings"], found["unmanaged"], found["unreachable"])
     raise Exit(0 if found["ok"] else 1)
 
 

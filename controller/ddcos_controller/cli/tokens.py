@@ -8,7 +8,7 @@ from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 
-token = Typer(help="Make, list and revoke API tokens.\n\nExample: ddcos token create slurm --admin")
+token = Typer(help="Make, list, enable and revoke API tokens.\n\nExample: ddcos token create slurm --admin")
 
 _Name = Annotated[str, Argument(metavar="NAME", help="Stands for the token in the audit.")]
 
@@ -43,7 +43,11 @@ def list_tokens(as_json: JsonFlag = False) -> None:
     if as_json:
         return print_json(tokens)
     print_table(
-        ["name", "role", "created"], ([t["name"], t["role"], local_time(t["created"])] for t in tokens)
+        ["name", "role", "created", "state"],
+        (
+            [t["name"], t["role"], local_time(t["created"]), "suspended" if t["suspended"] else "enabled"]
+            for t in tokens
+        ),
     )
 
 
@@ -57,3 +61,15 @@ def revoke(name: _Name, dry_run: DryRunFlag = False, as_json: JsonFlag = False) 
     if as_json:
         return print_json(revoked)
     say(f"This would revoke {name}." if dry_run else f"Revoked {name}.")
+
+
+@token.command()
+def enable(name: _Name, dry_run: DryRunFlag = False, as_json: JsonFlag = False) -> None:
+    """Let a token work again after 'ddcos restore' has suspended it.
+
+    Example: ddcos token enable slurm
+    """
+    enabled = connect().request("POST", f"tokens/{name}/enable", query={"dry_run": dry_run}).json()
+    if as_json:
+        return print_json(enabled)
+    say(f"This would enable {name}." if dry_run else f"Enabled {name}.")

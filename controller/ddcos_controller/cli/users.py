@@ -19,11 +19,11 @@ def user(
         Path | None, Option(help="A password or its $6$ hash; - is standard input.")
     ] = None,
     ssh_key: Annotated[list[Path] | None, Option(help="A .pub file; repeatable.")] = None,
-    remove: Annotated[bool, Option("--remove", help="Give it to no more boxes.")] = False,
+    remove: Annotated[bool, Option("--remove", help="Remove it from every box.")] = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Set a user that boxes get when they are provisioned.
+    """Set a user that boxes get when they are provisioned, or change or remove it on all of them.
 
     Example: ddcos ztp user noc --admin --ssh-key ~/.ssh/id_ed25519.pub
     """

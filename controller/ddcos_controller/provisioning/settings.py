@@ -1,19 +1,15 @@
-"""What the operator sets once: the CA that signs boxes' certificates, and the users that every box gets."""
+"""What the operator sets once: the CA that signs boxes' certificates."""
 
 from msgspec.structs import replace
 
-from ddcos.errors import BadInput, Refused
+from ddcos.errors import Refused
 from ddcos.security.pki import Authority, Credential
-from ddcos.security.users import User
 from ddcos_controller.audit import audited
-from ddcos_controller.problems import NotFound
 from ddcos_controller.provisioning.registry import Registry
 from ddcos_controller.tokens import Caller
 
 LOGIN = "controller"
 """The user that the controller is on a provisioned box. Its password differs from box to box."""
-
-MAX_USERS = 64
 
 
 async def authority(registry: Registry) -> Authority:
@@ -39,19 +35,3 @@ async def set_authority(
         if not dry_run:
             settings = replace(registry.settings, ca=(certificate, key))
             await registry.write(audited(caller, "set the CA for provisioning"), settings=settings)
-
-
-async def set_user(registry: Registry, caller: Caller, name: str, user: User | None, dry_run: bool) -> None:
-    """None removes the user."""
-    if name == LOGIN:
-        raise BadInput(f"the user '{LOGIN}' is the controller's own; choose another name")
-    async with registry.editing():
-        others = tuple(each for each in registry.settings.users if each.name != name)
-        if user is None and others == registry.settings.users:
-            raise NotFound(f"new boxes get no user '{name}'; 'ddcos ztp settings' lists those that they get")
-        if len(others) >= MAX_USERS:
-            raise Refused(f"new boxes get at most {MAX_USERS} users; remove one first")
-        if not dry_run:
-            settings = replace(registry.settings, users=(*others, user) if user else others)
-            action = f"{'set' if user else 'remove'} the user {name} of new boxes"
-            await registry.write(audited(caller, action), settings=settings)

@@ -12,6 +12,7 @@ from ddcos.config import Change, Schema, Step, Tree
 from ddcos.terminal import Report
 from ddcos_controller.revisions import Revision, Revisions
 from ddcos_controller.rollout.delta import Delta, Drift, outline, reconcile, trees
+from ddcos_controller.rollout.managed import READ_TO_LIST, READ_WHOLE, claimed
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Driver
 
 _T = TypeVar("_T")
@@ -96,7 +97,10 @@ class Boxes:
         return stamp == 0 or await self._revisions.find_header(stamp) is not None
 
     async def survey(self, box: str, target: Revision, overwrite: bool = False) -> Delta:
-        """What takes a box to `target` from whichever revision it turns out to hold."""
+        """What takes a box to `target` from whichever revision it turns out to hold.
+
+        It begins a change on the box, so `stage` or the driver's `abandon` must follow.
+        """
         ledger = self._revisions.ledger
         expected = ledger.placed.get(box, 0)
         if box not in ledger.lagging:
@@ -119,16 +123,20 @@ class Boxes:
         elif wanted == _BLANK != base:
             wanted = _factory_ports(base, only_broken_out=False)
         old, new = trees(self.schema.root, base, wanted, whole=overwrite)
-        actual = await self.driver.read(box, outline(old, new, _STAMP))
+        await self.driver.begin(box)
+        actual = await self.driver.read(box, outline(old, new, _STAMP) | (READ_WHOLE if overwrite else {}))
+        if overwrite and box in target.plan.boxes:
+            old = outline(old, claimed(new, actual))
         return _stamp(actual), reconcile(self.schema.root, old, new, actual, overwrite)
 
     async def stage(self, box: str, delta: Delta, stamp: int) -> None:
         stamping = Change((Step(_PROVENANCE), Step("revision")), 0, stamp)
         await self.driver.stage(box, [*delta.changes, stamping])
 
-    async def drift(self, box: str, revision: Revision) -> tuple[int, list[Drift]]:
-        """The box's stamp, and every managed place where it differs from the revision."""
+    async def drift(self, box: str, revision: Revision) -> tuple[int, list[Drift], Tree, Tree]:
+        """The box's stamp, every managed place where it differs, what it should hold, and what it does."""
         _, intended = trees(self.schema.root, _BLANK, revision.compiled(box), whole=True)
-        actual = await self.driver.read(box, outline(intended, _STAMP))
-        changes = reconcile(self.schema.root, intended, intended, actual, overwrite=True).changes
-        return _stamp(actual), [Drift(change.path, change.old, change.new) for change in changes]
+        actual = await self.driver.read(box, outline(intended, _STAMP) | READ_TO_LIST)
+        managed = outline(intended, claimed(intended, actual))
+        changes = reconcile(self.schema.root, managed, intended, actual, overwrite=True).changes
+        return _stamp(actual), [Drift(each.path, each.old, each.new) for each in changes], intended, actual

@@ -124,6 +124,7 @@ class CatchUp:
             return placed
         if not await self._boxes.is_ours(stamp):
             log.warning("%s holds revision %d, which is not in the history; see 'ddcos drift'", box, stamp)
+            await self.pass_over(stamp)
             return placed
         await self.note({box: stamp})
         await self.push(box)
@@ -131,12 +132,39 @@ class CatchUp:
         await self._leadership.write(audited(CONTROLLER, f"catch up {box}", "ok", detail))
         return placed
 
+    async def pass_over(self, stamp: int) -> None:
+        """A number that a box carries from a history that was lost is never given to another intent."""
+
+        def writes() -> dict[str, bytes]:
+            ledger = self._revisions.ledger
+            return self._revisions.stored(replace(ledger, latest=stamp)) if stamp > ledger.latest else {}
+
+        await self._leadership.write(writes)
+
     async def push(self, box: str) -> None:
         """Commits the current revision on one box. Drift is left as it is."""
         current, placed = self._revisions.current, self._revisions.ledger.placed[box]
         assert current, "a box is placed only by a decided revision"
-        await self._boxes.stage(box, await self._boxes.survey(box, current), placed)
-        await self._boxes.driver.commit(box, None)
+        try:
+            await self._boxes.stage(box, await self._boxes.survey(box, current), placed)
+            await self._boxes.driver.commit(box, None)
+        except Exception:
+            await self._boxes.driver.abandon(box)
+            raise
+
+    def _is_awaited(self, box: str, stamp: int) -> bool:
+        """A box that has left the intent is awaited only while it is known and has something to withdraw."""
+        current = self._revisions.current
+        return bool(current and box in current.plan.boxes) or (stamp != 0 and box in self._inventory.boxes)
+
+    async def forget_gone(self) -> None:
+        """The leader's task."""
+
+        def any_gone() -> bool:
+            return not all(self._is_awaited(*each) for each in self._revisions.ledger.lagging.items())
+
+        while await self._mirror.changed.until(any_gone):
+            await self.note({})
 
     async def note(self, stamps: Mapping[str, int]) -> None:
         """Stores what boxes were seen to hold. Notes that arrive together share one write."""
@@ -147,7 +175,7 @@ class CatchUp:
             seen, self._notes = ledger.lagging | self._notes, {}
             # A box that was placed anew since it was seen stays lagging, by the comparison.
             done = {box for box in seen if seen[box] == ledger.placed.get(box)}
-            lagging = {box: stamp for box, stamp in seen.items() if box not in done}
+            lagging = {b: stamp for b, stamp in seen.items() if b not in done and self._is_awaited(b, stamp)}
             return (
                 {} if lagging == ledger.lagging else self._revisions.stored(replace(ledger, lagging=lagging))
             )

@@ -4,14 +4,17 @@ import asyncio
 import copy
 import inspect
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
-from ddcos.errors import DdcosError, Refused
-from ddcos.fabric.growth import incompatibility
+import msgspec
+from msgspec.structs import replace
+
+from ddcos.errors import Refused
 from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import expand
 from ddcos.fabric.summary import warnings
+from ddcos_controller.instants import Instant
+from ddcos_controller.intent.patches import Document, difference, patched
 from ddcos_controller.jobs import Job, Jobs, RunningJob
 from ddcos_controller.problems import Stale
 from ddcos_controller.revisions import (
@@ -25,31 +28,47 @@ from ddcos_controller.revisions import (
     plan_of,
 )
 from ddcos_controller.rollout.boxes import Boxes
+from ddcos_controller.rollout.drift import Drifts
+from ddcos_controller.rollout.guards import renumbering, require_tenants_unused
 from ddcos_controller.rollout.machine import INTERRUPTED, Rollouts
-from ddcos_controller.rollout.outcome import Options, Outcome
+from ddcos_controller.rollout.outcome import FileOutcome, Options, Outcome
 from ddcos_controller.rollout.preview import preview
+from ddcos_controller.rollout.proposals import Guard, Order, Proposal, Proposals
+from ddcos_controller.small_edits import Edited
 from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.telemetry.reading import Connect
 from ddcos_controller.tokens import Caller
 
-Document = dict[str, Any]
-Edit = Callable[[Revision], Document | Awaitable[Document]]
+Edit = Callable[[Revision], Edited | Document | Awaitable[Edited | Document]]
 
-_RESUMABLE = timedelta(minutes=2)
+_RESUMABLE_S = 120
 """A new leader starts an older change no more: whoever asked for it has stopped waiting."""
 _CATCH_UP_WAIT_S = 30
 _EDIT_ATTEMPTS = 50
+_MAX_LISTED = 1000
 _PLAIN = Options()
 
 
 class Changes:
     def __init__(
-        self, mirror: Mirror, revisions: Revisions, jobs: Jobs, boxes: Boxes, rollouts: Rollouts
+        self,
+        mirror: Mirror,
+        revisions: Revisions,
+        jobs: Jobs,
+        boxes: Boxes,
+        rollouts: Rollouts,
+        drifts: Drifts,
+        connect: Connect,
     ) -> None:
         self._mirror = mirror
         self._revisions = revisions
         self._jobs = jobs
         self._boxes = boxes
         self._rollouts = rollouts
+        self._drifts = drifts
+        self._connect = connect
+        self.guards: list[Guard] = [partial(renumbering, connect)]
+        self._proposals = Proposals(revisions, self.guards)
         self._editing = asyncio.Lock()
         self._recent_plan: Fabric | None = None
         jobs.register("apply", self._run_apply)
@@ -63,16 +82,20 @@ class Changes:
         plan: Fabric,
         options: Options = _PLAIN,
         base: int | None = None,
-        keep_drains: bool = False,
+        message: str = "",
     ) -> Job:
-        """With `base`, the job fails as Stale unless that revision is still current when its turn comes."""
+        """Applies a file. With `base`, the job fails as Stale unless that is still the current revision."""
         self._recent_plan = plan
-        params = {
-            "intent": plan.intent.document(),
-            "options": options.model_dump(),
-            "base": base,
-            "keep_drains": keep_drains,
-        }
+        order = Order("file", plan.intent.document(), base=base, message=message)
+        return await self._submit(caller, summary, order, options)
+
+    async def submit_rollback(self, caller: Caller, revision: int, options: Options, base: int | None) -> Job:
+        await self._revisions.header(revision)
+        order = Order("rollback", revision=revision, base=base)
+        return await self._submit(caller, f"rollback to {revision}", order, options)
+
+    async def _submit(self, caller: Caller, summary: str, order: Order, options: Options) -> Job:
+        params = msgspec.to_builtins(replace(order, options=options.model_dump(), asked=Instant.now()))
         return await self._jobs.submit(caller, "apply", summary + " (dry run)" * options.dry_run, params)
 
     async def latest(self) -> Revision:
@@ -93,11 +116,20 @@ class Changes:
                 # With a document of its own, made only if asked for, which `change` may edit in place.
                 view = copy.copy(current)
                 vars(view).pop("document", None)
-                edited = change(view)
-                plan = await plan_of(await edited if inspect.isawaitable(edited) else edited)
-                job = await self.submit(caller, summary, plan, options, current.number)
+                made = change(view)
+                made = await made if inspect.isawaitable(made) else made
+                document, entries = made if isinstance(made, Edited) else Edited(made)
+                self._recent_plan = plan = await plan_of(document)
+                plan.check_new(current.plan)
+                patch = await asyncio.to_thread(difference, current.stored, plan.intent.document())
+                order = Order("edit", patch=patch, entries=list(entries), base=current.number)
+                job = await self._submit(caller, summary, order, options)
                 try:
-                    return Outcome.model_validate(await self._jobs.result(job))
+                    done = FileOutcome.model_validate(await self._jobs.result(job))
+                    done.warnings += [
+                        f"this needs --force: {each}" for each in done.objections if options.dry_run
+                    ]
+                    return Outcome.model_validate(dict(done))
                 except Stale:
                     continue
         raise Refused(f"the intent changed {_EDIT_ATTEMPTS} times while this edit waited; try again")
@@ -109,22 +141,31 @@ class Changes:
     async def rotate_keys(self, caller: Caller, options: Options = _PLAIN) -> Outcome:
         return Outcome.model_validate(await self._jobs.result(await self.submit_rotation(caller, options)))
 
-    async def diff(self, plan: Fabric, keep_drains: bool) -> Outcome:
-        """Compares intents only, and asks no box."""
+    async def diff(self, plan: Fabric, prune: bool) -> FileOutcome:
+        """Compares intents. Boxes are read only for the objections."""
         await self._mirror.refresh()
-        old, new = self._revisions.current, await self._proposal(plan, keep_drains)
-        changed = await asyncio.to_thread(changed_boxes, old, new)
-        seen = await asyncio.to_thread(preview, self._boxes.schema, old, new, changed)
-        revision, notes = old.number if old else 0, list(warnings(new.plan))
-        return Outcome(revision=revision, state="dry-run", changed=changed, warnings=notes, **dict(seen))
+        old, proposal = self._revisions.current, await self._proposals.of_file(plan, prune)
+        changed = await asyncio.to_thread(changed_boxes, old, proposal.revision)
+        seen = await asyncio.to_thread(preview, self._boxes.schema, old, proposal.revision, changed)
+        revision, notes = old.number if old else 0, list(warnings(proposal.revision.plan))
+        outcome = Outcome(revision=revision, state="dry-run", changed=changed, warnings=notes, **dict(seen))
+        return _explained(outcome, proposal)
 
-    async def _proposal(self, plan: Fabric, keep_drains: bool) -> Revision:
-        current = self._revisions.current
-        if current and (reason := incompatibility(current.plan, plan)):
-            raise Refused(f"the running fabric cannot become this one: {reason}")
-        if current and keep_drains and (drained := _drains_kept(current.plan, plan)) != plan.intent.drained:
-            plan = await plan_of(plan.intent.document() | {"drained": list(drained)})
-        return Revision(self._revisions.ledger.latest + 1, plan, current.keys if current else (new_key(),))
+    async def _proposal(self, order: Order, options: Options) -> Proposal:
+        if order.kind == "rollback":
+            return await self._proposals.of_rollback(
+                await self.latest(), await self._revisions.load(order.revision)
+            )
+        if order.patch is None:
+            return await self._proposals.of_file(await self._plan_of(order.intent), options.prune)
+        current = await self.latest()
+        plan = await self._plan_of(patched(current.stored, order.patch))
+        return await self._proposals.of_edit(current, plan, order.entries)
+
+    async def _plan_of(self, document: Document | None) -> Fabric:
+        """The leader has often just planned it, to answer the request."""
+        plan, self._recent_plan = self._recent_plan, None
+        return plan if plan and plan.intent.document() == document else await plan_of(document)
 
     def _require_none_pending(self) -> None:
         ledger = self._revisions.ledger
@@ -136,32 +177,38 @@ class Changes:
             )
 
     async def _run_apply(self, job: RunningJob) -> dict[str, Any]:
-        options = Options.model_validate(job.params["options"])
+        order = msgspec.convert(job.params, Order)
+        options = Options.model_validate(order.options)
         async with self._rollouts.turn:
             await self._rollouts.expire()
-            earlier = await self._earlier_attempt(job)
+            earlier = await self._earlier_attempt(job, order)
             if earlier is None:
                 self._require_none_pending()
-                _require_base(job.params["base"], self._revisions.ledger.current)
-                plan, self._recent_plan = self._recent_plan, None
-                if plan is None or plan.intent.document() != job.params["intent"]:
-                    plan = await plan_of(job.params["intent"])
-                was = self._revisions.current
-                new = await self._proposal(plan, job.params["keep_drains"])
-                outcome = await self._rollouts.roll_out(job, new, options)
+                _require_base(order.base, self._revisions.ledger.current)
+                was, proposal = self._revisions.current, await self._proposal(order, options)
+                new = proposal.revision
+                if proposal.objections and not (options.force or options.dry_run):
+                    reasons = " and ".join(proposal.objections[:_MAX_LISTED])
+                    raise Refused(f"nothing was changed: {reasons}; --force goes on anyway")
+                await require_tenants_unused(self._connect, self._revisions, new.plan, options.overwrite)
+                if options.overwrite and not options.dry_run:
+                    await self._drifts.discard_abandoned_candidates(new.plan.boxes)
+                outcome = await self._rollouts.roll_out(job, new, options, order.message)
                 if was is None or was.intent.topology != new.intent.topology:
                     outcome.warnings += warnings(new.plan)
-                return outcome.model_dump(mode="json")
+                return _explained(outcome, proposal).model_dump(mode="json")
         return await self._finish(earlier)
 
-    async def _earlier_attempt(self, job: RunningJob) -> Header | None:
+    async def _earlier_attempt(self, job: RunningJob, order: Order) -> Header | None:
         """What an earlier leader made of this job, unless it is to be started afresh."""
         if not job.inherited:
             return None
         header = next((header for header in await self._revisions.headers(50) if header.job == job.id), None)
         if header and header.state != "reverted":
             return header
-        too_old = datetime.now(UTC) - job.created > _RESUMABLE
+        age_s = order.asked.age_s() if order.asked else None
+        age_s = self._jobs.greatest_age_s(job.id) if age_s is None else age_s
+        too_old = age_s is None or age_s >= _RESUMABLE_S
         if header and (too_old or header.reason != INTERRUPTED):
             raise Refused(f"revision {header.number} was reverted, because {header.reason}")
         if too_old:
@@ -216,11 +263,12 @@ class Changes:
             await self._rollouts.expire()
             self._require_none_pending()
             current = await self.latest()
+            edited = await self._revisions.edited(current)
             # A rotation that stopped half way is finished first: its new key may have leaked since.
             for _ in range(2 if len(current.keys) > 1 else 1):
                 while True:
                     job.summary, keys = _next_keys(current.keys)
-                    new = Revision(self._revisions.ledger.latest + 1, current.plan, keys)
+                    new = Revision(self._revisions.ledger.latest + 1, current.plan, keys, edited)
                     outcome = await self._rollouts.roll_out(job, new, options)
                     if options.dry_run:
                         return outcome.model_dump(mode="json")
@@ -246,14 +294,12 @@ def _require_base(base: int | None, current: int) -> None:
         raise Stale(f"this change is based on revision {base}, but the intent is at {current}; read it again")
 
 
-def _drains_kept(old: Fabric, new: Fabric) -> tuple[str, ...]:
-    """The running drains, less those of boxes and links that `new` no longer has."""
+def _explained(outcome: Outcome, proposal: Proposal) -> FileOutcome:
+    def listed(names: list[str]) -> list[str]:
+        more = [f"{len(names) - _MAX_LISTED:,} more"] if len(names) > _MAX_LISTED else []
+        return [*(name[:200] for name in names[:_MAX_LISTED]), *more]
 
-    def exists(name: str) -> bool:
-        try:
-            return bool(new.topology.fabric_endpoint(name) if ":" in name else new.topology.box(name))
-        except DdcosError:
-            return False
-
-    names = [name for selector in old.intent.drained for name in expand(selector)]
-    return old.intent.drained if all(map(exists, names)) else tuple(filter(exists, names))
+    fields = ("objections", "kept", "taken", "removed")
+    return FileOutcome.model_validate(
+        dict(outcome) | {name: listed(getattr(proposal, name)) for name in fields}
+    )

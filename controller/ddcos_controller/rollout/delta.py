@@ -1,7 +1,7 @@
 """What to send a box, given what the intent said, what it says now, and what the box has. No I/O.
 
-The intent manages exactly the leaves that it sets. A managed leaf that has some other value on the box is
-drift; any other leaf is the operator's own, and goes only with an entry that the intent removes.
+The intent manages the leaves that it sets, and what `managed` adds. A managed leaf that has some other value
+on the box is drift; any other leaf is the operator's, and goes only with an entry that the intent removes.
 """
 
 from collections.abc import Mapping
@@ -133,8 +133,8 @@ def _same(node: Node, one: Any, other: Any) -> bool:
     return bool(one == other)
 
 
-def outline(*parts: Mapping[str, Any]) -> Tree:
-    """A tree that has something wherever any of the parts has."""
+def outline(*parts: Mapping[str, Any]) -> dict[str, Any]:
+    """A tree that has something wherever any of the parts has. Of two values for a leaf, the later counts."""
     joined: dict[Any, Any] = {}
     for part in parts:
         for name, value in part.items():

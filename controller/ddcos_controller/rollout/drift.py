@@ -1,13 +1,24 @@
-"""Where boxes differ from the intent in something that it manages."""
+"""Where boxes differ from the intent in something that it manages, and what else was set on them."""
 
-from collections.abc import Sequence
+import base64
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from pydantic import BaseModel, Field
 
+from ddcos.security.users import User
 from ddcos.terminal import Report
-from ddcos_controller.revisions import Revision
+from ddcos_controller.inventory import Inventory
+from ddcos_controller.revisions import Keys, Revision
 from ddcos_controller.rollout.boxes import Boxes, on_each
+from ddcos_controller.rollout.managed import FABRIC, left_alone
 from ddcos_controller.rollout.wording import path_text, value_text
+from ddcos_controller.southbound.connections import Southbound
+from ddcos_controller.southbound.driver import BoxError
+from ddcos_controller.telemetry.reading import Connect, read_states
+from ddcos_controller.telemetry.state import ALARMS
+
+_ABANDONED = "candidate-abandoned"
 
 
 class DriftFinding(BaseModel):
@@ -18,38 +29,89 @@ class DriftFinding(BaseModel):
 
 
 class DriftReport(BaseModel):
-    ok: bool = Field(description="Every box was read, and none differs.")
+    ok: bool = Field(description="Every box was read, and none has a finding.")
     revision: int
     checked: int
     findings: list[DriftFinding]
+    unmanaged: list[DriftFinding] = Field(
+        description="Shut ports, drains, routes and users that were set on a box. `overwrite` leaves them."
+    )
     unreachable: dict[str, str]
     highest_stamp: int = Field(description="The newest revision that any box says it was changed by.")
 
 
-async def find_drift(
-    boxes: Boxes, revision: Revision, names: Sequence[str], report: Report | None = None
-) -> DriftReport:
-    found, errors = await on_each(names, lambda box: boxes.drift(box, revision), report, "reading boxes")
-    findings = []
-    for box in (name for name in names if name in found):
-        stamp, drifts = found[box]
-        if not stamp and any(len(drift.path) == 1 for drift in drifts):
-            findings.append(DriftFinding(box=box, path="box", actual="blank", intended="configured"))
-            continue
-        findings += [
-            DriftFinding(
-                box=box,
-                path=path_text(drift.path),
-                actual=value_text(boxes.schema, drift.path, drift.actual),
-                intended=value_text(boxes.schema, drift.path, drift.intended),
-            )
-            for drift in drifts
-        ]
-    return DriftReport(
-        ok=not (findings or errors),
-        revision=revision.number,
-        checked=len(found),
-        findings=findings,
-        unreachable={box: errors[box].reason for box in names if box in errors},
-        highest_stamp=max((stamp for stamp, _ in found.values()), default=0),
-    )
+class Drifts:
+    def __init__(self, boxes: Boxes, inventory: Inventory, southbound: Southbound, connect: Connect) -> None:
+        self._boxes = boxes
+        self._inventory = inventory
+        self._southbound = southbound
+        self._connect = connect
+        self.given_users: Callable[[], Iterable[User]] = tuple
+        """Those that provisioning gives to boxes."""
+
+    async def find(
+        self, revision: Revision, names: Sequence[str], report: Report | None = None
+    ) -> DriftReport:
+        schema, given = self._boxes.schema, {user.name: user for user in self.given_users()}
+
+        async def read(box: str) -> tuple[int, list[DriftFinding], list[DriftFinding]]:
+            stamp, drifts, intended, actual = await self._boxes.drift(box, revision)
+            login = [entry.username] if (entry := self._inventory.boxes.get(box)) else []
+            unmanaged = [
+                DriftFinding(box=box, path=path_text(path), actual=words, intended=None)
+                for path, words in left_alone(intended, actual, given, login)
+            ]
+            if not stamp and any(len(drift.path) == 1 for drift in drifts):
+                return (
+                    stamp,
+                    [DriftFinding(box=box, path="box", actual="blank", intended="configured")],
+                    unmanaged,
+                )
+            findings = [
+                DriftFinding(
+                    box=box,
+                    path=path_text(drift.path),
+                    actual=value_text(schema, drift.path, drift.actual),
+                    intended=value_text(schema, drift.path, drift.intended),
+                )
+                for drift in drifts
+            ]
+            return stamp, findings, unmanaged
+
+        found, errors = await on_each(names, read, report, "reading boxes")
+        for box in await self._with_abandoned_candidates(found):
+            words = "uncommitted edits of a session that has ended"
+            found[box][1].append(DriftFinding(box=box, path="candidate", actual=words, intended=None))
+        read_ones = [found[name] for name in names if name in found]
+        findings = [finding for _, own, _ in read_ones for finding in own]
+        return DriftReport(
+            ok=not (findings or errors),
+            revision=revision.number,
+            checked=len(found),
+            findings=findings,
+            unmanaged=[finding for _, _, own in read_ones for finding in own],
+            unreachable={box: errors[box].reason for box in names if box in errors},
+            highest_stamp=max((stamp for stamp, _, _ in read_ones), default=0),
+        )
+
+    async def _with_abandoned_candidates(self, names: Iterable[str]) -> list[str]:
+        states = (await read_states(self._connect, names, *ALARMS)).found
+        return [box for box, state in states.items() if any(kind == _ABANDONED for kind, _ in state.alarms)]
+
+    async def discard_abandoned_candidates(self, names: Iterable[str]) -> None:
+        for box in await self._with_abandoned_candidates(names):
+            with contextlib.suppress(BoxError):  # the alarm stays
+                await self._southbound.repeatable_rpc(box, "<discard-changes/>")
+
+    async def newer_keys(self, revision: Revision, names: Collection[str]) -> Keys | None:
+        """The fabric keys of those boxes that are ahead of the history, if they agree on others than its."""
+
+        async def read(box: str) -> Keys | None:
+            fabric = (await self._boxes.driver.read(box, {FABRIC: {}})).get(FABRIC, {})
+            if "signing-key" not in fabric or await self._boxes.is_ours(await self._boxes.stamp(box)):
+                return None
+            keys = ((key["id"], base64.b64decode(key["secret"])) for key in fabric["key"].values())
+            return tuple(sorted(keys, key=lambda key: key[0] != fabric["signing-key"]))
+
+        found = set((await on_each(list(names), read))[0].values()) - {None}
+        return found.pop() if len(found) == 1 and found != {revision.keys} else None

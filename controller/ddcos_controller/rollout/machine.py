@@ -9,6 +9,7 @@ that lacks it is listed as lagging, and is pushed to until it has it.
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -16,20 +17,22 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
+from ddcos.config import Change
 from ddcos.errors import DdcosError, Refused
 from ddcos.fabric.ids import Role
 from ddcos.terminal import Report
 from ddcos_controller.audit import audited
+from ddcos_controller.instants import Instant
 from ddcos_controller.inventory import in_order
 from ddcos_controller.jobs import RunningJob
 from ddcos_controller.leadership import Leadership
 from ddcos_controller.problems import Unavailable
-from ddcos_controller.revisions import Header, Revision, Revisions, changed_boxes
+from ddcos_controller.revisions import INTENTS, Header, Revision, Revisions, changed_boxes
 from ddcos_controller.rollout.boxes import Boxes, on_each
 from ddcos_controller.rollout.catchup import CatchUp
 from ddcos_controller.rollout.health import Check, HealthCheck, Trial, lasting_problems
 from ddcos_controller.rollout.outcome import Options, Outcome, Pending, RolloutStatus
-from ddcos_controller.rollout.preview import preview
+from ddcos_controller.rollout.preview import disruptions, intended_changes, preview
 from ddcos_controller.rollout.wording import as_selectors, drift_text, reasons
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Timer, Unreachable
 from ddcos_controller.store.blobs import write_blob
@@ -40,6 +43,8 @@ INTERRUPTED = "the controller stopped before it had decided"
 _TIMER_MARGIN_S = 2
 """Boxes wait this much longer than the controller, so that a last-second confirmation finds them waiting."""
 _MAX_LISTED = 10
+_LOOK_AGAIN_S = 0.5
+_WITNESSES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +69,7 @@ class Rollouts:
         self._boxes = boxes
         self._catch_up = catch_up
         self._settings = settings
+        self._term_began_s = time.monotonic()
         self.health_checks: list[HealthCheck] = []
         self.turn = asyncio.Lock()
         """Held by whoever calls `roll_out`, `confirm` or `revert`."""
@@ -80,8 +86,8 @@ class Rollouts:
             store_reachable=self._mirror.reachable,
         )
 
-    async def roll_out(self, job: RunningJob, new: Revision, options: Options) -> Outcome:
-        old = self._revisions.current
+    async def roll_out(self, job: RunningJob, new: Revision, options: Options, message: str = "") -> Outcome:
+        old, schema = self._revisions.current, self._boxes.schema
         job.report("compiling")
         differing = await asyncio.to_thread(changed_boxes, old, new)
         involved = in_order({*differing, *(new.plan.boxes if options.overwrite else ())})
@@ -89,22 +95,55 @@ class Rollouts:
             staged, unreachable = await self._validate(job.report, new, involved, differing, options)
             skipped = [box for box in differing if box in unreachable]
             changed = in_order([*staged, *skipped])
-            if options.dry_run:
-                await on_each(staged, self._boxes.driver.abandon)
-                seen = await asyncio.to_thread(preview, self._boxes.schema, old, new, differing)
-                current = self._revisions.ledger.current
-                return Outcome(
-                    revision=current, state="dry-run", changed=changed, lagging=skipped, **dict(seen)
+            disrupted = await asyncio.to_thread(
+                lambda: disruptions(
+                    old, new, staged | {b: intended_changes(schema, old, new, b) for b in skipped}
                 )
-            if old and not changed and old.intent == new.intent:
-                return Outcome(revision=old.number, state="unchanged")
-            now = datetime.now(UTC)
-            header = Header(new.number, now, job.caller.name, job.summary, job.id, new.keys, changed, skipped)
-            await self._try(job.report, header, Trial(old, new, staged), options.confirm_s)
-            if options.confirm_s:
-                await self._leadership.write(audited(job.caller, job.summary, "ok", _told(header, "pending")))
-                return self.outcome(header)
-            return await self.confirm(job.caller, job.summary, job.report)
+            )
+            if options.dry_run:
+                await on_each(list(staged), self._boxes.driver.abandon)
+                lines = (await asyncio.to_thread(preview, schema, old, new, differing)).changes
+                current = self._revisions.ledger.current
+                outcome = Outcome(
+                    revision=current, state="dry-run", changed=changed, lagging=skipped, changes=lines
+                )
+            elif old and not changed and old.intent == new.intent:
+                await self._store_owners(job, old, new)
+                outcome = Outcome(revision=old.number, state="unchanged")
+            else:
+                about = datetime.now(UTC), job.caller.name, job.summary, job.id
+                header = Header(new.number, *about, new.keys, changed, skipped, message=message)
+                await self._try(job.report, header, Trial(old, new, list(staged)), options.confirm_s)
+                if options.confirm_s:
+                    await self._leadership.write(
+                        audited(job.caller, job.summary, "ok", _told(header, "pending"))
+                    )
+                    outcome = self.outcome(header)
+                else:
+                    outcome = await self.confirm(job.caller, job.summary, job.report)
+            return outcome.model_copy(update={"disruptions": disrupted})
+
+    async def adopt(self, job: RunningJob, revision: Revision, summary: str) -> None:
+        """Records a revision that the boxes already hold."""
+        header = Header(
+            revision.number, datetime.now(UTC), job.caller.name, summary, job.id, revision.keys, [], []
+        )
+        await self._store_pending(header, revision)
+        await self.confirm(job.caller, summary, job.report)
+
+    async def _store_owners(self, job: RunningJob, current: Revision, new: Revision) -> None:
+        """Entries that only change hands make no revision."""
+        if new.edited != await self._revisions.edited(current):
+            name = f"{INTENTS}owners-{job.id}"
+            last_part, _ = await write_blob(self._leadership.write, name, sorted(new.edited or ()))
+            record = audited(job.caller, job.summary, "ok", "no entry changed, but some have a new owner")
+            await self._leadership.write(
+                lambda: {
+                    **last_part,
+                    **record,
+                    **self._revisions.stored(replace(self._revisions.ledger, owners=name)),
+                }
+            )
 
     async def _validate(
         self,
@@ -113,11 +152,11 @@ class Rollouts:
         involved: Sequence[str],
         differing: Sequence[str],
         options: Options,
-    ) -> tuple[list[str], set[str]]:
-        """Stages the change on every box, or on none. Returns those boxes, and the unreachable ones."""
+    ) -> tuple[dict[str, list[Change]], set[str]]:
+        """Stages the change on every box, or on none. Returns what each was sent, and the unreachable."""
         must_change = set(differing)
 
-        async def stage(box: str) -> bool:
+        async def stage(box: str) -> list[Change] | None:
             async with self._boxes.turns[box]:
                 delta = await self._boxes.survey(box, new, options.overwrite)
             if delta.conflicts:
@@ -125,9 +164,10 @@ class Rollouts:
                 more = f" (and {others} more)" if others else ""
                 raise BoxRefused(box, f"it was edited directly: {first}{more}; --overwrite replaces that")
             if not delta.changes and box not in must_change:
-                return False
+                await self._boxes.driver.abandon(box)
+                return None
             await self._boxes.stage(box, delta, new.number)
-            return True
+            return delta.changes
 
         try:
             results, errors = await on_each(involved, stage, report, "validating")
@@ -142,7 +182,8 @@ class Rollouts:
         except Exception:
             await on_each(involved, self._boxes.driver.abandon)
             raise
-        return [box for box in involved if results.get(box)], unreachable
+        await on_each(list(errors), self._boxes.driver.abandon)
+        return {box: sent for box in involved if (sent := results.get(box)) is not None}, unreachable
 
     async def _try(self, report: Report, header: Header, trial: Trial, confirm_s: int | None) -> None:
         """Leaves the revision pending and healthy on every box, or reverted."""
@@ -153,12 +194,12 @@ class Rollouts:
             raise
         await self._store_pending(header, trial.new)
         window_s = confirm_s or self._settings.revert_after_s + len(trial.boxes) // 4
-        deadline = datetime.now(UTC) + timedelta(seconds=window_s)
+        began, began_s = Instant.now(), time.monotonic()
         try:
             await self._commit(report, trial, Timer(header.timer_id, window_s + _TIMER_MARGIN_S))
             report("checking health", 0, 0)
             await self._check(header, checks)
-            if not confirm_s and datetime.now(UTC) > deadline:
+            if not confirm_s and time.monotonic() - began_s > window_s:
                 raise Refused(f"it took longer than the boxes' timers, {window_s} s; raise --revert-after")
         except Unavailable:
             raise
@@ -173,22 +214,26 @@ class Rollouts:
                 await self.revert(CONTROLLER, "the controller hit an internal error", report)
             raise
         if confirm_s:
+            shown = datetime.now(UTC) + timedelta(seconds=began_s + confirm_s - time.monotonic())
             await self._leadership.write(
-                lambda: self._revisions.stored(replace(self._revisions.ledger, confirm_by=deadline))
+                lambda: self._revisions.stored(
+                    replace(self._revisions.ledger, confirm_by=shown, confirm_from=began, confirm_s=confirm_s)
+                )
             )
 
     async def _store_pending(self, header: Header, revision: Revision) -> None:
-        writes = {
-            **await write_blob(self._leadership.write, header.blob, revision.document),
-            header.key: msgspec.json.encode(header),
-        }
+        writes = dict(await self._revisions.store(self._leadership.write, header, revision))
         self._revisions.remember(revision)
         try:
             await self._leadership.write(
                 lambda: (
                     writes
                     | self._revisions.stored(
-                        replace(self._revisions.ledger, latest=header.number, pending=header.number)
+                        replace(
+                            self._revisions.ledger,
+                            latest=max(header.number, self._revisions.ledger.latest),
+                            pending=header.number,
+                        )
                     )
                 )
             )
@@ -244,6 +289,7 @@ class Rollouts:
                 current=header.number,
                 pending=0,
                 confirm_by=None,
+                owners="",
                 placed=ledger.placed | dict.fromkeys(header.changed, header.number),
                 lagging={box: ledger.placed.get(box, 0) for box in header.changed} | ledger.lagging,
             )
@@ -302,20 +348,32 @@ class Rollouts:
 
     async def recover(self) -> None:
         """Begins a term: what was neither decided nor handed to the operator is undone."""
+        self._term_began_s = time.monotonic()
         if self._revisions.ledger.pending and not self._revisions.ledger.confirm_by:
             await self.revert(CONTROLLER, INTERRUPTED)
 
     async def expire(self) -> None:
         """Reverts the pending revision if its operator's time is up."""
-        deadline = self._revisions.ledger.confirm_by
-        if deadline and datetime.now(UTC) >= deadline:
+        if self._revisions.ledger.confirm_by and await self._time_is_up():
             await self.revert(CONTROLLER, "it was not confirmed in time")
+
+    async def _time_is_up(self) -> bool:
+        ledger = self._revisions.ledger
+        if ledger.confirm_from and (age_s := ledger.confirm_from.age_s()) is not None:
+            return age_s >= ledger.confirm_s
+        # The wait began on another machine. Its boxes have been counting, and undo the change on time.
+        header = await self._revisions.header(ledger.pending)
+        stamps, _ = await on_each(header.touched[:_WITNESSES], self._boxes.stamp)
+        if stamps:
+            return header.number not in stamps.values()
+        assert ledger.confirm_by
+        window_s = ledger.confirm_s or (ledger.confirm_by - header.time).total_seconds()
+        return time.monotonic() - self._term_began_s >= window_s
 
     async def keep_time(self) -> None:
         """The leader's task that calls `expire` when it is due."""
         while await self._mirror.changed.until(lambda: self._revisions.ledger.confirm_by):
-            deadline = self._revisions.ledger.confirm_by or datetime.now(UTC)
-            await asyncio.sleep(min(1, (deadline - datetime.now(UTC)).total_seconds()))
+            await asyncio.sleep(_LOOK_AGAIN_S)
             async with self.turn:
                 await self.expire()
 

@@ -17,10 +17,12 @@ class Options(BaseModel):
     )
     allow_unreachable: bool = Field(default=False, description="Leave unreachable boxes to catch up later.")
     overwrite: bool = Field(default=False, description="Also undo direct edits of what the intent manages.")
+    force: bool = Field(default=False, description="Go on in spite of `objections`.")
+    prune: bool = Field(default=False, description="Also remove what small edits made.")
 
 
 class Outcome(Preview):
-    """`changes` and `disruptions` are filled in a dry run."""
+    """`changes` is filled only in a dry run."""
 
     revision: int = Field(description="The revision made; or the current one, when none was.")
     state: Literal["applied", "pending", "reverted", "unchanged", "dry-run"]
@@ -28,6 +30,17 @@ class Outcome(Preview):
     lagging: list[str] = Field(default=[], description="Changed boxes that have yet to catch up.")
     confirm_by: datetime | None = None
     warnings: list[str] = Field(default=[])
+
+
+class FileOutcome(Outcome):
+    """Of a file or a rollback."""
+
+    objections: list[str] = Field(default=[], description="Why the change needs `force`.")
+    kept: list[str] = Field(default=[], description="What small edits made, and the file leaves as it is.")
+    taken: list[str] = Field(
+        default=[], description="What small edits made, and the file names and now owns."
+    )
+    removed: list[str] = Field(default=[], description="What small edits made, and is pruned or has no box.")
 
 
 class Pending(BaseModel):

@@ -1,7 +1,7 @@
 """What going from one revision to another changes and disrupts, with boxes that change alike on one line."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import BaseModel, Field
 
@@ -43,33 +43,49 @@ _Entries = dict[str, set[str]]
 
 def preview(schema: Schema, old: Revision | None, new: Revision, boxes: Sequence[str]) -> Preview:
     settings: dict[str, dict[tuple[str | None, str | None], _Entries]] = defaultdict(dict)
-    effects: dict[str, _Entries] = defaultdict(lambda: defaultdict(set))
+    changes = {box: intended_changes(schema, old, new, box) for box in boxes}
     for box in boxes:
         if old is None or box not in old.plan.boxes:
             settings["box"].setdefault((None, "present"), {})[box] = set()
         elif box not in new.plan.boxes:
             settings["box"].setdefault(("present", None), {})[box] = set()
-            lost = "its hosts are cut off" if old.plan.host_ports(box) else "its links' capacity is lost"
-            effects[f"withdrawn from the fabric: {lost}"][box] = set()
-        else:
-            before, after = trees(schema.root, old.compiled(box), new.compiled(box))
-            for change in reconcile(schema.root, before, after, before).changes:
-                path, entry = _generalised(change.path)
-                values = (
-                    value_text(schema, change.path, change.old),
-                    value_text(schema, change.path, change.new),
-                )
-                settings[path].setdefault(values, {}).setdefault(box, set()).update(entry)
-                if effect := _effect(change):
-                    effects[effect][box].update(_port(change.path))
+        for change in changes[box]:
+            path, entry = _generalised(change.path)
+            values = value_text(schema, change.path, change.old), value_text(schema, change.path, change.new)
+            settings[path].setdefault(values, {}).setdefault(box, set()).update(entry)
     return Preview(
         changes=[line for path, variants in settings.items() for line in _lines(path, variants)],
-        disruptions=[
-            Disruption(where=as_selectors(names), boxes=names, ports=as_selectors(ports), effect=effect)
-            for effect, entries in effects.items()
-            for ports, names in _alike(entries)
-        ],
+        disruptions=disruptions(old, new, changes),
     )
+
+
+def intended_changes(schema: Schema, old: Revision | None, new: Revision, box: str) -> list[Change]:
+    """None for a box that joins or leaves."""
+    if old is None or box not in old.plan.boxes or box not in new.plan.boxes:
+        return []
+    before, after = trees(schema.root, old.compiled(box), new.compiled(box))
+    return reconcile(schema.root, before, after, before).changes
+
+
+def disruptions(
+    old: Revision | None, new: Revision, changes: Mapping[str, Sequence[Change]]
+) -> list[Disruption]:
+    effects: dict[str, _Entries] = defaultdict(lambda: defaultdict(set))
+    for box, own in changes.items():
+        if old is None or box not in old.plan.boxes:
+            continue
+        if box not in new.plan.boxes:
+            lost = "its hosts are cut off" if old.plan.host_ports(box) else "its links' capacity is lost"
+            effects[f"withdrawn from the fabric: {lost}"][box] = set()
+            continue
+        for change in own:
+            if effect := _effect(change):
+                effects[effect][box].update(_port(change.path))
+    return [
+        Disruption(where=as_selectors(names), boxes=names, ports=as_selectors(ports), effect=effect)
+        for effect, entries in effects.items()
+        for ports, names in _alike(entries)
+    ]
 
 
 def _generalised(path: Path) -> tuple[str, set[str]]:

@@ -76,9 +76,8 @@ class Southbound:
         except SessionFailed as error:
             raise Unreachable(name, str(error)) from error
         except RpcRefused as error:
-            raise (
-                Outranked(name) if error.app_tag == STALE_EPOCH else BoxRefused(name, str(error))
-            ) from None
+            refusal = Outranked if error.app_tag == STALE_EPOCH else BoxRefused
+            raise refusal(name, str(error), error.app_tag) from None
 
     async def repeatable_rpc(self, name: str, operation: str, epoch: int | None = None) -> etree._Element:
         """Like `rpc`, but tries a new session if the old one turns out to have died while idle."""

@@ -1,5 +1,6 @@
 """The gRPC driver: gNMI Set with the commit extension, and master arbitration for the epoch."""
 
+import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
@@ -25,7 +26,7 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.extension import CommitOptions
 from ddcos_controller.southbound.connections import STALE_EPOCH, Southbound, closing_as_error
-from ddcos_controller.southbound.driver import BoxRefused, Outranked, Timer, Unreachable
+from ddcos_controller.southbound.driver import BoxError, BoxRefused, Outranked, Timer, Unreachable
 
 _T = TypeVar("_T")
 _Edits = dict[str, list[Any]]
@@ -44,6 +45,7 @@ class GnmiDriver:
         self._schema = schema
         self._epoch = epoch
         self._staged: dict[str, _Edits] = {}
+        self._marks: dict[str, str] = {}
 
     async def _call(self, box: str, call: Callable[[GnmiClient], Awaitable[_T]]) -> _T:
         try:
@@ -59,7 +61,7 @@ class GnmiDriver:
                 return await call(client)
         except GnmiError as error:
             if error.app_tag == STALE_EPOCH:
-                raise Outranked(box) from None
+                raise Outranked(box, str(error)) from None
             raise (Unreachable if error.code in _NO_ANSWER else BoxRefused)(box, str(error)) from None
 
     async def fence(self, box: str) -> None:
@@ -78,7 +80,14 @@ class GnmiDriver:
                 box, f"its configuration does not fit this controller's models: {error}"
             ) from None
 
+    async def begin(self, box: str) -> None:
+        mark = secrets.token_hex(8)
+        await self._set(box, CommitOptions(mark=mark), {})
+        self._marks[box] = mark
+
     async def stage(self, box: str, changes: Sequence[Change]) -> None:
+        if box not in self._marks:
+            await self.begin(box)
         edits: _Edits = {"delete": [], "replace": [], "update": []}
         merges = []
         for change in changes:
@@ -93,15 +102,21 @@ class GnmiDriver:
         if merges:  # as one document, which costs a box far less than a path for each
             document = to_json(self._schema.root, apply_edits(self._schema, {}, merges))
             edits["update"].append((self._path(()), msgspec.Raw(msgspec.json.encode(document))))
-        await self._set(box, CommitOptions(validate_only=True), edits)
+        try:
+            await self._set(box, CommitOptions(validate_only=True, since=self._marks[box]), edits)
+        except BoxError:
+            await self.abandon(box)
+            raise
         self._staged[box] = edits
 
     async def commit(self, box: str, timer: Timer | None) -> None:
-        options = CommitOptions(confirm_timeout_s=timer.timeout_s, persist=timer.id) if timer else None
+        persist, timeout_s = timer or (None, None)
+        options = CommitOptions(confirm_timeout_s=timeout_s, persist=persist, since=self._marks.pop(box))
         await self._set(box, options, self._staged.pop(box))
 
     async def abandon(self, box: str) -> None:
         self._staged.pop(box, None)
+        self._marks.pop(box, None)
 
     async def confirm(self, box: str, timer_id: str) -> None:
         await self._set(box, CommitOptions(confirm=timer_id), {})

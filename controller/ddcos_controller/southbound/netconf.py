@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from xml.sax.saxutils import escape
 
+from lxml import etree
+
 from ddcos.config import Change, DataError, Kind, Node, Schema, Tree, changes_to_xml, from_xml
 from ddcos.netconf.names import BASE
 from ddcos_controller.southbound.connections import Southbound
-from ddcos_controller.southbound.driver import BoxError, BoxRefused, Timer, Unreachable, holds_secrets
+from ddcos_controller.southbound.driver import BoxError, BoxRefused, Driver, Timer, Unreachable, holds_secrets
 
 _CANDIDATE = "<target><candidate/></target>"
 _NAMED_ENTRIES = 8
@@ -15,11 +17,18 @@ _NAMED_ENTRIES = 8
 
 
 class NetconfDriver:
-    def __init__(self, southbound: Southbound, schema: Schema, epoch: Callable[[], int]) -> None:
+    """A box whose candidate holds another's edits cannot be locked. `detour` changes it, and they stay."""
+
+    def __init__(
+        self, southbound: Southbound, schema: Schema, epoch: Callable[[], int], detour: Driver
+    ) -> None:
         self._southbound = southbound
         self._schema = schema
         self._epoch = epoch
-        self._staged: set[str] = set()
+        self._detour = detour
+        self._detoured: set[str] = set()
+        self._locks: dict[str, int] = {}
+        """The boxes whose candidate is locked, each with the epoch then; a term's sessions end with it."""
 
     async def fence(self, box: str) -> None:
         # An empty filter selects nothing (RFC 6241 §6.4.2); the request only carries the epoch.
@@ -27,7 +36,8 @@ class NetconfDriver:
 
     async def read(self, box: str, outline: Tree) -> Tree:
         request = _get_config(_subtree_filter(self._schema.root, [outline]))
-        data = (await self._southbound.repeatable_rpc(box, request)).find(f"{{{BASE}}}data")
+        send = self._locked if self._has_lock(box) else self._southbound.repeatable_rpc
+        data = (await send(box, request)).find(f"{{{BASE}}}data")
         try:
             return {} if data is None else from_xml(self._schema.root, data)
         except DataError as error:
@@ -35,14 +45,33 @@ class NetconfDriver:
                 box, f"its configuration does not fit this controller's models: {error}"
             ) from None
 
+    def _has_lock(self, box: str) -> bool:
+        return self._locks.get(box) == self._epoch()
+
+    async def begin(self, box: str) -> None:
+        await self.abandon(box)
+        try:
+            await self._southbound.repeatable_rpc(box, f"<lock>{_CANDIDATE}</lock>", self._epoch())
+            self._locks[box] = self._epoch()
+        except BoxRefused as error:
+            if error.app_tag != "candidate-modified":
+                raise
+            await self._detour.begin(box)
+            self._detoured.add(box)
+
     async def stage(self, box: str, changes: Sequence[Change]) -> None:
+        if not (self._has_lock(box) or box in self._detoured):
+            await self.begin(box)
+        if box in self._detoured:
+            return await self._detour.stage(box, changes)
         config = changes_to_xml(self._schema, changes)
-        await self._southbound.repeatable_rpc(box, f"<lock>{_CANDIDATE}</lock>", self._epoch())
-        self._staged.add(box)
         await self._locked(box, f"<edit-config>{_CANDIDATE}<config>{config}</config></edit-config>")
         await self._locked(box, "<validate><source><candidate/></source></validate>")
 
     async def commit(self, box: str, timer: Timer | None) -> None:
+        if box in self._detoured:
+            self._detoured.remove(box)
+            return await self._detour.commit(box, timer)
         terms = (
             f"<confirmed/><confirm-timeout>{timer.timeout_s}</confirm-timeout><persist>{timer.id}</persist>"
             if timer
@@ -51,19 +80,20 @@ class NetconfDriver:
         await self._locked(box, f"<commit>{terms}</commit>")
         await self.abandon(box)
 
-    async def _locked(self, box: str, operation: str) -> None:
+    async def _locked(self, box: str, operation: str) -> etree._Element:
         """On a new session the lock and the staged changes would be gone, so none is opened."""
         try:
             if not self._southbound.has_session(box):
                 raise Unreachable(box, "its NETCONF session ended in the middle of the change")
-            await self._southbound.rpc(box, operation, self._epoch())
+            return await self._southbound.rpc(box, operation, self._epoch())
         except BoxError:
             await self.abandon(box)
             raise
 
     async def abandon(self, box: str) -> None:
-        if box in self._staged:
-            self._staged.remove(box)
+        self._detoured.discard(box)
+        await self._detour.abandon(box)
+        if self._locks.pop(box, None) is not None:
             try:
                 # Unlocking discards what was not committed (RFC 6241 §8.3.5.2), as ending the session does.
                 if self._southbound.has_session(box):

@@ -1,10 +1,11 @@
 """What a store is: ordered keys with versions, conditional transactions, and a claim on leadership."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple, Protocol
 
 from ddcos.errors import Refused
+from ddcos_controller.problems import Unavailable
 
 Writes = Mapping[str, bytes | None]
 """Values to put; None deletes the key."""
@@ -12,6 +13,27 @@ Writes = Mapping[str, bytes | None]
 # Every back end keeps within etcd's defaults: 128 operations and 1.5 MiB in one request.
 MAX_WRITES = 120
 MAX_TRANSACTION_BYTES = 1 << 20
+
+FORMAT_KEY = "format"
+LEADER_KEY = "live/leader/name"
+BLOBS = ("intent/", "params/", "upload/")
+"""The prefixes whose values are large, in order."""
+RESTORE_ADVICE = (
+    "put back a copy of the store, or leave it as it is, start the controller with a new --state folder "
+    "(on etcd, also a new prefix) and run 'ddcos restore'"
+)
+_EXPENDABLE = (
+    "live/job/",
+    "live/token/",
+    "live/box/",
+    "live/leader/",
+    "params/",
+    "upload/",
+    "audit/",
+    "box-audit/",
+)
+_PAGE_KEYS = 2000
+_PAGE_BLOB_KEYS = 32
 
 
 class Entry(NamedTuple):
@@ -27,6 +49,21 @@ class Delta(NamedTuple):
     total: int
     """How many keys lie under the prefix now, which reveals deletions."""
     version: int
+    version_sum: int
+    """Of all those keys, which reveals any that went back to an earlier version."""
+
+
+def is_expendable(key: str) -> bool:
+    return key.startswith(_EXPENDABLE)
+
+
+class Damaged(Unavailable):
+    """A record is not what was written."""
+
+    def __init__(self, store: str, key: str) -> None:
+        aside = f"start the controller once with --set-aside {key}, which keeps it under another name"
+        advice = aside if is_expendable(key) else RESTORE_ADVICE
+        super().__init__(f"{store}: the record {key} is damaged; {advice}")
 
 
 class Conflict(Refused):
@@ -51,6 +88,8 @@ class Store(ABC):
     """Reads see every acknowledged write. Any call raises Unavailable when that cannot be promised."""
 
     name: str
+    write_trouble: str | None = None
+    """Why the last write or probe failed, until a probe succeeds."""
 
     @abstractmethod
     async def get(self, key: str) -> Entry | None: ...
@@ -76,6 +115,14 @@ class Store(ABC):
         """Waits until no living replica holds the key, and takes it."""
 
     @abstractmethod
+    async def probe(self) -> None:
+        """Tries whether the store can be written, and changes no record."""
+
+    @abstractmethod
+    async def scrub(self) -> None:
+        """Lets go of the values that were overwritten."""
+
+    @abstractmethod
     async def close(self) -> None: ...
 
     @abstractmethod
@@ -88,6 +135,26 @@ class Store(ABC):
                 f"one transaction holds at most {MAX_WRITES} keys and {MAX_TRANSACTION_BYTES >> 20} MiB"
             )
         return await self._transact(writes, expect or {})
+
+    async def pages(
+        self, prefix: str = "", start: str = "", before: str = ""
+    ) -> AsyncIterator[dict[str, Entry]]:
+        """As `scan`, in pieces that are small enough to hold."""
+        first, end = bounds(prefix, start, before)
+        edges = [edge for blobs in BLOBS for edge in (blobs, f"{blobs[:-1]}0") if first < edge < end]
+        for last in (*edges, end):
+            limit = _PAGE_BLOB_KEYS if first.startswith(BLOBS) else _PAGE_KEYS
+            while page := await self.scan("", start=first, before=last, limit=limit):
+                first, more = next(reversed(page)) + "\x01", len(page) == limit
+                yield page
+                if not more:
+                    break
+            first = last
+
+    async def remove_all(self, prefix: str) -> None:
+        async for page in self.pages(prefix):
+            for batch in batches(dict.fromkeys(page)):
+                await self.transact(batch)
 
 
 def batches(writes: Writes) -> list[Writes]:

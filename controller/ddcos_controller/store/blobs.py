@@ -6,26 +6,31 @@ from typing import Any
 
 import msgspec
 
-from ddcos_controller.store.base import Store, Writes
+from ddcos_controller.store.base import Damaged, Store, Writes
 
-_PART_BYTES = 512 << 10
+PART_BYTES = 512 << 10
 
 
-async def write_blob(write: Callable[[Writes], Awaitable[object]], name: str, document: object) -> Writes:
-    """Writes every part but the last, and returns that one to go with the record that names the blob."""
+async def write_blob(
+    write: Callable[[Writes], Awaitable[object]], name: str, document: object
+) -> tuple[Writes, int]:
+    """Writes every part but the last. Returns that, for the record that names the blob, and the size."""
     data = zlib.compress(msgspec.json.encode(document), 1)
     parts = [
-        {f"{name}/{index:04}": data[offset : offset + _PART_BYTES]}
-        for index, offset in enumerate(range(0, len(data), _PART_BYTES))
+        {f"{name}/{index:04}": data[offset : offset + PART_BYTES]}
+        for index, offset in enumerate(range(0, len(data), PART_BYTES))
     ]
     for part in parts[:-1]:
         await write(part)
-    return parts[-1]
+    return parts[-1], len(data)
 
 
 async def read_blob(store: Store, name: str) -> Any:
-    parts = await store.scan(f"{name}/")
-    return msgspec.json.decode(zlib.decompress(b"".join(entry.value for entry in parts.values())))
+    data = b"".join([entry.value async for page in store.pages(f"{name}/") for entry in page.values()])
+    try:
+        return msgspec.json.decode(zlib.decompress(data))
+    except (zlib.error, ValueError):
+        raise Damaged(store.name, f"{name}/0000") from None
 
 
 async def blob_removal(store: Store, name: str) -> Writes:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -9,13 +10,15 @@ from typing import Any
 import grpc
 
 from ddcos_controller.problems import Unavailable
-from ddcos_controller.store import StoreSettings
-from ddcos_controller.store.base import Claim, Conflict, Delta, Entry, Store, Writes, bounds
-from ddcos_controller.store.etcd_cluster import REQUIRE_LEADER, Cluster
+from ddcos_controller.store.base import FORMAT_KEY, Claim, Conflict, Delta, Entry, Store, Writes, bounds
+from ddcos_controller.store.etcd_cluster import Cluster
 from ddcos_controller.store.etcd_loader import load_etcd3
+from ddcos_controller.store.settings import StoreSettings
 
 _WATCH_S = 2.0
 """A watch on a frozen member says nothing, so none is trusted for longer than this."""
+
+log = logging.getLogger(__name__)
 
 
 class _LeasedClaim:
@@ -60,6 +63,7 @@ class EtcdStore(Store):
     def __init__(self, settings: StoreSettings) -> None:
         self.name = settings.url
         self._cluster = Cluster(settings)
+        self.prefix = self._cluster.prefix
         self._lease_s = settings.lease_s
         self._rpc = load_etcd3().etcdrpc
 
@@ -95,23 +99,33 @@ class EtcdStore(Store):
         return int((await self._range(**self._span(prefix), count_only=True)).count)
 
     async def changed(self, prefix: str, after: int) -> Delta:
-        reply = await self._range(**self._span(prefix), min_mod_revision=after + 1)
-        return Delta(self._entries(reply), reply.count, reply.header.revision)
+        span = self._span(prefix)
+        listed = reply = await self._range(**span, keys_only=bool(after))
+        versions = [pair.mod_revision for pair in listed.kvs]
+        if after:
+            if max(versions, default=0) <= after:
+                return Delta({}, len(versions), listed.header.revision, sum(versions))
+            # What changes between the two calls is in neither reply, and the sum then shows that.
+            reply = await self._range(
+                **span, min_mod_revision=after + 1, max_mod_revision=listed.header.revision
+            )
+        return Delta(self._entries(reply), len(versions), listed.header.revision, sum(versions))
 
     async def wait(self, prefix: str, after: int) -> None:
         request = self._rpc.WatchRequest(create_request={**self._span(prefix), "start_revision": after + 1})
         stream = self._rpc.WatchStub(self._cluster.client.channel).Watch(
-            iter([request]), timeout=_WATCH_S, metadata=REQUIRE_LEADER
+            iter([request]), timeout=_WATCH_S, metadata=self._cluster.metadata
         )
 
         def first_news() -> None:
             # A watch that is compacted or broken counts as news: the caller reads afresh, and misses nothing.
-            try:
+            with contextlib.suppress(grpc.RpcError):
                 for reply in stream:
-                    if reply.events or reply.compact_revision or reply.canceled:
+                    if reply.events or reply.compact_revision:
                         return
-            except grpc.RpcError:
-                time.sleep(0.05)
+                    if reply.canceled:
+                        break
+            time.sleep(0.05)
 
         try:
             await asyncio.to_thread(first_news)
@@ -168,6 +182,21 @@ class EtcdStore(Store):
                 await claim.release()
                 if not isinstance(error, Conflict):
                     raise
+
+    async def probe(self) -> None:
+        """etcd checks its quota and the login before the condition, which fails."""
+        with contextlib.suppress(Conflict):
+            await self._transact({"probe": b""}, {FORMAT_KEY: -1})
+
+    async def scrub(self) -> None:
+        revision = (await self._range(key=self._key(FORMAT_KEY))).header.revision
+        request = self._rpc.CompactionRequest(revision=revision)
+        try:
+            await self._cluster.call(lambda c, options: c.kvstub.Compact.future(request, **options), 0)
+        except Unavailable as error:
+            log.warning(
+                "run 'etcdctl compact %d', so that etcd forgets the clear values: %s", revision, error
+            )
 
     async def close(self) -> None:
         self._cluster.close()

@@ -9,13 +9,19 @@ from typing import Generic, TypeVar
 import msgspec
 
 from ddcos_controller.problems import Unavailable
-from ddcos_controller.store.base import Entry, Store, Writes
+from ddcos_controller.store.base import Damaged, Entry, Store, Writes
 from ddcos_controller.wakeup import Signal
 
 LIVE = "live/"
 _T = TypeVar("_T")
 
+_PROBE_S = 5
+
 log = logging.getLogger(__name__)
+
+
+class Rewound(Unavailable):
+    """The store has gone back to an earlier state, so nothing that was read from it can be trusted."""
 
 
 class Table(Mapping[str, _T], Generic[_T]):
@@ -40,15 +46,19 @@ class Table(Mapping[str, _T], Generic[_T]):
     def key(self, name: str) -> str:
         return self.prefix + name
 
-    def take(self, changes: Mapping[str, Entry | None]) -> None:
+    def take(self, store: str, changes: Mapping[str, Entry | None]) -> None:
+        def decoded(name: str, entry: Entry) -> _T:
+            try:
+                return self.decode(entry.value)
+            except ValueError:
+                raise Damaged(store, self.key(name)) from None
+
         mine = {
             key[len(self.prefix) :]: entry for key, entry in changes.items() if key.startswith(self.prefix)
         }
         if mine:
             # A new dict, so that a loop over the old one may await.
-            records = self._records | {
-                name: self.decode(entry.value) for name, entry in mine.items() if entry
-            }
+            records = self._records | {name: decoded(name, entry) for name, entry in mine.items() if entry}
             self._records = {name: record for name, record in records.items() if mine.get(name, True)}
             self.generation += 1
 
@@ -57,13 +67,28 @@ class Mirror:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.changed = Signal()
-        self.reachable = True
+        self.rewound = asyncio.Event()
+        self._read_trouble: str | None = None
         self.followers: list[Callable[[], Awaitable[None]]] = []
         """Run after each read of the store, before anyone who waits is woken."""
-        self._tables: list[Callable[[Mapping[str, Entry | None]], None]] = []
+        self._tables: list[Callable[[str, Mapping[str, Entry | None]], None]] = []
         self._versions: dict[str, int] = {}
         self._version = 0
         self._reading = asyncio.Lock()
+
+    @property
+    def reachable(self) -> bool:
+        return self._read_trouble is None
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the store cannot be read or written now, with the remedy."""
+        return self._read_trouble or self.store.write_trouble
+
+    @property
+    def version(self) -> int:
+        """Of the store, when it was last read."""
+        return self._version
 
     def table(self, name: str, kind: type[_T], decode: Callable[[bytes], _T] | None = None) -> Table[_T]:
         """Declares a table, before the first `sync`."""
@@ -82,15 +107,15 @@ class Mirror:
     async def sync(self) -> None:
         """Brings the copy up to every write acknowledged so far. Raises Unavailable without a quorum."""
         # Asked outside the lock, so that callers do not queue behind each other's time-outs.
-        if not self.reachable:
-            await self.store.count("format")
-        async with self._reading:
-            try:
+        try:
+            if not self.reachable:
+                await self.store.count("format")
+            async with self._reading:
                 await self._read()
-            except Unavailable:
-                self.reachable = False
-                raise
-            self.reachable = True
+                self._read_trouble = None
+        except Unavailable as error:
+            self._read_trouble = str(error)
+            raise
         self.changed.fire()
 
     async def refresh(self) -> None:
@@ -102,14 +127,21 @@ class Mirror:
     async def _read(self) -> None:
         delta = await self.store.changed(LIVE, self._version)
         changes: dict[str, Entry | None] = dict(delta.entries)
-        if len(self._versions.keys() | changes.keys()) != delta.total:
+        versions = self._versions | {key: entry.version for key, entry in delta.entries.items()}
+        if (len(versions), sum(versions.values())) != (delta.total, delta.version_sum):
             delta = await self.store.changed(LIVE, 0)
             changes = dict.fromkeys(self._versions.keys() - delta.entries.keys())
             changes |= {
                 k: entry for k, entry in delta.entries.items() if entry.version != self._versions.get(k)
             }
+        # Whatever is news must have been written after the last read.
+        stale_news = any(entry and entry.version <= self._version for entry in changes.values())
+        emptied = len(self._versions) > 1 and not delta.total
+        if self.rewound.is_set() or stale_news or emptied or delta.version < self._version:
+            self.rewound.set()
+            raise Rewound(f"{self.store.name} has gone back to an earlier state, as after a restore")
         for take in self._tables:
-            take(changes)
+            take(self.store.name, changes)
         for key, entry in changes.items():
             if entry:
                 self._versions[key] = entry.version
@@ -130,3 +162,10 @@ class Mirror:
                 if was_reachable:
                     log.warning("%s", error)
                 await asyncio.sleep(0.5)
+
+    async def keep_probing(self) -> None:
+        """So that a store which cannot be written is known before a change needs it."""
+        while True:
+            await asyncio.sleep(_PROBE_S)
+            await self.store.probe()
+            self.changed.fire()

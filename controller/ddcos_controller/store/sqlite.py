@@ -3,27 +3,29 @@
 import asyncio
 import fcntl
 import os
+import shutil
 import sqlite3
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from ddcos.errors import Refused
 from ddcos_controller.problems import Unavailable
-from ddcos_controller.store.base import Claim, Conflict, Delta, Entry, Store, Writes, bounds
+from ddcos_controller.store.base import RESTORE_ADVICE, Claim, Conflict, Delta, Entry, Store, Writes, bounds
 from ddcos_controller.wakeup import Signal
 
 _T = TypeVar("_T")
 _SET_UP = """
+CREATE TABLE entry (key TEXT PRIMARY KEY, value BLOB NOT NULL, version INTEGER NOT NULL);
+CREATE INDEX entry_version ON entry (key, version);
+CREATE TABLE clock (version INTEGER NOT NULL);
+INSERT INTO clock VALUES (0);
 PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
-CREATE TABLE IF NOT EXISTS entry (key TEXT PRIMARY KEY, value BLOB NOT NULL, version INTEGER NOT NULL);
-CREATE INDEX IF NOT EXISTS entry_version ON entry (key, version);
-CREATE TABLE IF NOT EXISTS clock (version INTEGER NOT NULL);
-INSERT INTO clock SELECT 0 WHERE NOT EXISTS (SELECT * FROM clock);
 """
+_MIN_FREE_BYTES = 4 << 20
 _IN_RANGE = "FROM entry WHERE key >= ? AND key < ?"
 
 
@@ -40,24 +42,64 @@ class _SoleClaim:
         """The next claim overwrites the key."""
 
 
+def _create(path: Path) -> None:
+    """Whole or not at all, so that a file without its tables is always a damaged one."""
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    draft.touch(0o600)
+    with closing(sqlite3.connect(draft)) as database:
+        database.executescript(_SET_UP)
+    draft.rename(path)
+
+
+def _connect(path: Path, may_create: bool) -> tuple[sqlite3.Connection, int]:
+    """The database and its version."""
+    if not path.exists() and may_create:
+        _create(path)
+    # SQLite would take an empty file for a new database, and delete its write-ahead log.
+    if not path.exists() or not path.stat().st_size:
+        state = "is empty" if path.exists() else "is gone"
+        raise Refused(f"{path} {state}, and is not taken for a new store; {RESTORE_ADVICE}")
+    database = sqlite3.connect(path, check_same_thread=False)
+    try:
+        database.execute("PRAGMA synchronous = FULL")
+        if (verdict := database.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(" ".join(verdict.split()))
+        if (clock := database.execute("SELECT version FROM clock").fetchone()) is None:
+            raise sqlite3.DatabaseError("it has been emptied")
+    except sqlite3.Error:
+        database.close()
+        raise
+    return database, clock[0]
+
+
+def _trouble(path: str, error: sqlite3.Error) -> str:
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+    if code == sqlite3.SQLITE_FULL:
+        return f"{path} cannot be written, because its disk is full; free some space there"
+    if code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_BUSY):
+        return (
+            f"{path}: {error}; check its disk's space and health, its permissions, and who else has it open"
+        )
+    return f"{path} is damaged ({error}); {RESTORE_ADVICE}"
+
+
 class SqliteStore(Store):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, may_create: bool) -> None:
         self.name = str(path)
         self._lock = os.open(path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            path.touch(0o600)
-            self._database = sqlite3.connect(path, check_same_thread=False)
-            self._database.executescript(_SET_UP)
-            self._version: int = self._database.execute("SELECT version FROM clock").fetchone()[0]
-        except BlockingIOError:
-            os.close(self._lock)
-            raise Refused(
-                f"another controller is using {path}; stop it, or give this one its own --state"
-            ) from None
-        except sqlite3.Error as error:
-            os.close(self._lock)
-            raise Refused(f"{path}: {error}; move it aside and use 'ddcos restore'") from None
+        with ExitStack() as on_failure:
+            on_failure.callback(os.close, self._lock)
+            try:
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self._database, self._version = _connect(path, may_create)
+            except BlockingIOError:
+                raise Refused(
+                    f"another controller is using {path}; stop it, or give this one its own --state"
+                ) from None
+            except sqlite3.Error as error:
+                raise Refused(_trouble(self.name, error)) from None
+            on_failure.pop_all()
         self._thread = ThreadPoolExecutor(1, "sqlite")
         self._written = Signal()
 
@@ -65,14 +107,16 @@ class SqliteStore(Store):
         try:
             return await asyncio.wrap_future(self._thread.submit(work))
         except sqlite3.Error as error:
-            raise Unavailable(f"{self.name}: {error}; check the disk") from None
+            raise Unavailable(_trouble(self.name, error)) from None
 
     def _select(self, clauses: str, *arguments: str | int) -> dict[str, Entry]:
-        rows = self._database.execute(f"SELECT key, value, version {clauses}", arguments)
+        rows = self._database.execute(f"SELECT key, CAST(value AS BLOB), version {clauses}", arguments)
         return {key: Entry(value, version) for key, value, version in rows}
 
-    def _count(self, prefix: str) -> int:
-        return int(self._database.execute(f"SELECT count(*) {_IN_RANGE}", bounds(prefix)).fetchone()[0])
+    def _count_and_sum(self, prefix: str) -> tuple[int, int]:
+        query = f"SELECT count(*), coalesce(sum(version), 0) {_IN_RANGE}"
+        count, version_sum = self._database.execute(query, bounds(prefix)).fetchone()
+        return count, version_sum
 
     async def get(self, key: str) -> Entry | None:
         return await self._run(lambda: self._select("FROM entry WHERE key = ?", key).get(key))
@@ -84,12 +128,13 @@ class SqliteStore(Store):
         return await self._run(lambda: self._select(clauses, *bounds(prefix, start, before), limit or -1))
 
     async def count(self, prefix: str) -> int:
-        return await self._run(lambda: self._count(prefix))
+        return await self._run(lambda: self._count_and_sum(prefix)[0])
 
     async def changed(self, prefix: str, after: int) -> Delta:
         def read() -> Delta:
             entries = self._select(f"{_IN_RANGE} AND version > ?", *bounds(prefix), after)
-            return Delta(entries, self._count(prefix), self._version)
+            count, version_sum = self._count_and_sum(prefix)
+            return Delta(entries, count, self._version, version_sum)
 
         return await self._run(read)
 
@@ -119,6 +164,17 @@ class SqliteStore(Store):
 
     async def claim(self, key: str, value: bytes) -> Claim:
         return _SoleClaim(await self.transact({key: value}))
+
+    async def probe(self) -> None:
+        if not os.path.exists(self.name):
+            raise Unavailable(f"{self.name} has been removed; run 'ddcos backup' now, then {RESTORE_ADVICE}")
+        # A small write may still fit in the write-ahead log when no change would.
+        if shutil.disk_usage(self.name).free < _MIN_FREE_BYTES:
+            raise Unavailable(f"the disk of {self.name} is full; free some space there")
+        await self._transact({}, {})
+
+    async def scrub(self) -> None:
+        await self._run(lambda: self._database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);"))
 
     async def close(self) -> None:
         await self._run(self._database.close)

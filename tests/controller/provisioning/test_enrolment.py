@@ -15,7 +15,6 @@ from ddcos_agent import folder as folder_module
 from ddcos_agent.provisioning import client as client_module
 from ddcos_agent.provisioning.factory import factory_tls, install_factory
 from ddcos_controller.provisioning.enrolment import Enrolment
-from ddcos_controller.tokens import CONTROLLER
 from tests.controller.provisioning.rig import PASSWORD, Unit, listener, running_depot
 from tests.controller.running import TINY, ok, problem, running_controller, with_ncps
 from tests.support import eventually
@@ -310,12 +309,11 @@ async def test_backup_holds_serials_claims_and_settings(tmp_path):
     async with running_depot(tmp_path) as depot:
         await depot.list_serials()
         await depot.units["ncp-1-1"].boot().task
-        backup = await depot.site.controller.backups.take()
+        backup = (await depot.site.api.get("backup", headers={"Backup-Passphrase": "secret"})).content
         ca = (await depot.site.get("ztp/settings"))["ca"]
         await depot.site.stop()
         async with running_controller(tmp_path / "second") as depot.site:
-            controller = depot.site.controller
-            await controller.jobs.result(await controller.backups.restore(CONTROLLER, backup, False))
+            ok(await depot.site.api.post("restore", content=backup, headers={"Backup-Passphrase": "secret"}))
             assert (await depot.site.get("ztp/settings"))["ca"] == ca
             await depot.find_url()
             await depot.provision()

@@ -1,0 +1,74 @@
+"""What the intent manages on a box besides the leaves that it sets: all that decides who reaches whom."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from ddcos.config import Path, Step, Tree, get
+from ddcos.security.user_config import USERS, configured_users
+from ddcos.security.users import User
+from ddcos_controller.compile.routing import PROTOCOL_NAME
+
+_INTERFACES = (Step("ietf-interfaces:interfaces"), Step("interface"))
+_PROTOCOLS = (Step("ietf-routing:routing"), Step("control-plane-protocols"), Step("control-plane-protocol"))
+_TENANTS = "ddcos-tenant:tenants"
+_TENANT = "ddcos-tenant:tenant"
+FABRIC = "ddcos-fabric:fabric"
+
+READ_WHOLE: dict[str, Tree] = {name: {} for name in (_INTERFACES[0].name, _PROTOCOLS[0].name, _TENANTS)}
+"""The outline of what `claimed` needs."""
+READ_TO_LIST: dict[str, Tree] = READ_WHOLE | {FABRIC: {}, USERS[0].name: {}}
+"""The same for `left_alone`."""
+
+
+def claimed(intended: Tree, actual: Tree) -> Tree:
+    """The parts of `actual` that are drift unless the intent has them too.
+
+    They are the ports, their tenants, the tenants themselves, and the routes in the intent's own protocol
+    instances or in a tenant that it lacks.
+    """
+    planned_ports, planned_tenants = (
+        get(intended, _INTERFACES, {}),
+        get(intended, (Step(_TENANTS), Step("tenant")), {}),
+    )
+    ports = {
+        key: {"name": port["name"], _TENANT: port[_TENANT]} if key in planned_ports else port
+        for key, port in get(actual, _INTERFACES, {}).items()
+        if _TENANT in port or key not in planned_ports
+    }
+    protocols = {
+        key: protocol
+        for key, protocol in get(actual, _PROTOCOLS, {}).items()
+        if _is_ours(protocol) or (_TENANT in protocol and (protocol[_TENANT],) not in planned_tenants)
+    }
+    return {
+        _INTERFACES[0].name: {_INTERFACES[1].name: ports},
+        _PROTOCOLS[0].name: {_PROTOCOLS[1].name: {_PROTOCOLS[2].name: protocols}},
+        _TENANTS: actual.get(_TENANTS, {}),
+    }
+
+
+def _is_ours(protocol: Tree) -> bool:
+    tenant = protocol.get(_TENANT)
+    return bool(protocol["name"] == (f"{PROTOCOL_NAME}-{tenant}" if tenant else PROTOCOL_NAME))
+
+
+def left_alone(
+    intended: Tree, actual: Tree, given: Mapping[str, User], own_login: Collection[str]
+) -> Iterator[tuple[Path, str]]:
+    """What was set on the box, is not drift, and yet keeps traffic out or lets someone in."""
+    places: list[tuple[Path, object, str]] = [((Step(FABRIC), Step("drained")), True, "drained on the box")]
+    for key in get(actual, _INTERFACES, {}):
+        port = (_INTERFACES[0], Step("interface", key))
+        places.append(((*port, Step("enabled")), False, "shut on the box"))
+        places.append(
+            ((*port, Step("ddcos-fabric:fabric-link"), Step("drained")), True, "drained on the box")
+        )
+    for path, value, words in places:
+        if get(actual, path) is value and get(intended, path) is None:
+            yield path, words
+    for key, protocol in get(actual, _PROTOCOLS, {}).items():
+        if not _is_ours(protocol):
+            yield (*_PROTOCOLS[:-1], Step(_PROTOCOLS[-1].name, key)), "routes added on the box"
+    for user in configured_users(actual):
+        if user.name not in own_login and user != given.get(user.name):
+            words = "changed on the box" if user.name in given else "not given by the controller"
+            yield (*USERS[:-1], Step("user", (user.name,))), f"{user.role} user, {words}"

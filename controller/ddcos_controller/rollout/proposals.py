@@ -1,0 +1,114 @@
+"""From what was asked for to the next revision: with its owners, and with what stands against it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from ddcos.errors import Refused
+from ddcos.fabric.growth import incompatibility
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.problems import Problem
+from ddcos.wording import some
+from ddcos_controller.instants import Instant
+from ddcos_controller.intent import ownership
+from ddcos_controller.intent.patches import Patch
+from ddcos_controller.revisions import Revision, Revisions, new_key, plan_of
+from ddcos_controller.rollout.guards import lost_isolation, require_routes_stay
+
+
+class Order(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A change, as its job stores it."""
+
+    kind: Literal["file", "edit", "rollback"] = "file"
+    intent: dict[str, Any] | None = None
+    """Of a file."""
+    patch: Patch | None = None
+    """Of an edit, to the revision `base`."""
+    entries: list[str] = []
+    """Those that an edit sets."""
+    revision: int = 0
+    """That a rollback returns to."""
+    base: int | None = None
+    message: str = ""
+    options: dict[str, Any] = {}
+    asked: Instant | None = None
+
+
+class Proposal(NamedTuple):
+    revision: Revision
+    objections: list[str]
+    """Why it needs `force`."""
+    kept: list[str]
+    taken: list[str]
+    removed: list[str]
+
+
+Guard = Callable[[Fabric, Fabric], Awaitable[list[str]]]
+"""Gives the objections to going from one plan to another."""
+
+
+class Proposals:
+    def __init__(self, revisions: Revisions, guards: Sequence[Guard]) -> None:
+        self._revisions = revisions
+        self._guards = guards
+
+    async def of_file(self, file: Fabric, prune: bool) -> Proposal:
+        current = self._revisions.current
+        if current is None:
+            return await self._propose(file, frozenset())
+        _require_compatible(current.plan, file)
+        edited = await self._revisions.edited(current)
+        merged = await asyncio.to_thread(ownership.merge, file, current.plan, edited)
+        plan = file
+        if prune:
+            merged = merged._replace(edited=frozenset(), removed=sorted(edited.difference(merged.taken)))
+        elif merged.edited:
+            try:
+                plan = await plan_of(merged.document)
+                plan.check_new(current.plan)
+                require_routes_stay(file, plan)
+            except (Problem, Refused) as error:
+                reason = error.reason if isinstance(error, Problem) else error
+                raise Refused(
+                    f"the file does not fit with what small edits made ({some(sorted(merged.edited))}): "
+                    f"{reason}. Change that edit or the file; --prune removes all small edits"
+                ) from None
+        require_routes_stay(current.plan, plan)
+        proposal = await self._propose(plan, merged.edited)
+        return proposal._replace(kept=sorted(merged.edited), taken=merged.taken, removed=merged.removed)
+
+    async def of_edit(self, current: Revision, plan: Fabric, entries: list[str]) -> Proposal:
+        require_routes_stay(current.plan, plan)
+        drains = ownership.drain_entries(plan).keys() - ownership.drain_entries(current.plan).keys()
+        edited = (await self._revisions.edited(current)).union(entries, drains)
+        edited = edited.intersection(await asyncio.to_thread(ownership.entries, plan))
+        return await self._propose(plan, edited, guarded=not drains)  # `drain` has made its own forecast
+
+    async def of_rollback(self, current: Revision, target: Revision) -> Proposal:
+        """Drains stay as they are, with their owners."""
+        _require_compatible(current.plan, target.plan)
+        plan = target.plan
+        if plan.intent.drained or current.intent.drained:
+            plan = await plan_of(ownership.with_drains_of(current.plan, plan))
+        edited = (await self._revisions.edited(target)).difference(ownership.drain_entries(target.plan))
+        drains = (await self._revisions.edited(current)).intersection(ownership.drain_entries(plan))
+        proposal = await self._propose(plan, edited | drains)
+        proposal.objections.extend(lost_isolation(current.plan, plan))
+        return proposal
+
+    async def _propose(self, plan: Fabric, edited: frozenset[str], guarded: bool = True) -> Proposal:
+        current, objections = self._revisions.current, []
+        if current and guarded:
+            for guard in self._guards:
+                objections += await guard(current.plan, plan)
+        keys = current.keys if current else (new_key(),)
+        return Proposal(
+            Revision(self._revisions.ledger.latest + 1, plan, keys, edited), objections, [], [], []
+        )
+
+
+def _require_compatible(old: Fabric, new: Fabric) -> None:
+    if reason := incompatibility(old, new):
+        raise Refused(f"the running fabric cannot become this one: {reason}")

@@ -1,0 +1,54 @@
+"""What a file does to the port settings that small edits made."""
+
+import pytest
+
+from ddcos_controller import small_edits
+from ddcos_controller.intent.ownership import merge
+from tests.controller.running import TINY, intent, plan, with_ncps
+
+
+def applied(file, select, **settings):
+    """The plan and the merge, when `file` is applied after one `port set`."""
+    document, entries = small_edits.set_port(plan(TINY), select, settings)
+    merged = merge(plan(file), plan(document), set(entries))
+    return plan(merged.document), merged
+
+
+def values(fabric, field, select="ncp-1-1:eth[1-3]"):
+    return [getattr(port, field) for port in fabric.names.ports([select])]
+
+
+def test_file_that_names_other_settings_of_the_port_leaves_the_edit():
+    file = intent(ports=[{"select": "ncp-1-1:eth[1-3]", "mtu": 4000}])
+    fabric, merged = applied(file, "ncp-1-1:eth2", enabled=False)
+    assert values(fabric, "enabled") == [None, False, None] and values(fabric, "mtu") == [4000] * 3
+    assert (merged.edited, merged.taken) == ({"enabled of ncp-1-1:eth2"}, [])
+
+
+@pytest.mark.parametrize(
+    ("key", "edited", "named", "field", "expected"),
+    [
+        ("mtu", 1500, 4000, "mtu", [1500, 4000, 1500]),
+        ("host", "gpu-[1-3]", "store-1", "host", ["gpu-1", "store-1", "gpu-3"]),
+        ("speed", "100g", "200g", "speed_gbps", [100, 200, 100]),
+    ],
+)
+def test_file_takes_only_the_ports_that_it_names(key, edited, named, field, expected):
+    file = intent(ports=[{"select": "ncp-1-1:eth2", key: named}])
+    fabric, merged = applied(file, "ncp-1-1:eth[1-3]", **{key: edited})
+    assert values(fabric, field) == expected and merged.taken == [f"{key} of ncp-1-1:eth[1-3]"]
+    # The port is the file's now, so it returns to the default when the file lets it go.
+    later = plan(merge(plan(TINY), fabric, merged.edited).document)
+    assert values(later, field) == [expected[0], values(plan(TINY), field)[1], expected[2]]
+
+
+def test_speed_in_the_file_names_an_edits_breakout():
+    fabric, _ = applied(
+        intent(ports=[{"select": "ncp-1-1:eth1", "speed": "200g"}]), "ncp-1-1:eth1", breakout="2x100g"
+    )
+    assert values(fabric, "name", "ncp-1-1:eth1") == ["eth1"]
+
+
+def test_settings_go_with_their_box():
+    fabric, merged = applied(with_ncps(1), "ncp-1-[1-2]:eth1", mtu=1500)
+    assert values(fabric, "mtu") == [1500, 9000, 9000] and merged.removed == ["mtu of ncp-1-[1-2]:eth1"]
