@@ -139,9 +139,7 @@ def _archive(archive, file, folder):
 
 
 def _ageless():
-    return mock.patch.multiple(
-        pki, _CA_DAYS=_CENTURY_DAYS, _LEAF_DAYS=_CENTURY_DAYS, _CLOCK_SKEW=datetime.timedelta(days=3650)
-    )
+    return mock.patch.object(pki, "_LIFETIME", datetime.timedelta(days=_CENTURY_DAYS))
 
 
 def _outlast(lab):

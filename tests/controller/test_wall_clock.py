@@ -1,6 +1,5 @@
 """No wall clock decides who leads, or how long a wait lasts."""
 
-import subprocess
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 
@@ -8,6 +7,7 @@ import pytest
 
 from ddcos_controller.instants import Instant
 from tests.agent.running import TESTER, running_fabric
+from tests.clocks import WallClock
 from tests.controller.processes import running_daemon
 from tests.controller.running import (
     PASSPHRASE,
@@ -21,33 +21,22 @@ from tests.controller.running import (
     running_site,
     with_mtu,
 )
-from tests.support import eventually, require
+from tests.support import eventually
 
 pytestmark = pytest.mark.usefixtures("slow_sampling")
 
 
-def clock_in(file):
-    """The environment of a process whose wall clock is off by what the file says, from moment to moment."""
-    library = subprocess.check_output([require("faketime"), "-m", "now", "printenv", "LD_PRELOAD"], text=True)
-    return {
-        "LD_PRELOAD": library.strip(),
-        "FAKETIME_TIMESTAMP_FILE": str(file),
-        "FAKETIME_CACHE_DURATION": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    }
-
-
-async def step(api, file, days):
+async def step(api, clock, days):
     async def taken():
         now = parsedate_to_datetime((await api.get("rollout")).headers["Date"])
         return round((now - datetime.now(UTC)) / timedelta(days=1)) == days
 
-    file.write_text(f"{days:+}d")
+    clock.set(days)
     await eventually(taken)
 
 
 async def test_steps_of_the_clock_move_no_deadline_and_lock_no_successor_out(tmp_path):
-    (offset := tmp_path / "offset").write_text("+365d")
+    clock = WallClock(tmp_path / "offset", 365)
     async with running_fabric(tmp_path, plan(TINY), configured=False) as fabric:
         box = fabric.boxes["ncp-1-1"]
         async with running_controller(tmp_path / "first", fabric) as site:
@@ -55,15 +44,15 @@ async def test_steps_of_the_clock_move_no_deadline_and_lock_no_successor_out(tmp
             await site.apply(TINY)
             backup = await site.backup()
         async with (
-            running_daemon(tmp_path / "first", environment=clock_in(offset)) as daemon,
+            running_daemon(tmp_path / "first", environment=clock.environment) as daemon,
             api_client(daemon.url, daemon.token) as api,
         ):
             ok(await api.put("intent?confirm_s=600", json=with_mtu(4200)))
-            await step(api, offset, 366)
+            await step(api, clock, 366)
             assert ok(await api.post("confirm"))["state"] == "applied"
 
             ok(await api.put("intent?confirm_s=3", json=with_mtu(5000)))
-            await step(api, offset, 300)
+            await step(api, clock, 300)
 
             async def reverted():
                 return ok(await api.get("history"))[-1]["state"] == "reverted"

@@ -70,10 +70,10 @@ class Exits:
 async def ping(
     host: LabHost,
     address: str,
-    count: int,
-    size: int,
-    dscp: int,
-    interval_s: float,
+    count: int = 1,
+    size: int = 64,
+    dscp: int = 0,
+    interval_s: float = 0.0,
     timeout_s: float = 1.0,
     exits: Exits | None = None,
 ) -> PingResult:
