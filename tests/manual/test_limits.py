@@ -27,7 +27,7 @@ def limits():
         "Values reached through YAML aliases": of("ddcos.fabric.document", "MAX_ALIASED_VALUES"),
         "Names from one selector; from all": of("ddcos.fabric.selectors", "MAX_NAMES")
         + of("ddcos.fabric.port_layout", "MAX_SELECTED"),
-        "A selector": of("ddcos.fabric.selectors", "MAX_NAME_LENGTH"),
+        "A name; a list of names": of("ddcos.fabric.selectors", "MAX_NAME_LENGTH", "MAX_SELECTOR_LENGTH"),
         "A CSV file or workbook": of("ddcos.sheets.text", "MAX_BYTES"),
         "A workbook, unpacked": of("ddcos.sheets.workbook", "MAX_UNPACKED_BYTES", "MAX_ROWS", "MAX_COLUMNS"),
         "A serial list": of(f"{controller}.provisioning.serials", "MAX_SERIALS"),
