@@ -9,7 +9,7 @@ FOLDER = Path(__file__).with_name("dashboards")
 _POD = 'fabric_pod=~"$pod"'
 _PODS = variable("pod", "label_values(ddcos_box_up, fabric_pod)", several=True)
 _BOX = 'box="$box"'
-_END = "{{box}}:{{port}}"
+_END = "{{box}}:{{port}} {{host}}"
 
 
 def _rate(metric: str, labels: str = "") -> str:
@@ -31,15 +31,16 @@ def overview() -> str:
         figure("Boxes silent", "Boxes that no replica hears.", f"sum(1 - {boxes})", green=None, red=1),
         figure(
             "Cables out",
-            "Fabric cables that are not in service, drained ones included.",
-            'max(ddcos_fabric_cables_planned) - max(ddcos_fabric_cables{state="up"})',
+            "Fabric cables that are known not to be in service, drained ones included.",
+            'max(sum by (instance) (ddcos_fabric_cables{state!~"up|unknown"}))'
+            " or 0 * (max(ddcos_box_up) == 1)",
             green=None,
             orange=1,
         ),
         figure(
-            "Host ports not up",
-            "Ports of the intent with no carrier, or on a silent box.",
-            "max(ddcos_host_ports_planned) - max(ddcos_host_ports_up)",
+            "Host ports down",
+            "Watched ports with no carrier. Those of a silent box are unknown, and not counted.",
+            'max(ddcos_host_ports{state="down"}) and on () max(ddcos_box_up) == 1',
             green=None,
             orange=1,
         ),
@@ -56,13 +57,35 @@ def overview() -> str:
     ]
     faults: list[Panel] = [
         listing(
-            "What is wrong?", "Active alarms.", "topk(200, max by (kind, resource) (ddcos_alarm_active))"
+            "What is wrong?",
+            "Active alarms.",
+            "topk(200, max by (kind, resource, host, nic) (ddcos_alarm_active))",
         ),
         graph(
             "Since when?",
             "Active alarms by kind.",
             "none",
             {"{{kind}}": "count by (kind) (max by (kind, resource) (ddcos_alarm_active))"},
+        ),
+    ]
+    hosts: list[Panel] = [
+        listing(
+            "Which hosts have no carrier?",
+            "Up to 200 watched ports that are down or shut.",
+            "topk(200, max by (host, nic, box, port) (ddcos_host_port_up) == 0)",
+        ),
+        graph(
+            "How many host ports are not up?",
+            "By state. `unknown` is neither up nor down.",
+            "none",
+            {"{{state}}": 'max by (state) (ddcos_host_ports{state!="up"})'},
+        ),
+        listing(
+            "Which host cables have errors?",
+            "Uncorrectable codewords a second.",
+            "topk(20, max by (host, nic, box, port) (port:ddcos_port_fec_uncorrectable:rate1m))",
+            "errors",
+            "cps",
         ),
     ]
     traffic = [
@@ -79,7 +102,7 @@ def overview() -> str:
             "Is anything being lost?",
             "Packets and cells that chips discard, by reason.",
             "pps",
-            {"{{reason}}": f"sum by (reason) ({_rate('ddcos_chip_drops_total')})"},
+            {"{{reason}}": f"sum by (reason) ({_rate('ddcos_chip_drops_total')}) > 0"},
         ),
     ]
     reserve = [
@@ -99,7 +122,7 @@ def overview() -> str:
             {"{{table}}": "max by (table) (ddcos_table_used_entries / (ddcos_table_limit_entries > 0))"},
         ),
     ]
-    return page("overview", "Overview", "Is the fabric healthy?", [glance, faults, traffic, reserve])
+    return page("overview", "Overview", "Is the fabric healthy?", [glance, faults, hosts, traffic, reserve])
 
 
 def links() -> str:
@@ -218,7 +241,7 @@ def congestion() -> str:
         listing(
             "Who sends RoCE with the wrong DSCP?",
             "RoCE in a lossy class. `ddcos host-config` prints the right settings.",
-            f"topk(20, max by (box, port) (port:ddcos_port_roce_in_lossy_packets:rate1m{{{_POD}}}))",
+            f"topk(20, max by (host, box, port) (port:ddcos_port_roce_in_lossy_packets:rate1m{{{_POD}}}))",
             "packets",
             "pps",
         ),
@@ -284,7 +307,7 @@ def box() -> str:
             "What does it discard?",
             "By reason.",
             "pps",
-            {"{{reason}}": _rate("ddcos_chip_drops_total", _BOX)},
+            {"{{reason}}": _rate("ddcos_chip_drops_total", _BOX) + " > 0"},
         ),
     ]
     parts = [

@@ -88,6 +88,45 @@ tests:
           - exp_labels: {severity: warning, kind: fan-failed, resource: ncf-1-1}
             exp_annotations: {summary: ncf-1-1 has the alarm fan-failed. See ddcos show alarms.}
 
+  - name: hosts, loss, history and certificates fire once each, and with the server's name
+    interval: 30s
+    input_series:
+      - {series: 'ddcos_controller_leader{instance="a"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{instance="a", kind="host-port-down", resource="ncp-1-1:eth1", host="gpu-001", nic="nic0"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{instance="b", kind="host-port-down", resource="ncp-1-1:eth1", host="gpu-001", nic="nic0"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{kind="host-miscabled", resource="ncp-1-1:eth2", host="gpu-002"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{kind="packet-loss", resource="ncf-1-1"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{instance="a", kind="store-failing", resource="history"}', values: 1+0x10}
+      - {series: 'ddcos_alarm_active{kind="certificate-expiring", resource="ncp-1-4"}', values: 1+0x10}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 5m, exp_samples: [{labels: "{}", value: 5}]}
+    alert_rule_test:
+      - alertname: DdcosHostPortDown
+        eval_time: 0s
+        exp_alerts:
+          - exp_labels: {severity: critical, resource: "ncp-1-1:eth1", host: gpu-001, nic: nic0}
+            exp_annotations: {summary: "gpu-001 (nic0) has no carrier at ncp-1-1:eth1. See ddcos status."}
+      - alertname: DdcosHostMiscabled
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, resource: "ncp-1-1:eth2", host: gpu-002}
+            exp_annotations: {summary: "The wrong host is on ncp-1-1:eth2. ddcos status gives the exchange to make."}
+      - alertname: DdcosPacketLoss
+        eval_time: 0s
+        exp_alerts:
+          - exp_labels: {severity: critical, resource: ncf-1-1}
+            exp_annotations: {summary: The fabric loses traffic at ncf-1-1. Run ddcos diagnose.}
+      - alertname: DdcosHistoryFailing
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: The controller at a has lost history. ddcos status says why.}
+      - alertname: DdcosCertificateExpiring
+        eval_time: 0s
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: ncp-1-4}
+            exp_annotations: {summary: A certificate of ncp-1-4 ends within 30 days. ddcos status says what to do.}
+
   - name: counters that keep growing fire
     interval: 15s
     input_series:
@@ -143,7 +182,7 @@ tests:
         eval_time: 1m
         exp_alerts:
           - exp_labels: {severity: warning, instance: b}
-            exp_annotations: {summary: The controller at b cannot reach its store. Check etcd's quorum.}
+            exp_annotations: {summary: The controller at b cannot use its store. ddcos status says why.}
       - alertname: DdcosBoxesLagging
         eval_time: 15m
         exp_alerts:

@@ -15,10 +15,29 @@ groups:
         annotations:
           summary: "{{ $labels.resource }} has fewer fabric links than min-capacity. See ddcos status."
       - alert: DdcosPfcStorm
-        expr: max by (resource) (ddcos_alarm_active{kind="pfc-storm"})
+        expr: max by (resource, host, nic) (ddcos_alarm_active{kind="pfc-storm"})
         labels: {severity: critical}
         annotations:
           summary: "The host on {{ $labels.resource }} never stops pausing, so its packets are dropped."
+      - alert: DdcosHostPortDown
+        # One for a NIC, a server, a rail or an NCP. No `for`: the job on it has already stalled.
+        expr: max by (resource, host, nic) (ddcos_alarm_active{kind="host-port-down"})
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ or $labels.host "A host" }}{{ with $labels.nic }} ({{ . }}){{ end }} has no carrier at
+            {{ $labels.resource }}. See ddcos status.
+      - alert: DdcosHostMiscabled
+        expr: max by (resource, host) (ddcos_alarm_active{kind="host-miscabled"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The wrong host is on {{ $labels.resource }}. ddcos status gives the exchange to make."
+      - alert: DdcosPacketLoss
+        expr: max by (resource) (ddcos_alarm_active{kind="packet-loss"})
+        labels: {severity: critical}
+        annotations:
+          summary: "The fabric loses traffic at {{ $labels.resource }}. Run ddcos diagnose."
       - alert: DdcosChipFault
         expr: >-
           max by (kind, resource)
@@ -34,7 +53,7 @@ groups:
         annotations:
           summary: "{{ $labels.resource }} does not answer ({{ $labels.kind }}), but may still forward."
       - alert: DdcosLinkOutOfService
-        expr: max by (resource) (ddcos_alarm_active{kind=~"link-.*|miscabled"})
+        expr: max by (resource, host) (ddcos_alarm_active{kind=~"link-.*|miscabled"})
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -42,7 +61,8 @@ groups:
       - alert: DdcosAlarm
         # Every kind that has no alert of its own, those of later releases included.
         expr: >-
-          max by (kind, resource) (ddcos_alarm_active{kind!~"box-down|box-isolated|low-capacity|pfc-storm",
+          max by (kind, resource, host) (ddcos_alarm_active{kind!~"box-down|box-isolated|low-capacity|pfc-storm",
+          kind!~"host-port-down|host-miscabled|packet-loss|certificate-expiring|store-failing",
           kind!~"chip-lost|agent-failed|write-failed|table-full|cells-discarded",
           kind!~"box-unreachable|management-down|link-.*|miscabled"})
         for: 2m
@@ -101,7 +121,18 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: "The controller at {{ $labels.instance }} cannot reach its store. Check etcd's quorum."
+          summary: "The controller at {{ $labels.instance }} cannot use its store. ddcos status says why."
+      - alert: DdcosHistoryFailing
+        expr: max by (instance) (ddcos_alarm_active{kind="store-failing", resource="history"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The controller at {{ $labels.instance }} has lost history. ddcos status says why."
+      - alert: DdcosCertificateExpiring
+        expr: max by (resource) (ddcos_alarm_active{kind="certificate-expiring"})
+        labels: {severity: warning}
+        annotations:
+          summary: "A certificate of {{ $labels.resource }} ends within 30 days. ddcos status says what to do."
       - alert: DdcosBoxesLagging
         expr: max(ddcos_rollout_lagging_boxes) > 0
         for: 15m

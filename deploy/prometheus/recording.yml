@@ -26,10 +26,12 @@ groups:
   - name: ddcos-ports
     rules:
       - record: port:ddcos_pfc_pause_seconds:rate1m
-        expr: max by (box, fabric_pod, port, direction) (rate(ddcos_pfc_pause_seconds_total[1m]) > 0)
+        expr: max by (box, fabric_pod, port, host, nic, direction) (rate(ddcos_pfc_pause_seconds_total[1m]) > 0)
       - record: port:ddcos_port_transmit_ratio:top20
         expr: >-
-          topk by (fabric_pod) (20, max by (box, fabric_pod, port) (
+          topk by (fabric_pod) (20, max by (box, fabric_pod, port, host, nic) (
           rate(ddcos_port_transmit_bytes_total[1m]) / ddcos_port_speed_bytes_per_second > 0))
       - record: port:ddcos_port_roce_in_lossy_packets:rate1m
-        expr: sum by (box, fabric_pod, port) (rate(ddcos_port_roce_in_lossy_packets_total[1m]) > 0)
+        expr: sum by (box, fabric_pod, port, host, nic) (rate(ddcos_port_roce_in_lossy_packets_total[1m]) > 0)
+      - record: port:ddcos_port_fec_uncorrectable:rate1m
+        expr: sum by (box, fabric_pod, port, host, nic) (rate(ddcos_port_fec_uncorrectable_total[1m]) > 0)

@@ -36,7 +36,10 @@ def test_the_rules_pass_their_unit_tests_and_every_alert_has_one():
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("monitoring")
-    with direct_lab(folder / "lab", EXAMPLES / "small.yaml") as lab, LocalCompose(folder) as site:
+    intent = yaml.safe_load((EXAMPLES / "small.yaml").read_text())
+    intent["ports"] = [{"select": "ncp-1-[2-3]:eth20", "host": "gpu-001:nic[0-1]"}]
+    (folder / "intent.yaml").write_text(yaml.safe_dump(intent))
+    with direct_lab(folder / "lab", folder / "intent.yaml") as lab, LocalCompose(folder) as site:
         inventory, config = lab.inventory, folder / "prometheus/prometheus.yml"
         (site.state / "prometheus/read.token").write_text(inventory["controller"]["read_token"])
         (site.state / "prometheus/box.password").write_text(inventory["password"])
@@ -72,6 +75,18 @@ def has_data(url, target):
     return ask_prometheus(url, "query_range", query=expr, start=now - 120, end=now, step=1)["result"]
 
 
+def test_a_dead_nic_fires_one_alert_with_its_servers_name(watched):
+    lab, url = watched
+    wait_until(lambda: not ask_prometheus(url, "alerts")["alerts"], 60)
+    lab.ddcos("lab", "cut", "gpu-001:nic1")
+    wait_until(lambda: firing(url), 60)
+    (alert,) = ask_prometheus(url, "alerts")["alerts"]
+    assert (alert["labels"]["alertname"], alert["labels"]["host"]) == ("DdcosHostPortDown", "gpu-001")
+    assert alert["annotations"]["summary"].startswith("gpu-001 (nic1) has no carrier at ncp-1-3:eth20")
+    lab.ddcos("lab", "mend", "gpu-001:nic1")
+    wait_until(lambda: not firing(url), 60)
+
+
 def test_every_panel_gets_data_and_promtool_finds_the_metrics_clean(watched):
     lab, url = watched
     lab.ddcos("lab", "flow", "ncp-1-1:eth9", "ncp-1-2:eth9", "--dscp", "0", "--packets", "20")
@@ -79,7 +94,9 @@ def test_every_panel_gets_data_and_promtool_finds_the_metrics_clean(watched):
     lab.ddcos("lab", "errors", "ncp-1-1:fab2", "--ber", "1e-5")
     lab.ddcos("lab", "storm", "ncp-1-1:eth8")
     lab.ddcos("lab", "flow", "ncp-1-1:eth9", "ncp-1-1:eth8", "--packets", "20", check=False)
-    lab.ddcos("lab", "cut", "ncp-1-1:fab1")
+    lab.ddcos("lab", "cut", "ncp-1-1:fab1", "gpu-001:nic1")
+    lab.ddcos("lab", "errors", "gpu-001:nic0", "--ber", "1e-7")
+    lab.ddcos("lab", "ping", "ncp-1-1:eth9", "192.0.2.1", "--count", "1", check=False)
     waiting = {
         (page["title"], panel["title"], target["refId"]): target
         for page in DASHBOARDS
@@ -126,7 +143,7 @@ def test_a_dead_box_fires_one_alert_which_ends_when_it_returns(watched):
     wait_until(lambda: storm in firing(url), 60)
     lab.ddcos("lab", "power", "off", "ncp-1-4")
     wait_until(lambda: down in firing(url), 60)
-    assert {alert for alert in firing(url) if alert[0] != "DdcosLinkOutOfService"} == {storm, down}
+    assert {alert for alert in firing(url) if alert[1].startswith(("ncp-1-4", storm[1]))} == {storm, down}
     assert not ask_prometheus(url, "query", query='ALERTS{resource=~"ncp-1-4:.*", alertstate="firing"}')[
         "result"
     ]

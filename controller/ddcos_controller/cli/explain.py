@@ -6,11 +6,17 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ddcos.terminal import JsonFlag, print_json, printable, say
-from ddcos.wording import natural, ranges
+from ddcos.wording import counted, natural, ranges
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 
 _TOLD_IN_FULL = 3
+_DROPS_TOLD = 8
+_VERDICTS = {
+    "clean": "The fabric was clean",
+    "faults": "The fabric had faults",
+    "unknown": "The verdict is unknown. Nothing was found, but not everything was seen",
+}
 
 
 def _print_finding(finding: dict[str, Any]) -> None:
@@ -33,7 +39,9 @@ def diagnose(
     until: Annotated[str | None, Option(metavar="T", help="Likewise; by default now.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Say why traffic was slow: incast, a pausing NIC, lost capacity, bit errors, a wrong DSCP or speed.
+    """Say why traffic was slow or lost: a dead or miscabled NIC, drops, incast, lost capacity and more.
+
+    The verdict is clean, faults, or unknown if something was not seen.
 
     Example: ddcos diagnose --hosts 'gpu-[001-064]' --since 30m
     """
@@ -49,9 +57,9 @@ def diagnose(
             _print_finding(finding)
         if rest := [finding["resource"] for finding in findings[_TOLD_IN_FULL:]]:
             say(f"{cause}: also {ranges(sorted(rest, key=natural))}; --json has the evidence for each")
-    if not found["findings"]:
-        span = f"{local_time(found['since'])} to {local_time(found['until'])}"
-        verdict = "The fabric was clean" if found["clean"] else "Nothing was found in what could be read"
-        say(f"{verdict}: {found['host_ports']:,} host ports, {span}.")
+    for drop in found["drops"][:_DROPS_TOLD]:
+        say(f"Dropped in {drop['box']}: {drop['count']:,} {printable(drop['reason'])} ({drop['cause']}).")
     for note in found["notes"]:
         say(note)
+    span = f"{local_time(found['since'])} to {local_time(found['until'])}"
+    say(f"{_VERDICTS[found['verdict']]}: {counted(found['host_ports'], 'host port')}, {span}.")

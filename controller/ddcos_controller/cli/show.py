@@ -11,6 +11,7 @@ from ddcos.terminal import JsonFlag, print_json, print_table, say, warn
 from ddcos.wording import ranges, suggest
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
+from ddcos_controller.cli.status import alarm_text
 
 _Row = dict[str, Any]
 _Column = str | tuple[str, Callable[[_Row], object]]
@@ -107,7 +108,7 @@ _COLUMNS: dict[str, Sequence[_Column]] = {
         "egress",
         "system_port",
     ),
-    "alarms": (_time("raised"), _time("cleared"), "kind", "resource", "text"),
+    "alarms": (_time("raised"), _time("cleared"), "kind", "resource", ("text", alarm_text)),
     "hardware": (
         "box",
         "part",
@@ -122,11 +123,24 @@ def _text(name: str, envvar: str, about: str) -> Any:
     return Option(metavar=name, envvar=f"DDCOS_BOX_{envvar}", help=f"With --direct: {about}")
 
 
+def _on_one_box(selector: str) -> tuple[str, list[str]]:
+    """Without the controller there is no intent to find a server in."""
+    from ddcos.fabric.selectors import expand
+
+    names = expand(selector)
+    boxes = {name.partition(":")[0] for name in names}
+    if len(boxes) != 1:
+        raise BadInput("--direct reads one box; name it, or ports of it")
+    return boxes.pop(), names if all(":" in name for name in names) else []
+
+
 def show(
     view: Annotated[
         str, Argument(metavar="VIEW", help=", ".join(_COLUMNS), autocompletion=lambda: list(_COLUMNS))
     ],
-    box: Annotated[str | None, Argument(metavar="BOX", help="By default the whole fabric.")] = None,
+    box: Annotated[
+        str | None, Argument(metavar="BOX", help="Boxes, ports, servers or NICs; by default all.")
+    ] = None,
     since: Annotated[
         str | None, Option(metavar="T", help="alarms: also those cleared since, say, 2h.")
     ] = None,
@@ -139,9 +153,11 @@ def show(
     key: Annotated[str | None, _text("FILE", "KEY", "that certificate's key.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show the state of the fabric, or of one box. Boxes that cannot be read are named on standard error.
+    """Show the state of the fabric, or of a part. Boxes that cannot be read are named on standard error.
 
     Example: ddcos show links ncp-1-1
+
+    Example: ddcos show ports 'gpu-[001-004]'
 
     Example: ddcos show alarms --since 2h
 
@@ -156,12 +172,15 @@ def show(
         from ddcos_controller.cli.login import find_login
         from ddcos_controller.telemetry.show.direct import show_direct
 
-        shown = show_direct(view, box, find_login(box, address, username, password_file, ca, cert, key))
+        box, ports = _on_one_box(box) if box else (None, [])
+        shown = show_direct(
+            view, box, ports, find_login(box, address, username, password_file, ca, cert, key)
+        )
     else:
         shown = connect().gather("reading boxes", f"show/{view}", box=box, since=since)
     missing = shown["missing"]
-    if box and missing:
-        raise DdcosError(f"{box} cannot be read: {missing[box]}")
+    if box and missing and not shown["items"]:
+        raise DdcosError(f"{ranges(missing)} cannot be read: {next(iter(missing.values()))}")
     if as_json:
         print_json(shown["items"])
     elif shown["items"]:

@@ -3,12 +3,13 @@
 from collections import Counter
 from typing import Any
 
-from ddcos.terminal import JsonFlag, print_json, print_table, say
+from ddcos.terminal import JsonFlag, print_json, print_table, printable, say
 from ddcos.wording import counted, some
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import deadline
 
 _ALARMS_SHOWN = 12
+_PORTS_SHOWN = 4
 
 
 def status(as_json: JsonFlag = False) -> None:
@@ -27,10 +28,20 @@ def status(as_json: JsonFlag = False) -> None:
         say()
         print_table(
             ["kind", "resource", "text"],
-            [(a["kind"], a["resource"], a["text"]) for a in alarms[:_ALARMS_SHOWN]],
+            [(a["kind"], a["resource"], alarm_text(a)) for a in alarms[:_ALARMS_SHOWN]],
         )
     if len(alarms) > _ALARMS_SHOWN:
         say(f"... and {len(alarms) - _ALARMS_SHOWN:,} more; 'ddcos show alarms' lists them all")
+
+
+def alarm_text(alarm: dict[str, Any]) -> str:
+    return (
+        f"{alarm['text']} (as last seen; {alarm['under']} hides it)" if alarm["under"] else str(alarm["text"])
+    )
+
+
+def _port(port: dict[str, Any]) -> str:
+    return f"{port['box']}:{port['port']}" + (f" ({printable(port['host'])})" if port["host"] else "")
 
 
 def _counts(counts: dict[str, int]) -> str:
@@ -46,17 +57,22 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
     )
     boxes = f"{report['boxes_up']:,} of {report['boxes_total']:,} up"
     links = f"{report['links_up']:,} of {report['links_total']:,} in service"
+    ports = f"{report['ports_up']:,} of {report['ports_total']:,} up"
     lines = [
         ("Fabric", fabric),
         ("Boxes", f"{boxes}; stale: {some(report['stale'])}" if report["stale"] else boxes),
         ("Links", f"{links}; {_counts(report['links_out'])}" if report["links_out"] else links),
-        ("Host ports", f"{report['ports_up']:,} of {report['ports_total']:,} up"),
+        ("Host ports", f"{ports}; {_counts(report['ports_out'])}" if report["ports_out"] else ports),
     ]
     if not report["streaming"]:
         waiting = (
             f"{report['boxes_total']:,} being configured; telemetry starts once the first intent is in force"
         )
         return [lines[0], ("Boxes", waiting)]
+    for state in ("down", "shut"):
+        if named := [_port(port) for port in report["down_ports"] if port["state"] == state][:_PORTS_SHOWN]:
+            more = report["ports_out"][state] - len(named)
+            lines.append((f"Ports {state}", ", ".join(named) + f" and {more:,} more" * (more > 0)))
     if weakest and weakest["ratio"] < 1:
         lines.append(("Weakest NCP", f"{weakest['box']} has {weakest['ratio']:.1%} of its fabric links"))
     if report["drained"]:
@@ -83,4 +99,5 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
     if not rollout["store_reachable"] or not rollout["leader"]:
         why = "no replica leads" if rollout["store_reachable"] else "the store cannot be reached"
         lines.append(("Controller", f"{why}, so changes must wait; forwarding is not affected"))
-    return [*lines, ("Alarms", _counts(Counter(alarm["kind"] for alarm in report["alarms"])) or "none")]
+    none = "unknown, until every box is heard" if report["stale"] else "none"
+    return [*lines, ("Alarms", _counts(Counter(alarm["kind"] for alarm in report["alarms"])) or none)]

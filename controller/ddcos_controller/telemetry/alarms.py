@@ -3,10 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ddcos.fabric.selectors import Endpoint
 from ddcos.fabric.topology import Cable
 from ddcos_controller.telemetry.collector import Contact
+from ddcos_controller.telemetry.host_list import host_list
+from ddcos_controller.telemetry.plugs import fabric_plugs, tangles
 from ddcos_controller.telemetry.state import BoxAlarm
 from ddcos_controller.telemetry.view import UP, FabricView, cable_of
 
@@ -18,6 +21,13 @@ BOX_ISOLATED = "box-isolated"
 MANAGEMENT_DOWN = "management-down"
 WRONG_SPEED = "wrong-speed"
 LOW_CAPACITY = "low-capacity"
+HOST_PORT_DOWN = "host-port-down"
+HOST_MISCABLED = "host-miscabled"
+MISCABLED = "miscabled"
+LINK_ERRORS = "link-errors"
+PACKET_LOSS = "packet-loss"
+TABLE_DAMAGED = "table-damaged"
+STORE_FAILING = "store-failing"
 CERTIFICATE_EXPIRING = "certificate-expiring"
 DRAINED = "drained"
 """Not an alarm: it is kept in the history only, to explain lost capacity."""
@@ -45,24 +55,27 @@ class Alarm:
     """The other end of a cable, or the boxes that share this alarm."""
     grouped: list[Key] = field(default_factory=list)
     """The alarms that this one stands for."""
+    host: str = ""
 
     @property
     def key(self) -> Key:
         return self.kind, self.resource
 
 
-def group_alarms(view: FabricView) -> list[Alarm]:
-    roots = {alarm.resource: alarm for alarm in _failed_boxes(view)}
+def group_alarms(view: FabricView, roots: dict[str, Alarm]) -> list[Alarm]:
+    """`roots` has the alarm of each failed box, and gains those of boxes whose cables all have one fault."""
     on_cables: defaultdict[Cable, list[tuple[Key, BoxAlarm]]] = defaultdict(list)
     others: list[Alarm] = []
     for name in view.names:
         box = view.boxes.get(name)
         for key, raised in box.state.alarms.items() if box else ():
-            if name in roots and roots[name].kind == BOX_DOWN:
+            down = name in roots and roots[name].kind == BOX_DOWN
+            if down and (name not in view.live or key[0] in _CONSEQUENCES or key[0] == LOW_CAPACITY):
                 roots[name].grouped.append(key)
             elif not raised.far_box:
-                others.append(Alarm(*key, raised.text))
-            elif name in view.live or raised.far_box not in view.live:
+                host = view.host_name(Endpoint(name, key[1].partition(":")[2])) if ":" in key[1] else None
+                others += [Alarm(*key, raised.text, host=host or "")] if name in view.live else []
+            elif name in view.witnesses:
                 far = Endpoint(raised.far_box, raised.far_port)
                 if key[0] in _CONSEQUENCES and far.box in roots and roots[far.box].kind != BOX_UNREACHABLE:
                     roots[far.box].grouped.append(key)
@@ -70,10 +83,12 @@ def group_alarms(view: FabricView) -> list[Alarm]:
                     on_cables[cable_of(Endpoint(name, key[1].partition(":")[2]), far)].append((key, raised))
     cables = {cable: _cable_alarm(cable, raised) for cable, raised in on_cables.items()}
     _blame_boxes(view, roots, cables)
-    return [*_merge_unreachable(view, roots), *_merge_low_capacity(view, roots, others), *cables.values()]
+    swaps = _untangle(view, cables)
+    boxes = *_merge_unreachable(view, roots), *_merge_low_capacity(view, roots, others)
+    return [*boxes, *swaps, *cables.values()]
 
 
-def _failed_boxes(view: FabricView) -> Iterator[Alarm]:
+def failed_boxes(view: FabricView) -> Iterator[Alarm]:
     for name in view.names:
         box = view.boxes.get(name)
         if box is None:
@@ -86,7 +101,10 @@ def _failed_boxes(view: FabricView) -> Iterator[Alarm]:
             links = list(view.far_links(name))
             if links and not any(link.carrier for link in links):
                 text = f"{name} is down: no answer, and its {len(links)} links are dark; check its power"
-                yield Alarm(BOX_DOWN, name, text)
+                hosts = (
+                    host_list(port.host for port in view.plan.host_ports(name).values()) if view.plan else ""
+                )
+                yield Alarm(BOX_DOWN, name, f"{text}. Cut off: {hosts}" if hosts else text, host=hosts)
             else:
                 up = sum(link.state == UP for link in links)
                 still = f"; its neighbours still use {up} of its links" if up else ""
@@ -118,6 +136,31 @@ def _blame_boxes(view: FabricView, roots: dict[str, Alarm], cables: dict[Cable, 
             continue
         for cable in own:
             root.grouped += cables.pop(cable).grouped
+
+
+def _untangle(view: FabricView, cables: dict[Cable, Alarm]) -> list[Alarm]:
+    """Takes out the cables whose plugs are in each other's ports, and gives one alarm for each such set."""
+    wrong = [end for cable, alarm in cables.items() if alarm.kind == MISCABLED for end in cable]
+    if not wrong or view.plan is None:
+        return []
+    planned = ((end, view.peers.get(end.box, {}).get(end.port)) for end in wrong)
+    wanted = list(dict.fromkeys(cable_of(end, far) for end, far in planned if far))
+    links = {end: link for end in chain(wrong, *wanted) if (link := view.link(end))}
+    found = list(tangles(wanted, fabric_plugs(view.plan, links, view.witnesses)[0]))
+    tangle_of = {end: index for index, tangle in enumerate(found) for end in tangle.ports}
+    parts: defaultdict[int, list[Alarm]] = defaultdict(list)
+    for cable, alarm in list(cables.items()):
+        index = tangle_of.get(cable.lower, tangle_of.get(cable.upper))
+        if index is not None and alarm.kind in (MISCABLED, "link-down"):
+            parts[index].append(cables.pop(cable))
+    alarms = []
+    for index, own in parts.items():
+        tangle = found[index]
+        first, *others = map(str, tangle.ports)
+        why = tangle.steps[0].why if tangle.steps[0].action == "exchange" else own[0].text
+        grouped = [key for alarm in own for key in alarm.grouped]
+        alarms.append(Alarm(MISCABLED, first, f"{why}; {tangle.fix}", others, grouped))
+    return alarms
 
 
 def _merge_unreachable(view: FabricView, roots: Mapping[str, Alarm]) -> list[Alarm]:
@@ -154,13 +197,18 @@ def _one_for_all(kind: str, alarms: Sequence[Alarm], text: str) -> Alarm:
 
 def wrong_speeds(view: FabricView, placed: Mapping[str, int]) -> Iterator[Alarm]:
     """Ports that differ from the intent, on boxes that hold the revision that `placed` gives them."""
-    for name, state in view.live.items():
+    for name, state in view.witnesses.items():
         if view.plan and state.ports and state.about.revision == placed.get(name):
             for port, planned in view.plan.host_ports(name).items():
                 actual = state.ports.get(port)
                 if actual and actual.speed and actual.speed_gbps != planned.speed_gbps:
                     text = f"{planned.endpoint} runs at {actual.speed_gbps}G, not {planned.speed_gbps}G"
-                    yield Alarm(WRONG_SPEED, str(planned.endpoint), f"{text} as the intent says")
+                    yield Alarm(
+                        WRONG_SPEED,
+                        str(planned.endpoint),
+                        f"{text} as the intent says",
+                        host=planned.host or "",
+                    )
 
 
 def switched_off(view: FabricView) -> Iterator[Alarm]:

@@ -38,6 +38,16 @@ class Pace(NamedTuple):
     def silence_s(self) -> float:
         return max(10, 3 * self.queues_s)
 
+    @property
+    def lag_s(self) -> float:
+        """By then every box has reported what it had counted at a given moment."""
+        return self.counters_s + 1
+
+    @property
+    def hold_s(self) -> float:
+        """How long an alarm that comes from counters outlasts the last count."""
+        return max(30, 3 * self.counters_s)
+
 
 PACES = (
     Pace(12, 1, 1, 30, 0.5),
@@ -87,13 +97,17 @@ class Watched:
     contact: Contact = Contact.CONNECTING
     reason: str = "not connected yet"
     heard_s: float | None = None
-    """Unix time."""
+    """By `time.monotonic`."""
     touched: set[str] = field(default_factory=set)
     """What has changed since the listener last cleared this: see `BoxState.apply`, and `contact`."""
 
     @property
     def live(self) -> bool:
         return self.contact is Contact.LIVE
+
+    @property
+    def silent_for_s(self) -> float:
+        return 0.0 if self.heard_s is None else time.monotonic() - self.heard_s
 
 
 class _Channel:
@@ -246,4 +260,4 @@ class Collector:
                     self._mark(box, Contact.LIVE)
                     if touched:
                         self._on_change(box)
-                    box.heard_s, touched = time.time(), set()
+                    box.heard_s, touched = stream.heard_at, set()

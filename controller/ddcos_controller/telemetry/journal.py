@@ -1,20 +1,33 @@
-"""This replica's bounded history of alarms and symptoms, in an SQLite file so that it survives a restart."""
+"""This replica's bounded history of alarms and symptoms, which survives a restart.
 
-import logging
+Times are those of a `HistoryClock`.
+"""
+
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from ddcos.errors import DdcosError
-from ddcos_controller.telemetry.alarms import BOX_BLANK, BOX_DOWN, BOX_ISOLATED, BOX_UNREACHABLE, Alarm, Key
-from ddcos_controller.telemetry.symptoms import Symptom
-
-log = logging.getLogger(__name__)
+from ddcos_controller.telemetry.alarms import (
+    BOX_BLANK,
+    BOX_DOWN,
+    BOX_ISOLATED,
+    BOX_UNREACHABLE,
+    HOST_PORT_DOWN,
+    MISCABLED,
+    PACKET_LOSS,
+    Alarm,
+    Key,
+)
+from ddcos_controller.telemetry.history_file import HistoryFile, Work
+from ddcos_controller.telemetry.hosts import PORT_SHUT
+from ddcos_controller.telemetry.symptoms import Window
 
 MAX_SPELLS = 10_000
+"""And as many of host ports, so that a hall of servers that restarts does not push the fabric's out."""
 MAX_WINDOW_BYTES = 32 << 20
 MAX_AGE_S = 7 * 86_400
 REGROUP_S = 10.0
@@ -22,18 +35,11 @@ REGROUP_S = 10.0
 BRIEF_S = 5.0
 """A box that is blank or unreachable for less, or whose links lag for less, was merely starting."""
 
-_SCHEMA = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS spells (id INTEGER PRIMARY KEY, ended REAL, spell BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS windows (id INTEGER PRIMARY KEY, ended REAL NOT NULL, window BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS windows_ended ON windows (ended);
-CREATE TABLE IF NOT EXISTS watches (id INTEGER PRIMARY KEY, began REAL NOT NULL, ended REAL NOT NULL);
-"""
+_SPELL_TABLES = ("spells", "port_spells")
 
 
 class Spell(msgspec.Struct):
-    """One alarm, from being raised to being cleared. Times are Unix times on the controller's clock."""
+    """One alarm, from being raised to being cleared."""
 
     kind: str
     resource: str
@@ -43,156 +49,226 @@ class Spell(msgspec.Struct):
     raised_s: float
     cleared_s: float | None = None
     id: int | None = None
+    host: str = ""
+    under: str = ""
+    """The box whose own trouble keeps it unknown whether this has cleared."""
+
+    @property
+    def table(self) -> str:
+        return _SPELL_TABLES[self.kind in (HOST_PORT_DOWN, PORT_SHUT)]
 
 
-class Window(msgspec.Struct, array_like=True):
-    """What one box counted between two samples."""
+class Cover(NamedTuple):
+    """What hides a fault."""
 
     box: str
-    began_s: float
-    ended_s: float
-    symptoms: list[Symptom]
+    consequences: int = 0
+    """How many alarms that box's failure raises by itself, before it is known for what it is."""
 
 
 class Journal:
-    def __init__(self, path: Path, now_s: float) -> None:
-        self._path = path
+    def __init__(self, path: Path, now_s: float | None = None) -> None:
+        """With a time, it watches from then on; otherwise from `begin_watch`."""
         self.active: dict[Key, Spell] = {}
-        self._under_box: set[Key] = set()
+        self.had_carrier: dict[str, dict[str, str]] = {}
+        self.clock = 0.0, 0.0
+        """The last run's skew, and the latest time that it recorded."""
+        self._watch: int | None = None
+        self._watching = False
+        self._under_root: set[Key] = set()
         self._leftovers: set[Key] = set()
-        """Alarms of cables that show when their box is back, until each neighbour has said so too."""
-        try:
-            self._open(now_s)
-        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
-            log.warning(
-                "%s cannot be read (%s); it is kept as .damaged, and the history starts anew", path, error
-            )
-            self._db.close()
-            path.replace(path.with_suffix(".damaged"))
-            self._open(now_s)
+        """Alarms of cables that show when their root has cleared, until each neighbour has said so too."""
+        self.file = HistoryFile(path, self._load)
+        if now_s is not None:
+            self.begin_watch(now_s)
 
-    def _open(self, now_s: float) -> None:
-        self._db = sqlite3.connect(self._path)
-        self._db.executescript(_SCHEMA)
-        rows = self._db.execute("SELECT id, spell FROM spells WHERE ended IS NULL")
-        self.active = {(spell.kind, spell.resource): spell for spell in _spells(rows)}
-        with self._db:
-            self._watch = self._db.execute(
-                "INSERT INTO watches VALUES (NULL, ?, ?)", (now_s, now_s)
-            ).lastrowid
+    def _load(self, db: sqlite3.Connection) -> None:
+        spells = _spells(db, "ended IS NULL")
+        rows = db.execute("SELECT * FROM had_carrier")
+        self.had_carrier = {box: msgspec.msgpack.decode(ports, type=dict[str, str]) for box, ports in rows}
+        self.active = {(spell.kind, spell.resource): spell for spell in spells}
+        (skew_s,) = db.execute("SELECT TOTAL(skew) FROM clock").fetchone()
+        (last_s,) = db.execute("SELECT MAX(ended) FROM watches").fetchone()
+        self.clock = skew_s, last_s or 0.0
 
     def close(self, now_s: float) -> None:
         self.still_watching(now_s)
-        self._db.close()
+        self.file.close()
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """A full disk costs history, never the live view."""
-        try:
-            with self._db:
-                yield
-        except sqlite3.Error as error:
-            log.warning("history cannot be written to %s: %s", self._path, error)
+    def begin_watch(self, now_s: float) -> None:
+        """From now on everything is recorded. The time since the last `still_watching` stays unknown."""
+        self._watching, self._watch = True, None
+        self.still_watching(now_s)
 
-    def reconcile(self, alarms: Sequence[Alarm], now_s: float, may_clear: bool) -> None:
-        """Makes these the active alarms. Until every box has been tried, an absence proves nothing."""
+    def still_watching(self, now_s: float, skew_s: float | None = None) -> None:
+        """After a failed write, this is what resumes the history."""
+
+        def work(db: sqlite3.Connection) -> None:
+            if self.file.failure:
+                self._save_active(db)
+            if skew_s is not None:
+                db.execute("REPLACE INTO clock VALUES (1, ?)", (skew_s,))
+            if self._watch:
+                db.execute("UPDATE watches SET ended = ? WHERE id = ?", (now_s, self._watch))
+            elif self._watching:
+                self._watch = db.execute("INSERT INTO watches VALUES (NULL, ?1, ?1)", (now_s,)).lastrowid
+
+        if not self.file.write(work):
+            self._watch = None
+
+    def _write(self, work: Work) -> bool:
+        """What cannot be written was not watched."""
+        if self.file.failure or not self.file.write(work):
+            self._watch = None
+        return not self.file.failure
+
+    def _save_active(self, db: sqlite3.Connection) -> None:
+        for table in _SPELL_TABLES:
+            db.execute(f"DELETE FROM {table} WHERE ended IS NULL")
+        for spell in self.active.values():
+            spell.id = None
+            _save(db, spell)
+
+    def reconcile(
+        self,
+        alarms: Sequence[Alarm],
+        now_s: float,
+        may_clear: bool,
+        cover: Callable[[Spell], Cover | None] = lambda _: None,
+        same_event_s: float = 0.0,
+    ) -> None:
+        """Makes these the active alarms. Until every box has been tried, an absence proves nothing.
+
+        Nor does it if `cover` says what hides the fault. Such an alarm stays, unless it was the first sign of
+        that: raised within `same_event_s`, or lately and with many others.
+        """
         current = {alarm.key for alarm in alarms}
         self._leftovers |= {
             alarm.key
             for alarm in alarms
             if alarm.key not in self.active
             and ":" in alarm.resource
-            and self._under_box.intersection(alarm.grouped)
+            and self._under_root.intersection(alarm.grouped)
         }
-        self._under_box = {key for alarm in alarms if ":" not in alarm.resource for key in alarm.grouped}
-        gone = self.active.keys() - current if may_clear else set()
+        self._under_root = {
+            key
+            for alarm in alarms
+            if ":" not in alarm.resource or alarm.kind == MISCABLED
+            for key in alarm.grouped
+        }
+        absent = {key: cover(self.active[key]) for key in self.active.keys() - current} if may_clear else {}
         changed = [spell for alarm in alarms if (spell := self._raise(alarm, now_s))]
-        taken_over = {key for alarm in alarms for key in alarm.grouped} if gone else set()
+        taken_over = {key for alarm in alarms for key in alarm.grouped} if absent else set()
         taken_over |= {(BOX_ISOLATED, resource) for kind, resource in current if kind == BOX_DOWN}
-        with self._writing():
-            for key, spell in [(key, self.active.pop(key)) for key in gone]:
-                age_s, spell.cleared_s = now_s - spell.raised_s, now_s
-                passing = spell.kind in (BOX_BLANK, BOX_UNREACHABLE) or key in self._leftovers
-                if (key in taken_over and age_s < REGROUP_S) or (passing and age_s < BRIEF_S):
-                    self._db.execute("DELETE FROM spells WHERE id = ?", (spell.id,))
-                else:
-                    changed.append(spell)
+        recent = {
+            k for k in absent if not self.active[k].under and now_s - self.active[k].raised_s < REGROUP_S
+        }
+        crowds = Counter(absent[key] for key in recent)
+        forgotten: list[Spell] = []
+        for key, hidden in absent.items():
+            spell = self.active[key]
+            age_s = now_s - spell.raised_s
+            if hidden is None:
+                passing = spell.kind in (BOX_BLANK, BOX_UNREACHABLE, PORT_SHUT) or key in self._leftovers
+                spell.cleared_s, spell.under = now_s, ""
+                regrouped = key in taken_over and (age_s < REGROUP_S or spell.kind == PACKET_LOSS)
+                part = regrouped or (passing and age_s < BRIEF_S)
+                (forgotten if part else changed).append(self.active.pop(key))
+            elif (
+                key in recent
+                and hidden.consequences
+                and (
+                    age_s < same_event_s or 5 * crowds[hidden] > hidden.consequences or key in self._leftovers
+                )
+            ):
+                forgotten.append(self.active.pop(key))
+            elif spell.under != hidden.box:
+                spell.under = hidden.box
+                changed.append(spell)
+        self._leftovers &= self.active.keys()
+
+        def work(db: sqlite3.Connection) -> None:
+            for spell in forgotten:
+                db.execute(f"DELETE FROM {spell.table} WHERE id = ?", (spell.id,))
             for spell in changed:
-                row = spell.id, spell.cleared_s, msgspec.msgpack.encode(spell)
-                spell.id = self._db.execute("REPLACE INTO spells VALUES (?, ?, ?)", row).lastrowid
-        self._leftovers -= gone
+                _save(db, spell)
+
+        if changed or forgotten:
+            self._write(work)
 
     def _raise(self, alarm: Alarm, now_s: float) -> Spell | None:
         old = self.active.get(alarm.key)
+        raised_s, row = (old.raised_s, old.id) if old else (now_s, None)
+        if old is None and alarm.kind == PACKET_LOSS:  # it began before it was traced to its place
+            raised_s = min(
+                (self.active[k].raised_s for k in alarm.grouped if k in self.active), default=now_s
+            )
         spell = Spell(
-            *alarm.key, alarm.text, alarm.affects, len(alarm.grouped), old.raised_s if old else now_s
+            *alarm.key, alarm.text, alarm.affects, len(alarm.grouped), raised_s, None, row, alarm.host
         )
-        spell.id = old.id if old else None
         if spell == old:
             return None
         self.active[alarm.key] = spell
         return spell
 
     def record(self, windows: Iterable[Window]) -> None:
-        with self._writing():
-            rows = ((window.ended_s, msgspec.msgpack.encode(window)) for window in windows)
-            self._db.executemany("INSERT INTO windows VALUES (NULL, ?, ?)", rows)
+        rows = [(window.ended_s, msgspec.msgpack.encode(window)) for window in windows]
+        self._write(lambda db: db.executemany("INSERT INTO windows VALUES (NULL, ?, ?)", rows))
 
-    def still_watching(self, now_s: float) -> None:
-        with self._writing():
-            self._db.execute("UPDATE watches SET ended = ? WHERE id = ?", (now_s, self._watch))
+    def save_had_carrier(self, ports: Mapping[str, Mapping[str, str]]) -> bool:
+        rows = [(box, msgspec.msgpack.encode(own)) for box, own in ports.items()]
+        return self._write(lambda db: db.executemany("REPLACE INTO had_carrier VALUES (?, ?)", rows))
 
     def prune(self, now_s: float) -> None:
         """Forgets the oldest, and with it the claim to have watched that time."""
-        with self._writing():
-            db, horizon_s = self._db, 0.0
-            newest = "SELECT ended FROM spells WHERE ended IS NOT NULL ORDER BY ended DESC LIMIT 1 OFFSET ?"
+
+        def work(db: sqlite3.Connection) -> None:
+            horizon_s = 0.0
+            newest = "SELECT ended FROM {} WHERE ended IS NOT NULL ORDER BY ended DESC LIMIT 1 OFFSET ?"
             sizes = "SELECT ended, SUM(LENGTH(window)) OVER (ORDER BY id DESC) AS size FROM windows"
             # Each by its own limit: an hour of congestion must not cost a week of alarms.
             for table, query, limit in (
-                ("spells", newest, MAX_SPELLS),
+                *((table, newest.format(table), MAX_SPELLS) for table in _SPELL_TABLES),
                 ("windows", f"SELECT MAX(ended) FROM ({sizes}) WHERE size > ?", MAX_WINDOW_BYTES),
             ):
                 oldest_s = max(now_s - MAX_AGE_S, (db.execute(query, (limit,)).fetchone() or (0,))[0] or 0)
                 db.execute(f"DELETE FROM {table} WHERE ended <= ?", (oldest_s,))
                 horizon_s = max(horizon_s, oldest_s)
-            db.execute("DELETE FROM watches WHERE ended <= ? AND id != ?", (horizon_s, self._watch))
+            db.execute("DELETE FROM watches WHERE ended <= ? AND id IS NOT ?", (horizon_s, self._watch))
             db.execute("UPDATE watches SET began = ?1 WHERE began < ?1", (horizon_s,))
 
-    @contextmanager
-    def _reading(self) -> Iterator[sqlite3.Connection]:
-        """A connection of its own, so that readers can run in a thread."""
-        try:
-            with closing(sqlite3.connect(self._path)) as db:
-                yield db
-        except (sqlite3.Error, msgspec.DecodeError) as error:
-            raise DdcosError(
-                f"{self._path} cannot be read ({error}); remove it and restart the controller"
-            ) from None
+        self._write(work)
 
     def cleared(self, since_s: float) -> list[Spell]:
-        with self._reading() as db:
-            return _spells(
-                db.execute("SELECT id, spell FROM spells WHERE ended >= ? ORDER BY id", (since_s,))
-            )
+        with self.file.reading() as db:
+            return _spells(db, "ended >= ?", since_s)
 
     def windows(self, since_s: float) -> Iterator[Window]:
         decoder = msgspec.msgpack.Decoder(Window)
         query = "SELECT window FROM windows WHERE ended >= ? ORDER BY ended, id"
-        with self._reading() as db:
+        with self.file.reading() as db:
             for (data,) in db.execute(query, (since_s,)):
                 yield decoder.decode(data)
 
     def unwatched(self, since_s: float, until_s: float) -> list[tuple[float, float]]:
         """The parts of a time span of which nothing is known."""
         gaps, reached_s = [], since_s
-        with self._reading() as db:
+        with self.file.reading() as db:
             for watch, began_s, ended_s in db.execute("SELECT * FROM watches ORDER BY id"):
                 if reached_s < min(began_s, until_s):
                     gaps.append((reached_s, min(began_s, until_s)))
                 reached_s = max(reached_s, until_s if watch == self._watch else ended_s)
-        return gaps
+        return [*gaps, (reached_s, until_s)] if reached_s < until_s else gaps
 
 
-def _spells(rows: Iterable[tuple[int, bytes]]) -> list[Spell]:
-    return [msgspec.structs.replace(msgspec.msgpack.decode(data, type=Spell), id=row) for row, data in rows]
+def _save(db: sqlite3.Connection, spell: Spell) -> None:
+    row = spell.id, spell.cleared_s, msgspec.msgpack.encode(spell)
+    spell.id = db.execute(f"REPLACE INTO {spell.table} VALUES (?, ?, ?)", row).lastrowid
+
+
+def _spells(db: sqlite3.Connection, condition: str, *values: float) -> list[Spell]:
+    return [
+        msgspec.structs.replace(msgspec.msgpack.decode(data, type=Spell), id=row)
+        for table in _SPELL_TABLES
+        for row, data in db.execute(f"SELECT id, spell FROM {table} WHERE {condition} ORDER BY id", values)
+    ]

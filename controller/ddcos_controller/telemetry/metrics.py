@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from ddcos.fabric.ids import Role, Slot
 from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import Box, in_order
+from ddcos_controller.telemetry.hosts import PortState
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.status import ports_up
 
 
 class Target(BaseModel):
@@ -53,6 +53,13 @@ def _gauges(name: str, about: str, labels: str, rows: Iterable[tuple[Iterable[st
     return family
 
 
+def _host(names: str) -> dict[str, str]:
+    """The labels for a NIC, a server or a list of them."""
+    nic = names.partition(":")[2].partition(",")[0]
+    labels = {"host": names.replace(f":{nic}", "") if nic else names, "nic": nic}
+    return {label: value for label, value in labels.items() if value}
+
+
 class Metrics(Collector):
     def __init__(self, controller: Controller, telemetry: Telemetry) -> None:
         self._controller = controller
@@ -86,7 +93,7 @@ class Metrics(Collector):
             "fabric_cables", "Planned cables by state.", "state", (([s], n) for s, n in states.items())
         )
         yield _gauge("fabric_cables_planned", "Cables in the intent.", view.links_total)
-        yield _gauge("host_ports_up", "Host ports with carrier, on boxes that are up.", ports_up(view))
+        yield from self._host_ports()
         yield _gauge("host_ports_planned", "Host ports in the intent.", plan.host_port_count if plan else 0)
         if plan:
             floor = plan.intent.topology.min_capacity
@@ -97,8 +104,28 @@ class Metrics(Collector):
                 "fabric_speedup_ratio", "An NCP's planned fabric bandwidth over its hosts'.", plan.speedup
             )
         yield _gauge("alarms", "Active alarms, grouped by root.", len(alarms))
-        active = (((alarm.kind, alarm.resource), 1) for alarm in alarms)
-        yield _gauges("alarm_active", "An active alarm, grouped by root.", "kind resource", active)
+        active = GaugeMetricFamily("ddcos_alarm_active", "An active alarm, grouped by root.")
+        for alarm in alarms:
+            active.add_sample(
+                active.name, {"kind": alarm.kind, "resource": alarm.resource, **_host(alarm.host)}, 1
+            )
+        yield active
+
+    def _host_ports(self) -> Iterator[Metric]:
+        hosts = self._telemetry.hosts
+        counts = hosts.counts()
+        yield _gauge("host_ports_up", "Host ports with carrier, on boxes that are up.", counts[PortState.UP])
+        yield _gauges(
+            "host_ports", "Planned host ports by state.", "state", (([s], counts[s]) for s in PortState)
+        )
+        up = GaugeMetricFamily(
+            "ddcos_host_port_up", "Whether a watched host port has carrier; absent if unknown."
+        )
+        for port in hosts.watched():
+            if port.state is not PortState.UNKNOWN:
+                labels = {"box": port.end.box, "port": port.end.port, **_host(port.host)}
+                up.add_sample(up.name, labels, port.state is PortState.UP)
+        yield up
 
     def _replica(self) -> Iterator[Metric]:
         rollout, collector = self._controller.rollouts.status(), self._telemetry.collector

@@ -34,7 +34,8 @@ LINK_COUNTERS = ("/ddcos-fabric:fabric-state/link-counters",)
 VOQS = ("/ddcos-qos:qos-state/voqs/class", "/ddcos-qos:qos-state/voqs/worst")
 EGRESS_VOQS = ("/ddcos-qos:qos-state/voqs/egress",)
 USAGE = ("/ddcos-chip:chip/usage",)
-CHIP = (*USAGE, "/ddcos-chip:chip/drops", "/ddcos-fabric:fabric-state/reachability/destinations")
+DROPS = ("/ddcos-chip:chip/drops", "/ddcos-fabric:fabric-state/statistics/audit-repairs")
+CHIP = (*USAGE, *DROPS, "/ddcos-fabric:fabric-state/reachability/destinations")
 SENSORS = ("/ietf-hardware:hardware/component[name=*]/sensor-data/value",)
 CLOCK = ("/ietf-system:system-state/clock/current-datetime",)
 
@@ -51,6 +52,7 @@ class About:
     os_release: str = ""
     destinations: int = 0
     """NCPs in the reachability table; 0 where chips learn it themselves."""
+    audit_repairs: int = 0
 
 
 @dataclass(slots=True)
@@ -92,6 +94,9 @@ class Port:
     out_unicast_pkts: int = 0
     out_discards: int = 0
     roce_in_lossy_packets: int = 0
+    fec_uncorrectable: int = 0
+    discontinuity_time: str = ""
+    """Empty while the box gives no counters for the port."""
 
     @property
     def speed_gbps(self) -> int:
@@ -121,6 +126,7 @@ class BoxAlarm:
 class Lldp:
     system_name: str = ""
     port_id: str = ""
+    port_description: str = ""
 
 
 @dataclass(slots=True)
@@ -159,6 +165,9 @@ class BoxState:
     alarms: dict[tuple[str, str], BoxAlarm] = field(default_factory=partial(defaultdict, BoxAlarm))
     """By kind and resource."""
     lldp: dict[str, Lldp] = field(default_factory=partial(defaultdict, Lldp))
+    """Each port's first speaker, which is all that a box of the first release reports. See `speakers`."""
+    lldp_speakers: dict[tuple[str, str], Lldp] = field(default_factory=partial(defaultdict, Lldp))
+    """By port and index."""
     usage: dict[str, Usage] = field(default_factory=partial(defaultdict, Usage))
     drops: dict[str, Drops] = field(default_factory=partial(defaultdict, Drops))
     sensors: dict[str, Sensor] = field(default_factory=partial(defaultdict, Sensor))
@@ -166,6 +175,19 @@ class BoxState:
 
     def host_ports(self) -> dict[str, Port]:
         return {name: port for name, port in self.ports.items() if port.oper_status}
+
+    @property
+    def sees_chip(self) -> bool:
+        """If not, what it says of its links and ports is history."""
+        name = self.about.box or self.about.serial
+        return ("chip-lost", name) not in self.alarms and ("agent-failed", name) not in self.alarms
+
+    def speakers(self, port: str) -> list[Lldp]:
+        """Everyone who sends LLDP on a port."""
+        found: list[Lldp] = []
+        while speaker := self.lldp_speakers.get((port, str(len(found) + 1))):
+            found.append(speaker)
+        return found or ([self.lldp[port]] if port in self.lldp else [])
 
     def apply(self, batch: Batch) -> set[str]:
         """Returns what the batch touched: names of this class's fields, or `port_counts`."""
@@ -194,6 +216,9 @@ class BoxState:
             if name in self.ports:
                 self.ports[name].roce_in_lossy_packets = 0
             return "classes"
+        if path.names == ("hosts", "lldp"):
+            for key in [key for key in self.lldp_speakers if key[:1] == path.key_values]:
+                del self.lldp_speakers[key]
         if path.names in _TABLES and path.key_values:
             getattr(self, _TABLES[path.names]).pop(_key(path), None)
         return _TABLES.get(path.names, "")
@@ -206,6 +231,7 @@ def _shared(kind: type, value: Any) -> Any:
 _TABLES = {
     ("fabric-state",): "about",
     ("fabric-state", "reachability"): "about",
+    ("fabric-state", "statistics"): "about",
     ("provenance",): "about",
     ("chip",): "about",
     ("system-state", "platform"): "about",
@@ -220,6 +246,7 @@ _TABLES = {
     ("qos-state", "voqs", "egress"): "egress_voqs",
     ("alarms", "alarm"): "alarms",
     ("hosts", "lldp"): "lldp",
+    ("hosts", "lldp", "speaker"): "lldp_speakers",
     ("chip", "usage", "resource"): "usage",
     ("chip", "drops", "drop"): "drops",
     ("hardware", "component", "sensor-data"): "sensors",

@@ -3,23 +3,33 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from itertools import islice
 
 from pydantic import BaseModel, Field
 
+from ddcos.fabric.ids import Role
 from ddcos_controller.moments import date
 from ddcos_controller.rollout.outcome import RolloutStatus
+from ddcos_controller.telemetry.hosts import PortState
 from ddcos_controller.telemetry.journal import Spell
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.show.rows import AlarmRow
-from ddcos_controller.telemetry.view import UP, FabricView
 
 CHEAP_S = 0.02
 REUSE_FACTOR = 5
+MOST_PORTS = 200
 
 
 class Weakest(BaseModel):
     box: str
     ratio: float = Field(description="The share of its fabric links that is in service.")
+
+
+class PortOut(BaseModel):
+    box: str
+    port: str
+    host: str | None
+    state: str = Field(description="`down`, or `shut` on its box though not by the intent.")
 
 
 class Status(BaseModel):
@@ -29,10 +39,16 @@ class Status(BaseModel):
     boxes_total: int
     links_up: int = Field(description="Fabric cables in service.")
     links_total: int
-    links_out: dict[str, int] = Field(description="The other cables, by state.")
+    links_out: dict[str, int] = Field(
+        description="The other cables, by state. `unknown` is neither up nor down."
+    )
     ports_up: int = Field(description="Host ports with carrier, on boxes that are up.")
     ports_total: int
-    weakest_ncp: Weakest | None
+    ports_out: dict[str, int] = Field(
+        description="The other host ports, by state: `down`, `shut`, `disabled`, `unused` or `unknown`."
+    )
+    down_ports: list[PortOut] = Field(description=f"The first {MOST_PORTS} of those that are down or shut.")
+    weakest_ncp: Weakest | None = Field(description="Among those whose links are all known.")
     drained: list[str]
     streaming: bool = Field(description="False while a large fabric awaits its first revision.")
     stale: list[str] = Field(description="Boxes of which nothing current is known.")
@@ -54,6 +70,8 @@ def alarm_row(spell: Spell) -> AlarmRow:
         grouped=spell.grouped,
         raised=date(spell.raised_s),
         cleared=None if spell.cleared_s is None else date(spell.cleared_s),
+        host=spell.host or None,
+        under=spell.under or None,
     )
 
 
@@ -73,14 +91,12 @@ class RecentStatus:
         return self._status
 
 
-def ports_up(view: FabricView) -> int:
-    return sum(port.oper_status == UP for state in view.live.values() for port in state.ports.values())
-
-
 def status(telemetry: Telemetry, rollout: RolloutStatus, placed: dict[str, int]) -> Status:
     """`placed` gives the last decided revision that changed each box."""
     view, plan = telemetry.view, telemetry.view.plan
-    weakest = min((box.name for box in plan.topology.ncps), key=view.capacity.__getitem__) if plan else None
+    ncps = (name for name in view.capacity if name.startswith(Role.NCP))
+    weakest, ports = min(ncps, key=view.capacity.__getitem__, default=None), telemetry.hosts.counts()
+    down = (port for port in telemetry.hosts.troubled() if port.state is not PortState.UP)
     held = {name: state.about.revision for name, state in view.live.items()}
     behind = rollout.lagging | {name: number for name, number in held.items() if number < placed.get(name, 0)}
     return Status(
@@ -91,8 +107,13 @@ def status(telemetry: Telemetry, rollout: RolloutStatus, placed: dict[str, int])
         links_up=view.links_up,
         links_total=view.links_total,
         links_out=Counter(outage.state for outage in view.outages.values()),
-        ports_up=ports_up(view),
+        ports_up=ports.pop(PortState.UP, 0),
         ports_total=plan.host_port_count if plan else 0,
+        ports_out={str(state): count for state, count in ports.items()},
+        down_ports=[
+            PortOut(box=port.end.box, port=port.end.port, host=port.host or None, state=port.state)
+            for port in islice(down, MOST_PORTS)
+        ],
         weakest_ncp=Weakest(box=weakest, ratio=round(view.capacity[weakest], 4)) if weakest else None,
         drained=sorted([*plan.drained_boxes, *map(str, plan.drained_links)]) if plan else [],
         streaming=telemetry.collector.streaming,

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 from ddcos.fabric.flight import bytes_in
 from ddcos.fabric.lossless import CREDIT_LOOP_US
 from ddcos_controller.telemetry.state import BoxState
@@ -34,12 +36,37 @@ class Sign(enum.IntEnum):
     CARRIER_LOSSES = 12
     """Of a host port. No counter has them; they are seen in its status."""
     OVERSIZE_FRAMES = 13
+    DROPS = 14
+    """Its resource is `BOX:REASON`."""
+    IN_DISCARDS = 15
+    OUT_DISCARDS = 16
+    AUDIT_REPAIRS = 17
+    """Table entries that an agent found changed. Its resource is `BOX:`."""
+    SILENCE = 18
+    """Nothing was heard from the box during the window. Its resource is `BOX:`."""
+
+
+_LONGEST_OF_CLASSES = (Sign.PAUSED_NS, Sign.HELD_BACK_NS)
+"""Classes are paused side by side, so their sum could exceed the time that has passed."""
+_COUNTER32 = 1 << 32
+
+_Row = tuple[str, str]
+"""A port and a class, or a reason and nothing."""
 
 
 class Symptom(NamedTuple):
     resource: str
     sign: Sign
     amount: int
+
+
+class Window(msgspec.Struct, array_like=True):
+    """What one box counted between two samples."""
+
+    box: str
+    began_s: float
+    ended_s: float
+    symptoms: list[Symptom]
 
 
 class _Queue(NamedTuple):
@@ -54,7 +81,7 @@ class _Queue(NamedTuple):
 class Tally:
     """The counters of one box that matter to a diagnosis, at one moment."""
 
-    counts: Mapping[tuple[str, Sign], int] = field(default_factory=dict)
+    counts: Mapping[tuple[_Row, Sign], int] = field(default_factory=dict)
     queues: Mapping[tuple[str, str, str], _Queue] = field(default_factory=dict)
     classes: Mapping[str, _Queue] = field(default_factory=dict)
 
@@ -64,40 +91,60 @@ def growth(before: int, after: int) -> int:
     return after - before if after >= before else after
 
 
-def tally(state: BoxState, before: Tally) -> Tally:
-    """A VOQ that is no longer among the worst few is remembered for a while, in case it returns."""
-    counts: dict[tuple[str, Sign], int] = {}
-    for port, sign, count in _counters(state):
+def tally(state: BoxState, before: Tally, whole: bool = False) -> Tally:
+    """A counter that has gone may return with all its past, so it is kept unless the state is `whole`.
+
+    A VOQ that is no longer among the worst few is remembered for a while too.
+    """
+    counts = {} if whole else dict(before.counts)
+    for row, sign, count in _counters(state):
         if count:
-            counts[port, sign] = counts.get((port, sign), 0) + count
+            counts[row, sign] = count
+        elif counts:
+            counts.pop((row, sign), None)
     queues = {key: queue for key, queue in before.queues.items() if key not in state.worst_voqs}
     queues |= {
         key: _Queue(v.packets, v.ecn_marks, v.drops, v.watermark_bytes, v.depth_bytes)
         for key, v in state.worst_voqs.items()
     }
     classes = {index: _Queue(v.packets, v.ecn_marks, v.drops) for index, v in state.voq_classes.items()}
+    classes = classes if whole else {**before.classes, **classes}
     return Tally(counts, dict(list(queues.items())[-REMEMBERED_VOQS:]), classes)
 
 
-def _counters(state: BoxState) -> Iterator[tuple[str, Sign, int]]:
-    for (port, _), each in state.classes.items():
-        yield port, Sign.PAUSED_NS, each.pause_received_ns
-        yield port, Sign.HELD_BACK_NS, each.pause_sent_ns
-        yield port, Sign.STORM_DROPS, each.storm_drops
+def _counters(state: BoxState) -> Iterator[tuple[_Row, Sign, int]]:
+    for row, each in state.classes.items():
+        yield row, Sign.PAUSED_NS, each.pause_received_ns
+        yield row, Sign.HELD_BACK_NS, each.pause_sent_ns
+        yield row, Sign.STORM_DROPS, each.storm_drops
     for port, host in state.ports.items():
-        yield port, Sign.LOSSY_ROCE, host.roce_in_lossy_packets
-        yield port, Sign.DAMAGED_FRAMES, max(0, host.in_errors - host.in_oversize_frames)
-        yield port, Sign.OVERSIZE_FRAMES, host.in_oversize_frames
+        if host.discontinuity_time:
+            row, damaged = (port, ""), (host.in_errors - host.in_oversize_frames) % _COUNTER32
+            yield row, Sign.DAMAGED_FRAMES, damaged if damaged < _COUNTER32 // 2 else 0
+            yield row, Sign.OVERSIZE_FRAMES, host.in_oversize_frames
+            yield row, Sign.FEC_UNCORRECTABLE, host.fec_uncorrectable
+            yield row, Sign.IN_DISCARDS, host.in_discards
+            yield row, Sign.OUT_DISCARDS, host.out_discards
+    for port in {port for port, _ in state.classes} & state.ports.keys():
+        yield (port, ""), Sign.LOSSY_ROCE, state.ports[port].roce_in_lossy_packets
     for port, link in state.link_counts.items():
-        yield port, Sign.CRC_ERRORS, link.crc_errors
-        yield port, Sign.FEC_UNCORRECTABLE, link.fec_uncorrectable
+        yield (port, ""), Sign.CRC_ERRORS, link.crc_errors
+        yield (port, ""), Sign.FEC_UNCORRECTABLE, link.fec_uncorrectable
+    for reason, drops in state.drops.items():
+        yield (reason, ""), Sign.DROPS, drops.count
+    yield ("", ""), Sign.AUDIT_REPAIRS, state.about.audit_repairs
 
 
 def symptoms(box: str, before: Tally, after: Tally, states: Mapping[str, BoxState]) -> Iterator[Symptom]:
     """`states` gives the speeds of egress ports."""
-    for key, count in after.counts.items():
-        if grown := growth(before.counts.get(key, 0), count):
-            yield Symptom(f"{box}:{key[0]}", key[1], grown)
+    found: dict[tuple[str, Sign], int] = {}
+    for ((name, _), sign), grown in (
+        (k, growth(before.counts.get(k, 0), n)) for k, n in after.counts.items()
+    ):
+        if grown:
+            others = found.get((name, sign), 0)
+            found[name, sign] = max(others, grown) if sign in _LONGEST_OF_CLASSES else others + grown
+    yield from (Symptom(f"{box}:{name}", sign, amount) for (name, sign), amount in found.items())
     for voq, queue in after.queues.items():
         egress_box, index, egress_port = voq
         old = before.queues.get(voq, _Queue())

@@ -9,6 +9,7 @@ from ddcos.fabric.selectors import Endpoint
 from ddcos.fabric.topology import Cable, Topology
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry.collector import Contact, Watched
+from ddcos_controller.telemetry.lldp import heard_name
 from ddcos_controller.telemetry.state import BoxState, Link
 
 UP = "up"
@@ -77,13 +78,18 @@ class FabricView:
         return {name: box.state for name in self.names if (box := self.boxes.get(name)) and box.live}
 
     @cached_property
+    def witnesses(self) -> Mapping[str, BoxState]:
+        """The live boxes whose word on their links and ports is current."""
+        return {name: state for name, state in self.live.items() if state.sees_chip}
+
+    @cached_property
     def settled(self) -> bool:
         """Whether every box has been tried at least once."""
         return all(box.contact is not Contact.CONNECTING for box in self.boxes.values())
 
     def link(self, end: Endpoint) -> Link | None:
         """What a live box says of its end."""
-        state = self.live.get(end.box)
+        state = self.witnesses.get(end.box)
         return state.links.get(end.port) if state else None
 
     def far_links(self, name: str) -> Iterator[Link]:
@@ -94,9 +100,9 @@ class FabricView:
 
     @cached_property
     def outages(self) -> Mapping[Cable, Outage]:
-        """Every planned cable that is not in service. Where one end is stale, the other speaks for both."""
+        """Every planned cable that is not known to be in service. If one end is stale, the other speaks."""
         found: dict[Cable, Outage] = {}
-        unknown, live = Outage(UNKNOWN, "neither end is reporting"), self.live
+        unknown, live = Outage(UNKNOWN, "neither end is reporting"), self.witnesses
         for name, peers in self.peers.items():
             links, tier = live[name].links if name in live else None, _TIER[name[:3]]
             for port, far in peers.items():
@@ -120,12 +126,18 @@ class FabricView:
 
     @cached_property
     def capacity(self) -> Mapping[str, float]:
-        """For each planned box, the share of its cables that is in service."""
-        lost = dict.fromkeys(self.peers, 0)
-        for lower, upper in self.outages:
+        """For each planned box, the share of its cables that is in service; absent if any is unknown."""
+        lost, unsure = dict.fromkeys(self.peers, 0), set[str]()
+        for (lower, upper), outage in self.outages.items():
             lost[lower.box] += 1
             lost[upper.box] += 1
-        return {name: 1 - lost[name] / len(peers) for name, peers in self.peers.items() if peers}
+            if outage.state == UNKNOWN:
+                unsure.update((lower.box, upper.box))
+        return {
+            name: 1 - lost[name] / len(peers)
+            for name, peers in self.peers.items()
+            if peers and name not in unsure
+        }
 
     def host_name(self, end: Endpoint) -> str | None:
         """The host on a port: as the intent names it, or else as it names itself by LLDP."""
@@ -134,5 +146,4 @@ class FabricView:
         )
         if planned and planned.host:
             return planned.host
-        heard = self.boxes[end.box].state.lldp.get(end.port) if end.box in self.boxes else None
-        return heard.system_name or None if heard else None
+        return heard_name(self.boxes[end.box].state.speakers(end.port)) if end.box in self.boxes else None

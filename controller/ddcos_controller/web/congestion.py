@@ -7,8 +7,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.fabric.selectors import Endpoint
 from ddcos_controller.telemetry.collector import Pace
-from ddcos_controller.telemetry.journal import Window
-from ddcos_controller.telemetry.symptoms import Sign
+from ddcos_controller.telemetry.symptoms import Sign, Window
 from ddcos_controller.telemetry.view import FabricView
 
 MOST_PORTS = 50
@@ -22,7 +21,7 @@ class CongestedPort(BaseModel):
     ingress_ncps: int = Field(default=0, description="How many NCPs had a congested VOQ for it.")
     ecn_marks: int = 0
     drops: int = Field(default=0, description="By its VOQs, or by the PFC watchdog.")
-    paused_s: float = Field(default=0, description="How long its host paused it, summed over classes.")
+    paused_s: float = Field(default=0, description="How long its host paused its most paused class.")
 
 
 class Congestion(BaseModel):
@@ -40,7 +39,8 @@ def congestion(view: FabricView, windows: Iterable[Window], span_s: float) -> Co
     amounts: defaultdict[str, defaultdict[Sign, int]] = defaultdict(lambda: defaultdict(int))
     ingress: defaultdict[str, set[str]] = defaultdict(set)
     for window in windows:
-        for port, sign, amount in window.symptoms:
+        # What a box counted during a long silence may be from any part of it.
+        for port, sign, amount in window.symptoms if window.ended_s - window.began_s <= span_s else ():
             if sign is Sign.QUEUED_BYTES:
                 amounts[port][sign] = max(amounts[port][sign], amount)
                 ingress[port].add(window.box)
@@ -53,7 +53,7 @@ def congestion(view: FabricView, windows: Iterable[Window], span_s: float) -> Co
             ingress_ncps=len(ingress[port]),
             ecn_marks=of[Sign.ECN_MARKS],
             drops=of[Sign.VOQ_DROPS] + of[Sign.STORM_DROPS],
-            paused_s=of[Sign.PAUSED_NS] / 1e9,
+            paused_s=min(span_s, of[Sign.PAUSED_NS] / 1e9),
         )
         for port, of in amounts.items()
     ]

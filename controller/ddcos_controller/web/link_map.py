@@ -52,7 +52,7 @@ def link_map(view: FabricView, version: int) -> LinkMap:
     topology = view.plan.topology
     bundles: defaultdict[tuple[str, str], list[CableOut]] = defaultdict(list)
     for cable, outage in view.outages.items():
-        if cable.lower.box in view.live or cable.upper.box in view.live:
+        if cable.lower.box in view.witnesses or cable.upper.box in view.witnesses:
             bundles[cable.lower.box, cable.upper.box].append(_cable_out(topology, cable, outage))
     return LinkMap(
         version=version,
@@ -74,7 +74,7 @@ def _pod(topology: Topology, number: int) -> Pod:
     planes = range(1, topology.ncfs_per_pod + 1)
     return Pod(
         number=number,
-        ncps=names(Role.NCP, number, topology.ncps_per_pod),
+        ncps=list(topology.pod_ncps[number]),
         ncfs=names(Role.NCF, number, topology.ncfs_per_pod),
         spines=[names(Role.SPINE, plane, topology.spines_per_plane) for plane in planes],
     )
@@ -96,7 +96,7 @@ def _cable_out(topology: Topology, cable: Cable, outage: Outage) -> CableOut:
 
 
 def _condition(view: FabricView, name: str) -> BoxCondition | None:
-    if name not in view.live:
+    if name not in view.witnesses:
         return "stale" if name in view.boxes else "absent"
     if not view.live[name].about.box:
         return "blank"

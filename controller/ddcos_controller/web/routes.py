@@ -1,7 +1,6 @@
 """Serves the page's files, which hold no secret and need no token, and the page's data, which does."""
 
 import asyncio
-import time
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Annotated
@@ -44,8 +43,8 @@ async def get_map(
 @routes.get("/congestion")
 async def get_congestion(telemetry: Tel) -> Congestion:
     """The host ports that were queued for or paused just now. For a past window, use `diagnose`."""
-    span_s = window_s(telemetry.collector.pace)
-    windows = await asyncio.to_thread(lambda: list(telemetry.journal.windows(time.time() - span_s)))
+    span_s, now_s = window_s(telemetry.collector.pace), telemetry.clock.now()
+    windows = await asyncio.to_thread(lambda: list(telemetry.journal.windows(now_s - span_s)))
     return congestion(telemetry.view, windows, span_s)
 
 

@@ -29,6 +29,7 @@ class WatchedFabric(RunningFabric):
         self._task = asyncio.create_task(self.telemetry.run())
         await eventually(lambda: self.telemetry.view.settled)
         self.telemetry.flush()
+        self.watched_s = getattr(self, "watched_s", time.time())
 
     async def unwatch(self):
         self._task.cancel()
@@ -53,7 +54,7 @@ class WatchedFabric(RunningFabric):
 
     @property
     def alarms(self):
-        return [(alarm.kind, alarm.resource) for alarm in self.telemetry.alarms()]
+        return [(alarm.kind, alarm.resource) for alarm in self.telemetry.alarms() if not alarm.under]
 
     def source(self, box=None):
         return Source(self.telemetry.connect, [box] if box else list(self.boxes), box is None, self.plan)
@@ -63,7 +64,7 @@ class WatchedFabric(RunningFabric):
 
     async def diagnose(self, *ends, hosts=(), tenant=None, since_s=None, until_s=None):
         scope = find_scope(self.telemetry.view, self.plan, ends, hosts, tenant)
-        return await diagnose(self.telemetry, self.plan, scope, since_s or time.time() - 600, until_s)
+        return await diagnose(self.telemetry, self.plan, scope, since_s or self.watched_s, until_s)
 
     async def causes(self, *ends, **options):
         return [(str(f.cause), f.resource) for f in (await self.diagnose(*ends, **options)).findings]

@@ -58,12 +58,14 @@ async def test_dead_ncf_is_one_alarm_in_the_status_and_in_the_history(lab):
     assert kinds.count("box-down") == 1 and "link-down" not in kinds
 
 
-async def test_wrong_cables_are_named_by_both_ends(lab):
-    lab.rack.swap("ncp-1-1:fab1", "ncp-1-2:fab1")
-    expected = {("ncp-1-1:fab1", "ncf-1-1:fab21"), ("ncp-1-2:fab1", "ncf-1-1:fab1")}
-    await eventually(lambda: {(a.resource, *a.affects) for a in lab.telemetry.alarms()} == expected)
-    for alarm in lab.telemetry.alarms():
-        assert alarm.kind == "miscabled" and alarm.resource in alarm.text and alarm.affects[0] in alarm.text
+async def test_swapped_cables_are_one_alarm_with_the_exchange(lab):
+    lab.rack.swap("ncf-1-1:fab10", "ncf-1-1:fab50")
+    await eventually(lambda: [alarm.grouped for alarm in lab.telemetry.alarms()] == [4])
+    (alarm,) = lab.telemetry.alarms()
+    assert (alarm.kind, alarm.resource) == ("miscabled", "ncf-1-1:fab10")
+    assert alarm.text.endswith("exchange ncf-1-1:fab10 and ncf-1-1:fab50")
+    assert alarm.affects == ["ncf-1-1:fab50", "ncp-1-1:fab10", "ncp-1-3:fab10"]
+    assert await lab.causes("ncp-1-3") == [("lost-capacity", "ncf-1-1:fab10")]
 
 
 async def test_boxes_out_of_touch_are_stale_and_return_by_themselves(lab):

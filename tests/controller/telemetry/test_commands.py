@@ -37,7 +37,10 @@ def test_new_lab_is_healthy_proved_and_clean(lab):
     }
     assert fixed.items() <= status.items()
     assert "in its tenant, and none outside it" in lab.ddcos("verify").stdout
-    assert "The fabric was clean" in lab.ddcos("diagnose", "--tenant", "red").stdout
+    assert "The verdict is unknown" in lab.ddcos("diagnose", "--tenant", "red").stdout
+    wait_until(
+        lambda: "The fabric was clean" in lab.ddcos("diagnose", "--tenant", "red", "--since", "2s").stdout
+    )
 
 
 @pytest.mark.parametrize("view", VIEWS)
@@ -52,6 +55,19 @@ def test_view_has_rows_for_the_fabric_and_reads_alike_without_the_controller(lab
             lab.json("show", view, "ncp-1-4", "--direct")
             == api.get(f"show/{view}?box=ncp-1-4").json()["items"]
         )
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        (["ports", "store-001"], ["ncp-1-3:eth1"]),
+        (["ports", "store-001,ncp-1-4:eth[2-3]"], ["ncp-1-3:eth1", "ncp-1-4:eth2", "ncp-1-4:eth3"]),
+        (["links", "ncp-1-[1-2]:fab3"], ["ncp-1-1:fab3", "ncp-1-2:fab3"]),
+        (["links", "ncp-1-1:fab[2-3]", "--direct"], ["ncp-1-1:fab2", "ncp-1-1:fab3"]),
+    ],
+)
+def test_view_keeps_to_the_ports_that_are_named(lab, words, wanted):
+    assert [f"{row['box']}:{row['port']}" for row in lab.json("show", *words)] == wanted
 
 
 def test_qos_gives_each_wire_its_own_arithmetic(api):

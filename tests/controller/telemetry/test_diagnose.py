@@ -119,16 +119,14 @@ async def test_errors_while_a_link_comes_up_are_not_bit_errors(lab):
     assert await lab.causes() == [("lost-capacity", "ncp-1-1:fab7")]
 
 
-async def test_host_port_that_flapped_is_named_and_one_that_was_shut_is_not(lab):
+async def test_host_port_that_flapped_is_named(lab):
     ports = lab.telemetry.view.live["ncp-1-4"].ports
     for step, status in [(lab.rack.cut, "down"), (lab.rack.mend, "up")] * 2:
         step(VICTIM)
         await eventually(lambda status=status: ports["eth1"].oper_status == status)
-    shut = {"ietf-interfaces:interfaces": {"interface": [{"name": "eth2", "enabled": False}]}}
-    await lab.boxes["ncp-1-4"].merge(shut)
-    await eventually(lambda: ports["eth2"].oper_status == "down")
     (finding,) = (await lab.diagnose()).findings
     assert (finding.cause, finding.resource) == ("lost-carrier", VICTIM) and "2 times" in finding.evidence[0]
+    await eventually(lambda: not lab.alarms)
     assert await lab.causes("ncp-1-3") == await lab.causes(since_s=time.time()) == []
 
 
@@ -168,3 +166,28 @@ async def test_fabric_with_a_silent_box_is_not_called_clean(lab):
     await eventually(lambda: time.time() > until_s + lab.telemetry.collector.pace.counters_s)
     past = await lab.diagnose(until_s=until_s)
     assert not past.clean and list(past.missing) == ["ncp-1-1"]
+
+
+async def test_window_with_a_few_seconds_of_telemetry_is_unknown(lab):
+    diagnosis = await lab.diagnose(since_s=time.time() - 3600)
+    assert (diagnosis.verdict, diagnosis.clean, diagnosis.findings) == ("unknown", False, [])
+
+
+async def test_window_in_which_a_box_was_briefly_silent_is_unknown(lab):
+    await lab.boxes["ncp-1-2"].service.stop_management()
+    await eventually(lambda: "ncp-1-2" not in lab.telemetry.view.live)
+    await lab.boxes["ncp-1-2"].service.start_management()
+    await eventually(lambda: not lab.alarms)
+    assert [(await lab.diagnose(ncp)).verdict for ncp in ("ncp-1-2", "ncp-1-3")] == ["unknown", "clean"]
+
+
+async def test_boxes_that_were_off_in_turn_are_not_added_up(lab):
+    for ncf in ("ncf-1-1", "ncf-1-2"):
+        await lab.power_off(ncf)
+        await eventually(lambda ncf=ncf: lab.alarms == [("box-down", ncf)])
+        await lab.power_on(ncf)
+        await eventually(lambda: not lab.alarms)
+    await lab.power_off("ncf-1-1")
+    await eventually(lambda: lab.alarms)
+    findings = (await lab.diagnose()).findings
+    assert len(findings) == 2 and all("as few as 20 of its 40" in each.evidence[-1] for each in findings)

@@ -1,8 +1,8 @@
 from ddcos_controller.telemetry import journal
 from ddcos_controller.telemetry.alarms import Alarm
-from ddcos_controller.telemetry.journal import Journal, Window
+from ddcos_controller.telemetry.journal import Journal
 from ddcos_controller.telemetry.state import BoxState
-from ddcos_controller.telemetry.symptoms import Sign, Symptom, Tally, symptoms, tally
+from ddcos_controller.telemetry.symptoms import Sign, Symptom, Tally, Window, symptoms, tally
 
 
 def test_history_is_bounded_and_admits_what_it_forgot(tmp_path, monkeypatch):

@@ -1,5 +1,4 @@
-from ddcos_controller.telemetry.journal import Window
-from ddcos_controller.telemetry.symptoms import Sign, Symptom
+from ddcos_controller.telemetry.symptoms import Sign, Symptom, Window
 from ddcos_controller.telemetry.view import FabricView, Wiring
 from ddcos_controller.web.congestion import MOST_PORTS, congestion
 from ddcos_controller.web.link_map import link_map
@@ -56,3 +55,10 @@ def test_only_the_worst_ports_are_listed_but_all_are_counted():
     found = congestion(planned_view("small"), windows, 10)
     assert found.total == 72
     assert [row.port for row in found.ports] == ports[::-1][:MOST_PORTS]
+
+
+def test_no_port_is_paused_for_longer_than_the_window():
+    after_silence = Window("ncp-1-1", 0, 43, [Symptom("ncp-1-1:eth1", Sign.PAUSED_NS, 43 * 10**9)])
+    samples = [window("ncp-1-1", "ncp-1-1:eth2", paused_ns=10**9)] * 11
+    (port,) = congestion(planned_view("small"), [after_silence, *samples], 10).ports
+    assert (port.port, port.paused_s) == ("ncp-1-1:eth2", 10)

@@ -124,7 +124,7 @@ def test_markup_in_a_description_or_the_address_stays_text(page, lab):
     page.goto(f"{lab.link}&box=ncp-1-3")
     expect(page.locator("#box-detail")).to_contain_text(MARKUP)
     page.evaluate("name => location.hash = new URLSearchParams({box: name})", MARKUP)
-    expect(page.locator("#box-detail")).to_contain_text("there is no box")
+    expect(page.locator("#box-detail")).to_contain_text("no port has a host called '<img'")
     expect(page.locator("#box-name")).to_have_text(MARKUP)
     assert page.locator("img").count() == 0
     page.keyboard.press("Escape")

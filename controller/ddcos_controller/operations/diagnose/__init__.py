@@ -1,10 +1,11 @@
-"""`diagnose`: why some ports' traffic was slow in a past window, or that the fabric was clean."""
+"""`diagnose`: why some ports' traffic was slow in a past window, or that the fabric was clean, or unseen."""
 
 import asyncio
-import time
 from collections.abc import Iterator, Sequence
+from copy import copy
 from datetime import datetime
 from itertools import chain
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
@@ -14,20 +15,31 @@ from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
 from ddcos.wording import some
+from ddcos_controller.inventory import in_order
 from ddcos_controller.moments import date
-from ddcos_controller.operations.diagnose.causes import Case, Cause, Causes
+from ddcos_controller.operations.diagnose.cases import Case, Cases, Cause
+from ddcos_controller.operations.diagnose.causes import Causes
+from ddcos_controller.operations.diagnose.drops import DropCount, account_for_drops
 from ddcos_controller.operations.diagnose.evidence import Evidence
+from ddcos_controller.operations.diagnose.ports import find_port_faults, port_doubts
 from ddcos_controller.operations.diagnose.scope import Scope
-from ddcos_controller.telemetry.journal import MAX_AGE_S, Journal, Spell, Window
+from ddcos_controller.telemetry import alarms
+from ddcos_controller.telemetry.clock import STEP_S
+from ddcos_controller.telemetry.journal import Journal, Spell
 from ddcos_controller.telemetry.reading import ask, read_state
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.show.boxes import read_hardware
-from ddcos_controller.telemetry.state import LINK_COUNTERS, PFC, PORT_TRAFFIC, VOQS
-from ddcos_controller.telemetry.view import UP, FabricView
+from ddcos_controller.telemetry.state import DROPS, LINK_COUNTERS, PFC, PORT_TRAFFIC, VOQS
+from ddcos_controller.telemetry.symptoms import Window
+from ddcos_controller.telemetry.view import FabricView
 
 MAX_FINDINGS = 200
 _OPTICS_READ = 8
+_UNWATCHED = (alarms.BOX_UNREACHABLE, alarms.MANAGEMENT_DOWN, alarms.BOX_MISSING, alarms.BOX_BLANK)
 _FIXES = {
+    Cause.CHIP_FAULT: "run 'ddcos verify'; if {0} does it again, drain it and replace it",
+    Cause.PORT_DOWN: "check the host, its NIC and the cable at {0}",
+    Cause.DROPS: "'ddcos trace {0} ADDRESS' shows where its host's packets stop",
     Cause.LOST_CARRIER: "check the cable and the optics at {0}, and whether its host restarted",
     Cause.PAUSING_NIC: "check the NIC on {0}, its PCIe link and its driver; it cannot keep up",
     Cause.WRONG_SPEED: "give {0} the speed of its peers, or keep its host out of the job",
@@ -52,8 +64,12 @@ class Explanation(BaseModel):
 
 
 class Diagnosis(BaseModel):
-    clean: bool = Field(description="No finding, and every box that matters could be read.")
+    verdict: Literal["clean", "faults", "unknown"] = Field(
+        description="`unknown`: nothing was found, but something was not seen; `notes` says what."
+    )
+    clean: bool = Field(description="Whether the verdict is `clean`.")
     findings: list[Explanation]
+    drops: list[DropCount] = Field(description="What the chips on the way dropped, the most first.")
     since: datetime
     until: datetime
     host_ports: int
@@ -62,58 +78,68 @@ class Diagnosis(BaseModel):
 
 
 async def diagnose(
-    telemetry: Telemetry, plan: Fabric, scope: Scope, since_s: float, until_s: float | None
+    telemetry: Telemetry, plan: Fabric, scope: Scope, since_unix_s: float, until_unix_s: float | None
 ) -> Diagnosis:
-    now_s = time.time()
-    end_s = now_s if until_s is None else min(until_s, now_s)
-    if since_s > end_s:
+    now_s, skew_s, pace = telemetry.clock.now(), telemetry.clock.skew_s, telemetry.collector.pace
+    since_s, end_s = (
+        since_unix_s - skew_s,
+        now_s if until_unix_s is None else min(until_unix_s - skew_s, now_s),
+    )
+    if since_s > end_s + STEP_S or (until_unix_s is not None and since_unix_s > until_unix_s):
         raise BadInput(
             "the window ends before it begins; --since must be earlier than --until, and in the past"
         )
-    if end_s > now_s - MAX_AGE_S:
-        since_s = max(since_s, now_s - MAX_AGE_S)
-    tallies, active = telemetry.tallies(), list(telemetry.journal.active.values())
-    recorded_s = time.time()
+    since_s = min(since_s, end_s)
+    tallies, active = telemetry.tallies(), list(map(copy, telemetry.journal.active.values()))
+    recorded_s = telemetry.clock.now()
 
     async def latest(name: str, client: GnmiClient) -> Window | None:
-        paths = LINK_COUNTERS + (PFC + VOQS + PORT_TRAFFIC if name.startswith(Role.NCP) else ())
+        paths = LINK_COUNTERS + DROPS + (PFC + VOQS + PORT_TRAFFIC if name.startswith(Role.NCP) else ())
         fresh = await read_state(client, paths)
         return telemetry.window_since(name, tallies[name], fresh) if name in tallies else None
 
     # What has been counted since each box's last sample is not in the history yet.
-    recent = end_s > now_s - telemetry.collector.pace.counters_s
+    recent = end_s > now_s - pace.counters_s
     names = [
         name
         for name in plan.boxes
-        if (recent or _silent_since_before(telemetry.view, name, end_s))
+        if (recent or _silent_for(telemetry.view, name, now_s - end_s))
         and (name.startswith(Role.NCP) or scope.relies_on(name))
     ]
     read = await ask(telemetry.connect, names, latest)
     tail = [window for window in read.found.values() if window]
     evidence = await asyncio.to_thread(_gather, telemetry.journal, active, tail, since_s, end_s, recorded_s)
     gaps = await asyncio.to_thread(telemetry.journal.unwatched, since_s, end_s)
-    view = telemetry.view
-    cases = Causes(view, plan, scope, evidence, end_s).find()
-    await _add_optics(telemetry, [case for case in cases if case.cause is Cause.BIT_ERRORS][:_OPTICS_READ])
+    view, found = telemetry.view, Cases(end_s)
+    find_port_faults(found, scope, evidence, telemetry.hosts, recent)
+    Causes(view, plan, scope, evidence, found).find()
+    drops = account_for_drops(found, scope, evidence, 2 * pace.lag_s)
+    cases = found.in_order()
     missing = {name: why for name, why in read.missing.items() if scope.relies_on(name)}
-    notes = [
-        f"This controller has no telemetry from {date(a):%F %T} to {date(b):%F %T} UTC." for a, b in gaps[-3:]
+    doubts = [
+        f"This controller has no telemetry from {date(a + skew_s):%F %T} to {date(b + skew_s):%F %T} UTC."
+        for a, b in gaps[-3:]
     ]
-    notes += _notes(view, scope, list(missing), len(cases))
+    doubts += _box_doubts(scope, evidence, list(missing))
+    doubts += port_doubts(scope, telemetry.hosts) if recent else ()
+    await _add_optics(telemetry, [case for case in cases if case.cause is Cause.BIT_ERRORS][:_OPTICS_READ])
+    more = f"Only the first {MAX_FINDINGS} of {len(cases):,} findings are listed; select fewer ports."
     return Diagnosis(
-        clean=not cases and not missing and gaps != [(since_s, end_s)],
-        findings=[_explain(view, case) for case in cases[:MAX_FINDINGS]],
-        since=date(since_s),
-        until=date(end_s),
+        verdict="faults" if cases else "unknown" if doubts else "clean",
+        clean=not cases and not doubts,
+        findings=[_explain(view, case, skew_s) for case in cases[:MAX_FINDINGS]],
+        drops=sorted(drops, key=lambda each: -each.count)[:MAX_FINDINGS],
+        since=date(since_s + skew_s),
+        until=date(end_s + skew_s),
         host_ports=len(scope.ports),
         missing=missing,
-        notes=notes,
+        notes=doubts + [more] * (len(cases) > MAX_FINDINGS),
     )
 
 
-def _silent_since_before(view: FabricView, name: str, end_s: float) -> bool:
+def _silent_for(view: FabricView, name: str, span_s: float) -> bool:
     box = view.boxes.get(name)
-    return box is not None and not box.live and (box.heard_s or 0) < end_s
+    return box is not None and not box.live and (box.heard_s is None or box.silent_for_s > span_s)
 
 
 def _gather(
@@ -129,7 +155,7 @@ def _gather(
         stored = (window for window in journal.windows(since_s) if window.ended_s <= recorded_s)
         return (window for window in chain(stored, tail) if window.began_s <= until_s)
 
-    spells = {spell.id or id(spell): spell for spell in (*active, *journal.cleared(since_s))}
+    spells = {(spell.table, spell.id or id(spell)): spell for spell in (*active, *journal.cleared(since_s))}
     evidence = Evidence([spell for spell in spells.values() if spell.raised_s <= until_s])
     evidence.add_counters(windows())
     evidence.add_queues(windows())
@@ -147,31 +173,25 @@ async def _add_optics(telemetry: Telemetry, cases: Sequence[Case]) -> None:
                 )
 
 
-def _notes(view: FabricView, scope: Scope, missing: Sequence[str], cases: int) -> Iterator[str]:
-    down = [
-        end
-        for end, planned in scope.ports.items()
-        if planned.box in view.live and (port := view.live[planned.box].ports.get(planned.name))
-        if port.admin_status == UP and port.oper_status != UP
-    ]
-    if down:
-        yield f"These host ports have no carrier now: {some(down)}."
+def _box_doubts(scope: Scope, evidence: Evidence, missing: Sequence[str]) -> Iterator[str]:
     if missing:
         yield f"These boxes cannot be read, so what they counted lately is unknown: {some(missing)}."
-    if cases > MAX_FINDINGS:
-        yield f"Only the first {MAX_FINDINGS} of {cases:,} findings are listed; select fewer ports."
+    spells = (spell for spell in evidence.spells if spell.kind in _UNWATCHED)
+    silent = {*evidence.silences, *(box for spell in spells for box in (spell.resource, *spell.affects))}
+    if boxes := in_order(box for box in silent.difference(missing) if scope.relies_on(box)):
+        yield f"There is no telemetry from these boxes for a part of the window: {some(boxes)}."
 
 
-def _explain(view: FabricView, case: Case) -> Explanation:
+def _explain(view: FabricView, case: Case, skew_s: float) -> Explanation:
     box, _, port = case.resource.partition(":")
     return Explanation(
         resource=case.resource,
         cause=case.cause,
-        host=view.host_name(Endpoint(box, port)),
+        host=case.host or view.host_name(Endpoint(box, port)),
         related=case.related,
-        first=date(case.first_s),
-        last=date(case.last_s),
+        first=date(case.first_s + skew_s),
+        last=date(case.last_s + skew_s),
         ongoing=case.ongoing,
         evidence=case.evidence,
-        fix=_FIXES[case.cause].format(case.resource, box),
+        fix="; ".join(case.fixes) or _FIXES[case.cause].format(case.resource, box),
     )

@@ -1,15 +1,14 @@
 """Tells the causes apart. Queues are a sign of four of them, so incast is what remains."""
 
-import enum
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
 from ddcos.wording import counted, ranges, some
 from ddcos_controller.inventory import in_order
+from ddcos_controller.operations.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.operations.diagnose.evidence import Evidence, Queues, Total
 from ddcos_controller.operations.diagnose.scope import Scope
 from ddcos_controller.telemetry import alarms
@@ -33,6 +32,9 @@ _TAKES_LINKS = frozenset(
 )
 # These are part of every bring-up, so they count only while they last.
 _NOT_UP_YET = frozenset({alarms.BOX_BLANK, alarms.BOX_MISSING, "link-unidentified"})
+_CHIP_FAULTS = frozenset(
+    {alarms.TABLE_DAMAGED, "cells-discarded", "table-full", "write-failed", "chip-lost", "agent-failed"}
+)
 _CABLES_TOLD_APART = 2
 _ERRORS = {
     Sign.CRC_ERRORS: "CRC error",
@@ -41,40 +43,16 @@ _ERRORS = {
 }
 
 
-class Cause(enum.StrEnum):
-    """In the order in which findings are listed."""
-
-    LOST_CARRIER = "lost-carrier"
-    PAUSING_NIC = "pausing-nic"
-    WRONG_SPEED = "wrong-speed"
-    WRONG_DSCP = "wrong-dscp"
-    WRONG_MTU = "wrong-mtu"
-    BIT_ERRORS = "bit-errors"
-    LOST_CAPACITY = "lost-capacity"
-    INCAST = "incast"
-
-
-@dataclass(slots=True)
-class Case:
-    cause: Cause
-    resource: str
-    first_s: float = float("inf")
-    last_s: float = 0.0
-    ongoing: bool = False
-    evidence: list[str] = field(default_factory=list)
-    related: list[str] = field(default_factory=list)
-
-
 class Causes:
     def __init__(
-        self, view: FabricView, plan: Fabric, scope: Scope, evidence: Evidence, until_s: float
+        self, view: FabricView, plan: Fabric, scope: Scope, evidence: Evidence, cases: Cases
     ) -> None:
         self._view = view
         self._plan = plan
         self._scope = scope
         self._evidence = evidence
-        self._until_s = until_s
-        self._cases: dict[tuple[Cause, str], Case] = {}
+        self._until_s = cases.until_s
+        self._cases = cases
         self._held_back = {end.partition(":")[0] for end in evidence.held_back if end in scope.ports}
         self._lost = [
             spell
@@ -82,8 +60,8 @@ class Causes:
             if spell.kind in _TAKES_LINKS or (spell.kind in _NOT_UP_YET and spell.cleared_s is None)
         ]
 
-    def find(self) -> list[Case]:
-        self._carrier()
+    def find(self) -> None:
+        self._alarms()
         self._pausing()
         self._speeds()
         self._dscp()
@@ -91,19 +69,6 @@ class Causes:
         self._bit_errors()
         self._capacity()
         self._congestion()
-        order = list(Cause)
-        return sorted(self._cases.values(), key=lambda case: (order.index(case.cause), case.first_s))
-
-    def _add(self, cause: Cause, resource: str, when: Spell | Total, *lines: str) -> Case:
-        case = self._cases.setdefault((cause, resource), Case(cause, resource))
-        if isinstance(when, Spell):
-            first_s, last_s = when.raised_s, when.cleared_s or self._until_s
-            case.ongoing |= when.cleared_s is None
-        else:
-            first_s, last_s = when.first_s, when.last_s
-        case.first_s, case.last_s = min(case.first_s, first_s), max(case.last_s, last_s)
-        case.evidence += [line for line in lines if line not in case.evidence]
-        return case
 
     def _spells(self, kind: str) -> Iterator[Spell]:
         return (spell for spell in self._evidence.spells if spell.kind == kind)
@@ -112,25 +77,43 @@ class Causes:
         """A port outside the selection does too, if the NCP that held a selected host back queued for it."""
         return self._scope.has_port(port) or bool(queues and queues.ingress & self._held_back)
 
-    def _carrier(self) -> None:
-        for port, total in self._evidence.carrier_losses.items():
-            if self._scope.has_port(port):
-                times = counted(total.amounts[Sign.CARRIER_LOSSES], "time")
-                self._add(Cause.LOST_CARRIER, port, total, f"It was enabled, and lost carrier {times}.")
+    def _alarms(self) -> None:
+        """Those that need no more evidence than their own."""
+        for spell in self._evidence.spells:
+            cause = Cause.PACKET_LOSS if spell.kind == alarms.PACKET_LOSS else Cause.CHIP_FAULT
+            if (cause is Cause.PACKET_LOSS or spell.kind in _CHIP_FAULTS) and self._relies_on(spell):
+                what, _, fix = (
+                    spell.text.partition("; ") if cause is Cause.PACKET_LOSS else (spell.text, "", "")
+                )
+                case = self._cases.add(cause, spell.resource, spell, f"{what}.")
+                case.related = spell.affects
+                if fix:
+                    case.fix(fix)
+
+    def _relies_on(self, spell: Spell) -> bool:
+        """On any of the boxes and cables that it names."""
+        ends = [spell.resource, *spell.affects]
+        lower = (self._lower_end(end) if ":" in end else end for end in ends)
+        return any(self._scope.relies_on(end, ends) for end in lower)
+
+    def _lower_end(self, text: str) -> str:
+        end = Endpoint.parse(text)
+        far = self._view.peers.get(end.box, {}).get(end.port)
+        return str(cable_of(end, far).lower) if far else text
 
     def _pausing(self) -> None:
         behind = self._evidence.queues_behind_pause
         for spell in self._spells("pfc-storm"):
             if self._matters(spell.resource, behind.get(spell.resource)):
-                self._add(Cause.PAUSING_NIC, spell.resource, spell, "The PFC watchdog declared a storm.")
+                self._cases.add(
+                    Cause.PAUSING_NIC, spell.resource, spell, "The PFC watchdog declared a storm."
+                )
         for port, total in self._evidence.paused.items():
             if self._matters(port, behind.get(port)):
                 paused_s, drops = total.amounts[Sign.PAUSED_NS] / 1e9, total.amounts[Sign.STORM_DROPS]
-                lines = (
-                    [f"Its host paused it for {paused_s:.3g} s, summed over its classes."] if paused_s else []
-                )
+                lines = [f"Its host paused it for {paused_s:.3g} s."] if paused_s else []
                 lines += [f"The watchdog discarded {counted(drops, 'packet')}."] if drops else []
-                self._add(Cause.PAUSING_NIC, port, total, *lines)
+                self._cases.add(Cause.PAUSING_NIC, port, total, *lines)
         for port, queues in behind.items():
             if (Cause.PAUSING_NIC, port) in self._cases:
                 self._add_queues(Cause.PAUSING_NIC, port, queues)
@@ -138,13 +121,13 @@ class Causes:
     def _speeds(self) -> None:
         for spell in self._spells(alarms.WRONG_SPEED):
             if self._matters(spell.resource, self._evidence.queues.get(spell.resource)):
-                self._add(Cause.WRONG_SPEED, spell.resource, spell, f"{spell.text}.")
+                self._cases.add(Cause.WRONG_SPEED, spell.resource, spell, f"{spell.text}.")
         job = self._scope.job
         for usual_gbps, count in Counter(port.speed_gbps for port in job).most_common(1):
             for port in job if 2 * count > len(job) else ():
                 if port.speed_gbps < usual_gbps:
                     text = f"The intent sets it to {port.speed_gbps}G; most of these have {usual_gbps}G."
-                    self._add(
+                    self._cases.add(
                         Cause.WRONG_SPEED, str(port.endpoint), Total(self._until_s, self._until_s), text
                     ).ongoing = True
 
@@ -154,18 +137,22 @@ class Causes:
             if self._scope.has_port(port):
                 packets = counted(total.amounts[Sign.LOSSY_ROCE], "RoCE packet")
                 text = f"{packets} from its host arrived in a lossy class"
-                self._add(Cause.WRONG_DSCP, port, total, f"{text}; lossless are DSCP {right or 'none'}.")
+                self._cases.add(
+                    Cause.WRONG_DSCP, port, total, f"{text}; lossless are DSCP {right or 'none'}."
+                )
 
     def _mtu(self) -> None:
         for port, total in self._evidence.oversize.items():
             if self._scope.has_port(port):
                 frames = counted(total.amounts[Sign.OVERSIZE_FRAMES], "frame")
-                self._add(Cause.WRONG_MTU, port, total, f"Its host sent {frames} above the port's MTU.")
+                self._cases.add(Cause.WRONG_MTU, port, total, f"Its host sent {frames} above the port's MTU.")
 
     def _bit_errors(self) -> None:
         for spell in self._spells("link-errors"):
-            if self._scope.relies_on(spell.resource, spell.affects):
-                self._add(Cause.BIT_ERRORS, spell.resource, spell, f"{spell.text}.").related = spell.affects
+            if self._relies_on(spell) if spell.affects else self._scope.has_port(spell.resource):
+                self._cases.add(
+                    Cause.BIT_ERRORS, spell.resource, spell, f"{spell.text}."
+                ).related = spell.affects
         for resource, total in self._evidence.errors.items():
             end = Endpoint.parse(resource)
             far = self._view.peers.get(end.box, {}).get(end.port)
@@ -174,21 +161,25 @@ class Causes:
                 counts = " and ".join(
                     counted(amount, _ERRORS[sign]) for sign, amount in total.amounts.items()
                 )
-                self._add(Cause.BIT_ERRORS, lower, total, f"{resource} received {counts}.").related = upper
+                self._cases.add(
+                    Cause.BIT_ERRORS, lower, total, f"{resource} received {counts}."
+                ).related = upper
 
     def _capacity(self) -> None:
         by_box: defaultdict[str, list[Spell]] = defaultdict(list)
         for spell in self._lost:
-            if self._scope.relies_on(spell.resource, spell.affects):
+            if self._relies_on(spell):
                 by_box[spell.resource.partition(":")[0]].append(spell)
         for box, spells in by_box.items():
             resources = list(dict.fromkeys(spell.resource for spell in spells))
             together = len(resources) > _CABLES_TOLD_APART
             for spell in spells:
-                case = self._add(Cause.LOST_CAPACITY, box if together else spell.resource, spell)
+                case = self._cases.add(Cause.LOST_CAPACITY, box if together else spell.resource, spell)
                 case.related += [end for end in spell.affects if end not in case.related]
+                if spell.kind == alarms.MISCABLED and not together:
+                    case.fix(spell.text.rpartition("; ")[2])
                 if len(case.evidence) <= _CABLES_TOLD_APART:
-                    self._add(case.cause, case.resource, spell, f"{spell.text}.")
+                    self._cases.add(case.cause, case.resource, spell, f"{spell.text}.")
             if together:
                 self._cases[Cause.LOST_CAPACITY, box].evidence.append(
                     f"{len(resources)} were out: {some(resources)}."
@@ -198,26 +189,31 @@ class Causes:
                 case.evidence += self._what_was_left(case)
 
     def _links_left(self, ncp: str, first_s: float, last_s: float) -> int:
-        """Counts every link that was out at some time in this span."""
-        out = {
-            each
-            for spell in self._lost
-            if spell.raised_s <= last_s and first_s <= (spell.cleared_s or last_s)
-            for each in (spell.resource, *spell.affects)
-        }
+        """The fewest that it had at any one time in this span."""
         peers = self._view.peers.get(ncp, {})
-        return (
-            0
-            if ncp in out
-            else sum(f"{ncp}:{port}" not in out and far.box not in out for port, far in peers.items())
-        )
+        ports_to = defaultdict(list, {ncp: list(peers)})
+        for port, far in peers.items():
+            for name in (far.box, f"{ncp}:{port}", str(far)):
+                ports_to[name].append(port)
+        changes = []
+        for spell in self._lost:
+            if spell.raised_s <= last_s and first_s <= (spell.cleared_s or last_s):
+                ports = {port for end in (spell.resource, *spell.affects) for port in ports_to.get(end, ())}
+                changes += [(spell.raised_s, 1, ports), (spell.cleared_s or float("inf"), -1, ports)]
+        faults, most_out = Counter[str](), 0
+        for _, step, ports in sorted((change for change in changes if change[2]), key=lambda c: c[:2]):
+            faults.update(dict.fromkeys(ports, step))
+            most_out = max(most_out, len(+faults))
+        return len(peers) - most_out
 
     def _what_was_left(self, case: Case) -> list[str]:
-        box, _, port = case.resource.partition(":")
+        box, _, port = (self._lower_end(case.resource) if ":" in case.resource else case.resource).partition(
+            ":"
+        )
         slot = self._plan.boxes[box].slot if box in self._plan.boxes else None
         if slot is None or slot.role is Role.SPINE or (slot.role is Role.NCF and port):
             return []
-        ncp = box if slot.role is Role.NCP else f"ncp-{slot.group}-1"
+        ncp = box if slot.role is Role.NCP else self._plan.topology.pod_ncps[slot.group][0]
         left, planned = self._links_left(ncp, case.first_s, case.last_s), len(self._view.peers[ncp])
         speedup = f"speed-up {self._plan.speedup * left / planned:.2f} instead of {self._plan.speedup:.2f}"
         return (
@@ -244,10 +240,10 @@ class Causes:
                 self._add_queues(Cause.LOST_CAPACITY, starved, queues, port)
             elif queues.speed_gbps < usual_gbps and len(queues.ingress) == 1:
                 text = f"It ran at {queues.speed_gbps}G where most have {usual_gbps}G; one NCP overran it."
-                self._add(Cause.WRONG_SPEED, port, queues, text)
+                self._cases.add(Cause.WRONG_SPEED, port, queues, text)
                 self._add_queues(Cause.WRONG_SPEED, port, queues)
             else:
-                self._add(
+                self._cases.add(
                     Cause.INCAST,
                     port,
                     queues,
@@ -271,5 +267,5 @@ class Causes:
             f" up to {queues.deepest_bytes:,} B deep, with {counted(amounts[Sign.ECN_MARKS], 'ECN mark')}"
             f" and {counted(amounts[Sign.VOQ_DROPS], 'drop')}."
         )
-        case = self._add(cause, resource, queues, text)
+        case = self._cases.add(cause, resource, queues, text)
         case.related += [box for box in ingress if box not in case.related]

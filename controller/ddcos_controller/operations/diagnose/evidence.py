@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ddcos_controller.telemetry.journal import Spell, Window
-from ddcos_controller.telemetry.symptoms import Sign
+from ddcos.sdk.drops import Stage, drop_reason
+from ddcos_controller.telemetry.journal import Spell
+from ddcos_controller.telemetry.symptoms import Sign, Window
 
 PAUSE_NS = 10_000_000
 """A NIC that pauses for less than this between two samples is only absorbing a burst."""
@@ -13,6 +14,12 @@ WATERMARK_MEMORY_S = 20.0
 """How long a VOQ's watermark can outlast the queue."""
 
 _QUEUE_SIGNS = (Sign.QUEUED_BYTES, Sign.ECN_MARKS, Sign.VOQ_DROPS, Sign.EGRESS_GBPS)
+_PORT_SIGNS = {
+    Stage.FRAME: (Sign.DAMAGED_FRAMES, Sign.OVERSIZE_FRAMES),
+    Stage.INGRESS: (Sign.IN_DISCARDS,),
+    Stage.BUFFER: (Sign.IN_DISCARDS,),
+    Stage.EGRESS: (Sign.OUT_DISCARDS,),
+}
 
 
 @dataclass(slots=True)
@@ -25,6 +32,9 @@ class Total:
         self.first_s, self.last_s = min(self.first_s, window.began_s), max(self.last_s, window.ended_s)
         self.amounts[sign] += amount
 
+    def meets(self, first_s: float, last_s: float, slack_s: float) -> bool:
+        return first_s - slack_s <= self.last_s and self.first_s <= last_s + slack_s
+
 
 @dataclass(slots=True)
 class Queues(Total):
@@ -33,6 +43,14 @@ class Queues(Total):
     ingress: set[str] = field(default_factory=set)
     deepest_bytes: int = 0
     speed_gbps: int = 0
+
+
+@dataclass(slots=True)
+class Drops(Total):
+    """What one box dropped for one reason."""
+
+    ports: dict[str, Total] = field(default_factory=lambda: defaultdict(Total))
+    """The ports that discarded something meanwhile. A chip gives reasons only for itself as a whole."""
 
 
 class Evidence:
@@ -44,6 +62,10 @@ class Evidence:
         self.oversize: defaultdict[str, Total] = defaultdict(Total)
         self.errors: defaultdict[str, Total] = defaultdict(Total)
         self.carrier_losses: defaultdict[str, Total] = defaultdict(Total)
+        self.discards: defaultdict[str, Total] = defaultdict(Total)
+        self.silences: defaultdict[str, Total] = defaultdict(Total)
+        self.drops: defaultdict[tuple[str, str], Drops] = defaultdict(Drops)
+        """By box and reason."""
         self.queues: defaultdict[str, Queues] = defaultdict(Queues)
         self.queues_behind_pause: defaultdict[str, Queues] = defaultdict(Queues)
         self._pauses: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
@@ -68,6 +90,21 @@ class Evidence:
                     self.oversize[resource].add(window, sign, amount)
                 elif sign in (Sign.CRC_ERRORS, Sign.FEC_UNCORRECTABLE, Sign.DAMAGED_FRAMES):
                     self.errors[resource].add(window, sign, amount)
+                elif sign in (Sign.IN_DISCARDS, Sign.OUT_DISCARDS):
+                    self.discards[resource].add(window, sign, amount)
+                elif sign is Sign.SILENCE:
+                    self.silences[window.box].add(window, sign, amount)
+                elif sign is Sign.DROPS:
+                    self._add_drops(window, resource.partition(":")[2], amount)
+
+    def _add_drops(self, window: Window, reason: str, amount: int) -> None:
+        drops, signs = self.drops[window.box, reason], _PORT_SIGNS.get(drop_reason(reason).stage, ())
+        drops.add(window, Sign.DROPS, amount)
+        ports = [each for each in window.symptoms if each.sign in signs]
+        if sum(each.amount for each in ports) > amount:  # so there were other reasons too
+            ports = [each for each in ports if each.amount == amount] or ports
+        for port, _, discards in ports:
+            drops.ports[port].add(window, Sign.DROPS, min(discards, amount))
 
     def _note_pause(self, resource: str, window: Window) -> None:
         spans = self._pauses[resource]

@@ -7,8 +7,7 @@ from functools import cached_property
 from ddcos.fabric.ids import Role, Slot
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.ports import PlannedPort
-from ddcos.fabric.selectors import Endpoint
-from ddcos_controller.operations.selection import expand_all, hosts_ports, is_place, tenant_ports
+from ddcos_controller.operations.selection import known_names, tenant_ports
 from ddcos_controller.telemetry.view import FabricView
 
 
@@ -21,6 +20,8 @@ class Scope:
     job: tuple[PlannedPort, ...] = ()
     """The ports of hosts that were named together, and so should be alike."""
     everything: bool = False
+    asked: frozenset[str] = frozenset()
+    """Ports that were named, not just their box. Each must be up, even one that was never in use."""
 
     @cached_property
     def ncps(self) -> frozenset[str]:
@@ -53,16 +54,12 @@ def find_scope(
 ) -> Scope:
     if not ends and not hosts and tenant is None:
         return Scope({str(port.endpoint): port for port in plan.all_host_ports()}, everything=True)
-    machines = [*hosts, *(end for end in ends if not is_place(end))]
-    job = hosts_ports(view, plan, machines) if machines else []
-    ports, named = [*job, *(tenant_ports(plan, tenant) if tenant is not None else ())], set()
-    for name in dict.fromkeys(expand_all(filter(is_place, ends))):
-        if ":" not in name:
-            box = plan.topology.box(name)
-            ports += plan.host_ports(box.name).values()
-            named.add(box.name)
-        elif Endpoint.parse(name).is_fabric:
-            named.add(str(plan.endpoint(name)))
-        else:
-            ports += plan.select_ports(name)
-    return Scope({str(port.endpoint): port for port in ports}, frozenset(named), tuple(dict.fromkeys(job)))
+    named = known_names(view, plan).select([*ends, *hosts])
+    asked = [*named.host_ports, *(tenant_ports(plan, tenant) if tenant is not None else ())]
+    ports = [*asked, *(port for box in named.boxes for port in plan.host_ports(box).values())]
+    return Scope(
+        {str(port.endpoint): port for port in ports},
+        frozenset([*named.boxes, *map(str, named.fabric_ports)]),
+        named.by_host,
+        asked=frozenset(str(port.endpoint) for port in asked),
+    )

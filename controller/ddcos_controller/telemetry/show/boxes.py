@@ -1,5 +1,7 @@
 """Views of boxes and their hardware."""
 
+import time
+from collections.abc import Sequence
 from typing import Any
 
 from ddcos.gnmi.client import GnmiClient
@@ -8,7 +10,7 @@ from ddcos_controller.moments import date
 from ddcos_controller.telemetry.reading import bare, read_states
 from ddcos_controller.telemetry.show.rows import BoxRow, SensorRow, Shown
 from ddcos_controller.telemetry.show.source import Source
-from ddcos_controller.telemetry.state import IDENTITY, LINKS, PORTS, BoxState
+from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, PORTS, BoxState
 from ddcos_controller.telemetry.view import UP, FabricView
 
 _UNITS = {"°C": "celsius", "W": "watts"}
@@ -32,24 +34,26 @@ def _row(name: str, state: BoxState, live: bool, /, **more: Any) -> BoxRow:
     )
 
 
-def watched_boxes(view: FabricView, only: str | None) -> Shown[BoxRow]:
+def watched_boxes(view: FabricView, only: Sequence[str] | None) -> Shown[BoxRow]:
     """From memory, so that a box that cannot be read has a row too."""
     rows = []
-    for name in [only] if only else in_order({*view.names, *view.boxes}):
+    for name in only or in_order({*view.names, *view.boxes}):
         box = view.boxes.get(name)
         if box is None:
             rows.append(_row(name, BoxState(), False, state="absent", reason="it is not in the inventory"))
         elif box.live:
-            rows.append(_row(name, box.state, True))
+            rows.append(_row(name, box.state, box.state.sees_chip))
         else:
-            heard = date(box.heard_s) if box.heard_s else None
+            heard = date(time.time() - box.silent_for_s) if box.heard_s else None
             rows.append(_row(name, box.state, False, state="stale", reason=box.reason, heard=heard))
     return Shown(items=rows)
 
 
 async def boxes(source: Source) -> Shown[BoxRow]:
-    read = await read_states(source.connect, source.names, *IDENTITY, *LINKS, *PORTS)
-    return Shown(items=[_row(name, state, True) for name, state in read.found.items()], missing=read.missing)
+    read = await read_states(source.connect, source.names, *IDENTITY, *LINKS, *PORTS, *ALARMS)
+    return Shown(
+        items=[_row(name, state, state.sees_chip) for name, state in read.found.items()], missing=read.missing
+    )
 
 
 async def read_hardware(name: str, client: GnmiClient) -> list[SensorRow]:

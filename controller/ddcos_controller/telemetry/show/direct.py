@@ -1,7 +1,7 @@
 """Shows one box over gNMI, with no controller."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -11,6 +11,7 @@ from ddcos.errors import BadInput, DdcosError
 from ddcos.gnmi.client import GnmiClient
 from ddcos_controller.telemetry.reading import read_state
 from ddcos_controller.telemetry.show import boxes, ports, tables
+from ddcos_controller.telemetry.show.narrowing import Named
 from ddcos_controller.telemetry.show.rows import AlarmRow, Shown
 from ddcos_controller.telemetry.show.source import Source
 from ddcos_controller.telemetry.state import ALARMS, IDENTITY
@@ -65,9 +66,9 @@ _VIEWS: dict[str, Callable[[Source], Awaitable[Shown[Any]]]] = {
 }
 
 
-def show_direct(view: str, box: str | None, login: Login) -> Any:
+def show_direct(view: str, box: str | None, named: Collection[str], login: Login) -> Any:
     """What the controller's route would answer, as JSON values."""
-    return asyncio.run(_show(view, box, login)).model_dump(mode="json")
+    return Named((), named).narrow(asyncio.run(_show(view, box, login))).model_dump(mode="json")
 
 
 async def _show(view: str, box: str | None, login: Login) -> Shown[Any]:

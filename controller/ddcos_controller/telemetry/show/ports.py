@@ -8,10 +8,23 @@ from typing import Any
 from ddcos.gnmi.client import GnmiClient
 from ddcos.wording import natural
 from ddcos_controller.operations.readback import link_number
+from ddcos_controller.telemetry.lldp import heard_name
 from ddcos_controller.telemetry.reading import bare, read_state
 from ddcos_controller.telemetry.show.rows import LinkRow, PortRow, QosRow, Shown, Transition, VoqRow
 from ddcos_controller.telemetry.show.source import Source
-from ddcos_controller.telemetry.state import EGRESS_VOQS, PFC, PORT_TRAFFIC, PORTS, USAGE, VOQS, BoxState, Voq
+from ddcos_controller.telemetry.state import (
+    ALARMS,
+    EGRESS_VOQS,
+    IDENTITY,
+    PFC,
+    PORT_TRAFFIC,
+    PORTS,
+    USAGE,
+    VOQS,
+    BoxState,
+    Voq,
+)
+from ddcos_controller.telemetry.view import UNKNOWN
 
 _FABRIC = "/ddcos-fabric:fabric-state"
 _THRESHOLDS = "/ddcos-qos:qos-state/thresholds/port[name={}]"
@@ -23,7 +36,7 @@ async def _entries(client: GnmiClient, path: str, member: str, **options: Any) -
 
 async def ports(source: Source) -> Shown[PortRow]:
     async def read(name: str, client: GnmiClient) -> list[PortRow]:
-        state = await read_state(client, PORTS + PORT_TRAFFIC + PFC)
+        state = await read_state(client, IDENTITY + ALARMS + PORTS + PORT_TRAFFIC + PFC)
         configured = await _entries(client, "/ietf-interfaces:interfaces", "interface", data_type="config")
         return [_port(name, entry, state) for entry in configured if entry["name"] in state.ports]
 
@@ -32,13 +45,14 @@ async def ports(source: Source) -> Shown[PortRow]:
 
 def _port(box: str, entry: dict[str, Any], state: BoxState) -> PortRow:
     name = entry["name"]
-    port, heard = state.ports[name], state.lldp.get(name)
+    port = state.ports[name]
+    status = port.oper_status if state.sees_chip else UNKNOWN
     families = [entry[family] for family in ("ipv4", "ipv6") if family in entry]
     classes = [counts for key, counts in state.classes.items() if key[0] == name]
     return PortRow(
         box=box,
         port=name,
-        state=port.oper_status if port.admin_status == "up" else "disabled",
+        state=status if port.admin_status == "up" else "disabled",
         speed_gbps=port.speed_gbps or None,
         mtu=min((family["mtu"] for family in families if "mtu" in family), default=None),
         tenant=entry.get("tenant"),
@@ -47,7 +61,7 @@ def _port(box: str, entry: dict[str, Any], state: BoxState) -> PortRow:
             for family in families
             for each in family.get("address", [])
         ],
-        host=(heard and heard.system_name) or entry.get("host-port", {}).get("expected-host"),
+        host=heard_name(state.speakers(name)) or entry.get("host-port", {}).get("expected-host"),
         description=entry.get("description"),
         in_packets=port.in_unicast_pkts,
         out_packets=port.out_unicast_pkts,
@@ -66,6 +80,8 @@ async def links(source: Source) -> Shown[LinkRow]:
         histories = {
             e["port"]: e["transition"] for e in await _entries(client, f"{_FABRIC}/link-history", "link")
         }
+        if not (await read_state(client, IDENTITY + ALARMS)).sees_chip:
+            ends = [end | {"state": UNKNOWN, "reason": "the agent has lost its chip"} for end in ends]
         counts = {e["port"]: e for e in await _entries(client, f"{_FABRIC}/link-counters", "link")}
         return [
             _link(name, end, histories.get(end["port"], []), counts.get(end["port"], {}))

@@ -22,6 +22,11 @@ class AlarmRow(BaseModel):
     grouped: int = Field(description="How many of the boxes' own alarms this one stands for.")
     raised: datetime
     cleared: datetime | None = None
+    host: str | None = Field(default=None, description="The NIC, the server, or a list of them.")
+    under: str | None = Field(
+        default=None,
+        description="A box whose own trouble hides this fault. It stands until it is seen to end.",
+    )
 
 
 class BoxRow(BaseModel):
@@ -43,7 +48,7 @@ class BoxRow(BaseModel):
 class PortRow(BaseModel):
     box: str
     port: str
-    state: str = Field(description="`up`, `down` or `disabled`.")
+    state: str = Field(description="`up`, `down`, `disabled`, or `unknown` while the box has lost its chip.")
     speed_gbps: int | None
     mtu: int | None
     tenant: str | None

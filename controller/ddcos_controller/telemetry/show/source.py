@@ -7,6 +7,7 @@ from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos_controller.telemetry.reading import Connect, ask
+from ddcos_controller.telemetry.show.narrowing import NOTHING, Named
 from ddcos_controller.telemetry.show.rows import Row, Shown
 
 
@@ -17,6 +18,7 @@ class Source:
     whole_fabric: bool
     """No box was named, so views that would repeat themselves on every NCP list each entry once."""
     plan: Fabric | None = None
+    named: Named = NOTHING
 
     @property
     def ncps(self) -> list[str]:

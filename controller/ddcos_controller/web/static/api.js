@@ -3,6 +3,13 @@
 const KEY = "ddcos-token";
 const PATIENCE_MS = 10_000;
 
+const CLOCKS_AGREE_MS = 3000;
+
+let aheadMs = 0;
+
+/** By the controller's clock, which dates everything that it tells. */
+export const now = () => Date.now() + aheadMs;
+
 export class Unauthorised extends Error {}
 
 export const token = {
@@ -23,6 +30,8 @@ export async function get(path, query = {}) {
   } catch {
     throw new Error("the controller does not answer");
   }
+  const ahead = new Date(response.headers.get("Date") ?? Date.now()) - Date.now();
+  aheadMs = Math.abs(ahead) > CLOCKS_AGREE_MS ? ahead : 0;
   if (response.ok) return response.json();
   const detail = (await response.json().catch(() => null))?.detail ?? `the answer is HTTP ${response.status}`;
   throw response.status === 401 ? new Unauthorised(detail) : new Error(detail);

@@ -48,11 +48,11 @@ function linkSection(links, parts) {
   ], faultsFirst(links.filter((link) => link.state !== "unused")));
 }
 
-const portSection = (ports) => section("Host ports", [
-  ["Port", (port) => port.port, "name"],
+const portSection = (ports, name = (port) => port.port) => section("Host ports", [
+  ["Port", name, "name"],
   ["State", (port) => stateLabel(port.state)],
   ["Speed", (port) => port.speed_gbps && `${port.speed_gbps}G`, "number"],
-  ["Host", (port) => [el("bdi", port.host ?? port.addresses[0]), [port.tenant, port.description].map((text) => text && el("bdi.host", text))]],
+  ["Host", (port) => [el("bdi", port.host ?? "–"), [port.tenant, port.description].map((text) => text && el("bdi.host", text))]],
   ["In", (port) => bytes(port.in_bytes), "number"],
   ["Out", (port) => bytes(port.out_bytes), "number"],
   ["Drops", (port) => trouble(port.discards), "number"],
@@ -77,10 +77,19 @@ function partSection(parts) {
   return shown.length > 0 && el("section", el("h3", "Fans and power"), el("dl.facts", shown));
 }
 
+/** A server's ports may be on many boxes. */
+async function hostDetail(read) {
+  const { items, missing } = await read("ports");
+  const unknown = Object.keys(missing).map((box) => el("p.banner", "Nothing current is known of its ports on ", boxLink(box)));
+  return [unknown, portSection(items, (port) => boxLink(`${port.box}:${port.port}`))];
+}
+
 async function detail(name) {
   const read = (what) => get(`show/${what}`, { box: name });
   const [{ items: [box] }, alarms] = await Promise.all(["boxes", "alarms"].map(read));
-  const top = [facts(box), alarms.items.length > 0 && el("section", el("h3", "Alarms"), alarmList(alarms.items))];
+  const raised = alarms.items.length > 0 && el("section", el("h3", "Alarms"), alarmList(alarms.items));
+  if (box.name !== name) return [raised, await hostDetail(read)];
+  const top = [facts(box), raised];
   if (box.reason) return [el("p.banner", "Nothing current is known: ", el("bdi", box.reason)), top];
   const wanted = ["links", "hardware", ...(box.role === "ncp" ? ["ports", "voqs"] : [])];
   const answers = await Promise.all(wanted.map(read));

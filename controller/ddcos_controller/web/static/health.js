@@ -5,7 +5,7 @@ import { age, bytes, clock, compact, count, duration, percent, plural } from "./
 
 const MOST_ALARMS = 200;
 const MOST_CLEARED = 20;
-const TOGETHER_MS = 10_000;
+const TOGETHER_MS = 2000;
 
 export function showVerdict(tone, headline, detail, name) {
   const sign = { good: "✓", warn: "!", bad: "!", quiet: "?" }[tone];
@@ -19,20 +19,33 @@ export function showVerdict(tone, headline, detail, name) {
   if (byId("icon").getAttribute("href") !== icon) byId("icon").setAttribute("href", icon);
 }
 
-function verdict({ name, alarms, stale, drained, rollout, links_up, links_total }, congested) {
-  const out = links_total - links_up;
+const SILENCES = ["box-unreachable", "management-down"];
+
+/** `{state: number}` as "3 down, 1 unknown". */
+const byState = (counts) => Object.entries(counts)
+  .sort(([, one], [, other]) => other - one)
+  .map(([state, number]) => `${count(number)} ${state}`)
+  .join(", ");
+
+function verdict({ name, alarms, stale, drained, rollout, links_up, links_total, links_out, ports_out, down_ports, boxes_total }, congested) {
+  const unknown = (links_out.unknown ?? 0) + (ports_out.unknown ?? 0);
+  const out = links_total - links_up - (links_out.unknown ?? 0);
+  const down = (ports_out.down ?? 0) + (ports_out.shut ?? 0);
+  const [first] = down_ports;
   const notes = [
     stale.length && `${plural(stale.length, "box", "boxes")} silent`,
     out && `${plural(out, "cable")} out`,
+    down === 1 ? `${first.box}:${first.port}${first.host ? ` (${first.host})` : ""} ${first.state}` : down && `${plural(down, "host port")} down`,
     congested && `${plural(congested, "port")} congested`,
     !rollout.store_reachable && "store unreachable",
   ].filter(Boolean).join(" · ");
   if (!name) return ["quiet", "No intent yet", "Give it one with ddcos apply FILE"];
-  if (alarms.length) return ["bad", plural(alarms.length, "alarm"), notes];
-  if (stale.length) return ["quiet", "Not all heard", notes];
-  if (out) return ["warn", drained.length ? "In maintenance" : "Degraded", notes];
+  if (stale.length === boxes_total) return ["quiet", "Unknown", notes];
+  if (alarms.some((alarm) => !SILENCES.includes(alarm.kind))) return ["bad", plural(alarms.length, "alarm"), notes];
+  if (stale.length || unknown) return ["quiet", "Partly unknown", notes];
+  if (out || down) return ["warn", drained.length && !down ? "In maintenance" : "Degraded", notes];
   if (congested) return ["warn", "Congested", notes];
-  return notes ? ["warn", "Read-only", notes] : ["good", "Healthy", "Every box and cable is in service"];
+  return notes ? ["warn", "Read-only", notes] : ["good", "Healthy", "Every box, cable and host port in use is up"];
 }
 
 function revisionNote({ rollout: { pending }, behind }) {
@@ -45,11 +58,9 @@ function revisionNote({ rollout: { pending }, behind }) {
 export function showHealth(status, congested) {
   const figure = (title, value, note, short) =>
     el("div.card", el("dt", title), el("dd.value", value), el(`dd.${short ? "warn" : "quiet"}`, { title: note.textContent ?? note }, note));
-  const share = (title, up, total, note) =>
-    figure(title, [count(up), el("small", ` / ${count(total)}`)], up < total ? note : "all up", up < total);
-  const states = Object.entries(status.links_out)
-    .sort(([, one], [, other]) => other - one)
-    .map(([state, number]) => `${count(number)} ${state}`);
+  const share = (title, up, total, note, short) =>
+    figure(title, [up || !note.includes("unknown") ? count(up) : "?", el("small", ` / ${count(total)}`)], up < total ? note : "all up", short);
+  const { links_out, ports_out } = status;
   const weakest = status.weakest_ncp;
   const weak = weakest?.ratio < 1;
   const change = revisionNote(status);
@@ -57,10 +68,10 @@ export function showHealth(status, congested) {
   show(byId("fabric-name"), status.name);
   show(
     byId("figures"),
-    share("Boxes", status.boxes_up, status.boxes_total, `${count(status.stale.length)} silent`),
-    share("Fabric cables", status.links_up, status.links_total, states.join(", ")),
-    share("Host ports", status.ports_up, status.ports_total, `${count(status.ports_total - status.ports_up)} not up`),
-    figure("Weakest NCP", weakest ? percent(weakest.ratio) : "–", weak ? boxLink(weakest.box) : "of its links", weak),
+    share("Boxes", status.boxes_up, status.boxes_total, `${count(status.stale.length)} silent`, status.stale.length > 0),
+    share("Fabric cables", status.links_up, status.links_total, byState(links_out), Object.keys(links_out).some((state) => state !== "unknown")),
+    share("Host ports", status.ports_up, status.ports_total, byState(ports_out), Boolean(ports_out.down || ports_out.shut)),
+    figure("Weakest NCP", weakest ? percent(weakest.ratio) : "?", weak ? boxLink(weakest.box) : weakest ? "of its links" : "unknown", weak),
     figure("Revision", status.revision, change || "nothing pending", change),
   );
 }
@@ -70,12 +81,13 @@ export function alarmList(alarms, most = MOST_ALARMS) {
     const lasted = alarm.cleared && duration((new Date(alarm.cleared) - new Date(alarm.raised)) / 1000);
     const when = alarm.cleared ? `${clock(alarm.raised)}, for ${lasted}` : age(alarm.raised);
     return el(
-      "li",
+      `li.${alarm.under ? "under" : ""}`,
       el(`span.kind.${alarm.cleared ? "quiet" : "bad"}`, alarm.kind),
       boxLink(alarm.resource),
+      alarm.host && el("bdi.server", alarm.host),
       alarm.alike > 0 && el("span.quiet", `+${count(alarm.alike)}`),
       el("time.quiet", { datetime: alarm.raised, title: new Date(alarm.raised).toString() }, when),
-      !alarm.cleared && el("p", el("bdi", alarm.text), alarm.grouped > 2 && el("span.quiet", ` (${count(alarm.grouped)} alarms in one)`)),
+      !alarm.cleared && el("p", el("bdi", alarm.text), alarm.under && el("span.quiet", ` (as last seen; ${alarm.under} hides it)`), alarm.grouped > 2 && el("span.quiet", ` (${count(alarm.grouped)} alarms in one)`)),
     );
   };
   return [
@@ -84,25 +96,30 @@ export function alarmList(alarms, most = MOST_ALARMS) {
   ];
 }
 
-/** Whole boxes come before single ports, and then the newest first. */
-export function showAlarms(alarms) {
+/** Whole boxes come before single ports, and then the newest first. A fault that one hides comes under it. */
+export function showAlarms({ alarms, stale }) {
   const rank = (alarm) => Number(alarm.resource.includes(":"));
   const sorted = [...alarms].reverse().sort((one, other) => rank(one) - rank(other));
-  show(byId("alarms"), sorted.length ? alarmList(sorted) : el("p.empty", "No alarms."));
+  const [roots, hidden] = [false, true].map((under) => sorted.filter((alarm) => Boolean(alarm.under) === under));
+  const place = (alarm) => roots.findIndex((root) => [root.resource, ...root.affects].includes(alarm.under));
+  const below = Map.groupBy(hidden, place);
+  const nested = [...roots.flatMap((root, index) => [root, ...(below.get(index) ?? [])]), ...(below.get(-1) ?? [])];
+  show(byId("alarms"), nested.length ? alarmList(nested) : el("p.empty", stale.length ? "Unknown until every box is heard." : "No alarms."));
 }
 
-/** Alarms of one kind that were raised together share a line. */
+/** Alarms of one kind that were raised together, and cleared together, share a line. */
 export function showCleared(alarms) {
   const cleared = [];
   for (const alarm of alarms.filter((each) => each.cleared).reverse()) {
     const last = cleared.at(-1);
-    if (last?.kind === alarm.kind && new Date(last.raised) - new Date(alarm.raised) < TOGETHER_MS) last.alike++;
+    const close = (time) => Math.abs(new Date(last[time]) - new Date(alarm[time])) < TOGETHER_MS;
+    if (last?.kind === alarm.kind && !alarm.host && close("raised") && close("cleared")) last.alike++;
     else cleared.push({ ...alarm, alike: 0 });
   }
   show(byId("cleared"), cleared.length ? alarmList(cleared, MOST_CLEARED) : el("p.empty", "Nothing."));
 }
 
-export function showCongestion({ window_s, total, ports }) {
+export function showCongestion({ window_s, total, ports }, silent) {
   const columns = [
     ["Port", (row) => [boxLink(row.port), row.host && el("bdi.host", row.host)]],
     ["Peak VOQ", (row) => (row.peak_bytes ? bytes(row.peak_bytes) : null), "number"],
@@ -114,7 +131,7 @@ export function showCongestion({ window_s, total, ports }) {
   show(byId("window"), `last ${window_s} s`);
   show(
     byId("congestion"),
-    total ? table(columns, ports) : el("p.empty", "No port is queued for or paused."),
+    total ? table(columns, ports) : el("p.empty", `No port is ${silent ? "known to be " : ""}queued for or paused.`),
     total > 0 && el("p.empty", total > ports.length && `The worst ${ports.length} of ${count(total)}. `,
       "For the cause: ", el("code", `ddcos diagnose ${ports[0].port}`)),
   );

@@ -46,7 +46,7 @@ function showContact(heard, error) {
   show(byId("contact"), el("span.state", error ? [mark("unknown"), "no contact"] : [mark("up"), `live ${clock(heard)}`]));
   if (!error) return;
   show(byId("lost"), `No news: ${error.message}. `, heard && `What you see is from ${clock(heard)}. `, "Trying again.");
-  showVerdict("quiet", "Unknown", "The fabric forwards without its controller", byId("fabric-name").textContent);
+  showVerdict("quiet", "Unknown", "The controller does not answer", byId("fabric-name").textContent);
 }
 
 async function follow() {
@@ -56,7 +56,7 @@ async function follow() {
     if (mine !== session) throw new Error("another session has begun");
     return answer;
   };
-  let [after, heard, historyAt, alarmKeys] = [{}, null, 0, ""];
+  let [after, heard, historyAt, alarmKeys] = [{}, null, -Infinity, ""];
   setSignedIn(true);
   while (mine === session) {
     try {
@@ -65,14 +65,14 @@ async function follow() {
       showMap(map);
       const [status, congestion] = await Promise.all([ask("status"), ask("congestion")]);
       showHealth(status, congestion.total);
-      showAlarms(status.alarms);
-      showCongestion(congestion);
+      showAlarms(status);
+      showCongestion(congestion, status.stale.length);
       showContact((heard = Date.now()));
       document.querySelector("main").hidden = false;
       const keys = status.alarms.map((alarm) => alarm.kind + alarm.resource).join();
-      if (keys !== alarmKeys || heard - historyAt > HISTORY_MS) {
+      if (keys !== alarmKeys || performance.now() - historyAt > HISTORY_MS) {
         showCleared((await ask("show/alarms", { since: "1h" })).items);
-        [alarmKeys, historyAt] = [keys, heard];
+        [alarmKeys, historyAt] = [keys, performance.now()];
       }
       await pause(REST_MS);
     } catch (error) {
@@ -116,7 +116,7 @@ onSubmit("sign-in", (value) => {
   readFragment();
 });
 onSubmit("find", (value) => {
-  if (value) location.hash = new URLSearchParams({ box: value.split(":")[0].toLowerCase() });
+  if (value) location.hash = new URLSearchParams({ box: (/^(nc[pf]|spine)-/i.test(value) ? value.split(":")[0] : value).toLowerCase() });
 });
 byId("theme").addEventListener("change", (event) => setTheme(event.target.value));
 byId("sign-out").addEventListener("click", () => signOut());

@@ -62,7 +62,7 @@ function grid(pod, cells) {
   };
   const ncpHeader = (name, index) => {
     const labelled = size !== "dense" || index === 0 || (index % 4 === 3 && index < pod.ncps.length - 1);
-    return header(name, size === "roomy" ? name : labelled && index + 1, "col", place(0, index + 1), "");
+    return header(name, size === "roomy" ? name : labelled && name.split("-").at(-1), "col", place(0, index + 1), "");
   };
   const spineHeader = (_, index) =>
     el(`th.${index ? "" : "uplink"}`, { scope: "col", "aria-label": `spine ${index + 1} of each plane`, ...place(0, pod.ncps.length + index + 1) },

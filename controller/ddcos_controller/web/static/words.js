@@ -1,5 +1,6 @@
 // Numbers, times and states as an operator reads them.
 
+import { now } from "./api.js";
 import { el } from "./dom.js";
 
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -22,7 +23,7 @@ export function duration(seconds) {
   return `${Math.max(0, Math.floor(seconds / size))} ${unit}`;
 }
 
-export const age = (time) => duration((Date.now() - new Date(time)) / 1000);
+export const age = (time) => duration((now() - new Date(time)) / 1000);
 
 /** Every look has a sign of its own, so that colour is never the only difference. */
 export const LOOKS = {

@@ -1,0 +1,111 @@
+"""Decides which alarms stand, from what the boxes have said. It does no I/O, and is told the time."""
+
+from collections.abc import Container, Mapping
+
+from ddcos.fabric.selectors import Endpoint
+from ddcos_controller.telemetry import alarms as kinds
+from ddcos_controller.telemetry.alarms import Alarm, failed_boxes, group_alarms, switched_off, wrong_speeds
+from ddcos_controller.telemetry.collector import Pace, Watched
+from ddcos_controller.telemetry.counter_alarms import CounterAlarms
+from ddcos_controller.telemetry.counting import Counting
+from ddcos_controller.telemetry.hosts import HostWatch, PortState
+from ddcos_controller.telemetry.journal import Cover, Spell
+from ddcos_controller.telemetry.loss import LossWatch
+from ddcos_controller.telemetry.parted import PartedNcps
+from ddcos_controller.telemetry.startups import Startups
+from ddcos_controller.telemetry.symptoms import Window
+from ddcos_controller.telemetry.view import FabricView
+
+_HOST_TOPICS = frozenset({"contact", "ports", "lldp", "lldp_speakers"})
+_ALWAYS_KNOWN = frozenset(
+    {
+        kinds.MANAGEMENT_DOWN,
+        kinds.BOX_MISSING,
+        kinds.PACKET_LOSS,
+        kinds.TABLE_DAMAGED,
+        kinds.STORE_FAILING,
+        kinds.CERTIFICATE_EXPIRING,
+    }
+)
+_OF_A_WHOLE_BOX = frozenset(
+    {kinds.BOX_DOWN, kinds.BOX_UNREACHABLE, kinds.BOX_ISOLATED, kinds.BOX_BLANK, "wrong-key", "peer-silent"}
+)
+
+
+class Assessor:
+    def __init__(self, had_carrier: Mapping[str, dict[str, str]] | None = None) -> None:
+        self.counting = Counting()
+        self.hosts = HostWatch(had_carrier)
+        self.placed: Mapping[str, int] = {}
+        """The revision that each box should hold; empty while that is undecided."""
+        self._loss = LossWatch()
+        self._counter_alarms = CounterAlarms()
+        self._parted = PartedNcps()
+        self._startups = Startups()
+        self._blind: set[str] = set()
+        self._from_counters: list[Alarm] = []
+        self._roots: dict[str, Alarm] = {}
+
+    def hear(self, box: Watched, touched: set[str], now_s: float) -> set[str]:
+        """After each change of a box. Returns the fabric ports that have just gained carrier."""
+        was_blind = box.name in self._blind
+        if "alarms" in touched or "contact" in touched:
+            (self._blind.discard if box.state.sees_chip else self._blind.add)(box.name)
+        if not touched.isdisjoint(_HOST_TOPICS) or was_blind != (box.name in self._blind):
+            self.hosts.changed(box.name, returned="contact" in touched)
+        self._loss.hear(box, touched, now_s)
+        return self.counting.hear(box, touched, now_s)
+
+    def count(self, view: FabricView, pace: Pace, now_s: float) -> list[Window]:
+        """At every tick. Returns what went wrong since the last."""
+        windows = self.counting.windows(view, pace, now_s)
+        self._loss.count(windows, view, pace, now_s)
+        self._counter_alarms.count(windows, view, pace, now_s)
+        self._parted.count(windows, view, pace, now_s)
+        return windows
+
+    def outdated(self, now_s: float) -> bool:
+        """Whether time or counters have changed the alarms since they were last asked for."""
+        due = min(self.hosts.due_s, self._startups.due_s) <= now_s
+        return due or self._from_counters != self._counted_alarms()
+
+    def alarms(self, view: FabricView, pace: Pace, now_s: float, faulty: Container[str] = ()) -> list[Alarm]:
+        """`faulty` has the resources of the alarms that stand already."""
+        self.hosts.refresh(view, now_s)
+        self._roots = roots = {alarm.resource: alarm for alarm in failed_boxes(view)}
+        self._startups.hold(view, roots, faulty, now_s)
+        self._from_counters = self._counted_alarms()
+        return [
+            *group_alarms(view, roots),
+            *self.hosts.alarms(now_s),
+            *self._from_counters,
+            *wrong_speeds(view, self.placed),
+            *switched_off(view),
+        ]
+
+    def _counted_alarms(self) -> list[Alarm]:
+        """A box has one `packet-loss`, whatever the reasons. That it is parted says most."""
+        found = (*self._loss.alarms, *self._parted.alarms, *self._counter_alarms.alarms)
+        return list({alarm.key: alarm for alarm in found}.values())
+
+    def cover(self, view: FabricView, spell: Spell) -> Cover | None:
+        """What keeps it unknown whether an alarm that the last `alarms` did not give has cleared."""
+        box, _, port = spell.resource.partition(":")
+        if spell.kind in _ALWAYS_KNOWN or box not in view.peers:
+            return None
+        if spell.kind in _OF_A_WHOLE_BOX and not port:
+            first = next((name for name in view.names if name in view.boxes), box)
+            return Cover(first, len(view.names)) if not view.live and len(self._roots) > 1 else None
+        on_cable = port.startswith("fab")
+        boxes = [end.partition(":")[0] for end in (spell.resource, *(spell.affects if on_cable else ()))]
+        for name in boxes:
+            root = self._roots.get(name)
+            unseen = on_cable or name not in view.witnesses or name in self._startups.starting
+            if root and root.kind != kinds.BOX_UNREACHABLE and unseen:
+                return Cover(name, len(view.peers[name]))
+        if spell.kind == kinds.DRAINED and not port:
+            boxes += (far.box for far in view.peers[box].values())
+        if not any(name in view.witnesses for name in boxes):
+            return Cover(box)
+        waiting = self.hosts.port(Endpoint(box, port)) if spell.kind == kinds.HOST_PORT_DOWN else None
+        return Cover("") if waiting and waiting.state in (PortState.DOWN, PortState.UNKNOWN) else None

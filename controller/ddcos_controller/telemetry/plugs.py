@@ -1,0 +1,128 @@
+"""What is plugged in where, from what the boxes see. `cables check` and the alarms share it."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ddcos.fabric.cabling.repair import Pair, Plugs, Step, repair
+from ddcos.fabric.planner import Fabric
+from ddcos.fabric.selectors import Endpoint
+from ddcos.wording import natural
+from ddcos_controller.telemetry.lldp import Judgement, Roster, Verdict, server_of, speaker_name
+from ddcos_controller.telemetry.state import BoxState, Link
+
+_STEPS_TOLD = 3
+
+
+def fabric_ends(plan: Fabric, box: str) -> Iterator[Endpoint]:
+    return (Endpoint(box, f"fab{link + 1}") for link in range(plan.boxes[box].platform.fabric_ports))
+
+
+def fabric_plugs(
+    plan: Fabric, links: Mapping[Endpoint, Link], states: Mapping[str, BoxState]
+) -> tuple[Plugs, set[Endpoint]]:
+    """What is plugged in, and the ends that are heard but hear nothing. One end's word is enough."""
+    claims = {
+        end: Endpoint(plan.ids.box_name(link.peer_switch_id), link.peer_port)
+        for end, link in links.items()
+        if link.carrier and link.peer_switch_id is not None
+    }
+    plugs, deaf = Plugs(), set()
+    for end, far in claims.items():
+        far_link = links.get(far)
+        if far.box not in plan.boxes:
+            plugs.join(end, plugs.add_outside(str(far)))
+        elif far != end and claims.get(far) == end:
+            plugs.join(end, far)
+        elif far not in claims and far not in plugs.far and (far_link is None or far_link.carrier):
+            plugs.join(end, far)
+            # A blank box has no id to be heard by.
+            if far_link and states[end.box].about.box:
+                deaf.add(far)
+        else:
+            plugs.join(end, plugs.add_outside(f"a second {far}"))
+    plugs.unknown.update(end for end, link in links.items() if link.carrier and end not in plugs.far)
+    for box in plan.boxes.keys() - states.keys():
+        plugs.unknown.update(end for end in fabric_ends(plan, box) if end not in plugs.far)
+    return plugs, deaf
+
+
+def host_plugs(
+    roster: Roster,
+    listed: Iterable[Endpoint],
+    judged: Mapping[Endpoint, Judgement],
+    dark: Container[Endpoint],
+) -> tuple[list[Pair], Plugs]:
+    """The cables that these listed ports should have, and what is known to be plugged in."""
+    plugs = Plugs()
+    hosts = {port: plugs.add_outside(roster.hosts[port]) for port in listed}
+    for port, (verdict, _) in judged.items():
+        if verdict in (Verdict.RIGHT, Verdict.SHARED):
+            plugs.join(port, hosts[port])
+    for fit in (Verdict.RIGHT, Verdict.UNSURE, None):
+        for port, (verdict, speaker) in judged.items():
+            if verdict is not Verdict.WRONG or speaker is None or port in plugs.far:
+                continue
+            homes = [
+                home
+                for home in roster.ports.get(server_of(speaker), ())
+                if hosts[home] not in plugs.far and roster.fit(home, speaker) is fit
+                if home not in judged or judged[home].verdict is not Verdict.UNSURE
+            ]
+            if homes:
+                # Servers that change places keep their rails, as a rule.
+                nic = roster.parts[port].nic if port in hosts else ""
+                plugs.join(port, hosts[next((h for h in homes if roster.parts[h].nic == nic), homes[0])])
+            elif fit is None and port in hosts:
+                plugs.join(port, plugs.add_outside(speaker_name(speaker)))
+    for port, host in hosts.items():
+        plugs.unknown.update(
+            end for end in ((host,) if port in dark else (port, host)) if end not in plugs.far
+        )
+    return list(hosts.items()), plugs
+
+
+def shared_port(port: Endpoint, roster: Roster, other: str) -> Step:
+    why = (
+        f"both {roster.hosts[port]} and {other} are heard on {port}: there is a switch, or a wrong host name"
+    )
+    return Step("remove", (str(port), other), why)
+
+
+class Tangle(NamedTuple):
+    """Wrong cables that are put right together."""
+
+    ports: list[Endpoint]
+    """Those at which a plug is moved come first."""
+    steps: list[Step]
+
+    @property
+    def fix(self) -> str:
+        if len(self.steps) > _STEPS_TOLD:
+            return f"'ddcos cables check' gives the {len(self.steps):,} steps that put it right"
+        return ", then ".join(step.fix for step in self.steps)
+
+
+def tangles(wanted: Sequence[Pair], plugs: Plugs) -> Iterator[Tangle]:
+    """Wanted and plugged cables form paths and rings. Each that has a wrong cable in it is one tangle."""
+    cables = {end: pair for pair in wanted if plugs.far.get(pair[0]) != pair[1] for end in pair}
+    joined = defaultdict(list, {end: list(pair) for end, pair in cables.items()})
+    for end, far in plugs.far.items():
+        joined[end].append(far)
+    done: set[Endpoint] = set()
+    for start in cables:
+        if start in done or start not in plugs.far:
+            continue
+        ends, waiting = {start}, [start]
+        while waiting:
+            for end in set(joined[waiting.pop()]) - ends:
+                ends.add(end)
+                waiting.append(end)
+        done |= ends
+        ordered = sorted(ends, key=lambda end: natural(str(end)))
+        own = Plugs({e: plugs.far[e] for e in ordered if e in plugs.far}, plugs.unknown & ends, plugs.outside)
+        steps = repair(list(dict.fromkeys(cables[end] for end in ordered if end in cables)), own).steps
+        ports = {str(end): end for end in ordered if end not in plugs.outside}
+        moved = [ports[name] for step in steps for name in step.ends if name in ports]
+        if steps:
+            yield Tangle(list(dict.fromkeys([*moved, *ports.values()])), steps)

@@ -1,0 +1,100 @@
+import time
+
+import pytest
+
+from ddcos.sdk.tables import Table, Write
+from ddcos_controller.telemetry import collector
+from ddcos_controller.telemetry.cell_ledger import CellLedger
+from ddcos_controller.telemetry.state import BoxState
+from tests.agent.running import TESTER
+from tests.controller.web.planned import planned_view
+from tests.support import eventually
+
+
+@pytest.fixture(autouse=True)
+def quick_samples(monkeypatch):
+    monkeypatch.setattr(collector, "PACES", (collector.Pace(12, 0.2, 0.2, 30, 0.5),))
+
+
+async def ping(lab):
+    return await lab.rack.ping("ncp-1-1:eth1", "ncp-1-3:eth1", count=10, size=4000, timeout_s=0.1)
+
+
+async def alarms_after_traffic(lab, wanted):
+    """A short burst, once there are samples from before it."""
+    began = time.monotonic()
+    await eventually(lambda: time.monotonic() - began > lab.telemetry.collector.pace.lag_s + 0.5)
+    assert (await ping(lab)).received < 10
+    await eventually(lambda: lab.alarms == wanted)
+
+
+async def test_a_chip_that_counts_its_loss_is_named_once(servers):
+    servers.rack.chips["ncf-1-1"].corrupt(
+        Write(Table.REACHABILITY, servers.plan.boxes["ncp-1-3"].switch_id, None)
+    )
+    await alarms_after_traffic(servers, [("packet-loss", "ncf-1-1")])
+    diagnosis = await servers.diagnose()
+    assert [(each.cause, each.resource) for each in diagnosis.findings] == [("packet-loss", "ncf-1-1")]
+    assert {"cell-unreachable", "reassembly-timeout"} <= {each.reason for each in diagnosis.drops}
+
+
+@pytest.mark.parametrize(("place", "named"), [("ncf-1-2", "ncf-1-2"), ("ncf-1-1:fab10", "ncp-1-3:fab2")])
+async def test_cells_that_vanish_are_traced_to_their_box_or_link(servers, place, named):
+    servers.rack.set_silent_loss(place, 0.2)
+    await alarms_after_traffic(servers, [("packet-loss", named)])
+    assert not any(
+        reason.startswith("cell-") for chip in servers.rack.chips.values() for reason in chip.drops
+    )
+    assert await servers.causes() == [("packet-loss", named)]
+
+
+async def test_a_box_that_cannot_be_read_is_found_by_its_neighbours_counts(servers):
+    await servers.boxes["ncf-1-2"].service.stop_management()
+    await eventually(lambda: servers.alarms)
+    servers.rack.set_silent_loss("ncf-1-2", 0.5)
+    await alarms_after_traffic(servers, [("box-unreachable", "ncf-1-2"), ("packet-loss", "ncf-1-2")])
+
+
+async def test_traffic_for_a_dead_ncp_is_that_boxs_alarm_alone(servers):
+    await servers.power_off("ncp-1-3")
+    await eventually(lambda: servers.alarms == [("box-down", "ncp-1-3")])
+    began = time.monotonic()
+    while time.monotonic() - began < 2 * servers.telemetry.collector.pace.lag_s:
+        assert (await ping(servers)).received == 0
+    assert servers.alarms == [("box-down", "ncp-1-3")]
+
+
+async def test_counters_that_are_reset_or_away_make_no_finding(servers):
+    box, state = servers.boxes["ncp-1-1"], servers.telemetry.view.live["ncp-1-1"]
+    await servers.rack.ping("ncp-1-1:eth1", "192.0.2.1", count=9, timeout_s=0.05)
+    await eventually(lambda: state.drops and state.ports["eth1"].in_discards)
+    assert await servers.causes() == [("drops", "ncp-1-1:eth1")]
+    since_s = time.time()
+
+    box.chip.session.lose("it is being tested")
+    await eventually(lambda: not state.drops and not state.sees_chip)
+    assert servers.telemetry.hosts.counts()["unknown"] == 36
+    servers.telemetry.flush()
+    box.chip.resume()
+    await eventually(lambda: state.drops and not servers.alarms)
+    await box.store.call("ddcos-chip:clear-counters", {}, TESTER)
+    await eventually(lambda: not state.ports["eth1"].in_discards)
+    servers.telemetry.flush()
+    await box.restart()
+    await eventually(lambda: servers.telemetry.view.live.get("ncp-1-1", state) is not state)
+    assert await servers.causes(since_s=since_s) == [("chip-fault", "ncp-1-1")]
+
+
+def test_steady_traffic_that_is_sampled_out_of_step_blames_only_the_lossy_cable():
+    view, ledger, cells_per_s = planned_view("small"), CellLedger(), 10**7
+    for second in range(60):
+        for number, (name, peers) in enumerate(view.peers.items()):
+            at_s, state = second + number / 7, BoxState()
+            for port in peers:
+                lost = 0.2 * max(0, at_s - 10) if (name, port) == ("ncp-1-2", "fab3") else 0
+                state.link_counts[port].out_cells = int(at_s * cells_per_s)
+                state.link_counts[port].in_cells = int((at_s - lost) * cells_per_s)
+            ledger.sample(name, state, peers, 2, at_s)
+        found = ledger.lost(view, 10, 2, second + 0.9) if second > 12 else {}
+        assert {str(cable.lower) for cable in found} <= {"ncp-1-2:fab3"}
+    assert 0 < sum(found.values()) <= 0.2 * 50 * cells_per_s
