@@ -103,6 +103,16 @@ class Fabric:
     def select_ports(self, selector: str) -> list[PlannedPort]:
         return self.names.ports([selector])
 
+    def entry_ends(self, position: int) -> list[Endpoint]:
+        """The ports of an entry of `ports`. Later entries may have renamed its hosts, or taken channels."""
+        ends: list[Endpoint] = []
+        for place in self._ports.selected[position]:
+            if isinstance(place, Endpoint):
+                ends.append(place)
+            else:
+                ends += (self._ports.port(lane).endpoint for lane in self._ports.remaining_lanes(place))
+        return ends
+
     def check_new(self, before: "Fabric | None" = None) -> None:
         """Refuses what a stored intent may hold but new input may not, unless `before` had it too."""
         flaws = self._ports.flaws()

@@ -98,3 +98,9 @@ def test_an_edit_is_refused_only_for_the_flaws_that_it_adds():
     stored(twice, entry(5, mtu=4200)).check_new(stored(twice))
     with pytest.raises(Malformed, match="ncp-1-1:eth5"):
         stored(twice, entry(5, host="g1:n")).check_new(stored(twice))
+
+
+def test_an_entry_keeps_its_ports_when_later_ones_rename_or_rejoin_them():
+    chosen = {"select": "g1:n,ncp-1-1:eth3/[1-2]", "mtu": 4200}
+    fabric = stored(THREE, split(3), chosen, entry(1, host="none"), whole(3))
+    assert [end.port for end in fabric.entry_ends(2)] == ["eth1", "eth3"]
