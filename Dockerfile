@@ -16,7 +16,7 @@ COPY ddcos ddcos
 COPY agents agents
 COPY controller controller
 COPY lab lab
-RUN /opt/ddcos/bin/pip install --no-cache-dir --constraint requirements.lock .
+RUN /opt/ddcos/bin/pip install --no-cache-dir --use-pep517 --constraint requirements.lock .
 
 FROM python:3.11-slim-bookworm AS ddcos
 COPY --from=build /opt/ddcos /opt/ddcos

@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --use-pep517 --disable-pip-versi
 unexport PYTHONDONTWRITEBYTECODE
 COMPILE := $(BIN)/python -m compileall -q ddcos agents controller lab
 
-.PHONY: lab test lint bench install lock dist check-wheel
+.PHONY: lab test lint bench install lock dist check-wheel check-lowest check-containers check-units
 
 lab: $(VENV)/.product
 	@$(BIN)/ddcos lab up $(FABRIC)
@@ -36,6 +36,17 @@ dist: $(VENV)/.development
 
 check-wheel: dist
 	PYTHON=$(PYTHON) .ci/check-install $(CURDIR)/dist/*.whl
+
+# Needs uv.
+check-lowest:
+	PYTHON=$(PYTHON) .ci/check-lowest
+
+# These two need root and take minutes. The head of each script lists the programs that it needs.
+check-containers:
+	.ci/check-containers $(if $(STAND_INS),--stand-ins)
+
+check-units:
+	.ci/check-units
 
 # Needs uv. The lock holds versions only, for every platform and Python from 3.11 on.
 lock:

@@ -71,7 +71,7 @@ def agent(
 
     Example: ddcos agent --state box --sdk 'unix:///run/chip.sock?secret-file=chip.secret'
 
-    Example: ddcos agent --sdk URL --listen 0.0.0.0 --factory /etc/ddcos/factory --dhcp-lease ddcos.leases
+    Example: ddcos agent --sdk URL --listen 0.0.0.0 --factory /etc/ddcos/factory --dhcp-lease FILE
 
     Example: ddcos agent --sdk syncd:///var/run/redis/redis.sock --check
     """

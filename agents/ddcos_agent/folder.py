@@ -104,7 +104,7 @@ class StateFolder:
 
     def read_tls(self) -> tuple[bytes, bytes, bytes]:
         """The certificate, its key, and the CA."""
-        certificate = self.read(self.tls_certificate, Certificate.read)
+        certificate = self.read(self.tls_certificate, lambda pem: Certificate.read(pem).hosts)
         fits = Certificate.read(certificate).fits
 
         def check(key: bytes) -> None:

@@ -25,9 +25,7 @@ class Certificate:
     def all_in(cls, pem: bytes | str) -> list[Self]:
         try:
             found = x509.load_pem_x509_certificates(pem.encode() if isinstance(pem, str) else pem)
-            for each in found:  # these parts are parsed only when asked for
-                _ = each.public_key(), each.subject, each.issuer, each.extensions
-        except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension):
+        except (ValueError, x509.InvalidVersion):
             raise BadInput("it is not a certificate in PEM") from None
         return [cls(each) for each in found]
 
@@ -72,7 +70,10 @@ class Certificate:
         ]
 
     def has_key_of(self, other: "Certificate") -> bool:
-        return self.parsed.public_key() == other.parsed.public_key()
+        try:
+            return self.parsed.public_key() == other.parsed.public_key()
+        except (ValueError, UnsupportedAlgorithm):  # a site's bundle of CAs may hold anything
+            return False
 
     def is_signed_by(self, issuer: "Certificate") -> bool:
         try:

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from ddcos.fabric.loader import load_fabric
-from tests.deploy.local import COMPOSE, SERVICES, LocalCompose, targets_up
+from tests.deploy.local import COMPOSE, SERVICES, LocalCompose, ask_prometheus, targets_up
 from tests.support import EXAMPLES, REPO, require, wait_until
 
 BOXES = sorted(load_fabric(EXAMPLES / "small.yaml").boxes)
@@ -76,6 +76,15 @@ def test_the_services_own_commands_make_a_fabric_that_forwards(site):
 def test_prometheus_scrapes_every_box_once_and_both_replicas_with_the_generated_secrets(site):
     wanted = ["ddcos-controller", "ddcos-controller", *BOXES]
     wait_until(lambda: targets_up(site.url("prometheus", 9090)) == wanted, 90)
+    targets = ask_prometheus(site.url("prometheus", 9090), "targets")["activeTargets"]
+    assert {each["scrapeUrl"][:6] for each in targets if "box" in each["labels"]} == {"https:"}
+
+
+def test_every_certificate_of_the_site_is_renewed_or_never_expires(site):
+    wait_until(lambda: not ddcos(site, "certificates")["unknown"])
+    rows = ddcos(site, "certificates")["certificates"]
+    assert {"box", "etcd CA", "etcd client"} <= {row["use"] for row in rows}
+    assert [row for row in rows if row["expires"] and not row["renews"]] == []
 
 
 def test_secrets_are_private_and_a_second_up_changes_nothing(site):

@@ -4,7 +4,10 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import subprocess
+from fnmatch import fnmatch
+from pathlib import Path
 
 import pytest
 
@@ -152,3 +155,18 @@ async def test_blank_box_is_provisioned_through_dnsmasq_and_dhclient(network, tm
     finally:
         await chip_server.close()
         rack.close()
+
+
+def test_the_documented_command_uses_paths_that_debians_apparmor_profile_allows():
+    profile = Path("/etc/apparmor.d/sbin.dhclient")
+    if not profile.exists():
+        missing("Debian's isc-dhcp-client is not installed")
+    rules = re.findall(r"^  (/\S+) +(\w+),", profile.read_text(), re.MULTILINE)
+
+    def allows(path, mode):
+        patterns = (re.sub(r"\{.*?\}", "*", pattern) for pattern, modes in rules if mode in modes)
+        return any(fnmatch(path, pattern) for pattern in patterns)
+
+    for file in ("docs/provisioning.md", "deploy/ztp/dhclient.conf"):
+        settings, leases = re.search(r"dhclient -cf (\S+) -lf (\S+)", (REPO / file).read_text()).groups()
+        assert allows(settings, "r") and allows(leases, "w"), file
