@@ -88,9 +88,9 @@ class _Balancer:
             for share, destinations in self._settle(name, offers, spines * m).items():
                 down[name][share] = down[name].get(share, 0) | destinations
         for ncp in topology.ncps:
-            offers = self._granted(
-                ncp.name, 1, down, topology.ncps_per_pod, k, ncp.slot.number, ~(1 << ncp.switch_id)
-            )
+            pod_ncps = topology.pod_ncps[ncp.slot.group]
+            place = pod_ncps.index(ncp.name) + 1
+            offers = self._granted(ncp.name, 1, down, len(pod_ncps), k, place, ~(1 << ncp.switch_id))
             self._settle(ncp.name, offers, 1)
 
     def _attached(self, ncf: str) -> Iterator[_Offer]:

@@ -1,20 +1,24 @@
 """The faults that a chaos run draws from. Each takes the parts that it needs, and says how to heal."""
 
 import asyncio
+import inspect
 import random
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, TypeVar
 
-import msgspec
-
+from ddcos.fabric.selectors import Endpoint
 from ddcos.fabric.topology import Cable
-from ddcos.sdk.tables import Table, Write
+from ddcos.sdk.tables import DEFAULT_VRF, Table, Write
+from ddcos.wording import routing_table
+from ddcos_lab.chaos.isolation import IN_FLIGHT_S
 from ddcos_lab.chaos.world import World
 
 _T = TypeVar("_T")
 Heal = Callable[[], Awaitable[object] | None]
 
 _MESSAGES_PER_CABLE = 500
+_EXTRA_TENANT = "chaos"
+"""So that an intent with no tenant has one to keep apart."""
 _FLAP_PERIODS_S = (0.0005, 0.001, 0.002, 0.1, 0.9, 1.0, 1.1, 5.0)
 """Around each of the protocols' timers."""
 
@@ -26,6 +30,10 @@ class Injected(NamedTuple):
     heal: Heal | None = None
     may_last: bool = False
     """Whether the fabric must converge even if it is never healed."""
+
+    async def mend(self) -> None:
+        if self.heal and inspect.isawaitable(healing := self.heal()):
+            await healing
 
 
 class NothingFree(Exception):
@@ -59,6 +67,9 @@ class Faults:
             "corrupt-entry": self._corrupt_entry,
             "record-change": self._record_change,
             "host-down": self._host_down,
+            "squeeze": self._squeeze,
+            "tenant-change": self._tenant_change,
+            "silent-loss": self._silent_loss,
         }
 
     @property
@@ -135,7 +146,9 @@ class Faults:
         )
 
     async def _errors(self) -> Injected:
-        cables = self._bundle()
+        return self._spoil(self._bundle())
+
+    def _spoil(self, cables: list[Cable]) -> Injected:
         ends = [str(cable.lower) for cable in cables]
 
         def set_ber(ber: float) -> None:
@@ -145,6 +158,15 @@ class Faults:
 
         set_ber(self._chance.choice([1e-7, 1e-4]))
         return Injected(f"bit errors on {_names(cables)}", tuple(cables), lambda: set_ber(0), may_last=True)
+
+    async def _silent_loss(self) -> Injected:
+        """Cells vanish in a chip or on a cable, and no chip reports it."""
+        cable = self._pick(self._cables)
+        place = self._pick([cable.upper.box, str(cable.lower)])
+        share, part = self._chance.choice([0.3, 1.0]), cable if ":" in place else place
+        self._rack.set_silent_loss(place, share)
+        text = f"lose {share:.0%} of the cells at {place}, unreported"
+        return Injected(text, (part,), lambda: self._rack.set_silent_loss(place, 0))
 
     async def _power(self) -> Injected:
         box = self._pick(self._world.fabric.boxes)
@@ -167,8 +189,9 @@ class Faults:
 
     async def _drain(self) -> Injected:
         end = self._chance.choice(self._pick(self._cables))
-        target = self._pick([end.box if self._chance.random() < 0.4 else str(end)])
+        return await self._drain_one(self._pick([end.box if self._chance.random() < 0.4 else str(end)]))
 
+    async def _drain_one(self, target: str) -> Injected:
         async def undrain() -> None:
             while not await self._world.drain(target, False):
                 await asyncio.sleep(0.1)
@@ -176,8 +199,29 @@ class Faults:
         await self._world.drain(target)
         return Injected(f"drain {target}", (target,), undrain, may_last=True)
 
-    def _interfere(self, _kind: str, source: str, destination: str) -> list[float]:
-        self._messages_left -= 1
+    async def _squeeze(self) -> Injected:
+        """One of a box's upper neighbours is drained, and most of its other uplinks get errors."""
+        lower, upper = (
+            end.box for end in self._pick(c for c in self._cables if c.upper.box not in self.held)
+        )
+        others = [
+            c for c in self._cables if c.lower.box == lower and c.upper.box != upper and c not in self.held
+        ]
+        if not others:
+            raise NothingFree
+        drain = await self._drain_one(upper)
+        errors = self._spoil(
+            self._chance.sample(others, self._chance.randint(len(others) // 2 + 1, len(others)))
+        )
+
+        async def heal() -> None:
+            await drain.mend()
+            await errors.mend()
+
+        return Injected(f"{drain.text}, and {errors.text}", drain.parts + errors.parts, heal, may_last=True)
+
+    def _interfere(self, kind: str, source: str, destination: str) -> list[float]:
+        self._messages_left -= kind != "credit"
         if self.flooded:
             return []
         copies = [0.0]
@@ -225,25 +269,46 @@ class Faults:
         tables = (Table.REACHABILITY, Table.INBAND_PORTS, Table.NEIGHBORS, Table.ROUTES)
         table, key = self._pick((table, key) for table in tables for key in chip.tables[table])
         chip.corrupt(Write(table, key, None))
+        self._world.erased_until[box, table] = self._world.now + self._world.configs[box].timers.audit_s
         return Injected(f"erase {table} {key} on {box}")
 
     async def _record_change(self) -> Injected:
         """Several changes in quick succession, so that old and new records race."""
         box = self._pick(ncp for ncp in self._ncps if ncp in self._world.agents)
         for _ in range(self._chance.randint(1, 3)):
-            ports = dict(self._world.configs[box].ports)
-            last = ports[next(reversed(ports))]
-            ports[last.name] = msgspec.structs.replace(last, mtu=last.mtu - 1)
+            *_, last = self._world.configs[box].ports.values()
             # A change that is undone would raise the MTU again, and read as an older record.
             self._rack.chips[box].faults.fail_write(0, 0)
-            await self._world.reconfigure(box, ports=ports)
+            await self._world.change_port(Endpoint(box, last.name), mtu=last.mtu - 1)
             await asyncio.sleep(self._chance.choice([0, 1.1]))
         return Injected(f"change the record of {box}")
 
     async def _host_down(self) -> Injected:
-        end = self._pick(f"{ncp}:eth{port}" for ncp in self._ncps for port in (1, 2))
+        end = self._pick(self._world.hosts.unplugged_by_faults)
         self._rack.cut(end)
         return Injected(f"unplug the host on {end}", (end,), lambda: self._rack.mend(end), may_last=True)
+
+    async def _tenant_change(self) -> Injected:
+        """Hosts of every tenant then try it, both ways, while the other NCPs still hold the old record."""
+        world, hosts = self._world, self._world.hosts
+        routed = {
+            r.system_port for c in world.configs.values() for part in c.static_routes.values() for r in part
+        }
+        end = self._pick(
+            end
+            for end in hosts.moved_by_faults
+            if end.box in world.agents and world.configs[end.box].ports[end.port].system_port not in routed
+        )
+        others = {DEFAULT_VRF, _EXTRA_TENANT, *(hosts.tenants[each] for each in hosts.steady)}
+        tenant = self._chance.choice(sorted(others - {hosts.tenants[end]}))
+        self._rack.chips[end.box].faults.fail_write(0, 0)
+        if not await world.change_port(end, vrf=tenant):
+            raise NothingFree
+        hosts.move(end, tenant, world.now)
+        await asyncio.sleep(IN_FLIGHT_S)
+        pairs = [pair for other in hosts.steady for pair in ((end, other), (other, end))]
+        await asyncio.gather(*(world.ping(*pair, 1) for pair in pairs))
+        return Injected(f"move {end} to {routing_table(tenant)}")
 
 
 def _names(cables: list[Cable]) -> str:

@@ -37,7 +37,7 @@ def check_floor(world: "World") -> Iterator[Violation]:
             yield Violation(Invariant.FLOOR, f"{cable.lower} is isolated, yet {box} has {working[box]} links")
     for box in (ncp.name for ncp in world.fabric.topology.ncps):
         if box in world.agents and not world.configs[box].drained:
-            raised = any(alarm.kind is AlarmKind.LOW_CAPACITY for alarm in world.agents[box].alarms())
+            raised = any(alarm.kind == AlarmKind.LOW_CAPACITY for alarm in world.agents[box].alarms())
             ample = min(planned[box], floors[box] + math.ceil(_ALARM_MARGIN * planned[box]))
             if working[box] >= ample if raised else working[box] < floors[box]:
                 has = f"{box} has {working[box]} of its {planned[box]} links"

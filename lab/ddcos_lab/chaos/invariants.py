@@ -17,6 +17,8 @@ from ddcos_lab.chaos.violations import Invariant, Violation
 if TYPE_CHECKING:
     from ddcos_lab.chaos.world import World
 
+_PINGS = 3
+"""Enough cells for every link of an NCP."""
 _QUIET_WINDOW_S = 60.0
 _PEER_MESSAGES_PER_WINDOW = 8
 """A digest and its answer each way, with room for a window that straddles two rounds."""
@@ -107,7 +109,8 @@ def _check_own_record(world: "World", owner: str) -> Iterator[Violation]:
         yield Violation(Invariant.RECORDS, f"the system ports of {owner} are not those configured")
     known = {n.address for key, block in tables.neighbors.items() if key.owner == owner_id for n in block}
     for name, port in world.fabric.host_ports(owner).items():
-        if port.ipv4 and world.rack.lit(f"{owner}:{name}") != (str(port.ipv4.host) in known):
+        plugged_in = port.enabled is not False and world.rack.lit(f"{owner}:{name}")
+        if port.ipv4 and plugged_in != (str(port.ipv4.host) in known):
             yield Violation(Invariant.RECORDS, f"{owner} is wrong about whether {name} has a host")
 
 
@@ -123,18 +126,23 @@ def check_frames(world: "World") -> Iterator[Violation]:
 
 
 async def check_pings(world: "World") -> list[Violation]:
-    sprays = expected_sprays(world)
+    """Where the pings between two tenants end up is for `Isolation` to judge."""
+    sprays, tenants = expected_sprays(world), world.hosts.tenants
+    lossless = not any(_carries_errors(world))
     found = []
-    steered = [box.name for box in world.fabric.topology.ncps if box.name in world.agents]
-    for source, destination in itertools.combinations(steered, 2):
-        ends = f"{source}:eth1", f"{destination}:eth1"
-        if not all(map(world.rack.lit, ends)) or any(_carries_errors(world)):
+    for pair in world.hosts.pairs:
+        source, destination = pair
+        if not all(end.box in world.agents and world.rack.lit(end) for end in pair):
             continue
-        result = await world.rack.ping(*ends, count=4, size=4000)
-        if result.received != (result.sent if destination in sprays[source] else 0):
-            found.append(
-                Violation(Invariant.DELIVERY, f"{ends[0]} to {ends[1]}: {result.received} of 4 arrived")
-            )
+        if tenants[source] != tenants[destination]:
+            await world.ping(source, destination, 1)
+            await world.ping(destination, source, 1)
+        elif lossless:
+            path = source.box == destination.box or destination.box in sprays[source.box]
+            answered = await world.ping(source, destination, _PINGS)
+            if answered != path * _PINGS:
+                text = f"{source} to {destination}: {answered} of {_PINGS} arrived"
+                found.append(Violation(Invariant.DELIVERY, text))
     return found
 
 

@@ -4,11 +4,12 @@ In the first ending some faults stay for good, since faults that always heal hid
 """
 
 import asyncio
-import inspect
 import itertools
 import random
 import traceback
 from collections import Counter
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,11 +17,17 @@ from ddcos.fabric.planner import Fabric
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos import invariants
 from ddcos_lab.chaos.faults import Faults, Injected, NothingFree
+from ddcos_lab.chaos.floor import check_floor
+from ddcos_lab.chaos.isolation import Isolation
+from ddcos_lab.chaos.sentinel import Sentinel
 from ddcos_lab.chaos.violations import Invariant, Violation
 from ddcos_lab.chaos.world import NeverSettles, World
 
 _GAPS_S = (0.0, 0.0005, 0.02, 0.5, 1.0, 3.0, 11.0)
 _LIFETIMES_S = (0.001, 0.5, 2.0, 15.0, 40.0, 150.0, 1000.0)
+_ISOLATION_S = 8.0
+"""Ample for links with errors to be noticed and isolated."""
+_UNNOTICED = ("silent-loss", "corrupt-entry")
 
 
 @dataclass(slots=True)
@@ -34,8 +41,11 @@ class Outcome:
     """Of every table write and its time: the same seed and version give the same one."""
 
 
-def run(fabric: Fabric, seed: int, faults: int = 24, learning: bool = False) -> Outcome:
-    return virtual_time.run(_Run(fabric, seed, learning).play(faults))
+def run(
+    fabric: Fabric, seed: int, faults: int = 24, learning: bool = False, without: Container[str] = ()
+) -> Outcome:
+    """`without` names kinds of fault to leave out."""
+    return virtual_time.run(_Run(fabric, seed, learning).play(faults, without))
 
 
 class _Run:
@@ -46,20 +56,29 @@ class _Run:
         self._outcome = Outcome(seed)
         self._active: list[tuple[float, Injected]] = []
 
-    async def play(self, count: int) -> Outcome:
+    async def play(self, count: int, without: Container[str]) -> Outcome:
         outcome = self._outcome
         asyncio.get_running_loop().set_exception_handler(self._crashed)
         async with World(self._fabric, outcome.seed, self._learning, traced=True) as self._world:
             self._faults = Faults(self._world, self._chance)
+            self._isolation = Isolation(self._world)
+            self._sentinel = Sentinel(self._world)
+            watching = asyncio.create_task(self._sentinel.watch())
             try:
-                await self._storm(count)
+                await self._storm(count, [kind for kind in self._faults.kinds if kind not in without])
                 await self._end("with some faults left for good", keep=0.6)
                 if not outcome.violations:
                     await self._end("with every fault healed", keep=0)
                 if not outcome.violations:
                     await self._restart_an_agent()
+                    await self._one_fault_alone()
+                    await self._squeeze_alone()
             except NeverSettles as error:
                 outcome.violations.append(Violation(Invariant.LIVENESS, str(error)))
+            if watching.done():
+                watching.result()
+            watching.cancel()
+            outcome.violations += self._sentinel.violations
             if self._faults.flooded:
                 outcome.violations = [Violation(Invariant.QUIET, "messages bred without bound")]
             assert self._world.trace
@@ -73,13 +92,14 @@ class _Run:
 
     def _log(self, text: str) -> None:
         self._outcome.history.append(f"{self._world.now:9.4f} s  {text}")
+        self._sentinel.disturbed_s = self._world.now
 
-    async def _storm(self, count: int) -> None:
+    async def _storm(self, count: int, kinds: list[str]) -> None:
         world, outcome = self._world, self._outcome
         await asyncio.sleep(self._chance.choice([0.0, 0.5, 5.0]))
         async with asyncio.TaskGroup() as traffic:
             while outcome.faults.total() < count:
-                kind = self._chance.choice(list(self._faults.kinds))
+                kind = self._chance.choice(kinds)
                 traffic.create_task(self._send_traffic())
                 try:
                     fault = await self._faults.kinds[kind]()
@@ -95,11 +115,8 @@ class _Run:
 
     async def _send_traffic(self) -> None:
         """Frames that are in flight as the fault strikes. Any may be lost; none may go astray."""
-        ncps = [box.name for box in self._fabric.topology.ncps]
-        source, destination = self._chance.choice(list(itertools.permutations(ncps, 2)))
-        await self._world.rack.ping(
-            f"{source}:eth3", f"{destination}:eth3", count=6, size=3000, interval_s=0.0002
-        )
+        if pairs := list(itertools.permutations(self._world.hosts.steady, 2)):
+            await self._world.ping(*self._chance.choice(pairs), count=6, gap_s=0.0002)
 
     async def _heal_until(self, until: float) -> None:
         for entry in sorted(self._active, key=lambda entry: entry[0]):
@@ -112,9 +129,7 @@ class _Run:
         self._active.remove(entry)
         fault = entry[1]
         self._log(f"heal: {fault.text}")
-        assert fault.heal
-        if inspect.isawaitable(healing := fault.heal()):
-            await healing
+        await fault.mend()
         self._faults.held.difference_update(fault.parts)
 
     async def _end(self, how: str, keep: float) -> None:
@@ -129,11 +144,28 @@ class _Run:
         violations += await invariants.check_pings(world)
         violations += await invariants.check_quiet(world)
         violations += invariants.check_frames(world)
+        violations += self._isolation.check()
 
     def _convergence_bound_s(self) -> float:
         """The slowest chain: an NCF's grace time ends, which parts two NCPs, whose own then begins."""
         timers = next(iter(self._world.configs.values())).timers
         return 2 * timers.grace_s + timers.digest_s + 4 * timers.keepalive_s
+
+    async def _one_fault_alone(self) -> None:
+        """Among many faults some alarm nearly always stands, so one that no agent notices is tried alone."""
+        with suppress(NothingFree):
+            fault = await self._faults.kinds[self._chance.choice(_UNNOTICED)]()
+            self._log(f"alone: {fault.text}")
+            await asyncio.sleep(1.5 * self._sentinel.limit_s)
+            await fault.mend()
+
+    async def _squeeze_alone(self) -> None:
+        """Few storms end with a box at its floor, so every run puts one there."""
+        with suppress(NothingFree):
+            self._log(f"alone: {(await self._faults.kinds['squeeze']()).text}")
+            await asyncio.sleep(_ISOLATION_S)
+            await self._world.settle()
+            self._outcome.violations += check_floor(self._world)
 
     async def _restart_an_agent(self) -> None:
         world = self._world

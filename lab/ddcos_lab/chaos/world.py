@@ -5,24 +5,30 @@ import dataclasses
 import random
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
+
+import msgspec
 
 from ddcos.errors import Refused
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
 from ddcos.sdk.chip import Chip, ChipUnavailable
+from ddcos.sdk.tables import Table
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.configuration import box_config
 from ddcos_controller.compile import compile_box
 from ddcos_lab.chaos import invariants
+from ddcos_lab.chaos.hosts import Hosts
 from ddcos_lab.chaos.trace import Trace
 from ddcos_lab.hardware import Rack
 from ddcos_lab.hardware.links import members
+from ddcos_lab.hardware.ping import Exits, ping
 
 KEYS = ((1, b"the key of a simulated fabric..."),)
 _POLL_S = 0.05
+_ANSWER_S = 0.01
 
 
 class NeverSettles(AssertionError):
@@ -48,6 +54,8 @@ class World:
         self.away_since: dict[str, float] = {}
         self.noisy: set[str] = set()
         """Ends of cables with bit errors, which agents may or may not have isolated."""
+        self.erased_until: dict[tuple[str, Table], float] = {}
+        """Tables that lost an entry behind their agent's back, and when the audit must have repaired it."""
         self.trace = Trace() if traced else None
         self.chips: dict[str, Chip] = {}
         self._random = random.Random(seed)
@@ -63,6 +71,10 @@ class World:
         for name in list(self.agents):
             await self.stop_agent(name)
         self.rack.close()
+
+    @cached_property
+    def hosts(self) -> Hosts:
+        return Hosts(self.fabric)
 
     @property
     def now(self) -> float:
@@ -124,6 +136,19 @@ class World:
         links = dict(self.configs[end.box].links)
         links[end.link] = dataclasses.replace(links[end.link], drained=drained)
         return await self.reconfigure(end.box, links=links)
+
+    async def change_port(self, end: Endpoint, **changes: Any) -> bool:
+        ports = dict(self.configs[end.box].ports)
+        ports[end.port] = msgspec.structs.replace(ports[end.port], **changes)
+        return await self.reconfigure(end.box, ports=ports)
+
+    async def ping(self, source: Endpoint, destination: Endpoint, count: int, gap_s: float = 0.0) -> int:
+        """How many are answered, and by that host: a border router answers for any address."""
+        sender, receiver = self.rack.host(source), self.rack.host(destination)
+        versions = sender.config.addresses.keys() & receiver.config.addresses.keys()
+        address, size = receiver.address(min(versions)), self.hosts.ping_bytes(source, destination)
+        exits = Exits([receiver.wire], receiver.wire)
+        return (await ping(sender, address, count, size, 0, gap_s, _ANSWER_S, exits)).received
 
     def sprays(self, box: str, ncp: str) -> set[int]:
         links = self.rack.chips[box].reachability().get(self.fabric.boxes[ncp].switch_id, 0)

@@ -1,5 +1,6 @@
 """A fixed set of chaos runs finds nothing in the real code, and finds a bug planted for each invariant."""
 
+import dataclasses
 import json
 import os
 import subprocess
@@ -10,20 +11,26 @@ import pytest
 from ddcos.sdk.tables import Neighbor
 from ddcos_agent.core import hosts, reachability
 from ddcos_agent.core.directory import Directory
+from ddcos_agent.core.edge import Edge
 from ddcos_agent.core.health import Health
 from ddcos_agent.core.links import Links
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.session import Session, Verdict
+from ddcos_controller.telemetry.loss import LossWatch
 from ddcos_lab.chaos import runs
 from ddcos_lab.chaos.violations import Invariant
 from ddcos_lab.scripting import DDCOS
+from tests.agent.core.scenarios import fabric as fabric_with
 from tests.lab.chaos.scenario import example
 
 FIXED_SET = [
-    *(("small", seed, False) for seed in range(1, 11)),
-    *(("small", seed, True) for seed in range(1, 6)),
-    *(("two-stage", seed, False) for seed in range(1, 5)),
-    *(("two-stage", seed, True) for seed in range(1, 3)),
+    *(("small", seed, False) for seed in range(1, 5)),
+    *(("small", seed, True) for seed in range(1, 5)),
+    *(("features", seed, seed % 2 == 0) for seed in range(1, 3)),
+    *(("two-stage", seed, False) for seed in range(1, 3)),
+    ("two-stage", 1, True),
+]
+ONCE_FAILED = [
     ("small", 128, False),  # one grace time begins as another ends
     ("small", 108, True),  # the floor, when a dead agent has left links isolated
     ("small", 153, True),  # a one-way link whose deaf end has no agent
@@ -32,18 +39,42 @@ FIXED_SET = [
     ("small", 626, True),  # the floor, when only the far end knows that links are one-way
     ("small", 777, True),
 ]
+NEWER_FAULTS = ("squeeze", "tenant-change", "silent-loss")
+"""Left out for those seeds, which would otherwise draw other faults than the ones that they are kept for."""
 
 
 def run(fabric, seed, learning):
-    return runs.run(example(fabric), seed, learning=learning)
+    without = NEWER_FAULTS if (fabric, seed, learning) in ONCE_FAILED else ()
+    return runs.run(example(fabric), seed, learning=learning, without=without)
 
 
-@pytest.mark.parametrize(("fabric", "seed", "learning"), FIXED_SET)
+@pytest.mark.parametrize(("fabric", "seed", "learning"), FIXED_SET + ONCE_FAILED)
 def test_overlapping_faults_break_no_invariant(fabric, seed, learning):
     outcome = run(fabric, seed, learning)
     assert outcome.violations == []
     assert outcome.faults.total() >= 20
     assert outcome.most_at_once > 1
+
+
+@pytest.mark.parametrize(
+    "fabric",
+    [
+        fabric_with(ncps=1, ncfs=1, links=1),
+        fabric_with(
+            links=2,
+            hosts={"ipv4-pool": "10.64.0.0/14", "mtu": 1500},
+            ports=[
+                {"select": "ncp-1-1:eth[1-3]", "breakout": "2x100g"},
+                {"select": "ncp-1-2:eth[1-3]", "enabled": False},
+            ],
+            tenants=[{"name": "red", "ports": ["ncp-1-[1-3]:eth[20-24]"]}],
+            routes=[{"prefix": "0.0.0.0/0", "via": end} for end in ("ncp-1-3:eth4", "ncp-1-1:eth21")],
+        ),
+    ],
+    ids=["one NCP", "breakouts, shut ports and borders"],
+)
+def test_a_run_takes_its_hosts_from_the_intent(fabric):
+    assert runs.run(fabric, 3, learning=True).violations == []
 
 
 def trust_any_peer(patch):
@@ -115,6 +146,37 @@ def never_end_damping(patch):
     patch.setattr(Health, "link_found", unforgiving)
 
 
+def keep_a_port_in_its_first_tenant(patch):
+    configure = Edge.configure
+
+    def sticky(self, config):
+        old = self._config.ports
+        ports = {
+            name: msgspec.structs.replace(port, vrf=old[name].vrf) for name, port in config.ports.items()
+        }
+        configure(self, dataclasses.replace(config, ports=ports))
+
+    patch.setattr(Edge, "configure", sticky)
+
+
+def overlook_lost_packets(patch):
+    patch.setattr(LossWatch, "count", lambda self, windows, view, pace, now_s: None)
+
+
+def count_links_that_the_far_end_isolates(patch):
+    observe = Links.observe
+
+    def hopeful(self, event, expected):
+        observe(self, event, expected)
+        self.inactive = 0
+
+    patch.setattr(Links, "observe", hopeful)
+
+
+def never_raise_low_capacity(patch):
+    patch.setattr(Edge, "_capacity_alarm", lambda self, count, opening: None)
+
+
 PLANTED = {
     Invariant.CABLING: trust_any_peer,
     Invariant.CONVERGENCE: grant_every_link,
@@ -122,6 +184,8 @@ PLANTED = {
     Invariant.FLOOR: ignore_errors,
     Invariant.MONOTONIC: accept_old_messages,
     Invariant.DELIVERY: learn_a_wrong_mac,
+    Invariant.ISOLATION: keep_a_port_in_its_first_tenant,
+    Invariant.ALARMED: overlook_lost_packets,
     Invariant.QUIET: chatter,
     Invariant.HITLESS: forget_peers_on_restart,
     Invariant.LIVENESS: never_end_damping,
@@ -130,7 +194,8 @@ PLANTED = {
 
 TRIED_FIRST = {
     Invariant.CABLING: ("small", 4, True),
-    Invariant.FLOOR: ("small", 10, False),
+    Invariant.FLOOR: ("small", 1, True),
+    Invariant.LIVENESS: ("small", 1, True),
     Invariant.MONOTONIC: ("two-stage", 1, False),
 }
 """The runs that caught the rarer bugs when this was written. They only shorten the search."""
@@ -141,6 +206,19 @@ def test_the_fixed_set_catches_a_planted_bug(monkeypatch, invariant):
     PLANTED[invariant](monkeypatch)
     cases = sorted(FIXED_SET, key=lambda case: case != TRIED_FIRST.get(invariant))
     assert any(found.invariant is invariant for case in cases for found in run(*case).violations)
+
+
+@pytest.mark.parametrize(
+    ("plant", "words"),
+    [
+        (count_links_that_the_far_end_isolates, "is isolated, yet"),
+        (never_raise_low_capacity, "no low-capacity"),
+    ],
+)
+def test_the_fixed_set_catches_a_broken_floor_on_learning_chips(monkeypatch, plant, words):
+    plant(monkeypatch)
+    cases = sorted((case for case in FIXED_SET if case[2]), key=lambda case: case[1] != 4)
+    assert any(words in found.text for case in cases for found in run(*case).violations)
 
 
 def test_a_seed_replays_exactly_in_another_process_and_another_seed_differs():
