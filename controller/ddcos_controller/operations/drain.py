@@ -141,7 +141,7 @@ async def drain(
         left = await until_none(lambda: still_carrying(telemetry_of(controller).connect, ends), SETTLE_S)
         outcome.warnings += [f"the drain has not taken hold yet: {some(left)}"] if left else []
         isolated = not left
-    return DrainOutcome(**dict(outcome), **dict(seen[-1]), targets=targets.names, isolated=isolated)
+    return DrainOutcome(**(dict(outcome) | dict(seen[-1])), targets=targets.names, isolated=isolated)
 
 
 async def undrain(
