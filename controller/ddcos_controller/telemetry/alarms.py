@@ -100,15 +100,19 @@ def failed_boxes(view: FabricView) -> Iterator[Alarm]:
         elif box.contact is Contact.STALE:
             links = list(view.far_links(name))
             if links and not any(link.carrier for link in links):
-                text = f"{name} is down: no answer, and its {len(links)} links are dark; check its power"
-                hosts = (
-                    host_list(port.host for port in view.plan.host_ports(name).values()) if view.plan else ""
-                )
-                yield Alarm(BOX_DOWN, name, f"{text}. Cut off: {hosts}" if hosts else text, host=hosts)
+                yield _down(view, name, f"no answer, and its {len(links)} links are dark; check its power")
+            elif links and all(link.state in ("down", "unidentified", "silent") for link in links):
+                why = "no answer, and no link in service; it is starting or blank, or its agent is gone"
+                yield _down(view, name, why)
             else:
                 up = sum(link.state == UP for link in links)
                 still = f"; its neighbours still use {up} of its links" if up else ""
                 yield Alarm(BOX_UNREACHABLE, name, f"{name} does not answer{still} ({box.reason})")
+
+
+def _down(view: FabricView, name: str, why: str) -> Alarm:
+    hosts = host_list(port.host for port in view.plan.host_ports(name).values()) if view.plan else ""
+    return Alarm(BOX_DOWN, name, f"{name} is down: {why}{hosts and f'. Cut off: {hosts}'}", host=hosts)
 
 
 def _cable_alarm(cable: Cable, raised: Sequence[tuple[Key, BoxAlarm]]) -> Alarm:

@@ -4,7 +4,7 @@ Times are those of a `HistoryClock`.
 """
 
 import sqlite3
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -139,8 +139,7 @@ class Journal:
     ) -> None:
         """Makes these the active alarms. Until every box has been tried, an absence proves nothing.
 
-        Nor does it if `cover` says what hides the fault. Such an alarm stays, unless it was the first sign of
-        that: raised within `same_event_s`, or lately and with many others.
+        Nor does it if `cover` says what hides the fault. That alarm stays, unless it was a sign of it.
         """
         current = {alarm.key for alarm in alarms}
         self._leftovers |= {
@@ -160,10 +159,7 @@ class Journal:
         changed = [spell for alarm in alarms if (spell := self._raise(alarm, now_s))]
         taken_over = {key for alarm in alarms for key in alarm.grouped} if absent else set()
         taken_over |= {(BOX_ISOLATED, resource) for kind, resource in current if kind == BOX_DOWN}
-        recent = {
-            k for k in absent if not self.active[k].under and now_s - self.active[k].raised_s < REGROUP_S
-        }
-        crowds = Counter(absent[key] for key in recent)
+        first_signs = self._first_signs(absent, now_s, same_event_s)
         forgotten: list[Spell] = []
         for key, hidden in absent.items():
             spell = self.active[key]
@@ -174,13 +170,7 @@ class Journal:
                 regrouped = key in taken_over and (age_s < REGROUP_S or spell.kind == PACKET_LOSS)
                 part = regrouped or (passing and age_s < BRIEF_S)
                 (forgotten if part else changed).append(self.active.pop(key))
-            elif (
-                key in recent
-                and hidden.consequences
-                and (
-                    age_s < same_event_s or 5 * crowds[hidden] > hidden.consequences or key in self._leftovers
-                )
-            ):
+            elif key in first_signs:
                 forgotten.append(self.active.pop(key))
             elif spell.under != hidden.box:
                 spell.under = hidden.box
@@ -195,6 +185,22 @@ class Journal:
 
         if changed or forgotten:
             self._write(work)
+
+    def _first_signs(self, absent: Mapping[Key, Cover | None], now_s: float, same_event_s: float) -> set[Key]:
+        """The alarms that a box's failure raised itself: just now, or lately and many at one time."""
+        recent: defaultdict[Cover, list[tuple[float, Key]]] = defaultdict(list)
+        for key, hidden in absent.items():
+            spell = self.active[key]
+            if hidden and hidden.consequences and not spell.under and now_s - spell.raised_s < REGROUP_S:
+                recent[hidden].append((spell.raised_s, key))
+        found = set()
+        for hidden, alarms in recent.items():
+            for raised_s, key in alarms:
+                crowd = sum(abs(other_s - raised_s) <= same_event_s for other_s, _ in alarms)
+                many = crowd > 1 and 5 * crowd > hidden.consequences
+                if many or now_s - raised_s < same_event_s or key in self._leftovers:
+                    found.add(key)
+        return found
 
     def _raise(self, alarm: Alarm, now_s: float) -> Spell | None:
         old = self.active.get(alarm.key)

@@ -137,9 +137,8 @@ class Metrics(Collector):
         yield _gauge(
             "controller_leader", "Whether this replica leads.", self._controller.leadership.is_leader
         )
-        yield _gauge(
-            "controller_store_up", "Whether this replica reaches its store.", rollout.store_reachable
-        )
+        usable = self._controller.mirror.trouble is None
+        yield _gauge("controller_store_up", "Whether this replica reaches its store.", usable)
         interval_s = collector.pace.counters_s
         yield _gauge("collector_sample_interval_seconds", "How often counters are sampled.", interval_s)
         yield CounterMetricFamily(

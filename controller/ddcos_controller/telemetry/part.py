@@ -1,6 +1,7 @@
 """Runs telemetry in a controller, and is where other parts find it."""
 
 import asyncio
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
 
@@ -8,6 +9,8 @@ from fastapi import Depends
 
 from ddcos_controller.api.access import Ctl
 from ddcos_controller.controller import Controller
+from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.telemetry.alarms import STORE_FAILING, Alarm
 from ddcos_controller.telemetry.health import begin_check
 from ddcos_controller.telemetry.service import Telemetry
 
@@ -26,8 +29,14 @@ def install(controller: Controller) -> None:
     telemetry = controller.telemetry = Telemetry(
         controller.southbound.new_gnmi, controller.folder / HISTORY_FILE
     )
+    telemetry.alarm_sources.append(partial(_store_alarm, controller.mirror))
     controller.background.append(partial(_run, controller, telemetry))
     controller.health_checks.append(partial(begin_check, telemetry))
+
+
+def _store_alarm(mirror: Mirror) -> Iterator[Alarm]:
+    if trouble := mirror.trouble:
+        yield Alarm(STORE_FAILING, "store", trouble)
 
 
 def telemetry_of(controller: Controller) -> Telemetry:

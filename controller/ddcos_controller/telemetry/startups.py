@@ -40,8 +40,7 @@ class Startups:
                 continue
             elif deadline_s is None:
                 self._deadlines[name] = now_s + LAST_LINKS_S
-            silent = "" if live else f"; it does not answer yet ({view.boxes[name].reason})"
-            roots[name] = Alarm(BOX_DOWN, name, f"{name} was down, and is starting{silent}")
+            roots[name] = Alarm(BOX_DOWN, name, f"{name} was down; this alarm ends when its links are back")
 
 
 def _awaited(

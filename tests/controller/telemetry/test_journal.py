@@ -1,6 +1,6 @@
 from ddcos_controller.telemetry import journal
 from ddcos_controller.telemetry.alarms import Alarm
-from ddcos_controller.telemetry.journal import Journal
+from ddcos_controller.telemetry.journal import Cover, Journal
 from ddcos_controller.telemetry.state import BoxState
 from ddcos_controller.telemetry.symptoms import Sign, Symptom, Tally, Window, symptoms, tally
 
@@ -60,3 +60,17 @@ def test_remembered_watermark_does_not_make_later_traffic_look_congested():
         congested.append(bool(list(symptoms("ncp-1-1", before, after, {"ncp-1-2": egress}))))
         before = after
     assert congested == [True, True, False]
+
+
+def test_an_older_cut_is_not_forgotten_with_the_first_signs_of_a_dead_box(tmp_path):
+    kept = Journal(tmp_path / "history.db", 100)
+    cut, *flood = (Alarm("link-down", f"ncp-1-1:fab{n}", "") for n in range(1, 21))
+    kept.reconcile([cut], 100, True)
+    kept.reconcile([cut, *flood], 103, True)
+    kept.reconcile([Alarm("box-down", "ncf-1-1", "")], 105, True, lambda _: Cover("ncf-1-1", 40), 0.75)
+    assert [(each.resource, each.under) for each in kept.active.values()] == [
+        (cut.resource, "ncf-1-1"),
+        ("ncf-1-1", ""),
+    ]
+    assert kept.cleared(0) == []
+    kept.close(105)

@@ -2,11 +2,14 @@ import time
 
 import pytest
 
-from ddcos.sdk.tables import Table, Write
+from ddcos.sdk.tables import BlockKey, Table, Write
 from ddcos_controller.telemetry import collector
 from ddcos_controller.telemetry.cell_ledger import CellLedger
 from ddcos_controller.telemetry.state import BoxState
 from tests.agent.running import TESTER
+from tests.controller.running import plan
+from tests.controller.telemetry.rig import watched_fabric
+from tests.controller.telemetry.servers import INTENT
 from tests.controller.web.planned import planned_view
 from tests.support import eventually
 
@@ -98,3 +101,11 @@ def test_steady_traffic_that_is_sampled_out_of_step_blames_only_the_lossy_cable(
         found = ledger.lost(view, 10, 2, second + 0.9) if second > 12 else {}
         assert {str(cable.lower) for cable in found} <= {"ncp-1-2:fab3"}
     assert 0 < sum(found.values()) <= 0.2 * 50 * cells_per_s
+
+
+async def test_an_entry_that_an_audit_repairs_is_an_alarm_and_a_finding(tmp_path):
+    async with watched_fabric(tmp_path, plan(INTENT | {"timers": {"audit-s": 1}})) as lab:
+        owner = lab.plan.boxes["ncp-1-3"].switch_id
+        lab.rack.chips["ncp-1-1"].corrupt(Write(Table.ROUTES, BlockKey(owner), None))
+        await eventually(lambda: lab.alarms == [("table-damaged", "ncp-1-1")])
+        assert await lab.causes() == [("chip-fault", "ncp-1-1")]

@@ -2,63 +2,24 @@
 
 import re
 import time
-from types import SimpleNamespace
 
 import httpx
 import pytest
 import yaml
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from ddcos_controller.web.link_map import link_map
 from ddcos_lab import control
 from tests.controller.web.planned import planned_view
-from tests.lab.direct import DirectLab
-from tests.support import EXAMPLES, require
+from tests.support import EXAMPLES
 
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;</b>"
 
-expect.set_options(timeout=60_000)
-
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("web")
-    intent = yaml.safe_load((EXAMPLES / "small.yaml").read_text())
-    intent["ports"] = [{"select": "ncp-1-3:eth5", "description": MARKUP}]
-    (folder / "intent.yaml").write_text(yaml.safe_dump(intent))
-    scripted = DirectLab(folder / "lab")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DDCOS_LAB", str(scripted.folder))
-        try:
-            welcome = scripted.ddcos("lab", "up", folder / "intent.yaml", "--detach").stdout
-            link = re.search(r"http://\S+#token=\S+", welcome).group()
-            url, token = link.split("/#token=")
-            yield SimpleNamespace(link=link, url=url, token=token, ddcos=scripted.ddcos)
-        finally:
-            scripted.ddcos("lab", "down")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=require("chromium"), args=["--disable-gpu", "--disable-quic"]
-        )
-
-
-@pytest.fixture
-def page(browser, lab):
-    """Fails the test on any console error, or any request that leaves the controller or shows the token."""
-    page = browser.new_page(viewport={"width": 1440, "height": 900})
-    page.set_default_timeout(60_000)
-    page.errors, requests = [], []
-    page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
-    page.on("pageerror", lambda error: page.errors.append(str(error)))
-    page.on("request", lambda request: requests.append(request.url))
-    yield page
-    page.close()
-    assert page.errors == []
-    assert [url for url in requests if not url.startswith(f"{lab.url}/") or lab.token in url] == []
+def intent():
+    small = yaml.safe_load((EXAMPLES / "small.yaml").read_text())
+    return small | {"ports": [{"select": "ncp-1-3:eth5", "description": MARKUP}]}
 
 
 def act(operation, **arguments):
@@ -154,10 +115,15 @@ def test_silence_is_never_shown_as_health(page, lab):
     expect(cell(page, "ncp-1-1", "ncf-1-1")).to_have_attribute("aria-label", re.compile("unknown$"))
     expect(page.get_by_role("rowheader", name="ncf-1-1: stale")).to_contain_text("?")
     expect(cell(page, "ncp-1-2", "ncf-1-1")).to_have_text("20/20")
+    expect(page.locator("#verdict strong")).to_have_text("Partly unknown")
+    expect(page.locator("#figures")).to_contain_text("108 / 14436 unknown")
     page.get_by_role("rowheader", name="ncf-1-1").click()
     expect(page.get_by_role("dialog")).to_contain_text("Nothing current is known")
     page.keyboard.press("Escape")
-    act("management", boxes=["ncp-1-1", "ncf-1-1"], on=True)
+    act("management", boxes=[], on=False)
+    expect(page.locator("#verdict")).to_have_text("?Unknown6 boxes silent")
+    expect(page.locator("#figures .value")).to_have_text(["0 / 6", "? / 160", "? / 144", "?", "1"])
+    act("management", boxes=[], on=True)
 
     act("controller", on=False)
     expect(page.locator("#lost")).to_contain_text("the controller does not answer")
