@@ -16,6 +16,7 @@ x-ddcos: &ddcos
   build: {context: ., target: ddcos}
   environment: {DDCOS_LAB: /state/lab}
 
+# No word of a test holds a space, since podman 4's Docker API splits it there.
 x-health: &health
   interval: 10s
   timeout: 10s
@@ -28,7 +29,7 @@ x-agent: &agent
     hardware: {condition: service_healthy}
   healthcheck:
     <<: *health
-    test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9830/healthz')"]
+    test: [CMD, python, -c, "__import__('urllib.request').request.urlopen('http://127.0.0.1:9830/healthz')"]
 
 x-controller: &controller
   <<: *ddcos
@@ -37,7 +38,7 @@ x-controller: &controller
     etcd: {condition: service_healthy}
   healthcheck:
     <<: *health
-    test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8080/healthz')"]
+    test: [CMD, python, -c, "__import__('urllib.request').request.urlopen('http://127.0.0.1:8080/healthz')"]
 
 services:
   prepare:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from ddcos.errors import BadInput, DdcosError
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import expand
 from ddcos.terminal import Report
 from ddcos_agent.folder import Damaged
 from ddcos_agent.service import Listen
@@ -35,8 +34,7 @@ _TELEMETRY_WAIT_S = 60
 
 
 def select_boxes(fabric: Fabric, selectors: Sequence[str]) -> list[str]:
-    names = [name for selector in selectors for name in expand(selector)]
-    return [fabric.topology.box(name).name for name in dict.fromkeys(names)]
+    return fabric.names.boxes(selectors)
 
 
 class Lab:
