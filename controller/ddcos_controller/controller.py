@@ -59,7 +59,7 @@ class Controller:
         self.tokens = Tokens(mirror, settings.folder)
         self.audit = Audit(store)
         self.inventory = inventory = Inventory(mirror)
-        self.revisions = revisions = Revisions(mirror)
+        self.revisions = revisions = Revisions(mirror, settings.folder)
         self.jobs = jobs = Jobs(mirror, leadership)
         self.southbound = Southbound(inventory)
         parts = self.southbound, box_schema(), lambda: leadership.epoch
@@ -126,6 +126,7 @@ class Controller:
     async def _begin_term(self) -> None:
         self.southbound.end_sessions()
         self._driver.begin_term()
+        await self.catch_up.doubt_all(self.revisions.latest_seen)
         await self.rollouts.recover()
 
     async def _forget_replaced_boxes(self) -> None:

@@ -1,12 +1,14 @@
 """The numbered intents, and the ledger that says which of them each box should hold."""
 
 import asyncio
+import contextlib
 import re
 import secrets
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import cached_property, reduce
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -56,6 +58,7 @@ class Header(msgspec.Struct, frozen=True):
     state: Literal["pending", "applied", "reverted"] = "pending"
     reason: str = ""
     message: str = ""
+    overwrite: bool = False
     patch: Patch | None = None
     """Gives its intent from that of `base`. With none, the intent is stored whole, as `blob`."""
     base: int = 0
@@ -103,6 +106,13 @@ class Ledger(msgspec.Struct, frozen=True):
     """For each box, the last decided revision that changed it."""
     lagging: dict[str, int] = {}
     """Boxes not known to hold what is placed on them, with the revision that they last held."""
+    to_overwrite: list[str] = []
+    """Lagging boxes whose drift is to be undone too."""
+    unsure: dict[str, int] = {}
+    """After a restore, the boxes that may hold a lost revision, with the last number that was not lost."""
+
+    def after_restore(self) -> "Ledger":
+        return replace(self, unsure=dict.fromkeys(self.placed, self.latest) | self.unsure)
 
 
 class Revision:
@@ -153,7 +163,12 @@ async def plan_of(document: object) -> Fabric:
 
 
 class Revisions:
-    def __init__(self, mirror: Mirror) -> None:
+    def __init__(self, mirror: Mirror, folder: Path) -> None:
+        self._seen_file = folder / "revision.seen"
+        self.latest_seen = 0
+        """The highest number that this replica has known, kept outside the store."""
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            self.latest_seen = int(self._seen_file.read_text())
         self._mirror = mirror
         self._store = mirror.store
         self.table = mirror.table("ledger", Ledger)
@@ -178,6 +193,11 @@ class Revisions:
             current = await self.load(ledger.current) if ledger.current else None
             pending = await self.load(ledger.pending) if ledger.pending else None
             self.ledger, self.current, self.pending = ledger, current, pending
+            if ledger.latest > self.latest_seen:
+                self.latest_seen = ledger.latest
+                with contextlib.suppress(OSError):
+                    self._seen_file.touch(0o600)
+                    self._seen_file.write_text(f"{ledger.latest}\n")
 
     async def require_ledger(self, restoring: bool) -> None:
         """A store that has lost its ledger must not pass for one with no intent yet."""

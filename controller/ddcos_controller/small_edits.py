@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from ipaddress import ip_network
 from typing import Any, NamedTuple
 
-from ddcos.errors import BadInput
+from ddcos.errors import BadInput, Refused
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.routing import DEFAULT_TABLE, route_tables
 from ddcos.sdk.tables import DEFAULT_VRF
+from ddcos.wording import quoted
 from ddcos_controller.intent.ownership import MODE_KEYS, port_entry, route_entry, tenant_entry
 from ddcos_controller.intent.patches import Document
 from ddcos_controller.problems import NotFound
@@ -24,8 +25,16 @@ def set_port(plan: Fabric, port: str, settings: dict[str, Any]) -> Edited:
     document, select = plan.intent.document(), plan.names.pinned([port])
     entries = document.get("ports", [])
     replaced = settings.keys() | (MODE_KEYS if settings.keys() & MODE_KEYS else ())
-    for entry in (entry for entry in entries if entry["select"] == select):
-        for key in replaced:
+    sets_mode = any(settings.get(key) for key in MODE_KEYS)
+    for index, entry in enumerate(entries):
+        if entry["select"] != select:
+            _require_not_wider(plan, index, select, [key for key in entry if settings.get(key, "") is None])
+            continue
+        # Later entries for its channels stand on an earlier breakout, which the new mode then overrides.
+        is_needed = sets_mode and any(
+            "/" in each for later in entries[index + 1 :] for each in later["select"]
+        )
+        for key in replaced - (MODE_KEYS if is_needed else set()):
             entry.pop(key, None)
     # An earlier entry stays where it is: moving it last would revive what later ones override.
     if not entries or entries[-1]["select"] != select:
@@ -33,6 +42,15 @@ def set_port(plan: Fabric, port: str, settings: dict[str, Any]) -> Edited:
     entries[-1] |= {key: value for key, value in settings.items() if value is not None}
     document["ports"] = [entry for entry in entries if len(entry) > 1]
     return Edited(document, [port_entry(select, key) for key in settings])
+
+
+def _require_not_wider(plan: Fabric, position: int, select: list[str], removed: list[str]) -> None:
+    """Removing a setting that was never made for exactly these ports would do nothing, in silence."""
+    for key in removed:
+        is_own = any(list(each.select) == select and key in each.document() for each in plan.intent.ports)
+        if not is_own and set(plan.entry_ends(position)) & set(plan.names.ends(select)):
+            wider = ",".join(plan.intent.ports[position].select)
+            raise Refused(f"{key} is set for {quoted(wider)}; remove it for just those, or give it a value")
 
 
 def put_tenant(plan: Fabric, name: str, members: Sequence[str]) -> Edited:

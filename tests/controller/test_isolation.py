@@ -76,11 +76,31 @@ async def test_new_tenant_does_not_join_the_one_that_a_silent_box_still_has(tmp_
     async with running_site(tmp_path) as site:
         ok(await site.put_tenant("job8", "ncp-1-1:eth5"))
         await site.boxes["ncp-1-1"].stop()
+        moved = await site.put_tenant("job8", "ncp-1-2:eth5", allow_unreachable=True)
+        assert "earlier tenant job8" in problem(moved, 409)
         ok(await site.api.delete("tenants/job8?allow_unreachable=true"))
         assert "earlier tenant job8" in problem(await site.put_tenant("job8", "ncp-1-2:eth5"), 409)
         await site.boxes["ncp-1-1"].start()
         await site.settled()
         ok(await site.put_tenant("job8", "ncp-1-2:eth5"))
+
+
+async def test_box_that_is_away_at_a_restore_joins_no_tenant_and_is_overwritten_on_its_return(tmp_path):
+    async with running_site(tmp_path) as old:
+        backup = await old.backup()
+        ok(await old.put_tenant("job8", "ncp-1-1:eth5"))
+        await old.boxes["ncp-1-1"].stop()
+        async with restored_controller(tmp_path / "new", old, backup) as site:
+            assert "ncp-1-1 does not answer" in problem(await site.put_tenant("job8", "ncp-1-2:eth5"), 409)
+            # This revision has the number that the box carries from the lost one.
+            outcome = await site.apply(TINY, overwrite=True, allow_unreachable=True)
+            assert (outcome["revision"], outcome["lagging"]) == (2, ["ncp-1-1"])
+            await site.boxes["ncp-1-1"].start()
+            await site.settled()
+            assert await site.reaches("ncp-1-2:eth1", "ncp-1-1:eth5")
+            await site.boxes["ncp-1-1"].stop()
+            ok(await site.put_tenant("job8", "ncp-1-2:eth5"))
+            await site.boxes["ncp-1-1"].start()
 
 
 async def test_drift_lists_shut_ports_and_strange_users_and_overwrite_leaves_them(tmp_path):

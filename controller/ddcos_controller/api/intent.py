@@ -16,7 +16,7 @@ from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.problems import NotFound, Stale
 from ddcos_controller.revisions import NO_INTENT
 from ddcos_controller.revisions import Header as RevisionHeader
-from ddcos_controller.rollout.outcome import MAX_CONFIRM_S, FileOutcome, Options, Outcome, RolloutStatus
+from ddcos_controller.rollout.outcome import MAX_CONFIRM_S, Options, Outcome, RolloutStatus
 
 routes = router("intent")
 
@@ -107,7 +107,7 @@ async def get_intent(controller: Ctl, response: Response) -> dict[str, Any]:
     return current.document
 
 
-@routes.put("/intent", responses=ACCEPTED, response_model=FileOutcome, openapi_extra=_INTENT_BODY)
+@routes.put("/intent", responses=ACCEPTED, response_model=Outcome, openapi_extra=_INTENT_BODY)
 async def put_intent(
     controller: Ctl,
     caller: Who,
@@ -139,7 +139,7 @@ async def get_intent_schema() -> dict[str, Any]:
 @routes.post("/diff", openapi_extra=_INTENT_BODY)
 async def diff_intent(
     controller: Ctl, request: Request, source: _Source = "", prune: _Prune = False
-) -> FileOutcome:
+) -> Outcome:
     """What applying an intent would change and disrupt. Also served as QUERY."""
     return await controller.changes.diff(await _read_plan(request, source), prune)
 
@@ -203,7 +203,7 @@ async def get_revision(controller: Ctl, revision: _Number) -> dict[str, Any]:
     return (await controller.revisions.load(revision)).document
 
 
-@routes.post("/rollback/{revision}", responses=ACCEPTED, response_model=FileOutcome)
+@routes.post("/rollback/{revision}", responses=ACCEPTED, response_model=Outcome)
 async def roll_back(
     controller: Ctl,
     caller: Who,

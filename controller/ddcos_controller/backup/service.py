@@ -194,7 +194,7 @@ class Backups:
         for batch in batches(live):
             await self._leadership.write(batch)
         record = audited(job.caller, job.summary, "ok", f"revision {contents.ledger.current}")
-        await self._leadership.write(self._revisions.stored(contents.ledger) | record)
+        await self._leadership.write(self._revisions.stored(contents.ledger.after_restore()) | record)
 
     async def _require_usable(self, number: int) -> None:
         try:

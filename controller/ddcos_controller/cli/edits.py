@@ -76,6 +76,9 @@ def set_tenant(
     name: _Name,
     ports: Annotated[list[str] | None, Argument(metavar="END")] = None,
     hosts: Annotated[list[str] | None, Option("--hosts", help="Every port of these hosts.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Go on though a box has not answered since a restore.")
+    ] = False,
     allow_unreachable: AllowUnreachableFlag = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
@@ -85,7 +88,8 @@ def set_tenant(
     Example: ddcos tenant set red --hosts 'gpu-[001-064]'
     """
     body = {"ports": ports or [], "hosts": hosts or []}
-    _edit("PUT", f"tenants/{name}", body, as_json, dry_run=dry_run, allow_unreachable=allow_unreachable)
+    how = {"dry_run": dry_run, "allow_unreachable": allow_unreachable, "force": force}
+    _edit("PUT", f"tenants/{name}", body, as_json, **how)
 
 
 @tenant.command("remove")

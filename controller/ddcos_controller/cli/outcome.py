@@ -51,7 +51,7 @@ def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
     _print_effects(outcome)
     match outcome["state"]:
         case "dry-run":
-            for objection in outcome.get("objections", ()):
+            for objection in outcome["objections"]:
                 say(f"This needs --force: {objection}.")
             say(f"This would change {boxes}." if outcome["changed"] else "No box would change.")
         case "unchanged":
@@ -75,7 +75,7 @@ def _print_effects(outcome: dict[str, Any]) -> None:
         )
         say()
     for field, words in _SMALL_EDITS.items():
-        if names := outcome.get(field):
+        if names := outcome[field]:
             more = [f"and {len(names) - _MAX_EDITS:,} more"] if len(names) > _MAX_EDITS else []
             say(f"{words}: {'; '.join([*names[:_MAX_EDITS], *more])}.")
     for each in outcome["disruptions"]:

@@ -112,15 +112,15 @@ def _kept_ports(
     @cache
     def named(key: str) -> set[Endpoint]:
         keys = MODE_KEYS if key in MODE_KEYS else {key}
-        selectors = (port.select for port in file.intent.ports if keys & port.document().keys())
-        return {_place(end, key) for select in selectors for end in file.names.ends(select)}
+        positions = (index for index, port in enumerate(file.intent.ports) if keys & port.document().keys())
+        return {_place(end, key) for position in positions for end in file.entry_ends(position)}
 
-    for entry in running.get("ports", ()):
+    for position, entry in enumerate(running.get("ports", ())):
         whole: dict[str, Any] = {}
         for key, value in entry.items():
             if (name := port_entry(entry["select"], key)) not in edited:
                 continue
-            ends = current.names.ends(entry["select"])
+            ends = current.entry_ends(position)
             left = [end for end in ends if end.box in file.boxes and _place(end, key) not in named(key)]
             if len(left) == len(ends):
                 whole[key] = value

@@ -92,8 +92,10 @@ class Boxes:
             await settle(box, header.timer_id)
         return await self.stamp(box)
 
-    async def is_ours(self, stamp: int) -> bool:
+    async def is_ours(self, box: str, stamp: int) -> bool:
         """False for a box that is ahead of this controller's history, as after restoring an old backup."""
+        if stamp > self._revisions.ledger.unsure.get(box, stamp):
+            return False
         return stamp == 0 or await self._revisions.find_header(stamp) is not None
 
     async def survey(self, box: str, target: Revision, overwrite: bool = False) -> Delta:
@@ -108,9 +110,8 @@ class Boxes:
             if stamp == expected:
                 return delta
         stamp = await self.settled_stamp(box)
-        return (
-            await self._compare(box, stamp if await self.is_ours(stamp) else expected, target, overwrite)
-        )[1]
+        held = stamp if await self.is_ours(box, stamp) else ledger.lagging.get(box, expected)
+        return (await self._compare(box, held, target, overwrite))[1]
 
     async def _compare(self, box: str, held: int, target: Revision, overwrite: bool) -> tuple[int, Delta]:
         ledger = self._revisions.ledger

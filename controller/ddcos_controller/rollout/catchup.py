@@ -42,6 +42,7 @@ class CatchUp:
         self._tending: set[str] = set()
         self._asked = Signal()
         self._notes: dict[str, int] = {}
+        self._sure: set[str] = set()
         self._slots = asyncio.Semaphore(_MAX_CONCURRENT)
 
     def check(self, box: str) -> None:
@@ -120,17 +121,36 @@ class CatchUp:
             return None
         await self._boxes.driver.fence(box)
         stamp = await self._boxes.settled_stamp(box)
-        if stamp == placed:
-            return placed
-        if not await self._boxes.is_ours(stamp):
+        ledger = self._revisions.ledger
+        if not await self._boxes.is_ours(box, stamp):
             log.warning("%s holds revision %d, which is not in the history; see 'ddcos drift'", box, stamp)
             await self.pass_over(stamp)
+            if box not in ledger.lagging or placed <= ledger.unsure.get(box, placed):
+                return placed
+        elif stamp == placed:
+            await self._note_sure(box)
             return placed
-        await self.note({box: stamp})
+        else:
+            await self.note({box: stamp})
         await self.push(box)
+        await self._note_sure(box)
         detail = f"from {f'revision {stamp}' if stamp else 'blank'} to revision {placed}"
         await self._leadership.write(audited(CONTROLLER, f"catch up {box}", "ok", detail))
         return placed
+
+    async def _note_sure(self, box: str) -> None:
+        self._sure.add(box)
+        await self.note({})
+
+    async def doubt_all(self, lost_latest: int) -> None:
+        """The store has gone back, and the boxes have not."""
+
+        def writes() -> dict[str, bytes]:
+            ledger = self._revisions.ledger
+            doubting = replace(ledger.after_restore(), latest=lost_latest)
+            return self._revisions.stored(doubting) if 0 < ledger.latest < lost_latest else {}
+
+        await self._leadership.write(writes)
 
     async def pass_over(self, stamp: int) -> None:
         """A number that a box carries from a history that was lost is never given to another intent."""
@@ -142,11 +162,12 @@ class CatchUp:
         await self._leadership.write(writes)
 
     async def push(self, box: str) -> None:
-        """Commits the current revision on one box. Drift is left as it is."""
+        """Commits the current revision on one box. Drift is left, unless an overwrite has missed the box."""
         current, placed = self._revisions.current, self._revisions.ledger.placed[box]
         assert current, "a box is placed only by a decided revision"
+        overwrite = box in self._revisions.ledger.to_overwrite
         try:
-            await self._boxes.stage(box, await self._boxes.survey(box, current), placed)
+            await self._boxes.stage(box, await self._boxes.survey(box, current, overwrite), placed)
             await self._boxes.driver.commit(box, None)
         except Exception:
             await self._boxes.driver.abandon(box)
@@ -176,8 +197,13 @@ class CatchUp:
             # A box that was placed anew since it was seen stays lagging, by the comparison.
             done = {box for box in seen if seen[box] == ledger.placed.get(box)}
             lagging = {b: stamp for b, stamp in seen.items() if b not in done and self._is_awaited(b, stamp)}
-            return (
-                {} if lagging == ledger.lagging else self._revisions.stored(replace(ledger, lagging=lagging))
+            sure, self._sure = self._sure, set()
+            noted = replace(
+                ledger,
+                lagging=lagging,
+                to_overwrite=[box for box in ledger.to_overwrite if box in lagging],
+                unsure={box: last for box, last in ledger.unsure.items() if box not in sure},
             )
+            return {} if noted == ledger else self._revisions.stored(noted)
 
         await self._leadership.write(writes)

@@ -29,9 +29,9 @@ from ddcos_controller.revisions import (
 )
 from ddcos_controller.rollout.boxes import Boxes
 from ddcos_controller.rollout.drift import Drifts
-from ddcos_controller.rollout.guards import renumbering, require_tenants_unused
+from ddcos_controller.rollout.guards import renumbering, stray_tenants
 from ddcos_controller.rollout.machine import INTERRUPTED, Rollouts
-from ddcos_controller.rollout.outcome import FileOutcome, Options, Outcome
+from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.preview import preview
 from ddcos_controller.rollout.proposals import Guard, Order, Proposal, Proposals
 from ddcos_controller.small_edits import Edited
@@ -125,11 +125,7 @@ class Changes:
                 order = Order("edit", patch=patch, entries=list(entries), base=current.number)
                 job = await self._submit(caller, summary, order, options)
                 try:
-                    done = FileOutcome.model_validate(await self._jobs.result(job))
-                    done.warnings += [
-                        f"this needs --force: {each}" for each in done.objections if options.dry_run
-                    ]
-                    return Outcome.model_validate(dict(done))
+                    return Outcome.model_validate(await self._jobs.result(job))
                 except Stale:
                     continue
         raise Refused(f"the intent changed {_EDIT_ATTEMPTS} times while this edit waited; try again")
@@ -141,7 +137,7 @@ class Changes:
     async def rotate_keys(self, caller: Caller, options: Options = _PLAIN) -> Outcome:
         return Outcome.model_validate(await self._jobs.result(await self.submit_rotation(caller, options)))
 
-    async def diff(self, plan: Fabric, prune: bool) -> FileOutcome:
+    async def diff(self, plan: Fabric, prune: bool) -> Outcome:
         """Compares intents. Boxes are read only for the objections."""
         await self._mirror.refresh()
         old, proposal = self._revisions.current, await self._proposals.of_file(plan, prune)
@@ -187,10 +183,11 @@ class Changes:
                 _require_base(order.base, self._revisions.ledger.current)
                 was, proposal = self._revisions.current, await self._proposal(order, options)
                 new = proposal.revision
+                strays = await stray_tenants(self._connect, self._revisions, new.plan, options.overwrite)
+                proposal.objections.extend(strays)
                 if proposal.objections and not (options.force or options.dry_run):
                     reasons = " and ".join(proposal.objections[:_MAX_LISTED])
                     raise Refused(f"nothing was changed: {reasons}; --force goes on anyway")
-                await require_tenants_unused(self._connect, self._revisions, new.plan, options.overwrite)
                 if options.overwrite and not options.dry_run:
                     await self._drifts.discard_abandoned_candidates(new.plan.boxes)
                 outcome = await self._rollouts.roll_out(job, new, options, order.message)
@@ -294,12 +291,10 @@ def _require_base(base: int | None, current: int) -> None:
         raise Stale(f"this change is based on revision {base}, but the intent is at {current}; read it again")
 
 
-def _explained(outcome: Outcome, proposal: Proposal) -> FileOutcome:
+def _explained(outcome: Outcome, proposal: Proposal) -> Outcome:
     def listed(names: list[str]) -> list[str]:
         more = [f"{len(names) - _MAX_LISTED:,} more"] if len(names) > _MAX_LISTED else []
         return [*(name[:200] for name in names[:_MAX_LISTED]), *more]
 
     fields = ("objections", "kept", "taken", "removed")
-    return FileOutcome.model_validate(
-        dict(outcome) | {name: listed(getattr(proposal, name)) for name in fields}
-    )
+    return outcome.model_copy(update={name: listed(getattr(proposal, name)) for name in fields})

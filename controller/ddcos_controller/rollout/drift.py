@@ -108,7 +108,7 @@ class Drifts:
 
         async def read(box: str) -> Keys | None:
             fabric = (await self._boxes.driver.read(box, {FABRIC: {}})).get(FABRIC, {})
-            if "signing-key" not in fabric or await self._boxes.is_ours(await self._boxes.stamp(box)):
+            if "signing-key" not in fabric or await self._boxes.is_ours(box, await self._boxes.stamp(box)):
                 return None
             keys = ((key["id"], base64.b64decode(key["secret"])) for key in fabric["key"].values())
             return tuple(sorted(keys, key=lambda key: key[0] != fabric["signing-key"]))

@@ -7,12 +7,15 @@ from ddcos.errors import Refused
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.routing import route_tables
 from ddcos.gnmi.client import GnmiClient
-from ddcos.wording import counted, routing_table
+from ddcos.wording import counted, routing_table, some
 from ddcos_controller.revisions import Revisions
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.reading import Connect, ask, bare, read_states
 from ddcos_controller.telemetry.state import PORTS
 from ddcos_controller.telemetry.view import UP
+
+_Member = tuple[str, str, str]
+"""A tenant, and the box and name of one of its ports."""
 
 
 def require_routes_stay(old: Fabric, new: Fabric) -> None:
@@ -73,39 +76,63 @@ async def renumbering(connect: Connect, old: Fabric, new: Fabric) -> list[str]:
     return [f"the change of {pools} would renumber {counted(live, 'live host')}{unseen}"]
 
 
-async def require_tenants_unused(
-    connect: Connect, revisions: Revisions, new: Fabric, overwrite: bool
-) -> None:
-    """Ports of one tenant name reach each other, so a new tenant must not meet one that a box still has."""
-    current = revisions.current
-    fresh = {tenant.name for tenant in new.intent.tenants}
-    fresh -= {tenant.name for tenant in current.intent.tenants} if current else set()
-    if not fresh:
-        return
+async def stray_tenants(connect: Connect, revisions: Revisions, new: Fabric, overwrite: bool) -> list[str]:
+    """Ports of one tenant name reach each other, so a tenant must not grow while a box keeps others in it.
 
-    async def members(_: str, client: GnmiClient) -> dict[str, str]:
+    It refuses what it can see, and returns an objection to what it cannot.
+    """
+    old, ledger = revisions.current.plan if revisions.current else None, revisions.ledger
+    if old and (old.intent.tenants, old.intent.ports) == (new.intent.tenants, new.intent.ports):
+        return []
+    before, after = _members(old) if old else set(), _members(new)
+    growing = {tenant for tenant, _, _ in after - before}
+    fresh = growing - {tenant for tenant, _, _ in before}
+    suspects = {box for tenant, box, _ in before - after if tenant in growing} | ledger.lagging.keys()
+    asked = [box.name for box in new.topology.ncps if fresh or box.name in suspects] if growing else []
+
+    async def read(box: str, client: GnmiClient) -> set[_Member]:
         tenants = bare(await client.get("/ddcos-tenant:tenants", data_type="config") or {})
-        if fresh.isdisjoint(bare(each)["name"] for each in tenants.get("tenant", ())):
-            return {}
-        ports = map(
-            bare, bare(await client.get("/ietf-interfaces:interfaces", data_type="config"))["interface"]
-        )
-        return {port["name"]: port["tenant"] for port in ports if "tenant" in port}
+        # An overwrite puts right every box that answers.
+        if overwrite or fresh.isdisjoint(bare(each)["name"] for each in tenants.get("tenant", ())):
+            return set()
+        ports = bare(await client.get("/ietf-interfaces:interfaces", data_type="config"))["interface"]
+        return {
+            (port["tenant"], box, port["name"]) for port in map(bare, ports) if port.get("tenant") in fresh
+        }
 
-    answers = await ask(connect, [box.name for box in new.topology.ncps], members)
-    if overwrite:  # which puts right every box that answers
-        answers.found.clear()
+    answers = await ask(connect, asked, read)
     for box in answers.missing:
-        if (held := revisions.ledger.lagging.get(box)) and await revisions.find_header(held):
-            plan = (await revisions.load(held)).plan
-            ports = plan.host_ports(box) if box in plan.boxes else {}
-            answers.found[box] = {name: port.tenant for name, port in ports.items()}
-    for box, tenants in answers.found.items():
-        planned = {name: port.tenant for name, port in new.host_ports(box).items()}
-        for name in fresh:
-            if left := [port for port, tenant in tenants.items() if tenant == name != planned.get(port)]:
-                fix = "wait until it has caught up" if box in answers.missing else "see 'ddcos drift'"
-                raise Refused(
-                    f"{box}:{as_selectors(left)} is still in an earlier tenant {name}, which the new one "
-                    f"would join; choose another name, or {fix}"
-                )
+        held = ledger.lagging.get(box, ledger.current)
+        if held and await revisions.find_header(held):
+            answers.found[box] = {
+                each for each in _members((await revisions.load(held)).plan, box) if each[0] in growing
+            }
+    for box, members in answers.found.items():
+        if left := sorted(members - after):
+            ports = as_selectors(port for tenant, _, port in left if tenant == left[0][0])
+            fix = (
+                f"wait until {box} answers and has caught up"
+                if box in answers.missing
+                else "see 'ddcos drift'"
+            )
+            raise Refused(
+                f"{box}:{ports} is still in an earlier tenant {left[0][0]}, which the new ports would join; "
+                f"choose another name, or {fix}"
+            )
+    unknown = as_selectors(answers.missing.keys() & ledger.unsure.keys())
+    reason = f"{unknown} does not answer, and may have gained a tenant {some(sorted(fresh))} after the backup"
+    return [reason] if unknown and fresh else []
+
+
+def _members(plan: Fabric, only_box: str | None = None) -> set[_Member]:
+    boxes = (
+        [box.name for box in plan.topology.ncps if only_box in (None, box.name)]
+        if plan.intent.tenants
+        else []
+    )
+    return {
+        (port.tenant, box, port.name)
+        for box in boxes
+        for port in plan.host_ports(box).values()
+        if port.tenant
+    }

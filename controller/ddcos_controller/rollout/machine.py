@@ -93,7 +93,7 @@ class Rollouts:
         involved = in_order({*differing, *(new.plan.boxes if options.overwrite else ())})
         with self._catch_up.kept_from(involved):
             staged, unreachable = await self._validate(job.report, new, involved, differing, options)
-            skipped = [box for box in differing if box in unreachable]
+            skipped = [box for box in involved if box in unreachable]
             changed = in_order([*staged, *skipped])
             disrupted = await asyncio.to_thread(
                 lambda: disruptions(
@@ -112,7 +112,15 @@ class Rollouts:
                 outcome = Outcome(revision=old.number, state="unchanged")
             else:
                 about = datetime.now(UTC), job.caller.name, job.summary, job.id
-                header = Header(new.number, *about, new.keys, changed, skipped, message=message)
+                header = Header(
+                    new.number,
+                    *about,
+                    new.keys,
+                    changed,
+                    skipped,
+                    message=message,
+                    overwrite=options.overwrite,
+                )
                 await self._try(job.report, header, Trial(old, new, list(staged)), options.confirm_s)
                 if options.confirm_s:
                     await self._leadership.write(
@@ -282,6 +290,8 @@ class Rollouts:
         """Stores the decision for the pending revision, then tells its boxes."""
         header = replace(await self._revisions.header(self._revisions.ledger.pending), state="applied")
 
+        touched = set(header.touched)
+
         def decision() -> dict[str, bytes]:
             ledger = self._revisions.ledger
             decided = replace(
@@ -292,6 +302,8 @@ class Rollouts:
                 owners="",
                 placed=ledger.placed | dict.fromkeys(header.changed, header.number),
                 lagging={box: ledger.placed.get(box, 0) for box in header.changed} | ledger.lagging,
+                to_overwrite=sorted({*ledger.to_overwrite, *(header.skipped if header.overwrite else ())}),
+                unsure={box: last for box, last in ledger.unsure.items() if box not in touched},
             )
             record = audited(caller, action, "ok", _told(header, "applied"))
             return {header.key: msgspec.json.encode(header)} | self._revisions.stored(decided) | record

@@ -30,11 +30,6 @@ class Outcome(Preview):
     lagging: list[str] = Field(default=[], description="Changed boxes that have yet to catch up.")
     confirm_by: datetime | None = None
     warnings: list[str] = Field(default=[])
-
-
-class FileOutcome(Outcome):
-    """Of a file or a rollback."""
-
     objections: list[str] = Field(default=[], description="Why the change needs `force`.")
     kept: list[str] = Field(default=[], description="What small edits made, and the file leaves as it is.")
     taken: list[str] = Field(

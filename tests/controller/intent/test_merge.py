@@ -2,6 +2,7 @@
 
 import pytest
 
+from ddcos.errors import Refused
 from ddcos_controller import small_edits
 from ddcos_controller.intent.ownership import merge
 from tests.controller.running import TINY, intent, plan, with_ncps
@@ -52,3 +53,21 @@ def test_speed_in_the_file_names_an_edits_breakout():
 def test_settings_go_with_their_box():
     fabric, merged = applied(with_ncps(1), "ncp-1-[1-2]:eth1", mtu=1500)
     assert values(fabric, "mtu") == [1500, 9000, 9000] and merged.removed == ["mtu of ncp-1-[1-2]:eth1"]
+
+
+def test_port_is_broken_out_and_joined_again_with_its_channels_edited():
+    fabric, edited = plan(TINY), set()
+    for select, settings in [
+        ("eth5", {"breakout": "2x100g"}),
+        ("eth5/2", {"mtu": 4200}),
+        ("eth5", {"speed": "200g"}),
+    ]:
+        document, entries = small_edits.set_port(fabric, f"ncp-1-1:{select}", settings)
+        fabric, edited = plan(document), edited.union(entries)
+    assert values(plan(merge(plan(TINY), fabric, edited).document), "name", "ncp-1-1:eth5") == ["eth5"]
+
+
+def test_removing_a_setting_that_a_wider_entry_made_is_refused():
+    fabric = plan(intent(ports=[{"select": "ncp-1-1:eth[1-3]", "enabled": False}]))
+    with pytest.raises(Refused, match=r"enabled is set for 'ncp-1-1:eth\[1-3\]'"):
+        small_edits.set_port(fabric, "ncp-1-1:eth2", {"enabled": None})
