@@ -36,7 +36,9 @@ def status(as_json: JsonFlag = False) -> None:
 
 def alarm_text(alarm: dict[str, Any]) -> str:
     return (
-        f"{alarm['text']} (as last seen; {alarm['under']} hides it)" if alarm["under"] else str(alarm["text"])
+        f"{alarm['text']} (as last seen; nothing newer is known of {alarm['under']})"
+        if alarm["under"]
+        else str(alarm["text"])
     )
 
 

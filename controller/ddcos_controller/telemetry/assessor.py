@@ -94,8 +94,7 @@ class Assessor:
         if spell.kind in _ALWAYS_KNOWN or box not in view.peers:
             return None
         if spell.kind in _OF_A_WHOLE_BOX and not port:
-            first = next((name for name in view.names if name in view.boxes), box)
-            return Cover(first, len(view.names)) if not view.live and len(self._roots) > 1 else None
+            return Cover(box, len(view.names)) if not view.live and len(self._roots) > 1 else None
         on_cable = port.startswith("fab")
         boxes = [end.partition(":")[0] for end in (spell.resource, *(spell.affects if on_cable else ()))]
         for name in boxes:

@@ -5,6 +5,7 @@ The history keeps each port by itself, so a port's times stay true whichever gro
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -55,6 +56,7 @@ def _runs(spells: list[Spell], time: str) -> Iterator[list[Spell]]:
     yield run
 
 
+@lru_cache(maxsize=32_768)
 def _groups(port: str, host: str) -> list[_Group]:
     name = HostName.parse(host)
     return [g for g in ((_SERVER, name.server), (_NCP, port.partition(":")[0]), (_RAIL, name.nic)) if g[1]]

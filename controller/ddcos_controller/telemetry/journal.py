@@ -192,7 +192,10 @@ class Journal:
         for key, hidden in absent.items():
             spell = self.active[key]
             if hidden and hidden.consequences and not spell.under and now_s - spell.raised_s < REGROUP_S:
-                recent[hidden].append((spell.raised_s, key))
+                # Boxes that fall silent together are each their own cover.
+                recent[hidden._replace(box="") if hidden.box == spell.resource else hidden].append(
+                    (spell.raised_s, key)
+                )
         found = set()
         for hidden, alarms in recent.items():
             for raised_s, key in alarms:

@@ -95,6 +95,7 @@ class Port:
     out_discards: int = 0
     roce_in_lossy_packets: int = 0
     fec_uncorrectable: int = 0
+    brief_carrier_losses: int = 0
     discontinuity_time: str = ""
     """Empty while the box gives no counters for the port."""
 

@@ -9,8 +9,11 @@ import msgspec
 
 from ddcos.fabric.flight import bytes_in
 from ddcos.fabric.lossless import CREDIT_LOOP_US
+from ddcos.sdk.drops import Stage, drop_reason
 from ddcos_controller.telemetry.state import BoxState
 
+REPORTED_VOQS = 16
+"""An NCP streams only so many, its deepest."""
 REMEMBERED_VOQS = 256
 CONGESTED_LOOPS = 2
 """A VOQ holds up to one credit loop of traffic with no congestion at all."""
@@ -34,7 +37,7 @@ class Sign(enum.IntEnum):
     HELD_BACK_NS = 11
     """The port paused its host."""
     CARRIER_LOSSES = 12
-    """Of a host port. No counter has them; they are seen in its status."""
+    """Of a host port. They are seen in its status."""
     OVERSIZE_FRAMES = 13
     DROPS = 14
     """Its resource is `BOX:REASON`."""
@@ -44,6 +47,8 @@ class Sign(enum.IntEnum):
     """Table entries that an agent found changed. Its resource is `BOX:`."""
     SILENCE = 18
     """Nothing was heard from the box during the window. Its resource is `BOX:`."""
+    BRIEF_CARRIER_LOSSES = 19
+    """Counted by the box. Some may be among `CARRIER_LOSSES` too."""
 
 
 _LONGEST_OF_CLASSES = (Sign.PAUSED_NS, Sign.HELD_BACK_NS)
@@ -123,6 +128,7 @@ def _counters(state: BoxState) -> Iterator[tuple[_Row, Sign, int]]:
             yield row, Sign.DAMAGED_FRAMES, damaged if damaged < _COUNTER32 // 2 else 0
             yield row, Sign.OVERSIZE_FRAMES, host.in_oversize_frames
             yield row, Sign.FEC_UNCORRECTABLE, host.fec_uncorrectable
+            yield row, Sign.BRIEF_CARRIER_LOSSES, host.brief_carrier_losses
             yield row, Sign.IN_DISCARDS, host.in_discards
             yield row, Sign.OUT_DISCARDS, host.out_discards
     for port in {port for port, _ in state.classes} & state.ports.keys():
@@ -131,7 +137,9 @@ def _counters(state: BoxState) -> Iterator[tuple[_Row, Sign, int]]:
         yield (port, ""), Sign.CRC_ERRORS, link.crc_errors
         yield (port, ""), Sign.FEC_UNCORRECTABLE, link.fec_uncorrectable
     for reason, drops in state.drops.items():
-        yield (reason, ""), Sign.DROPS, drops.count
+        # Agents probe for NCPs that are not there, so a healthy fabric loses their messages all day.
+        if drop_reason(reason).stage is not Stage.MESSAGE:
+            yield (reason, ""), Sign.DROPS, drops.count
     yield ("", ""), Sign.AUDIT_REPAIRS, state.about.audit_repairs
 
 

@@ -1,5 +1,6 @@
 """Each cause is injected, ended, and only then diagnosed."""
 
+import asyncio
 import time
 
 import pytest
@@ -127,7 +128,18 @@ async def test_host_port_that_flapped_is_named(lab):
     (finding,) = (await lab.diagnose()).findings
     assert (finding.cause, finding.resource) == ("lost-carrier", VICTIM) and "2 times" in finding.evidence[0]
     await eventually(lambda: not lab.alarms)
-    assert await lab.causes("ncp-1-3") == await lab.causes(since_s=time.time()) == []
+    assert await lab.causes("ncp-1-3") == []
+
+
+async def test_flap_that_is_too_brief_for_the_stream_is_named(lab):
+    agent = lab.boxes["ncp-1-4"].service.agent
+    for step, up in [(lab.rack.cut, False), (lab.rack.mend, True)]:
+        step(VICTIM)
+        while agent.port_up("eth1") != up:
+            await asyncio.sleep(0)
+    await lab.converged()
+    assert await lab.causes() == [("lost-carrier", VICTIM)]
+    await eventually(lambda: lab.telemetry.view.live["ncp-1-4"].ports["eth1"].brief_carrier_losses == 1)
 
 
 async def test_wrong_dscp_is_named_at_the_sender(lab):

@@ -70,7 +70,7 @@ async def test_a_step_of_the_wall_clock_changes_no_age_and_no_window(servers, mo
         (spell,) = await servers.telemetry.cleared(time.time() - 60)
         assert time.time() - 60 < spell.raised_s < spell.cleared_s < time.time()
         assert await servers.causes(since_s=time.time() - 60) == [("lost-carrier", "ncp-1-1:eth1")]
-        assert await servers.causes(since_s=time.time()) == []
+        assert await servers.causes(since_s=time.time() - 120, until_s=time.time() - 60) == []
         await servers.unwatch()
         await servers.watch()
 

@@ -1,5 +1,6 @@
 """The state of `/ietf-interfaces:interfaces`: each port's status and counters (RFC 8343)."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from operator import attrgetter
 
@@ -12,6 +13,9 @@ from ddcos_agent.core.views import LinkState
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.trees import Calendar, Reuse, present
+
+BRIEF_LOSS_S = 0.25
+"""A subscriber is sent changes in batches, so it may not see a shorter loss of carrier."""
 
 _FIRST_FABRIC_INDEX = 10_001
 _COUNTER32 = 1 << 32
@@ -38,9 +42,10 @@ class _Traffic(msgspec.Struct, frozen=True, gc=False):
     out_discards: int
     in_oversize_frames: int = 0
     fec_uncorrectable: int = 0
+    brief_carrier_losses: int = 0
 
 
-_port_traffic = attrgetter(*_Traffic.__struct_fields__[1:])
+_port_traffic = attrgetter(*_Traffic.__struct_fields__[1:-1])
 
 
 class InterfaceState:
@@ -61,10 +66,22 @@ class InterfaceState:
         self._changed_s: dict[str, float] = {}
         self._cleared_s: dict[str, float] = {}
         self._all_cleared_s = calendar.started_s
+        ports = agent.config.ports if agent.config else {}
+        self._lit_gbps = {name: port.speed_gbps for name, port in ports.items() if agent.port_up(name)}
+        self._lost_s: dict[str, float] = {}
+        self._brief_losses: Counter[str] = Counter()
         self._reuse = Reuse()
 
     def ports_changed(self, names: Iterable[str], now_s: float) -> None:
-        self._changed_s |= dict.fromkeys(names, now_s)
+        ports = self._agent.config.ports if self._agent.config else {}
+        for name in names:
+            self._changed_s[name], port = now_s, ports.get(name)
+            was_gbps, lost_s = self._lit_gbps.pop(name, None), self._lost_s.pop(name, None)
+            if port and self._agent.port_up(name):
+                self._lit_gbps[name] = port.speed_gbps
+                self._brief_losses[name] += lost_s is not None and now_s - lost_s < BRIEF_LOSS_S
+            elif port and port.enabled and port.speed_gbps == was_gbps:
+                self._lost_s[name] = now_s
 
     def counters_cleared(self, names: Iterable[str], now_s: float) -> None:
         """Of these ports, or with none of all."""
@@ -72,6 +89,8 @@ class InterfaceState:
             self._cleared_s |= cleared
         else:
             self._cleared_s, self._all_cleared_s = {}, now_s
+        for name in cleared or list(self._brief_losses):
+            del self._brief_losses[name]
 
     async def __call__(self, wanted: Wanted) -> Tree:
         wanted = wanted.child("interface")
@@ -109,7 +128,7 @@ class InterfaceState:
         link = fabric_link(name)
         if link is None:
             port = counters.ports.get(name, _IDLE_PORT)
-            return _Traffic(cleared_s, *_port_traffic(port))
+            return _Traffic(cleared_s, *(*_port_traffic(port), self._brief_losses[name]))
         cells = counters.links.get(link, _IDLE_LINK)
         errors = cells.crc_errors + cells.fec_uncorrectable
         return _Traffic(
@@ -149,4 +168,6 @@ class InterfaceState:
             statistics["ddcos-port:in-oversize-frames"] = traffic.in_oversize_frames % _COUNTER32
         if traffic.fec_uncorrectable:
             statistics["ddcos-port:fec-uncorrectable"] = traffic.fec_uncorrectable
+        if traffic.brief_carrier_losses:
+            statistics["ddcos-port:brief-carrier-losses"] = traffic.brief_carrier_losses
         return statistics

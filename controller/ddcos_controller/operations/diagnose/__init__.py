@@ -121,7 +121,7 @@ async def diagnose(
         for a, b in gaps[-3:]
     ]
     doubts += _box_doubts(scope, evidence, list(missing))
-    doubts += port_doubts(scope, telemetry.hosts) if recent else ()
+    doubts += port_doubts(scope, telemetry.hosts, recent)
     await _add_optics(telemetry, [case for case in cases if case.cause is Cause.BIT_ERRORS][:_OPTICS_READ])
     more = f"Only the first {MAX_FINDINGS} of {len(cases):,} findings are listed; select fewer ports."
     return Diagnosis(
@@ -176,6 +176,8 @@ async def _add_optics(telemetry: Telemetry, cases: Sequence[Case]) -> None:
 def _box_doubts(scope: Scope, evidence: Evidence, missing: Sequence[str]) -> Iterator[str]:
     if missing:
         yield f"These boxes cannot be read, so what they counted lately is unknown: {some(missing)}."
+    if crowded := in_order(evidence.crowded):
+        yield f"{some(crowded)} had more congested VOQs than are reported; a mild incast may be unseen."
     spells = (spell for spell in evidence.spells if spell.kind in _UNWATCHED)
     silent = {*evidence.silences, *(box for spell in spells for box in (spell.resource, *spell.affects))}
     if boxes := in_order(box for box in silent.difference(missing) if scope.relies_on(box)):

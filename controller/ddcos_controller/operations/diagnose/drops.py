@@ -43,7 +43,7 @@ _ANYWHERE = {
 class DropCount(BaseModel):
     box: str
     reason: str
-    count: int = Field(description="Packets; or cells, or agents' messages, if the reason says so.")
+    count: int = Field(description="Packets; or cells, if the reason says so.")
     cause: str
     fix: str
 
@@ -66,7 +66,7 @@ def account_for_drops(cases: Cases, scope: Scope, evidence: Evidence, slack_s: f
                 DropCount(box=box, reason=name, count=count, cause=cause, fix=fix.format(next(iter(places))))
             )
         # No port counts an agent's own frames that were too late for it.
-        agents_own = stage is Stage.MESSAGE or (name == "port-down" and not drops.ports)
+        agents_own = name == "port-down" and not drops.ports
         for place, total in () if agents_own else places.items():
             causes = [
                 c
@@ -107,9 +107,8 @@ def _add(cases: Cases, place: str, reason: str, total: Total) -> Case:
 def _unexplained(cases: Cases, scope: Scope, evidence: Evidence, slack_s: float) -> None:
     """Some chips count a port's discards, and give no reason for them."""
     reasons = defaultdict(list)
-    for (box, name), drops in evidence.drops.items():
-        if drop_reason(name).stage is not Stage.MESSAGE:
-            reasons[box].append(drops)
+    for (box, _), drops in evidence.drops.items():
+        reasons[box].append(drops)
     for port, total in evidence.discards.items():
         given = reasons[port.partition(":")[0]]
         if scope.has_port(port) and not any(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ddcos.sdk.drops import Stage, drop_reason
 from ddcos_controller.telemetry.journal import Spell
-from ddcos_controller.telemetry.symptoms import Sign, Window
+from ddcos_controller.telemetry.symptoms import REPORTED_VOQS, Sign, Window
 
 PAUSE_NS = 10_000_000
 """A NIC that pauses for less than this between two samples is only absorbing a burst."""
@@ -63,6 +63,8 @@ class Evidence:
         self.errors: defaultdict[str, Total] = defaultdict(Total)
         self.carrier_losses: defaultdict[str, Total] = defaultdict(Total)
         self.discards: defaultdict[str, Total] = defaultdict(Total)
+        self.crowded: set[str] = set()
+        """NCPs that may have had more congested VOQs than they report."""
         self.silences: defaultdict[str, Total] = defaultdict(Total)
         self.drops: defaultdict[tuple[str, str], Drops] = defaultdict(Drops)
         """By box and reason."""
@@ -82,7 +84,7 @@ class Evidence:
                     self._note_pause(resource, window)
                 elif sign is Sign.HELD_BACK_NS:
                     self.held_back[resource].add(window, sign, amount)
-                elif sign is Sign.CARRIER_LOSSES:
+                elif sign in (Sign.CARRIER_LOSSES, Sign.BRIEF_CARRIER_LOSSES):
                     self.carrier_losses[resource].add(window, sign, amount)
                 elif sign is Sign.LOSSY_ROCE:
                     self.misclassified[resource].add(window, sign, amount)
@@ -116,6 +118,8 @@ class Evidence:
     def add_queues(self, windows: Iterable[Window]) -> None:
         """The second pass: a queue for a port whose host was pausing is that host's doing."""
         for window in windows:
+            if sum(sign is Sign.QUEUED_BYTES for _, sign, _ in window.symptoms) >= REPORTED_VOQS:
+                self.crowded.add(window.box)
             marked = {resource for resource, sign, _ in window.symptoms if sign is Sign.ECN_MARKS}
             for resource, sign, amount in window.symptoms:
                 if sign not in _QUEUE_SIGNS:

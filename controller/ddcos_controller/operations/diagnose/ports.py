@@ -9,7 +9,6 @@ from ddcos_controller.operations.diagnose.scope import Scope
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN
 from ddcos_controller.telemetry.hosts import PORT_SHUT, HostWatch, PortState
 from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, Verdict
-from ddcos_controller.telemetry.symptoms import Sign
 
 _ENABLE = "enable it with 'ddcos port set {0} enabled=true', or keep its host out of the job"
 _NOT_UP = {
@@ -26,7 +25,7 @@ def find_port_faults(
 ) -> None:
     for name, total in evidence.carrier_losses.items():
         if scope.has_port(name):
-            times = counted(total.amounts[Sign.CARRIER_LOSSES], "time")
+            times = counted(max(total.amounts.values()), "time")
             cases.add(Cause.LOST_CARRIER, name, total, f"It was enabled, and lost carrier {times}.")
     for spell in evidence.spells:
         if spell.kind == HOST_MISCABLED and any(map(scope.has_port, (spell.resource, *spell.affects))):
@@ -57,10 +56,11 @@ def _say_not_up(cases: Cases, port: str, state: PortState, still: bool) -> None:
         case.fix(fix.format(port))
 
 
-def port_doubts(scope: Scope, hosts: HostWatch) -> Iterator[str]:
+def port_doubts(scope: Scope, hosts: HostWatch, until_now: bool) -> Iterator[str]:
     """What keeps it unknown whether each port is up, with the right host on it."""
     ports = [(name, hosts.port(planned.endpoint), planned.host) for name, planned in scope.ports.items()]
-    if unknown := [name for name, port, _ in ports if port is None or port.state is PortState.UNKNOWN]:
+    unknown = [name for name, port, _ in ports if port is None or port.state is PortState.UNKNOWN]
+    if unknown and until_now:
         yield f"It is not known whether these host ports are up: {some(unknown)}."
     named = [(name, port) for name, port, host in ports if host and port and port.state is PortState.UP]
     if unheard := [name for name, port in named if port.judgement.verdict is Verdict.UNHEARD]:

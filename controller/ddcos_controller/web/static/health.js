@@ -87,7 +87,7 @@ export function alarmList(alarms, most = MOST_ALARMS) {
       alarm.host && el("bdi.server", alarm.host),
       alarm.alike > 0 && el("span.quiet", `+${count(alarm.alike)}`),
       el("time.quiet", { datetime: alarm.raised, title: new Date(alarm.raised).toString() }, when),
-      !alarm.cleared && el("p", el("bdi", alarm.text), alarm.under && el("span.quiet", ` (as last seen; ${alarm.under} hides it)`), alarm.grouped > 2 && el("span.quiet", ` (${count(alarm.grouped)} alarms in one)`)),
+      !alarm.cleared && el("p", el("bdi", alarm.text), alarm.under && el("span.quiet", ` (as last seen; nothing newer is known of ${alarm.under})`), alarm.grouped > 2 && el("span.quiet", ` (${count(alarm.grouped)} alarms in one)`)),
     );
   };
   return [
