@@ -1,11 +1,13 @@
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
 
 from ddcos.fabric.loader import load_fabric
 from tests.deploy.local import COMPOSE, SERVICES, LocalCompose, ask_prometheus, targets_up
+from tests.lab.direct import DirectLab
 from tests.support import EXAMPLES, REPO, require, wait_until
 
 BOXES = sorted(load_fabric(EXAMPLES / "small.yaml").boxes)
@@ -112,3 +114,17 @@ def test_the_agents_program_blank_chips_again_when_the_hardware_restarts(site):
     operator, words = site.operator("hardware"), ("lab", "ping", "ncp-1-1:eth1", "ncp-1-4:eth36")
     wait_until(lambda: operator.ddcos(*words, check=False).returncode == 0, 90)
     assert ping(site)["received"] == 20
+
+
+def test_a_lost_part_of_a_site_is_not_taken_for_a_new_one(tmp_path):
+    operator, words = DirectLab(tmp_path / "lab"), ("lab", "compose", "prepare", EXAMPLES / "small.yaml")
+    operator.ddcos(*words)
+    secret = (tmp_path / "ncp-1-1/chip.secret").read_text()
+    shutil.rmtree(tmp_path / "ncp-1-1")
+    assert "ncp-1-1 is empty" in operator.ddcos(*words, check=False).stderr
+    operator.ddcos(*words, "--repair")
+    assert (tmp_path / "ncp-1-1/chip.secret").read_text() == secret
+
+    (tmp_path / "ncp-1-1/running.db").touch()
+    (tmp_path / "lab/site.json").unlink()
+    assert "site.json is missing" in operator.ddcos(*words, check=False).stderr

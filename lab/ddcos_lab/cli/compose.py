@@ -18,7 +18,11 @@ app = typer.Typer(
 
 @app.command()
 def prepare(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="An intent file.")], dry_run: DryRunFlag = False
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="An intent file.")],
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Give new keys to a box whose folder is empty.")
+    ] = False,
+    dry_run: DryRunFlag = False,
 ) -> None:
     """Generate every service's keys, passwords and tokens, in folders beside the lab's. Only once.
 
@@ -38,7 +42,7 @@ def prepare(
         try:
             if not known:
                 prepare_site(lab, fabric)
-            complete_site(lab)
+            complete_site(lab, repair)
         except OSError as error:
             raise BadInput(
                 f"cannot write {error.filename}: {error.strerror}; this user must own {lab.parent}"

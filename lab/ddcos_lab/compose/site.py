@@ -56,6 +56,21 @@ def chip_secret(lab: Path, box: str) -> Path:
     return lab / "chips" / f"{box}.secret"
 
 
+def _users(password: str, scraper_password: str) -> tuple[User, ...]:
+    return (
+        User(USERNAME, Role.ADMIN, hash_password(password)),
+        User(_SCRAPER, Role.READ_ONLY, hash_password(scraper_password)),
+    )
+
+
+def _equip(lab: Path, name: str, authority: Authority, users: tuple[User, ...]) -> str:
+    """Gives a box all that it starts with, and returns its public host key."""
+    own, host_key, tls = lab.parent / name, new_host_key(), authority.issue_server(name, [HOST])
+    write_private(own / "chip.secret", chip_secret(lab, name).read_bytes())
+    prepare_folder(own, Credentials(host_key, tls.certificate, tls.key, authority.certificate, users))
+    return public_host_key(host_key)
+
+
 def prepare_site(lab: Path, fabric: Fabric) -> None:
     """The site's own file is written last, so a run that was cut short is simply made again."""
     folder.create(lab)
@@ -64,20 +79,10 @@ def prepare_site(lab: Path, fabric: Fabric) -> None:
     state, authority = lab.parent, Authority.open(lab / "pki")
     password, scraper_password = new_password(), new_password()
     token, read_token = new_secret(), new_secret()
-    users = (
-        User(USERNAME, Role.ADMIN, hash_password(password)),
-        User(_SCRAPER, Role.READ_ONLY, hash_password(scraper_password)),
-    )
-    boxes = {}
+    users, boxes = _users(password, scraper_password), {}
     for name, box in fabric.boxes.items():
-        host_key, tls = new_host_key(), authority.issue_server(name, [HOST])
-        prepare_folder(
-            state / name, Credentials(host_key, tls.certificate, tls.key, authority.certificate, users)
-        )
-        secret = secrets.token_hex(32)
-        write_private(state / name / "chip.secret", secret)
-        write_private(chip_secret(lab, name), secret)
-        boxes[name] = SiteBox(lab_serial(box.switch_id), public_host_key(host_key))
+        write_private(chip_secret(lab, name), secrets.token_hex(32))
+        boxes[name] = SiteBox(lab_serial(box.switch_id), _equip(lab, name, authority, users))
     for name in CONTROLLERS:
         write_private(state / name / "admin.token", token + "\n")
         write_private(state / name / "read.token", read_token + "\n")
@@ -88,17 +93,22 @@ def prepare_site(lab: Path, fabric: Fabric) -> None:
     write_private(lab / _SITE_FILE, msgspec.json.encode(site))
 
 
-def complete_site(lab: Path) -> None:
+def complete_site(lab: Path, repair: bool = False) -> None:
     """At every start. Gives the services what a site that an earlier release prepared lacks."""
     state, site = lab.parent, load_site(lab)
-    for name in site.boxes:
-        if not StateFolder(state / name).prepared:
-            raise BadInput(
-                f"{state / name} is empty, though it was prepared; restore that volume from a copy, "
-                "or start another site beside this one with 'docker compose --project-name NAME up'"
-            )
     if not (lab / "pki" / "ca.key").exists():
         raise BadInput(f"{lab / 'pki' / 'ca.key'} is missing; restore it from a copy")
+    for name in site.boxes:
+        if StateFolder(state / name).prepared:
+            continue
+        if not repair:
+            raise BadInput(
+                f"{state / name} is empty, though it was prepared; restore that volume from a copy, or make "
+                "it a blank box with 'docker compose run prepare ddcos lab compose prepare --repair "
+                "/etc/ddcos/fabric.yaml'"
+            )
+        scraper_password = (state / "prometheus" / "box.password").read_text().strip()
+        _equip(lab, name, Authority.open(lab / "pki"), _users(site.password, scraper_password))
     if not (trusted := state / "prometheus" / "box-ca.crt").exists():
         write_private(trusted, Authority.open(lab / "pki").certificate)
     if not (state / "etcd" / _STORE_CA).exists():

@@ -225,3 +225,18 @@ async def test_the_apis_certificate_raises_an_alarm_and_is_replaced_with_no_rest
         assert not await lasts(port)
         files[1].write_bytes(new.key)
         await eventually(lambda: lasts(port))
+
+
+async def test_a_renewal_that_the_box_refuses_raises_an_alarm_with_the_cause(tmp_path):
+    authority = Authority.create()
+    async with (
+        running_fabric(tmp_path, plan(TINY), ["ncp-1-1"], configured=False) as fabric,
+        running_controller(tmp_path / "controller", fabric) as site,
+    ):
+        box = site.boxes["ncp-1-1"]
+        give(box, authority, last_day=10)
+        del box.store.rpcs["ddcos-system:install-certificate"]
+        ok(await site.api.put("certificates/cas", json=authority_body(authority)))
+        await site.register()
+        text = (await eventually(lambda: expiring(site.api)))["ncp-1-1"]
+        assert "it cannot be renewed: there is no operation" in text
