@@ -126,8 +126,10 @@ class Controller:
     async def _begin_term(self) -> None:
         self.southbound.end_sessions()
         self._driver.begin_term()
-        await self.catch_up.doubt_all(self.revisions.latest_seen)
+        went_back = await self.catch_up.doubt_all(self.revisions.latest_seen)
         await self.rollouts.recover()
+        if went_back:
+            await self.backups.adopt_keys(list(self.revisions.ledger.unsure))
 
     async def _forget_replaced_boxes(self) -> None:
         async for _ in self.updates():

@@ -8,9 +8,8 @@ import msgspec
 import pytest
 
 from ddcos.errors import BadInput, Refused
-from ddcos_controller.backup import file as backup_file
 from ddcos_controller.backup.file import pack, unpack
-from ddcos_controller.backup.preface import PLAIN_1
+from ddcos_controller.backup.preface import PLAIN_1, Preface
 from ddcos_controller.store import FORMAT
 from tests.agent.running import RunningBox
 from tests.controller.processes import ddcos
@@ -38,8 +37,8 @@ async def streamed(items):
         yield item
 
 
-async def packed(records, passphrase="right"):
-    return b"".join([chunk async for chunk in pack(streamed([records]), 1, passphrase)])
+async def packed(records, passphrase="right", version=FORMAT):
+    return b"".join([chunk async for chunk in pack(streamed([records]), Preface(version, 1), passphrase)])
 
 
 async def unpacked(file, passphrase="right", chunk_bytes=1 << 16):
@@ -125,6 +124,20 @@ async def test_key_that_was_replaced_after_the_backup_does_not_come_back(tmp_pat
             assert leaf(new.boxes["ncp-1-1"], "/ddcos-fabric:fabric/key") == keys
 
 
+async def test_key_that_was_replaced_does_not_come_back_with_a_copy_of_the_store(tmp_path):
+    async with running_site(tmp_path) as site:
+        await site.stop()
+        copy = (site.folder / "controller.db").read_bytes()
+        await site.start()
+        ok(await site.api.post("keys/rotate"))
+        keys = leaf(site.boxes["ncp-1-1"], "/ddcos-fabric:fabric/key")
+        await site.stop()
+        (site.folder / "controller.db").write_bytes(copy)
+        await site.start()
+        assert (await site.apply(with_mtu(4200), overwrite=True))["revision"] == 6
+        assert leaf(site.boxes["ncp-1-1"], "/ddcos-fabric:fabric/key") == keys
+
+
 async def test_backup_with_no_passphrase_gets_one_and_says_where(tmp_path):
     async with running_site(tmp_path) as site:
         file, login = tmp_path / "site.backup", {"DDCOS_URL": site.url, "DDCOS_TOKEN": site.token}
@@ -142,15 +155,30 @@ async def test_backup_with_no_passphrase_gets_one_and_says_where(tmp_path):
         assert "live/box/ncp-1-1" in await unpacked(reply.content, key.read_text().strip())
 
 
-async def test_backup_of_an_empty_controller_does_not_replace_a_good_one(tmp_path):
-    (file := tmp_path / "site.backup").write_bytes(good := await packed({}))
+@pytest.mark.parametrize("version", [1, 2])
+async def test_backup_of_an_empty_controller_does_not_replace_a_good_one(tmp_path, version):
+    (file := tmp_path / "site.backup").write_bytes(good := format_1({}) if version == 1 else await packed({}))
     async with running_controller(tmp_path / "controller") as site:
         done = await ddcos("backup", file, DDCOS_URL=site.url, DDCOS_TOKEN=site.token)
-    assert done.returncode == 1 and "holds revision 1" in done.stderr
+    assert done.returncode == 1 and "restore it" in done.stderr
     assert file.read_bytes() == good and {path.name for path in tmp_path.iterdir()} == {
         "controller",
         file.name,
     }
+
+
+async def test_backup_replaces_only_one_whose_history_it_goes_on_from(tmp_path):
+    async with running_site(tmp_path) as old:
+        (first := tmp_path / "first").write_bytes(await old.backup())
+        await old.apply(with_mtu(4200))
+        (second := tmp_path / "second").write_bytes(newer := await old.backup())
+        async with restored_controller(tmp_path / "new", old, first.read_bytes()) as new:
+            assert (await new.apply(with_mtu(5000), overwrite=True))["revision"] == 3
+            done = [
+                await ddcos("backup", file, DDCOS_URL=new.url, DDCOS_TOKEN=new.token)
+                for file in (first, second)
+            ]
+    assert [each.returncode for each in done] == [0, 1] and second.read_bytes() == newer
 
 
 async def test_backup_beyond_the_limit_of_a_request_is_restored(tmp_path):
@@ -185,11 +213,9 @@ async def test_damaged_backup_is_refused(version):
             await unpacked(damaged)
 
 
-async def test_wrong_passphrase_and_newer_format_are_named(monkeypatch):
+async def test_wrong_passphrase_and_newer_format_are_named():
     with pytest.raises(BadInput, match="passphrase is wrong"):
         await unpacked(await packed({"site/x": b""}), "wrong")
-    with monkeypatch.context() as patch:
-        patch.setattr(backup_file, "FORMAT", FORMAT + 1)
-        newer = await packed({})
+    newer = await packed({}, version=FORMAT + 1)
     with pytest.raises(Refused, match="newer ddcos"):
         await unpacked(newer)

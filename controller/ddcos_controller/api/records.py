@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from ddcos.errors import Refused
 from ddcos.fabric.ids import Slot
 from ddcos.fabric.selectors import expand
 from ddcos_controller.api.access import Ctl, Who, require_admin, router
@@ -69,12 +70,26 @@ async def get_backup(
     passphrase_at: Annotated[
         str, Query(max_length=1000, description="Where the passphrase is kept. The file says so in clear.")
     ] = "",
+    after_revision: Annotated[
+        int,
+        Query(
+            ge=0,
+            lt=2**32,
+            description="From an earlier backup's second line: refuse unless it is in the history.",
+        ),
+    ] = 0,
+    after_job: Annotated[str, Query(max_length=64, description="From the same line.")] = "",
 ) -> Response:
     """Everything needed to replace the controller, encrypted. It takes an admin token.
 
     With no passphrase, the store's key is the passphrase, and `Backup-Passphrase-At` names its file.
     """
     require_admin(caller)
+    if after_revision and not await controller.backups.has_made(after_revision, after_job):
+        raise Refused(
+            f"the file holds revision {after_revision}, which is not in this controller's history; "
+            "restore it, or write the backup to another file"
+        )
     headers, detail = {"Cache-Control": "no-store"}, "encrypted"
     if not passphrase:
         headers["Backup-Passphrase-At"] = quote(controller.backups.own_passphrase_at, safe="/ ")

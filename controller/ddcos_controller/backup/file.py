@@ -14,6 +14,7 @@ from collections.abc import AsyncIterable, AsyncIterator
 import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from msgspec.structs import replace
 
 from ddcos.errors import BadInput, Refused
 from ddcos_controller.backup import format1
@@ -40,12 +41,10 @@ async def _key(passphrase: str, salt: bytes) -> bytes:
     )
 
 
-async def pack(
-    pages: AsyncIterable[Writes], revision: int, passphrase: str, passphrase_at: str = ""
-) -> AsyncIterator[bytes]:
+async def pack(pages: AsyncIterable[Writes], preface: Preface, passphrase: str) -> AsyncIterator[bytes]:
     """`pages` hold keys and values as the store has them."""
     salt, numbers = secrets.token_bytes(_SALT_BYTES), itertools.count()
-    line = msgspec.json.encode(Preface(FORMAT, revision, salt, passphrase_at)) + b"\n"
+    line = msgspec.json.encode(replace(preface, salt=salt)) + b"\n"
     cipher = AESGCM(await _key(passphrase, salt))
 
     def frame(data: bytes) -> bytes:

@@ -14,6 +14,8 @@ MAX_LINE_BYTES = 8192
 class Preface(msgspec.Struct, frozen=True):
     format: int
     revision: int = 0
+    job: str = ""
+    """The one that made that revision, which tells two histories apart."""
     salt: bytes = b""
     passphrase_at: str = ""
     """Where the passphrase was kept, if ddcos chose it."""

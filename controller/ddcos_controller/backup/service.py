@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import socket
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Collection
 from typing import Any
 
 import msgspec
@@ -16,6 +16,7 @@ from ddcos_controller import audit, box_audit
 from ddcos_controller.audit import AuditEntry, audited
 from ddcos_controller.backup import SITE
 from ddcos_controller.backup.file import pack, unpack
+from ddcos_controller.backup.preface import Preface
 from ddcos_controller.inventory import Box
 from ddcos_controller.jobs import Job, Jobs, RunningJob
 from ddcos_controller.leadership import EPOCH_KEY, Leadership, stored_epoch
@@ -24,6 +25,7 @@ from ddcos_controller.revisions import HEADERS, INTENTS, Header, Ledger, Revisio
 from ddcos_controller.rollout.catchup import CatchUp
 from ddcos_controller.rollout.drift import DriftFinding, Drifts
 from ddcos_controller.rollout.machine import Rollouts
+from ddcos_controller.store import FORMAT
 from ddcos_controller.store.base import MAX_TRANSACTION_BYTES, Writes, batches
 from ddcos_controller.store.blobs import PART_BYTES
 from ddcos_controller.store.mirror import Mirror
@@ -92,7 +94,16 @@ class Backups:
         ledger = self._revisions.ledger
         if not passphrase:
             passphrase, passphrase_at = self._key.text, self.own_passphrase_at
-        return pack(self._records(ledger), ledger.current, passphrase, passphrase_at)
+        job = (await self._revisions.header(ledger.current)).job if ledger.current else ""
+        return pack(
+            self._records(ledger),
+            Preface(FORMAT, ledger.current, job, passphrase_at=passphrase_at),
+            passphrase,
+        )
+
+    async def has_made(self, revision: int, job: str) -> bool:
+        header = await self._revisions.find_header(revision)
+        return header is not None and header.job == job
 
     async def _records(self, ledger: Ledger) -> AsyncIterator[Writes]:
         """The ledger was read first, and what it points at never changes, so the parts agree."""
@@ -205,19 +216,23 @@ class Backups:
                 await self._store.remove_all(prefix)
             raise BadInput(f"revision {number} of the backup cannot be used: {error}") from None
 
+    async def adopt_keys(self, boxes: Collection[str]) -> bool:
+        """After going back in history: the key of that time may have been replaced because it had leaked."""
+        current, ledger = self._revisions.current, self._revisions.ledger
+        if not current or ledger.pending or not (keys := await self._drifts.newer_keys(current, boxes)):
+            return False
+        edited = await self._revisions.edited(current)
+        await self._rollouts.adopt(Revision(ledger.latest + 1, current.plan, keys, edited), _ADOPTION)
+        return True
+
     async def _adopt(self, job: RunningJob, result: Restored) -> None:
         if not (current := self._revisions.running):
             return
         report = await self._drifts.find(current, list(current.plan.boxes), job.report)
         await self._catch_up.pass_over(report.highest_stamp)
-        if report.highest_stamp > current.number and not self._revisions.ledger.pending:
-            # The backup's key may be one that was replaced because it had leaked.
-            keys = await self._drifts.newer_keys(current, {finding.box for finding in report.findings})
-            if keys:
-                edited = await self._revisions.edited(current)
-                current = Revision(self._revisions.ledger.latest + 1, current.plan, keys, edited)
-                await self._rollouts.adopt(job, current, _ADOPTION)
-                report = await self._drifts.find(current, list(current.plan.boxes), job.report)
+        if await self.adopt_keys({finding.box for finding in report.findings}):
+            current = self._revisions.current or current
+            report = await self._drifts.find(current, list(current.plan.boxes), job.report)
         differing = dict.fromkeys(finding.box for finding in report.findings)
         behind = {f.box for f in report.findings if f.path == "box"} | self._revisions.ledger.lagging.keys()
         result.adopted = report.checked - len(differing)

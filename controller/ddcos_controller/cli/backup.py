@@ -1,5 +1,6 @@
 """`backup` and `restore`."""
 
+import contextlib
 import io
 import itertools
 import os
@@ -43,19 +44,13 @@ def _preface(file: IO[bytes]) -> Preface | None:
     return parse_preface(file.readline(MAX_LINE_BYTES)) if is_current else None
 
 
-def _require_not_older(file: Path, revision: int) -> None:
-    """A controller that has lost its history must not replace the backup that would bring it back."""
+def _replaced(file: Path) -> Preface | None:
+    """Of what is there now. Format 0 stands for a file that does not say what it holds."""
     if not file.exists() or not file.stat().st_size:
-        return
-    with file.open("rb") as old:
-        try:
-            preface = _preface(old)
-        except BadInput:
-            preface = None
-    if revision < (preface.revision if preface else 1):
-        held = f"revision {preface.revision}" if preface else "something else"
-        has = f"only revision {revision}" if revision else "no intent"
-        raise Refused(f"{file} holds {held}, and the controller has {has}; restore it, or write another file")
+        return None
+    with file.open("rb") as old, contextlib.suppress(BadInput):
+        return _preface(old) or Preface(0)
+    return Preface(0)
 
 
 def backup(
@@ -79,7 +74,10 @@ def backup(
         if own and not own.exists():
             write_private(own, secrets.token_urlsafe(32) + "\n")
         headers = {"Backup-Passphrase": quote(passphrase or _passphrase(own), errors="replace")}
-        query = {"passphrase_at": f"{own} on {socket.gethostname()}" if own else None}
+        query: dict[str, object] = {"passphrase_at": f"{own} on {socket.gethostname()}" if own else None}
+        # A controller that has lost some history must not replace the backup that would bring it back.
+        if old := _replaced(file):
+            query |= {"after_revision": old.revision, "after_job": old.job}
         with tempfile.TemporaryDirectory(dir=file.parent, prefix=f".{file.name}.") as folder:
             (draft := Path(folder) / file.name).touch(0o600)
             with draft.open("r+b") as written:
@@ -87,7 +85,10 @@ def backup(
                 written.seek(0)
                 os.fsync(written.fileno())
                 preface = _preface(written)
-            _require_not_older(file, preface.revision if preface else sys.maxsize)
+            if old and not old.format and preface and not preface.revision:
+                raise Refused(
+                    f"the controller has no intent, so {file} is kept; restore it, or write another file"
+                )
             draft.replace(file)
     except OSError as error:
         raise BadInput(

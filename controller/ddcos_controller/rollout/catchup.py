@@ -142,15 +142,19 @@ class CatchUp:
         self._sure.add(box)
         await self.note({})
 
-    async def doubt_all(self, lost_latest: int) -> None:
-        """The store has gone back, and the boxes have not."""
-
-        def writes() -> dict[str, bytes]:
-            ledger = self._revisions.ledger
-            doubting = replace(ledger.after_restore(), latest=lost_latest)
-            return self._revisions.stored(doubting) if 0 < ledger.latest < lost_latest else {}
-
-        await self._leadership.write(writes)
+    async def doubt_all(self, lost_latest: int) -> bool:
+        """Begins a term. True if the store has gone back, which the boxes have not."""
+        ledger = self._revisions.ledger
+        if went_back := 0 < ledger.latest < lost_latest:
+            log.warning(
+                "the store has gone back from revision %d to %d; see 'ddcos drift'",
+                lost_latest,
+                ledger.latest,
+            )
+            await self._leadership.write(
+                self._revisions.stored(replace(ledger.after_restore(), latest=lost_latest))
+            )
+        return went_back
 
     async def pass_over(self, stamp: int) -> None:
         """A number that a box carries from a history that was lost is never given to another intent."""

@@ -1,7 +1,7 @@
 """Changes that would harm hosts without anyone's having asked for that."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from ddcos.errors import Refused
 from ddcos.fabric.planner import Fabric
@@ -49,6 +49,25 @@ def lost_isolation(old: Fabric, new: Fabric) -> Iterator[str]:
             yield f"it would end the tenant {tenant.name}"
         elif ports := leaving[tenant.name]:
             yield f"it would take {as_selectors(ports)} out of the tenant {tenant.name}"
+
+
+def moved_hosts(old: Fabric, new: Fabric, tenants: Set[str]) -> Iterator[str]:
+    """Hosts that would leave or enter one of these tenants by being named on another port."""
+    if not tenants or old.intent.ports == new.intent.ports:
+        return
+    was = {port.host: port for port in old.all_host_ports() if port.host}
+    stayed = {(port.host, port.box, port.cage) for port in old.all_host_ports()}
+    moving = defaultdict(list)
+    for port in new.all_host_ports():
+        if (
+            port.host in was
+            and (port.host, port.box, port.cage) not in stayed
+            and was[port.host].tenant != port.tenant
+        ):
+            for tenant in tenants & {was[port.host].tenant, port.tenant}:
+                moving[tenant, "into" if tenant == port.tenant else "out of"].append(port.host)
+    for (tenant, way), hosts in moving.items():
+        yield f"it would move {some(hosts)} {way} the tenant {tenant}, which holds ports and not hosts"
 
 
 async def renumbering(connect: Connect, old: Fabric, new: Fabric) -> list[str]:

@@ -9,6 +9,7 @@ that lacks it is listed as lagging, and is pushed to until it has it.
 
 import asyncio
 import contextlib
+import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,6 +44,7 @@ INTERRUPTED = "the controller stopped before it had decided"
 _TIMER_MARGIN_S = 2
 """Boxes wait this much longer than the controller, so that a last-second confirmation finds them waiting."""
 _MAX_LISTED = 10
+_OVERWRITE = "'ddcos apply FILE --overwrite' replaces that"
 _LOOK_AGAIN_S = 0.5
 _WITNESSES = 3
 
@@ -131,13 +133,11 @@ class Rollouts:
                     outcome = await self.confirm(job.caller, job.summary, job.report)
             return outcome.model_copy(update={"disruptions": disrupted})
 
-    async def adopt(self, job: RunningJob, revision: Revision, summary: str) -> None:
+    async def adopt(self, revision: Revision, summary: str) -> None:
         """Records a revision that the boxes already hold."""
-        header = Header(
-            revision.number, datetime.now(UTC), job.caller.name, summary, job.id, revision.keys, [], []
-        )
-        await self._store_pending(header, revision)
-        await self.confirm(job.caller, summary, job.report)
+        about = datetime.now(UTC), CONTROLLER.name, summary, secrets.token_hex(8)
+        await self._store_pending(Header(revision.number, *about, revision.keys, [], []), revision)
+        await self.confirm(CONTROLLER, summary, lambda *_: None)
 
     async def _store_owners(self, job: RunningJob, current: Revision, new: Revision) -> None:
         """Entries that only change hands make no revision."""
@@ -170,7 +170,7 @@ class Rollouts:
             if delta.conflicts:
                 first, others = drift_text(self._boxes.schema, delta.conflicts[0]), len(delta.conflicts) - 1
                 more = f" (and {others} more)" if others else ""
-                raise BoxRefused(box, f"it was edited directly: {first}{more}; --overwrite replaces that")
+                raise BoxRefused(box, f"it was edited directly: {first}{more}; {_OVERWRITE}")
             if not delta.changes and box not in must_change:
                 await self._boxes.driver.abandon(box)
                 return None

@@ -15,7 +15,7 @@ from ddcos_controller.instants import Instant
 from ddcos_controller.intent import ownership
 from ddcos_controller.intent.patches import Patch
 from ddcos_controller.revisions import Revision, Revisions, new_key, plan_of
-from ddcos_controller.rollout.guards import lost_isolation, require_routes_stay
+from ddcos_controller.rollout.guards import lost_isolation, moved_hosts, require_routes_stay
 
 
 class Order(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -77,6 +77,10 @@ class Proposals:
                 ) from None
         require_routes_stay(current.plan, plan)
         proposal = await self._propose(plan, merged.edited)
+        kept_tenants = {
+            each.name for each in plan.intent.tenants if ownership.tenant_entry(each.name) in merged.edited
+        }
+        proposal.objections.extend(moved_hosts(current.plan, plan, kept_tenants))
         return proposal._replace(kept=sorted(merged.edited), taken=merged.taken, removed=merged.removed)
 
     async def of_edit(self, current: Revision, plan: Fabric, entries: list[str]) -> Proposal:

@@ -23,7 +23,6 @@ CREATE TABLE entry (key TEXT PRIMARY KEY, value BLOB NOT NULL, version INTEGER N
 CREATE INDEX entry_version ON entry (key, version);
 CREATE TABLE clock (version INTEGER NOT NULL);
 INSERT INTO clock VALUES (0);
-PRAGMA journal_mode = WAL;
 """
 _MIN_FREE_BYTES = 4 << 20
 _IN_RANGE = "FROM entry WHERE key >= ? AND key < ?"
@@ -56,7 +55,7 @@ def _connect(path: Path, may_create: bool) -> tuple[sqlite3.Connection, int]:
     """The database and its version."""
     if not path.exists() and may_create:
         _create(path)
-    # SQLite would take an empty file for a new database, and delete its write-ahead log.
+    # SQLite would take an empty file for a new database, and delete the log that format 1 kept beside it.
     if not path.exists() or not path.stat().st_size:
         state = "is empty" if path.exists() else "is gone"
         raise Refused(f"{path} {state}, and is not taken for a new store; {RESTORE_ADVICE}")
@@ -67,6 +66,8 @@ def _connect(path: Path, may_create: bool) -> tuple[sqlite3.Connection, int]:
             raise sqlite3.DatabaseError(" ".join(verdict.split()))
         if (clock := database.execute("SELECT version FROM clock").fetchone()) is None:
             raise sqlite3.DatabaseError("it has been emptied")
+        # With no write-ahead log the one file holds everything, so a copy of it is a copy of the store.
+        database.execute("PRAGMA journal_mode = TRUNCATE")
     except sqlite3.Error:
         database.close()
         raise
@@ -168,13 +169,13 @@ class SqliteStore(Store):
     async def probe(self) -> None:
         if not os.path.exists(self.name):
             raise Unavailable(f"{self.name} has been removed; run 'ddcos backup' now, then {RESTORE_ADVICE}")
-        # A small write may still fit in the write-ahead log when no change would.
+        # A small write may still fit when no change would.
         if shutil.disk_usage(self.name).free < _MIN_FREE_BYTES:
             raise Unavailable(f"the disk of {self.name} is full; free some space there")
         await self._transact({}, {})
 
     async def scrub(self) -> None:
-        await self._run(lambda: self._database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);"))
+        await self._run(lambda: self._database.execute("VACUUM"))
 
     async def close(self) -> None:
         await self._run(self._database.close)

@@ -81,6 +81,17 @@ async def test_file_that_does_not_fit_with_an_edit_is_refused(tmp_path):
         assert await site.states() == ["superseded", "current"]
 
 
+async def test_file_moves_a_server_out_of_its_tenant_only_by_force(tmp_path):
+    def cabled(ports):
+        return intent(ports=[{"select": f"ncp-1-1:eth[{ports}]", "host": "gpu-[1-2]:nic0"}])
+
+    async with running_site(tmp_path, cabled("1-2")) as site:
+        ok(await site.api.put("tenants/job", json={"hosts": "gpu-1"}))
+        assert "gpu-1:nic0 out of the tenant job" in problem(await site.put_intent(cabled("5-6")), 409)
+        assert "gpu-2:nic0 into the tenant job" in problem(await site.put_intent(cabled("2,1")), 409)
+        await site.apply(cabled("1,6"))
+
+
 async def test_route_stays_in_the_tenant_that_it_was_set_in(tmp_path):
     of_file = {"prefix": "10.9.0.0/24", "via": "ncp-1-1:eth7"}
     async with running_site(tmp_path, intent(tenants=[RED, BLUE], routes=[of_file])) as site:
