@@ -1,28 +1,27 @@
-"""Records what this version offers and stores, unless that breaks what is recorded."""
+"""Records what this version offers and stores, unless that breaks something unannounced."""
 
 import argparse
 import json
-import shutil
 import sys
 from importlib.metadata import version
 
 from tests.compatibility import edited, inband, offered, stored, surface
+from tests.support import REPO
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.compatibility", description=__doc__)
-    parser.add_argument("--afresh", action="store_true", help="forget every promise; only before a release")
-    afresh = parser.parse_args().afresh
+    parser.add_argument(
+        "--release", action="store_true", help="also store what this version writes and sends"
+    )
+    is_release = parser.parse_args().release
     surfaces = {name: describe() for name, describe in offered.SURFACES.items()}
-    if afresh:
-        for folder in (surface.SNAPSHOTS, stored.STORED):
-            shutil.rmtree(folder, ignore_errors=True)
-    if found := surface.record(surfaces):
-        advice = "Nothing was recorded. Keep the old form working beside the new one."
+    if found := surface.record(surfaces, accepted=surface.announced((REPO / "CHANGELOG.md").read_text())):
+        advice = "Nothing was recorded. Undo each, or give it an upgrade step in CHANGELOG.md."
         sys.exit("\n".join(["error: these changes would break users:", *found, advice]))
     print(f"Recorded the snapshots of {', '.join(surfaces)}.")
     release = stored.STORED / version("ddcos")
-    if not release.exists():
+    if is_release and not release.exists():
         recording = inband.record()
         heard = ",\n".join(map(json.dumps, recording.pop("heard")))
         stored.record(release)

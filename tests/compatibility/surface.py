@@ -6,6 +6,7 @@ None is absent. Every fact must stay as it is, except those in `_KEPT`.
 
 import json
 import math
+import re
 from pathlib import Path
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
@@ -45,22 +46,31 @@ _KEPT = {
 }
 
 
-def breaks(old, new):
-    """Each way in which something written against `old` could fail against `new`, as a sentence."""
+def breaks(old, new, accepted=()):
+    """Each way in which something written against `old` could fail against `new`, as a sentence.
+
+    Those of things whose own name is in `accepted` are left out.
+    """
     found = []
     for path, facts in old.items():
         if path not in new:
             if len(path) == 1 or path[:-1] in new:
-                found.append(f"{_name(path)} is gone")
+                found.append((path, " is gone"))
             continue
         for fact in dict.fromkeys([*facts, *new[path]]):
             was, now = facts.get(fact), new[path].get(fact)
             if not (_KEPT[fact](was, now) if fact in _KEPT else _text(was) == _text(now)):
-                found.append(f"{_name(path)}: {fact} was {_text(was)}, and is {_text(now)}")
+                found.append((path, f": {fact} was {_text(was)}, and is {_text(now)}"))
     for path, facts in new.items():
         if path not in old and facts.get("required") and (len(path) == 1 or path[:-1] in old):
-            found.append(f"{_name(path)} is new, and required")
-    return found
+            found.append((path, " is new, and required"))
+    return [_name(path) + words for path, words in found if path[-1].lstrip(".") not in accepted]
+
+
+def announced(changelog):
+    """What the newest release's breaking changes have in backticks."""
+    newest = changelog.split("\n## ")[1]
+    return set(re.findall(r"`([^`]+)`", newest.partition("\n### Breaking changes\n")[2].split("\n### ")[0]))
 
 
 def _name(path):
@@ -98,12 +108,12 @@ def recorded(folder=SNAPSHOTS):
     return {file.stem: from_text(file.read_text()) for file in sorted(folder.glob("*.txt"))}
 
 
-def record(surfaces, folder=SNAPSHOTS):
-    """Writes every snapshot; or none, and returns the breaks."""
+def record(surfaces, folder=SNAPSHOTS, accepted=()):
+    """Writes every snapshot; or none, and returns the breaks that are not accepted."""
     found = [
         f"{name}: {each}"
         for name, old in recorded(folder).items()
-        for each in breaks(old, as_recorded(surfaces.get(name, {})))
+        for each in breaks(old, as_recorded(surfaces.get(name, {})), accepted)
     ]
     if not found:
         folder.mkdir(exist_ok=True)

@@ -200,3 +200,19 @@ def test_recording_takes_additions_and_writes_nothing_on_a_break(tmp_path):
     assert surface.record({"a": first["a"], "b": {("y",): {}, ("w",): {}}}, tmp_path) == ["a: x > z is gone"]
     assert surface.record({"a": more["a"]}, tmp_path) == ["b: y is gone"]
     assert surface.recorded(tmp_path) == more
+
+
+def test_a_break_is_recorded_only_if_the_newest_release_announces_it(tmp_path):
+    changelog = (
+        "# Log\n\n## 2\n\n### Breaking changes\n\n`--x` is gone.\n\n### New\n\n`--y`\n\n## 1\n\n`--z`\n"
+    )
+    accepted, flags = surface.announced(changelog), {("c",): {}} | {("c", f"--{n}"): {} for n in "xyz"}
+    assert surface.record({"a": flags}, tmp_path) == []
+    assert surface.record({"a": {("c",): {}}}, tmp_path, accepted) == [
+        "a: c > --y is gone",
+        "a: c > --z is gone",
+    ]
+    del flags["c", "--x"]
+    assert surface.record({"a": flags}, tmp_path, accepted) == [] and surface.recorded(tmp_path) == {
+        "a": flags
+    }
