@@ -12,6 +12,7 @@ from ddcos_agent.northbound.state.chip import usage
 from ddcos_controller.telemetry.alarms import DRAINED, Alarm
 from ddcos_controller.telemetry.assessor import Assessor
 from ddcos_controller.telemetry.collector import Contact, Pace, Watched
+from ddcos_controller.telemetry.hosts import PORT_SHUT
 from ddcos_controller.telemetry.state import BoxAlarm, BoxState, Drops, Link, LinkCounts, Port, Usage
 from ddcos_controller.telemetry.view import UP, FabricView, Wiring
 
@@ -37,7 +38,8 @@ class Monitoring:
                 self._assessor.hear(box, touched, now_s)
         view = FabricView(self._wiring, self._boxes)
         self._assessor.count(view, self._pace, now_s)
-        return [alarm for alarm in self._assessor.alarms(view, self._pace, now_s) if alarm.kind != DRAINED]
+        found = self._assessor.alarms(view, self._pace, now_s)
+        return [alarm for alarm in found if alarm.kind not in (DRAINED, PORT_SHUT)]  # those are history only
 
     async def _read(self, box: Watched) -> set[str]:
         """Returns what has changed, as the collector would."""

@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from ddcos_agent.core import fabric
 from ddcos_controller.operations.direct_drain import drain_direct
 from ddcos_controller.telemetry.show.direct import Login
 from ddcos_lab.hardware import Rack
@@ -23,9 +24,11 @@ TWO_PLANES = intent(
 
 
 @contextlib.asynccontextmanager
-async def two_planes(folder, learning=False):
+async def two_planes(folder, learning=False, drain_s=0.1):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Rack, "from_fabric", partial(Rack.from_fabric, learning=learning))
+        patch.setattr(fabric, "DRAIN_S", drain_s)
+        patch.setattr(fabric, "ACTIVATION_S", 0.1)
         async with running_site(folder, TWO_PLANES) as site:
             await site.fabric.converged()
             yield site

@@ -62,8 +62,7 @@ async def test_undrain_names_a_direct_drain_at_the_far_end_and_does_not_wait_for
 
 async def test_a_drain_whose_links_still_carry_cells_is_not_called_isolated(tmp_path, monkeypatch):
     monkeypatch.setattr(drain, "SETTLE_S", 0)
-    monkeypatch.setattr("ddcos_agent.core.fabric.DRAIN_S", 600)
-    async with two_planes(tmp_path) as site:
+    async with two_planes(tmp_path, drain_s=600) as site:
         outcome = ok(await site.api.post("drain", json={"targets": ["ncp-1-1:fab1"]}))
         assert (outcome["isolated"], in_service(site, "ncp-1-1")) == (False, 8)
 
