@@ -4,20 +4,28 @@ import asyncio
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from ddcos.gnmi.client import GnmiClient
 from ddcos.models import box_schema
 from ddcos_controller.audit import Audit
 from ddcos_controller.backup.service import UPLOADS, Backups
 from ddcos_controller.box_audit import BoxAudit
+from ddcos_controller.certificates.service import Certificates
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.jobs import Jobs
 from ddcos_controller.leadership import Leadership, Task
+from ddcos_controller.operations.drain import Drains, floor_objections
+from ddcos_controller.operations.restart import Restarts
+from ddcos_controller.operations.restart.wave import WaveServices
+from ddcos_controller.provisioning.enrolment import Enrolment
+from ddcos_controller.provisioning.registry import Registry
+from ddcos_controller.provisioning.replacement import Replacement
+from ddcos_controller.provisioning.service_hold import ServiceHolds
+from ddcos_controller.provisioning.users import BoxUsers
 from ddcos_controller.revisions import Revisions
 from ddcos_controller.rollout.boxes import Boxes
 from ddcos_controller.rollout.catchup import CatchUp
@@ -30,9 +38,12 @@ from ddcos_controller.southbound.gnmi import GnmiDriver
 from ddcos_controller.southbound.netconf import NetconfDriver
 from ddcos_controller.store.mirror import Mirror, Rewound
 from ddcos_controller.store.sealed import SealedStore
+from ddcos_controller.telemetry.alarms import STORE_FAILING, Alarm
+from ddcos_controller.telemetry.health import begin_check
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.tokens import Tokens
 
+HISTORY_FILE = "history.db"
 _TRIM_INTERVAL_S = 3600
 _RESTART_S = 5
 
@@ -48,48 +59,71 @@ class Settings:
 
 
 class Controller:
-    telemetry: Telemetry
-    """Set by `telemetry.part.install`. Read it through `telemetry_of`, which brings it up to date."""
+    """The one place where services are built and joined. Each is handed only those that it needs."""
 
     def __init__(self, store: SealedStore, settings: Settings) -> None:
         self.folder = settings.folder
         self.store = store
         self.mirror = mirror = Mirror(store)
-        self.leadership = leadership = Leadership(mirror, settings.name)
         self.tokens = Tokens(mirror, settings.folder)
-        self.audit = Audit(store)
+        self.audit = audit = Audit(store)
+        self.leadership = leadership = Leadership(mirror, settings.name)
+        self.jobs = jobs = Jobs(mirror, leadership)
         self.inventory = inventory = Inventory(mirror)
         self.revisions = revisions = Revisions(mirror, settings.folder)
-        self.jobs = jobs = Jobs(mirror, leadership)
-        self.southbound = Southbound(inventory)
-        parts = self.southbound, box_schema(), lambda: leadership.epoch
-        gnmi = GnmiDriver(*parts)
-        self._driver = driver = ArbitratingDriver(
-            gnmi if settings.driver == "gnmi" else NetconfDriver(*parts, gnmi), leadership
-        )
-        self.boxes = boxes = Boxes(driver, box_schema(), revisions)
+
+        self.southbound = southbound = Southbound(inventory)
+        reach = southbound, box_schema(), lambda: leadership.epoch
+        gnmi = GnmiDriver(*reach)
+        chosen = gnmi if settings.driver == "gnmi" else NetconfDriver(*reach, gnmi)
+        self._driver = ArbitratingDriver(chosen, leadership)
+        self.telemetry = telemetry = Telemetry(southbound.new_gnmi, settings.folder / HISTORY_FILE)
+        self._followed: object = None
+
+        self.boxes = boxes = Boxes(self._driver, box_schema(), revisions)
         self.catch_up = catch_up = CatchUp(mirror, leadership, inventory, revisions, boxes)
         self.rollouts = rollouts = Rollouts(mirror, leadership, revisions, boxes, catch_up, settings.rollout)
-        self.drifts = drifts = Drifts(boxes, inventory, self.southbound, self.connect)
-        self.changes = Changes(mirror, revisions, jobs, boxes, rollouts, drifts, self.connect)
-        self.box_audit = BoxAudit(mirror, inventory, self.southbound, catch_up.check)
+        self.registry = registry = Registry(mirror, inventory, revisions)
+        self.drifts = drifts = Drifts(
+            boxes, inventory, southbound, telemetry.connect, lambda: registry.settings.users
+        )
+        self.changes = changes = Changes(mirror, revisions, jobs, boxes, rollouts, drifts, telemetry.connect)
+        self.box_audit = BoxAudit(mirror, inventory, southbound, catch_up.check)
+
+        self.drains = drains = Drains(changes, telemetry, audit)
+        self.restarts = Restarts(
+            mirror, jobs, audit, WaveServices(changes, drains, telemetry, southbound, leadership)
+        )
         self.backups = Backups(mirror, store.key, leadership, revisions, jobs, drifts, catch_up, rollouts)
+
+        self.enrolment = Enrolment(mirror, inventory, revisions, registry)
+        self.certificates = certificates = Certificates(
+            inventory, southbound, registry, lambda: leadership.is_leader
+        )
+        self.box_users = BoxUsers(
+            store, registry, inventory, leadership, jobs, rollouts, boxes, telemetry.connect
+        )
+        holds = ServiceHolds(mirror, registry, revisions, rollouts, boxes, telemetry)
+        replacement = Replacement(mirror, inventory, revisions, changes, telemetry, holds, jobs, registry)
+
+        changes.guards.append(partial(floor_objections, telemetry))
         self.health_checks = rollouts.health_checks
-        self.background: list[Task] = [mirror.follow, mirror.keep_probing, self._forget_replaced_boxes]
+        self.health_checks += [partial(begin_check, telemetry), replacement.guard_rotation]
+        telemetry.alarm_sources += [self._store_alarm, lambda: certificates.alarms]
+        telemetry.metric_sources.append(certificates.metrics)
+        self.background: list[Task] = [mirror.follow, mirror.keep_probing, telemetry.run, certificates.run]
         """Run on every replica. One that fails is started again."""
-        self.leader_tasks: list[Task] = [
+        self._leader_tasks: list[Task] = [
             jobs.serve,
             catch_up.run,
             catch_up.forget_gone,
             rollouts.keep_time,
             self.box_audit.watch,
+            holds.release_when_cabled,
+            self.box_users.keep_settling,
             self._keep_house,
         ]
         """Run while this replica leads. One that fails ends the term."""
-
-    def connect(self, box: str) -> AbstractAsyncContextManager[GnmiClient]:
-        """For reading a box. One that is known to be silent is given up on soon."""
-        return self.telemetry.connect(box)
 
     async def start(self) -> None:
         """Reads the store. Afterwards the API can be served."""
@@ -99,25 +133,32 @@ class Controller:
 
     async def run(self) -> None:
         """Until cancelled, or until it raises Rewound: then a new Controller must read the store afresh."""
+        self.mirror.followers.append(self._follow)
         try:
+            await self._follow()
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._end_when_rewound())
                 for task in self.background:
                     group.create_task(_keep_running(task))
-                group.create_task(self.leadership.run(self._begin_term, self.leader_tasks))
+                group.create_task(self.leadership.run(self._begin_term, self._leader_tasks))
         finally:
+            self.mirror.followers.remove(self._follow)
+            await self.telemetry.close()
             await self.southbound.close()
 
-    async def updates(self) -> AsyncIterator[None]:
-        """Yields at once, and then whenever the inventory, the revision or the rollout has changed."""
-        seen: object = None
+    async def _follow(self) -> None:
+        """Keeps telemetry and the connections in step with the inventory and the intent."""
+        boxes, ledger, running = self.inventory.boxes, self.revisions.ledger, self.revisions.running
+        if self._followed != (boxes.generation, ledger):
+            self._followed = boxes.generation, ledger
+            self.southbound.forget_changed()
+            logins = {name: box.login for name, box in boxes.items()}
+            placed, blank = {} if ledger.pending else ledger.placed, not (ledger.current or ledger.confirm_by)
+            self.telemetry.follow(running.plan if running else None, logins, placed, blank)
 
-        def state() -> object:
-            return self.inventory.boxes.generation, self.revisions.ledger
-
-        while await self.mirror.changed.until(lambda: state() != seen):  # noqa: B023
-            seen = state()
-            yield
+    def _store_alarm(self) -> Iterator[Alarm]:
+        if trouble := self.mirror.trouble:
+            yield Alarm(STORE_FAILING, "store", trouble)
 
     async def _end_when_rewound(self) -> None:
         await self.mirror.rewound.wait()
@@ -130,10 +171,6 @@ class Controller:
         await self.rollouts.recover()
         if went_back:
             await self.backups.adopt_keys(list(self.revisions.ledger.unsure))
-
-    async def _forget_replaced_boxes(self) -> None:
-        async for _ in self.updates():
-            self.southbound.forget_changed()
 
     async def _keep_house(self) -> None:
         try:

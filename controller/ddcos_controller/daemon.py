@@ -19,6 +19,7 @@ from ddcos.errors import BadInput, Refused
 from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
 from ddcos.security.files import write_private
 from ddcos_controller.api.app import create_app
+from ddcos_controller.api.listener import Listening
 from ddcos_controller.controller import Controller, Settings
 from ddcos_controller.store import StoreSettings, open_store
 from ddcos_controller.store.mirror import Rewound
@@ -87,7 +88,9 @@ async def serve(
     store_settings: StoreSettings | None = None,
 ) -> None:
     """Runs a controller and its API until cancelled. The file `url` in its folder says that it is ready."""
-    app = create_app(controller)
+    listening = Listening(controller.mirror, controller.enrolment, controller.folder, controller.registry)
+    controller.background.append(listening.run)
+    app = create_app(controller, listening)
     await controller.start()
     server = _Server(
         uvicorn.Config(
@@ -104,11 +107,12 @@ async def serve(
             ssl_keyfile=listen.key,
         )
     )
-    own = app.state.provisioning.certificates.own
+    own = controller.certificates.own
     if store_settings:
         own.reach_etcd_with(store_settings.ca, store_settings.certificate)
     if listen.certificate and listen.key:
         server.config.load()
+        assert server.config.ssl
         own.serve_api_from(server.config.ssl, listen.certificate, listen.key)
     try:
         async with asyncio.TaskGroup() as group:

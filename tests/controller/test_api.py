@@ -14,7 +14,6 @@ from fastapi.routing import iter_route_contexts
 from ddcos_controller.api.app import create_app
 from ddcos_controller.api.body_limit import MAX_BODY_BYTES
 from ddcos_controller.audit import audited
-from ddcos_controller.controller import Controller, Settings
 from ddcos_controller.tokens import Caller
 from tests.controller.running import ALL, TINY, api_client, ok, problem, running_controller, running_site
 from tests.support import EXAMPLES, require
@@ -32,7 +31,7 @@ async def site(tmp_path):
 
 def operations(site):
     """From the router, since the OpenAPI document leaves some routes out."""
-    routes = iter_route_contexts(create_app(Controller(site.controller.store, Settings(site.folder))).routes)
+    routes = iter_route_contexts(create_app(site.controller, None).routes)
     return [(method, route.path_format) for route in routes for method in route.methods or ()]
 
 

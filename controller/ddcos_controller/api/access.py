@@ -15,6 +15,7 @@ from ddcos_controller.api.problems import MEDIA_TYPE, invalid_text
 from ddcos_controller.controller import Controller
 from ddcos_controller.jobs import reported_by_job
 from ddcos_controller.problems import Forbidden, Unauthenticated, Unavailable
+from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.tokens import Caller
 
 PREFIX = "/api/v1"
@@ -59,6 +60,11 @@ async def authenticate(request: Request, _: Annotated[object, Depends(_bearer)] 
     return caller
 
 
+async def _telemetry_of(request: Request) -> Telemetry:
+    return (await controller_of(request)).telemetry
+
+
+Tel = Annotated[Telemetry, Depends(_telemetry_of)]
 Ctl = Annotated[Controller, Depends(controller_of)]
 Who = Annotated[Caller, Depends(authenticate)]
 

@@ -1,4 +1,4 @@
-"""Puts the routes and the parts behind them together into one application, described in OpenAPI."""
+"""Puts the routes together into one application, described in OpenAPI."""
 
 from importlib.metadata import version
 from typing import Any, Literal
@@ -24,14 +24,9 @@ from ddcos_controller.api import (
     users,
     ztp,
 )
+from ddcos_controller.api.listener import Listening
 from ddcos_controller.api.problems import Problem, install_problems
 from ddcos_controller.controller import Controller
-from ddcos_controller.operations.drain import floor_objections
-from ddcos_controller.operations.restart import Restarts
-from ddcos_controller.provisioning.part import Provisioning
-from ddcos_controller.provisioning.registry import Registry
-from ddcos_controller.provisioning.users import BoxUsers
-from ddcos_controller.telemetry import part as telemetry
 from ddcos_controller.web import routes as web
 
 
@@ -53,34 +48,10 @@ class _App(FastAPI):
         return super().openapi()
 
 
-def _box_users(controller: Controller, registry: Registry) -> BoxUsers:
-    box_users = BoxUsers(
-        controller.store,
-        registry,
-        controller.inventory,
-        controller.leadership,
-        controller.jobs,
-        controller.rollouts,
-        controller.boxes,
-        controller.connect,
-    )
-    controller.leader_tasks.append(box_users.keep_settling)
-    controller.drifts.given_users = lambda: registry.settings.users
-    return box_users
-
-
-def create_app(controller: Controller) -> FastAPI:
-    """Call it before the controller starts: it adds the tasks, jobs and health checks of these parts."""
+def create_app(controller: Controller, listening: Listening) -> FastAPI:
     # The stock documentation pages load their scripts from the internet.
     app = _App(title="ddcos", version=version("ddcos"), docs_url=None, redoc_url=None, redirect_slashes=False)
-    telemetry.install(controller)
-    controller.changes.guards.append(
-        lambda old, new: floor_objections(telemetry.telemetry_of(controller), old, new)
-    )
-    app.state.controller = controller
-    app.state.restarts = Restarts(controller)
-    app.state.provisioning = Provisioning(controller)
-    app.state.box_users = _box_users(controller, app.state.provisioning.registry)
+    app.state.controller, app.state.listening = controller, listening
     install_problems(app)
 
     @app.get("/healthz", tags=["health"])

@@ -12,7 +12,6 @@ from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.ztp import AuthorityBody, Done
 from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import Box, BoxAddress, in_order
-from ddcos_controller.provisioning.part import Ztp
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.tokens import Caller
 
@@ -98,10 +97,10 @@ class ListedCertificates(BaseModel):
 
 
 @routes.get("/certificates")
-async def list_certificates(controller: Ctl, ztp: Ztp) -> ListedCertificates:
+async def list_certificates(controller: Ctl) -> ListedCertificates:
     """As this replica last saw them."""
     await controller.mirror.refresh()
-    entries, own = controller.inventory.boxes, ztp.certificates.own
+    entries, own = controller.inventory.boxes, controller.certificates.own
     rows = [
         ListedCertificate(
             resource=each.resource,
@@ -109,7 +108,7 @@ async def list_certificates(controller: Ctl, ztp: Ztp) -> ListedCertificates:
             expires=None if each.certificate.lasting else each.certificate.expires,
             renews=each.renews,
         )
-        for each in ztp.certificates.expiries()
+        for each in controller.certificates.expiries()
     ]
     trusted = [authority.certificate for authority in own.authorities]
     for text in dict.fromkeys(entry.ca for entry in entries.values()):
@@ -123,14 +122,14 @@ async def list_certificates(controller: Ctl, ztp: Ztp) -> ListedCertificates:
 
 
 @routes.put("/certificates/cas")
-async def put_renewing_ca(ztp: Ztp, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
+async def put_renewing_ca(controller: Ctl, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
     """Gives the controller a CA, with which it renews the certificates that this CA has signed."""
-    await ztp.certificates.own.renew_with(caller, body.authority(), dry_run)
+    await controller.certificates.own.renew_with(caller, body.authority(), dry_run)
     return Done(dry_run=dry_run, action="renew the certificates that this CA has signed")
 
 
 @routes.delete("/certificates/cas")
-async def delete_renewing_cas(ztp: Ztp, caller: Who, dry_run: bool = False) -> Done:
+async def delete_renewing_cas(controller: Ctl, caller: Who, dry_run: bool = False) -> Done:
     """The CA of provisioning stays."""
-    await ztp.certificates.own.renew_with(caller, None, dry_run)
+    await controller.certificates.own.renew_with(caller, None, dry_run)
     return Done(dry_run=dry_run, action="forget the CAs that were given for renewals")

@@ -22,7 +22,6 @@ from ddcos_controller.controller import Controller
 from ddcos_controller.operations.cable_lists import check_list
 from ddcos_controller.operations.cabling import CableCheck
 from ddcos_controller.revisions import NO_INTENT
-from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.telemetry.reading import read_states
 from ddcos_controller.telemetry.state import IDENTITY, LINKS, PORTS
 
@@ -119,5 +118,5 @@ async def _plan(controller: Controller) -> Fabric:
 
 async def _check(controller: Controller, plan: Fabric, wanted: CableList) -> CableCheck:
     paths = (*IDENTITY, *LINKS, *(PORTS if wanted.hosts else ()))
-    read = await read_states(telemetry_of(controller).connect, plan.boxes, *paths)
+    read = await read_states(controller.telemetry.connect, plan.boxes, *paths)
     return await asyncio.to_thread(check_list, plan, wanted, read)

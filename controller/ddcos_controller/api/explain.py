@@ -6,12 +6,11 @@ from fastapi import Depends, Query
 
 from ddcos.errors import Refused
 from ddcos.fabric.planner import Fabric
-from ddcos_controller.api.access import router
+from ddcos_controller.api.access import Tel, router
 from ddcos_controller.moments import parse_since
 from ddcos_controller.operations.diagnose import Diagnosis, diagnose
 from ddcos_controller.operations.diagnose.scope import find_scope
 from ddcos_controller.revisions import NO_INTENT
-from ddcos_controller.telemetry.part import Tel
 
 routes = router("explain")
 

@@ -11,10 +11,9 @@ from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
 from ddcos.hostconfig import netplan, shell
 from ddcos.hostconfig.server import DEFAULT_INTERFACE, Nic, interface_names, plan_nics, server_ports
-from ddcos_controller.api.access import router
+from ddcos_controller.api.access import Tel, router
 from ddcos_controller.api.explain import Plan
 from ddcos_controller.operations.selection import known_names
-from ddcos_controller.telemetry.part import Tel
 
 routes = router("explain")
 

@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
-from ddcos_controller.operations.drain import DrainOutcome, UndrainOutcome, drain, undrain
-from ddcos_controller.operations.restart import RestartRequest, Restarts
+from ddcos_controller.operations.drain import DrainOutcome, UndrainOutcome
+from ddcos_controller.operations.restart import RestartRequest
 from ddcos_controller.operations.restart.record import Restart
 from ddcos_controller.rollout.outcome import Options
 
@@ -29,19 +29,13 @@ async def _options(dry_run: bool = False, allow_unreachable: bool = False) -> Op
     return Options(dry_run=dry_run, allow_unreachable=allow_unreachable)
 
 
-async def _restarts(request: Request) -> Restarts:
-    restarts: Restarts = request.app.state.restarts
-    return restarts
-
-
 _How = Annotated[Options, Depends(_options)]
-_Restarts = Annotated[Restarts, Depends(_restarts)]
 
 
 @routes.post("/drain")
 async def drain_targets(controller: Ctl, caller: Who, body: DrainRequest, options: _How) -> DrainOutcome:
     """Takes boxes or links out of service without loss. A dry run gives the forecast and is never refused."""
-    return await drain(controller, caller, body.targets, body.force, options)
+    return await controller.drains.drain(caller, body.targets, body.force, options)
 
 
 @routes.post("/undrain")
@@ -49,7 +43,7 @@ async def undrain_targets(
     controller: Ctl, caller: Who, body: UndrainRequest, options: _How
 ) -> UndrainOutcome:
     """Puts boxes or links back in service."""
-    return await undrain(controller, caller, body.targets, options)
+    return await controller.drains.undrain(caller, body.targets, options)
 
 
 @routes.post("/restart", responses=ACCEPTED, response_model=Restart)
@@ -57,23 +51,22 @@ async def start_restart(
     controller: Ctl,
     caller: Who,
     request: Request,
-    restarts: _Restarts,
     body: RestartRequest,
     dry_run: bool = False,
 ) -> Any:
     """Takes boxes through drain, restart, health check and undrain, in waves that keep the floor."""
     if dry_run:
-        return await restarts.preview(body)
-    return await answer(controller, request, await restarts.submit(caller, body))
+        return await controller.restarts.preview(body)
+    return await answer(controller, request, await controller.restarts.submit(caller, body))
 
 
 @routes.get("/restart")
-async def get_restart(restarts: _Restarts) -> Restart:
+async def get_restart(controller: Ctl) -> Restart:
     """The running or the last rolling restart."""
-    return await restarts.last()
+    return await controller.restarts.last()
 
 
 @routes.delete("/restart")
-async def stop_restart(caller: Who, restarts: _Restarts, dry_run: bool = False) -> Restart:
+async def stop_restart(caller: Who, controller: Ctl, dry_run: bool = False) -> Restart:
     """Stops the rolling restart once its current wave is back in service."""
-    return await restarts.stop(caller, dry_run)
+    return await controller.restarts.stop(caller, dry_run)

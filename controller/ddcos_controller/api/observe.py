@@ -2,9 +2,8 @@
 
 from fastapi import Depends, FastAPI, Request, Response
 
-from ddcos_controller.api.access import Ctl, authenticate, router
+from ddcos_controller.api.access import Ctl, Tel, authenticate, router
 from ddcos_controller.telemetry.metrics import Metrics, Target, targets
-from ddcos_controller.telemetry.part import Tel
 from ddcos_controller.telemetry.status import RecentStatus, Status, status
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
@@ -33,6 +32,7 @@ async def prometheus_targets(controller: Ctl) -> list[Target]:
 def install(app: FastAPI) -> None:
     @app.get("/metrics", dependencies=[Depends(authenticate)], include_in_schema=False)
     async def metrics(controller: Ctl, telemetry: Tel) -> Response:
-        return Response(Metrics(controller, telemetry).render(), media_type=_EXPOSITION)
+        own = controller.rollouts.status(), controller.leadership.is_leader, not controller.mirror.trouble
+        return Response(Metrics(telemetry, *own).render(), media_type=_EXPOSITION)
 
     app.state.recent_status = RecentStatus()

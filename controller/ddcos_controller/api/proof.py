@@ -6,12 +6,11 @@ from fastapi import Query
 
 from ddcos.fabric.destinations import find_pairs
 from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
-from ddcos_controller.api.access import router
+from ddcos_controller.api.access import Tel, router
 from ddcos_controller.api.explain import Plan
 from ddcos_controller.operations.selection import known_names
 from ddcos_controller.operations.trace import Trace, trace
 from ddcos_controller.operations.verify import Verdict, verify
-from ddcos_controller.telemetry.part import Tel
 
 routes = router("explain")
 

@@ -7,11 +7,10 @@ from fastapi import Depends, Query
 
 from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH, expand
 from ddcos.wording import quoted
-from ddcos_controller.api.access import router
+from ddcos_controller.api.access import Tel, router
 from ddcos_controller.moments import parse_since
 from ddcos_controller.operations.selection import known_names
 from ddcos_controller.problems import NotFound
-from ddcos_controller.telemetry.part import Tel
 from ddcos_controller.telemetry.show import boxes, ports, rows, tables
 from ddcos_controller.telemetry.show.narrowing import Named
 from ddcos_controller.telemetry.show.rows import Shown

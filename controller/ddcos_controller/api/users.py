@@ -5,29 +5,21 @@ from typing import Annotated
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_ssh_public_key
-from fastapi import Depends, Path, Request
+from fastapi import Path
 from pydantic import BaseModel, Field
 
 from ddcos.errors import BadInput
 from ddcos.security.passwords import hash_password, storable
 from ddcos.security.users import Role, User, ssh_key_data
-from ddcos_controller.api.access import Who, router
+from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.ztp import Done
-from ddcos_controller.provisioning.users import BoxUsers, Reached
+from ddcos_controller.provisioning.users import Reached
 from ddcos_controller.rollout.wording import as_selectors
 
 routes = router("provisioning")
 
 _UserName = Annotated[str, Path(pattern=r"^[A-Za-z_][A-Za-z0-9_.-]{0,31}$")]
 _Short = Annotated[str, Field(max_length=256)]
-
-
-async def _of_request(request: Request) -> BoxUsers:
-    users: BoxUsers = request.app.state.box_users
-    return users
-
-
-_Users = Annotated[BoxUsers, Depends(_of_request)]
 
 
 class UserBody(BaseModel, extra="forbid"):
@@ -38,7 +30,7 @@ class UserBody(BaseModel, extra="forbid"):
 
 @routes.put("/ztp/users/{name}")
 async def put_ztp_user(
-    users: _Users, caller: Who, name: _UserName, body: UserBody, dry_run: bool = False
+    controller: Ctl, caller: Who, name: _UserName, body: UserBody, dry_run: bool = False
 ) -> Done:
     """Sets a user that boxes get when they are provisioned. A change reaches the boxes that have it."""
     if not (body.password or body.ssh_keys):
@@ -48,7 +40,7 @@ async def put_ztp_user(
         hashing = storable if body.password.startswith("$6$") else hash_password
         hashed = await asyncio.to_thread(hashing, body.password.encode(errors="replace").decode())
     user = User(name, body.role, hashed, tuple(map(_ssh_key, body.ssh_keys)))
-    reached = await users.set(caller, name, user, dry_run)
+    reached = await controller.box_users.set(caller, name, user, dry_run)
     return _done(f"give new boxes the {body.role} user {name}", "change it on", reached, dry_run)
 
 
@@ -70,7 +62,7 @@ def _ssh_key(line: str) -> bytes:
 
 
 @routes.delete("/ztp/users/{name}")
-async def delete_ztp_user(users: _Users, caller: Who, name: _UserName, dry_run: bool = False) -> Done:
+async def delete_ztp_user(controller: Ctl, caller: Who, name: _UserName, dry_run: bool = False) -> Done:
     """Removes a user from every box, and gives it to no new one."""
-    reached = await users.set(caller, name, None, dry_run)
+    reached = await controller.box_users.set(caller, name, None, dry_run)
     return _done(f"give new boxes no user {name}", "remove it from", reached, dry_run)

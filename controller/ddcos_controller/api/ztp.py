@@ -1,4 +1,4 @@
-"""The operator's side of provisioning and replacement. Boxes call `provisioning.listener` instead."""
+"""The operator's side of provisioning and replacement. Boxes call `listener` instead."""
 
 import asyncio
 from typing import Annotated, Any
@@ -13,20 +13,18 @@ from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, Credential
 from ddcos.security.users import Role
 from ddcos.ztp.serials import checked_serial
-from ddcos_controller.api.access import Ctl, Who, router
+from ddcos_controller.api.access import Ctl, Tel, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
+from ddcos_controller.api.listener import Listening, OwnListener, address_of, tls_of
 from ddcos_controller.audit import audited
 from ddcos_controller.controller import Controller
 from ddcos_controller.provisioning import serials, settings
-from ddcos_controller.provisioning.listener import address_of, tls_of
-from ddcos_controller.provisioning.part import Provisioning, Ztp
 from ddcos_controller.provisioning.registry import Listed, Listener
 from ddcos_controller.provisioning.replacement import Order, Replaced
 from ddcos_controller.provisioning.serial_lists import read_serials
 from ddcos_controller.provisioning.service_hold import waive
 from ddcos_controller.provisioning.snippets import Server, snippet
 from ddcos_controller.provisioning.standing import ZtpStatus, ztp_status
-from ddcos_controller.telemetry.part import Tel
 
 routes = router("provisioning")
 
@@ -82,9 +80,9 @@ class Snippet(BaseModel):
     text: str
 
 
-async def _refresh(controller: Controller, ztp: Provisioning) -> None:
+async def _refresh(controller: Controller, listening: Listening) -> None:
     await controller.mirror.refresh()
-    await ztp.listening.settled()
+    await listening.settled()
 
 
 async def _plan_of_names(controller: Controller, ahead: bool) -> Fabric | None:
@@ -95,17 +93,16 @@ async def _plan_of_names(controller: Controller, ahead: bool) -> Fabric | None:
 
 
 @routes.get("/ztp/status")
-async def get_ztp_status(controller: Ctl, ztp: Ztp, telemetry: Tel) -> ZtpStatus:
+async def get_ztp_status(controller: Ctl, listening: OwnListener, telemetry: Tel) -> ZtpStatus:
     """Every planned box and every known serial, with what it waits for."""
-    await _refresh(controller, ztp)
+    await _refresh(controller, listening)
     lagging = controller.revisions.ledger.lagging
-    return ztp_status(ztp.registry, telemetry.view, lagging, ztp.listening.url, ztp.listening.problem)
+    return ztp_status(controller.registry, telemetry.view, lagging, listening.url, listening.problem)
 
 
 @routes.post("/ztp/import", openapi_extra=_TABLE_BODY)
 async def import_serials(
     controller: Ctl,
-    ztp: Ztp,
     caller: Who,
     request: Request,
     source: Annotated[str, Query(max_length=256, description="The file's name, for messages.")] = "serials",
@@ -116,31 +113,31 @@ async def import_serials(
     """Takes a table with the columns `serial` and `name`, as CSV or xlsx: all of its boxes or none."""
     rows = await asyncio.to_thread(read_serials, await request.body(), source)
     plan = await _plan_of_names(controller, ahead)
-    return await serials.import_serials(ztp.registry, caller, rows, source, plan, dry_run, site)
+    return await serials.import_serials(controller.registry, caller, rows, source, plan, dry_run, site)
 
 
 @routes.post("/ztp/approve")
 async def approve_serial(
-    controller: Ctl, ztp: Ztp, caller: Who, body: Approval, ahead: _Ahead = False, dry_run: bool = False
+    controller: Ctl, caller: Who, body: Approval, ahead: _Ahead = False, dry_run: bool = False
 ) -> serials.Imported:
     """Gives a serial a name that no box has taken."""
     plan = await _plan_of_names(controller, ahead)
     entry = Listed(checked_serial(body.serial), serials.checked_name(body.name, plan))
-    return await serials.approve(ztp.registry, caller, entry, dry_run)
+    return await serials.approve(controller.registry, caller, entry, dry_run)
 
 
 @routes.post("/ztp/forget")
-async def forget_serial(ztp: Ztp, caller: Who, body: SerialBody, dry_run: bool = False) -> Done:
+async def forget_serial(controller: Ctl, caller: Who, body: SerialBody, dry_run: bool = False) -> Done:
     """Clears a serial's refused claim; or drops a serial that no box has claimed."""
-    action = await serials.forget(ztp.registry, caller, checked_serial(body.serial), dry_run)
+    action = await serials.forget(controller.registry, caller, checked_serial(body.serial), dry_run)
     return Done(dry_run=dry_run, action=action)
 
 
 @routes.post("/ztp/release/{name}")
-async def release_box(ztp: Ztp, caller: Who, name: _Name, dry_run: bool = False) -> Done:
+async def release_box(controller: Ctl, caller: Who, name: _Name, dry_run: bool = False) -> Done:
     """Lets a new box into service although its cabling does not check out. Wrong links stay isolated."""
     name = serials.checked_name(name, None)
-    await waive(ztp.registry, caller, name, dry_run)
+    await waive(controller.registry, caller, name, dry_run)
     return Done(dry_run=dry_run, action=f"let {name} into service")
 
 
@@ -167,42 +164,44 @@ async def replace_box(
 @routes.get("/ztp/dhcp")
 async def get_dhcp_snippet(
     controller: Ctl,
-    ztp: Ztp,
+    listening: OwnListener,
     server: Server,
     url: Annotated[
         list[str] | None, Query(description="One for each replica; by default this one's.")
     ] = None,
 ) -> Snippet:
-    await _refresh(controller, ztp)
-    urls = url or ([ztp.listening.url] if ztp.listening.url else [])
+    await _refresh(controller, listening)
+    urls = url or ([listening.url] if listening.url else [])
     if not urls:
         raise Refused("the controller does not listen for boxes; run 'ddcos ztp serve' first, or give --url")
     return Snippet(server=server, urls=urls, text=snippet(server, urls))
 
 
 @routes.get("/ztp/settings")
-async def get_ztp_settings(controller: Ctl, ztp: Ztp) -> ZtpSettings:
-    await _refresh(controller, ztp)
-    stored = ztp.registry.settings
+async def get_ztp_settings(controller: Ctl, listening: OwnListener) -> ZtpSettings:
+    await _refresh(controller, listening)
+    stored = controller.registry.settings
     return ZtpSettings(
         listen=stored.listener.listen if stored.listener else None,
-        url=ztp.listening.url,
-        problem=ztp.listening.problem,
+        url=listening.url,
+        problem=listening.problem,
         ca=stored.ca[0] if stored.ca else None,
         users={user.name: user.role for user in stored.users},
     )
 
 
-async def _set_listener(ztp: Provisioning, caller: Who, listener: Listener | None, dry_run: bool) -> Done:
-    registry = ztp.registry
+async def _set_listener(
+    controller: Controller, listening: Listening, caller: Who, listener: Listener | None, dry_run: bool
+) -> Done:
+    registry = controller.registry
     action = f"listen for boxes on {listener.listen}" if listener else "stop listening for boxes"
     async with registry.editing():
         before = registry.settings.listener
         if not dry_run and listener != before:
             await settings.authority(registry)
             await registry.write(settings=replace(registry.settings, listener=listener))
-            await ztp.listening.settled()
-            if problem := ztp.listening.problem:
+            await listening.settled()
+            if problem := listening.problem:
                 await registry.write(settings=replace(registry.settings, listener=before))
                 raise Refused(f"{problem}; choose another --listen")
             await registry.write(audited(caller, action))
@@ -211,30 +210,32 @@ async def _set_listener(ztp: Provisioning, caller: Who, listener: Listener | Non
 
 @routes.put("/ztp/listener")
 async def put_ztp_listener(
-    controller: Ctl, ztp: Ztp, caller: Who, body: ListenerBody, dry_run: bool = False
+    controller: Ctl, listening: OwnListener, caller: Who, body: ListenerBody, dry_run: bool = False
 ) -> Done:
     """Makes every replica listen for boxes that have a certificate from the device CA."""
     listener = Listener(**body.model_dump())
     address_of(listener)
     tls_of(listener, controller.folder)
-    return await _set_listener(ztp, caller, listener, dry_run)
+    return await _set_listener(controller, listening, caller, listener, dry_run)
 
 
 @routes.delete("/ztp/listener")
-async def delete_ztp_listener(ztp: Ztp, caller: Who, dry_run: bool = False) -> Done:
-    return await _set_listener(ztp, caller, None, dry_run)
+async def delete_ztp_listener(
+    controller: Ctl, listening: OwnListener, caller: Who, dry_run: bool = False
+) -> Done:
+    return await _set_listener(controller, listening, caller, None, dry_run)
 
 
 @routes.put("/ztp/ca")
-async def put_ztp_ca(ztp: Ztp, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
+async def put_ztp_ca(controller: Ctl, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
     """Signs and renews the boxes' certificates with the site's own CA.
 
     Once a box has claimed, only a new certificate for the same key is accepted.
     """
     given = body.authority()
-    registry = ztp.registry
+    registry = controller.registry
     async with registry.editing():
-        present = ztp.certificates.own.authority
+        present = controller.certificates.own.authority
         same = present is not None and present.is_in(Certificate.read(given.certificate))
         if same and not dry_run and registry.settings.ca != (body.certificate, body.key):
             record = audited(caller, "renew the certificate of the CA")

@@ -11,7 +11,7 @@ from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
 from ddcos.wording import counted, some
-from ddcos_controller.controller import Controller
+from ddcos_controller.audit import Audit
 from ddcos_controller.inventory import in_order
 from ddcos_controller.operations.forecast import Forecast, forecast
 from ddcos_controller.operations.settling import (
@@ -27,9 +27,9 @@ from ddcos_controller.operations.settling import (
     until_none,
 )
 from ddcos_controller.revisions import Revision
+from ddcos_controller.rollout.changes import Changes
 from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.telemetry.reading import ask
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.view import FabricView
@@ -56,7 +56,7 @@ class Foresight(BaseModel):
     objections: list[str] = Field(description="Why the drain needs `force`; empty if it does not.")
 
 
-class DrainOutcome(Outcome, Foresight):
+class DrainOutcome(Foresight, Outcome):
     targets: list[str]
     isolated: bool = Field(
         description="Whether the chips were seen to isolate the links, so that it is safe to pull them."
@@ -113,80 +113,91 @@ async def floor_objections(telemetry: Telemetry, old: Fabric, new: Fabric) -> li
     return (await foresee(telemetry, old, targets)).objections if any(targets) else []
 
 
-async def drain(
-    controller: Controller, caller: Caller, selectors: Sequence[str], force: bool, options: Options
-) -> DrainOutcome:
-    """Returns once the chips have isolated the links, so that a cable may be pulled."""
-    plan = (await controller.changes.latest()).plan
-    targets = Targets.named(plan, selectors)
-    for end in targets.ends:
-        if plan.topology.peer(end) is None:
-            raise BadInput(f"no cable is planned at {end}; 'ddcos show links {end.box}' lists those that are")
-    seen: list[Foresight] = []
+class Drains:
+    def __init__(self, changes: Changes, telemetry: Telemetry, audit: Audit) -> None:
+        self._changes = changes
+        self._telemetry = telemetry
+        self._audit = audit
 
-    async def edit(current: Revision) -> dict[str, Any]:
-        plan = current.plan
-        seen.append(await foresee(telemetry_of(controller), plan, targets))
-        if seen[-1].objections and not (force or options.dry_run):
-            raise Refused(f"nothing was drained: {' and '.join(seen[-1].objections)}; --force drains anyway")
-        return _with_drained(
-            current, Targets(plan.drained_boxes | targets.boxes, plan.drained_links | targets.ends)
-        )
+    async def drain(
+        self, caller: Caller, selectors: Sequence[str], force: bool, options: Options
+    ) -> DrainOutcome:
+        """Returns once the chips have isolated the links, so that a cable may be pulled."""
+        plan = (await self._changes.latest()).plan
+        targets = Targets.named(plan, selectors)
+        for end in targets.ends:
+            if plan.topology.peer(end) is None:
+                raise BadInput(
+                    f"no cable is planned at {end}; 'ddcos show links {end.box}' lists those that are"
+                )
+        seen: list[Foresight] = []
 
-    summary = f"drain {as_selectors(targets.names)}" + " (forced)" * force
-    outcome = await controller.changes.edit(caller, summary, edit, options)
-    isolated = False
-    if not options.dry_run:
-        ends = [end for end in targets.with_far_ends(plan).cabled(plan) if end.box not in outcome.lagging]
-        left = await until_none(lambda: still_carrying(telemetry_of(controller).connect, ends), SETTLE_S)
-        outcome.warnings += [f"the drain has not taken hold yet: {some(left)}"] if left else []
-        isolated = not left
-    return DrainOutcome(**(dict(outcome) | dict(seen[-1])), targets=targets.names, isolated=isolated)
-
-
-async def undrain(
-    controller: Controller, caller: Caller, selectors: Sequence[str], options: Options, wait: bool = True
-) -> UndrainOutcome:
-    """Either end names a cable. With `wait`, it returns once the chips spray over the links again."""
-    plan = (await controller.changes.latest()).plan
-    targets = Targets.named(plan, selectors)
-    both = targets.with_far_ends(plan)
-
-    def edit(current: Revision) -> dict[str, Any]:
-        kept = Targets(current.plan.drained_boxes - both.boxes, current.plan.drained_links - both.ends)
-        return _with_drained(current, kept)
-
-    outcome = await controller.changes.edit(caller, f"undrain {as_selectors(targets.names)}", edit, options)
-    drained = Targets(plan.drained_boxes - both.boxes, plan.drained_links - both.ends)
-    in_intent = Targets(plan.drained_boxes, plan.drained_links).with_far_ends(plan).names
-    if direct := await _clear_direct(controller, sorted({*both.names} - {*in_intent}), options.dry_run):
-        outcome.changed = in_order({*outcome.changed, *(name.partition(":")[0] for name in direct)})
-        if not options.dry_run:
-            await controller.audit.record(
-                caller, f"undrain {as_selectors(direct)}", detail="drained on the box"
+        async def edit(current: Revision) -> dict[str, Any]:
+            plan = current.plan
+            seen.append(await foresee(self._telemetry, plan, targets))
+            if seen[-1].objections and not (force or options.dry_run):
+                raise Refused(
+                    f"nothing was drained: {' and '.join(seen[-1].objections)}; --force drains anyway"
+                )
+            return _with_drained(
+                current, Targets(plan.drained_boxes | targets.boxes, plan.drained_links | targets.ends)
             )
-    telemetry, cabled = telemetry_of(controller), targets.cabled(plan)
-    boxes = [box for box in boxes_at(plan, cabled) if may_answer(telemetry, box)]
-    on_boxes = (await ask(telemetry.connect, boxes, read_drains)).found.values()
-    staying = set(drained.names).union(*on_boxes) - set(both.names)
-    held = {end: drained_by(plan, staying, end) for end in cabled}
-    if reasons := in_order({name for name in held.values() if name}):
-        outcome.warnings.append(
-            f"some of these links stay out of service with the drain of {as_selectors(reasons)}"
-        )
-    if wait and outcome.changed and not options.dry_run:
-        plan = (await controller.changes.latest()).plan
-        ends = [
-            end
-            for end, by in held.items()
-            if not by and end.box in plan.boxes and end.box not in outcome.lagging
-        ]
-        left = await until_none(lambda: not_yet_used(telemetry, plan, ends), SETTLE_S)
-        outcome.warnings += [f"not all is back in service yet: {some(left)}"] if left else []
-    return UndrainOutcome(**dict(outcome), targets=targets.names)
+
+        summary = f"drain {as_selectors(targets.names)}" + " (forced)" * force
+        outcome = await self._changes.edit(caller, summary, edit, options)
+        isolated = False
+        if not options.dry_run:
+            ends = [end for end in targets.with_far_ends(plan).cabled(plan) if end.box not in outcome.lagging]
+            left = await until_none(lambda: still_carrying(self._telemetry.connect, ends), SETTLE_S)
+            outcome.warnings += [f"the drain has not taken hold yet: {some(left)}"] if left else []
+            isolated = not left
+        return DrainOutcome(**(dict(outcome) | dict(seen[-1])), targets=targets.names, isolated=isolated)
+
+    async def undrain(
+        self, caller: Caller, selectors: Sequence[str], options: Options, wait: bool = True
+    ) -> UndrainOutcome:
+        """Either end names a cable. With `wait`, it returns once the chips spray over the links again."""
+        plan = (await self._changes.latest()).plan
+        targets = Targets.named(plan, selectors)
+        both = targets.with_far_ends(plan)
+
+        def edit(current: Revision) -> dict[str, Any]:
+            kept = Targets(current.plan.drained_boxes - both.boxes, current.plan.drained_links - both.ends)
+            return _with_drained(current, kept)
+
+        outcome = await self._changes.edit(caller, f"undrain {as_selectors(targets.names)}", edit, options)
+        drained = Targets(plan.drained_boxes - both.boxes, plan.drained_links - both.ends)
+        in_intent = Targets(plan.drained_boxes, plan.drained_links).with_far_ends(plan).names
+        if direct := await _clear_direct(
+            self._telemetry, sorted({*both.names} - {*in_intent}), options.dry_run
+        ):
+            outcome.changed = in_order({*outcome.changed, *(name.partition(":")[0] for name in direct)})
+            if not options.dry_run:
+                await self._audit.record(
+                    caller, f"undrain {as_selectors(direct)}", detail="drained on the box"
+                )
+        telemetry, cabled = self._telemetry, targets.cabled(plan)
+        boxes = [box for box in boxes_at(plan, cabled) if may_answer(telemetry, box)]
+        on_boxes = (await ask(telemetry.connect, boxes, read_drains)).found.values()
+        staying = set(drained.names).union(*on_boxes) - set(both.names)
+        held = {end: drained_by(plan, staying, end) for end in cabled}
+        if reasons := in_order({name for name in held.values() if name}):
+            outcome.warnings.append(
+                f"some of these links stay out of service with the drain of {as_selectors(reasons)}"
+            )
+        if wait and outcome.changed and not options.dry_run:
+            plan = (await self._changes.latest()).plan
+            ends = [
+                end
+                for end, by in held.items()
+                if not by and end.box in plan.boxes and end.box not in outcome.lagging
+            ]
+            left = await until_none(lambda: not_yet_used(telemetry, plan, ends), SETTLE_S)
+            outcome.warnings += [f"not all is back in service yet: {some(left)}"] if left else []
+        return UndrainOutcome(**dict(outcome), targets=targets.names)
 
 
-async def _clear_direct(controller: Controller, names: Sequence[str], dry_run: bool) -> list[str]:
+async def _clear_direct(telemetry: Telemetry, names: Sequence[str], dry_run: bool) -> list[str]:
     """Ends the drains that were made on the boxes themselves, of which the intent knows nothing."""
     by_box: dict[str, list[str]] = {}
     for name in names:
@@ -198,7 +209,6 @@ async def _clear_direct(controller: Controller, names: Sequence[str], dry_run: b
             await client.set(delete=map(drained_leaf, found))
         return found
 
-    telemetry = telemetry_of(controller)
     read = await ask(telemetry.connect, [box for box in by_box if may_answer(telemetry, box)], clear)
     for box, why in read.missing.items():
         raise Refused(f"a drain made on {box} itself could not be ended: {why}")

@@ -20,14 +20,15 @@ from ddcos.security.users import Role, User
 from ddcos.ztp.messages import Claim, Enrolled, Grant, Held, Ready
 from ddcos.ztp.serials import checked_serial, serial_key
 from ddcos_controller.audit import audited
-from ddcos_controller.controller import Controller
-from ddcos_controller.inventory import Box
+from ddcos_controller.inventory import Box, Inventory
 from ddcos_controller.problems import Forbidden, Stale, Unavailable
 from ddcos_controller.provisioning.registry import Device, Registry, Stage
 from ddcos_controller.provisioning.service_hold import HOLD_PATH
 from ddcos_controller.provisioning.settings import LOGIN, authority
 from ddcos_controller.provisioning.standing import why_held
+from ddcos_controller.revisions import Revisions
 from ddcos_controller.southbound.connections import gnmi_client
+from ddcos_controller.store.mirror import Mirror
 from ddcos_controller.tokens import Caller
 
 MAX_HELD = 4096
@@ -36,8 +37,12 @@ MAX_HELD = 4096
 class Enrolment:
     """In each call, `serial` is the one that the device certificate proves, and `address` the peer's."""
 
-    def __init__(self, controller: Controller, registry: Registry) -> None:
-        self._controller = controller
+    def __init__(
+        self, mirror: Mirror, inventory: Inventory, revisions: Revisions, registry: Registry
+    ) -> None:
+        self._mirror = mirror
+        self._inventory = inventory
+        self._revisions = revisions
         self._registry = registry
 
     async def claim(
@@ -52,12 +57,12 @@ class Enrolment:
                 device = registry.device(serial)
                 return not device or device.stage is not Stage.HELD or not self._why_held(device)
 
-            if await self._controller.mirror.changed.until(news, claim.wait_s) and not await hung_up():
+            if await self._mirror.changed.until(news, claim.wait_s) and not await hung_up():
                 return await self._claim(serial, address, claim)
         return answer
 
     def _why_held(self, device: Device) -> str | None:
-        running = self._controller.revisions.running
+        running = self._revisions.running
         return why_held(device, self._registry, running.plan if running else None)
 
     async def _claim(self, serial: str, address: str, claim: Claim) -> Grant | Held:
@@ -124,7 +129,7 @@ class Enrolment:
         raise error
 
     async def ready(self, serial: str, address: str, ready: Ready) -> Enrolled:
-        registry, inventory = self._registry, self._controller.inventory
+        registry, inventory = self._registry, self._inventory
         async with registry.editing():
             device = self._certified_device(serial, address, ready)
             entry = _entry(device, ready, await authority(registry), inventory.boxes.get(device.name))

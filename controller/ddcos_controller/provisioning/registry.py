@@ -12,8 +12,10 @@ from ddcos.security.users import User
 from ddcos.ztp.messages import Neighbour
 from ddcos.ztp.serials import serial_key
 from ddcos_controller.backup import SITE
-from ddcos_controller.controller import Controller
+from ddcos_controller.inventory import Inventory
+from ddcos_controller.revisions import Revisions
 from ddcos_controller.store.base import Writes
+from ddcos_controller.store.mirror import Mirror
 
 _PREFIX = f"{SITE}ztp/"
 _SETTINGS, _SERIALS, _DEVICES = f"{_PREFIX}settings", f"{_PREFIX}serials", f"{_PREFIX}device/"
@@ -90,10 +92,11 @@ class Listed(msgspec.Struct, frozen=True, array_like=True):
 class Registry:
     """The records lie under `site/`, for backups. A mirrored key tells every replica when to read them."""
 
-    def __init__(self, controller: Controller) -> None:
-        self._controller = controller
-        self._mirror = controller.mirror
-        self._bell = controller.mirror.table("ztp", bytes, bytes)
+    def __init__(self, mirror: Mirror, inventory: Inventory, revisions: Revisions) -> None:
+        self._mirror = mirror
+        self._inventory = inventory
+        self._revisions = revisions
+        self._bell = mirror.table("ztp", bytes, bytes)
         self._editing = asyncio.Lock()
         self._versions: dict[str, int] = {}
         self._version = 0
@@ -102,7 +105,7 @@ class Registry:
         self.listed: dict[str, Listed] = {}
         """By `serial_key`, as is `devices`."""
         self.devices: dict[str, Device] = {}
-        controller.mirror.followers.append(self._follow)
+        mirror.followers.append(self._follow)
 
     def device(self, serial: str) -> Device | None:
         return self.devices.get(serial_key(serial))
@@ -110,7 +113,7 @@ class Registry:
     def holders(self) -> dict[str, str]:
         """For each name that a box has taken, its serial."""
         claimed = {device.name: device.serial for device in self.devices.values() if device.claimed}
-        return claimed | {name: box.serial for name, box in self._controller.inventory.boxes.items()}
+        return claimed | {name: box.serial for name, box in self._inventory.boxes.items()}
 
     def held_by(self, serial: str) -> str | None:
         """The name that this serial has taken."""
@@ -119,7 +122,7 @@ class Registry:
 
     def in_inventory(self, serial: str) -> str | None:
         name = self.held_by(serial)
-        return name if name in self._controller.inventory.boxes else None
+        return name if name in self._inventory.boxes else None
 
     @contextlib.asynccontextmanager
     async def editing(self) -> AsyncIterator[None]:
@@ -151,11 +154,10 @@ class Registry:
 
     async def _follow(self) -> None:
         # A restore rings no bell, but it does write the inventory or the ledger.
-        controller = self._controller
         seen = (
             self._bell.generation,
-            controller.inventory.boxes.generation,
-            controller.revisions.ledger.latest,
+            self._inventory.boxes.generation,
+            self._revisions.ledger.latest,
         )
         if seen == self._seen:
             return

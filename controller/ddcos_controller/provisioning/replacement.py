@@ -12,19 +12,22 @@ from ddcos.errors import DdcosError, Refused
 from ddcos.fabric.ids import Role
 from ddcos.ztp.serials import serial_key
 from ddcos_controller.audit import audited
-from ddcos_controller.controller import Controller
-from ddcos_controller.jobs import RunningJob
+from ddcos_controller.inventory import Inventory
+from ddcos_controller.jobs import Jobs, RunningJob
 from ddcos_controller.operations.graph import Graph
 from ddcos_controller.problems import Unavailable
 from ddcos_controller.provisioning.cabling import check_cabling, place_of
 from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
 from ddcos_controller.provisioning.serials import readmitted, with_entries
-from ddcos_controller.provisioning.service_hold import set_hold
+from ddcos_controller.provisioning.service_hold import ServiceHolds
 from ddcos_controller.provisioning.standing import NOT_ASKED, State, standing_of
+from ddcos_controller.revisions import Revisions
+from ddcos_controller.rollout.changes import Changes
 from ddcos_controller.rollout.health import Check, Trial
 from ddcos_controller.rollout.outcome import Options
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.telemetry.part import telemetry_of
+from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.view import UP, FabricView
 
 _DRAIN_WAIT_S = 15
@@ -61,20 +64,34 @@ def _in_service(view: FabricView, name: str) -> bool:
 
 
 class Replacement:
-    def __init__(self, controller: Controller, registry: Registry) -> None:
-        self._controller = controller
+    def __init__(
+        self,
+        mirror: Mirror,
+        inventory: Inventory,
+        revisions: Revisions,
+        changes: Changes,
+        telemetry: Telemetry,
+        holds: ServiceHolds,
+        jobs: Jobs,
+        registry: Registry,
+    ) -> None:
+        self._mirror = mirror
+        self._inventory = inventory
+        self._revisions = revisions
+        self._changes = changes
+        self._telemetry = telemetry
         self._registry = registry
         self._guarding = 0
-        controller.jobs.register("replace", self._run)
-        controller.health_checks.append(self._guard_rotation)
+        self._holds = holds
+        jobs.register("replace", self._run)
 
     @property
     def _view(self) -> FabricView:
-        return telemetry_of(self._controller).view
+        return self._telemetry.view
 
     async def _run(self, job: RunningJob) -> dict[str, Any]:
-        order, controller = Order.model_validate(job.params), self._controller
-        telemetry = telemetry_of(controller)
+        order = Order.model_validate(job.params)
+        telemetry = self._telemetry
         await telemetry.changed.until(lambda: self._view.settled, _DRAIN_WAIT_S)
         if "old_serial" not in job.saved:
             warnings = await self._check(order)
@@ -83,9 +100,7 @@ class Replacement:
                 "warnings": warnings,
             }
             if order.dry_run:
-                preview = Replaced(
-                    **order.model_dump(), **saved, revision=controller.revisions.ledger.current
-                )
+                preview = Replaced(**order.model_dump(), **saved, revision=self._revisions.ledger.current)
                 return self._with_standing(preview).model_dump()
             await job.save(saved)
         if not job.saved.get("named"):
@@ -94,14 +109,14 @@ class Replacement:
             await self._rotate(job, order)
             await job.save(job.saved | {"named": True})
         await self._name(job, order)
-        result = Replaced(**order.model_dump(), **job.saved, revision=controller.revisions.ledger.current)
+        result = Replaced(**order.model_dump(), **job.saved, revision=self._revisions.ledger.current)
         return (await self._await_box(job, result)).model_dump()
 
     async def _check(self, order: Order) -> list[str]:
         """Refuses before anything has changed, or returns warnings."""
         registry, name, serial = self._registry, order.name, order.serial
-        planned = (await self._controller.changes.latest()).plan.topology.box(name).platform.name
-        ledger = self._controller.revisions.ledger
+        planned = (await self._changes.latest()).plan.topology.box(name).platform.name
+        ledger = self._revisions.ledger
         if ledger.confirm_by:
             raise Refused(f"revision {ledger.pending} waits for confirmation; run 'ddcos confirm' first")
         listed = registry.listed.get(serial_key(serial))
@@ -166,7 +181,7 @@ class Replacement:
                 "restore the management network, or give --allow-unreachable"
             )
 
-    async def _guard_rotation(self, trial: Trial) -> Check:
+    async def guard_rotation(self, trial: Trial) -> Check:
         """The rotation must pass over the old box, but over no box that is lost to it on the way."""
         if self._guarding and trial.old and trial.old.keys != trial.new.keys:
             self._require_none_cut_off(sorted(trial.new.plan.boxes.keys() - set(trial.boxes)))
@@ -179,13 +194,12 @@ class Replacement:
     async def _withdraw(self, job: RunningJob, name: str) -> None:
         if name in self._view.live:
             job.report(f"draining {name}")
-            async with self._controller.rollouts.turn:
-                await set_hold(self._controller, [name], True)
-            changed = telemetry_of(self._controller).changed
+            await self._holds.hold(name)
+            changed = self._telemetry.changed
             await changed.until(lambda: not _in_service(self._view, name), _DRAIN_WAIT_S)
 
     async def _revoke(self, job: RunningJob, name: str) -> None:
-        registry, inventory = self._registry, self._controller.inventory
+        registry, inventory = self._registry, self._inventory
         async with registry.editing():
             if not (serial := registry.holders().get(name)):
                 return
@@ -200,7 +214,7 @@ class Replacement:
         job.report("rotating the fabric key")
         self._guarding += not order.allow_unreachable
         try:
-            await self._controller.changes.rotate_keys(job.caller, Options(allow_unreachable=True))
+            await self._changes.rotate_keys(job.caller, Options(allow_unreachable=True))
         except Unavailable:
             raise
         except DdcosError as error:
@@ -225,8 +239,8 @@ class Replacement:
 
     async def _await_box(self, job: RunningJob, result: Replaced) -> Replaced:
         """A box that has been asking is followed into service; one that is still in its carton is not."""
-        registry, controller, name = self._registry, self._controller, result.name
-        stored, streamed = controller.mirror.changed, telemetry_of(controller).changed
+        registry, name = self._registry, result.name
+        stored, streamed = self._mirror.changed, self._telemetry.changed
 
         def at(*stages: Stage) -> bool:
             device = registry.device(result.serial)
@@ -263,7 +277,7 @@ class Replacement:
 
     def _with_standing(self, result: Replaced) -> Replaced:
         if device := self._registry.device(result.serial):
-            now = standing_of(device, self._registry, self._view, self._controller.revisions.ledger.lagging)
+            now = standing_of(device, self._registry, self._view, self._revisions.ledger.lagging)
             result.state, result.waiting_for = now.state, now.waiting_for
         if cabling := check_cabling(self._view, result.name, result.serial):
             result.cables_verified, result.cables_planned = cabling.verified, cabling.planned

@@ -15,31 +15,21 @@ from msgspec.structs import replace
 from ddcos.config import Change, Step
 from ddcos.errors import Refused
 from ddcos_controller.audit import audited
-from ddcos_controller.controller import Controller
 from ddcos_controller.provisioning.cabling import check_cabling
 from ddcos_controller.provisioning.registry import Device, Registry, Stage
-from ddcos_controller.rollout.boxes import on_each
+from ddcos_controller.revisions import Revisions
+from ddcos_controller.rollout.boxes import Boxes, on_each
+from ddcos_controller.rollout.machine import Rollouts
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.store.base import MAX_WRITES, Conflict
-from ddcos_controller.telemetry.part import telemetry_of
+from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.tokens import CONTROLLER, Caller
 
 HOLD_PATH = "/ddcos-system:provisioning/held"
 _HOLD = (Step("ddcos-system:provisioning"), Step("held"))
 _PACE_S = 0.2
 _LOOK_AGAIN_S = 1.0
-
-
-async def set_hold(controller: Controller, names: Sequence[str], held: bool) -> list[str]:
-    """Returns the boxes that took it. The caller has the rollouts' turn."""
-    boxes = controller.boxes
-
-    async def change(name: str) -> None:
-        async with boxes.turns[name]:
-            await boxes.driver.stage(name, [Change(_HOLD, not held, held)])
-            await boxes.driver.commit(name, None)
-
-    return list((await on_each(names, change))[0])
 
 
 async def waive(registry: Registry, caller: Caller, name: str, dry_run: bool) -> None:
@@ -56,29 +46,60 @@ def _enrolled(registry: Registry) -> list[Device]:
     return [device for device in registry.devices.values() if device.stage is Stage.ENROLLED]
 
 
-def _passed(controller: Controller, registry: Registry) -> dict[str, Device]:
-    view, ledger = telemetry_of(controller).view, controller.revisions.ledger
-    return {
-        device.name: device
-        for device in _enrolled(registry)
-        if not ledger.pending
-        and device.name not in ledger.lagging
-        and (cabling := check_cabling(view, device.name, device.serial))
-        and (device.waived or not cabling.waiting_for)
-    }
+class ServiceHolds:
+    def __init__(
+        self,
+        mirror: Mirror,
+        registry: Registry,
+        revisions: Revisions,
+        rollouts: Rollouts,
+        boxes: Boxes,
+        telemetry: Telemetry,
+    ) -> None:
+        self._mirror = mirror
+        self._registry = registry
+        self._revisions = revisions
+        self._rollouts = rollouts
+        self._boxes = boxes
+        self._telemetry = telemetry
 
+    async def hold(self, name: str) -> None:
+        async with self._rollouts.turn:
+            await self._set([name], True)
 
-async def release_when_cabled(controller: Controller, registry: Registry) -> None:
-    while await controller.mirror.changed.until(lambda: _enrolled(registry)):
-        telemetry = telemetry_of(controller)
-        seen = telemetry.version
-        if _passed(controller, registry):
-            async with controller.rollouts.turn:
-                passed = _passed(controller, registry)
-                lifted = await set_hold(controller, list(passed), False)
-            await _note_ready(registry, [passed[name] for name in lifted])
-        await asyncio.sleep(_PACE_S)
-        await telemetry.changed.until(lambda: telemetry.version != seen, _LOOK_AGAIN_S)  # noqa: B023
+    async def release_when_cabled(self) -> None:
+        """The leader's task."""
+        telemetry = self._telemetry
+        while await self._mirror.changed.until(lambda: _enrolled(self._registry)):
+            seen = telemetry.version
+            if self._passed():
+                async with self._rollouts.turn:
+                    passed = self._passed()
+                    lifted = await self._set(list(passed), False)
+                await _note_ready(self._registry, [passed[name] for name in lifted])
+            await asyncio.sleep(_PACE_S)
+            await telemetry.changed.until(lambda: telemetry.version != seen, _LOOK_AGAIN_S)  # noqa: B023
+
+    async def _set(self, names: Sequence[str], held: bool) -> list[str]:
+        """Returns the boxes that took it. The caller has the rollouts' turn."""
+
+        async def change(name: str) -> None:
+            async with self._boxes.turns[name]:
+                await self._boxes.driver.stage(name, [Change(_HOLD, not held, held)])
+                await self._boxes.driver.commit(name, None)
+
+        return list((await on_each(names, change))[0])
+
+    def _passed(self) -> dict[str, Device]:
+        view, ledger = self._telemetry.view, self._revisions.ledger
+        return {
+            device.name: device
+            for device in _enrolled(self._registry)
+            if not ledger.pending
+            and device.name not in ledger.lagging
+            and (cabling := check_cabling(view, device.name, device.serial))
+            and (device.waived or not cabling.waiting_for)
+        }
 
 
 async def _note_ready(registry: Registry, lifted: Sequence[Device]) -> None:

@@ -41,18 +41,25 @@ class DriftReport(BaseModel):
 
 
 class Drifts:
-    def __init__(self, boxes: Boxes, inventory: Inventory, southbound: Southbound, connect: Connect) -> None:
+    def __init__(
+        self,
+        boxes: Boxes,
+        inventory: Inventory,
+        southbound: Southbound,
+        connect: Connect,
+        given_users: Callable[[], Iterable[User]],
+    ) -> None:
         self._boxes = boxes
         self._inventory = inventory
         self._southbound = southbound
         self._connect = connect
-        self.given_users: Callable[[], Iterable[User]] = tuple
+        self._given_users = given_users
         """Those that provisioning gives to boxes."""
 
     async def find(
         self, revision: Revision, names: Sequence[str], report: Report | None = None
     ) -> DriftReport:
-        schema, given = self._boxes.schema, {user.name: user for user in self.given_users()}
+        schema, given = self._boxes.schema, {user.name: user for user in self._given_users()}
 
         async def read(box: str) -> tuple[int, list[DriftFinding], list[DriftFinding]]:
             stamp, drifts, intended, actual = await self._boxes.drift(box, revision)

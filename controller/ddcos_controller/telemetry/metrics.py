@@ -9,8 +9,8 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
 from ddcos.fabric.ids import Role, Slot
-from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import Box, in_order
+from ddcos_controller.rollout.outcome import RolloutStatus
 from ddcos_controller.telemetry.hosts import PortState
 from ddcos_controller.telemetry.service import Telemetry
 
@@ -61,8 +61,10 @@ def _host(names: str) -> dict[str, str]:
 
 
 class Metrics(Collector):
-    def __init__(self, controller: Controller, telemetry: Telemetry) -> None:
-        self._controller = controller
+    def __init__(self, telemetry: Telemetry, rollout: RolloutStatus, leads: bool, store_works: bool) -> None:
+        self._rollout = rollout
+        self._leads = leads
+        self._store_works = store_works
         self._telemetry = telemetry
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -128,17 +130,14 @@ class Metrics(Collector):
         yield up
 
     def _replica(self) -> Iterator[Metric]:
-        rollout, collector = self._controller.rollouts.status(), self._telemetry.collector
+        rollout, collector = self._rollout, self._telemetry.collector
         yield _gauge("intent_revision", "The current revision; 0 before the first.", rollout.revision)
         yield _gauge(
             "rollout_pending", "Whether a revision awaits confirmation.", rollout.pending is not None
         )
         yield _gauge("rollout_lagging_boxes", "Boxes that have yet to catch up.", len(rollout.lagging))
-        yield _gauge(
-            "controller_leader", "Whether this replica leads.", self._controller.leadership.is_leader
-        )
-        usable = self._controller.mirror.trouble is None
-        yield _gauge("controller_store_up", "Whether this replica reaches its store.", usable)
+        yield _gauge("controller_leader", "Whether this replica leads.", self._leads)
+        yield _gauge("controller_store_up", "Whether this replica reaches its store.", self._store_works)
         interval_s = collector.pace.counters_s
         yield _gauge("collector_sample_interval_seconds", "How often counters are sampled.", interval_s)
         yield CounterMetricFamily(

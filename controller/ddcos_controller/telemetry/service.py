@@ -42,8 +42,6 @@ class Telemetry:
         """Fires whenever `version` moves on."""
         self.version = 0
         """Counts changes of the plan and of box, link, port and alarm state; counters do not move it."""
-        self.following: object = None
-        """The caller's mark of what it last gave to `follow`."""
         self.alarm_sources: list[Callable[[], Iterable[Alarm]]] = [self._history_alarm]
         """Other services' alarms as they stand. Each is asked at every tick, so it answers from memory."""
         self.metric_sources: list[Callable[[], Iterable[Metric]]] = []

@@ -7,9 +7,8 @@ from typing import Annotated
 
 from fastapi import FastAPI, Query, Response
 
-from ddcos_controller.api.access import router
+from ddcos_controller.api.access import Tel, router
 from ddcos_controller.problems import NotFound
-from ddcos_controller.telemetry.part import Tel
 from ddcos_controller.web.congestion import Congestion, congestion, window_s
 from ddcos_controller.web.link_map import LinkMap, link_map
 

@@ -5,7 +5,6 @@ import pytest
 
 from ddcos.errors import Refused
 from ddcos_controller.operations import drain
-from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_lab.hardware.links import LinkEnd
 from tests.controller.operations.sites import TWO_PLANES, both_chips, drain_on_the_box, in_service, two_planes
 from tests.controller.running import ok, plan, problem
@@ -70,7 +69,7 @@ async def test_a_drain_whose_links_still_carry_cells_is_not_called_isolated(tmp_
 async def test_an_intent_that_drains_or_shuts_too_much_draws_the_same_objections(tmp_path):
     async def objections(**sections):
         return await drain.floor_objections(
-            telemetry_of(site.controller), plan(TWO_PLANES), plan(TWO_PLANES | sections)
+            site.controller.telemetry, plan(TWO_PLANES), plan(TWO_PLANES | sections)
         )
 
     async with two_planes(tmp_path) as site:

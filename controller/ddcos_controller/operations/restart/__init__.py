@@ -11,19 +11,19 @@ from pydantic import BaseModel, Field
 
 from ddcos.errors import BadInput, DdcosError, Refused
 from ddcos.fabric.planner import Fabric
-from ddcos_controller.controller import Controller
-from ddcos_controller.jobs import Job, RunningJob
+from ddcos_controller.audit import Audit
+from ddcos_controller.jobs import Job, Jobs, RunningJob
 from ddcos_controller.leadership import Deposed
 from ddcos_controller.operations.restart.order import plan_waves, restart_order
 from ddcos_controller.operations.restart.record import Restart, Run
-from ddcos_controller.operations.restart.wave import Wave
+from ddcos_controller.operations.restart.wave import Wave, WaveServices
 from ddcos_controller.operations.settling import (
     may_answer,
     survey,
 )
 from ddcos_controller.problems import NotFound, Unavailable
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.telemetry.part import telemetry_of
+from ddcos_controller.store.mirror import Mirror
 from ddcos_controller.tokens import Caller
 
 JOB = "restart"
@@ -40,10 +40,13 @@ class RestartRequest(BaseModel, extra="forbid"):
 
 
 class Restarts:
-    def __init__(self, controller: Controller) -> None:
-        self._controller = controller
+    def __init__(self, mirror: Mirror, jobs: Jobs, audit: Audit, services: WaveServices) -> None:
+        self._mirror = mirror
+        self._jobs = jobs
+        self._audit = audit
+        self._services = services
         self._turn = asyncio.Lock()
-        controller.jobs.register(JOB, self._run_job)
+        jobs.register(JOB, self._run_job)
 
     async def last(self) -> Restart:
         run = await self._load()
@@ -52,8 +55,8 @@ class Restarts:
         return _shown(run)
 
     async def preview(self, request: RestartRequest) -> Restart:
-        plan = (await self._controller.changes.latest()).plan
-        run, telemetry = await self._starting_point(plan, request), telemetry_of(self._controller)
+        plan = (await self._services.changes.latest()).plan
+        run, telemetry = await self._starting_point(plan, request), self._services.telemetry
         waves = await asyncio.to_thread(
             plan_waves,
             await survey(telemetry, plan),
@@ -68,13 +71,11 @@ class Restarts:
 
     async def submit(self, caller: Caller, request: RestartRequest) -> Job:
         """A restart that could not be finished with the fabric as it is now is not begun."""
-        await self._controller.mirror.sync()
+        await self._mirror.sync()
         self._require_idle()
         boxes = (await self.preview(request)).done
         summary = f"{'resume the restart of' if request.resume else 'restart'} {as_selectors(boxes)}"
-        return await self._controller.jobs.submit(
-            caller, JOB, summary, request.model_dump(exclude_unset=True)
-        )
+        return await self._jobs.submit(caller, JOB, summary, request.model_dump(exclude_unset=True))
 
     async def stop(self, caller: Caller, dry_run: bool) -> Restart:
         """Lets the wave under way finish, and begins no other."""
@@ -82,23 +83,23 @@ class Restarts:
         if run is None or run.state != "running":
             raise Refused("no rolling restart is running; see 'ddcos restart --status'")
         if not dry_run:
-            await self._controller.store.transact({_STOP: run.job.encode()})
-            await self._controller.audit.record(caller, "stop the restart after this wave")
+            await self._mirror.store.transact({_STOP: run.job.encode()})
+            await self._audit.record(caller, "stop the restart after this wave")
         return _shown(run)
 
     def _require_idle(self, but: str = "") -> None:
-        for job in self._controller.jobs.all.values():
+        for job in self._jobs.all.values():
             if job.kind == JOB and not job.finished and job.id != but:
                 raise Refused(
                     f"another restart is under way ({job.summary}); wait, or 'ddcos restart --stop'"
                 )
 
     async def _load(self) -> Run | None:
-        entry = await self._controller.store.get(_RECORD)
+        entry = await self._mirror.store.get(_RECORD)
         return Run.model_validate_json(entry.value) if entry else None
 
     async def _save(self, run: Run) -> None:
-        await self._controller.leadership.write({_RECORD: run.model_dump_json().encode()})
+        await self._services.leadership.write({_RECORD: run.model_dump_json().encode()})
 
     async def _starting_point(self, plan: Fabric, request: RestartRequest) -> Run:
         last = await self._load()
@@ -119,7 +120,7 @@ class Restarts:
 
     async def _plan_for(self, run: Run) -> Fabric | None:
         """The plan for the next wave; None when no box is left."""
-        plan = (await self._controller.changes.latest()).plan
+        plan = (await self._services.changes.latest()).plan
         run.keep_only(plan.boxes)
         return plan if run.wave or run.waiting else None
 
@@ -130,26 +131,26 @@ class Restarts:
         async with self._turn:
             run = await self._load()
             if run is None or run.job != job.id:
-                run = await self._starting_point((await self._controller.changes.latest()).plan, request)
+                run = await self._starting_point((await self._services.changes.latest()).plan, request)
                 run.job = job.id
             try:
                 await self._save(run)
                 while plan := await self._plan_for(run):
-                    await Wave(self._controller, job, run, request.timeout_s, self._save).run(plan)
-                    stop = await self._controller.store.get(_STOP)
+                    await Wave(self._services, job, run, request.timeout_s, self._save).run(plan)
+                    stop = await self._mirror.store.get(_STOP)
                     if run.waiting and stop and stop.value.decode() == job.id:
                         raise Refused("it was asked to stop")
             except (Deposed, Unavailable):
                 raise
             except DdcosError as error:
                 run.state, run.reason = "stopped", str(error)
-                drained = (await self._controller.changes.latest()).plan.drained_boxes
+                drained = (await self._services.changes.latest()).plan.drained_boxes
                 run.drained = [name for name in run.drained if name in drained]
                 await self._save(run)
                 raise Refused(_stopped(run)) from None
             run.state = "done"
             await self._save(run)
-        await self._controller.audit.record(job.caller, job.summary, detail=f"in {len(run.waves)} waves")
+        await self._audit.record(job.caller, job.summary, detail=f"in {len(run.waves)} waves")
         return _shown(run).model_dump(mode="json")
 
 

@@ -3,15 +3,16 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 from ddcos.errors import Refused
 from ddcos.fabric.ids import Role
 from ddcos.fabric.planner import Fabric
 from ddcos.fabric.selectors import Endpoint
 from ddcos.wording import some
-from ddcos_controller.controller import Controller
 from ddcos_controller.jobs import RunningJob
-from ddcos_controller.operations.drain import drain, undrain
+from ddcos_controller.leadership import Leadership
+from ddcos_controller.operations.drain import Drains
 from ddcos_controller.operations.restart.health import new_problems, read_baselines, restarted
 from ddcos_controller.operations.restart.order import next_wave
 from ddcos_controller.operations.restart.record import Run
@@ -24,11 +25,13 @@ from ddcos_controller.operations.settling import (
     until_none,
 )
 from ddcos_controller.rollout.boxes import on_each
+from ddcos_controller.rollout.changes import Changes
 from ddcos_controller.rollout.outcome import Options
 from ddcos_controller.rollout.wording import as_selectors
+from ddcos_controller.southbound.connections import Southbound
 from ddcos_controller.southbound.driver import BoxRefused, Unreachable
-from ddcos_controller.telemetry.part import telemetry_of
 from ddcos_controller.telemetry.reading import ask
+from ddcos_controller.telemetry.service import Telemetry
 
 _RESTART_AGENT = '<restart-agent xmlns="urn:ddcos:ddcos-system"/>'
 _RESTART_BOX = '<system-restart xmlns="urn:ietf:params:xml:ns:yang:ietf-system"/>'
@@ -38,26 +41,34 @@ _NOTHING = (
 )
 
 
+class WaveServices(NamedTuple):
+    changes: Changes
+    drains: Drains
+    telemetry: Telemetry
+    southbound: Southbound
+    leadership: Leadership
+
+
 class Wave:
     """Takes the run's wave, or else its next, to the end. Every step may be taken again."""
 
     def __init__(
         self,
-        controller: Controller,
+        services: WaveServices,
         job: RunningJob,
         run: Run,
         timeout_s: float,
         save: Callable[[Run], Awaitable[None]],
     ) -> None:
-        self._controller = controller
+        self._changes, self._drains, self._telemetry, self._southbound, self._leadership = services
         self._job = job
         self._run = run
         self._timeout_s = timeout_s
         self._save = save
-        self._connect = controller.southbound.new_gnmi
+        self._connect = services.southbound.new_gnmi
 
     async def run(self, plan: Fabric) -> None:
-        controller, run, caller = self._controller, self._run, self._job.caller
+        run, caller = self._run, self._job.caller
         if not run.wave:
             await self._choose(plan)
         fabric_boxes = [name for name in run.wave if plan.boxes[name].role is not Role.NCP]
@@ -74,10 +85,10 @@ class Wave:
         before = {name: run.before[name] for name in run.wave}
         await self._require(lambda: new_problems(self._connect, before, run.releases))
         for name in run.wave:
-            telemetry_of(controller).collector.retry_now(name)
+            self._telemetry.collector.retry_now(name)
         if ours := [name for name in run.wave if name in run.drained]:
             self._report("undraining")
-            await undrain(controller, caller, ours, Options(), wait=False)
+            await self._drains.undrain(caller, ours, Options(), wait=False)
             run.drained = [name for name in run.drained if name not in ours]
         await self._require(self._not_in_service)
         run.waves, run.wave, run.before = [*run.waves, run.wave], [], {}
@@ -85,7 +96,7 @@ class Wave:
 
     async def _choose(self, plan: Fabric) -> None:
         run = self._run
-        now = await survey(telemetry_of(self._controller), plan)
+        now = await survey(self._telemetry, plan)
         wave = await asyncio.to_thread(next_wave, now, run.waiting, run.done, run.wave_size, run.force)
         run.before = await read_baselines(self._connect, wave)
         run.wave, run.waiting = wave, run.waiting[len(wave) :]
@@ -99,7 +110,7 @@ class Wave:
         if in_service := [name for name in boxes if name not in read.found[name]]:
             run.drained += [name for name in in_service if name not in {*plan.drained_boxes, *run.drained}]
             await self._save(run)
-            await drain(self._controller, self._job.caller, in_service, run.force, Options())
+            await self._drains.drain(self._job.caller, in_service, run.force, Options())
         await self._require(lambda: still_carrying(self._connect, cabled_ends(plan, boxes)))
 
     async def _back(self) -> set[str]:
@@ -118,8 +129,8 @@ class Wave:
 
     async def _restart(self, name: str, whole_box: bool) -> None:
         """A box whose host offers no reboot has its agent restarted instead."""
-        southbound = self._controller.southbound
-        epoch = self._controller.leadership.epoch
+        southbound = self._southbound
+        epoch = self._leadership.epoch
         await southbound.repeatable_rpc(name, _NOTHING)  # replaces a session that has died while idle
         # The reply may be lost in the restart; whether that took place is judged by what the box then says.
         with contextlib.suppress(Unreachable):
@@ -132,7 +143,7 @@ class Wave:
         southbound.end_session(name)
 
     async def _not_in_service(self) -> list[str]:
-        plan = (await self._controller.changes.latest()).plan
+        plan = (await self._changes.latest()).plan
         drained = {*cabled_ends(plan, plan.drained_boxes), *plan.drained_links}
         worked = {Endpoint(name, port) for name in self._run.wave for port in self._run.before[name].links}
         ends = [
@@ -140,7 +151,7 @@ class Wave:
             for end in cabled_ends(plan, self._run.wave)
             if drained.isdisjoint((end, plan.topology.peer(end)))
         ]
-        telemetry = telemetry_of(self._controller)
+        telemetry = self._telemetry
         unheard = [
             f"{name} streams no telemetry" for name in self._run.wave if name not in telemetry.view.live
         ]

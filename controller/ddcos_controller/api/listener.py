@@ -8,23 +8,23 @@ import tempfile
 from collections.abc import AsyncIterator
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import uvicorn
 from cryptography import x509
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
 from ddcos.errors import BadInput
 from ddcos.ztp.messages import CLAIM_PATH, READY_PATH, Claim, Held, Ready
 from ddcos_controller.api.problems import install_problems
-from ddcos_controller.controller import Controller
 from ddcos_controller.problems import Forbidden, Unavailable
 from ddcos_controller.provisioning.enrolment import Enrolment
 from ddcos_controller.provisioning.registry import Listener, Registry
 from ddcos_controller.store.base import Conflict
+from ddcos_controller.store.mirror import Mirror
 
 _RETRY_S = 5
 _T = TypeVar("_T")
@@ -119,8 +119,10 @@ def _app(enrolment: Enrolment) -> FastAPI:
 class Listening:
     """Keeps this replica's listener as the stored settings say."""
 
-    def __init__(self, controller: Controller, registry: Registry) -> None:
-        self._controller = controller
+    def __init__(self, mirror: Mirror, enrolment: Enrolment, scratch: Path, registry: Registry) -> None:
+        self._mirror = mirror
+        self._enrolment = enrolment
+        self._scratch = scratch
         self._registry = registry
         self._tried: Listener | None = None
         self.url: str | None = None
@@ -128,13 +130,13 @@ class Listening:
 
     async def settled(self) -> None:
         """Returns once `url` and `problem` tell of the present settings."""
-        await self._controller.mirror.changed.until(lambda: not self._outdated(), _RETRY_S)
+        await self._mirror.changed.until(lambda: not self._outdated(), _RETRY_S)
 
     def _outdated(self) -> bool:
         return self._registry.settings.listener != self._tried
 
     async def run(self) -> None:
-        changed = self._controller.mirror.changed
+        changed = self._mirror.changed
         while True:
             async with contextlib.AsyncExitStack() as stack:
                 wanted, url, problem = self._registry.settings.listener, None, None
@@ -150,7 +152,7 @@ class Listening:
 
     @contextlib.asynccontextmanager
     async def _serving(self, listener: Listener) -> AsyncIterator[str]:
-        app = _app(Enrolment(self._controller, self._registry))
+        app = _app(self._enrolment)
         config = uvicorn.Config(
             app, http="h11", ws="none", log_config=None, access_log=False, proxy_headers=False
         )
@@ -159,7 +161,7 @@ class Listening:
         server = await asyncio.get_running_loop().create_server(
             lambda: _Connection(config, state, {}),
             *address_of(listener),
-            ssl=tls_of(listener, self._controller.folder),
+            ssl=tls_of(listener, self._scratch),
             backlog=1024,
         )
         try:
@@ -170,3 +172,12 @@ class Listening:
                 connection.transport.abort()
             for request in state.tasks:
                 request.cancel()
+
+
+async def _of_request(request: Request) -> Listening:
+    listening: Listening = request.app.state.listening
+    return listening
+
+
+OwnListener = Annotated[Listening, Depends(_of_request)]
+"""A route's parameter."""
