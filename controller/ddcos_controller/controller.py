@@ -94,7 +94,6 @@ class Controller:
         self.restarts = Restarts(
             mirror, jobs, audit, WaveServices(changes, drains, telemetry, southbound, leadership)
         )
-        self.backups = Backups(mirror, store.key, leadership, revisions, jobs, drifts, catch_up, rollouts)
 
         self.enrolment = Enrolment(mirror, inventory, revisions, registry)
         self.certificates = certificates = Certificates(
@@ -102,6 +101,17 @@ class Controller:
         )
         self.box_users = BoxUsers(
             store, registry, inventory, leadership, jobs, rollouts, boxes, telemetry.connect
+        )
+        self.backups = Backups(
+            mirror,
+            store.key,
+            leadership,
+            revisions,
+            jobs,
+            drifts,
+            catch_up,
+            rollouts,
+            self.box_users.withhold_revived,
         )
         holds = ServiceHolds(mirror, registry, revisions, rollouts, boxes, telemetry)
         replacement = Replacement(mirror, inventory, revisions, changes, telemetry, holds, jobs, registry)
@@ -171,6 +181,7 @@ class Controller:
         await self.rollouts.recover()
         if went_back:
             await self.backups.adopt_keys(list(self.revisions.ledger.unsure))
+            await self.box_users.withhold_revived()
 
     async def _keep_house(self) -> None:
         try:

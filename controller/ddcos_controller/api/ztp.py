@@ -67,6 +67,7 @@ class ZtpSettings(BaseModel):
     problem: str | None
     ca: str | None = Field(description="What gNMI clients of provisioned boxes should trust, in PEM.")
     users: dict[str, Role]
+    withheld: list[str] = Field(description="Restored users that no box has, and that new boxes do not get.")
 
 
 class Done(BaseModel):
@@ -187,6 +188,7 @@ async def get_ztp_settings(controller: Ctl, listening: OwnListener) -> ZtpSettin
         problem=listening.problem,
         ca=stored.ca[0] if stored.ca else None,
         users={user.name: user.role for user in stored.users},
+        withheld=list(stored.withheld),
     )
 
 

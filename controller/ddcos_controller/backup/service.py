@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import socket
-from collections.abc import AsyncIterable, AsyncIterator, Collection
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection
 from typing import Any
 
 import msgspec
@@ -50,6 +50,9 @@ class Restored(BaseModel):
     unmanaged: list[DriftFinding] = Field(default=[], description="As in `GET drift`.")
     unreachable: dict[str, str] = {}
     suspended: list[str] = Field(default=[], description="The backup's tokens, which work once enabled.")
+    withheld: list[str] = Field(
+        default=[], description="Its users that no box has; new boxes do not get them."
+    )
 
 
 class _Contents(msgspec.Struct):
@@ -75,6 +78,7 @@ class Backups:
         drifts: Drifts,
         catch_up: CatchUp,
         rollouts: Rollouts,
+        withhold_users: Callable[[], Awaitable[list[str]]],
     ) -> None:
         self._mirror = mirror
         self._store = mirror.store
@@ -85,6 +89,7 @@ class Backups:
         self._drifts = drifts
         self._catch_up = catch_up
         self._rollouts = rollouts
+        self._withhold_users = withhold_users
         self.own_passphrase_at = f"{key.path.absolute()} on {socket.gethostname()}"
         """For a caller that gives none, the passphrase is the store's key."""
         jobs.register("restore", self._run_restore)
@@ -172,6 +177,7 @@ class Backups:
                 await self._adopt(job, result)
                 for box in contents.ledger.placed:
                     self._catch_up.check(box)
+        result.withheld = await self._withhold_users()
         for name in contents.tokens:
             entry = await self._store.get(_TOKENS + name)
             if entry and msgspec.json.decode(entry.value, type=Token).suspended:

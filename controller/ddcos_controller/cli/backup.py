@@ -140,4 +140,6 @@ def restore(
     if names := ", ".join(result["suspended"]):
         say(f"These tokens are suspended, since one may have been revoked after the backup: {names}.")
         say("Run 'ddcos token enable NAME' for each that should work.")
+    if names := ", ".join(result["withheld"]):
+        say(f"No box has these users, so new boxes do not get them until you set them again: {names}.")
     print_drift(result["drift"], result["unmanaged"], result["unreachable"])

@@ -102,7 +102,8 @@ class Enrolment:
                 device = replace(device, address=address, certificate=issued.decode())
                 record = audited(_caller(device), f"claim {device.name}", "ok", f"serial {serial}")
                 await registry.write(record, devices=[device])
-        users = (User(LOGIN, Role.ADMIN, hash_password(device.password)), *registry.settings.users)
+        given = (user for user in registry.settings.users if user.name not in registry.settings.withheld)
+        users = (User(LOGIN, Role.ADMIN, hash_password(device.password)), *given)
         return Grant(device.name, device.certificate, signer.lasting_certificate.decode(), users)
 
     async def _require_free(self, device: Device, address: str, fingerprint: str) -> None:

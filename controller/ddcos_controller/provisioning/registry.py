@@ -33,6 +33,8 @@ class Settings(msgspec.Struct, frozen=True):
     ca: tuple[str, str] | None = None
     """The certificate and key that sign the boxes' certificates."""
     users: tuple[User, ...] = ()
+    withheld: tuple[str, ...] = ()
+    """Restored users that no box has. They may have been removed after the backup."""
     renewing_cas: tuple[tuple[str, str], ...] = ()
     """Further CAs, which only renew what they have signed."""
 

@@ -100,10 +100,24 @@ class BoxUsers:
                 await registry.write(
                     {_OWED: msgspec.json.encode(owed), **audited(job.caller, job.summary)},
                     settings=replace(
-                        registry.settings, users=(*others, order.user) if order.user else others
+                        registry.settings,
+                        users=(*others, order.user) if order.user else others,
+                        withheld=tuple(name for name in registry.settings.withheld if name != order.name),
                     ),
                 )
             return (await self._settle(owed)).model_dump()
+
+    async def withhold_revived(self) -> list[str]:
+        """After a restore: gives new boxes only the users that some box still has. Returns the others."""
+        held = {
+            name for names in (await self._names_on(self._inventory.boxes)).found.values() for name in names
+        }
+        async with self._registry.editing():
+            settings = self._registry.settings
+            absent = [user.name for user in settings.users if self._inventory.boxes and user.name not in held]
+            if absent:
+                await self._registry.write(settings=replace(settings, withheld=tuple(absent)))
+        return absent
 
     async def keep_settling(self) -> None:
         """The leader's task, for boxes that were away or busy."""

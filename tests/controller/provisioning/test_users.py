@@ -5,7 +5,17 @@ import pytest
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from tests.agent.running import RunningBox
-from tests.controller.running import ALL, leaf, ok, problem, running_site, with_mtu
+from tests.controller.provisioning.rig import running_depot
+from tests.controller.running import (
+    ALL,
+    PASSPHRASE,
+    leaf,
+    ok,
+    problem,
+    running_controller,
+    running_site,
+    with_mtu,
+)
 from tests.support import eventually
 
 pytestmark = pytest.mark.usefixtures("slow_sampling")
@@ -56,3 +66,23 @@ async def test_new_password_replaces_the_one_that_the_controller_gave(tmp_path):
         ok(await site.api.put(USER, json={"password": "the second one"}))
         assert await admits(box, "the second one") and not await admits(box)
         assert (await site.get("drift"))["unmanaged"] == []
+
+
+async def test_user_that_was_removed_after_the_backup_is_not_given_to_new_boxes(tmp_path):
+    async with running_depot(tmp_path) as depot:
+        old, leaver = depot.site, {"url": "ztp/users/leaver", "json": {"password": "the leaver's password"}}
+        ok(await old.api.put(**leaver))
+        await depot.list_serials()
+        await depot.units["ncp-1-1"].boot().task
+        backup = await old.backup()
+        ok(await old.api.delete(leaver["url"]))
+        await old.stop()
+        async with running_controller(tmp_path / "new") as depot.site:
+            restored = ok(await depot.site.api.post("restore", content=backup, headers=PASSPHRASE))
+            assert restored["withheld"] == ["leaver"]
+            await depot.find_url()
+            await depot.units["ncp-1-2"].boot().task
+            users = depot.units["ncp-1-2"].box.store.running["ietf-system:system"]["authentication"]["user"]
+            assert ("leaver",) not in users and len(users) == 2
+            ok(await depot.site.api.put(**leaver))
+            assert (await depot.site.get("ztp/settings"))["withheld"] == []
