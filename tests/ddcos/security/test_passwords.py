@@ -59,3 +59,23 @@ def test_only_a_hash_can_match():
     assert not verify_password("", "")
     assert not verify_password("x", "$6$rounds=999999999$s$" + "a" * 86)
     assert not verify_password("x" * (MAX_PASSWORD_BYTES + 1), hash_password("x"))
+
+
+@pytest.mark.parametrize(
+    ("scheme", "salt", "stored_as"),
+    [("6", "rounds=1000$a", "rounds=10$a"), ("1", "8chars./", "8chars./more")],
+)
+def test_too_few_rounds_or_too_long_a_salt_count_as_crypt_counts_them(scheme, salt, stored_as):
+    (made,) = openssl(scheme, salt, ["secret"])
+    assert verify_password("secret", made.replace(salt, stored_as))
+
+
+@pytest.mark.parametrize(
+    ("password", "reason"),
+    [("x" * (MAX_PASSWORD_BYTES + 1), "1 to 1024 bytes"), ("a\0b", "NUL")],
+    ids=["long", "nul"],
+)
+def test_a_password_that_cannot_be_hashed_is_refused_and_matches_nothing(password, reason):
+    with pytest.raises(BadInput, match=reason):
+        hash_password(password)
+    assert not verify_password(password, hash_password("a"))
