@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ddcos.errors import BadInput, Refused
 from ddcos.security.files import write_private
 from ddcos.security.users import Role
+from ddcos.text import to_text
 from ddcos_controller.problems import NotFound, Unauthenticated
 from ddcos_controller.store import Conflict
 from ddcos_controller.store.mirror import Mirror
@@ -121,7 +122,7 @@ class Tokens:
             if not path.exists():
                 write_private(path, new_secret() + "\n")
                 made.append(path)
-            secret = path.read_text("utf-8-sig", "replace").strip()
+            secret = to_text(path.read_bytes(), path).strip()
             if len(secret) < _MIN_TOKEN_CHARS or not (secret.isascii() and secret.isprintable()):
                 raise BadInput(f"{path}: a token is one line of at least {_MIN_TOKEN_CHARS} ASCII characters")
             writes[self.all.key(name)] = _record(role, secret)

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from ddcos.errors import BadInput
 from ddcos.fabric.problems import KeyPath, Malformed, Problem
-from ddcos.text import marked_encoding
+from ddcos.text import UNICODE, to_text
 from ddcos.wording import quoted
 
 MAX_BYTES = 16 * 2**20
@@ -85,14 +86,11 @@ def _decode(data: bytes | str) -> str:
         )
     if isinstance(data, str):
         data = data.encode(errors="surrogatepass")
-    encoding = marked_encoding(data) or "utf-8"
-    if encoding == "utf-8" and data[:2].count(0) == 1:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise Malformed(f"this is not {encoding.upper()} text; save the file as UTF-8", line=line) from None
+        text = to_text(data, "", UNICODE)  # YAML 1.2 §5.2 allows no other
+    except BadInput:
+        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise Malformed("this is not UTF-8 text; save the file as UTF-8", line=line) from None
     text = text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
     if control := _CONTROL.search(text):
         line = text.count("\n", 0, control.start()) + 1

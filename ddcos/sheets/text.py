@@ -1,6 +1,5 @@
-"""From a file's bytes to rows of cells: encodings, line ends, separators and quotes."""
+"""From a file's bytes to rows of cells: line ends, separators and quotes."""
 
-import codecs
 import csv
 import io
 import re
@@ -9,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ddcos.errors import BadInput
-from ddcos.text import marked_encoding
+from ddcos.text import SPREADSHEET, to_text
 
 MAX_BYTES = 16 * 2**20
 
@@ -44,26 +43,10 @@ def check_size(data: bytes, name: str, limit_bytes: int = MAX_BYTES) -> None:
 def decode(data: bytes, name: str) -> str:
     """Text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
     check_size(data, name)
-    encoding = marked_encoding(data) or _unmarked(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise BadInput(f"{name}: is not text, or is cut short; save it as CSV UTF-8") from error
-        text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
-    text = text.replace("\ufeff", "").rstrip("\x1a\x00")
+    text = to_text(data, name, SPREADSHEET).replace("\ufeff", "").rstrip("\x1a\x00")
     if "\x00" in text:
         raise BadInput(f"{name}: is not a text file; save it as CSV or xlsx")
     return re.sub(r"\r\r\n|\r\n?", "\n", text)
-
-
-def _unmarked(data: bytes) -> str:
-    """UTF-16 with no mark shows by its zeros, since names and numbers are ASCII."""
-    head = data[:512]
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) // 4:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
 
 
 def split(text: str, separator: str, name: str) -> Iterator[Cells]:

@@ -2,15 +2,10 @@
 
 from pathlib import Path
 
-from ddcos.errors import BadInput
 from ddcos.sheets import read_file
-from ddcos.text import marked_encoding
+from ddcos.text import to_text
 
 
 def read_secret(path: Path) -> str:
     """The text, less the line end that editors add."""
-    data = read_file(path)
-    try:
-        return data.decode(marked_encoding(data) or "utf-8-sig").strip("\r\n")
-    except UnicodeError:
-        raise BadInput(f"{path} is not text; save it as UTF-8, and certificates and keys as PEM") from None
+    return to_text(read_file(path), path).strip("\r\n")

@@ -13,6 +13,7 @@ from typing import Any
 import grpc
 
 from ddcos.errors import BadInput
+from ddcos.text import to_text
 from ddcos_controller.problems import Unavailable
 from ddcos_controller.store.etcd_loader import load_etcd3
 from ddcos_controller.store.settings import StoreSettings
@@ -127,7 +128,7 @@ def _why_silent(words: str) -> str:
 
 def _password(path: Path | None) -> str:
     try:
-        return path.read_text("utf-8-sig", "replace").strip("\r\n") if path else ""
+        return to_text(path.read_bytes(), path).strip("\r\n") if path else ""
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
 

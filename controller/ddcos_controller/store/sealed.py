@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from ddcos.errors import BadInput
 from ddcos.security.files import write_private
+from ddcos.text import to_text
 from ddcos_controller.problems import Unavailable
 from ddcos_controller.store.base import FORMAT_KEY, Claim, Damaged, Delta, Entry, Store, Writes
 
@@ -33,7 +34,7 @@ class StoreKey:
     @classmethod
     def read(cls, path: Path) -> "StoreKey":
         try:
-            words = path.read_text("utf-8-sig", "replace").split()
+            words = to_text(path.read_bytes(), path).split()
         except OSError as error:
             raise BadInput(f"cannot read the store's key {path}: {error.strerror}") from None
         if len(words) != 1 or len(words[0]) < _MIN_KEY_CHARS or not words[0].isascii():
