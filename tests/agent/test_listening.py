@@ -44,7 +44,7 @@ async def test_a_page_larger_than_the_sockets_buffers_arrives_with_no_error(tmp_
             plain.connect((box.host, port))
             tls = ssl.create_default_context(cafile=box.ca)
             with tls.wrap_socket(plain, server_hostname=box.host) if encrypted else plain as connection:
-                connection.sendall(b"GET /metrics HTTP/1.1\r\n\r\n")
+                connection.sendall(b"GET /metrics HTTP/1.1\r\nHost: box\r\n\r\n")
                 return b"".join(iter(lambda: connection.recv(4096), b""))
 
     async with running_box(tmp_path, configured=False) as box:

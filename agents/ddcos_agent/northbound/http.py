@@ -13,6 +13,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 from typing import NamedTuple
 
+import h11
+
 from ddcos.security.users import Authenticator
 
 MAX_REQUEST_BYTES = 16_384
@@ -27,13 +29,7 @@ class _Response(NamedTuple):
     status: HTTPStatus
     body: str
     content_type: str = "text/plain; charset=utf-8"
-    header: str = ""
-
-    def head(self, body: bytes) -> bytes:
-        return (
-            f"HTTP/1.1 {self.status.value} {self.status.phrase}\r\nContent-Type: {self.content_type}\r\n"
-            f"Content-Length: {len(body)}\r\nConnection: close\r\n{self.header}\r\n"
-        ).encode()
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 class MetricsServer:
@@ -90,7 +86,7 @@ class MetricsServer:
         reader = asyncio.StreamReader(MAX_REQUEST_BYTES)
         protocol = asyncio.StreamReaderProtocol(reader)
         try:
-            with contextlib.suppress(OSError, asyncio.IncompleteReadError):
+            with contextlib.suppress(OSError):
                 async with asyncio.timeout(DEADLINE_S):
                     connection.setblocking(False)
                     await _readable(connection)
@@ -113,44 +109,46 @@ class MetricsServer:
     async def _exchange(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, source: str, encrypted: bool
     ) -> None:
-        request = ""
+        http, method = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_REQUEST_BYTES - 1), b""
         try:
-            request = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
-        except asyncio.LimitOverrunError:
-            status = HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE
-            response = _Response(status, f"the request is over {MAX_REQUEST_BYTES} bytes\n")
+            while (request := http.next_event()) is h11.NEED_DATA:
+                http.receive_data(await reader.read(MAX_REQUEST_BYTES - len(http.trailing_data[0])))
+        except h11.RemoteProtocolError as error:
+            usage = f"this port speaks HTTP/1.1, in requests of at most {MAX_REQUEST_BYTES} bytes\n"
+            response = _Response(HTTPStatus(error.error_status_hint), usage)
         else:
-            response = await self._answer(request, source, encrypted)
-        body = response.body.encode()
-        writer.write(response.head(body) + (b"" if request.startswith("HEAD ") else body))
+            if not isinstance(request, h11.Request):
+                return
+            method, response = request.method, await self._answer(request, source, encrypted)
+        status, body = response.status, response.body.encode()
+        headers = [("Content-Type", response.content_type), ("Content-Length", str(len(body)))]
+        headers += [("Connection", "close"), *response.headers]
+        writer.write(http.send(h11.Response(status_code=status, reason=status.phrase, headers=headers)))
+        if method != b"HEAD":
+            writer.write(http.send(h11.Data(body)))
 
-    async def _answer(self, request: str, source: str, encrypted: bool) -> _Response:
-        first, *lines = request.split("\r\n")
-        words = first.split(" ")
-        if len(words) != 3 or not words[2].startswith("HTTP/1."):
-            return _Response(HTTPStatus.BAD_REQUEST, "this port speaks HTTP/1.1\n")
-        method, path = words[0], words[1].partition("?")[0]
-        if method not in ("GET", "HEAD"):
-            return _Response(HTTPStatus.METHOD_NOT_ALLOWED, "use GET\n", header="Allow: GET, HEAD\r\n")
+    async def _answer(self, request: h11.Request, source: str, encrypted: bool) -> _Response:
+        path = request.target.decode().partition("?")[0]
+        if request.method not in (b"GET", b"HEAD"):
+            return _Response(HTTPStatus.METHOD_NOT_ALLOWED, "use GET\n", headers=(("Allow", "GET, HEAD"),))
         if path == "/healthz":
             return _Response(HTTPStatus.OK, json.dumps(self._health()), "application/json")
         if path != "/metrics":
             return _Response(HTTPStatus.NOT_FOUND, "this port serves /metrics and /healthz\n")
         if self._users is not None and not encrypted:
             return _Response(HTTPStatus.BAD_REQUEST, "/metrics takes a password, so ask for it over https\n")
-        headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
-        if not await self._admits(headers.get("authorization", ""), source):
-            challenge = 'WWW-Authenticate: Basic realm="ddcos", charset="UTF-8"\r\n'
+        if not await self._admits(dict(request.headers).get(b"authorization", b""), source):
+            challenge = "WWW-Authenticate", 'Basic realm="ddcos", charset="UTF-8"'
             return _Response(
-                HTTPStatus.UNAUTHORIZED, "give a box user's name and password\n", header=challenge
+                HTTPStatus.UNAUTHORIZED, "give a box user's name and password\n", headers=(challenge,)
             )
         return _Response(HTTPStatus.OK, await self._metrics(), _PROMETHEUS_TEXT)
 
-    async def _admits(self, authorization: str, source: str) -> bool:
+    async def _admits(self, authorization: bytes, source: str) -> bool:
         if self._users is None:
             return True
-        scheme, _, encoded = authorization.partition(" ")
-        if scheme.lower() != "basic":
+        scheme, _, encoded = authorization.partition(b" ")
+        if scheme.lower() != b"basic":
             return False
         try:
             name, _, password = base64.b64decode(encoded, validate=True).decode().partition(":")

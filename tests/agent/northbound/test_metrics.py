@@ -59,10 +59,13 @@ async def test_metrics_can_be_opened_by_name(tmp_path):
     ("request_bytes", "status"),
     [
         (b"\xff\x00 nonsense\r\n\r\n", b"400"),
-        (b"POST /metrics HTTP/1.1\r\n\r\n", b"405"),
-        (b"GET /other HTTP/1.1\r\n\r\n", b"404"),
-        (b"GET /metrics HTTP/1.1\r\nAuthorization: Basic \xe9!\r\n\r\n", b"401"),
+        (b"POST /metrics HTTP/1.1\r\nHost: box\r\n\r\n", b"405"),
+        (b"GET /other HTTP/1.1\r\nHost: box\r\n\r\n", b"404"),
+        (b"GET /metrics HTTP/1.1\r\nHost: box\r\nAuthorization: Basic \xe9!\r\n\r\n", b"401"),
         (b"GET /metrics HTTP/1.1\r\nX: " + b"x" * 17_000, b"431"),
+        (b"GET /healthz HTTP/1.0\r\nX: " + b"x" * 17_000 + b"\r\n\r\n", b"431"),
+        (b"GET /healthz HTTP/1.0\r\nX: " + b"x" * 16_000 + b"\r\n\r\n", b"200"),
+        (b"HEAD /healthz HTTP/1.0\r\n\r\n", b"200"),
     ],
     ids=lambda value: value[:12].decode("latin-1"),
 )
