@@ -63,8 +63,15 @@ services:
 
   hardware:
     <<: *ddcos
-    command: ddcos lab compose hardware --sockets /state/chips
-    volumes: ["lab:/state/lab", "chips:/state/chips"]
+    command: ddcos lab compose hardware --sockets /state
+    volumes:
+      - lab:/state/lab
+      - ncp-1-1-chip:/state/ncp-1-1-chip
+      - ncp-1-2-chip:/state/ncp-1-2-chip
+      - ncp-1-3-chip:/state/ncp-1-3-chip
+      - ncp-1-4-chip:/state/ncp-1-4-chip
+      - ncf-1-1-chip:/state/ncf-1-1-chip
+      - ncf-1-2-chip:/state/ncf-1-2-chip
     depends_on:
       prepare: {condition: service_completed_successfully}
     healthcheck:
@@ -75,43 +82,43 @@ services:
     <<: *agent
     command: >-
       ddcos agent --state /state/ncp-1-1 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
-      --sdk unix:///state/chips/ncp-1-1.sock?secret-file=/state/ncp-1-1/chip.secret
-    volumes: ["ncp-1-1:/state/ncp-1-1", "chips:/state/chips:ro"]
+      --sdk unix:///state/ncp-1-1-chip/chip.sock
+    volumes: ["ncp-1-1:/state/ncp-1-1", "ncp-1-1-chip:/state/ncp-1-1-chip:ro"]
 
   ncp-1-2:
     <<: *agent
     command: >-
       ddcos agent --state /state/ncp-1-2 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
-      --sdk unix:///state/chips/ncp-1-2.sock?secret-file=/state/ncp-1-2/chip.secret
-    volumes: ["ncp-1-2:/state/ncp-1-2", "chips:/state/chips:ro"]
+      --sdk unix:///state/ncp-1-2-chip/chip.sock
+    volumes: ["ncp-1-2:/state/ncp-1-2", "ncp-1-2-chip:/state/ncp-1-2-chip:ro"]
 
   ncp-1-3:
     <<: *agent
     command: >-
       ddcos agent --state /state/ncp-1-3 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
-      --sdk unix:///state/chips/ncp-1-3.sock?secret-file=/state/ncp-1-3/chip.secret
-    volumes: ["ncp-1-3:/state/ncp-1-3", "chips:/state/chips:ro"]
+      --sdk unix:///state/ncp-1-3-chip/chip.sock
+    volumes: ["ncp-1-3:/state/ncp-1-3", "ncp-1-3-chip:/state/ncp-1-3-chip:ro"]
 
   ncp-1-4:
     <<: *agent
     command: >-
       ddcos agent --state /state/ncp-1-4 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
-      --sdk unix:///state/chips/ncp-1-4.sock?secret-file=/state/ncp-1-4/chip.secret
-    volumes: ["ncp-1-4:/state/ncp-1-4", "chips:/state/chips:ro"]
+      --sdk unix:///state/ncp-1-4-chip/chip.sock
+    volumes: ["ncp-1-4:/state/ncp-1-4", "ncp-1-4-chip:/state/ncp-1-4-chip:ro"]
 
   ncf-1-1:
     <<: *agent
     command: >-
       ddcos agent --state /state/ncf-1-1 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
-      --sdk unix:///state/chips/ncf-1-1.sock?secret-file=/state/ncf-1-1/chip.secret
-    volumes: ["ncf-1-1:/state/ncf-1-1", "chips:/state/chips:ro"]
+      --sdk unix:///state/ncf-1-1-chip/chip.sock
+    volumes: ["ncf-1-1:/state/ncf-1-1", "ncf-1-1-chip:/state/ncf-1-1-chip:ro"]
 
   ncf-1-2:
     <<: *agent
     command: >-
       ddcos agent --state /state/ncf-1-2 --listen 0.0.0.0 --netconf-port 8300 --gnmi-port 9339 --metrics-port 9830
-      --sdk unix:///state/chips/ncf-1-2.sock?secret-file=/state/ncf-1-2/chip.secret
-    volumes: ["ncf-1-2:/state/ncf-1-2", "chips:/state/chips:ro"]
+      --sdk unix:///state/ncf-1-2-chip/chip.sock
+    volumes: ["ncf-1-2:/state/ncf-1-2", "ncf-1-2-chip:/state/ncf-1-2-chip:ro"]
 
   etcd:
     <<: *confined
@@ -214,7 +221,12 @@ networks:
   store: {internal: true}
 
 volumes:
-  chips:
+  ncp-1-1-chip:
+  ncp-1-2-chip:
+  ncp-1-3-chip:
+  ncp-1-4-chip:
+  ncf-1-1-chip:
+  ncf-1-2-chip:
   lab:
   ncp-1-1:
   ncp-1-2:

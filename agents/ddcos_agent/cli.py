@@ -69,7 +69,7 @@ def agent(
     DIR/admin.password. SIGTERM or Ctrl-C stops the agent; the chip keeps forwarding. With --factory
     the box gets its name and credentials from a controller instead.
 
-    Example: ddcos agent --state box --sdk 'unix:///run/chip.sock?secret-file=chip.secret'
+    Example: ddcos agent --state box --sdk unix:///run/ddcos/chip.sock
 
     Example: ddcos agent --sdk URL --listen 0.0.0.0 --factory /etc/ddcos/factory --dhcp-lease FILE
 
@@ -92,7 +92,7 @@ def agent(
     except ValueError as error:
         raise BadInput(f"cannot read --reboot-command: {error}; check its quotes") from None
     if not (sdk or reset_admin or repair):
-        raise BadInput("--sdk is missing; give the chip's URL, such as unix:///PATH?secret-file=FILE")
+        raise BadInput("--sdk is missing; give the chip's URL, such as unix:///PATH")
     try:
         if repair:
             say("\n".join(daemon.repair_folder(state)) or f"Nothing in {state} is damaged.")

@@ -10,6 +10,9 @@ from cryptography.hazmat.primitives import serialization
 
 from ddcos.errors import BadInput
 
+NO_CHECK_TIME = 0x200000
+"""OpenSSL's X509_V_FLAG_NO_CHECK_TIME, which the ssl module has no name for."""
+
 BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 """Where every certificate of ours begins, so that no clock is too early for one."""
 NEVER = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)

@@ -2,19 +2,18 @@
 
 import asyncio
 import json
-import secrets
 from asyncio.subprocess import Process
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from ddcos.errors import DdcosError
 from ddcos.sdk.chip import Chip
 from ddcos.sdk.remote.server import serve
-from ddcos.security.files import write_private
+from ddcos.security.pki import Authority
 from ddcos_agent.service import Box, Listen
 from ddcos_lab import children
 from ddcos_lab.folder import HOST
@@ -87,6 +86,13 @@ class InProcess:
         return self._box is not None and self._box.busy
 
 
+def _new_end(certificate: Path, peer: Path) -> str:
+    """Makes a key for one end of a chip's connection, and gives the options of that end's URL."""
+    key = certificate.with_suffix(".key")
+    Authority.create(certificate.stem).credential.save(certificate, key)
+    return urlencode({"cert": certificate, "key": key, "peer-cert": peer}, quote_via=quote)
+
+
 class OwnProcess:
     """Runs `ddcos_lab.agent_process`, which reaches its chip through the remote back end."""
 
@@ -110,11 +116,11 @@ class OwnProcess:
 
     async def start(self, listen: Listen, management: bool) -> Listen:
         await self.stop()
-        secret = self._folder / "chip.secret"
-        write_private(secret, secrets.token_hex(32))
-        query = f"?secret-file={quote(str(secret))}"
-        self._server = await serve(self._session, f"tcp://{HOST}:0{query}")
-        url = f"tcp://{HOST}:{self._server.port}{query}"
+        # Not a unix socket, whose path may be no longer than about 100 bytes.
+        chip, agent = self._folder / "chip-end.crt", self._folder / "agent-end.crt"
+        served, dialled = _new_end(chip, agent), _new_end(agent, chip)
+        self._server = await serve(self._session, f"tcp://{HOST}:0?{served}")
+        url = f"tcp://{HOST}:{self._server.port}?{dialled}"
         self._process = await children.spawn(
             "ddcos_lab.agent_process", str(self._folder), url, json.dumps(asdict(listen)), talks=True
         )

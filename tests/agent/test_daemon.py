@@ -93,9 +93,8 @@ class Bench:
 @pytest.fixture
 async def bench(tmp_path):
     rack = Rack.from_fabric(example("small"))
-    (tmp_path / "secret").write_text("a secret that the chip and its agent share")
     with tempfile.TemporaryDirectory() as short:  # a socket's path has a length limit
-        url = f"unix://{short}/chip?secret-file={tmp_path / 'secret'}"
+        url = f"unix://{short}/chip"
         server = await serve(lambda: rack.session("ncp-1-1"), url)
         bench = Bench(tmp_path / "box", url, rack.chips["ncp-1-1"])
         yield bench
@@ -158,16 +157,16 @@ async def test_a_lost_password_is_reset_and_client_certificates_can_be_required(
     [
         ({}, 2, "--sdk is missing"),
         ({"sdk": "chip.sock"}, 2, "begin it with one of"),
-        ({"sdk": "unix://{here}/absent?secret-file=secret"}, 1, "cannot reach the chip"),
+        ({"sdk": "unix://{here}/absent"}, 1, "cannot reach the chip"),
         ({"sdk": "unix://absent", "listen": "my host"}, 2, "--listen takes an IP address"),
-        ({"sdk": "unix://absent", "state": Path("secret")}, 1, "give --state a folder"),
+        ({"sdk": "unix://absent", "state": Path("a-file")}, 1, "give --state a folder"),
         ({"sdk": "unix://absent", "reboot_command": "reboot 'now"}, 2, "check its quotes"),
         ({"reset_admin": True}, 2, "is not a box's folder"),
     ],
 )
 def test_a_mistake_is_explained_and_makes_no_credentials(tmp_path, monkeypatch, options, status, message):
     monkeypatch.chdir(tmp_path)
-    Path("secret").write_text("a secret that the chip and its agent share")
+    Path("a-file").touch()
     options = options | {"sdk": options.get("sdk", "").format(here=tmp_path)}
     with pytest.raises(DdcosError, match=message) as error:
         agent(**{"state": Path("box")} | options)

@@ -54,7 +54,7 @@ class LocalCompose(contextlib.ExitStack):
         text = _ADDRESS.sub(address, text).replace("0.0.0.0", "127.0.0.1")
         text = re.sub(r"(?<=-port )\d+", lambda match: str(self.port(service, int(match[0]))), text)
         text = text.replace("/etc/ddcos/fabric.yaml", str(REPO / "examples/small.yaml"))
-        return text.replace("/state/", f"{self.state}/").replace(
+        return re.sub(r"/state(?![\w-])", str(self.state), text).replace(
             "/etc/prometheus", f"{self.folder}/prometheus"
         )
 

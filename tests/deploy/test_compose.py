@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from ddcos.fabric.loader import load_fabric
+from ddcos_agent.folder import StateFolder
 from tests.deploy.local import COMPOSE, SERVICES, LocalCompose, ask_prometheus, targets_up
 from tests.lab.direct import DirectLab
 from tests.support import EXAMPLES, REPO, require, wait_until
@@ -34,7 +35,7 @@ def test_each_service_mounts_what_it_uses_and_no_agent_sees_anothers_secrets():
         for source, target in mounts.items():
             assert (REPO / source).exists() if "/" in source else target == f"/state/{source}"
         if name in BOXES:
-            assert mounts.keys() == {name, "chips"}
+            assert mounts.keys() == {name, f"{name}-chip"}
 
 
 def test_the_dockerfile_copies_what_exists_and_gives_every_volume_to_its_user():
@@ -119,11 +120,10 @@ def test_the_agents_program_blank_chips_again_when_the_hardware_restarts(site):
 def test_a_lost_part_of_a_site_is_not_taken_for_a_new_one(tmp_path):
     operator, words = DirectLab(tmp_path / "lab"), ("lab", "compose", "prepare", EXAMPLES / "small.yaml")
     operator.ddcos(*words)
-    secret = (tmp_path / "ncp-1-1/chip.secret").read_text()
     shutil.rmtree(tmp_path / "ncp-1-1")
     assert "ncp-1-1 is empty" in operator.ddcos(*words, check=False).stderr
     operator.ddcos(*words, "--repair")
-    assert (tmp_path / "ncp-1-1/chip.secret").read_text() == secret
+    assert StateFolder(tmp_path / "ncp-1-1").credentials().ca == (tmp_path / "lab/pki/ca.crt").read_bytes()
 
     (tmp_path / "ncp-1-1/running.db").touch()
     (tmp_path / "lab/site.json").unlink()

@@ -39,7 +39,6 @@ def limits():
         "The metrics port": of(
             f"{agent}.northbound.http", "MAX_CONNECTIONS", "MAX_REQUEST_BYTES", "DEADLINE_S"
         ),
-        "A remote chip's secret": of("ddcos.sdk.remote.address", "MIN_SECRET_BYTES", "MAX_SECRET_BYTES"),
         "Depth of XML or JSON": of("ddcos.config.parsing", "MAX_DEPTH"),
         "Tags in XML; items in JSON": of("ddcos.config.parsing", "MAX_TAGS", "MAX_JSON_ITEMS"),
         "A path; an XPath": of("ddcos.config.path_reader", "MAX_PATH_CHARACTERS")
@@ -108,7 +107,7 @@ def formats():
         "A backup": of("ddcos_controller.backup.file", "FORMAT"),
         "A lab's folder": of("ddcos_lab.folder", "FORMAT"),
         "A message between agents": of("ddcos_agent.core.wire", "VERSION"),
-        "The connection to a remote chip": [int(channel._GREETING.split()[-1])],
+        "The connection to a remote chip": [channel.VERSION],
     }
 
 

@@ -4,13 +4,11 @@ import ssl
 from pathlib import Path
 
 from ddcos.errors import BadInput
+from ddcos.security.certificates import NO_CHECK_TIME
 from ddcos.security.files import write_private
 from ddcos.security.pki import Credential
 
 _CERTIFICATE, _KEY, _ANCHOR = "device.crt", "device.key", "controller-ca.crt"
-
-_NO_CHECK_TIME = 0x200000
-"""OpenSSL's X509_V_FLAG_NO_CHECK_TIME, which the ssl module has no name for."""
 
 
 def install_factory(folder: Path, device: Credential, anchor: bytes) -> None:
@@ -28,7 +26,7 @@ def factory_tls(folder: Path) -> ssl.SSLContext:
     Dates are not checked, since nobody has set a blank box's clock (as in RFC 8995 §2.6.1).
     """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_flags |= _NO_CHECK_TIME
+    context.verify_flags |= NO_CHECK_TIME
     try:
         context.load_verify_locations(folder / _ANCHOR)
         context.load_cert_chain(folder / _CERTIFICATE, folder / _KEY, password="")

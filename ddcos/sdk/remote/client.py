@@ -22,12 +22,13 @@ _MAX_UNREAD_EVENTS = 65536
 
 
 async def connect(url: str) -> "RemoteChip":
-    address = Address.parse(url)
+    address = Address.parse(url, serving=False)
     try:
         return RemoteChip(address, *await _dial(address))
     except (OSError, msgspec.DecodeError) as error:
         reason = f"cannot reach the chip at {address}: {_why(error)}"
-        raise ChipUnavailable(f"{reason}; check that it is served there, with this secret") from error
+        trust = "and that each end has the other's certificate" if address.tls else "by this user"
+        raise ChipUnavailable(f"{reason}; check that it is served there, {trust}") from error
 
 
 async def _dial(address: Address) -> tuple[Channel, list[Event]]:
@@ -36,9 +37,10 @@ async def _dial(address: Address) -> tuple[Channel, list[Event]]:
         if address.port is None:
             streams = await asyncio.open_unix_connection(address.place)
         else:
-            streams = await asyncio.open_connection(address.place, address.port)
-    channel = await Channel.establish(*streams, address.secret, serving=False)
+            streams = await asyncio.open_connection(address.place, address.port, ssl=address.tls)
+    channel = Channel(*streams)
     try:
+        await channel.greet(address)
         async with asyncio.timeout(protocol.SILENCE_S):
             while isinstance(reply := protocol.REPLIES.decode(await channel.receive()), protocol.Events):
                 if reply.events:

@@ -1,4 +1,4 @@
-"""Serves one chip to one client at a time. A new client that knows the secret replaces the old."""
+"""Serves one chip to one client at a time. A new client replaces the old."""
 
 import asyncio
 import inspect
@@ -15,7 +15,7 @@ from ddcos.errors import BadInput, DdcosError
 from ddcos.sdk.chip import Cause, Chip, ChipUnavailable, Failure
 from ddcos.sdk.remote import protocol
 from ddcos.sdk.remote.address import Address
-from ddcos.sdk.remote.channel import Channel
+from ddcos.sdk.remote.channel import HANDSHAKE_S, Channel
 
 OpenSession = Callable[[], Chip | Awaitable[Chip]]
 
@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 
 
 async def serve(open_session: OpenSession, url: str) -> "ChipServer":
-    """`open_session` is called for each client that proves the secret."""
-    server = ChipServer(open_session, Address.parse(url))
+    """`open_session` is called for each client that is let in."""
+    server = ChipServer(open_session, Address.parse(url, serving=True))
     await server.listen()
     return server
 
@@ -46,10 +46,19 @@ class ChipServer:
         address = self._address
         try:
             if address.port is None:
-                self._listener = await asyncio.start_unix_server(self._accept, address.place)
-                os.chmod(address.place, 0o600)
+                self._listener = await asyncio.start_unix_server(
+                    self._accept, address.place, start_serving=False
+                )
+                os.chmod(address.place, 0o600)  # before it listens, so that nobody slips in
+                await self._listener.start_serving()
             else:
-                self._listener = await asyncio.start_server(self._accept, address.place, address.port)
+                self._listener = await asyncio.start_server(
+                    self._accept,
+                    address.place,
+                    address.port,
+                    ssl=address.tls,
+                    ssl_handshake_timeout=HANDSHAKE_S,
+                )
                 self.port = self._listener.sockets[0].getsockname()[1]
         except OSError as error:
             reason = f"cannot serve a chip at {address}: {error.strerror or error}"
@@ -68,14 +77,18 @@ class ChipServer:
                 os.unlink(self._address.place)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(self._attend(reader, writer))
+        channel = Channel(reader, writer)
+        if self._listener is None:  # closed during this client's handshake
+            channel.close()
+            return
+        task = asyncio.create_task(self._attend(channel))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: writer.transport.abort())
+        task.add_done_callback(lambda _: channel.close())
 
-    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _attend(self, channel: Channel) -> None:
         try:
-            channel = await Channel.establish(reader, writer, self._address.secret, serving=True)
+            await channel.greet(self._address)
         except OSError as error:
             log.warning("refused a client of the chip at %s: %s", self._address, str(error) or "it is silent")
             return

@@ -56,11 +56,13 @@ def prepare(
 
 @app.command()
 def hardware(
-    sockets: Annotated[Path, typer.Option(metavar="DIR", help="A folder for the chips' sockets, BOX.sock.")],
+    sockets: Annotated[
+        Path, typer.Option(metavar="DIR", help="A folder for the chips' sockets, BOX-chip/chip.sock.")
+    ],
 ) -> None:
     """Run the virtual chips, cables and hosts alone, until interrupted.
 
-    Example: ddcos lab compose hardware --sockets /state/chips
+    Example: ddcos lab compose hardware --sockets /state
     """
     import asyncio
 

@@ -18,7 +18,7 @@ from ddcos.terminal import say
 from ddcos_agent.service import Listen
 from ddcos_controller.cli.client import Client
 from ddcos_lab import control_server
-from ddcos_lab.compose.site import Site, chip_secret
+from ddcos_lab.compose.site import Site
 from ddcos_lab.controller import LabController
 from ddcos_lab.folder import FORMAT, BoxRecord, LabFolder, LabRecord
 from ddcos_lab.lab import Lab
@@ -95,8 +95,10 @@ async def run_hardware(path: Path, site: Site, sockets: Path) -> None:
         stack.callback(lab.rack.close)
         http = await stack.enter_async_context(httpx.AsyncClient(trust_env=False))
         for name in site.boxes:
-            socket, secret = quote(str(sockets / f"{name}.sock")), quote(str(chip_secret(path, name)))
-            server = await serve(partial(lab.rack.session, name), f"unix://{socket}?secret-file={secret}")
+            # A folder each, so that a box can be given only its own.
+            socket = sockets / f"{name}-chip" / "chip.sock"
+            socket.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            server = await serve(partial(lab.rack.session, name), f"unix://{quote(str(socket.absolute()))}")
             stack.push_async_callback(server.close)
             lab.agents[name] = _ServiceAgent(name, http)
         operations = {

@@ -51,11 +51,6 @@ def load_site(lab: Path) -> Site:
         raise BadInput(f"{lab / _SITE_FILE} is damaged ({error}); restore it from a copy") from None
 
 
-def chip_secret(lab: Path, box: str) -> Path:
-    """The hardware's copy."""
-    return lab / "chips" / f"{box}.secret"
-
-
 def _users(password: str, scraper_password: str) -> tuple[User, ...]:
     return (
         User(USERNAME, Role.ADMIN, hash_password(password)),
@@ -66,7 +61,6 @@ def _users(password: str, scraper_password: str) -> tuple[User, ...]:
 def _equip(lab: Path, name: str, authority: Authority, users: tuple[User, ...]) -> str:
     """Gives a box all that it starts with, and returns its public host key."""
     own, host_key, tls = lab.parent / name, new_host_key(), authority.issue_server(name, [HOST])
-    write_private(own / "chip.secret", chip_secret(lab, name).read_bytes())
     prepare_folder(own, Credentials(host_key, tls.certificate, tls.key, authority.certificate, users))
     return public_host_key(host_key)
 
@@ -81,7 +75,6 @@ def prepare_site(lab: Path, fabric: Fabric) -> None:
     token, read_token = new_secret(), new_secret()
     users, boxes = _users(password, scraper_password), {}
     for name, box in fabric.boxes.items():
-        write_private(chip_secret(lab, name), secrets.token_hex(32))
         boxes[name] = SiteBox(lab_serial(box.switch_id), _equip(lab, name, authority, users))
     for name in CONTROLLERS:
         write_private(state / name / "admin.token", token + "\n")

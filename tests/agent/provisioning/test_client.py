@@ -18,7 +18,6 @@ from tests.support import eventually
 def client(tmp_path):
     maker = Authority.create("maker")
     install_factory(tmp_path / "factory", maker.issue_client("0042"), maker.certificate)
-    (tmp_path / "secret").write_text("a secret that the chip and its agent share")
 
     async def find_controller():
         return []
@@ -33,8 +32,8 @@ def client(tmp_path):
 @pytest.mark.parametrize(
     ("url", "status"),
     [
-        ("unix://{here}/absent?secret-file={here}/secret", "Will try again: cannot reach the chip at"),
-        ("unix://{here}/absent?secret-file={here}/absent", "Will try again: cannot read the chip's secret"),
+        ("unix://{here}/absent", "Will try again: cannot reach the chip at"),
+        ("tcp://127.0.0.1:0?cert=c&key=k&peer-cert={here}/absent", "Will try again: cannot read "),
     ],
 )
 async def test_a_box_that_cannot_use_its_chip_says_so_and_keeps_trying(client, url, status):

@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from ddcos.sdk.remote.server import serve
-from ddcos.security.files import write_private
 from ddcos.security.pki import Authority
 from ddcos_agent.provisioning.factory import install_factory
 from ddcos_agent.provisioning.leases import urls_in_lease
@@ -117,9 +116,8 @@ async def test_blank_box_is_provisioned_through_dnsmasq_and_dhclient(network, tm
     maker.issue_server("controller", [SERVER]).save(tmp_path / "ztp.crt", tmp_path / "ztp.key")
     (tmp_path / "intent.yaml").write_text(json.dumps(TINY))
     (tmp_path / "serials.csv").write_text("serial,name\n0042,ncp-1-1\n")
-    write_private(tmp_path / "chip.secret", "a secret that only this test uses")
     rack = Rack.from_fabric(plan(TINY), serials={"ncp-1-1": "0042"})
-    chip = f"unix://{tmp_path}/chip.sock?secret-file={tmp_path}/chip.secret"
+    chip = f"unix://{tmp_path}/chip.sock"
     chip_server = await serve(lambda: rack.session("ncp-1-1"), chip)
     try:
         site.start("ddcos", "controller", "--state", "controller")

@@ -12,6 +12,7 @@ from functools import partial
 from ddcos.sdk.backends import open_chip
 from ddcos.sdk.chip import Chip
 from ddcos.sdk.remote.server import serve
+from ddcos.security.pki import Authority
 from ddcos_lab.hardware import Rack
 from tests.ddcos.sdk.syncd.rig import syncd_rig
 from tests.lab.hardware.bench import plan
@@ -27,9 +28,12 @@ class Rig:
     """Pulls the cable at `BOX:PORT`."""
 
 
-def secret_file(folder, secret="a secret of enough bytes\n", name="secret"):
-    (folder / name).write_text(secret)
-    return folder / name
+def tls_options(folder, own, peer):
+    """For the URL of the end `own`. Each end's key is made when it is first named."""
+    for end in (own, peer):
+        if not (folder / f"{end}.crt").exists():
+            Authority.create(end).credential.save(folder / f"{end}.crt", folder / f"{end}.key")
+    return f"?cert={folder}/{own}.crt&key={folder}/{own}.key&peer-cert={folder}/{peer}.crt"
 
 
 @asynccontextmanager
@@ -45,14 +49,20 @@ async def virtual(folder, learning=False):
 
 @asynccontextmanager
 async def remote(folder, tcp=False):
-    rack, query, urls = Rack.from_fabric(FABRIC), f"?secret-file={secret_file(folder)}", {}
+    rack, urls = Rack.from_fabric(FABRIC), {}
     async with AsyncExitStack() as stack:
         stack.callback(rack.close)
         for box in FABRIC.boxes:
-            url = "tcp://127.0.0.1:0" if tcp else f"unix://{folder}/{box}"
-            server = await serve(partial(rack.session, box), url + query)
+            url = (
+                "tcp://127.0.0.1:0" + tls_options(folder, "chip", "agent")
+                if tcp
+                else f"unix://{folder}/{box}"
+            )
+            server = await serve(partial(rack.session, box), url)
             stack.push_async_callback(server.close)
-            urls[box] = (f"tcp://127.0.0.1:{server.port}" if tcp else url) + query
+            urls[box] = (
+                f"tcp://127.0.0.1:{server.port}" + tls_options(folder, "agent", "chip") if tcp else url
+            )
 
         async def open_session(box):
             chip = await open_chip(urls[box])
