@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from ddcos.backoff import Backoff
 from ddcos.gnmi.client import Mode, Subscription
 from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.audit import AuditEntry
@@ -31,6 +32,7 @@ _EPOCH = re.compile(r"\bepoch (\d+)$")
 _MAX_BY_KEY = 200
 _GATHER_S = 60
 _READ_TIMEOUT_S = 10
+_FIRST_RETRY_S = 0.25
 _LAST_RETRY_S = 5.0
 
 
@@ -62,17 +64,18 @@ class BoxAudit:
                     streams[name] = group.create_task(self._follow(name))
 
     async def _follow(self, box: str) -> None:
-        retry_s = 0.0
+        backoff, away = Backoff(_FIRST_RETRY_S, _LAST_RETRY_S), False
         while True:
             with contextlib.suppress(GnmiError, BoxError), closing_as_error():
                 client = self._southbound.gnmi(box)
                 async for batch in client.subscribe([Subscription(_LAST, Mode.ON_CHANGE)]):
                     self._grown.add(box)
-                    if batch.sync and retry_s:
-                        retry_s = 0
+                    if batch.sync and away:
+                        away = False
+                        backoff.reset()
                         self._returned(box)
-            retry_s = min(max(0.25, 2 * retry_s), _LAST_RETRY_S)
-            await asyncio.sleep(retry_s)
+            away = True
+            await asyncio.sleep(backoff.next_s())
 
     async def _gather_now_and_then(self) -> None:
         while True:

@@ -16,6 +16,7 @@ from typing import TypeVar
 import httpx
 import msgspec
 
+from ddcos.backoff import Backoff
 from ddcos.errors import BadInput, DdcosError, Refused
 from ddcos.sdk.chip import Chip, ChipUnavailable
 from ddcos.security.files import write_private
@@ -101,12 +102,12 @@ class Provisioning:
 
     async def _persist(self, step: Callable[[], Awaitable[_T | None]]) -> _T:
         """Repeats a step until it has a result. A blank box has nothing better to do, even when refused."""
-        retry_s = _FIRST_RETRY_S
+        backoff = Backoff(_FIRST_RETRY_S, _LAST_RETRY_S)
         while True:
             try:
                 if (result := await step()) is not None:
                     return result
-                retry_s = _FIRST_RETRY_S
+                backoff.reset()
             except _Final as error:
                 if self.installed:
                     raise
@@ -115,8 +116,7 @@ class Provisioning:
                 self._show(f"Will try again: {error}")
             except DdcosError as error:
                 self._show(f"Waiting for {error}")
-            await asyncio.sleep(retry_s * random.uniform(0.5, 1))
-            retry_s = min(2 * retry_s, _LAST_RETRY_S)
+            await asyncio.sleep(backoff.next_s())
 
     async def _claim_when_blank(self) -> Grant | None:
         urls = await self._find_controller()

@@ -6,11 +6,12 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from ddcos.backoff import Backoff
 from ddcos.errors import DdcosError
 from ddcos.security.pki import Authority
 from ddcos_controller.certificates.expiry import Expiry, expiry_alarms
@@ -45,8 +46,8 @@ class _Watched:
     look_at_s: float = -math.inf
     retry_at_s: float = -math.inf
     """After a refusal, no renewal is tried before this."""
-    patience_s: float = SHORTEST_ROUND_S
-    retry_s: float = TICK_S
+    after_refusal: Backoff = field(default_factory=lambda: Backoff(SHORTEST_ROUND_S, _REFUSED_RETRY_S))
+    after_silence: Backoff = field(default_factory=lambda: Backoff(2 * TICK_S, _REFUSED_RETRY_S))
     looking: bool = False
 
 
@@ -132,9 +133,10 @@ class Certificates:
             box.looking = False
         if box.chain:
             box.expiries, box.judged_at = tuple(self._expiries(name, box.chain, box.problem)), now
-        box.retry_s = TICK_S if settled else min(2 * box.retry_s, round_s)
-        if not settled:
-            box.look_at_s = min(box.look_at_s, time.monotonic() + box.retry_s)
+        if settled:
+            box.after_silence.reset()
+        else:
+            box.look_at_s = min(box.look_at_s, time.monotonic() + box.after_silence.next_s())
 
     async def _look_and_renew(self, name: str, box: _Watched, now: datetime) -> bool:
         """False if it is worth trying again soon."""
@@ -163,10 +165,10 @@ class Certificates:
                 return False
             box.problem = error.reason
         if box.chain.needs_renewal(authority, now):
-            box.retry_at_s = time.monotonic() + box.patience_s
-            box.patience_s = min(2 * box.patience_s, _REFUSED_RETRY_S)
+            box.retry_at_s = time.monotonic() + box.after_refusal.next_s()
         else:
-            box.problem, box.patience_s = "", SHORTEST_ROUND_S
+            box.problem = ""
+            box.after_refusal.reset()
             log.info("the certificate of %s is valid until %s", name, box.chain.served.expires.date())
         return True
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from ddcos.backoff import Backoff
 from ddcos_controller.audit import audited
 from ddcos_controller.inventory import Box, Inventory
 from ddcos_controller.leadership import Leadership
@@ -83,7 +84,7 @@ class CatchUp:
                     group.create_task(self._tend(box))
 
     async def _tend(self, box: str) -> None:
-        retry_s, said = _FIRST_RETRY_S, ""
+        backoff, said = Backoff(_FIRST_RETRY_S, _LAST_RETRY_S), ""
         while box in self._inventory.boxes:
             pending = await self._until_free(box)
             self._due.discard(box)
@@ -99,8 +100,7 @@ class CatchUp:
                 if error.reason != said:
                     log.warning("cannot bring up to date yet: %s", error)
                 said = error.reason
-            await self._asked.until(lambda: box in self._due, retry_s)
-            retry_s = min(2 * retry_s, _LAST_RETRY_S)
+            await self._asked.until(lambda: box in self._due, backoff.next_s())
         self._tending.discard(box)
         if box in self._due or box in self._revisions.ledger.lagging:
             self._mirror.changed.fire()

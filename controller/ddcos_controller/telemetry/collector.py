@@ -3,13 +3,13 @@
 import asyncio
 import enum
 import logging
-import random
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ddcos.backoff import Backoff
 from ddcos.errors import DdcosError
 from ddcos.fabric.ids import Role
 from ddcos.gnmi.client import GnmiClient, Mode, Subscription
@@ -222,7 +222,8 @@ class Collector:
             self._on_change(box)
 
     async def _keep(self, box: Watched, stream: _Stream) -> None:
-        retry_s = FIRST_RETRY_S
+        backoff = Backoff(FIRST_RETRY_S, self.pace.longest_retry_s)
+        wait_s = backoff.next_s()
         while True:
             stream.retry_now.clear()
             try:
@@ -233,13 +234,14 @@ class Collector:
                     log.exception("the telemetry of %s cannot be understood", box.name)
                 if stream.channel:
                     self.breaks += 1
-                    retry_s = FIRST_RETRY_S
+                    backoff.reset()
+                    wait_s = backoff.next_s()
                 stream.channel = None
                 self._mark(box, Contact.STALE, str(error))
             try:
-                await asyncio.wait_for(stream.retry_now.wait(), retry_s * random.uniform(0.5, 1))
+                await asyncio.wait_for(stream.retry_now.wait(), wait_s)
             except TimeoutError:
-                retry_s = min(2 * retry_s, self.pace.longest_retry_s)
+                wait_s = backoff.next_s()
 
     async def _listen(self, box: Watched, stream: _Stream, channel: _Channel) -> None:
         # The old state stays until the new one is whole; what vanished meanwhile vanishes with it.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Raw, json
 
+from ddcos.backoff import Backoff
 from ddcos.sdk.chip import ChipUnavailable, Description, Failure
 from ddcos.sdk.counters import Counters, Sensors
 from ddcos.sdk.events import ChipLost, ChipReturned, Event, Packet
@@ -131,14 +132,13 @@ class RemoteChip:
             self._report([ChipReturned(), *events])
 
     async def _redial(self) -> tuple[Channel, list[Event]]:
-        delay_s = _FIRST_RETRY_S
+        backoff = Backoff(_FIRST_RETRY_S, _SLOWEST_RETRY_S)
         while True:
-            await asyncio.sleep(delay_s)
+            await asyncio.sleep(backoff.next_s())
             try:
                 return await _dial(self._address)
             except (OSError, msgspec.DecodeError) as error:
                 self._disconnect(_why(error))
-                delay_s = min(2 * delay_s, _SLOWEST_RETRY_S)
 
     async def _listen(self, channel: Channel) -> None:
         """Returns only when this session has been replaced."""
