@@ -214,20 +214,22 @@ def test_swapped_cables_carry_no_data_and_the_alarm_names_both_ends(lab):
 
 
 @pytest.mark.parametrize(
-    ("line", "mistake", "suggestion"),
+    ("line", "mistake", "number", "suggestion"),
     [
-        ("  mtu: 9000", "  mut: 9000", "mtu"),
-        ("  mtu: 9000", "  mtu: jumbo", "number"),
-        ("qos:", "qos: [", ""),
+        ("  mtu: 9000", "  mut: 9000", 9, "mtu"),
+        ("  mtu: 9000", "  mtu: jumbo", 9, "number"),
+        ("qos:", "qos: [", 11, "missing quote, comma or bracket"),
     ],
 )
-def test_a_bad_intent_is_refused_with_its_line_and_changes_nothing(lab, tmp_path, line, mistake, suggestion):
+def test_a_bad_intent_is_refused_with_its_line_and_changes_nothing(
+    lab, tmp_path, line, mistake, number, suggestion
+):
     file = tmp_path / "bad.yaml"
     file.write_text((EXAMPLES / "small.yaml").read_text().replace(line, mistake))
     revision = lab.json("status", check=False)["revision"]
     refused = lab.ddcos("apply", file, check=False)
     assert refused.returncode == 2
-    assert "bad.yaml:1" in refused.stderr or "bad.yaml:9" in refused.stderr
+    assert f"bad.yaml:{number}: " in refused.stderr
     assert suggestion in refused.stderr
     assert "Traceback" not in refused.stderr
     assert lab.json("status", check=False)["revision"] == revision
@@ -270,3 +272,8 @@ def test_a_second_lab_cannot_take_the_folder(lab):
     assert refused.returncode == 1
     assert "already running" in refused.stderr
     assert lost(lab) == 0
+
+
+def test_too_many_packets_in_one_flow_are_refused(lab):
+    refused = lab.ddcos("lab", "flow", "ncp-1-1:eth[1-2]", B, "--packets", 500_001, check=False)
+    assert refused.returncode == 2 and "more than 1,000,000" in refused.stderr

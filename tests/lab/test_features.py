@@ -120,15 +120,27 @@ def test_a_route_spreads_flows_over_two_ncps_and_survives_losing_one(lab, plain,
         for host in (first, second):
             host.run("ip route add local 10.98.0.0/24 dev lo")
 
-        def answered_by_both():
-            answered = plain.run(everywhere).count(" 1 received")
-            shares = [int(host.run("nstat -saz IcmpInEchos").split()[-2]) for host in (first, second)]
-            return answered == 16 and all(shares)
+        def echoes():
+            return [int(host.run("nstat -saz IcmpInEchos").split()[-2]) for host in (first, second)]
 
-        wait_until(answered_by_both)
-        lab.ddcos("lab", "cut", ways[0])
-        wait_until(lambda: plain.run(everywhere).count(" 1 received") == 16)
-        lab.ddcos("lab", "mend", ways[0])
+        def shares():
+            """How many of the pings each way took, if all were answered."""
+            before = echoes()
+            answered = plain.run(everywhere).count(" 1 received")
+            return (
+                [now - then for now, then in zip(echoes(), before, strict=True)] if answered == 16 else [0, 0]
+            )
+
+        wait_until(lambda: all(shares()))
+        for lose, restore in (
+            (("cut", ways[0]), ("mend", ways[0])),
+            (("power", "off", "ncp-1-3"), ("power", "on", "ncp-1-3")),
+        ):
+            lab.ddcos("lab", *lose)
+            wait_until(lambda: shares() == [0, 16])
+            lab.ddcos("lab", *restore)
+            wait_until(lambda: all(shares()))
+    lab.ddcos("lab", "wait")
 
 
 def test_headroom_follows_a_changed_port_and_an_impossible_cable_is_refused(lab, api, apply):
