@@ -181,6 +181,17 @@ def test_every_row_for_netbox_finds_one_device_beside_a_second_fabric():
     assert len(ends) == 320 and ends <= interfaces
 
 
+def test_every_host_cable_for_netbox_starts_at_an_interface_that_it_is_given():
+    given = {(row["device.description"], row["name"]) for row in table(Format.NETBOX_INTERFACES)}
+    cables = table(Format.NETBOX_HOSTS)
+    assert {(f"{row['side_a_device']} in Hall", row["side_a_name"]) for row in cables} <= given
+    ends = [(row["side_b_device"], row["side_b_name"]) for row in cables]
+    assert ends == [("gpu-001", "nic0"), ("gpu-002", "nic0")]
+    assert {row[f"side_{side}_type"] for row in cables + table(Format.NETBOX) for side in "ab"} == {
+        "dcim.interface"
+    }
+
+
 def test_the_cables_for_netbox_read_back_as_the_plan():
     fabric, hosts = (
         read_cables(export_cables(FABRIC, chosen).data, "list", FABRIC)
