@@ -15,6 +15,7 @@ from ddcos.security.users import Authenticator
 
 MAX_REQUEST_BYTES = 32 << 20
 MAX_CONNECTIONS = 256
+MAX_IDLE_S = 30 * 60
 
 _OPTIONS = (
     # Otherwise a second server binds the same port in silence and takes half the clients.
@@ -22,7 +23,7 @@ _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.max_concurrent_streams", 256),
     ("grpc.server_handshake_timeout_ms", 20_000),
-    ("grpc.max_connection_idle_ms", 30 * 60_000),
+    ("grpc.max_connection_idle_ms", MAX_IDLE_S * 1000),
     # Our pings free a dead collector's subscriptions; by default gRPC hangs up on a client that pings.
     ("grpc.keepalive_time_ms", 120_000),
     ("grpc.keepalive_timeout_ms", 30_000),

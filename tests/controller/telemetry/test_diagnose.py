@@ -203,3 +203,11 @@ async def test_boxes_that_were_off_in_turn_are_not_added_up(lab):
     await eventually(lambda: lab.alarms)
     findings = (await lab.diagnose()).findings
     assert len(findings) == 2 and all("as few as 20 of its 40" in each.evidence[-1] for each in findings)
+
+
+async def test_findings_past_the_limit_are_counted_and_not_listed(lab, monkeypatch):
+    monkeypatch.setattr("ddcos_controller.operations.diagnose.MAX_FINDINGS", 1)
+    for victim in (VICTIM, "ncp-1-4:eth2"):
+        await send(lab, [f"ncp-1-{box}:eth{port}" for box in (1, 2, 3) for port in (1, 2)], 500, victim)
+    diagnosis = await lab.diagnose()
+    assert len(diagnosis.findings) == 1 and "Only the first 1 of 2" in diagnosis.notes[-1]

@@ -212,3 +212,14 @@ async def test_derived_table_is_the_one_that_learning_chips_hold(tmp_path):
         assert derived == {name: lab.rack.chips[name].reachability() for name in derived}
         steps = (await traced(lab, "ncp-1-1:eth1", "ncp-2-2:eth1")).steps
         assert [step.ok for step in steps if step.stage == "links"] == [True] * 4
+
+
+async def test_findings_past_the_limit_are_counted_and_not_listed(lab, monkeypatch):
+    monkeypatch.setattr("ddcos_controller.operations.verify.MAX_FINDINGS", 1)
+    block = BlockKey(lab.plan.boxes["ncp-1-2"].switch_id)
+    with (
+        corrupted(lab, "ncp-1-1", Table.ROUTES, block, lambda b: b[1:]),
+        corrupted(lab, "ncp-1-3", Table.NEIGHBORS, block, lambda b: b[2:]),
+    ):
+        verdict = await lab.verify()
+    assert (verdict.ok, len(verdict.findings)) == (False, 1) and verdict.omitted

@@ -9,6 +9,7 @@ from ddcos.config import MAX_DEPTH
 from ddcos.config.parsing import MAX_JSON_ITEMS
 from ddcos.gnmi import get, service
 from ddcos.gnmi import set as gnmi_set
+from ddcos.gnmi.leaves import Leaves
 from ddcos.gnmi.path import MAX_ELEMENTS
 from tests.ddcos.gnmi.rig import ETH1, fails
 from tests.support import eventually
@@ -81,3 +82,18 @@ async def test_one_users_open_calls_are_limited_and_another_is_served(rig, monke
     release.set()
     await asyncio.gather(*calls)
     await viewer.get(DESCRIPTION)
+
+
+async def test_wildcards_that_match_too_many_schema_nodes(rig, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("ddcos.gnmi.reader.MAX_PATTERNS", 2)
+        assert "over 2 schema nodes" in await fails("RESOURCE_EXHAUSTED", rig.admin.get(f"{ETH1}/*"))
+
+
+def test_large_leaves_are_spread_over_messages():
+    leaves = Leaves(pb.JSON_IETF, per_message=1000)
+    leaves.items = [bytes([n]) * 300_000 for n in range(9)]
+    sent = leaves.items.copy()
+    bundles = list(leaves.bundles())
+    assert max(sum(map(len, bundle)) for bundle in bundles) <= 2**20
+    assert [leaf for bundle in bundles for leaf in bundle] == sent

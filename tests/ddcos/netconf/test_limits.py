@@ -162,3 +162,25 @@ async def test_subscription_whose_filter_is_too_costly_ends_and_can_be_renewed(b
     assert await wire.edit(tenant("blue")) == "ok"
     assert (await wire.notification())[1].tag.endswith("}notificationComplete")
     assert await wire.ask(subscribe()) == "ok"
+
+
+async def test_login_that_takes_too_long_is_closed(bare):
+    box = await bare(login_timeout_s=0.05)
+    reader, writer = await asyncio.open_connection(box.host, box.netconf_port)
+    assert (await asyncio.wait_for(reader.read(), 20)).startswith(b"SSH-2.0-ddcos\r\n")
+    writer.close()
+
+
+async def test_too_many_wrong_passwords_close_the_connection(bare):
+    box = await bare(password_attempts=2)
+    passwords = ["wrong", "wrong again", box.password]
+
+    class Forgetful(asyncssh.SSHClient):
+        def password_auth_requested(self):
+            return passwords.pop(0)
+
+    options = {"known_hosts": None, "client_keys": None, "agent_path": None, "config": None}
+    with pytest.raises(asyncssh.DisconnectError, match="Too many wrong passwords"):
+        await asyncssh.create_connection(
+            Forgetful, box.host, box.netconf_port, username=box.username, **options
+        )

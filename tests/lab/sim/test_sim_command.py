@@ -152,13 +152,21 @@ def test_a_deadlock_fails_the_command(ddcos, tmp_path):
         ("-w incast --spines 4", "--fabric ecmp"),
         ("-w incast --model flow --compare", "no ECMP"),
         ("-w incast --report missing/page.html", "folder that exists"),
-        ("-w 3fs-read,chunk=1", "the limit is"),
+        ("-w 3fs-read,chunk=1", "the limit is 5,000,000"),
+        ("-w incast --size 100GB", "the limit is 2,000,000,000"),
+        pytest.param("-w incast " * 65, "1 to 64 times", id="65 jobs"),
+        ("-w incast --fabric ecmp --leaf-hosts 1 --spines 1000", "over 100,000 cables"),
         ("-w 3fs-checkpoint --hosts 4", "raise --hosts to 7"),
         ("-w missing.csv", "missing.csv"),
     ],
 )
 def test_bad_input_is_refused_with_the_fix(ddcos, arguments, message):
     assert message in ddcos(SMALL, *arguments.split(), status=2)
+
+
+def test_a_flow_that_would_outlast_a_simulation_is_refused(ddcos, tmp_path):
+    (flows := tmp_path / "flows.csv").write_text("source,destination,bytes,rate_gbps\n1,40,1GB,0.001\n")
+    assert "over 3600 s" in ddcos(SMALL, "-w", flows, status=2)
 
 
 def test_ports_that_make_no_whole_server_are_said_to_be_idle(ddcos):
