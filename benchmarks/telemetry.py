@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-from pygnmi.spec.v080 import gnmi_pb2
 
 from benchmarks.figures import Figure, report
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.path import parse_path
+from ddcos.gnmi.stubs import gnmi_pb2
 from ddcos.security.pki import Authority
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.state import LINK_COUNTERS

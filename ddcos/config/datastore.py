@@ -42,6 +42,9 @@ from ddcos.config.tree import Path, Tree, Value
 
 log = logging.getLogger(__name__)
 
+NOTHING_PENDING = "nothing-pending"
+"""The app-tag of a refusal to act on a confirmed commit, when there is none."""
+
 _Result = TypeVar("_Result")
 
 
@@ -187,6 +190,17 @@ class Datastore(Operational):
             await self._revert(who, "cancel")
 
         await self._write("cancel-commit", who, run)
+
+    async def restart_timer(self, who: Writer, persist_id: str, timeout_s: float) -> None:
+        """Gives the pending commit `timeout_s` from now, in place of the time that it had left."""
+
+        async def run() -> None:
+            self._check_owns_pending(who, persist_id)
+            assert self.pending is not None
+            self._start_timer(self.pending.who, Confirm(timeout_s, persist_id))
+            self._tell(ConfirmEvent(who, "extend", timeout_s))
+
+        await self._write("set-rollback-duration", who, run)
 
     async def validate(self, source: Target | Tree) -> None:
         """Raises DataError unless the schema and the backend would both accept it."""
@@ -342,7 +356,8 @@ class Datastore(Operational):
             token = pending.persist if pending else None
             if token is None or not hmac.compare_digest(token.encode(), persist_id.encode()):
                 message = "no commit with that persist-id awaits confirmation; it may have timed out"
-                raise DataError("invalid-value", message, info={"bad-element": "persist-id"}, type="protocol")
+                app_tag, info = None if pending else NOTHING_PENDING, {"bad-element": "persist-id"}
+                raise DataError("invalid-value", message, app_tag=app_tag, info=info, type="protocol")
         elif pending is None:
             if required:
                 raise DataError("operation-failed", "no commit awaits confirmation", type="protocol")
@@ -462,18 +477,22 @@ class Datastore(Operational):
 
     def _await_confirmation(self, who: Writer, confirm: Confirm) -> None:
         event = ConfirmEvent(who, "extend" if self.pending else "start", confirm.timeout_s)
-        self._settle()
-        loop = asyncio.get_running_loop()
-        pending = self.pending = Pending(who, confirm.persist, loop.time() + confirm.timeout_s)
         self._committer_connected = bool(who.session) or confirm.persist is None
+        self._start_timer(who, confirm)
+        self._tell(event)
+
+    def _start_timer(self, owner: Writer, confirm: Confirm) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        loop = asyncio.get_running_loop()
+        pending = self.pending = Pending(owner, confirm.persist, loop.time() + confirm.timeout_s)
 
         async def expire() -> None:
             async with self._turn:
                 if self.pending is pending:
-                    await self._revert(who, "timeout")
+                    await self._revert(owner, "timeout")
 
         self._timer = loop.call_at(pending.deadline, lambda: self._start(expire()))
-        self._tell(event)
 
     def _settle(self, event: ConfirmEvent | None = None) -> None:
         if self._timer is not None:

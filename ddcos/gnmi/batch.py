@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from pygnmi.spec.v080 import gnmi_pb2
 
 from ddcos.gnmi.path import Elem, Path, join_messages
+from ddcos.gnmi.stubs import gnmi_pb2
 from ddcos.recent import Recent
 
 MAX_CACHED_PATHS = 200_000

@@ -10,12 +10,12 @@ from typing import Any, Literal, Self
 import grpc
 import msgspec
 from google.protobuf.message import DecodeError
-from pygnmi.spec.v080 import gnmi_pb2, gnmi_pb2_grpc
 
 from ddcos.gnmi.batch import Batch, decode_batch, decode_value
 from ddcos.gnmi.errors import APP_TAG_KEY, TAG_KEY, GnmiError, invalid
-from ddcos.gnmi.extension import CommitOptions, write_extensions
+from ddcos.gnmi.extension import CommitOptions, ConfirmedCommit, write_extensions
 from ddcos.gnmi.path import Path, join_messages, parse_path
+from ddcos.gnmi.stubs import gnmi_pb2
 
 __all__ = ["Batch", "DataType", "GnmiClient", "Mode", "Subscription"]
 
@@ -106,7 +106,12 @@ class GnmiClient:
         name = [("grpc.ssl_target_name_override", server_name)] if server_name else []
         credentials = grpc.ssl_channel_credentials(ca, key, certificate)
         self._channel = grpc.aio.secure_channel(self.address, credentials, [*_CHANNEL_OPTIONS, *name])
-        self._stub = gnmi_pb2_grpc.gNMIStub(self._channel)
+        self._get = self._channel.unary_unary(
+            "/gnmi.gNMI/Get", gnmi_pb2.GetRequest.SerializeToString, gnmi_pb2.GetResponse.FromString
+        )
+        self._set = self._channel.unary_unary(
+            "/gnmi.gNMI/Set", gnmi_pb2.SetRequest.SerializeToString, gnmi_pb2.SetResponse.FromString
+        )
         self._metadata = (_credential("username", username), _credential("password", password))
         self._timeout_s = timeout_s
 
@@ -136,7 +141,7 @@ class GnmiClient:
         """The JSON of every node that the paths match. Only a path without wildcards must match."""
         request = gnmi_pb2.GetRequest(path=map(_message, paths), type=data_type.upper(), encoding="JSON_IETF")
         with self._errors():
-            response = await self._stub.Get(request, metadata=self._metadata, timeout=self._timeout_s)
+            response = await self._get(request, metadata=self._metadata, timeout=self._timeout_s)
             return {
                 join_messages(notification.prefix, update.path): decode_value(update.val)
                 for notification in response.notification
@@ -150,6 +155,7 @@ class GnmiClient:
         replace: Iterable[tuple[Path | str, Any]] = (),
         update: Iterable[tuple[Path | str, Any]] = (),
         commit: CommitOptions | None = None,
+        confirmed: ConfirmedCommit | None = None,
         election_id: int | None = None,
     ) -> None:
         """One transaction: the deletes, then the replaces, then the updates."""
@@ -157,10 +163,10 @@ class GnmiClient:
             delete=map(_message, delete),
             replace=_updates(replace),
             update=_updates(update),
-            extension=write_extensions(commit, election_id),
+            extension=write_extensions(commit, confirmed, election_id),
         )
         with self._errors():
-            await self._stub.Set(request, metadata=self._metadata, timeout=self._timeout_s)
+            await self._set(request, metadata=self._metadata, timeout=self._timeout_s)
 
     async def subscribe(
         self, subscriptions: Iterable[Subscription], *, once: bool = False, updates_only: bool = False

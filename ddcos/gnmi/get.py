@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from grpc import StatusCode
-from pygnmi.spec.v080 import gnmi_pb2
 
 from ddcos.config import Content, Datastore
 from ddcos.config.offload import compute, is_large
 from ddcos.gnmi import wire
 from ddcos.gnmi.errors import GnmiError, exhausted, invalid
+from ddcos.gnmi.extension import read_depth
 from ddcos.gnmi.leaves import Leaves, Resend
 from ddcos.gnmi.reader import Reader, Selection
 from ddcos.gnmi.shape import Encoding
+from ddcos.gnmi.stubs import gnmi_pb2
 
 MAX_REPLY_BYTES = 64 << 20
 _LEAVES_PER_TURN = 2000
@@ -32,7 +33,7 @@ async def get(store: Datastore, request: Any, secrets: bool) -> bytes:
     encoding = Encoding.requested(request.encoding)
     if request.type not in _CONTENT:
         raise invalid("the type must be ALL, CONFIG, STATE or OPERATIONAL")
-    reader = Reader(store, request, len(request.path), secrets)
+    reader = Reader(store, request, len(request.path), secrets, read_depth(request.extension))
     notifications = []
     size = 0
     for message in request.path or [gnmi_pb2.Path()]:
@@ -51,13 +52,16 @@ async def get(store: Datastore, request: Any, secrets: bool) -> bytes:
 
 
 async def _read(reader: Reader, selections: Sequence[Selection], content: Content) -> list[dict[bytes, Any]]:
+    whole = [reader.unnarrowed(selection) for selection in selections]
     # A subtree of configuration reads as it was set, so that it can be compared and sent back. A path
     # that has nothing but defaults gives those (§3.3.4).
     if content is Content.CONFIG and not all(selection.pattern.shape.scalar for selection in selections):
-        found = await reader.read(selections, content, defaults=False)
+        found = await reader.read(whole, content, defaults=False)
         if any(found):
             return found
-    return await reader.read(selections, content)
+    found = await reader.read(selections, content)
+    # A node that has nothing within the depth is empty, not missing.
+    return found if any(found) or whole == selections else await reader.read(whole, content)
 
 
 async def _updates(

@@ -5,9 +5,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pygnmi.spec.v080 import gnmi_pb2
-
 from ddcos.gnmi.errors import invalid
+from ddcos.gnmi.stubs import gnmi_pb2
 
 ANY = "*"
 ANY_DEPTH = "..."

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from ddcos import config
 from ddcos.config import Content, Datastore, Schema
 from ddcos.config.offload import compute
 from ddcos.gnmi import openconfig, wire
+from ddcos.gnmi.depth import parts, pruned
 from ddcos.gnmi.errors import exhausted, unimplemented
 from ddcos.gnmi.path import Elem, Path, join_messages
 from ddcos.gnmi.pattern import Pattern, keys_agree, resolve
@@ -20,6 +21,8 @@ MAX_READ_PATHS = 1024
 MAX_PATTERNS = 4096
 MAX_MATCHES = 500_000
 _MATCHES_PER_TURN = 5000
+_MAX_PARTS = 2048
+"""Past this, reading whole subtrees costs less than naming each part that lies within the depth."""
 _MAX_REMEMBERED_PATH_CHARS = 512
 
 
@@ -87,14 +90,15 @@ class Selection:
 class Reader:
     """Serves a GetRequest or a SubscriptionList, which name their prefix and models alike."""
 
-    def __init__(self, store: Datastore, request: Any, paths: int, secrets: bool) -> None:
+    def __init__(self, store: Datastore, request: Any, paths: int, secrets: bool, depth: int) -> None:
         if paths > MAX_READ_PATHS:
             raise exhausted(f"a request may read at most {MAX_READ_PATHS} paths; use wildcards")
         self._store = store
         self._secrets = secrets
         self._prefix = request.prefix
         self._models = frozenset(model.name for model in request.use_models)
-        self._patterns = 0
+        self._depth = depth
+        self._patterns = self._parts = 0
         self.encoded_prefix = wire.prefix(request.prefix.origin, request.prefix.target)
         if self._models and (unknown := self._models - {m["name"] for m in models_of(store.schema)}):
             raise unimplemented(f"use_models names {min(unknown)!r}, which Capabilities does not list")
@@ -111,13 +115,28 @@ class Reader:
         if self._patterns > MAX_PATTERNS:
             raise exhausted(f"the paths match over {MAX_PATTERNS} schema nodes; ask for whole subtrees")
         start = b"" if self._prefix.origin else wire.origin(path.origin)
-        return path, [Selection(pattern, self._sources(pattern), start) for pattern in patterns]
+        return path, [Selection(each, self._sources(each, self._narrowed(each)), start) for each in patterns]
 
-    def _sources(self, pattern: Pattern) -> tuple[config.Path, ...]:
+    def unnarrowed(self, selection: Selection) -> Selection:
+        """The same selection, fed also by what lies below the depth."""
+        pattern = selection.pattern
+        return (
+            replace(selection, sources=self._sources(pattern, [pattern.steps])) if self._depth else selection
+        )
+
+    def _narrowed(self, pattern: Pattern) -> list[config.Path]:
+        """State is computed as it is read, so what lies below the depth is best not asked for."""
+        if not self._depth or self._parts > _MAX_PARTS:
+            return [pattern.steps]
+        found = list(parts(pattern.shape, pattern.steps, self._depth))
+        self._parts += len(found)
+        return found
+
+    def _sources(self, pattern: Pattern, paths: list[config.Path]) -> tuple[config.Path, ...]:
         if pattern.root is openconfig.ROOT:
             native = native_shape(self._store.schema.root, False)
-            return tuple(openconfig.native_paths(native, pattern.steps))
-        return (pattern.steps,)
+            return tuple(source for path in paths for source in openconfig.native_paths(native, path))
+        return tuple(paths)
 
     async def read(
         self, selections: Sequence[Selection], content: Content = Content.ALL, defaults: bool = True
@@ -141,10 +160,10 @@ class Reader:
         large = self._store.holds_much(path for selection in selections for path in selection.sources)
         for selection in selections:
             pattern = selection.pattern
-            if large and pattern.has_wildcard:
-                found.append(await compute(partial(pattern.find, trees[pattern.root], selection.start)))
+            if large and (pattern.has_wildcard or self._depth):
+                found.append(await compute(partial(self._find, selection, trees[pattern.root])))
             else:
-                found.append(pattern.find(trees[pattern.root], selection.start))
+                found.append(self._find(selection, trees[pattern.root]))
             matches += len(found[-1])
             if matches > MAX_MATCHES:
                 raise exhausted(f"the wildcards match over {MAX_MATCHES} nodes; ask for whole subtrees")
@@ -152,6 +171,12 @@ class Reader:
                 at_last_turn = matches
                 await asyncio.sleep(0)
         return found
+
+    def _find(self, selection: Selection, tree: config.Tree) -> dict[bytes, Any]:
+        shape, found = selection.pattern.shape, selection.pattern.find(tree, selection.start)
+        if not self._depth:
+            return found
+        return {path: pruned(shape, value, self._depth) for path, value in found.items()}
 
     async def _read(self, sources: Iterable[config.Path], content: Content, defaults: bool) -> config.Tree:
         paths = list(dict.fromkeys(sources))

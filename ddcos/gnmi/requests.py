@@ -3,11 +3,13 @@
 from typing import Any
 
 from google.protobuf.message import DecodeError
-from pygnmi.spec.v080 import gnmi_pb2
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from ddcos.gnmi.errors import invalid, unimplemented
+from ddcos.gnmi.stubs import gnmi_pb2
 
-GNMI_VERSION = "0.8.0"
+GNMI_VERSION = "0.10.0"
+_USE_ALIASES = 3
 
 
 def decode_request(message_type: Any, encoded: bytes) -> Any:
@@ -18,14 +20,15 @@ def decode_request(message_type: Any, encoded: bytes) -> Any:
         raise invalid(f"the request is not a well-formed {name}") from None
     size = request.ByteSize()
     request.DiscardUnknownFields()
-    if request.ByteSize() != size:
-        raise unimplemented(
-            f"the {name} has a field that gNMI {GNMI_VERSION} lacks, such as union_replace or the commit "
-            "or depth extension; nothing was done"
-        )
-    # A client that arbitrates may send its election id with every request; it binds only a Set.
-    if message_type is not gnmi_pb2.SetRequest and any(
-        not extension.HasField("master_arbitration") for extension in request.extension
-    ):
-        raise unimplemented(f"a {name} takes no extension here")
+    unknown_bytes = size - request.ByteSize()
+    if unknown_bytes and not (unknown_bytes == 2 and _permits_aliases(message_type, encoded)):
+        raise unimplemented(f"the {name} has a field that gNMI {GNMI_VERSION} lacks; nothing was done")
     return request
+
+
+def _permits_aliases(message_type: Any, encoded: bytes) -> bool:
+    """pygnmi still offers the two bytes of `use_aliases`, which oblige a server to nothing."""
+    if message_type is not gnmi_pb2.SubscribeRequest:
+        return False
+    unknown = UnknownFieldSet(message_type.FromString(encoded).subscribe)
+    return len(unknown) == 1 and unknown[0].field_number == _USE_ALIASES

@@ -1,4 +1,4 @@
-"""The gNMI service: who is calling, whether they may, and how an error becomes a gRPC status."""
+"""The gNMI service: who is calling, whether they may, and how a call ends in an error."""
 
 import asyncio
 import logging
@@ -11,15 +11,17 @@ from urllib.parse import unquote
 
 import grpc
 from grpc import StatusCode
-from pygnmi.spec.v080 import gnmi_pb2
 
 from ddcos.config import DataError, Datastore, Writer
 from ddcos.gnmi.errors import APP_TAG_KEY, TAG_KEY, GnmiError, exhausted, invalid
+from ddcos.gnmi.extension import check_capabilities_extensions
 from ddcos.gnmi.get import get
 from ddcos.gnmi.reader import models_of
 from ddcos.gnmi.requests import GNMI_VERSION, decode_request
 from ddcos.gnmi.set import set_
 from ddcos.gnmi.shape import Encoding
+from ddcos.gnmi.status import status_of
+from ddcos.gnmi.stubs import gnmi_pb2
 from ddcos.gnmi.subscribe import Stream, Subscriber
 from ddcos.security.audit import AuditLog
 from ddcos.security.users import Authenticator, User
@@ -31,25 +33,7 @@ FIRST_REQUEST_TIMEOUT_S = 60
 # Clients drop a status whose text passes their limit on metadata, 8 KiB by default, once percent-encoded.
 _MAX_STATUS_BYTES = 2000
 
-_STATUS_OF_TAG = {
-    "access-denied": StatusCode.PERMISSION_DENIED,
-    "in-use": StatusCode.FAILED_PRECONDITION,
-    "lock-denied": StatusCode.FAILED_PRECONDITION,
-    "operation-not-supported": StatusCode.UNIMPLEMENTED,
-    "resource-denied": StatusCode.RESOURCE_EXHAUSTED,
-    "rollback-failed": StatusCode.INTERNAL,
-    "too-big": StatusCode.RESOURCE_EXHAUSTED,
-}
-
 log = logging.getLogger(__name__)
-
-
-def _status_of(error: DataError) -> GnmiError:
-    code = _STATUS_OF_TAG.get(error.tag, StatusCode.INVALID_ARGUMENT)
-    if error.tag == "operation-failed" and not error.app_tag:
-        # With an app-tag it is a broken constraint (RFC 7950 §15); without, the back end refused.
-        code = StatusCode.ABORTED
-    return GnmiError(code, str(error), error.tag, error.app_tag)
 
 
 def _source(context: Any) -> str:
@@ -114,7 +98,7 @@ class Service:
         except GnmiError as error:
             failure = error
         except DataError as error:
-            failure = _status_of(error)
+            failure = status_of(error)
         except (grpc.aio.BaseError, grpc.aio.InternalError):
             # The client went away in the middle of a read or a write.
             raise asyncio.CancelledError from None
@@ -160,7 +144,8 @@ class Service:
 
     async def _capabilities(self, context: Any, user: User) -> bytes:
         with self._counted(user, "calls", MAX_CALLS_PER_USER):
-            await _first_request(context, gnmi_pb2.CapabilityRequest)
+            request = await _first_request(context, gnmi_pb2.CapabilityRequest)
+        check_capabilities_extensions(request.extension)
         response = gnmi_pb2.CapabilityResponse(
             supported_models=models_of(self._store.schema),
             supported_encodings=[encoding.name for encoding in Encoding],

@@ -8,16 +8,19 @@ from functools import partial
 from typing import Any
 
 from grpc import StatusCode
-from pygnmi.spec.v080 import gnmi_pb2
 
-from ddcos.config import Confirm, Datastore, Edit, Kind, Op, Schema, Target, Writer
+from ddcos.config import Confirm, DataError, Datastore, Edit, Kind, Op, Schema, Target, Writer
+from ddcos.config.datastore import NOTHING_PENDING
 from ddcos.config.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.gnmi import openconfig
 from ddcos.gnmi.errors import GnmiError, exhausted, invalid
-from ddcos.gnmi.extension import CommitOptions, read_extensions
+from ddcos.gnmi.extension import ConfirmedCommit, SetExtensions, read_set_extensions
 from ddcos.gnmi.path import ANY, ANY_DEPTH, Path, join_messages
 from ddcos.gnmi.pattern import Pattern
 from ddcos.gnmi.reader import patterns_of
+from ddcos.gnmi.status import status_of
+from ddcos.gnmi.stubs import gnmi_pb2
+from ddcos.gnmi.union import united
 from ddcos.gnmi.values import read_value
 
 MAX_OPERATIONS = 50_000
@@ -27,17 +30,13 @@ _OPERATIONS_PER_TURN = 64
 
 
 async def set_(store: Datastore, request: Any, who: Writer) -> Any:
-    options, election_id = read_extensions(request.extension)
-    who = replace(who, epoch=election_id)
-    if len(request.delete) + len(request.replace) + len(request.update) > MAX_OPERATIONS:
-        raise exhausted(f"a Set may hold at most {MAX_OPERATIONS} operations; send subtrees as JSON")
-    operations = [
-        *(("DELETE", path, None) for path in request.delete),
-        *(("REPLACE", update.path, update) for update in request.replace),
-        *(("UPDATE", update.path, update) for update in request.update),
-    ]
-    if operations and (options.confirm or options.cancel or options.mark):
-        raise invalid("a Set that confirms, cancels or marks must hold no edits")
+    extensions = read_set_extensions(request.extension)
+    who = replace(who, epoch=extensions.election_id)
+    operations = _operations(request)
+    step = extensions.step
+    settles = extensions.options.mark or (step and step.action != "commit")
+    if operations and settles:
+        raise invalid("a Set that confirms, cancels, marks or sets the rollback duration must hold no edits")
     response = gnmi_pb2.SetResponse(prefix=request.prefix if request.HasField("prefix") else None)
     edits: list[Edit] = []
     large = request.ByteSize() > LARGE_MESSAGE_BYTES or (bool(request.delete) and store.holds_much(None))
@@ -47,12 +46,40 @@ async def set_(store: Datastore, request: Any, who: Writer) -> Any:
         for operation, message, _ in turn:
             response.response.add(path=message, op=operation)
         await asyncio.sleep(0)
-    if operations or options.persist or options.validate_only:
-        await _edit(store, edits, who, options)
-    else:
-        await _settle(store, who, options)
+    if request.union_replace:
+        edits = await compute(partial(united, store.schema, edits), large)
+    # While a commit awaits confirmation, a Set without an extension is refused even if it is empty.
+    held_off = store.pending is not None and not request.extension
+    try:
+        if not settles and (operations or step or extensions.options.validate_only or held_off):
+            await _edit(store, edits, who, extensions)
+        else:
+            await _settle(store, who, extensions)
+    except DataError as error:
+        if error.app_tag == NOTHING_PENDING:
+            code = StatusCode.NOT_FOUND if extensions.options.step else StatusCode.FAILED_PRECONDITION
+            message = "no commit awaits confirmation; it was confirmed, cancelled, or undone at its deadline"
+            raise GnmiError(code, message, error.tag, error.app_tag) from None
+        if request.union_replace and status_of(error).code is StatusCode.ABORTED:  # union_replace §5.2.2
+            raise GnmiError(StatusCode.INTERNAL, str(error), error.tag) from None
+        raise
     response.timestamp = time.time_ns()
     return response
+
+
+def _operations(request: Any) -> list[tuple[str, Any, Any]]:
+    """Each one's name, path and update, in the order in which they apply."""
+    plain = len(request.delete) + len(request.replace) + len(request.update)
+    if plain + len(request.union_replace) > MAX_OPERATIONS:
+        raise exhausted(f"a Set may hold at most {MAX_OPERATIONS} operations; send subtrees as JSON")
+    if plain and request.union_replace:
+        raise invalid("a Set with union_replace must hold no delete, replace or update")
+    return [
+        *(("DELETE", path, None) for path in request.delete),
+        *(("UNION_REPLACE", update.path, update) for update in request.union_replace),
+        *(("REPLACE", update.path, update) for update in request.replace),
+        *(("UPDATE", update.path, update) for update in request.update),
+    ]
 
 
 def _add_edits(
@@ -63,39 +90,40 @@ def _add_edits(
         if update is None:
             edits += _deletes(store, path)
         else:
-            edits.append(_write(store.schema, path, update, operation == "REPLACE"))
+            edits.append(_write(store.schema, path, update, operation != "UPDATE"))
         if len(edits) > MAX_EDITS:
             raise exhausted(f"the wildcards match over {MAX_EDITS} nodes; delete whole subtrees")
 
 
-async def _edit(store: Datastore, edits: list[Edit], who: Writer, options: CommitOptions) -> None:
-    confirm = Confirm(options.confirm_timeout_s, options.persist) if options.confirm_timeout_s else None
-    # The same id again adds to the pending commit and restarts its timer, as in RFC 6241 §8.4.1.
-    follows = store.pending is not None and store.pending.persist == options.persist
+async def _edit(store: Datastore, edits: list[Edit], who: Writer, extensions: SetExtensions) -> None:
+    options, step = extensions.options, extensions.step
+    # With `persist`, the same id again adds to the pending commit, as in RFC 6241 §8.4.1. The standard
+    # extension's commit cannot be amended.
+    amends = store.pending is not None and store.pending.persist == options.persist
     await store.edit(
         Target.RUNNING,
         edits,
         who,
         test_only=options.validate_only,
-        confirm=confirm,
-        persist_id=options.persist if follows else None,
+        confirm=Confirm(step.rollback_s, step.id) if step else None,
+        persist_id=options.persist if amends else None,
         since=options.since,
     )
 
 
-async def _settle(store: Datastore, who: Writer, options: CommitOptions) -> None:
-    """A Set with no edits: it may claim an epoch, and confirm or cancel the pending commit, or set a mark."""
-    if who.epoch is not None:
-        await store.claim_epoch(who)
-    if (options.confirm or options.cancel) and store.pending is None:
-        message = "no commit awaits confirmation; it was confirmed, cancelled, or undone at its deadline"
-        raise GnmiError(StatusCode.NOT_FOUND, message)
-    if options.confirm:
-        await store.confirm(who, options.confirm)
-    elif options.cancel:
-        await store.cancel_commit(who, options.cancel)
-    elif options.mark:
-        await store.mark(options.mark, who)
+async def _settle(store: Datastore, who: Writer, extensions: SetExtensions) -> None:
+    """A Set with no edits: it may claim an epoch, and act on the pending commit or set a mark."""
+    match extensions.step:
+        case ConfirmedCommit(token, "confirm"):
+            await store.confirm(who, token)
+        case ConfirmedCommit(token, "cancel"):
+            await store.cancel_commit(who, token)
+        case ConfirmedCommit(token, "set_rollback_duration", rollback_s):
+            await store.restart_timer(who, token, rollback_s)
+        case None if extensions.options.mark:
+            await store.mark(extensions.options.mark, who)
+        case None if who.epoch is not None:
+            await store.claim_epoch(who)
 
 
 def _writable(schema: Schema, path: Path) -> Sequence[Pattern]:

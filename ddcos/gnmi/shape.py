@@ -45,6 +45,8 @@ class Shape:
     """Set on values alone."""
     children: dict[str, "Shape"] = field(default_factory=dict)
     keys: tuple["Shape", ...] = ()
+    rows: dict[str, "Shape"] = field(default_factory=dict)
+    """The members of each entry of a list without keys."""
     presence: bool = False
     has_defaults: bool = False
     parse: Callable[[str], Any] = str
@@ -57,6 +59,13 @@ class Shape:
     @cached_property
     def has_state(self) -> bool:
         return not self.config or any(child.has_state for child in self.children.values())
+
+    @cached_property
+    def height(self) -> int:
+        """How many levels lie below it. Only a leaf or a leaf-list has none."""
+        if self.scalar and not self.rows:
+            return 0
+        return 1 + max((child.height for child in (self.rows or self.children).values()), default=0)
 
     def encode_json(self, value: Any, encoding: Encoding) -> bytes:
         ietf = encoding is not Encoding.JSON
@@ -110,4 +119,5 @@ def _shape(node: Node, spelling: str, qualified: bool) -> Shape:
         shape.keys = tuple(shape.children[key.member] for key in node.keys)
     else:
         shape.scalar = lambda value: shape.encode_json(value, Encoding.JSON_IETF)
+        shape.rows = {member: _shape(child, member, qualified) for member, child in node.children.items()}
     return shape

@@ -11,14 +11,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pygnmi.spec.v080 import gnmi_pb2
-
 from ddcos.config import Commit, Datastore, Path, StateChanged
 from ddcos.gnmi import wire
-from ddcos.gnmi.errors import invalid, unimplemented
+from ddcos.gnmi.errors import invalid
+from ddcos.gnmi.extension import read_depth
 from ddcos.gnmi.leaves import Leaves, Resend
 from ddcos.gnmi.reader import Reader, Selection
 from ddcos.gnmi.shape import Encoding
+from ddcos.gnmi.stubs import gnmi_pb2
 
 MIN_INTERVAL_S = 0.1
 TARGET_DEFINED_INTERVAL_S = 5.0
@@ -27,6 +27,7 @@ HOLD_OFF_S = 0.05
 """A change goes out at once; those that follow it within this time go out together."""
 _YIELD_S = 0.001
 """Whatever the change has set going, such as a repair, runs before it is reported."""
+_OUT_OF_PLACE = "only a POLL subscription takes further requests, and only polls; open another RPC"
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +113,8 @@ class Subscriber:
             raise invalid("the SubscriptionList's mode must be STREAM, ONCE or POLL")
         self._store = store
         self._stream = stream
-        self._reader = Reader(store, self._wanted, len(self._wanted.subscription), secrets)
+        self._depth = read_depth(first.extension)
+        self._reader = Reader(store, self._wanted, len(self._wanted.subscription), secrets, self._depth)
         self._leaves = Leaves(Encoding.requested(self._wanted.encoding), leaves_per_message)
         self._watches: list[_Watch] = []
         self._on_change: dict[str | None, list[_Watch]] = {}
@@ -133,7 +135,9 @@ class Subscriber:
         await self._send_all(skip=self._wanted.updates_only)
         while self._wanted.mode == gnmi_pb2.SubscriptionList.POLL and (poll := await self._stream.receive()):
             if not poll.HasField("poll"):
-                raise _out_of_place(poll)
+                raise invalid(_OUT_OF_PLACE)
+            if read_depth(poll.extension) not in (0, self._depth):
+                raise invalid("a poll cannot change the subscription's depth; open another RPC")
             await self._send_all()
 
     async def _run_stream(self) -> None:
@@ -157,8 +161,8 @@ class Subscriber:
             await self._send_all(skip=self._wanted.updates_only)
             while True:
                 await self._sleep_until_due(loop)
-                if further_request.done() and (request := further_request.result()):
-                    raise _out_of_place(request)
+                if further_request.done() and further_request.result():
+                    raise invalid(_OUT_OF_PLACE)
                 changed = any(watch.stale for watch in self._watches)
                 if changed:
                     await asyncio.sleep(_YIELD_S)
@@ -217,9 +221,3 @@ class Subscriber:
     async def _flush(self, timestamp_ns: int, whole_only: bool = False) -> None:
         for bundle in self._leaves.bundles(whole_only):
             await self._stream.send(wire.notification(timestamp_ns, self._reader.encoded_prefix, bundle))
-
-
-def _out_of_place(request: Any) -> Exception:
-    if request.HasField("aliases"):
-        return unimplemented("path aliases are unsupported")
-    return invalid("only a POLL subscription takes further requests, and only polls; open another RPC")

@@ -1,4 +1,4 @@
-"""The gRPC driver: gNMI Set with the commit extension, and master arbitration for the epoch."""
+"""The gRPC driver: gNMI Set with the commit-confirmed extension, and master arbitration for the epoch."""
 
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
@@ -29,7 +29,7 @@ from ddcos_controller.southbound.connections import STALE_EPOCH, Southbound, clo
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Outranked, Timer, Unreachable
 
 _T = TypeVar("_T")
-_Edits = dict[str, list[Any]]
+_Edits = dict[str, Any]
 _Members = dict[Node, "_Members"]
 _NO_ANSWER = (
     StatusCode.UNAVAILABLE,
@@ -110,19 +110,39 @@ class GnmiDriver:
         self._staged[box] = edits
 
     async def commit(self, box: str, timer: Timer | None) -> None:
-        persist, timeout_s = timer or (None, None)
-        options = CommitOptions(confirm_timeout_s=timeout_s, persist=persist, since=self._marks.pop(box))
-        await self._set(box, options, self._staged.pop(box))
+        since, edits = self._marks.pop(box), self._staged.pop(box)
+        if timer is None:
+            await self._set(box, CommitOptions(since=since), edits)
+        else:
+            own = CommitOptions(confirm_timeout_s=timer.timeout_s, persist=timer.id, since=since)
+            await self._step(box, own, edits)
 
     async def abandon(self, box: str) -> None:
         self._staged.pop(box, None)
         self._marks.pop(box, None)
 
     async def confirm(self, box: str, timer_id: str) -> None:
-        await self._set(box, CommitOptions(confirm=timer_id), {})
+        await self._step(box, CommitOptions(confirm=timer_id), {})
 
     async def cancel(self, box: str, timer_id: str) -> None:
-        await self._set(box, CommitOptions(cancel=timer_id), {})
+        await self._step(box, CommitOptions(cancel=timer_id), {})
+
+    async def _step(self, box: str, own: CommitOptions, edits: _Edits) -> None:
+        """A step of a confirmed commit, in the standard extension; where that cannot serve, in our own."""
+        epoch = self._epoch()
+        since = CommitOptions(since=own.since) if own.since else None
+
+        async def send(client: GnmiClient) -> None:
+            try:
+                await client.set(**edits, commit=since, confirmed=own.step, election_id=epoch)
+            except GnmiError as error:
+                # A box of gNMI 0.8 lacks the extension. And if the pending commit is this very one, whose
+                # reply was lost, only our own extension may repeat it.
+                if error.code is not StatusCode.UNIMPLEMENTED and error.app_tag != "confirm-pending":
+                    raise
+                await client.set(**edits, commit=own, election_id=epoch)
+
+        await self._call(box, send)
 
     async def _set(self, box: str, options: CommitOptions | None, edits: _Edits) -> None:
         epoch = self._epoch()

@@ -10,14 +10,13 @@ from pathlib import Path
 
 import grpc
 import pytest
-from pygnmi.spec.v080 import gnmi_pb2 as pb
-from pygnmi.spec.v080.gnmi_pb2_grpc import gNMIStub
 
 from ddcos.config import Datastore, Edit, Op, Target, Writer, from_json, load_schema
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.path import join_messages, parse_path
 from ddcos.gnmi.server import GnmiServer, GnmiSettings
+from ddcos.gnmi.stubs import gnmi_pb2 as pb
 from ddcos.security.audit import AuditLog
 from ddcos.security.passwords import hash_password
 from ddcos.security.pki import Authority
@@ -83,12 +82,27 @@ class Ports:
         return {"interface": entries}
 
 
+class Stub:
+    """The service's four calls on a channel, under the names that gRPC's generator gives them."""
+
+    def __init__(self, channel):
+        def call(kind, name, response):
+            return kind(
+                f"/gnmi.gNMI/{name}", lambda request: request.SerializeToString(), response.FromString
+            )
+
+        self.Capabilities = call(channel.unary_unary, "Capabilities", pb.CapabilityResponse)
+        self.Get = call(channel.unary_unary, "Get", pb.GetResponse)
+        self.Set = call(channel.unary_unary, "Set", pb.SetResponse)
+        self.Subscribe = call(channel.stream_stream, "Subscribe", pb.SubscribeResponse)
+
+
 class Caller:
-    """The generated stub, so that replies are read by protobuf itself and not by our own decoder."""
+    """A plain stub, so that replies are read by protobuf itself and not by our own decoder."""
 
     def __init__(self, channel, username, password):
         self.channel = channel
-        self.stub = gNMIStub(channel)
+        self.stub = Stub(channel)
         self.options = {"metadata": (("username", username), ("password", password)), "timeout": 120}
 
     async def capabilities(self):
@@ -100,16 +114,21 @@ class Caller:
     async def read(self, *paths, **fields):
         return values(*(await self.get(*paths, **fields)).notification)
 
-    async def set(self, delete=(), replace=(), update=(), **fields):
+    async def set(self, delete=(), replace=(), update=(), union_replace=(), **fields):
         request = pb.SetRequest(
-            delete=map(path, delete), replace=_updates(replace), update=_updates(update), **fields
+            delete=map(path, delete),
+            replace=_updates(replace),
+            update=_updates(update),
+            union_replace=_updates(union_replace),
+            **fields,
         )
         return await self.stub.Set(request, **self.options)
 
-    async def subscribe(self, *subscriptions, **fields):
+    async def subscribe(self, *subscriptions, extension=(), **fields):
         call = self.stub.Subscribe(**self.options)
         wanted = [watch(each) if isinstance(each, str) else each for each in subscriptions]
-        await call.write(pb.SubscribeRequest(subscribe=pb.SubscriptionList(subscription=wanted, **fields)))
+        listed = pb.SubscriptionList(subscription=wanted, **fields)
+        await call.write(pb.SubscribeRequest(subscribe=listed, extension=extension))
         return call
 
     async def synced(self, *subscriptions, **fields):

@@ -1,17 +1,21 @@
 """What gNMI clients expect, asked of a running agent."""
 
 import asyncio
+import json
+import subprocess
+import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import grpc
 import pytest
 from ncclient import manager
 from pygnmi.client import gNMIclient
-from pygnmi.spec.v080 import gnmi_pb2 as pb
 
 from ddcos.gnmi.client import Mode, Subscription
 from ddcos.gnmi.extension import CommitOptions
+from ddcos.gnmi.stubs import gnmi_pb2 as pb
 from tests.agent.running import running_box, running_fabric
 from tests.ddcos.gnmi.rig import (
     ETH1,
@@ -65,7 +69,7 @@ async def agent(tmp_path):
 
 async def test_capabilities_encodings_and_credentials(agent):
     offered = await agent.viewer.capabilities()
-    assert offered.gNMI_version == "0.8.0"
+    assert offered.gNMI_version == "0.10.0"
     assert set(offered.supported_encodings) == {pb.JSON, pb.JSON_IETF, pb.PROTO}
     assert {"ietf-interfaces", "ddcos-fabric"} <= {model.name for model in offered.supported_models}
     for fields, expected in (({}, "json_val"), ({"encoding": "JSON_IETF"}, "json_ietf_val")):
@@ -241,6 +245,8 @@ async def test_stock_pygnmi_gets_sets_and_subscribes(agent, trust):
             got = client.get(path=[DESCRIPTION])["notification"][0]["update"]
             assert got == [{"path": DESCRIPTION[1:], "val": "a"}]
             wanted = {"subscription": [{"path": DESCRIPTION, "mode": "on_change"}]}
+            aliased = wanted | {"mode": "once", "use_aliases": True}
+            assert next(client.subscribe2(aliased))["update"]["update"] == got
             assert next(client.subscribe2(wanted | {"mode": "once"}))["update"]["update"] == got
             poll = client.subscribe2(wanted | {"mode": "poll"})
             assert poll.get_update(60)["update"]["update"] == got
@@ -252,3 +258,14 @@ async def test_stock_pygnmi_gets_sets_and_subscribes(agent, trust):
             stream.cancel()
 
     await asyncio.to_thread(session)
+
+
+async def test_stock_finsy_uses_the_standard_extensions(agent):
+    box = agent.box
+    login = [f"{box.host}:{box.gnmi_port}", box.ca, box.username, box.password]
+    command = [sys.executable, Path(__file__).with_name("finsy_session.py"), *login]
+    seen = json.loads(await asyncio.to_thread(subprocess.check_output, command))
+    shallow = seen.pop("shallow")
+    assert seen == {"version": "0.10.0", "streamed": ["first", "on trial", "first"], "kept": "on trial"}
+    assert "oper-status" in shallow and not {"ipv4", "statistics"} & shallow.keys()
+    assert box.store.pending is None

@@ -1,7 +1,7 @@
 import pytest
-from pygnmi.spec.v080 import gnmi_pb2 as pb
 
 from ddcos.gnmi import reader
+from ddcos.gnmi.stubs import gnmi_pb2 as pb
 from tests.ddcos.gnmi.rig import ETH1, ETHERNET, fails, path
 
 EVERY_TYPE = {

@@ -3,7 +3,6 @@
 import asyncio
 
 import pytest
-from pygnmi.spec.v080 import gnmi_pb2 as pb
 
 from ddcos.config import MAX_DEPTH
 from ddcos.config.parsing import MAX_JSON_ITEMS
@@ -11,6 +10,7 @@ from ddcos.gnmi import get, service
 from ddcos.gnmi import set as gnmi_set
 from ddcos.gnmi.leaves import Leaves
 from ddcos.gnmi.path import MAX_ELEMENTS
+from ddcos.gnmi.stubs import gnmi_pb2 as pb
 from tests.ddcos.gnmi.rig import ETH1, fails
 from tests.support import eventually
 

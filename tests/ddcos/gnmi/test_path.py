@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pygnmi.create_gnmi_path import gnmi_path_generator
-from pygnmi.spec.v080 import gnmi_pb2 as pb
 
 from ddcos.gnmi import wire
 from ddcos.gnmi.batch import decode_batch
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.path import Elem, Path, join_messages, parse_path
+from ddcos.gnmi.stubs import gnmi_pb2 as pb
 
 names = st.from_regex(r"([a-z]{1,3}:)?[a-z][a-z0-9.-]{0,4}", fullmatch=True)
 key_values = st.text(st.sampled_from("a/[]=\\:*\n 机"), max_size=6) | st.text(max_size=200)
@@ -48,7 +48,7 @@ def test_our_bytes_are_what_protobuf_would_write(path, number, timestamp):
 
 @pytest.mark.parametrize("text", ["/", "a/b/", "/a[x=1.2.5.0/24][y=2]/m:b", "rfc7951:/a[x=*]/.../b"])
 def test_text_means_what_it_means_to_pygnmi(text):
-    assert parse_path(text).to_message() == gnmi_path_generator(text)
+    assert parse_path(text).to_message() == pb.Path.FromString(gnmi_path_generator(text).SerializeToString())
 
 
 @pytest.mark.parametrize("text", ["/a//b", "/a[x]", "/a[x=1", "/a[x=1]b", "/a[x=1][x=2]", "/a" * 65])

@@ -1,11 +1,11 @@
 import asyncio
 
 import pytest
-from pygnmi.spec.v080 import gnmi_pb2 as pb
 
 from ddcos.config import DataError, Target, Writer
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.extension import CommitOptions
+from ddcos.gnmi.stubs import gnmi_pb2 as pb
 from tests.ddcos.gnmi.rig import ETH1, ETHERNET, fails, path
 from tests.support import eventually
 
@@ -109,11 +109,11 @@ async def test_the_reply_repeats_the_prefix_and_paths(rig):
     assert await rig.admin.read(f"{ETH1}/ipv4/mtu") == {f"{ETH1}/ipv4/mtu": 1400}
 
 
-@pytest.mark.parametrize("newer", [b"\x32\x00", b"\x2a\x02\x22\x00"], ids=["union_replace", "commit"])
+@pytest.mark.parametrize("newer", [b"\x7a\x00", b"\x2a\x02\x7a\x00"], ids=["operation", "extension"])
 async def test_a_newer_clients_field_is_refused(rig, newer):
     known = pb.SetRequest(delete=[path(DESCRIPTION)]).SerializeToString()
     call = rig.admin.channel.unary_unary("/gnmi.gNMI/Set")(known + newer, **rig.admin.options)
-    assert "union_replace" in await fails("UNIMPLEMENTED", call)
+    assert "0.10.0 lacks" in await fails("UNIMPLEMENTED", call)
     assert await rig.admin.read(DESCRIPTION) == {DESCRIPTION: "first"}
 
 

@@ -4,7 +4,6 @@ import grpc
 import psutil
 from hypothesis import given
 from hypothesis import strategies as st
-from pygnmi.spec.v080 import gnmi_pb2 as pb
 
 from ddcos.gnmi import subscribe, wire
 from ddcos.gnmi.batch import decode_batch
@@ -12,6 +11,7 @@ from ddcos.gnmi.client import Mode, Subscription
 from ddcos.gnmi.leaves import Leaves, Resend
 from ddcos.gnmi.path import parse_path
 from ddcos.gnmi.shape import Encoding, native_shape
+from ddcos.gnmi.stubs import gnmi_pb2 as pb
 from tests.ddcos.gnmi.rig import (
     ETH1,
     SECOND_NS,
