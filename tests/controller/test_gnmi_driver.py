@@ -1,5 +1,6 @@
 """Which extension the gNMI driver sends, to boxes of this release and of gNMI 0.8."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +9,7 @@ from pygnmi.spec.v080 import gnmi_pb2 as v080
 
 from ddcos.config import Change, Confirm, Target, Writer, parse_path
 from ddcos.gnmi import service
-from ddcos.gnmi.errors import GnmiError, unimplemented
+from ddcos.gnmi.errors import GnmiError, invalid, unimplemented
 from ddcos.models import box_schema
 from ddcos_controller.inventory import Box
 from ddcos_controller.southbound.connections import Southbound
@@ -28,12 +29,20 @@ async def box(tmp_path):
 
 
 @pytest.fixture
-async def staged(box):
+async def driver(box):
     southbound = Southbound(SimpleNamespace(boxes={NAME: Box(**box.inventory)}), 30)
-    driver = GnmiDriver(southbound, box_schema(), lambda: 5)
-    await driver.stage(NAME, [Change(parse_path(box_schema(), MTU), 9000, 4000)])
-    yield driver
+    yield GnmiDriver(southbound, box_schema(), lambda: 5)
     await southbound.close()
+
+
+async def stage(driver):
+    await driver.stage(NAME, [Change(parse_path(box_schema(), MTU), 9000, 4000)])
+
+
+@pytest.fixture
+async def staged(driver):
+    await stage(driver)
+    return driver
 
 
 @pytest.mark.parametrize(("ending", "left"), [("confirm", 4000), ("cancel", 9000)])
@@ -52,7 +61,7 @@ async def test_a_timer_travels_in_the_standard_extension(box, staged, monkeypatc
     assert (steps, mtu(box)) == ([["commit"], [ending]], left)
 
 
-async def test_a_box_of_gnmi_0_8_is_still_driven(box, staged, monkeypatch):
+async def test_a_box_of_gnmi_0_8_is_still_driven(box, driver, monkeypatch):
     serve = service.set_
 
     async def older(store, request, who):
@@ -60,12 +69,16 @@ async def test_a_box_of_gnmi_0_8_is_still_driven(box, staged, monkeypatch):
         known.DiscardUnknownFields()
         if known.ByteSize() != request.ByteSize():
             raise unimplemented("the SetRequest has a field that gNMI 0.8.0 lacks")
+        for extension in known.extension:
+            if json.loads(extension.registered_ext.msg or "{}").keys() & {"mark", "since"}:
+                raise invalid("registered extension 999: Object contains unknown field")
         return await serve(store, request, who)
 
     monkeypatch.setattr(service, "set_", older)
-    await staged.commit(NAME, Timer("one", 600))
+    await stage(driver)
+    await driver.commit(NAME, Timer("one", 600))
     assert box.store.pending.persist == "one"
-    await staged.confirm(NAME, "one")
+    await driver.confirm(NAME, "one")
     assert (mtu(box), box.store.pending) == (4000, None)
 
 

@@ -45,7 +45,7 @@ class GnmiDriver:
         self._schema = schema
         self._epoch = epoch
         self._staged: dict[str, _Edits] = {}
-        self._marks: dict[str, str] = {}
+        self._marks: dict[str, str | None] = {}
 
     async def _call(self, box: str, call: Callable[[GnmiClient], Awaitable[_T]]) -> _T:
         try:
@@ -81,9 +81,18 @@ class GnmiDriver:
             ) from None
 
     async def begin(self, box: str) -> None:
-        mark = secrets.token_hex(8)
-        await self._set(box, CommitOptions(mark=mark), {})
-        self._marks[box] = mark
+        mark, epoch = secrets.token_hex(8), self._epoch()
+
+        async def send(client: GnmiClient) -> str | None:
+            try:
+                await client.set(commit=CommitOptions(mark=mark), election_id=epoch)
+            except GnmiError as error:
+                if error.code is not StatusCode.INVALID_ARGUMENT:
+                    raise
+                return None  # a box of gNMI 0.8 keeps no marks
+            return mark
+
+        self._marks[box] = await self._call(box, send)
 
     async def stage(self, box: str, changes: Sequence[Change]) -> None:
         if box not in self._marks:
