@@ -53,10 +53,12 @@ async def get(store: Datastore, request: Any, secrets: bool) -> bytes:
 
 async def _read(reader: Reader, selections: Sequence[Selection], content: Content) -> list[dict[bytes, Any]]:
     whole = [reader.unnarrowed(selection) for selection in selections]
+    if content is not Content.ALL:  # what lies below the depth decides whether an entry is of that type
+        selections = whole
     # A subtree of configuration reads as it was set, so that it can be compared and sent back. A path
     # that has nothing but defaults gives those (§3.3.4).
     if content is Content.CONFIG and not all(selection.pattern.shape.scalar for selection in selections):
-        found = await reader.read(whole, content, defaults=False)
+        found = await reader.read(selections, content, defaults=False)
         if any(found):
             return found
     found = await reader.read(selections, content)

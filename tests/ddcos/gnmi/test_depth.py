@@ -89,15 +89,16 @@ async def test_an_extension_out_of_place_is_refused(admin):
     await fails("INVALID_ARGUMENT", admin.get(A, extension=depth(1) + depth(2)))
 
 
-async def test_a_box_gives_just_the_leaves_whose_paths_are_short_enough(tmp_path):
+@pytest.mark.parametrize("type", ["ALL", "STATE"])
+async def test_a_box_gives_just_the_leaves_whose_paths_are_short_enough(tmp_path, type):
     async with running_box(tmp_path) as box:
         callers = Callers(box.gnmi_port, box.ca.read_bytes())
         admin = callers.caller(box.username, box.password)
-        for where in ("/", ETH1, "/fabric", "openconfig:/interfaces"):
+        for where in ("/", ETH1, "/hardware", "openconfig:/interfaces"):
             start = len(parse_path(where).elems)
-            leaves = await admin.read(where, encoding="PROTO")
+            leaves = await admin.read(where, type=type, encoding="PROTO")
             for level in range(1, 5):
                 within = {leaf for leaf in leaves if len(parse_path(leaf).elems) - start <= level}
-                found = await admin.read(where, encoding="PROTO", extension=depth(level))
+                found = await admin.read(where, type=type, encoding="PROTO", extension=depth(level))
                 assert found.keys() == within, (where, level)
         await callers.close()
