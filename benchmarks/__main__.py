@@ -14,8 +14,8 @@ from importlib import import_module
 import benchmarks
 from benchmarks.figures import Figure, Gap, describe, report
 from benchmarks.needs import Skipped
-from ddcos.errors import BadInput
-from ddcos.terminal import warn
+from ddcos.base.errors import BadInput
+from ddcos.cli.terminal import warn
 
 Measure = Callable[[], Iterable[Figure]]
 

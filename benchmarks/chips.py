@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Set
 from typing import Any
 
-from ddcos.errors import DdcosError
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.topology import Cable
+from ddcos.base.errors import DdcosError
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.topology import Cable
+from ddcos.platform.ids import Role
 from ddcos_lab.chaos import oracle
 
 PER_HOST_PORT = ("system_ports", "neighbors", "routes")

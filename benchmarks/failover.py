@@ -16,7 +16,7 @@ import httpx
 
 from benchmarks import labs, needs
 from benchmarks.figures import Figure, report
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos_lab.scripting import DDCOS
 
 _MEMBERS = 3

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ddcos.terminal import print_table, say
+from ddcos.cli.terminal import print_table, say
 
 _NOTE_COLUMNS = 110
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks import chips
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_lab.scripting import ScriptedLab, running_lab
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"

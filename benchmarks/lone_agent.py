@@ -5,9 +5,9 @@ It is no part by itself: a part starts its lab with `OPTIONS`, and hands that la
 
 from benchmarks import labs
 from benchmarks.figures import Figure
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_lab.scripting import ScriptedLab
 
 BOX = "ncp-1-2"

@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 
 
 class Skipped(Refused):

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from benchmarks.needs import program
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.netconf.client import NetconfClient, SessionFailed
 from ddcos.security.files import write_private
 from ddcos.security.pki import new_host_key, public_host_key

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from benchmarks.figures import Figure
 from benchmarks.labs import EXAMPLES, scratch_lab
 from benchmarks.needs import Skipped, program
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab.scripting import DDCOS, ScriptedLab
 

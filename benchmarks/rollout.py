@@ -8,7 +8,7 @@ import httpx
 
 from benchmarks import labs
 from benchmarks.figures import Figure, report
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos_lab.scripting import ScriptedLab
 
 

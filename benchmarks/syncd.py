@@ -15,9 +15,9 @@ from pathlib import Path
 
 from benchmarks.figures import Figure, report
 from benchmarks.needs import program
-from ddcos.fabric import lossless
-from ddcos.fabric.ids import ENCAP_BASE
 from ddcos.fabric.loader import load_fabric
+from ddcos.fabric.qos import lossless
+from ddcos.platform.ids import ENCAP_BASE
 from ddcos.sdk.syncd.backend import SyncdChip, connect
 from ddcos.sdk.tables import BlockKey, FabricLink, Identity, Neighbor, Route, SystemPort, Table, Write
 from ddcos_agent.core.directory import inband_ports

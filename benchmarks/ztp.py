@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from benchmarks import labs
 from benchmarks.figures import Figure, report
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 
 
 def measure() -> Iterator[Figure]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.sdk.tables import BLOCK_TABLES, KEY_AND_VALUE_TYPES, BlockKey, Entry, Table
 
 _digests: dict[tuple[Table, BlockKey], tuple[tuple[Entry, ...], str]] = {}

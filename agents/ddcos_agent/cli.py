@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from ddcos.errors import BadInput, DdcosError
-from ddcos.terminal import print_json, print_table, say
+from ddcos.base.errors import BadInput, DdcosError
+from ddcos.cli.terminal import print_json, print_table, say
 
 
 def _port(protocol: str) -> object:

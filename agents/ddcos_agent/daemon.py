@@ -13,11 +13,11 @@ from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
+from ddcos.cli.terminal import say
 from ddcos.sdk.backends import open_chip
 from ddcos.security.certificates import Certificate
 from ddcos.security.pki import new_host_key
-from ddcos.terminal import say
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_agent.own_authority import ADMIN, PASSWORD_FILE, new_admin, new_identity, renew_own, served_hosts
 from ddcos_agent.provisioning.options import ZtpOptions

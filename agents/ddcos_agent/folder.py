@@ -15,7 +15,7 @@ from typing import IO
 import msgspec
 from cryptography.exceptions import UnsupportedAlgorithm
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
 from ddcos.security.certificates import Certificate
 from ddcos.security.files import write_private
 from ddcos.security.pki import public_host_key

@@ -11,7 +11,7 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.sdk.chip import Cause, Chip, ChipUnavailable, Description, Failure
 from ddcos.sdk.events import ChipLost, ChipReturned, Event, LinkChanged
 from ddcos.sdk.tables import LinkSet, Table, Tables, Write

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 
 import psutil
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.security.certificates import Certificate
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority, Credential

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ddcos.config.storage import Storage, Unreadable
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
+from ddcos.config.datastore.storage import Storage, Unreadable
 from ddcos.models import box_schema
 from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, new_host_key, public_host_key

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ddcos.base.errors import Refused
 from ddcos.config import Commit, DataError, Datastore, Target, Writer, get
-from ddcos.config.storage import Unreadable
-from ddcos.errors import Refused
-from ddcos.fabric.platforms import find_platform
+from ddcos.config.datastore.storage import Unreadable
 from ddcos.gnmi.server import GnmiServer, GnmiSettings
 from ddcos.models import box_schema
 from ddcos.netconf.server import NetconfServer
+from ddcos.platform.catalogue import find_platform
 from ddcos.sdk.chip import Chip, Description
 from ddcos.security.changes import audit_changes
 from ddcos.security.passwords import storable

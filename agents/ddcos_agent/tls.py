@@ -5,8 +5,8 @@ import ssl
 from collections.abc import Callable
 from datetime import datetime
 
+from ddcos.base.errors import BadInput
 from ddcos.config import DataError, Tree, Wanted, Writer
-from ddcos.errors import BadInput
 from ddcos.security.certificates import Certificate
 from ddcos_agent.folder import Damaged, StateFolder
 from ddcos_agent.own_authority import renew_own

@@ -17,8 +17,8 @@ from benchmarks import chips
 from benchmarks.frr import trial
 from benchmarks.frr.trial import DEADLINE_S, QUIET_S, Cost, Costs, Faults
 from ddcos.fabric.loader import load_fabric
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.topology import Cable
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.topology import Cable
 from ddcos_agent.service import Box
 from ddcos_lab import garbage
 from ddcos_lab.folder import LabFolder

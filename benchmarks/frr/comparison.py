@@ -7,8 +7,8 @@ from pathlib import Path
 from benchmarks.figures import Figure
 from benchmarks.frr import agents_alone, peer, whole_lab
 from benchmarks.frr.trial import Costs
+from ddcos.cli.terminal import warn
 from ddcos.fabric.loader import load_fabric
-from ddcos.terminal import warn
 
 COLD_START_TIMES_LESS = 5
 LOST_SPINE_TIMES_LESS = 20

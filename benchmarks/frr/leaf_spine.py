@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Set
 from ipaddress import IPv4Address
 
-from ddcos.errors import BadInput
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
-from ddcos.fabric.topology import Cable
+from ddcos.base.errors import BadInput
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.topology import Cable
 
 Routes = dict[str, frozenset[str]]
 """Prefix to next hops."""

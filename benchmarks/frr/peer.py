@@ -20,10 +20,10 @@ from benchmarks.frr.namespaces import Namespaces
 from benchmarks.frr.trial import DEADLINE_S, QUIET_S, Cost, Costs, Faults
 from benchmarks.labs import cpu_s
 from benchmarks.needs import Skipped, program
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.fabric.loader import load_fabric
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.topology import Cable
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.topology import Cable
 
 _DAEMONS = Path("/usr/lib/frr")
 _STATE = Path("/run/frr")

@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from ddcos.errors import DdcosError
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.topology import Cable
+from ddcos.base.errors import DdcosError
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.topology import Cable
 
 QUIET_S = 1.5
 """A step's CPU is counted until no table has changed for this long."""

@@ -9,7 +9,7 @@ from benchmarks import chips, labs
 from benchmarks.frr import trial
 from benchmarks.frr.trial import QUIET_S, Cost, Costs, Faults
 from ddcos.fabric.loader import load_fabric
-from ddcos.fabric.topology import Cable
+from ddcos.fabric.plan.topology import Cable
 from ddcos_lab.scripting import running_lab
 
 

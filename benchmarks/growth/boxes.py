@@ -13,7 +13,7 @@ import yaml
 from benchmarks import labs
 from benchmarks.figures import Figure
 from benchmarks.growth.scaling import Cost, Sizes, cpu_ms, growth
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 
 _NCFS = {3: 1, 14: 4, 136: 40}
 

@@ -11,7 +11,7 @@ from ipaddress import IPv4Address
 from benchmarks import labs
 from benchmarks.figures import Figure
 from benchmarks.growth.scaling import Cost, Sizes, cpu_ms, growth
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 
 SIZES = Sizes(0, 1000, 10_000)
 REPEATS = 3

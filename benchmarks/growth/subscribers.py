@@ -15,7 +15,7 @@ from ncclient import manager
 from benchmarks import labs
 from benchmarks.figures import Figure
 from benchmarks.growth.scaling import Cost, Sizes, growth
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.gnmi.client import Batch, GnmiClient, Mode, Subscription
 from ddcos_lab.scripting import ScriptedLab
 

@@ -14,7 +14,7 @@ from benchmarks.figures import Figure
 from benchmarks.soak import changes, checks, clients, faults, usage
 from benchmarks.soak.ledger import Ledger, read_settings
 from benchmarks.soak.site import Site
-from ddcos.terminal import warn
+from ddcos.cli.terminal import warn
 from ddcos_lab.scripting import ScriptedLab
 
 _FIRST_KILL_SHARE = 0.03

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ddcos.fabric.intent.selectors import expand
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.selectors import expand
 
 Key = tuple[str, str]
 """A setting and what it is on: ("mtu", END), ("description", END), ("tenant", NAME) or ("route", PREFIX)."""

@@ -13,9 +13,9 @@ from typing import Any, Self, TypeVar
 
 import httpx
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.labfolder import INVENTORY_FILE
 from ddcos.netconf.client import NetconfClient

@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.figures import Figure
 from benchmarks.soak.site import CONTROLLER, Site
-from ddcos.terminal import warn
+from ddcos.cli.terminal import warn
 
 LAB = "lab"
 _SAMPLES = 600

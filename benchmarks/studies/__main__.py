@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.studies import checks, congestion, published
 from benchmarks.studies.rig import Study
-from ddcos.terminal import warn
+from ddcos.cli.terminal import warn
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 PAGES: dict[str, tuple[Study, ...]] = {

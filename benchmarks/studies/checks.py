@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from benchmarks.studies import rig
 from benchmarks.studies.rig import Rows, build, flows, line_us, run, time_us
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos.world import World
 from ddcos_lab.sim.framing import ROCE_HEADER_BYTES

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from benchmarks.studies import rig
 from benchmarks.studies.rig import Rows, build, flows, run, time_us
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos_lab.sim.programming import Faults
 from ddcos_lab.sim.results import Result
 from ddcos_lab.sim.settings import Balance, FabricKind

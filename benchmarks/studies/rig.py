@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.platforms import find_platform
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.catalogue import find_platform
 from ddcos_lab.sim.estimate import estimate
 from ddcos_lab.sim.packets import simulate
 from ddcos_lab.sim.placement import Placement, place, read_requests

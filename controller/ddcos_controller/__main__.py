@@ -2,7 +2,7 @@
 
 import sys
 
-from ddcos.cli import main
+from ddcos.cli.main import main
 
 sys.argv.insert(1, "controller")
 main()

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from ddcos.backoff import Backoff
+from ddcos.base.backoff import Backoff
 from ddcos.gnmi.client import Mode, Subscription
 from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.audit import AuditEntry

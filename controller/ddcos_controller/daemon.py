@@ -15,8 +15,8 @@ from pathlib import Path
 
 import uvicorn
 
-from ddcos.errors import BadInput, Refused
-from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
+from ddcos.base.errors import BadInput, Refused
+from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.security.files import write_private
 from ddcos_controller.api.app import create_app
 from ddcos_controller.api.listener import Listening

@@ -13,8 +13,8 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from ddcos.errors import BadInput, Refused
-from ddcos.fabric.ids import Role, Slot
+from ddcos.base.errors import BadInput, Refused
+from ddcos.platform.ids import Role, Slot
 from ddcos_controller.problems import NotFound
 from ddcos_controller.store.base import Conflict, batches
 from ddcos_controller.store.mirror import Mirror

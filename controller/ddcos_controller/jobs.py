@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos_controller.audit import audited
 from ddcos_controller.leadership import Deposed, Leadership
 from ddcos_controller.problems import NotFound, Unavailable, error_for, status_of

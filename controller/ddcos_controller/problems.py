@@ -1,6 +1,6 @@
 """The controller's errors, each with the HTTP status under which it crosses the API."""
 
-from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.base.errors import BadInput, DdcosError, Refused
 
 
 class Unauthenticated(Refused):

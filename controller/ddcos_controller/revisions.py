@@ -14,11 +14,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from ddcos.fabric.intent import Intent
+from ddcos.base.instants import Instant
+from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.compile import compile_box
-from ddcos_controller.instants import Instant
 from ddcos_controller.intent.ownership import edited_since
 from ddcos_controller.intent.patches import Document, Patch, difference, patched
 from ddcos_controller.problems import NotFound

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from ipaddress import ip_network
 from typing import Any, NamedTuple
 
-from ddcos.errors import BadInput, Refused
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.routing import DEFAULT_TABLE, route_tables
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.wording import quoted
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.routing import DEFAULT_TABLE, route_tables
 from ddcos.sdk.tables import DEFAULT_VRF
-from ddcos.wording import quoted
 from ddcos_controller.intent.ownership import MODE_KEYS, port_entry, route_entry, tenant_entry
 from ddcos_controller.intent.patches import Document
 from ddcos_controller.problems import NotFound

@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.text import to_text
 from ddcos.security.files import write_private
 from ddcos.security.users import Role
-from ddcos.text import to_text
 from ddcos_controller.problems import NotFound, Unauthenticated
 from ddcos_controller.store import Conflict
 from ddcos_controller.store.mirror import Mirror

@@ -5,17 +5,17 @@ from typing import Annotated, Any
 
 import typer
 
-from ddcos.errors import BadInput, Refused
-from ddcos.fabric.design import DEFAULT_NCF, DEFAULT_NCP, design
-from ddcos.fabric.intent import Intent
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.wording import counted
+from ddcos.cli.terminal import JsonFlag, print_json, print_table, print_warnings, say
+from ddcos.fabric.design.from_gpus import DEFAULT_NCF, DEFAULT_NCP, design
+from ddcos.fabric.design.materials import Item, bill_of_materials, materials_document, materials_table
+from ddcos.fabric.design.summary import summarize
+from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.loader import load_fabric
-from ddcos.fabric.materials import Item, bill_of_materials, materials_document, materials_table
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.platforms import find_platform
-from ddcos.fabric.summary import summarize
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.catalogue import find_platform
 from ddcos.sheets import read_file, write_csv, write_file, write_xlsx
-from ddcos.terminal import JsonFlag, print_json, print_table, print_warnings, say
-from ddcos.wording import counted
 
 
 def plan(

@@ -7,12 +7,12 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from ddcos.fabric.document import Document
-from ddcos.fabric.intent import Intent, Section
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.platforms import builtin_platforms, parse_platform, user_platforms
-from ddcos.fabric.problems import KeyPath, Malformed, at, dotted
-from ddcos.wording import quoted, suggest
+from ddcos.base.wording import quoted, suggest
+from ddcos.documents.problems import KeyPath, Malformed, at, dotted
+from ddcos.documents.reader import Document
+from ddcos.fabric.intent.model import Intent, Section
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.catalogue import builtin_platforms, parse_platform, user_platforms
 
 MAX_REPORTED = 10
 

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from ddcos.base.cache import Recent
 from ddcos.gnmi.path import Elem, Path, join_messages
 from ddcos.gnmi.stubs import gnmi_pb2
-from ddcos.recent import Recent
 
 MAX_CACHED_PATHS = 200_000
 

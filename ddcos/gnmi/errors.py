@@ -2,7 +2,7 @@
 
 from grpc import StatusCode
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 
 # Trailing metadata that carries the data layer's NETCONF error tags beside the coarser gRPC status.
 TAG_KEY = "error-tag"

@@ -8,7 +8,7 @@ from typing import Any
 from grpc import StatusCode
 
 from ddcos.config import Content, Datastore
-from ddcos.config.offload import compute, is_large
+from ddcos.config.datastore.offload import compute, is_large
 from ddcos.gnmi import wire
 from ddcos.gnmi.errors import GnmiError, exhausted, invalid
 from ddcos.gnmi.extension import read_depth

@@ -8,7 +8,7 @@ from typing import Any
 
 from ddcos import config
 from ddcos.config import Content, Datastore, Schema
-from ddcos.config.offload import compute
+from ddcos.config.datastore.offload import compute
 from ddcos.gnmi import openconfig, wire
 from ddcos.gnmi.depth import parts, pruned
 from ddcos.gnmi.errors import exhausted, unimplemented

@@ -7,8 +7,8 @@ from typing import Any
 
 import grpc
 
+from ddcos.base.errors import BadInput, DdcosError
 from ddcos.config import Datastore
-from ddcos.errors import BadInput, DdcosError
 from ddcos.gnmi.service import Service
 from ddcos.security.audit import AuditLog
 from ddcos.security.users import Authenticator

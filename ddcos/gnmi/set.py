@@ -10,8 +10,8 @@ from typing import Any
 from grpc import StatusCode
 
 from ddcos.config import Confirm, DataError, Datastore, Edit, Kind, Op, Schema, Target, Writer
-from ddcos.config.datastore import NOTHING_PENDING
-from ddcos.config.offload import LARGE_MESSAGE_BYTES, compute
+from ddcos.config.datastore.datastore import NOTHING_PENDING
+from ddcos.config.datastore.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.gnmi import openconfig
 from ddcos.gnmi.errors import GnmiError, exhausted, invalid
 from ddcos.gnmi.extension import ConfirmedCommit, SetExtensions, read_set_extensions

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ddcos.config import Edit, Kind, Node, Op, Path, Schema, Step, apply_edits, format_path
-from ddcos.config.tree import get, same
+from ddcos.config.data.tree import get, same
 from ddcos.gnmi.errors import invalid
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from ddcos.fabric.classes import QosSpec
+from ddcos.fabric.qos.classes import QosSpec
 from ddcos.hostconfig import shell
 from ddcos.hostconfig.server import ROUTED_RULE_PRIORITY, SOURCE_RULE_PRIORITY, Family, Nic
 

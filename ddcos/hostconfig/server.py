@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Sequence
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
 from typing import Any, NamedTuple
 
-from ddcos.errors import BadInput
-from ddcos.fabric.names import Names
-from ddcos.fabric.places import HostName
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.ports import Addresses, PlannedPort
-from ddcos.fabric.selectors import Endpoint, expand
-from ddcos.wording import counted, quoted
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import counted, quoted
+from ddcos.fabric.intent.selectors import Endpoint, expand
+from ddcos.fabric.plan.names import Names
+from ddcos.fabric.plan.places import HostName
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.ports import Addresses, PlannedPort
 
 DEFAULT_INTERFACE = "eth0"
 SOURCE_RULE_PRIORITY = 10_000

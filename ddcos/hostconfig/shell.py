@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from ddcos.fabric.classes import QosSpec
-from ddcos.fabric.nic import host_settings
+from ddcos.cli.terminal import printable
+from ddcos.fabric.qos.classes import QosSpec
+from ddcos.fabric.qos.nic import host_settings
 from ddcos.hostconfig.server import ROUTED_RULE_PRIORITY, SOURCE_RULE_PRIORITY, Family, Nic
-from ddcos.terminal import printable
 
 LAST_RESORT_METRIC = 2_000_000_000
 """Of the route that refuses a NIC's packets while it is down, which would otherwise leave by another NIC."""

@@ -24,7 +24,7 @@ from ncclient.operations import RPCError
 from ncclient.transport import AuthenticationError, SSHSession, SSHUnknownHostError
 from ncclient.transport.session import NetconfBase
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.netconf.framing import frame
 from ddcos.netconf.names import BASE, EPOCH
 

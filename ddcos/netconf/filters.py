@@ -5,12 +5,12 @@ from typing import Protocol
 
 from lxml.etree import _Element as Element
 
+from ddcos.base.wording import quoted
 from ddcos.config import Path, Schema, Tree, xpath_filter, xpath_matches, xpath_paths
 from ddcos.netconf.limits import Limits
 from ddcos.netconf.messages import protocol_error
 from ddcos.netconf.names import BASE, NOTIFICATION
 from ddcos.netconf.subtree import SubtreeFilter
-from ddcos.wording import quoted
 
 
 class Filter(Protocol):

@@ -9,7 +9,7 @@ from xml.sax import saxutils
 from lxml.etree import _Element as Element
 
 from ddcos.config import DataError, Schema, parse_xml, xml_path
-from ddcos.config.xml_text import YANG_NAMESPACE, escape
+from ddcos.config.codec.xml_text import YANG_NAMESPACE, escape
 from ddcos.netconf.framing import HEAD_BYTES
 from ddcos.netconf.limits import Limits
 from ddcos.netconf.names import BASE, BASE_1_0, BASE_1_1, EPOCH

@@ -21,8 +21,8 @@ from ddcos.config import (
     from_xml,
     to_xml,
 )
-from ddcos.config.offload import compute
-from ddcos.config.xml_text import escape
+from ddcos.config.codec.xml_text import escape
+from ddcos.config.datastore.offload import compute
 from ddcos.netconf import library
 from ddcos.netconf.events import STREAM, Subscription
 from ddcos.netconf.filters import data_filter, event_filter

@@ -6,10 +6,10 @@ from datetime import datetime
 
 from lxml.etree import _Element as Element
 
+from ddcos.base.wording import quoted
 from ddcos.config import DataError, Target
 from ddcos.netconf.messages import protocol_error, split_name
 from ddcos.netconf.names import BASE, WITH_DEFAULTS
-from ddcos.wording import quoted
 
 _UINT32_MAX = 4294967295
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")

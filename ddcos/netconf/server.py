@@ -9,8 +9,8 @@ import asyncssh
 from asyncssh.encryption import get_default_encryption_algs
 from asyncssh.kex import get_default_kex_algs
 
+from ddcos.base.errors import BadInput
 from ddcos.config import Datastore
-from ddcos.errors import BadInput
 from ddcos.netconf.limits import Limits
 from ddcos.netconf.listener import Connection, Listener
 from ddcos.netconf.service import Service

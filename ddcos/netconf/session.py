@@ -9,7 +9,7 @@ from functools import partial
 from typing import Protocol
 
 from ddcos.config import DataError, Writer
-from ddcos.config.offload import LARGE_MESSAGE_BYTES, compute
+from ddcos.config.datastore.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.netconf import library, messages
 from ddcos.netconf.events import Subscription, session_members
 from ddcos.netconf.framing import Deframer, FramingError, Oversize, frame

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Any
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.platform import Platform
 from ddcos.packets.ethernet import mac_bytes
 from ddcos.packets.ip import interface_address
+from ddcos.platform.ids import Role
+from ddcos.platform.model import Platform
 from ddcos.sdk import tables
 from ddcos.sdk.chip import Cause, Failure, Limits
 from ddcos.sdk.forwarding import block_cache, neighbor_keys, route_keys

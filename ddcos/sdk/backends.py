@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.sdk.chip import Chip
 from ddcos.sdk.survey import Finding
 

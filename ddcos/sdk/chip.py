@@ -6,7 +6,7 @@ from typing import Protocol
 
 import msgspec
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.sdk.counters import Counters, Sensors
 from ddcos.sdk.events import Event, Packet
 from ddcos.sdk.tables import Tables, Write

@@ -14,8 +14,8 @@ from functools import lru_cache
 from ipaddress import ip_network
 from typing import NamedTuple, TypeVar
 
+from ddcos.base.cache import Recent
 from ddcos.packets.ip import address_bytes
-from ddcos.recent import Recent
 from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Tables
 
 _K = TypeVar("_K")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
 
-from ddcos.fabric.ids import IdPlan, Role
+from ddcos.platform.ids import IdPlan, Role
 
 LinkSet = int
 """A bit mask: bit n is fabric link n."""

@@ -6,7 +6,7 @@ import secrets
 
 from passlib.registry import get_crypt_handler
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 
 MAX_PASSWORD_BYTES = 1024  # SHA-crypt's work grows with the square of the length
 MAX_ROUNDS = 1_000_000

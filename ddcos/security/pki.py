@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.security.certificates import BEGINNING, NEVER, Certificate
 from ddcos.security.files import write_private
 

@@ -15,7 +15,7 @@ from typing import TypeVar
 from cryptography import x509
 from cryptography.x509.oid import NameOID
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.security.passwords import verify_password
 from ddcos.security.throttle import Throttle, TooManyLogins
 

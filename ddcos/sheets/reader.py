@@ -6,10 +6,10 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import quoted
 from ddcos.sheets import workbook
 from ddcos.sheets.text import SEPARATORS, Cells, check_size, decode, split
-from ddcos.wording import quoted
 
 HEADER_WITHIN_ROWS = 50
 MAX_NAMED_ROWS = 10

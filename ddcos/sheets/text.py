@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ddcos.errors import BadInput
-from ddcos.text import SPREADSHEET, to_text
+from ddcos.base.errors import BadInput
+from ddcos.base.text import SPREADSHEET, to_text
 
 MAX_BYTES = 16 * 2**20
 

@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from typing import Any
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.sheets.text import Cells
 
 MAX_UNPACKED_BYTES = 96 * 2**20

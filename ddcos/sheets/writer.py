@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ddcos.errors import BadInput
-from ddcos.text import NOT_IN_XML
+from ddcos.base.errors import BadInput
+from ddcos.base.text import NOT_IN_XML
 
 Cell = str | int | float | None
 

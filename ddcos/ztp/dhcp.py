@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from ddcos.errors import BadInput
-from ddcos.wording import quoted
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import quoted
 
 USER_CLASS = "ddcos-ZTP"
 """What a blank box sends as option 77."""

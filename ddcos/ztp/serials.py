@@ -2,8 +2,8 @@
 
 import re
 
-from ddcos.errors import BadInput
-from ddcos.wording import quoted
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import quoted
 
 _SERIAL = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:+/-]{0,63}")
 

@@ -14,10 +14,10 @@ from functools import partial
 
 import msgspec
 
-from ddcos.errors import Refused
-from ddcos.fabric.growth import incompatibility
+from ddcos.base.errors import Refused
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.growth import incompatibility
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.labfolder import INVENTORY_FILE, lab_folder
 from ddcos.security.passwords import new_password
 from ddcos_lab import control_server, garbage

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import quote, urlencode
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.sdk.chip import Chip
 from ddcos.sdk.remote.server import serve
 from ddcos.security.pki import Authority

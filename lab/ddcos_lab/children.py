@@ -30,7 +30,7 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    from ddcos.cli import main
+    from ddcos.cli.main import main
 
     threading.Thread(target=_end_with_parent, daemon=True).start()
     main()

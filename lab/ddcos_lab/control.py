@@ -8,9 +8,9 @@ import socket
 from collections.abc import Iterable
 from typing import Any
 
-from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.base.errors import BadInput, DdcosError, Refused
+from ddcos.cli.terminal import progress, warn
 from ddcos.labfolder import is_running, lab_folder
-from ddcos.terminal import progress, warn
 
 CONTROL_FILE = "control.json"
 

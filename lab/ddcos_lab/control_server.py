@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.security.files import write_private
 from ddcos_lab.control import CONTROL_FILE, encode, encode_error
 from ddcos_lab.folder import HOST

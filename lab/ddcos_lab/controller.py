@@ -5,9 +5,9 @@ import json
 from asyncio.subprocess import Process
 from typing import Any
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
+from ddcos.cli.terminal import Report
 from ddcos.security.pki import Authority
-from ddcos.terminal import Report
 from ddcos_controller.cli.client import Client
 from ddcos_lab import children
 from ddcos_lab.folder import HOST, LabFolder

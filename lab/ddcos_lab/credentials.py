@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.security import pki
 from ddcos.security.certificates import Certificate
 from ddcos.security.files import write_private

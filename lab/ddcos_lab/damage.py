@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos_agent.folder import StateFolder
 from ddcos_agent.repair import repair
 from ddcos_lab.credentials import LabCredentials

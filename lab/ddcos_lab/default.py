@@ -3,7 +3,7 @@
 from importlib import resources
 
 from ddcos.fabric.loader import parse_fabric
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 
 
 def default_fabric() -> Fabric:

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
 from ddcos.labfolder import LOCK_FILE
 from ddcos.security.files import write_private
 

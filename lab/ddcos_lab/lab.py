@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ddcos.errors import BadInput, DdcosError
+from ddcos.base.errors import BadInput, DdcosError
+from ddcos.cli.terminal import Report
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
-from ddcos.terminal import Report
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_agent.folder import Damaged
 from ddcos_agent.service import Listen
 from ddcos_lab import damage

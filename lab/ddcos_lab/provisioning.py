@@ -9,11 +9,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.base.errors import BadInput, DdcosError, Refused
+from ddcos.cli.terminal import Report
 from ddcos.sdk.chip import Chip
 from ddcos.security.files import write_private
 from ddcos.security.pki import Authority
-from ddcos.terminal import Report
 from ddcos_agent.provisioning.client import Provisioning
 from ddcos_agent.provisioning.factory import has_factory, install_factory
 from ddcos_agent.service import Listen

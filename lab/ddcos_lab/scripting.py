@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 
 DDCOS = str(Path(sys.executable).with_name("ddcos"))
 

@@ -15,7 +15,7 @@ import pytest
 from lxml import etree
 from ncclient import manager
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.extension import CommitOptions

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos_agent import daemon
 from ddcos_agent.cli import agent
 from tests.agent.running import running_box

@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.packets import arp
 from ddcos.packets.lldp import Lldp
 from ddcos.sdk.counters import VoqCounters

@@ -8,8 +8,8 @@ from lxml import etree
 from ncclient import manager
 from ncclient.operations import RPCError
 
+from ddcos.base.errors import DdcosError, Refused
 from ddcos.config import DataError
-from ddcos.errors import DdcosError, Refused
 from ddcos.gnmi.errors import GnmiError
 from ddcos.sdk.chip import Cause, Failure
 from ddcos.sdk.tables import Table

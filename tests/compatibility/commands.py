@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from ddcos.cli import catalogue
-from ddcos.parsers import parser_of
+from ddcos.cli.catalogue import catalogue
+from ddcos.cli.parsers import parser_of
 
 
 def walk(name, parser):

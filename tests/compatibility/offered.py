@@ -11,9 +11,9 @@ import httpx
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
-from ddcos.fabric.intent import Intent
-from ddcos.fabric.platform import Platform
+from ddcos.fabric.intent.model import Intent
 from ddcos.models import box_schema
+from ddcos.platform.model import Platform
 from ddcos.sdk.events import LinkMessage
 from ddcos.sdk.syncd.board import BoardFile
 from ddcos.ztp import messages

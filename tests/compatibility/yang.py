@@ -2,8 +2,8 @@
 
 import hashlib
 
-from ddcos.config import types
-from ddcos.config.schema import CONTAINER, LEAF, LEAF_LIST
+from ddcos.config.schema import types
+from ddcos.config.schema.nodes import CONTAINER, LEAF, LEAF_LIST
 
 _SPELT_OUT_CHARS = 60
 

@@ -12,7 +12,7 @@ import httpx
 
 from ddcos.config import get, parse_path
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.models import box_schema
 from ddcos_controller import daemon
 from ddcos_controller.controller import Controller, Settings

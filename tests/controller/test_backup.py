@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
 from ddcos_controller.backup.file import pack, unpack
 from ddcos_controller.backup.preface import PLAIN_1, Preface
 from ddcos_controller.store import FORMAT

@@ -10,7 +10,7 @@ import sys
 import pytest
 import yaml
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
 from ddcos.security.pki import Authority
 from ddcos_controller.cli import COMMANDS
 from ddcos_controller.cli.client import connect

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos_controller.telemetry.journal import Journal
 from ddcos_controller.telemetry.symptoms import Sign, Symptom, Window

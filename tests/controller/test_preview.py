@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ddcos.config import Edit, Op, apply_edits, from_json
-from ddcos.fabric.selectors import expand
+from ddcos.fabric.intent.selectors import expand
 from ddcos.models import box_schema
 from ddcos_controller.compile import compile_box
 from ddcos_controller.revisions import Revision, changed_boxes

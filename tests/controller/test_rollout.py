@@ -6,8 +6,8 @@ import contextlib
 
 import pytest
 
+from ddcos.base.errors import Refused
 from ddcos.config import Commit, DataError, Edit, Op, Target, Writer, from_json
-from ddcos.errors import Refused
 from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.rollout.boxes import MAX_CONCURRENT, on_each
 from ddcos_controller.southbound.driver import BoxRefused

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos_controller.cli.secrets import read_secret
 
 

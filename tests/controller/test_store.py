@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
 from ddcos.security.pki import Authority
 from ddcos_controller.audit import Audit, AuditEntry
 from ddcos_controller.problems import Unavailable

@@ -5,7 +5,7 @@ from email.utils import parsedate_to_datetime
 
 import pytest
 
-from ddcos_controller.instants import Instant
+from ddcos.base.instants import Instant
 from tests.agent.running import TESTER, running_fabric
 from tests.clocks import WallClock
 from tests.controller.processes import running_daemon

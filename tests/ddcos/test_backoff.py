@@ -1,4 +1,4 @@
-from ddcos.backoff import Backoff
+from ddcos.base.backoff import Backoff
 
 
 def test_waits_double_up_to_the_bound():

@@ -2,13 +2,13 @@
 
 import pytest
 
+from ddcos.base.errors import BadInput
 from ddcos.config import DataError, xpath_filter
-from ddcos.config.parsing import parse_xml
-from ddcos.config.path_reader import parse_path
-from ddcos.errors import BadInput
-from ddcos.fabric.destinations import find_pairs
-from ddcos.fabric.document import Document
+from ddcos.config.codec.parsing import parse_xml
+from ddcos.config.data.path_reader import parse_path
+from ddcos.documents.reader import Document
 from ddcos.fabric.loader import load_fabric, parse_fabric
+from ddcos.fabric.plan.destinations import find_pairs
 from ddcos.security.audit import AuditLog
 from tests.ddcos.config.samples import SCHEMA, TREE
 from tests.ddcos.sheets.test_tables import read, workbook
@@ -16,14 +16,14 @@ from tests.support import EXAMPLES
 
 
 def test_an_intent_with_too_many_values(monkeypatch):
-    monkeypatch.setattr("ddcos.fabric.document.MAX_VALUES", 100)
+    monkeypatch.setattr("ddcos.documents.reader.MAX_VALUES", 100)
     assert len(Document("- a\n" * 99, "intent").value) == 99
     with pytest.raises(BadInput, match="intent:100: more than 100 values"):
         Document("- a\n" * 100, "intent")
 
 
 def test_selectors_that_stand_for_too_many_names_together(monkeypatch):
-    monkeypatch.setattr("ddcos.fabric.port_layout.MAX_SELECTED", 100)
+    monkeypatch.setattr("ddcos.fabric.plan.port_layout.MAX_SELECTED", 100)
     intent = (EXAMPLES / "small.yaml").read_text() + "ports:\n"
     entry = "  - {select: 'ncp-1-[1-2]:eth[1-36]', mtu: 1500}\n"
     parse_fabric(intent + entry)

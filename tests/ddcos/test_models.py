@@ -1,7 +1,7 @@
 import subprocess
 from pathlib import Path
 
-from ddcos.config.sources import search_path
+from ddcos.config.schema.sources import search_path
 from ddcos.models import MODULES, box_schema
 from ddcos_agent.core.views import LinkState
 from tests.support import REPO, require

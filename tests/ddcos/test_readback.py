@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from ddcos import readback
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.sdk.tables import BlockKey, Route, Table
 
 

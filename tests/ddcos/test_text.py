@@ -1,7 +1,7 @@
 import pytest
 
-from ddcos.errors import BadInput
-from ddcos.text import SPREADSHEET, UNICODE, to_text
+from ddcos.base.errors import BadInput
+from ddcos.base.text import SPREADSHEET, UNICODE, to_text
 
 # Short, and unlike prose, so a detector that goes by language misreads them.
 TEXTS = ["a,b\n“x”\n", "AB-7 ÄÖÜ fab12\n", ",,,,,,,,,", "serial,name\n;;;;\n°C\t°C,[[[[ AB-7™\tx9$Kq!~", "µ,"]

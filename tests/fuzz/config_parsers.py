@@ -12,7 +12,7 @@ import atheris
 
 with atheris.instrument_imports(include=["ddcos"]):
     from ddcos import config
-    from ddcos.config.incremental import Validator, drop_disallowed
+    from ddcos.config.validation.incremental import Validator, drop_disallowed
     from tests.ddcos.config.samples import DOCUMENT, SCHEMA, TREE
 
 

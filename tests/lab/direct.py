@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 import pytest
 from ncclient import manager
 
-from ddcos import cli
+from ddcos.cli import main as cli
 from ddcos_lab.scripting import ScriptedLab
 
 _APART = (["lab", "up"], ["lab", "exec"], ["lab", "capture"])

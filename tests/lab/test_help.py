@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ddcos.cli import catalogue
+from ddcos.cli.catalogue import catalogue
 from tests.lab.direct import DirectLab
 
 # Listed as exceptions, so that a new command must take the flags or be named here.

@@ -4,7 +4,7 @@ from unittest.mock import AsyncMock
 
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab.operations.hosts import attach
 from tests.support import EXAMPLES

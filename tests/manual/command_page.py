@@ -4,7 +4,7 @@ import inspect
 import re
 import textwrap
 
-from ddcos.cli import GROUPS, catalogue
+from ddcos.cli.catalogue import GROUPS, catalogue
 from tests.compatibility.commands import default_of, is_option, parsers, repeats, type_and_choices
 from tests.manual.pages import DOCS
 

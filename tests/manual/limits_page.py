@@ -25,10 +25,10 @@ section from the code.
 
 | What | Limit |
 |---|---|
-| An intent | {ddcos.fabric.document:MAX_BYTES}, {ddcos.fabric.document:MAX_VALUES} values, {ddcos.fabric.document:MAX_DEPTH} levels deep |
-| Values reached through YAML aliases | {ddcos.fabric.document:MAX_ALIASED_VALUES} |
-| Names from one selector; from all | {ddcos.fabric.selectors:MAX_NAMES}; {ddcos.fabric.port_layout:MAX_SELECTED} |
-| A name; a list of names | {ddcos.fabric.selectors:MAX_NAME_LENGTH} characters; {ddcos.fabric.selectors:MAX_SELECTOR_LENGTH} characters |
+| An intent | {ddcos.documents.reader:MAX_BYTES}, {ddcos.documents.reader:MAX_VALUES} values, {ddcos.documents.reader:MAX_DEPTH} levels deep |
+| Values reached through YAML aliases | {ddcos.documents.reader:MAX_ALIASED_VALUES} |
+| Names from one selector; from all | {ddcos.fabric.intent.selectors:MAX_NAMES}; {ddcos.fabric.plan.port_layout:MAX_SELECTED} |
+| A name; a list of names | {ddcos.fabric.intent.selectors:MAX_NAME_LENGTH} characters; {ddcos.fabric.intent.selectors:MAX_SELECTOR_LENGTH} characters |
 | A CSV file or workbook | {ddcos.sheets.text:MAX_BYTES} |
 | A workbook, unpacked | {ddcos.sheets.workbook:MAX_UNPACKED_BYTES}, {ddcos.sheets.workbook:MAX_ROWS} rows; columns after the first {ddcos.sheets.workbook:MAX_COLUMNS} are not read |
 | A serial list | {ddcos_controller.provisioning.serial_lists:MAX_SERIALS} boxes |
@@ -50,9 +50,9 @@ section from the code.
 
 | What | Limit | Past it |
 |---|---|---|
-| Depth of XML or JSON | {ddcos.config.parsing:MAX_DEPTH} | `too-big` |
-| Tags in XML; items in JSON | {ddcos.config.parsing:MAX_TAGS}; {ddcos.config.parsing:MAX_JSON_ITEMS} | `too-big` |
-| A path; an XPath | {ddcos.config.path_reader:MAX_PATH_CHARACTERS} characters; {ddcos.config.xpath.syntax:MAX_XPATH_CHARACTERS} characters, nested {ddcos.config.xpath.syntax:MAX_XPATH_DEPTH} deep | `too-big` |
+| Depth of XML or JSON | {ddcos.config.codec.parsing:MAX_DEPTH} | `too-big` |
+| Tags in XML; items in JSON | {ddcos.config.codec.parsing:MAX_TAGS}; {ddcos.config.codec.parsing:MAX_JSON_ITEMS} | `too-big` |
+| A path; an XPath | {ddcos.config.data.path_reader:MAX_PATH_CHARACTERS} characters; {ddcos.config.xpath.syntax:MAX_XPATH_CHARACTERS} characters, nested {ddcos.config.xpath.syntax:MAX_XPATH_DEPTH} deep | `too-big` |
 | An XPath filter's work | {ddcos.config.xpath.filters:MAX_FILTER_STEPS} steps, of which visiting a node takes a few | `resource-denied`, app-tag `xpath-cost` |
 | A pattern in `re-match()` | {ddcos.config.xpath.evaluate:_MAX_PATTERN_CHARACTERS} characters | `resource-denied`, app-tag `xpath-cost` |
 
@@ -111,7 +111,7 @@ section from the code.
 | Audit entries | {ddcos_controller.audit:MAX_ENTRIES} | The oldest go, once an hour |
 | A replica's history | {ddcos_controller.telemetry.journal:MAX_AGE_S}, {ddcos_controller.telemetry.journal:MAX_SPELLS} cleared alarms and as many of host ports, {ddcos_controller.telemetry.journal:MAX_WINDOW_BYTES} of symptoms | The oldest go |
 | Findings of `verify`; of `diagnose` | {ddcos_controller.operations.verify.findings:MAX_FINDINGS}; {ddcos_controller.operations.diagnose:MAX_FINDINGS} | The rest are not listed |
-| Pairs of ports in one `trace` or `lab ping` | {ddcos.fabric.destinations:MAX_PAIRS} | |
+| Pairs of ports in one `trace` or `lab ping` | {ddcos.fabric.plan.destinations:MAX_PAIRS} | |
 | CAs given for renewals | {ddcos_controller.certificates.own:MAX_AUTHORITIES} | |
 | Blank boxes that are held | {ddcos_controller.provisioning.enrolment:MAX_HELD} | |
 

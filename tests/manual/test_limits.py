@@ -6,7 +6,7 @@ from tests.manual import limits_page
 from tests.manual.pages import rows, section
 
 FORMATS = {
-    "A box's `running.db`": "ddcos.config.storage:FORMAT_VERSION",
+    "A box's `running.db`": "ddcos.config.datastore.storage:FORMAT_VERSION",
     "The controller's store": "ddcos_controller.store:FORMAT",
     "A backup": "ddcos_controller.backup.file:FORMAT",
     "A lab's folder": "ddcos_lab.folder:FORMAT",

@@ -2,7 +2,7 @@
 
 import operator
 
-from ddcos.masks import members
+from ddcos.base.masks import members
 from ddcos.sdk.events import LinkMessage
 from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.adverts import Advert, read_advert

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from ddcos.masks import SwitchSet
+from ddcos.base.masks import SwitchSet
 from ddcos_agent.core.wire import Unacceptable
 
 LEAVING = -1

@@ -7,7 +7,7 @@ announcing itself, joined to an edge: host ports, hosts and the directory.
 from collections.abc import Callable
 from typing import Any
 
-from ddcos.fabric.ids import Role
+from ddcos.platform.ids import Role
 from ddcos.sdk.chip import Description
 from ddcos.sdk.events import (
     CellsDiscarded,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ddcos.fabric.ids import IdPlan, Slot
+from ddcos.platform.ids import IdPlan, Slot
 from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import HostPort, Qos, Route
 

@@ -7,8 +7,8 @@ the same thing. Each owner's blocks go into the chip as they are; `ddcos.sdk.for
 
 from functools import lru_cache
 
-from ddcos.fabric.ids import ENCAP_BASE, IdPlan
-from ddcos.masks import SwitchSet, mask_of, members
+from ddcos.base.masks import SwitchSet, mask_of, members
+from ddcos.platform.ids import ENCAP_BASE, IdPlan
 from ddcos.sdk.events import InbandMessage
 from ddcos.sdk.tables import BLOCK_TABLES, InbandPort, Table
 from ddcos_agent.core.config import BoxConfig

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from ddcos.masks import SwitchSet, mask_of, members
+from ddcos.base.masks import SwitchSet, mask_of, members
 from ddcos.sdk.chip import Capability, Description
 from ddcos.sdk.events import CellsDiscarded, LinkChanged, LinkErrors, LinkMessage
 from ddcos.sdk.tables import FabricLink, Identity, LinkSet, Table

@@ -6,7 +6,7 @@ Only the end nearer the hosts takes a link out of service, since it alone can co
 import math
 from collections.abc import Callable
 
-from ddcos.masks import mask_of, members
+from ddcos.base.masks import mask_of, members
 from ddcos.sdk.events import CellsDiscarded, LinkErrors
 from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig

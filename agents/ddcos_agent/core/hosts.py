@@ -7,9 +7,9 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
-from ddcos.fabric.ids import ENCAP_BASE
 from ddcos.packets import arp, ip, nd
 from ddcos.packets.ethernet import is_multicast
+from ddcos.platform.ids import ENCAP_BASE
 from ddcos.sdk.events import HostFrame
 from ddcos.sdk.tables import HostPort, Neighbor, Route
 from ddcos_agent.core.config import BoxConfig

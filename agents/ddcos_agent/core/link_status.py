@@ -2,8 +2,8 @@
 
 import operator
 
-from ddcos.fabric.ids import Role
-from ddcos.masks import members
+from ddcos.base.masks import members
+from ddcos.platform.ids import Role
 from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig

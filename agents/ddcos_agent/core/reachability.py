@@ -7,9 +7,9 @@ and not the number of NCPs.
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
-from ddcos.fabric.balancing import grant
-from ddcos.fabric.ids import Role
-from ddcos.masks import SwitchSet, lowest, members
+from ddcos.base.masks import SwitchSet, lowest, members
+from ddcos.fabric.plan.balancing import grant
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import LinkSet, Table
 from ddcos_agent.core.adjacency import Adjacencies, Adjacency
 from ddcos_agent.core.adverts import LEAVING, Advert, make_advert

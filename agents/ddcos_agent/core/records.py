@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from ddcos.fabric.ids import IdPlan
+from ddcos.platform.ids import IdPlan
 from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, Neighbor, Route, SystemPort, Table, Write
 from ddcos_agent.core.wire import Unacceptable
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
-from ddcos.fabric.ids import IdPlan
+from ddcos.platform.ids import IdPlan
 from ddcos_agent.core.records import (
     MAX_CHUNK_BYTES,
     Chunk,

@@ -3,8 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from ddcos.fabric.ids import IdPlan, Role
-from ddcos.masks import SwitchSet, mask_of
+from ddcos.base.masks import SwitchSet, mask_of
+from ddcos.platform.ids import IdPlan, Role
 from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig
 

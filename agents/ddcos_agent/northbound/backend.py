@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from ddcos.base.errors import DdcosError
 from ddcos.config import Change, DataError, Step, Tree
-from ddcos.config.offload import changes_much, compute_write
-from ddcos.errors import DdcosError
+from ddcos.config.datastore.offload import changes_much, compute_write
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.configuration import Translation
 from ddcos_agent.northbound.configuration.refusal import refusal

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from ddcos.fabric.port_names import fabric_port_name
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.counters import ClassCounters, Counters, LinkCounters, PortCounters, Sensors
 from ddcos.sdk.drops import DROP_REASONS
 from ddcos_agent.core.views import LinkState, PeerState

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from ddcos.base.masks import members
 from ddcos.config import CandidateAbandoned, Commit, DataError, Datastore, Step, Tree, Writer, get
-from ddcos.fabric.port_names import fabric_port_name
-from ddcos.masks import members
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.security.audit import AuditEntry, AuditLog
 from ddcos_agent.core.views import Changes

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct, structs
 
-from ddcos.fabric.port_names import fabric_port_name
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import Capability, Chip, ChipUnavailable, Description
 from ddcos.sdk.counters import Counters, Sensors, VoqCounters
 from ddcos.security.files import write_private

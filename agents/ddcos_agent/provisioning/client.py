@@ -16,8 +16,8 @@ from typing import TypeVar
 import httpx
 import msgspec
 
-from ddcos.backoff import Backoff
-from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.base.backoff import Backoff
+from ddcos.base.errors import BadInput, DdcosError, Refused
 from ddcos.sdk.chip import Chip, ChipUnavailable
 from ddcos.security.files import write_private
 from ddcos.security.pki import new_host_key, public_host_key

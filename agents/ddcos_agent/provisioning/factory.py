@@ -3,7 +3,7 @@
 import ssl
 from pathlib import Path
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.security.certificates import NO_CHECK_TIME
 from ddcos.security.files import write_private
 from ddcos.security.pki import Credential

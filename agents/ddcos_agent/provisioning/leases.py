@@ -4,7 +4,7 @@ import contextlib
 import re
 from pathlib import Path
 
-from ddcos.errors import BadInput, DdcosError
+from ddcos.base.errors import BadInput, DdcosError
 from ddcos.ztp.dhcp import checked_url, decode_redirect
 
 _LEASE = re.compile(r"^lease \{$(.*?)^\}", re.MULTILINE | re.DOTALL)

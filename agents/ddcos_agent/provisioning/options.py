@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
+from ddcos.cli.terminal import warn
 from ddcos.sdk.backends import open_chip
-from ddcos.terminal import warn
 from ddcos.ztp.dhcp import checked_url
 from ddcos_agent.provisioning.client import Provisioning
 from ddcos_agent.provisioning.leases import urls_in_lease

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
-from ddcos.errors import BadInput, DdcosError
+from ddcos.base.errors import BadInput, DdcosError
 from ddcos.security.users import Role
 from ddcos_controller.api.problems import MEDIA_TYPE, invalid_text
 from ddcos_controller.controller import Controller

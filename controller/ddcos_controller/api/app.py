@@ -6,7 +6,7 @@ from typing import Any, Literal
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from ddcos.fabric.intent import Intent
+from ddcos.fabric.intent.model import Intent
 from ddcos_controller.api import (
     boxes,
     cables,

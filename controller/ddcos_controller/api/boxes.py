@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Body, Path
 from pydantic import BaseModel, Field
 
-from ddcos.fabric.ids import Role, Slot
+from ddcos.platform.ids import Role, Slot
 from ddcos.security.certificates import Certificate
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.ztp import AuthorityBody, Done

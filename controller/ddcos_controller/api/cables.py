@@ -6,17 +6,17 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 from pydantic import BaseModel
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.fabric.cabling.cables import CableList, planned_cables
 from ddcos.fabric.cabling.export import export_cables
 from ddcos.fabric.cabling.formats import INTENT_SUFFIXES, Format
 from ddcos.fabric.cabling.netbox import read_known
 from ddcos.fabric.cabling.reading import read_cables
-from ddcos.fabric.design import DEFAULT_NCF, DEFAULT_NCP, MAX_GPUS, design
-from ddcos.fabric.growth import incompatibility
+from ddcos.fabric.design.from_gpus import DEFAULT_NCF, DEFAULT_NCP, MAX_GPUS, design
 from ddcos.fabric.loader import parse_fabric
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.platforms import find_platform
+from ddcos.fabric.plan.growth import incompatibility
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.catalogue import find_platform
 from ddcos_controller.api.access import Ctl, router
 from ddcos_controller.controller import Controller
 from ddcos_controller.operations.cable_lists import check_list

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from fastapi import Path, Response
 from pydantic import Field, create_model
 
-from ddcos.fabric import values
-from ddcos.fabric.intent import PortIntent, RouteIntent, Section, TenantIntent
-from ddcos.fabric.routing import DEFAULT_TABLE, route_tables
-from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
+from ddcos.fabric.intent import values
+from ddcos.fabric.intent.model import PortIntent, RouteIntent, Section, TenantIntent
+from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
+from ddcos.fabric.plan.routing import DEFAULT_TABLE, route_tables
 from ddcos_controller import small_edits
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.intent import Base, How, tagged

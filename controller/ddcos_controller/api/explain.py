@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
-from ddcos.errors import Refused
-from ddcos.fabric.planner import Fabric
+from ddcos.base.durations import parse_since
+from ddcos.base.errors import Refused
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.api.access import Tel, router
-from ddcos_controller.moments import parse_since
 from ddcos_controller.operations.diagnose import Diagnosis, diagnose
 from ddcos_controller.operations.diagnose.scope import find_scope
 from ddcos_controller.revisions import NO_INTENT

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from ddcos.fabric.nic import host_settings
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
+from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.qos.nic import host_settings
 from ddcos.hostconfig import netplan, shell
 from ddcos.hostconfig.server import DEFAULT_INTERFACE, Nic, interface_names, plan_nics, server_ports
 from ddcos_controller.api.access import Tel, router

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from fastapi import Depends, Header, Path, Query, Request, Response
 from pydantic import BaseModel
 
-from ddcos.fabric.intent import Intent
+from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.loader import parse_fabric
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.problems import NotFound, Stale

@@ -17,7 +17,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.ztp.messages import CLAIM_PATH, READY_PATH, Claim, Held, Ready
 from ddcos_controller.api.problems import install_problems
 from ddcos_controller.problems import Forbidden, Unavailable

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos_controller.api.body_limit import BodyLimit
 from ddcos_controller.problems import status_of
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import Query
 
-from ddcos.fabric.destinations import find_pairs
-from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH
+from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
+from ddcos.fabric.plan.destinations import find_pairs
 from ddcos_controller.api.access import Tel, router
 from ddcos_controller.api.explain import Plan
 from ddcos_controller.operations.selection import known_names

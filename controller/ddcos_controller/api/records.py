@@ -7,14 +7,14 @@ from urllib.parse import quote, unquote
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from ddcos.errors import Refused
-from ddcos.fabric.ids import Slot
-from ddcos.fabric.selectors import expand
+from ddcos.base.durations import parse_since
+from ddcos.base.errors import Refused
+from ddcos.fabric.intent.selectors import expand
+from ddcos.platform.ids import Slot
 from ddcos_controller.api.access import Ctl, Who, require_admin, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.audit import AuditEntry
 from ddcos_controller.backup.service import Restored
-from ddcos_controller.moments import parse_since
 from ddcos_controller.problems import NotFound
 from ddcos_controller.revisions import NO_INTENT, Revision
 from ddcos_controller.rollout.drift import DriftReport

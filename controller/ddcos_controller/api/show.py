@@ -5,10 +5,10 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
-from ddcos.fabric.selectors import MAX_SELECTOR_LENGTH, expand
-from ddcos.wording import quoted
+from ddcos.base.durations import parse_since
+from ddcos.base.wording import quoted
+from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH, expand
 from ddcos_controller.api.access import Tel, router
-from ddcos_controller.moments import parse_since
 from ddcos_controller.operations.selection import known_names
 from ddcos_controller.problems import NotFound
 from ddcos_controller.telemetry.show import boxes, ports, rows, tables

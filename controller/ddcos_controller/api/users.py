@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from fastapi import Path
 from pydantic import BaseModel, Field
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.security.passwords import hash_password, storable
 from ddcos.security.users import Role, User, ssh_key_data
 from ddcos_controller.api.access import Ctl, Who, router

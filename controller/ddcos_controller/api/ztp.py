@@ -7,8 +7,8 @@ from fastapi import Path, Query, Request
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
-from ddcos.errors import Refused
-from ddcos.fabric.planner import Fabric
+from ddcos.base.errors import Refused
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, Credential
 from ddcos.security.users import Role

@@ -11,7 +11,7 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos_controller.backup.preface import SEALED_1, damaged
 from ddcos_controller.leadership import EPOCH_KEY
 from ddcos_controller.store.base import MAX_TRANSACTION_BYTES

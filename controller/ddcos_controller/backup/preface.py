@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 
 NAME = b"ddcos backup, scrypt aes-256-gcm frames\n"
 PLAIN_1 = b"ddcos backup, gzip\n"

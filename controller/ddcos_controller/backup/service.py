@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
-from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.base.errors import BadInput, DdcosError, Refused
 from ddcos_controller import audit, box_audit
 from ddcos_controller.audit import AuditEntry, audited
 from ddcos_controller.backup import SITE

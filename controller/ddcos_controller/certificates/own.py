@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
 from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, Credential
 from ddcos_controller.audit import audited

@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from ddcos.backoff import Backoff
-from ddcos.errors import DdcosError
+from ddcos.base.backoff import Backoff
+from ddcos.base.errors import DdcosError
 from ddcos.security.pki import Authority
 from ddcos_controller.certificates.expiry import Expiry, expiry_alarms
 from ddcos_controller.certificates.own import OwnCertificates

@@ -1,6 +1,6 @@
 """The catalogue of operator commands, which use only the REST API."""
 
-from ddcos.cli import Command
+from ddcos.cli.catalogue import Command
 
 _CLI = "ddcos_controller.cli"
 

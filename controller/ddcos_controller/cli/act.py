@@ -1,6 +1,6 @@
 """A request whose answer is one line that says what was done."""
 
-from ddcos.terminal import print_json, say
+from ddcos.cli.terminal import print_json, say
 from ddcos_controller.cli.client import connect
 
 

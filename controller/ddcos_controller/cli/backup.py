@@ -14,9 +14,9 @@ from urllib.parse import quote
 
 from typer import Argument, Option
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, say
 from ddcos.security.files import write_private
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, say
 from ddcos_controller.backup.preface import MAX_LINE_BYTES, NAME, Preface, parse_preface, require_name
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import names_or_count

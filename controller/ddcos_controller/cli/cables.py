@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
+from ddcos.cli.terminal import JsonFlag, print_json, print_warnings, printable, say
 from ddcos.fabric.cabling.formats import INTENT_SUFFIXES, Format
 from ddcos.sheets import read_file, write_file
-from ddcos.terminal import JsonFlag, print_json, print_warnings, printable, say
 from ddcos_controller.cli.client import connect
 
 cables = Typer(help="Check and export the cabling.\n\nExample: ddcos cables check")
@@ -110,7 +110,7 @@ def _export(
     from ddcos.fabric.cabling.export import export_cables
     from ddcos.fabric.cabling.netbox import read_known
     from ddcos.fabric.loader import load_fabric, parse_intent
-    from ddcos.fabric.planner import Fabric
+    from ddcos.fabric.plan.planner import Fabric
 
     fabric = load_fabric(intent) if intent else Fabric(parse_intent(connect().get("intent")))
     return export_cables(fabric, chosen, site, read_known(read_file(known), str(known)) if known else None)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from ddcos.errors import BadInput
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
+from ddcos.base.errors import BadInput
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
 from ddcos_controller.cli.act import act
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import names_or_count

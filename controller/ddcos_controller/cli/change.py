@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
 from ddcos.sheets import read_file
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import (
     AllowUnreachableFlag,

@@ -10,9 +10,9 @@ from contextlib import nullcontext
 from typing import IO, Any, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
-from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.base.errors import BadInput, DdcosError, Refused
+from ddcos.cli.terminal import Report, progress
 from ddcos.labfolder import lab_folder, running_inventory
-from ddcos.terminal import Report, progress
 
 _CONNECT_TIMEOUT_S = 10
 _REPLY_TIMEOUT_S = 600

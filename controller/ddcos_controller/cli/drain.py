@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ddcos.errors import BadInput
-from ddcos.fabric.selectors import expand
-from ddcos.terminal import (
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import counted, ranges
+from ddcos.cli.terminal import (
     DryRunFlag,
     JsonFlag,
     print_json,
@@ -17,7 +17,7 @@ from ddcos.terminal import (
     say,
     warn,
 )
-from ddcos.wording import counted, ranges
+from ddcos.fabric.intent.selectors import expand
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import AllowUnreachableFlag
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ddcos.errors import BadInput
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table
+from ddcos.base.errors import BadInput
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import AllowUnreachableFlag, ConfirmOption, print_outcome
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ddcos.terminal import JsonFlag, print_json, printable, say
-from ddcos.wording import counted, natural, ranges
+from ddcos.base.wording import counted, natural, ranges
+from ddcos.cli.terminal import JsonFlag, print_json, printable, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ddcos.terminal import JsonFlag, print_json, say
+from ddcos.cli.terminal import JsonFlag, print_json, say
 from ddcos_controller.cli.client import connect
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.labfolder import running_inventory
 from ddcos_controller.cli.secrets import read_secret
 from ddcos_controller.telemetry.show.direct import Login

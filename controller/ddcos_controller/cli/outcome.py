@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ddcos.terminal import print_json, print_table, print_warnings, say
+from ddcos.cli.terminal import print_json, print_table, print_warnings, say
 
 ConfirmOption = Annotated[
     int | None,

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ddcos.terminal import JsonFlag, print_json, print_table, printable, say
-from ddcos.wording import counted, some
+from ddcos.base.wording import counted, some
+from ddcos.cli.terminal import JsonFlag, print_json, print_table, printable, say
 from ddcos_controller.cli.client import connect
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ddcos.terminal import JsonFlag, print_json, print_table, say
+from ddcos.cli.terminal import JsonFlag, print_json, print_table, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 

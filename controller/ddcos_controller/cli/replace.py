@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_warnings, say, warn
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_warnings, say, warn
 from ddcos_controller.cli.client import connect
 
 

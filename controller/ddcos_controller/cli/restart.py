@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ddcos.errors import BadInput
-from ddcos.terminal import (
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import counted, ranges
+from ddcos.cli.terminal import (
     DryRunFlag,
     JsonFlag,
     print_json,
@@ -14,7 +15,6 @@ from ddcos.terminal import (
     progress,
     say,
 )
-from ddcos.wording import counted, ranges
 from ddcos_controller.cli.client import connect
 
 

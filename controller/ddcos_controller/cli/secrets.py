@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from ddcos.base.text import to_text
 from ddcos.sheets import read_file
-from ddcos.text import to_text
 
 
 def read_secret(path: Path) -> str:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ddcos.errors import BadInput, DdcosError
-from ddcos.terminal import JsonFlag, print_json, print_table, say, warn
-from ddcos.wording import ranges, suggest
+from ddcos.base.errors import BadInput, DdcosError
+from ddcos.base.wording import ranges, suggest
+from ddcos.cli.terminal import JsonFlag, print_json, print_table, say, warn
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 from ddcos_controller.cli.status import alarm_text
@@ -125,7 +125,7 @@ def _text(name: str, envvar: str, about: str) -> Any:
 
 def _on_one_box(selector: str) -> tuple[str, list[str]]:
     """Without the controller there is no intent to find a server in."""
-    from ddcos.fabric.selectors import expand
+    from ddcos.fabric.intent.selectors import expand
 
     names = expand(selector)
     boxes = {name.partition(":")[0] for name in names}

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from ddcos.terminal import JsonFlag, print_json, print_table, printable, say
-from ddcos.wording import counted, some
+from ddcos.base.wording import counted, some
+from ddcos.cli.terminal import JsonFlag, print_json, print_table, printable, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import deadline
 

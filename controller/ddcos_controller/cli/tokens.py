@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ddcos.terminal import DryRunFlag, JsonFlag
+from ddcos.cli.terminal import DryRunFlag, JsonFlag
 from ddcos_controller.cli.act import act
 from ddcos_controller.cli.secrets import read_secret
 

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.wording import counted
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, print_warnings, printable, say
 from ddcos.sheets import read_file
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, print_warnings, printable, say
-from ddcos.wording import counted
 from ddcos_controller.cli.act import act
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import names_or_count

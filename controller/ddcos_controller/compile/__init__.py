@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from ddcos.fabric.classes import QosSpec
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.qos.classes import QosSpec
+from ddcos.platform.ids import Role
 from ddcos_controller.compile.interfaces import decimal_text, fabric_interfaces, host_interface
 from ddcos_controller.compile.routing import static_routing
 

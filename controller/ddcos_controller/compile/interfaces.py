@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.ports import LinkSettings, PlannedPort
-from ddcos.fabric.selectors import Endpoint
-from ddcos.fabric.topology import Topology
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.ports import LinkSettings, PlannedPort
+from ddcos.fabric.plan.topology import Topology
 from ddcos.models import FABRIC_PORT_TYPE, HOST_PORT_TYPE
 
 _SHORTEST_CABLE_M = 0.001

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ddcos.fabric.routing import PlannedRoute
+from ddcos.fabric.plan.routing import PlannedRoute
 
 PROTOCOL_NAME = "intent"
 """A tenant's instance is `intent-TENANT`. Instances with other names are the operator's."""

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Sequence, Set
 from functools import cache
 from typing import Any, NamedTuple
 
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.problems import Problem
-from ddcos.fabric.routing import route_tables
-from ddcos.fabric.selectors import Endpoint
-from ddcos.wording import routing_table
+from ddcos.base.wording import routing_table
+from ddcos.documents.problems import Problem
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.routing import route_tables
 from ddcos_controller.intent.patches import Document
 
 MODE_KEYS = frozenset({"speed", "breakout"})

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.ids import Role
 from ddcos_controller.operations.graph import Graph, Sprays, by_links
 
 _Rates = NDArray[np.float64]

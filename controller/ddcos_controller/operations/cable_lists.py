@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from ddcos.base.wording import some
 from ddcos.fabric.cabling.cables import CableList
-from ddcos.fabric.places import HostName
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
-from ddcos.wording import some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.places import HostName
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.operations.cabling import CableCheck, CableFinding, check_cables
 from ddcos_controller.telemetry.reading import Answers
 from ddcos_controller.telemetry.state import BoxState

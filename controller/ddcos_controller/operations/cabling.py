@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from ddcos.base.wording import counted, some
 from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.cabling.repair import Pair, Plugs, Step, repair
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
-from ddcos.wording import counted, some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, Judgement, Roster, Verdict, speaker_name
 from ddcos_controller.telemetry.plugs import fabric_ends, fabric_plugs, host_plugs, shared_port
 from ddcos_controller.telemetry.reading import Answers

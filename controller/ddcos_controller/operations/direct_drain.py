@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ddcos.errors import BadInput, Refused
-from ddcos.fabric.ids import Role
-from ddcos.fabric.selectors import Endpoint
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.wording import natural, ranges, some
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
-from ddcos.wording import natural, ranges, some
+from ddcos.platform.ids import Role
 from ddcos_controller.operations.graph import TIER
 from ddcos_controller.operations.settling import drained_leaf, still_carrying, until_none
 from ddcos_controller.telemetry.reading import read_state

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from ddcos.errors import BadInput, Refused
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.wording import counted, some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
-from ddcos.wording import counted, some
 from ddcos_controller.audit import Audit
 from ddcos_controller.inventory import in_order
 from ddcos_controller.operations.forecast import Forecast, forecast

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from ddcos.fabric.balancing import grant
-from ddcos.fabric.ids import Role
-from ddcos.fabric.selectors import Endpoint
-from ddcos.masks import mask_of, members
+from ddcos.base.masks import mask_of, members
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.balancing import grant
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import LinkSet
 from ddcos_controller.operations.graph import Graph, Sprays
 

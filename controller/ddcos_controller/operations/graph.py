@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
-from ddcos.masks import members
+from ddcos.base.masks import members
+from ddcos.base.wording import ranges
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import FabricLink, LinkSet
-from ddcos.wording import ranges
 from ddcos_controller.operations.readback import Chip, link_number
 from ddcos_controller.telemetry.view import FabricView
 

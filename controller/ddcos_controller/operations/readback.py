@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 
 from ddcos import readback
-from ddcos.errors import DdcosError
-from ddcos.fabric.selectors import Endpoint, expand
+from ddcos.base.errors import DdcosError
+from ddcos.fabric.intent.selectors import Endpoint, expand
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, LinkSet, Table, Tables

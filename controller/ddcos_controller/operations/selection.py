@@ -1,10 +1,10 @@
 """What the controller adds to `Fabric.names`: the names that hosts send by LLDP, and tenants."""
 
-from ddcos.errors import BadInput
-from ddcos.fabric.names import Names
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.ports import PlannedPort
-from ddcos.wording import quoted, suggest
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import quoted, suggest
+from ddcos.fabric.plan.names import Names
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.ports import PlannedPort
 from ddcos_controller.telemetry.view import FabricView
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ddcos import readback
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
+from ddcos.base.wording import some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
+from ddcos.platform.ids import Role
 from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import FabricLink, Table
-from ddcos.wording import some
 from ddcos_controller.operations.forecast import expected_sprays
 from ddcos_controller.operations.graph import Graph, link_names
 from ddcos_controller.telemetry.collector import Contact

@@ -5,13 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.ports import PlannedPort
+from ddcos.base.wording import counted, ranges, routing_table
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.packets.ip import version_of
+from ddcos.platform.ids import Role
 from ddcos.sdk.forwarding import Forwarding, NextHop
 from ddcos.sdk.tables import HostPort, Neighbor, SystemPort, TrafficClass
-from ddcos.wording import counted, ranges, routing_table
 from ddcos_controller.inventory import in_order
 from ddcos_controller.operations.graph import Graph, link_names, sprays_in_use
 from ddcos_controller.operations.readback import Chip, read_chips

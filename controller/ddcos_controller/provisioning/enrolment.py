@@ -11,7 +11,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from msgspec.structs import replace
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
 from ddcos.gnmi.errors import GnmiError
 from ddcos.security.certificates import Certificate
 from ddcos.security.passwords import hash_password, new_password

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from ddcos.errors import DdcosError, Refused
-from ddcos.fabric.ids import Role
+from ddcos.base.errors import DdcosError, Refused
+from ddcos.platform.ids import Role
 from ddcos.ztp.serials import serial_key
 from ddcos_controller.audit import audited
 from ddcos_controller.inventory import Inventory

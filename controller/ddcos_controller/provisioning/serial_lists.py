@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from ddcos.errors import BadInput
-from ddcos.fabric.ids import Slot
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.sites import may_be_box, own_site, without_tag
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import counted, some
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.sites import may_be_box, own_site, without_tag
+from ddcos.platform.ids import Slot
 from ddcos.sheets import Column, Row, read_table
-from ddcos.wording import counted, some
 
 MAX_SERIALS = 4096
 

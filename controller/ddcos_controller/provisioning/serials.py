@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
-from ddcos.errors import BadInput, DdcosError, Refused
-from ddcos.fabric.ids import Slot
-from ddcos.fabric.planner import Fabric
+from ddcos.base.errors import BadInput, DdcosError, Refused
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.ids import Slot
 from ddcos.sheets import Row, refuse_rows
 from ddcos.ztp.serials import checked_serial, serial_key
 from ddcos_controller.audit import audited

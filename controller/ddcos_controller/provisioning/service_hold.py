@@ -12,8 +12,8 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from ddcos.base.errors import Refused
 from ddcos.config import Change, Step
-from ddcos.errors import Refused
 from ddcos_controller.audit import audited
 from ddcos_controller.provisioning.cabling import check_cabling
 from ddcos_controller.provisioning.registry import Device, Registry, Stage

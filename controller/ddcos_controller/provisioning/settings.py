@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.security.pki import Authority, Credential
 from ddcos_controller.audit import audited
 from ddcos_controller.provisioning.registry import Registry

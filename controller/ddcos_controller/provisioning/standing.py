@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.ztp.serials import serial_key
 from ddcos_controller.inventory import in_order
 from ddcos_controller.provisioning.cabling import check_cabling, place_of

@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
+from ddcos.base.errors import BadInput, Refused
 from ddcos.config import diff, get
-from ddcos.errors import BadInput, Refused
 from ddcos.gnmi.client import GnmiClient
 from ddcos.security.user_config import USERS, user_entry
 from ddcos.security.users import User

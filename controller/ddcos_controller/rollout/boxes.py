@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import msgspec
 
+from ddcos.cli.terminal import Report
 from ddcos.config import Change, Schema, Step, Tree
-from ddcos.terminal import Report
 from ddcos_controller.revisions import Revision, Revisions
 from ddcos_controller.rollout.delta import Delta, Drift, outline, reconcile, trees
 from ddcos_controller.rollout.managed import READ_TO_LIST, READ_WHOLE, claimed

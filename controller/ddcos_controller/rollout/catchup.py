@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ddcos.backoff import Backoff
+from ddcos.base.backoff import Backoff
+from ddcos.base.signals import Signal
 from ddcos_controller.audit import audited
 from ddcos_controller.inventory import Box, Inventory
 from ddcos_controller.leadership import Leadership
@@ -20,7 +21,6 @@ from ddcos_controller.rollout.boxes import Boxes
 from ddcos_controller.southbound.driver import BoxError
 from ddcos_controller.store.mirror import Mirror
 from ddcos_controller.tokens import CONTROLLER
-from ddcos_controller.wakeup import Signal
 
 _MAX_CONCURRENT = 16
 _FIRST_RETRY_S = 0.5

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ddcos.errors import Refused
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.summary import warnings
-from ddcos_controller.instants import Instant
+from ddcos.base.errors import Refused
+from ddcos.base.instants import Instant
+from ddcos.fabric.design.summary import warnings
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.intent.patches import Document, difference, patched
 from ddcos_controller.jobs import Job, Jobs, RunningJob
 from ddcos_controller.problems import Stale

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from pydantic import BaseModel, Field
 
+from ddcos.cli.terminal import Report
 from ddcos.security.users import User
-from ddcos.terminal import Report
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.revisions import Keys, Revision
 from ddcos_controller.rollout.boxes import Boxes, on_each

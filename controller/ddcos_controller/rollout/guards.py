@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Set
 
-from ddcos.errors import Refused
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.routing import route_tables
+from ddcos.base.errors import Refused
+from ddcos.base.wording import counted, routing_table, some
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.routing import route_tables
 from ddcos.gnmi.client import GnmiClient
-from ddcos.wording import counted, routing_table, some
 from ddcos_controller.revisions import Revisions
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.reading import Connect, ask, bare, read_states

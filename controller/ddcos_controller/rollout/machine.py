@@ -18,12 +18,12 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
+from ddcos.base.errors import DdcosError, Refused
+from ddcos.base.instants import Instant
+from ddcos.cli.terminal import Report
 from ddcos.config import Change
-from ddcos.errors import DdcosError, Refused
-from ddcos.fabric.ids import Role
-from ddcos.terminal import Report
+from ddcos.platform.ids import Role
 from ddcos_controller.audit import audited
-from ddcos_controller.instants import Instant
 from ddcos_controller.inventory import in_order
 from ddcos_controller.jobs import RunningJob
 from ddcos_controller.leadership import Leadership

@@ -6,12 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from ddcos.errors import Refused
-from ddcos.fabric.growth import incompatibility
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.problems import Problem
-from ddcos.wording import some
-from ddcos_controller.instants import Instant
+from ddcos.base.errors import Refused
+from ddcos.base.instants import Instant
+from ddcos.base.wording import some
+from ddcos.documents.problems import Problem
+from ddcos.fabric.plan.growth import incompatibility
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.intent import ownership
 from ddcos_controller.intent.patches import Patch
 from ddcos_controller.revisions import Revision, Revisions, new_key, plan_of

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ddcos.base.wording import spans
 from ddcos.config import Kind, Path, Schema
-from ddcos.wording import spans
 from ddcos_controller.inventory import in_order
 from ddcos_controller.rollout.delta import Drift
 

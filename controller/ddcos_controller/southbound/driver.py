@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from ddcos.base.errors import Refused
 from ddcos.config import Change, Node, Tree
-from ddcos.errors import Refused
 
 
 class BoxError(Refused):

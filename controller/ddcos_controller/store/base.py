@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple, Protocol
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos_controller.problems import Unavailable
 
 Writes = Mapping[str, bytes | None]

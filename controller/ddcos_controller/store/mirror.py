@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from ddcos.base.signals import Signal
 from ddcos_controller.problems import Unavailable
 from ddcos_controller.store.base import Damaged, Entry, Store, Writes
-from ddcos_controller.wakeup import Signal
 
 LIVE = "live/"
 _T = TypeVar("_T")

@@ -6,7 +6,7 @@ import logging
 import time
 from pathlib import Path
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
 from ddcos.security.files import write_private
 from ddcos_controller.store.base import (
     FORMAT_KEY,

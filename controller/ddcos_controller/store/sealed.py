@@ -9,9 +9,9 @@ from pathlib import Path
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
+from ddcos.base.text import to_text
 from ddcos.security.files import write_private
-from ddcos.text import to_text
 from ddcos_controller.problems import Unavailable
 from ddcos_controller.store.base import FORMAT_KEY, Claim, Damaged, Delta, Entry, Store, Writes
 

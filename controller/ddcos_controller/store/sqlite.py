@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
+from ddcos.base.signals import Signal
 from ddcos_controller.problems import Unavailable
 from ddcos_controller.store.base import RESTORE_ADVICE, Claim, Conflict, Delta, Entry, Store, Writes, bounds
-from ddcos_controller.wakeup import Signal
 
 _T = TypeVar("_T")
 _SET_UP = """

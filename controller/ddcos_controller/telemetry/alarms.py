@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from ddcos.fabric.selectors import Endpoint
-from ddcos.fabric.topology import Cable
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.topology import Cable
 from ddcos_controller.telemetry.collector import Contact
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.plugs import fabric_plugs, tangles

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping
 
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos_controller.telemetry import alarms as kinds
 from ddcos_controller.telemetry.alarms import Alarm, failed_boxes, group_alarms, switched_off, wrong_speeds
 from ddcos_controller.telemetry.collector import Pace, Watched

@@ -13,9 +13,9 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from operator import lt
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.selectors import Endpoint
-from ddcos.fabric.topology import Cable
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.topology import Cable
+from ddcos.platform.ids import Role
 from ddcos_controller.telemetry.state import BoxState, LinkCounts
 from ddcos_controller.telemetry.view import FabricView, cable_of
 

@@ -9,10 +9,10 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ddcos.backoff import Backoff
-from ddcos.errors import DdcosError
-from ddcos.fabric.ids import Role
+from ddcos.base.backoff import Backoff
+from ddcos.base.errors import DdcosError
 from ddcos.gnmi.client import GnmiClient, Mode, Subscription
+from ddcos.platform.ids import Role
 from ddcos_controller.telemetry import state as paths
 from ddcos_controller.telemetry.state import BoxState
 

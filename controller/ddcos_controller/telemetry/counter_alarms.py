@@ -1,6 +1,6 @@
 """Alarms for what only counters show, other than loss: a bad host cable, and a chip's damaged table."""
 
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos_controller.telemetry.alarms import LINK_ERRORS, TABLE_DAMAGED, Alarm, Key
 from ddcos_controller.telemetry.collector import Pace
 from ddcos_controller.telemetry.symptoms import Sign, Window

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.rollout.health import Check, Trial
 from ddcos_controller.telemetry.reading import Answers, read_states
 from ddcos_controller.telemetry.service import Telemetry

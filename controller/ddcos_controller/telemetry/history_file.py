@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from ddcos.fabric.places import HostName
-from ddcos.wording import natural
+from ddcos.base.wording import natural
+from ddcos.fabric.plan.places import HostName
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.hosts import HostPort

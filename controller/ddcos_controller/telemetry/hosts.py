@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.ports import PlannedPort
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.ports import PlannedPort
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN, Alarm
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.lldp import Judgement, Roster, Verdict, heard_name, server_of, speaker_name

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ddcos.fabric.places import HostName
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.places import HostName
 from ddcos_controller.telemetry.state import Lldp
 
 UNSURE_OF_NIC = "its LLDP does not say which NIC it is; name the NICs as the server does"

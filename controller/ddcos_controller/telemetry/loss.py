@@ -9,10 +9,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.topology import Cable
+from ddcos.base.wording import natural, some
+from ddcos.fabric.plan.topology import Cable
+from ddcos.platform.ids import Role
 from ddcos.sdk.drops import Stage, drop_reason
-from ddcos.wording import natural, some
 from ddcos_controller.telemetry.alarms import LINK_ERRORS, PACKET_LOSS, Alarm
 from ddcos_controller.telemetry.cell_ledger import CellLedger
 from ddcos_controller.telemetry.collector import Pace, Watched

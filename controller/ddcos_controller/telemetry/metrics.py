@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
-from ddcos.fabric.ids import Role, Slot
+from ddcos.platform.ids import Role, Slot
 from ddcos_controller.inventory import Box, in_order
 from ddcos_controller.rollout.outcome import RolloutStatus
 from ddcos_controller.telemetry.hosts import PortState

@@ -7,9 +7,9 @@ record.
 
 from collections.abc import Mapping
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.selectors import Endpoint
-from ddcos.wording import natural, some
+from ddcos.base.wording import natural, some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.platform.ids import Role
 from ddcos_controller.telemetry.alarms import PACKET_LOSS, Alarm
 from ddcos_controller.telemetry.collector import Pace
 from ddcos_controller.telemetry.state import BoxState

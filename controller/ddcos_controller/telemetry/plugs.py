@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ddcos.base.wording import natural
 from ddcos.fabric.cabling.repair import Pair, Plugs, Step, repair
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
-from ddcos.wording import natural
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.telemetry.lldp import Judgement, Roster, Verdict, server_of, speaker_name
 from ddcos_controller.telemetry.state import BoxState, Link
 

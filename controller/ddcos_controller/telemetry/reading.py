@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.gnmi.client import GnmiClient, Subscription
 from ddcos_controller.telemetry.state import BoxState
 

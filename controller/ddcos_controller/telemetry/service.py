@@ -9,7 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 from prometheus_client.core import Metric
 
-from ddcos.fabric.planner import Fabric
+from ddcos.base.signals import Signal
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos_controller.telemetry.alarms import DRAINED, STORE_FAILING, Alarm
 from ddcos_controller.telemetry.assessor import Assessor
@@ -21,7 +22,6 @@ from ddcos_controller.telemetry.journal import Journal, Spell
 from ddcos_controller.telemetry.state import BoxState
 from ddcos_controller.telemetry.symptoms import Tally, Window, tally
 from ddcos_controller.telemetry.view import FabricView, Wiring
-from ddcos_controller.wakeup import Signal
 
 TICK_S = 0.25
 HOUSEKEEPING_S = 10.0

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
+from ddcos.base.cache import Recent
 from ddcos.gnmi.batch import MAX_CACHED_PATHS, Batch
 from ddcos.gnmi.path import Path
-from ddcos.recent import Recent
 from ddcos.sdk.counters import ClassCounters
 
 IDENTITY = (

@@ -7,8 +7,8 @@ from itertools import islice
 
 from pydantic import BaseModel, Field
 
-from ddcos.fabric.ids import Role
-from ddcos_controller.moments import date
+from ddcos.base.durations import date
+from ddcos.platform.ids import Role
 from ddcos_controller.rollout.outcome import RolloutStatus
 from ddcos_controller.telemetry.hosts import PortState
 from ddcos_controller.telemetry.journal import Spell

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from ddcos.fabric.flight import bytes_in
-from ddcos.fabric.lossless import CREDIT_LOOP_US
+from ddcos.fabric.qos.headroom import bytes_in
+from ddcos.fabric.qos.lossless import CREDIT_LOOP_US
 from ddcos.sdk.drops import Stage, drop_reason
 from ddcos_controller.telemetry.state import BoxState
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
-from ddcos.fabric.topology import Cable, Topology
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.topology import Cable, Topology
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry.collector import Contact, Watched
 from ddcos_controller.telemetry.lldp import heard_name

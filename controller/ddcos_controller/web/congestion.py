@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel, Field
 
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos_controller.telemetry.collector import Pace
 from ddcos_controller.telemetry.symptoms import Sign, Window
 from ddcos_controller.telemetry.view import FabricView

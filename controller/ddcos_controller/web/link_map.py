@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.fabric.ids import Role, Slot
-from ddcos.fabric.topology import Cable, Topology
+from ddcos.fabric.plan.topology import Cable, Topology
+from ddcos.platform.ids import Role, Slot
 from ddcos_controller.telemetry.view import FabricView, Outage
 
 BoxCondition = Literal["absent", "stale", "blank", "drained"]

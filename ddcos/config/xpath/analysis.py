@@ -1,6 +1,6 @@
 """Which schema nodes an expression can read, worked out without data."""
 
-from ddcos.config.schema import Node
+from ddcos.config.schema.nodes import Node
 from ddcos.config.xpath.cursor import named_children, passes
 from ddcos.config.xpath.syntax import Call, Chain, Expression, Location, Move, XPath
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ddcos.config.schema import CONTAINER, LEAF, LEAF_LIST, LIST, Node
-from ddcos.config.tree import Key, Path, Step, natural_order
+from ddcos.config.data.tree import Key, Path, Step, natural_order
+from ddcos.config.schema.nodes import CONTAINER, LEAF, LEAF_LIST, LIST, Node
 from ddcos.config.xpath.syntax import Move
 
 

@@ -8,16 +8,16 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ddcos.config.errors import DataError
-from ddcos.config.lexical import PatternTooCostly, matches
-from ddcos.config.path_reader import parse_path
-from ddcos.config.schema import LEAF_LIST, LIST, Node, When
-from ddcos.config.tree import Key, Path, Tree
-from ddcos.config.types import EnumerationType, Type
+from ddcos.base.wording import quoted
+from ddcos.config.data.errors import DataError
+from ddcos.config.data.path_reader import parse_path
+from ddcos.config.data.tree import Key, Path, Tree
+from ddcos.config.schema.lexical import PatternTooCostly, matches
+from ddcos.config.schema.nodes import LEAF_LIST, LIST, Node, When
+from ddcos.config.schema.types import EnumerationType, Type
 from ddcos.config.xpath import strings
 from ddcos.config.xpath.cursor import Cursor, named_children, passes
 from ddcos.config.xpath.syntax import Call, Chain, Expression, Location, Move, XPath, key_comparison
-from ddcos.wording import quoted
 
 Result = list[Cursor] | str | float | bool
 

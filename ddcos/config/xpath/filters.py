@@ -4,14 +4,14 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from ddcos.config.errors import DataError
-from ddcos.config.schema import Node, Schema
-from ddcos.config.tree import Key, Path, Step, Tree
-from ddcos.config.views import select
+from ddcos.base.wording import quoted
+from ddcos.config.data.errors import DataError
+from ddcos.config.data.tree import Key, Path, Step, Tree
+from ddcos.config.data.views import select
+from ddcos.config.schema.nodes import Node, Schema
 from ddcos.config.xpath.cursor import named_children
 from ddcos.config.xpath.evaluate import Document
 from ddcos.config.xpath.syntax import Call, Chain, Location, Move, XPath, key_comparison, parse_xpath, parts
-from ddcos.wording import quoted
 
 MAX_FILTER_STEPS = 1_000_000
 

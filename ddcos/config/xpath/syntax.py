@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ddcos.config.errors import DataError
-from ddcos.wording import quoted
+from ddcos.base.wording import quoted
+from ddcos.config.data.errors import DataError
 
 MAX_XPATH_CHARACTERS = 8192
 MAX_XPATH_DEPTH = 32

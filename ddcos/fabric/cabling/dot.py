@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.sheets import Row
 
 _SKIPPED = r"\s+|//[^\n]*|\#[^\n]*|/\*.*?\*/"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ddcos.fabric.cabling.cables import CableRow, cable_rows
 from ddcos.fabric.cabling.formats import Format
 from ddcos.fabric.cabling.netbox import Known, export_netbox
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.sheets import write_csv, write_xlsx
 
 

@@ -7,15 +7,15 @@ tells them apart. Servers are the site's to enter, so their cables are written o
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import counted, some
 from ddcos.fabric.cabling.cables import CableRow, cable_rows
 from ddcos.fabric.cabling.formats import Format
-from ddcos.fabric.places import HostName
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.port_names import fabric_port_name
-from ddcos.fabric.sites import without_tag
+from ddcos.fabric.plan.places import HostName
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.sites import without_tag
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sheets import Column, read_table, write_csv
-from ddcos.wording import counted, some
 
 _INTERFACE = "dcim.interface"
 _TYPES = {

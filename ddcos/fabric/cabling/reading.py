@@ -3,20 +3,20 @@
 import re
 from collections import defaultdict
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import counted, quoted, some
+from ddcos.documents.problems import Malformed
 from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.cabling.panels import Jack, Panels
 from ddcos.fabric.cabling.rows import End, Strand, read_strands
-from ddcos.fabric.places import HostName
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.port_layout import OtherBreakout
-from ddcos.fabric.port_names import fabric_link, host_lane
-from ddcos.fabric.problems import Malformed
-from ddcos.fabric.selectors import Endpoint
-from ddcos.fabric.sites import may_be_box, own_site, without_tag
-from ddcos.fabric.topology import Box, Cable
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.places import HostName
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.port_layout import OtherBreakout
+from ddcos.fabric.plan.sites import may_be_box, own_site, without_tag
+from ddcos.fabric.plan.topology import Box, Cable
+from ddcos.platform.port_names import fabric_link, host_lane
 from ddcos.sheets import Row, refuse_rows
-from ddcos.wording import counted, quoted, some
 
 _DATA_PORT = re.compile(r"fab.*|eth(?!0$)(ernet)?[ -]?[0-9].*", re.IGNORECASE)
 _FABRIC_PORT = re.compile(r"fab[0-9]+", re.IGNORECASE)

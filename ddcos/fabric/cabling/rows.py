@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.fabric.cabling.dot import is_dot, read_edges
 from ddcos.sheets import Column, Row, decode, read_table
 from ddcos.sheets.workbook import is_workbook

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.security.certificates import NO_CHECK_TIME
 
 _FORMS = "write unix:///PATH or tcp://HOST:PORT?cert=FILE&key=FILE&peer-cert=FILE"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Raw, json
 
-from ddcos.backoff import Backoff
+from ddcos.base.backoff import Backoff
 from ddcos.sdk.chip import ChipUnavailable, Description, Failure
 from ddcos.sdk.counters import Counters, Sensors
 from ddcos.sdk.events import ChipLost, ChipReturned, Event, Packet

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import json
 
-from ddcos.errors import BadInput, DdcosError
+from ddcos.base.errors import BadInput, DdcosError
 from ddcos.sdk.chip import Cause, Chip, ChipUnavailable, Failure
 from ddcos.sdk.remote import protocol
 from ddcos.sdk.remote.address import Address

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.sdk.syncd.board import DEFAULT_BOARD
 
 

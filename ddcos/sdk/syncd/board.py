@@ -9,16 +9,16 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from ddcos.errors import BadInput
-from ddcos.fabric.document import Document
-from ddcos.fabric.ids import Role, Slot
-from ddcos.fabric.platform import Platform
-from ddcos.fabric.platforms import find_platform
-from ddcos.fabric.port_names import host_lane
-from ddcos.fabric.problems import KeyPath, Malformed
-from ddcos.fabric.structs import to_struct
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import quoted
+from ddcos.documents.problems import KeyPath, Malformed
+from ddcos.documents.reader import Document
+from ddcos.documents.structs import to_struct
+from ddcos.platform.catalogue import find_platform
+from ddcos.platform.ids import Role, Slot
+from ddcos.platform.model import Platform
+from ddcos.platform.port_names import host_lane
 from ddcos.sdk.syncd import sai
-from ddcos.wording import quoted
 
 DEFAULT_BOARD = "/etc/ddcos/board.yaml"
 SERIAL_FILE = Path("/sys/class/dmi/id/product_serial")

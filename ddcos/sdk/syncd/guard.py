@@ -7,9 +7,9 @@ from functools import lru_cache
 from ipaddress import ip_address, ip_network
 from typing import Any
 
+from ddcos.base.wording import quoted
 from ddcos.sdk.syncd import sai, values
 from ddcos.sdk.syncd.sai import Access, Attribute, Kind
-from ddcos.wording import quoted
 
 _BITS = {"UINT8": 8, "UINT32": 32, "UINT64": 64}
 _PATTERNS = {

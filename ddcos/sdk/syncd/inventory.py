@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ddcos.fabric.port_names import fabric_port_name
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.syncd.board import Board
 from ddcos.sdk.syncd.client import Client
 from ddcos.sdk.syncd.sai import NULL, Kind

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ddcos.fabric.port_names import fabric_port_name
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.syncd import sai, values
 from ddcos.sdk.syncd.sai import Kind
 from ddcos.sdk.syncd.store import Store

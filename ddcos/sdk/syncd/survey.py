@@ -3,8 +3,8 @@
 import socket
 from collections.abc import AsyncIterator, Iterator
 
-from ddcos.errors import BadInput
-from ddcos.fabric.port_names import fabric_port_name
+from ddcos.base.errors import BadInput
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.sdk.survey import Finding, Verdict, capability_findings
 from ddcos.sdk.syncd import notes, sai, wire

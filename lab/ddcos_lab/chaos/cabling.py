@@ -3,8 +3,8 @@
 import math
 from typing import TYPE_CHECKING
 
-from ddcos.fabric.selectors import Endpoint
-from ddcos.fabric.topology import Cable
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.topology import Cable
 from ddcos.sdk.tables import FabricLink
 
 if TYPE_CHECKING:

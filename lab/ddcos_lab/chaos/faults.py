@@ -6,10 +6,10 @@ import random
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, TypeVar
 
-from ddcos.fabric.selectors import Endpoint
-from ddcos.fabric.topology import Cable
+from ddcos.base.wording import routing_table
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.topology import Cable
 from ddcos.sdk.tables import DEFAULT_VRF, Table, Write
-from ddcos.wording import routing_table
 from ddcos_lab.chaos.isolation import IN_FLIGHT_S
 from ddcos_lab.chaos.world import World
 

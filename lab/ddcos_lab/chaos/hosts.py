@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
 
 _PING_BYTES = 4000
 """Many cells, so that one ping tries many links."""

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.selectors import Endpoint
-from ddcos.fabric.topology import Cable
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.topology import Cable
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import Table
 from ddcos_lab.chaos import cabling, oracle
 from ddcos_lab.chaos.floor import check_floor

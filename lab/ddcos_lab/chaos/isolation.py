@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ddcos.fabric.selectors import Endpoint
+from ddcos.base.wording import routing_table
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.packets import ethernet, ip
-from ddcos.wording import routing_table
 from ddcos_lab.chaos.violations import Invariant, Violation
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ddcos.fabric.port_names import fabric_port_name
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.sdk.counters import Counters
 from ddcos_agent.core.views import LinkView

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Set
 from fractions import Fraction
 
-from ddcos.fabric.ids import Role, Slot
+from ddcos.platform.ids import Role, Slot
 
 End = tuple[Slot, int]
 Cable = tuple[End, End]

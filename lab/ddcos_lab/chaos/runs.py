@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos import invariants
 from ddcos_lab.chaos.faults import Faults, Injected, NothingFree

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import Table
 from ddcos_controller.telemetry.alarms import LINK_ERRORS, PACKET_LOSS, Alarm
 from ddcos_controller.telemetry.collector import pace_for

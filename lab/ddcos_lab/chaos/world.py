@@ -10,9 +10,9 @@ from typing import Any, Self
 
 import msgspec
 
-from ddcos.errors import Refused
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
+from ddcos.base.errors import Refused
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.sdk.chip import Chip, ChipUnavailable
 from ddcos.sdk.tables import Table
 from ddcos_agent.core.config import BoxConfig

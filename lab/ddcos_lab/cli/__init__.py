@@ -1,6 +1,6 @@
 """The catalogue of the lab's commands."""
 
-from ddcos.cli import Command
+from ddcos.cli.catalogue import Command
 
 COMMANDS = (
     Command("lab", "ddcos_lab.cli.app:app", "Lab", "Run a whole fabric on this machine, and break it"),

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ddcos.terminal import JsonFlag, print_json, progress, say
+from ddcos.cli.terminal import JsonFlag, print_json, progress, say
 
 _SHOWN_VIOLATIONS = 10
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
+from ddcos.cli.terminal import DryRunFlag, say
 from ddcos.labfolder import lab_folder
-from ddcos.terminal import DryRunFlag, say
 
 app = typer.Typer(
     help="Run a lab whose agents and controllers are services of their own, as docker-compose.yml does."

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ddcos.errors import BadInput
-from ddcos.terminal import DryRunFlag, JsonFlag
+from ddcos.base.errors import BadInput
+from ddcos.cli.terminal import DryRunFlag, JsonFlag
 from ddcos_lab.cli.actions import End, act
 
 _PORTS = typer.Argument(metavar="END", help="Ports, servers or NICs: ncp-1-1:fab[1-8], gpu-001:nic3.")

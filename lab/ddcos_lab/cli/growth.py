@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ddcos.terminal import DryRunFlag, JsonFlag
+from ddcos.cli.terminal import DryRunFlag, JsonFlag
 from ddcos_lab.cli.actions import End, act
 
 

@@ -14,8 +14,8 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from ddcos.errors import BadInput, DdcosError
-from ddcos.terminal import JsonFlag, print_json, warn
+from ddcos.base.errors import BadInput, DdcosError
+from ddcos.cli.terminal import JsonFlag, print_json, warn
 from ddcos_lab.control import call
 from ddcos_lab.realhosts import namespace, pcap
 

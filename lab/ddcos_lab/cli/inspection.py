@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ddcos.errors import BadInput
-from ddcos.terminal import JsonFlag, print_json, print_table, say
-from ddcos.wording import counted, ranges
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import counted, ranges
+from ddcos.cli.terminal import JsonFlag, print_json, print_table, say
 from ddcos_lab.control import call
 
 _ALWAYS_FITS_BYTES = 1280

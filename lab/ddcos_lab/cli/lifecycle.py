@@ -13,9 +13,9 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from ddcos.errors import BadInput, DdcosError, Refused
+from ddcos.base.errors import BadInput, DdcosError, Refused
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, say, warn
 from ddcos.labfolder import is_running, lab_folder, running_inventory
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say, warn
 from ddcos_controller.cli.daemon import DriverName
 from ddcos_lab import control, folder
 from ddcos_lab.options import LabOptions

@@ -9,9 +9,9 @@ import msgspec
 import typer
 from typer.core import TyperGroup
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
+from ddcos.cli.terminal import JsonFlag, print_json, print_table, progress, say, warn
 from ddcos.sheets import write_file
-from ddcos.terminal import JsonFlag, print_json, print_table, progress, say, warn
 from ddcos_lab.cli import sim_options as shared
 from ddcos_lab.cli.sim_extras import tune, workloads
 from ddcos_lab.cli.sim_options import option, quantity

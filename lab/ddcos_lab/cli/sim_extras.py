@@ -7,7 +7,7 @@ import typer
 import yaml
 from msgspec.structs import astuple
 
-from ddcos.terminal import JsonFlag, print_json, print_table, progress, say
+from ddcos.cli.terminal import JsonFlag, print_json, print_table, progress, say
 from ddcos_lab.cli import sim_options as shared
 from ddcos_lab.sim.placement import COMMON_KEYS, Placement, place, read_requests
 from ddcos_lab.sim.settings import Goal, Settings

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.wording import quoted
+from ddcos.cli.terminal import progress
 from ddcos.labfolder import is_running, lab_folder
-from ddcos.terminal import progress
-from ddcos.wording import quoted
 from ddcos_lab.control import call
 from ddcos_lab.sim.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from ddcos.fabric.planner import Fabric
+    from ddcos.fabric.plan.planner import Fabric
 
 
 def option(help: str, metavar: str = "N", least: float | None = None, most: float | None = None) -> Any:

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ddcos.errors import BadInput
-from ddcos.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
-from ddcos.wording import some
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import some
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
 from ddcos_lab.cli.actions import act
 from ddcos_lab.control import call
 

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.labfolder import INVENTORY_FILE
 from ddcos.security.files import write_private
 from ddcos.security.pki import Authority, public_host_key

@@ -11,10 +11,10 @@ from urllib.parse import quote
 
 import httpx
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
+from ddcos.cli.terminal import say
 from ddcos.labfolder import running_inventory
 from ddcos.sdk.remote.server import serve
-from ddcos.terminal import say
 from ddcos_agent.service import Listen
 from ddcos_controller.cli.client import Client
 from ddcos_lab import control_server

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from ddcos.errors import BadInput
-from ddcos.fabric.planner import Fabric
+from ddcos.base.errors import BadInput
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.security.files import write_private
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority, new_host_key, public_host_key

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from ddcos.errors import BadInput
-from ddcos.fabric.platform import Platform
+from ddcos.base.errors import BadInput
+from ddcos.platform.model import Platform
 from ddcos.sdk.admission import BLOCKS, Admission
 from ddcos.sdk.chip import Capability, Cause, Description, Failure
 from ddcos.sdk.counters import Counters

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ddcos.fabric.flight import FRAME_OVERHEAD_BYTES
+from ddcos.fabric.qos.headroom import FRAME_OVERHEAD_BYTES
 from ddcos_lab.hardware.drops import Drop
 from ddcos_lab.hardware.voq import Request, Voq, carry_credit
 from ddcos_lab.hardware.wire import WIRE_OVERHEAD_BYTES

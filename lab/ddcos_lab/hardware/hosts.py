@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address, ip_network
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.packets import arp, ethernet, icmp, ip, lldp, nd, pfc
 from ddcos.packets.ethernet import Frame, Malformed
 from ddcos_lab.hardware.nic import Nic

@@ -7,7 +7,7 @@ rests on things that are known, so forgetting can stop wherever it meets somethi
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ddcos.fabric.ids import Role
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import LinkSet
 from ddcos_lab.hardware.links import members
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from math import inf
 from typing import TYPE_CHECKING
 
-from ddcos.fabric.flight import peer_response_s
+from ddcos.fabric.qos.headroom import peer_response_s
 from ddcos.packets import pfc
 from ddcos_lab.hardware.wire import CellMeter
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from ddcos.fabric.ids import INBAND_NETWORK
 from ddcos.packets import ethernet, ip, pfc, udp
 from ddcos.packets.ethernet import HEADER_BYTES, MIN_FRAME_BYTES, Malformed, mac_bytes
+from ddcos.platform.ids import INBAND_NETWORK
 from ddcos.sdk.counters import Counters
 from ddcos.sdk.events import Event, HostFrame, Packet, PfcStorm, PortChanged, RoutedPacket
 from ddcos.sdk.forwarding import Forwarding, NextHop

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from ipaddress import ip_address
 
-from ddcos.errors import BadInput
-from ddcos.fabric.flight import CABLE_DELAY_S_PER_M
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.platform import Platform
-from ddcos.fabric.selectors import Endpoint
+from ddcos.base.errors import BadInput
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.qos.headroom import CABLE_DELAY_S_PER_M
+from ddcos.platform.model import Platform
 from ddcos.sdk.chip import Chip
 from ddcos_lab.hardware.chip import VirtualChip
 from ddcos_lab.hardware.clock import Clock

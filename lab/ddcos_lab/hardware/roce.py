@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.packets import ip, udp
 from ddcos.packets.ethernet import HEADER_BYTES
 from ddcos_lab.hardware.nic import Stream

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from ddcos.fabric.flight import CABLE_DELAY_S_PER_M
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.ports import PlannedPort
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.ports import PlannedPort
+from ddcos.fabric.qos.headroom import CABLE_DELAY_S_PER_M
 from ddcos_lab.hardware.chip import VirtualChip
 from ddcos_lab.hardware.hosts import Announcer, HostConfig, LabHost
 from ddcos_lab.hardware.wire import Wire

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
-from ddcos.fabric.flight import FRAME_OVERHEAD_BYTES
+from ddcos.fabric.qos.headroom import FRAME_OVERHEAD_BYTES
 from ddcos.packets.ethernet import HEADER_BYTES
 from ddcos_lab.hardware.links import chance_of_error
 

@@ -1,11 +1,11 @@
 """Operations that damage and repair the virtual hardware. All arguments are checked before any acts."""
 
-from ddcos.errors import BadInput, Refused
-from ddcos.fabric.ids import Role
-from ddcos.fabric.problems import Malformed
-from ddcos.fabric.selectors import Endpoint
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.wording import quoted
+from ddcos.documents.problems import Malformed
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
-from ddcos.wording import quoted
 from ddcos_agent.core.health import QUIET_S, START_UP_S
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab

@@ -3,11 +3,11 @@
 import shutil
 from typing import Any
 
-from ddcos.errors import BadInput, Refused
-from ddcos.fabric.growth import incompatibility
+from ddcos.base.errors import BadInput, Refused
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.plan.growth import incompatibility
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab

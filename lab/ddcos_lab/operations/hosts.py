@@ -5,8 +5,8 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ddcos.errors import BadInput, DdcosError, Refused
-from ddcos.fabric.planner import Fabric
+from ddcos.base.errors import BadInput, DdcosError, Refused
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.hostconfig.server import interface_names, plan_nics, server_ports
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ddcos.errors import Refused
-from ddcos.fabric.destinations import find_pairs
+from ddcos.base.errors import Refused
+from ddcos.fabric.plan.destinations import find_pairs
 from ddcos.sdk.tables import INBAND_VOQS
 from ddcos_lab.control_server import Caller
 from ddcos_lab.hardware.links import members

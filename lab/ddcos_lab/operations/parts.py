@@ -1,6 +1,6 @@
 """Operations that start and stop the lab's parts."""
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab, select_boxes
 

@@ -1,6 +1,6 @@
 """The operation that swaps a box for a blank one."""
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.ztp.serials import checked_serial, serial_key
 from ddcos_lab.control_server import Caller
 from ddcos_lab.folder import BoxRecord

@@ -8,10 +8,10 @@ from importlib import import_module
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from ddcos.errors import BadInput, Refused
-from ddcos.fabric.nic import host_settings
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.ports import PlannedPort
+from ddcos.base.errors import BadInput, Refused
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.ports import PlannedPort
+from ddcos.fabric.qos.nic import host_settings
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab
 from ddcos_lab.traffic.frames import send_flows

@@ -7,7 +7,7 @@ import os
 import socket
 from collections.abc import Callable, Sequence
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.hostconfig.server import Nic, server_name
 from ddcos.hostconfig.shell import network_commands
 from ddcos_lab.hardware.hosts import LabHost

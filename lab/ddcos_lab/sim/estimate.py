@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ddcos.errors import Refused
-from ddcos.terminal import Report
+from ddcos.base.errors import Refused
+from ddcos.cli.terminal import Report
 from ddcos_lab.sim import results
 from ddcos_lab.sim.ddc import link_names
 from ddcos_lab.sim.fluid import FlowModel

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ddcos.errors import Refused
-from ddcos.fabric.flight import FRAME_OVERHEAD_BYTES
+from ddcos.base.errors import Refused
+from ddcos.fabric.qos.headroom import FRAME_OVERHEAD_BYTES
 from ddcos.packets.ethernet import HEADER_BYTES
 from ddcos.sdk.tables import Qos
 from ddcos_lab.sim.snapshot import Box, Snapshot

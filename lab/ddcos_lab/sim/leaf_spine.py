@@ -10,9 +10,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ddcos.errors import BadInput
-from ddcos.fabric.flight import Wire, bytes_in
-from ddcos.fabric.lossless import HEADROOM_MARGIN
+from ddcos.base.errors import BadInput
+from ddcos.fabric.qos.headroom import Wire, bytes_in
+from ddcos.fabric.qos.lossless import HEADROOM_MARGIN
 from ddcos_lab.hardware.cells import HOP_S
 from ddcos_lab.sim.engine import state
 from ddcos_lab.sim.engine.state import NONE

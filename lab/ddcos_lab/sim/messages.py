@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ddcos.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, Refused
 from ddcos.sdk.tables import Qos
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Flags, Floats, Ints

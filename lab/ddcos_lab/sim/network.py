@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ddcos.fabric.flight import CABLE_DELAY_S_PER_M, MAC_PHY_BYTES, peer_response_s
+from ddcos.fabric.qos.headroom import CABLE_DELAY_S_PER_M, MAC_PHY_BYTES, peer_response_s
 from ddcos.sdk.tables import EcnCurve, PfcThresholds, TrafficClass
 from ddcos_lab.hardware.cells import HOP_S
 from ddcos_lab.sim.engine import state

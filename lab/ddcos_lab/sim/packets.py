@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ddcos.errors import BadInput
-from ddcos.fabric.flight import FRAME_OVERHEAD_BYTES
-from ddcos.terminal import Report
+from ddcos.base.errors import BadInput
+from ddcos.cli.terminal import Report
+from ddcos.fabric.qos.headroom import FRAME_OVERHEAD_BYTES
 from ddcos_lab.sim import results
 from ddcos_lab.sim.ddc import Ddc
 from ddcos_lab.sim.engine import state

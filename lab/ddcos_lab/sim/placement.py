@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ddcos.errors import BadInput
-from ddcos.fabric.selectors import expand_all
-from ddcos.wording import quoted, suggest
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import quoted, suggest
+from ddcos.fabric.intent.selectors import expand_all
 from ddcos_lab.sim import quantities
 from ddcos_lab.sim.framing import first_ncp
 from ddcos_lab.sim.messages import class_of_dscp

@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass
 
-from ddcos.fabric.planner import Fabric
-from ddcos.terminal import Report
+from ddcos.cli.terminal import Report
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos.world import World
 from ddcos_lab.sim.snapshot import Snapshot, read_snapshot

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ddcos.fabric.flight import CABLE_DELAY_S_PER_M
-from ddcos.fabric.platform import Platform
+from ddcos.fabric.qos.headroom import CABLE_DELAY_S_PER_M
+from ddcos.platform.model import Platform
 from ddcos.sdk.tables import EcnCurve, LinkSet, PfcThresholds, Qos
 
 if TYPE_CHECKING:
-    from ddcos.fabric.planner import Fabric
+    from ddcos.fabric.plan.planner import Fabric
     from ddcos_lab.hardware import Rack
     from ddcos_lab.hardware.chip import VirtualChip
 
@@ -63,7 +63,7 @@ class Snapshot(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def plan(self) -> "Fabric":
         from ddcos.fabric.loader import parse_intent
-        from ddcos.fabric.planner import Fabric
+        from ddcos.fabric.plan.planner import Fabric
 
         return Fabric(parse_intent(self.intent))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos_lab.sim.sprays import Ints
 
 START = 0

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
+from ddcos.cli.terminal import Report
+from ddcos.documents.problems import Problem
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.lossless import derive_thresholds
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.problems import Problem
-from ddcos.terminal import Report
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.qos.lossless import derive_thresholds
 from ddcos_lab.sim.framing import first_ncp
 from ddcos_lab.sim.packets import simulate
 from ddcos_lab.sim.results import Result

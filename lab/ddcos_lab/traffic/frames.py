@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos_lab.hardware import Rack
 from ddcos_lab.hardware.hosts import LabHost
 

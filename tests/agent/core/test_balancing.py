@@ -4,8 +4,8 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ddcos.fabric.balancing import grant
-from ddcos.masks import lowest, mask_of, members
+from ddcos.base.masks import lowest, mask_of, members
+from ddcos.fabric.plan.balancing import grant
 from ddcos_agent.core.adverts import LEAVING, make_advert
 from ddcos_agent.core.reachability import classify
 

@@ -6,7 +6,7 @@ import random
 import msgspec
 import pytest
 
-from ddcos.fabric.ids import Slot
+from ddcos.platform.ids import Slot
 from ddcos_agent.core.config import FabricKey
 from ddcos_lab.hardware.faults import Grey
 from tests.agent.core.scenarios import Converged, both_modes, fabric, on_virtual_time

@@ -4,7 +4,7 @@ import dataclasses
 import msgspec
 import pytest
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.sdk.tables import BlockKey, Table, Write
 from tests.agent.core.scenarios import Converged, both_modes, fabric, on_virtual_time
 

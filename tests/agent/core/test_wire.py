@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ddcos.fabric.ids import IdPlan, Slot
+from ddcos.platform.ids import IdPlan, Slot
 from ddcos.sdk.events import InbandMessage
 from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Table, Tables
 from ddcos_agent.core import wire

@@ -5,7 +5,9 @@ import threading
 
 import pytest
 
-from ddcos.config import Target, datastore, from_json, incremental, offload, operational
+from ddcos.config import Target, from_json
+from ddcos.config.datastore import datastore, offload, operational
+from ddcos.config.validation import incremental
 from ddcos.gnmi import set as gnmi_set
 from ddcos.gnmi import shape
 from ddcos.models import box_schema

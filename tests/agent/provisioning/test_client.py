@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.sdk.backends import open_chip
 from ddcos.security.pki import Authority, new_host_key
 from ddcos_agent.folder import Credentials, prepare_folder

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ddcos.errors import BadInput, DdcosError
+from ddcos.base.errors import BadInput, DdcosError
 from ddcos.ztp.dhcp import checked_url, decode_redirect, encode_redirect
 from ddcos_agent.provisioning.leases import urls_in_lease
 

@@ -4,10 +4,10 @@ import sys
 import pytest
 
 from ddcos.config import from_json, to_json
-from ddcos.fabric.ids import Role
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.models import box_schema
+from ddcos.platform.ids import Role
 from ddcos_agent.northbound.configuration import box_config
 from ddcos_controller.compile import compile_box
 from ddcos_controller.compile.interfaces import host_interface

@@ -4,7 +4,7 @@ from collections import Counter
 from fractions import Fraction
 from itertools import permutations
 
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.intent.selectors import Endpoint
 
 
 def worst_ratio(fabric, ports_towards, leaving_out=()):

@@ -5,7 +5,7 @@ import pytest_asyncio
 
 from tests.controller.operations.test_cabling_check import INTENT, check, fixes
 from tests.controller.running import running_site
-from tests.ddcos.fabric.test_site_lists import export, panels
+from tests.ddcos.fabric.cabling.test_site_lists import export, panels
 from tests.support import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos_controller.operations import drain
 from ddcos_lab.hardware.links import LinkEnd
 from tests.controller.operations.sites import TWO_PLANES, both_chips, drain_on_the_box, in_service, two_planes

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.fabric.loader import parse_fabric
 from ddcos_controller.operations.forecast import expected_sprays, forecast
 from ddcos_controller.operations.graph import Graph

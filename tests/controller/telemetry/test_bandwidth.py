@@ -3,8 +3,8 @@ from collections import Counter
 
 import pytest
 
-from ddcos.fabric.selectors import Endpoint
-from ddcos.masks import members
+from ddcos.base.masks import members
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos_controller.operations.bandwidth import worst_pair
 from ddcos_controller.operations.graph import Graph
 from tests.agent.running import example

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos_controller.operations.trace import trace
 from tests.support import eventually
 

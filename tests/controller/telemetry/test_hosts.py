@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from ddcos.fabric.selectors import Endpoint, expand
+from ddcos.fabric.intent.selectors import Endpoint, expand
 from ddcos.packets import ip
 from ddcos.packets.lldp import Lldp as Announcement
 from ddcos_controller.telemetry import hosts

@@ -3,9 +3,9 @@ import contextlib
 import pytest
 from msgspec.structs import replace
 
-from ddcos.fabric.destinations import find_pairs
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.destinations import find_pairs
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.sdk.tables import BlockKey, FabricLink, Route, Table, Write
 from ddcos_controller.operations.trace import trace
 from ddcos_controller.telemetry.show import tables

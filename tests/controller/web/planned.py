@@ -1,7 +1,7 @@
 """A view of a planned fabric with faults written into it, for sizes that are too dear to run."""
 
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.loader import load_fabric
-from ddcos.fabric.selectors import Endpoint
 from ddcos_controller.telemetry.collector import Contact, Watched
 from ddcos_controller.telemetry.state import About, BoxState, Link
 from ddcos_controller.telemetry.view import FabricView, Wiring

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from ddcos.documents.problems import Unbuildable
 from ddcos.fabric.loader import parse_fabric
-from ddcos.fabric.problems import Unbuildable
 
 ROOT = Path(__file__).parents[3]
 EXAMPLES = ROOT / "examples"

@@ -9,13 +9,13 @@ import jsonschema
 import pytest
 import yaml
 
-from ddcos import cli
-from ddcos.fabric.document import MAX_BYTES
-from ddcos.fabric.intent import Intent
+from ddcos.cli import main as cli
+from ddcos.documents.problems import Malformed, Problem
+from ddcos.documents.reader import MAX_BYTES
+from ddcos.fabric.design.summary import summarize
+from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.loader import load_fabric, parse_fabric, parse_intent
-from ddcos.fabric.platform import Platform
-from ddcos.fabric.problems import Malformed, Problem
-from ddcos.fabric.summary import summarize
+from ddcos.platform.model import Platform
 from tests.ddcos.fabric.intents import EXAMPLES, ROOT, document
 
 FEATURES = (EXAMPLES / "features.yaml").read_text()
@@ -148,7 +148,7 @@ def test_damaged_files_are_planned_or_refused_with_a_line():
 
 
 def test_a_platform_from_the_users_folder_travels_inside_the_intent(tmp_path, monkeypatch):
-    builtin = files("ddcos.fabric.platforms").joinpath("ncp-36x200g.yaml").read_text()
+    builtin = files("ddcos.platform.catalogue").joinpath("ncp-36x200g.yaml").read_text()
     mine = builtin.replace("ncp-36x200g", "mine").replace("host-ports: 36", "host-ports: 20")
     (tmp_path / "mine.yaml").write_text(mine)
     monkeypatch.setenv("DDCOS_PLATFORMS", str(tmp_path))
@@ -186,7 +186,9 @@ def test_plan_tells_buildable_unbuildable_and_unreadable_apart(run, tmp_path):
 
 
 def test_what_agents_import_needs_no_pydantic():
-    code = "import sys, ddcos.fabric.platforms, ddcos.fabric.lossless; sys.exit('pydantic' in sys.modules)"
+    code = (
+        "import sys, ddcos.platform.catalogue, ddcos.fabric.qos.lossless; sys.exit('pydantic' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

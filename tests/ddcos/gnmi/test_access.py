@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.gnmi import service
 from ddcos.gnmi.client import Subscription
 from ddcos.gnmi.server import MAX_REQUEST_BYTES

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from ddcos.config import MAX_DEPTH
-from ddcos.config.parsing import MAX_JSON_ITEMS
+from ddcos.config.codec.parsing import MAX_JSON_ITEMS
 from ddcos.gnmi import get, service
 from ddcos.gnmi import set as gnmi_set
 from ddcos.gnmi.leaves import Leaves

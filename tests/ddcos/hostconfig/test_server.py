@@ -5,9 +5,9 @@ from ipaddress import ip_address, ip_network
 import pytest
 import yaml
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.hostconfig import netplan, shell
 from ddcos.hostconfig.server import interface_names, plan_nics, server_ports
 from tests.support import require

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from ddcos import recent
+from ddcos.base import cache as recent
 from ddcos.sdk.admission import Admission
 from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Table, Write
 from tests.ddcos.sdk.rigs import FABRIC

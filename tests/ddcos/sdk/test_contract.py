@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from ddcos.fabric import lossless
-from ddcos.fabric.ids import ENCAP_BASE
+from ddcos.fabric.qos import lossless
 from ddcos.packets import arp, ethernet
+from ddcos.platform.ids import ENCAP_BASE
 from ddcos.sdk import events, tables
 from ddcos.sdk.chip import Capability, Cause, ChipUnavailable
 from ddcos.sdk.tables import BlockKey, Table, Tables, Write

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.sdk import events
 from ddcos.sdk.backends import open_chip
 from ddcos.sdk.chip import ChipUnavailable

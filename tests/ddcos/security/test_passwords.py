@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.security.passwords import MAX_PASSWORD_BYTES, hash_password, storable, verify_password
 from tests.support import require
 

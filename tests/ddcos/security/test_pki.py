@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.security.files import write_private
 from ddcos.security.pki import Authority, Credential, new_host_key, new_request, public_host_key
 from tests.support import require

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.security import users
 from ddcos.security.passwords import hash_password
 from ddcos.security.pki import Authority, new_host_key, public_host_key

@@ -4,7 +4,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.sheets import MAX_BYTES, Column, read_table, refuse_rows, write_csv, write_xlsx
 
 SERIALS = (Column("serial", ("serial number",), identifier=True), Column("name"))

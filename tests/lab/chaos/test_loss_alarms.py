@@ -2,7 +2,7 @@
 
 import asyncio
 
-from ddcos.fabric.selectors import Endpoint
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.sdk.tables import Table, Write
 from ddcos_controller.telemetry.collector import pace_for
 from ddcos_lab.chaos.monitoring import Monitoring

@@ -1,6 +1,6 @@
 """The oracle judges the agents, so it is itself checked against cases worked out by hand."""
 
-from ddcos.fabric.ids import Role, Slot
+from ddcos.platform.ids import Role, Slot
 from ddcos_lab.chaos.oracle import Oracle
 
 

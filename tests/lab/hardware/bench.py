@@ -6,9 +6,9 @@ from ipaddress import ip_interface
 
 import yaml
 
-from ddcos.fabric import lossless
-from ddcos.fabric.ids import ENCAP_BASE, Role
 from ddcos.fabric.loader import parse_fabric
+from ddcos.fabric.qos import lossless
+from ddcos.platform.ids import ENCAP_BASE, Role
 from ddcos.sdk import tables
 from ddcos.sdk.tables import BlockKey, Table, Write
 from ddcos_lab import virtual_time

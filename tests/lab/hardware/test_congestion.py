@@ -4,7 +4,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from ddcos.fabric.flight import FRAME_OVERHEAD_BYTES
+from ddcos.fabric.qos.headroom import FRAME_OVERHEAD_BYTES
 from ddcos.packets import ethernet, ip, pfc
 from ddcos.sdk.events import PfcStorm
 from ddcos.sdk.tables import Table

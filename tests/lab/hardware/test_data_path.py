@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.packets import arp, icmp, ip, lldp
 from ddcos.packets.ethernet import Frame
 from ddcos.sdk import events

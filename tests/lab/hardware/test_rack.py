@@ -4,7 +4,7 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.packets import arp, ethernet, ip, lldp, nd
 from ddcos.sdk.chip import Cause, ChipUnavailable
 from ddcos.sdk.events import (

@@ -1,6 +1,6 @@
 import pytest
 
-from ddcos.fabric.ids import Role
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import FabricLink, Identity, Table
 from ddcos_lab.hardware.cells import follow
 from ddcos_lab.hardware.faults import Grey

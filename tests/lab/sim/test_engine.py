@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from benchmarks.studies import checks, congestion, rig
 from benchmarks.studies.rig import build, flows, line_us, run, run_flow_model
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab.hardware import egress, voq
 from ddcos_lab.sim.engine import cells

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from playwright.sync_api import sync_playwright
 
-from ddcos import cli
+from ddcos.cli import main as cli
 from ddcos_lab.sim import programming
 from ddcos_lab.sim.programming import program
 from tests.support import EXAMPLES, require

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.studies.rig import NCP_400G, build, line_us, run, run_flow_model
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos_lab.sim import quantities
 from ddcos_lab.sim.placement import Placement, place, read_requests
 from ddcos_lab.sim.results import gpu_utilisation

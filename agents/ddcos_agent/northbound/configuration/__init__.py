@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ddcos.config import Change, Step, Tree, diff, from_json, get, validate
-from ddcos.fabric import lossless
-from ddcos.fabric.classes import QosSpec
-from ddcos.fabric.flight import Wire
-from ddcos.fabric.platform import Platform
-from ddcos.fabric.port_names import fabric_link, host_lane
-from ddcos.fabric.sizing import MAX_VOQS_PER_PORT
+from ddcos.fabric.plan.sizing import MAX_VOQS_PER_PORT
+from ddcos.fabric.qos import lossless
+from ddcos.fabric.qos.classes import QosSpec
+from ddcos.fabric.qos.headroom import Wire
 from ddcos.models import box_schema
+from ddcos.platform.model import Platform
+from ddcos.platform.port_names import fabric_link, host_lane
 from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.config import BoxConfig, LinkConfig
 from ddcos_agent.northbound.configuration.identity import FABRIC, identity

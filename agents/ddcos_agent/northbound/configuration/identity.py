@@ -3,8 +3,8 @@
 import base64
 
 from ddcos.config import Path, Step, Tree
-from ddcos.fabric.ids import IdPlan, Role, Slot
-from ddcos.fabric.platform import Platform
+from ddcos.platform.ids import IdPlan, Role, Slot
+from ddcos.platform.model import Platform
 from ddcos_agent.core.config import BoxConfig, FabricKey, Timers
 from ddcos_agent.northbound.configuration.qos import fields
 from ddcos_agent.northbound.configuration.refusal import refusal

@@ -7,14 +7,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ddcos.config import DataError, Edit, Op, Path, Step, Tree
-from ddcos.fabric import lossless
-from ddcos.fabric.classes import QosSpec
-from ddcos.fabric.flight import Wire
-from ddcos.fabric.ids import INBAND_NETWORK, IdPlan, Role
-from ddcos.fabric.platform import Platform, PortMode, parse_mode
-from ddcos.fabric.port_names import fabric_link, fabric_port_name, host_lane
+from ddcos.fabric.qos import lossless
+from ddcos.fabric.qos.classes import QosSpec
+from ddcos.fabric.qos.headroom import Wire
 from ddcos.models import FABRIC_PORT_TYPE, HOST_PORT_TYPE
 from ddcos.packets.ip import interface_address
+from ddcos.platform.ids import INBAND_NETWORK, IdPlan, Role
+from ddcos.platform.model import Platform, PortMode, parse_mode
+from ddcos.platform.port_names import fabric_link, fabric_port_name, host_lane
 from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import DEFAULT_VRF, HostPort
 from ddcos_agent.core.config import BoxConfig, LinkConfig

@@ -1,12 +1,12 @@
-"""`/ddcos-qos:qos` as the `QosSpec` from which `ddcos.fabric.lossless` derives thresholds."""
+"""`/ddcos-qos:qos` as the `QosSpec` from which `ddcos.fabric.qos.lossless` derives thresholds."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ddcos.config import Path, Step, Tree
-from ddcos.fabric.classes import ClassSpec, QosSpec
-from ddcos.fabric.problems import Unbuildable
+from ddcos.documents.problems import Unbuildable
+from ddcos.fabric.qos.classes import ClassSpec, QosSpec
 from ddcos_agent.northbound.configuration.refusal import refusal
 
 QOS = "ddcos-qos:qos"

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from ipaddress import ip_address, ip_interface, ip_network
 
+from ddcos.base.wording import routing_table
 from ddcos.config import Change, Path, Step, Tree, get
-from ddcos.fabric.ids import INBAND_NETWORK
+from ddcos.platform.ids import INBAND_NETWORK
 from ddcos.sdk.tables import DEFAULT_VRF, HostPort, Route, route_part
-from ddcos.wording import routing_table
 from ddcos_agent.northbound.configuration.refusal import refusal
 
 ROUTING = "ietf-routing:routing"

@@ -4,13 +4,13 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from ddcos.base.masks import members
+from ddcos.base.wording import spans
 from ddcos.config import Tree, Wanted
-from ddcos.fabric.ids import IdPlan
-from ddcos.fabric.port_names import fabric_port_name
-from ddcos.masks import members
+from ddcos.platform.ids import IdPlan
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.counters import LinkCounters
 from ddcos.sdk.tables import LinkSet
-from ddcos.wording import spans
 from ddcos_agent.core.views import LinkView, PeerView
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.readings import Readings

@@ -7,7 +7,7 @@ from operator import attrgetter
 import msgspec
 
 from ddcos.config import Tree, Wanted
-from ddcos.fabric.port_names import fabric_link, host_lane
+from ddcos.platform.port_names import fabric_link, host_lane
 from ddcos.sdk.counters import Counters, LinkCounters, PortCounters
 from ddcos_agent.core.views import LinkState
 from ddcos_agent.loop import Agent

@@ -3,10 +3,10 @@
 from functools import lru_cache
 
 from ddcos.config import Tree, Wanted
-from ddcos.fabric import lossless
-from ddcos.fabric.classes import QosSpec
-from ddcos.fabric.flight import Wire
-from ddcos.fabric.platform import Platform
+from ddcos.fabric.qos import lossless
+from ddcos.fabric.qos.classes import QosSpec
+from ddcos.fabric.qos.headroom import Wire
+from ddcos.platform.model import Platform
 from ddcos.sdk.counters import ClassCounters, PortCounters, VoqCounters
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.backend import CoreBackend

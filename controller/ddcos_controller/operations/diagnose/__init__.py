@@ -9,14 +9,14 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.errors import BadInput
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
+from ddcos.base.durations import date
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
-from ddcos.wording import some
+from ddcos.platform.ids import Role
 from ddcos_controller.inventory import in_order
-from ddcos_controller.moments import date
 from ddcos_controller.operations.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.operations.diagnose.causes import Causes
 from ddcos_controller.operations.diagnose.drops import DropCount, account_for_drops

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
-from ddcos.wording import counted, ranges, some
+from ddcos.base.wording import counted, ranges, some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.ids import Role
 from ddcos_controller.inventory import in_order
 from ddcos_controller.operations.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.operations.diagnose.evidence import Evidence, Queues, Total

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel, Field
 
+from ddcos.base.wording import counted
 from ddcos.sdk.drops import Stage, drop_reason
-from ddcos.wording import counted
 from ddcos_controller.operations.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.operations.diagnose.evidence import Drops, Evidence, Total
 from ddcos_controller.operations.diagnose.scope import Scope

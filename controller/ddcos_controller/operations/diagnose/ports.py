@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ddcos.wording import counted, some
+from ddcos.base.wording import counted, some
 from ddcos_controller.operations.diagnose.cases import Cases, Cause
 from ddcos_controller.operations.diagnose.evidence import Evidence, Total
 from ddcos_controller.operations.diagnose.scope import Scope

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ddcos.fabric.ids import Role, Slot
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.ports import PlannedPort
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.ports import PlannedPort
+from ddcos.platform.ids import Role, Slot
 from ddcos_controller.operations.selection import known_names, tenant_ports
 from ddcos_controller.telemetry.view import FabricView
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from ddcos.errors import BadInput, DdcosError, Refused
-from ddcos.fabric.planner import Fabric
+from ddcos.base.errors import BadInput, DdcosError, Refused
+from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.audit import Audit
 from ddcos_controller.jobs import Job, Jobs, RunningJob
 from ddcos_controller.leadership import Deposed

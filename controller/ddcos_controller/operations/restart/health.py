@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from grpc import StatusCode
 from pydantic import BaseModel
 
-from ddcos.errors import Refused
+from ddcos.base.errors import Refused
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.rollout.wording import as_selectors

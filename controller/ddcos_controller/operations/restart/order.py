@@ -4,9 +4,9 @@ import bisect
 import functools
 from collections.abc import Sequence
 
-from ddcos.errors import Refused
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
+from ddcos.base.errors import Refused
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.ids import Role
 from ddcos_controller.operations.forecast import Forecast, forecast
 from ddcos_controller.operations.settling import Survey
 

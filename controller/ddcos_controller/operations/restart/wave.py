@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from ddcos.errors import Refused
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.selectors import Endpoint
-from ddcos.wording import some
+from ddcos.base.errors import Refused
+from ddcos.base.wording import some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.ids import Role
 from ddcos_controller.jobs import RunningJob
 from ddcos_controller.leadership import Leadership
 from ddcos_controller.operations.drain import Drains

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
+from ddcos.base.wording import some
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import Route, Table
-from ddcos.wording import some
 from ddcos_controller.operations.graph import Graph
 from ddcos_controller.operations.readback import Chip, read_chips
 from ddcos_controller.operations.verify.cells import link_faults, partitions, spray_faults

@@ -7,11 +7,11 @@ such box must list a link in turn. So by induction every cell arrives, and none 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.selectors import Endpoint
-from ddcos.masks import members
+from ddcos.base.masks import members
+from ddcos.base.wording import some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import LinkSet, Table
-from ddcos.wording import some
 from ddcos_controller.operations.graph import Graph, is_open, link_names
 from ddcos_controller.operations.readback import Chip
 from ddcos_controller.operations.verify.findings import Fault

@@ -7,10 +7,10 @@ from itertools import groupby
 
 from pydantic import BaseModel
 
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.ports import PlannedPort
+from ddcos.base.wording import counted, ranges, some
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.packets.ip import version_of
-from ddcos.wording import counted, ranges, some
 from ddcos_controller.operations.readback import Chip
 from ddcos_controller.telemetry.state import BoxState
 

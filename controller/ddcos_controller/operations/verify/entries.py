@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import structs
 
-from ddcos.fabric import lossless
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.qos import lossless
+from ddcos.platform.ids import Role
 from ddcos.sdk.forwarding import Forwarding
 from ddcos.sdk.tables import BLOCK_TABLES, Entry, Identity, Neighbor, Route, SystemPort, Table
 from ddcos_controller.operations.graph import Sprays

@@ -3,10 +3,10 @@
 from functools import lru_cache
 from ipaddress import ip_interface
 
-from ddcos.fabric import lossless
-from ddcos.fabric.ids import ENCAP_BASE, IdPlan
-from ddcos.fabric.planner import Fabric
-from ddcos.fabric.ports import Addresses, PlannedPort
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.ports import Addresses, PlannedPort
+from ddcos.fabric.qos import lossless
+from ddcos.platform.ids import ENCAP_BASE, IdPlan
 from ddcos.sdk.tables import HostPort, InbandPort, Route, SystemPort
 
 

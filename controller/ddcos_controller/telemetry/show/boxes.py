@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from ddcos.base.durations import date
 from ddcos.gnmi.client import GnmiClient
 from ddcos_controller.inventory import in_order
-from ddcos_controller.moments import date
 from ddcos_controller.telemetry.reading import bare, read_states
 from ddcos_controller.telemetry.show.rows import BoxRow, SensorRow, Shown
 from ddcos_controller.telemetry.show.source import Source

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from ddcos.errors import BadInput, DdcosError
+from ddcos.base.errors import BadInput, DdcosError
 from ddcos.gnmi.client import GnmiClient
 from ddcos_controller.telemetry.reading import read_state
 from ddcos_controller.telemetry.show import boxes, ports, tables

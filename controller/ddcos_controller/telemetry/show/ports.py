@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from ddcos.base.wording import natural
 from ddcos.gnmi.client import GnmiClient
-from ddcos.wording import natural
 from ddcos_controller.operations.readback import link_number
 from ddcos_controller.telemetry.lldp import heard_name
 from ddcos_controller.telemetry.reading import bare, read_state
@@ -139,7 +139,7 @@ def _voq_rows(box: str, state: BoxState) -> Iterator[VoqRow]:
 
 
 async def qos(source: Source) -> Shown[QosRow]:
-    """A box explains its own numbers with `ddcos.fabric.lossless.explain`; alike ports are read once."""
+    """A box explains its own numbers with `ddcos.fabric.qos.lossless.explain`; alike ports are read once."""
 
     async def read(name: str, client: GnmiClient) -> list[QosRow]:
         alike = defaultdict(list)

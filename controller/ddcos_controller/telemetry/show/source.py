@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from ddcos.fabric.ids import Role
-from ddcos.fabric.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
+from ddcos.platform.ids import Role
 from ddcos_controller.telemetry.reading import Connect, ask
 from ddcos_controller.telemetry.show.narrowing import NOTHING, Named
 from ddcos_controller.telemetry.show.rows import Row, Shown

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ddcos.masks import members
+from ddcos.base.masks import members
 from ddcos.sdk.tables import Table
 from ddcos_controller.operations.graph import Graph, by_links
 from ddcos_controller.operations.readback import Chip, read_chips

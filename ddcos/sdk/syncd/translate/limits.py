@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ddcos.fabric.port_names import fabric_port_name
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import Cause, Failure
 from ddcos.sdk.syncd.guard import Unsendable, check_value
 from ddcos.sdk.syncd.inventory import RECYCLE

@@ -1,7 +1,7 @@
 """Identity and fabric links, for NCP and NCF alike, and the system ports that an NCP boots with."""
 
-from ddcos.fabric.ids import IdPlan
-from ddcos.fabric.port_names import fabric_port_name, host_lane
+from ddcos.platform.ids import IdPlan
+from ddcos.platform.port_names import fabric_port_name, host_lane
 from ddcos.sdk.syncd import values
 from ddcos.sdk.syncd.board import Board, BoardPort
 from ddcos.sdk.syncd.sai import Kind

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos_lab.sim.sprays import Ints
 from ddcos_lab.sim.traffic import NO_GATE, START, Traffic, check_flow_count
 from ddcos_lab.sim.workloads.options import Ask, Option, Width

@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ddcos.errors import BadInput
-from ddcos.fabric.problems import Malformed
+from ddcos.base.errors import BadInput
+from ddcos.base.wording import quoted
+from ddcos.documents.problems import Malformed
 from ddcos.sheets import Column, Row, read_file, read_table, refuse_rows
-from ddcos.wording import quoted
 from ddcos_lab.sim import quantities
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Ints

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos_lab.sim import quantities
 from ddcos_lab.sim.traffic import MAX_BYTES, Traffic
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ddcos.fabric.ids import ENCAP_BASE
+from ddcos.platform.ids import ENCAP_BASE
 from ddcos.sdk import tables
 from ddcos.sdk.tables import BlockKey, Write
 from tests.ddcos.sdk.syncd.double.silicon import CPU, DROP

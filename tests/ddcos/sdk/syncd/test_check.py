@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from ddcos.errors import BadInput
+from ddcos.base.errors import BadInput
 from ddcos.sdk.backends import open_chip, survey_chip
 from ddcos.sdk.syncd.board import load_board
 from tests.ddcos.sdk.syncd.boards import example_board, write_board

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ddcos.errors import DdcosError
+from ddcos.base.errors import DdcosError
 from ddcos.sdk.syncd.backend import connect as connect_syncd
 from ddcos_controller.operations.verify import verify
 from ddcos_controller.telemetry.show import tables

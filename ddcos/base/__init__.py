@@ -1,0 +1,1 @@
+"""What every other package may use: errors, wording, time, bit masks and caches."""

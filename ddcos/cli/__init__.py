@@ -1,0 +1,1 @@
+"""The `ddcos` command: its catalogue, parsers, completion and printing."""

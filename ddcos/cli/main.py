@@ -1,0 +1,86 @@
+"""The `ddcos` command: imports only the subcommand that is called, and reports its errors."""
+
+import difflib
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from itertools import takewhile
+
+from ddcos.base.errors import BadInput, DdcosError
+from ddcos.cli.catalogue import COMPLETION_VARIABLE, GROUPS, Command, catalogue
+
+
+def main() -> None:
+    arguments, status = sys.argv[1:], 0
+    try:
+        status = _dispatch(arguments)
+        sys.stdout.flush()
+    except DdcosError as error:
+        _report(error, as_json="--json" in takewhile(lambda word: word != "--", arguments))
+        status = error.exit_status
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        # The reader (`head`, say) has what it wanted; keep the interpreter's last flush quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
+
+
+def _report(error: DdcosError, as_json: bool) -> None:
+    """A command that has printed its own document ends with `typer.Exit` instead, so there is only one."""
+    from ddcos.cli.terminal import print_json, warn
+
+    warn(f"error: {error}")
+    if as_json:
+        print_json({"ok": False, "error": str(error), "exit_status": error.exit_status})
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    commands = catalogue()
+    if instruction := os.environ.get(COMPLETION_VARIABLE):
+        from ddcos.cli.completion import answer
+
+        return answer(instruction)
+    match arguments:
+        case [] | ["help"] | ["--help" | "-h", *_]:
+            print(_overview(commands))
+        case ["help", *words]:
+            return _dispatch([*words, "--help"])
+        case ["--version" | "-V" | "version", *_]:
+            print(f"ddcos {version('ddcos')}")
+        case [name, *words] if name in commands:
+            from ddcos.cli.parsers import run
+
+            return run(commands[name], words)
+        case [name, *_]:
+            raise BadInput(f"there is no command '{name}'; {_hint(name, commands)}")
+    return 0
+
+
+def _hint(name: str, commands: dict[str, Command]) -> str:
+    if name.startswith("-"):
+        return "options go after the command, as in 'ddcos status --json'"
+    from ddcos.cli.parsers import parser_of
+
+    lab = getattr(parser_of(commands["lab"]), "commands", ())
+    close = [f"lab {name}"] if name in lab else difflib.get_close_matches(name, commands, n=1)
+    return f"did you mean '{close[0]}'?" if close else "'ddcos --help' lists them."
+
+
+def _overview(commands: dict[str, Command]) -> str:
+    lines = [
+        "Usage: ddcos COMMAND [ARGS]...",
+        "",
+        "A network OS and control plane for a Distributed Disaggregated Chassis.",
+    ]
+    for group in GROUPS:
+        members = [command for command in commands.values() if command.group == group]
+        if members:
+            lines += ["", f"{group}:", *(f"  {member.name:<13}{member.summary}" for member in members)]
+    lines += [
+        "",
+        "Example: ddcos lab up --detach && ddcos status",
+        "More:    ddcos COMMAND --help, ddcos --version",
+    ]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Trees as XML and as JSON."""

@@ -1,0 +1,1 @@
+"""Immutable data trees: their paths, differences, edits and views."""

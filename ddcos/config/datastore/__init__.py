@@ -1,0 +1,1 @@
+"""Running, candidate and operational data, and the rules for changing them."""

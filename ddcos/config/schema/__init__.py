@@ -1,0 +1,1 @@
+"""YANG modules, compiled into nodes and types."""

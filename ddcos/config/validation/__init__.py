@@ -1,0 +1,1 @@
+"""Whether a tree satisfies its schema's constraints."""

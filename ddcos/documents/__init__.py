@@ -1,0 +1,1 @@
+"""YAML and JSON files that users write, and errors that name their file and line."""

@@ -1,0 +1,1 @@
+"""Sizing a fabric for its GPUs, and describing it to a buyer."""

@@ -1,0 +1,1 @@
+"""What an operator asks for, and the notation that names boxes, ports and hosts."""

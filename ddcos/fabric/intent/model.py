@@ -1,0 +1,172 @@
+"""The intent: what an operator asks for. Whether it can be built is the planner's question."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from ddcos.fabric.intent import values as v
+
+_Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=lambda name: name.replace("_", "-"),
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    def document(self) -> dict[str, Any]:
+        """As JSON values, without defaults. Equal intents give equal documents, which read back equal."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+class Boxes(Section):
+    platform: Annotated[str, _Lower]
+    """A built-in platform, one under `platforms`, or one in the folders of DDCOS_PLATFORMS."""
+
+
+class NcpIntent(Boxes):
+    per_pod: v.Count
+    links_per_ncf: v.Count | None = None
+    """By default an NCP's fabric ports ÷ NCFs per pod, rounded down."""
+
+
+class NcfIntent(Boxes):
+    per_pod: v.Count
+
+
+class SpineIntent(Boxes):
+    per_plane: v.Count
+
+
+class TopologyIntent(Section):
+    pods: v.Count = 1
+    max_pods: v.Count | None = None
+    """Reserves ids for fewer pods than the spines have ports for, which leaves more VOQs per port."""
+    ncp: NcpIntent
+    ncf: NcfIntent
+    spine: SpineIntent | None = None
+    """The second stage, which more than one pod needs."""
+    min_capacity: Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)] = 0.5
+    """The floor for drains and automatic isolation, as a share of fabric links."""
+
+
+class HostsIntent(Section):
+    """What every host port has unless `ports` says otherwise."""
+
+    ipv4_pool: v.Ipv4Pool | None = None
+    """Each host port gets a /31 of it."""
+    ipv6_pool: v.Ipv6Pool | None = None
+    """Each host port gets a /127 of it."""
+    mtu: v.Mtu = 9000
+    """The largest IP packet."""
+    cable_length_m: v.Metres = 30.0
+    speed: v.Speed | None = None
+    """By default the platform's first."""
+
+
+class BoxIntent(Section):
+    """Facts about some boxes; a later entry wins."""
+
+    select: v.Selectors
+    absent: bool | None = None
+    """These NCPs' slots are empty: nothing is planned, cabled or expected there."""
+
+
+class ClassIntent(Section):
+    """A traffic class, or changes to the profile's class of this name. Figures left out are derived."""
+
+    name: v.Name
+    index: Annotated[int, Field(ge=0, le=7)] | None = None
+    """Also the class's PFC priority. Class 0 takes every unlisted DSCP value."""
+    dscp: v.DscpList | None = None
+    lossless: bool | None = None
+    strict: bool | None = None
+    """Served before every weighted class."""
+    weight: Annotated[int, Field(ge=1, le=100)] | None = None
+    ecn: bool | None = None
+    headroom_bytes: v.Bytes | None = None
+    xoff_bytes: v.Bytes | None = None
+    xon_bytes: v.Bytes | None = None
+    ecn_min_bytes: v.Bytes | None = None
+    ecn_max_bytes: v.Bytes | None = None
+    ecn_max_percent: Annotated[int, Field(ge=1, le=100)] | None = None
+    on_chip_bytes: v.Bytes | None = None
+    """A VOQ deeper than this moves to HBM."""
+    limit_bytes: Annotated[v.Bytes, Field(ge=16_384)] | None = None
+    """A VOQ deeper than this drops."""
+
+
+class QosIntent(Section):
+    profile: Annotated[Literal["roce", "pfc-only", "moe"], _Lower] | None = None
+    """`roce` when there are no `classes` either."""
+    classes: tuple[ClassIntent, ...] = ()
+    cell_bytes: v.Count | None = None
+    headroom_pool_bytes: v.Bytes | None = None
+    credit_watchdog_ms: Annotated[int, Field(ge=10, le=1000)] | None = None
+    pfc_detect_ms: Annotated[int, Field(ge=0, le=60_000)] | None = None
+    """0 turns the PFC watchdog off."""
+    pfc_restore_ms: Annotated[int, Field(ge=1, le=60_000)] | None = None
+
+
+class PortIntent(Section):
+    """Settings for some ports; a later entry wins. Fabric ports take `enabled` and `description` only."""
+
+    select: v.Selectors
+    """Such as `ncp-1-[1-2]:eth[1-8]`. A broken-out port stands for all its channels."""
+    speed: v.Speed | None = None
+    breakout: v.Breakout | None = None
+    enabled: bool | None = None
+    description: v.Text | None = None
+    mtu: v.Mtu | None = None
+    cable_length_m: v.Metres | None = None
+    host: v.Text | None = None
+    """Who is cabled here, as HOST or HOST:NIC, or `none`; a list or ranges give one name for each port."""
+    ipv4: v.Ipv4Address | None = None
+    """The NCP's address and prefix length, in place of the pool's; or `none`."""
+    ipv6: v.Ipv6Address | None = None
+
+
+class TenantIntent(Section):
+    """A routing table of its own over a set of host ports."""
+
+    name: v.Name
+    ports: v.Selectors = ()
+
+
+class RouteIntent(Section):
+    prefix: v.Prefix
+    via: Annotated[v.Selectors, Field(min_length=1)]
+    """The ports whose hosts are the next hops; several make ECMP."""
+    tenant: v.Name | None = None
+    """A tenant or `default`. If left out, the tenant that those ports have when the route is set."""
+
+
+class TimersIntent(Section):
+    keepalive_s: v.Seconds = 10.0
+    grace_s: v.Seconds = 120.0
+    """How long a silent peer's state is still used."""
+    soak_s: v.Seconds = 10.0
+    """How long a link isolated for errors must stay clean before it returns."""
+    audit_s: v.Seconds = 60.0
+    """How often each chip is compared with its desired state."""
+
+
+class Intent(Section):
+    """One ddcos fabric."""
+
+    name: v.Name
+    topology: TopologyIntent
+    hosts: HostsIntent
+    boxes: tuple[BoxIntent, ...] = ()
+    qos: QosIntent = QosIntent()
+    ports: tuple[PortIntent, ...] = ()
+    tenants: tuple[TenantIntent, ...] = ()
+    routes: tuple[RouteIntent, ...] = ()
+    timers: TimersIntent = TimersIntent()
+    drained: v.Selectors = ()
+    """Boxes and fabric endpoints that are out of service."""
+    platforms: tuple[v.PlatformData, ...] = ()
+    """The user's own platforms."""

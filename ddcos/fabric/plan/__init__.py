@@ -1,0 +1,1 @@
+"""From an intent to every box, cable, port, address and route."""

@@ -1,0 +1,182 @@
+"""The planned fabric: a pure function of the intent, which refuses what cannot be built."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from ddcos.documents.problems import Malformed, Unbuildable, at
+from ddcos.fabric.intent.model import Intent
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.addressing import check_addresses
+from ddcos.fabric.plan.names import Names
+from ddcos.fabric.plan.places import Lane
+from ddcos.fabric.plan.ports import LinkSettings, PlannedPort, PortTable
+from ddcos.fabric.plan.qos import check_qos, expand_qos
+from ddcos.fabric.plan.routing import PlannedRoute, plan_routes
+from ddcos.fabric.plan.sizing import size_topology
+from ddcos.fabric.plan.topology import Box
+from ddcos.fabric.qos.headroom import Wire
+from ddcos.platform.ids import IdPlan
+from ddcos.sdk.tables import INBAND_VOQS
+
+
+class Fabric:
+    """Raises `Malformed` or `Unbuildable`. Once built it never changes, and no look-up can fail the plan."""
+
+    def __init__(self, intent: Intent) -> None:
+        self.intent = intent
+        self.name = intent.name
+        self.topology = size_topology(intent)
+        self.ids: IdPlan = self.topology.ids
+        self.boxes: Mapping[str, Box] = self.topology.boxes
+        self.qos = expand_qos(intent.qos)
+        self._ports = PortTable(intent, self.topology)
+        self.names = Names(self.topology, self._ports)
+        self.links_with_settings: Mapping[Endpoint, LinkSettings] = self._ports.links
+        self._check_breakouts()
+        check_addresses(self._ports, self.topology)
+        check_qos(intent.qos, self.qos, self.topology, self._ports)
+        self._routes = plan_routes(intent, self._ports)
+        self._check_table_sizes()
+        self._check_timers()
+        self.drained_boxes, self.drained_links = self._drained()
+
+    @property
+    def host_port_count(self) -> int:
+        return self._ports.count
+
+    @property
+    def voqs_per_ncp(self) -> int:
+        return self.host_port_count * self.ids.voqs_per_port + self.ids.ncp_count * INBAND_VOQS
+
+    @property
+    def speedup(self) -> float:
+        """An NCP's cabled fabric bandwidth ÷ that of its host ports at the default speed."""
+        topology, ncp = self.topology, self.topology.ncp_platform
+        fabric_gbps = topology.ncfs_per_pod * topology.links_per_ncf * ncp.fabric_speed_gbps
+        return fabric_gbps / (ncp.host_ports * self._ports.default_mode.speed_gbps)
+
+    @property
+    def usual_wire(self) -> Wire:
+        """The speed, MTU and cable length that most host ports have."""
+        lanes = (lane for box in self.topology.ncps for lane in self._ports.box_lanes(box.name))
+        return Counter(map(self._ports.wire, lanes)).most_common(1)[0][0]
+
+    @property
+    def busiest_ncp_gbps(self) -> int:
+        """The most host bandwidth that any one NCP has."""
+        ports = self._ports
+        return max(
+            sum(ports.mode(lane.box, lane.cage).speed_gbps for lane in ports.box_lanes(box.name))
+            for box in self.topology.ncps
+        )
+
+    def host_ports(self, box: str) -> Mapping[str, PlannedPort]:
+        """By name, in front-panel order; empty for an NCF."""
+        return self._ports.of_box(box)
+
+    def all_host_ports(self) -> Iterator[PlannedPort]:
+        for box in self.topology.ncps:
+            yield from self.host_ports(box.name).values()
+
+    def routes(self, box: str) -> tuple[PlannedRoute, ...]:
+        return self._routes.get(box, ())
+
+    def boxes_unlike(self, other: "Fabric") -> list[str]:
+        """Every box that the two may plan differently, found without building any box's ports."""
+        local = {"ports": (), "tenants": (), "routes": ()}
+        if self.intent.model_copy(update=local) != other.intent.model_copy(update=local):
+            return list({**other.boxes, **self.boxes})
+        ported = self._ports.boxes_unlike(other._ports)
+        return [box for box in self.boxes if box in ported or self.routes(box) != other.routes(box)]
+
+    def link_settings(self, end: Endpoint) -> LinkSettings:
+        return self.links_with_settings.get(end, LinkSettings())
+
+    def host_port(self, text: str) -> PlannedPort:
+        """The one host port that a user's text names."""
+        return self.names.port(text)
+
+    def endpoint(self, text: str) -> Endpoint:
+        """The one host or fabric port that a user's text names."""
+        return self.names.end(text)
+
+    def select_ports(self, selector: str) -> list[PlannedPort]:
+        return self.names.ports([selector])
+
+    def entry_ends(self, position: int) -> list[Endpoint]:
+        """The ports of an entry of `ports`. Later entries may have renamed its hosts, or taken channels."""
+        ends: list[Endpoint] = []
+        for place in self._ports.selected[position]:
+            if isinstance(place, Endpoint):
+                ends.append(place)
+            else:
+                ends += (self._ports.port(lane).endpoint for lane in self._ports.remaining_lanes(place))
+        return ends
+
+    def check_new(self, before: "Fabric | None" = None) -> None:
+        """Refuses what a stored intent may hold but new input may not, unless `before` had it too."""
+        flaws = self._ports.flaws()
+        known = before._ports.flaws() if before and flaws else {}
+        for flaw, problem in flaws.items():
+            if flaw not in known:
+                raise problem
+
+    def _check_breakouts(self) -> None:
+        ids, ncp = self.ids, self.topology.ncp_platform
+        inband_voqs = ids.ncp_count * INBAND_VOQS
+        spare = (ncp.voqs - inband_voqs) // ids.voqs_per_port - len(self.topology.ncps) * ids.host_cages
+        added = 0
+        for (box, cage), mode in self._ports.modes.items():
+            path = ("ports", self._ports.origins[Lane(box, cage, 1), "mode"], "breakout")
+            if ids.port_offset(cage, mode.channels) is None:
+                reason = (
+                    f"{box}:eth{cage} cannot be {mode}: each of {ids.ncp_count} NCP slots has"
+                    f" {ids.system_ports_per_ncp} of the {ncp.system_ports:,} system ports"
+                )
+                fix = "use fewer channels, or lower topology.max-pods"
+                if last := sum(ids.port_offset(each, mode.channels) is not None for each in range(1, cage)):
+                    fix = f"{mode} fits on eth1 to eth{last}"
+                raise Unbuildable(f"{reason}; {fix}", path)
+            added += mode.channels - 1
+            if added > spare:
+                reason = (
+                    f"{self.host_port_count:,} host ports × {ids.voqs_per_port} + {inband_voqs} in-band need"
+                    f" {self.voqs_per_ncp:,} VOQs, but an NCP has {ncp.voqs:,}"
+                )
+                raise Unbuildable(f"{reason}; breakouts can add at most {spare:,} ports", path)
+
+    def _check_table_sizes(self) -> None:
+        ncp, subnets = self.topology.ncp_platform, self.host_port_count * len(self._ports.pools)
+        if subnets > ncp.neighbors:
+            reason = f"the hosts need {subnets:,} neighbour entries, but {ncp.name} has {ncp.neighbors:,}"
+            raise Unbuildable(f"{reason}; use one address family, or fewer ports", ("hosts",))
+        static = sum(map(len, self._routes.values()))
+        if subnets + static > ncp.routes:
+            reason = (
+                f"{subnets:,} subnets and {static:,} static next hops exceed the {ncp.routes:,} routes of"
+                f" {ncp.name}"
+            )
+            raise Unbuildable(f"{reason}; remove {subnets + static - ncp.routes:,}", ("routes",))
+
+    def _check_timers(self) -> None:
+        timers = self.intent.timers
+        if timers.grace_s < 2 * timers.keepalive_s:
+            reason = f"one late keepalive would outlast a grace of {timers.grace_s:g} s"
+            raise Unbuildable(
+                f"{reason}; set grace-s to {2 * timers.keepalive_s:g} or more", ("timers", "grace-s")
+            )
+
+    def _drained(self) -> tuple[frozenset[str], frozenset[Endpoint]]:
+        boxes, links = set(), set()
+        for position, selector in enumerate(self.intent.drained):
+            with at("drained", position):
+                for place in self._ports.places((selector,)):
+                    if isinstance(place, Box):
+                        boxes.add(place.name)
+                    elif isinstance(place, Endpoint):
+                        links.add(place)
+                    else:
+                        raise Malformed(
+                            "only boxes and fabric ports drain; set 'enabled: false' on a host port"
+                        )
+        return frozenset(boxes), frozenset(links)

@@ -1,0 +1,1 @@
+"""Traffic classes, and the arithmetic that keeps them lossless."""
