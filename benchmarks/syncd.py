@@ -20,7 +20,7 @@ from ddcos.fabric.qos import lossless
 from ddcos.platform.ids import ENCAP_BASE
 from ddcos.sdk.syncd.backend import SyncdChip, connect
 from ddcos.sdk.tables import BlockKey, FabricLink, Identity, Neighbor, Route, SystemPort, Table, Write
-from ddcos_agent.core.directory import inband_ports
+from ddcos_agent.core.directory.directory import inband_ports
 from ddcos_agent.northbound.configuration import box_config
 from ddcos_controller.compile import compile_box
 

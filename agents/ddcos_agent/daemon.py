@@ -18,8 +18,15 @@ from ddcos.cli.terminal import say
 from ddcos.sdk.backends import open_chip
 from ddcos.security.certificates import Certificate
 from ddcos.security.pki import new_host_key
+from ddcos_agent.certificates.own_authority import (
+    ADMIN,
+    PASSWORD_FILE,
+    new_admin,
+    new_identity,
+    renew_own,
+    served_hosts,
+)
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
-from ddcos_agent.own_authority import ADMIN, PASSWORD_FILE, new_admin, new_identity, renew_own, served_hosts
 from ddcos_agent.provisioning.options import ZtpOptions
 from ddcos_agent.repair import repair
 from ddcos_agent.service import Box, Listen

@@ -18,7 +18,7 @@ from ddcos.sdk.tables import LinkSet, Table, Tables, Write
 from ddcos_agent.core.box import REMEMBERED, Core, remember
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.link_status import link_view
+from ddcos_agent.core.fabric.link_status import link_view
 from ddcos_agent.core.views import (
     Alarm,
     AlarmKind,

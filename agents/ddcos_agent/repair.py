@@ -10,8 +10,8 @@ from ddcos.models import box_schema
 from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos.security.users import User
+from ddcos_agent.certificates.own_authority import ADMIN, PASSWORD_FILE, new_admin, new_identity
 from ddcos_agent.folder import Damaged, StateFolder
-from ddcos_agent.own_authority import ADMIN, PASSWORD_FILE, new_admin, new_identity
 from ddcos_agent.provisioning.keys import CLAIM_AGAIN_FILE, KEYS_FILE, keys_are_whole, save_keys
 
 

@@ -21,6 +21,7 @@ from ddcos.sdk.chip import Chip, Description
 from ddcos.security.changes import audit_changes
 from ddcos.security.passwords import storable
 from ddcos.security.users import Authenticator
+from ddcos_agent.certificates.tls import ServedTls
 from ddcos_agent.folder import Damaged, StateFolder
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.backend import CoreBackend
@@ -31,7 +32,6 @@ from ddcos_agent.northbound.http import MetricsServer
 from ddcos_agent.northbound.metrics import render_metrics
 from ddcos_agent.northbound.publisher import Publisher, WatchedAuditLog
 from ddcos_agent.northbound.readings import Readings
-from ddcos_agent.tls import ServedTls
 
 POLL_S = 5.0
 """How often counters and sensors are read for the alarms that the chip sends no event for."""

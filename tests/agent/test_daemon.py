@@ -24,7 +24,7 @@ from ddcos.security.certificates import Certificate
 from ddcos.security.passwords import verify_password
 from ddcos.security.pki import public_host_key
 from ddcos.security.users import Role, User
-from ddcos_agent.cli import agent
+from ddcos_agent.cli.agent import agent
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_controller.compile import compile_box
 from ddcos_lab.hardware import Rack

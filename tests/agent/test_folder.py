@@ -8,7 +8,7 @@ import pytest
 
 from ddcos.base.errors import BadInput
 from ddcos_agent import daemon
-from ddcos_agent.cli import agent
+from ddcos_agent.cli.agent import agent
 from tests.agent.running import running_box
 from tests.controller.provisioning.rig import running_depot
 from tests.controller.running import running_site

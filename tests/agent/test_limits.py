@@ -12,13 +12,13 @@ from ddcos.packets.lldp import Lldp
 from ddcos.sdk.counters import VoqCounters
 from ddcos.sdk.tables import BlockKey
 from ddcos.security.certificates import Certificate
-from ddcos_agent.core.records import NAME_BYTES, Record, Unacceptable
-from ddcos_agent.core.transfer import Download
-from ddcos_agent.core.wire import Piece
+from ddcos_agent.certificates.own_authority import new_identity, renew_own
+from ddcos_agent.core.directory.records import NAME_BYTES, Record, Unacceptable
+from ddcos_agent.core.directory.transfer import Download
+from ddcos_agent.core.inband.wire import Piece
 from ddcos_agent.folder import StateFolder
 from ddcos_agent.northbound.http import MetricsServer
 from ddcos_agent.northbound.state.voqs import worst_voqs
-from ddcos_agent.own_authority import new_identity, renew_own
 from tests.agent.core.scenarios import Converged, fabric, on_virtual_time
 from tests.agent.running import running_box
 
@@ -35,7 +35,7 @@ class Mute:
 
 @on_virtual_time
 async def test_hosts_past_the_limit_are_ignored_and_counted(monkeypatch):
-    monkeypatch.setattr("ddcos_agent.core.hosts.HOSTS_PER_PORT", 8)
+    monkeypatch.setattr("ddcos_agent.core.l3.neighbors.HOSTS_PER_PORT", 8)
     intent = fabric(ncps=2, links=1).intent.document() | {"ports": [{"select": END, "ipv4": "192.0.2.1/24"}]}
     plan = Fabric(parse_intent(intent))
     port = plan.host_port(END)

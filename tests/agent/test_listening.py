@@ -63,7 +63,7 @@ async def listen_everywhere(folder):
 
     from ddcos.gnmi.client import GnmiClient
     from ddcos.security.pki import Authority
-    from ddcos_agent.own_authority import renew_own, served_hosts
+    from ddcos_agent.certificates.own_authority import renew_own, served_hosts
 
     subprocess.run([require("ip"), "link", "set", "lo", "up"], check=True)
     async with running_box(folder, configured=False) as box:

@@ -13,8 +13,8 @@ import msgspec
 
 from ddcos.sdk.events import InbandMessage, LinkMessage
 from ddcos.sdk.tables import Table
-from ddcos_agent.core import wire
 from ddcos_agent.core.config import FabricKey
+from ddcos_agent.core.inband import wire
 from ddcos_agent.loop import Agent
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos.world import World

@@ -17,7 +17,7 @@ from ddcos.platform.model import Platform
 from ddcos.sdk.events import LinkMessage
 from ddcos.sdk.syncd.board import BoardFile
 from ddcos.ztp import messages
-from ddcos_agent.core import wire
+from ddcos_agent.core.inband import wire
 from ddcos_agent.core.views import AlarmKind
 from ddcos_agent.northbound import alarms as box_alarms
 from ddcos_controller.provisioning.registry import Device, Listener

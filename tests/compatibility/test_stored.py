@@ -8,7 +8,7 @@ import socket
 import httpx
 import pytest
 
-from ddcos_agent.core import wire
+from ddcos_agent.core.inband import wire
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.store import StoreSettings, open_store
 from ddcos_controller.store.mirror import Mirror

@@ -10,7 +10,7 @@ FORMATS = {
     "The controller's store": "ddcos_controller.store:FORMAT",
     "A backup": "ddcos_controller.backup.file:FORMAT",
     "A lab's folder": "ddcos_lab.folder:FORMAT",
-    "A message between agents": "ddcos_agent.core.wire:VERSION",
+    "A message between agents": "ddcos_agent.core.inband.wire:VERSION",
     "The connection to a remote chip": "ddcos.sdk.remote.channel:VERSION",
 }
 

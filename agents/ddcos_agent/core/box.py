@@ -21,10 +21,10 @@ from ddcos.sdk.events import (
 from ddcos.sdk.tables import Table, Tables, Write
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.edge import Edge
-from ddcos_agent.core.fabric import Fabric
+from ddcos_agent.core.fabric.reachability import Origin, Transit
+from ddcos_agent.core.fabric.side import Fabric
+from ddcos_agent.core.host_side import Edge
 from ddcos_agent.core.programmer import Programmer
-from ddcos_agent.core.reachability import Origin, Transit
 
 REMEMBERED = frozenset({LinkChanged, PortChanged, PfcStorm})
 

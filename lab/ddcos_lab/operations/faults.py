@@ -6,7 +6,7 @@ from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
-from ddcos_agent.core.health import QUIET_S, START_UP_S
+from ddcos_agent.core.fabric.health import QUIET_S, START_UP_S
 from ddcos_lab.control_server import Caller
 from ddcos_lab.lab import Lab
 

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from ddcos.platform.ids import IdPlan, Slot
 from ddcos.sdk.events import InbandMessage
 from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Table, Tables
-from ddcos_agent.core import wire
-from ddcos_agent.core.adverts import read_advert
 from ddcos_agent.core.config import BoxConfig, FabricKey
 from ddcos_agent.core.context import Context
-from ddcos_agent.core.directory import Directory
+from ddcos_agent.core.directory.directory import Directory
+from ddcos_agent.core.directory.records import Record, digest, make_chunk, read_chunk
+from ddcos_agent.core.fabric.adverts import read_advert
+from ddcos_agent.core.inband import wire
+from ddcos_agent.core.inband.wire import SYNC, Keyring, Piece, Sync, Unacceptable
 from ddcos_agent.core.programmer import Programmer
-from ddcos_agent.core.records import Record, digest, make_chunk, read_chunk
-from ddcos_agent.core.wire import SYNC, Keyring, Piece, Sync, Unacceptable
 
 KEY, OTHER_KEY = FabricKey(1, b"a key for tests"), FabricKey(2, b"another key")
 PLAN = IdPlan(1, 4, 2, 0, 2, 36, 145, 8)

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from ddcos_agent.core import fabric
+from ddcos_agent.core.fabric import side as fabric
 from ddcos_controller.operations.direct_drain import drain_direct
 from ddcos_controller.telemetry.show.direct import Login
 from ddcos_lab.hardware import Rack

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ddcos_agent.core import health
+from ddcos_agent.core.fabric import health
 from ddcos_agent.northbound.state.trees import Calendar
 from ddcos_controller.operations.restart import health as restart_health
 from ddcos_controller.operations.restart.wave import Wave

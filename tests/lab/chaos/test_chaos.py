@@ -9,13 +9,14 @@ import msgspec
 import pytest
 
 from ddcos.sdk.tables import Neighbor
-from ddcos_agent.core import hosts, reachability
-from ddcos_agent.core.directory import Directory
-from ddcos_agent.core.edge import Edge
-from ddcos_agent.core.health import Health
-from ddcos_agent.core.links import Links
+from ddcos_agent.core.directory.directory import Directory
+from ddcos_agent.core.fabric import reachability
+from ddcos_agent.core.fabric.health import Health
+from ddcos_agent.core.fabric.links import Links
+from ddcos_agent.core.host_side import Edge
+from ddcos_agent.core.inband.session import Session, Verdict
+from ddcos_agent.core.l3 import neighbors as hosts
 from ddcos_agent.core.programmer import Programmer
-from ddcos_agent.core.session import Session, Verdict
 from ddcos_controller.telemetry.loss import LossWatch
 from ddcos_lab.chaos import runs
 from ddcos_lab.chaos.violations import Invariant

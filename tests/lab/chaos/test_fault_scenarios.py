@@ -10,7 +10,7 @@ import msgspec
 from ddcos.sdk.events import InbandMessage
 from ddcos.sdk.tables import Table
 from ddcos_agent.core.config import FabricKey
-from ddcos_agent.core.wire import SYNC, Keyring
+from ddcos_agent.core.inband.wire import SYNC, Keyring
 from ddcos_lab.chaos import invariants
 from ddcos_lab.hardware.faults import Grey
 from tests.lab.chaos.scenario import (

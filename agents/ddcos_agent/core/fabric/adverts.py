@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from ddcos.base.masks import SwitchSet
-from ddcos_agent.core.wire import Unacceptable
+from ddcos_agent.core.inband.wire import Unacceptable
 
 LEAVING = -1
 """The grade of a destination behind a link that is being drained: cells still arrive, but not for long."""

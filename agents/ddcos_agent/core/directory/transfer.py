@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
 from ddcos.platform.ids import IdPlan
-from ddcos_agent.core.records import (
+from ddcos_agent.core.directory.records import (
     MAX_CHUNK_BYTES,
     Chunk,
     Record,
@@ -13,7 +13,7 @@ from ddcos_agent.core.records import (
     per_change,
     read_chunk,
 )
-from ddcos_agent.core.wire import MAX_MESSAGE_BYTES, Piece, Unacceptable
+from ddcos_agent.core.inband.wire import MAX_MESSAGE_BYTES, Piece, Unacceptable
 
 MAX_WANTS = 32
 _PIECE_OVERHEAD_BYTES = 40

@@ -8,14 +8,14 @@ from ddcos.sdk.events import HostFrame, InbandMessage, PfcStorm, PortChanged, Ro
 from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, Route, SystemPort, Table
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.directory import Directory
-from ddcos_agent.core.fabric import Fabric
-from ddcos_agent.core.gateway import Gateway
-from ddcos_agent.core.health import capacity_floor
-from ddcos_agent.core.hosts import Hosts
-from ddcos_agent.core.lldp import LldpNeighbors
+from ddcos_agent.core.directory.directory import Directory
+from ddcos_agent.core.directory.records import Chunk, make_chunk, make_record
+from ddcos_agent.core.fabric.health import capacity_floor
+from ddcos_agent.core.fabric.side import Fabric
+from ddcos_agent.core.l3.lldp import LldpNeighbors
+from ddcos_agent.core.l3.neighbors import Hosts
+from ddcos_agent.core.l3.punts import Gateway
 from ddcos_agent.core.programmer import Programmer
-from ddcos_agent.core.records import Chunk, make_chunk, make_record
 from ddcos_agent.core.views import AlarmKind
 
 PUBLISH_INTERVAL_S = 1.0

@@ -8,8 +8,8 @@ from datetime import datetime
 from ddcos.base.errors import BadInput
 from ddcos.config import DataError, Tree, Wanted, Writer
 from ddcos.security.certificates import Certificate
+from ddcos_agent.certificates.own_authority import renew_own
 from ddcos_agent.folder import Damaged, StateFolder
-from ddcos_agent.own_authority import renew_own
 
 log = logging.getLogger(__name__)
 

@@ -7,15 +7,15 @@ from ddcos.base.masks import SwitchSet, mask_of, members
 from ddcos.sdk.chip import Capability, Description
 from ddcos.sdk.events import CellsDiscarded, LinkChanged, LinkErrors, LinkMessage
 from ddcos.sdk.tables import FabricLink, Identity, LinkSet, Table
-from ddcos_agent.core.adjacency import Adjacencies, Adjacency
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.health import Health
-from ddcos_agent.core.link_status import LinkStatus
-from ddcos_agent.core.links import DEFAULT_LINK, Links
+from ddcos_agent.core.fabric.adjacency import Adjacencies, Adjacency
+from ddcos_agent.core.fabric.health import Health
+from ddcos_agent.core.fabric.link_status import LinkStatus
+from ddcos_agent.core.fabric.links import DEFAULT_LINK, Links
+from ddcos_agent.core.fabric.reachability import Announcer, Reachability
+from ddcos_agent.core.fabric.wiring import bundles
 from ddcos_agent.core.programmer import Programmer
-from ddcos_agent.core.reachability import Announcer, Reachability
-from ddcos_agent.core.wiring import bundles
 
 DRAIN_S = 1.0
 """How long a drained link still carries cells, while every box that sends over it is told."""

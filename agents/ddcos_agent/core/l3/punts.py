@@ -10,8 +10,8 @@ from ddcos.sdk.events import HostFrame, RoutedPacket
 from ddcos.sdk.forwarding import Forwarding
 from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.hosts import PROBES, Hosts
-from ddcos_agent.core.lldp import LldpNeighbors
+from ddcos_agent.core.l3.lldp import LldpNeighbors
+from ddcos_agent.core.l3.neighbors import PROBES, Hosts
 from ddcos_agent.core.programmer import Programmer
 
 PROBE_INTERVAL_S = 1.0

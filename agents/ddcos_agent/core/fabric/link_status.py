@@ -8,7 +8,7 @@ from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import Context
-from ddcos_agent.core.links import DEFAULT_LINK, Links
+from ddcos_agent.core.fabric.links import DEFAULT_LINK, Links
 from ddcos_agent.core.views import AlarmKind, LinkState, LinkView, Transition
 
 HISTORY_LENGTH = 12

@@ -16,7 +16,7 @@ import msgspec
 
 from ddcos.platform.ids import IdPlan
 from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, Neighbor, Route, SystemPort, Table, Write
-from ddcos_agent.core.wire import Unacceptable
+from ddcos_agent.core.inband.wire import Unacceptable
 
 NAME_BYTES = 16
 MAX_CHUNKS = 128

@@ -7,7 +7,7 @@ import pytest
 
 from ddcos.sdk.forwarding import Forwarding
 from ddcos.sdk.tables import BlockKey, Route, route_part
-from ddcos_agent.core import wire
+from ddcos_agent.core.inband import wire
 from tests.agent.core.scenarios import Converged, both_modes, fabric, on_virtual_time
 
 

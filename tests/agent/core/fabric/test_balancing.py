@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from ddcos.base.masks import lowest, mask_of, members
 from ddcos.fabric.plan.balancing import grant
-from ddcos_agent.core.adverts import LEAVING, make_advert
-from ddcos_agent.core.reachability import classify
+from ddcos_agent.core.fabric.adverts import LEAVING, make_advert
+from ddcos_agent.core.fabric.reachability import classify
 
 masks = st.integers(0, 2**12 - 1)
 

@@ -5,13 +5,13 @@ import operator
 from ddcos.base.masks import members
 from ddcos.sdk.events import LinkMessage
 from ddcos.sdk.tables import LinkSet
-from ddcos_agent.core.adverts import Advert, read_advert
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.links import Links
-from ddcos_agent.core.session import Session, Verdict
-from ddcos_agent.core.wire import HELLO, KEY_REFUSALS, Hello, LinkReport, Unacceptable, keyring
-from ddcos_agent.core.wiring import Bundle
+from ddcos_agent.core.fabric.adverts import Advert, read_advert
+from ddcos_agent.core.fabric.links import Links
+from ddcos_agent.core.fabric.wiring import Bundle
+from ddcos_agent.core.inband.session import Session, Verdict
+from ddcos_agent.core.inband.wire import HELLO, KEY_REFUSALS, Hello, LinkReport, Unacceptable, keyring
 
 _NOTHING_AMISS = LinkReport()
 

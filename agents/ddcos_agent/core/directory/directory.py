@@ -13,8 +13,7 @@ from ddcos.sdk.events import InbandMessage
 from ddcos.sdk.tables import BLOCK_TABLES, InbandPort, Table
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.programmer import Programmer
-from ddcos_agent.core.records import (
+from ddcos_agent.core.directory.records import (
     NO_RECORD,
     Chunk,
     Record,
@@ -24,10 +23,11 @@ from ddcos_agent.core.records import (
     make_record,
     writes_between,
 )
-from ddcos_agent.core.session import Session, Verdict
-from ddcos_agent.core.transfer import Download, cut_pieces, pieces_since, updated_record
+from ddcos_agent.core.directory.transfer import Download, cut_pieces, pieces_since, updated_record
+from ddcos_agent.core.inband.session import Session, Verdict
+from ddcos_agent.core.inband.wire import KEY_REFUSALS, SYNC, Piece, Sync, Unacceptable, keyring
+from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.views import AlarmKind, PeerState, PeerView
-from ddcos_agent.core.wire import KEY_REFUSALS, SYNC, Piece, Sync, Unacceptable, keyring
 
 YIELD_S = 0.25
 """Of two NCPs that find each other at once, the lower waits this long, so that one greeting does for both."""

@@ -11,11 +11,11 @@ from ddcos.base.masks import SwitchSet, lowest, members
 from ddcos.fabric.plan.balancing import grant
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import LinkSet, Table
-from ddcos_agent.core.adjacency import Adjacencies, Adjacency
-from ddcos_agent.core.adverts import LEAVING, Advert, make_advert
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.links import Links
+from ddcos_agent.core.fabric.adjacency import Adjacencies, Adjacency
+from ddcos_agent.core.fabric.adverts import LEAVING, Advert, make_advert
+from ddcos_agent.core.fabric.links import Links
 from ddcos_agent.core.programmer import Programmer
 
 GAIN_INTERVAL_S = 1.0

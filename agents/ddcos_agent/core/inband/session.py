@@ -7,7 +7,7 @@ adoption, so neither a clock nor a disk is needed, and a dead incarnation can ne
 import enum
 
 from ddcos_agent.core.context import Context, Retry
-from ddcos_agent.core.wire import Message
+from ddcos_agent.core.inband.wire import Message
 
 SEQUENCES = 1 << 64
 """Numbers wrap, and are compared as in RFC 1982."""

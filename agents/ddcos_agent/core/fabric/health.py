@@ -11,7 +11,7 @@ from ddcos.sdk.events import CellsDiscarded, LinkErrors
 from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.links import Links
+from ddcos_agent.core.fabric.links import Links
 from ddcos_agent.core.views import AlarmKind
 
 HOLD_S = 0.2

@@ -1,0 +1,1 @@
+"""How NCPs learn each other's ports, neighbours and routes."""

@@ -1,0 +1,1 @@
+"""The signed messages that agents send each other through the fabric."""
