@@ -20,9 +20,9 @@ from ddcos.fabric.loader import load_fabric
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.topology import Cable
 from ddcos_agent.service import Box
-from ddcos_lab import garbage
-from ddcos_lab.folder import LabFolder
 from ddcos_lab.hardware import Rack
+from ddcos_lab.runtime import gc_tuning as garbage
+from ddcos_lab.state.folder import LabFolder
 
 _POLL_S = 0.25
 

@@ -19,7 +19,7 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.labfolder import INVENTORY_FILE
 from ddcos.netconf.client import NetconfClient
-from ddcos_lab.control import CONTROL_FILE, encode
+from ddcos_lab.control.client import CONTROL_FILE, encode
 from ddcos_lab.scripting import ScriptedLab
 
 CONTROLLER = "controller"

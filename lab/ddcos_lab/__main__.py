@@ -20,14 +20,15 @@ from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.labfolder import INVENTORY_FILE, lab_folder
 from ddcos.security.passwords import new_password
-from ddcos_lab import control_server, garbage
-from ddcos_lab.control import CONTROL_FILE
-from ddcos_lab.control_server import Caller
-from ddcos_lab.default import default_fabric
-from ddcos_lab.folder import FORMAT, LabFolder, LabRecord
-from ddcos_lab.lab import Lab, select_boxes
-from ddcos_lab.operations import OPERATIONS
-from ddcos_lab.options import LabOptions
+from ddcos_lab.control import server as control_server
+from ddcos_lab.control.client import CONTROL_FILE
+from ddcos_lab.control.operations import OPERATIONS
+from ddcos_lab.control.server import Caller
+from ddcos_lab.runtime import gc_tuning as garbage
+from ddcos_lab.runtime.lab import Lab, select_boxes
+from ddcos_lab.state.default import default_fabric
+from ddcos_lab.state.folder import FORMAT, LabFolder, LabRecord
+from ddcos_lab.state.options import LabOptions
 
 _FILES_PER_BOX = 10
 _SPARE_FILES = 200

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from ddcos.security import pki
-from ddcos_lab.folder import create
+from ddcos_lab.state.folder import create
 from tests.compatibility import stored
 from tests.controller.etcd import running_etcd
 from tests.controller.processes import running_daemon

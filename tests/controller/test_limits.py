@@ -9,7 +9,7 @@ from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos_controller.telemetry.journal import Journal
 from ddcos_controller.telemetry.symptoms import Sign, Symptom, Window
 from ddcos_controller.tokens import Caller
-from ddcos_lab.controller import authority_body
+from ddcos_lab.runtime.controller import authority_body
 from tests.controller.provisioning.rig import running_depot
 from tests.controller.running import TINY, ok, problem, running_controller
 

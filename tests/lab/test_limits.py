@@ -6,7 +6,7 @@ import pytest
 
 from ddcos.base.errors import BadInput
 from ddcos.fabric.loader import load_fabric
-from ddcos_lab.operations.hosts import attach
+from ddcos_lab.control.operations.hosts import attach
 from tests.support import EXAMPLES
 
 

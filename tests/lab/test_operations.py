@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from ddcos.fabric.loader import load_fabric
-from ddcos_lab.control import call
+from ddcos_lab.control.client import call
 from tests.controller.operations.spraying import worst_ratio
 from tests.controller.running import ok, problem
 from tests.lab.direct import direct_lab

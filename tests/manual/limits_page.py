@@ -119,7 +119,7 @@ section from the code.
 
 | What | Limit |
 |---|---|
-| Packets in one `lab flow` | {ddcos_lab.operations.traffic:MOST_FRAMES} |
+| Packets in one `lab flow` | {ddcos_lab.control.operations.traffic:MOST_FRAMES} |
 | NICs of one real host | {ddcos_lab.realhosts.namespace:MAX_NICS} |
 | A simulation | {ddcos_lab.sim.placement:MAX_JOBS} jobs, {ddcos_lab.sim.traffic:MAX_FLOWS} flows, {ddcos_lab.sim.packets:MAX_PACKETS} packets, {ddcos_lab.sim.packets:MAX_DURATION_S} of simulated time |
 | Cables of the leaf-spine baseline | {ddcos_lab.sim.leaf_spine:MAX_CABLES} |

@@ -23,8 +23,8 @@ from ddcos_lab.chaos import invariants
 from ddcos_lab.chaos.hosts import Hosts
 from ddcos_lab.chaos.trace import Trace
 from ddcos_lab.hardware import Rack
-from ddcos_lab.hardware.links import members
-from ddcos_lab.hardware.ping import Exits, ping
+from ddcos_lab.hardware.fabric.links import members
+from ddcos_lab.hardware.hosts.ping import Exits, ping
 
 KEYS = ((1, b"the key of a simulated fabric..."),)
 _POLL_S = 0.05

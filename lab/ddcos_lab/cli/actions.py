@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from ddcos.cli.terminal import print_json, say
-from ddcos_lab.control import call
+from ddcos_lab.control.client import call
 
 End = Annotated[str, typer.Argument(metavar="END", help="BOX:PORT, or a host's NIC.")]
 

@@ -31,7 +31,7 @@ def chaos(
     """
     from ddcos.fabric.loader import load_fabric
     from ddcos_lab.chaos.runs import run
-    from ddcos_lab.default import default_fabric
+    from ddcos_lab.state.default import default_fabric
 
     fabric = load_fabric(file) if file else default_fabric()
     outcomes = []

@@ -16,7 +16,7 @@ import typer
 
 from ddcos.base.errors import BadInput, DdcosError
 from ddcos.cli.terminal import JsonFlag, print_json, warn
-from ddcos_lab.control import call
+from ddcos_lab.control.client import call
 from ddcos_lab.realhosts import namespace, pcap
 
 HostEnd = Annotated[str, typer.Argument(metavar="END", help="A host port: ncp-1-1:eth1, or gpu-001:nic0.")]

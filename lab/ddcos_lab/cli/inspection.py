@@ -8,7 +8,7 @@ import typer
 from ddcos.base.errors import BadInput
 from ddcos.base.wording import counted, ranges
 from ddcos.cli.terminal import JsonFlag, print_json, print_table, say
-from ddcos_lab.control import call
+from ddcos_lab.control.client import call
 
 _ALWAYS_FITS_BYTES = 1280
 """The least MTU of an IPv6 link (RFC 8200 §5)."""

@@ -17,8 +17,9 @@ from ddcos.base.errors import BadInput, DdcosError, Refused
 from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, say, warn
 from ddcos.labfolder import is_running, lab_folder, running_inventory
 from ddcos_controller.cli.daemon import DriverName
-from ddcos_lab import control, folder
-from ddcos_lab.options import LabOptions
+from ddcos_lab.control import client as control
+from ddcos_lab.state import folder
+from ddcos_lab.state.options import LabOptions
 
 _END_WAIT_S = 60
 

@@ -13,7 +13,7 @@ from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import quoted
 from ddcos.cli.terminal import progress
 from ddcos.labfolder import is_running, lab_folder
-from ddcos_lab.control import call
+from ddcos_lab.control.client import call
 from ddcos_lab.sim.snapshot import Snapshot
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from ddcos.base.errors import BadInput
 from ddcos.base.wording import some
 from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
 from ddcos_lab.cli.actions import act
-from ddcos_lab.control import call
+from ddcos_lab.control.client import call
 
 _DEFAULT_LOAD = 0.7
 _LEAST_LOAD = 0.001

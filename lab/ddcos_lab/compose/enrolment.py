@@ -13,9 +13,9 @@ from ddcos_agent.daemon import LISTEN_FILE
 from ddcos_agent.folder import StateFolder
 from ddcos_controller.cli.client import Client
 from ddcos_lab.compose.site import Site
-from ddcos_lab.controller import authority_body
-from ddcos_lab.credentials import keep_client
-from ddcos_lab.folder import USERNAME
+from ddcos_lab.runtime.controller import authority_body
+from ddcos_lab.state.credentials import keep_client
+from ddcos_lab.state.folder import USERNAME
 
 
 def find_boxes(lab: Path, site: Site) -> dict[str, dict[str, Any]]:

@@ -17,13 +17,13 @@ from ddcos.labfolder import running_inventory
 from ddcos.sdk.remote.server import serve
 from ddcos_agent.service import Listen
 from ddcos_controller.cli.client import Client
-from ddcos_lab import control_server
 from ddcos_lab.compose.site import Site
-from ddcos_lab.controller import LabController
-from ddcos_lab.folder import FORMAT, BoxRecord, LabFolder, LabRecord
-from ddcos_lab.lab import Lab
-from ddcos_lab.operations import OPERATIONS
-from ddcos_lab.options import LabOptions
+from ddcos_lab.control import server as control_server
+from ddcos_lab.control.operations import OPERATIONS
+from ddcos_lab.runtime.controller import LabController
+from ddcos_lab.runtime.lab import Lab
+from ddcos_lab.state.folder import FORMAT, BoxRecord, LabFolder, LabRecord
+from ddcos_lab.state.options import LabOptions
 
 _OF_HARDWARE = frozenset(
     {"wait", "tables", "snapshot", "ping", "capture", "flow", "traffic-start", "traffic-stop", "traffic-show"}

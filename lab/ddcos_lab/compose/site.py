@@ -14,8 +14,8 @@ from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos.security.users import Role, User
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_controller.tokens import new_secret
-from ddcos_lab import folder
-from ddcos_lab.folder import HOST, USERNAME, lab_serial
+from ddcos_lab.state import folder
+from ddcos_lab.state.folder import HOST, USERNAME, lab_serial
 
 CONTROLLERS = ("controller-1", "controller-2")
 _SITE_FILE = "site.json"

@@ -11,14 +11,14 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.qos.headroom import CABLE_DELAY_S_PER_M
 from ddcos.platform.model import Platform
 from ddcos.sdk.chip import Chip
-from ddcos_lab.hardware.chip import VirtualChip
+from ddcos_lab.hardware.chip.chip import VirtualChip
 from ddcos_lab.hardware.clock import Clock
+from ddcos_lab.hardware.fabric.links import UNPLUGGED, Cable, LinkEnd
 from ddcos_lab.hardware.faults import Faults
-from ddcos_lab.hardware.hosts import LabHost
-from ddcos_lab.hardware.links import UNPLUGGED, Cable, LinkEnd
-from ddcos_lab.hardware.ping import PingResult, ping
-from ddcos_lab.hardware.servers import Servers
-from ddcos_lab.hardware.wire import Sink, Tap, Wire
+from ddcos_lab.hardware.hosts.host import LabHost
+from ddcos_lab.hardware.hosts.ping import PingResult, ping
+from ddcos_lab.hardware.hosts.servers import Servers
+from ddcos_lab.hardware.hosts.wire import Sink, Tap, Wire
 from ddcos_lab.hardware.world import Interference, Ledger, World
 
 FABRIC_CABLE_M = 30

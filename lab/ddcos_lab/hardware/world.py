@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ddcos_lab.hardware.clock import Clock
-from ddcos_lab.hardware.sure_paths import SurePaths
+from ddcos_lab.hardware.fabric.path_cache import SurePaths
 
 MessageKind = Literal["link", "inband", "credit"]
 Interference = Callable[[MessageKind, str, str], Sequence[float]]

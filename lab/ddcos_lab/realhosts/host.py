@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from ddcos.base.errors import Refused
 from ddcos.hostconfig.server import Nic, server_name
 from ddcos.hostconfig.shell import network_commands
-from ddcos_lab.hardware.hosts import LabHost
+from ddcos_lab.hardware.hosts.host import LabHost
 from ddcos_lab.realhosts import namespace
 from ddcos_lab.realhosts.nic import RealNic
 

@@ -10,8 +10,8 @@ from collections.abc import Callable
 
 from ddcos.packets import ethernet, icmp, ip
 from ddcos.packets.ethernet import HEADER_BYTES, Malformed
-from ddcos_lab.hardware.hosts import LabHost
-from ddcos_lab.hardware.nic import Stream
+from ddcos_lab.hardware.hosts.host import LabHost
+from ddcos_lab.hardware.hosts.nic import Stream
 
 _FRAMES_PER_READ = 16
 """Few enough that the hardware's events keep up with them, so that a backlog stays in the kernel."""

@@ -13,7 +13,7 @@ import numpy as np
 from ddcos.base.errors import BadInput
 from ddcos.fabric.qos.headroom import Wire, bytes_in
 from ddcos.fabric.qos.lossless import HEADROOM_MARGIN
-from ddcos_lab.hardware.cells import HOP_S
+from ddcos_lab.hardware.fabric.cells import HOP_S
 from ddcos_lab.sim.engine import state
 from ddcos_lab.sim.engine.state import NONE
 from ddcos_lab.sim.messages import Messages, check_ways

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ddcos.fabric.qos.headroom import CABLE_DELAY_S_PER_M, MAC_PHY_BYTES, peer_response_s
 from ddcos.sdk.tables import EcnCurve, PfcThresholds, TrafficClass
-from ddcos_lab.hardware.cells import HOP_S
+from ddcos_lab.hardware.fabric.cells import HOP_S
 from ddcos_lab.sim.engine import state
 from ddcos_lab.sim.engine.state import NONE, Records
 from ddcos_lab.sim.framing import first_ncp

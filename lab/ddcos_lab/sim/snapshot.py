@@ -12,7 +12,7 @@ from ddcos.sdk.tables import EcnCurve, LinkSet, PfcThresholds, Qos
 if TYPE_CHECKING:
     from ddcos.fabric.plan.planner import Fabric
     from ddcos_lab.hardware import Rack
-    from ddcos_lab.hardware.chip import VirtualChip
+    from ddcos_lab.hardware.chip.chip import VirtualChip
 
 NOWHERE = -1
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ddcos_lab.hardware.cells import MAX_LINKS_CROSSED
+from ddcos_lab.hardware.fabric.cells import MAX_LINKS_CROSSED
 from ddcos_lab.sim.snapshot import NOWHERE, Snapshot
 
 Floats = NDArray[np.float64]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ddcos.base.errors import Refused
 from ddcos_lab.hardware import Rack
-from ddcos_lab.hardware.hosts import LabHost
+from ddcos_lab.hardware.hosts.host import LabHost
 
 _LOOK_EVERY_PACKETS = 200
 _LONGEST_LOOK_S = 0.2

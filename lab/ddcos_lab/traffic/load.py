@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from ddcos.sdk.counters import ClassCounters, Counters, LinkCounters, PortCounters, VoqCounters
-from ddcos_lab.hardware.drops import Drop
+from ddcos_lab.hardware.chip.drops import Drop
 from ddcos_lab.sim.sprays import Floats
 
 _K = TypeVar("_K")

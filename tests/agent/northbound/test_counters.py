@@ -6,7 +6,7 @@ import pytest
 import ddcos_agent.core
 from ddcos.sdk.drops import DROP_REASONS
 from ddcos_agent.northbound.metrics import REFUSALS, render_metrics
-from ddcos_lab.hardware.drops import Drop, Loss
+from ddcos_lab.hardware.chip.drops import Drop, Loss
 from tests.agent.running import TESTER, example, running_box
 from tests.support import eventually
 

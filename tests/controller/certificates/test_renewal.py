@@ -15,7 +15,7 @@ from ddcos.security.pki import Authority
 from ddcos_controller.certificates import service
 from ddcos_controller.certificates.renewal import Renewal
 from ddcos_controller.southbound.driver import Unreachable
-from ddcos_lab.controller import authority_body
+from ddcos_lab.runtime.controller import authority_body
 from tests.agent.running import running_fabric
 from tests.clocks import YEAR, WallClock, dated, dated_authority, dated_credential
 from tests.controller.processes import running_daemon

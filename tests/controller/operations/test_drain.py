@@ -5,7 +5,7 @@ import pytest
 
 from ddcos.base.errors import Refused
 from ddcos_controller.operations import drain
-from ddcos_lab.hardware.links import LinkEnd
+from ddcos_lab.hardware.fabric.links import LinkEnd
 from tests.controller.operations.sites import TWO_PLANES, both_chips, drain_on_the_box, in_service, two_planes
 from tests.controller.running import ok, plan, problem
 

@@ -9,7 +9,7 @@ import yaml
 from playwright.sync_api import expect
 
 from ddcos_controller.web.link_map import link_map
-from ddcos_lab import control
+from ddcos_lab.control import client as control
 from tests.controller.web.planned import planned_view
 from tests.support import EXAMPLES
 

@@ -9,7 +9,7 @@ from ddcos.packets.ethernet import Frame
 from ddcos.sdk import events
 from ddcos.sdk.tables import BlockKey, FabricLink, Route, Table, Write
 from ddcos_lab.hardware import Grey
-from ddcos_lab.hardware.port import PUNT_BURST
+from ddcos_lab.hardware.chip.port import PUNT_BURST
 from tests.lab.hardware.bench import A, B, Bench, C, on_virtual_time, plan
 
 SOURCE, TARGET = f"{A}:eth1", f"{B}:eth1"

@@ -21,7 +21,7 @@ from ddcos.sdk.events import (
 from ddcos.sdk.tables import BlockKey, FabricLink, Table, Tables, Write
 from ddcos_lab import virtual_time
 from ddcos_lab.hardware import Rack
-from ddcos_lab.hardware.session import MAX_UNREAD_EVENTS
+from ddcos_lab.hardware.chip.session import MAX_UNREAD_EVENTS
 from tests.lab.hardware.bench import A, B, Bench, on_virtual_time, paths, plan
 
 NCF = "ncf-1-1"

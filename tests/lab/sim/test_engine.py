@@ -5,7 +5,7 @@ from benchmarks.studies import checks, congestion, rig
 from benchmarks.studies.rig import build, flows, line_us, run, run_flow_model
 from ddcos.base.errors import Refused
 from ddcos.fabric.loader import load_fabric
-from ddcos_lab.hardware import egress, voq
+from ddcos_lab.hardware.chip import egress, voq
 from ddcos_lab.sim.engine import cells
 from ddcos_lab.sim.programming import Faults, program
 from ddcos_lab.sim.settings import Balance, FabricKind, Shape

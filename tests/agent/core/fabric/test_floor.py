@@ -5,7 +5,7 @@ import asyncio
 import msgspec
 import pytest
 
-from ddcos_lab.hardware.links import LinkEnd
+from ddcos_lab.hardware.fabric.links import LinkEnd
 from tests.agent.core.scenarios import Converged, both_modes, fabric, on_virtual_time
 
 NCP = "ncp-1-1"

@@ -1,0 +1,43 @@
+"""What `lab` commands ask of the lab's process. Each operation takes the lab, its caller and arguments."""
+
+from ddcos_lab.control.operations import (
+    faults,
+    growth,
+    hosts,
+    inspection,
+    parts,
+    replacement,
+    snapshot,
+    traffic,
+)
+from ddcos_lab.control.server import Operation
+
+OPERATIONS: dict[str, Operation] = {
+    "wait": inspection.wait,
+    "tables": inspection.tables,
+    "snapshot": snapshot.snapshot,
+    "ping": inspection.ping,
+    "attach": hosts.attach,
+    "capture": hosts.capture,
+    "flow": traffic.flow,
+    "traffic-start": traffic.start,
+    "traffic-stop": traffic.stop,
+    "traffic-show": traffic.show,
+    "cut": faults.cut,
+    "mend": faults.mend,
+    "swap": faults.swap,
+    "plug": growth.plug,
+    "unplug": growth.unplug,
+    "add": growth.add,
+    "remove": growth.remove,
+    "errors": faults.errors,
+    "lose": faults.lose,
+    "storm": faults.storm,
+    "corrupt": faults.corrupt,
+    "power": parts.power,
+    "replace": replacement.replace,
+    "agent": parts.agent,
+    "management": parts.management,
+    "controller": parts.controller,
+    "down": parts.down,
+}

@@ -1,0 +1,129 @@
+"""Operations that damage and repair the virtual hardware. All arguments are checked before any acts."""
+
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.wording import quoted
+from ddcos.documents.problems import Malformed
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.platform.ids import Role
+from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
+from ddcos_agent.core.fabric.health import QUIET_S, START_UP_S
+from ddcos_lab.control.server import Caller
+from ddcos_lab.runtime.lab import Lab
+
+
+def _resolve(lab: Lab, selector: str) -> list[Endpoint]:
+    """Hosts are those of the intent. Boxes that are racked but not yet in it have fabric ports only."""
+    try:
+        return lab.fabric.names.ends([selector])
+    except Malformed as error:
+        try:
+            ends = lab.hardware.names.ends([selector])
+        except Malformed:
+            raise error from None
+        if not all(end.is_fabric for end in ends):
+            raise
+        return ends
+
+
+def _ends(lab: Lab, selectors: list[str]) -> list[Endpoint]:
+    ends = dict.fromkeys(end for selector in selectors for end in _resolve(lab, selector))
+    return [_cabled(lab, end) for end in ends]
+
+
+def _end(lab: Lab, selector: str) -> Endpoint:
+    first, *others = _resolve(lab, selector)
+    if others:
+        raise BadInput(f"{quoted(selector)} has {len(others) + 1:,} ports; name one, such as {first}")
+    return first
+
+
+def _cabled(lab: Lab, end: Endpoint) -> Endpoint:
+    if end.is_fabric and lab.rack.far_end(end) is None:
+        raise BadInput(f"{end} has no cable; 'ddcos show links {end.box}' lists those that do")
+    return end
+
+
+def _cable(lab: Lab, end: Endpoint) -> str:
+    far = lab.rack.far_end(end) if end.is_fabric else lab.rack.host(end).config.name or "its host"
+    return f"{end} to {far}"
+
+
+def _set_ber(lab: Lab, end: Endpoint, ber: float) -> None:
+    """`lab wait` must outlast the time that an agent takes to notice that errors have begun or ended."""
+    lab.rack.set_ber(end, ber)
+    if end.is_fabric:
+        lab.rack.stay_busy(QUIET_S + (START_UP_S if ber else 0.5))
+
+
+async def cut(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> list[str]:
+    await lab.follow_intent()
+    found = _ends(lab, ends)
+    for end in () if dry_run else found:
+        lab.rack.cut(end)
+    return [f"cut the cable from {_cable(lab, end)}" for end in found]
+
+
+async def mend(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> list[str]:
+    await lab.follow_intent()
+    found = _ends(lab, ends)
+    for end in () if dry_run else found:
+        if lab.rack.ber(end):
+            _set_ber(lab, end, 0)
+        lab.rack.mend(end)
+    return [f"mend the cable from {_cable(lab, end)}" for end in found]
+
+
+async def swap(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool) -> list[str]:
+    await lab.follow_intent()
+    one, other = _end(lab, first), _end(lab, second)
+    if one == other:
+        raise BadInput(f"both ends are {one}; name two different ports")
+    if one.is_fabric != other.is_fabric:
+        raise BadInput(f"the plugs in {one} and {other} differ; name two fabric ports, or two host ports")
+    if not dry_run:
+        lab.rack.swap(one, other)
+    return [f"exchange the plugs in {one} and {other}"]
+
+
+async def errors(lab: Lab, _caller: Caller, end: str, ber: float, dry_run: bool) -> list[str]:
+    await lab.follow_intent()
+    ends = _ends(lab, [end])
+    for each in () if dry_run else ends:
+        _set_ber(lab, each, ber)
+    return [f"set a bit error rate of {ber:g} on the fibre from {_cable(lab, each)}" for each in ends]
+
+
+async def lose(lab: Lab, _caller: Caller, place: str, share: float, dry_run: bool) -> list[str]:
+    named = lab.hardware.names.select([place])
+    if named.host_ports or any(lab.hardware.boxes[box].role is Role.NCP for box in named.boxes):
+        raise BadInput(
+            f"no cell crosses {quoted(place)}; name an NCF, a spine, or a port such as ncp-1-1:fab1"
+        )
+    places = {box: f"in {box}" for box in named.boxes}
+    places |= {str(end): f"on the cable from {_cable(lab, _cabled(lab, end))}" for end in named.fabric_ports}
+    for each in () if dry_run else places:
+        lab.rack.set_silent_loss(each, share)
+    return [f"lose {100 * share:g}% of the cells {where}, with no report" for where in places.values()]
+
+
+async def storm(lab: Lab, _caller: Caller, end: str, stop: bool, dry_run: bool) -> list[str]:
+    await lab.follow_intent()
+    ends = [port.endpoint for port in lab.fabric.names.ports([end])]
+    for host in () if dry_run else map(lab.rack.host, ends):
+        host.storm([] if stop else [spec.index for spec in lab.fabric.qos.classes if spec.lossless])
+    return [f"{'end' if stop else 'start'} a pause storm from the host on {each}" for each in ends]
+
+
+async def corrupt(lab: Lab, _caller: Caller, box: str, table: str, ncp: str, dry_run: bool) -> list[str]:
+    """Erases what one chip holds about one NCP, behind its agent's back."""
+    chip = lab.rack.chips[lab.hardware.names.box(box).name]
+    owner = lab.hardware.names.box(ncp)
+    if owner.role is not Role.NCP:
+        raise BadInput(f"{owner.name} is not an NCP; table entries are about NCPs")
+    chosen = Table(table.replace("-", "_"))
+    key = BlockKey(owner.switch_id) if chosen in BLOCK_TABLES else owner.switch_id
+    if key not in chip.tables[chosen]:
+        raise Refused(f"{box} has no programmed {table} entry for {ncp}; see 'ddcos lab tables {box}'")
+    if not dry_run:
+        chip.corrupt(Write(chosen, key, None))
+    return [f"erase the {table} entry for {ncp} from the chip of {box}"]

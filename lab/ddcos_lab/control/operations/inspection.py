@@ -1,0 +1,99 @@
+"""Operations that look at the virtual hardware itself, whatever agents and controller may say."""
+
+import asyncio
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ddcos.base.errors import Refused
+from ddcos.fabric.plan.destinations import find_pairs
+from ddcos.sdk.tables import INBAND_VOQS
+from ddcos_lab.control.server import Caller
+from ddcos_lab.hardware.fabric.links import members
+from ddcos_lab.hardware.hosts.ping import Exits, PingResult
+from ddcos_lab.hardware.hosts.ping import ping as send_pings
+from ddcos_lab.runtime.lab import Lab
+
+
+async def wait(lab: Lab, caller: Caller, timeout_s: float) -> dict[str, Any]:
+    caller.report("Waiting for the fabric to settle", 0, 0)
+    await lab.follow_intent()
+    try:
+        await asyncio.wait_for(lab.settle(), timeout_s)
+    except TimeoutError:
+        busy = [name for name, agent in list(lab.agents.items()) if await agent.busy()]
+        raise Refused(
+            f"the fabric has not settled after {timeout_s:g} s; still busy: "
+            f"{', '.join(busy[:8]) or 'the hardware'}. Try a longer --timeout, or see 'ddcos status'"
+        ) from None
+    return {"convergence_s": max(0.0, lab.rack.last_write_at - lab.rack.last_fault_at), "simulated": True}
+
+
+async def tables(lab: Lab, caller: Caller, boxes: list[str]) -> dict[str, Any]:
+    names = lab.hardware.names.select(boxes).boxes_touched or list(lab.agents)
+    port_lists: dict[int, list[str]] = {}
+
+    def ports(links: int) -> list[str]:
+        if links not in port_lists:
+            port_lists[links] = [f"fab{n + 1}" for n in members(links)]
+        return port_lists[links]
+
+    found = {}
+    for done, name in enumerate(names):
+        caller.report("Reading the chips", done, len(names))
+        chip = lab.rack.chips[name]
+        blocks = chip.tables.system_ports.values()
+        found[name] = {
+            "powered": chip.powered,
+            "reachability": {
+                lab.fabric.ids.box_name(switch_id): ports(links)
+                for switch_id, links in sorted(chip.reachability().items())
+            },
+            "system_ports": sum(map(len, blocks)),
+            "inband_ports": len(chip.tables.inband_ports),
+            "voqs": sum(port.voqs for block in blocks for port in block)
+            + INBAND_VOQS * len(chip.tables.inband_ports),
+            "neighbors": sum(map(len, chip.tables.neighbors.values())),
+            "routes": sum(map(len, chip.tables.routes.values())),
+            "writes": chip.writes,
+            "drops": chip.read_counters().drops,
+        }
+        await asyncio.sleep(0)
+    return found
+
+
+async def ping(
+    lab: Lab, caller: Caller, source: str, destination: str, version: int | None = None, **options: Any
+) -> dict[str, Any]:
+    await lab.follow_intent()
+    rack, results, pairs = lab.rack, [], []
+    wires = [wire for chip in rack.chips.values() for wire in chip.wires.values()]
+    for sender, address, meant in find_pairs(lab.fabric, lab.fabric.names, source, destination, version == 6):
+        caller.report(f"Pinging {address}", 0, 0)
+        exits = Exits(wires, rack.host(meant.endpoint).wire if meant else None)
+        result = await caller.attend(send_pings(rack.host(sender.endpoint), address, exits=exits, **options))
+        results.append(result)
+        pairs.append(
+            {
+                "source": str(sender.endpoint),
+                "address": address,
+                "destination": meant and str(meant.endpoint),
+                "ends_at": {f"{wire.chip.name}:{wire.name}": count for wire, count in exits.requests.items()},
+                **_totals([result]),
+            }
+        )
+    return {**_totals(results), "pairs": pairs, "simulated": True}
+
+
+def _totals(results: Sequence[PingResult]) -> dict[str, Any]:
+    times = [each for result in results for each in result.round_trips_s]
+    cells: Counter[str] = Counter()
+    for result in results:
+        cells.update(result.cells)
+    return {
+        "sent": sum(result.sent for result in results),
+        "received": sum(result.received for result in results),
+        "cells": dict(sorted(cells.items(), key=lambda item: int(item[0].removeprefix("fab")))),
+        "median_round_trip_us": statistics.median(times) * 1e6 if times else None,
+    }

@@ -1,0 +1,50 @@
+"""Operations that start and stop the lab's parts."""
+
+from ddcos.base.errors import Refused
+from ddcos_lab.control.server import Caller
+from ddcos_lab.runtime.lab import Lab, select_boxes
+
+
+async def power(lab: Lab, _caller: Caller, boxes: list[str], on: bool, dry_run: bool) -> list[str]:
+    names = select_boxes(lab.hardware, boxes)
+    if not dry_run:
+        async with lab.changing():
+            for name in names:
+                await lab.power(name, on)
+    return [f"power {'on' if on else 'off'} {name}" for name in names]
+
+
+async def agent(lab: Lab, _caller: Caller, boxes: list[str], on: bool, dry_run: bool) -> list[str]:
+    names = select_boxes(lab.hardware, boxes)
+    for name in names:
+        if on and not lab.rack.chips[name].powered:
+            raise Refused(f"{name} is powered off; 'ddcos lab power on {name}' starts its agent too")
+    if not dry_run:
+        async with lab.changing():
+            for name in names:
+                await (lab.start_agent(name) if on else lab.agents[name].stop())
+    return [f"{_verb(on)} the agent of {name}" for name in names]
+
+
+async def management(lab: Lab, _caller: Caller, boxes: list[str], on: bool, dry_run: bool) -> list[str]:
+    names = select_boxes(lab.hardware, boxes)
+    if not dry_run:
+        async with lab.changing():
+            for name in names or lab.agents:
+                await lab.set_management(name, on)
+    return [f"{_verb(on)} the management network of {name}" for name in names or ["every box"]]
+
+
+async def controller(lab: Lab, _caller: Caller, on: bool, dry_run: bool) -> list[str]:
+    if not dry_run:
+        async with lab.changing():
+            await (lab.controller.start() if on else lab.controller.stop())
+    return [f"{_verb(on)} the controller"]
+
+
+async def down(lab: Lab, _caller: Caller) -> None:
+    lab.ended.set()
+
+
+def _verb(on: bool) -> str:
+    return "start" if on else "stop"

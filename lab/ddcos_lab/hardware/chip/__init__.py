@@ -1,0 +1,1 @@
+"""One virtual chip: its tables, its packet pipeline and its queues."""

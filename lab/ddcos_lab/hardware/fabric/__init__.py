@@ -1,0 +1,1 @@
+"""Fabric links, and the cells and messages that cross them."""

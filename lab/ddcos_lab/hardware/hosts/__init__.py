@@ -1,0 +1,1 @@
+"""Modelled servers, their NICs and their cables."""

@@ -1,0 +1,1 @@
+"""The lab's processes: its own, the agents' and the controller's."""

@@ -1,0 +1,32 @@
+"""One lab agent in a process of its own. It answers the lab line by line, and ends when the lab does."""
+
+import asyncio
+import json
+import sys
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from ddcos.sdk.backends import open_chip
+from ddcos_agent.service import Box, Listen
+from ddcos_lab.runtime.agents import set_management
+
+
+def _tell(**message: object) -> None:
+    print(json.dumps(message), flush=True)
+
+
+async def _run(folder: Path, chip_url: str, listen: Listen) -> None:
+    chip = await open_chip(chip_url)
+    box = Box(folder, chip, listen, partial(_tell, restart=False), partial(_tell, restart=True))
+    await box.start(management=False)
+    while question := (await asyncio.to_thread(sys.stdin.readline)).strip():
+        answer = (
+            box.busy if question == "busy" else asdict(await set_management(box, question == "management-up"))
+        )
+        _tell(answer=answer)
+    await box.stop()
+
+
+if __name__ == "__main__":
+    asyncio.run(_run(Path(sys.argv[1]), sys.argv[2], Listen(**json.loads(sys.argv[3]))))

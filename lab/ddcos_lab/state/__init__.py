@@ -1,0 +1,1 @@
+"""What a lab keeps between runs, and what it is started with."""
