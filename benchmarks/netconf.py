@@ -25,7 +25,7 @@ from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos.security.users import Role, User
 from ddcos_agent.folder import Credentials, prepare_folder
 from ddcos_agent.service import Box
-from ddcos_controller.compile import compile_box
+from ddcos_controller.intent.compile import compile_box
 from ddcos_lab.hardware import Rack
 
 EDITS = 40

@@ -22,7 +22,7 @@ from ddcos.sdk.syncd.backend import SyncdChip, connect
 from ddcos.sdk.tables import BlockKey, FabricLink, Identity, Neighbor, Route, SystemPort, Table, Write
 from ddcos_agent.core.directory.directory import inband_ports
 from ddcos_agent.northbound.configuration import box_config
-from ddcos_controller.compile import compile_box
+from ddcos_controller.intent.compile import compile_box
 
 REPO = Path(__file__).resolve().parent.parent
 BOARD = REPO / "examples" / "boards" / "ncp.yaml"

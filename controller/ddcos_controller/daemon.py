@@ -20,9 +20,9 @@ from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.security.files import write_private
 from ddcos_controller.api.app import create_app
 from ddcos_controller.api.listener import Listening
-from ddcos_controller.controller import Controller, Settings
+from ddcos_controller.replica import Controller, Settings
 from ddcos_controller.store import StoreSettings, open_store
-from ddcos_controller.store.mirror import Rewound
+from ddcos_controller.store.watch_cache import Rewound
 
 _GOODBYE_S = 2
 _MAX_HEAD_BYTES = 16 * MAX_SELECTOR_LENGTH

@@ -15,9 +15,9 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.platform.ids import Role, Slot
-from ddcos_controller.problems import NotFound
+from ddcos_controller.errors import NotFound
 from ddcos_controller.store.base import Conflict, batches
-from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.store.watch_cache import Mirror
 
 _Port = Annotated[int, Field(ge=1, le=65535)]
 _Line = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f\x7f]+$")]

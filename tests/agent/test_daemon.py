@@ -26,7 +26,7 @@ from ddcos.security.pki import public_host_key
 from ddcos.security.users import Role, User
 from ddcos_agent.cli.agent import agent
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
-from ddcos_controller.compile import compile_box
+from ddcos_controller.intent.compile import compile_box
 from ddcos_lab.hardware import Rack
 from tests.agent.running import KEYS, example
 from tests.clocks import YEAR, WallClock

@@ -17,7 +17,7 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.labfolder import INVENTORY_FILE
 from ddcos.security import pki
 from ddcos.security.files import write_private
-from ddcos_controller.telemetry.journal import Journal
+from ddcos_controller.telemetry.history import Journal
 from ddcos_lab.state.folder import HOST, LOG_FILE, create
 from tests.lab.direct import direct_lab
 from tests.support import wait_until

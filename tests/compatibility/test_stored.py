@@ -11,7 +11,7 @@ import pytest
 from ddcos_agent.core.inband import wire
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.store import StoreSettings, open_store
-from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.store.watch_cache import Mirror
 from tests.compatibility import edited, inband, stored
 from tests.compatibility.stored import RELEASES, lacks
 from tests.controller.etcd import running_etcd

@@ -15,7 +15,7 @@ from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.models import box_schema
 from ddcos_controller import daemon
-from ddcos_controller.controller import Controller, Settings
+from ddcos_controller.replica import Controller, Settings
 from ddcos_controller.rollout.machine import RolloutSettings
 from ddcos_controller.store import StoreSettings, open_store
 from tests.agent.running import running_fabric

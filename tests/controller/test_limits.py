@@ -6,9 +6,9 @@ import pytest
 
 from ddcos.base.errors import DdcosError
 from ddcos.security.pki import Authority, new_host_key, public_host_key
-from ddcos_controller.telemetry.journal import Journal
+from ddcos_controller.access.tokens import Caller
+from ddcos_controller.telemetry.history import Journal
 from ddcos_controller.telemetry.symptoms import Sign, Symptom, Window
-from ddcos_controller.tokens import Caller
 from ddcos_lab.runtime.controller import authority_body
 from tests.controller.provisioning.rig import running_depot
 from tests.controller.running import TINY, ok, problem, running_controller
@@ -44,7 +44,7 @@ async def test_too_many_users(site, monkeypatch):
 
 
 async def test_too_many_unfinished_jobs(site, monkeypatch):
-    monkeypatch.setattr("ddcos_controller.jobs.MAX_UNFINISHED", 2)
+    monkeypatch.setattr("ddcos_controller.cluster.jobs.MAX_UNFINISHED", 2)
     jobs = site.controller.jobs
     jobs.register("endless", lambda job: asyncio.Event().wait())
     for _ in range(2):
@@ -54,7 +54,7 @@ async def test_too_many_unfinished_jobs(site, monkeypatch):
 
 
 async def test_the_oldest_finished_jobs_are_forgotten(site, monkeypatch):
-    monkeypatch.setattr("ddcos_controller.jobs._KEPT_FINISHED", 2)
+    monkeypatch.setattr("ddcos_controller.cluster.jobs._KEPT_FINISHED", 2)
     jobs, ids = site.controller.jobs, []
     jobs.register("quick", lambda job: asyncio.sleep(0, {}))
     for _ in range(5):

@@ -9,7 +9,7 @@ import pytest
 
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab.control.client import call
-from tests.controller.operations.spraying import worst_ratio
+from tests.controller.assurance.spraying import worst_ratio
 from tests.controller.running import ok, problem
 from tests.lab.direct import direct_lab
 from tests.support import EXAMPLES, wait_until

@@ -106,13 +106,13 @@ section from the code.
 | Boxes that a rollout works on at once | {ddcos_controller.rollout.boxes:MAX_CONCURRENT} | The others wait |
 | One call to a box | {ddcos_controller.southbound.connections:CALL_TIMEOUT_S} | It fails |
 | Wait for `confirm` | {ddcos_controller.rollout.outcome:MAX_CONFIRM_S} | |
-| Unfinished jobs | {ddcos_controller.jobs:MAX_UNFINISHED} | |
-| Finished jobs | {ddcos_controller.jobs:_KEPT_FINISHED} | The oldest goes |
-| Audit entries | {ddcos_controller.audit:MAX_ENTRIES} | The oldest go, once an hour |
-| A replica's history | {ddcos_controller.telemetry.journal:MAX_AGE_S}, {ddcos_controller.telemetry.journal:MAX_SPELLS} cleared alarms and as many of host ports, {ddcos_controller.telemetry.journal:MAX_WINDOW_BYTES} of symptoms | The oldest go |
-| Findings of `verify`; of `diagnose` | {ddcos_controller.operations.verify.findings:MAX_FINDINGS}; {ddcos_controller.operations.diagnose:MAX_FINDINGS} | The rest are not listed |
+| Unfinished jobs | {ddcos_controller.cluster.jobs:MAX_UNFINISHED} | |
+| Finished jobs | {ddcos_controller.cluster.jobs:_KEPT_FINISHED} | The oldest goes |
+| Audit entries | {ddcos_controller.access.audit:MAX_ENTRIES} | The oldest go, once an hour |
+| A replica's history | {ddcos_controller.telemetry.history:MAX_AGE_S}, {ddcos_controller.telemetry.history:MAX_SPELLS} cleared alarms and as many of host ports, {ddcos_controller.telemetry.history:MAX_WINDOW_BYTES} of symptoms | The oldest go |
+| Findings of `verify`; of `diagnose` | {ddcos_controller.assurance.verify.findings:MAX_FINDINGS}; {ddcos_controller.assurance.diagnose:MAX_FINDINGS} | The rest are not listed |
 | Pairs of ports in one `trace` or `lab ping` | {ddcos.fabric.plan.destinations:MAX_PAIRS} | |
-| CAs given for renewals | {ddcos_controller.certificates.own:MAX_AUTHORITIES} | |
+| CAs given for renewals | {ddcos_controller.provisioning.certificates.own:MAX_AUTHORITIES} | |
 | Blank boxes that are held | {ddcos_controller.provisioning.enrolment:MAX_HELD} | |
 
 ### Lab and simulator

@@ -8,7 +8,7 @@ from tests.manual.pages import rows, section
 FORMATS = {
     "A box's `running.db`": "ddcos.config.datastore.storage:FORMAT_VERSION",
     "The controller's store": "ddcos_controller.store:FORMAT",
-    "A backup": "ddcos_controller.backup.file:FORMAT",
+    "A backup": "ddcos_controller.maintenance.backup.file:FORMAT",
     "A lab's folder": "ddcos_lab.state.folder:FORMAT",
     "A message between agents": "ddcos_agent.core.inband.wire:VERSION",
     "The connection to a remote chip": "ddcos.sdk.remote.channel:VERSION",

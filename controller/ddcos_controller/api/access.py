@@ -11,12 +11,12 @@ from fastapi.security import HTTPBearer
 
 from ddcos.base.errors import BadInput, DdcosError
 from ddcos.security.users import Role
+from ddcos_controller.access.tokens import Caller
 from ddcos_controller.api.problems import MEDIA_TYPE, invalid_text
-from ddcos_controller.controller import Controller
-from ddcos_controller.jobs import reported_by_job
-from ddcos_controller.problems import Forbidden, Unauthenticated, Unavailable
+from ddcos_controller.cluster.jobs import reported_by_job
+from ddcos_controller.errors import Forbidden, Unauthenticated, Unavailable
+from ddcos_controller.replica import Controller
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.tokens import Caller
 
 PREFIX = "/api/v1"
 _FORM = "application/x-www-form-urlencoded"

@@ -26,8 +26,8 @@ from ddcos_controller.api import (
 )
 from ddcos_controller.api.listener import Listening
 from ddcos_controller.api.problems import Problem, install_problems
-from ddcos_controller.controller import Controller
-from ddcos_controller.web import routes as web
+from ddcos_controller.api.web import routes as web
+from ddcos_controller.replica import Controller
 
 
 class Health(BaseModel):

@@ -2,7 +2,7 @@
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ddcos_controller.problems import TooLarge
+from ddcos_controller.errors import TooLarge
 
 MAX_BODY_BYTES = 16 << 20
 

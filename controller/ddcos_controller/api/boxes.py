@@ -8,12 +8,12 @@ from pydantic import BaseModel, Field
 
 from ddcos.platform.ids import Role, Slot
 from ddcos.security.certificates import Certificate
+from ddcos_controller.access.tokens import Caller
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.ztp import AuthorityBody, Done
-from ddcos_controller.controller import Controller
 from ddcos_controller.inventory import Box, BoxAddress, in_order
+from ddcos_controller.replica import Controller
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.tokens import Caller
 
 routes = router("inventory")
 

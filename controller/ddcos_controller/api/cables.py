@@ -18,10 +18,10 @@ from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.catalogue import find_platform
 from ddcos_controller.api.access import Ctl, router
-from ddcos_controller.controller import Controller
-from ddcos_controller.operations.cable_lists import check_list
-from ddcos_controller.operations.cabling import CableCheck
-from ddcos_controller.revisions import NO_INTENT
+from ddcos_controller.assurance.cable_lists import check_list
+from ddcos_controller.assurance.cabling import CableCheck
+from ddcos_controller.intent.revisions import NO_INTENT
+from ddcos_controller.replica import Controller
 from ddcos_controller.telemetry.reading import read_states
 from ddcos_controller.telemetry.state import IDENTITY, LINKS, PORTS
 

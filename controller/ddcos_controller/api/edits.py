@@ -9,9 +9,9 @@ from ddcos.fabric.intent import values
 from ddcos.fabric.intent.model import PortIntent, RouteIntent, Section, TenantIntent
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.fabric.plan.routing import DEFAULT_TABLE, route_tables
-from ddcos_controller import small_edits
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.intent import Base, How, tagged
+from ddcos_controller.intent import edits as small_edits
 from ddcos_controller.rollout.outcome import Outcome
 
 routes = router("edits")

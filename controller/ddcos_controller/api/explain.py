@@ -8,9 +8,9 @@ from ddcos.base.durations import parse_since
 from ddcos.base.errors import Refused
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.api.access import Tel, router
-from ddcos_controller.operations.diagnose import Diagnosis, diagnose
-from ddcos_controller.operations.diagnose.scope import find_scope
-from ddcos_controller.revisions import NO_INTENT
+from ddcos_controller.assurance.diagnose import Diagnosis, diagnose
+from ddcos_controller.assurance.diagnose.scope import find_scope
+from ddcos_controller.intent.revisions import NO_INTENT
 
 routes = router("explain")
 

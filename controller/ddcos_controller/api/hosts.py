@@ -13,7 +13,7 @@ from ddcos.hostconfig import netplan, shell
 from ddcos.hostconfig.server import DEFAULT_INTERFACE, Nic, interface_names, plan_nics, server_ports
 from ddcos_controller.api.access import Tel, router
 from ddcos_controller.api.explain import Plan
-from ddcos_controller.operations.selection import known_names
+from ddcos_controller.assurance.selection import known_names
 
 routes = router("explain")
 

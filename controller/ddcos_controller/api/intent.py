@@ -13,9 +13,9 @@ from ddcos.fabric.loader import parse_fabric
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
-from ddcos_controller.problems import NotFound, Stale
-from ddcos_controller.revisions import NO_INTENT
-from ddcos_controller.revisions import Header as RevisionHeader
+from ddcos_controller.errors import NotFound, Stale
+from ddcos_controller.intent.revisions import NO_INTENT
+from ddcos_controller.intent.revisions import Header as RevisionHeader
 from ddcos_controller.rollout.outcome import MAX_CONFIRM_S, Options, Outcome, RolloutStatus
 
 routes = router("intent")

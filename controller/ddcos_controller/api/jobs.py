@@ -6,8 +6,8 @@ from fastapi import Query, Request
 from fastapi.responses import JSONResponse
 
 from ddcos_controller.api.access import PREFIX, Ctl, router
-from ddcos_controller.controller import Controller
-from ddcos_controller.jobs import Job
+from ddcos_controller.cluster.jobs import Job
+from ddcos_controller.replica import Controller
 
 routes = router("jobs")
 

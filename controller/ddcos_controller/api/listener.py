@@ -20,11 +20,11 @@ from uvicorn.server import ServerState
 from ddcos.base.errors import BadInput
 from ddcos.ztp.messages import CLAIM_PATH, READY_PATH, Claim, Held, Ready
 from ddcos_controller.api.problems import install_problems
-from ddcos_controller.problems import Forbidden, Unavailable
+from ddcos_controller.errors import Forbidden, Unavailable
 from ddcos_controller.provisioning.enrolment import Enrolment
 from ddcos_controller.provisioning.registry import Listener, Registry
 from ddcos_controller.store.base import Conflict
-from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.store.watch_cache import Mirror
 
 _RETRY_S = 5
 _T = TypeVar("_T")

@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field
 
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
-from ddcos_controller.operations.drain import DrainOutcome, UndrainOutcome
-from ddcos_controller.operations.restart import RestartRequest
-from ddcos_controller.operations.restart.record import Restart
+from ddcos_controller.maintenance.drain import DrainOutcome, UndrainOutcome
+from ddcos_controller.maintenance.restart import RestartRequest
+from ddcos_controller.maintenance.restart.record import Restart
 from ddcos_controller.rollout.outcome import Options
 
 routes = router("maintenance")

@@ -3,8 +3,8 @@
 from fastapi import Depends, FastAPI, Request, Response
 
 from ddcos_controller.api.access import Ctl, Tel, authenticate, router
-from ddcos_controller.telemetry.metrics import Metrics, Target, targets
-from ddcos_controller.telemetry.status import RecentStatus, Status, status
+from ddcos_controller.api.metrics import Metrics, Target, targets
+from ddcos_controller.assurance.status import RecentStatus, Status, status
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 

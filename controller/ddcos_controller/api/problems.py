@@ -12,7 +12,7 @@ from starlette.routing import Match
 
 from ddcos.base.errors import DdcosError
 from ddcos_controller.api.body_limit import BodyLimit
-from ddcos_controller.problems import status_of
+from ddcos_controller.errors import status_of
 
 MEDIA_TYPE = "application/problem+json"
 _MAX_LISTED = 10

@@ -8,9 +8,9 @@ from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.fabric.plan.destinations import find_pairs
 from ddcos_controller.api.access import Tel, router
 from ddcos_controller.api.explain import Plan
-from ddcos_controller.operations.selection import known_names
-from ddcos_controller.operations.trace import Trace, trace
-from ddcos_controller.operations.verify import Verdict, verify
+from ddcos_controller.assurance.selection import known_names
+from ddcos_controller.assurance.trace import Trace, trace
+from ddcos_controller.assurance.verify import Verdict, verify
 
 routes = router("explain")
 

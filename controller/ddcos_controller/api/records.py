@@ -11,12 +11,12 @@ from ddcos.base.durations import parse_since
 from ddcos.base.errors import Refused
 from ddcos.fabric.intent.selectors import expand
 from ddcos.platform.ids import Slot
+from ddcos_controller.access.audit import AuditEntry
 from ddcos_controller.api.access import Ctl, Who, require_admin, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
-from ddcos_controller.audit import AuditEntry
-from ddcos_controller.backup.service import Restored
-from ddcos_controller.problems import NotFound
-from ddcos_controller.revisions import NO_INTENT, Revision
+from ddcos_controller.errors import NotFound
+from ddcos_controller.intent.revisions import NO_INTENT, Revision
+from ddcos_controller.maintenance.backup.service import Restored
 from ddcos_controller.rollout.drift import DriftReport
 
 routes = router("records")

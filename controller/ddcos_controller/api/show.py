@@ -9,13 +9,13 @@ from ddcos.base.durations import parse_since
 from ddcos.base.wording import quoted
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH, expand
 from ddcos_controller.api.access import Tel, router
-from ddcos_controller.operations.selection import known_names
-from ddcos_controller.problems import NotFound
-from ddcos_controller.telemetry.show import boxes, ports, rows, tables
-from ddcos_controller.telemetry.show.narrowing import Named
-from ddcos_controller.telemetry.show.rows import Shown
-from ddcos_controller.telemetry.show.source import Source
-from ddcos_controller.telemetry.status import alarm_row
+from ddcos_controller.assurance.selection import known_names
+from ddcos_controller.assurance.show import boxes, ports, rows, tables
+from ddcos_controller.assurance.show.narrowing import Named
+from ddcos_controller.assurance.show.rows import Shown
+from ddcos_controller.assurance.show.source import Source
+from ddcos_controller.assurance.status import alarm_row
+from ddcos_controller.errors import NotFound
 
 routes = router("show")
 

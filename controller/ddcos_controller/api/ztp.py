@@ -13,11 +13,10 @@ from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, Credential
 from ddcos.security.users import Role
 from ddcos.ztp.serials import checked_serial
+from ddcos_controller.access.audit import audited
 from ddcos_controller.api.access import Ctl, Tel, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.api.listener import Listening, OwnListener, address_of, tls_of
-from ddcos_controller.audit import audited
-from ddcos_controller.controller import Controller
 from ddcos_controller.provisioning import serials, settings
 from ddcos_controller.provisioning.registry import Listed, Listener
 from ddcos_controller.provisioning.replacement import Order, Replaced
@@ -25,6 +24,7 @@ from ddcos_controller.provisioning.serial_lists import read_serials
 from ddcos_controller.provisioning.service_hold import waive
 from ddcos_controller.provisioning.snippets import Server, snippet
 from ddcos_controller.provisioning.standing import ZtpStatus, ztp_status
+from ddcos_controller.replica import Controller
 
 routes = router("provisioning")
 

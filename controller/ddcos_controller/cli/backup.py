@@ -17,11 +17,17 @@ from typer import Argument, Option
 from ddcos.base.errors import BadInput, Refused
 from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, say
 from ddcos.security.files import write_private
-from ddcos_controller.backup.preface import MAX_LINE_BYTES, NAME, Preface, parse_preface, require_name
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import names_or_count
 from ddcos_controller.cli.records import print_drift
 from ddcos_controller.cli.secrets import read_secret
+from ddcos_controller.maintenance.backup.preface import (
+    MAX_LINE_BYTES,
+    NAME,
+    Preface,
+    parse_preface,
+    require_name,
+)
 
 _PassphraseFile = Annotated[
     Path | None, Option(metavar="FILE", help="Holds the backup's passphrase; or set DDCOS_BACKUP_PASSPHRASE.")

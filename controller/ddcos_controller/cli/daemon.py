@@ -50,7 +50,7 @@ def controller(
     Example: ddcos controller --state state --listen 0.0.0.0:8443 --tls-cert api.crt --tls-key api.key
     """
     from ddcos_controller import daemon
-    from ddcos_controller.controller import Settings
+    from ddcos_controller.replica import Settings
     from ddcos_controller.rollout.machine import RolloutSettings
     from ddcos_controller.store import StoreSettings
 

@@ -90,7 +90,7 @@ def _on_the_box(
     targets: list[str], address: str | None, drained: bool, force: bool, dry_run: bool
 ) -> dict[str, Any]:
     from ddcos_controller.cli.login import find_login
-    from ddcos_controller.operations.direct_drain import drain_direct
+    from ddcos_controller.maintenance.direct_drain import drain_direct
 
     names = list(dict.fromkeys(name.lower().replace(" ", "") for each in targets for name in expand(each)))
     box, *others = dict.fromkeys(name.partition(":")[0] for name in names)

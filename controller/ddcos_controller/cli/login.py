@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from ddcos.base.errors import BadInput
 from ddcos.labfolder import running_inventory
+from ddcos_controller.assurance.show.direct import Login
 from ddcos_controller.cli.secrets import read_secret
-from ddcos_controller.telemetry.show.direct import Login
 
 GNMI_PORT = 9339
 

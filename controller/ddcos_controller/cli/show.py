@@ -169,8 +169,8 @@ def show(
         raise BadInput("--since is for 'show alarms' through the controller, which keeps their history")
     box = box and box.strip().lower()
     if direct:
+        from ddcos_controller.assurance.show.direct import show_direct
         from ddcos_controller.cli.login import find_login
-        from ddcos_controller.telemetry.show.direct import show_direct
 
         box, ports = _on_one_box(box) if box else (None, [])
         shown = show_direct(

@@ -19,17 +19,17 @@ from ddcos.security.pki import Authority
 from ddcos.security.users import Role, User
 from ddcos.ztp.messages import Claim, Enrolled, Grant, Held, Ready
 from ddcos.ztp.serials import checked_serial, serial_key
-from ddcos_controller.audit import audited
+from ddcos_controller.access.audit import audited
+from ddcos_controller.access.tokens import Caller
+from ddcos_controller.errors import Forbidden, Stale, Unavailable
+from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.inventory import Box, Inventory
-from ddcos_controller.problems import Forbidden, Stale, Unavailable
 from ddcos_controller.provisioning.registry import Device, Registry, Stage
 from ddcos_controller.provisioning.service_hold import HOLD_PATH
 from ddcos_controller.provisioning.settings import LOGIN, authority
 from ddcos_controller.provisioning.standing import why_held
-from ddcos_controller.revisions import Revisions
 from ddcos_controller.southbound.connections import gnmi_client
-from ddcos_controller.store.mirror import Mirror
-from ddcos_controller.tokens import Caller
+from ddcos_controller.store.watch_cache import Mirror
 
 MAX_HELD = 4096
 

@@ -11,11 +11,11 @@ import msgspec
 from ddcos.security.users import User
 from ddcos.ztp.messages import Neighbour
 from ddcos.ztp.serials import serial_key
-from ddcos_controller.backup import SITE
+from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.inventory import Inventory
-from ddcos_controller.revisions import Revisions
+from ddcos_controller.maintenance.backup import SITE
 from ddcos_controller.store.base import Writes
-from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.store.watch_cache import Mirror
 
 _PREFIX = f"{SITE}ztp/"
 _SETTINGS, _SERIALS, _DEVICES = f"{_PREFIX}settings", f"{_PREFIX}serials", f"{_PREFIX}device/"

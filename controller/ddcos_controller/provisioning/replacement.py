@@ -11,22 +11,22 @@ from pydantic import BaseModel, Field
 from ddcos.base.errors import DdcosError, Refused
 from ddcos.platform.ids import Role
 from ddcos.ztp.serials import serial_key
-from ddcos_controller.audit import audited
+from ddcos_controller.access.audit import audited
+from ddcos_controller.assurance.graph import Graph
+from ddcos_controller.cluster.jobs import Jobs, RunningJob
+from ddcos_controller.errors import Unavailable
+from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.inventory import Inventory
-from ddcos_controller.jobs import Jobs, RunningJob
-from ddcos_controller.operations.graph import Graph
-from ddcos_controller.problems import Unavailable
 from ddcos_controller.provisioning.cabling import check_cabling, place_of
 from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
 from ddcos_controller.provisioning.serials import readmitted, with_entries
 from ddcos_controller.provisioning.service_hold import ServiceHolds
 from ddcos_controller.provisioning.standing import NOT_ASKED, State, standing_of
-from ddcos_controller.revisions import Revisions
 from ddcos_controller.rollout.changes import Changes
 from ddcos_controller.rollout.health import Check, Trial
 from ddcos_controller.rollout.outcome import Options
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.store.watch_cache import Mirror
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.view import UP, FabricView
 
@@ -151,7 +151,7 @@ class Replacement:
 
     def _cost_of_withdrawal(self, view: FabricView, order: Order) -> str:
         # Imported here because it loads numpy.
-        from ddcos_controller.operations.bandwidth import worst_pair
+        from ddcos_controller.assurance.bandwidth import worst_pair
 
         plan, name = view.plan, order.name
         assert plan

@@ -11,13 +11,13 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Slot
 from ddcos.sheets import Row, refuse_rows
 from ddcos.ztp.serials import checked_serial, serial_key
-from ddcos_controller.audit import audited
+from ddcos_controller.access.audit import audited
+from ddcos_controller.access.tokens import Caller
+from ddcos_controller.errors import NotFound
 from ddcos_controller.inventory import in_order
-from ddcos_controller.problems import NotFound
 from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
 from ddcos_controller.provisioning.serial_lists import MAX_SERIALS, own_rows
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.tokens import Caller
 
 
 class Imported(BaseModel):

@@ -14,17 +14,17 @@ from msgspec.structs import replace
 
 from ddcos.base.errors import Refused
 from ddcos.config import Change, Step
-from ddcos_controller.audit import audited
+from ddcos_controller.access.audit import audited
+from ddcos_controller.access.tokens import CONTROLLER, Caller
+from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.provisioning.cabling import check_cabling
 from ddcos_controller.provisioning.registry import Device, Registry, Stage
-from ddcos_controller.revisions import Revisions
 from ddcos_controller.rollout.boxes import Boxes, on_each
 from ddcos_controller.rollout.machine import Rollouts
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.store.base import MAX_WRITES, Conflict
-from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.store.watch_cache import Mirror
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.tokens import CONTROLLER, Caller
 
 HOLD_PATH = "/ddcos-system:provisioning/held"
 _HOLD = (Step("ddcos-system:provisioning"), Step("held"))

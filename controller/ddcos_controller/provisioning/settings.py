@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from ddcos.base.errors import Refused
 from ddcos.security.pki import Authority, Credential
-from ddcos_controller.audit import audited
+from ddcos_controller.access.audit import audited
+from ddcos_controller.access.tokens import Caller
 from ddcos_controller.provisioning.registry import Registry
-from ddcos_controller.tokens import Caller
 
 LOGIN = "controller"
 """The user that the controller is on a provisioned box. Its password differs from box to box."""

@@ -13,19 +13,19 @@ from ddcos.config import diff, get
 from ddcos.gnmi.client import GnmiClient
 from ddcos.security.user_config import USERS, user_entry
 from ddcos.security.users import User
-from ddcos_controller.audit import audited
-from ddcos_controller.backup import SITE
+from ddcos_controller.access.audit import audited
+from ddcos_controller.access.tokens import Caller
+from ddcos_controller.cluster.jobs import Jobs, RunningJob
+from ddcos_controller.cluster.leadership import Leadership
+from ddcos_controller.errors import NotFound
 from ddcos_controller.inventory import Inventory, in_order
-from ddcos_controller.jobs import Jobs, RunningJob
-from ddcos_controller.leadership import Leadership
-from ddcos_controller.problems import NotFound
+from ddcos_controller.maintenance.backup import SITE
 from ddcos_controller.provisioning.registry import Registry
 from ddcos_controller.provisioning.settings import LOGIN
 from ddcos_controller.rollout.boxes import Boxes, on_each
 from ddcos_controller.rollout.machine import Rollouts
 from ddcos_controller.store import Store
 from ddcos_controller.telemetry.reading import Answers, Connect, ask, bare
-from ddcos_controller.tokens import Caller
 
 MAX_USERS = 64
 _OWED = f"{SITE}owed-users"

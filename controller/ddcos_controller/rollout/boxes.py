@@ -10,7 +10,7 @@ import msgspec
 
 from ddcos.cli.terminal import Report
 from ddcos.config import Change, Schema, Step, Tree
-from ddcos_controller.revisions import Revision, Revisions
+from ddcos_controller.intent.revisions import Revision, Revisions
 from ddcos_controller.rollout.delta import Delta, Drift, outline, reconcile, trees
 from ddcos_controller.rollout.managed import READ_TO_LIST, READ_WHOLE, claimed
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Driver

@@ -13,14 +13,14 @@ from msgspec.structs import replace
 
 from ddcos.base.backoff import Backoff
 from ddcos.base.signals import Signal
-from ddcos_controller.audit import audited
+from ddcos_controller.access.audit import audited
+from ddcos_controller.access.tokens import CONTROLLER
+from ddcos_controller.cluster.leadership import Leadership
+from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.inventory import Box, Inventory
-from ddcos_controller.leadership import Leadership
-from ddcos_controller.revisions import Revisions
 from ddcos_controller.rollout.boxes import Boxes
 from ddcos_controller.southbound.driver import BoxError
-from ddcos_controller.store.mirror import Mirror
-from ddcos_controller.tokens import CONTROLLER
+from ddcos_controller.store.watch_cache import Mirror
 
 _MAX_CONCURRENT = 16
 _FIRST_RETRY_S = 0.5

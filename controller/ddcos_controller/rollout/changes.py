@@ -14,10 +14,12 @@ from ddcos.base.errors import Refused
 from ddcos.base.instants import Instant
 from ddcos.fabric.design.summary import warnings
 from ddcos.fabric.plan.planner import Fabric
+from ddcos_controller.access.tokens import Caller
+from ddcos_controller.cluster.jobs import Job, Jobs, RunningJob
+from ddcos_controller.errors import Stale
+from ddcos_controller.intent.edits import Edited
 from ddcos_controller.intent.patches import Document, difference, patched
-from ddcos_controller.jobs import Job, Jobs, RunningJob
-from ddcos_controller.problems import Stale
-from ddcos_controller.revisions import (
+from ddcos_controller.intent.revisions import (
     NO_INTENT,
     Header,
     Keys,
@@ -34,10 +36,8 @@ from ddcos_controller.rollout.machine import INTERRUPTED, Rollouts
 from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.preview import preview
 from ddcos_controller.rollout.proposals import Guard, Order, Proposal, Proposals
-from ddcos_controller.small_edits import Edited
-from ddcos_controller.store.mirror import Mirror
+from ddcos_controller.store.watch_cache import Mirror
 from ddcos_controller.telemetry.reading import Connect
-from ddcos_controller.tokens import Caller
 
 Edit = Callable[[Revision], Edited | Document | Awaitable[Edited | Document]]
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from ddcos.cli.terminal import Report
 from ddcos.security.users import User
+from ddcos_controller.intent.revisions import Keys, Revision
 from ddcos_controller.inventory import Inventory
-from ddcos_controller.revisions import Keys, Revision
 from ddcos_controller.rollout.boxes import Boxes, on_each
 from ddcos_controller.rollout.managed import FABRIC, left_alone
 from ddcos_controller.rollout.wording import path_text, value_text

@@ -8,7 +8,7 @@ from ddcos.base.wording import counted, routing_table, some
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.routing import route_tables
 from ddcos.gnmi.client import GnmiClient
-from ddcos_controller.revisions import Revisions
+from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.reading import Connect, ask, bare, read_states
 from ddcos_controller.telemetry.state import PORTS

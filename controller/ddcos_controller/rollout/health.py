@@ -5,7 +5,7 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from ddcos_controller.revisions import Revision
+from ddcos_controller.intent.revisions import Revision
 
 _RETRY_S = 0.2
 

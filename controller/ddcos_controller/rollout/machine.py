@@ -23,12 +23,13 @@ from ddcos.base.instants import Instant
 from ddcos.cli.terminal import Report
 from ddcos.config import Change
 from ddcos.platform.ids import Role
-from ddcos_controller.audit import audited
+from ddcos_controller.access.audit import audited
+from ddcos_controller.access.tokens import CONTROLLER, Caller
+from ddcos_controller.cluster.jobs import RunningJob
+from ddcos_controller.cluster.leadership import Leadership
+from ddcos_controller.errors import Unavailable
+from ddcos_controller.intent.revisions import INTENTS, Header, Revision, Revisions, changed_boxes
 from ddcos_controller.inventory import in_order
-from ddcos_controller.jobs import RunningJob
-from ddcos_controller.leadership import Leadership
-from ddcos_controller.problems import Unavailable
-from ddcos_controller.revisions import INTENTS, Header, Revision, Revisions, changed_boxes
 from ddcos_controller.rollout.boxes import Boxes, on_each
 from ddcos_controller.rollout.catchup import CatchUp
 from ddcos_controller.rollout.health import Check, HealthCheck, Trial, lasting_problems
@@ -37,8 +38,7 @@ from ddcos_controller.rollout.preview import disruptions, intended_changes, prev
 from ddcos_controller.rollout.wording import as_selectors, drift_text, reasons
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Timer, Unreachable
 from ddcos_controller.store.blobs import write_blob
-from ddcos_controller.store.mirror import Mirror
-from ddcos_controller.tokens import CONTROLLER, Caller
+from ddcos_controller.store.watch_cache import Mirror
 
 INTERRUPTED = "the controller stopped before it had decided"
 _TIMER_MARGIN_S = 2

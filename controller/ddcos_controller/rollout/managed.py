@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from ddcos.config import Path, Step, Tree, get
 from ddcos.security.user_config import USERS, configured_users
 from ddcos.security.users import User
-from ddcos_controller.compile.routing import PROTOCOL_NAME
+from ddcos_controller.intent.compile.routing import PROTOCOL_NAME
 
 _INTERFACES = (Step("ietf-interfaces:interfaces"), Step("interface"))
 _PROTOCOLS = (Step("ietf-routing:routing"), Step("control-plane-protocols"), Step("control-plane-protocol"))

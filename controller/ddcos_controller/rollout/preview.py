@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pydantic import BaseModel, Field
 
 from ddcos.config import Change, Path, Schema, Step
+from ddcos_controller.intent.revisions import Revision
 from ddcos_controller.inventory import in_order
-from ddcos_controller.revisions import Revision
 from ddcos_controller.rollout.delta import reconcile, trees
 from ddcos_controller.rollout.wording import as_selectors, key_text, path_text, value_text
 

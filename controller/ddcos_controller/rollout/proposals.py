@@ -14,7 +14,7 @@ from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.intent import ownership
 from ddcos_controller.intent.patches import Patch
-from ddcos_controller.revisions import Revision, Revisions, new_key, plan_of
+from ddcos_controller.intent.revisions import Revision, Revisions, new_key, plan_of
 from ddcos_controller.rollout.guards import lost_isolation, moved_hosts, require_routes_stay
 
 

@@ -8,7 +8,7 @@ which did obey it has been replaced, and stays refused.
 from collections.abc import Awaitable, Callable, Sequence
 
 from ddcos.config import Change, Tree
-from ddcos_controller.leadership import Leadership
+from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.southbound.driver import BoxError, Driver, Outranked, Timer
 
 _MAX_EPOCH = 2**63 - 2**60

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple, Protocol
 
 from ddcos.base.errors import Refused
-from ddcos_controller.problems import Unavailable
+from ddcos_controller.errors import Unavailable
 
 Writes = Mapping[str, bytes | None]
 """Values to put; None deletes the key."""

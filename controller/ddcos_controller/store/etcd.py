@@ -9,7 +9,7 @@ from typing import Any
 
 import grpc
 
-from ddcos_controller.problems import Unavailable
+from ddcos_controller.errors import Unavailable
 from ddcos_controller.store.base import FORMAT_KEY, Claim, Conflict, Delta, Entry, Store, Writes, bounds
 from ddcos_controller.store.etcd_cluster import Cluster
 from ddcos_controller.store.etcd_loader import load_etcd3

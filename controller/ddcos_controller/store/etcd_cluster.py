@@ -14,7 +14,7 @@ import grpc
 
 from ddcos.base.errors import BadInput
 from ddcos.base.text import to_text
-from ddcos_controller.problems import Unavailable
+from ddcos_controller.errors import Unavailable
 from ddcos_controller.store.etcd_loader import load_etcd3
 from ddcos_controller.store.settings import StoreSettings
 

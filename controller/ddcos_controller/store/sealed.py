@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from ddcos.base.errors import BadInput
 from ddcos.base.text import to_text
 from ddcos.security.files import write_private
-from ddcos_controller.problems import Unavailable
+from ddcos_controller.errors import Unavailable
 from ddcos_controller.store.base import FORMAT_KEY, Claim, Damaged, Delta, Entry, Store, Writes
 
 _NONCE_BYTES = 12

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from ddcos.base.errors import Refused
 from ddcos.base.signals import Signal
-from ddcos_controller.problems import Unavailable
+from ddcos_controller.errors import Unavailable
 from ddcos_controller.store.base import RESTORE_ADVICE, Claim, Conflict, Delta, Entry, Store, Writes, bounds
 
 _T = TypeVar("_T")

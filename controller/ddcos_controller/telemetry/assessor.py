@@ -8,8 +8,8 @@ from ddcos_controller.telemetry.alarms import Alarm, failed_boxes, group_alarms,
 from ddcos_controller.telemetry.collector import Pace, Watched
 from ddcos_controller.telemetry.counter_alarms import CounterAlarms
 from ddcos_controller.telemetry.counting import Counting
+from ddcos_controller.telemetry.history import Cover, Spell
 from ddcos_controller.telemetry.hosts import HostWatch, PortState
-from ddcos_controller.telemetry.journal import Cover, Spell
 from ddcos_controller.telemetry.loss import LossWatch
 from ddcos_controller.telemetry.parted import PartedNcps
 from ddcos_controller.telemetry.startups import Startups

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from ddcos.base.wording import natural
 from ddcos.fabric.plan.places import HostName
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN
+from ddcos_controller.telemetry.history import Spell
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.hosts import HostPort
-from ddcos_controller.telemetry.journal import Spell
 
 TOGETHER_S = 5.0
 """Ports whose alarms were raised this close together, and cleared so too, had one fault."""

@@ -16,9 +16,9 @@ from ddcos_controller.telemetry.alarms import DRAINED, STORE_FAILING, Alarm
 from ddcos_controller.telemetry.assessor import Assessor
 from ddcos_controller.telemetry.clock import HistoryClock
 from ddcos_controller.telemetry.collector import Collector, Watched
+from ddcos_controller.telemetry.history import Journal, Spell
 from ddcos_controller.telemetry.host_groups import group_ports
 from ddcos_controller.telemetry.hosts import PORT_SHUT, HostWatch
-from ddcos_controller.telemetry.journal import Journal, Spell
 from ddcos_controller.telemetry.state import BoxState
 from ddcos_controller.telemetry.symptoms import Tally, Window, tally
 from ddcos_controller.telemetry.view import FabricView, Wiring

@@ -18,7 +18,7 @@ from ddcos.sdk.tables import Table
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.configuration import box_config
-from ddcos_controller.compile import compile_box
+from ddcos_controller.intent.compile import compile_box
 from ddcos_lab.chaos import invariants
 from ddcos_lab.chaos.hosts import Hosts
 from ddcos_lab.chaos.trace import Trace

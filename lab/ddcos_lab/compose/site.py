@@ -13,7 +13,7 @@ from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos.security.users import Role, User
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
-from ddcos_controller.tokens import new_secret
+from ddcos_controller.access.tokens import new_secret
 from ddcos_lab.state import folder
 from ddcos_lab.state.folder import HOST, USERNAME, lab_serial
 

@@ -8,7 +8,7 @@ from ddcos.models import FABRIC_PORT_TYPE, box_schema
 from ddcos.sdk.tables import route_part
 from ddcos_agent.northbound.configuration import Translation
 from ddcos_agent.northbound.configuration.ports import DEFAULT_CABLE_LENGTH_M
-from ddcos_controller.compile import compile_box
+from ddcos_controller.intent.compile import compile_box
 from tests.agent.northbound.documents import address, fabric, host_port, interface, routes, traffic_class
 from tests.agent.running import KEYS, example
 

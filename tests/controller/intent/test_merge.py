@@ -3,7 +3,7 @@
 import pytest
 
 from ddcos.base.errors import Refused
-from ddcos_controller import small_edits
+from ddcos_controller.intent import edits as small_edits
 from ddcos_controller.intent.ownership import merge
 from tests.controller.running import TINY, intent, plan, with_ncps
 

@@ -5,11 +5,11 @@ import contextlib
 import time
 
 from ddcos.gnmi.client import GnmiClient
-from ddcos_controller.operations.diagnose import diagnose
-from ddcos_controller.operations.diagnose.scope import find_scope
-from ddcos_controller.operations.verify import verify
+from ddcos_controller.assurance.diagnose import diagnose
+from ddcos_controller.assurance.diagnose.scope import find_scope
+from ddcos_controller.assurance.show.source import Source
+from ddcos_controller.assurance.verify import verify
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.show.source import Source
 from ddcos_lab.hardware import Rack
 from tests.agent.running import RunningBox, RunningFabric, example
 from tests.support import eventually

@@ -1,10 +1,10 @@
 import asyncio
 
-from ddcos_controller.revisions import Revision
+from ddcos_controller.assurance.show import ports
+from ddcos_controller.intent.revisions import Revision
 from ddcos_controller.rollout.health import Trial
+from ddcos_controller.rollout.health_check import begin_check
 from ddcos_controller.telemetry import collector
-from ddcos_controller.telemetry.health import begin_check
-from ddcos_controller.telemetry.show import ports
 from tests.support import eventually
 
 

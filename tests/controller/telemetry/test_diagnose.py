@@ -6,7 +6,7 @@ import time
 import pytest
 
 from ddcos.base.errors import BadInput
-from ddcos_controller.operations.trace import trace
+from ddcos_controller.assurance.trace import trace
 from tests.support import eventually
 
 VICTIM = "ncp-1-4:eth1"
@@ -206,7 +206,7 @@ async def test_boxes_that_were_off_in_turn_are_not_added_up(lab):
 
 
 async def test_findings_past_the_limit_are_counted_and_not_listed(lab, monkeypatch):
-    monkeypatch.setattr("ddcos_controller.operations.diagnose.MAX_FINDINGS", 1)
+    monkeypatch.setattr("ddcos_controller.assurance.diagnose.MAX_FINDINGS", 1)
     for victim in (VICTIM, "ncp-1-4:eth2"):
         await send(lab, [f"ncp-1-{box}:eth{port}" for box in (1, 2, 3) for port in (1, 2)], 500, victim)
     diagnosis = await lab.diagnose()

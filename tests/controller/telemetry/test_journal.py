@@ -1,6 +1,6 @@
-from ddcos_controller.telemetry import journal
+from ddcos_controller.telemetry import history as journal
 from ddcos_controller.telemetry.alarms import Alarm
-from ddcos_controller.telemetry.journal import Cover, Journal
+from ddcos_controller.telemetry.history import Cover, Journal
 from ddcos_controller.telemetry.state import BoxState
 from ddcos_controller.telemetry.symptoms import Sign, Symptom, Tally, Window, symptoms, tally
 

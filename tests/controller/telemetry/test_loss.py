@@ -7,10 +7,10 @@ from ddcos_controller.telemetry import collector
 from ddcos_controller.telemetry.cell_ledger import CellLedger
 from ddcos_controller.telemetry.state import BoxState
 from tests.agent.running import TESTER
+from tests.controller.api.web.planned import planned_view
 from tests.controller.running import plan
 from tests.controller.telemetry.rig import watched_fabric
 from tests.controller.telemetry.servers import INTENT
-from tests.controller.web.planned import planned_view
 from tests.support import eventually
 
 

@@ -7,8 +7,8 @@ from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.destinations import find_pairs
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.sdk.tables import BlockKey, FabricLink, Route, Table, Write
-from ddcos_controller.operations.trace import trace
-from ddcos_controller.telemetry.show import tables
+from ddcos_controller.assurance.show import tables
+from ddcos_controller.assurance.trace import trace
 from tests.agent.northbound.documents import interface
 from tests.agent.running import example
 from tests.controller.telemetry.rig import watched_fabric
@@ -215,7 +215,7 @@ async def test_derived_table_is_the_one_that_learning_chips_hold(tmp_path):
 
 
 async def test_findings_past_the_limit_are_counted_and_not_listed(lab, monkeypatch):
-    monkeypatch.setattr("ddcos_controller.operations.verify.MAX_FINDINGS", 1)
+    monkeypatch.setattr("ddcos_controller.assurance.verify.MAX_FINDINGS", 1)
     block = BlockKey(lab.plan.boxes["ncp-1-2"].switch_id)
     with (
         corrupted(lab, "ncp-1-1", Table.ROUTES, block, lambda b: b[1:]),

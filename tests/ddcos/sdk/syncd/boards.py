@@ -9,7 +9,7 @@ import yaml
 from ddcos.sdk.syncd.backend import connect
 from ddcos.sdk.syncd.board import load_board
 from ddcos_agent.northbound import configuration
-from ddcos_controller.compile import compile_box
+from ddcos_controller.intent.compile import compile_box
 from tests.agent.running import KEYS
 from tests.ddcos.sdk.syncd.double.daemon import running_syncd
 from tests.ddcos.sdk.syncd.double.library import Layout

@@ -1,0 +1,1 @@
+"""Who may use the controller, and the record of what they did."""

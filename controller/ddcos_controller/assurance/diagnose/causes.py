@@ -1,0 +1,271 @@
+"""Tells the causes apart. Queues are a sign of four of them, so incast is what remains."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from ddcos.base.wording import counted, ranges, some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.ids import Role
+from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
+from ddcos_controller.assurance.diagnose.evidence import Evidence, Queues, Total
+from ddcos_controller.assurance.diagnose.scope import Scope
+from ddcos_controller.inventory import in_order
+from ddcos_controller.telemetry import alarms
+from ddcos_controller.telemetry.history import Spell
+from ddcos_controller.telemetry.symptoms import Sign
+from ddcos_controller.telemetry.view import FabricView, cable_of
+
+_TAKES_LINKS = frozenset(
+    {
+        alarms.BOX_DOWN,
+        alarms.BOX_ISOLATED,
+        alarms.DRAINED,
+        "link-down",
+        "link-flapping",
+        "link-one-way",
+        "miscabled",
+        "duplicate-id",
+        "wrong-key",
+        "peer-silent",
+    }
+)
+# These are part of every bring-up, so they count only while they last.
+_NOT_UP_YET = frozenset({alarms.BOX_BLANK, alarms.BOX_MISSING, "link-unidentified"})
+_CHIP_FAULTS = frozenset(
+    {alarms.TABLE_DAMAGED, "cells-discarded", "table-full", "write-failed", "chip-lost", "agent-failed"}
+)
+_CABLES_TOLD_APART = 2
+_ERRORS = {
+    Sign.CRC_ERRORS: "CRC error",
+    Sign.FEC_UNCORRECTABLE: "uncorrectable FEC codeword",
+    Sign.DAMAGED_FRAMES: "damaged frame",
+}
+
+
+class Causes:
+    def __init__(
+        self, view: FabricView, plan: Fabric, scope: Scope, evidence: Evidence, cases: Cases
+    ) -> None:
+        self._view = view
+        self._plan = plan
+        self._scope = scope
+        self._evidence = evidence
+        self._until_s = cases.until_s
+        self._cases = cases
+        self._held_back = {end.partition(":")[0] for end in evidence.held_back if end in scope.ports}
+        self._lost = [
+            spell
+            for spell in evidence.spells
+            if spell.kind in _TAKES_LINKS or (spell.kind in _NOT_UP_YET and spell.cleared_s is None)
+        ]
+
+    def find(self) -> None:
+        self._alarms()
+        self._pausing()
+        self._speeds()
+        self._dscp()
+        self._mtu()
+        self._bit_errors()
+        self._capacity()
+        self._congestion()
+
+    def _spells(self, kind: str) -> Iterator[Spell]:
+        return (spell for spell in self._evidence.spells if spell.kind == kind)
+
+    def _matters(self, port: str, queues: Queues | None) -> bool:
+        """A port outside the selection does too, if the NCP that held a selected host back queued for it."""
+        return self._scope.has_port(port) or bool(queues and queues.ingress & self._held_back)
+
+    def _alarms(self) -> None:
+        """Those that need no more evidence than their own."""
+        for spell in self._evidence.spells:
+            cause = Cause.PACKET_LOSS if spell.kind == alarms.PACKET_LOSS else Cause.CHIP_FAULT
+            if (cause is Cause.PACKET_LOSS or spell.kind in _CHIP_FAULTS) and self._relies_on(spell):
+                what, _, fix = (
+                    spell.text.partition("; ") if cause is Cause.PACKET_LOSS else (spell.text, "", "")
+                )
+                case = self._cases.add(cause, spell.resource, spell, f"{what}.")
+                case.related = spell.affects
+                if fix:
+                    case.fix(fix)
+
+    def _relies_on(self, spell: Spell) -> bool:
+        """On any of the boxes and cables that it names."""
+        ends = [spell.resource, *spell.affects]
+        lower = (self._lower_end(end) if ":" in end else end for end in ends)
+        return any(self._scope.relies_on(end, ends) for end in lower)
+
+    def _lower_end(self, text: str) -> str:
+        end = Endpoint.parse(text)
+        far = self._view.peers.get(end.box, {}).get(end.port)
+        return str(cable_of(end, far).lower) if far else text
+
+    def _pausing(self) -> None:
+        behind = self._evidence.queues_behind_pause
+        for spell in self._spells("pfc-storm"):
+            if self._matters(spell.resource, behind.get(spell.resource)):
+                self._cases.add(
+                    Cause.PAUSING_NIC, spell.resource, spell, "The PFC watchdog declared a storm."
+                )
+        for port, total in self._evidence.paused.items():
+            if self._matters(port, behind.get(port)):
+                paused_s, drops = total.amounts[Sign.PAUSED_NS] / 1e9, total.amounts[Sign.STORM_DROPS]
+                lines = [f"Its host paused it for {paused_s:.3g} s."] if paused_s else []
+                lines += [f"The watchdog discarded {counted(drops, 'packet')}."] if drops else []
+                self._cases.add(Cause.PAUSING_NIC, port, total, *lines)
+        for port, queues in behind.items():
+            if (Cause.PAUSING_NIC, port) in self._cases:
+                self._add_queues(Cause.PAUSING_NIC, port, queues)
+
+    def _speeds(self) -> None:
+        for spell in self._spells(alarms.WRONG_SPEED):
+            if self._matters(spell.resource, self._evidence.queues.get(spell.resource)):
+                self._cases.add(Cause.WRONG_SPEED, spell.resource, spell, f"{spell.text}.")
+        job = self._scope.job
+        for usual_gbps, count in Counter(port.speed_gbps for port in job).most_common(1):
+            for port in job if 2 * count > len(job) else ():
+                if port.speed_gbps < usual_gbps:
+                    text = f"The intent sets it to {port.speed_gbps}G; most of these have {usual_gbps}G."
+                    self._cases.add(
+                        Cause.WRONG_SPEED, str(port.endpoint), Total(self._until_s, self._until_s), text
+                    ).ongoing = True
+
+    def _dscp(self) -> None:
+        right = ", ".join(str(dscp) for each in self._plan.qos.classes if each.lossless for dscp in each.dscp)
+        for port, total in self._evidence.misclassified.items():
+            if self._scope.has_port(port):
+                packets = counted(total.amounts[Sign.LOSSY_ROCE], "RoCE packet")
+                text = f"{packets} from its host arrived in a lossy class"
+                self._cases.add(
+                    Cause.WRONG_DSCP, port, total, f"{text}; lossless are DSCP {right or 'none'}."
+                )
+
+    def _mtu(self) -> None:
+        for port, total in self._evidence.oversize.items():
+            if self._scope.has_port(port):
+                frames = counted(total.amounts[Sign.OVERSIZE_FRAMES], "frame")
+                self._cases.add(Cause.WRONG_MTU, port, total, f"Its host sent {frames} above the port's MTU.")
+
+    def _bit_errors(self) -> None:
+        for spell in self._spells("link-errors"):
+            if self._relies_on(spell) if spell.affects else self._scope.has_port(spell.resource):
+                self._cases.add(
+                    Cause.BIT_ERRORS, spell.resource, spell, f"{spell.text}."
+                ).related = spell.affects
+        for resource, total in self._evidence.errors.items():
+            end = Endpoint.parse(resource)
+            far = self._view.peers.get(end.box, {}).get(end.port)
+            lower, *upper = map(str, cable_of(end, far) if far else [end])
+            if self._scope.relies_on(lower, upper) if end.is_fabric else self._scope.has_port(resource):
+                counts = " and ".join(
+                    counted(amount, _ERRORS[sign]) for sign, amount in total.amounts.items()
+                )
+                self._cases.add(
+                    Cause.BIT_ERRORS, lower, total, f"{resource} received {counts}."
+                ).related = upper
+
+    def _capacity(self) -> None:
+        by_box: defaultdict[str, list[Spell]] = defaultdict(list)
+        for spell in self._lost:
+            if self._relies_on(spell):
+                by_box[spell.resource.partition(":")[0]].append(spell)
+        for box, spells in by_box.items():
+            resources = list(dict.fromkeys(spell.resource for spell in spells))
+            together = len(resources) > _CABLES_TOLD_APART
+            for spell in spells:
+                case = self._cases.add(Cause.LOST_CAPACITY, box if together else spell.resource, spell)
+                case.related += [end for end in spell.affects if end not in case.related]
+                if spell.kind == alarms.MISCABLED and not together:
+                    case.fix(spell.text.rpartition("; ")[2])
+                if len(case.evidence) <= _CABLES_TOLD_APART:
+                    self._cases.add(case.cause, case.resource, spell, f"{spell.text}.")
+            if together:
+                self._cases[Cause.LOST_CAPACITY, box].evidence.append(
+                    f"{len(resources)} were out: {some(resources)}."
+                )
+        for case in self._cases.values():
+            if case.cause is Cause.LOST_CAPACITY:
+                case.evidence += self._what_was_left(case)
+
+    def _links_left(self, ncp: str, first_s: float, last_s: float) -> int:
+        """The fewest that it had at any one time in this span."""
+        peers = self._view.peers.get(ncp, {})
+        ports_to = defaultdict(list, {ncp: list(peers)})
+        for port, far in peers.items():
+            for name in (far.box, f"{ncp}:{port}", str(far)):
+                ports_to[name].append(port)
+        changes = []
+        for spell in self._lost:
+            if spell.raised_s <= last_s and first_s <= (spell.cleared_s or last_s):
+                ports = {port for end in (spell.resource, *spell.affects) for port in ports_to.get(end, ())}
+                changes += [(spell.raised_s, 1, ports), (spell.cleared_s or float("inf"), -1, ports)]
+        faults, most_out = Counter[str](), 0
+        for _, step, ports in sorted((change for change in changes if change[2]), key=lambda c: c[:2]):
+            faults.update(dict.fromkeys(ports, step))
+            most_out = max(most_out, len(+faults))
+        return len(peers) - most_out
+
+    def _what_was_left(self, case: Case) -> list[str]:
+        box, _, port = (self._lower_end(case.resource) if ":" in case.resource else case.resource).partition(
+            ":"
+        )
+        slot = self._plan.boxes[box].slot if box in self._plan.boxes else None
+        if slot is None or slot.role is Role.SPINE or (slot.role is Role.NCF and port):
+            return []
+        ncp = box if slot.role is Role.NCP else self._plan.topology.pod_ncps[slot.group][0]
+        left, planned = self._links_left(ncp, case.first_s, case.last_s), len(self._view.peers[ncp])
+        speedup = f"speed-up {self._plan.speedup * left / planned:.2f} instead of {self._plan.speedup:.2f}"
+        return (
+            [f"That left {ncp} as few as {left} of its {planned} fabric links: {speedup}."]
+            if left < planned
+            else []
+        )
+
+    def _congestion(self) -> None:
+        demand_gbps: Counter[str] = Counter()
+        for port, queues in self._evidence.queues.items():
+            if queues.ingress != {port.partition(":")[0]}:
+                demand_gbps.update(
+                    dict.fromkeys({port.partition(":")[0], *queues.ingress}, queues.speed_gbps)
+                )
+        usual_gbps = self._plan.usual_wire.speed_gbps if self._evidence.queues else 0
+        for port, queues in self._evidence.queues.items():
+            if not self._matters(port, queues):
+                continue
+            slow = self._cases.get((Cause.WRONG_SPEED, port))
+            if slow and (slow.ongoing or slow.last_s >= queues.first_s) and slow.first_s <= queues.last_s:
+                self._add_queues(Cause.WRONG_SPEED, port, queues)
+            elif starved := self._starved(port, queues, demand_gbps):
+                self._add_queues(Cause.LOST_CAPACITY, starved, queues, port)
+            elif queues.speed_gbps < usual_gbps and len(queues.ingress) == 1:
+                text = f"It ran at {queues.speed_gbps}G where most have {usual_gbps}G; one NCP overran it."
+                self._cases.add(Cause.WRONG_SPEED, port, queues, text)
+                self._add_queues(Cause.WRONG_SPEED, port, queues)
+            else:
+                self._cases.add(
+                    Cause.INCAST,
+                    port,
+                    queues,
+                    f"More was sent to it than its {queues.speed_gbps}G; its host did not pause.",
+                )
+                self._add_queues(Cause.INCAST, port, queues)
+
+    def _starved(self, port: str, queues: Queues, demand_gbps: Counter[str]) -> str | None:
+        """An NCP on the way that had too few links left to fill the ports that were waited for."""
+        link_gbps = self._plan.topology.ncp_platform.fabric_speed_gbps
+        for ncp in (port.partition(":")[0], *sorted(queues.ingress)) if self._lost else ():
+            left = self._links_left(ncp, queues.first_s, queues.last_s)
+            if left < len(self._view.peers.get(ncp, ())) and left * link_gbps < demand_gbps[ncp]:
+                return ncp
+        return None
+
+    def _add_queues(self, cause: Cause, resource: str, queues: Queues, port: str = "it") -> None:
+        ingress, amounts = in_order(queues.ingress), queues.amounts
+        text = (
+            f"VOQs on {counted(len(ingress), 'NCP')} ({ranges(ingress)}) waited for {port},"
+            f" up to {queues.deepest_bytes:,} B deep, with {counted(amounts[Sign.ECN_MARKS], 'ECN mark')}"
+            f" and {counted(amounts[Sign.VOQ_DROPS], 'drop')}."
+        )
+        case = self._cases.add(cause, resource, queues, text)
+        case.related += [box for box in ingress if box not in case.related]

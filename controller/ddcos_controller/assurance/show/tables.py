@@ -1,0 +1,79 @@
+"""Views of the chips' tables, as read back."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ddcos.base.masks import members
+from ddcos.sdk.tables import Table
+from ddcos_controller.assurance.graph import Graph, by_links
+from ddcos_controller.assurance.readback import Chip, read_chips
+from ddcos_controller.assurance.show.rows import NeighborRow, RouteRow, Row, Shown, SprayRow
+from ddcos_controller.assurance.show.source import Source
+
+
+async def reachability(source: Source) -> Shown[SprayRow]:
+    read = await read_chips(source.connect, source.names, ())
+    learners = [name for name, chip in read.found.items() if chip.learns]
+    tables = {name: chip.tables.reachability for name, chip in read.found.items()}
+    notes = []
+    if learners and source.plan:
+        everyone = read if source.whole_fabric else await read_chips(source.connect, source.plan.boxes, ())
+        planned = {name: chip for name, chip in everyone.found.items() if name in source.plan.boxes}
+        derived = Graph.from_chips(source.plan, planned).derived
+        tables |= {name: dict(derived.get(name, {})) for name in learners}
+    elif learners:
+        notes.append(
+            "This chip learns reachability itself; only a controller with an intent can derive the table."
+        )
+    rows = [
+        SprayRow(
+            box=name,
+            destinations=[identity.plan.box_name(ncp) for ncp in destinations],
+            ports=[f"fab{link + 1}" for link in members(links)],
+            source="derived" if chip.learns else "programmed",
+        )
+        for name, chip in read.found.items()
+        if (identity := chip.tables.identity.get(0))
+        for links, destinations in by_links(tables[name]).items()
+    ]
+    return Shown(items=rows, missing=read.missing, notes=notes)
+
+
+async def neighbors(source: Source) -> Shown[NeighborRow]:
+    def row(entry: Any, **shared: Any) -> NeighborRow:
+        return NeighborRow(address=entry.address, mac=entry.mac, encap_index=entry.encap_index, **shared)
+
+    return await _blocks(source, Table.NEIGHBORS, row)
+
+
+async def routes(source: Source) -> Shown[RouteRow]:
+    return await _blocks(
+        source, Table.ROUTES, lambda entry, **shared: RouteRow(prefix=entry.prefix, via=entry.via, **shared)
+    )
+
+
+async def _blocks(source: Source, table: Table, row: Callable[..., Row]) -> Shown[Row]:
+    """Every NCP holds everyone's entries, so for the whole fabric each gives only its own."""
+    read = await read_chips(source.connect, source.ncps, (Table.SYSTEM_PORTS, table))
+    rows = [
+        row(entry, box=name, tenant=entry.vrf or None, egress=egress, system_port=entry.system_port)
+        for name, chip in read.found.items()
+        for entry, egress in _entries(chip, table, source.whole_fabric)
+    ]
+    return Shown(items=rows, missing=read.missing)
+
+
+def _entries(chip: Chip, table: Table, own_only: bool) -> Iterator[tuple[Any, str]]:
+    identity = chip.tables.identity.get(0)
+    if identity is None:
+        return
+    owners = {identity.switch_id} if own_only else {key.owner for key in chip.tables[table]}
+    ends = {
+        port.id: f"{identity.plan.box_name(key.owner)}:{port.name}"
+        for key, block in chip.tables.system_ports.items()
+        if key.owner in owners
+        for port in block
+    }
+    for key in sorted(key for key in chip.tables[table] if key.owner in owners):
+        for entry in chip.tables[table][key]:
+            yield entry, ends.get(entry.system_port, f"system port {entry.system_port}")

@@ -1,0 +1,144 @@
+"""`verify`: proves from the chips' tables that the ports that are up reach those they should, and no more."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from ddcos.base.wording import some
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.gnmi.client import GnmiClient
+from ddcos.platform.ids import Role
+from ddcos.sdk.tables import Route, Table
+from ddcos_controller.assurance.graph import Graph
+from ddcos_controller.assurance.readback import Chip, read_chips
+from ddcos_controller.assurance.verify.cells import link_faults, partitions, spray_faults
+from ddcos_controller.assurance.verify.coverage import UnprovedPort, dead_routes, port_notes, unproved_ports
+from ddcos_controller.assurance.verify.entries import EntryCheck, unplanned_routes
+from ddcos_controller.assurance.verify.findings import MAX_FINDINGS, Fault, Finding, merged
+from ddcos_controller.telemetry.reading import Answers, Connect, ask, read_states
+from ddcos_controller.telemetry.state import ALARMS, PORTS, BoxState
+
+ATTEMPTS = 4
+SETTLE_S = 0.7
+
+
+class Verdict(BaseModel):
+    ok: bool = Field(description="There is no finding. That proves nothing of the ports in `unproved`.")
+    verdict: Literal["ok", "failed", "unknown"] = Field(
+        description="`unknown` if nothing is wrong in what was read, but a box that matters was not, "
+        "or fewer than two hosts answer."
+    )
+    findings: list[Finding]
+    omitted: int = Field(description=f"Findings beyond the first {MAX_FINDINGS:,}.")
+    notes: list[str] = Field(description="What is worth knowing, but is no fault of the tables.")
+    boxes_read: int
+    host_ports: int = Field(description="Those that the proof covers: up, with a host that answers.")
+    host_ports_total: int
+    unproved: list[UnprovedPort] = Field(description="Every other host port.")
+    dead_routes: list[str] = Field(description="The intent's prefixes that have no next hop left.")
+    tenants: int
+    reachability: str = Field(description="`programmed`, or `derived` where chips learn it themselves.")
+
+
+async def verify(plan: Fabric, connect: Connect) -> Verdict:
+    """Boxes are not read in one instant, so findings on a fabric in motion are looked for again."""
+    for attempt in range(1, ATTEMPTS + 1):
+        chips = await read_chips(connect, plan.boxes)
+        local = await _local_routes(plan, connect, chips.found)
+        ncps = (box.name for box in plan.topology.ncps if box.name in chips.found)
+        states = await read_states(connect, ncps, *PORTS, *ALARMS)
+        verdict = await asyncio.to_thread(judge, plan, chips, local, states.found)
+        moving = [name for name, chip in chips.found.items() if chip.busy]
+        if verdict.ok or not moving:
+            break
+        if attempt < ATTEMPTS:
+            await asyncio.sleep(SETTLE_S)
+    else:
+        verdict.notes.append(f"Still converging: {some(moving)}. Run verify again when the fabric is quiet.")
+    return verdict
+
+
+async def _local_routes(plan: Fabric, connect: Connect, chips: Mapping[str, Chip]) -> dict[str, list[Route]]:
+    """The static routes outside the intent that their boxes' own configuration accounts for."""
+    ncps = (box.name for box in plan.topology.ncps if box.name in chips)
+    unplanned = {name: routes for name in ncps if (routes := unplanned_routes(plan, name, chips[name]))}
+
+    async def configured(name: str, client: GnmiClient) -> list[Route]:
+        texts = set(_texts(await client.get("/ietf-routing:routing", data_type="config")))
+        return [route for route in unplanned[name] if route.prefix in texts and route.via in texts]
+
+    return (await ask(connect, unplanned, configured)).found
+
+
+def _texts(node: Any) -> Iterator[str]:
+    if isinstance(node, str):
+        yield node
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _texts(child)
+
+
+def judge(
+    plan: Fabric, read: Answers[Chip], local_routes: Mapping[str, list[Route]], states: Mapping[str, BoxState]
+) -> Verdict:
+    chips = {name: chip for name, chip in read.found.items() if chip.tables.identity}
+    graph = Graph.from_chips(plan, read.found)
+    unproved, dead = unproved_ports(plan, chips, states), dead_routes(plan, chips)
+    faults, notes = [], list(port_notes(unproved))
+    unknown = {
+        name: "its chip has no identity: it is not configured" for name in read.found if name not in chips
+    }
+    unknown |= {name: f"cannot be read ({why})" for name, why in read.missing.items()}
+    unused = []
+    for name, why in unknown.items():
+        serves_hosts = plan.boxes[name].role is Role.NCP and name not in plan.drained_boxes
+        if serves_hosts or graph.far[name]:
+            effect = "its hosts cannot be shown to be reachable" if serves_hosts else "cells still cross it"
+            faults.append(
+                Fault(name, Table.IDENTITY if name in read.found else "", "", f"{why}, and {effect}")
+            )
+        else:
+            unused.append(name)
+    serving = {
+        box.switch_id: box.name
+        for box in plan.topology.ncps
+        if box.name in chips and box.name not in plan.drained_boxes
+    }
+    faults += partitions(graph, serving)
+    for name, chip in chips.items():
+        faults += [*link_faults(graph, name, chip), *spray_faults(graph, name, chip)]
+    entries = EntryCheck(plan, chips, graph.derived, local_routes)
+    faults += entries.faults()
+
+    out = plan.topology.cable_count - sum(map(len, graph.far.values())) // 2
+    for text, names in (
+        ("Not readable or not configured, and used by no path", unused),
+        ("Routes that lead nowhere, since no next hop answers", dead),
+        (
+            "Routes configured on boxes, outside the intent",
+            [f"{r.prefix} on {n}" for n, rs in local_routes.items() for r in rs],
+        ),
+    ):
+        if names:
+            notes.append(f"{text}: {some(names)}.")
+    if out:
+        notes.append(f"Cables out of service: {out:,} of {plan.topology.cable_count:,}.")
+    findings = merged(faults)
+    proved = plan.host_port_count - len(unproved)
+    failed = any(finding.table for finding in findings)
+    return Verdict(
+        ok=not findings,
+        verdict="failed" if failed else "unknown" if findings or proved < 2 else "ok",
+        findings=findings[:MAX_FINDINGS],
+        omitted=max(0, len(findings) - MAX_FINDINGS),
+        notes=notes,
+        boxes_read=len(read.found),
+        host_ports=proved,
+        host_ports_total=plan.host_port_count,
+        unproved=unproved,
+        dead_routes=dead,
+        tenants=len(plan.intent.tenants),
+        reachability="derived" if any(chip.learns for chip in chips.values()) else "programmed",
+    )

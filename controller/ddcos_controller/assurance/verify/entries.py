@@ -1,0 +1,231 @@
+"""Compares every entry on the host side of each chip with what it should be."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+from msgspec import structs
+
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.qos import lossless
+from ddcos.platform.ids import Role
+from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.tables import BLOCK_TABLES, Entry, Identity, Neighbor, Route, SystemPort, Table
+from ddcos_controller.assurance.graph import Sprays
+from ddcos_controller.assurance.readback import Chip, Host
+from ddcos_controller.assurance.verify import expected
+from ddcos_controller.assurance.verify.findings import Fault
+
+_PER_BLOCK = 5
+
+_Blocks = tuple[tuple[Any, ...], ...]
+_Difference = tuple[str, str]
+"""An entry, and what is wrong with it."""
+
+
+def _differences(
+    actual: Mapping[Any, Entry], wanted: Mapping[Any, Entry], label: Callable[[Any, Any], str]
+) -> list[_Difference]:
+    if actual == wanted:
+        return []
+    found = [(label(key, entry), "is missing") for key, entry in wanted.items() if key not in actual]
+    for key, entry in actual.items():
+        if key not in wanted:
+            found.append((label(key, entry), "should not be there"))
+        elif entry != wanted[key]:
+            pairs = zip(
+                entry.__struct_fields__, structs.astuple(entry), structs.astuple(wanted[key]), strict=True
+            )
+            wrong = (f"{name} is {has!r}, not {should!r}" for name, has, should in pairs if has != should)
+            found.append((label(key, wanted[key]), "; ".join(wrong)))
+    if len(found) > _PER_BLOCK:
+        entry_name, problem = found[_PER_BLOCK - 1]
+        found[_PER_BLOCK - 1 :] = [
+            (entry_name, f"{problem} (and {len(found) - _PER_BLOCK} more entries differ)")
+        ]
+    return found
+
+
+def _keyed(entries: Iterable[Any]) -> dict[Hashable, Any]:
+    """A second entry under one key gets a key of its own, and so shows as extra."""
+    found: dict[Hashable, Any] = {}
+    for entry in entries:
+        key: Hashable = (
+            entry.id
+            if isinstance(entry, SystemPort)
+            else (entry.vrf, entry.address)
+            if isinstance(entry, Neighbor)
+            else entry
+        )
+        found[(key, len(found)) if key in found else key] = entry
+    return found
+
+
+def _flat(blocks: _Blocks) -> Iterator[Any]:
+    return (entry for block in blocks for entry in block)
+
+
+def unplanned_routes(plan: Fabric, name: str, chip: Chip) -> list[Route]:
+    """An NCP's own static routes that the intent does not have."""
+    own, ports = plan.boxes[name].switch_id, plan.host_ports(name)
+    planned = {(r.tenant, r.prefix, ports[r.port].system_port, r.next_hop) for r in plan.routes(name)}
+    blocks = (block for key, block in chip.tables.routes.items() if key.owner == own)
+    return [
+        r
+        for block in blocks
+        for r in block
+        if r.via and (r.vrf, r.prefix, r.system_port, r.via) not in planned
+    ]
+
+
+class EntryCheck:
+    def __init__(
+        self,
+        plan: Fabric,
+        chips: Mapping[str, Chip],
+        reach: Sprays,
+        local_routes: Mapping[str, Collection[Route]],
+    ) -> None:
+        """`local_routes` are those that an operator has configured on the boxes themselves."""
+        self._plan = plan
+        self._chips = chips
+        self._reach = reach
+        self._ncps = {box.switch_id: box.name for box in plan.topology.ncps}
+        self._read = {ncp: name for ncp, name in self._ncps.items() if name in chips}
+        self._ends = {port.system_port: port for port in plan.all_host_ports()}
+        self._by_owner: dict[int, dict[int, _Blocks]] = {}
+        # Equal tables and blocks are one object, so each is judged once, by its id.
+        self._compared: dict[Hashable, list[_Difference]] = {}
+        self._wrong: dict[int, dict[int, list[_Difference]]] = {}
+        self._ports = {name: expected.host_ports(plan, name) for name in self._read.values()}
+        self._wanted: dict[tuple[Table, int], dict[Hashable, Any]] = {}
+        self._owner_faults: list[Fault] = []
+        for ncp, name in self._read.items():
+            self._wanted[Table.SYSTEM_PORTS, ncp] = _keyed(expected.system_ports(plan, self._ports[name]))
+            self._wanted[Table.ROUTES, ncp] = _keyed(
+                [*expected.routes(plan, name), *local_routes.get(name, ())]
+            )
+            self._wanted[Table.NEIGHBORS, ncp] = self._neighbors(ncp, name)
+
+    def faults(self) -> Iterator[Fault]:
+        yield from self._owner_faults
+        proved = set()
+        for name, chip in self._chips.items():
+            box = self._plan.boxes[name]
+            identity = chip.tables.identity.get(0)
+            if identity is None:
+                continue
+            wanted = Identity(box.switch_id, box.role, self._plan.ids, identity.isolated)
+            faults = [
+                Fault(name, Table.IDENTITY, *d)
+                for d in _differences({0: identity}, {0: wanted}, lambda *_: "")
+            ]
+            if box.role is Role.NCP:
+                faults += [*self._own_tables(name, chip), *self._blocks(name, chip)]
+                shared = tuple(id(chip.tables[table]) for table in BLOCK_TABLES)
+                if not faults and shared not in proved:
+                    faults += self._forwarding(name, chip)
+                    proved |= set() if faults else {shared}
+            yield from faults
+
+    def _own_tables(self, name: str, chip: Chip) -> Iterator[Fault]:
+        plan, tables = self._plan, chip.tables
+        ports = dict(self._ports[name])
+        for port, planned in plan.host_ports(name).items():
+            # Where the intent is silent, an operator may shut a port on the box.
+            if planned.enabled is None and port in tables.ports:
+                ports[port] = structs.replace(ports[port], enabled=tables.ports[port].enabled)
+        qos = lossless.derive_qos(plan.qos, plan.boxes[name].platform, plan.ids.voqs_per_port)
+        inband = expected.inband_ports(plan.ids)
+        for table, found in (
+            (Table.PORTS, _differences(tables.ports, ports, lambda port, _: str(port))),
+            (Table.QOS, _differences(tables.qos, {0: qos}, lambda *_: "")),
+            (
+                Table.INBAND_PORTS,
+                _differences(tables.inband_ports, inband, lambda ncp, _: plan.ids.box_name(ncp)),
+            ),
+        ):
+            yield from (Fault(name, table, *difference) for difference in found)
+
+    def _owned(self, table: Mapping[Any, tuple[Any, ...]]) -> dict[int, _Blocks]:
+        if id(table) not in self._by_owner:
+            owned: defaultdict[int, _Blocks] = defaultdict(tuple)
+            for key in sorted(table):
+                owned[key.owner] += (table[key],)
+            self._by_owner[id(table)] = dict(owned)
+        return self._by_owner[id(table)]
+
+    def _blocks(self, name: str, chip: Chip) -> Iterator[Fault]:
+        """A record comes in-band, so that of an NCP out of reach may rightly be old or gone."""
+        own, reach = self._plan.boxes[name].switch_id, self._reach[name]
+        for table in BLOCK_TABLES:
+            entries = chip.tables[table]
+            if id(entries) not in self._wrong:
+                self._wrong[id(entries)] = self._wrong_owners(table, entries)
+            for owner, found in self._wrong[id(entries)].items():
+                if owner == own or owner in reach or owner not in self._ncps:
+                    yield from (Fault(name, table, *difference) for difference in found)
+
+    def _wrong_owners(
+        self, table: Table, entries: Mapping[Any, tuple[Any, ...]]
+    ) -> dict[int, list[_Difference]]:
+        owned, wrong = self._owned(entries), {}
+        for owner in (*self._read, *(owned.keys() - self._ncps.keys())):
+            blocks = owned.get(owner, ())
+            key = table, owner, *map(id, blocks)
+            if key not in self._compared:
+                wanted = self._wanted.get((table, owner), {})
+                self._compared[key] = _differences(_keyed(_flat(blocks)), wanted, self._label)
+            if self._compared[key]:
+                wrong[owner] = self._compared[key]
+        return wrong
+
+    def _end(self, system_port: int) -> str:
+        port = self._ends.get(system_port)
+        return str(port.endpoint) if port else f"system port {system_port}"
+
+    def _label(self, _: object, entry: SystemPort | Neighbor | Route) -> str:
+        if isinstance(entry, SystemPort):
+            return f"{entry.id} ({self._end(entry.id) if entry.id in self._ends else entry.name})"
+        tenant = f" in tenant {entry.vrf}" if entry.vrf else ""
+        if isinstance(entry, Neighbor):
+            return f"{entry.address}{tenant} on {self._end(entry.system_port)}"
+        via = f" via {entry.via}" if entry.via else ""
+        return f"{entry.prefix}{tenant}{via} to {self._end(entry.system_port)}"
+
+    def _neighbors(self, ncp: int, name: str) -> dict[Hashable, Any]:
+        """Hosts are as their own NCP's agent heard them. Encap indexes are as most chips have them."""
+        ports = self._plan.host_ports(name)
+        owner_first = dict.fromkeys((name, *self._read.values()))  # so that it wins a tie
+        copies = [self._owned(self._chips[each].tables.neighbors).get(ncp, ()) for each in owner_first]
+        votes = Counter(tuple(map(id, blocks)) for blocks in copies)
+        versions = {tuple(map(id, blocks)): blocks for blocks in copies}
+        indexes: dict[tuple[int, str], int] = {}
+        for version, _ in reversed(votes.most_common()):
+            indexes |= {
+                (each.system_port, each.address): each.encap_index for each in _flat(versions[version])
+            }
+        wanted, holders = [], dict[int, Host]()
+        for host in sorted(self._chips[name].hosts, key=structs.astuple):
+            if port := ports.get(host.port):
+                index = indexes.get((port.system_port, host.address), 0)
+                wanted.append(entry := Neighbor(port.tenant, host.address, host.mac, port.system_port, index))
+                twin = holders.setdefault(index, host)
+                if index and (twin.port, twin.mac) != (host.port, host.mac):
+                    problem = f"shares encap index {index} with {twin.address} on {twin.port}"
+                    self._owner_faults.append(Fault(name, Table.NEIGHBORS, self._label(None, entry), problem))
+        return _keyed(wanted)
+
+    def _forwarding(self, name: str, chip: Chip) -> Iterator[Fault]:
+        """Looks up every host as the chip would, which shows a route that is right alone but hides one."""
+        forwarding = Forwarding(chip.tables)
+        for port in self._ends.values():
+            for address in expected.addresses(port):
+                for hop in forwarding.lookup(port.tenant, address.host):
+                    if hop.route.system_port != port.system_port and port.box in self._chips:
+                        problem = f"takes the traffic for {address.host}, the host on {port.endpoint}"
+                        yield Fault(name, Table.ROUTES, self._label(None, hop.route), problem)
+        for route in (route for routes in forwarding.routes() for route in routes):
+            owned = forwarding.system_port(route.system_port)
+            if owned and owned.port.vrf != route.vrf:
+                yield Fault(name, Table.ROUTES, self._label(None, route), "leads into another tenant")

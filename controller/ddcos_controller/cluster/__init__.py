@@ -1,0 +1,1 @@
+"""Which replica leads, and the jobs that it runs."""

@@ -1,0 +1,312 @@
+"""The numbered intents, and the ledger that says which of them each box should hold."""
+
+import asyncio
+import contextlib
+import re
+import secrets
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from ddcos.base.instants import Instant
+from ddcos.fabric.intent.model import Intent
+from ddcos.fabric.loader import parse_intent
+from ddcos.fabric.plan.planner import Fabric
+from ddcos_controller.errors import NotFound
+from ddcos_controller.intent.compile import compile_box
+from ddcos_controller.intent.ownership import edited_since
+from ddcos_controller.intent.patches import Document, Patch, difference, patched
+from ddcos_controller.store.base import Damaged, Writes
+from ddcos_controller.store.blobs import read_blob, write_blob
+from ddcos_controller.store.watch_cache import Mirror
+
+HEADERS = "revision/"
+INTENTS = "intent/"
+NO_INTENT = "the controller has no intent yet; begin with 'ddcos apply FILE'"
+_CACHED_REVISIONS = 4
+_EDITED = "$edited"
+"""In a stored intent, the entries that operators own. Format 1 has none."""
+_MAX_PATCH_BYTES = 64 << 10
+_HEADER_BYTES = 300
+
+Keys = tuple[tuple[int, bytes], ...]
+"""The fabric keys by id. Boxes sign with the first and accept any."""
+
+
+def new_key(after_id: int = 0) -> tuple[int, bytes]:
+    return after_id % 255 + 1, secrets.token_bytes(32)
+
+
+class Header(msgspec.Struct, frozen=True):
+    """One line of history. It holds the fabric keys, so the API never returns it as it is."""
+
+    number: int
+    time: datetime
+    user: str
+    summary: str
+    job: str
+    keys: Keys
+    changed: list[str]
+    skipped: list[str]
+    """Changed boxes that were unreachable, and were left to catch up."""
+    state: Literal["pending", "applied", "reverted"] = "pending"
+    reason: str = ""
+    message: str = ""
+    overwrite: bool = False
+    patch: Patch | None = None
+    """Gives its intent from that of `base`. With none, the intent is stored whole, as `blob`."""
+    base: int = 0
+    root: int = 0
+    """The revision that is stored whole at the far end of the chain of bases."""
+    room_bytes: int = 0
+    """How much longer that chain may grow. It then costs as much as the whole, which is stored again."""
+
+    @property
+    def key(self) -> str:
+        return header_key(self.number)
+
+    @property
+    def timer_id(self) -> str:
+        return f"ddcos-{self.number}-{self.job}"
+
+    @property
+    def blob(self) -> str:
+        return f"{INTENTS}{self.number}-{self.job}"
+
+    @property
+    def touched(self) -> list[str]:
+        skipped = set(self.skipped)
+        return [box for box in self.changed if box not in skipped]
+
+
+def header_key(number: int) -> str:
+    return f"{HEADERS}{number:010}"
+
+
+class Ledger(msgspec.Struct, frozen=True):
+    """The one record that a rollout switches. Revision 0 stands for none."""
+
+    current: int = 0
+    latest: int = 0
+    pending: int = 0
+    """Committed on boxes under their timers, or about to be, and not yet decided."""
+    confirm_by: datetime | None = None
+    """Set while the pending revision waits for the operator. It is only shown."""
+    confirm_from: Instant | None = None
+    confirm_s: int = 0
+    owners: str = ""
+    """The blob that lists the operators' entries, if they have changed since the current revision."""
+    placed: dict[str, int] = {}
+    """For each box, the last decided revision that changed it."""
+    lagging: dict[str, int] = {}
+    """Boxes not known to hold what is placed on them, with the revision that they last held."""
+    to_overwrite: list[str] = []
+    """Lagging boxes whose drift is to be undone too."""
+    unsure: dict[str, int] = {}
+    """After a restore, the boxes that may hold a lost revision, with the last number that was not lost."""
+
+    def after_restore(self) -> "Ledger":
+        return replace(self, unsure=dict.fromkeys(self.placed, self.latest) | self.unsure)
+
+
+class Revision:
+    """An intent with its fabric keys. Never change `document`; copy it."""
+
+    def __init__(
+        self, number: int, plan: Fabric, keys: Keys, edited: frozenset[str] | None = frozenset()
+    ) -> None:
+        self.number = number
+        self.plan = plan
+        self.keys = keys
+        self.edited = edited
+        """Read it through `Revisions.edited`."""
+        self._compiled: dict[str, bytes] = {}
+
+    @property
+    def intent(self) -> Intent:
+        return self.plan.intent
+
+    @cached_property
+    def document(self) -> dict[str, Any]:
+        return self.intent.document()
+
+    @cached_property
+    def stored(self) -> Document:
+        """Exactly what the store has, which a later release might not write the same way."""
+        return self.document | {_EDITED: sorted(self.edited or ())}
+
+    def compiled(self, box: str) -> bytes:
+        """A box's configuration as JSON text, which is small to keep and quick to compare."""
+        if box not in self._compiled:
+            config = compile_box(self.plan, self.keys, box) if box in self.plan.boxes else {}
+            self._compiled[box] = msgspec.json.encode(config)
+        return self._compiled[box]
+
+
+def changed_boxes(old: Revision | None, new: Revision) -> list[str]:
+    if old is None:
+        return list(new.plan.boxes)
+    if (old.intent, old.keys) == (new.intent, new.keys):
+        return []
+    boxes = new.plan.boxes_unlike(old.plan) if old.keys == new.keys else {**old.plan.boxes, **new.plan.boxes}
+    return [box for box in boxes if old.compiled(box) != new.compiled(box)]
+
+
+async def plan_of(document: object) -> Fabric:
+    return await asyncio.to_thread(lambda: Fabric(parse_intent(document)))
+
+
+class Revisions:
+    def __init__(self, mirror: Mirror, folder: Path) -> None:
+        self._seen_file = folder / "revision.seen"
+        self.latest_seen = 0
+        """The highest number that this replica has known, kept outside the store."""
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            self.latest_seen = int(self._seen_file.read_text())
+        self._mirror = mirror
+        self._store = mirror.store
+        self.table = mirror.table("ledger", Ledger)
+        self._cache: OrderedDict[int, Revision] = OrderedDict()
+        self._loading = asyncio.Lock()
+        self.ledger = Ledger()
+        self.current: Revision | None = None
+        self.pending: Revision | None = None
+        mirror.followers.append(self._follow)
+
+    @property
+    def running(self) -> Revision | None:
+        """What the boxes run now: the pending revision if there is one."""
+        return self.pending or self.current
+
+    def stored(self, ledger: Ledger) -> dict[str, bytes]:
+        return {self.table.key("fabric"): msgspec.json.encode(ledger)}
+
+    async def _follow(self) -> None:
+        ledger = self.table.get("fabric", self.ledger)
+        if ledger is not self.ledger:
+            current = await self.load(ledger.current) if ledger.current else None
+            pending = await self.load(ledger.pending) if ledger.pending else None
+            self.ledger, self.current, self.pending = ledger, current, pending
+            if ledger.latest > self.latest_seen:
+                self.latest_seen = ledger.latest
+                with contextlib.suppress(OSError):
+                    self._seen_file.touch(0o600)
+                    self._seen_file.write_text(f"{ledger.latest}\n")
+
+    async def require_ledger(self, restoring: bool) -> None:
+        """A store that has lost its ledger must not pass for one with no intent yet."""
+        if not (self.ledger.latest or restoring) and await self._store.count(HEADERS):
+            await self._mirror.sync()  # another replica may have made the first revision just now
+            if not self.ledger.latest:
+                raise Damaged(self._store.name, self.table.key("fabric"))
+
+    def remember(self, revision: Revision) -> None:
+        self._cache[revision.number] = revision
+        self._cache.move_to_end(revision.number)
+        if len(self._cache) > _CACHED_REVISIONS:
+            self._cache.popitem(last=False)
+
+    def forget(self, number: int) -> None:
+        self._cache.pop(number, None)
+
+    async def find_header(self, number: int) -> Header | None:
+        entry = await self._store.get(header_key(number))
+        return self._decoded(header_key(number), entry.value) if entry else None
+
+    def _decoded(self, key: str, value: bytes) -> Header:
+        try:
+            return msgspec.json.decode(value, type=Header)
+        except msgspec.DecodeError:
+            raise Damaged(self._store.name, key) from None
+
+    async def header(self, number: int) -> Header:
+        if header := await self.find_header(number):
+            return header
+        raise NotFound(f"there is no revision {number}; 'ddcos history' lists them")
+
+    async def headers(self, limit: int) -> list[Header]:
+        """The newest first."""
+        entries = await self._store.scan(HEADERS, limit=limit, reverse=True)
+        return [self._decoded(key, entry.value) for key, entry in entries.items()]
+
+    def _held(self, number: int) -> Revision | None:
+        held = (each for each in (self.current, self.pending) if each and each.number == number)
+        return next(held, self._cache.get(number))
+
+    async def load(self, number: int) -> Revision:
+        if held := self._held(number):
+            return held
+        async with self._loading:
+            if number not in self._cache:
+                header = await self.header(number)
+                stored = await self._read(header)
+                plan = await plan_of({key: value for key, value in stored.items() if key != _EDITED})
+                edited = frozenset(stored[_EDITED]) if _EDITED in stored else None
+                revision = Revision(number, plan, header.keys, edited)
+                revision.stored = stored
+                self.remember(revision)
+            return self._cache[number]
+
+    async def _read(self, header: Header) -> Document:
+        if header.patch and (base := self._held(header.base)):
+            return patched(base.stored, header.patch)
+        since_root: dict[int, Header] = {}
+        if header.patch:
+            async for page in self._store.pages("", header_key(header.root), header.key):
+                earlier = (self._decoded(key, entry.value) for key, entry in page.items())
+                since_root |= {each.number: replace(each, changed=[], skipped=[]) for each in earlier}
+        patches = []
+        while header.patch:
+            patches.append(header.patch)
+            if header.base not in since_root:
+                raise Damaged(self._store.name, header_key(header.base))
+            header = since_root[header.base]
+        return reduce(patched, reversed(patches), await read_blob(self._store, header.blob))
+
+    async def store(
+        self, write: Callable[[Writes], Awaitable[object]], header: Header, revision: Revision
+    ) -> Writes:
+        """What records a new revision, to go with the ledger that names it."""
+        if self.current:
+            base = await self.header(self.current.number)
+            patch = await asyncio.to_thread(difference, self.current.stored, revision.stored)
+            cost = len(msgspec.json.encode(patch)) + _HEADER_BYTES
+            if cost <= min(base.room_bytes, _MAX_PATCH_BYTES):
+                chain = {"base": base.number, "root": base.root, "room_bytes": base.room_bytes - cost}
+                return {header.key: msgspec.json.encode(replace(header, patch=patch, **chain))}
+        last_part, size = await write_blob(write, header.blob, revision.stored)
+        header = replace(header, root=header.number, room_bytes=size)
+        return {**last_part, header.key: msgspec.json.encode(header)}
+
+    async def edited(self, revision: Revision) -> frozenset[str]:
+        """The entries that operators own."""
+        if revision.number == self.ledger.current and self.ledger.owners:
+            return frozenset(await read_blob(self._store, self.ledger.owners))
+        if revision.edited is None:
+            file = await self._last_file(revision.number)
+            before = file and await self._last_applied(file.number - 1)
+            plans = [(await self.load(each.number)).plan if each else None for each in (file, before)]
+            revision.edited = await asyncio.to_thread(edited_since, plans[0], plans[1], revision.plan)
+        return revision.edited
+
+    async def _last_applied(self, number: int) -> Header | None:
+        for earlier in range(number, 0, -1):
+            if (header := await self.find_header(earlier)) and header.state == "applied":
+                return header
+        return None
+
+    async def _last_file(self, number: int) -> Header | None:
+        """The `apply` that a revision of format 1 descends from, as its summary tells."""
+        header = await self.find_header(number)
+        while header and header.summary.partition(" ")[0] != "apply":
+            if rollback := re.fullmatch(r"rollback to ([0-9]+)", header.summary):
+                header = await self.find_header(int(rollback[1]))
+            else:
+                header = await self._last_applied(header.number - 1)
+        return header

@@ -1,0 +1,1 @@
+"""Work on a running fabric: drains, restarts and backups."""

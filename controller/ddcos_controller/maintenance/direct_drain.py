@@ -1,0 +1,110 @@
+"""Drains on one box over gNMI, with no controller. The box knows only its own links, so only they count."""
+
+import asyncio
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.wording import natural, ranges, some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.gnmi.client import GnmiClient
+from ddcos.platform.ids import Role
+from ddcos_controller.assurance.graph import TIER
+from ddcos_controller.assurance.show.direct import TIMEOUT_S, Login
+from ddcos_controller.maintenance.settling import drained_leaf, still_carrying, until_none
+from ddcos_controller.telemetry.reading import read_state
+from ddcos_controller.telemetry.state import IDENTITY, LINKS, Link
+from ddcos_controller.telemetry.view import UP
+
+_FLOOR = "/ddcos-fabric:fabric/min-capacity"
+_DEFAULT_FLOOR = 0.5
+
+
+def drain_direct(
+    login: Login, targets: Sequence[str], drained: bool, force: bool, dry_run: bool
+) -> dict[str, Any]:
+    """`targets` are one box, or ends on it."""
+
+    async def run() -> dict[str, Any]:
+        async with login.client() as client:
+            return await _drain(client, login, targets, drained, force, dry_run)
+
+    return asyncio.run(run())
+
+
+async def _drain(
+    client: GnmiClient, login: Login, targets: Sequence[str], drained: bool, force: bool, dry_run: bool
+) -> dict[str, Any]:
+    state = await read_state(client, (*IDENTITY, *LINKS))
+    box = state.about.box
+    planned = {port: link for port, link in state.links.items() if link.expected_box}
+    for target in targets:
+        name, _, port = target.partition(":")
+        if name != box:
+            raise BadInput(f"{client.address} is {box or 'a blank box'}, not {name}; correct --address")
+        if port and port not in planned:
+            raise BadInput(f"{target} is not a cabled fabric port; see 'ddcos show links {box} --direct'")
+    ports = set(planned) if box in targets else {target.partition(":")[2] for target in targets}
+    result: dict[str, Any] = {"state": "dry-run" if dry_run else "applied", "targets": list(targets)}
+    result |= {"changed": [box], "warnings": []}
+    if drained:
+        floor = await client.get(_FLOOR)
+        result |= _foresight(box, planned, ports, _DEFAULT_FLOOR if floor is None else float(floor))
+        if result["objections"] and not (force or dry_run):
+            raise Refused(
+                f"nothing was drained: {' and '.join(result['objections'])}; a box cannot tell what the"
+                " rest of the fabric has left, so drain through the controller, or add --force"
+            )
+    if dry_run:
+        return result
+    leaves = [drained_leaf(target) for target in targets]
+    if not drained:
+        await client.set(delete=leaves)
+        return result
+    await client.set(update=[(leaf, True) for leaf in leaves])
+    ends = [Endpoint(box, port) for port in ports]
+    if left := await until_none(lambda: still_carrying(lambda _: login.client(), ends), TIMEOUT_S):
+        result["warnings"].append(f"the drain has not taken hold yet: {some(left)}")
+    return result | {"isolated": not left}
+
+
+def _foresight(box: str, planned: Mapping[str, Link], ports: set[str], floor: float) -> dict[str, Any]:
+    """A box keeps the floor on its own uplinks, and its share of the floor of each box below it."""
+    working = {port for port, link in planned.items() if link.state == UP}
+    bundles: dict[str, set[str]] = {}
+    for port, link in planned.items():
+        bundles.setdefault(link.expected_box, set()).add(port)
+    below = {peer for peer in bundles if _tier(peer) < _tier(box)}
+    uplinks = {port for port, link in planned.items() if link.expected_box not in below}
+    kept, taken = working - ports, working & ports
+
+    def share(links: Collection[str]) -> float:
+        return len(kept.intersection(links)) / max(len(links), 1)
+
+    touched = {peer: share(bundles[peer]) for peer in sorted(bundles, key=natural) if bundles[peer] & taken}
+    objections = []
+    if uplinks & taken and share(uplinks) < floor:
+        objections.append(
+            f"{box} would keep {len(kept & uplinks)} of its {len(uplinks)} uplinks,"
+            f" below min-capacity {floor:g}"
+        )
+    if parted := [peer for peer in touched if not touched[peer]]:
+        objections.append(f"{ranges(parted)} would have no link left to {box}")
+    if short := [peer for peer in touched if peer in below and 0 < touched[peer] < floor]:
+        links = bundles[min(short, key=touched.__getitem__)]
+        objections.append(
+            f"{ranges(short)} would keep as few as {len(kept & links)} of {len(links)} links to {box},"
+            f" below min-capacity {floor:g}"
+        )
+    return {
+        "worst_pair_ratio": None,
+        "box_ratio": share(planned),
+        "worst_peer": min(touched, key=touched.__getitem__, default=None),
+        "worst_peer_ratio": min(touched.values(), default=None),
+        "min_capacity": floor,
+        "objections": objections,
+    }
+
+
+def _tier(box: str) -> int:
+    return TIER[Role(box.partition("-")[0])]

@@ -1,0 +1,255 @@
+"""Drains and undrains as edits of the intent's `drained`, with the forecast checked inside the edit."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from ddcos.base.errors import BadInput, Refused
+from ddcos.base.wording import counted, some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.gnmi.client import GnmiClient
+from ddcos_controller.access.audit import Audit
+from ddcos_controller.access.tokens import Caller
+from ddcos_controller.assurance.forecast import Forecast, forecast
+from ddcos_controller.intent.revisions import Revision
+from ddcos_controller.inventory import in_order
+from ddcos_controller.maintenance.settling import (
+    boxes_at,
+    cabled_ends,
+    drained_by,
+    drained_leaf,
+    may_answer,
+    not_yet_used,
+    read_drains,
+    still_carrying,
+    survey,
+    until_none,
+)
+from ddcos_controller.rollout.changes import Changes
+from ddcos_controller.rollout.outcome import Options, Outcome
+from ddcos_controller.rollout.wording import as_selectors
+from ddcos_controller.telemetry.reading import ask
+from ddcos_controller.telemetry.service import Telemetry
+from ddcos_controller.telemetry.view import FabricView
+
+SETTLE_S = 20.0
+
+
+class CutOffHost(BaseModel):
+    port: str
+    host: str | None = Field(description="As the intent or LLDP names it.")
+
+
+class Foresight(BaseModel):
+    worst_pair: list[str] = Field(description="Source and destination NCP; empty if fewer than two remain.")
+    worst_pair_ratio: float | None = Field(
+        description="What that pair can send, as a share of what it can in the whole, healthy fabric."
+    )
+    worst_pair_gbps: float | None = Field(description="The same in Gb/s of frames, cell headers taken off.")
+    speedup: float | None = Field(description="That, divided by the busiest NCP's host bandwidth.")
+    min_capacity: float
+    links_drained: int = Field(description="Cables that are in service now and would not be.")
+    hosts_cut_off: list[CutOffHost]
+    objections: list[str] = Field(description="Why the drain needs `force`; empty if it does not.")
+
+
+class DrainOutcome(Foresight, Outcome):
+    targets: list[str]
+    isolated: bool = Field(
+        description="Whether the chips were seen to isolate the links, so that it is safe to pull them."
+    )
+
+
+class UndrainOutcome(Outcome):
+    targets: list[str]
+
+
+class Targets(NamedTuple):
+    boxes: frozenset[str]
+    ends: frozenset[Endpoint]
+
+    @classmethod
+    def named(cls, plan: Fabric, selectors: Iterable[str]) -> "Targets":
+        chosen = plan.names.select(selectors)
+        for port in chosen.host_ports:
+            end = port.endpoint
+            raise BadInput(f"{end} is a host port; shut it with 'ddcos port set {end} enabled=false'")
+        return cls(frozenset(chosen.boxes), frozenset(chosen.fabric_ports))
+
+    @property
+    def names(self) -> list[str]:
+        return [*in_order(self.boxes), *map(str, sorted(self.ends, key=lambda end: (end.box, end.link)))]
+
+    def with_far_ends(self, plan: Fabric) -> "Targets":
+        return Targets(self.boxes, self.ends.union(filter(None, map(plan.topology.peer, self.ends))))
+
+    def cabled(self, plan: Fabric) -> list[Endpoint]:
+        return [*cabled_ends(plan, self.boxes), *filter(plan.topology.peer, self.ends)]
+
+
+async def foresee(telemetry: Telemetry, plan: Fabric, targets: Targets) -> Foresight:
+    now = await survey(telemetry, plan)
+    after = await asyncio.to_thread(forecast, now.graph, now.balanced, *targets)
+    seen = _foresight(plan, telemetry.view, after)
+    seen.objections += filter(None, [now.blind_spot])
+    return seen
+
+
+async def floor_objections(telemetry: Telemetry, old: Fabric, new: Fabric) -> list[str]:
+    """Why the drains and the shut fabric ports that `new` adds need `force`, as `drain` would say it."""
+
+    def out_of_service(plan: Fabric) -> set[Endpoint]:
+        shut = (end for end in plan.links_with_settings if plan.link_settings(end).enabled is False)
+        return {*plan.drained_links, *shut}
+
+    ends = out_of_service(new) - out_of_service(old)
+    targets = Targets(
+        (new.drained_boxes - old.drained_boxes).intersection(old.boxes),
+        frozenset(end for end in ends if end.box in old.boxes and old.topology.peer(end)),
+    )
+    return (await foresee(telemetry, old, targets)).objections if any(targets) else []
+
+
+class Drains:
+    def __init__(self, changes: Changes, telemetry: Telemetry, audit: Audit) -> None:
+        self._changes = changes
+        self._telemetry = telemetry
+        self._audit = audit
+
+    async def drain(
+        self, caller: Caller, selectors: Sequence[str], force: bool, options: Options
+    ) -> DrainOutcome:
+        """Returns once the chips have isolated the links, so that a cable may be pulled."""
+        plan = (await self._changes.latest()).plan
+        targets = Targets.named(plan, selectors)
+        for end in targets.ends:
+            if plan.topology.peer(end) is None:
+                raise BadInput(
+                    f"no cable is planned at {end}; 'ddcos show links {end.box}' lists those that are"
+                )
+        seen: list[Foresight] = []
+
+        async def edit(current: Revision) -> dict[str, Any]:
+            plan = current.plan
+            seen.append(await foresee(self._telemetry, plan, targets))
+            if seen[-1].objections and not (force or options.dry_run):
+                raise Refused(
+                    f"nothing was drained: {' and '.join(seen[-1].objections)}; --force drains anyway"
+                )
+            return _with_drained(
+                current, Targets(plan.drained_boxes | targets.boxes, plan.drained_links | targets.ends)
+            )
+
+        summary = f"drain {as_selectors(targets.names)}" + " (forced)" * force
+        outcome = await self._changes.edit(caller, summary, edit, options)
+        isolated = False
+        if not options.dry_run:
+            ends = [end for end in targets.with_far_ends(plan).cabled(plan) if end.box not in outcome.lagging]
+            left = await until_none(lambda: still_carrying(self._telemetry.connect, ends), SETTLE_S)
+            outcome.warnings += [f"the drain has not taken hold yet: {some(left)}"] if left else []
+            isolated = not left
+        return DrainOutcome(**(dict(outcome) | dict(seen[-1])), targets=targets.names, isolated=isolated)
+
+    async def undrain(
+        self, caller: Caller, selectors: Sequence[str], options: Options, wait: bool = True
+    ) -> UndrainOutcome:
+        """Either end names a cable. With `wait`, it returns once the chips spray over the links again."""
+        plan = (await self._changes.latest()).plan
+        targets = Targets.named(plan, selectors)
+        both = targets.with_far_ends(plan)
+
+        def edit(current: Revision) -> dict[str, Any]:
+            kept = Targets(current.plan.drained_boxes - both.boxes, current.plan.drained_links - both.ends)
+            return _with_drained(current, kept)
+
+        outcome = await self._changes.edit(caller, f"undrain {as_selectors(targets.names)}", edit, options)
+        drained = Targets(plan.drained_boxes - both.boxes, plan.drained_links - both.ends)
+        in_intent = Targets(plan.drained_boxes, plan.drained_links).with_far_ends(plan).names
+        if direct := await _clear_direct(
+            self._telemetry, sorted({*both.names} - {*in_intent}), options.dry_run
+        ):
+            outcome.changed = in_order({*outcome.changed, *(name.partition(":")[0] for name in direct)})
+            if not options.dry_run:
+                await self._audit.record(
+                    caller, f"undrain {as_selectors(direct)}", detail="drained on the box"
+                )
+        telemetry, cabled = self._telemetry, targets.cabled(plan)
+        boxes = [box for box in boxes_at(plan, cabled) if may_answer(telemetry, box)]
+        on_boxes = (await ask(telemetry.connect, boxes, read_drains)).found.values()
+        staying = set(drained.names).union(*on_boxes) - set(both.names)
+        held = {end: drained_by(plan, staying, end) for end in cabled}
+        if reasons := in_order({name for name in held.values() if name}):
+            outcome.warnings.append(
+                f"some of these links stay out of service with the drain of {as_selectors(reasons)}"
+            )
+        if wait and outcome.changed and not options.dry_run:
+            plan = (await self._changes.latest()).plan
+            ends = [
+                end
+                for end, by in held.items()
+                if not by and end.box in plan.boxes and end.box not in outcome.lagging
+            ]
+            left = await until_none(lambda: not_yet_used(telemetry, plan, ends), SETTLE_S)
+            outcome.warnings += [f"not all is back in service yet: {some(left)}"] if left else []
+        return UndrainOutcome(**dict(outcome), targets=targets.names)
+
+
+async def _clear_direct(telemetry: Telemetry, names: Sequence[str], dry_run: bool) -> list[str]:
+    """Ends the drains that were made on the boxes themselves, of which the intent knows nothing."""
+    by_box: dict[str, list[str]] = {}
+    for name in names:
+        by_box.setdefault(name.partition(":")[0], []).append(name)
+
+    async def clear(box: str, client: GnmiClient) -> list[str]:
+        found = [name for name in by_box[box] if await client.get(drained_leaf(name), data_type="config")]
+        if found and not dry_run:
+            await client.set(delete=map(drained_leaf, found))
+        return found
+
+    read = await ask(telemetry.connect, [box for box in by_box if may_answer(telemetry, box)], clear)
+    for box, why in read.missing.items():
+        raise Refused(f"a drain made on {box} itself could not be ended: {why}")
+    return [name for found in read.found.values() for name in found]
+
+
+def _with_drained(current: Revision, drained: Targets) -> dict[str, Any]:
+    """An intent whose drains do not change is left as it was written."""
+    if drained == (current.plan.drained_boxes, current.plan.drained_links):
+        return current.document
+    return current.document | {"drained": drained.names}
+
+
+def _foresight(plan: Fabric, view: FabricView, after: Forecast) -> Foresight:
+    hosts = [
+        CutOffHost(port=str(port.endpoint), host=view.host_name(port.endpoint))
+        for box in after.cut_off
+        for port in plan.host_ports(box).values()
+        if _may_be_up(view, port.endpoint)
+    ]
+    worst, objections = after.worst, []
+    if worst and after.below_floor:
+        objections.append(
+            f"{worst.source} to {worst.destination} would be left with {worst.ratio:.3g} of its bandwidth"
+            f" ({worst.gbps:,.0f} Gb/s), below min-capacity {after.floor:g}"
+        )
+    if hosts:
+        named = some([f"{each.host} ({each.port})" if each.host else each.port for each in hosts])
+        objections.append(f"{counted(len(hosts), 'host port')} would be cut off: {named}")
+    return Foresight(
+        worst_pair=[worst.source, worst.destination] if worst else [],
+        worst_pair_ratio=round(worst.ratio, 9) if worst else None,
+        worst_pair_gbps=round(worst.gbps, 3) if worst else None,
+        speedup=round(worst.gbps / plan.busiest_ncp_gbps, 3) if worst else None,
+        min_capacity=after.floor,
+        links_drained=after.links_lost,
+        hosts_cut_off=hosts,
+        objections=objections,
+    )
+
+
+def _may_be_up(view: FabricView, end: Endpoint) -> bool:
+    port = view.live[end.box].ports.get(end.port) if end.box in view.live else None
+    return port is None or port.oper_status in ("up", "")

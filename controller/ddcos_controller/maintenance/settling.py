@@ -1,0 +1,195 @@
+"""Looks at the fabric afresh, and waits until the chips have acted on a drain or on its end."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ddcos import readback
+from ddcos.base.wording import some
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
+from ddcos.gnmi.client import GnmiClient
+from ddcos.platform.ids import Role
+from ddcos.sdk.chip import Capability
+from ddcos.sdk.tables import FabricLink, Table
+from ddcos_controller.assurance.forecast import expected_sprays
+from ddcos_controller.assurance.graph import Graph, link_names
+from ddcos_controller.telemetry.collector import Contact
+from ddcos_controller.telemetry.reading import Connect, ask, read_state, read_states
+from ddcos_controller.telemetry.service import Telemetry
+from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, BoxState, Link
+from ddcos_controller.telemetry.view import UP
+
+_POLL_S = 0.2
+_SLOWEST_POLL_S = 2.0
+_PASSING = frozenset({"drained", "waiting", "damped", UP})
+"""States that a sound link goes through on its way back into service."""
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    graph: Graph
+    """The links in service, less those that the plan drains, whether or not their boxes know it yet."""
+    balanced: bool
+    links: Mapping[Endpoint, Link]
+    """At both ends of each cable, what its first-stage NCF says of it, unless the other end knows worse."""
+    unseen: Sequence[str] = ()
+    """NCPs that may be forwarding although no link of theirs is known to be in service."""
+
+    @property
+    def blind_spot(self) -> str | None:
+        return f"nothing is known of the links of {some(self.unseen)}" if self.unseen else None
+
+
+def may_answer(telemetry: Telemetry, name: str) -> bool:
+    """A box that has not been tried yet, as after the controller's start, is worth asking."""
+    box = telemetry.view.boxes.get(name)
+    return box is not None and (box.live or box.contact is Contact.CONNECTING)
+
+
+async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ()) -> Survey:
+    """Every cable has one end at a first-stage NCF, so those are read; the streams stand in for the silent.
+
+    `also` are asked even if their streams are down, as they are just after a restart.
+    """
+    ncfs = [name for name, box in plan.boxes.items() if box.role is Role.NCF]
+    asked = [name for name in ncfs if name in also or may_answer(telemetry, name)]
+    read = await read_states(telemetry.connect, asked, *IDENTITY, *LINKS)
+    view = telemetry.view
+    known = [state.about.capability for state in {**view.live, **read.found}.values() if state.about.platform]
+    balanced = all(Capability.PROGRAMMED_REACHABILITY in each for each in known)
+    # Where chips learn, an end may not know that the other has isolated the link.
+    others = [] if balanced else [name for name in plan.boxes if name not in ncfs]
+    asked = [name for name in others if name in also or may_answer(telemetry, name)]
+    far_ends = (await read_states(telemetry.connect, asked, *LINKS)).found
+    far: dict[str, dict[int, tuple[str, int]]] = {name: {} for name in plan.boxes}
+    links: dict[Endpoint, Link] = {}
+    for name in ncfs:
+        for port, peer in plan.topology.expected_peers(name).items():
+            end = Endpoint(name, port)
+            if link := read.found[name].links.get(port) if name in read.found else view.link(peer):
+                if link.state == UP and peer.box in far_ends:
+                    link = far_ends[peer.box].links.get(peer.port, link)
+                links[end] = links[peer] = link
+                if link.state == UP:
+                    far[name][end.link], far[peer.box][peer.link] = (peer.box, peer.link), (name, end.link)
+    unseen = [
+        box.name
+        for box in plan.topology.ncps
+        if not (far[box.name] or box.name in plan.drained_boxes)
+        and any(end not in links for end in cabled_ends(plan, [box.name]))
+    ]
+    return Survey(Graph(plan, far).without(plan.drained_boxes, plan.drained_links), balanced, links, unseen)
+
+
+def cabled_ends(plan: Fabric, boxes: Iterable[str]) -> list[Endpoint]:
+    return [Endpoint(box, port) for box in boxes for port in plan.topology.expected_peers(box)]
+
+
+def drained_leaf(target: str) -> str:
+    """The configuration leaf that drains `BOX` or `BOX:PORT`, on that box."""
+    port = target.partition(":")[2]
+    link = f"/ietf-interfaces:interfaces/interface[name={port}]/ddcos-fabric:fabric-link"
+    return f"{link if port else '/ddcos-fabric:fabric'}/drained"
+
+
+async def read_drains(box: str, client: GnmiClient) -> set[str]:
+    """The `BOX` and each `BOX:PORT` that the box's own configuration drains, whoever put that there."""
+    links = await client.get_all([drained_leaf(f"{box}:*")], data_type="config")
+    found = {f"{box}:{path.key_values[0]}" for path, drained in links.items() if drained}
+    return found | {box} if await client.get(drained_leaf(box), data_type="config") else found
+
+
+def drained_by(plan: Fabric, drains: Container[str], end: Endpoint) -> str | None:
+    """Which of these boxes and ends keeps this end's cable out of service."""
+    names = (name for each in (end, plan.topology.peer(end)) if each for name in (each.box, str(each)))
+    return next((name for name in names if name in drains), None)
+
+
+def boxes_at(plan: Fabric, ends: Iterable[Endpoint]) -> list[str]:
+    """The boxes at both ends of these cables."""
+    return list(dict.fromkeys(each.box for end in ends for each in (end, plan.topology.peer(end)) if each))
+
+
+async def until_none(problems: Callable[[], Awaitable[list[str]]], timeout_s: float) -> list[str]:
+    """Asks until there is no problem, and gives those that are left when the time is up."""
+    began = time.monotonic()
+    while (found := await problems()) and (waited_s := time.monotonic() - began) < timeout_s:
+        # Asking may read every box, and a reboot takes minutes: the longer the wait, the less often.
+        await asyncio.sleep(min(max(_POLL_S, waited_s / 5), _SLOWEST_POLL_S, timeout_s - waited_s))
+    return found
+
+
+async def read_table(client: GnmiClient, table: Table) -> dict[Any, Any]:
+    packed = await client.get(f"/ddcos-chip:tables/table[name={table}]/packed")
+    return readback.unpack_table(table, packed) if packed else {}
+
+
+async def still_carrying(connect: Connect, ends: Collection[Endpoint]) -> list[str]:
+    """The ends that their own chips have not isolated."""
+    boxes = dict.fromkeys(end.box for end in ends)
+    read = await ask(connect, boxes, lambda _, client: read_table(client, Table.FABRIC_LINKS))
+    open_links = dict.fromkeys(read.found, 0)
+    for end in ends:
+        if end.box in read.found and not read.found[end.box].get(end.link, FabricLink()).isolated:
+            open_links[end.box] |= 1 << end.link
+    problems = [
+        f"{box}:{link_names(links)} may still carry cells" for box, links in open_links.items() if links
+    ]
+    return problems + [f"{box} does not answer: {why}" for box, why in read.missing.items()]
+
+
+async def not_yet_used(
+    telemetry: Telemetry, plan: Fabric, ends: Collection[Endpoint], required: Collection[Endpoint] = ()
+) -> list[str]:
+    """Why these ends' cables do not carry their share: one is out of service, or a table lacks a link.
+
+    A cable that is drained on either box is not waited for, nor one with a fault, unless it is `required`.
+    """
+    own = {end.box for end in ends}
+    now = await survey(telemetry, plan, own)
+    out = [end for end in ends if end.link not in now.graph.far[end.box]]
+    problems = [
+        f"{end} is {link.state}: {link.reason}" if (link := now.links.get(end)) else f"{end} is not reported"
+        for end in await _returning(telemetry, plan, out, required)
+    ]
+    if problems or not now.balanced:
+        return problems
+    boxes = [name for name in plan.boxes if name in own or may_answer(telemetry, name)]
+    read = await ask(telemetry.connect, boxes, lambda _, client: read_table(client, Table.REACHABILITY))
+    expected = await asyncio.to_thread(expected_sprays, now.graph, True)
+    for name, table in read.found.items():
+        for destination, links in expected[name].items():
+            if lacking := links & ~table.get(destination, 0):
+                ncp = plan.ids.box_name(destination)
+                problems.append(f"{name} does not spray over {link_names(lacking)} towards {ncp}")
+                break
+    return problems
+
+
+async def _returning(
+    telemetry: Telemetry, plan: Fabric, ends: Sequence[Endpoint], required: Collection[Endpoint]
+) -> list[Endpoint]:
+    """Those of these ends that are due back in service. The reason that one is not may lie at either end."""
+
+    async def examine(box: str, client: GnmiClient) -> tuple[set[str], BoxState]:
+        return await read_drains(box, client), await read_state(client, (*LINKS, *ALARMS))
+
+    own = {end.box for end in ends}
+    boxes = [box for box in boxes_at(plan, ends) if box in own or may_answer(telemetry, box)]
+    read = (await ask(telemetry.connect, boxes, examine)).found
+    drains = {name for found, _ in read.values() for name in found}
+    alarmed = {resource for _, state in read.values() for _, resource in state.alarms}
+
+    def sound(end: Endpoint | None) -> bool:
+        link = read[end.box][1].links.get(end.port) if end and end.box in read else None
+        return link is not None and link.state in _PASSING and str(end) not in alarmed
+
+    return [
+        end
+        for end in ends
+        if not drained_by(plan, drains, end)
+        and (end in required or (sound(end) and sound(plan.topology.peer(end))))
+    ]

@@ -1,0 +1,201 @@
+"""One replica of the controller: its parts, wired together, and the tasks that it runs."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from ddcos.models import box_schema
+from ddcos_controller.access.audit import Audit
+from ddcos_controller.access.tokens import Tokens
+from ddcos_controller.cluster.jobs import Jobs
+from ddcos_controller.cluster.leadership import Leadership, Task
+from ddcos_controller.intent.revisions import Revisions
+from ddcos_controller.inventory import Inventory
+from ddcos_controller.maintenance.backup.service import UPLOADS, Backups
+from ddcos_controller.maintenance.drain import Drains, floor_objections
+from ddcos_controller.maintenance.restart import Restarts
+from ddcos_controller.maintenance.restart.wave import WaveServices
+from ddcos_controller.provisioning.certificates.service import Certificates
+from ddcos_controller.provisioning.enrolment import Enrolment
+from ddcos_controller.provisioning.registry import Registry
+from ddcos_controller.provisioning.replacement import Replacement
+from ddcos_controller.provisioning.service_hold import ServiceHolds
+from ddcos_controller.provisioning.users import BoxUsers
+from ddcos_controller.rollout.box_audit import BoxAudit
+from ddcos_controller.rollout.boxes import Boxes
+from ddcos_controller.rollout.catchup import CatchUp
+from ddcos_controller.rollout.changes import Changes
+from ddcos_controller.rollout.drift import Drifts
+from ddcos_controller.rollout.health_check import begin_check
+from ddcos_controller.rollout.machine import Rollouts, RolloutSettings
+from ddcos_controller.southbound.arbitration import ArbitratingDriver
+from ddcos_controller.southbound.connections import Southbound
+from ddcos_controller.southbound.gnmi import GnmiDriver
+from ddcos_controller.southbound.netconf import NetconfDriver
+from ddcos_controller.store.sealed import SealedStore
+from ddcos_controller.store.watch_cache import Mirror, Rewound
+from ddcos_controller.telemetry.alarms import STORE_FAILING, Alarm
+from ddcos_controller.telemetry.service import Telemetry
+
+HISTORY_FILE = "history.db"
+_TRIM_INTERVAL_S = 3600
+_RESTART_S = 5
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    folder: Path
+    driver: Literal["netconf", "gnmi"] = "netconf"
+    name: str = field(default_factory=lambda: f"{socket.gethostname()}/{os.getpid()}")
+    rollout: RolloutSettings = field(default_factory=RolloutSettings)
+
+
+class Controller:
+    """The one place where services are built and joined. Each is handed only those that it needs."""
+
+    def __init__(self, store: SealedStore, settings: Settings) -> None:
+        self.folder = settings.folder
+        self.store = store
+        self.mirror = mirror = Mirror(store)
+        self.tokens = Tokens(mirror, settings.folder)
+        self.audit = audit = Audit(store)
+        self.leadership = leadership = Leadership(mirror, settings.name)
+        self.jobs = jobs = Jobs(mirror, leadership)
+        self.inventory = inventory = Inventory(mirror)
+        self.revisions = revisions = Revisions(mirror, settings.folder)
+
+        self.southbound = southbound = Southbound(inventory)
+        reach = southbound, box_schema(), lambda: leadership.epoch
+        gnmi = GnmiDriver(*reach)
+        chosen = gnmi if settings.driver == "gnmi" else NetconfDriver(*reach, gnmi)
+        self._driver = ArbitratingDriver(chosen, leadership)
+        self.telemetry = telemetry = Telemetry(southbound.new_gnmi, settings.folder / HISTORY_FILE)
+        self._followed: object = None
+
+        self.boxes = boxes = Boxes(self._driver, box_schema(), revisions)
+        self.catch_up = catch_up = CatchUp(mirror, leadership, inventory, revisions, boxes)
+        self.rollouts = rollouts = Rollouts(mirror, leadership, revisions, boxes, catch_up, settings.rollout)
+        self.registry = registry = Registry(mirror, inventory, revisions)
+        self.drifts = drifts = Drifts(
+            boxes, inventory, southbound, telemetry.connect, lambda: registry.settings.users
+        )
+        self.changes = changes = Changes(mirror, revisions, jobs, boxes, rollouts, drifts, telemetry.connect)
+        self.box_audit = BoxAudit(mirror, inventory, southbound, catch_up.check)
+
+        self.drains = drains = Drains(changes, telemetry, audit)
+        self.restarts = Restarts(
+            mirror, jobs, audit, WaveServices(changes, drains, telemetry, southbound, leadership)
+        )
+
+        self.enrolment = Enrolment(mirror, inventory, revisions, registry)
+        self.certificates = certificates = Certificates(
+            inventory, southbound, registry, lambda: leadership.is_leader
+        )
+        self.box_users = BoxUsers(
+            store, registry, inventory, leadership, jobs, rollouts, boxes, telemetry.connect
+        )
+        self.backups = Backups(
+            mirror,
+            store.key,
+            leadership,
+            revisions,
+            jobs,
+            drifts,
+            catch_up,
+            rollouts,
+            self.box_users.withhold_revived,
+        )
+        holds = ServiceHolds(mirror, registry, revisions, rollouts, boxes, telemetry)
+        replacement = Replacement(mirror, inventory, revisions, changes, telemetry, holds, jobs, registry)
+
+        changes.guards.append(partial(floor_objections, telemetry))
+        self.health_checks = rollouts.health_checks
+        self.health_checks += [partial(begin_check, telemetry), replacement.guard_rotation]
+        telemetry.alarm_sources += [self._store_alarm, lambda: certificates.alarms]
+        telemetry.metric_sources.append(certificates.metrics)
+        self.background: list[Task] = [mirror.follow, mirror.keep_probing, telemetry.run, certificates.run]
+        """Run on every replica. One that fails is started again."""
+        self._leader_tasks: list[Task] = [
+            jobs.serve,
+            catch_up.run,
+            catch_up.forget_gone,
+            rollouts.keep_time,
+            self.box_audit.watch,
+            holds.release_when_cabled,
+            self.box_users.keep_settling,
+            self._keep_house,
+        ]
+        """Run while this replica leads. One that fails ends the term."""
+
+    async def start(self) -> None:
+        """Reads the store. Afterwards the API can be served."""
+        await self.mirror.sync()
+        await self.revisions.require_ledger(restoring=await self.store.count(UPLOADS) > 0)
+        await self.tokens.start()
+
+    async def run(self) -> None:
+        """Until cancelled, or until it raises Rewound: then a new Controller must read the store afresh."""
+        self.mirror.followers.append(self._follow)
+        try:
+            await self._follow()
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._end_when_rewound())
+                for task in self.background:
+                    group.create_task(_keep_running(task))
+                group.create_task(self.leadership.run(self._begin_term, self._leader_tasks))
+        finally:
+            self.mirror.followers.remove(self._follow)
+            await self.telemetry.close()
+            await self.southbound.close()
+
+    async def _follow(self) -> None:
+        """Keeps telemetry and the connections in step with the inventory and the intent."""
+        boxes, ledger, running = self.inventory.boxes, self.revisions.ledger, self.revisions.running
+        if self._followed != (boxes.generation, ledger):
+            self._followed = boxes.generation, ledger
+            self.southbound.forget_changed()
+            logins = {name: box.login for name, box in boxes.items()}
+            placed, blank = {} if ledger.pending else ledger.placed, not (ledger.current or ledger.confirm_by)
+            self.telemetry.follow(running.plan if running else None, logins, placed, blank)
+
+    def _store_alarm(self) -> Iterator[Alarm]:
+        if trouble := self.mirror.trouble:
+            yield Alarm(STORE_FAILING, "store", trouble)
+
+    async def _end_when_rewound(self) -> None:
+        await self.mirror.rewound.wait()
+        raise Rewound(f"{self.store.name} has gone back to an earlier state")
+
+    async def _begin_term(self) -> None:
+        self.southbound.end_sessions()
+        self._driver.begin_term()
+        went_back = await self.catch_up.doubt_all(self.revisions.latest_seen)
+        await self.rollouts.recover()
+        if went_back:
+            await self.backups.adopt_keys(list(self.revisions.ledger.unsure))
+            await self.box_users.withhold_revived()
+
+    async def _keep_house(self) -> None:
+        try:
+            while True:
+                await self.audit.trim()
+                await asyncio.sleep(_TRIM_INTERVAL_S)
+        finally:
+            self.southbound.end_sessions()  # frees the locks of a rollout that the term's end cut short
+
+
+async def _keep_running(task: Task) -> None:
+    while True:
+        try:
+            return await task()
+        except Exception:
+            log.exception("a background task failed, and starts again in %d s", _RESTART_S)
+        await asyncio.sleep(_RESTART_S)

@@ -1,0 +1,78 @@
+"""The rolling restart's edge cases. `tests/lab/test_operations.py` runs it under traffic."""
+
+import pytest
+
+from ddcos_agent.core.fabric import health
+from ddcos_agent.northbound.state.trees import Calendar
+from ddcos_controller.maintenance.restart import health as restart_health
+from ddcos_controller.maintenance.restart.wave import Wave
+from tests.controller.assurance.sites import both_chips, drain_on_the_box, in_service, two_planes
+from tests.controller.running import NCPS, ok, running_site, with_ncps
+from tests.support import eventually
+
+pytestmark = pytest.mark.usefixtures("slow_sampling")
+
+
+async def test_restart_passes_over_a_box_that_leaves_the_intent_between_waves(tmp_path, monkeypatch):
+    async with running_site(tmp_path) as site:
+        run = Wave.run
+
+        async def run_then_shrink(*arguments):
+            await run(*arguments)
+            await site.apply(with_ncps(1))
+
+        monkeypatch.setattr(Wave, "run", run_then_shrink)
+        await site.fabric.converged()
+        restart = ok(await site.api.post("restart", json={"boxes": NCPS}))
+        assert (restart["state"], restart["waves"], restart["waiting"]) == ("done", [["ncp-1-1"]], [])
+
+
+async def restart(site, *boxes):
+    done = ok(await site.api.post("restart", json={"boxes": boxes, "timeout_s": 15}))
+    assert (done["state"], done["drained"]) == ("done", [])
+
+
+@both_chips
+async def test_restart_does_not_wait_for_links_that_are_drained_on_a_box(tmp_path, learning):
+    async with two_planes(tmp_path, learning) as site:
+        await drain_on_the_box(site, "ncp-1-2:fab2")
+        await drain_on_the_box(site, "ncf-1-1:fab1")
+        await restart(site, "ncf-1-1", "ncp-1-2")
+        assert in_service(site, "ncf-1-1") == 6
+
+
+async def test_a_box_that_was_drained_directly_stays_drained_after_its_restart(tmp_path):
+    async with two_planes(tmp_path) as site:
+        await drain_on_the_box(site, "ncf-1-1", force=True)
+        before = site.boxes["ncf-1-1"].service
+        await restart(site, "ncf-1-1")
+        await site.fabric.converged()
+        assert site.boxes["ncf-1-1"].service is not before and in_service(site, "ncf-1-1") == 0
+
+
+async def test_restart_does_not_wait_for_a_link_that_its_far_end_holds_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "LONGEST_DAMPING_S", 600)
+    monkeypatch.setattr(health.Health, "_penalty", lambda self, link: 20)
+    async with two_planes(tmp_path) as site:
+        site.rack.cut("ncp-1-2:fab2")
+        site.rack.mend("ncp-1-2:fab2")
+        await eventually(lambda: site.boxes["ncp-1-2"].service.agent.alarms())
+        await restart(site, "ncf-1-1")
+        assert in_service(site, "ncf-1-1") == 7
+
+
+async def test_a_restart_is_seen_though_the_box_starts_at_the_same_time_of_day(tmp_path, monkeypatch):
+    """As one does whose clock begins at the same date at every boot."""
+    monkeypatch.setattr(Calendar, "date", lambda self, loop_s: "2000-01-01T00:00:00.000+00:00")
+    async with running_site(tmp_path) as site:
+        before = site.boxes["ncp-1-1"].service
+        await restart(site, "ncp-1-1")
+        assert site.boxes["ncp-1-1"].service is not before
+
+
+async def test_an_agent_that_names_no_run_is_restarted_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(restart_health, "_RUN_ID", "/ddcos-fabric:fabric-state/a-leaf-of-a-later-release")
+    async with running_site(tmp_path) as site:
+        before = site.boxes["ncp-1-1"].service
+        await restart(site, "ncp-1-1")
+        assert site.boxes["ncp-1-1"].service is not before
