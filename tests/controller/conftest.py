@@ -3,6 +3,8 @@ import math
 import pytest
 
 from ddcos_controller.telemetry import collector
+from tests.controller.telemetry.rig import watched_fabric
+from tests.controller.telemetry.servers import SERVERS
 
 
 @pytest.fixture(scope="module")
@@ -12,3 +14,15 @@ def slow_sampling():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(collector, "PACES", (pace,))
         yield
+
+
+@pytest.fixture
+async def lab(tmp_path):
+    async with watched_fabric(tmp_path) as watched:
+        yield watched
+
+
+@pytest.fixture
+async def servers(tmp_path):
+    async with watched_fabric(tmp_path, SERVERS) as watched:
+        yield watched

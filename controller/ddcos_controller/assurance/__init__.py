@@ -1,1 +1,1 @@
-"""What operators ask of a running fabric."""
+"""What operators ask of a running fabric: its status, proofs, traces, diagnoses and forecasts."""

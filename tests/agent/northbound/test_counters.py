@@ -68,5 +68,5 @@ def test_every_reason_that_the_virtual_chip_counts_has_a_cause_and_a_fix():
 
 
 def test_every_refusal_is_served():
-    source = "".join(path.read_text() for path in Path(ddcos_agent.core.__file__).parent.glob("*.py"))
+    source = "".join(path.read_text() for path in Path(ddcos_agent.core.__file__).parent.rglob("*.py"))
     assert set(re.findall(r'(?:refuse|Unacceptable)\("([a-z-]+)"', source)) <= set(REFUSALS)

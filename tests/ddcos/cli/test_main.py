@@ -46,7 +46,7 @@ def test_a_programs_own_json_flag_is_not_ours(ddcos):
 
 
 def test_the_overview_imports_no_parser_and_no_command():
-    script = "import sys, ddcos.cli.main\ntry: ddcos.cli.main.main()\nfinally: print(*sys.modules, file=sys.stderr)"
+    script = "import sys, ddcos.cli.main as c\ntry: c.main()\nfinally: print(*sys.modules, file=sys.stderr)"
     done = subprocess.run(
         [sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True
     )

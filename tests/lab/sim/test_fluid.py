@@ -98,7 +98,8 @@ def test_a_snapshot_survives_json(features):
 
 
 def test_without_the_extra_the_flow_model_runs_and_the_packet_engine_says_what_to_install():
-    code = "import sys; sys.modules['numba'] = sys.modules['matplotlib'] = None; import ddcos.cli.main as c; c.main()"
+    code = "import sys; sys.modules['numba'] = sys.modules['matplotlib'] = None; "
+    code += "import ddcos.cli.main as c; c.main()"
     command = [sys.executable, "-c", code, "sim", str(EXAMPLES / "small.yaml"), "--workload", "incast"]
     refused = subprocess.run(command, capture_output=True, text=True)
     assert refused.returncode == 1 and "-m pip install numba matplotlib" in refused.stderr
