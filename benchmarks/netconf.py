@@ -22,7 +22,7 @@ from ddcos.fabric.loader import load_fabric
 from ddcos.netconf.client import NetconfClient
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority, new_host_key, public_host_key
-from ddcos.security.users import Role, User
+from ddcos.security.users import User, UserRole
 from ddcos_agent.folder import Credentials, prepare_folder
 from ddcos_agent.service import Box
 from ddcos_controller.intent.compile import compile_box
@@ -89,7 +89,7 @@ def _serve(folder: Path, parent: Connection) -> None:
 @contextlib.asynccontextmanager
 async def _agent(folder: Path) -> AsyncIterator[NetconfClient]:
     password, host_key, authority = new_password(), new_host_key(), Authority.create()
-    tls, admin = authority.issue_server(_BOX), User("admin", Role.ADMIN, hash_password(password))
+    tls, admin = authority.issue_server(_BOX), User("admin", UserRole.ADMIN, hash_password(password))
     prepare_folder(folder, Credentials(host_key, tls.certificate, tls.key, authority.certificate, (admin,)))
     ours, theirs = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(target=_serve, args=(folder, theirs))

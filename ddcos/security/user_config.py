@@ -3,7 +3,7 @@
 import base64
 
 from ddcos.config import Path, Step, Tree, get
-from ddcos.security.users import Role, User
+from ddcos.security.users import User, UserRole
 
 USERS: Path = (Step("ietf-system:system"), Step("authentication"), Step("user"))
 _ROLE = "ddcos-system:role"
@@ -13,7 +13,7 @@ def configured_users(tree: Tree) -> list[User]:
     return [
         User(
             user["name"],
-            Role(user.get(_ROLE, Role.READ_ONLY)),
+            UserRole(user.get(_ROLE, UserRole.READ_ONLY)),
             user.get("password"),
             tuple(base64.b64decode(key["key-data"]) for key in user.get("authorized-key", {}).values()),
         )

@@ -32,7 +32,7 @@ _matching_lock = threading.Lock()
 _hasher = ThreadPoolExecutor(max_workers=2, thread_name_prefix="password")
 
 
-class Role(StrEnum):
+class UserRole(StrEnum):
     ADMIN = "admin"
     READ_ONLY = "read-only"
 
@@ -40,14 +40,14 @@ class Role(StrEnum):
 @dataclass(frozen=True, slots=True)
 class User:
     name: str
-    role: Role = Role.READ_ONLY
+    role: UserRole = UserRole.READ_ONLY
     password_hash: str | None = field(default=None, repr=False)
     ssh_keys: tuple[bytes, ...] = field(default=(), repr=False)
     """Public keys in SSH wire format, which is what `ietf-system`'s `key-data` holds."""
 
     @property
     def is_admin(self) -> bool:
-        return self.role is Role.ADMIN
+        return self.role is UserRole.ADMIN
 
 
 def ssh_key_data(line: str) -> bytes:

@@ -20,7 +20,7 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.models import box_schema
 from ddcos.security.passwords import hash_password
 from ddcos.security.pki import Authority, new_host_key, public_host_key
-from ddcos.security.users import Role, User
+from ddcos.security.users import User, UserRole
 from ddcos_agent.folder import Credentials, prepare_folder
 from ddcos_agent.service import Box, Listen
 from ddcos_controller.intent.compile import compile_box
@@ -39,8 +39,8 @@ def example(name):
 @cache
 def _shared():
     users = (
-        User(RunningBox.username, Role.ADMIN, hash_password(RunningBox.password)),
-        User(RunningBox.reader, Role.READ_ONLY, hash_password(RunningBox.reader_password)),
+        User(RunningBox.username, UserRole.ADMIN, hash_password(RunningBox.password)),
+        User(RunningBox.reader, UserRole.READ_ONLY, hash_password(RunningBox.reader_password)),
     )
     return Authority.create(), users
 

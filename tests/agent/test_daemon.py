@@ -23,7 +23,7 @@ from ddcos.sdk.remote.server import serve
 from ddcos.security.certificates import Certificate
 from ddcos.security.passwords import verify_password
 from ddcos.security.pki import public_host_key
-from ddcos.security.users import Role, User
+from ddcos.security.users import User, UserRole
 from ddcos_agent.cli.agent import agent
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_controller.intent.compile import compile_box
@@ -175,7 +175,7 @@ def test_a_mistake_is_explained_and_makes_no_credentials(tmp_path, monkeypatch, 
 
 
 def test_resetting_admin_keeps_the_other_users_that_wait_for_the_first_start(tmp_path):
-    waiting = User("controller", Role.ADMIN, "$6$one"), User("admin", Role.READ_ONLY, "$6$two")
+    waiting = User("controller", UserRole.ADMIN, "$6$one"), User("admin", UserRole.READ_ONLY, "$6$two")
     prepare_folder(tmp_path, Credentials(b"host key", b"certificate", b"key", b"ca", waiting))
     agent(tmp_path, reset_admin=True)
     controller, admin = StateFolder(tmp_path).read_users(tmp_path / "new-users.json")

@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["ddcos"]):
     from ddcos.netconf.service import Service
     from ddcos.netconf.session import Session
     from ddcos.security.audit import AuditLog
-    from ddcos.security.users import Authenticator, Role, User
+    from ddcos.security.users import Authenticator, User, UserRole
 
 from tests.ddcos.netconf import wire
 
@@ -84,7 +84,7 @@ def request_from(data):
 
 async def converse(request):
     store, channel = await Datastore.open(box_schema(), None), Recorder()
-    service = Service(store, Authenticator([User("admin", Role.ADMIN)]), AuditLog(), Limits())
+    service = Service(store, Authenticator([User("admin", UserRole.ADMIN)]), AuditLog(), Limits())
     service.attach()
     session = Session(service, channel, "admin", "127.0.0.1")
     session.received(

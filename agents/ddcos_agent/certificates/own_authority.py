@@ -11,7 +11,7 @@ from ddcos.base.errors import BadInput
 from ddcos.security.certificates import Certificate
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority, Credential
-from ddcos.security.users import Role, User
+from ddcos.security.users import User, UserRole
 from ddcos_agent.folder import StateFolder
 
 ADMIN = "admin"
@@ -23,7 +23,7 @@ _MAX_HOSTS = 256
 def new_admin(folder: StateFolder) -> User:
     password = new_password()
     folder.write(folder.path / PASSWORD_FILE, password + "\n")
-    return User(ADMIN, Role.ADMIN, hash_password(password))
+    return User(ADMIN, UserRole.ADMIN, hash_password(password))
 
 
 def new_identity(folder: StateFolder, hosts: Iterable[str] = ()) -> tuple[Credential, bytes]:

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.text import to_text
 from ddcos.security.files import write_private
-from ddcos.security.users import Role
+from ddcos.security.users import UserRole
 from ddcos_controller.errors import NotFound, Unauthenticated
 from ddcos_controller.store import Conflict
 from ddcos_controller.store.watch_cache import Mirror
 
-_FIRST_TOKENS = {"admin": Role.ADMIN, "read": Role.READ_ONLY}
+_FIRST_TOKENS = {"admin": UserRole.ADMIN, "read": UserRole.READ_ONLY}
 _MIN_TOKEN_CHARS = 16
 _SEEN_FILE = "tokens.seen"
 
@@ -31,7 +31,7 @@ class Caller:
     """The name and role of a request's token, and the address it came from."""
 
     name: str
-    role: Role = Role.ADMIN
+    role: UserRole = UserRole.ADMIN
     source: str = ""
 
 
@@ -40,7 +40,7 @@ CONTROLLER = Caller("controller")
 
 
 class Token(msgspec.Struct, frozen=True):
-    role: Role
+    role: UserRole
     digest: str
     created: datetime
     suspended: bool = False
@@ -62,7 +62,7 @@ def new_secret() -> str:
     return f"ddcos_{secrets.token_urlsafe(32)}"
 
 
-def _record(role: Role, secret: str) -> bytes:
+def _record(role: UserRole, secret: str) -> bytes:
     return msgspec.json.encode(Token(role, _digest(secret), datetime.now(UTC)))
 
 
@@ -107,12 +107,14 @@ class Tokens:
                     )
         await self._mirror.sync()
         if not self._admins():
-            await self._mirror.write({self.all.key("admin"): _record(Role.ADMIN, secret := new_secret())})
+            await self._mirror.write({self.all.key("admin"): _record(UserRole.ADMIN, secret := new_secret())})
             write_private(self._folder / "admin.token", secret + "\n")
             log.warning("no admin token was left, so there is a new one in %s", self._folder / "admin.token")
 
     def _admins(self) -> list[str]:
-        return [name for name, token in self.all.items() if token.role is Role.ADMIN and not token.suspended]
+        return [
+            name for name, token in self.all.items() if token.role is UserRole.ADMIN and not token.suspended
+        ]
 
     async def _issue_first(self) -> None:
         """Gives a new store its first two tokens, from the folder's files or else into them."""
@@ -148,7 +150,7 @@ class Tokens:
             return Caller(name, self.all[name].role, source)
         raise Unauthenticated("the token is unknown or revoked; an admin makes one with 'ddcos token create'")
 
-    async def create(self, name: str, role: Role, dry_run: bool = False) -> str | None:
+    async def create(self, name: str, role: UserRole, dry_run: bool = False) -> str | None:
         await self._mirror.sync()
         if name in self.all:
             raise Refused(f"there is already a token named '{name}'; revoke it first, or pick another name")

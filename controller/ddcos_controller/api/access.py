@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
 from ddcos.base.errors import BadInput, DdcosError
-from ddcos.security.users import Role
+from ddcos.security.users import UserRole
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.api.problems import MEDIA_TYPE, invalid_text
 from ddcos_controller.cluster.jobs import reported_by_job
@@ -70,7 +70,7 @@ Who = Annotated[Caller, Depends(authenticate)]
 
 
 def require_admin(caller: Caller) -> None:
-    if caller.role is not Role.ADMIN:
+    if caller.role is not UserRole.ADMIN:
         raise Forbidden(f"the token '{caller.name}' is read-only; this needs an admin token")
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from ddcos.security.users import Role
+from ddcos.security.users import UserRole
 from ddcos_controller.api.access import Ctl, Who, require_admin, router
 
 routes = router("tokens")
@@ -12,7 +12,7 @@ routes = router("tokens")
 
 class TokenRequest(BaseModel, extra="forbid"):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]{0,62}$", description="Shown in the audit.")
-    role: Role = Role.READ_ONLY
+    role: UserRole = UserRole.READ_ONLY
 
 
 class ListedToken(TokenRequest):

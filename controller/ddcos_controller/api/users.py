@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.base.errors import BadInput
 from ddcos.security.passwords import hash_password, storable
-from ddcos.security.users import Role, User, ssh_key_data
+from ddcos.security.users import User, UserRole, ssh_key_data
 from ddcos_controller.api.access import Ctl, Who, router
 from ddcos_controller.api.ztp import Done
 from ddcos_controller.provisioning.users import Reached
@@ -23,7 +23,7 @@ _Short = Annotated[str, Field(max_length=256)]
 
 
 class UserBody(BaseModel, extra="forbid"):
-    role: Role = Role.READ_ONLY
+    role: UserRole = UserRole.READ_ONLY
     password: _Short | None = Field(default=None, description="In clear, or as a `$6$` hash.")
     ssh_keys: list[Annotated[str, Field(max_length=2048)]] = Field(default=[], max_length=4)
 

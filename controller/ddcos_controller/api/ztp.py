@@ -11,7 +11,7 @@ from ddcos.base.errors import Refused
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, Credential
-from ddcos.security.users import Role
+from ddcos.security.users import UserRole
 from ddcos.ztp.serials import checked_serial
 from ddcos_controller.access.audit import audited
 from ddcos_controller.api.access import Ctl, Tel, Who, router
@@ -66,7 +66,7 @@ class ZtpSettings(BaseModel):
     url: str | None = Field(description="Where this replica listens for boxes.")
     problem: str | None
     ca: str | None = Field(description="What gNMI clients of provisioned boxes should trust, in PEM.")
-    users: dict[str, Role]
+    users: dict[str, UserRole]
     withheld: list[str] = Field(description="Restored users that no box has, and that new boxes do not get.")
 
 

@@ -16,7 +16,7 @@ from ddcos.gnmi.errors import GnmiError
 from ddcos.security.certificates import Certificate
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority
-from ddcos.security.users import Role, User
+from ddcos.security.users import User, UserRole
 from ddcos.ztp.messages import Claim, Enrolled, Grant, Held, Ready
 from ddcos.ztp.serials import checked_serial, serial_key
 from ddcos_controller.access.audit import audited
@@ -103,7 +103,7 @@ class Enrolment:
                 record = audited(_caller(device), f"claim {device.name}", "ok", f"serial {serial}")
                 await registry.write(record, devices=[device])
         given = (user for user in registry.settings.users if user.name not in registry.settings.withheld)
-        users = (User(LOGIN, Role.ADMIN, hash_password(device.password)), *given)
+        users = (User(LOGIN, UserRole.ADMIN, hash_password(device.password)), *given)
         return Grant(device.name, device.certificate, signer.lasting_certificate.decode(), users)
 
     async def _require_free(self, device: Device, address: str, fingerprint: str) -> None:

@@ -11,7 +11,7 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.security.files import write_private
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority, new_host_key, public_host_key
-from ddcos.security.users import Role, User
+from ddcos.security.users import User, UserRole
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_controller.access.tokens import new_secret
 from ddcos_lab.state import folder
@@ -53,8 +53,8 @@ def load_site(lab: Path) -> Site:
 
 def _users(password: str, scraper_password: str) -> tuple[User, ...]:
     return (
-        User(USERNAME, Role.ADMIN, hash_password(password)),
-        User(_SCRAPER, Role.READ_ONLY, hash_password(scraper_password)),
+        User(USERNAME, UserRole.ADMIN, hash_password(password)),
+        User(_SCRAPER, UserRole.READ_ONLY, hash_password(scraper_password)),
     )
 
 

@@ -10,7 +10,7 @@ from ddcos.security import pki
 from ddcos.security.certificates import Certificate
 from ddcos.security.files import write_private
 from ddcos.security.passwords import hash_password
-from ddcos.security.users import Role, User
+from ddcos.security.users import User, UserRole
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_agent.repair import is_damaged, repair_configuration
 from ddcos_lab.state.folder import HOST, USERNAME, LabFolder
@@ -46,7 +46,7 @@ class LabCredentials:
 
     @cached_property
     def _admin(self) -> User:
-        return User(USERNAME, Role.ADMIN, hash_password(self.password))
+        return User(USERNAME, UserRole.ADMIN, hash_password(self.password))
 
     async def prepare_boxes(self, names: Iterable[str]) -> None:
         if new := [name for name in names if not StateFolder(self._folder.box(name)).prepared]:

@@ -20,7 +20,7 @@ from ddcos.gnmi.stubs import gnmi_pb2 as pb
 from ddcos.security.audit import AuditLog
 from ddcos.security.passwords import hash_password
 from ddcos.security.pki import Authority
-from ddcos.security.users import Authenticator, Role, User
+from ddcos.security.users import Authenticator, User, UserRole
 
 PASSWORD = "correct horse"
 ETH1 = "/interfaces/interface[name=eth1]"
@@ -42,7 +42,7 @@ def authority():
 @cache
 def users():
     hashed = hash_password(PASSWORD)
-    return User("admin", Role.ADMIN, hashed), User("viewer", Role.READ_ONLY, hashed)
+    return User("admin", UserRole.ADMIN, hashed), User("viewer", UserRole.READ_ONLY, hashed)
 
 
 async def sample_store():

@@ -8,7 +8,7 @@ from ddcos.gnmi.client import Subscription
 from ddcos.gnmi.server import MAX_REQUEST_BYTES
 from ddcos.security.passwords import hash_password
 from ddcos.security.pki import Authority
-from ddcos.security.users import Role, User
+from ddcos.security.users import User, UserRole
 from tests.ddcos.gnmi.rig import ETH1, authority, fails, next_values, running_rig, until_sync, users, watch
 from tests.support import eventually
 
@@ -28,7 +28,7 @@ async def test_a_wrong_password_is_reported_with_its_source(rig):
 
 
 async def test_a_password_may_be_any_text(rig):
-    rig.authenticator.set_users([User("admin", Role.ADMIN, hash_password("Zürich 机房"))])
+    rig.authenticator.set_users([User("admin", UserRole.ADMIN, hash_password("Zürich 机房"))])
     assert await rig.callers.client(password="Zürich 机房").get(f"{ETH1}/description") == "first"
 
 
@@ -52,7 +52,7 @@ async def test_secrets_are_hidden_from_a_read_only_user(rig):
 
 async def test_a_demoted_users_stream_ends_before_it_shows_a_secret(rig):
     admin, viewer = users()
-    rig.authenticator.set_users([admin, replace(viewer, role=Role.ADMIN)])
+    rig.authenticator.set_users([admin, replace(viewer, role=UserRole.ADMIN)])
     call = await rig.callers.caller("viewer").synced("/values")
     rig.authenticator.set_users([admin, viewer])
     await rig.admin.set(update=[("/values/secret", "s3")])

@@ -15,7 +15,7 @@ from ddcos.security.audit import AuditLog
 from ddcos.security.changes import audit_changes
 from ddcos.security.passwords import hash_password
 from ddcos.security.pki import new_host_key
-from ddcos.security.users import Authenticator, Role, User
+from ddcos.security.users import Authenticator, User, UserRole
 from tests.agent.running import running_box
 from tests.ddcos.netconf.wire import Wire
 
@@ -33,8 +33,8 @@ async def bare():
             audit_changes(store, audit)
             users = Authenticator(
                 [
-                    User("admin", Role.ADMIN, hashed(password)),
-                    User("viewer", Role.READ_ONLY, hashed(password)),
+                    User("admin", UserRole.ADMIN, hashed(password)),
+                    User("viewer", UserRole.READ_ONLY, hashed(password)),
                 ]
             )
             server = NetconfServer(

@@ -8,14 +8,14 @@ from ddcos.security import users
 from ddcos.security.passwords import hash_password
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos.security.throttle import FREE_FAILURES, MAX_WAITING, Throttle
-from ddcos.security.users import Authenticator, Role, User, ssh_key_data
+from ddcos.security.users import Authenticator, User, UserRole, ssh_key_data
 
 HERE, THERE = "192.0.2.1", "192.0.2.2"
 
 
 @pytest.fixture
 def admin():
-    return User("admin", Role.ADMIN, hash_password("right"))
+    return User("admin", UserRole.ADMIN, hash_password("right"))
 
 
 async def exhaust(auth):
@@ -45,7 +45,7 @@ async def test_boxes_of_one_process_hash_a_password_once_and_off_the_loop(admin,
 async def test_old_password_stops_working_on_a_connection_that_proved_it(admin):
     auth = Authenticator([admin])
     assert await auth.by_password("admin", "right", HERE, connection="c")
-    auth.set_users([User("admin", Role.ADMIN, hash_password("new"))])
+    auth.set_users([User("admin", UserRole.ADMIN, hash_password("new"))])
     assert await auth.by_password("admin", "right", HERE, connection="c") is None
     auth.set_users([])
     assert await auth.by_password("admin", "right", HERE, connection="c") is None

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterable
 
 from ddcos.config import Edit, Op, Path, Step, Tree, get
-from ddcos.security.users import Role, User
+from ddcos.security.users import User, UserRole
 from ddcos_agent.northbound.configuration.refusal import refusal
 
 USERS: Path = (Step("ietf-system:system"), Step("authentication"), Step("user"))
@@ -15,7 +15,7 @@ def configured_users(tree: Tree) -> list[User]:
     return [
         User(
             user["name"],
-            Role(user.get(_ROLE, Role.READ_ONLY)),
+            UserRole(user.get(_ROLE, UserRole.READ_ONLY)),
             user.get("password"),
             tuple(base64.b64decode(key["key-data"]) for key in user.get("authorized-key", {}).values()),
         )
