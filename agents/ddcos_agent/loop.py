@@ -357,4 +357,5 @@ class Agent:
         return list(self._context.alarms.values())
 
     def tally(self) -> Tally:
-        return replace(self._context.tally, refusals=dict(self._context.tally.refusals))
+        tally = self._context.tally
+        return replace(tally, refusals=dict(tally.refusals), drops=dict(tally.drops))

@@ -146,7 +146,9 @@ class Box:
         self._running.callback(self.agent.stop)
         await self.agent.start(translation.config, patient=True)
         self._backend = self.store.backend = CoreBackend(self.agent, translation)
-        self._readings = Readings(self._chip, description, self.folder.cleared_counters)
+        self._readings = Readings(
+            self._chip, description, self.folder.cleared_counters, lambda: self.agent.tally().drops
+        )
         self._publisher = Publisher(self.store, self.agent, self._backend, self._readings, self._audit)
         self._running.callback(self._publisher.stop)
         self.store.provide(_TLS, self.tls.state)

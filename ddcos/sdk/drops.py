@@ -15,6 +15,8 @@ class Stage(enum.Enum):
     """Its queue was full. The sender's port counts it in `in_discards`."""
     EGRESS = enum.auto()
     """Its port could not send it, and counts it in `out_discards`."""
+    HOST = enum.auto()
+    """It reached its host's NCP, whose agent could not find that host. No port counts it."""
     TABLES = enum.auto()
     """The chip's tables or thresholds did not suit a packet that the fabric had accepted."""
     CELLS = enum.auto()
@@ -91,6 +93,14 @@ DROP_REASONS = {
     "port-down": DropReason(Stage.EGRESS, "their port had no carrier", "check the host and the cable at {0}"),
     "pfc-storm": DropReason(
         Stage.EGRESS, "their host never stopped pausing", "check the NIC on {0}, and its driver"
+    ),
+    "host-silent": DropReason(
+        Stage.HOST,
+        "their host has carrier, but had not answered ARP or neighbour discovery",
+        "'ddcos verify' names the silent hosts; set each up as 'ddcos host-config' prints",
+    ),
+    "neighbor-missing": DropReason(
+        Stage.TABLES, "their host is here, but the sender's NCP has no entry for it", _VERIFY
     ),
     "no-identity": DropReason(Stage.TABLES, "the chip has no switch id", "configure the box: 'ddcos apply'"),
     "no-system-port": DropReason(Stage.TABLES, "the chip does not know their egress port", _VERIFY),

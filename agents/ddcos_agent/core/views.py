@@ -149,6 +149,11 @@ class Tally:
     audit_repairs: int = 0
     refusals: dict[str, int] = field(default_factory=dict)
     """Messages and host frames that were refused, by reason."""
+    drops: dict[str, int] = field(default_factory=dict)
+    """Hosts' packets that the chip handed over for want of a neighbour entry, and so never counted."""
+
+    def drop(self, reason: str) -> None:
+        self.drops[reason] = self.drops.get(reason, 0) + 1
 
     def refuse(self, reason: str) -> None:
         self.refusals[reason] = self.refusals.get(reason, 0) + 1

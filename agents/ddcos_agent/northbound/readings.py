@@ -44,9 +44,16 @@ class Reading(Generic[_T]):
 
 
 class Readings:
-    def __init__(self, chip: Chip, description: Description, cleared_file: Path) -> None:
+    def __init__(
+        self,
+        chip: Chip,
+        description: Description,
+        cleared_file: Path,
+        own_drops: Callable[[], dict[str, int]],
+    ) -> None:
         """Chips cannot clear counters, so their values at the time are remembered, in `cleared_file` too."""
         self._chip = chip
+        self._own_drops = own_drops
         self._has_sensors = Capability.SENSORS in description.capabilities
         self._cleared_file = cleared_file
         self._cleared = Counters()
@@ -58,7 +65,7 @@ class Readings:
 
     async def clear_counters(self, ports: Collection[str]) -> None:
         """Of these ports, or with none of everything."""
-        now, old = await self._chip.counters(), self._cleared
+        now, old = await self._totals(), self._cleared
         if ports:
             now = structs.replace(
                 old,
@@ -81,8 +88,12 @@ class Readings:
             except OSError as error:
                 log.warning("cleared counters will return at the next start: %s", error)
 
+    async def _totals(self) -> Counters:
+        counters = await self._chip.counters()
+        return structs.replace(counters, drops=counters.drops | self._own_drops())
+
     async def _counters(self) -> Counters:
-        cleared, now = self._cleared, await self._chip.counters()
+        cleared, now = self._cleared, await self._totals()
         if cleared == Counters():
             return now
         ports, cleared_ports = _rows_since(now.ports, cleared.ports)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
+from ddcos.base.wording import some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.topology import Cable
 from ddcos_controller.telemetry.collector import Contact
@@ -20,6 +21,7 @@ BOX_BLANK = "box-blank"
 BOX_ISOLATED = "box-isolated"
 MANAGEMENT_DOWN = "management-down"
 WRONG_SPEED = "wrong-speed"
+WRONG_TENANT = "wrong-tenant"
 LOW_CAPACITY = "low-capacity"
 HOST_PORT_DOWN = "host-port-down"
 HOST_MISCABLED = "host-miscabled"
@@ -100,19 +102,20 @@ def failed_boxes(view: FabricView) -> Iterator[Alarm]:
         elif box.contact is Contact.STALE:
             links = list(view.far_links(name))
             if links and not any(link.carrier for link in links):
-                yield _down(view, name, f"no answer, and its {len(links)} links are dark; check its power")
+                why = f"no answer, and its {len(links)} links are dark; check its power"
+                yield box_down(view, name, f"is down: {why}")
             elif links and all(link.state in ("down", "unidentified", "silent") for link in links):
                 why = "no answer, and no link in service; it is starting or blank, or its agent is gone"
-                yield _down(view, name, why)
+                yield box_down(view, name, f"is down: {why}")
             else:
                 up = sum(link.state == UP for link in links)
                 still = f"; its neighbours still use {up} of its links" if up else ""
                 yield Alarm(BOX_UNREACHABLE, name, f"{name} does not answer{still} ({box.reason})")
 
 
-def _down(view: FabricView, name: str, why: str) -> Alarm:
+def box_down(view: FabricView, name: str, what: str) -> Alarm:
     hosts = host_list(port.host for port in view.plan.host_ports(name).values()) if view.plan else ""
-    return Alarm(BOX_DOWN, name, f"{name} is down: {why}{hosts and f'. Cut off: {hosts}'}", host=hosts)
+    return Alarm(BOX_DOWN, name, f"{name} {what}{hosts and f'. Cut off: {hosts}'}", host=hosts)
 
 
 def _cable_alarm(cable: Cable, raised: Sequence[tuple[Key, BoxAlarm]]) -> Alarm:
@@ -213,6 +216,23 @@ def wrong_speeds(view: FabricView, placed: Mapping[str, int]) -> Iterator[Alarm]
                         f"{text} as the intent says",
                         host=planned.host or "",
                     )
+
+
+def wrong_tenants(view: FabricView, placed: Mapping[str, int]) -> Iterator[Alarm]:
+    """One for each box. A box that is behind its revision is left out, but not one that is ahead."""
+    for name, state in view.live.items():
+        if not view.plan or not state.ports or name not in placed or state.about.revision < placed[name]:
+            continue
+        wrong = [
+            (planned, actual.tenant)
+            for port, planned in view.plan.host_ports(name).items()
+            if (actual := state.ports.get(port)) and actual.tenant != (planned.tenant or "")
+        ]
+        if wrong:
+            ports = [f"{p.name} ({tenant or 'default'}, not {p.tenant or 'default'})" for p, tenant in wrong]
+            text = f"{name} has ports in another tenant than the intent's: {some(ports)}; run 'ddcos drift'"
+            ends, hosts = [str(p.endpoint) for p, _ in wrong], host_list(p.host for p, _ in wrong)
+            yield Alarm(WRONG_TENANT, name, text, ends, host=hosts)
 
 
 def switched_off(view: FabricView) -> Iterator[Alarm]:

@@ -4,7 +4,14 @@ from collections.abc import Container, Mapping
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos_controller.telemetry import alarms as kinds
-from ddcos_controller.telemetry.alarms import Alarm, failed_boxes, group_alarms, switched_off, wrong_speeds
+from ddcos_controller.telemetry.alarms import (
+    Alarm,
+    failed_boxes,
+    group_alarms,
+    switched_off,
+    wrong_speeds,
+    wrong_tenants,
+)
 from ddcos_controller.telemetry.collector import Pace, Watched
 from ddcos_controller.telemetry.counter_alarms import CounterAlarms
 from ddcos_controller.telemetry.counting import Counting
@@ -80,6 +87,7 @@ class Assessor:
             *self.hosts.alarms(now_s),
             *self._from_counters,
             *wrong_speeds(view, self.placed),
+            *wrong_tenants(view, self.placed),
             *switched_off(view),
         ]
 
@@ -95,6 +103,8 @@ class Assessor:
             return None
         if spell.kind in _OF_A_WHOLE_BOX and not port:
             return Cover(box, len(view.names)) if not view.live and len(self._roots) > 1 else None
+        if spell.kind == kinds.WRONG_TENANT and not self.placed and box in view.witnesses:
+            return Cover("")
         on_cable = port.startswith("fab")
         boxes = [end.partition(":")[0] for end in (spell.resource, *(spell.affects if on_cable else ()))]
         for name in boxes:

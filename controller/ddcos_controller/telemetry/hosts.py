@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.places import HostName
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN, Alarm
@@ -25,7 +26,7 @@ PORT_SHUT = "port-shut"
 LINK_UP_S = 5.0
 """How long a port gets to come up when it, or its box, has just appeared."""
 LLDP_TTL_S = 120.0
-"""An agent that restarts has forgotten its neighbours, whose last word holds for this long."""
+"""An agent that restarts has forgotten its neighbours, so a wrong one is believed for this long."""
 
 _NEVER = float("inf")
 _UNHEARD = Judgement(Verdict.UNHEARD)
@@ -53,6 +54,8 @@ class HostPort:
     judgement: Judgement = _UNHEARD
     alarm_s: float = _NEVER
     """When a port that is down raises its alarm."""
+    recalled_until_s: float = -_NEVER
+    """If `speakers` are from before its box was away, when they are given up."""
 
 
 @dataclass(slots=True)
@@ -60,7 +63,6 @@ class _Ncp:
     ports: dict[str, HostPort] = field(default_factory=dict)
     counts: Counter[PortState] = field(default_factory=Counter)
     troubled: list[HostPort] = field(default_factory=list)
-    returned_s: float = -_NEVER
 
 
 class HostWatch:
@@ -74,6 +76,8 @@ class HostWatch:
         self._ncps: dict[str, _Ncp] = {}
         self._due: dict[str, float] = {}
         self._returned: set[str] = set()
+        self._strays: dict[Endpoint, list[Endpoint]] = {}
+        """Spare ports in which a misplaced host was heard, each with the ports that this left wrong."""
 
     @property
     def due_s(self) -> float:
@@ -91,6 +95,18 @@ class HostWatch:
             del self._due[name]
             if view.plan and name in self._ncps:
                 self._refresh(view.plan, name, view.witnesses.get(name), now_s)
+        for end in self._vacated():
+            if view.plan and self.had_carrier.get(end.box, {}).pop(end.port, None) is not None:
+                self.unsaved.add(end.box)
+                self._refresh(view.plan, end.box, view.witnesses.get(end.box), now_s)
+
+    def _vacated(self) -> Iterator[Endpoint]:
+        """Spare ports that are dark because their host has been moved to where it belongs."""
+        for end, homes in list(self._strays.items()):
+            if all(port.judgement.verdict is Verdict.RIGHT for port in filter(None, map(self.port, homes))):
+                del self._strays[end]
+                if (port := self.port(end)) and port.state is PortState.DOWN:
+                    yield end
 
     def port(self, end: Endpoint) -> HostPort | None:
         return self._ncps[end.box].ports.get(end.port) if end.box in self._ncps else None
@@ -133,9 +149,8 @@ class HostWatch:
 
     def _refresh(self, plan: Fabric, name: str, state: BoxState | None, now_s: float) -> None:
         ncp, before = self._ncps[name], self.had_carrier.get(name, {})
-        if name in self._returned:
-            self._returned.remove(name)
-            ncp.returned_s = now_s
+        returned = name in self._returned
+        self._returned.discard(name)
         routed = {route.port for route in plan.routes(name)}
         ports, had_carrier, dues = {}, {}, []
         for planned in plan.host_ports(name).values():
@@ -146,11 +161,15 @@ class HostWatch:
                 port.speakers = old.speakers
             elif port.state is PortState.UP and state:
                 port.speakers = [replace(speaker) for speaker in state.speakers(planned.name)]
-                if not port.speakers and old and old.speakers and now_s < ncp.returned_s + LLDP_TTL_S:
-                    port.speakers = old.speakers
-                    dues.append(ncp.returned_s + LLDP_TTL_S)
+                if not port.speakers and old and self._roster.judge(port.end, old.speakers).speaker:
+                    was_away = returned or old.state is PortState.UNKNOWN
+                    until_s = now_s + LLDP_TTL_S if was_away else old.recalled_until_s
+                    if now_s < until_s:
+                        port.speakers, port.recalled_until_s = old.speakers, until_s
+                        dues.append(until_s)
                 port.judgement = self._roster.judge(port.end, port.speakers)
-                port.host = planned.host or heard_name(port.speakers) or port.host
+                elsewhere = HostName.parse(port.host).server in self._roster.ports
+                port.host = planned.host or heard_name(port.speakers) or ("" if elsewhere else port.host)
             elif port.state is PortState.DOWN:
                 lost = old and old.state is PortState.UP and old.speed == port.speed
                 port.alarm_s = now_s if lost else min(old.alarm_s if old else _NEVER, now_s + LINK_UP_S)
@@ -180,6 +199,8 @@ class HostWatch:
         for tangle in tangles(
             *host_plugs(roster, listed, {port.end: port.judgement for port in ports}, dark)
         ):
+            homes = [end for end in tangle.ports if end in roster.hosts]
+            self._strays |= {end: homes for end in tangle.ports if end not in roster.hosts}
             wrong = next(end for end in tangle.ports if end in heard)
             instead = f"not {roster.hosts[wrong]}" if wrong in roster.hosts else "which belongs elsewhere"
             text = f"{wrong} has {speaker_name(heard[wrong])}, {instead}; {tangle.fix}"

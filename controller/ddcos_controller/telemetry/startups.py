@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping
 
-from ddcos_controller.telemetry.alarms import BOX_BLANK, BOX_DOWN, BOX_MISSING, Alarm
+from ddcos_controller.telemetry.alarms import BOX_BLANK, BOX_DOWN, BOX_MISSING, Alarm, box_down
 from ddcos_controller.telemetry.view import FabricView
 
 LAST_LINKS_S = 10.0
@@ -40,7 +40,7 @@ class Startups:
                 continue
             elif deadline_s is None:
                 self._deadlines[name] = now_s + LAST_LINKS_S
-            roots[name] = Alarm(BOX_DOWN, name, f"{name} was down; this alarm ends when its links are back")
+            roots[name] = box_down(view, name, "was down; this alarm ends when its links are back")
 
 
 def _awaited(

@@ -26,6 +26,7 @@ PORTS = (
     "/ietf-interfaces:interfaces/interface[name=*]/admin-status",
     "/ietf-interfaces:interfaces/interface[name=*]/oper-status",
     "/ietf-interfaces:interfaces/interface[name=*]/speed",
+    "/ietf-interfaces:interfaces/interface[name=*]/ddcos-tenant:tenant",
     "/ddcos-port:hosts/lldp",
 )
 PORT_TRAFFIC = ("/ietf-interfaces:interfaces/interface[name=*]/statistics",)
@@ -85,6 +86,7 @@ class Port:
     oper_status: str = ""
     speed: int = 0
     """Bits per second."""
+    tenant: str = ""
     in_octets: int = 0
     in_unicast_pkts: int = 0
     in_discards: int = 0
@@ -281,7 +283,7 @@ def _place_of(path: Path) -> _Place | None:
     # A fabric port is an interface too, but `links` says more about it.
     if name not in _DEFAULTS.get(table, ()) or (table == "ports" and str(key).startswith("fab")):
         return None
-    counted = table == "ports" and name not in ("admin_status", "oper_status", "speed")
+    counted = table == "ports" and name not in ("admin_status", "oper_status", "speed", "tenant")
     return _Place(table, key, sys.intern(name), "port_counts" if counted else table)
 
 

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -125,10 +126,69 @@ async def test_a_host_that_does_not_name_itself_leaves_the_verdict_unknown(serve
     host = servers.rack.host("ncp-1-1:eth3")
     host.wire.send(Announcement(host.config.mac, "nic0", ttl_s=0).frame(host.config.mac))
     await eventually(lambda: not servers.telemetry.view.live["ncp-1-1"].speakers("eth3"))
-    servers.telemetry.hosts._ncps["ncp-1-1"].returned_s -= hosts.LLDP_TTL_S
-    servers.telemetry.hosts.changed("ncp-1-1", returned=False)
     diagnosis = await servers.diagnose()
     assert diagnosis.verdict == "unknown" and "ncp-1-1:eth3" in diagnosis.notes[0]
+
+
+async def test_hosts_are_unknown_until_a_restarted_agent_has_heard_them(servers):
+    await servers.boxes["ncp-1-1"].restart()
+    await eventually(lambda: servers.telemetry.hosts.counts() == {"up": 108})
+    await eventually(lambda: not servers.telemetry.view.live["ncp-1-1"].speakers("eth1"))
+    diagnosis = await servers.diagnose("gpu-001", since_s=time.time())
+    assert diagnosis.verdict == "unknown"
+    assert any("which host is on ncp-1-1:eth1" in note for note in diagnosis.notes)
+
+
+async def test_a_name_that_was_withdrawn_from_a_spare_port_is_forgotten(servers):
+    host, spare = servers.rack.host("ncp-1-1:eth5"), Endpoint("ncp-1-1", "eth5")
+    host.reconfigure(replace(host.config, name="gpu-001:nic0"))
+    await eventually(lambda: servers.telemetry.hosts.port(spare).host == "gpu-001")
+    host.reconfigure(replace(host.config, name=None))
+    await eventually(lambda: not servers.telemetry.hosts.port(spare).host)
+    servers.rack.cut("ncp-1-1:eth1")
+    await eventually(lambda: shown(servers) == [("host-port-down", "ncp-1-1:eth1", "gpu-001:nic0")])
+
+
+async def test_a_spare_port_is_not_missed_once_its_misplaced_nic_is_home(servers):
+    servers.rack.cut("ncp-1-1:eth1")
+    servers.rack.swap("ncp-1-1:eth1", "ncp-1-3:eth5")
+    await eventually(lambda: servers.alarms == [("host-miscabled", "ncp-1-1:eth1")])
+    servers.rack.cut("ncp-1-3:eth5")
+    await eventually(lambda: servers.telemetry.hosts.counts()["down"] == 2)
+    servers.rack.swap("ncp-1-1:eth1", "ncp-1-3:eth5")
+    servers.rack.mend("ncp-1-1:eth1")
+    await eventually(lambda: servers.telemetry.hosts.counts() == {"up": 107, "unused": 1})
+    assert servers.alarms == []
+
+
+async def test_an_ncp_that_was_down_names_its_hosts_in_the_history(servers):
+    await servers.power_off("ncp-1-2")
+    await eventually(lambda: servers.alarms == [("box-down", "ncp-1-2")])
+    await servers.power_on("ncp-1-2")
+    await servers.converged()
+    await eventually(lambda: not servers.alarms)
+    (spell,) = await servers.telemetry.cleared(0)
+    assert spell.host == "gpu-[001-004]:nic1" and spell.host in spell.text
+
+
+@pytest.mark.parametrize(("placed", "alarms"), [(0, [("wrong-tenant", "ncp-1-1", "gpu-001:nic0")]), (1, [])])
+async def test_a_port_outside_its_tenant_is_an_alarm_unless_its_box_is_behind(servers, placed, alarms):
+    red = plan(INTENT | {"tenants": [{"name": "red", "ports": ["ncp-1-1:eth1"]}]})
+    servers.telemetry.follow(red, dict.fromkeys(servers.boxes, "here"), dict.fromkeys(servers.boxes, placed))
+    assert shown(servers) == alarms
+
+
+async def test_a_port_that_is_put_in_a_tenant_on_its_box_is_an_alarm_and_a_finding(servers):
+    await servers.boxes["ncp-1-1"].merge(
+        {
+            "ddcos-tenant:tenants": {"tenant": [{"name": "red"}]},
+            "ietf-interfaces:interfaces": {"interface": [{"name": "eth1", "ddcos-tenant:tenant": "red"}]},
+        }
+    )
+    await eventually(lambda: shown(servers) == [("wrong-tenant", "ncp-1-1", "gpu-001:nic0")])
+    assert "eth1 (red, not default); run 'ddcos drift'" in servers.telemetry.alarms()[0].text
+    assert await servers.causes("gpu-001") == [("wrong-tenant", "ncp-1-1")]
+    assert await servers.causes("gpu-002") == []
 
 
 async def test_one_rails_address_on_the_other_rail_is_a_finding(servers):

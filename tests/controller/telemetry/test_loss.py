@@ -1,8 +1,11 @@
 import time
+from dataclasses import replace
 
 import pytest
 
+from ddcos.packets import ip
 from ddcos.sdk.tables import BlockKey, Table, Write
+from ddcos_agent.core.l3 import punts
 from ddcos_controller.telemetry import collector
 from ddcos_controller.telemetry.cell_ledger import CellLedger
 from ddcos_controller.telemetry.state import BoxState
@@ -49,6 +52,44 @@ async def test_cells_that_vanish_are_traced_to_their_box_or_link(servers, place,
         reason.startswith("cell-") for chip in servers.rack.chips.values() for reason in chip.drops
     )
     assert await servers.causes() == [("packet-loss", named)]
+
+
+async def test_a_single_host_is_not_clean_while_its_packets_are_lost_at_another_ncp(servers):
+    servers.rack.set_silent_loss("ncf-1-1:fab10", 0.5)
+    await alarms_after_traffic(servers, [("packet-loss", "ncp-1-3:fab2")])
+    diagnosis = await servers.diagnose("gpu-004:nic1")
+    assert diagnosis.verdict == "unknown" and "ncp-1-3:fab2" in diagnosis.notes[0]
+    # This one's NCP has missed replies, but is not to blame.
+    assert await servers.causes("gpu-004:nic0") == [("packet-loss", "ncp-1-3:fab2")]
+
+
+async def test_a_chip_that_has_lost_a_hosts_entry_raises_packet_loss(servers, monkeypatch):
+    monkeypatch.setattr(punts, "SPREAD_S", 0.1)
+    chip, owner = servers.rack.chips["ncp-1-1"], servers.plan.boxes["ncp-1-3"].switch_id
+    for key in [key for key in chip.tables.neighbors if key.owner == owner]:
+        chip.corrupt(Write(Table.NEIGHBORS, key, None))
+    await alarms_after_traffic(servers, [("packet-loss", "ncp-1-3")])
+    assert [(each.reason, each.count) for each in (await servers.diagnose()).drops] == [
+        ("neighbor-missing", 10)
+    ]
+
+
+async def test_packets_for_a_host_that_has_carrier_and_does_not_answer_are_not_clean(servers):
+    host = servers.rack.host("ncp-1-2:eth1")
+    address = host.address(4)
+    servers.rack.cut("ncp-1-2:eth1")
+    await eventually(lambda: servers.alarms)
+    host.reconfigure(replace(host.config, addresses={}))
+    servers.rack.mend("ncp-1-2:eth1")
+    await servers.converged()
+    await eventually(lambda: not servers.alarms)
+    up_s = time.time()
+    await eventually(lambda: time.time() - up_s > 4 * servers.telemetry.collector.pace.lag_s)
+    since_s, sender = time.time(), servers.rack.host("ncp-1-1:eth2")
+    sender.wire.send(sender.frame(ip.Packet(sender.address(4), address, ip.UDP, bytes(16))))
+    await eventually(lambda: "host-silent" in servers.telemetry.view.live["ncp-1-2"].drops)
+    assert await servers.causes(since_s=since_s) == [("drops", "ncp-1-2")]
+    assert (await servers.diagnose("gpu-002", since_s=since_s)).verdict == "unknown"
 
 
 async def test_a_box_that_cannot_be_read_is_found_by_its_neighbours_counts(servers):

@@ -71,6 +71,7 @@ def _subnet(text: str) -> Subnet:
 class _Host:
     entry: Neighbor
     heard_s: float
+    known_s: float
     probes: int = 0
 
 
@@ -141,7 +142,7 @@ class Hosts:
             if name in self._context.ports_up and name and self._belongs(name, entry):
                 # The host may have changed while the agent was away, so it is due a probe.
                 heard_s = self._context.now_s - PROBE_AFTER_S
-                self._hosts.setdefault(name, {})[entry.address] = _Host(entry, heard_s)
+                self._hosts.setdefault(name, {})[entry.address] = _Host(entry, heard_s, self._context.now_s)
 
     def subnet(self, port: str, address: str) -> Subnet | None:
         for subnet in self.subnets.get(port, ()):
@@ -152,6 +153,10 @@ class Hosts:
     def mac_of(self, port: str, address: str) -> str | None:
         host = self._hosts.get(port, {}).get(address)
         return host.entry.mac if host else None
+
+    def known_for_s(self, port: str, address: str) -> float:
+        host = self._hosts.get(port, {}).get(address)
+        return self._context.now_s - host.known_s if host else 0
 
     def learn(self, name: str, address: str, mac: str) -> bool:
         """False for a claim that the host has no right to make."""
@@ -171,7 +176,8 @@ class Hosts:
             context.tally.refuse("too-many-hosts")
             return False
         index = old.entry.encap_index if old else self._encap_index(port, address, hosts.values())
-        hosts[address] = _Host(Neighbor(port.vrf, address, mac, port.system_port, index), context.now_s)
+        entry = Neighbor(port.vrf, address, mac, port.system_port, index)
+        hosts[address] = _Host(entry, context.now_s, context.now_s)
         self.changed = context.dirty = context.changes.hosts = True
         return True
 

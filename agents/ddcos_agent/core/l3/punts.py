@@ -18,6 +18,8 @@ PROBE_INTERVAL_S = 1.0
 """RFC 1122 §2.3.2.1: at most one request a second for one address."""
 FORGET_SEARCH_S = 10.0
 MAX_SEARCHES = 256
+SPREAD_S = 3.0
+"""A host that has been known for so long should be in every NCP's chip."""
 
 
 @dataclass(slots=True)
@@ -127,14 +129,22 @@ class Gateway:
                 answer = _echo_reply(packet)
             else:
                 for port in ports:
-                    subnet = self._hosts.subnet(port, packet.destination)
-                    if subnet and self._given_up(port, packet.destination):
-                        answer = icmp.unreachable(subnet.own, routed.packet)
+                    if subnet := self._hosts.subnet(port, packet.destination):
+                        self._count_drop(port, packet.destination, subnet.partner)
+                        if self._given_up(port, packet.destination):
+                            answer = icmp.unreachable(subnet.own, routed.packet)
         except Malformed:
             self._context.tally.refuse("host-malformed")
             return
         if answer:
             self._send(RoutedPacket(routed.vrf, answer.encode()))
+
+    def _count_drop(self, port: str, address: str, planned_host: str | None) -> None:
+        """Not for a dark port, which has its own alarm, nor for an address where nobody need be."""
+        if self._hosts.known_for_s(port, address) > SPREAD_S:
+            self._context.tally.drop("neighbor-missing")
+        elif address == planned_host and port in self._context.ports_up:
+            self._context.tally.drop("host-silent")
 
     def _given_up(self, port: str, address: str) -> bool:
         """Asks for an address that traffic wants, and says whether it has been asked for in vain."""

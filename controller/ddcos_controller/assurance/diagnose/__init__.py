@@ -18,7 +18,7 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.assurance.diagnose.causes import Causes
-from ddcos_controller.assurance.diagnose.drops import DropCount, account_for_drops
+from ddcos_controller.assurance.diagnose.drops import DropCount, account_for_drops, drop_doubts
 from ddcos_controller.assurance.diagnose.evidence import Evidence
 from ddcos_controller.assurance.diagnose.ports import find_port_faults, port_doubts
 from ddcos_controller.assurance.diagnose.scope import Scope
@@ -112,7 +112,7 @@ async def diagnose(
     gaps = await asyncio.to_thread(telemetry.journal.unwatched, since_s, end_s)
     view, found = telemetry.view, Cases(end_s)
     find_port_faults(found, scope, evidence, telemetry.hosts, recent)
-    Causes(view, plan, scope, evidence, found).find()
+    Causes(view, plan, scope, evidence, found, 2 * pace.lag_s).find()
     drops = account_for_drops(found, scope, evidence, 2 * pace.lag_s)
     cases = found.in_order()
     missing = {name: why for name, why in read.missing.items() if scope.relies_on(name)}
@@ -122,6 +122,10 @@ async def diagnose(
     ]
     doubts += _box_doubts(scope, evidence, list(missing))
     doubts += port_doubts(scope, telemetry.hosts, recent)
+    doubts += () if cases else drop_doubts(drops)
+    lossy = dict.fromkeys(spell.resource for spell in evidence.spells if spell.kind == alarms.PACKET_LOSS)
+    if lossy and scope.is_one_host and not cases:
+        doubts.append(f"Packets were lost at {some(list(lossy))}; some may have been this host's.")
     await _add_optics(telemetry, [case for case in cases if case.cause is Cause.BIT_ERRORS][:_OPTICS_READ])
     more = f"Only the first {MAX_FINDINGS} of {len(cases):,} findings are listed; select fewer ports."
     return Diagnosis(

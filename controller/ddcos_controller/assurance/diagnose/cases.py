@@ -13,6 +13,7 @@ class Cause(enum.StrEnum):
     PACKET_LOSS = "packet-loss"
     CHIP_FAULT = "chip-fault"
     WRONG_HOST = "wrong-host"
+    WRONG_TENANT = "wrong-tenant"
     LOST_CARRIER = "lost-carrier"
     PORT_DOWN = "port-down"
     PAUSING_NIC = "pausing-nic"

@@ -7,6 +7,7 @@ from ddcos.base.wording import counted, ranges, some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
+from ddcos.sdk.drops import Stage, drop_reason
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.assurance.diagnose.evidence import Evidence, Queues, Total
 from ddcos_controller.assurance.diagnose.scope import Scope
@@ -45,8 +46,9 @@ _ERRORS = {
 
 class Causes:
     def __init__(
-        self, view: FabricView, plan: Fabric, scope: Scope, evidence: Evidence, cases: Cases
+        self, view: FabricView, plan: Fabric, scope: Scope, evidence: Evidence, cases: Cases, slack_s: float
     ) -> None:
+        self._slack_s = slack_s
         self._view = view
         self._plan = plan
         self._scope = scope
@@ -81,7 +83,9 @@ class Causes:
         """Those that need no more evidence than their own."""
         for spell in self._evidence.spells:
             cause = Cause.PACKET_LOSS if spell.kind == alarms.PACKET_LOSS else Cause.CHIP_FAULT
-            if (cause is Cause.PACKET_LOSS or spell.kind in _CHIP_FAULTS) and self._relies_on(spell):
+            if (cause is Cause.PACKET_LOSS or spell.kind in _CHIP_FAULTS) and (
+                self._relies_on(spell) or (cause is Cause.PACKET_LOSS and self._missed_packets(spell))
+            ):
                 what, _, fix = (
                     spell.text.partition("; ") if cause is Cause.PACKET_LOSS else (spell.text, "", "")
                 )
@@ -89,6 +93,15 @@ class Causes:
                 case.related = spell.affects
                 if fix:
                     case.fix(fix)
+
+    def _missed_packets(self, spell: Spell) -> bool:
+        """Whether the scope's NCPs missed packets meanwhile, which may have been lost anywhere."""
+        return any(
+            box in self._scope.ncps
+            and drop_reason(reason).stage is Stage.AFTERMATH
+            and drops.meets(spell.raised_s, spell.cleared_s or self._until_s, self._slack_s)
+            for (box, reason), drops in self._evidence.drops.items()
+        )
 
     def _relies_on(self, spell: Spell) -> bool:
         """On any of the boxes and cables that it names."""

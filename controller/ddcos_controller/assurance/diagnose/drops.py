@@ -1,11 +1,11 @@
 """Accounts for every drop: another finding explains it, or it is a finding of its own."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pydantic import BaseModel, Field
 
-from ddcos.base.wording import counted
+from ddcos.base.wording import counted, some
 from ddcos.sdk.drops import Stage, drop_reason
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.assurance.diagnose.evidence import Drops, Evidence, Total
@@ -27,6 +27,7 @@ _ON_ITS_PORT = {
 }
 """The causes that explain a reason, if they were found on the same port at the time."""
 _ANYWHERE = {
+    "host-silent": _PORT_AWAY,
     "voq-full": _QUEUES,
     "hbm-full": _QUEUES,
     "unreachable": (Cause.LOST_CAPACITY,),
@@ -67,7 +68,8 @@ def account_for_drops(cases: Cases, scope: Scope, evidence: Evidence, slack_s: f
             )
         # No port counts an agent's own frames that were too late for it.
         agents_own = name == "port-down" and not drops.ports
-        for place, total in () if agents_own else places.items():
+        maybe_others = stage is Stage.HOST and not (scope.everything or box in scope.named)
+        for place, total in () if agents_own or maybe_others else places.items():
             causes = [
                 c
                 for each in _ON_ITS_PORT.get(name, ())
@@ -81,6 +83,11 @@ def account_for_drops(cases: Cases, scope: Scope, evidence: Evidence, slack_s: f
                     found[Cause.PACKET_LOSS].append(case)
     _unexplained(cases, scope, evidence, slack_s)
     return counts
+
+
+def drop_doubts(counts: Iterable[DropCount]) -> Iterator[str]:
+    if boxes := [each.box for each in counts if drop_reason(each.reason).stage is Stage.HOST]:
+        yield f"{some(boxes)} dropped packets for hosts that did not answer; 'ddcos verify' says which."
 
 
 def _is_aftermath(reason: str) -> bool:

@@ -6,7 +6,7 @@ from ddcos.base.wording import counted, some
 from ddcos_controller.assurance.diagnose.cases import Cases, Cause
 from ddcos_controller.assurance.diagnose.evidence import Evidence, Total
 from ddcos_controller.assurance.diagnose.scope import Scope
-from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN
+from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN, WRONG_TENANT
 from ddcos_controller.telemetry.hosts import PORT_SHUT, HostWatch, PortState
 from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, Verdict
 
@@ -17,6 +17,7 @@ _NOT_UP = {
     PortState.SHUT: ("It is shut on its box, though not by the intent.", _ENABLE),
     PortState.DISABLED: ("It is disabled.", _ENABLE),
 }
+_MISPLACED = {HOST_MISCABLED: Cause.WRONG_HOST, WRONG_TENANT: Cause.WRONG_TENANT}
 _STATES = {HOST_PORT_DOWN: PortState.DOWN, PORT_SHUT: PortState.SHUT}
 
 
@@ -28,9 +29,9 @@ def find_port_faults(
             times = counted(max(total.amounts.values()), "time")
             cases.add(Cause.LOST_CARRIER, name, total, f"It was enabled, and lost carrier {times}.")
     for spell in evidence.spells:
-        if spell.kind == HOST_MISCABLED and any(map(scope.has_port, (spell.resource, *spell.affects))):
+        if spell.kind in _MISPLACED and any(map(scope.has_port, (spell.resource, *spell.affects))):
             what, _, fix = spell.text.rpartition("; ")
-            case = cases.add(Cause.WRONG_HOST, spell.resource, spell, f"{what}.")
+            case = cases.add(_MISPLACED[spell.kind], spell.resource, spell, f"{what}.")
             case.related = spell.affects
             case.fix(fix)
         elif spell.kind in _STATES and scope.has_port(spell.resource):
@@ -64,6 +65,9 @@ def port_doubts(scope: Scope, hosts: HostWatch, until_now: bool) -> Iterator[str
         yield f"It is not known whether these host ports are up: {some(unknown)}."
     named = [(name, port) for name, port, host in ports if host and port and port.state is PortState.UP]
     if unheard := [name for name, port in named if port.judgement.verdict is Verdict.UNHEARD]:
-        yield f"It is not known which host is on {some(unheard)}: none names itself by LLDP; run lldpd there."
+        yield (
+            f"It is not known which host is on {some(unheard)}: none has named itself by LLDP. Run lldpd"
+            " there, or wait 30 s if the NCP's agent has just started."
+        )
     if unsure := [name for name, port in named if port.judgement.verdict is Verdict.UNSURE]:
         yield f"The right server is on {some(unsure)}, but {UNSURE_OF_NIC}."

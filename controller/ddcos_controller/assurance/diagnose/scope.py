@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ddcos.fabric.plan.places import HostName
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.platform.ids import Role, Slot
@@ -30,6 +31,12 @@ class Scope:
     @cached_property
     def _pods(self) -> frozenset[int]:
         return frozenset(slot.group for name in self.ncps if (slot := Slot.parse(name)))
+
+    @cached_property
+    def is_one_host(self) -> bool:
+        """If so, all that it sends goes to ports outside the scope."""
+        ports = self.ports.items()
+        return len({HostName.parse(port.host).server if port.host else name for name, port in ports}) == 1
 
     def has_port(self, resource: str) -> bool:
         return self.everything or resource in self.ports

@@ -101,6 +101,9 @@ class LabHost:
 
     def reconfigure(self, config: HostConfig) -> None:
         old, self.config = self.config, config
+        if self.up and old.name and old.name != config.name:
+            # The carrier stays, so the NCP would go on hearing the old name until its time ran out.
+            self.wire.arrive(self._lldp_frame(old.name, ttl_s=0))
         if self.up and (old.addresses, old.gateways, old.name) != (
             config.addresses,
             config.gateways,
@@ -225,9 +228,9 @@ class LabHost:
             self.gateway_macs[version] = mac
             self.announcer.remove(self, version)
 
-    def _lldp_frame(self, name: str) -> bytes:
+    def _lldp_frame(self, name: str, ttl_s: int = 4 * _LLDP_PERIOD_S) -> bytes:
         system, _, port = name.partition(":")
-        return lldp.Lldp(self.config.mac, port or "eth0", 4 * _LLDP_PERIOD_S, system).frame(self.config.mac)
+        return lldp.Lldp(self.config.mac, port or "eth0", ttl_s, system).frame(self.config.mac)
 
     def _repeat_lldp(self, round_number: int) -> None:
         if round_number == self._lldp_round and self.config.name:

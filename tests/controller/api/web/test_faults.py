@@ -42,6 +42,7 @@ FAULTS = [
     # These alarms outlast their faults by half a minute, so they come last and are not waited out.
     Fault("lose ncf-1-1 --share 0.2", None, "packet-loss", "ncf-1-1", "packet-loss", "vanish", PING),
     Fault("corrupt ncf-1-2 reachability ncp-1-3", None, "packet-loss", "ncf-1-2", "packet-loss", "", PING),
+    Fault("corrupt ncp-1-1 neighbors ncp-1-3", None, "packet-loss", "ncp-1-3", "packet-loss", "", PING),
     Fault("errors gpu-004:nic0 --ber 1e-7", None, "link-errors", "ncp-1-1:eth4", "bit-errors", "gpu-004"),
     Fault("errors ncp-1-2:fab3 --ber 1e-6", None, "link-errors", "ncp-1-2:fab3", "bit-errors"),
     Fault("replace ncp-1-3 --serial SPARE-1", None, "box-down", "ncp-1-3", "lost-capacity"),
