@@ -5,17 +5,17 @@ from typing import Any
 
 from ddcos.base.errors import DdcosError
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.platform.ids import Role
 from ddcos_lab.chaos import oracle
 
 PER_HOST_PORT = ("system_ports", "neighbors", "routes")
 
 
-def check(fabric: Fabric, working: Set[Cable], tables: Mapping[str, Mapping[str, Any]]) -> None:
+def check(fabric: Fabric, working: Set[PlannedCable], tables: Mapping[str, Mapping[str, Any]]) -> None:
     """Every spray set is the oracle's, and each NCP has a system port, a host and a route per host port."""
 
-    def plain(cable: Cable) -> oracle.Cable:
+    def plain(cable: PlannedCable) -> oracle.Cable:
         lower, upper = ((fabric.boxes[end.box].slot, end.link) for end in cable)
         return lower, upper
 

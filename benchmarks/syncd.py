@@ -76,7 +76,7 @@ async def _measure(url: str) -> list[Figure]:
     *_, (_, last_owner, hosts), _ = batches[-1]
     batches[-1][1] = Write(Table.NEIGHBORS, last_owner, hosts[:-1])
     chip = await connect(url, _no_netdev)
-    wire, started_s, cpu_s = chip.client.wire, time.perf_counter(), time.process_time()
+    wire, started_s, cpu_s = chip.client.transport, time.perf_counter(), time.process_time()
     for batch in batches:
         await _apply(chip, batch)
     name = "syncd double, 3,456 system ports"
@@ -104,7 +104,7 @@ async def _measure(url: str) -> list[Figure]:
     figures.append(Figure("syncd double, agent restart: time", time.perf_counter() - started_s, "s"))
     await _apply(chip, [Write(table, *entry) for table in Table for entry in tables[table].items()])
     figures.append(
-        Figure("syncd double, agent restart: writes", chip.client.wire.writes, "writes", at_most=0)
+        Figure("syncd double, agent restart: writes", chip.client.transport.writes, "writes", at_most=0)
     )
     await chip.close()
     return figures

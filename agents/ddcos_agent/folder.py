@@ -35,7 +35,7 @@ class Credentials:
     """Added to the configuration at the next start, replacing users of the same names."""
 
 
-class Damaged(BadInput):
+class DamagedFolder(BadInput):
     def __init__(self, file: Path, problem: str) -> None:
         self.file, self.problem = file, problem
         super().__init__(
@@ -79,24 +79,24 @@ class StateFolder:
         if not self.expects_no_configuration and not self.read(self.datastore):
             raise self.no_configuration()
 
-    def no_configuration(self) -> Damaged:
-        return Damaged(self.datastore, f"{self.datastore} is empty, though this box has run before")
+    def no_configuration(self) -> DamagedFolder:
+        return DamagedFolder(self.datastore, f"{self.datastore} is empty, though this box has run before")
 
     def read(self, file: Path, check: Callable[[bytes], object] = bool) -> bytes:
         try:
             check(content := file.read_bytes())
         except FileNotFoundError:
-            raise Damaged(file, f"{file} is missing") from None
+            raise DamagedFolder(file, f"{file} is missing") from None
         except PermissionError:
             raise BadInput(
                 f"cannot read {file}: Permission denied; give it to the agent's user with "
                 f"'chown {os.geteuid()} {shlex.quote(str(file))}'"
             ) from None
         except OSError as error:
-            raise Damaged(file, f"cannot read {file}: {error.strerror}") from None
+            raise DamagedFolder(file, f"cannot read {file}: {error.strerror}") from None
         except (BadInput, ValueError, TypeError, UnsupportedAlgorithm, msgspec.DecodeError) as error:
             why = error if isinstance(error, BadInput | msgspec.DecodeError) else "it cannot be understood"
-            raise Damaged(file, f"{file} is damaged: {why}") from None
+            raise DamagedFolder(file, f"{file} is damaged: {why}") from None
         return content
 
     def read_host_key(self) -> bytes:

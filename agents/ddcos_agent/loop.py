@@ -20,15 +20,15 @@ from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.fabric.link_status import link_view
 from ddcos_agent.core.views import (
-    Alarm,
+    AgentAlarm,
+    AgentCounters,
     AlarmKind,
-    Changes,
     FailingWrite,
     HostView,
     LinkView,
     LldpView,
     PeerView,
-    Tally,
+    StateChanges,
 )
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class Agent:
         self._lost: str | None = None
         self._request: _Request | None = None
         self._configuring = asyncio.Lock()
-        self._listeners: list[Callable[[Changes], None]] = []
+        self._listeners: list[Callable[[StateChanges], None]] = []
         self._tasks: list[asyncio.Task[None]] = []
         self._wake = asyncio.Event()
         self._turning = False
@@ -111,7 +111,7 @@ class Agent:
         if self._request:
             self._request.finish("the agent stopped before the chip had taken the configuration")
 
-    def listen(self, listener: Callable[[Changes], None]) -> None:
+    def listen(self, listener: Callable[[StateChanges], None]) -> None:
         self._listeners.append(listener)
 
     @property
@@ -226,7 +226,7 @@ class Agent:
             return
         if core.audit_s <= context.now_s:
             await self._audit(core)
-        core.settle()
+        core.process()
         if request and request.entries is None:
             request.entries = core.own_changes()
         packets, context.outbox = context.outbox, []
@@ -246,8 +246,8 @@ class Agent:
         if self._core and request.config and self._core.continues_as(request.config):
             self._core.configure(request.config)
         elif not self._lost:
-            if self._core and self._core.edge:
-                self._core.edge.directory.say_goodbye()
+            if self._core and self._core.host_side:
+                self._core.host_side.directory.say_goodbye()
                 await self._chip.send(list(self._context.outbox))
             self._drop_core()
             if request.config is None:
@@ -317,7 +317,7 @@ class Agent:
     def _notify(self) -> None:
         changes = self._context.changes
         if changes:
-            self._context.changes = Changes()
+            self._context.changes = StateChanges()
             for listener in self._listeners:
                 try:
                     listener(changes)
@@ -338,7 +338,7 @@ class Agent:
 
     def peers(self) -> list[PeerView]:
         self._context.advance(self._loop.time())
-        return self._core.edge.directory.peers() if self._core and self._core.edge else []
+        return self._core.host_side.directory.peers() if self._core and self._core.host_side else []
 
     def tables(self) -> Tables:
         """What the agent believes that the chip holds. The caller must not change it."""
@@ -348,14 +348,14 @@ class Agent:
         return self._core.programmer.failing() if self._core else []
 
     def hosts(self) -> list[HostView]:
-        return self._core.edge.hosts.views() if self._core and self._core.edge else []
+        return self._core.host_side.neighbors.views() if self._core and self._core.host_side else []
 
     def lldp(self) -> list[LldpView]:
-        return self._core.edge.lldp.views() if self._core and self._core.edge else []
+        return self._core.host_side.lldp.views() if self._core and self._core.host_side else []
 
-    def alarms(self) -> list[Alarm]:
+    def alarms(self) -> list[AgentAlarm]:
         return list(self._context.alarms.values())
 
-    def tally(self) -> Tally:
-        tally = self._context.tally
-        return replace(tally, refusals=dict(tally.refusals), drops=dict(tally.drops))
+    def counters(self) -> AgentCounters:
+        counters = self._context.counters
+        return replace(counters, refusals=dict(counters.refusals), drops=dict(counters.drops))

@@ -11,7 +11,7 @@ from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos.security.users import User
 from ddcos_agent.certificates.own_authority import ADMIN, PASSWORD_FILE, new_admin, new_identity
-from ddcos_agent.folder import Damaged, StateFolder
+from ddcos_agent.folder import DamagedFolder, StateFolder
 from ddcos_agent.provisioning.keys import CLAIM_AGAIN_FILE, KEYS_FILE, keys_are_whole, save_keys
 
 
@@ -52,7 +52,7 @@ def repair(folder: StateFolder) -> Iterator[str]:
 def is_damaged(check: Callable[[], object]) -> bool:
     try:
         check()
-    except (Damaged, Unreadable):
+    except (DamagedFolder, Unreadable):
         return True
     return False
 
@@ -67,7 +67,7 @@ def repair_configuration(folder: StateFolder) -> Iterator[str]:
     if not is_damaged(check):
         return
     users: tuple[User, ...] = ()
-    with contextlib.suppress(Damaged):
+    with contextlib.suppress(DamagedFolder):
         users = folder.read_users(folder.saved_users)
     folder.add_users((*users, *folder.read_users(folder.new_users)))
     folder.write(folder.blank_start, "")
@@ -92,7 +92,7 @@ def _repair_keys(folder: StateFolder) -> Iterator[str]:
     if not is_damaged(folder.read_tls):
         return
     hosts: list[str] = []
-    with contextlib.suppress(Damaged):
+    with contextlib.suppress(DamagedFolder):
         hosts = Certificate.read(folder.read(folder.tls_certificate, Certificate.read)).hosts
     replaced = [folder.tls_certificate, folder.tls_key, folder.path / "admin.crt", folder.path / "admin.key"]
     yield _kept(folder, replaced if same_authority else [*replaced, folder.ca, folder.ca_key])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ddcos.base.errors import Refused
-from ddcos.config import Commit, DataError, Datastore, Target, Writer, get
+from ddcos.config import Commit, DataError, Datastore, DatastoreName, Writer, get
 from ddcos.config.datastore.storage import Unreadable
 from ddcos.gnmi.server import GnmiServer, GnmiSettings
 from ddcos.models import box_schema
@@ -22,10 +22,10 @@ from ddcos.security.changes import audit_changes
 from ddcos.security.passwords import storable
 from ddcos.security.users import Authenticator
 from ddcos_agent.certificates.tls import ServedTls
-from ddcos_agent.folder import Damaged, StateFolder
+from ddcos_agent.folder import DamagedFolder, StateFolder
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.backend import CoreBackend
-from ddcos_agent.northbound.configuration import Translation
+from ddcos_agent.northbound.configuration import TranslatedConfig
 from ddcos_agent.northbound.configuration.ports import factory_ports
 from ddcos_agent.northbound.configuration.users import USERS, configured_users, user_edits
 from ddcos_agent.northbound.http import MetricsServer
@@ -147,7 +147,7 @@ class Box:
         await self.agent.start(translation.config, patient=True)
         self._backend = self.store.backend = CoreBackend(self.agent, translation)
         self._readings = Readings(
-            self._chip, description, self.folder.cleared_counters, lambda: self.agent.tally().drops
+            self._chip, description, self.folder.cleared_counters, lambda: self.agent.counters().drops
         )
         self._publisher = Publisher(self.store, self.agent, self._backend, self._readings, self._audit)
         self._running.callback(self._publisher.stop)
@@ -166,13 +166,13 @@ class Box:
         self._netconf = NetconfServer(self.store, self._users, host_key=host_key, audit=self._audit)
         self._started = True
 
-    async def _open_datastore(self, description: Description) -> Translation:
+    async def _open_datastore(self, description: Description) -> TranslatedConfig:
         platform = find_platform(description.platform)
         self.folder.require_configuration()
         try:
             self.store = await Datastore.open(box_schema(), self.folder.datastore)
         except Unreadable as error:
-            raise Damaged(self.folder.datastore, str(error)) from None
+            raise DamagedFolder(self.folder.datastore, str(error)) from None
         self._running.push_async_callback(self.store.close)
         self.store.rewrite("/ietf-system:system/authentication/user/password", storable)
         self._audit = WatchedAuditLog(self.folder.audit_log, self.store)
@@ -180,12 +180,12 @@ class Box:
         if is_new and not self.folder.expects_no_configuration:
             raise self.folder.no_configuration()
         if edits := user_edits(users) + (factory_ports(platform) if is_new else []):
-            await self.store.edit(Target.RUNNING, edits, Writer(user="", protocol="console"))
+            await self.store.edit(DatastoreName.RUNNING, edits, Writer(user="", protocol="console"))
             if not is_new:
                 self._audit.record("", "console", "set-users", ", ".join(user.name for user in users))
         await asyncio.to_thread(self.folder.started, configured_users(self.store.running))
         try:
-            return Translation(platform).after(self.store.running)
+            return TranslatedConfig(platform).after(self.store.running)
         except DataError as error:
             raise Refused(
                 f"the configuration in {self.folder.path} does not fit this {platform.name}: {error}; "

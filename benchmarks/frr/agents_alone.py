@@ -18,10 +18,10 @@ from benchmarks.frr import trial
 from benchmarks.frr.trial import DEADLINE_S, QUIET_S, Cost, Costs, Faults
 from ddcos.fabric.loader import load_fabric
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 from ddcos_agent.service import Box
 from ddcos_lab.hardware import Rack
-from ddcos_lab.runtime import gc_tuning as garbage
+from ddcos_lab.runtime import gc_tuning
 from ddcos_lab.state.folder import LabFolder
 
 _POLL_S = 0.25
@@ -41,7 +41,7 @@ class _Agents:
         for name in self._fabric.boxes:
             self._boxes[name] = Box(self._folder.box(name), self.rack.session(name))
             await self._boxes[name].start(management=False)
-        garbage.sweep()
+        gc_tuning.sweep()
 
     async def power_off(self, name: str) -> None:
         await self._boxes.pop(name).stop()
@@ -54,7 +54,9 @@ class _Agents:
         quiet = asyncio.get_running_loop().time() - self.rack.last_write_at >= QUIET_S
         return quiet and self.rack.idle and not any(box.busy for box in self._boxes.values())
 
-    async def step(self, action: Awaitable[None], working: Set[Cable], since: Cost | None = None) -> Cost:
+    async def step(
+        self, action: Awaitable[None], working: Set[PlannedCable], since: Cost | None = None
+    ) -> Cost:
         """`since` holds the two clocks' readings, if the step began before this call."""
         since = since or Cost(time.monotonic(), time.process_time())
         await action
@@ -97,6 +99,6 @@ async def _run(fabric: Fabric, folder: LabFolder, launched_at: float) -> Costs:
 
 
 if __name__ == "__main__":
-    garbage.hold_off()  # as in the lab's process
+    gc_tuning.hold_off()  # as in the lab's process
     intent, lab, launched = sys.argv[1:]
     trial.be_side(lambda: asyncio.run(_run(load_fabric(Path(intent)), LabFolder(Path(lab)), float(launched))))

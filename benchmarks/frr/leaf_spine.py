@@ -11,7 +11,7 @@ from ipaddress import IPv4Address
 from ddcos.base.errors import BadInput
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 
 Routes = dict[str, frozenset[str]]
 """Prefix to next hops."""
@@ -59,7 +59,7 @@ class LeafSpine:
         ]
         return "\n".join(lines) + "\n"
 
-    def routes(self, working: Set[Cable]) -> dict[str, Routes]:
+    def routes(self, working: Set[PlannedCable]) -> dict[str, Routes]:
         """What BGP must have put in each box's kernel."""
         hops: dict[str, dict[str, set[str]]] = {box: defaultdict(set) for box in self.boxes}
         for leaf, spine in working:

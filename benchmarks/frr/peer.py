@@ -23,7 +23,7 @@ from benchmarks.needs import Skipped, program
 from ddcos.base.errors import DdcosError
 from ddcos.fabric.loader import load_fabric
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 
 _DAEMONS = Path("/usr/lib/frr")
 _STATE = Path("/run/frr")
@@ -104,7 +104,7 @@ class _Network:
             daemon.kill()
             daemon.wait()
 
-    def step(self, action: Callable[[], None], working: Set[Cable]) -> Cost:
+    def step(self, action: Callable[[], None], working: Set[PlannedCable]) -> Cost:
         """The daemons of a box that the action powers off do not count."""
         before_s = {daemon: cpu_s([daemon]) for daemon in self.daemons}
         due, started = self.plan.routes(working), time.monotonic()

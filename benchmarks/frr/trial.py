@@ -12,7 +12,7 @@ import psutil
 
 from ddcos.base.errors import DdcosError
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 
 QUIET_S = 1.5
 """A step's CPU is counted until no table has changed for this long."""
@@ -41,7 +41,7 @@ class Faults:
 
     def __init__(self, fabric: Fabric) -> None:
         cables = list(fabric.topology.cables())
-        self.cut: Cable = cables[0]
+        self.cut: PlannedCable = cables[0]
         self.spine = cables[-1].upper.box
         self.at_start = frozenset(cables)
         self.after_cut = self.at_start - {self.cut}

@@ -9,7 +9,7 @@ from benchmarks import chips, labs
 from benchmarks.frr import trial
 from benchmarks.frr.trial import QUIET_S, Cost, Costs, Faults
 from ddcos.fabric.loader import load_fabric
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 from ddcos_lab.scripting import running_lab
 
 
@@ -26,13 +26,13 @@ def costs(intent: Path, folder: Path) -> Costs:
         ready_s, command_s = time.monotonic() - started, _commands_cpu_s() - commands_s
         every = labs.processes(lab)
 
-        def cpu_once_quiet_s(working: Set[Cable]) -> float:
+        def cpu_once_quiet_s(working: Set[PlannedCable]) -> float:
             time.sleep(QUIET_S)
             spent_s = labs.cpu_s(every)
             chips.check(fabric, working, lab.json("lab", "tables", "--all"))
             return spent_s
 
-        def step(working: Set[Cable], *fault: object) -> Cost:
+        def step(working: Set[PlannedCable], *fault: object) -> Cost:
             before_s = labs.cpu_s(every)
             lab.ddcos("lab", *fault)
             wall_s = lab.json("lab", "wait")["convergence_s"]

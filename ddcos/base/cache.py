@@ -9,7 +9,7 @@ _V = TypeVar("_V")
 _SPAN_S = 60.0
 
 
-class Recent(dict[_K, _V]):
+class AgingCache(dict[_K, _V]):
     """Indexing makes a missing value, and a hit costs what a dictionary's does.
 
     Once `fewest_new` keys are new and a minute has passed, all are set aside. Those that are asked for again

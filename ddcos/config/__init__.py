@@ -5,13 +5,13 @@ from ddcos.config.codec.parsing import MAX_DEPTH, parse_json, parse_xml
 from ddcos.config.codec.xml_edits import edits_from_xml
 from ddcos.config.codec.xml_reader import from_xml
 from ddcos.config.codec.xml_writer import changes_to_xml, to_xml
-from ddcos.config.data.changes import Change, diff
+from ddcos.config.data.changes import NodeChange, diff
 from ddcos.config.data.editing import Edit, Op, apply_edits
 from ddcos.config.data.errors import DataError, SchemaError
 from ddcos.config.data.path_reader import parse_path
 from ddcos.config.data.paths import format_path, xml_path
-from ddcos.config.data.selection import Wanted
-from ddcos.config.data.tree import EMPTY, Key, Path, Step, Tree, Value, get
+from ddcos.config.data.selection import Selection
+from ddcos.config.data.tree import EMPTY, Key, Path, PathStep, Tree, Value, get
 from ddcos.config.data.views import Defaults, add_defaults, hide_secrets, merge, select
 from ddcos.config.datastore.datastore import Datastore
 from ddcos.config.datastore.events import (
@@ -20,15 +20,15 @@ from ddcos.config.datastore.events import (
     Confirm,
     ConfirmEvent,
     Content,
+    DatastoreName,
     Event,
     Notification,
     Refusal,
     StateChanged,
-    Target,
     Writer,
 )
 from ddcos.config.schema.loading import load_schema
-from ddcos.config.schema.nodes import Kind, Module, Node, Schema
+from ddcos.config.schema.nodes import Module, Node, NodeKind, Schema
 from ddcos.config.validation.whole import validate
 from ddcos.config.xpath.filters import xpath_filter, xpath_matches, xpath_paths
 
@@ -36,32 +36,32 @@ __all__ = [
     "EMPTY",
     "MAX_DEPTH",
     "CandidateAbandoned",
-    "Change",
     "Commit",
     "Confirm",
     "ConfirmEvent",
     "Content",
     "DataError",
     "Datastore",
+    "DatastoreName",
     "Defaults",
     "Edit",
     "Event",
     "Key",
-    "Kind",
     "Module",
     "Node",
+    "NodeChange",
+    "NodeKind",
     "Notification",
     "Op",
     "Path",
+    "PathStep",
     "Refusal",
     "Schema",
     "SchemaError",
+    "Selection",
     "StateChanged",
-    "Step",
-    "Target",
     "Tree",
     "Value",
-    "Wanted",
     "Writer",
     "add_defaults",
     "apply_edits",

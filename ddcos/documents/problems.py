@@ -9,7 +9,7 @@ KeyPath = tuple[str | int, ...]
 """Keys and list positions from a document's root."""
 
 
-class Problem(DdcosError):
+class DocumentError(DdcosError):
     def __init__(self, reason: str, path: KeyPath = (), line: int | None = None) -> None:
         super().__init__(reason)
         self.reason = reason
@@ -22,20 +22,20 @@ class Problem(DdcosError):
         return ": ".join(part for part in (place, dotted(self.path), self.reason) if part)
 
 
-class Malformed(Problem, BadInput):
+class BadDocument(DocumentError, BadInput):
     """The document cannot be understood, or names something that does not exist."""
 
 
-class Unbuildable(Problem, Refused):
+class Unbuildable(DocumentError, Refused):
     """The document is understood, and asks for more than the hardware can do."""
 
 
 @contextmanager
 def at(*path: str | int) -> Iterator[None]:
-    """Puts `path` before that of any `Problem` raised inside."""
+    """Puts `path` before that of any `DocumentError` raised inside."""
     try:
         yield
-    except Problem as problem:
+    except DocumentError as problem:
         problem.path = (*path, *problem.path)
         raise
 

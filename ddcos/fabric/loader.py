@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ddcos.base.wording import quoted, suggest
-from ddcos.documents.problems import KeyPath, Malformed, at, dotted
-from ddcos.documents.reader import Document
+from ddcos.documents.problems import BadDocument, KeyPath, at, dotted
+from ddcos.documents.reader import ParsedDocument
 from ddcos.fabric.intent.model import Intent, Section
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.catalogue import builtin_platforms, parse_platform, user_platforms
@@ -28,12 +28,12 @@ _BOUNDS = {"gt": "more than", "ge": "at least", "le": "at most"}
 
 
 def load_fabric(path: Path | str) -> Fabric:
-    return _plan(Document.read(path))
+    return _plan(ParsedDocument.read(path))
 
 
 def parse_fabric(data: bytes | str, name: str = "intent") -> Fabric:
     """`name` stands for the file in errors."""
-    return _plan(Document(data, name))
+    return _plan(ParsedDocument(data, name))
 
 
 def parse_intent(value: object) -> Intent:
@@ -41,7 +41,7 @@ def parse_intent(value: object) -> Intent:
     return _validate(value, None)
 
 
-def _plan(document: Document) -> Fabric:
+def _plan(document: ParsedDocument) -> Fabric:
     with document.locating():
         fabric = Fabric(_with_user_platforms(_validate(document.value, document)))
         fabric.check_new()
@@ -59,7 +59,7 @@ def _with_user_platforms(intent: Intent) -> Intent:
     return intent.model_copy(update={"platforms": (*intent.platforms, *found)})
 
 
-def _validate(value: object, document: Document | None) -> Intent:
+def _validate(value: object, document: ParsedDocument | None) -> Intent:
     if isinstance(value, dict):
         value = {key: each for key, each in value.items() if key != "$schema"}
         if isinstance(value.get("platforms"), list):
@@ -70,7 +70,7 @@ def _validate(value: object, document: Document | None) -> Intent:
         errors = failure.errors(include_url=False)
     # A misspelt key is also a missing one, and a list whose entries are all wrong is also too short.
     causes = [error for error in errors if error["type"] not in ("missing", "too_short")] or errors
-    first, *others = (Malformed(_reason(error), error["loc"]) for error in causes[:MAX_REPORTED])
+    first, *others = (BadDocument(_reason(error), error["loc"]) for error in causes[:MAX_REPORTED])
     for other in others:
         if document:
             other.file, other.line = document.name, document.line(other.path)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from ddcos.base.cache import Recent
+from ddcos.base.cache import AgingCache
 from ddcos.gnmi.path import Elem, Path, join_messages
 from ddcos.gnmi.stubs import gnmi_pb2
 
@@ -58,7 +58,7 @@ def _read_path(encoded: bytes) -> Path:
 
 
 _Response = _response_with_opaque_paths()
-_paths = Recent(_read_path, MAX_CACHED_PATHS)
+_paths = AgingCache(_read_path, MAX_CACHED_PATHS)
 """A collector meets new paths for as long as the deepest VOQs move about."""
 _SCALARS = frozenset({"uint_val", "string_val", "bool_val", "int_val", "double_val", "float_val"})
 

@@ -6,11 +6,11 @@ A list and its entry are one level together, as they are one element of a path.
 from collections.abc import Iterator
 from typing import Any
 
-from ddcos.config import Path, Step
-from ddcos.gnmi.shape import Shape
+from ddcos.config import Path, PathStep
+from ddcos.gnmi.shape import NodeShape
 
 
-def pruned(shape: Shape, value: Any, levels: int) -> Any:
+def pruned(shape: NodeShape, value: Any, levels: int) -> Any:
     """One instance of `shape`, without what lies deeper."""
     if shape.height <= levels:
         return value
@@ -19,7 +19,7 @@ def pruned(shape: Shape, value: Any, levels: int) -> Any:
     return _members(shape.children, value, levels)
 
 
-def _members(children: dict[str, Shape], tree: Any, levels: int) -> dict[str, Any]:
+def _members(children: dict[str, NodeShape], tree: Any, levels: int) -> dict[str, Any]:
     kept = {}
     for member, value in tree.items():
         child = children[member]
@@ -34,7 +34,7 @@ def _members(children: dict[str, Shape], tree: Any, levels: int) -> dict[str, An
     return kept
 
 
-def parts(shape: Shape, path: Path, levels: int) -> Iterator[Path]:
+def parts(shape: NodeShape, path: Path, levels: int) -> Iterator[Path]:
     """What must be read for `pruned` to have all that it keeps."""
     # A presence container may hold no leaf that would show it.
     if shape.height <= levels or shape.scalar or shape.presence:
@@ -42,4 +42,4 @@ def parts(shape: Shape, path: Path, levels: int) -> Iterator[Path]:
         return
     for child in shape.children.values():
         if levels > 1 or not child.height:
-            yield from parts(child, (*path, Step(child.member)), levels - 1)
+            yield from parts(child, (*path, PathStep(child.member)), levels - 1)

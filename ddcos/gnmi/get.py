@@ -13,7 +13,7 @@ from ddcos.gnmi import wire
 from ddcos.gnmi.errors import GnmiError, exhausted, invalid
 from ddcos.gnmi.extension import read_depth
 from ddcos.gnmi.leaves import Leaves, Resend
-from ddcos.gnmi.reader import Reader, Selection
+from ddcos.gnmi.reader import PathQuery, Reader
 from ddcos.gnmi.shape import Encoding
 from ddcos.gnmi.stubs import gnmi_pb2
 
@@ -51,7 +51,7 @@ async def get(store: Datastore, request: Any, secrets: bool) -> bytes:
     return b"".join(notifications)
 
 
-async def _read(reader: Reader, selections: Sequence[Selection], content: Content) -> list[dict[bytes, Any]]:
+async def _read(reader: Reader, selections: Sequence[PathQuery], content: Content) -> list[dict[bytes, Any]]:
     whole = [reader.unnarrowed(selection) for selection in selections]
     if content is not Content.ALL:  # what lies below the depth decides whether an entry is of that type
         selections = whole
@@ -67,7 +67,7 @@ async def _read(reader: Reader, selections: Sequence[Selection], content: Conten
 
 
 async def _updates(
-    selections: Sequence[Selection], found: list[dict[bytes, Any]], encoding: Encoding
+    selections: Sequence[PathQuery], found: list[dict[bytes, Any]], encoding: Encoding
 ) -> list[bytes]:
     shapes = [selection.pattern.shape for selection in selections]
     if encoding is not Encoding.PROTO:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ddcos.gnmi import wire
-from ddcos.gnmi.shape import Encoding, Shape, entry_elem
+from ddcos.gnmi.shape import Encoding, NodeShape, entry_elem
 
 # Well under the 4 MB that gRPC clients accept by default.
 MAX_MESSAGE_BYTES = 1 << 20
@@ -38,7 +38,7 @@ class Leaves:
             yield bundle
 
     def compare(
-        self, shape: Shape, old: Mapping[bytes, Any], new: Mapping[bytes, Any], resend: Resend
+        self, shape: NodeShape, old: Mapping[bytes, Any], new: Mapping[bytes, Any], resend: Resend
     ) -> Iterator[None]:
         """Compares the instances of one schema node, each given by its encoded path."""
         if not resend and old == new:
@@ -49,7 +49,7 @@ class Leaves:
         for path, value in new.items():
             yield from self._node(shape, path, old.get(path), value, resend)
 
-    def _node(self, shape: Shape, path: bytes, old: Any, new: Any, resend: Resend) -> Iterator[None]:
+    def _node(self, shape: NodeShape, path: bytes, old: Any, new: Any, resend: Resend) -> Iterator[None]:
         if resend is Resend.STATE and not shape.config:
             resend = Resend.ALL
         if new is None and (shape.scalar or shape.keys or shape.presence):
@@ -66,7 +66,7 @@ class Leaves:
             yield
 
     def _members(
-        self, shape: Shape, path: bytes, old: Mapping[str, Any], new: Mapping[str, Any], resend: Resend
+        self, shape: NodeShape, path: bytes, old: Mapping[str, Any], new: Mapping[str, Any], resend: Resend
     ) -> Iterator[None]:
         children, add, update = shape.children, self.items.append, wire.update
         proto, everything = self._encoding is Encoding.PROTO, resend is Resend.ALL
@@ -85,7 +85,7 @@ class Leaves:
                 yield from self._node(child, path + child.elem, before, value, resend)
 
     def _entries(
-        self, shape: Shape, path: bytes, old: Mapping[Any, Any], new: Mapping[Any, Any], resend: Resend
+        self, shape: NodeShape, path: bytes, old: Mapping[Any, Any], new: Mapping[Any, Any], resend: Resend
     ) -> Iterator[None]:
         gone = [(key, None) for key in old if key not in new]
         for key, entry in (*gone, *new.items()):

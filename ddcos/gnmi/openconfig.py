@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ddcos.config import Path, Step, Tree
+from ddcos.config import Path, PathStep, Tree
 from ddcos.gnmi import wire
-from ddcos.gnmi.shape import Encoder, Shape
+from ddcos.gnmi.shape import Encoder, NodeShape
 
 MODULE = "openconfig-interfaces"
 ORGANIZATION = "OpenConfig working group"
@@ -76,11 +76,11 @@ _INTERFACE: dict[str, Any] = {
 }
 
 
-def _shape(member: str, table: Any, key: str | None = None) -> Shape:
+def _shape(member: str, table: Any, key: str | None = None) -> NodeShape:
     name = member.rpartition(":")[2]
     if isinstance(table, _Leaf):
         wide = table.type.wide
-        return Shape(
+        return NodeShape(
             name,
             MODULE,
             member,
@@ -90,18 +90,21 @@ def _shape(member: str, table: Any, key: str | None = None) -> Shape:
             table.type.scalar,
         )
     children = {
-        child: below if isinstance(below, Shape) else _shape(child, below) for child, below in table.items()
+        child: below if isinstance(below, NodeShape) else _shape(child, below)
+        for child, below in table.items()
     }
 
     def json(value: Tree, ietf: bool) -> Any:
         return _members(shape, value, ietf, f"{MODULE}:" if ietf else "")
 
-    shape = Shape(name, MODULE, member, name, False, json, None, children, (children[key],) if key else ())
+    shape = NodeShape(
+        name, MODULE, member, name, False, json, None, children, (children[key],) if key else ()
+    )
     return shape
 
 
-def _members(shape: Shape, tree: Tree, ietf: bool, qualifier: str = "") -> dict[str, Any]:
-    def json(child: Shape, value: Any) -> Any:
+def _members(shape: NodeShape, tree: Tree, ietf: bool, qualifier: str = "") -> dict[str, Any]:
+    def json(child: NodeShape, value: Any) -> Any:
         if child.keys:
             return [_members(child, entry, ietf) for entry in value.values()]
         return child.json(value, ietf) if child.scalar else _members(child, value, ietf)
@@ -120,16 +123,16 @@ def _sources(table: Any) -> Iterator[str]:
             yield from _sources(below)
 
 
-def native_paths(native: Shape, steps: Path) -> list[Path]:
+def native_paths(native: NodeShape, steps: Path) -> list[Path]:
     """What must be read to fill that part of the view, leaving out what the native schema lacks."""
     table: Any = _INTERFACE
     for step in steps[2:]:
         table = table[step.name]
-    entry = (Step(NATIVE_TOP), Step("interface", steps[1].key if len(steps) > 1 else None))
+    entry = (PathStep(NATIVE_TOP), PathStep("interface", steps[1].key if len(steps) > 1 else None))
     paths = []
     for source in dict.fromkeys(_sources(table)):
-        path = (*entry, *map(Step, source.split("/")))
-        shape: Shape | None = native
+        path = (*entry, *map(PathStep, source.split("/")))
+        shape: NodeShape | None = native
         for step in path:
             shape = shape.children.get(step.name) if shape else None
         if shape:

@@ -9,12 +9,12 @@ from ddcos import config
 from ddcos.gnmi import wire
 from ddcos.gnmi.errors import GnmiError, invalid
 from ddcos.gnmi.path import ANY, ANY_DEPTH, Elem, Path
-from ddcos.gnmi.shape import Key, Shape, entry_elem
+from ddcos.gnmi.shape import Key, NodeShape, entry_elem
 
 
 @dataclass(frozen=True)
 class Hop:
-    shape: Shape
+    shape: NodeShape
     spelling: str
     key: Key
     """One item for each key of a list; None matches any value."""
@@ -25,14 +25,14 @@ class Hop:
 
 
 @dataclass(frozen=True)
-class Pattern:
+class PathPattern:
     """One schema node, and which of its instances are meant. Only keys are still wildcards."""
 
-    root: Shape
+    root: NodeShape
     hops: tuple[Hop, ...]
 
     @cached_property
-    def shape(self) -> Shape:
+    def shape(self) -> NodeShape:
         return self.hops[-1].shape if self.hops else self.root
 
     @cached_property
@@ -42,7 +42,7 @@ class Pattern:
     @cached_property
     def steps(self) -> config.Path:
         return tuple(
-            config.Step(hop.shape.member, hop.key if any(k is not None for k in hop.key) else None)
+            config.PathStep(hop.shape.member, hop.key if any(k is not None for k in hop.key) else None)
             for hop in self.hops
         )
 
@@ -69,7 +69,10 @@ class Pattern:
         for hop in self.hops:
             member = hop.shape.member
             found = [
-                ((*path, config.Step(member, key)), parent[member] if key is None else parent[member][key])
+                (
+                    (*path, config.PathStep(member, key)),
+                    parent[member] if key is None else parent[member][key],
+                )
                 for path, parent in found
                 if member in parent
                 for key in (_matching(hop.key, parent[member]) if hop.key else [None])
@@ -89,7 +92,7 @@ def keys_agree(one: Key | None, other: Key | None) -> bool:
     return all(a is None or b is None or a == b for a, b in zip(one or (), other or (), strict=False))
 
 
-def resolve(root: Shape, path: Path) -> list[Pattern]:
+def resolve(root: NodeShape, path: Path) -> list[PathPattern]:
     """Every topmost schema node that the path names; none if it lies outside the schema."""
     elems = path.elems
     if any(elem.name == ANY_DEPTH and elem.keys for elem in elems):
@@ -104,10 +107,10 @@ def resolve(root: Shape, path: Path) -> list[Pattern]:
 
     # A node is visited once for each set of keys above it, with every position in the path that can
     # reach it, so that many `...` cost no more than one.
-    def search(shape: Shape, hops: tuple[Hop, ...], reached: set[int]) -> Iterator[Pattern]:
+    def search(shape: NodeShape, hops: tuple[Hop, ...], reached: set[int]) -> Iterator[PathPattern]:
         positions = sorted({later for position in reached for later in after_empty_matches(position)})
         if positions[-1] == len(elems):
-            yield Pattern(root, hops)
+            yield PathPattern(root, hops)
             return
         for child in shape.children.values():
             ways: dict[Key, set[int]] = {}
@@ -129,14 +132,14 @@ def resolve(root: Shape, path: Path) -> list[Pattern]:
     return list(search(root, (), {0}))
 
 
-def _names(name: str, child: Shape, parent: Shape) -> bool:
+def _names(name: str, child: NodeShape, parent: NodeShape) -> bool:
     if name == child.name:
         # A bare name means the parent's own module first, as in RFC 7951.
         return child.member == name or name not in parent.children
     return name == f"{child.module}:{child.name}"
 
 
-def _key(shape: Shape, elem: Elem, path: Path) -> Key:
+def _key(shape: NodeShape, elem: Elem, path: Path) -> Key:
     given = {name.rpartition(":")[2]: text for name, text in elem.keys}
     names = [leaf.name for leaf in shape.keys]
     if len(given) < len(elem.keys) or given.keys() - set(names):

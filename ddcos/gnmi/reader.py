@@ -13,8 +13,8 @@ from ddcos.gnmi import openconfig, wire
 from ddcos.gnmi.depth import parts, pruned
 from ddcos.gnmi.errors import exhausted, unimplemented
 from ddcos.gnmi.path import Elem, Path, join_messages
-from ddcos.gnmi.pattern import Pattern, keys_agree, resolve
-from ddcos.gnmi.shape import Shape, native_shape
+from ddcos.gnmi.pattern import PathPattern, keys_agree, resolve
+from ddcos.gnmi.shape import NodeShape, native_shape
 
 NATIVE_ORIGIN = "rfc7951"
 MAX_READ_PATHS = 1024
@@ -42,7 +42,7 @@ def models_of(schema: Schema) -> list[dict[str, str]]:
     return models
 
 
-def patterns_of(schema: Schema, path: Path, prefer_view: bool = False) -> Sequence[Pattern]:
+def patterns_of(schema: Schema, path: Path, prefer_view: bool = False) -> Sequence[PathPattern]:
     """What a path means, in the native tree or the OpenConfig view; nothing if it is in neither."""
     has_view = openconfig.NATIVE_TOP in schema.root.children
     first = path.elems[0] if path.elems else Elem("")
@@ -61,7 +61,7 @@ def patterns_of(schema: Schema, path: Path, prefer_view: bool = False) -> Sequen
     return _resolve(native, path) or (_resolve(openconfig.ROOT, path) if has_view else ())
 
 
-def _resolve(root: Shape, path: Path) -> Sequence[Pattern]:
+def _resolve(root: NodeShape, path: Path) -> Sequence[PathPattern]:
     return (_remembered if len(str(path)) <= _MAX_REMEMBERED_PATH_CHARS else resolve)(root, path)
 
 
@@ -70,10 +70,10 @@ _remembered = lru_cache(maxsize=1024)(resolve)
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class PathQuery:
     """A pattern, with the native paths that feed it and the bytes that start its paths in replies."""
 
-    pattern: Pattern
+    pattern: PathPattern
     sources: tuple[config.Path, ...]
     start: bytes
 
@@ -103,7 +103,7 @@ class Reader:
         if self._models and (unknown := self._models - {m["name"] for m in models_of(store.schema)}):
             raise unimplemented(f"use_models names {min(unknown)!r}, which Capabilities does not list")
 
-    def select(self, message: Any) -> tuple[Path, list[Selection]]:
+    def select(self, message: Any) -> tuple[Path, list[PathQuery]]:
         path = join_messages(self._prefix, message)
         schema = self._store.schema
         patterns = patterns_of(schema, path, prefer_view=self._models == {openconfig.MODULE})
@@ -115,16 +115,16 @@ class Reader:
         if self._patterns > MAX_PATTERNS:
             raise exhausted(f"the paths match over {MAX_PATTERNS} schema nodes; ask for whole subtrees")
         start = b"" if self._prefix.origin else wire.origin(path.origin)
-        return path, [Selection(each, self._sources(each, self._narrowed(each)), start) for each in patterns]
+        return path, [PathQuery(each, self._sources(each, self._narrowed(each)), start) for each in patterns]
 
-    def unnarrowed(self, selection: Selection) -> Selection:
+    def unnarrowed(self, selection: PathQuery) -> PathQuery:
         """The same selection, fed also by what lies below the depth."""
         pattern = selection.pattern
         return (
             replace(selection, sources=self._sources(pattern, [pattern.steps])) if self._depth else selection
         )
 
-    def _narrowed(self, pattern: Pattern) -> list[config.Path]:
+    def _narrowed(self, pattern: PathPattern) -> list[config.Path]:
         """State is computed as it is read, so what lies below the depth is best not asked for."""
         if not self._depth or self._parts > _MAX_PARTS:
             return [pattern.steps]
@@ -132,17 +132,17 @@ class Reader:
         self._parts += len(found)
         return found
 
-    def _sources(self, pattern: Pattern, paths: list[config.Path]) -> tuple[config.Path, ...]:
+    def _sources(self, pattern: PathPattern, paths: list[config.Path]) -> tuple[config.Path, ...]:
         if pattern.root is openconfig.ROOT:
             native = native_shape(self._store.schema.root, False)
             return tuple(source for path in paths for source in openconfig.native_paths(native, path))
         return tuple(paths)
 
     async def read(
-        self, selections: Sequence[Selection], content: Content = Content.ALL, defaults: bool = True
+        self, selections: Sequence[PathQuery], content: Content = Content.ALL, defaults: bool = True
     ) -> list[dict[bytes, Any]]:
         """For each selection, its instances' values by encoded path. Each tree is read once."""
-        trees: dict[Shape, config.Tree] = {}
+        trees: dict[NodeShape, config.Tree] = {}
         for root in dict.fromkeys(selection.pattern.root for selection in selections):
             own = [selection for selection in selections if selection.pattern.root is root]
             sources = [source for selection in own for source in selection.sources]
@@ -172,7 +172,7 @@ class Reader:
                 await asyncio.sleep(0)
         return found
 
-    def _find(self, selection: Selection, tree: config.Tree) -> dict[bytes, Any]:
+    def _find(self, selection: PathQuery, tree: config.Tree) -> dict[bytes, Any]:
         shape, found = selection.pattern.shape, selection.pattern.find(tree, selection.start)
         if not self._depth:
             return found
@@ -183,7 +183,7 @@ class Reader:
         return await self._store.read(paths, content=content, defaults=defaults, secrets=self._secrets)
 
 
-def _of_models(shape: Shape, tree: config.Tree, models: frozenset[str]) -> config.Tree:
+def _of_models(shape: NodeShape, tree: config.Tree, models: frozenset[str]) -> config.Tree:
     """The tree without the nodes that other modules define (gNMI §2.6)."""
     kept: dict[str, Any] = {}
     for member, value in tree.items():

@@ -9,7 +9,7 @@ import grpc
 
 from ddcos.base.errors import BadInput, DdcosError
 from ddcos.config import Datastore
-from ddcos.gnmi.service import Service
+from ddcos.gnmi.service import GnmiService
 from ddcos.security.audit import AuditLog
 from ddcos.security.users import Authenticator
 
@@ -62,7 +62,7 @@ class GnmiServer:
         audit: AuditLog | None = None,
     ) -> None:
         self._settings = settings
-        self._service = Service(datastore, authenticator, audit, settings.leaves_per_message)
+        self._service = GnmiService(datastore, authenticator, audit, settings.leaves_per_message)
         self._server: Any = None
         self._fetched = settings
         self.port = settings.port

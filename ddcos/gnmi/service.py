@@ -22,7 +22,7 @@ from ddcos.gnmi.set import set_
 from ddcos.gnmi.shape import Encoding
 from ddcos.gnmi.status import status_of
 from ddcos.gnmi.stubs import gnmi_pb2
-from ddcos.gnmi.subscribe import Stream, Subscriber
+from ddcos.gnmi.subscribe import Subscriber, SubscribeStream
 from ddcos.security.audit import AuditLog
 from ddcos.security.users import Authenticator, User
 
@@ -61,7 +61,7 @@ async def _first_request(context: Any, message_type: Any) -> Any:
     return request
 
 
-class Service:
+class GnmiService:
     def __init__(
         self, store: Datastore, authenticator: Authenticator, audit: AuditLog | None, leaves_per_message: int
     ) -> None:
@@ -174,7 +174,7 @@ class Service:
         with self._counted(user, "subscriptions", MAX_SUBSCRIPTIONS_PER_USER):
             first = await _first_request(context, gnmi_pb2.SubscribeRequest)
             receive = partial(_receive, context, gnmi_pb2.SubscribeRequest)
-            stream = Stream(receive, context.write, partial(self._check_unchanged, user))
+            stream = SubscribeStream(receive, context.write, partial(self._check_unchanged, user))
             await Subscriber(self._store, first, stream, user.is_admin, self._leaves_per_message).run()
 
     def _check_unchanged(self, user: User) -> None:

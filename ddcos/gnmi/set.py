@@ -9,14 +9,14 @@ from typing import Any
 
 from grpc import StatusCode
 
-from ddcos.config import Confirm, DataError, Datastore, Edit, Kind, Op, Schema, Target, Writer
+from ddcos.config import Confirm, DataError, Datastore, DatastoreName, Edit, NodeKind, Op, Schema, Writer
 from ddcos.config.datastore.datastore import NOTHING_PENDING
 from ddcos.config.datastore.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.gnmi import openconfig
 from ddcos.gnmi.errors import GnmiError, exhausted, invalid
 from ddcos.gnmi.extension import ConfirmedCommit, SetExtensions, read_set_extensions
 from ddcos.gnmi.path import ANY, ANY_DEPTH, Path, join_messages
-from ddcos.gnmi.pattern import Pattern
+from ddcos.gnmi.pattern import PathPattern
 from ddcos.gnmi.reader import patterns_of
 from ddcos.gnmi.status import status_of
 from ddcos.gnmi.stubs import gnmi_pb2
@@ -101,7 +101,7 @@ async def _edit(store: Datastore, edits: list[Edit], who: Writer, extensions: Se
     # extension's commit cannot be amended.
     amends = store.pending is not None and store.pending.persist == options.persist
     await store.edit(
-        Target.RUNNING,
+        DatastoreName.RUNNING,
         edits,
         who,
         test_only=options.validate_only,
@@ -126,7 +126,7 @@ async def _settle(store: Datastore, who: Writer, extensions: SetExtensions) -> N
             await store.claim_epoch(who)
 
 
-def _writable(schema: Schema, path: Path) -> Sequence[Pattern]:
+def _writable(schema: Schema, path: Path) -> Sequence[PathPattern]:
     patterns = patterns_of(schema, path)
     if not patterns:
         raise GnmiError(StatusCode.NOT_FOUND, f"{path} is not in the models; Capabilities lists them")
@@ -172,4 +172,4 @@ def _write(schema: Schema, path: Path, update: Any, replacing: bool) -> Edit:
     node = schema.node(steps)
     value = read_value(node, steps, update, path)
     # In gNMI a leaf-list is one value, so an update of it leaves no old item.
-    return Edit(Op.REPLACE if replacing or node.kind is Kind.LEAF_LIST else Op.MERGE, steps, value)
+    return Edit(Op.REPLACE if replacing or node.kind is NodeKind.LEAF_LIST else Op.MERGE, steps, value)

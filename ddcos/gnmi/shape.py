@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
-from ddcos.config import Kind, Node, to_json
+from ddcos.config import Node, NodeKind, to_json
 from ddcos.gnmi import wire
 from ddcos.gnmi.errors import unimplemented
 from ddcos.gnmi.path import Elem
@@ -29,7 +29,7 @@ class Encoding(enum.IntEnum):
 
 
 @dataclass(eq=False)
-class Shape:
+class NodeShape:
     """A container, a keyed list, or a value: a leaf, a leaf-list, or a list that no path can enter."""
 
     name: str
@@ -43,9 +43,9 @@ class Shape:
     """Its value, or one entry of a list, as JSON; the flag asks for RFC 7951."""
     scalar: Encoder | None = None
     """Set on values alone."""
-    children: dict[str, "Shape"] = field(default_factory=dict)
-    keys: tuple["Shape", ...] = ()
-    rows: dict[str, "Shape"] = field(default_factory=dict)
+    children: dict[str, "NodeShape"] = field(default_factory=dict)
+    keys: tuple["NodeShape", ...] = ()
+    rows: dict[str, "NodeShape"] = field(default_factory=dict)
     """The members of each entry of a list without keys."""
     presence: bool = False
     has_defaults: bool = False
@@ -73,7 +73,7 @@ class Shape:
 
 
 @lru_cache(maxsize=1 << 16)
-def entry_elem(shape: Shape, spelling: str, key: Key) -> bytes:
+def entry_elem(shape: NodeShape, spelling: str, key: Key) -> bytes:
     keys = sorted((leaf.name, leaf.text(value)) for leaf, value in zip(shape.keys, key, strict=True))
     return wire.elem(Elem(spelling, tuple(keys)))
 
@@ -96,22 +96,24 @@ def _scalar_encoder(leaf_type: Any) -> Encoder:
 
 
 @lru_cache(maxsize=16)
-def native_shape(root: Node, qualified: bool) -> Shape:
+def native_shape(root: Node, qualified: bool) -> NodeShape:
     """With `qualified`, names in paths carry a module as in RFC 7951; otherwise only if ambiguous."""
     return _shape(root, "", qualified)
 
 
-def _shape(node: Node, spelling: str, qualified: bool) -> Shape:
+def _shape(node: Node, spelling: str, qualified: bool) -> NodeShape:
     def json(value: Any, ietf: bool) -> Any:
         return to_json(node, value, entry=bool(node.keys), ietf=ietf)
 
-    shape = Shape(node.name, node.module, node.member, spelling, node.config, json)
+    shape = NodeShape(node.name, node.module, node.member, spelling, node.config, json)
     shape.presence, shape.has_defaults = node.presence, node.has_defaults
-    if node.kind in (Kind.LEAF, Kind.LEAF_LIST):
+    if node.kind in (NodeKind.LEAF, NodeKind.LEAF_LIST):
         one = _scalar_encoder(node.type)
-        shape.scalar = one if node.kind is Kind.LEAF else lambda items: wire.leaf_list_value(map(one, items))
+        shape.scalar = (
+            one if node.kind is NodeKind.LEAF else lambda items: wire.leaf_list_value(map(one, items))
+        )
         shape.parse, shape.text = node.type.parse, node.type.text
-    elif node.kind is Kind.CONTAINER or node.keys:
+    elif node.kind is NodeKind.CONTAINER or node.keys:
         uses = Counter(child.name for child in node.children.values())
         for member, child in node.children.items():
             name = member if qualified or uses[child.name] > 1 else child.name

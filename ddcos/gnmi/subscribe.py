@@ -16,7 +16,7 @@ from ddcos.gnmi import wire
 from ddcos.gnmi.errors import invalid
 from ddcos.gnmi.extension import read_depth
 from ddcos.gnmi.leaves import Leaves, Resend
-from ddcos.gnmi.reader import Reader, Selection
+from ddcos.gnmi.reader import PathQuery, Reader
 from ddcos.gnmi.shape import Encoding
 from ddcos.gnmi.stubs import gnmi_pb2
 
@@ -31,7 +31,7 @@ _OUT_OF_PLACE = "only a POLL subscription takes further requests, and only polls
 
 
 @dataclass(frozen=True, slots=True)
-class Stream:
+class SubscribeStream:
     """The client's end. `receive` gives None after a half-close; `check_user` raises if access has ended."""
 
     receive: Callable[[], Awaitable[Any]]
@@ -49,7 +49,7 @@ class _Trigger:
 
 @dataclass(slots=True)
 class _Watch:
-    selection: Selection
+    selection: PathQuery
     trigger: _Trigger
     last: dict[bytes, Any] = field(default_factory=dict)
     stale: bool = False
@@ -80,7 +80,7 @@ def _interval_s(name: str, nanoseconds: int, default_s: float) -> float:
     return nanoseconds / 1e9 or default_s
 
 
-def _trigger(subscription: Any, selection: Selection) -> _Trigger:
+def _trigger(subscription: Any, selection: PathQuery) -> _Trigger:
     heartbeat_s = _interval_s("heartbeat_interval", subscription.heartbeat_interval, math.inf)
     if subscription.mode == gnmi_pb2.ON_CHANGE:
         return _Trigger(on_change=True, heartbeat_s=heartbeat_s)
@@ -102,7 +102,7 @@ class Subscriber:
     """One Subscribe RPC, from its first request to its end."""
 
     def __init__(
-        self, store: Datastore, first: Any, stream: Stream, secrets: bool, leaves_per_message: int
+        self, store: Datastore, first: Any, stream: SubscribeStream, secrets: bool, leaves_per_message: int
     ) -> None:
         if first.WhichOneof("request") != "subscribe":
             raise invalid("there is no subscription yet; the first request must be a SubscriptionList")
@@ -123,7 +123,7 @@ class Subscriber:
 
     async def run(self) -> None:
         streaming = self._wanted.mode == gnmi_pb2.SubscriptionList.STREAM
-        distinct: dict[tuple[Selection, _Trigger], None] = {}
+        distinct: dict[tuple[PathQuery, _Trigger], None] = {}
         for subscription in self._wanted.subscription:
             for selection in self._reader.select(subscription.path)[1]:
                 distinct[selection, _trigger(subscription, selection) if streaming else _Trigger()] = None

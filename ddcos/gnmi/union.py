@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ddcos.config import Edit, Kind, Node, Op, Path, Schema, Step, apply_edits, format_path
+from ddcos.config import Edit, Node, NodeKind, Op, Path, PathStep, Schema, apply_edits, format_path
 from ddcos.config.data.tree import get, same
 from ddcos.gnmi.errors import invalid
 
@@ -32,25 +32,25 @@ def _outermost_first(edit: Edit) -> tuple[int, bool]:
 
 def _holders(path: Path) -> list[Path]:
     """The path and all that lie above it, whole lists among them."""
-    whole_lists = [(*path[:depth], Step(step.name)) for depth, step in enumerate(path) if step.key]
+    whole_lists = [(*path[:depth], PathStep(step.name)) for depth, step in enumerate(path) if step.key]
     return [path[:depth] for depth in range(len(path) + 1)] + whole_lists
 
 
 def _lost(node: Node, path: Path, given: Any, kept: Any) -> Path | None:
     """The first place at which `kept` lacks what was given."""
-    if node.kind is Kind.LEAF:
+    if node.kind is NodeKind.LEAF:
         return None if same(given, kept) else path
-    if node.kind is Kind.LEAF_LIST:  # in gNMI it is one value
+    if node.kind is NodeKind.LEAF_LIST:  # in gNMI it is one value
         order = tuple if node.user_ordered else frozenset
         return None if order(dict.fromkeys(given)) == order(kept or ()) else path
     is_entry = bool(path and path[-1].key)
     if kept is None and (is_entry or node.presence):
         return path
     for name, value in given.items():
-        if node.kind is Kind.LIST and not is_entry:
-            child, place = node, (*path[:-1], Step(node.member, name))
+        if node.kind is NodeKind.LIST and not is_entry:
+            child, place = node, (*path[:-1], PathStep(node.member, name))
         else:
-            child, place = node.children[name], (*path, Step(name))
+            child, place = node.children[name], (*path, PathStep(name))
         if (lost := _lost(child, place, value, kept.get(name) if kept else None)) is not None:
             return lost
     return None

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from ddcos import config
-from ddcos.config import DataError, Kind, Node
+from ddcos.config import DataError, Node, NodeKind
 from ddcos.gnmi.errors import invalid, unimplemented
 from ddcos.gnmi.path import Path
 
@@ -24,7 +24,7 @@ def read_value(node: Node, steps: config.Path, update: Any, path: Path) -> Any:
         document = [_scalar(node, element, path) for element in update.val.leaflist_val.element]
     else:
         document = _scalar(node, update.val, path)
-    if node.kind is Kind.LIST:
+    if node.kind is NodeKind.LIST:
         whole_list = steps[-1].key is None
         if whole_list and not isinstance(document, list):
             raise invalid(f"{path}: give the entry's keys in the path, or the whole list as an array")
@@ -35,7 +35,7 @@ def read_value(node: Node, steps: config.Path, update: Any, path: Path) -> Any:
 
 def _parse(node: Node, data: bytes, path: Path) -> Any:
     """pygnmi sends a Python string as it is, with no quotes, so bare text is taken as a leaf's value."""
-    bare = node.kind is Kind.LEAF and data.lstrip()[:1] not in (b'"', b"{", b"[") and data != b"null"
+    bare = node.kind is NodeKind.LEAF and data.lstrip()[:1] not in (b'"', b"{", b"[") and data != b"null"
     if bare and node.type.base == "string":
         return _text(data, path)
     try:
@@ -64,7 +64,7 @@ def _unwrapped(node: Node, document: Any) -> Any:
 
 def _scalar(node: Node, typed: Any, path: Path) -> Any:
     kind = typed.WhichOneof("value")
-    base = node.type.base if node.kind in (Kind.LEAF, Kind.LEAF_LIST) else None
+    base = node.type.base if node.kind in (NodeKind.LEAF, NodeKind.LEAF_LIST) else None
     if kind == "bytes_val" and base == "binary":
         return base64.b64encode(typed.bytes_val).decode()
     if kind == "bool_val" and base == "empty" and typed.bool_val:

@@ -8,7 +8,7 @@ import yaml
 
 from ddcos.fabric.qos.classes import QosSpec
 from ddcos.hostconfig import shell
-from ddcos.hostconfig.server import ROUTED_RULE_PRIORITY, SOURCE_RULE_PRIORITY, Family, Nic
+from ddcos.hostconfig.server import ROUTED_RULE_PRIORITY, SOURCE_RULE_PRIORITY, Family, NicConfig
 
 NETPLAN_FILE = "/etc/netplan/60-ddcos.yaml"
 INSTALL_MARK = "#: "
@@ -16,7 +16,7 @@ INSTALL_MARK = "#: "
 _SYSCTL_FILE = "/etc/sysctl.d/60-ddcos.conf"
 
 
-def files(qos: QosSpec, nics: Sequence[Nic]) -> dict[str, str]:
+def files(qos: QosSpec, nics: Sequence[NicConfig]) -> dict[str, str]:
     """By path. The netplan file carries the others, in comments that make a script which installs them."""
     others = {
         _SYSCTL_FILE: [
@@ -43,7 +43,7 @@ def files(qos: QosSpec, nics: Sequence[Nic]) -> dict[str, str]:
     return {path: "\n".join(each) + "\n" for path, each in {NETPLAN_FILE: lines, **others}.items()}
 
 
-def _ethernet(nic: Nic) -> dict[str, Any]:
+def _ethernet(nic: NicConfig) -> dict[str, Any]:
     return {
         # The gateways' MACs are in networkd's files, which another renderer would not read.
         "renderer": "networkd",
@@ -59,7 +59,7 @@ def _ethernet(nic: Nic) -> dict[str, Any]:
     }
 
 
-def _routes(nic: Nic, family: Family) -> Iterator[dict[str, Any]]:
+def _routes(nic: NicConfig, family: Family) -> Iterator[dict[str, Any]]:
     host, gateway = family.addresses.host, family.addresses.ncp
     if family.shared_subnet:
         yield {"to": family.shared_subnet, "scope": "link", "table": nic.table}
@@ -76,22 +76,22 @@ def _routes(nic: Nic, family: Family) -> Iterator[dict[str, Any]]:
         yield {"to": prefix, "via": gateway, "from": host, "metric": metric}
 
 
-def _rules(nic: Nic, family: Family) -> Iterator[dict[str, Any]]:
+def _rules(nic: NicConfig, family: Family) -> Iterator[dict[str, Any]]:
     yield {"from": family.addresses.host, "table": nic.table, "priority": SOURCE_RULE_PRIORITY}
     for source in family.sources:
         yield {"from": source, "table": nic.table, "priority": ROUTED_RULE_PRIORITY}
 
 
-def _gateways(nic: Nic) -> Iterator[str]:
+def _gateways(nic: NicConfig) -> Iterator[str]:
     for family in nic.families:
         yield from ("[Neighbor]", f"Address={family.addresses.ncp}", f"LinkLayerAddress={nic.gateway_mac}")
 
 
-def _unit_name(nic: Nic) -> str:
+def _unit_name(nic: NicConfig) -> str:
     return f"ddcos-roce-{nic.interface}.service"
 
 
-def _unit(nic: Nic, script: str) -> list[str]:
+def _unit(nic: NicConfig, script: str) -> list[str]:
     """It runs whenever the NIC appears, since a driver that is loaded again has forgotten everything."""
     device = "sys-subsystem-net-devices-{}.device".format(nic.interface.replace("-", r"\x2d"))
     return [
@@ -108,7 +108,7 @@ def _unit(nic: Nic, script: str) -> list[str]:
     ]
 
 
-def _installer(nics: Sequence[Nic], others: dict[str, list[str]]) -> Iterator[str]:
+def _installer(nics: Sequence[NicConfig], others: dict[str, list[str]]) -> Iterator[str]:
     yield "set -e"
     for path, lines in others.items():
         yield from (f"mkdir -p {PurePosixPath(path).parent}", f"cat > {path} <<'END'", *lines, "END")

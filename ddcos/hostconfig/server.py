@@ -53,7 +53,7 @@ class Family(NamedTuple):
         return str(subnet) if subnet.num_addresses > 2 else None
 
 
-class Nic(NamedTuple):
+class NicConfig(NamedTuple):
     interface: str
     port: PlannedPort
     gateway_mac: str
@@ -140,7 +140,7 @@ def interface_names(ports: Sequence[PlannedPort], given: str = DEFAULT_INTERFACE
     return names
 
 
-def plan_nics(plan: Fabric, ports: Sequence[PlannedPort], interfaces: Sequence[str]) -> list[Nic]:
+def plan_nics(plan: Fabric, ports: Sequence[PlannedPort], interfaces: Sequence[str]) -> list[NicConfig]:
     """Some or all NICs of one server. A NIC is set up alike whichever others are asked for with it."""
     own = {sibling for port in ports for sibling in plan.names.server_ports(port)}
     holders: dict[str, PlannedPort] = {}
@@ -153,7 +153,7 @@ def plan_nics(plan: Fabric, ports: Sequence[PlannedPort], interfaces: Sequence[s
                 )
     families = [_Destinations(plan, version, own) for version in (4, 6)]
     return [
-        Nic(
+        NicConfig(
             interface,
             port,
             plan.ids.router_mac(plan.boxes[port.box].switch_id),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ddcos.cli.terminal import printable
 from ddcos.fabric.qos.classes import QosSpec
 from ddcos.fabric.qos.nic import host_settings
-from ddcos.hostconfig.server import ROUTED_RULE_PRIORITY, SOURCE_RULE_PRIORITY, Family, Nic
+from ddcos.hostconfig.server import ROUTED_RULE_PRIORITY, SOURCE_RULE_PRIORITY, Family, NicConfig
 
 LAST_RESORT_METRIC = 2_000_000_000
 """Of the route that refuses a NIC's packets while it is down, which would otherwise leave by another NIC."""
@@ -14,7 +14,7 @@ _PROTOCOL = 221
 """Marks the routes that these commands made. It is unassigned in the kernel's rtnetlink.h."""
 
 
-def script(qos: QosSpec, nics: Sequence[Nic]) -> str:
+def script(qos: QosSpec, nics: Sequence[NicConfig]) -> str:
     lines = ["# Run as root. It lasts until the next boot, and can be run again at any time.", "set -e"]
     lines += [f"ip link show dev {nic.interface} >/dev/null" for nic in nics]
     for nic in nics:
@@ -22,7 +22,7 @@ def script(qos: QosSpec, nics: Sequence[Nic]) -> str:
     return "\n".join([*lines, "", *roce_commands(qos, nics), "", *job_comments(qos, nics)])
 
 
-def describe(nic: Nic) -> Iterator[str]:
+def describe(nic: NicConfig) -> Iterator[str]:
     port = nic.port
     host = f" ({printable(port.host)})" if port.host else ""
     yield f"# {nic.interface} on {port.endpoint}{host}: {port.speed_gbps}G, MTU {port.mtu}"
@@ -30,11 +30,11 @@ def describe(nic: Nic) -> Iterator[str]:
         yield f"# Address {family.addresses.host_interface}, gateway {family.addresses.ncp}"
 
 
-def job_comments(qos: QosSpec, nics: Sequence[Nic]) -> list[str]:
+def job_comments(qos: QosSpec, nics: Sequence[NicConfig]) -> list[str]:
     return host_settings(qos, nics[0].port.wire).comments()
 
 
-def roce_commands(qos: QosSpec, nics: Sequence[Nic]) -> Iterator[str]:
+def roce_commands(qos: QosSpec, nics: Sequence[NicConfig]) -> Iterator[str]:
     """One that fails, as on a driver with no such setting, keeps no other from being made."""
     yield "failed="
     for nic in nics:
@@ -48,7 +48,7 @@ def roce_commands(qos: QosSpec, nics: Sequence[Nic]) -> Iterator[str]:
     yield '[ -z "$failed" ] || { echo "some PFC, ECN or ToS settings failed; see above" >&2; false; }'
 
 
-def sysctl_commands(nic: Nic) -> list[str]:
+def sysctl_commands(nic: NicConfig) -> list[str]:
     return [f"sysctl -q -w {sysctl_key(path)}={value}" for path, value in nic.sysctls.items()]
 
 
@@ -57,7 +57,7 @@ def sysctl_key(path: str) -> str:
     return path.translate(str.maketrans("/.", "./"))
 
 
-def network_commands(nic: Nic) -> Iterator[str]:
+def network_commands(nic: NicConfig) -> Iterator[str]:
     """They need only `ip`."""
     yield f"ip link set dev {nic.interface} mtu {nic.port.mtu}"
     yield f"ip link set dev {nic.interface} up"
@@ -83,7 +83,7 @@ def _remove_old_address(interface: str, version: int, family: Family | None) -> 
     )
 
 
-def _family_commands(nic: Nic, family: Family) -> Iterator[str]:
+def _family_commands(nic: NicConfig, family: Family) -> Iterator[str]:
     ip, dev, table = f"ip -{family.version}", f"dev {nic.interface}", f"table {nic.table}"
     host, gateway = family.addresses.host, family.addresses.ncp
     # One request tells the NCP who is here. The entry is then fixed, since only the agent would answer more.

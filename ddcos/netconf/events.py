@@ -10,11 +10,11 @@ from typing import Any
 
 from ddcos.config import (
     EMPTY,
-    Change,
     Commit,
     ConfirmEvent,
     DataError,
-    Kind,
+    NodeChange,
+    NodeKind,
     Notification,
     Path,
     Schema,
@@ -24,7 +24,7 @@ from ddcos.config import (
     to_xml,
 )
 from ddcos.netconf.filters import Filter
-from ddcos.netconf.limits import Limits
+from ddcos.netconf.limits import NetconfLimits
 from ddcos.netconf.messages import DECLARATION
 from ddcos.netconf.names import NOTIFICATION, STREAMS
 
@@ -49,7 +49,7 @@ def _envelope(moment: datetime, body: str) -> bytes:
     ).encode()
 
 
-def _edits(schema: Schema, changes: Sequence[Change]) -> dict[Path, str]:
+def _edits(schema: Schema, changes: Sequence[NodeChange]) -> dict[Path, str]:
     """Each changed node; for a large commit, the ancestors that hold the changes."""
     paths = dict.fromkeys(change.path for change in changes)
     while len(paths) > MAX_LISTED_EDITS and (depth := max(map(len, paths))) > 1:
@@ -58,7 +58,7 @@ def _edits(schema: Schema, changes: Sequence[Change]) -> dict[Path, str]:
     edits = {}
     for path in paths:
         # An instance-identifier cannot name a whole list.
-        whole_list = path[-1].key is None and schema.node(path).kind in (Kind.LIST, Kind.LEAF_LIST)
+        whole_list = path[-1].key is None and schema.node(path).kind in (NodeKind.LIST, NodeKind.LEAF_LIST)
         target = path[:-1] if whole_list else path
         edits[target] = exact.get(target, "merge")
     return edits
@@ -74,12 +74,12 @@ def _edit_list(schema: Schema, edits: tuple[tuple[Path, str], ...]) -> dict[tupl
 
 
 class EventStream:
-    def __init__(self, schema: Schema, limits: Limits) -> None:
+    def __init__(self, schema: Schema, limits: NetconfLimits) -> None:
         self._schema = schema
         self._created = datetime.now(UTC)
         self._aged: datetime | None = None
         self._log: deque[Notification] = deque(maxlen=limits.replay_events)
-        self._subscriptions: list[Subscription] = []
+        self._subscriptions: list[EventSubscription] = []
 
     def heard(self, event: object) -> None:
         """A datastore listener."""
@@ -118,7 +118,7 @@ class EventStream:
         body = f'<{node.name} xmlns="{node.namespace}">{to_xml(node, event.data)}</{node.name}>'
         return _envelope(event.time, body)
 
-    def subscribe(self, subscription: "Subscription") -> None:
+    def subscribe(self, subscription: "EventSubscription") -> None:
         if subscription.start is not None:
             for event in list(self._log):
                 if subscription.wants(event):
@@ -140,7 +140,7 @@ class EventStream:
         return {"streams": {"stream": {(STREAM,): entry}}}
 
 
-class Subscription:
+class EventSubscription:
     """One session's interest in the stream."""
 
     def __init__(

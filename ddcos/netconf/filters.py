@@ -7,7 +7,7 @@ from lxml.etree import _Element as Element
 
 from ddcos.base.wording import quoted
 from ddcos.config import Path, Schema, Tree, xpath_filter, xpath_matches, xpath_paths
-from ddcos.netconf.limits import Limits
+from ddcos.netconf.limits import NetconfLimits
 from ddcos.netconf.messages import protocol_error
 from ddcos.netconf.names import BASE, NOTIFICATION
 from ddcos.netconf.subtree import SubtreeFilter
@@ -43,13 +43,13 @@ class _XPathOnEvents(_XPathOnData):
         return tree if passes else {}
 
 
-def data_filter(schema: Schema, element: Element, limits: Limits) -> Filter:
+def data_filter(schema: Schema, element: Element, limits: NetconfLimits) -> Filter:
     if (expression := _expression(element)) is not None:
         return _XPathOnData(schema, expression, dict(element.nsmap))
     return SubtreeFilter(element, schema.root, schema.root.children, limits)
 
 
-def event_filter(schema: Schema, element: Element, limits: Limits) -> Filter:
+def event_filter(schema: Schema, element: Element, limits: NetconfLimits) -> Filter:
     """Its trees have one member: the notification, as `module:name`."""
     if (expression := _expression(element)) is not None:
         selection = _XPathOnEvents(schema, expression, dict(element.nsmap), limits.event_filter_steps)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class NetconfLimits:
     message_bytes: int = 16 << 20
     hello_bytes: int = 256 << 10
     prefixes: int = 1000

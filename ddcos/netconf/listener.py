@@ -9,7 +9,7 @@ import socket
 from collections.abc import Callable
 from typing import Any, cast
 
-from ddcos.netconf.limits import Limits
+from ddcos.netconf.limits import NetconfLimits
 
 # A dead client's locks are freed in a minute. SSH keepalives would also drop clients idle at a prompt.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
@@ -20,7 +20,7 @@ class Connection(asyncio.Protocol):
 
     transport: asyncio.Transport
 
-    def __init__(self, listener: "Listener", make_ssh: Callable[[], asyncio.Protocol]) -> None:
+    def __init__(self, listener: "SshListener", make_ssh: Callable[[], asyncio.Protocol]) -> None:
         self.peer: tuple[str, int] = ("", 0)
         self.authenticated = False
         self.congested = False
@@ -74,10 +74,10 @@ class Connection(asyncio.Protocol):
             watcher()
 
 
-class Listener:
+class SshListener:
     """Passed to `asyncssh.listen` as its `tunnel`, the hook through which it lets others accept for it."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: NetconfLimits) -> None:
         self.by_ssh: dict[object, Connection] = {}
         self.running = True
         self._limits = limits

@@ -11,7 +11,7 @@ from lxml.etree import _Element as Element
 from ddcos.config import DataError, Schema, parse_xml, xml_path
 from ddcos.config.codec.xml_text import YANG_NAMESPACE, escape
 from ddcos.netconf.framing import HEAD_BYTES
-from ddcos.netconf.limits import Limits
+from ddcos.netconf.limits import NetconfLimits
 from ddcos.netconf.names import BASE, BASE_1_0, BASE_1_1, EPOCH
 
 OK = "<ok/>"
@@ -25,7 +25,7 @@ _YANG_ERROR_INFO = ("non-unique", "missing-choice")  # RFC 7950 §15
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class RpcRequest:
     operation: Element
     namespace: str
     name: str
@@ -65,7 +65,7 @@ def speaks_1_1(client_hello: bytes) -> bool:
     return BASE_1_1 in offered
 
 
-def parse(message: bytes, limits: Limits) -> Element:
+def parse(message: bytes, limits: NetconfLimits) -> Element:
     # Resolving one prefixed value costs as much as there are prefixes in scope.
     if len(set(_PREFIX.findall(message))) > limits.prefixes:
         reason = f"a message may declare at most {limits.prefixes:,} different namespace prefixes"
@@ -73,7 +73,7 @@ def parse(message: bytes, limits: Limits) -> Element:
     return parse_xml(message, limits.message_bytes)
 
 
-def read_request(rpc: Element) -> Request:
+def read_request(rpc: Element) -> RpcRequest:
     namespace, name = split_name(rpc.tag)
     if name != "rpc":
         raise DataError(
@@ -91,7 +91,7 @@ def read_request(rpc: Element) -> Request:
     if len(operations) > 1:
         extra = split_name(operations[1].tag)[1]
         raise protocol_error("unknown-element", "<rpc> may hold only one operation", bad_element=extra)
-    return Request(operations[0], *split_name(operations[0].tag), _epoch(rpc))
+    return RpcRequest(operations[0], *split_name(operations[0].tag), _epoch(rpc))
 
 
 def _epoch(rpc: Element) -> int | None:

@@ -11,10 +11,10 @@ from ddcos.config import (
     Content,
     DataError,
     Datastore,
+    DatastoreName,
     Defaults,
     Edit,
     Op,
-    Target,
     Tree,
     Writer,
     edits_from_xml,
@@ -24,12 +24,12 @@ from ddcos.config import (
 from ddcos.config.codec.xml_text import escape
 from ddcos.config.datastore.offload import compute
 from ddcos.netconf import library
-from ddcos.netconf.events import STREAM, Subscription
+from ddcos.netconf.events import STREAM, EventSubscription
 from ddcos.netconf.filters import data_filter, event_filter
-from ddcos.netconf.messages import OK, Request, protocol_error, rpc_error
+from ddcos.netconf.messages import OK, RpcRequest, protocol_error, rpc_error
 from ddcos.netconf.names import BASE, MONITORING, NOTIFICATION
 from ddcos.netconf.parameters import Parameters
-from ddcos.netconf.service import Service
+from ddcos.netconf.service import NetconfService
 
 DEFAULT_CONFIRM_TIMEOUT_S = 600  # RFC 6241 §8.4.5.1
 MAX_REPORTED_ERRORS = 100
@@ -37,17 +37,17 @@ _WITH_DEFAULTS = ("explicit", "report-all", "report-all-tagged", "trim")
 
 
 @dataclass(slots=True)
-class Call:
+class RpcCall:
     """One request. The last three members are the handler's instructions to the session."""
 
-    service: Service
-    request: Request
+    service: NetconfService
+    request: RpcRequest
     large: bool
     who: Writer
     is_admin: bool
     subscribed: bool
     notify: Callable[[bytes], None]
-    subscription: Subscription | None = None
+    subscription: EventSubscription | None = None
     close: bool = False
     failed: bool = False
 
@@ -64,7 +64,7 @@ class Call:
         )
 
 
-async def perform(call: Call) -> str:
+async def perform(call: RpcCall) -> str:
     request, schema = call.request, call.store.schema
     namespace, handler, needs_admin = _OPERATIONS.get(request.name, (None, None, True))
     if handler is None or request.namespace not in (namespace, BASE, ""):
@@ -82,14 +82,14 @@ async def perform(call: Call) -> str:
     return await handler(call)
 
 
-def _authorize(call: Call, needs_admin: bool) -> None:
+def _authorize(call: RpcCall, needs_admin: bool) -> None:
     if needs_admin and not call.is_admin:
         call.audit(result="access-denied")
         message = f"user {call.who.user} is read-only; <{call.request.name}> needs the admin role"
         raise protocol_error("access-denied", message)
 
 
-async def _fence(call: Call) -> None:
+async def _fence(call: RpcCall) -> None:
     """Refuses a stale epoch. A current one ends deposed leaders' sessions, whose locks would stop it."""
     epoch = call.who.epoch
     if epoch is not None:
@@ -100,7 +100,7 @@ async def _fence(call: Call) -> None:
         )
 
 
-async def _yang_rpc(call: Call, name: str) -> str:
+async def _yang_rpc(call: RpcCall, name: str) -> str:
     rpc = call.store.schema.rpcs[name]
     audited = name not in call.service.read_only_rpcs
     try:
@@ -116,16 +116,16 @@ async def _yang_rpc(call: Call, name: str) -> str:
     return (output and to_xml(rpc.output, output)) or OK
 
 
-async def _get(call: Call) -> str:
-    return await _read(call, call.parameters("filter", "with-defaults"), Content.ALL, Target.RUNNING)
+async def _get(call: RpcCall) -> str:
+    return await _read(call, call.parameters("filter", "with-defaults"), Content.ALL, DatastoreName.RUNNING)
 
 
-async def _get_config(call: Call) -> str:
+async def _get_config(call: RpcCall) -> str:
     parameters = call.parameters("source", "filter", "with-defaults")
     return await _read(call, parameters, Content.CONFIG, parameters.datastore("source"))
 
 
-async def _read(call: Call, parameters: Parameters, content: Content, target: Target) -> str:
+async def _read(call: RpcCall, parameters: Parameters, content: Content, target: DatastoreName) -> str:
     schema = call.store.schema
     mode = Defaults(parameters.choice("with-defaults", _WITH_DEFAULTS))
     selection = None
@@ -143,7 +143,7 @@ async def _read(call: Call, parameters: Parameters, content: Content, target: Ta
     return f"<data>{text}</data>"
 
 
-async def _edit_config(call: Call) -> str:
+async def _edit_config(call: RpcCall) -> str:
     parameters = call.parameters("target", "default-operation", "test-option", "error-option", "config")
     target = parameters.datastore("target")
     default = Op(parameters.choice("default-operation", ("merge", "replace", "none")))
@@ -163,13 +163,13 @@ async def _edit_config(call: Call) -> str:
     return "".join(rpc_error(call.store.schema, error) for error in errors[:MAX_REPORTED_ERRORS]) or OK
 
 
-async def _source_tree(call: Call, source: Target | Element) -> Tree:
-    if isinstance(source, Target):
+async def _source_tree(call: RpcCall, source: DatastoreName | Element) -> Tree:
+    if isinstance(source, DatastoreName):
         return call.store.tree(source)
     return await compute(lambda: from_xml(call.store.schema.root, source), call.large)
 
 
-async def _copy_config(call: Call) -> str:
+async def _copy_config(call: RpcCall) -> str:
     parameters = call.parameters("target", "source", "with-defaults")
     parameters.choice("with-defaults", _WITH_DEFAULTS)  # it shapes only a copy to a URL (RFC 6243 §4.5.1)
     target, source = parameters.datastore("target"), parameters.source()
@@ -181,29 +181,31 @@ async def _copy_config(call: Call) -> str:
     return OK
 
 
-async def _delete_config(call: Call) -> str:
+async def _delete_config(call: RpcCall) -> str:
     target = call.parameters("target").datastore("target")
-    instead = "<copy-config>" if target is Target.RUNNING else "<discard-changes>"
+    instead = "<copy-config>" if target is DatastoreName.RUNNING else "<discard-changes>"
     raise protocol_error("invalid-value", f"{target.value} cannot be deleted; use {instead}")
 
 
-async def _validate(call: Call) -> str:
+async def _validate(call: RpcCall) -> str:
     source = call.parameters("source").source()
-    await call.store.validate(source if isinstance(source, Target) else await _source_tree(call, source))
+    await call.store.validate(
+        source if isinstance(source, DatastoreName) else await _source_tree(call, source)
+    )
     return OK
 
 
-async def _lock(call: Call) -> str:
+async def _lock(call: RpcCall) -> str:
     await call.store.lock(call.parameters("target").datastore("target"), call.who)
     return OK
 
 
-async def _unlock(call: Call) -> str:
+async def _unlock(call: RpcCall) -> str:
     await call.store.unlock(call.parameters("target").datastore("target"), call.who)
     return OK
 
 
-async def _commit(call: Call) -> str:
+async def _commit(call: RpcCall) -> str:
     parameters = call.parameters("confirmed", "confirm-timeout", "persist", "persist-id")
     confirm = None
     if parameters.get("confirmed") is not None:
@@ -222,25 +224,25 @@ async def _commit(call: Call) -> str:
     return OK
 
 
-async def _cancel_commit(call: Call) -> str:
+async def _cancel_commit(call: RpcCall) -> str:
     await call.store.cancel_commit(call.who, call.parameters("persist-id").text("persist-id"))
     return OK
 
 
-async def _discard_changes(call: Call) -> str:
+async def _discard_changes(call: RpcCall) -> str:
     call.parameters()
     await call.store.discard(call.who)
     return OK
 
 
-async def _close_session(call: Call) -> str:
+async def _close_session(call: RpcCall) -> str:
     call.parameters()
     await call.store.end_session(call.who.session)  # so that its locks are free once the client has <ok/>
     call.close = True
     return OK
 
 
-async def _kill_session(call: Call) -> str:
+async def _kill_session(call: RpcCall) -> str:
     number = call.parameters("session-id").positive("session-id")
     if number == call.who.session:
         raise protocol_error("invalid-value", "a session cannot kill itself; use <close-session>")
@@ -254,7 +256,7 @@ async def _kill_session(call: Call) -> str:
     return OK
 
 
-async def _get_schema(call: Call) -> str:
+async def _get_schema(call: RpcCall) -> str:
     parameters = call.parameters("identifier", "version", "format")
     identifier = (parameters.required("identifier").text or "").strip()
     if (parameters.text("format") or "yang").rpartition(":")[2] != "yang":
@@ -265,7 +267,7 @@ async def _get_schema(call: Call) -> str:
     return f'<data xmlns="{MONITORING}">{escape(text)}</data>'
 
 
-async def _create_subscription(call: Call) -> str:
+async def _create_subscription(call: RpcCall) -> str:
     parameters = call.parameters("stream", "filter", "startTime", "stopTime")
     parameters.choice("stream", (STREAM,))
     start, stop = parameters.time("startTime"), parameters.time("stopTime")
@@ -281,12 +283,12 @@ async def _create_subscription(call: Call) -> str:
         )
     element = parameters.get("filter")
     selection = None if element is None else event_filter(call.store.schema, element, call.service.limits)
-    call.subscription = Subscription(call.notify, selection, start, stop)
+    call.subscription = EventSubscription(call.notify, selection, start, stop)
     return OK
 
 
 # name: (namespace, handler, whether it needs the admin role)
-_OPERATIONS: dict[str, tuple[str, Callable[[Call], Awaitable[str]], bool]] = {
+_OPERATIONS: dict[str, tuple[str, Callable[[RpcCall], Awaitable[str]], bool]] = {
     "get": (BASE, _get, False),
     "get-config": (BASE, _get_config, False),
     "get-schema": (MONITORING, _get_schema, False),

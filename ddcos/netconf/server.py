@@ -11,10 +11,10 @@ from asyncssh.kex import get_default_kex_algs
 
 from ddcos.base.errors import BadInput
 from ddcos.config import Datastore
-from ddcos.netconf.limits import Limits
-from ddcos.netconf.listener import Connection, Listener
-from ddcos.netconf.service import Service
-from ddcos.netconf.session import Session
+from ddcos.netconf.limits import NetconfLimits
+from ddcos.netconf.listener import Connection, SshListener
+from ddcos.netconf.service import NetconfService
+from ddcos.netconf.session import NetconfSession
 from ddcos.security.audit import AuditLog
 from ddcos.security.users import Authenticator
 
@@ -41,21 +41,23 @@ class NetconfServer:
         *,
         host_key: bytes,
         audit: AuditLog | None = None,
-        limits: Limits | None = None,
+        limits: NetconfLimits | None = None,
         read_only_rpcs: Collection[str] = (),
     ) -> None:
         try:
             self._host_key = asyncssh.import_private_key(host_key)
         except asyncssh.KeyImportError as error:
             raise BadInput(f"the SSH host key is not an unencrypted private key: {error}") from None
-        self._service = Service(store, users, audit or AuditLog(), limits or Limits(), read_only_rpcs)
-        self._running: tuple[Listener, asyncssh.SSHAcceptor] | None = None
+        self._service = NetconfService(
+            store, users, audit or AuditLog(), limits or NetconfLimits(), read_only_rpcs
+        )
+        self._running: tuple[SshListener, asyncssh.SSHAcceptor] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self.port = 0
 
     async def start(self, host: str, port: int = 0) -> int:
         """Listens, and returns the port. Raises OSError if the address cannot be had."""
-        listener = Listener(self._service.limits)
+        listener = SshListener(self._service.limits)
         acceptor = await asyncssh.listen(
             host,
             port,
@@ -98,7 +100,9 @@ class _Login(asyncssh.SSHServer):
     _ssh: asyncssh.SSHServerConnection
     _connection: Connection
 
-    def __init__(self, service: Service, listener: Listener, tasks: set[asyncio.Task[None]]) -> None:
+    def __init__(
+        self, service: NetconfService, listener: SshListener, tasks: set[asyncio.Task[None]]
+    ) -> None:
         self._service = service
         self._listener = listener
         self._tasks = tasks
@@ -138,15 +142,17 @@ class _Login(asyncssh.SSHServer):
 
 
 class _Subsystem(asyncssh.SSHServerSession[bytes]):
-    """An SSH channel, as the `Channel` of a session."""
+    """An SSH channel, as the `SshChannel` of a session."""
 
     _channel: asyncssh.SSHServerChannel[bytes]
 
-    def __init__(self, service: Service, connection: Connection, tasks: set[asyncio.Task[None]]) -> None:
+    def __init__(
+        self, service: NetconfService, connection: Connection, tasks: set[asyncio.Task[None]]
+    ) -> None:
         self._service = service
         self._connection = connection
         self._tasks = tasks
-        self._session: Session | None = None
+        self._session: NetconfSession | None = None
         self._window_full = False
         connection.watchers.append(self._report_congestion)
 
@@ -163,7 +169,7 @@ class _Subsystem(asyncssh.SSHServerSession[bytes]):
 
     def session_started(self) -> None:
         user = self._channel.get_extra_info("username")
-        self._session = Session(self._service, self, user, self._connection.peer[0])
+        self._session = NetconfSession(self._service, self, user, self._connection.peer[0])
         task = asyncio.create_task(self._session.run())
         self._tasks.add(task)
         task.add_done_callback(self._done)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
-from ddcos.config import Datastore, Target, Tree, Wanted, Writer
+from ddcos.config import Datastore, DatastoreName, Selection, Tree, Writer
 from ddcos.netconf import library
 from ddcos.netconf.events import EventStream, timestamp
-from ddcos.netconf.limits import Limits
+from ddcos.netconf.limits import NetconfLimits
 from ddcos.security.audit import AuditLog
 from ddcos.security.users import Authenticator
 
@@ -17,7 +17,7 @@ _SESSION_COUNTERS = ("in-rpcs", "in-bad-rpcs", "out-rpc-errors", "out-notificati
 _SERVER_COUNTERS = ("in-bad-hellos", "in-sessions", "dropped-sessions", *_SESSION_COUNTERS)
 
 
-class Peer(Protocol):
+class SessionHandle(Protocol):
     """A session, as the others see it."""
 
     who: Writer
@@ -29,13 +29,13 @@ class Peer(Protocol):
     def end(self, reason: str, killed_by: int | None = None) -> None: ...
 
 
-class Service:
+class NetconfService:
     def __init__(
         self,
         store: Datastore,
         users: Authenticator,
         audit: AuditLog,
-        limits: Limits,
+        limits: NetconfLimits,
         read_only_rpcs: Collection[str] = (),
     ) -> None:
         self.store = store
@@ -44,7 +44,7 @@ class Service:
         self.limits = limits
         self.read_only_rpcs = read_only_rpcs
         self.stream = EventStream(store.schema, limits)
-        self.sessions: dict[int, Peer] = {}
+        self.sessions: dict[int, SessionHandle] = {}
         self.counters: Counter[str] = Counter()
         self._started = datetime.now(UTC)
         self._detach: list[Callable[[], None]] = []
@@ -62,7 +62,7 @@ class Service:
         while self._detach:
             self._detach.pop()()
 
-    async def kill(self, victims: Collection[Peer], killer: Writer) -> None:
+    async def kill(self, victims: Collection[SessionHandle], killer: Writer) -> None:
         if killer.session not in self.sessions:  # or two sessions could wait for each other's end
             return
         for victim in victims:
@@ -71,7 +71,7 @@ class Service:
             await victim.finished.wait()
 
     def _provide(self, member: str, compute: Callable[[], Tree]) -> None:
-        async def provider(_: Wanted) -> Tree:
+        async def provider(_: Selection) -> Tree:
             return compute()
 
         if member in self.store.schema.root.children:
@@ -81,7 +81,9 @@ class Service:
         schema = self.store.schema
         state = {
             "capabilities": {"capability": library.capabilities(schema)},
-            "datastores": {"datastore": {(target.value,): self._datastore(target) for target in Target}},
+            "datastores": {
+                "datastore": {(target.value,): self._datastore(target) for target in DatastoreName}
+            },
             "schemas": library.schema_list(schema),
             "statistics": {
                 "netconf-start-time": timestamp(self._started),
@@ -92,7 +94,7 @@ class Service:
             state["sessions"] = {"session": {(n,): _session(peer) for n, peer in self.sessions.items()}}
         return state
 
-    def _datastore(self, target: Target) -> Tree:
+    def _datastore(self, target: DatastoreName) -> Tree:
         entry: dict[str, Any] = {"name": target.value}
         if lock := self.store.locks.get(target):
             holder = {"locked-by-session": lock.who.session, "locked-time": timestamp(lock.since)}
@@ -104,7 +106,7 @@ def _counter32(counters: Counter[str], names: tuple[str, ...]) -> dict[str, int]
     return {name: counters[name] % (1 << 32) for name in names}
 
 
-def _session(peer: Peer) -> Tree:
+def _session(peer: SessionHandle) -> Tree:
     return {
         "session-id": peer.who.session,
         "transport": "ietf-netconf-monitoring:netconf-ssh",

@@ -11,18 +11,18 @@ from typing import Protocol
 from ddcos.config import DataError, Writer
 from ddcos.config.datastore.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.netconf import library, messages
-from ddcos.netconf.events import Subscription, session_members
+from ddcos.netconf.events import EventSubscription, session_members
 from ddcos.netconf.framing import Deframer, FramingError, Oversize, frame
 from ddcos.netconf.messages import protocol_error
-from ddcos.netconf.operations import Call, perform
-from ddcos.netconf.service import Service
+from ddcos.netconf.operations import RpcCall, perform
+from ddcos.netconf.service import NetconfService
 
 _READ_AHEAD_BYTES = 256 << 10
 
 log = logging.getLogger(__name__)
 
 
-class Channel(Protocol):
+class SshChannel(Protocol):
     def write(self, data: bytes) -> None: ...
     def pause_reading(self) -> None: ...
     def resume_reading(self) -> None: ...
@@ -32,8 +32,8 @@ class Channel(Protocol):
     def abort(self) -> None: ...
 
 
-class Session:
-    def __init__(self, service: Service, channel: Channel, user: str, host: str) -> None:
+class NetconfSession:
+    def __init__(self, service: NetconfService, channel: SshChannel, user: str, host: str) -> None:
         self.who = Writer(user=user, protocol="netconf", session=service.store.new_session(), host=host)
         self.login_time = datetime.now(UTC)
         self.counters: Counter[str] = Counter()
@@ -45,7 +45,7 @@ class Session:
         self._at_eof = False
         self._congested = False
         self._unsent_notification_bytes = 0
-        self._subscription: Subscription | None = None
+        self._subscription: EventSubscription | None = None
         self._ending: dict[str, str | int] | None = None
         service.sessions[self.who.session] = self
 
@@ -159,7 +159,7 @@ class Session:
         if self._ending is None:
             await self._perform(request, attributes, large)
 
-    async def _perform(self, request: messages.Request, attributes: str, large: bool) -> None:
+    async def _perform(self, request: messages.RpcRequest, attributes: str, large: bool) -> None:
         user = self._service.users.user(self.who.user)
         if user is None:
             self._refuse(
@@ -172,7 +172,7 @@ class Session:
         if who.epoch is not None:
             self.who = who
         subscribed = self._subscription is not None and self._subscription.active
-        call = Call(self._service, request, large, who, user.is_admin, subscribed, self._notify)
+        call = RpcCall(self._service, request, large, who, user.is_admin, subscribed, self._notify)
         try:
             body = await perform(call)
         except DataError as error:

@@ -7,8 +7,8 @@ from typing import Any
 
 from lxml.etree import _Element as Element
 
-from ddcos.config import Kind, Node, Path, Step, Tree
-from ddcos.netconf.limits import Limits
+from ddcos.config import Node, NodeKind, Path, PathStep, Tree
+from ddcos.netconf.limits import NetconfLimits
 from ddcos.netconf.messages import protocol_error, split_name
 from ddcos.netconf.names import BASE, NOTIFICATION
 
@@ -39,7 +39,9 @@ class _Selector:
 class SubtreeFilter:
     """`members` are the nodes at the top of the trees to filter; `root` is their parent."""
 
-    def __init__(self, element: Element, root: Node, members: Mapping[str, Node], limits: Limits) -> None:
+    def __init__(
+        self, element: Element, root: Node, members: Mapping[str, Node], limits: NetconfLimits
+    ) -> None:
         if next(islice(element.iter(), limits.filter_elements, None), None) is not None:
             raise protocol_error("too-big", f"a filter may have at most {limits.filter_elements:,} elements")
         self._max_steps = limits.filter_steps
@@ -112,7 +114,7 @@ class SubtreeFilter:
         node = selectors[0].node
         if any(selector.whole and not selector.conditions for selector in selectors):
             return value
-        if node.kind is not Kind.LIST:
+        if node.kind is not NodeKind.LIST:
             return self._select(selectors, value)
         self._spend(len(selectors))
         keyed: dict[_Key, list[_Selector]] = {}
@@ -129,7 +131,7 @@ class SubtreeFilter:
 
 
 def _parse(leaf: Node, text: str, element: Element) -> Any:
-    if leaf.kind not in (Kind.LEAF, Kind.LEAF_LIST):
+    if leaf.kind not in (NodeKind.LEAF, NodeKind.LEAF_LIST):
         return None
     for prefixes in (element.nsmap, None):  # people also write an identity with its module's name
         try:
@@ -141,7 +143,7 @@ def _parse(leaf: Node, text: str, element: Element) -> Any:
 
 def _has(tree: Tree, leaf: Node, value: Any) -> bool:
     held = tree.get(leaf.member)
-    return value in (held or ()) if leaf.kind is Kind.LEAF_LIST else bool(held == value)
+    return value in (held or ()) if leaf.kind is NodeKind.LEAF_LIST else bool(held == value)
 
 
 def _paths(selector: _Selector, path: Path) -> Iterator[Path]:
@@ -149,9 +151,9 @@ def _paths(selector: _Selector, path: Path) -> Iterator[Path]:
         yield path
         return
     for either in selector.conditions:
-        yield from ((*path, Step(leaf.member)) for leaf, _ in either)
+        yield from ((*path, PathStep(leaf.member)) for leaf, _ in either)
     for child in selector.below:
-        if child.node.kind is Kind.LIST and not child.node.keys:
-            yield (*path, Step(child.node.member))
+        if child.node.kind is NodeKind.LIST and not child.node.keys:
+            yield (*path, PathStep(child.node.member))
         else:
-            yield from _paths(child, (*path, Step(child.node.member, child.key() or None)))
+            yield from _paths(child, (*path, PathStep(child.node.member, child.key() or None)))

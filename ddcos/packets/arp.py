@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ddcos.packets.ethernet import ARP, BROADCAST, Frame, Malformed, mac_bytes
+from ddcos.packets.ethernet import ARP, BROADCAST, Frame, MalformedPacket, mac_bytes
 from ddcos.packets.ip import address_bytes, address_text
 
 REQUEST = 1
@@ -22,7 +22,7 @@ class Arp(NamedTuple):
     @classmethod
     def parse(cls, data: bytes) -> "Arp":
         if len(data) < 28 or not data.startswith(_IPV4_OVER_ETHERNET):
-            raise Malformed("not a whole ARP message for IPv4 over Ethernet")
+            raise MalformedPacket("not a whole ARP message for IPv4 over Ethernet")
         return cls(
             int.from_bytes(data[6:8]),
             data[8:14].hex(":"),

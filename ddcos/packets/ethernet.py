@@ -13,7 +13,7 @@ MAC_CONTROL = 0x8808
 LLDP = 0x88CC
 
 
-class Malformed(ValueError):
+class MalformedPacket(ValueError):
     """Bytes that are not what their header says. The only error that a parser here raises."""
 
 
@@ -35,7 +35,7 @@ class Frame(NamedTuple):
     @classmethod
     def parse(cls, data: bytes) -> "Frame":
         if len(data) < HEADER_BYTES:
-            raise Malformed(f"an Ethernet frame of {len(data)} bytes has no whole header")
+            raise MalformedPacket(f"an Ethernet frame of {len(data)} bytes has no whole header")
         return cls(data[:6].hex(":"), data[6:12].hex(":"), int.from_bytes(data[12:14]), data[14:])
 
     def encode(self) -> bytes:

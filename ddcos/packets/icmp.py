@@ -5,7 +5,7 @@ from ipaddress import ip_address
 from typing import NamedTuple
 
 from ddcos.packets import ip
-from ddcos.packets.ethernet import Malformed
+from ddcos.packets.ethernet import MalformedPacket
 
 HEADER_BYTES = 8
 
@@ -18,20 +18,20 @@ _FIRST_V6_INFORMATIONAL = 128
 _QUOTED_BYTES = {4: 576 - 28, 6: 1280 - 48}
 
 
-class Message(NamedTuple):
+class IcmpMessage(NamedTuple):
     type: int
     code: int
     body: bytes
     """All that follows the checksum: at least four bytes."""
 
     @classmethod
-    def parse(cls, packet: ip.Packet) -> "Message | None":
+    def parse(cls, packet: ip.Packet) -> "IcmpMessage | None":
         """None for a packet of another protocol, or a fragment."""
         if packet.protocol != _PROTOCOL[packet.version] or packet.fragment:
             return None
         data = packet.payload
         if len(data) < HEADER_BYTES or _checksum(packet.source, packet.destination, data):
-            raise Malformed("an ICMP message is cut short or has a wrong checksum")
+            raise MalformedPacket("an ICMP message is cut short or has a wrong checksum")
         return cls(data[0], data[1], data[4:])
 
     def packet(self, source: str, destination: str, ttl: int = 64, dscp: int = 0) -> ip.Packet:
@@ -50,14 +50,14 @@ class Echo(NamedTuple):
 def echo_request(
     source: str, destination: str, identifier: int, sequence: int, data: bytes, dscp: int = 0
 ) -> ip.Packet:
-    message = Message(
+    message = IcmpMessage(
         _ECHO_REQUEST[ip.version_of(source)], 0, struct.pack("!HH", identifier, sequence) + data
     )
     return message.packet(source, destination, dscp=dscp)
 
 
 def parse_echo(packet: ip.Packet) -> Echo | None:
-    message = Message.parse(packet)
+    message = IcmpMessage.parse(packet)
     if message is None or message.type not in (_ECHO_REQUEST[packet.version], _ECHO_REPLY[packet.version]):
         return None
     identifier, sequence = struct.unpack_from("!HH", message.body)
@@ -65,7 +65,7 @@ def parse_echo(packet: ip.Packet) -> Echo | None:
 
 
 def echo_reply(request: ip.Packet) -> ip.Packet:
-    message = Message(_ECHO_REPLY[request.version], 0, request.payload[4:])
+    message = IcmpMessage(_ECHO_REPLY[request.version], 0, request.payload[4:])
     return message.packet(request.destination, request.source, dscp=request.dscp)
 
 
@@ -88,8 +88,8 @@ def _error(
     packet = ip.Packet.parse(original)
     if not _may_be_answered(packet, original):
         return None
-    quoted = original[: min(ip.Header.parse(original).total_bytes, _QUOTED_BYTES[packet.version])]
-    return Message(*kinds[packet.version], word.to_bytes(4) + quoted).packet(source, packet.source)
+    quoted = original[: min(ip.IpHeader.parse(original).total_bytes, _QUOTED_BYTES[packet.version])]
+    return IcmpMessage(*kinds[packet.version], word.to_bytes(4) + quoted).packet(source, packet.source)
 
 
 def _may_be_answered(packet: ip.Packet, original: bytes) -> bool:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface
 from typing import NamedTuple
 
-from ddcos.packets.ethernet import IPV4, IPV6, Frame, Malformed
+from ddcos.packets.ethernet import IPV4, IPV6, Frame, MalformedPacket
 
 ICMP = 1
 TCP = 6
@@ -59,7 +59,7 @@ def pseudo_header(source: str, destination: str, protocol: int, length: int) -> 
     return address_bytes(source) + address_bytes(destination) + struct.pack("!HH", protocol, length)
 
 
-class Header(NamedTuple):
+class IpHeader(NamedTuple):
     """What forwarding needs of a packet, with addresses left packed."""
 
     source: bytes
@@ -73,20 +73,20 @@ class Header(NamedTuple):
     fragment: bool
 
     @classmethod
-    def parse(cls, data: bytes) -> "Header":
+    def parse(cls, data: bytes) -> "IpHeader":
         version = data[0] >> 4 if data else 0
         if version not in HEADER_BYTES or len(data) < HEADER_BYTES[version]:
-            raise Malformed("not a whole IPv4 or IPv6 header")
+            raise MalformedPacket("not a whole IPv4 or IPv6 header")
         if version == 4:
             first, tos, total, _, flags, ttl, protocol, _, source, destination = _V4.unpack_from(data)
             size, fragment = (first & 15) * 4, bool(flags & _FRAGMENT_BITS)
             if size < _V4.size or checksum(data[:size]):
-                raise Malformed("the IPv4 header's length or checksum is wrong")
+                raise MalformedPacket("the IPv4 header's length or checksum is wrong")
         else:
             first, length, protocol, ttl, source, destination = _V6.unpack_from(data)
             tos, size, total, fragment = first >> 20 & 0xFF, _V6.size, _V6.size + length, False
         if not size <= total <= len(data):
-            raise Malformed(f"an IP packet that claims {total} bytes has {len(data)}")
+            raise MalformedPacket(f"an IP packet that claims {total} bytes has {len(data)}")
         return cls(source, destination, protocol, ttl, tos >> 2, tos & 3, size, total, fragment)
 
 
@@ -111,7 +111,7 @@ class Packet(NamedTuple):
 
     @classmethod
     def parse(cls, data: bytes) -> "Packet":
-        source, destination, protocol, ttl, dscp, ecn, start, end, fragment = Header.parse(data)
+        source, destination, protocol, ttl, dscp, ecn, start, end, fragment = IpHeader.parse(data)
         return cls(
             address_text(source),
             address_text(destination),
@@ -135,7 +135,7 @@ class Packet(NamedTuple):
         return Frame(destination_mac, source_mac, self.ethertype, self.encode()).encode()
 
 
-def rewrite(data: bytes, header: Header, ttl: int, ecn: int) -> bytes:
+def rewrite(data: bytes, header: IpHeader, ttl: int, ecn: int) -> bytes:
     """The packet with a new TTL and ECN field, and without a frame's padding."""
     head, rest = bytearray(data[: header.header_bytes]), data[header.header_bytes : header.total_bytes]
     if len(header.source) == 4:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ddcos.packets.ethernet import LLDP, Frame, Malformed
+from ddcos.packets.ethernet import LLDP, Frame, MalformedPacket
 from ddcos.packets.ip import address_text
 
 DESTINATION = "01:80:c2:00:00:0e"
@@ -16,7 +16,7 @@ _LOCALLY_ASSIGNED = b"\x07"
 _MAX_TEXT_BYTES = 255
 
 
-class Lldp(NamedTuple):
+class Lldpdu(NamedTuple):
     """Parsed text is the host's own, with anything unprintable replaced."""
 
     chassis_id: str
@@ -27,10 +27,10 @@ class Lldp(NamedTuple):
     port_description: str = ""
 
     @classmethod
-    def parse(cls, payload: bytes) -> "Lldp":
+    def parse(cls, payload: bytes) -> "Lldpdu":
         fields = list(_fields(payload))
         if [kind for kind, value in fields[:3] if len(value) >= 2] != [_CHASSIS_ID, _PORT_ID, _TTL]:
-            raise Malformed("an LLDP frame must begin with chassis id, port id and time to live")
+            raise MalformedPacket("an LLDP frame must begin with chassis id, port id and time to live")
         optional = dict(fields[3:])
         return cls(
             _identifier(*fields[0]),
@@ -60,7 +60,7 @@ def _fields(payload: bytes) -> Iterator[tuple[int, bytes]]:
             return
         offset += 2 + length
         if offset > len(payload):
-            raise Malformed("an LLDP field runs past the end of its frame")
+            raise MalformedPacket("an LLDP field runs past the end of its frame")
         yield kind, payload[offset - length : offset]
 
 

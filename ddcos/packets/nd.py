@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from ddcos.packets import ip
-from ddcos.packets.ethernet import Malformed, mac_bytes
-from ddcos.packets.icmp import Message
+from ddcos.packets.ethernet import MalformedPacket, mac_bytes
+from ddcos.packets.icmp import IcmpMessage
 
 ALL_NODES = "ff02::1"
 ALL_NODES_MAC = "33:33:00:00:00:01"
@@ -34,12 +34,12 @@ class Advertisement(NamedTuple):
 
 def parse(packet: ip.Packet) -> Solicitation | Advertisement | None:
     """None for any other packet. Checks what RFC 4861 §7.1 asks."""
-    message = Message.parse(packet) if packet.version == 6 else None
+    message = IcmpMessage.parse(packet) if packet.version == 6 else None
     if message is None or message.type not in (_SOLICITATION, _ADVERTISEMENT):
         return None
     body = message.body
     if packet.ttl != _HOP_LIMIT or message.code or len(body) < 20 or body[4] == 0xFF:
-        raise Malformed("a neighbour discovery message has a wrong hop limit, code, length or target")
+        raise MalformedPacket("a neighbour discovery message has a wrong hop limit, code, length or target")
     target = ip.address_text(body[4:20])
     if message.type == _SOLICITATION:
         return Solicitation(target, _mac_option(body[20:], _SOURCE_MAC_OPTION))
@@ -51,7 +51,7 @@ def solicit(mac: str, address: str, target: str) -> bytes:
     packed = ip.address_bytes(target)
     group = _SOLICITED_NODE_PREFIX + packed[13:]
     body = bytes(4) + packed + bytes((_SOURCE_MAC_OPTION, 1)) + mac_bytes(mac)
-    packet = Message(_SOLICITATION, 0, body).packet(address, ip.address_text(group), _HOP_LIMIT)
+    packet = IcmpMessage(_SOLICITATION, 0, body).packet(address, ip.address_text(group), _HOP_LIMIT)
     return packet.frame("33:33:" + group[12:].hex(":"), mac)
 
 
@@ -63,7 +63,7 @@ def advertise(mac: str, address: str, to_mac: str, to_address: str, router: bool
     body = (
         bytes((flags, 0, 0, 0)) + ip.address_bytes(address) + bytes((_TARGET_MAC_OPTION, 1)) + mac_bytes(mac)
     )
-    return Message(_ADVERTISEMENT, 0, body).packet(address, to_address, _HOP_LIMIT).frame(to_mac, mac)
+    return IcmpMessage(_ADVERTISEMENT, 0, body).packet(address, to_address, _HOP_LIMIT).frame(to_mac, mac)
 
 
 def link_local(mac: str) -> str:
@@ -78,7 +78,7 @@ def _mac_option(options: bytes, wanted: int) -> str | None:
     while options:
         size = options[1] * 8 if len(options) > 1 else 0
         if not 0 < size <= len(options):
-            raise Malformed("a neighbour discovery option has a wrong length")
+            raise MalformedPacket("a neighbour discovery option has a wrong length")
         if options[0] == wanted:
             mac = options[2:8].hex(":")
         options = options[size:]

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Mapping
 
-from ddcos.packets.ethernet import MAC_CONTROL, Frame, Malformed
+from ddcos.packets.ethernet import MAC_CONTROL, Frame, MalformedPacket
 
 DESTINATION = "01:80:c2:00:00:01"
 PRIORITIES = range(8)
@@ -25,6 +25,6 @@ def frame(mac: str, quanta: Mapping[int, int]) -> bytes:
 def parse(payload: bytes) -> dict[int, int]:
     """Quanta by priority, for the priorities that the frame speaks of."""
     if len(payload) < _BODY.size or int.from_bytes(payload[:2]) != _OPCODE:
-        raise Malformed("not a whole priority flow control frame")
+        raise MalformedPacket("not a whole priority flow control frame")
     _, enabled, *quanta = _BODY.unpack_from(payload)
     return {priority: quanta[priority] for priority in PRIORITIES if enabled >> priority & 1}

@@ -4,7 +4,7 @@ import struct
 from typing import NamedTuple
 
 from ddcos.packets import ip
-from ddcos.packets.ethernet import Malformed
+from ddcos.packets.ethernet import MalformedPacket
 
 HEADER_BYTES = 8
 ROCE_PORT = 4791
@@ -19,12 +19,12 @@ class Datagram(NamedTuple):
     def parse(cls, packet: ip.Packet) -> "Datagram":
         data = packet.payload
         if len(data) < HEADER_BYTES:
-            raise Malformed("not a whole UDP header")
+            raise MalformedPacket("not a whole UDP header")
         source_port, destination_port, length, checksum = struct.unpack_from("!HHHH", data)
         if not HEADER_BYTES <= length <= len(data):
-            raise Malformed(f"a UDP datagram that claims {length} bytes has {len(data)}")
+            raise MalformedPacket(f"a UDP datagram that claims {length} bytes has {len(data)}")
         if checksum and _checksum(packet.source, packet.destination, data[:length]):
-            raise Malformed("a UDP datagram has a wrong checksum")
+            raise MalformedPacket("a UDP datagram has a wrong checksum")
         return cls(source_port, destination_port, data[HEADER_BYTES:length])
 
     def packet(self, source: str, destination: str, dscp: int = 0, ecn: int = ip.NOT_ECT) -> ip.Packet:

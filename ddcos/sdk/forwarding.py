@@ -14,7 +14,7 @@ from functools import lru_cache
 from ipaddress import ip_network
 from typing import NamedTuple, TypeVar
 
-from ddcos.base.cache import Recent
+from ddcos.base.cache import AgingCache
 from ddcos.packets.ip import address_bytes
 from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Tables
 
@@ -46,9 +46,9 @@ class NextHop(NamedTuple):
     port: SystemPort | None
 
 
-def block_cache(make: Callable[[_K], _V]) -> Recent[_K, _V]:
+def block_cache(make: Callable[[_K], _V]) -> AgingCache[_K, _V]:
     """A block can take megabytes, so those that were replaced are let go within minutes."""
-    return Recent(make, limit=8192, fewest_new=16)
+    return AgingCache(make, limit=8192, fewest_new=16)
 
 
 @lru_cache(maxsize=1 << 14)  # one changed route has its whole block read again
@@ -84,25 +84,25 @@ def neighbor_keys(block: tuple[Neighbor, ...]) -> tuple[tuple[str, bytes, int], 
 
 
 class _RouteIndex(NamedTuple):
-    claims: dict[Prefix, tuple[Route, ...]]
+    candidates: dict[Prefix, tuple[Route, ...]]
     lengths: dict[tuple[str, int], list[int]]
     """By VRF and address size, longest first."""
 
 
 @lru_cache(maxsize=_CACHED_MERGES)
 def _merge_routes(blocks: frozenset[tuple[Route, ...]]) -> _RouteIndex:
-    claims: dict[Prefix, tuple[Route, ...]] = {}
+    candidates: dict[Prefix, tuple[Route, ...]] = {}
     for block in blocks:
         for key, route in zip(route_keys(block), block, strict=True):
-            claims[key] = (*claims.get(key, ()), route)
-    for key, routes in claims.items():
+            candidates[key] = (*candidates.get(key, ()), route)
+    for key, routes in candidates.items():
         if len(routes) > 1:
             best = {route for route in routes if route.via is None} or set(routes)
-            claims[key] = tuple(sorted(best, key=lambda route: (route.system_port, route.via or "")))
+            candidates[key] = tuple(sorted(best, key=lambda route: (route.system_port, route.via or "")))
     lengths: dict[tuple[str, int], list[int]] = {}
-    for vrf, bits, length in sorted({key[:3] for key in claims}, reverse=True):
+    for vrf, bits, length in sorted({key[:3] for key in candidates}, reverse=True):
         lengths.setdefault((vrf, bits), []).append(length)
-    return _RouteIndex(claims, lengths)
+    return _RouteIndex(candidates, lengths)
 
 
 @lru_cache(maxsize=_CACHED_MERGES)
@@ -122,8 +122,8 @@ def _merge_ports(blocks: frozenset[tuple[BlockKey, tuple[SystemPort, ...]]]) -> 
     return {port.id: OwnedPort(key.owner, port) for key, block in lowest_last for port in block}
 
 
-class Forwarding:
-    """What one chip's tables decide, as they stood when this was made."""
+class Rib:
+    """The routing table that one chip's tables make, as they stood when this was made."""
 
     def __init__(self, tables: Tables) -> None:
         self._routes = _merge_routes(frozenset(tables.routes.values()))
@@ -135,34 +135,34 @@ class Forwarding:
 
     def routes(self) -> Iterator[tuple[Route, ...]]:
         """For each prefix, in order, its subnets or else its static routes, lowest system port first."""
-        return (self._routes.claims[key] for key in sorted(self._routes.claims))
+        return (self._routes.candidates[key] for key in sorted(self._routes.candidates))
 
     def matching(self, vrf: str, address: str | bytes) -> tuple[Route, ...]:
-        """The claims to the longest prefix that holds an address, resolved or not."""
+        """The candidate routes for the longest prefix that holds an address, resolved or not."""
         packed = address_bytes(address) if isinstance(address, str) else address
         bits, value = 8 * len(packed), int.from_bytes(packed)
         for length in self._routes.lengths.get((vrf, bits), ()):
-            if routes := self._routes.claims.get(Prefix(vrf, bits, length, value >> bits - length)):
+            if routes := self._routes.candidates.get(Prefix(vrf, bits, length, value >> bits - length)):
                 return routes
         return ()
 
     def lookup(
         self, vrf: str, address: str | bytes, reaches: Callable[[int], bool] | None = None
     ) -> tuple[NextHop, ...]:
-        """The ways that a packet may go: none without a route, several for ECMP.
+        """A packet's next hops: none without a route, several for ECMP.
 
         `reaches` says whether the chip has a way to a switch id; ECMP avoids the owners that it lacks.
         """
         packed = address_bytes(address) if isinstance(address, str) else address
         return self._choose(self.matching(vrf, packed), packed, reaches)
 
-    def claims(self, vrf: str, prefix: str) -> tuple[Route, ...]:
-        """The claims to exactly this prefix."""
-        return self._routes.claims.get(prefix_key(vrf, prefix), ())
+    def candidates(self, vrf: str, prefix: str) -> tuple[Route, ...]:
+        """The candidate routes for exactly this prefix."""
+        return self._routes.candidates.get(prefix_key(vrf, prefix), ())
 
-    def ways(self, vrf: str, prefix: str) -> tuple[NextHop, ...]:
+    def next_hops(self, vrf: str, prefix: str) -> tuple[NextHop, ...]:
         """`lookup` for this prefix's first address, as if there were no longer prefix."""
-        return self._choose(self.claims(vrf, prefix), address_bytes(prefix.partition("/")[0]), None)
+        return self._choose(self.candidates(vrf, prefix), address_bytes(prefix.partition("/")[0]), None)
 
     def neighbor(self, vrf: str, address: str, system_port: int) -> Neighbor | None:
         return self._neighbors.get((vrf, address_bytes(address), system_port))

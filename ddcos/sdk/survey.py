@@ -15,7 +15,7 @@ _WITHOUT = {
 }
 
 
-class Verdict(enum.StrEnum):
+class SurveyResult(enum.StrEnum):
     OK = "ok"
     MISSING = "missing"
     """The agent cannot work until this is mended."""
@@ -24,16 +24,16 @@ class Verdict(enum.StrEnum):
     UNKNOWN = "unknown"
 
 
-class Finding(NamedTuple):
+class SurveyFinding(NamedTuple):
     subject: str
-    verdict: Verdict
+    verdict: SurveyResult
     detail: str
 
 
-def capability_findings(capabilities: frozenset[Capability]) -> list[Finding]:
+def capability_findings(capabilities: frozenset[Capability]) -> list[SurveyFinding]:
     return [
-        Finding(each, Verdict.OK, "offered")
+        SurveyFinding(each, SurveyResult.OK, "offered")
         if each in capabilities
-        else Finding(each, Verdict.ABSENT, _WITHOUT[each])
+        else SurveyFinding(each, SurveyResult.ABSENT, _WITHOUT[each])
         for each in Capability
     ]

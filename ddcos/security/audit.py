@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _syncing = ThreadPoolExecutor(max_workers=1, thread_name_prefix="audit")
 
 
-class AuditEntry(msgspec.Struct, frozen=True):
+class AuditRecord(msgspec.Struct, frozen=True):
     sequence: int
     time_ns: int
     user: str
@@ -39,7 +39,7 @@ class AuditEntry(msgspec.Struct, frozen=True):
     source: str = ""
 
 
-_decode = msgspec.json.Decoder(AuditEntry).decode
+_decode = msgspec.json.Decoder(AuditRecord).decode
 
 
 class AuditLog:
@@ -48,7 +48,7 @@ class AuditLog:
     def __init__(self, path: Path | None = None, max_file_bytes: int = MAX_FILE_BYTES) -> None:
         self._path = path
         self._max_file_bytes = max_file_bytes
-        self._unwritten: deque[AuditEntry] = deque(maxlen=_MAX_UNWRITTEN)
+        self._unwritten: deque[AuditRecord] = deque(maxlen=_MAX_UNWRITTEN)
         self._failed_logins: list[float] = []
         self._unlisted_logins = 0
         self._sync_due = False
@@ -56,11 +56,11 @@ class AuditLog:
 
     def record(
         self, user: str, protocol: str, operation: str, detail: str = "", result: str = "ok", source: str = ""
-    ) -> AuditEntry:
+    ) -> AuditRecord:
         """Adds an entry. It never fails: what a full disk refuses is written along with a later entry."""
         self.last_sequence += 1
         texts = (_clean(text) for text in (user, protocol, operation, detail, result, source))
-        entry = AuditEntry(self.last_sequence, time.time_ns(), *texts)
+        entry = AuditRecord(self.last_sequence, time.time_ns(), *texts)
         self._unwritten.append(entry)
         if self._path:
             try:
@@ -81,14 +81,14 @@ class AuditLog:
         self._unlisted_logins = 0
         self.record(user[:64], protocol, "login", detail, "wrong name or password", source)
 
-    def entries(self, after: int = 0, limit: int | None = None) -> list[AuditEntry]:
+    def entries(self, after: int = 0, limit: int | None = None) -> list[AuditRecord]:
         """The entries numbered above `after`, oldest first; with `limit`, the newest so many."""
         if after >= self.last_sequence:
             return []
         found = {e.sequence: e for e in (*self._saved(), *self._unwritten) if e.sequence > after}
         return list(deque(found.values(), maxlen=limit))
 
-    def _saved(self) -> list[AuditEntry]:
+    def _saved(self) -> list[AuditRecord]:
         entries = []
         for path in (_previous(self._path), self._path) if self._path else ():
             try:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from ddcos.config import (
-    Change,
     Commit,
     ConfirmEvent,
     DataError,
     Datastore,
-    Kind,
+    NodeChange,
+    NodeKind,
     Refusal,
     Schema,
     format_path,
@@ -43,11 +43,11 @@ def audit_changes(store: Datastore, audit: AuditLog) -> Callable[[], None]:
     return store.listen(heard)
 
 
-def _describe(schema: Schema, change: Change) -> str:
+def _describe(schema: Schema, change: NodeChange) -> str:
     """Gives a value only for a single leaf, so that no secret can ride along inside a subtree."""
     node = schema.node(change.path)
     text = f"{change.operation} {format_path(schema, change.path)}"
-    if node.kind is not Kind.LEAF or change.new is None:
+    if node.kind is not NodeKind.LEAF or change.new is None:
         return text
     return f"{text} = {'<redacted>' if node.deny_read else node.type.text(change.new)[:_MAX_VALUE_CHARS]}"
 

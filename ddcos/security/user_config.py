@@ -2,10 +2,10 @@
 
 import base64
 
-from ddcos.config import Path, Step, Tree, get
+from ddcos.config import Path, PathStep, Tree, get
 from ddcos.security.users import User, UserRole
 
-USERS: Path = (Step("ietf-system:system"), Step("authentication"), Step("user"))
+USERS: Path = (PathStep("ietf-system:system"), PathStep("authentication"), PathStep("user"))
 _ROLE = "ddcos-system:role"
 
 

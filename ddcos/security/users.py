@@ -64,7 +64,7 @@ class Authenticator:
     def __init__(self, users: Iterable[User] = (), throttle: Throttle | None = None) -> None:
         self._users = {user.name: user for user in users}
         self._throttle = throttle or Throttle()
-        self._proven: dict[tuple[str, str, bytes], None] = {}
+        self._authenticated: dict[tuple[str, str, bytes], None] = {}
         self.on_failure: Callable[[str, str, str], None] | None = None
         """Called with the name, source and protocol of each wrong password."""
 
@@ -86,7 +86,7 @@ class Authenticator:
         user = self._users.get(name)
         stored = user.password_hash if user and user.password_hash else _NOBODY
         pair = hmac.digest(_DIGEST_KEY, f"{stored}\0{password}".encode(errors="replace"), "sha256")
-        if connection and (connection, name, pair) in self._proven:
+        if connection and (connection, name, pair) in self._authenticated:
             return user
         try:
             async with self._throttle.turn(source):
@@ -108,7 +108,7 @@ class Authenticator:
         if user is None or user.password_hash != stored:  # changed while this login waited
             return None
         if connection:
-            _remember(self._proven, (connection, name, pair))
+            _remember(self._authenticated, (connection, name, pair))
         return user
 
     def by_ssh_key(self, name: str, key_data: bytes) -> User | None:

@@ -39,7 +39,7 @@ class Row(NamedTuple):
     """By column name; empty for an empty cell and for an optional column that the table lacks."""
 
 
-class Table(NamedTuple):
+class Sheet(NamedTuple):
     layout: int
     """Which of the layouts asked for the table has."""
     rows: list[Row]
@@ -53,7 +53,7 @@ class _Header(NamedTuple):
 
 def read_table(
     data: bytes, name: str, *layouts: Sequence[Column], matters: Callable[[Row], bool] = bool
-) -> Table:
+) -> Sheet:
     """Reads CSV, TSV or xlsx that has the columns of one of `layouts`; the first that fits is used.
 
     Title rows, blank rows, `#` comments, repeated headers, a closing total and other columns are left out.
@@ -67,7 +67,7 @@ def read_table(
     return table
 
 
-def _read_text(data: bytes, name: str, layouts: Sequence[Sequence[Column]]) -> Table:
+def _read_text(data: bytes, name: str, layouts: Sequence[Sequence[Column]]) -> Sheet:
     text = decode(data, name)
     # Each line alone, so that a stray quotation mark in a title cannot hide the header.
     lines = text.split("\n")
@@ -87,7 +87,7 @@ def _read_text(data: bytes, name: str, layouts: Sequence[Sequence[Column]]) -> T
         raise _no_header(name, layouts, head[0][1] if head else None)
     header, separator = min(found, key=lambda each: (each[0].line, -len(each[0].positions)))
     body = "\n" * header.line + "\n".join(lines[header.line :])
-    return Table(header.layout, _rows(split(body, separator, name), header, layouts, f"{name}:"))
+    return Sheet(header.layout, _rows(split(body, separator, name), header, layouts, f"{name}:"))
 
 
 def refuse_rows(problems: Sequence[tuple[Row, str]]) -> None:
@@ -99,14 +99,14 @@ def refuse_rows(problems: Sequence[tuple[Row, str]]) -> None:
         raise BadInput("\n".join(lines))
 
 
-def _read_workbook(data: bytes, name: str, layouts: Sequence[Sequence[Column]]) -> Table:
+def _read_workbook(data: bytes, name: str, layouts: Sequence[Sequence[Column]]) -> Sheet:
     table, first_row = None, None
     for title, rows in workbook.read_sheets(data, name).items():
         place = f"{name}, sheet {title}, row "
         first_row = first_row or (",".join(rows[0][1]) if rows else None)
         header = _find_header(rows[:HEADER_WITHIN_ROWS], layouts, place)
         if header and (table is None or header.layout == table.layout):
-            table = table or Table(header.layout, [])
+            table = table or Sheet(header.layout, [])
             table.rows.extend(_rows((row for row in rows if row[0] > header.line), header, layouts, place))
     if table is None:
         raise _no_header(name, layouts, first_row)

@@ -17,7 +17,7 @@ _Port = Annotated[int, Meta(ge=1, le=65535)]
 _Id = Annotated[int, Meta(ge=0, le=65535)]
 
 
-class Neighbour(msgspec.Struct, frozen=True):
+class SeenPeer(msgspec.Struct, frozen=True):
     """What the chip hears on one of its fabric links. Links count from 0."""
 
     link: _Id
@@ -33,7 +33,7 @@ class Claim(msgspec.Struct, frozen=True):
     """A PKCS #10 request for the box's TLS key."""
     host_key: Annotated[str, Meta(max_length=4096)]
     platform: Annotated[str, Meta(max_length=64)] = ""
-    neighbours: Annotated[tuple[Neighbour, ...], Meta(max_length=1024)] = ()
+    neighbours: Annotated[tuple[SeenPeer, ...], Meta(max_length=1024)] = ()
     wait_s: Annotated[float, Meta(ge=0, le=MAX_WAIT_S)] = 0
 
 

@@ -24,7 +24,7 @@ from ddcos_lab.control import server as control_server
 from ddcos_lab.control.client import CONTROL_FILE
 from ddcos_lab.control.operations import OPERATIONS
 from ddcos_lab.control.server import Caller
-from ddcos_lab.runtime import gc_tuning as garbage
+from ddcos_lab.runtime import gc_tuning
 from ddcos_lab.runtime.lab import Lab, select_boxes
 from ddcos_lab.state.default import default_fabric
 from ddcos_lab.state.folder import FORMAT, LabFolder, LabRecord
@@ -97,7 +97,7 @@ async def _run() -> None:
         operations = {name: partial(operation, lab) for name, operation in OPERATIONS.items()}
         stack.callback((await control_server.listen(folder.path, operations)).close)
         await lab.start(caller.report, lambda text: caller.send(note=text))
-        garbage.sweep()
+        gc_tuning.sweep()
         return lab.summary()
 
     async def start(stack: contextlib.AsyncExitStack) -> None:
@@ -117,5 +117,5 @@ async def _run() -> None:
 if __name__ == "__main__":
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
     os.umask(0o077)
-    garbage.hold_off()
+    gc_tuning.hold_off()
     asyncio.run(_run())

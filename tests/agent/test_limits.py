@@ -8,12 +8,12 @@ import pytest
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.packets import arp
-from ddcos.packets.lldp import Lldp
+from ddcos.packets.lldp import Lldpdu
 from ddcos.sdk.counters import VoqCounters
 from ddcos.sdk.tables import BlockKey
 from ddcos.security.certificates import Certificate
 from ddcos_agent.certificates.own_authority import new_identity, renew_own
-from ddcos_agent.core.directory.records import NAME_BYTES, Record, Unacceptable
+from ddcos_agent.core.directory.records import NAME_BYTES, DecodeError, Record
 from ddcos_agent.core.directory.transfer import Download
 from ddcos_agent.core.inband.wire import Piece
 from ddcos_agent.folder import StateFolder
@@ -46,30 +46,30 @@ async def test_hosts_past_the_limit_are_ignored_and_counted(monkeypatch):
         await asyncio.sleep(2)
         held = world.tables("ncp-1-2").neighbors[BlockKey(world.switch_id("ncp-1-1"))]
         assert sum(entry.address.startswith("192.0.2.") for entry in held) == 8
-        assert world.agents["ncp-1-1"].tally().refusals == {"too-many-hosts": 3}
+        assert world.agents["ncp-1-1"].counters().refusals == {"too-many-hosts": 3}
 
 
 @on_virtual_time
-async def test_lldp_neighbours_past_the_limit_are_ignored_and_counted():
+async def test_lldp_neighbors_past_the_limit_are_ignored_and_counted():
     async with Converged(fabric(ncps=2, links=1)) as world:
         wire, agent = world.rack.attach(END, Mute()), world.agents["ncp-1-1"]
         for number in range(10):
-            wire.send(Lldp("chassis", f"nic{number}", 45, "gpu-001").frame(MAC))
+            wire.send(Lldpdu("chassis", f"nic{number}", 45, "gpu-001").frame(MAC))
         await asyncio.sleep(1)
         assert [each.port_id for each in agent.lldp() if each.port == "eth1"] == [f"nic{n}" for n in range(8)]
-        assert agent.tally().refusals == {"too-many-lldp-neighbors": 2}
+        assert agent.counters().refusals == {"too-many-lldp-neighbors": 2}
 
 
 def test_a_record_of_too_many_chunks_is_refused():
     Download(bytes(128 * NAME_BYTES), Record(()), None)
-    with pytest.raises(Unacceptable, match="oversized-record"):
+    with pytest.raises(DecodeError, match="oversized-record"):
         Download(bytes(129 * NAME_BYTES), Record(()), None)
 
 
 def test_too_large_a_chunk_is_refused_at_its_first_piece():
     name = bytes(NAME_BYTES)
     assert Download(name, Record(()), None).add([Piece(name, 2**20, 0, b"x")])
-    with pytest.raises(Unacceptable, match="oversized-record"):
+    with pytest.raises(DecodeError, match="oversized-record"):
         Download(name, Record(()), None).add([Piece(name, 2**20 + 1, 0, b"x")])
 
 

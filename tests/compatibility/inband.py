@@ -63,7 +63,9 @@ def _plain(value):
     if isinstance(value, msgspec.Struct):
         members = {name: _plain(getattr(value, name)) for name in value.__struct_fields__}
         return (
-            {"kind": value.__struct_config__.tag, **members} if isinstance(value, wire.Message) else members
+            {"kind": value.__struct_config__.tag, **members}
+            if isinstance(value, wire.AgentMessage)
+            else members
         )
     if isinstance(value, tuple | list):
         return [_plain(each) for each in value]
@@ -127,10 +129,10 @@ async def _play(recording):
             await asyncio.sleep(max(0, began_s + each["at_s"] - world.now))
             message = _CHANNELS[each["channel"]](each["from"], bytes.fromhex(each["bytes"]))
             world.rack.chips[LISTENER].session.offer(message)
-            with contextlib.suppress(wire.Unacceptable):  # the agent counts it
+            with contextlib.suppress(wire.DecodeError):  # the agent counts it
                 meant.append(fields(world, message))
         await asyncio.sleep(2)
-        return _learned(world), meant, dict(world.agents[LISTENER].tally().refusals)
+        return _learned(world), meant, dict(world.agents[LISTENER].counters().refusals)
 
 
 def record():

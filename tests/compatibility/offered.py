@@ -39,7 +39,7 @@ _DOCUMENTS = {
         f"provisioning {message.__name__.lower()}": message
         for message in (messages.Claim, messages.Held, messages.Grant, messages.Ready, messages.Enrolled)
     },
-    **{f"message {kind.__name__.lower()}": kind for kind in wire.Message.__subclasses__()},
+    **{f"message {kind.__name__.lower()}": kind for kind in wire.AgentMessage.__subclasses__()},
     # The stored lab has neither, since their certificates would expire.
     "stored device": Device,
     "stored listener": Listener,

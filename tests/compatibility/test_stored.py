@@ -205,7 +205,7 @@ def test_an_agent_learns_the_same_from_the_messages_of_a_release(release):
 
 def test_every_kind_of_message_is_recorded():
     kinds = {message["means"]["kind"] for release in RELEASES for message in heard(release)["heard"]}
-    assert kinds == {kind.__struct_config__.tag for kind in wire.Message.__subclasses__()}
+    assert kinds == {kind.__struct_config__.tag for kind in wire.AgentMessage.__subclasses__()}
 
 
 def test_an_agent_that_cannot_read_the_messages_is_found_out(monkeypatch):

@@ -6,7 +6,7 @@ from ddcos.base.errors import BadInput
 from ddcos.config import DataError, xpath_filter
 from ddcos.config.codec.parsing import parse_xml
 from ddcos.config.data.path_reader import parse_path
-from ddcos.documents.reader import Document
+from ddcos.documents.reader import ParsedDocument
 from ddcos.fabric.loader import load_fabric, parse_fabric
 from ddcos.fabric.plan.destinations import find_pairs
 from ddcos.security.audit import AuditLog
@@ -17,9 +17,9 @@ from tests.support import EXAMPLES
 
 def test_an_intent_with_too_many_values(monkeypatch):
     monkeypatch.setattr("ddcos.documents.reader.MAX_VALUES", 100)
-    assert len(Document("- a\n" * 99, "intent").value) == 99
+    assert len(ParsedDocument("- a\n" * 99, "intent").value) == 99
     with pytest.raises(BadInput, match="intent:100: more than 100 values"):
-        Document("- a\n" * 100, "intent")
+        ParsedDocument("- a\n" * 100, "intent")
 
 
 def test_selectors_that_stand_for_too_many_names_together(monkeypatch):

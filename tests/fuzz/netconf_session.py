@@ -13,9 +13,9 @@ from lxml import etree
 with atheris.instrument_imports(include=["ddcos"]):
     from ddcos.config import Datastore
     from ddcos.models import box_schema
-    from ddcos.netconf.limits import Limits
-    from ddcos.netconf.service import Service
-    from ddcos.netconf.session import Session
+    from ddcos.netconf.limits import NetconfLimits
+    from ddcos.netconf.service import NetconfService
+    from ddcos.netconf.session import NetconfSession
     from ddcos.security.audit import AuditLog
     from ddcos.security.users import Authenticator, User, UserRole
 
@@ -84,9 +84,11 @@ def request_from(data):
 
 async def converse(request):
     store, channel = await Datastore.open(box_schema(), None), Recorder()
-    service = Service(store, Authenticator([User("admin", UserRole.ADMIN)]), AuditLog(), Limits())
+    service = NetconfService(
+        store, Authenticator([User("admin", UserRole.ADMIN)]), AuditLog(), NetconfLimits()
+    )
     service.attach()
-    session = Session(service, channel, "admin", "127.0.0.1")
+    session = NetconfSession(service, channel, "admin", "127.0.0.1")
     session.received(
         wire.hello("1.1") + b"]]>]]>" + wire.chunks(wire.rpc(wire.edit_config(CONFIG))) + wire.chunks(request)
     )

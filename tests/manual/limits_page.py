@@ -60,17 +60,17 @@ section from the code.
 
 | What | Limit | Past it |
 |---|---|---|
-| Message | {ddcos.netconf.limits:Limits.message_bytes} | `too-big` at once; the rest of the message is skipped |
-| Hello | {ddcos.netconf.limits:Limits.hello_bytes}, within {ddcos.netconf.limits:Limits.hello_timeout_s} | The session ends |
-| Different prefixes in a message | {ddcos.netconf.limits:Limits.prefixes} | `too-big` |
-| Subtree filter | {ddcos.netconf.limits:Limits.filter_elements} elements | `too-big` |
-| Subtree filter's work | {ddcos.netconf.limits:Limits.filter_steps} steps; entries named by key cost least | `resource-denied` |
-| A subscription filter's work | {ddcos.netconf.limits:Limits.event_filter_steps} steps for each event | The subscription ends |
-| Sessions, each with at most one subscription | {ddcos.netconf.limits:Limits.sessions} | The SSH channel is refused, with the reason |
-| SSH connections | {ddcos.netconf.limits:Limits.connections}, of which {ddcos.netconf.limits:Limits.logins_per_address} from one address may be logging in | A line of text, then a close |
-| Login | {ddcos.netconf.limits:Limits.password_attempts} passwords, within {ddcos.netconf.limits:Limits.login_timeout_s} | The connection is closed |
-| Notifications that a client has not read | {ddcos.netconf.limits:Limits.unsent_notification_bytes} beyond its SSH window or socket buffer | The connection is dropped |
-| Events kept for replay | {ddcos.netconf.limits:Limits.replay_events} | The oldest goes |
+| Message | {ddcos.netconf.limits:NetconfLimits.message_bytes} | `too-big` at once; the rest of the message is skipped |
+| Hello | {ddcos.netconf.limits:NetconfLimits.hello_bytes}, within {ddcos.netconf.limits:NetconfLimits.hello_timeout_s} | The session ends |
+| Different prefixes in a message | {ddcos.netconf.limits:NetconfLimits.prefixes} | `too-big` |
+| Subtree filter | {ddcos.netconf.limits:NetconfLimits.filter_elements} elements | `too-big` |
+| Subtree filter's work | {ddcos.netconf.limits:NetconfLimits.filter_steps} steps; entries named by key cost least | `resource-denied` |
+| A subscription filter's work | {ddcos.netconf.limits:NetconfLimits.event_filter_steps} steps for each event | The subscription ends |
+| Sessions, each with at most one subscription | {ddcos.netconf.limits:NetconfLimits.sessions} | The SSH channel is refused, with the reason |
+| SSH connections | {ddcos.netconf.limits:NetconfLimits.connections}, of which {ddcos.netconf.limits:NetconfLimits.logins_per_address} from one address may be logging in | A line of text, then a close |
+| Login | {ddcos.netconf.limits:NetconfLimits.password_attempts} passwords, within {ddcos.netconf.limits:NetconfLimits.login_timeout_s} | The connection is closed |
+| Notifications that a client has not read | {ddcos.netconf.limits:NetconfLimits.unsent_notification_bytes} beyond its SSH window or socket buffer | The connection is dropped |
+| Events kept for replay | {ddcos.netconf.limits:NetconfLimits.replay_events} | The oldest goes |
 
 ### gNMI
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from datetime import datetime
 
 from ddcos.base.errors import BadInput
-from ddcos.config import DataError, Tree, Wanted, Writer
+from ddcos.config import DataError, Selection, Tree, Writer
 from ddcos.security.certificates import Certificate
 from ddcos_agent.certificates.own_authority import renew_own
-from ddcos_agent.folder import Damaged, StateFolder
+from ddcos_agent.folder import DamagedFolder, StateFolder
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class ServedTls:
             context.load_cert_chain(folder.tls_certificate, folder.tls_key)
         except OSError as error:
             file = folder.tls_certificate
-            raise Damaged(file, f"{file} cannot be served: {error.strerror}") from None
+            raise DamagedFolder(file, f"{file} cannot be served: {error.strerror}") from None
         (self.certificate, self.key, self.ca), self.context = material, context
 
     def follow_files(self) -> None:
@@ -58,7 +58,7 @@ class ServedTls:
         else:
             self._on_change()
 
-    async def state(self, wanted: Wanted) -> Tree:
+    async def state(self, wanted: Selection) -> Tree:
         # Only the certificates: a site's file may hold the key too.
         leaf, authorities = Certificate.read(self.certificate), Certificate.all_in(self.ca)
         return {

@@ -1,7 +1,7 @@
 """One configured box: configuration, chip events and time go in; writes, packets and a deadline come out.
 
-An NCF or a spine is the fabric side alone, announcing what it reaches. An NCP is the same fabric side,
-announcing itself, joined to an edge: host ports, hosts and the directory.
+An NCF or a spine is the fabric side alone, advertising what it reaches. An NCP is the same fabric side,
+advertising itself, joined to a host side: host ports, hosts and the directory.
 """
 
 from collections.abc import Callable
@@ -22,8 +22,8 @@ from ddcos.sdk.tables import Table, Tables, Write
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.fabric.reachability import Origin, Transit
-from ddcos_agent.core.fabric.side import Fabric
-from ddcos_agent.core.host_side import Edge
+from ddcos_agent.core.fabric.side import FabricSide
+from ddcos_agent.core.host_side import HostSide
 from ddcos_agent.core.programmer import Programmer
 
 REMEMBERED = frozenset({LinkChanged, PortChanged, PfcStorm})
@@ -55,23 +55,23 @@ class Core:
         warm = found is not None and (found.switch_id, found.plan) == (config.switch_id, config.plan)
         if not warm:
             for table in Table:
-                programmer.want_only(table, {})
+                programmer.replace_table(table, {})
         ncp = config.slot.role is Role.NCP
-        self.fabric = fabric = Fabric(
+        self.fabric = fabric = FabricSide(
             context, programmer, description, config, Origin if ncp else Transit, warm
         )
-        self.edge = Edge(context, programmer, config, fabric, warm) if ncp else None
-        self._parts = (fabric, self.edge) if self.edge else (fabric,)
+        self.host_side = HostSide(context, programmer, config, fabric, warm) if ncp else None
+        self._parts = (fabric, self.host_side) if self.host_side else (fabric,)
         self.handlers: dict[type, Callable[[Any], None]] = {
             LinkChanged: fabric.link_changed,
             LinkErrors: fabric.link_errors,
             CellsDiscarded: fabric.cells_discarded,
             LinkMessage: fabric.link_message,
-            **(self.edge.handlers() if self.edge else {}),
+            **(self.host_side.handlers() if self.host_side else {}),
         }
         """What to call with each type of event, once it has been remembered."""
-        # Random phases keep boxes that start together from beating together.
-        self._beat_wall_s = context.wall_s + config.timers.beat_s * context.fraction()
+        # Random phases keep boxes that start together from sending keepalives together.
+        self._keepalive_wall_s = context.wall_s + config.timers.keepalive_interval_s * context.fraction()
         self.audit_s = context.now_s + config.timers.audit_s * (0.5 + context.fraction() / 2)
 
     def continues_as(self, config: BoxConfig) -> bool:
@@ -80,7 +80,9 @@ class Core:
 
     def configure(self, config: BoxConfig) -> None:
         self.config = config
-        self._beat_wall_s = min(self._beat_wall_s, self._context.wall_s + config.timers.beat_s)
+        self._keepalive_wall_s = min(
+            self._keepalive_wall_s, self._context.wall_s + config.timers.keepalive_interval_s
+        )
         self.audit_s = min(self.audit_s, self._context.now_s + config.timers.audit_s)
         for part in self._parts:
             part.configure(config)
@@ -91,17 +93,17 @@ class Core:
         if actual is not None:
             self.programmer.audit(actual)
 
-    def settle(self) -> None:
+    def process(self) -> None:
         """Acts on every input so far, and on whatever has fallen due."""
         context = self._context
-        if self._beat_wall_s - context.stalled_s <= context.now_s:
-            self._beat_wall_s = context.wall_s + self.config.timers.beat_s
+        if self._keepalive_wall_s - context.stalled_s <= context.now_s:
+            self._keepalive_wall_s = context.wall_s + self.config.timers.keepalive_interval_s
             for part in self._parts:
-                part.beat()
-        if self.edge:
-            self.edge.publish()
+                part.keepalive_timer()
+        if self.host_side:
+            self.host_side.publish()
         for part in self._parts:
-            part.settle()
+            part.process()
 
     def own_changes(self) -> set[tuple[Table, Any]]:
         """The entries about to be written that follow from this box's configuration alone."""
@@ -117,8 +119,11 @@ class Core:
 
     @property
     def due_s(self) -> float:
-        beat_s, edge_s = self._beat_wall_s - self._context.stalled_s, self.edge.due_s if self.edge else NEVER
-        return min(beat_s, self.audit_s, self.programmer.due_s, self.fabric.due_s, edge_s)
+        keepalive_interval_s, host_side_s = (
+            self._keepalive_wall_s - self._context.stalled_s,
+            self.host_side.due_s if self.host_side else NEVER,
+        )
+        return min(keepalive_interval_s, self.audit_s, self.programmer.due_s, self.fabric.due_s, host_side_s)
 
     @property
     def busy(self) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from ddcos.sdk.events import LinkChanged, Packet
-from ddcos_agent.core.views import Alarm, AlarmKind, Changes, Tally, Transition
+from ddcos_agent.core.views import AgentAlarm, AgentCounters, AlarmKind, LinkTransition, StateChanges
 
 NEVER = math.inf
 
@@ -26,10 +26,10 @@ class Context:
         self.dirty = False
         """An input has left work for the next turn."""
         self.outbox: list[Packet] = []
-        self.changes = Changes()
-        self.tally = Tally()
-        self.alarms: dict[tuple[AlarmKind, str], Alarm] = {}
-        self.history: dict[int, tuple[Transition, ...]] = {}
+        self.changes = StateChanges()
+        self.counters = AgentCounters()
+        self.alarms: dict[tuple[AlarmKind, str], AgentAlarm] = {}
+        self.history: dict[int, tuple[LinkTransition, ...]] = {}
         self.links: dict[int, LinkChanged] = {}
         self.ports_up: set[str] = set()
         self.storms: dict[str, set[int]] = {}
@@ -60,7 +60,7 @@ class Context:
     ) -> None:
         old = self.alarms.get((kind, resource))
         if old is None or old.text != text:
-            alarm = Alarm(kind, resource, text, old.since_s if old else self.wall_s, far_box, far_port)
+            alarm = AgentAlarm(kind, resource, text, old.since_s if old else self.wall_s, far_box, far_port)
             self.alarms[kind, resource] = alarm
             self.changes.raised.append(alarm)
 

@@ -11,10 +11,10 @@ from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.directory.directory import Directory
 from ddcos_agent.core.directory.records import Chunk, make_chunk, make_record
 from ddcos_agent.core.fabric.health import capacity_floor
-from ddcos_agent.core.fabric.side import Fabric
+from ddcos_agent.core.fabric.side import FabricSide
 from ddcos_agent.core.l3.lldp import LldpNeighbors
-from ddcos_agent.core.l3.neighbors import Hosts
-from ddcos_agent.core.l3.punts import Gateway
+from ddcos_agent.core.l3.neighbors import NeighborTable
+from ddcos_agent.core.l3.punts import PuntHandler
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.views import AlarmKind
 
@@ -26,9 +26,9 @@ CAPACITY_HYSTERESIS = 0.1
 """The share of its links that an NCP must regain, beyond the floor, before its alarm clears."""
 
 
-class Edge:
+class HostSide:
     def __init__(
-        self, context: Context, programmer: Programmer, config: BoxConfig, fabric: Fabric, warm: bool
+        self, context: Context, programmer: Programmer, config: BoxConfig, fabric: FabricSide, warm: bool
     ) -> None:
         self._context = context
         self._programmer = programmer
@@ -36,9 +36,9 @@ class Edge:
         self._fabric = fabric
         self._own = config.switch_id
         self.directory = Directory(context, programmer, config)
-        self.hosts = Hosts(context, config)
+        self.neighbors = NeighborTable(context, config)
         self.lldp = LldpNeighbors(context, config)
-        self._gateway = Gateway(context, programmer, self.hosts, self.lldp)
+        self._punts = PuntHandler(context, programmer, self.neighbors, self.lldp)
         self._blocks: dict[tuple[Table, BlockKey], Chunk] = {}
         self._keys = [(table, BlockKey(self._own)) for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS)]
         self._keys += [(Table.ROUTES, BlockKey(self._own, part)) for part in range(ROUTE_PARTS + 1)]
@@ -51,17 +51,17 @@ class Edge:
         self._had_capacity = warm
         if warm:
             self.directory.inherit()
-            self.hosts.inherit(programmer.tables.neighbors.get(BlockKey(self._own), ()))
+            self.neighbors.inherit(programmer.tables.neighbors.get(BlockKey(self._own), ()))
         self._program_ports()
-        self._program_hosts()
+        self._program_neighbors()
         for port in config.ports:
             self.port_changed(PortChanged(port, port in context.ports_up))
 
     def handlers(self) -> dict[type, Callable[[Any], None]]:
         return {
             InbandMessage: self.directory.receive,
-            HostFrame: self._gateway.frame,
-            RoutedPacket: self._gateway.routed,
+            HostFrame: self._punts.frame,
+            RoutedPacket: self._punts.routed,
             PortChanged: self.port_changed,
             PfcStorm: lambda storm: self._storm_alarm(storm.port),
         }
@@ -69,42 +69,42 @@ class Edge:
     def configure(self, config: BoxConfig) -> None:
         old, self._config = self._config, config
         self.directory.configure(config)
-        self.hosts.configure(config)
+        self.neighbors.configure(config)
         self.lldp.configure(config)
         self._program_ports()
-        self._program_hosts()
+        self._program_neighbors()
         for port in old.ports.keys() - config.ports.keys():
             self._storm_alarm(port)
         self._publish_soon()
 
     def port_changed(self, event: PortChanged) -> None:
-        self.hosts.port_changed(event.port, event.up)
+        self.neighbors.port_changed(event.port, event.up)
         self.lldp.port_changed(event.port, event.up)
         self._storm_alarm(event.port)
 
     def _program_ports(self) -> None:
         config, programmer = self._config, self._programmer
-        programmer.want(Table.QOS, 0, config.qos)
-        programmer.want_only(Table.PORTS, dict(config.ports))
+        programmer.set(Table.QOS, 0, config.qos)
+        programmer.replace_table(Table.PORTS, dict(config.ports))
         ports = sorted(config.ports.values(), key=lambda port: port.system_port)
         voqs = config.plan.voqs_per_port
         system_ports = tuple(
             SystemPort(port.system_port, port.name, port.speed_gbps, port.mtu, port.vrf, voqs, port.ecn)
             for port in ports
         )
-        programmer.want(Table.SYSTEM_PORTS, BlockKey(self._own), system_ports or None)
+        programmer.set(Table.SYSTEM_PORTS, BlockKey(self._own), system_ports or None)
         subnets = tuple(
             Route(port.vrf, prefix, port.system_port)
             for port in ports
-            for prefix in dict.fromkeys(subnet.prefix for subnet in self.hosts.subnets[port.name])
+            for prefix in dict.fromkeys(subnet.prefix for subnet in self.neighbors.subnets[port.name])
         )
-        programmer.want(Table.ROUTES, BlockKey(self._own), subnets or None)
+        programmer.set(Table.ROUTES, BlockKey(self._own), subnets or None)
         for part in range(1, ROUTE_PARTS + 1):
-            programmer.want(Table.ROUTES, BlockKey(self._own, part), config.static_routes.get(part) or None)
+            programmer.set(Table.ROUTES, BlockKey(self._own, part), config.static_routes.get(part) or None)
 
-    def _program_hosts(self) -> None:
-        self.hosts.changed, self._batch_s = False, NEVER
-        self._programmer.want(Table.NEIGHBORS, BlockKey(self._own), self.hosts.entries() or None)
+    def _program_neighbors(self) -> None:
+        self.neighbors.changed, self._batch_s = False, NEVER
+        self._programmer.set(Table.NEIGHBORS, BlockKey(self._own), self.neighbors.entries() or None)
 
     def _publish_soon(self) -> None:
         if self._publish_s == NEVER:
@@ -126,26 +126,26 @@ class Edge:
             self._next_publish_s = self._context.now_s + PUBLISH_INTERVAL_S
         self._publish_s, self._published = NEVER, True
 
-    def beat(self) -> None:
-        self.directory.beat()
-        self.hosts.beat()
-        self.lldp.beat()
+    def keepalive_timer(self) -> None:
+        self.directory.keepalive_timer()
+        self.neighbors.keepalive_timer()
+        self.lldp.keepalive_timer()
 
     @property
     def due_s(self) -> float:
-        return min(self._batch_s, self._publish_s, self.directory.due_s, self.hosts.due_s)
+        return min(self._batch_s, self._publish_s, self.directory.due_s, self.neighbors.due_s)
 
     @property
     def busy(self) -> bool:
         return self._batch_s != NEVER or self._publish_s != NEVER or self.directory.busy
 
-    def settle(self) -> None:
+    def process(self) -> None:
         now_s = self._context.now_s
-        self.hosts.settle()
-        if self.hosts.changed and self._batch_s == NEVER:
+        self.neighbors.process()
+        if self.neighbors.changed and self._batch_s == NEVER:
             self._batch_s = now_s + BATCH_S
         if self._batch_s <= now_s:
-            self._program_hosts()
+            self._program_neighbors()
             self._publish_soon()
         failed = self._programmer.failed
         if failed or self._failing:
@@ -164,7 +164,7 @@ class Edge:
                     self.directory.probe()
             else:
                 self.directory.reachable(reach)
-            self.directory.settle()
+            self.directory.process()
         self._working = working
         self._capacity_alarm(working.bit_count(), links.opening.bit_count())
 

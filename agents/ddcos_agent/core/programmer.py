@@ -1,6 +1,6 @@
 """From desired state to writes: the difference, its order, retries, and repair after an audit."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,14 +40,14 @@ class Programmer:
         self.failed: dict[tuple[Table, Any], _Failed] = {}
         self.due_s = NEVER
 
-    def want(self, table: Table, key: Any, value: Any) -> None:
+    def set(self, table: Table, key: Any, value: Any) -> None:
         self._waiting[table][key] = value
 
-    def want_each(self, table: Table, keys: Iterable[Any], value: Any) -> None:
+    def set_many(self, table: Table, keys: Iterable[Any], value: Any) -> None:
         self._waiting[table].update(dict.fromkeys(keys, value))
 
-    def want_only(self, table: Table, entries: dict[Any, Any]) -> None:
-        self.want_each(table, self.keys(table), None)
+    def replace_table(self, table: Table, entries: dict[Any, Any]) -> None:
+        self.set_many(table, self.keys(table), None)
         self._waiting[table].update(entries)
 
     def keys(self, table: Table) -> list[Any]:
@@ -55,8 +55,8 @@ class Programmer:
         failed = (key for failed_table, key in self.failed if failed_table is table)
         return [*self._entries[table], *self._waiting[table], *failed]
 
-    def differences(self) -> set[tuple[Table, Any]]:
-        """The entries that `want` has changed since the last writes were taken."""
+    def differences(self) -> Set[tuple[Table, Any]]:
+        """The entries that `set` has changed since the last writes were taken."""
         changed = set()
         for table, waiting in self._waiting.items():
             for key, value in waiting.items():
@@ -67,7 +67,7 @@ class Programmer:
 
     @property
     def idle(self) -> bool:
-        """Every wanted entry has been tried at least once."""
+        """Every desired entry has been tried at least once."""
         return not self._in_flight and not any(self._waiting.values())
 
     @property
@@ -111,7 +111,7 @@ class Programmer:
                 entries[table][key] = value
             if troubled:
                 self.failed.pop((table, key), None)
-        context.tally.table_writes += len(writes)
+        context.counters.table_writes += len(writes)
         context.changes.tables = True
         if troubled:
             self.due_s = min((failed.retry_s for failed in self.failed.values()), default=NEVER)
@@ -119,7 +119,7 @@ class Programmer:
 
     def _fail(self, table: Table, key: Any, value: Any, failure: Failure) -> None:
         context = self._context
-        context.tally.write_failures += 1
+        context.counters.write_failures += 1
         old = self.failed.get((table, key))
         attempts = old.attempts + 1 if old and old.value == value else 1
         wait_s = min(FIRST_RETRY_S * 2 ** min(attempts - 1, 10), LONGEST_RETRY_S)
@@ -128,8 +128,8 @@ class Programmer:
 
     def audit(self, actual: Tables) -> None:
         """Takes the chip's word for what it holds, and queues a write for whatever is not as it was left."""
-        tally = self._context.tally
-        tally.audits += 1
+        counters = self._context.counters
+        counters.audits += 1
         for table, believed in self._entries.items():
             found = actual[table]
             if found == believed:
@@ -137,7 +137,7 @@ class Programmer:
             for key in [*believed, *(key for key in found if key not in believed)]:
                 if believed.get(key) != found.get(key) and (table, key) not in self.failed:
                     self._waiting[table].setdefault(key, believed.get(key))
-                    tally.audit_repairs += 1
+                    counters.audit_repairs += 1
             believed.clear()
             believed.update(found)
 

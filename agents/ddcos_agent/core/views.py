@@ -54,7 +54,7 @@ class AlarmKind(enum.StrEnum):
     PFC_STORM = "pfc-storm"
 
 
-class Transition(msgspec.Struct, frozen=True, gc=False):
+class LinkTransition(msgspec.Struct, frozen=True, gc=False):
     at_s: float
     state: LinkState
     reason: str
@@ -69,12 +69,12 @@ class LinkView(msgspec.Struct, frozen=True, gc=False):
     seen: LinkPeer | None
     expected: LinkPeer | None
     since_s: float
-    history: tuple[Transition, ...]
+    history: tuple[LinkTransition, ...]
     """The last few, oldest first."""
 
 
 @dataclass(frozen=True, slots=True)
-class Alarm:
+class AgentAlarm:
     """Kind and resource together are unique on a box."""
 
     kind: AlarmKind
@@ -140,7 +140,7 @@ class LldpView:
 
 
 @dataclass(slots=True)
-class Tally:
+class AgentCounters:
     messages_sent: int = 0
     messages_received: int = 0
     table_writes: int = 0
@@ -160,14 +160,14 @@ class Tally:
 
 
 @dataclass(slots=True)
-class Changes:
+class StateChanges:
     """What changed in one turn of the agent. The listener reads the views for the new values."""
 
     links: int = 0
     """A bit mask of the links whose state or peer changed."""
     ports: set[str] = field(default_factory=set)
-    raised: list[Alarm] = field(default_factory=list)
-    cleared: list[Alarm] = field(default_factory=list)
+    raised: list[AgentAlarm] = field(default_factory=list)
+    cleared: list[AgentAlarm] = field(default_factory=list)
     reachability: bool = False
     directory: bool = False
     hosts: bool = False

@@ -18,7 +18,7 @@ ROCE_QUIET_S = 60.0
 """How long after the last such packet the alarm is cleared: longer than the pauses within a job."""
 
 
-class Alarm(NamedTuple):
+class PublishedAlarm(NamedTuple):
     kind: str
     resource: str
     text: str
@@ -27,24 +27,26 @@ class Alarm(NamedTuple):
     far_port: str | None = None
 
     @classmethod
-    def of(cls, alarm: views.Alarm) -> "Alarm":
+    def of(cls, alarm: views.AgentAlarm) -> "PublishedAlarm":
         return cls(str(alarm.kind), alarm.resource, alarm.text, alarm.since_s, alarm.far_box, alarm.far_port)
 
 
 class Alarms:
-    def __init__(self, agent: Agent, readings: Readings, on_change: Callable[[Alarm, bool], None]) -> None:
+    def __init__(
+        self, agent: Agent, readings: Readings, on_change: Callable[[PublishedAlarm, bool], None]
+    ) -> None:
         """`on_change` hears of this class's own alarms; the agent announces the core's."""
         self._agent = agent
         self._readings = readings
         self._on_change = on_change
-        self._own: dict[tuple[str, str], Alarm] = {}
+        self._own: dict[tuple[str, str], PublishedAlarm] = {}
         self._polled: dict[tuple[str, str], str] = {}
         self._candidate_user: str | None = None
         self._roce_packets: dict[str, int] | None = None
         self._roce_seen_s: dict[str, float] = {}
 
-    def raised(self) -> list[Alarm]:
-        return [*map(Alarm.of, self._agent.alarms()), *self._own.values()]
+    def raised(self) -> list[PublishedAlarm]:
+        return [*map(PublishedAlarm.of, self._agent.alarms()), *self._own.values()]
 
     async def check(self) -> None:
         """Reads counters and sensors, and raises or clears what they show."""
@@ -78,7 +80,7 @@ class Alarms:
         for key, text in faults.items():
             old = self._own.get(key)
             if old is None or old.text != text:
-                self._own[key] = Alarm(*key, text, old.since_s if old else now_s)
+                self._own[key] = PublishedAlarm(*key, text, old.since_s if old else now_s)
                 self._on_change(self._own[key], True)
 
     def _misclassified_roce(self, box: str, counters: Counters, now_s: float) -> dict[tuple[str, str], str]:

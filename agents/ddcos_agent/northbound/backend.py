@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from ddcos.base.errors import DdcosError
-from ddcos.config import Change, DataError, Step, Tree
+from ddcos.config import DataError, NodeChange, PathStep, Tree
 from ddcos.config.datastore.offload import changes_much, compute_write
 from ddcos_agent.loop import Agent
-from ddcos_agent.northbound.configuration import Translation
+from ddcos_agent.northbound.configuration import TranslatedConfig
 from ddcos_agent.northbound.configuration.refusal import refusal
 from ddcos_agent.northbound.configuration.users import refuse_lockout
 
@@ -16,24 +16,26 @@ _HARDWARE = "ietf-hardware:hardware"
 
 
 class CoreBackend:
-    def __init__(self, agent: Agent, applied: Translation) -> None:
+    def __init__(self, agent: Agent, applied: TranslatedConfig) -> None:
         self._agent = agent
         self.applied = applied
         self._checked = applied
         self.busy = False
 
-    async def check(self, old: Tree, new: Tree, changes: Sequence[Change]) -> None:
+    async def check(self, old: Tree, new: Tree, changes: Sequence[NodeChange]) -> None:
         refuse_lockout(old, new)
         if _HARDWARE in new:
             # No deviation can say this: pyang accepts only `replace` for `config`, and libyang only `add`.
-            raise refusal((Step(_HARDWARE),), "the box reports its components itself; leave /hardware out")
+            raise refusal(
+                (PathStep(_HARDWARE),), "the box reports its components itself; leave /hardware out"
+            )
         if self._checked is not self.applied and self._checked.tree == new:  # validated, and now committed
             self._checked = replace(self._checked, tree=new)
         else:
             work = partial(self.applied.after, new, changes if old is self.applied.tree else None)
             self._checked = await compute_write(work, changes_much(changes))
 
-    async def apply(self, old: Tree, new: Tree, changes: Sequence[Change]) -> None:
+    async def apply(self, old: Tree, new: Tree, changes: Sequence[NodeChange]) -> None:
         before = self.applied
         if self._checked.tree is not new:
             self._checked = await compute_write(partial(before.after, new), changes_much(changes))

@@ -129,13 +129,13 @@ async def render_metrics(agent: Agent, readings: Readings, alarms: Alarms, hosts
 
 
 def _box(page: _Page, agent: Agent) -> None:
-    config, chip, tally = agent.config, agent.description, agent.tally()
+    config, chip, counters = agent.config, agent.description, agent.counters()
     name, fabric = (config.slot.name, config.fabric) if config else ("", "")
     names = "name fabric platform serial version"
     about = _labels(names, name, fabric, chip.platform, chip.serial, software_version())
     page.family("box_info", "What this box is.", [(about, 1)])
-    page.fields(_AGENT, {"": tally})
-    refusals = dict.fromkeys(REFUSALS, 0) | tally.refusals
+    page.fields(_AGENT, {"": counters})
+    refusals = dict.fromkeys(REFUSALS, 0) | counters.refusals
     refused = ((_labels("reason", reason), count) for reason, count in refusals.items())
     page.family("agent_refused_total", "Messages and host frames that the agent refused.", refused)
     page.fields(_TABLE, {_labels("table", used.name): used for used in usage(agent.tables(), chip.limits)})

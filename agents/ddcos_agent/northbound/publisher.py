@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from ddcos.base.masks import members
-from ddcos.config import CandidateAbandoned, Commit, DataError, Datastore, Step, Tree, Writer, get
+from ddcos.config import CandidateAbandoned, Commit, DataError, Datastore, PathStep, Tree, Writer, get
 from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
-from ddcos.security.audit import AuditEntry, AuditLog
-from ddcos_agent.core.views import Changes
+from ddcos.security.audit import AuditLog, AuditRecord
+from ddcos_agent.core.views import StateChanges
 from ddcos_agent.loop import Agent
-from ddcos_agent.northbound.alarms import Alarm, Alarms
+from ddcos_agent.northbound.alarms import Alarms, PublishedAlarm
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST
 from ddcos_agent.northbound.readings import Readings
@@ -25,24 +25,24 @@ from ddcos_agent.northbound.state.qos import QosState
 from ddcos_agent.northbound.state.system import SystemState, alarm_leaves
 from ddcos_agent.northbound.state.trees import Calendar
 
-_ALARMS = (Step("ddcos-alarms:alarms"),)
-_AUDIT = (Step("ddcos-system:audit"),)
-_CHIP = (Step("ddcos-chip:chip"),)
-_FABRIC = (Step("ddcos-fabric:fabric-state"),)
-_HARDWARE = (Step("ietf-hardware:hardware"),)
-_HOSTS = (Step("ddcos-port:hosts"),)
+_ALARMS = (PathStep("ddcos-alarms:alarms"),)
+_AUDIT = (PathStep("ddcos-system:audit"),)
+_CHIP = (PathStep("ddcos-chip:chip"),)
+_FABRIC = (PathStep("ddcos-fabric:fabric-state"),)
+_HARDWARE = (PathStep("ietf-hardware:hardware"),)
+_HOSTS = (PathStep("ddcos-port:hosts"),)
 _INTERFACES = INTERFACE_LIST[:1]
-_QOS = (Step("ddcos-qos:qos-state"),)
-_SYSTEM = (Step("ietf-system:system-state"),)
-_TABLES = (Step("ddcos-chip:tables"),)
+_QOS = (PathStep("ddcos-qos:qos-state"),)
+_SYSTEM = (PathStep("ietf-system:system-state"),)
+_TABLES = (PathStep("ddcos-chip:tables"),)
 
-_AVAILABLE = (*_CHIP, Step("available"))
-_DIRECTORY = (*_FABRIC, Step("directory"))
-_FAILING_WRITES = (*_FABRIC, Step("failing-writes"))
-_LINK_HISTORY = (*_FABRIC, Step("link-history"))
-_LINKS = (*_FABRIC, Step("links"))
-_REACHABILITY = (*_FABRIC, Step("reachability"))
-_USAGE = (*_CHIP, Step("usage"))
+_AVAILABLE = (*_CHIP, PathStep("available"))
+_DIRECTORY = (*_FABRIC, PathStep("directory"))
+_FAILING_WRITES = (*_FABRIC, PathStep("failing-writes"))
+_LINK_HISTORY = (*_FABRIC, PathStep("link-history"))
+_LINKS = (*_FABRIC, PathStep("links"))
+_REACHABILITY = (*_FABRIC, PathStep("reachability"))
+_USAGE = (*_CHIP, PathStep("usage"))
 
 RESTART_DELAY_S = 0.2
 """Time for the reply to leave before the box restarts."""
@@ -55,7 +55,7 @@ class WatchedAuditLog(AuditLog):
         super().__init__(path)
         self._store = store
 
-    def record(self, *words: str, **named: str) -> AuditEntry:
+    def record(self, *words: str, **named: str) -> AuditRecord:
         entry = super().record(*words, **named)
         self._store.state_changed(_AUDIT)
         return entry
@@ -116,11 +116,11 @@ class Publisher:
             self._readings.keep_ports({name for (name,) in self._interface_list()})
             changed = {change.path[0].name for change in event.changes}
             if changed & {"ddcos-qos:qos", "ddcos-fabric:fabric", _INTERFACES[0].name}:
-                self._store.state_changed((*_QOS, Step("thresholds")))
+                self._store.state_changed((*_QOS, PathStep("thresholds")))
             if "ddcos-fabric:fabric" in changed:
                 self._store.state_changed(_FABRIC)
 
-    def _agent_changed(self, changes: Changes) -> None:
+    def _agent_changed(self, changes: StateChanges) -> None:
         store = self._store
         links = []
         # The core names every link that may have changed, which after a commit is all of them.
@@ -134,10 +134,10 @@ class Publisher:
         for port in sorted(changes.ports):
             store.notify("ddcos-port:port-changed", {"port": port, "up": self._agent.port_up(port)})
         for name in (*map(fabric_port_name, links), *changes.ports):
-            store.state_changed((*_INTERFACES, Step("interface", (name,))))
+            store.state_changed((*_INTERFACES, PathStep("interface", (name,))))
         for alarms, active in ((changes.cleared, False), (changes.raised, True)):
             for alarm in alarms:
-                self._announce(Alarm.of(alarm), active)
+                self._announce(PublishedAlarm.of(alarm), active)
         any_alarm = bool(changes.raised or changes.cleared)
         for changed, path in (
             (links, _LINKS),
@@ -154,12 +154,12 @@ class Publisher:
             if changed:
                 store.state_changed(path)
 
-    def _polled_alarm_changed(self, alarm: Alarm, active: bool) -> None:
+    def _polled_alarm_changed(self, alarm: PublishedAlarm, active: bool) -> None:
         self._announce(alarm, active)
         self._store.state_changed(_ALARMS)
         self._store.state_changed(_HARDWARE)
 
-    def _announce(self, alarm: Alarm, active: bool) -> None:
+    def _announce(self, alarm: PublishedAlarm, active: bool) -> None:
         self._store.notify("ddcos-alarms:alarm-changed", {**alarm_leaves(alarm), "active": active})
 
     async def _clear_counters(self, arguments: Tree, who: Writer) -> None:

@@ -21,7 +21,7 @@ from ddcos.base.errors import BadInput, DdcosError, Refused
 from ddcos.sdk.chip import Chip, ChipUnavailable
 from ddcos.security.files import write_private
 from ddcos.security.pki import new_host_key, public_host_key
-from ddcos.ztp.messages import CLAIM_PATH, MAX_WAIT_S, READY_PATH, Claim, Grant, Held, Neighbour, Ready
+from ddcos.ztp.messages import CLAIM_PATH, MAX_WAIT_S, READY_PATH, Claim, Grant, Held, Ready, SeenPeer
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_agent.loop import Agent
 from ddcos_agent.provisioning.factory import factory_tls
@@ -130,7 +130,7 @@ class Provisioning:
         agent = Agent(chip, random.SystemRandom())
         try:
             await agent.start(None)
-            seen = [Neighbour(v.link, v.seen.switch_id, v.seen.link) for v in agent.links() if v.seen]
+            seen = [SeenPeer(v.link, v.seen.switch_id, v.seen.link) for v in agent.links() if v.seen]
         finally:
             agent.stop()
             await chip.close()

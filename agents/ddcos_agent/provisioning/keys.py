@@ -3,7 +3,7 @@
 import msgspec
 
 from ddcos.security.pki import new_request, public_host_key
-from ddcos_agent.folder import Damaged, StateFolder
+from ddcos_agent.folder import DamagedFolder, StateFolder
 
 KEYS_FILE = "ztp-keys.json"
 CLAIM_AGAIN_FILE = "ztp-claim-again"
@@ -35,6 +35,6 @@ def load_keys(folder: StateFolder) -> Keys:
 def keys_are_whole(folder: StateFolder) -> bool:
     try:
         load_keys(folder)
-    except Damaged:
+    except DamagedFolder:
         return False
     return True

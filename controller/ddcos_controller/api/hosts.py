@@ -10,7 +10,7 @@ from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.qos.nic import host_settings
 from ddcos.hostconfig import netplan, shell
-from ddcos.hostconfig.server import DEFAULT_INTERFACE, Nic, interface_names, plan_nics, server_ports
+from ddcos.hostconfig.server import DEFAULT_INTERFACE, NicConfig, interface_names, plan_nics, server_ports
 from ddcos_controller.api.access import Tel, router
 from ddcos_controller.api.explain import Plan
 from ddcos_controller.assurance.selection import known_names
@@ -70,7 +70,7 @@ async def get_host_config(
     return await asyncio.to_thread(_config, plan, nics, form)
 
 
-def _config(plan: Fabric, nics: list[Nic], form: Format) -> HostConfig:
+def _config(plan: Fabric, nics: list[NicConfig], form: Format) -> HostConfig:
     settings = [host_settings(plan.qos, nic.port.wire, nic.interface) for nic in nics]
     files = netplan.files(plan.qos, nics) if form == "netplan" else {}
     ports = [

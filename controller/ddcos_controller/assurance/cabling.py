@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.base.wording import counted, some
 from ddcos.fabric.cabling.cables import CableList
-from ddcos.fabric.cabling.repair import Pair, Plugs, Step, repair
+from ddcos.fabric.cabling.repair import Pair, Plugs, RepairStep, repair
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, Judgement, Roster, Verdict, speaker_name
@@ -128,7 +128,7 @@ def _judge_hosts(
     return judged, dark
 
 
-def _finding(step: Step) -> CableFinding:
+def _finding(step: RepairStep) -> CableFinding:
     return CableFinding(kind=step.action, ends=list(step.ends), fix=step.fix, text=step.why)
 
 

@@ -10,7 +10,7 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.packets.ip import version_of
 from ddcos.platform.ids import Role
-from ddcos.sdk.forwarding import Forwarding, NextHop
+from ddcos.sdk.forwarding import NextHop, Rib
 from ddcos.sdk.tables import HostPort, Neighbor, SystemPort, TrafficClass
 from ddcos_controller.assurance.graph import Graph, link_names, sprays_in_use
 from ddcos_controller.assurance.readback import Chip, read_chips
@@ -75,7 +75,7 @@ async def trace(
     first = await read_chips(connect, [source.box])
     ends = {source.box}
     if (chip := first.found.get(source.box)) and (port := chip.tables.ports.get(source.name)):
-        hops = Forwarding(chip.tables).lookup(port.vrf, address)
+        hops = Rib(chip.tables).lookup(port.vrf, address)
         ends |= {plan.ids.box_name(hop.owner) for hop in hops if hop.owner is not None} & plan.boxes.keys()
     pods = {plan.boxes[name].slot.group for name in ends}
     between = [
@@ -142,7 +142,7 @@ class _Walk:
                 else "0, lossy"
             )
             yield _passed("class", box, f"DSCP {dscp} is class {kind}")
-            hops = Forwarding(tables).lookup(port.vrf, address)
+            hops = Rib(tables).lookup(port.vrf, address)
             if not hops:
                 raise _Stop("route", box, f"{table} has no route to {address}{self._elsewhere(port.vrf)}")
         except _Stop as stop:
@@ -173,7 +173,7 @@ class _Walk:
                 known=False,
             )
         port = chip.tables.ports[source.name]
-        back = Forwarding(chip.tables).matching(port.vrf, addresses.host)
+        back = Rib(chip.tables).matching(port.vrf, addresses.host)
         if not any(route.system_port == port.system_port for route in back):
             raise _Stop(
                 "ingress", box, f"the source {addresses.host} is dropped: no route leads back to {port.name}"

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ddcos.base.wording import routing_table
-from ddcos.documents.problems import Problem
+from ddcos.documents.problems import DocumentError
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.routing import route_tables
@@ -97,7 +97,7 @@ def merge(file: Fabric, current: Fabric, edited: Set[str]) -> Merged:
 def _exists(plan: Fabric, target: str) -> bool:
     try:
         return bool(plan.names.select([target]))
-    except Problem:
+    except DocumentError:
         return False
 
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from ddcos.security.users import User
-from ddcos.ztp.messages import Neighbour
+from ddcos.ztp.messages import SeenPeer
 from ddcos.ztp.serials import serial_key
 from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.inventory import Inventory
@@ -58,7 +58,7 @@ class Device(msgspec.Struct, frozen=True):
     name: str = ""
     platform: str = ""
     address: str = ""
-    neighbours: tuple[Neighbour, ...] = ()
+    neighbours: tuple[SeenPeer, ...] = ()
     fingerprint: str = ""
     """Of the keys that it claimed with."""
     revoked: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from ddcos.base.errors import Refused
-from ddcos.config import Change, Step
+from ddcos.config import NodeChange, PathStep
 from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import CONTROLLER, Caller
 from ddcos_controller.intent.revisions import Revisions
@@ -27,7 +27,7 @@ from ddcos_controller.store.watch_cache import Mirror
 from ddcos_controller.telemetry.service import Telemetry
 
 HOLD_PATH = "/ddcos-system:provisioning/held"
-_HOLD = (Step("ddcos-system:provisioning"), Step("held"))
+_HOLD = (PathStep("ddcos-system:provisioning"), PathStep("held"))
 _PACE_S = 0.2
 _LOOK_AGAIN_S = 1.0
 
@@ -85,7 +85,7 @@ class ServiceHolds:
 
         async def change(name: str) -> None:
             async with self._boxes.turns[name]:
-                await self._boxes.driver.stage(name, [Change(_HOLD, not held, held)])
+                await self._boxes.driver.stage(name, [NodeChange(_HOLD, not held, held)])
                 await self._boxes.driver.commit(name, None)
 
         return list((await on_each(names, change))[0])

@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from ddcos.cli.terminal import Report
-from ddcos.config import Change, Schema, Step, Tree
+from ddcos.config import NodeChange, PathStep, Schema, Tree
 from ddcos_controller.intent.revisions import Revision, Revisions
 from ddcos_controller.rollout.delta import Delta, Drift, outline, reconcile, trees
 from ddcos_controller.rollout.managed import READ_TO_LIST, READ_WHOLE, claimed
@@ -131,7 +131,7 @@ class Boxes:
         return _stamp(actual), reconcile(self.schema.root, old, new, actual, overwrite)
 
     async def stage(self, box: str, delta: Delta, stamp: int) -> None:
-        stamping = Change((Step(_PROVENANCE), Step("revision")), 0, stamp)
+        stamping = NodeChange((PathStep(_PROVENANCE), PathStep("revision")), 0, stamp)
         await self.driver.stage(box, [*delta.changes, stamping])
 
     async def drift(self, box: str, revision: Revision) -> tuple[int, list[Drift], Tree, Tree]:

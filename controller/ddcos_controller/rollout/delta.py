@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ddcos.config import Change, Kind, Node, Path, Step, Tree, from_json
+from ddcos.config import Node, NodeChange, NodeKind, Path, PathStep, Tree, from_json
 from ddcos_controller.southbound.driver import holds_secrets
 
 
@@ -22,7 +22,7 @@ class Drift(NamedTuple):
 
 @dataclass(slots=True)
 class Delta:
-    changes: list[Change] = field(default_factory=list)
+    changes: list[NodeChange] = field(default_factory=list)
     conflicts: list[Drift] = field(default_factory=list)
     """Drift that stands in the way of a change. It is not among `changes`."""
 
@@ -46,9 +46,9 @@ def _differing(node: Node, old: dict[str, Any], new: dict[str, Any]) -> tuple[di
         assert child, f"the compiler wrote {member}, which the schema lacks"
         if pair[0] == pair[1] and child not in node.keys:
             continue
-        if None not in pair and child.kind is Kind.CONTAINER:
+        if None not in pair and child.kind is NodeKind.CONTAINER:
             pair = _differing(child, old[member], new[member])
-        elif None not in pair and child.kind is Kind.LIST:
+        elif None not in pair and child.kind is NodeKind.LIST:
             pair = _differing_entries(child, old[member], new[member])
         for side, value in zip(kept, pair, strict=True):
             if value is not None:
@@ -87,19 +87,19 @@ class _Walk:
         for member in {**old, **new}:
             child = node.children[member]
             before, after, found = old.get(member), new.get(member), actual.get(member)
-            if child.kind is Kind.LIST:
+            if child.kind is NodeKind.LIST:
                 before, after, found = before or {}, after or {}, found or {}
                 strays = found if self._overwrite and holds_secrets(child) else {}
                 for key in {**before, **after, **strays}:
-                    entry = (*path, Step(member, key))
+                    entry = (*path, PathStep(member, key))
                     self._subtree(child, entry, before.get(key), after.get(key), found.get(key))
-            elif child.kind is not Kind.CONTAINER:
+            elif child.kind is not NodeKind.CONTAINER:
                 if child not in node.keys:
-                    self._leaf(child, (*path, Step(member)), before, after, found)
+                    self._leaf(child, (*path, PathStep(member)), before, after, found)
             elif child.presence:
-                self._subtree(child, (*path, Step(member)), before, after, found)
+                self._subtree(child, (*path, PathStep(member)), before, after, found)
             else:
-                self.members(child, (*path, Step(member)), before or {}, after or {}, found or {})
+                self.members(child, (*path, PathStep(member)), before or {}, after or {}, found or {})
 
     def _subtree(
         self, node: Node, path: Path, old: Tree | None, new: Tree | None, actual: Tree | None
@@ -107,13 +107,13 @@ class _Walk:
         """A list entry or a presence container: something that exists or does not."""
         if new is None:
             if actual is not None:
-                self.delta.changes.append(Change(path, actual, None))
+                self.delta.changes.append(NodeChange(path, actual, None))
         elif actual is None and (old is None or self._overwrite):
-            self.delta.changes.append(Change(path, None, new))
+            self.delta.changes.append(NodeChange(path, None, new))
         elif old is None and actual is not None and actual.items() < new.items():
             # A blank box's bare port: one merge costs far less than a change for each leaf.
-            self.delta.changes.append(Change(path, actual, new))
-        elif actual is None and node.kind is Kind.LIST:
+            self.delta.changes.append(NodeChange(path, actual, new))
+        elif actual is None and node.kind is NodeKind.LIST:
             self.delta.conflicts.append(Drift(path, None, old))
         else:
             self.members(node, path, old or {}, new, actual or {})
@@ -122,13 +122,13 @@ class _Walk:
         if _same(node, actual, new) or (new is None and not _same(node, actual, old)):
             return  # as wanted; or set by hand, and no longer managed
         if self._overwrite or _same(node, actual, old):
-            self.delta.changes.append(Change(path, actual, new))
+            self.delta.changes.append(NodeChange(path, actual, new))
         elif not _same(node, old, new):
             self.delta.conflicts.append(Drift(path, actual, new if old is None else old))
 
 
 def _same(node: Node, one: Any, other: Any) -> bool:
-    if node.kind is Kind.LEAF_LIST and not node.user_ordered:
+    if node.kind is NodeKind.LEAF_LIST and not node.user_ordered:
         return set(one or ()) == set(other or ())
     return bool(one == other)
 

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from ddcos.base.errors import DdcosError, Refused
 from ddcos.base.instants import Instant
 from ddcos.cli.terminal import Report
-from ddcos.config import Change
+from ddcos.config import NodeChange
 from ddcos.platform.ids import Role
 from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import CONTROLLER, Caller
@@ -160,11 +160,11 @@ class Rollouts:
         involved: Sequence[str],
         differing: Sequence[str],
         options: Options,
-    ) -> tuple[dict[str, list[Change]], set[str]]:
+    ) -> tuple[dict[str, list[NodeChange]], set[str]]:
         """Stages the change on every box, or on none. Returns what each was sent, and the unreachable."""
         must_change = set(differing)
 
-        async def stage(box: str) -> list[Change] | None:
+        async def stage(box: str) -> list[NodeChange] | None:
             async with self._boxes.turns[box]:
                 delta = await self._boxes.survey(box, new, options.overwrite)
             if delta.conflicts:

@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from ddcos.config import Path, Step, Tree, get
+from ddcos.config import Path, PathStep, Tree, get
 from ddcos.security.user_config import USERS, configured_users
 from ddcos.security.users import User
 from ddcos_controller.intent.compile.routing import PROTOCOL_NAME
 
-_INTERFACES = (Step("ietf-interfaces:interfaces"), Step("interface"))
-_PROTOCOLS = (Step("ietf-routing:routing"), Step("control-plane-protocols"), Step("control-plane-protocol"))
+_INTERFACES = (PathStep("ietf-interfaces:interfaces"), PathStep("interface"))
+_PROTOCOLS = (
+    PathStep("ietf-routing:routing"),
+    PathStep("control-plane-protocols"),
+    PathStep("control-plane-protocol"),
+)
 _TENANTS = "ddcos-tenant:tenants"
 _TENANT = "ddcos-tenant:tenant"
 FABRIC = "ddcos-fabric:fabric"
@@ -27,7 +31,7 @@ def claimed(intended: Tree, actual: Tree) -> Tree:
     """
     planned_ports, planned_tenants = (
         get(intended, _INTERFACES, {}),
-        get(intended, (Step(_TENANTS), Step("tenant")), {}),
+        get(intended, (PathStep(_TENANTS), PathStep("tenant")), {}),
     )
     ports = {
         key: {"name": port["name"], _TENANT: port[_TENANT]} if key in planned_ports else port
@@ -55,20 +59,22 @@ def left_alone(
     intended: Tree, actual: Tree, given: Mapping[str, User], own_login: Collection[str]
 ) -> Iterator[tuple[Path, str]]:
     """What was set on the box, is not drift, and yet keeps traffic out or lets someone in."""
-    places: list[tuple[Path, object, str]] = [((Step(FABRIC), Step("drained")), True, "drained on the box")]
+    places: list[tuple[Path, object, str]] = [
+        ((PathStep(FABRIC), PathStep("drained")), True, "drained on the box")
+    ]
     for key in get(actual, _INTERFACES, {}):
-        port = (_INTERFACES[0], Step("interface", key))
-        places.append(((*port, Step("enabled")), False, "shut on the box"))
+        port = (_INTERFACES[0], PathStep("interface", key))
+        places.append(((*port, PathStep("enabled")), False, "shut on the box"))
         places.append(
-            ((*port, Step("ddcos-fabric:fabric-link"), Step("drained")), True, "drained on the box")
+            ((*port, PathStep("ddcos-fabric:fabric-link"), PathStep("drained")), True, "drained on the box")
         )
     for path, value, words in places:
         if get(actual, path) is value and get(intended, path) is None:
             yield path, words
     for key, protocol in get(actual, _PROTOCOLS, {}).items():
         if not _is_ours(protocol):
-            yield (*_PROTOCOLS[:-1], Step(_PROTOCOLS[-1].name, key)), "routes added on the box"
+            yield (*_PROTOCOLS[:-1], PathStep(_PROTOCOLS[-1].name, key)), "routes added on the box"
     for user in configured_users(actual):
         if user.name not in own_login and user != given.get(user.name):
             words = "changed on the box" if user.name in given else "not given by the controller"
-            yield (*USERS[:-1], Step("user", (user.name,))), f"{user.role} user, {words}"
+            yield (*USERS[:-1], PathStep("user", (user.name,))), f"{user.role} user, {words}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import BaseModel, Field
 
-from ddcos.config import Change, Path, Schema, Step
+from ddcos.config import NodeChange, Path, PathStep, Schema
 from ddcos_controller.intent.revisions import Revision
 from ddcos_controller.inventory import in_order
 from ddcos_controller.rollout.delta import reconcile, trees
@@ -59,7 +59,7 @@ def preview(schema: Schema, old: Revision | None, new: Revision, boxes: Sequence
     )
 
 
-def intended_changes(schema: Schema, old: Revision | None, new: Revision, box: str) -> list[Change]:
+def intended_changes(schema: Schema, old: Revision | None, new: Revision, box: str) -> list[NodeChange]:
     """None for a box that joins or leaves."""
     if old is None or box not in old.plan.boxes or box not in new.plan.boxes:
         return []
@@ -68,7 +68,7 @@ def intended_changes(schema: Schema, old: Revision | None, new: Revision, box: s
 
 
 def disruptions(
-    old: Revision | None, new: Revision, changes: Mapping[str, Sequence[Change]]
+    old: Revision | None, new: Revision, changes: Mapping[str, Sequence[NodeChange]]
 ) -> list[Disruption]:
     effects: dict[str, _Entries] = defaultdict(lambda: defaultdict(set))
     for box, own in changes.items():
@@ -94,7 +94,9 @@ def _generalised(path: Path) -> tuple[str, set[str]]:
     if not keyed:
         return path_text(path), set()
     starred = keyed if _port(path) else keyed[-1:]
-    general = tuple(Step(step.name, ("*",)) if index in starred else step for index, step in enumerate(path))
+    general = tuple(
+        PathStep(step.name, ("*",)) if index in starred else step for index, step in enumerate(path)
+    )
     return path_text(general), _port(path) or {key_text(path[keyed[-1]].key or ())}
 
 
@@ -136,7 +138,7 @@ def _one(values: set[str | None]) -> str | None:
     return next(iter(values)) if len(values) == 1 else _VARIOUS
 
 
-def _effect(change: Change) -> str | None:
+def _effect(change: NodeChange) -> str | None:
     """What traffic would notice, if anything."""
     names = [step.name.rpartition(":")[2] for step in change.path]
     removed = change.new is None

@@ -9,7 +9,7 @@ import msgspec
 from ddcos.base.errors import Refused
 from ddcos.base.instants import Instant
 from ddcos.base.wording import some
-from ddcos.documents.problems import Problem
+from ddcos.documents.problems import DocumentError
 from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.intent import ownership
@@ -69,8 +69,8 @@ class Proposals:
                 plan = await plan_of(merged.document)
                 plan.check_new(current.plan)
                 require_routes_stay(file, plan)
-            except (Problem, Refused) as error:
-                reason = error.reason if isinstance(error, Problem) else error
+            except (DocumentError, Refused) as error:
+                reason = error.reason if isinstance(error, DocumentError) else error
                 raise Refused(
                     f"the file does not fit with what small edits made ({some(sorted(merged.edited))}): "
                     f"{reason}. Change that edit or the file; --prune removes all small edits"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ddcos.base.wording import spans
-from ddcos.config import Kind, Path, Schema
+from ddcos.config import NodeKind, Path, Schema
 from ddcos_controller.inventory import in_order
 from ddcos_controller.rollout.delta import Drift
 
@@ -62,9 +62,9 @@ def value_text(schema: Schema, path: Path, value: Any) -> str | None:
         return None
     if node.deny_read:
         return "(secret)"
-    if node.kind is Kind.LEAF_LIST:
+    if node.kind is NodeKind.LEAF_LIST:
         return " ".join(map(node.type.text, value))
-    return node.type.text(value) if node.kind is Kind.LEAF else "present"
+    return node.type.text(value) if node.kind is NodeKind.LEAF else "present"
 
 
 def drift_text(schema: Schema, drift: Drift) -> str:

@@ -7,7 +7,7 @@ which did obey it has been replaced, and stays refused.
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from ddcos.config import Change, Tree
+from ddcos.config import NodeChange, Tree
 from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.southbound.driver import BoxError, Driver, Outranked, Timer
 
@@ -56,7 +56,7 @@ class ArbitratingDriver:
     async def begin(self, box: str) -> None:
         await self._first_word(box, self._driver.begin)
 
-    async def stage(self, box: str, changes: Sequence[Change]) -> None:
+    async def stage(self, box: str, changes: Sequence[NodeChange]) -> None:
         await self._first_word(box, lambda box: self._driver.stage(box, changes))
 
     async def confirm(self, box: str, timer_id: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from ddcos.base.errors import Refused
-from ddcos.config import Change, Node, Tree
+from ddcos.config import Node, NodeChange, Tree
 
 
 class BoxError(Refused):
@@ -64,7 +64,7 @@ class Driver(Protocol):
         `commit` or `abandon` must follow.
         """
 
-    async def stage(self, box: str, changes: Sequence[Change]) -> None:
+    async def stage(self, box: str, changes: Sequence[NodeChange]) -> None:
         """Has the box validate the changes. It begins the change, if `begin` has not."""
 
     async def commit(self, box: str, timer: Timer | None) -> None:

@@ -8,11 +8,11 @@ import msgspec
 from grpc import StatusCode
 
 from ddcos.config import (
-    Change,
     DataError,
     Edit,
-    Kind,
     Node,
+    NodeChange,
+    NodeKind,
     Op,
     Path,
     Schema,
@@ -94,7 +94,7 @@ class GnmiDriver:
 
         self._marks[box] = await self._call(box, send)
 
-    async def stage(self, box: str, changes: Sequence[Change]) -> None:
+    async def stage(self, box: str, changes: Sequence[NodeChange]) -> None:
         if box not in self._marks:
             await self.begin(box)
         edits: _Edits = {"delete": [], "replace": [], "update": []}
@@ -103,7 +103,7 @@ class GnmiDriver:
             node = self._schema.node(change.path)
             if change.new is None:
                 edits["delete"].append(self._path(change.path))
-            elif node.kind is Kind.LEAF_LIST:
+            elif node.kind is NodeKind.LEAF_LIST:
                 edits["replace"].append((self._path(change.path), to_json(node, change.new)))
             else:
                 # A subtree is merged, so that what the intent does not manage inside it survives.
@@ -174,7 +174,7 @@ def _members(node: Node, trees: Sequence[Tree]) -> _Members:
     members: _Members = {}
     for member in {member for tree in trees for member in tree}:
         child, values = node.children[member], [tree[member] for tree in trees if member in tree]
-        if child.kind is Kind.LIST:
+        if child.kind is NodeKind.LIST:
             values = [entry for value in values for entry in value.values()]
         members[child] = _members(child, values) if child.children else {}
     return members

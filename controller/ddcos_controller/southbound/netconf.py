@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 
 from lxml import etree
 
-from ddcos.config import Change, DataError, Kind, Node, Schema, Tree, changes_to_xml, from_xml
+from ddcos.config import DataError, Node, NodeChange, NodeKind, Schema, Tree, changes_to_xml, from_xml
 from ddcos.netconf.names import BASE
 from ddcos_controller.southbound.connections import Southbound
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Driver, Timer, Unreachable, holds_secrets
@@ -59,7 +59,7 @@ class NetconfDriver:
             await self._detour.begin(box)
             self._detoured.add(box)
 
-    async def stage(self, box: str, changes: Sequence[Change]) -> None:
+    async def stage(self, box: str, changes: Sequence[NodeChange]) -> None:
         if not (self._has_lock(box) or box in self._detoured):
             await self.begin(box)
         if box in self._detoured:
@@ -122,9 +122,9 @@ def _subtree_filter(node: Node, trees: Sequence[Tree], named: Mapping[str, Any] 
     for member in dict.fromkeys(member for tree in trees for member in tree):
         child = node.children[member]
         values = [tree[member] for tree in trees if member in tree]
-        if child.kind is Kind.CONTAINER:
+        if child.kind is NodeKind.CONTAINER:
             contents = [_subtree_filter(child, values)]
-        elif child.kind is Kind.LIST:
+        elif child.kind is NodeKind.LIST:
             entries = [entry for value in values for entry in value.values()]
             prefixed = any(key.type.base == "identityref" for key in child.keys)
             if len(entries) > _NAMED_ENTRIES or prefixed or holds_secrets(child):

@@ -7,7 +7,7 @@ from itertools import chain
 
 from ddcos.base.wording import some
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 from ddcos_controller.telemetry.collector import Contact
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.plugs import fabric_plugs, tangles
@@ -66,7 +66,7 @@ class Alarm:
 
 def group_alarms(view: FabricView, roots: dict[str, Alarm]) -> list[Alarm]:
     """`roots` has the alarm of each failed box, and gains those of boxes whose cables all have one fault."""
-    on_cables: defaultdict[Cable, list[tuple[Key, BoxAlarm]]] = defaultdict(list)
+    on_cables: defaultdict[PlannedCable, list[tuple[Key, BoxAlarm]]] = defaultdict(list)
     others: list[Alarm] = []
     for name in view.names:
         box = view.boxes.get(name)
@@ -118,7 +118,7 @@ def box_down(view: FabricView, name: str, what: str) -> Alarm:
     return Alarm(BOX_DOWN, name, f"{name} {what}{hosts and f'. Cut off: {hosts}'}", host=hosts)
 
 
-def _cable_alarm(cable: Cable, raised: Sequence[tuple[Key, BoxAlarm]]) -> Alarm:
+def _cable_alarm(cable: PlannedCable, raised: Sequence[tuple[Key, BoxAlarm]]) -> Alarm:
     def rank(item: tuple[Key, BoxAlarm]) -> tuple[int, bool]:
         kind, resource = item[0]
         gravity = _GRAVEST_FIRST.index(kind) if kind in _GRAVEST_FIRST else len(_GRAVEST_FIRST)
@@ -128,8 +128,8 @@ def _cable_alarm(cable: Cable, raised: Sequence[tuple[Key, BoxAlarm]]) -> Alarm:
     return Alarm(kind, str(cable.lower), chosen.text, [str(cable.upper)], [key for key, _ in raised])
 
 
-def _blame_boxes(view: FabricView, roots: dict[str, Alarm], cables: dict[Cable, Alarm]) -> None:
-    of_box: defaultdict[Key, list[Cable]] = defaultdict(list)
+def _blame_boxes(view: FabricView, roots: dict[str, Alarm], cables: dict[PlannedCable, Alarm]) -> None:
+    of_box: defaultdict[Key, list[PlannedCable]] = defaultdict(list)
     for cable, alarm in cables.items():
         for end in cable if alarm.kind in _WHOLE_BOX else ():
             of_box[alarm.kind, end.box].append(cable)
@@ -145,7 +145,7 @@ def _blame_boxes(view: FabricView, roots: dict[str, Alarm], cables: dict[Cable, 
             root.grouped += cables.pop(cable).grouped
 
 
-def _untangle(view: FabricView, cables: dict[Cable, Alarm]) -> list[Alarm]:
+def _untangle(view: FabricView, cables: dict[PlannedCable, Alarm]) -> list[Alarm]:
     """Takes out the cables whose plugs are in each other's ports, and gives one alarm for each such set."""
     wrong = [end for cable, alarm in cables.items() if alarm.kind == MISCABLED for end in cable]
     if not wrong or view.plan is None:

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from operator import lt
 
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.platform.ids import Role
 from ddcos_controller.telemetry.state import BoxState, LinkCounts
 from ddcos_controller.telemetry.view import FabricView, cable_of
@@ -55,7 +55,9 @@ class CellLedger:
         """What was counted until now is reset, or explained."""
         self._whole_since_s, self._start = max(self._whole_since_s, now_s), None
 
-    def lost(self, view: FabricView, since_s: float, lag_s: float, now_s: float) -> dict[str | Cable, int]:
+    def lost(
+        self, view: FabricView, since_s: float, lag_s: float, now_s: float
+    ) -> dict[str | PlannedCable, int]:
         """How many cells at least were lost in each box or on each cable, since about `since_s`."""
         if self._start is None:
             start_s = max(since_s - lag_s, self._whole_since_s, now_s - KEPT_LAGS * lag_s)
@@ -76,7 +78,7 @@ class CellLedger:
             at = places[end.box][end.port]
             return last[end.box][at] - first[end.box][at]
 
-        on_cables: Counter[Cable] = Counter()
+        on_cables: Counter[PlannedCable] = Counter()
         for name in places:
             for port, far in view.peers[name].items():
                 if far.box in places and (cells := sent(end := Endpoint(name, port)) - received(far)) > 0:
@@ -102,10 +104,10 @@ class CellLedger:
         return found
 
 
-def _blame_boxes(on_cables: Counter[Cable]) -> dict[str | Cable, int]:
+def _blame_boxes(on_cables: Counter[PlannedCable]) -> dict[str | PlannedCable, int]:
     """Three lossy cables that share a box are that box's doing."""
     left = dict(on_cables)
-    found: dict[str | Cable, int] = {}
+    found: dict[str | PlannedCable, int] = {}
     for name, _ in Counter(end.box for cable in reversed(left) for end in reversed(cable)).most_common():
         own = [cable for cable in left if name in (cable.lower.box, cable.upper.box)]
         if len(own) > 2:

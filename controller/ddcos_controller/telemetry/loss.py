@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ddcos.base.wording import natural, some
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.platform.ids import Role
-from ddcos.sdk.drops import Stage, drop_reason
+from ddcos.sdk.drops import DropStage, drop_reason
 from ddcos_controller.telemetry.alarms import LINK_ERRORS, PACKET_LOSS, Alarm
 from ddcos_controller.telemetry.cell_ledger import CellLedger
 from ddcos_controller.telemetry.collector import Pace, Watched
@@ -22,7 +22,7 @@ from ddcos_controller.telemetry.view import UP, FabricView
 EXCUSED_SAMPLES = 3
 """Traffic in flight is lost when a link or a port goes. Loss that outlasts so many samples is not that."""
 
-LOSS_STAGES = frozenset({Stage.TABLES, Stage.CELLS, Stage.AFTERMATH})
+LOSS_STAGES = frozenset({DropStage.TABLES, DropStage.CELLS, DropStage.AFTERMATH})
 _OWN_ALARM = {"cell-crc": LINK_ERRORS, "cell-internal": "cells-discarded"}
 _LONG_AGO = -float("inf")
 
@@ -46,7 +46,7 @@ class LossWatch:
         """By box and reason, when it was last held against the box."""
         self._unexplained_since_s: float | None = None
         self._searched_s = _LONG_AGO
-        self._vanished: dict[str | Cable, tuple[int, float]] = {}
+        self._vanished: dict[str | PlannedCable, tuple[int, float]] = {}
         """By place, the most cells that it is known to have lost, and when that last rose."""
         self.alarms: list[Alarm] = []
 
@@ -76,7 +76,7 @@ class LossWatch:
             for (box, reason), at_s in self._counted.items()
             if now_s - at_s < pace.hold_s and box in view.peers and not _has_own_alarm(view, box, reason)
         }
-        victims = [key for key in self._counted if drop_reason(key[1]).stage is Stage.AFTERMATH]
+        victims = [key for key in self._counted if drop_reason(key[1]).stage is DropStage.AFTERMATH]
         if not victims and self._unexplained_since_s is not None:
             self._unexplained_since_s, self._vanished = None, {}
             self._ledger.begin_anew(now_s - pace.hold_s)
@@ -90,19 +90,21 @@ class LossWatch:
                 reason = resource.partition(":")[2]
                 if (stage := drop_reason(reason).stage) in LOSS_STAGES:
                     self._waiting.append(_Drop(window.box, reason, window.began_s, window.ended_s))
-                if stage is Stage.CELLS and reason.startswith("cell-"):
+                if stage is DropStage.CELLS and reason.startswith("cell-"):
                     self._cells_lost_s = window.ended_s
                     self._ledger.begin_anew(window.ended_s)
 
     def _judge(self, drop: _Drop, view: FabricView, pace: Pace, now_s: float) -> None:
         stage, key, since_s = drop_reason(drop.reason).stage, drop[:2], drop.began_s - pace.lag_s
-        if stage is Stage.AFTERMATH and (self._cells_lost_s >= since_s or _errors_in_service(view)):
+        if stage is DropStage.AFTERMATH and (self._cells_lost_s >= since_s or _errors_in_service(view)):
             return
         if drop.reason == "credit-watchdog" and self._paused_s >= since_s:
             return
         if drop.reason == "unreachable" and _an_ncp_is_cut_off(view):
             return
-        disturbed_s = max(self._link_lost_s, self._ports_changed_s if stage is Stage.TABLES else _LONG_AGO)
+        disturbed_s = max(
+            self._link_lost_s, self._ports_changed_s if stage is DropStage.TABLES else _LONG_AGO
+        )
         if disturbed_s >= drop.began_s - 1:
             samples, last_s = self._excused.get(key, (0, _LONG_AGO))
             samples = samples + 1 if last_s >= since_s else 1
@@ -110,14 +112,14 @@ class LossWatch:
             if samples <= EXCUSED_SAMPLES:
                 return
         self._counted[key] = now_s
-        if stage is Stage.AFTERMATH and self._unexplained_since_s is None:
+        if stage is DropStage.AFTERMATH and self._unexplained_since_s is None:
             self._unexplained_since_s = drop.began_s - pace.counters_s
 
     def _admitted(self) -> Iterator[Alarm]:
         """One for each box that counts its own loss. Boxes that give the same reason share one."""
         boxes = defaultdict(list)
         for box, reason in self._counted:
-            if drop_reason(reason).stage is not Stage.AFTERMATH:
+            if drop_reason(reason).stage is not DropStage.AFTERMATH:
                 boxes[reason].append(box)
         named: set[str] = set()
         for reason, names in sorted(boxes.items()):
@@ -152,7 +154,7 @@ class LossWatch:
             yield Alarm(PACKET_LOSS, ncps[0], text, ncps[1:])
 
 
-def _vanishing(place: str | Cable) -> Alarm:
+def _vanishing(place: str | PlannedCable) -> Alarm:
     if isinstance(place, str):
         text = f"cells vanish in {place}, unreported: more enter than leave; drain and replace it"
         return Alarm(PACKET_LOSS, place, text)

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ddcos.base.wording import natural
-from ddcos.fabric.cabling.repair import Pair, Plugs, Step, repair
+from ddcos.fabric.cabling.repair import Pair, Plugs, RepairStep, repair
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.telemetry.lldp import Judgement, Roster, Verdict, server_of, speaker_name
@@ -82,11 +82,11 @@ def host_plugs(
     return list(hosts.items()), plugs
 
 
-def shared_port(port: Endpoint, roster: Roster, other: str) -> Step:
+def shared_port(port: Endpoint, roster: Roster, other: str) -> RepairStep:
     why = (
         f"both {roster.hosts[port]} and {other} are heard on {port}: there is a switch, or a wrong host name"
     )
-    return Step("remove", (str(port), other), why)
+    return RepairStep("remove", (str(port), other), why)
 
 
 class Tangle(NamedTuple):
@@ -94,7 +94,7 @@ class Tangle(NamedTuple):
 
     ports: list[Endpoint]
     """Those at which a plug is moved come first."""
-    steps: list[Step]
+    steps: list[RepairStep]
 
     @property
     def fix(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-from ddcos.base.cache import Recent
+from ddcos.base.cache import AgingCache
 from ddcos.gnmi.batch import MAX_CACHED_PATHS, Batch
 from ddcos.gnmi.path import Path
 from ddcos.sdk.counters import ClassCounters
@@ -287,4 +287,4 @@ def _place_of(path: Path) -> _Place | None:
     return _Place(table, key, sys.intern(name), "port_counts" if counted else table)
 
 
-_places = Recent(_place_of, MAX_CACHED_PATHS)
+_places = AgingCache(_place_of, MAX_CACHED_PATHS)

@@ -9,7 +9,7 @@ import msgspec
 
 from ddcos.fabric.qos.headroom import bytes_in
 from ddcos.fabric.qos.lossless import CREDIT_LOOP_US
-from ddcos.sdk.drops import Stage, drop_reason
+from ddcos.sdk.drops import DropStage, drop_reason
 from ddcos_controller.telemetry.state import BoxState
 
 REPORTED_VOQS = 16
@@ -138,7 +138,7 @@ def _counters(state: BoxState) -> Iterator[tuple[_Row, Sign, int]]:
         yield (port, ""), Sign.FEC_UNCORRECTABLE, link.fec_uncorrectable
     for reason, drops in state.drops.items():
         # Agents probe for NCPs that are not there, so a healthy fabric loses their messages all day.
-        if drop_reason(reason).stage is not Stage.MESSAGE:
+        if drop_reason(reason).stage is not DropStage.MESSAGE:
             yield (reason, ""), Sign.DROPS, drops.count
     yield ("", ""), Sign.AUDIT_REPAIRS, state.about.audit_repairs
 

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.topology import Cable, Topology
+from ddcos.fabric.plan.topology import PlannedCable, Topology
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry.collector import Contact, Watched
 from ddcos_controller.telemetry.lldp import heard_name
@@ -19,10 +19,10 @@ UNKNOWN = "unknown"
 _TIER = {"ncp": 0, "ncf": 1, "spi": 2}
 
 
-def cable_of(one: Endpoint, other: Endpoint) -> Cable:
+def cable_of(one: Endpoint, other: Endpoint) -> PlannedCable:
     """The same for either order of the ends, planned or not."""
     lower, upper = sorted((one, other), key=lambda end: (_TIER.get(end.box[:3], 3), end))
-    return Cable(lower, upper)
+    return PlannedCable(lower, upper)
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,9 +99,9 @@ class FabricView:
                 yield link
 
     @cached_property
-    def outages(self) -> Mapping[Cable, Outage]:
+    def outages(self) -> Mapping[PlannedCable, Outage]:
         """Every planned cable that is not known to be in service. If one end is stale, the other speaks."""
-        found: dict[Cable, Outage] = {}
+        found: dict[PlannedCable, Outage] = {}
         unknown, live = Outage(UNKNOWN, "neither end is reporting"), self.witnesses
         for name, peers in self.peers.items():
             links, tier = live[name].links if name in live else None, _TIER[name[:3]]
@@ -110,7 +110,7 @@ class FabricView:
                 if (link and link.state == UP) or (links is None and far.box in live):
                     continue
                 end = Endpoint(name, port)
-                cable = Cable(end, far) if tier < _TIER[far.box[:3]] else Cable(far, end)
+                cable = PlannedCable(end, far) if tier < _TIER[far.box[:3]] else PlannedCable(far, end)
                 # An end that only waits knows less than the end that it waits for.
                 if cable not in found or found[cable].state == "waiting":
                     found[cable] = Outage(link.state, link.reason) if link else unknown

@@ -6,7 +6,7 @@ from typing import Any
 from lxml import etree
 
 from ddcos.config.codec.xml_text import DEFAULT_NAMESPACE, NETCONF_NAMESPACE, YANG_NAMESPACE, escape
-from ddcos.config.data.changes import Change
+from ddcos.config.data.changes import NodeChange
 from ddcos.config.data.tree import Path, Tree, same
 from ddcos.config.data.views import Defaults, add_defaults, trim_defaults
 from ddcos.config.schema.nodes import ANYDATA, CONTAINER, LEAF, LEAF_LIST, LIST, Node, Schema
@@ -79,7 +79,7 @@ def to_xml(node: Node, tree: Tree, defaults: Defaults = Defaults.EXPLICIT, store
     return "".join(out)
 
 
-def _change(out: list[str], node: Node, change: Change, xmlns: str) -> None:
+def _change(out: list[str], node: Node, change: NodeChange, xmlns: str) -> None:
     def operation(name: str, insert: bool = False) -> str:
         last = f' xmlns:yang="{YANG_NAMESPACE}" yang:insert="last"' if insert else ""
         return f'{xmlns} xmlns:nc="{NETCONF_NAMESPACE}" nc:operation="{name}"{last}'
@@ -103,7 +103,7 @@ def _keys(node: Node, key: tuple[Any, ...]) -> Tree:
     return {leaf.member: value for leaf, value in zip(node.keys, key, strict=True)}
 
 
-def changes_to_xml(schema: Schema, changes: Iterable[Change]) -> str:
+def changes_to_xml(schema: Schema, changes: Iterable[NodeChange]) -> str:
     """The content of a `<config>` that makes the changes when it is merged."""
     out: list[str] = []
     opened: Path = ()

@@ -7,7 +7,7 @@ import msgspec
 from ddcos.config.data.tree import (
     Entries,
     Path,
-    Step,
+    PathStep,
     Tree,
     differing_keys,
     item_order,
@@ -18,7 +18,7 @@ from ddcos.config.data.tree import (
 from ddcos.config.schema.nodes import CONTAINER, LEAF_LIST, LIST, Node, Schema
 
 
-class Change(msgspec.Struct, frozen=True):
+class NodeChange(msgspec.Struct, frozen=True):
     """A node that was created, deleted or given another value.
 
     A leaf-list changes whole. So does a list that the user has reordered: its last step has no key.
@@ -49,7 +49,7 @@ def _equal(node: Node, old: Any, new: Any) -> bool:
     return len(old) == len(new) and all(map(same, old, new))
 
 
-def _compare(node: Node, old: Tree, new: Tree, path: Path, changes: list[Change]) -> None:
+def _compare(node: Node, old: Tree, new: Tree, path: Path, changes: list[NodeChange]) -> None:
     for member, child in node.children.items():
         before, after = old.get(member), new.get(member)
         if before is after:
@@ -57,20 +57,20 @@ def _compare(node: Node, old: Tree, new: Tree, path: Path, changes: list[Change]
         if child.kind is LIST and not _reordered(child, before or {}, after or {}):
             before, after = before or {}, after or {}
             for key in differing_keys(before, after):
-                entry_path = (*path, Step(member, key))
+                entry_path = (*path, PathStep(member, key))
                 if key in before and key in after:
                     _compare(child, before[key], after[key], entry_path, changes)
                 else:
-                    changes.append(Change(entry_path, before.get(key), after.get(key)))
+                    changes.append(NodeChange(entry_path, before.get(key), after.get(key)))
         elif child.kind is CONTAINER and before is not None and after is not None:
-            _compare(child, before, after, (*path, Step(member)), changes)
+            _compare(child, before, after, (*path, PathStep(member)), changes)
         elif child.kind is LIST or not _equal(child, before, after):
-            changes.append(Change((*path, Step(member)), before, after))
+            changes.append(NodeChange((*path, PathStep(member)), before, after))
 
 
-def diff(schema: Schema, old: Tree, new: Tree) -> list[Change]:
+def diff(schema: Schema, old: Tree, new: Tree) -> list[NodeChange]:
     """The topmost nodes that differ, in schema order."""
-    changes: list[Change] = []
+    changes: list[NodeChange] = []
     if old is not new:
         _compare(schema.root, old, new, (), changes)
     return changes

@@ -11,7 +11,7 @@ _Tail = tuple[Key | None, Path]
 _MAX_REMEMBERED_PATHS = 32
 
 
-class Wanted:
+class Selection:
     """What is asked for at and below one node; false if nothing is, and `all` if everything is."""
 
     def __init__(self, tails: list[_Tail]) -> None:
@@ -19,12 +19,12 @@ class Wanted:
         self.all = (None, ()) in tails
 
     @staticmethod
-    def of(paths: Iterable[Path] | None) -> Wanted:
+    def of(paths: Iterable[Path] | None) -> Selection:
         if paths is None:
             return EVERYTHING
         tails: tuple[_Tail, ...] = tuple([(None, tuple(path)) for path in paths])
         plain = len(tails) <= _MAX_REMEMBERED_PATHS and not any(key for _, path in tails for _, key in path)
-        return _remembered(tails) if plain else Wanted(list(tails))
+        return _remembered(tails) if plain else Selection(list(tails))
 
     def __bool__(self) -> bool:
         return bool(self._tails)
@@ -33,19 +33,19 @@ class Wanted:
         return self.all or member in self.members
 
     @cached_property
-    def members(self) -> dict[str, Wanted]:
+    def members(self) -> dict[str, Selection]:
         """The members that are asked for by name."""
         groups: dict[str, list[_Tail]] = {}
         for _, rest in self._tails:
             if rest:
                 groups.setdefault(rest[0].name, []).append((rest[0].key, rest[1:]))
-        return {name: Wanted(tails) for name, tails in groups.items()}
+        return {name: Selection(tails) for name, tails in groups.items()}
 
-    def child(self, member: str) -> Wanted:
+    def child(self, member: str) -> Selection:
         return self if self.all else self.members.get(member, NOTHING)
 
     @cached_property
-    def _by_key(self) -> tuple[dict[Key, list[_Tail]], list[tuple[Key, Path]], Wanted]:
+    def _by_key(self) -> tuple[dict[Key, list[_Tail]], list[tuple[Key, Path]], Selection]:
         exact: dict[Key, list[_Tail]] = {}
         partial, common = [], list[_Tail]()
         for key, rest in self._tails:
@@ -55,7 +55,7 @@ class Wanted:
                 partial.append((key, rest))
             else:
                 exact.setdefault(key, []).append((None, rest))
-        return exact, partial, Wanted(common)
+        return exact, partial, Selection(common)
 
     def keys(self) -> set[Key] | None:
         """The only entries of this list that are wanted, or None if any may be."""
@@ -68,12 +68,12 @@ class Wanted:
         return {*exact, *(pattern for pattern, _ in partial)}
 
     @property
-    def every_entry(self) -> Wanted | None:
+    def every_entry(self) -> Selection | None:
         """What is wanted of each entry of this list, unless some are named."""
         exact, partial, common = self._by_key
         return None if exact or partial else common
 
-    def entry(self, key: Key) -> Wanted:
+    def entry(self, key: Key) -> Selection:
         if self.all:
             return self
         exact, partial, common = self._by_key
@@ -84,14 +84,14 @@ class Wanted:
             for pattern, rest in partial
             if all(wanted is None or wanted == value for wanted, value in zip(pattern, key, strict=False))
         ]
-        return Wanted(tails + common._tails) if tails else common
+        return Selection(tails + common._tails) if tails else common
 
 
 @lru_cache(maxsize=256)
-def _remembered(tails: tuple[_Tail, ...]) -> Wanted:
+def _remembered(tails: tuple[_Tail, ...]) -> Selection:
     """A collector asks for the same paths at every sample, and of every box."""
-    return Wanted(list(tails))
+    return Selection(list(tails))
 
 
-EVERYTHING = Wanted([(None, ())])
-NOTHING = Wanted([])
+EVERYTHING = Selection([(None, ())])
+NOTHING = Selection([])

@@ -23,14 +23,14 @@ Tree = Mapping[str, Any]
 Entries = Mapping[Key, Tree]
 
 
-class Step(NamedTuple):
+class PathStep(NamedTuple):
     """A member's name and, in a list or leaf-list, which entry."""
 
     name: str
     key: Key | None = None
 
 
-Path = tuple[Step, ...]
+Path = tuple[PathStep, ...]
 
 _COPIED_UP_TO_ENTRIES = 64
 

@@ -4,11 +4,11 @@ import enum
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ddcos.config.data.selection import Wanted
+from ddcos.config.data.selection import Selection
 from ddcos.config.data.tree import Entries, Key, Path, Tree, patched, same
 from ddcos.config.schema.nodes import CONTAINER, LEAF_LIST, LIST, Node, Schema
 from ddcos.config.xpath.cursor import Cursor
-from ddcos.config.xpath.evaluate import Document
+from ddcos.config.xpath.evaluate import XPathDocument
 
 
 class Defaults(enum.StrEnum):
@@ -20,7 +20,7 @@ class Defaults(enum.StrEnum):
     REPORT_ALL_TAGGED = "report-all-tagged"
 
 
-def _wanted_entries(entries: Entries, wanted: Wanted) -> Iterable[tuple[Key, Tree]]:
+def _wanted_entries(entries: Entries, wanted: Selection) -> Iterable[tuple[Key, Tree]]:
     keys = wanted.keys()
     if keys is None:
         return entries.items()
@@ -38,7 +38,7 @@ def _with_keys(node: Node, entry: Tree, members: Tree) -> Tree:
     return keyed
 
 
-def cut(node: Node, tree: Tree, wanted: Wanted) -> Tree:
+def cut(node: Node, tree: Tree, wanted: Selection) -> Tree:
     """The wanted members of `tree`."""
     if wanted.all:
         return tree
@@ -62,7 +62,7 @@ def cut(node: Node, tree: Tree, wanted: Wanted) -> Tree:
     return kept
 
 
-def _cut_entries(node: Node, entries: Entries, wanted: Wanted) -> Entries:
+def _cut_entries(node: Node, entries: Entries, wanted: Selection) -> Entries:
     alike, kept = wanted.every_entry, {}
     for key, entry in _wanted_entries(entries, wanted):
         if part := cut(node, entry, wanted.entry(key) if alike is None else alike):
@@ -72,7 +72,7 @@ def _cut_entries(node: Node, entries: Entries, wanted: Wanted) -> Entries:
 
 def select(schema: Schema, tree: Tree, paths: Iterable[Path] | None) -> Tree:
     """Only what is at `paths`, and the keys on the way there."""
-    return cut(schema.root, tree, Wanted.of(paths))
+    return cut(schema.root, tree, Selection.of(paths))
 
 
 def merge(node: Node, a: Tree, b: Tree) -> Tree:
@@ -136,7 +136,7 @@ def state_only(node: Node, tree: Tree) -> Tree:
     return kept
 
 
-def defaults_below(document: Document, cursor: Cursor, wanted: Wanted) -> Tree:
+def defaults_below(document: XPathDocument, cursor: Cursor, wanted: Selection) -> Tree:
     """The cursor's members, with the wanted defaults that are in use."""
     tree: Tree = cursor.value
     added: dict[str, Any] = {}
@@ -164,5 +164,5 @@ def add_defaults(
     schema: Schema, tree: Tree, paths: Iterable[Path] | None = None, state: bool = False
 ) -> Tree:
     """A whole tree with the defaults in use, or only those under `paths`."""
-    document = Document(schema.root, tree, state=state)
-    return defaults_below(document, document.root, Wanted.of(paths))
+    document = XPathDocument(schema.root, tree, state=state)
+    return defaults_below(document, document.root, Selection.of(paths))

@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
 
-from ddcos.config.data.changes import Change, diff, rebase
+from ddcos.config.data.changes import NodeChange, diff, rebase
 from ddcos.config.data.editing import Edit, Op, apply_edits
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.paths import format_path
@@ -26,10 +26,10 @@ from ddcos.config.datastore.events import (
     Commit,
     Confirm,
     ConfirmEvent,
+    DatastoreName,
     Lock,
-    Pending,
+    PendingCommit,
     Refusal,
-    Target,
     Writer,
 )
 from ddcos.config.datastore.offload import changes_much, compute_write, is_large
@@ -63,8 +63,8 @@ class Datastore(Operational):
         super().__init__(schema, running)
         self.backend = backend
         self.epoch = self._saved_epoch = epoch
-        self.locks: dict[Target, Lock] = {}
-        self.pending: Pending | None = None
+        self.locks: dict[DatastoreName, Lock] = {}
+        self.pending: PendingCommit | None = None
         self._storage = storage
         self._saved = running
         # What was loaded may predate today's constraints, so the first commit checks everything.
@@ -79,7 +79,7 @@ class Datastore(Operational):
         self._timer: asyncio.TimerHandle | None = None
         self._committer_connected = False
         self._candidate_editor = Writer("", "")
-        self._uncommitted: list[Change] = []
+        self._uncommitted: list[NodeChange] = []
         self._candidate_overtaken = Overtaken()
         self._mark: tuple[str, Overtaken] | None = None
         self.abandoned_by: Writer | None = None
@@ -117,7 +117,7 @@ class Datastore(Operational):
 
     async def edit(
         self,
-        target: Target,
+        target: DatastoreName,
         edits: Sequence[Edit],
         who: Writer,
         test_only: bool = False,
@@ -132,8 +132,8 @@ class Datastore(Operational):
         """
 
         async def run() -> Commit | None:
-            self._check_lock(Target(target), who)
-            self._check_may_edit(Target(target), who, persist_id, confirm)
+            self._check_lock(DatastoreName(target), who)
+            self._check_may_edit(DatastoreName(target), who, persist_id, confirm)
             old = self.tree(target)
             new, changes = await compute_write(
                 lambda: drop_disallowed(self.schema, old, apply_edits(self.schema, old, edits, errors)),
@@ -145,8 +145,8 @@ class Datastore(Operational):
             if since is not None:
                 self._refuse_overtaken(self._marked(since), changes, "read it, and edit again")
             if test_only:
-                await self._judge(new, changes if target == Target.RUNNING else None)
-            elif target == Target.RUNNING:
+                await self._judge(new, changes if target == DatastoreName.RUNNING else None)
+            elif target == DatastoreName.RUNNING:
                 return await self._commit(new, changes, who, confirm, confirms=False)
             else:
                 self._set_candidate(new, changes if old is self.running else None)
@@ -162,7 +162,7 @@ class Datastore(Operational):
         """Makes the candidate the running configuration, and confirms or extends a pending commit."""
 
         async def run() -> Commit:
-            for target in Target:
+            for target in DatastoreName:
                 self._check_lock(target, who)
             self._check_owns_pending(who, persist_id)
             new, changes = self.candidate, self._uncommitted
@@ -202,13 +202,13 @@ class Datastore(Operational):
 
         await self._write("set-rollback-duration", who, run)
 
-    async def validate(self, source: Target | Tree) -> None:
+    async def validate(self, source: DatastoreName | Tree) -> None:
         """Raises DataError unless the schema and the backend would both accept it."""
 
         async def run() -> None:
             async with self._turn:
                 if isinstance(source, str):
-                    await self._judge(self.tree(Target(source)))
+                    await self._judge(self.tree(DatastoreName(source)))
                 else:
                     whole = partial(apply_edits, self.schema, self.running, [Edit(Op.REPLACE, (), source)])
                     await self._judge(await compute_write(whole, is_large([source])))
@@ -217,7 +217,7 @@ class Datastore(Operational):
 
     async def discard(self, who: Writer) -> None:
         async def run() -> None:
-            self._check_lock(Target.CANDIDATE, who)
+            self._check_lock(DatastoreName.CANDIDATE, who)
             self._reset_candidate()
 
         await self._write("discard-changes", who, run)
@@ -233,7 +233,7 @@ class Datastore(Operational):
 
         await self._write("mark", who, run)
 
-    async def lock(self, target: Target, who: Writer) -> None:
+    async def lock(self, target: DatastoreName, who: Writer) -> None:
         """RFC 6241 §7.5."""
 
         async def run() -> None:
@@ -241,23 +241,23 @@ class Datastore(Operational):
                 raise _held(
                     "lock-denied", "locked", f"{target} is locked", held.who, "wait, or end that session"
                 )
-            if target == Target.CANDIDATE and self.candidate_dirty:
+            if target == DatastoreName.CANDIDATE and self.candidate_dirty:
                 what, fix = "the candidate has uncommitted changes", "commit or discard them first"
                 raise _held("lock-denied", "candidate-modified", what, self._candidate_editor, fix)
-            if target == Target.RUNNING and self.pending and not self._is_committer(who):
+            if target == DatastoreName.RUNNING and self.pending and not self._is_committer(who):
                 raise self._awaiting(self.pending, "lock-denied")
-            self.locks[Target(target)] = Lock(who, datetime.now(UTC))
+            self.locks[DatastoreName(target)] = Lock(who, datetime.now(UTC))
 
         await self._write("lock", who, run)
 
-    async def unlock(self, target: Target, who: Writer) -> None:
+    async def unlock(self, target: DatastoreName, who: Writer) -> None:
         async def run() -> None:
             held = self.locks.get(target)
             if held is None:
                 raise DataError("operation-failed", f"{target} is not locked", type="protocol")
             if held.who.session != who.session:
                 raise _held("lock-denied", "locked", f"{target} is locked", held.who, "only it can unlock")
-            self._release(Target(target))
+            self._release(DatastoreName(target))
 
         # A deposed leader may still let go.
         await self._write("unlock", Writer(who.user, who.protocol, who.session, None, who.host), run)
@@ -318,14 +318,14 @@ class Datastore(Operational):
         if who.epoch is not None and record_epoch:
             self.epoch = who.epoch
 
-    def _check_lock(self, target: Target, who: Writer) -> None:
+    def _check_lock(self, target: DatastoreName, who: Writer) -> None:
         held = self.locks.get(target)
         if held and held.who.session != who.session:
             raise _held("in-use", "locked", f"{target} is locked", held.who, "wait, or end that session")
 
-    def _release(self, target: Target) -> None:
+    def _release(self, target: DatastoreName) -> None:
         del self.locks[target]
-        if target is Target.CANDIDATE:  # RFC 6241 §8.3.5.2
+        if target is DatastoreName.CANDIDATE:  # RFC 6241 §8.3.5.2
             self._reset_candidate()
 
     def _marked(self, name: str) -> Overtaken:
@@ -334,12 +334,12 @@ class Datastore(Operational):
             raise DataError("in-use", message, app_tag="overtaken", type="protocol")
         return self._mark[1]
 
-    def _refuse_overtaken(self, overtaken: Overtaken, changes: list[Change], fix: str) -> None:
+    def _refuse_overtaken(self, overtaken: Overtaken, changes: list[NodeChange], fix: str) -> None:
         for place, who in overtaken.clashes(changes):
             what = f"{format_path(self.schema, place)} was changed meanwhile"
             raise _held("in-use", "overtaken", what, who, fix)
 
-    def _awaiting(self, pending: Pending, tag: str = "in-use") -> DataError:
+    def _awaiting(self, pending: PendingCommit, tag: str = "in-use") -> DataError:
         left_s = max(pending.deadline - asyncio.get_running_loop().time(), 0)
         token = "" if pending.persist is None else " with its persist-id"
         fix = f"it must be confirmed or cancelled{token}, or it is undone in {left_s:.0f} s"
@@ -365,11 +365,11 @@ class Datastore(Operational):
             raise self._awaiting(pending)
 
     def _check_may_edit(
-        self, target: Target, who: Writer, persist_id: str | None, confirm: Confirm | None
+        self, target: DatastoreName, who: Writer, persist_id: str | None, confirm: Confirm | None
     ) -> None:
         if self.pending is None or persist_id is not None:
             self._check_owns_pending(who, persist_id)
-        elif target is Target.CANDIDATE:
+        elif target is DatastoreName.CANDIDATE:
             # Once the committer has gone, whoever has the token must be able to prepare a follow-up.
             if self._committer_connected and not self._is_committer(who):
                 raise self._awaiting(self.pending)
@@ -380,11 +380,11 @@ class Datastore(Operational):
 
     # Changing the running configuration
 
-    def _set_candidate(self, tree: Tree, changes: list[Change] | None = None) -> None:
+    def _set_candidate(self, tree: Tree, changes: list[NodeChange] | None = None) -> None:
         self._uncommitted = diff(self.schema, self.running, tree) if changes is None else changes
         self.candidate = tree if self._uncommitted else self.running
         # Whoever holds the lock may have read what it has yet to edit, so then every place counts.
-        if Target.CANDIDATE not in self.locks:
+        if DatastoreName.CANDIDATE not in self.locks:
             self._candidate_overtaken.keep_only(self._uncommitted)
         if not self._uncommitted:
             self._set_abandoned(None)
@@ -398,7 +398,7 @@ class Datastore(Operational):
             self.abandoned_by = who
             self._tell(CandidateAbandoned(who))
 
-    async def _ask(self, hook: str, old: Tree, new: Tree, changes: list[Change]) -> None:
+    async def _ask(self, hook: str, old: Tree, new: Tree, changes: list[NodeChange]) -> None:
         try:
             if self.backend is not None and changes:
                 await (self.backend.check if hook == "check" else self.backend.apply)(old, new, changes)
@@ -408,7 +408,7 @@ class Datastore(Operational):
             log.exception("the backend failed to %s a configuration", hook)
             raise DataError("operation-failed", f"could not {hook} the configuration: {error}") from error
 
-    async def _judge(self, new: Tree, changes: list[Change] | None = None) -> None:
+    async def _judge(self, new: Tree, changes: list[NodeChange] | None = None) -> None:
         if changes is None:
             changes = self._uncommitted if new is self.candidate else diff(self.schema, self.running, new)
         if new is not self._found_valid:
@@ -416,7 +416,7 @@ class Datastore(Operational):
             self._found_valid = new
         await self._ask("check", self.running, new, changes)
 
-    async def _save(self, tree: Tree, changes: list[Change] | None = None) -> None:
+    async def _save(self, tree: Tree, changes: list[NodeChange] | None = None) -> None:
         """`changes`, if known, lead from the running configuration to `tree`."""
         last = self._last_commit
         if last and last.old is self._saved and last.new is tree:  # as when it is confirmed
@@ -427,7 +427,7 @@ class Datastore(Operational):
             await asyncio.to_thread(lambda: storage.save(rows_for(self.schema, tree, changes), self.epoch))
         self._saved, self._saved_epoch = tree, self.epoch
 
-    async def _apply_regardless(self, old: Tree, new: Tree, changes: list[Change]) -> None:
+    async def _apply_regardless(self, old: Tree, new: Tree, changes: list[NodeChange]) -> None:
         try:
             await self._ask("apply", old, new, changes)
         except DataError as error:
@@ -436,7 +436,7 @@ class Datastore(Operational):
     async def _commit(
         self,
         new: Tree,
-        changes: list[Change],
+        changes: list[NodeChange],
         who: Writer,
         confirm: Confirm | None,
         confirms: bool,
@@ -456,7 +456,7 @@ class Datastore(Operational):
         commit = Commit(who, old, new, changes)
         if from_candidate:
             self.candidate, self._candidate_overtaken = old, Overtaken()
-        elif not ((held := self.locks.get(Target.CANDIDATE)) and held.who.session == who.session):
+        elif not ((held := self.locks.get(DatastoreName.CANDIDATE)) and held.who.session == who.session):
             self._candidate_overtaken.note(commit)
         if self._mark:
             self._mark[1].note(commit)
@@ -485,7 +485,7 @@ class Datastore(Operational):
         if self._timer is not None:
             self._timer.cancel()
         loop = asyncio.get_running_loop()
-        pending = self.pending = Pending(owner, confirm.persist, loop.time() + confirm.timeout_s)
+        pending = self.pending = PendingCommit(owner, confirm.persist, loop.time() + confirm.timeout_s)
 
         async def expire() -> None:
             async with self._turn:

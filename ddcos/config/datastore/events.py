@@ -7,12 +7,12 @@ from typing import Protocol
 
 import msgspec
 
-from ddcos.config.data.changes import Change
+from ddcos.config.data.changes import NodeChange
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.tree import Path, Tree
 
 
-class Target(enum.StrEnum):
+class DatastoreName(enum.StrEnum):
     RUNNING = "running"
     CANDIDATE = "candidate"
 
@@ -43,7 +43,7 @@ class Confirm:
 
 
 @dataclass(frozen=True, slots=True)
-class Pending:
+class PendingCommit:
     """A commit that awaits confirmation until `deadline`, on the event loop's clock."""
 
     who: Writer
@@ -64,7 +64,7 @@ class Commit:
     who: Writer
     old: Tree
     new: Tree
-    changes: list[Change]
+    changes: list[NodeChange]
     kind: str = "commit"
 
 
@@ -107,8 +107,8 @@ Event = Commit | Refusal | ConfirmEvent | CandidateAbandoned | StateChanged | No
 class Backend(Protocol):
     """What a configuration is for. Either method refuses by raising DataError."""
 
-    async def check(self, old: Tree, new: Tree, changes: list[Change]) -> None:
+    async def check(self, old: Tree, new: Tree, changes: list[NodeChange]) -> None:
         """Judges a valid configuration, and changes nothing."""
 
-    async def apply(self, old: Tree, new: Tree, changes: list[Change]) -> None:
+    async def apply(self, old: Tree, new: Tree, changes: list[NodeChange]) -> None:
         """Puts it into effect. If this or the saving fails, it is called again with the way back."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from ddcos.config.data.changes import Change
+from ddcos.config.data.changes import NodeChange
 from ddcos.config.data.tree import PatchedEntries
 
 LARGE_MESSAGE_BYTES = 64 << 10
@@ -39,5 +39,5 @@ def is_large(values: Iterable[Any]) -> bool:
     return nodes > LARGE_NODES
 
 
-def changes_much(changes: Iterable[Change]) -> bool:
+def changes_much(changes: Iterable[NodeChange]) -> bool:
     return is_large([value for change in changes for value in (change.path, change.old, change.new)])

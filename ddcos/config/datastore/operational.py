@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 from ddcos.base.wording import quoted
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.path_reader import parse_path
-from ddcos.config.data.selection import Wanted
+from ddcos.config.data.selection import Selection
 from ddcos.config.data.tree import Path, Tree
 from ddcos.config.data.views import add_defaults, cut, hide_secrets, merge, state_only
-from ddcos.config.datastore.events import Content, Event, Notification, StateChanged, Target, Writer
+from ddcos.config.datastore.events import Content, DatastoreName, Event, Notification, StateChanged, Writer
 from ddcos.config.datastore.offload import compute, is_large
 from ddcos.config.schema.nodes import LIST, Schema
 from ddcos.config.validation.whole import validate_input
 
 log = logging.getLogger(__name__)
 
-Provider = Callable[[Wanted], Awaitable[Any]]
+Provider = Callable[[Selection], Awaitable[Any]]
 RpcHandler = Callable[[Tree, Writer], Awaitable[Tree | None]]
 _Item = TypeVar("_Item")
 
@@ -43,10 +43,10 @@ class Operational:
         self._listeners: dict[object, Callable[[Event], object]] = {}
         self._sizes: dict[str, tuple[Any, bool]] = {}
 
-    def tree(self, target: Target) -> Tree:
-        return self.running if target == Target.RUNNING else self.candidate
+    def tree(self, target: DatastoreName) -> Tree:
+        return self.running if target == DatastoreName.RUNNING else self.candidate
 
-    def holds_much(self, paths: Iterable[Path] | None, target: Target = Target.RUNNING) -> bool:
+    def holds_much(self, paths: Iterable[Path] | None, target: DatastoreName = DatastoreName.RUNNING) -> bool:
         """Whether the configuration that these paths lead into is large enough to be read in a thread."""
         tree = self.tree(target)
         named = {path[0].name if path else None for path in ([()] if paths is None else paths)}
@@ -88,7 +88,7 @@ class Operational:
             raise ValueError("state is provided for a whole list or above it, not from inside one")
         return _enrol(self._providers, (path, provider))
 
-    async def _state(self, wanted: Wanted) -> Tree:
+    async def _state(self, wanted: Selection) -> Tree:
         state: Tree = {}
         for path, provider in list(self._providers.values()):
             if path and path[0].name not in wanted:
@@ -108,13 +108,13 @@ class Operational:
         self,
         paths: Iterable[Path] | None = None,
         content: Content = Content.ALL,
-        target: Target = Target.RUNNING,
+        target: DatastoreName = DatastoreName.RUNNING,
         defaults: bool = False,
         secrets: bool = True,
     ) -> Tree:
         """Configuration and state from the top, cut down to `paths`."""
         paths = None if paths is None else list(paths)
-        root, wanted = self.schema.root, Wanted.of(paths)
+        root, wanted = self.schema.root, Selection.of(paths)
         state = {} if content == Content.CONFIG else await self._state(wanted)
         config = self.tree(target)
         state_alone = content == Content.STATE or (

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ddcos.config.data.changes import Change
-from ddcos.config.data.tree import Path, Step
+from ddcos.config.data.changes import NodeChange
+from ddcos.config.data.tree import Path, PathStep
 from ddcos.config.datastore.events import Commit, Writer
 
 _MAX_PLACES = 10_000
@@ -21,11 +21,11 @@ class Overtaken:
         if len(self._places) > _MAX_PLACES:
             self._places = {(): commit.who}
 
-    def keep_only(self, changes: Iterable[Change]) -> None:
+    def keep_only(self, changes: Iterable[NodeChange]) -> None:
         """Forgets the places that these changes leave alone."""
         self._places = dict(self.clashes(changes))
 
-    def clashes(self, changes: Iterable[Change]) -> list[tuple[Path, Writer]]:
+    def clashes(self, changes: Iterable[NodeChange]) -> list[tuple[Path, Writer]]:
         """The places that lie at, above or below one of the changes, each with who changed it."""
         if not self._places:
             return []
@@ -40,5 +40,5 @@ class Overtaken:
 
 def _enclosing(path: Path) -> list[Path]:
     """The path, its ancestors, and the whole of each list on the way."""
-    lists = [(*path[:depth], Step(step.name)) for depth, step in enumerate(path) if step.key]
+    lists = [(*path[:depth], PathStep(step.name)) for depth, step in enumerate(path) if step.key]
     return [*(path[:depth] for depth in range(len(path) + 1)), *lists]

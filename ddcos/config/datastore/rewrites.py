@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ddcos.base.errors import BadInput
-from ddcos.config.data.changes import Change
+from ddcos.config.data.changes import NodeChange
 from ddcos.config.data.editing import Edit, Op
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.refusals import refusal
@@ -25,7 +25,7 @@ class Rewrites:
             raise ValueError(f"{leaf!r} must be a leaf, and not a key, to be rewritten")
         self._functions[leaf] = function
 
-    async def edits_for(self, changes: Iterable[Change]) -> list[Edit]:
+    async def edits_for(self, changes: Iterable[NodeChange]) -> list[Edit]:
         edits = []
         for change in changes if self._functions else ():
             changed = self._schema.node(change.path)

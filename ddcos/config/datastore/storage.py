@@ -15,7 +15,7 @@ import msgspec
 
 from ddcos.base.errors import BadInput
 from ddcos.config.codec.json_codec import from_json, to_json
-from ddcos.config.data.changes import Change
+from ddcos.config.data.changes import NodeChange
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.tree import Key, Path, Tree, get
 from ddcos.config.schema.nodes import CONTAINER, LEAF, LIST, Node, Schema
@@ -94,7 +94,7 @@ def _entries(
                 yield from _entries(child, [*steps, [member]], inner, False)
 
 
-def rows_for(schema: Schema, new: Tree, changes: Iterable[Change]) -> Rows:
+def rows_for(schema: Schema, new: Tree, changes: Iterable[NodeChange]) -> Rows:
     """The rows to write so that the file holds `new`."""
     rows: Rows = {}
     owners: dict[Path, None] = {}

@@ -9,20 +9,20 @@ from ddcos.config.schema.nodes import (
     LEAF,
     LEAF_LIST,
     Choice,
-    Kind,
     Must,
     Node,
+    NodeKind,
     Schema,
     When,
 )
-from ddcos.config.schema.sources import Sources, Statement, argument, unusable
+from ddcos.config.schema.sources import Statement, YangSources, argument, unusable
 
 _Cases = tuple[tuple[Choice, str], ...]
 _NACM = "ietf-netconf-acm"
 
 
 class _NodeCompiler:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: YangSources) -> None:
         self.sources = sources
         self.schema = sources.schema()
         self.leaves: dict[Node, Statement] = {}
@@ -81,7 +81,7 @@ class _NodeCompiler:
             for choice, case in cases:
                 choice.cases[case].append(node)
 
-    def blank(self, parent: Node, statement: Statement, kind: Kind, name: str) -> Node:
+    def blank(self, parent: Node, statement: Statement, kind: NodeKind, name: str) -> Node:
         module = statement.i_module.i_modulename
         node = Node(kind, name, module, self.sources.namespace(module), parent)
         node.schema = self.schema
@@ -97,7 +97,7 @@ class _NodeCompiler:
         return node
 
     def node(self, parent: Node, statement: Statement, name: str) -> Node:
-        kinds = {kind.value: kind for kind in Kind} | {"anyxml": ANYDATA}
+        kinds = {kind.value: kind for kind in NodeKind} | {"anyxml": ANYDATA}
         node = self.blank(parent, statement, kinds.get(statement.keyword, CONTAINER), name)
         if node.kind is ANYDATA and getattr(statement, "i_config", None):
             raise unusable(statement, "not supported in configuration, since it could not be validated")
@@ -182,7 +182,7 @@ def _summarise(node: Node) -> None:
     )
 
 
-def compile_schema(sources: Sources) -> Schema:
+def compile_schema(sources: YangSources) -> Schema:
     compiler = _NodeCompiler(sources)
     for name in sorted(set(sources.implemented)):
         for statement in sources.modules[name].i_children:

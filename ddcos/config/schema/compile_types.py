@@ -8,7 +8,7 @@ from typing import Any
 from ddcos.config.schema import types
 from ddcos.config.schema.lexical import CANONICAL_FORMS
 from ddcos.config.schema.nodes import LEAF_LIST, Node
-from ddcos.config.schema.sources import Sources, Statement, argument, unusable
+from ddcos.config.schema.sources import Statement, YangSources, argument, unusable
 from ddcos.config.xpath.analysis import Analysis
 
 
@@ -39,7 +39,7 @@ def error_texts(statement: Statement) -> tuple[str | None, str | None]:
 
 
 class TypeCompiler:
-    def __init__(self, sources: Sources, statements: dict[Node, Statement]) -> None:
+    def __init__(self, sources: YangSources, statements: dict[Node, Statement]) -> None:
         self.sources = sources
         self.statements = statements
         self._started: set[Node] = set()
@@ -115,7 +115,7 @@ class TypeCompiler:
     def _string(self, chain: list[Statement]) -> types.Type:
         names = [f"{link.i_typedef.i_orig_module.i_modulename}:{link.i_typedef.arg}" for link in chain[:-1]]
         patterns = tuple(
-            types.Pattern(s.arg, argument(s, "modifier") == "invert-match", *error_texts(s))
+            types.StringPattern(s.arg, argument(s, "modifier") == "invert-match", *error_texts(s))
             for link in reversed(chain)
             for s in link.search("pattern")
         )

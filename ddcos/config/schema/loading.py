@@ -24,7 +24,7 @@ def load_schema(
         if key not in _loaded:
             # pyang takes long to import, and most commands never load a schema.
             from ddcos.config.schema.compile_nodes import compile_schema
-            from ddcos.config.schema.sources import Sources
+            from ddcos.config.schema.sources import YangSources
 
-            _loaded[key] = compile_schema(Sources(names, chosen, folders))
+            _loaded[key] = compile_schema(YangSources(names, chosen, folders))
         return _loaded[key]

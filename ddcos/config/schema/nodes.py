@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ddcos.config.xpath.syntax import XPath
 
 
-class Kind(enum.Enum):
+class NodeKind(enum.Enum):
     CONTAINER = "container"
     LIST = "list"
     LEAF = "leaf"
@@ -25,7 +25,7 @@ class Kind(enum.Enum):
 
 
 # Looking a member up on an Enum is slow, and every walk of a tree asks for these.
-CONTAINER, LIST, LEAF, LEAF_LIST, ANYDATA = Kind
+CONTAINER, LIST, LEAF, LEAF_LIST, ANYDATA = NodeKind
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +84,7 @@ class Node:
     input: Node
     output: Node
 
-    def __init__(self, kind: Kind, name: str, module: str, namespace: str, parent: Node | None) -> None:
+    def __init__(self, kind: NodeKind, name: str, module: str, namespace: str, parent: Node | None) -> None:
         self.kind = kind
         self.name = name
         self.module = module

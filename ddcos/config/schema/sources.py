@@ -33,7 +33,7 @@ def search_path(search: Iterable[Path] = ()) -> list[str]:
     return [*map(str, search), str(importlib.resources.files("ddcos") / "yang"), *sorted(standard)]
 
 
-class Sources:
+class YangSources:
     """The statements of the named modules and their imports."""
 
     def __init__(

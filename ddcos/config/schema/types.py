@@ -53,7 +53,7 @@ class Bounds:
 
 
 @dataclass(frozen=True, slots=True)
-class Pattern:
+class StringPattern:
     expression: str
     inverted: bool
     message: str | None
@@ -185,7 +185,7 @@ class StringType(Type):
         self,
         name: str,
         length: Bounds,
-        patterns: tuple[Pattern, ...],
+        patterns: tuple[StringPattern, ...],
         canonical: Callable[[str], str] | None,
     ) -> None:
         self.name = name

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
-from ddcos.config.data.changes import Change, diff
+from ddcos.config.data.changes import NodeChange, diff
 from ddcos.config.data.editing import Edit, Op, apply_edits
-from ddcos.config.data.tree import Key, Path, Step, Tree, Value, get
+from ddcos.config.data.tree import Key, Path, PathStep, Tree, Value, get
 from ddcos.config.schema.nodes import LIST, Node, Schema
 from ddcos.config.validation.dependencies import Rule, dependencies_of
 from ddcos.config.validation.value_index import ValueIndex, occurrences
 from ddcos.config.validation.whole import Checker, validate
 from ddcos.config.xpath.cursor import Cursor
-from ddcos.config.xpath.evaluate import Document
+from ddcos.config.xpath.evaluate import XPathDocument
 
 
 def _affected(
-    document: Document, changes: Iterable[Change], rules: Iterable[Rule]
+    document: XPathDocument, changes: Iterable[NodeChange], rules: Iterable[Rule]
 ) -> Iterator[tuple[Rule, Node, Cursor]]:
     """Each rule that reads something changed, with every instance of its node's parent or, for a must or
     a reference, of the node itself."""
@@ -33,15 +33,15 @@ def _affected(
             yield rule, node, cursor
 
 
-def drop_disallowed(schema: Schema, old: Tree, new: Tree) -> tuple[Tree, list[Change]]:
+def drop_disallowed(schema: Schema, old: Tree, new: Tree) -> tuple[Tree, list[NodeChange]]:
     """Deletes the nodes that an edit left alone but whose `when` it made false (RFC 7950 §8.3.2)."""
     while True:
         changes = diff(schema, old, new)
-        document = Document(schema.root, new)
+        document = XPathDocument(schema.root, new)
         doomed = []
         for _, node, parent in _affected(document, changes, [Rule.WHEN]):
             if node.member in parent.value and document.false_when(parent, node):
-                path = (*parent.path, Step(node.member))
+                path = (*parent.path, PathStep(node.member))
                 if get(old, path) is parent.value[node.member]:
                     doomed.append(Edit(Op.REMOVE, path))
         if not doomed:
@@ -56,7 +56,7 @@ class _Revalidation(Checker):
         self._visited: set[Path] = set()
         self._touched_entries: dict[Path, dict[Key, None]] = {}
 
-    def run(self, changes: list[Change]) -> None:
+    def run(self, changes: list[NodeChange]) -> None:
         for change in changes:
             self._along(change)
         for path, keys in self._touched_entries.items():
@@ -74,13 +74,13 @@ class _Revalidation(Checker):
                     self.unique(self.document.instances(cursor, node), leaves)
         self._lost_targets(changes)
 
-    def _along(self, change: Change) -> None:
+    def _along(self, change: NodeChange) -> None:
         """Checks the changed subtree whole, and the shape of each ancestor."""
         cursor = self.document.root
         for depth, (name, key) in enumerate(change.path, 1):
             node = cursor.node.children[name]
             is_last = depth == len(change.path)
-            here = (*change.path[: depth - 1], Step(name))
+            here = (*change.path[: depth - 1], PathStep(name))
             if here not in self._visited:
                 self._visited.add(here)
                 if node.cases:
@@ -91,7 +91,7 @@ class _Revalidation(Checker):
                         self.member(cursor, sibling, deep=False)
                 if node.has_rules:
                     self.member(cursor, node, deep=is_last and key is None)
-            value = get(cursor.value, (Step(name, key),))
+            value = get(cursor.value, (PathStep(name, key),))
             if value is None or (is_last and key is None):
                 return
             if key is not None and node.uniques:
@@ -121,7 +121,7 @@ class _Revalidation(Checker):
                         suspects[place[node.depth - 1].key or ()] = None
             self.unique((Cursor(node, entries[key], parent, key) for key in reversed(suspects)), leaves)
 
-    def _lost_targets(self, changes: list[Change]) -> None:
+    def _lost_targets(self, changes: list[NodeChange]) -> None:
         dependencies = dependencies_of(self.schema)
         lost = {
             (referrer, value): None
@@ -151,13 +151,13 @@ class Validator:
         self._index = ValueIndex(tree)
         self._known_valid = known_valid
 
-    def check(self, new: Tree, changes: list[Change]) -> None:
+    def check(self, new: Tree, changes: list[NodeChange]) -> None:
         """Raises DataError unless `new`, which `changes` made from the current tree, is valid."""
         if self._known_valid:
             _Revalidation(self.schema, new, self._index).run(changes)
         else:
             validate(self.schema, new)
 
-    def advance(self, new: Tree, changes: list[Change], known_valid: bool = True) -> None:
+    def advance(self, new: Tree, changes: list[NodeChange], known_valid: bool = True) -> None:
         self._index.advance(new, changes)
         self._known_valid = known_valid

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ddcos.config.data.changes import Change
-from ddcos.config.data.tree import Path, Step, Tree, Value
+from ddcos.config.data.changes import NodeChange
+from ddcos.config.data.tree import Path, PathStep, Tree, Value
 from ddcos.config.schema.nodes import LEAF_LIST, LIST, Node
 
 
@@ -15,12 +15,12 @@ def occurrences(leaf: Node, path: Path, value: Any) -> Iterator[tuple[Path, Valu
     node = leaf.lineage[len(path) - 1] if path else None
     if node is not None and node.kind is LIST and path[-1].key is None:
         for key, entry in value.items():
-            yield from occurrences(leaf, (*path[:-1], Step(node.member, key)), entry)
+            yield from occurrences(leaf, (*path[:-1], PathStep(node.member, key)), entry)
     elif node is not leaf:
         member = leaf.lineage[len(path)].member
-        yield from occurrences(leaf, (*path, Step(member)), value.get(member))
+        yield from occurrences(leaf, (*path, PathStep(member)), value.get(member))
     elif leaf.kind is LEAF_LIST:
-        yield from (((*path[:-1], Step(leaf.member, (item,))), item) for item in value)
+        yield from (((*path[:-1], PathStep(leaf.member, (item,))), item) for item in value)
     else:
         yield path, value
 
@@ -42,7 +42,7 @@ class ValueIndex:
         for path, value in occurrences(leaf, at, subtree):
             self._leaves[leaf].setdefault(value, {})[path] = None
 
-    def advance(self, tree: Tree, changes: Iterable[Change]) -> None:
+    def advance(self, tree: Tree, changes: Iterable[NodeChange]) -> None:
         self.tree = tree
         for change in changes if self._leaves else ():
             changed = next(iter(self._leaves)).schema.node(change.path)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ddcos.config.data.tree import Key, Path, Step, natural_order
+from ddcos.config.data.tree import Key, Path, PathStep, natural_order
 from ddcos.config.schema.nodes import CONTAINER, LEAF, LEAF_LIST, LIST, Node
-from ddcos.config.xpath.syntax import Move
+from ddcos.config.xpath.syntax import LocationStep
 
 
 class Cursor:
@@ -32,7 +32,7 @@ class Cursor:
     def path(self) -> Path:
         if self.parent is None:
             return ()
-        return self.parent.path if self.is_text else (*self.parent.path, Step(self.node.member, self.key))
+        return self.parent.path if self.is_text else (*self.parent.path, PathStep(self.node.member, self.key))
 
     @property
     def has_members(self) -> bool:
@@ -63,7 +63,7 @@ class Cursor:
         )
 
 
-def named_children(node: Node, move: Move, preferred_namespace: str | None) -> list[Node]:
+def named_children(node: Node, move: LocationStep, preferred_namespace: str | None) -> list[Node]:
     """The children of `node` that pass a step's test. With no prefix, any module's will do."""
     if move.test != "*" and move.test[-1] != ")":
         child = node.xml_children.get(f"{{{move.namespace or preferred_namespace}}}{move.test}")
@@ -72,7 +72,7 @@ def named_children(node: Node, move: Move, preferred_namespace: str | None) -> l
     return [child for child in node.children.values() if passes(child, move)]
 
 
-def passes(node: Node, move: Move) -> bool:
+def passes(node: Node, move: LocationStep) -> bool:
     if move.test == "node()":
         return True
     return (

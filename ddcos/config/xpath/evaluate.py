@@ -17,7 +17,15 @@ from ddcos.config.schema.nodes import LEAF_LIST, LIST, Node, When
 from ddcos.config.schema.types import EnumerationType, Type
 from ddcos.config.xpath import strings
 from ddcos.config.xpath.cursor import Cursor, named_children, passes
-from ddcos.config.xpath.syntax import Call, Chain, Expression, Location, Move, XPath, key_comparison
+from ddcos.config.xpath.syntax import (
+    Expression,
+    FunctionCall,
+    Location,
+    LocationStep,
+    OperatorChain,
+    XPath,
+    key_comparison,
+)
 
 Result = list[Cursor] | str | float | bool
 
@@ -34,7 +42,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 _REVERSE_AXES = {"ancestor", "ancestor-or-self", "preceding", "preceding-sibling"}
 
 
-class Document:
+class XPathDocument:
     """A tree as XPath sees it. With `implicit`, defaults in use are in it too (RFC 7950 §6.4.1)."""
 
     def __init__(self, root: Node, tree: Tree, implicit: bool = True, state: bool = False) -> None:
@@ -137,7 +145,7 @@ def _too_costly(reason: str) -> DataError:
 
 
 class _Evaluation:
-    def __init__(self, document: Document, xpath: XPath, current: Cursor, max_steps: int) -> None:
+    def __init__(self, document: XPathDocument, xpath: XPath, current: Cursor, max_steps: int) -> None:
         self.document = document
         self.xpath = xpath
         self.current = current
@@ -159,16 +167,16 @@ class _Evaluation:
             for move in expression.moves:
                 found = self.moved(found, move)
             return found
-        if isinstance(expression, Chain):
+        if isinstance(expression, OperatorChain):
             return self.chain(expression, context, position, size)
-        if isinstance(expression, Call):
+        if isinstance(expression, FunctionCall):
             if expression.name in ("position", "last"):
                 return float(position if expression.name == "position" else size)
             arguments = [self.value(argument, context, position, size) for argument in expression.arguments]
             return self.call(expression.name, arguments or [[context]])
         return expression
 
-    def chain(self, chain: Chain, context: Cursor, position: int, size: int) -> Result:
+    def chain(self, chain: OperatorChain, context: Cursor, position: int, size: int) -> Result:
         left = self.value(chain.first, context, position, size)
         for sign, operand in chain.rest:
             if sign in ("or", "and") and _boolean(left) == (sign == "or"):
@@ -186,7 +194,7 @@ class _Evaluation:
 
     # Location steps
 
-    def moved(self, origins: list[Cursor], move: Move) -> list[Cursor]:
+    def moved(self, origins: list[Cursor], move: LocationStep) -> list[Cursor]:
         found: list[Cursor] = []
         for origin in origins:
             self.spend(1)
@@ -203,7 +211,7 @@ class _Evaluation:
             return found
         return self.in_order(found)
 
-    def passes(self, cursor: Cursor, move: Move) -> bool:
+    def passes(self, cursor: Cursor, move: LocationStep) -> bool:
         return move.test in ("text()", "node()") if cursor.is_text else passes(cursor.node, move)
 
     def in_order(self, cursors: list[Cursor]) -> list[Cursor]:
@@ -221,7 +229,7 @@ class _Evaluation:
             cursors = kept
         return cursors
 
-    def children(self, parent: Cursor, move: Move) -> list[Cursor]:
+    def children(self, parent: Cursor, move: LocationStep) -> list[Cursor]:
         found: list[Cursor] = []
         for node in named_children(parent.node, move, self.xpath.namespace):
             key = self.only_key(node, move, parent) if node.keys and move.predicates else None
@@ -232,7 +240,7 @@ class _Evaluation:
         self.spend(len(found))
         return found
 
-    def only_key(self, node: Node, move: Move, parent: Cursor) -> Key | None:
+    def only_key(self, node: Node, move: LocationStep, parent: Cursor) -> Key | None:
         """The one entry that can pass the leading predicates, so that a long list need not be searched."""
         values: dict[Node, Any] = {}
         for predicate in move.predicates[: len(node.keys)]:

@@ -6,12 +6,21 @@ from typing import Any
 
 from ddcos.base.wording import quoted
 from ddcos.config.data.errors import DataError
-from ddcos.config.data.tree import Key, Path, Step, Tree
+from ddcos.config.data.tree import Key, Path, PathStep, Tree
 from ddcos.config.data.views import select
 from ddcos.config.schema.nodes import Node, Schema
 from ddcos.config.xpath.cursor import named_children
-from ddcos.config.xpath.evaluate import Document
-from ddcos.config.xpath.syntax import Call, Chain, Location, Move, XPath, key_comparison, parse_xpath, parts
+from ddcos.config.xpath.evaluate import XPathDocument
+from ddcos.config.xpath.syntax import (
+    FunctionCall,
+    Location,
+    LocationStep,
+    OperatorChain,
+    XPath,
+    key_comparison,
+    parse_xpath,
+    parts,
+)
 
 MAX_FILTER_STEPS = 1_000_000
 
@@ -29,7 +38,7 @@ def xpath_filter(
     schema: Schema, tree: Tree, expression: str, nsmap: Mapping[Any, str], max_steps: int = MAX_FILTER_STEPS
 ) -> Tree:
     """The nodes that the expression selects, with all below them and the way to them."""
-    document = Document(schema.root, tree, implicit=False)
+    document = XPathDocument(schema.root, tree, implicit=False)
     found = document.evaluate(_parse(schema, expression, nsmap), document.root, max_steps)
     if not isinstance(found, list):
         raise DataError("invalid-value", f"the filter {quoted(expression)} must select nodes, not a value")
@@ -48,11 +57,11 @@ def xpath_matches(
     root = copy.copy(schema.root)
     node = schema.notifications[name]
     root.children, root.xml_children = {name: node}, {f"{{{node.namespace}}}{node.name}": node}
-    document = Document(root, {name: data}, implicit=False)
+    document = XPathDocument(root, {name: data}, implicit=False)
     return document.holds(_parse(schema, expression, nsmap), document.root, max_steps)
 
 
-def _literal_key(node: Node, move: Move, xpath: XPath) -> Key | None:
+def _literal_key(node: Node, move: LocationStep, xpath: XPath) -> Key | None:
     values = {}
     for predicate in move.predicates:
         sides = key_comparison(predicate)
@@ -72,28 +81,30 @@ def xpath_paths(schema: Schema, expression: str, nsmap: Mapping[Any, str]) -> li
     """Subtrees that hold all that the filter can look at; None if that may be anything."""
     xpath = _parse(schema, expression, nsmap)
     root = xpath.root
-    is_union = isinstance(root, Chain) and root.rest[0][0] == "|"
-    branches = [root.first, *(b for _, b in root.rest)] if isinstance(root, Chain) and is_union else [root]
+    is_union = isinstance(root, OperatorChain) and root.rest[0][0] == "|"
+    branches = (
+        [root.first, *(b for _, b in root.rest)] if isinstance(root, OperatorChain) and is_union else [root]
+    )
     paths = []
     for branch in branches:
         if not isinstance(branch, Location) or branch.start is not None:
             return None
         for part in parts(branch):
-            if isinstance(part, Call) and part.name in ("current", "deref"):
+            if isinstance(part, FunctionCall) and part.name in ("current", "deref"):
                 return None
             if isinstance(part, Location) and (
                 (part.absolute and part is not branch)
                 or any(m.axis not in _DOWNWARD_AXES for m in part.moves)
             ):
                 return None
-        node, path = schema.root, list[Step]()
+        node, path = schema.root, list[PathStep]()
         for move in branch.moves:
             children = named_children(node, move, None) if move.axis == "child" else []
             if len(children) != 1:
                 break
             node = children[0]
             key = _literal_key(node, move, xpath) if move.predicates else None
-            path.append(Step(node.member, key))
+            path.append(PathStep(node.member, key))
             if move.predicates and key is None:
                 break
         paths.append(tuple(path))

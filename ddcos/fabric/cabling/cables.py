@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 
 
 @dataclass(slots=True)
 class CableList:
-    fabric: list[Cable] = field(default_factory=list)
+    fabric: list[PlannedCable] = field(default_factory=list)
     hosts: dict[Endpoint, str] = field(default_factory=dict)
     """By host port: `HOST` or `HOST:NIC`."""
     ignored: int = 0

@@ -21,7 +21,7 @@ _FIXES = {
 }
 
 
-class Step(NamedTuple):
+class RepairStep(NamedTuple):
     action: Action
     ends: tuple[str, str]
     why: str
@@ -67,7 +67,7 @@ class Plugs:
 
 
 class Repair(NamedTuple):
-    steps: list[Step]
+    steps: list[RepairStep]
     """To be done in this order."""
     unknown: list[Pair]
     """Wanted cables of which nothing can be said."""
@@ -92,7 +92,7 @@ def repair(wanted: Sequence[Pair], seen: Plugs) -> Repair:
     settled = listed.difference(*wrong).union(*unlisted)
     for one, other in plugs.far.items():
         if one < other and one not in settled:
-            steps.append(Step("remove", (plugs.name(one), plugs.name(other)), "it is not in the plan"))
+            steps.append(RepairStep("remove", (plugs.name(one), plugs.name(other)), "it is not in the plan"))
     unknown = []
     for one, other in wrong:
         if one in plugs.unknown and other in plugs.unknown:
@@ -100,13 +100,13 @@ def repair(wanted: Sequence[Pair], seen: Plugs) -> Repair:
         else:
             dark = plugs.is_dark(one) or plugs.is_dark(other)
             why = "there is no light: the cable is missing, loose or broken" if dark else "the plan has it"
-            steps.append(Step("connect", (plugs.name(one), plugs.name(other)), why))
+            steps.append(RepairStep("connect", (plugs.name(one), plugs.name(other)), why))
     return Repair(steps, unknown, unlisted)
 
 
 def _exchanges(
     wrong: Sequence[Pair], plugs: Plugs, near: Callable[[Endpoint, Endpoint], bool]
-) -> Iterator[Step]:
+) -> Iterator[RepairStep]:
     for port, far in wrong:
         holder = plugs.far.get(far)
         if (
@@ -117,5 +117,7 @@ def _exchanges(
         ):
             why = f"the cable from {plugs.name(far)} is in {holder}, and belongs in {port}"
             first, second = sorted((port, holder), key=lambda end: (end.box, len(end.port), end.port))
-            yield Step("exchange", (str(first), str(second)), why + ", which is dark" * plugs.is_dark(port))
+            yield RepairStep(
+                "exchange", (str(first), str(second)), why + ", which is dark" * plugs.is_dark(port)
+            )
             plugs.exchange(port, holder)

@@ -22,22 +22,22 @@ class Section(BaseModel):
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
 
-class Boxes(Section):
+class TierIntent(Section):
     platform: Annotated[str, _Lower]
     """A built-in platform, one under `platforms`, or one in the folders of DDCOS_PLATFORMS."""
 
 
-class NcpIntent(Boxes):
+class NcpIntent(TierIntent):
     per_pod: v.Count
     links_per_ncf: v.Count | None = None
     """By default an NCP's fabric ports ÷ NCFs per pod, rounded down."""
 
 
-class NcfIntent(Boxes):
+class NcfIntent(TierIntent):
     per_pod: v.Count
 
 
-class SpineIntent(Boxes):
+class SpineIntent(TierIntent):
     per_plane: v.Count
 
 

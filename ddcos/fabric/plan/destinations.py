@@ -13,21 +13,21 @@ from ddcos.fabric.plan.ports import PlannedPort
 MAX_PAIRS = 64
 
 
-class Pair(NamedTuple):
+class ProbeTarget(NamedTuple):
     source: PlannedPort
     address: str
     port: PlannedPort | None
     """Where the packet must arrive. None for an address that the intent gives no host."""
 
 
-def find_pairs(plan: Fabric, names: Names, source: str, destination: str, ipv6: bool) -> list[Pair]:
+def find_pairs(plan: Fabric, names: Names, source: str, destination: str, ipv6: bool) -> list[ProbeTarget]:
     """`destination` is ports, hosts or an address. A host's address stands for its port, in any tenant."""
     sources = _ports(names, source)
     try:
         address = str(ip_address(destination.strip().partition("%")[0]))
     except ValueError:
         matched = _match(sources, _ports(names, destination))
-        return [Pair(near, _address_of(far, near, ipv6), far) for near, far in matched]
+        return [ProbeTarget(near, _address_of(far, near, ipv6), far) for near, far in matched]
     holders = [
         port
         for port in plan.all_host_ports()
@@ -35,7 +35,7 @@ def find_pairs(plan: Fabric, names: Names, source: str, destination: str, ipv6: 
         if each and each.host == address
     ]
     return [
-        Pair(near, address, min(holders, key=lambda port: port.tenant != near.tenant, default=None))
+        ProbeTarget(near, address, min(holders, key=lambda port: port.tenant != near.tenant, default=None))
         for near in sources
     ]
 

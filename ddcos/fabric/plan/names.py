@@ -1,7 +1,7 @@
 """From the names that a user gives a command to boxes and ports. Every command resolves them here.
 
 A selector is a list, as `selectors` reads it, of boxes, endpoints, servers and NICs. Results keep the order
-in which they were named, without repeats. An unknown name is `Malformed`, and so is one of the wrong kind.
+in which they were named, without repeats. A name that is unknown, or of the wrong kind, is an error.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -9,14 +9,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ddcos.base.wording import quoted, some
-from ddcos.documents.problems import Malformed
+from ddcos.documents.problems import BadDocument
 from ddcos.fabric.intent.selectors import MAX_NAMES, Endpoint, expand_items, split
 from ddcos.fabric.plan.places import HostIndex, Lane, Place, Socket, locate
 from ddcos.fabric.plan.ports import PlannedPort, PortTable
-from ddcos.fabric.plan.topology import Box, Topology
+from ddcos.fabric.plan.topology import PlannedBox, Topology
 
 
-class Selection(NamedTuple):
+class NamedTargets(NamedTuple):
     """Everything that was named, by kind. A box is not broken down into its ports."""
 
     boxes: tuple[str, ...]
@@ -47,10 +47,10 @@ class Names:
         """Also knows what hosts call themselves. For reports only: a host can claim any name."""
         return Names(self._topology, self._ports, heard)
 
-    def select(self, selectors: Iterable[str]) -> Selection:
+    def select(self, selectors: Iterable[str]) -> NamedTargets:
         places = self._places(selectors)
-        return Selection(
-            tuple(dict.fromkeys(place.name for place in places if isinstance(place, Box))),
+        return NamedTargets(
+            tuple(dict.fromkeys(place.name for place in places if isinstance(place, PlannedBox))),
             tuple(dict.fromkeys(place for place in places if isinstance(place, Endpoint))),
             tuple(self._host_ports(place for place in places if isinstance(place, Socket | Lane))),
             tuple(self._host_ports(place for place in places if isinstance(place, Lane))),
@@ -78,7 +78,7 @@ class Names:
         if not isinstance(first := places[0], Endpoint):
             return self._ports.port(self._ports.only_lane(selector, places)).endpoint
         if (count := len(set(places))) > 1:
-            raise Malformed(f"{quoted(selector)} has {count:,} ports; name one, such as {first}")
+            raise BadDocument(f"{quoted(selector)} has {count:,} ports; name one, such as {first}")
         return first
 
     def boxes(self, selectors: Iterable[str]) -> list[str]:
@@ -88,16 +88,18 @@ class Names:
             if ":" not in name and not self._topology.find_box(name) and not self._hosts.find(name):
                 self._topology.box(name)
             found = self._locate(name)
-            if not isinstance(found[0], Box):
+            if not isinstance(found[0], PlannedBox):
                 boxes = some(self.select([name]).boxes_touched)
-                raise Malformed(f"{quoted(name)} is not a box; it is on {boxes}, so name that if you mean it")
+                raise BadDocument(
+                    f"{quoted(name)} is not a box; it is on {boxes}, so name that if you mean it"
+                )
             names.append(found[0].name)
         return list(dict.fromkeys(names))
 
-    def box(self, selector: str) -> Box:
+    def box(self, selector: str) -> PlannedBox:
         first, *others = self.boxes([selector])
         if others:
-            raise Malformed(f"{quoted(selector)} is {len(others) + 1:,} boxes; name one, such as {first}")
+            raise BadDocument(f"{quoted(selector)} is {len(others) + 1:,} boxes; name one, such as {first}")
         return self._topology.boxes[first]
 
     def has_host(self, name: str) -> bool:
@@ -149,7 +151,7 @@ class Names:
         for name in self._expand(selectors):
             places += self._locate(name)
             if len(places) > MAX_NAMES:
-                raise Malformed(f"these names stand for more than {MAX_NAMES:,} ports; name fewer")
+                raise BadDocument(f"these names stand for more than {MAX_NAMES:,} ports; name fewer")
         return places
 
     def _host_ports(self, places: Iterable[Place]) -> list[PlannedPort]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from ddcos.documents.problems import Malformed, Unbuildable, at
+from ddcos.documents.problems import BadDocument, Unbuildable, at
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.addressing import check_addresses
@@ -13,21 +13,21 @@ from ddcos.fabric.plan.ports import LinkSettings, PlannedPort, PortTable
 from ddcos.fabric.plan.qos import check_qos, expand_qos
 from ddcos.fabric.plan.routing import PlannedRoute, plan_routes
 from ddcos.fabric.plan.sizing import size_topology
-from ddcos.fabric.plan.topology import Box
-from ddcos.fabric.qos.headroom import Wire
+from ddcos.fabric.plan.topology import PlannedBox
+from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.platform.ids import IdPlan
 from ddcos.sdk.tables import INBAND_VOQS
 
 
 class Fabric:
-    """Raises `Malformed` or `Unbuildable`. Once built it never changes, and no look-up can fail the plan."""
+    """Raises `BadDocument` or `Unbuildable`. It never changes, and no look-up can fail the plan."""
 
     def __init__(self, intent: Intent) -> None:
         self.intent = intent
         self.name = intent.name
         self.topology = size_topology(intent)
         self.ids: IdPlan = self.topology.ids
-        self.boxes: Mapping[str, Box] = self.topology.boxes
+        self.boxes: Mapping[str, PlannedBox] = self.topology.boxes
         self.qos = expand_qos(intent.qos)
         self._ports = PortTable(intent, self.topology)
         self.names = Names(self.topology, self._ports)
@@ -56,7 +56,7 @@ class Fabric:
         return fabric_gbps / (ncp.host_ports * self._ports.default_mode.speed_gbps)
 
     @property
-    def usual_wire(self) -> Wire:
+    def usual_wire(self) -> LinkParameters:
         """The speed, MTU and cable length that most host ports have."""
         lanes = (lane for box in self.topology.ncps for lane in self._ports.box_lanes(box.name))
         return Counter(map(self._ports.wire, lanes)).most_common(1)[0][0]
@@ -171,12 +171,12 @@ class Fabric:
         for position, selector in enumerate(self.intent.drained):
             with at("drained", position):
                 for place in self._ports.places((selector,)):
-                    if isinstance(place, Box):
+                    if isinstance(place, PlannedBox):
                         boxes.add(place.name)
                     elif isinstance(place, Endpoint):
                         links.add(place)
                     else:
-                        raise Malformed(
+                        raise BadDocument(
                             "only boxes and fabric ports drain; set 'enabled: false' on a host port"
                         )
         return frozenset(boxes), frozenset(links)

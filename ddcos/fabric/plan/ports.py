@@ -3,14 +3,14 @@
 from ipaddress import ip_interface, ip_network
 from typing import Any, NamedTuple
 
-from ddcos.documents.problems import Malformed, Unbuildable, at
+from ddcos.documents.problems import BadDocument, Unbuildable, at
 from ddcos.fabric.intent.model import Intent, PortIntent
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.intent.values import NO_ADDRESS
 from ddcos.fabric.plan.places import Lane, Place, Socket
 from ddcos.fabric.plan.port_layout import PortLayout
-from ddcos.fabric.plan.topology import Box, Topology
-from ddcos.fabric.qos.headroom import Wire
+from ddcos.fabric.plan.topology import PlannedBox, Topology
+from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.sdk.tables import DEFAULT_VRF
 
 _LAYOUT_KEYS = frozenset({"select", "speed", "breakout", "host"})
@@ -57,8 +57,8 @@ class PlannedPort(NamedTuple):
         return Endpoint(self.box, self.name)
 
     @property
-    def wire(self) -> Wire:
-        return Wire(self.speed_gbps, self.mtu, self.cable_length_m)
+    def wire(self) -> LinkParameters:
+        return LinkParameters(self.speed_gbps, self.mtu, self.cable_length_m)
 
 
 class LinkSettings(NamedTuple):
@@ -87,10 +87,10 @@ class PortTable(PortLayout):
         for position, (entry, places) in enumerate(zip(intent.ports, self.selected, strict=True)):
             self._apply(entry, places, position)
 
-    def wire(self, lane: Lane) -> Wire:
+    def wire(self, lane: Lane) -> LinkParameters:
         settings, hosts = self.settings.get(lane, {}), self._defaults
         speed_gbps = self.mode(lane.box, lane.cage).speed_gbps
-        return Wire(
+        return LinkParameters(
             speed_gbps, settings.get("mtu", hosts.mtu), settings.get("cable_length_m", hosts.cable_length_m)
         )
 
@@ -144,7 +144,7 @@ class PortTable(PortLayout):
         for position, tenant in enumerate(intent.tenants):
             if tenant.name in seen or tenant.name == "default":
                 reason = f"there already is a routing table '{tenant.name}'; choose another name"
-                raise Malformed(reason, ("tenants", position, "name"))
+                raise BadDocument(reason, ("tenants", position, "name"))
             seen.add(tenant.name)
             for number, selector in enumerate(tenant.ports):
                 with at("tenants", position, "ports", number):
@@ -156,7 +156,7 @@ class PortTable(PortLayout):
                                 f"{reason}; a port has one tenant, so take it out of one of them"
                             )
 
-    def _build(self, box: Box, lane: Lane) -> PlannedPort:
+    def _build(self, box: PlannedBox, lane: Lane) -> PlannedPort:
         ids, settings = self._topology.ids, self.settings.get(lane, {})
         offset = ids.port_offset(lane.cage, lane.channel)
         assert offset is not None, "the planner refuses breakouts that have no system port"

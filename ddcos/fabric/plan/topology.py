@@ -7,14 +7,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ddcos.base.wording import quoted
-from ddcos.documents.problems import Malformed
+from ddcos.documents.problems import BadDocument
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import IdPlan, Role, Slot
 from ddcos.platform.model import Platform
 from ddcos.platform.port_names import fabric_link, fabric_port_name
 
 
-class Box(NamedTuple):
+class PlannedBox(NamedTuple):
     name: str
     slot: Slot
     platform: Platform
@@ -25,7 +25,7 @@ class Box(NamedTuple):
         return self.slot.role
 
 
-class Cable(NamedTuple):
+class PlannedCable(NamedTuple):
     lower: Endpoint
     """The end nearer the hosts."""
     upper: Endpoint
@@ -48,7 +48,7 @@ class Topology:
     """NCP slots that are empty. They are not among `boxes`, and have no cables."""
 
     @cached_property
-    def boxes(self) -> dict[str, Box]:
+    def boxes(self) -> dict[str, PlannedBox]:
         """By name: NCPs, then NCFs, then spines."""
         tiers = (
             (Role.NCP, self.ncp_platform, self.pods, self.ncps_per_pod),
@@ -63,13 +63,13 @@ class Topology:
             for number in range(size)
         )
         return {
-            slot.name: Box(slot.name, slot, platform, self.ids.switch_id(slot))
+            slot.name: PlannedBox(slot.name, slot, platform, self.ids.switch_id(slot))
             for slot, platform in slots
             if slot.name not in self.absent
         }
 
     @cached_property
-    def ncps(self) -> tuple[Box, ...]:
+    def ncps(self) -> tuple[PlannedBox, ...]:
         return tuple(box for box in self.boxes.values() if box.role is Role.NCP)
 
     @cached_property
@@ -83,18 +83,18 @@ class Topology:
         up = self.pods * self.spines_per_plane * self.links_per_spine
         return self.ncfs_per_pod * (len(self.ncps) * self.links_per_ncf + up)
 
-    def find_box(self, name: str) -> Box | None:
+    def find_box(self, name: str) -> PlannedBox | None:
         """The one place where what a user calls a box becomes that box."""
         return self.boxes.get(name.strip().lower())
 
-    def box(self, name: str) -> Box:
+    def box(self, name: str) -> PlannedBox:
         if box := self.find_box(name):
             return box
         if name.strip().lower() in self.absent:
-            raise Malformed(f"{name} is an empty slot; leave it out, or end its 'absent' under 'boxes'")
+            raise BadDocument(f"{name} is an empty slot; leave it out, or end its 'absent' under 'boxes'")
         last = {box.role: box.name for box in self.boxes.values()}
         spans = ", ".join(f"{role}-1-1 to {end}" for role, end in last.items())
-        raise Malformed(f"there is no box {quoted(name)}; this fabric has {spans}")
+        raise BadDocument(f"there is no box {quoted(name)}; this fabric has {spans}")
 
     def fabric_endpoint(self, text: str) -> Endpoint:
         """A fabric port that exists, cabled or not."""
@@ -102,7 +102,7 @@ class Topology:
         box = self.box(end.box)
         link, count = fabric_link(end.port), box.platform.fabric_ports
         if link is None or link >= count:
-            raise Malformed(f"{end.box} has no fabric port {quoted(end.port)}; use fab1 to fab{count}")
+            raise BadDocument(f"{end.box} has no fabric port {quoted(end.port)}; use fab1 to fab{count}")
         return Endpoint(box.name, end.port)
 
     def peer(self, end: Endpoint) -> Endpoint | None:
@@ -115,12 +115,12 @@ class Topology:
         peers = ((link, self._peer(box.slot, link)) for link in range(box.platform.fabric_ports))
         return {fabric_port_name(link): peer for link, peer in peers if peer}
 
-    def cables(self) -> Iterator[Cable]:
+    def cables(self) -> Iterator[PlannedCable]:
         for box in self.boxes.values():
             if box.role is not Role.SPINE:
                 for port, peer in self.expected_peers(box.name).items():
                     if not peer.box.startswith(Role.NCP):
-                        yield Cable(Endpoint(box.name, port), peer)
+                        yield PlannedCable(Endpoint(box.name, port), peer)
 
     def _peer(self, slot: Slot, link: int) -> Endpoint | None:
         role, group, number = slot

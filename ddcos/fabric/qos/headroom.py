@@ -25,7 +25,7 @@ FRAMES_IN_FLIGHT = 3
 _RESPONSE_QUANTA = {10: 67, 25: 80, 40: 118, 50: 147, 100: 394, 200: 453, 400: 905}
 
 
-class Wire(NamedTuple):
+class LinkParameters(NamedTuple):
     """All that a port's thresholds depend on."""
 
     speed_gbps: int

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ddcos.documents.problems import Unbuildable
 from ddcos.fabric.qos.classes import ClassSpec, QosSpec
-from ddcos.fabric.qos.headroom import Wire, bytes_in
+from ddcos.fabric.qos.headroom import LinkParameters, bytes_in
 from ddcos.platform.model import Platform
 from ddcos.sdk.tables import EcnCurve, PfcThresholds, Qos, TrafficClass
 
@@ -72,7 +72,7 @@ def derive_qos(spec: QosSpec, platform: Platform, voqs_per_port: int) -> Qos:
 
 
 @lru_cache(maxsize=4096)
-def derive_thresholds(spec: QosSpec, platform: Platform, wire: Wire) -> Thresholds:
+def derive_thresholds(spec: QosSpec, platform: Platform, wire: LinkParameters) -> Thresholds:
     """The `pfc` and `ecn` of one host port."""
     pfc, ecn = [], []
     for each in sorted(spec.classes, key=lambda each: each.index):
@@ -85,8 +85,8 @@ def derive_thresholds(spec: QosSpec, platform: Platform, wire: Wire) -> Threshol
     return Thresholds(tuple(pfc), tuple(ecn))
 
 
-def check_buffers(spec: QosSpec, platform: Platform, wires: Iterable[Wire]) -> None:
-    """Refuses a set of ports, one `Wire` each, that one NCP could not keep lossless all at once."""
+def check_buffers(spec: QosSpec, platform: Platform, wires: Iterable[LinkParameters]) -> None:
+    """Refuses a set of ports, one `LinkParameters` each, that one NCP could not keep lossless all at once."""
     ports = [(derive_thresholds(spec, platform, wire).pfc, wire, n) for wire, n in Counter(wires).items()]
     needs = sorted(
         ((sum(each.headroom_bytes for each in pfc), n, wire) for pfc, wire, n in ports), reverse=True
@@ -118,7 +118,7 @@ def check_buffers(spec: QosSpec, platform: Platform, wires: Iterable[Wire]) -> N
 
 
 @lru_cache(maxsize=256)
-def explain(spec: QosSpec, platform: Platform, wire: Wire) -> tuple[Figure, ...]:
+def explain(spec: QosSpec, platform: Platform, wire: LinkParameters) -> tuple[Figure, ...]:
     """Every figure of every class on one port, with its arithmetic."""
     figures: list[Figure] = []
     for each in sorted(spec.classes, key=lambda each: each.index):
@@ -172,7 +172,7 @@ def _queue_figures(spec: ClassSpec, platform: Platform) -> tuple[Figure, Figure]
     return on_chip, limit
 
 
-def _ecn_range(spec: ClassSpec, wire: Wire) -> tuple[Figure, Figure]:
+def _ecn_range(spec: ClassSpec, wire: LinkParameters) -> tuple[Figure, Figure]:
     # The cable's share is capped, so that every box knows the highest curve that any other can publish.
     loop = bytes_in(CREDIT_LOOP_US / 1e6, wire.speed_gbps)
     extra = min(wire.cable_bytes + wire.frame_bytes, loop)
@@ -189,7 +189,7 @@ def _ecn_range(spec: ClassSpec, wire: Wire) -> tuple[Figure, Figure]:
     )
 
 
-def _ecn_figures(spec: ClassSpec, platform: Platform, wire: Wire) -> tuple[Figure, Figure, Figure]:
+def _ecn_figures(spec: ClassSpec, platform: Platform, wire: LinkParameters) -> tuple[Figure, Figure, Figure]:
     low, high = _ecn_range(spec, wire)
     if low.value > high.value:
         reason = f"marking would start at {low.value:,} B, above its maximum of {high.value:,} B; swap them"
@@ -202,28 +202,28 @@ def _ecn_figures(spec: ClassSpec, platform: Platform, wire: Wire) -> tuple[Figur
     return low, high, _figure(spec, "ecn-max-percent", ECN_MAX_PERCENT, why)
 
 
-def _pfc_figures(spec: ClassSpec, platform: Platform, wire: Wire) -> tuple[Figure, Figure, Figure]:
-    flight = wire.in_flight_bytes
+def _pfc_figures(spec: ClassSpec, platform: Platform, wire: LinkParameters) -> tuple[Figure, Figure, Figure]:
+    in_flight_bytes = wire.in_flight_bytes
     why = f"{HEADROOM_MARGIN} × in flight ({wire.in_flight_sum()}), in whole KiB"
-    headroom = _figure(spec, "headroom-bytes", _whole_kib(HEADROOM_MARGIN * flight), why)
-    if headroom.value < flight:
+    headroom = _figure(spec, "headroom-bytes", _whole_kib(HEADROOM_MARGIN * in_flight_bytes), why)
+    if headroom.value < in_flight_bytes:
         reason = (
             f"headroom of {headroom.value:,} B is less than what is in flight at {wire}:"
             f" {wire.in_flight_sum()}"
         )
-        raise _refusal(spec, headroom.name, f"{reason}; use {flight} or more, or leave it out")
+        raise _refusal(spec, headroom.name, f"{reason}; use {in_flight_bytes} or more, or leave it out")
 
     # A VOQ is marked by its egress port's curve, and that port may be the fastest on the longest cable.
-    ceiling = _ecn_range(spec, Wire(platform.top_speed_gbps, wire.mtu, 1e6))[1].value
+    ceiling = _ecn_range(spec, LinkParameters(platform.top_speed_gbps, wire.mtu, 1e6))[1].value
     level = "the highest ECN maximum of any port" if spec.ecn else "standing queue"
-    why = f"{level} {ceiling:,} + 2 × in flight {flight:,}, in whole KiB"
-    xoff = _figure(spec, "xoff-bytes", _whole_kib(ceiling + 2 * flight), why)
+    why = f"{level} {ceiling:,} + 2 × in flight {in_flight_bytes:,}, in whole KiB"
+    xoff = _figure(spec, "xoff-bytes", _whole_kib(ceiling + 2 * in_flight_bytes), why)
     if spec.ecn and xoff.value < (marked := _ecn_range(spec, wire)[1].value):
         reason = f"PFC would act before ECN at {wire}: XOFF {xoff.value:,} B < ECN maximum {marked:,} B"
         raise _refusal(spec, xoff.name, f"{reason}; raise xoff-bytes to {marked} or lower ecn-max-bytes")
 
-    why = f"XOFF {xoff.value:,} − in flight {flight:,}, at least half of XOFF"
-    xon = _figure(spec, "xon-bytes", max(xoff.value - flight, xoff.value // 2), why)
+    why = f"XOFF {xoff.value:,} − in flight {in_flight_bytes:,}, at least half of XOFF"
+    xon = _figure(spec, "xon-bytes", max(xoff.value - in_flight_bytes, xoff.value // 2), why)
     if xon.value >= xoff.value:
         reason = f"XON {xon.value:,} B must be below XOFF {xoff.value:,} B at {wire}; lower xon-bytes"
         raise _refusal(spec, xon.name, reason)

@@ -5,7 +5,7 @@ import shlex
 from typing import NamedTuple
 
 from ddcos.fabric.qos.classes import CNP_DSCP, ClassSpec, QosSpec
-from ddcos.fabric.qos.headroom import Wire
+from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.packets.ip import ECT, NOT_ECT
 from ddcos.packets.pfc import PRIORITIES
 
@@ -41,7 +41,7 @@ class HostSettings(NamedTuple):
         return [*lines, *(f"# {note}" for note in self.notes)]
 
 
-def host_settings(spec: QosSpec, wire: Wire, interface: str = "eth0") -> HostSettings:
+def host_settings(spec: QosSpec, wire: LinkParameters, interface: str = "eth0") -> HostSettings:
     """`interface` is the NIC's name on the host."""
     nic = shlex.quote(interface)
     sysfs = f"/sys/class/net/{nic}/ecn"

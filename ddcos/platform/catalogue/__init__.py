@@ -6,8 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from ddcos.base.wording import quoted, suggest
-from ddcos.documents.problems import Malformed
-from ddcos.documents.reader import Document
+from ddcos.documents.problems import BadDocument
+from ddcos.documents.reader import ParsedDocument
 from ddcos.documents.structs import to_struct
 from ddcos.platform.model import Platform
 
@@ -19,7 +19,7 @@ def find_platform(name: str) -> Platform:
         return builtin_platforms()[name]
     own = user_platforms()
     if name not in own:
-        raise Malformed(f"there is no platform {quoted(name)}; {suggest(name, builtin_platforms() | own)}")
+        raise BadDocument(f"there is no platform {quoted(name)}; {suggest(name, builtin_platforms() | own)}")
     return own[name]
 
 
@@ -27,7 +27,7 @@ def find_platform(name: str) -> Platform:
 def builtin_platforms() -> dict[str, Platform]:
     entries = sorted(files(__name__).iterdir(), key=lambda entry: entry.name)
     documents = [
-        Document(entry.read_bytes(), entry.name) for entry in entries if entry.name.endswith(".yaml")
+        ParsedDocument(entry.read_bytes(), entry.name) for entry in entries if entry.name.endswith(".yaml")
     ]
     return {platform.name: platform for platform in (parse_platform(each.value) for each in documents)}
 
@@ -38,15 +38,15 @@ def user_platforms() -> dict[str, Platform]:
         try:
             paths = sorted(Path(folder).iterdir())
         except OSError as error:
-            raise Malformed(f"cannot list {folder}: {error.strerror}; correct {FOLDERS_VARIABLE}") from None
+            raise BadDocument(f"cannot list {folder}: {error.strerror}; correct {FOLDERS_VARIABLE}") from None
         for path in paths:
             if path.suffix.lower() not in (".yaml", ".yml", ".json") or path.name.startswith("."):
                 continue
-            document = Document.read(path)
+            document = ParsedDocument.read(path)
             with document.locating():
                 platform = parse_platform(document.value)
                 if platform.name in found or platform.name in builtin_platforms():
-                    raise Malformed(
+                    raise BadDocument(
                         f"there already is a platform '{platform.name}'; rename this one", ("name",)
                     )
             found[platform.name] = platform
@@ -54,5 +54,5 @@ def user_platforms() -> dict[str, Platform]:
 
 
 def parse_platform(value: object) -> Platform:
-    """Raises `Malformed` with a path that starts inside the platform."""
+    """Raises `BadDocument` with a path that starts inside the platform."""
     return to_struct(value, Platform, "docs/intent.md lists a platform's keys")

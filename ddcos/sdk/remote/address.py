@@ -19,7 +19,7 @@ _FORMS = "write unix:///PATH or tcp://HOST:PORT?cert=FILE&key=FILE&peer-cert=FIL
 
 
 @dataclass(frozen=True, slots=True)
-class Address:
+class RemoteAddress:
     place: str
     """A host, or the path of a unix socket."""
     port: int | None = None
@@ -31,7 +31,7 @@ class Address:
         return self.place if self.port is None else f"{self.place}:{self.port}"
 
     @classmethod
-    def parse(cls, url: str, serving: bool) -> "Address":
+    def parse(cls, url: str, serving: bool) -> "RemoteAddress":
         try:
             parts = urlsplit(url)
             port, path = parts.port, unquote(parts.path)

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from ddcos.sdk.remote.address import Address
+from ddcos.sdk.remote.address import RemoteAddress
 
 VERSION = 2
 MAX_MESSAGE_BYTES = 256 << 20
@@ -12,12 +12,12 @@ HANDSHAKE_S = 20
 _GREETING = b"ddcos chip %d\n" % VERSION
 
 
-class Channel:
+class ChipChannel:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
 
-    async def greet(self, address: Address) -> None:
+    async def greet(self, address: RemoteAddress) -> None:
         # TLS alone would also admit a certificate that the peer's key has signed.
         if address.tls and self._writer.get_extra_info("ssl_object").getpeercert(True) not in address.peers:
             raise ConnectionError("its own certificate is not in the peer-cert file")

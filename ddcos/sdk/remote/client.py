@@ -12,8 +12,8 @@ from ddcos.sdk.chip import ChipUnavailable, Description, Failure
 from ddcos.sdk.counters import Counters, Sensors
 from ddcos.sdk.events import ChipLost, ChipReturned, Event, Packet
 from ddcos.sdk.remote import protocol
-from ddcos.sdk.remote.address import Address
-from ddcos.sdk.remote.channel import HANDSHAKE_S, Channel
+from ddcos.sdk.remote.address import RemoteAddress
+from ddcos.sdk.remote.channel import HANDSHAKE_S, ChipChannel
 from ddcos.sdk.tables import Tables, Write
 
 _FIRST_RETRY_S = 0.05
@@ -23,7 +23,7 @@ _MAX_UNREAD_EVENTS = 65536
 
 
 async def connect(url: str) -> "RemoteChip":
-    address = Address.parse(url, serving=False)
+    address = RemoteAddress.parse(url, serving=False)
     try:
         return RemoteChip(address, *await _dial(address))
     except (OSError, msgspec.DecodeError) as error:
@@ -32,14 +32,14 @@ async def connect(url: str) -> "RemoteChip":
         raise ChipUnavailable(f"{reason}; check that it is served there, {trust}") from error
 
 
-async def _dial(address: Address) -> tuple[Channel, list[Event]]:
+async def _dial(address: RemoteAddress) -> tuple[ChipChannel, list[Event]]:
     """A connection counts once the server has opened a session and sent its first events."""
     async with asyncio.timeout(HANDSHAKE_S):
         if address.port is None:
             streams = await asyncio.open_unix_connection(address.place)
         else:
             streams = await asyncio.open_connection(address.place, address.port, ssl=address.tls)
-    channel = Channel(*streams)
+    channel = ChipChannel(*streams)
     try:
         await channel.greet(address)
         async with asyncio.timeout(protocol.SILENCE_S):
@@ -57,9 +57,9 @@ def _why(error: Exception) -> str:
 
 
 class RemoteChip:
-    def __init__(self, address: Address, channel: Channel, first_events: list[Event]) -> None:
+    def __init__(self, address: RemoteAddress, channel: ChipChannel, first_events: list[Event]) -> None:
         self._address = address
-        self._channel: Channel | None = channel
+        self._channel: ChipChannel | None = channel
         self._problem = ""
         """Why there is no channel."""
         self._answers: deque[asyncio.Future[Raw | str]] = deque()
@@ -117,7 +117,7 @@ class RemoteChip:
             raise ChipUnavailable(result)
         return result
 
-    async def _stay_connected(self, channel: Channel) -> None:
+    async def _stay_connected(self, channel: ChipChannel) -> None:
         while True:
             try:
                 await self._listen(channel)
@@ -131,7 +131,7 @@ class RemoteChip:
             self._channel = channel
             self._report([ChipReturned(), *events])
 
-    async def _redial(self) -> tuple[Channel, list[Event]]:
+    async def _redial(self) -> tuple[ChipChannel, list[Event]]:
         backoff = Backoff(_FIRST_RETRY_S, _SLOWEST_RETRY_S)
         while True:
             await asyncio.sleep(backoff.next_s())
@@ -140,12 +140,12 @@ class RemoteChip:
             except (OSError, msgspec.DecodeError) as error:
                 self._disconnect(_why(error))
 
-    async def _listen(self, channel: Channel) -> None:
+    async def _listen(self, channel: ChipChannel) -> None:
         """Returns only when this session has been replaced."""
         while True:
             async with asyncio.timeout(protocol.SILENCE_S):
                 reply = protocol.REPLIES.decode(await channel.receive())
-            if isinstance(reply, protocol.Replaced):
+            if isinstance(reply, protocol.SessionReplaced):
                 return
             if isinstance(reply, protocol.Events):
                 self._report(reply.events)

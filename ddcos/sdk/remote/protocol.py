@@ -16,31 +16,31 @@ SILENCE_S = 60
 EncodedWrite = tuple[Table, Raw, Raw]
 
 
-class Call(Tagged, frozen=True):
+class ChipCall(Tagged, frozen=True):
     """Calls are answered one by one, in order."""
 
 
-class Describe(Call, frozen=True):
+class Describe(ChipCall, frozen=True):
     pass
 
 
-class ReadBack(Call, frozen=True):
+class ReadBack(ChipCall, frozen=True):
     pass
 
 
-class ReadCounters(Call, frozen=True):
+class ReadCounters(ChipCall, frozen=True):
     pass
 
 
-class ReadSensors(Call, frozen=True):
+class ReadSensors(ChipCall, frozen=True):
     pass
 
 
-class Apply(Call, frozen=True):
+class Apply(ChipCall, frozen=True):
     writes: list[EncodedWrite]
 
 
-class Send(Call, frozen=True):
+class Send(ChipCall, frozen=True):
     packets: list[Packet]
 
 
@@ -48,7 +48,7 @@ class Answer(Tagged, frozen=True):
     result: Raw
 
 
-class Unavailable(Tagged, frozen=True):
+class CallFailed(Tagged, frozen=True, tag="Unavailable"):
     """Answers a call that raised `ChipUnavailable`."""
 
     reason: str
@@ -60,14 +60,14 @@ class Events(Tagged, frozen=True):
     events: list[Event]
 
 
-class Replaced(Tagged, frozen=True):
+class SessionReplaced(Tagged, frozen=True, tag="Replaced"):
     """Another client has the chip now, so this one must not come back."""
 
 
 AnyCall = Describe | ReadBack | ReadCounters | ReadSensors | Apply | Send
 CALLS: json.Decoder[AnyCall] = json.Decoder(AnyCall)
-REPLIES: json.Decoder[Answer | Unavailable | Events | Replaced] = json.Decoder(
-    Answer | Unavailable | Events | Replaced
+REPLIES: json.Decoder[Answer | CallFailed | Events | SessionReplaced] = json.Decoder(
+    Answer | CallFailed | Events | SessionReplaced
 )
 
 _ENTRY_DECODERS = {

@@ -14,8 +14,8 @@ from msgspec import json
 from ddcos.base.errors import BadInput, DdcosError
 from ddcos.sdk.chip import Cause, Chip, ChipUnavailable, Failure
 from ddcos.sdk.remote import protocol
-from ddcos.sdk.remote.address import Address
-from ddcos.sdk.remote.channel import HANDSHAKE_S, Channel
+from ddcos.sdk.remote.address import RemoteAddress
+from ddcos.sdk.remote.channel import HANDSHAKE_S, ChipChannel
 
 OpenSession = Callable[[], Chip | Awaitable[Chip]]
 
@@ -26,20 +26,20 @@ log = logging.getLogger(__name__)
 
 async def serve(open_session: OpenSession, url: str) -> "ChipServer":
     """`open_session` is called for each client that is let in."""
-    server = ChipServer(open_session, Address.parse(url, serving=True))
+    server = ChipServer(open_session, RemoteAddress.parse(url, serving=True))
     await server.listen()
     return server
 
 
 class ChipServer:
-    def __init__(self, open_session: OpenSession, address: Address) -> None:
+    def __init__(self, open_session: OpenSession, address: RemoteAddress) -> None:
         self.port = address.port
         """The TCP port really bound; None for a unix socket."""
         self._open_session = open_session
         self._address = address
         self._listener: asyncio.Server | None = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._current: tuple[Channel, asyncio.Task[Any]] | None = None
+        self._current: tuple[ChipChannel, asyncio.Task[Any]] | None = None
         self._handover = asyncio.Lock()
 
     async def listen(self) -> None:
@@ -77,7 +77,7 @@ class ChipServer:
                 os.unlink(self._address.place)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        channel = Channel(reader, writer)
+        channel = ChipChannel(reader, writer)
         if self._listener is None:  # closed during this client's handshake
             channel.close()
             return
@@ -86,7 +86,7 @@ class ChipServer:
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda _: channel.close())
 
-    async def _attend(self, channel: Channel) -> None:
+    async def _attend(self, channel: ChipChannel) -> None:
         try:
             await channel.greet(self._address)
         except OSError as error:
@@ -100,18 +100,20 @@ class ChipServer:
                 async with asyncio.TaskGroup() as group:
                     group.create_task(_relay_events(chip, channel))
                     group.create_task(_answer_calls(chip, channel))
-                    group.create_task(_beat(channel))
+                    group.create_task(_heartbeat(channel))
             finally:
                 await chip.close()
         except* (OSError, DdcosError, msgspec.DecodeError) as errors:
             log.info("a session with the chip at %s ended: %s", self._address, errors.exceptions[0])
 
-    async def _take_over(self, channel: Channel) -> None:
+    async def _take_over(self, channel: ChipChannel) -> None:
         async with self._handover:
             if self._current:
                 old_channel, old_task = self._current
                 with suppress(OSError):
-                    await asyncio.wait_for(old_channel.send(json.encode(protocol.Replaced())), _FAREWELL_S)
+                    await asyncio.wait_for(
+                        old_channel.send(json.encode(protocol.SessionReplaced())), _FAREWELL_S
+                    )
                 old_task.cancel()
                 await asyncio.wait([old_task])
             task = asyncio.current_task()
@@ -119,24 +121,24 @@ class ChipServer:
             self._current = channel, task
 
 
-async def _relay_events(chip: Chip, channel: Channel) -> None:
+async def _relay_events(chip: Chip, channel: ChipChannel) -> None:
     while True:
         await channel.send(json.encode(protocol.Events(list(await chip.events()))))
 
 
-async def _beat(channel: Channel) -> None:
+async def _heartbeat(channel: ChipChannel) -> None:
     while True:
         await asyncio.sleep(protocol.HEARTBEAT_S)
         await channel.send(json.encode(protocol.Events([])))
 
 
-async def _answer_calls(chip: Chip, channel: Channel) -> None:
+async def _answer_calls(chip: Chip, channel: ChipChannel) -> None:
     while True:
         call = protocol.CALLS.decode(await channel.receive())
         try:
             reply = json.encode(protocol.Answer(protocol.raw(await _carry_out(chip, call))))
         except ChipUnavailable as error:
-            reply = json.encode(protocol.Unavailable(str(error)))
+            reply = json.encode(protocol.CallFailed(str(error)))
         await channel.send(reply)
 
 

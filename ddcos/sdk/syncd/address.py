@@ -8,14 +8,14 @@ from ddcos.sdk.syncd.board import DEFAULT_BOARD
 
 
 @dataclass(frozen=True, slots=True)
-class Address:
+class SyncdAddress:
     socket: str
     board: str = DEFAULT_BOARD
     timeout_s: float = 60.0
     poll_s: float = 1.0
 
     @classmethod
-    def parse(cls, url: str) -> "Address":
+    def parse(cls, url: str) -> "SyncdAddress":
         form = "write syncd:///PATH/redis.sock, and after it any of ?board=FILE&timeout=SECONDS&poll=SECONDS"
         try:
             parts = urlsplit(url)

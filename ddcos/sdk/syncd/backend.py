@@ -11,11 +11,11 @@ from ddcos.sdk.admission import Admission
 from ddcos.sdk.chip import Cause, ChipUnavailable, Description, Failure
 from ddcos.sdk.counters import Counters, Sensors
 from ddcos.sdk.events import ChipLost, ChipReturned, Event, Packet
-from ddcos.sdk.syncd import notes, sai, wire
-from ddcos.sdk.syncd.address import Address
+from ddcos.sdk.syncd import notes, sai, transport
+from ddcos.sdk.syncd.address import SyncdAddress
 from ddcos.sdk.syncd.board import Board, load_board
-from ddcos.sdk.syncd.client import Client
-from ddcos.sdk.syncd.database import Database, Replaced
+from ddcos.sdk.syncd.client import SaiClient
+from ddcos.sdk.syncd.database import Database, Superseded
 from ddcos.sdk.syncd.inventory import RECYCLE
 from ddcos.sdk.syncd.monitor import Monitor
 from ddcos.sdk.syncd.netdevs import Opener, open_netdev
@@ -34,7 +34,7 @@ _CLOSED = "the session with the chip is closed"
 
 
 async def connect(url: str, opener: Opener = open_netdev, patient: bool = False) -> "SyncdChip":
-    address = Address.parse(url)
+    address = SyncdAddress.parse(url)
     chip = SyncdChip(address, load_board(address.board), opener)
     try:
         await chip.start(patient)
@@ -45,11 +45,11 @@ async def connect(url: str, opener: Opener = open_netdev, patient: bool = False)
 
 
 class SyncdChip:
-    def __init__(self, address: Address, board: Board, opener: Opener) -> None:
+    def __init__(self, address: SyncdAddress, board: Board, opener: Opener) -> None:
         self._poll_s = address.poll_s
         self._board = board
         self._database = Database(address.socket)
-        self.client = Client(self._database, board.file.switch_index, board.version, address.timeout_s)
+        self.client = SaiClient(self._database, board.file.switch_index, board.version, address.timeout_s)
         self._notes = notes.Notes(self._database)
         self._blank = Admission(board.platform, learning=True)
         self._drops: Counter[str] = Counter()
@@ -75,7 +75,7 @@ class SyncdChip:
             with self._database.reaching():
                 await self._attach(None)
         except ChipUnavailable as error:
-            if not patient or isinstance(error, Replaced):
+            if not patient or isinstance(error, Superseded):
                 raise
             self._lose(str(error))
         self._watcher = asyncio.create_task(self._watch())
@@ -85,7 +85,7 @@ class SyncdChip:
         client = self.client
         if self._listener is None or self._listener.done():
             subscription = self._database.asic.pubsub()
-            await subscription.subscribe(wire.NOTIFICATIONS)
+            await subscription.subscribe(transport.NOTIFICATIONS)
             self._listener = asyncio.create_task(self._listen(subscription))
         if await client.has_switch() and not await self._notes.has(notes.BOOT):
             raise ChipUnavailable(
@@ -95,11 +95,11 @@ class SyncdChip:
         # Only what is read after the claim is safe from a database that is emptied meanwhile.
         created, boot = await client.has_switch(), await self._notes.boot()
         if await self._notes.has(notes.ASYNC_MODE):
-            raise wire.AsyncMode
+            raise transport.AsyncMode
         if not created and await self._notes.has(notes.BOOTING):
             raise ChipUnavailable(f"syncd is still creating the switch; wait, or {notes.START_AFRESH}")
-        await client.wire.find_place(created)
-        client.guard.alive.clear()
+        await client.transport.find_place(created)
+        client.validator.alive.clear()
         self._program = (
             await Program.attach(client, self._notes, self._board, boot) if created and boot else None
         )
@@ -120,7 +120,7 @@ class SyncdChip:
     def _notified(self, message: str) -> None:
         if switch_id := self._monitor.notified(self._view, message):
             reason = "syncd has stopped serving and asks to be restarted; read its log, and restart it"
-            self.client.wire.disabled = reason
+            self.client.transport.disabled = reason
             self._start_failed = switch_id == sai.NULL and self._program is not None
             self._lose(reason)
 
@@ -140,19 +140,19 @@ class SyncdChip:
         if self._listener is None or self._listener.done():
             raise ChipUnavailable("the connection to syncd's Redis broke")
         await self._database.run([])
-        await self.client.wire.require_syncd()
+        await self.client.transport.require_syncd()
         if self._program:
             await self._program.start_polling()
         await self._monitor.poll(self._view)
         self._packets.follow(self._view)
 
     async def _recover(self) -> None:
-        self.client.wire.disabled = None
+        self.client.transport.disabled = None
         if self._start_failed:
             # syncd could not replay its stored state, and never will: it cannot with over 1,024 system
             # ports. The chip is not forwarding, so nothing is lost by starting from nothing.
             self._start_failed, self._program = False, None
-            await self._database.run([("FLUSHDB",), ("PUBLISH", wire.RESTARTS, '["COLD","COLD"]')])
+            await self._database.run([("FLUSHDB",), ("PUBLISH", transport.RESTARTS, '["COLD","COLD"]')])
             return
         await self._attach(ChipReturned())
 
@@ -165,11 +165,11 @@ class SyncdChip:
                 with self._database.reaching():
                     try:
                         yield
-                    except wire.AsyncMode:
+                    except transport.AsyncMode:
                         await self._notes.flag(notes.ASYNC_MODE)
                         raise
             except ChipUnavailable as error:
-                (self._end if isinstance(error, Replaced) else self._lose)(str(error))
+                (self._end if isinstance(error, Superseded) else self._lose)(str(error))
                 raise
             except BaseException:
                 self._lose("a call to syncd was interrupted")
@@ -246,7 +246,7 @@ class SyncdChip:
         try:
             ports = switch.boot_list(board, identity) if board.is_ncp else []
             attributes = switch.new_switch(board, identity, ports)
-            self.client.guard.create(sai.Kind.SWITCH, self.client.switch, attributes)
+            self.client.validator.create(sai.SaiType.SWITCH, self.client.switch, attributes)
         except ValueError as error:
             return Failure(Cause.INVALID, str(error))
         if (voqs := sum(port.num_voq for port in ports)) > limits.voqs:

@@ -11,8 +11,8 @@ from msgspec import Meta
 
 from ddcos.base.errors import BadInput
 from ddcos.base.wording import quoted
-from ddcos.documents.problems import KeyPath, Malformed
-from ddcos.documents.reader import Document
+from ddcos.documents.problems import BadDocument, KeyPath
+from ddcos.documents.reader import ParsedDocument
 from ddcos.documents.structs import to_struct
 from ddcos.platform.catalogue import find_platform
 from ddcos.platform.ids import Role, Slot
@@ -79,12 +79,12 @@ class Board:
 def load_board(path: str) -> Board:
     if path == DEFAULT_BOARD and not Path(path).exists():
         raise BadInput(f"there is no board file {path}; write one (see docs/porting.md), or add ?board=FILE")
-    document = Document.read(Path(path))
+    document = ParsedDocument.read(Path(path))
     with document.locating():
         file = _convert(document.value)
         try:
             platform = find_platform(file.platform)
-        except Malformed as problem:
+        except BadDocument as problem:
             problem.path = problem.path if problem.file else ("platform",)
             raise
         _check_lanes(file, platform)
@@ -96,7 +96,7 @@ def load_board(path: str) -> Board:
 def _convert(value: object) -> BoardFile:
     try:
         return to_struct(value, BoardFile, "docs/porting.md lists a board's keys")
-    except Malformed as problem:
+    except BadDocument as problem:
         # msgspec does not say which entry of a mapping is wrong.
         if isinstance(value, dict) and problem.path == ("ports",) and isinstance(value["ports"], dict):
             problem.path += tuple(name for name, port in value["ports"].items() if not _is_port(port))[:1]
@@ -113,11 +113,11 @@ def _is_port(value: object) -> bool:
 def _version(text: str) -> sai.Version:
     match = re.fullmatch(r"v?([0-9]{1,3})\.([0-9]{1,3})(\.[0-9]+)*", text)
     if not match:
-        raise Malformed("write the release that syncd was built with, such as 1.17.5", ("sai-version",))
+        raise BadDocument("write the release that syncd was built with, such as 1.17.5", ("sai-version",))
     version = int(match[1]), int(match[2])
     if version < sai.REQUIRED:
         reason = f"SAI {text} cannot isolate a chip; use a syncd with SAI 1.{sai.REQUIRED[1]} or later"
-        raise Malformed(reason, ("sai-version",))
+        raise BadDocument(reason, ("sai-version",))
     return version
 
 
@@ -127,7 +127,7 @@ def _serial() -> str:
     except OSError:
         serial = ""
     if not serial:
-        raise Malformed(f"{SERIAL_FILE} gives no serial number; add the key serial")
+        raise BadDocument(f"{SERIAL_FILE} gives no serial number; add the key serial")
     return serial
 
 
@@ -136,20 +136,22 @@ def _check_lanes(file: BoardFile, platform: Platform) -> None:
         reason = (
             f"list a different lane for each of the {platform.fabric_ports} fabric ports of {platform.name}"
         )
-        raise Malformed(reason, ("fabric-lanes",))
+        raise BadDocument(reason, ("fabric-lanes",))
     used: set[int] = set()
     for name, port in file.ports.items():
         if not port.lanes or used & set(port.lanes):
-            raise Malformed("give this port lanes that no other port has", ("ports", name))
+            raise BadDocument("give this port lanes that no other port has", ("ports", name))
         used |= set(port.lanes)
 
 
 def _check_ncp(file: BoardFile, platform: Platform) -> None:
     if not (file.cpu and file.recycle and file.recycle.lanes and file.ports):
-        raise Malformed("an NCP's board needs cpu, ports, and recycle with its lanes; see docs/porting.md")
+        raise BadDocument("an NCP's board needs cpu, ports, and recycle with its lanes; see docs/porting.md")
     for ncp in file.other_ncps:
         if (slot := Slot.parse(ncp)) is None or slot.role is not Role.NCP:
-            raise Malformed(f"{quoted(ncp)} is not an NCP; write a name such as ncp-1-2", ("other-ncps", ncp))
+            raise BadDocument(
+                f"{quoted(ncp)} is not an NCP; write a name such as ncp-1-2", ("other-ncps", ncp)
+            )
     sections: dict[KeyPath, dict[str, BoardPort]] = {("ports",): file.ports}
     sections.update({("other-ncps", ncp): ports for ncp, ports in file.other_ncps.items()})
     for section, ports in sections.items():
@@ -158,10 +160,10 @@ def _check_ncp(file: BoardFile, platform: Platform) -> None:
             place = host_lane(name)
             if place is None or place[0] > platform.host_ports or place[1] > _MOST_CHANNELS:
                 reason = f"name a port from eth1 to eth{platform.host_ports}, or a channel such as eth1/2"
-                raise Malformed(reason, (*section, name))
+                raise BadDocument(reason, (*section, name))
             if port.core >= platform.switch_ids:
-                raise Malformed(f"give a core below {platform.switch_ids}", (*section, name))
+                raise BadDocument(f"give a core below {platform.switch_ids}", (*section, name))
             claims = [place, ("core", port.core, port.core_port)]
             taken.update(claims)
             if any(taken[claim] > 1 for claim in claims):
-                raise Malformed("another port has this channel or core-port; correct one", (*section, name))
+                raise BadDocument("another port has this channel or core-port; correct one", (*section, name))

@@ -7,50 +7,50 @@ from typing import NamedTuple
 
 from ddcos.sdk.syncd import sai, values
 from ddcos.sdk.syncd.database import Database, OutOfStep, batches
-from ddcos.sdk.syncd.guard import Guard, Unsendable
-from ddcos.sdk.syncd.sai import SUCCESS, Kind
-from ddcos.sdk.syncd.wire import Reply, Request, Wire
+from ddcos.sdk.syncd.sai import SUCCESS, SaiType
+from ddcos.sdk.syncd.transport import SyncdReply, SyncdRequest, SyncdTransport
+from ddcos.sdk.syncd.validation import InvalidRequest, RequestValidator
 
 BULK_SIZE = 1000
 SWITCH_CREATION_S = 600
 """What SONiC allows a fabric chip."""
 
 _OVERFLOW = "SAI_STATUS_BUFFER_OVERFLOW"
-_POLLED_LISTS = {Kind.PORT: "PORT", Kind.QUEUE: "QUEUE", Kind.INGRESS_PRIORITY_GROUP: "PG"}
+_POLLED_LISTS = {SaiType.PORT: "PORT", SaiType.QUEUE: "QUEUE", SaiType.INGRESS_PRIORITY_GROUP: "PG"}
 
 
-class Change(NamedTuple):
+class SaiOperation(NamedTuple):
     verb: str
     """`create`, `set` (of one attribute) or `remove`."""
-    kind: Kind
+    kind: SaiType
     key: str
     attributes: Mapping[str, str] = {}
 
 
 class PollGroup(NamedTuple):
     name: str
-    kind: Kind
+    kind: SaiType
     counters: tuple[str, ...]
     interval_ms: int
     clears: bool = False
 
 
-class Client:
+class SaiClient:
     def __init__(self, database: Database, switch_index: int, version: sai.Version, timeout_s: float) -> None:
         self.database = database
         self._switch_index = switch_index
         self._full_bulk = version >= sai.FULL_BULK
-        self.switch = values.object_id(Kind.SWITCH, switch_index, switch_index)
-        self.wire = Wire(database, self.switch, timeout_s)
-        self.guard = Guard(self.switch, version)
+        self.switch = values.object_id(SaiType.SWITCH, switch_index, switch_index)
+        self.transport = SyncdTransport(database, self.switch, timeout_s)
+        self.validator = RequestValidator(self.switch, version)
 
     async def has_switch(self) -> bool:
-        return bool(await self.database.asic.exists(f"ASIC_STATE:{Kind.SWITCH.wire}:{self.switch}"))
+        return bool(await self.database.asic.exists(f"ASIC_STATE:{SaiType.SWITCH.wire}:{self.switch}"))
 
     async def learn_ids(self) -> None:
-        self.guard.alive = set((await self.database.asic.eval(_IDS, 0)).split())
+        self.validator.alive = set((await self.database.asic.eval(_IDS, 0)).split())
 
-    async def allocate(self, kinds: Sequence[Kind]) -> list[str]:
+    async def allocate(self, kinds: Sequence[SaiType]) -> list[str]:
         """syncd draws from the same counter."""
         if not kinds:
             return []
@@ -62,24 +62,24 @@ class Client:
 
     async def create_switch(self, attributes: Mapping[str, str]) -> str:
         """The three requests go together, so that a client that dies leaves no view open."""
-        self.guard.create(Kind.SWITCH, self.switch, attributes)
-        create = _single(Change("create", Kind.SWITCH, self.switch, attributes))
-        requests = [Request("Snotify", "INIT_VIEW"), create, Request("Snotify", "APPLY_VIEW")]
-        replies = await self.wire.exchange(requests, SWITCH_CREATION_S)
+        self.validator.create(SaiType.SWITCH, self.switch, attributes)
+        create = _single(SaiOperation("create", SaiType.SWITCH, self.switch, attributes))
+        requests = [SyncdRequest("Snotify", "INIT_VIEW"), create, SyncdRequest("Snotify", "APPLY_VIEW")]
+        replies = await self.transport.exchange(requests, SWITCH_CREATION_S)
         if replies[1].status == SUCCESS:
-            self.guard.alive.add(self.switch)
+            self.validator.alive.add(self.switch)
         return next((reply.status for reply in replies if reply.status != SUCCESS), SUCCESS)
 
-    async def write(self, changes: Sequence[Change]) -> list[str | Unsendable]:
+    async def write(self, changes: Sequence[SaiOperation]) -> list[str | InvalidRequest]:
         """Gives each change's status. One object's sets keep their order; nothing else does."""
-        results: list[str | Unsendable] = [SUCCESS] * len(changes)
-        groups: dict[tuple[bool, int, str, Kind, str], list[int]] = defaultdict(list)
+        results: list[str | InvalidRequest] = [SUCCESS] * len(changes)
+        groups: dict[tuple[bool, int, str, SaiType, str], list[int]] = defaultdict(list)
         turns: dict[str, int] = defaultdict(int)
         ends: set[str] = set()
         for n, change in enumerate(changes):
             try:
                 self._check(change, ends)
-            except Unsendable as error:
+            except InvalidRequest as error:
                 results[n] = error
                 continue
             name = next(iter(change.attributes)) if change.verb == "set" else ""
@@ -94,41 +94,41 @@ class Client:
         requests = [
             _bulk([changes[n] for n in batch]) if batch[1:] else _single(changes[batch[0]]) for batch in sent
         ]
-        for batch, reply in zip(sent, await self.wire.exchange(requests), strict=True):
+        for batch, reply in zip(sent, await self.transport.exchange(requests), strict=True):
             for n, (status, _) in zip(batch, _per_object(reply, len(batch)), strict=True):
                 results[n], (verb, kind, key, _) = status, changes[n]
                 if status == SUCCESS and verb != "set" and kind not in sai.ENTRIES:
-                    (self.guard.alive.add if verb == "create" else self.guard.alive.discard)(key)
+                    (self.validator.alive.add if verb == "create" else self.validator.alive.discard)(key)
         return results
 
-    def _check(self, change: Change, ends: set[str]) -> None:
+    def _check(self, change: SaiOperation, ends: set[str]) -> None:
         verb, kind, key, attributes = change
         if verb == "set":
             [(name, value)] = attributes.items()
-            self.guard.change(kind, key, name, value)
+            self.validator.change(kind, key, name, value)
             return
         if key in ends:
-            raise Unsendable(f"{key} is created or removed twice in one batch")
+            raise InvalidRequest(f"{key} is created or removed twice in one batch")
         ends.add(key)
         if verb == "create":
-            self.guard.create(kind, key, attributes)
+            self.validator.create(kind, key, attributes)
         else:
-            self.guard.remove(kind, key)
+            self.validator.remove(kind, key)
 
-    def _takes_bulk(self, kind: Kind) -> bool:
+    def _takes_bulk(self, kind: SaiType) -> bool:
         # A virtual router has no attributes, and the bulk form of that has never been seen to work.
-        if kind in (Kind.SWITCH, Kind.VIRTUAL_ROUTER):
+        if kind in (SaiType.SWITCH, SaiType.VIRTUAL_ROUTER):
             return False
-        return self._full_bulk or kind is not Kind.NEIGHBOR_ENTRY
+        return self._full_bulk or kind is not SaiType.NEIGHBOR_ENTRY
 
     async def get(
-        self, kind: Kind, keys: Iterable[str], *names: str, size: int = 8
+        self, kind: SaiType, keys: Iterable[str], *names: str, size: int = 8
     ) -> dict[str, dict[str, str]]:
         """The attributes of each object that has them all. `size` is a guess at the length of lists."""
-        attributes = {name: self.guard.attribute(kind, name) for name in names}
+        attributes = {name: self.validator.attribute(kind, name) for name in names}
         sizes = dict.fromkeys(keys, size)
         for key in sizes:
-            self.guard.exists(kind, key)
+            self.validator.exists(kind, key)
         bulk = self._full_bulk and kind not in sai.ENTRIES
         found: dict[str, dict[str, str]] = {}
         while sizes:
@@ -137,8 +137,8 @@ class Client:
                 size: {name: values.placeholder(attribute, size) for name, attribute in attributes.items()}
                 for size in set(sizes.values())
             }
-            gets = [[Change("get", kind, key, blanks[sizes[key]]) for key in batch] for batch in sent]
-            replies = await self.wire.exchange(
+            gets = [[SaiOperation("get", kind, key, blanks[sizes[key]]) for key in batch] for batch in sent]
+            replies = await self.transport.exchange(
                 [_bulk(each) if each[1:] else _single(each[0]) for each in gets]
             )
             results = chain.from_iterable(map(_per_object, replies, map(len, sent)))
@@ -157,23 +157,25 @@ class Client:
             if attribute.targets:
                 for fields in found.values():
                     listed = attribute.type == "OBJECT_LIST"
-                    self.guard.alive.update(values.list_items(fields[name]) if listed else [fields[name]])
-        self.guard.alive.discard(sai.NULL)
+                    self.validator.alive.update(values.list_items(fields[name]) if listed else [fields[name]])
+        self.validator.alive.discard(sai.NULL)
         return found
 
     async def get_switch(self, name: str) -> str | None:
-        return (await self.get(Kind.SWITCH, [self.switch], name)).get(self.switch, {}).get(name)
+        return (await self.get(SaiType.SWITCH, [self.switch], name)).get(self.switch, {}).get(name)
 
-    async def read_counters(self, kind: Kind, key: str, names: Sequence[str]) -> dict[str, int]:
+    async def read_counters(self, kind: SaiType, key: str, names: Sequence[str]) -> dict[str, int]:
         """Those that the chip has. Each is asked for alone, since one that it lacks fails the whole read."""
-        self.guard.exists(kind, key)
-        self.guard.counters(kind, names)
-        requests = [Request("Sget_stats", f"{kind.wire}:{key}", (kind.counter(name), "")) for name in names]
-        replies = zip(names, await self.wire.exchange(requests), strict=True)
+        self.validator.exists(kind, key)
+        self.validator.counters(kind, names)
+        requests = [
+            SyncdRequest("Sget_stats", f"{kind.wire}:{key}", (kind.counter(name), "")) for name in names
+        ]
+        replies = zip(names, await self.transport.exchange(requests), strict=True)
         return {name: int(reply.fields[1]) for name, reply in replies if reply.status == SUCCESS}
 
     async def start_polling(self, group: PollGroup, keys: Iterable[str]) -> None:
-        self.guard.counters(group.kind, group.counters)
+        self.validator.counters(group.kind, group.counters)
         mode = "STATS_MODE_READ_AND_CLEAR" if group.clears else "STATS_MODE_READ"
         settings = (
             "POLL_INTERVAL",
@@ -185,31 +187,33 @@ class Client:
         )
         names = ",".join(map(group.kind.counter, group.counters))
         fields = (f"{_POLLED_LISTS[group.kind]}_COUNTER_ID_LIST", names)
-        if starts := [Request("Sstart_poll", key, fields) for key in self._poll_keys(group, keys)]:
-            await self.wire.exchange([Request("Sset_counter_group", group.name, settings), *starts])
+        if starts := [SyncdRequest("Sstart_poll", key, fields) for key in self._poll_keys(group, keys)]:
+            await self.transport.exchange([SyncdRequest("Sset_counter_group", group.name, settings), *starts])
 
     async def stop_polling(self, group: PollGroup, keys: Iterable[str]) -> None:
-        await self.wire.exchange([Request("Dstop_poll", key) for key in self._poll_keys(group, keys)])
+        await self.transport.exchange(
+            [SyncdRequest("Dstop_poll", key) for key in self._poll_keys(group, keys)]
+        )
 
     def _poll_keys(self, group: PollGroup, keys: Iterable[str]) -> list[str]:
         ordered = sorted(keys)
         for key in ordered:
-            self.guard.exists(group.kind, key)
+            self.validator.exists(group.kind, key)
         return [f"{group.name}:{','.join(batch)}" for batch in batches(ordered, BULK_SIZE)]
 
-    async def capabilities(self, attributes: Sequence[tuple[Kind, str]]) -> list[frozenset[str] | None]:
+    async def capabilities(self, attributes: Sequence[tuple[SaiType, str]]) -> list[frozenset[str] | None]:
         """Which of `CREATE`, `SET` and `GET` the library claims for each; None where it does not say."""
-        self.guard.exists(Kind.SWITCH, self.switch)
+        self.validator.exists(SaiType.SWITCH, self.switch)
         requests = []
         for kind, name in attributes:
-            self.guard.attribute(kind, name)
+            self.validator.attribute(kind, name)
             fields = ("OBJECT_TYPE", kind.wire, "ATTR_ID", kind.attribute(name))
-            requests.append(Request("Sattribute_capability_query", self.switch, fields))
+            requests.append(SyncdRequest("Sattribute_capability_query", self.switch, fields))
         return [
             frozenset(name.partition("_")[0] for name, value in _pairs(fields) if value == "true")
             if status == SUCCESS
             else None
-            for status, fields in await self.wire.exchange(requests)
+            for status, fields in await self.transport.exchange(requests)
         ]
 
 
@@ -220,15 +224,15 @@ def _pairs(flat: Sequence[str]) -> Iterable[tuple[str, str]]:
     return zip(flat[::2], flat[1::2], strict=False)
 
 
-def _single(change: Change) -> Request:
+def _single(change: SaiOperation) -> SyncdRequest:
     verb, kind, key, attributes = change
     fields = [item for name, value in attributes.items() for item in (kind.attribute(name), value)]
-    return Request(
+    return SyncdRequest(
         "Dremove" if verb == "remove" else f"S{verb}", f"{kind.wire}:{key}", fields or ("NULL", "NULL")
     )
 
 
-def _bulk(changes: Sequence[Change]) -> Request:
+def _bulk(changes: Sequence[SaiOperation]) -> SyncdRequest:
     verb, kind = changes[0][:2]
     prefix, fields = kind.attribute(""), []
     for change in changes:
@@ -236,10 +240,10 @@ def _bulk(changes: Sequence[Change]) -> Request:
             change.key,
             "|".join(f"{prefix}{name}={value}" for name, value in change.attributes.items()),
         ]
-    return Request(f"Sbulk{verb}", f"{kind.wire}:{len(changes)}", fields)
+    return SyncdRequest(f"Sbulk{verb}", f"{kind.wire}:{len(changes)}", fields)
 
 
-def _per_object(reply: Reply, count: int) -> list[tuple[str, dict[str, str]]]:
+def _per_object(reply: SyncdReply, count: int) -> list[tuple[str, dict[str, str]]]:
     """Each object's status, and its attributes by short name."""
     if count == 1:
         return [(reply.status, {name.partition("_ATTR_")[2]: value for name, value in _pairs(reply.fields)})]

@@ -41,7 +41,7 @@ class VoqLifetimes:
         return queues
 
 
-class Sources:
+class CounterSources:
     """The objects that count for the entries of one view."""
 
     def __init__(self, view: View) -> None:

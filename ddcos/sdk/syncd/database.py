@@ -53,7 +53,7 @@ Command = Sequence[str]
 _T = TypeVar("_T")
 
 
-class Replaced(ChipUnavailable):
+class Superseded(ChipUnavailable):
     """Another client has attached, and this one must never write again."""
 
 
@@ -101,8 +101,8 @@ class Database:
         self._token = self._token or secrets.token_hex(8)
         await self.asic.set(SESSION, self._token)
 
-    def _replaced(self) -> Replaced:
-        return Replaced(
+    def _replaced(self) -> Superseded:
+        return Superseded(
             f"another agent has attached to the syncd at {self.path}; run one agent for each chip"
         )
 

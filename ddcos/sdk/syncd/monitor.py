@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from ddcos.sdk.events import Event, LinkChanged, LinkErrors, LinkPeer, PfcStorm, PortChanged
 from ddcos.sdk.syncd.board import Board
-from ddcos.sdk.syncd.client import Client
-from ddcos.sdk.syncd.sai import ATTRIBUTES, LINK_ACTIVE, Kind
+from ddcos.sdk.syncd.client import SaiClient
+from ddcos.sdk.syncd.sai import ATTRIBUTES, LINK_ACTIVE, SaiType
 from ddcos.sdk.syncd.translate.view import View
 
 log = logging.getLogger(__name__)
@@ -15,13 +15,13 @@ log = logging.getLogger(__name__)
 _UP = "SAI_PORT_OPER_STATUS_UP"
 _READY = "SAI_PORT_HOST_TX_READY_STATUS_READY"
 _ERRORS = [
-    Kind.PORT.counter(name)
+    SaiType.PORT.counter(name)
     for name in ("IF_IN_FABRIC_DATA_UNITS", "IF_IN_ERRORS", "IF_IN_FEC_NOT_CORRECTABLE_FRAMES")
 ]
 
 
 class Monitor:
-    def __init__(self, client: Client, board: Board, emit: Callable[[Event], None]) -> None:
+    def __init__(self, client: SaiClient, board: Board, emit: Callable[[Event], None]) -> None:
         self._client = client
         self._board = board
         self._emit = emit
@@ -42,13 +42,13 @@ class Monitor:
         """Fabric links have no notification, and a port's may be missed. `first` leads the report."""
         links, ports = (view.inventory.links, view.inventory.ports) if view else ({}, {})
         self._notified.clear()
-        states = await self._client.get(Kind.PORT, links.values(), "FABRIC_ATTACHED")
+        states = await self._client.get(SaiType.PORT, links.values(), "FABRIC_ATTACHED")
         attached = [key for key, state in states.items() if state["FABRIC_ATTACHED"] == "true"]
         peers = await self._client.get(
-            Kind.PORT, attached, "FABRIC_ATTACHED_SWITCH_ID", "FABRIC_ATTACHED_PORT_INDEX"
+            SaiType.PORT, attached, "FABRIC_ATTACHED_SWITCH_ID", "FABRIC_ATTACHED_PORT_INDEX"
         )
         active = await self._active(attached)
-        statuses = await self._client.get(Kind.PORT, ports.values(), "OPER_STATUS")
+        statuses = await self._client.get(SaiType.PORT, ports.values(), "OPER_STATUS")
         if links:
             await self._poll_errors(links)
         if first:
@@ -65,9 +65,9 @@ class Monitor:
 
     async def _active(self, keys: list[str]) -> dict[str, bool]:
         """Of the links for which the library says it."""
-        if self._board.version < ATTRIBUTES[Kind.PORT][LINK_ACTIVE].since:
+        if self._board.version < ATTRIBUTES[SaiType.PORT][LINK_ACTIVE].since:
             return {}
-        found = await self._client.get(Kind.PORT, keys, LINK_ACTIVE)
+        found = await self._client.get(SaiType.PORT, keys, LINK_ACTIVE)
         return {key: each[LINK_ACTIVE] == _READY for key, each in found.items()}
 
     async def _poll_errors(self, links: dict[int, str]) -> None:

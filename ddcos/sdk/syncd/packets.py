@@ -10,7 +10,7 @@ from collections.abc import Callable
 import msgspec
 
 from ddcos.packets import ethernet, ip, nd
-from ddcos.packets.ethernet import Frame, Malformed
+from ddcos.packets.ethernet import Frame, MalformedPacket
 from ddcos.packets.udp import Datagram
 from ddcos.sdk.events import Event, HostFrame, InbandMessage, Packet, RoutedPacket
 from ddcos.sdk.syncd.inventory import RECYCLE
@@ -48,7 +48,7 @@ class Packets:
         elif view and isinstance(packet, RoutedPacket):
             try:
                 self._route(view, packet, relay=True)
-            except Malformed:
+            except MalformedPacket:
                 self._drops["malformed"] += 1
         else:
             self._drops["unsendable"] += 1
@@ -67,8 +67,8 @@ class Packets:
         self._transmit(RECYCLE, packet.frame(view.mac, view.mac))
 
     def _route(self, view: View, routed: RoutedPacket, relay: bool) -> None:
-        header = ip.Header.parse(routed.packet)
-        hops = view.forwarding.lookup(routed.vrf, header.destination)
+        header = ip.IpHeader.parse(routed.packet)
+        hops = view.rib.lookup(routed.vrf, header.destination)
         hop = next((hop for hop in hops if relay or hop.owner == view.boot.switch_id), None)
         if hop is None or hop.owner is None or hop.port is None:
             self._drops["no-route"] += 1
@@ -95,25 +95,25 @@ class Packets:
             if port == RECYCLE:
                 self._inband(view, frame)
             elif (entry := view.tables.ports.get(port)) and _for_unknown_host(view, entry, frame):
-                unpadded = frame.payload[: ip.Header.parse(frame.payload).total_bytes]
+                unpadded = frame.payload[: ip.IpHeader.parse(frame.payload).total_bytes]
                 self._route(view, RoutedPacket(entry.vrf, unpadded), relay=True)
             else:
                 self._emit(HostFrame(port, data))
-        except (Malformed, msgspec.DecodeError):
+        except (MalformedPacket, msgspec.DecodeError):
             self._drops["malformed"] += 1
 
     def _inband(self, view: View, frame: Frame) -> None:
         packet, ports = ip.Packet.parse(frame.payload), view.tables.inband_ports
         sender = next((id for id, port in ports.items() if port.address == packet.source), None)
         if sender is None or packet.protocol != ip.UDP:
-            raise Malformed("not from an agent")
+            raise MalformedPacket("not from an agent")
         datagram = Datagram.parse(packet)
         if datagram.destination_port == MESSAGE_PORT:
             self._emit(InbandMessage(sender, datagram.payload))
         elif datagram.destination_port == RELAY_PORT:
             self._route(view, RoutedPacket(*_RELAYED.decode(datagram.payload)), relay=False)
         else:
-            raise Malformed("not to an agent")
+            raise MalformedPacket("not to an agent")
 
 
 def _for_unknown_host(view: View, port: HostPort, frame: Frame) -> bool:
@@ -125,6 +125,5 @@ def _for_unknown_host(view: View, port: HostPort, frame: Frame) -> bool:
     if own or packet.ttl <= 1 or packet.destination.startswith("fe80:") or nd.parse(packet):
         return False
     return any(
-        hop.route.via is None and not hop.neighbor
-        for hop in view.forwarding.lookup(port.vrf, packet.destination)
+        hop.route.via is None and not hop.neighbor for hop in view.rib.lookup(port.vrf, packet.destination)
     )

@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Mapping
 
 from ddcos.sdk.syncd import sai
-from ddcos.sdk.syncd.client import Client, PollGroup
-from ddcos.sdk.syncd.sai import Kind
+from ddcos.sdk.syncd.client import PollGroup, SaiClient
+from ddcos.sdk.syncd.sai import SaiType
 
-LINKS = PollGroup("DDCOS_LINKS", Kind.PORT, sai.LINK_COUNTERS, 1000)
-PORTS = PollGroup("DDCOS_PORTS", Kind.PORT, sai.PORT_COUNTERS, 1000)
-QUEUES = PollGroup("DDCOS_QUEUES", Kind.QUEUE, sai.QUEUE_COUNTERS, 1000)
-PRIORITY_GROUPS = PollGroup("DDCOS_PRIORITY_GROUPS", Kind.INGRESS_PRIORITY_GROUP, sai.FLOW_COUNTERS, 1000)
-VOQS = PollGroup("DDCOS_VOQS", Kind.QUEUE, sai.VOQ_COUNTERS, 10_000)
-WATERMARKS = PollGroup("DDCOS_WATERMARKS", Kind.QUEUE, sai.WATERMARK_COUNTERS, 10_000, clears=True)
+LINKS = PollGroup("DDCOS_LINKS", SaiType.PORT, sai.LINK_COUNTERS, 1000)
+PORTS = PollGroup("DDCOS_PORTS", SaiType.PORT, sai.PORT_COUNTERS, 1000)
+QUEUES = PollGroup("DDCOS_QUEUES", SaiType.QUEUE, sai.QUEUE_COUNTERS, 1000)
+PRIORITY_GROUPS = PollGroup("DDCOS_PRIORITY_GROUPS", SaiType.INGRESS_PRIORITY_GROUP, sai.FLOW_COUNTERS, 1000)
+VOQS = PollGroup("DDCOS_VOQS", SaiType.QUEUE, sai.VOQ_COUNTERS, 10_000)
+WATERMARKS = PollGroup("DDCOS_WATERMARKS", SaiType.QUEUE, sai.WATERMARK_COUNTERS, 10_000, clears=True)
 GROUPS = (LINKS, PORTS, QUEUES, PRIORITY_GROUPS, VOQS, WATERMARKS)
 
 
 class Polling:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: SaiClient) -> None:
         self._client = client
         self._polled: dict[PollGroup, set[str]] = {group: set() for group in GROUPS}
 

@@ -8,37 +8,37 @@ from ddcos.sdk.chip import Cause, ChipUnavailable, Failure
 from ddcos.sdk.counters import Counters
 from ddcos.sdk.syncd import readback, sai
 from ddcos.sdk.syncd.board import Board
-from ddcos.sdk.syncd.client import Client
-from ddcos.sdk.syncd.counting import Sources, VoqLifetimes
-from ddcos.sdk.syncd.inventory import Inventory, discover
+from ddcos.sdk.syncd.client import SaiClient
+from ddcos.sdk.syncd.counting import CounterSources, VoqLifetimes
+from ddcos.sdk.syncd.inventory import SwitchInventory, discover
 from ddcos.sdk.syncd.notes import START_AFRESH, Notes
 from ddcos.sdk.syncd.polling import Polling
 from ddcos.sdk.syncd.reconciler import Reconciler
-from ddcos.sdk.syncd.store import Store
+from ddcos.sdk.syncd.store import SaiStore
 from ddcos.sdk.syncd.translate import limits
 from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.syncd.translation import IDENTITY, Translation, items, units
+from ddcos.sdk.syncd.translation import IDENTITY, SaiTranslation, items, units
 from ddcos.sdk.tables import Identity, Table, Tables, Write
 
 
 class Program:
     def __init__(
-        self, client: Client, notes: Notes, board: Board, boot: Identity, inventory: Inventory
+        self, client: SaiClient, notes: Notes, board: Board, boot: Identity, inventory: SwitchInventory
     ) -> None:
         self._client = client
         self._notes = notes
         self._admission = Admission(board.platform, learning=True)
-        self._store = Store(client.switch, inventory.places)
+        self._store = SaiStore(client.switch, inventory.places)
         self._voq_lifetimes = VoqLifetimes()
         self._polling = Polling(client)
         self._reconciler = Reconciler(client, notes, self._store, self._polling)
-        self._translation = Translation(self._store)
+        self._translation = SaiTranslation(self._store)
         self._leaving: dict[tuple[Table, Any], tuple[Any, ...]] = {}
-        self._sources: Sources | None = None
+        self._sources: CounterSources | None = None
         self.view = View(board, boot, inventory, Tables())
 
     @classmethod
-    async def attach(cls, client: Client, notes: Notes, board: Board, boot: Identity) -> "Program":
+    async def attach(cls, client: SaiClient, notes: Notes, board: Board, boot: Identity) -> "Program":
         """Claims what exists, and finishes what an earlier agent left half done. Otherwise it only reads."""
         await client.learn_ids()
         inventory = await discover(client, board, frozenset((await notes.names()).values()))
@@ -56,7 +56,7 @@ class Program:
         client, store, ids = self._client, self._store, await self._notes.names()
         store.load(await client.database.objects(), ids)
         lost = {name: key for name, key in ids.items() if name not in store.made}
-        client.guard.alive.difference_update(lost.values())
+        client.validator.alive.difference_update(lost.values())
         await self._notes.forget(lost)
         self._reconciler.adopt()
         await self._reconciler.find_voqs()
@@ -112,12 +112,12 @@ class Program:
             own.append(IDENTITY)
         names = translation.missing(own) + translation.left_over(own)
         if key == readback.STRAYS:
-            names += [name for name in failures if name not in store.wants]
+            names += [name for name in failures if name not in store.desired]
         for name in names:
             if name in failures:
                 return failures[name]
         for name in names:
-            if name in store.wants and not store.wants[name].created and not store.place(name):
+            if name in store.desired and not store.desired[name].created and not store.place(name):
                 return Failure(Cause.UNSUPPORTED, f"the SAI library lists no {name}")
         if not names:
             return None
@@ -130,13 +130,13 @@ class Program:
         self._translation.prune()
         return readback.read_back(self.view, self._store, self._translation, self._leaving)
 
-    async def start_polling(self) -> Sources:
+    async def start_polling(self) -> CounterSources:
         if self._sources is None:
-            self._sources = Sources(self.view)
+            self._sources = CounterSources(self.view)
             await self._polling.follow(self._sources.groups())
         return self._sources
 
     async def counters(self) -> Counters:
         client, sources = self._client, await self.start_polling()
-        switch = await client.read_counters(sai.Kind.SWITCH, client.switch, sai.SWITCH_COUNTERS)
+        switch = await client.read_counters(sai.SaiType.SWITCH, client.switch, sai.SWITCH_COUNTERS)
         return sources.counters(await client.database.polled(), switch, self._voq_lifetimes)

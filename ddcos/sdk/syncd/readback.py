@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.syncd import sai, values
-from ddcos.sdk.syncd.sai import Kind
-from ddcos.sdk.syncd.store import Store
+from ddcos.sdk.syncd.sai import SaiType
+from ddcos.sdk.syncd.store import SaiStore
 from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.syncd.translation import Translation, items, units
+from ddcos.sdk.syncd.translation import SaiTranslation, items, units
 from ddcos.sdk.tables import BLOCK_TABLES, DEFAULT_VRF, BlockKey, FabricLink, Neighbor, Route, Table, Tables
 
 STRAYS = BlockKey(0xFFFF)
@@ -18,7 +18,10 @@ STRAYS = BlockKey(0xFFFF)
 
 
 def read_back(
-    view: View, store: Store, translation: Translation, leaving: Mapping[tuple[Table, Any], tuple[Any, ...]]
+    view: View,
+    store: SaiStore,
+    translation: SaiTranslation,
+    leaving: Mapping[tuple[Table, Any], tuple[Any, ...]],
 ) -> Tables:
     """`leaving` holds withdrawn entries. Each is shown until the last of its objects is gone."""
     tables = view.tables.copy()
@@ -53,11 +56,11 @@ def read_back(
     return tables
 
 
-def _held(store: Store, translation: Translation, table: Table, key: Any, item: Any) -> Any:
+def _held(store: SaiStore, translation: SaiTranslation, table: Table, key: Any, item: Any) -> Any:
     missing = translation.missing(units(table, key, item))
     if not missing:
         return item
-    if table is Table.NEIGHBORS and store.wants[missing[0]].entry and missing[0] in store.made:
+    if table is Table.NEIGHBORS and store.desired[missing[0]].entry and missing[0] in store.made:
         found = _neighbor(store.attributes(missing[0]), item)
         return None if found == item else found
     return None
@@ -68,13 +71,13 @@ def _neighbor(stored: Mapping[str, str], host: Neighbor) -> Neighbor:
     return replace(host, mac=mac, encap_index=int(stored.get("ENCAP_INDEX", 0)))
 
 
-def _add_strays(tables: Tables, store: Store, explained: set[str]) -> None:
+def _add_strays(tables: Tables, store: SaiStore, explained: set[str]) -> None:
     """Their tenant and port are not known, and read as the default VRF and port 0."""
-    for name in sorted(store.pending - store.wants.keys() - explained):
+    for name in sorted(store.pending - store.desired.keys() - explained):
         place = store.made.get(name)
         if place and place.kind in sai.ENTRIES:
             address, _ = values.entry_parts(place.kind, place.key)
-            if place.kind is Kind.ROUTE_ENTRY:
+            if place.kind is SaiType.ROUTE_ENTRY:
                 tables.routes[STRAYS] = (*tables.routes.get(STRAYS, ()), Route(DEFAULT_VRF, address, 0))
             else:
                 host = _neighbor(store.attributes(name), Neighbor(DEFAULT_VRF, address, "", 0, 0))

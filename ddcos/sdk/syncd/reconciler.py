@@ -1,4 +1,4 @@
-"""Makes syncd's objects equal the wanted ones, in waves: a wave names only ids that are confirmed.
+"""Makes syncd's objects equal the desired ones, in waves: a wave names only ids that are confirmed.
 
 What nothing uses any more goes first, to make room. What is still in use goes after its replacement is in.
 """
@@ -7,14 +7,14 @@ from collections.abc import Mapping
 
 from ddcos.sdk.chip import Cause, Failure
 from ddcos.sdk.syncd import values
-from ddcos.sdk.syncd.client import Change, Client
-from ddcos.sdk.syncd.guard import Unsendable
+from ddcos.sdk.syncd.client import SaiClient, SaiOperation
 from ddcos.sdk.syncd.inventory import Place, find_voqs
 from ddcos.sdk.syncd.notes import Notes
 from ddcos.sdk.syncd.polling import Polling
-from ddcos.sdk.syncd.sai import SUCCESS, Kind
-from ddcos.sdk.syncd.store import Store
-from ddcos.sdk.syncd.wants import VARIANT, Want
+from ddcos.sdk.syncd.sai import SUCCESS, SaiType
+from ddcos.sdk.syncd.sai_objects import VARIANT, SaiObject
+from ddcos.sdk.syncd.store import SaiStore
+from ddcos.sdk.syncd.validation import InvalidRequest
 
 _CAUSES = {
     Cause.TABLE_FULL: ("TABLE_FULL", "INSUFFICIENT_RESOURCES", "NO_MEMORY"),
@@ -23,15 +23,15 @@ _CAUSES = {
 }
 
 
-def failure(action: str, status: str | Unsendable) -> Failure:
-    if isinstance(status, Unsendable):
+def failure(action: str, status: str | InvalidRequest) -> Failure:
+    if isinstance(status, InvalidRequest):
         return Failure(Cause.INVALID, f"cannot {action}: {status}")
     cause = next((cause for cause, words in _CAUSES.items() if any(word in status for word in words)), None)
     return Failure(cause or Cause.HARDWARE, f"the SAI library would not {action}: {status}")
 
 
 class Reconciler:
-    def __init__(self, client: Client, notes: Notes, store: Store, polling: Polling) -> None:
+    def __init__(self, client: SaiClient, notes: Notes, store: SaiStore, polling: Polling) -> None:
         self._client = client
         self._notes = notes
         self._store = store
@@ -56,7 +56,9 @@ class Reconciler:
         ports = {
             name: place.key
             for name in store.pending | self._voqs.keys()
-            if (place := store.made.get(name)) and place.kind is Kind.SYSTEM_PORT and not self._voqs.get(name)
+            if (place := store.made.get(name))
+            and place.kind is SaiType.SYSTEM_PORT
+            and not self._voqs.get(name)
         }
         for name, voqs in (await find_voqs(self._client, ports)).items():
             self._voqs[name] = list(voqs)
@@ -66,7 +68,7 @@ class Reconciler:
     def adopt(self) -> None:
         """After a load: added system ports may have come, or gone with their VOQs."""
         store = self._store
-        ports = {name for name, place in store.made.items() if place.kind is Kind.SYSTEM_PORT}
+        ports = {name for name, place in store.made.items() if place.kind is SaiType.SYSTEM_PORT}
         for name in self._voqs.keys() - ports:
             self._bury(name)
         self._voqs = {name: self._voqs.get(name, []) for name in ports}
@@ -75,23 +77,23 @@ class Reconciler:
         """syncd goes on listing the VOQs of a removed system port, but they are dead."""
         voqs = self._voqs.pop(system_port, [])
         keys = [self._store.found.pop(name).key for name in voqs]
-        self._client.guard.alive.difference_update(keys)
+        self._client.validator.alive.difference_update(keys)
         self._polling.forget(keys)
         self._store.compare(voqs)
 
     def _removable(self, name: str) -> bool:
         store = self._store
         place = store.made.get(name)
-        if place is None or name in store.wants or name in self.failures or store.in_use(place):
+        if place is None or name in store.desired or name in self.failures or store.in_use(place):
             return False
-        if place.kind is Kind.NEXT_HOP_GROUP_MEMBER:
+        if place.kind is SaiType.NEXT_HOP_GROUP_MEMBER:
             return not store.routed_to(store.attributes(name)["NEXT_HOP_GROUP_ID"])
         return store.pending.isdisjoint(self._voqs.get(name, ()))
 
     async def _remove(self, names: list[str]) -> bool:
         store, names = self._store, sorted(names)
         await self._polling.stop([store.found[voq].key for name in names for voq in self._voqs.get(name, ())])
-        changes = [Change("remove", *store.made[name][:2]) for name in names]
+        changes = [SaiOperation("remove", *store.made[name][:2]) for name in names]
         gone = []
         for name, change, status in zip(names, changes, await self._client.write(changes), strict=True):
             if status == SUCCESS:
@@ -107,7 +109,7 @@ class Reconciler:
 
     def _occupied(self) -> set[str]:
         store = self._store
-        leaving = (name for name in store.pending if name in store.made and name not in store.wants)
+        leaving = (name for name in store.pending if name in store.made and name not in store.desired)
         return {name.partition(VARIANT)[0] for name in leaving if VARIANT in name}
 
     async def _evict(self) -> bool:
@@ -119,32 +121,32 @@ class Reconciler:
             return False
         places = ((name, store.made.get(name)) for name in store.pending)
         return await self._remove(
-            [name for name, place in places if place and place.kind is Kind.ROUTE_ENTRY]
+            [name for name, place in places if place and place.kind is SaiType.ROUTE_ENTRY]
         )
 
-    def _ready(self, want: Want) -> bool:
+    def _ready(self, obj: SaiObject) -> bool:
         store = self._store
-        return all(store.place(each.name) for each in want.references) and not any(
-            each.name in store.pending for each in want.after
+        return all(store.place(each.name) for each in obj.references) and not any(
+            each.name in store.pending for each in obj.after
         )
 
     async def _make(self) -> bool:
         store, occupied = self._store, self._occupied()
-        new: list[Want] = []
-        steps: list[tuple[str, Change]] = []
+        new: list[SaiObject] = []
+        steps: list[tuple[str, SaiOperation]] = []
         for name in sorted(store.pending - self.failures.keys()):
-            want, place = store.wants.get(name), store.place(name)
-            if not (self._ready(want) if want else name in store.found):
+            obj, place = store.desired.get(name), store.place(name)
+            if not (self._ready(obj) if obj else name in store.found):
                 continue
             if place:
                 sets = store.differences(name).items()
-                steps += [(name, Change("set", place.kind, place.key, dict([each]))) for each in sets]
-            elif want and want.created and name.partition(VARIANT)[0] not in occupied:
-                new.append(want)
+                steps += [(name, SaiOperation("set", place.kind, place.key, dict([each]))) for each in sets]
+            elif obj and obj.created and name.partition(VARIANT)[0] not in occupied:
+                new.append(obj)
         keys = await self._keys(new)
-        for want in new:
-            attributes = {name: store.resolve(value) for name, value in want.attributes.items()}
-            steps.append((want.name, Change("create", want.kind, keys[want.name], attributes)))
+        for obj in new:
+            attributes = {name: store.resolve(value) for name, value in obj.attributes.items()}
+            steps.append((obj.name, SaiOperation("create", obj.kind, keys[obj.name], attributes)))
         statuses = await self._client.write([change for _, change in steps])
         for (name, (verb, kind, key, given)), status in zip(steps, statuses, strict=True):
             if status != SUCCESS:
@@ -154,28 +156,28 @@ class Reconciler:
             store.record(kind, key, given)
             if verb == "create":
                 store.made[name] = Place(kind, key)
-                if kind is Kind.SYSTEM_PORT:
+                if kind is SaiType.SYSTEM_PORT:
                     self._voqs[name] = []
-        await self._notes.forget(want.name for want in new if want.name in self.failures)
+        await self._notes.forget(obj.name for obj in new if obj.name in self.failures)
         await self._confirm_encap_indexes(new)
         store.compare({name for name, _ in steps})
         return SUCCESS in statuses
 
-    async def _keys(self, new: list[Want]) -> Mapping[str, str]:
-        store, plain = self._store, [want for want in new if not want.entry]
-        ids = await self._client.allocate([want.kind for want in plain])
-        keys = dict(zip((want.name for want in plain), ids, strict=True))
+    async def _keys(self, new: list[SaiObject]) -> Mapping[str, str]:
+        store, plain = self._store, [obj for obj in new if not obj.entry]
+        ids = await self._client.allocate([obj.kind for obj in plain])
+        keys = dict(zip((obj.name for obj in plain), ids, strict=True))
         await self._notes.name(keys)
-        for want in new:
-            if want.entry:
-                address, parent = want.entry
-                keys[want.name] = values.entry_key(want.kind, address, store.resolve(parent), store.switch)
+        for obj in new:
+            if obj.entry:
+                address, parent = obj.entry
+                keys[obj.name] = values.entry_key(obj.kind, address, store.resolve(parent), store.switch)
         return keys
 
-    async def _confirm_encap_indexes(self, new: list[Want]) -> None:
+    async def _confirm_encap_indexes(self, new: list[SaiObject]) -> None:
         """A library may pick its own index for a local neighbour, and the other NCPs are sent ours."""
         store = self._store
-        local = (want.name for want in new if want.attributes.get("IS_LOCAL") == "true")
+        local = (obj.name for obj in new if obj.attributes.get("IS_LOCAL") == "true")
         keys = [store.made[name].key for name in local if name in store.made]
-        for key, attributes in (await self._client.get(Kind.NEIGHBOR_ENTRY, keys, "ENCAP_INDEX")).items():
-            store.record(Kind.NEIGHBOR_ENTRY, key, attributes)
+        for key, attributes in (await self._client.get(SaiType.NEIGHBOR_ENTRY, keys, "ENCAP_INDEX")).items():
+            store.record(SaiType.NEIGHBOR_ENTRY, key, attributes)

@@ -18,7 +18,7 @@ NULL = "oid:0x0"
 SUCCESS = "SAI_STATUS_SUCCESS"
 
 
-class Kind(enum.IntEnum):
+class SaiType(enum.IntEnum):
     """An object type, with the number that its ids carry."""
 
     PORT = 1
@@ -56,7 +56,7 @@ class Kind(enum.IntEnum):
         return f"SAI_{self.name}_STAT_{name}"
 
 
-ENTRIES = frozenset({Kind.NEIGHBOR_ENTRY, Kind.ROUTE_ENTRY})
+ENTRIES = frozenset({SaiType.NEIGHBOR_ENTRY, SaiType.ROUTE_ENTRY})
 """Types that have a JSON key in place of an id."""
 
 
@@ -71,7 +71,7 @@ class Attribute(NamedTuple):
     access: Access = Access.CREATE_AND_SET
     mandatory: bool = False
     """At every creation that this back end makes."""
-    targets: tuple[Kind, ...] = ()
+    targets: tuple[SaiType, ...] = ()
     nullable: bool = False
     prefix: str = ""
     """Of an enum's names."""
@@ -95,15 +95,15 @@ def _enum(prefix: str, *names: str) -> Attribute:
     return Attribute("INT32", prefix=f"SAI_{prefix}_", names=names)
 
 
-def _id(*targets: Kind) -> Attribute:
+def _id(*targets: SaiType) -> Attribute:
     return Attribute("OBJECT_ID", targets=targets)
 
 
-def _optional(*targets: Kind) -> Attribute:
+def _optional(*targets: SaiType) -> Attribute:
     return Attribute("OBJECT_ID", targets=targets, nullable=True)
 
 
-def _children(*targets: Kind) -> Attribute:
+def _children(*targets: SaiType) -> Attribute:
     return Attribute("OBJECT_LIST", Access.READ_ONLY, targets=targets)
 
 
@@ -125,8 +125,8 @@ TRAPS = (
     "L3_MTU_ERROR",
 )
 
-ATTRIBUTES: dict[Kind, dict[str, Attribute]] = {
-    Kind.SWITCH: {
+ATTRIBUTES: dict[SaiType, dict[str, Attribute]] = {
+    SaiType.SWITCH: {
         "INIT_SWITCH": _BOOL.fixed().needed(),
         "TYPE": _enum("SWITCH_TYPE", "VOQ", "FABRIC").fixed(),
         "SWITCH_ID": _U32.fixed().needed(),
@@ -142,30 +142,30 @@ ATTRIBUTES: dict[Kind, dict[str, Attribute]] = {
         "SWITCH_ISOLATE": Attribute("BOOL", since=(1, 12)),
         "CREDIT_WD": Attribute("BOOL", since=(1, 12)),
         "CREDIT_WD_TIMER": Attribute("UINT32", limits=(10, 1000), since=(1, 12)),
-        "DEFAULT_VIRTUAL_ROUTER_ID": _id(Kind.VIRTUAL_ROUTER).read(),
-        "CPU_PORT": _id(Kind.PORT).read(),
-        "PORT_LIST": _children(Kind.PORT),
-        "FABRIC_PORT_LIST": _children(Kind.PORT),
-        "SYSTEM_PORT_LIST": _children(Kind.SYSTEM_PORT),
+        "DEFAULT_VIRTUAL_ROUTER_ID": _id(SaiType.VIRTUAL_ROUTER).read(),
+        "CPU_PORT": _id(SaiType.PORT).read(),
+        "PORT_LIST": _children(SaiType.PORT),
+        "FABRIC_PORT_LIST": _children(SaiType.PORT),
+        "SYSTEM_PORT_LIST": _children(SaiType.SYSTEM_PORT),
         "AVAILABLE_IPV4_ROUTE_ENTRY": _U32.read(),
         "AVAILABLE_IPV4_NEIGHBOR_ENTRY": _U32.read(),
         "AVAILABLE_NEXT_HOP_GROUP_ENTRY": _U32.read(),
         "AVAILABLE_SYSTEM_VOQS": Attribute("UINT32", since=(1, 13)).read(),
     },
-    Kind.PORT: {
+    SaiType.PORT: {
         "HW_LANE_LIST": Attribute("UINT32_LIST").fixed().needed(),
         "OPER_STATUS": _enum("PORT_OPER_STATUS", "UP").read(),
-        "QOS_QUEUE_LIST": _children(Kind.QUEUE),
-        "INGRESS_PRIORITY_GROUP_LIST": _children(Kind.INGRESS_PRIORITY_GROUP),
-        "QOS_SCHEDULER_GROUP_LIST": _children(Kind.SCHEDULER_GROUP),
+        "QOS_QUEUE_LIST": _children(SaiType.QUEUE),
+        "INGRESS_PRIORITY_GROUP_LIST": _children(SaiType.INGRESS_PRIORITY_GROUP),
+        "QOS_SCHEDULER_GROUP_LIST": _children(SaiType.SCHEDULER_GROUP),
         "SPEED": _U32.needed(),
         "FEC_MODE": _enum("PORT_FEC_MODE", "NONE", "RS", "FC"),
         "MTU": _U32,
         "ADMIN_STATE": _BOOL,
-        "QOS_DSCP_TO_TC_MAP": _optional(Kind.QOS_MAP),
-        "QOS_TC_TO_QUEUE_MAP": _optional(Kind.QOS_MAP),
-        "QOS_TC_TO_PRIORITY_GROUP_MAP": _optional(Kind.QOS_MAP),
-        "QOS_PFC_PRIORITY_TO_QUEUE_MAP": _optional(Kind.QOS_MAP),
+        "QOS_DSCP_TO_TC_MAP": _optional(SaiType.QOS_MAP),
+        "QOS_TC_TO_QUEUE_MAP": _optional(SaiType.QOS_MAP),
+        "QOS_TC_TO_PRIORITY_GROUP_MAP": _optional(SaiType.QOS_MAP),
+        "QOS_PFC_PRIORITY_TO_QUEUE_MAP": _optional(SaiType.QOS_MAP),
         "PRIORITY_FLOW_CONTROL_MODE": _enum("PORT_PRIORITY_FLOW_CONTROL_MODE", "COMBINED"),
         "PRIORITY_FLOW_CONTROL": _U8,
         "PFC_TC_DLD_INTERVAL": Attribute("MAP_LIST", since=(1, 10)),
@@ -176,29 +176,29 @@ ATTRIBUTES: dict[Kind, dict[str, Attribute]] = {
         "FABRIC_ISOLATE": Attribute("BOOL", since=(1, 11)),
         LINK_ACTIVE: _enum("PORT_HOST_TX_READY_STATUS", "READY").read()._replace(since=(1, 13)),
     },
-    Kind.SYSTEM_PORT: {
+    SaiType.SYSTEM_PORT: {
         "CONFIG_INFO": Attribute("SYSTEM_PORT_CONFIG").fixed().needed(),
-        "QOS_VOQ_LIST": _children(Kind.QUEUE),
+        "QOS_VOQ_LIST": _children(SaiType.QUEUE),
         "ADMIN_STATE": _BOOL,
-        "QOS_TC_TO_QUEUE_MAP": _optional(Kind.QOS_MAP),
+        "QOS_TC_TO_QUEUE_MAP": _optional(SaiType.QOS_MAP),
     },
-    Kind.QUEUE: {
+    SaiType.QUEUE: {
         "TYPE": _enum("QUEUE_TYPE", "MULTICAST").fixed().needed(),
         "INDEX": _U8.fixed().needed(),
-        "WRED_PROFILE_ID": _optional(Kind.WRED),
-        "BUFFER_PROFILE_ID": _optional(Kind.BUFFER_PROFILE),
+        "WRED_PROFILE_ID": _optional(SaiType.WRED),
+        "BUFFER_PROFILE_ID": _optional(SaiType.BUFFER_PROFILE),
         "ENABLE_PFC_DLDR": _BOOL,
     },
-    Kind.INGRESS_PRIORITY_GROUP: {"BUFFER_PROFILE": _optional(Kind.BUFFER_PROFILE)},
-    Kind.SCHEDULER_GROUP: {
-        "CHILD_LIST": _children(Kind.SCHEDULER_GROUP, Kind.QUEUE),
-        "SCHEDULER_PROFILE_ID": _optional(Kind.SCHEDULER),
+    SaiType.INGRESS_PRIORITY_GROUP: {"BUFFER_PROFILE": _optional(SaiType.BUFFER_PROFILE)},
+    SaiType.SCHEDULER_GROUP: {
+        "CHILD_LIST": _children(SaiType.SCHEDULER_GROUP, SaiType.QUEUE),
+        "SCHEDULER_PROFILE_ID": _optional(SaiType.SCHEDULER),
     },
-    Kind.SCHEDULER: {
+    SaiType.SCHEDULER: {
         "SCHEDULING_TYPE": _enum("SCHEDULING_TYPE", "STRICT", "DWRR"),
         "SCHEDULING_WEIGHT": Attribute("UINT8", limits=(1, 100)),
     },
-    Kind.QOS_MAP: {
+    SaiType.QOS_MAP: {
         "TYPE": _enum(
             "QOS_MAP_TYPE", "DSCP_TO_TC", "TC_TO_QUEUE", "TC_TO_PRIORITY_GROUP", "PFC_PRIORITY_TO_QUEUE"
         )
@@ -206,14 +206,14 @@ ATTRIBUTES: dict[Kind, dict[str, Attribute]] = {
         .needed(),
         "MAP_TO_VALUE_LIST": Attribute("QOS_MAP_LIST").needed(),
     },
-    Kind.BUFFER_POOL: {
+    SaiType.BUFFER_POOL: {
         "TYPE": _enum("BUFFER_POOL_TYPE", "BOTH").fixed().needed(),
         "SIZE": _U64.needed(),
         "THRESHOLD_MODE": _enum("BUFFER_POOL_THRESHOLD_MODE", "DYNAMIC").fixed(),
         "XOFF_SIZE": _U64,
     },
-    Kind.BUFFER_PROFILE: {
-        "POOL_ID": _id(Kind.BUFFER_POOL).fixed().needed(),
+    SaiType.BUFFER_PROFILE: {
+        "POOL_ID": _id(SaiType.BUFFER_POOL).fixed().needed(),
         "RESERVED_BUFFER_SIZE": _U64.needed(),
         "THRESHOLD_MODE": _enum("BUFFER_PROFILE_THRESHOLD_MODE", "STATIC").fixed().needed(),
         "SHARED_STATIC_TH": _U64,
@@ -221,60 +221,62 @@ ATTRIBUTES: dict[Kind, dict[str, Attribute]] = {
         "XON_TH": _U64,
         "XON_OFFSET_TH": _U64,
     },
-    Kind.WRED: {
+    SaiType.WRED: {
         "ECN_MARK_MODE": _enum("ECN_MARK_MODE", "GREEN"),
         "ECN_GREEN_MIN_THRESHOLD": _U32,
         "ECN_GREEN_MAX_THRESHOLD": _U32,
         "ECN_GREEN_MARK_PROBABILITY": Attribute("UINT32", limits=(0, 100)),
     },
-    Kind.VIRTUAL_ROUTER: {},
-    Kind.ROUTER_INTERFACE: {
-        "VIRTUAL_ROUTER_ID": _id(Kind.VIRTUAL_ROUTER).fixed().needed(),
+    SaiType.VIRTUAL_ROUTER: {},
+    SaiType.ROUTER_INTERFACE: {
+        "VIRTUAL_ROUTER_ID": _id(SaiType.VIRTUAL_ROUTER).fixed().needed(),
         "TYPE": _enum("ROUTER_INTERFACE_TYPE", "PORT").fixed().needed(),
-        "PORT_ID": _id(Kind.PORT, Kind.SYSTEM_PORT).fixed(),
+        "PORT_ID": _id(SaiType.PORT, SaiType.SYSTEM_PORT).fixed(),
         "SRC_MAC_ADDRESS": _MAC,
         "MTU": _U32,
     },
-    Kind.NEIGHBOR_ENTRY: {
+    SaiType.NEIGHBOR_ENTRY: {
         "DST_MAC_ADDRESS": _MAC.needed(),
         "ENCAP_INDEX": _U32,
         "IS_LOCAL": _BOOL,
         "NO_HOST_ROUTE": _BOOL,
     },
-    Kind.NEXT_HOP: {
+    SaiType.NEXT_HOP: {
         "TYPE": _enum("NEXT_HOP_TYPE", "IP").fixed().needed(),
         "IP": Attribute("IP_ADDRESS").fixed().needed(),
-        "ROUTER_INTERFACE_ID": _id(Kind.ROUTER_INTERFACE).fixed().needed(),
+        "ROUTER_INTERFACE_ID": _id(SaiType.ROUTER_INTERFACE).fixed().needed(),
     },
-    Kind.NEXT_HOP_GROUP: {"TYPE": _enum("NEXT_HOP_GROUP_TYPE", "DYNAMIC_UNORDERED_ECMP").fixed().needed()},
-    Kind.NEXT_HOP_GROUP_MEMBER: {
-        "NEXT_HOP_GROUP_ID": _id(Kind.NEXT_HOP_GROUP).fixed().needed(),
-        "NEXT_HOP_ID": _id(Kind.NEXT_HOP).needed(),
+    SaiType.NEXT_HOP_GROUP: {"TYPE": _enum("NEXT_HOP_GROUP_TYPE", "DYNAMIC_UNORDERED_ECMP").fixed().needed()},
+    SaiType.NEXT_HOP_GROUP_MEMBER: {
+        "NEXT_HOP_GROUP_ID": _id(SaiType.NEXT_HOP_GROUP).fixed().needed(),
+        "NEXT_HOP_ID": _id(SaiType.NEXT_HOP).needed(),
     },
-    Kind.ROUTE_ENTRY: {
+    SaiType.ROUTE_ENTRY: {
         "PACKET_ACTION": _ACTION,
-        "NEXT_HOP_ID": _optional(Kind.NEXT_HOP, Kind.NEXT_HOP_GROUP, Kind.ROUTER_INTERFACE, Kind.PORT),
+        "NEXT_HOP_ID": _optional(
+            SaiType.NEXT_HOP, SaiType.NEXT_HOP_GROUP, SaiType.ROUTER_INTERFACE, SaiType.PORT
+        ),
     },
-    Kind.POLICER: {
+    SaiType.POLICER: {
         "METER_TYPE": _enum("METER_TYPE", "PACKETS").fixed().needed(),
         "MODE": _enum("POLICER_MODE", "SR_TCM").fixed().needed(),
         "CIR": _U64,
         "CBS": _U64,
         "RED_PACKET_ACTION": _ACTION,
     },
-    Kind.HOSTIF_TRAP_GROUP: {"QUEUE": _U32, "POLICER": _optional(Kind.POLICER)},
-    Kind.HOSTIF_TRAP: {
+    SaiType.HOSTIF_TRAP_GROUP: {"QUEUE": _U32, "POLICER": _optional(SaiType.POLICER)},
+    SaiType.HOSTIF_TRAP: {
         "TRAP_TYPE": _enum("HOSTIF_TRAP_TYPE", *TRAPS).fixed().needed(),
         "PACKET_ACTION": _ACTION.needed(),
-        "TRAP_GROUP": _id(Kind.HOSTIF_TRAP_GROUP),
+        "TRAP_GROUP": _id(SaiType.HOSTIF_TRAP_GROUP),
     },
-    Kind.HOSTIF_TABLE_ENTRY: {
+    SaiType.HOSTIF_TABLE_ENTRY: {
         "TYPE": _enum("HOSTIF_TABLE_ENTRY_TYPE", "WILDCARD").fixed().needed(),
         "CHANNEL_TYPE": _enum("HOSTIF_TABLE_ENTRY_CHANNEL_TYPE", "NETDEV_PHYSICAL_PORT").fixed().needed(),
     },
-    Kind.HOSTIF: {
+    SaiType.HOSTIF: {
         "TYPE": _enum("HOSTIF_TYPE", "NETDEV").fixed().needed(),
-        "OBJ_ID": _id(Kind.PORT).fixed(),
+        "OBJ_ID": _id(SaiType.PORT).fixed(),
         "NAME": Attribute("CHARDATA").fixed(),
         "OPER_STATUS": _BOOL,
     },
@@ -306,10 +308,10 @@ VOQ_COUNTERS = (*FLOW_COUNTERS, "CURR_OCCUPANCY_BYTES", "CREDIT_WD_DELETED_PACKE
 WATERMARK_COUNTERS = ("WATERMARK_BYTES",)
 SWITCH_COUNTERS = ("REACHABILITY_DROP", "PACKET_INTEGRITY_DROP")
 
-COUNTERS: dict[Kind, frozenset[str]] = {
-    Kind.PORT: frozenset(PORT_COUNTERS + LINK_COUNTERS),
-    Kind.QUEUE: frozenset(QUEUE_COUNTERS + VOQ_COUNTERS + WATERMARK_COUNTERS),
-    Kind.INGRESS_PRIORITY_GROUP: frozenset(FLOW_COUNTERS),
-    Kind.SWITCH: frozenset(SWITCH_COUNTERS),
+COUNTERS: dict[SaiType, frozenset[str]] = {
+    SaiType.PORT: frozenset(PORT_COUNTERS + LINK_COUNTERS),
+    SaiType.QUEUE: frozenset(QUEUE_COUNTERS + VOQ_COUNTERS + WATERMARK_COUNTERS),
+    SaiType.INGRESS_PRIORITY_GROUP: frozenset(FLOW_COUNTERS),
+    SaiType.SWITCH: frozenset(SWITCH_COUNTERS),
 }
 """All are in release `REQUIRED`."""

@@ -6,15 +6,15 @@ from collections.abc import AsyncIterator, Iterator
 from ddcos.base.errors import BadInput
 from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
-from ddcos.sdk.survey import Finding, Verdict, capability_findings
-from ddcos.sdk.syncd import notes, sai, wire
-from ddcos.sdk.syncd.address import Address
+from ddcos.sdk.survey import SurveyFinding, SurveyResult, capability_findings
+from ddcos.sdk.syncd import notes, sai, transport
+from ddcos.sdk.syncd.address import SyncdAddress
 from ddcos.sdk.syncd.backend import NETDEV_FIX
 from ddcos.sdk.syncd.board import Board, load_board
-from ddcos.sdk.syncd.client import Client
+from ddcos.sdk.syncd.client import SaiClient
 from ddcos.sdk.syncd.database import Database
 from ddcos.sdk.syncd.inventory import RECYCLE, discover, system_port_name, voq_name
-from ddcos.sdk.syncd.sai import Access, Kind
+from ddcos.sdk.syncd.sai import Access, SaiType
 
 _ROOM = {
     "AVAILABLE_IPV4_ROUTE_ENTRY": "free IPv4 routes",
@@ -22,7 +22,7 @@ _ROOM = {
     "AVAILABLE_NEXT_HOP_GROUP_ENTRY": "free ECMP groups",
     "AVAILABLE_SYSTEM_VOQS": "free VOQs",
 }
-_DISCOVERED = (Kind.PORT, Kind.QUEUE, Kind.INGRESS_PRIORITY_GROUP, Kind.SCHEDULER_GROUP)
+_DISCOVERED = (SaiType.PORT, SaiType.QUEUE, SaiType.INGRESS_PRIORITY_GROUP, SaiType.SCHEDULER_GROUP)
 _ON_FABRIC_CHIPS = ("FABRIC_", "SWITCH_ISOLATE", "ADMIN_STATE", "HW_LANE_LIST", sai.LINK_ACTIVE)
 _WITHOUT_LINK_ACTIVE = (
     "the box cannot count its links, so one with errors is alarmed and left for you to drain"
@@ -30,67 +30,71 @@ _WITHOUT_LINK_ACTIVE = (
 _LONGEST_WAIT_S = 10
 
 
-async def survey(url: str) -> list[Finding]:
-    address, board = Address.parse(url), None
+async def survey(url: str) -> list[SurveyFinding]:
+    address, board = SyncdAddress.parse(url), None
     try:
         board = load_board(address.board)
     except BadInput as error:
-        findings = [Finding("board file", Verdict.MISSING, str(error))]
+        findings = [SurveyFinding("board file", SurveyResult.MISSING, str(error))]
     else:
         detail = f"{board.path}: {board.platform.name}, serial {board.serial}, SAI {board.file.sai_version}"
-        findings = [Finding("board file", Verdict.OK, detail)]
+        findings = [SurveyFinding("board file", SurveyResult.OK, detail)]
     if board is None or board.is_ncp:
         findings.append(_packet_sockets())
     database = Database(address.socket)
     index, version = (board.file.switch_index, board.version) if board else (0, sai.OLDEST)
-    client = Client(database, index, version, min(address.timeout_s, _LONGEST_WAIT_S))
+    client = SaiClient(database, index, version, min(address.timeout_s, _LONGEST_WAIT_S))
     try:
         with database.reaching():
             async for finding in _syncd(client, board):
                 findings.append(finding)
     except ChipUnavailable as error:
-        findings.append(Finding("syncd", Verdict.MISSING, str(error)))
+        findings.append(SurveyFinding("syncd", SurveyResult.MISSING, str(error)))
     finally:
         await database.close()
     return findings + capability_findings(frozenset())
 
 
-def _packet_sockets() -> Finding:
+def _packet_sockets() -> SurveyFinding:
     try:
         socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0).close()
     except (OSError, AttributeError) as error:
-        return Finding("packet sockets", Verdict.MISSING, f"{error}; {NETDEV_FIX}")
-    return Finding("packet sockets", Verdict.OK, "this user may open them")
+        return SurveyFinding("packet sockets", SurveyResult.MISSING, f"{error}; {NETDEV_FIX}")
+    return SurveyFinding("packet sockets", SurveyResult.OK, "this user may open them")
 
 
-async def _syncd(client: Client, board: Board | None) -> AsyncIterator[Finding]:
+async def _syncd(client: SaiClient, board: Board | None) -> AsyncIterator[SurveyFinding]:
     database = client.database
-    yield Finding("Redis", Verdict.OK, f"version {(await database.asic.info('server'))['redis_version']}")
-    await client.wire.require_syncd()
-    yield Finding("syncd", Verdict.OK, f"listens on {wire.DOORBELL}")
+    yield SurveyFinding(
+        "Redis", SurveyResult.OK, f"version {(await database.asic.info('server'))['redis_version']}"
+    )
+    await client.transport.require_syncd()
+    yield SurveyFinding("syncd", SurveyResult.OK, f"listens on {transport.DOORBELL}")
     created, ours = await client.has_switch(), await database.asic.exists(notes.BOOT)
     if await database.asic.exists(notes.ASYNC_MODE):
-        yield Finding("sync mode", Verdict.MISSING, str(wire.AsyncMode()))
+        yield SurveyFinding("sync mode", SurveyResult.MISSING, str(transport.AsyncMode()))
     elif await database.asic.exists(notes.ENTRIES):
-        yield Finding("sync mode", Verdict.OK, "syncd has answered the agent's writes")
+        yield SurveyFinding("sync mode", SurveyResult.OK, "syncd has answered the agent's writes")
     else:
-        yield Finding("sync mode", Verdict.UNKNOWN, "only a write can tell; syncd needs -z redis_sync")
+        yield SurveyFinding(
+            "sync mode", SurveyResult.UNKNOWN, "only a write can tell; syncd needs -z redis_sync"
+        )
     if not created:
         detail = "none yet, and SAI answers no query without one; configure the agent once, and check again"
-        yield Finding("switch", Verdict.UNKNOWN, detail)
+        yield SurveyFinding("switch", SurveyResult.UNKNOWN, detail)
         return
     detail = (
         "created by the agent"
         if ours
         else f"not created by ddcos; before the agent runs, {notes.START_AFRESH}"
     )
-    yield Finding("switch", Verdict.OK if ours else Verdict.MISSING, detail)
-    if await database.subscribers(wire.NOTIFICATIONS):
+    yield SurveyFinding("switch", SurveyResult.OK if ours else SurveyResult.MISSING, detail)
+    if await database.subscribers(transport.NOTIFICATIONS):
         # Replies have no address, so a second client would take the first one's.
         detail = "not asked while another client uses syncd; stop the agent or orchagent, and check again"
-        yield Finding("SAI library", Verdict.UNKNOWN, detail)
+        yield SurveyFinding("SAI library", SurveyResult.UNKNOWN, detail)
         return
-    await client.wire.find_place(has_switch=True)
+    await client.transport.find_place(has_switch=True)
     await client.learn_ids()
     for finding in await _attributes(client, board):
         yield finding
@@ -98,36 +102,44 @@ async def _syncd(client: Client, board: Board | None) -> AsyncIterator[Finding]:
         for finding in await _ports(client, board):
             yield finding
     for name, subject in _ROOM.items() if board and board.is_ncp else ():
-        if board and sai.ATTRIBUTES[Kind.SWITCH][name].since <= board.version:
+        if board and sai.ATTRIBUTES[SaiType.SWITCH][name].since <= board.version:
             free = await client.get_switch(name)
-            yield Finding(
-                subject, Verdict.OK if free else Verdict.UNKNOWN, free or "the library does not say"
+            yield SurveyFinding(
+                subject, SurveyResult.OK if free else SurveyResult.UNKNOWN, free or "the library does not say"
             )
 
 
-def _needs(board: Board | None) -> Iterator[tuple[Kind, str, str]]:
+def _needs(board: Board | None) -> Iterator[tuple[SaiType, str, str]]:
     """Each attribute that the back end uses, with the call that it makes."""
     for kind, attributes in sai.ATTRIBUTES.items():
         for name, attribute in attributes.items():
             if name in _ROOM or attribute.since > (board.version if board else sai.OLDEST):
                 continue
-            fabric = kind in (Kind.SWITCH, Kind.PORT) and name.startswith(_ON_FABRIC_CHIPS)
+            fabric = kind in (SaiType.SWITCH, SaiType.PORT) and name.startswith(_ON_FABRIC_CHIPS)
             if board and not board.is_ncp and not fabric:
                 continue
             fixed = attribute.access is Access.CREATE_ONLY
-            if attribute.access is Access.READ_ONLY or (fixed and kind in (*_DISCOVERED, Kind.SYSTEM_PORT)):
+            if attribute.access is Access.READ_ONLY or (
+                fixed and kind in (*_DISCOVERED, SaiType.SYSTEM_PORT)
+            ):
                 yield kind, name, "GET"
             else:
-                yield kind, name, "SET" if not fixed and kind in (*_DISCOVERED, Kind.SWITCH) else "CREATE"
+                yield (
+                    kind,
+                    name,
+                    "SET" if not fixed and kind in (*_DISCOVERED, SaiType.SWITCH) else "CREATE",
+                )
 
 
-async def _attributes(client: Client, board: Board | None) -> list[Finding]:
+async def _attributes(client: SaiClient, board: Board | None) -> list[SurveyFinding]:
     needs = list(_needs(board))
     claims = await client.capabilities([(kind, name) for kind, name, _ in needs])
     findings = [
-        Finding(kind.attribute(name), Verdict.ABSENT, _WITHOUT_LINK_ACTIVE)
+        SurveyFinding(kind.attribute(name), SurveyResult.ABSENT, _WITHOUT_LINK_ACTIVE)
         if name == sai.LINK_ACTIVE
-        else Finding(kind.attribute(name), Verdict.MISSING, f"the library cannot {call.lower()} it")
+        else SurveyFinding(
+            kind.attribute(name), SurveyResult.MISSING, f"the library cannot {call.lower()} it"
+        )
         for (kind, name, call), claim in zip(needs, claims, strict=True)
         if claim is not None and call not in claim
     ]
@@ -137,10 +149,13 @@ async def _attributes(client: Client, board: Board | None) -> list[Finding]:
     )
     if silent:
         detail += f", and does not say for {silent}"
-    return [Finding("SAI library", Verdict.UNKNOWN if silent else Verdict.OK, detail), *findings]
+    return [
+        SurveyFinding("SAI library", SurveyResult.UNKNOWN if silent else SurveyResult.OK, detail),
+        *findings,
+    ]
 
 
-async def _ports(client: Client, board: Board) -> list[Finding]:
+async def _ports(client: SaiClient, board: Board) -> list[SurveyFinding]:
     found = await discover(client, board)
     needs = {"fabric links": [fabric_port_name(link) for link in range(board.platform.fabric_ports)]}
     if board.is_ncp:
@@ -153,12 +168,14 @@ async def _ports(client: Client, board: Board) -> list[Finding]:
         if absent := [name for name in names if name not in found.places]:
             listed = ", ".join(absent[:6]) + (f" and {len(absent) - 6} more" if absent[6:] else "")
             findings.append(
-                Finding(subject, Verdict.MISSING, f"the chip lacks {listed}; correct {board.path}")
+                SurveyFinding(subject, SurveyResult.MISSING, f"the chip lacks {listed}; correct {board.path}")
             )
         else:
-            findings.append(Finding(subject, Verdict.OK, f"found for all {len(names)}"))
+            findings.append(SurveyFinding(subject, SurveyResult.OK, f"found for all {len(names)}"))
     if found.unclaimed_lanes:
         findings.append(
-            Finding("lanes not in the board file", Verdict.UNKNOWN, "; ".join(found.unclaimed_lanes))
+            SurveyFinding(
+                "lanes not in the board file", SurveyResult.UNKNOWN, "; ".join(found.unclaimed_lanes)
+            )
         )
     return findings

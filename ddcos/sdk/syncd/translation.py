@@ -1,4 +1,4 @@
-"""Keeps the wanted objects equal to what the tables need, translating again only what a write touches.
+"""Keeps the desired objects equal to what the tables need, translating again only what a write touches.
 
 A unit is one translator with its arguments: one port, one neighbour, one prefix. Entries that claim the
 same thing, from whichever owner, share a unit.
@@ -9,13 +9,13 @@ from typing import Any
 
 from ddcos.packets.ip import address_bytes
 from ddcos.sdk.forwarding import Prefix, prefix_key
-from ddcos.sdk.syncd.store import Store
+from ddcos.sdk.syncd.sai_objects import SaiObject, with_dependencies
+from ddcos.sdk.syncd.store import SaiStore
 from ddcos.sdk.syncd.translate import inband, ports, qos, routing, switch
 from ddcos.sdk.syncd.translate.view import View, own_prefixes
-from ddcos.sdk.syncd.wants import Want, with_needs
 from ddcos.sdk.tables import BLOCK_TABLES, Table, Tables
 
-Unit = tuple[Callable[..., list[Want]], tuple[Any, ...]]
+Unit = tuple[Callable[..., list[SaiObject]], tuple[Any, ...]]
 IDENTITY: Unit = (switch.identity, ())
 
 
@@ -46,8 +46,8 @@ def units(table: Table, key: Any, item: Any) -> list[Unit]:
             return [(routing.route, (item.vrf, item.prefix))]
 
 
-class Translation:
-    def __init__(self, store: Store) -> None:
+class SaiTranslation:
+    def __init__(self, store: SaiStore) -> None:
         self._store = store
         self.names: dict[Unit, tuple[str, ...]] = {}
         """The objects that each unit needs, in the order found."""
@@ -64,24 +64,24 @@ class Translation:
                 changed[table].append(item)
                 stale.update(units(table, key, item))
         stale.update(_dependants(tables, changed))
-        fresh = {unit: with_needs(unit[0](view, *unit[1])) for unit in stale}
+        fresh = {unit: with_dependencies(unit[0](view, *unit[1])) for unit in stale}
         touched: set[str] = set()
-        for unit, wants in fresh.items():
+        for unit, objects in fresh.items():
             old_names = self.names.pop(unit, ())
             store.release(old_names)
-            touched.update(old_names, wants)
-            if dropped := set(old_names) - wants.keys():
+            touched.update(old_names, objects)
+            if dropped := set(old_names) - objects.keys():
                 self.leftovers.setdefault(unit, set()).update(dropped)
-        for unit, wants in fresh.items():
-            store.hold(wants)
-            if wants:
-                self.names[unit] = tuple(wants)
+        for unit, objects in fresh.items():
+            store.hold(objects)
+            if objects:
+                self.names[unit] = tuple(objects)
         store.compare(touched)
 
     def prune(self) -> None:
         left = {unit: names & self._store.pending for unit, names in self.leftovers.items()}
         self.leftovers = {
-            unit: rest for unit, names in left.items() if (rest := names - self._store.wants.keys())
+            unit: rest for unit, names in left.items() if (rest := names - self._store.desired.keys())
         }
 
     def missing(self, units: Iterable[Unit]) -> list[str]:

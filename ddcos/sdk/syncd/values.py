@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from ddcos.sdk.syncd.sai import NULL, Attribute, Kind
+from ddcos.sdk.syncd.sai import NULL, Attribute, SaiType
 
 QOS_FIELDS = ("dot1p", "dscp", "fc", "mpls_exp", "pg", "prio", "qidx", "tc")
 GREEN = "SAI_PACKET_COLOR_GREEN"
@@ -16,7 +16,7 @@ def compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def object_id(kind: Kind, switch_index: int, index: int) -> str:
+def object_id(kind: SaiType, switch_index: int, index: int) -> str:
     return f"oid:{switch_index << 56 | kind << 48 | index:#x}"
 
 
@@ -24,17 +24,17 @@ def type_number(oid: str) -> int:
     return int(oid[4:], 16) >> 48 & 0xFF
 
 
-def entry_key(kind: Kind, address: str, parent: str, switch: str) -> str:
+def entry_key(kind: SaiType, address: str, parent: str, switch: str) -> str:
     """Of a route in a virtual router, or of a neighbour on a router interface."""
-    if kind is Kind.ROUTE_ENTRY:
+    if kind is SaiType.ROUTE_ENTRY:
         return f'{{"dest":"{address}","switch_id":"{switch}","vr":"{parent}"}}'
     return f'{{"ip":"{address}","rif":"{parent}","switch_id":"{switch}"}}'
 
 
-def entry_parts(kind: Kind, key: str) -> tuple[str, str]:
+def entry_parts(kind: SaiType, key: str) -> tuple[str, str]:
     """The address and the parent."""
     fields = json.loads(key)
-    return (fields["dest"], fields["vr"]) if kind is Kind.ROUTE_ENTRY else (fields["ip"], fields["rif"])
+    return (fields["dest"], fields["vr"]) if kind is SaiType.ROUTE_ENTRY else (fields["ip"], fields["rif"])
 
 
 def text(attribute: Attribute, value: str | int) -> str:

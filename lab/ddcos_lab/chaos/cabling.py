@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.sdk.tables import FabricLink
 
 if TYPE_CHECKING:
@@ -24,11 +24,11 @@ def offered(world: "World", end: Endpoint) -> bool:
     return not chip.tables.fabric_links.get(end.link, FabricLink()).isolated
 
 
-def carries_data(world: "World", cable: Cable) -> bool:
+def carries_data(world: "World", cable: PlannedCable) -> bool:
     return all(offered(world, end) for end in cable)
 
 
-def sound(world: "World", cable: Cable) -> bool:
+def sound(world: "World", cable: PlannedCable) -> bool:
     """Whether the cable is plugged in as planned, works both ways, and is wanted at both ends."""
     if world.rack.far_end(str(cable.lower)) != str(cable.upper) or not world.rack.lit(str(cable.lower)):
         return False
@@ -39,7 +39,7 @@ def sound(world: "World", cable: Cable) -> bool:
     return not (lower.drained or upper.drained or any(s.drained or not s.enabled for s in settings))
 
 
-def undecided(world: "World", cable: Cable) -> bool:
+def undecided(world: "World", cable: PlannedCable) -> bool:
     """Cables that may rightly be in service or not: with errors, or with no agent to steer one end."""
     if any(str(end) in world.noisy for end in cable) and sound(world, cable):
         return True
@@ -49,8 +49,8 @@ def undecided(world: "World", cable: Cable) -> bool:
     return any(world.learning or not gone(world, box) for box in unsteered) or len(unsteered) == 2
 
 
-def in_service(world: "World") -> list[Cable]:
-    def expected(cable: Cable) -> bool:
+def in_service(world: "World") -> list[PlannedCable]:
+    def expected(cable: PlannedCable) -> bool:
         if undecided(world, cable):
             return carries_data(world, cable) and world.rack.far_end(str(cable.lower)) == str(cable.upper)
         return sound(world, cable)

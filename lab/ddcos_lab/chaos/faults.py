@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from ddcos.base.wording import routing_table
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.sdk.tables import DEFAULT_VRF, Table, Write
 from ddcos_lab.chaos.isolation import IN_FLIGHT_S
 from ddcos_lab.chaos.world import World
@@ -83,7 +83,7 @@ class Faults:
             raise NothingFree
         return self._chance.choice(free)
 
-    def _bundle(self) -> list[Cable]:
+    def _bundle(self) -> list[PlannedCable]:
         """One cable, several that run side by side, or all that do."""
         first = self._pick(self._cables)
         boxes = first.lower.box, first.upper.box
@@ -92,7 +92,9 @@ class Faults:
             bundle, self._chance.choice([1, self._chance.randint(1, len(bundle)), len(bundle)])
         )
 
-    def _damage(self, verb: str, cables: list[Cable], damage: Callable[[Cable], None]) -> Injected:
+    def _damage(
+        self, verb: str, cables: list[PlannedCable], damage: Callable[[PlannedCable], None]
+    ) -> Injected:
         def mend() -> None:
             for cable in cables:
                 self._rack.mend(str(cable.lower))
@@ -148,7 +150,7 @@ class Faults:
     async def _errors(self) -> Injected:
         return self._spoil(self._bundle())
 
-    def _spoil(self, cables: list[Cable]) -> Injected:
+    def _spoil(self, cables: list[PlannedCable]) -> Injected:
         ends = [str(cable.lower) for cable in cables]
 
         def set_ber(ber: float) -> None:
@@ -311,6 +313,6 @@ class Faults:
         return Injected(f"move {end} to {routing_table(tenant)}")
 
 
-def _names(cables: list[Cable]) -> str:
+def _names(cables: list[PlannedCable]) -> str:
     ends = [str(cable.lower) for cable in cables]
     return " ".join(ends) if len(ends) <= 3 else f"{ends[0]} and {len(ends) - 1} more"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos.fabric.plan.topology import Cable
+from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import Table
 from ddcos_lab.chaos import cabling, oracle
@@ -27,7 +27,7 @@ _PEER_MESSAGES_PER_WINDOW = 8
 def expected_sprays(world: "World") -> dict[str, dict[str, frozenset[int]]]:
     boxes = world.fabric.boxes
 
-    def plain(cable: Cable) -> oracle.Cable:
+    def plain(cable: PlannedCable) -> oracle.Cable:
         lower, upper = cable
         return (boxes[lower.box].slot, lower.link), (boxes[upper.box].slot, upper.link)
 
@@ -47,7 +47,7 @@ def check_tables(world: "World") -> Iterator[Violation]:
 def _check_cabling(world: "World") -> Iterator[Violation]:
     for cable in world.fabric.topology.cables():
         far = world.rack.far_end(str(cable.lower))
-        actual = Cable(cable.lower, Endpoint.parse(far)) if far else cable
+        actual = PlannedCable(cable.lower, Endpoint.parse(far)) if far else cable
         if cabling.undecided(world, cable) or cabling.undecided(world, actual):
             continue
         carries, sound = cabling.carries_data(world, actual), cabling.sound(world, cable)
@@ -157,7 +157,7 @@ async def check_quiet(world: "World") -> list[Violation]:
     found = []
     if world.writes() != writes:
         found.append(Violation(Invariant.QUIET, f"{world.writes() - writes} writes in a settled fabric"))
-    neighbours = 2 * len({(cable.lower.box, cable.upper.box) for cable in world.fabric.topology.cables()})
+    peers = 2 * len({(cable.lower.box, cable.upper.box) for cable in world.fabric.topology.cables()})
     # A link that is in doubt may carry keepalives of its own.
     unsound = 2 * sum(
         not cabling.sound(world, cable) or str(cable.lower) in world.noisy
@@ -166,7 +166,7 @@ async def check_quiet(world: "World") -> list[Violation]:
     keepalives = _QUIET_WINDOW_S / min(config.timers.keepalive_s for config in world.configs.values()) + 2
     ncps = sum(box.role is Role.NCP for box in world.fabric.boxes.values())
     budgets = {
-        "link": keepalives * (neighbours + unsound),
+        "link": keepalives * (peers + unsound),
         "inband": _PEER_MESSAGES_PER_WINDOW * ncps * world.fabric.ids.ncp_count,
     }
     for kind, budget in budgets.items():

@@ -53,7 +53,7 @@ class Monitoring:
         with suppress(ChipUnavailable):
             counters = await self._world.chips[box.name].counters()
         state.about.box = box.name
-        if (repairs := agent.tally().audit_repairs) != state.about.audit_repairs:
+        if (repairs := agent.counters().audit_repairs) != state.about.audit_repairs:
             state.about.audit_repairs = repairs
             touched.add("about")
         tables = _tables(agent, counters)

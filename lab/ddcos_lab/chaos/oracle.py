@@ -18,7 +18,7 @@ SprayTables = dict[Slot, dict[Slot, frozenset[int]]]
 """Box, to destination NCP, to links."""
 
 _Bundles = dict[Slot, dict[Slot, list[int]]]
-"""Box, to neighbour, to the box's own links to that neighbour, lowest first."""
+"""Box, to peer, to the box's own links to that peer, lowest first."""
 
 
 def _bundles(cables: Iterable[Cable]) -> _Bundles:
@@ -26,8 +26,8 @@ def _bundles(cables: Iterable[Cable]) -> _Bundles:
     for (lower, lower_link), (upper, upper_link) in sorted(cables):
         bundles[lower].setdefault(upper, []).append(lower_link)
         bundles[upper].setdefault(lower, []).append(upper_link)
-    for neighbours in bundles.values():
-        for links in neighbours.values():
+    for peers in bundles.values():
+        for links in peers.values():
             links.sort()
     return bundles
 
@@ -67,14 +67,14 @@ class Oracle:
                     shares[box] = Fraction(len(preferred), planned)
         return tables
 
-    def _grant(self, grantor: Slot, neighbour: Slot, share: Fraction) -> int:
-        parallel = len(self._planned[grantor][neighbour])
+    def _grant(self, grantor: Slot, peer: Slot, share: Fraction) -> int:
+        parallel = len(self._planned[grantor][peer])
         if share == 1:
             return parallel
-        side = self._sides[grantor, neighbour.role]
+        side = self._sides[grantor, peer.role]
         each, spare = divmod(math.ceil(share * len(side) * parallel), len(side))
         offset = math.floor(len(side) * (Fraction(618, 1000) * (grantor.number - 1) % 1))
-        return each + ((side[neighbour] + offset) % len(side) < spare)
+        return each + ((side[peer] + offset) % len(side) < spare)
 
 
 def _leads(box: Slot, peer: Slot, destination: Slot) -> bool:

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Callable, Sequence
 
 from ddcos.base.errors import Refused
-from ddcos.hostconfig.server import Nic, server_name
+from ddcos.hostconfig.server import NicConfig, server_name
 from ddcos.hostconfig.shell import network_commands
 from ddcos_lab.hardware.hosts.host import LabHost
 from ddcos_lab.realhosts import namespace
@@ -27,7 +27,7 @@ class RealHost:
     def __init__(
         self,
         lab_hosts: Sequence[LabHost],
-        planned: Sequence[Nic],
+        planned: Sequence[NicConfig],
         on_end: Callable[[], None],
         bare: bool = False,
     ) -> None:
@@ -72,7 +72,7 @@ class RealHost:
         self._loop.add_reader(program, self._leave, program)
         return await self._keeper
 
-    def follow(self, planned: Sequence[Nic]) -> None:
+    def follow(self, planned: Sequence[NicConfig]) -> None:
         self.planned = planned
         self.tell_keeper()
 

@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 
 from ddcos.packets import ethernet, icmp, ip
-from ddcos.packets.ethernet import HEADER_BYTES, Malformed
+from ddcos.packets.ethernet import HEADER_BYTES, MalformedPacket
 from ddcos_lab.hardware.hosts.host import LabHost
 from ddcos_lab.hardware.hosts.nic import Stream
 
@@ -94,6 +94,6 @@ def _dscp(frame: bytes) -> int:
 def _is_echo_reply(frame: bytes) -> bool:
     try:
         echo = icmp.parse_echo(ip.Packet.parse(frame[HEADER_BYTES:]))
-    except Malformed:
+    except MalformedPacket:
         return False
     return bool(echo and echo.reply)

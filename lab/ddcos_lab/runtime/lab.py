@@ -10,7 +10,7 @@ from ddcos.base.errors import BadInput, DdcosError
 from ddcos.cli.terminal import Report
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.planner import Fabric
-from ddcos_agent.folder import Damaged
+from ddcos_agent.folder import DamagedFolder
 from ddcos_agent.service import Listen
 from ddcos_lab.hardware import Rack
 from ddcos_lab.runtime import damage
@@ -138,7 +138,7 @@ class Lab:
                 )
             # All end before a failure is passed on, so that none starts after the lab has stopped.
             for failure in await asyncio.gather(*map(self.start_agent, group), return_exceptions=True):
-                if isinstance(failure, Damaged):
+                if isinstance(failure, DamagedFolder):
                     raise BadInput(f"{failure.problem}; {damage.REMEDY}")
                 if failure:
                     raise failure

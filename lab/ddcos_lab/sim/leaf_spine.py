@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from ddcos.base.errors import BadInput
-from ddcos.fabric.qos.headroom import Wire, bytes_in
+from ddcos.fabric.qos.headroom import LinkParameters, bytes_in
 from ddcos.fabric.qos.lossless import HEADROOM_MARGIN
 from ddcos_lab.hardware.fabric.cells import HOP_S
 from ddcos_lab.sim.engine import state
@@ -101,7 +101,9 @@ class LeafSpine(Network):
         model = max(self.hosts, key=lambda host: host.speed_gbps)
         thresholds = {}
         for speed in set(speed_gbps.tolist()):
-            headroom = math.ceil(HEADROOM_MARGIN * Wire(speed, model.mtu, self.ncp.cable_m).in_flight_bytes)
+            headroom = math.ceil(
+                HEADROOM_MARGIN * LinkParameters(speed, model.mtu, self.ncp.cable_m).in_flight_bytes
+            )
             thresholds[speed] = [msgspec.structs.replace(each, headroom_bytes=headroom) for each in model.pfc]
         for number, speed in enumerate(speed_gbps.tolist(), 2 * count):
             self._obey_pauses(number, speed, thresholds[speed])

@@ -10,7 +10,7 @@ import msgspec
 
 from ddcos.base.errors import Refused
 from ddcos.cli.terminal import Report
-from ddcos.documents.problems import Problem
+from ddcos.documents.problems import DocumentError
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.qos.lossless import derive_thresholds
@@ -106,7 +106,7 @@ def tune(
         improved = True
         while improved:
             improved = False
-            for knobs in _neighbours(best, factor):
+            for knobs in _neighbors(best, factor):
                 if knobs in tried or len(trials) >= most_trials:
                     continue
                 tried.add(knobs)
@@ -152,7 +152,7 @@ def _effects(results: Sequence[Result]) -> Effects:
     return Effects(*map(statistics.fmean, zip(*rows, strict=True)))
 
 
-def _neighbours(knobs: Knobs, factor: float) -> Iterator[Knobs]:
+def _neighbors(knobs: Knobs, factor: float) -> Iterator[Knobs]:
     low, high, percent, xoff = knobs
     for change in (factor, 1 / factor):
         if low is not None and high is not None and percent is not None:
@@ -190,7 +190,7 @@ def _with_thresholds(fabric: Fabric, snapshot: Snapshot, name: str, knobs: Knobs
     """What the agents would program, by their own derivation; None if the planner refuses it."""
     try:
         changed = Fabric(parse_intent(fabric.intent.document() | {"qos": _qos_with(fabric, name, knobs)}))
-    except Problem:
+    except DocumentError:
         return None
     platform, ports = changed.topology.ncp_platform, []
     for port in snapshot.ports:

@@ -13,12 +13,12 @@ def programmer(**tables):
 
 def test_only_differences_are_written_removals_first_and_dependants_removed_before_their_ports():
     _, chip = programmer(reachability={2: 1}, system_ports={BLOCK: ("p",)}, routes={BLOCK: ("r",)})
-    chip.want(Table.ROUTES, BlockKey(4), ("r",))
-    chip.want(Table.SYSTEM_PORTS, BLOCK, None)
-    chip.want(Table.SYSTEM_PORTS, BlockKey(4), ("p",))
-    chip.want(Table.ROUTES, BLOCK, None)
-    chip.want(Table.REACHABILITY, 2, 1)
-    chip.want(Table.REACHABILITY, 6, None)
+    chip.set(Table.ROUTES, BlockKey(4), ("r",))
+    chip.set(Table.SYSTEM_PORTS, BLOCK, None)
+    chip.set(Table.SYSTEM_PORTS, BlockKey(4), ("p",))
+    chip.set(Table.ROUTES, BLOCK, None)
+    chip.set(Table.REACHABILITY, 2, 1)
+    chip.set(Table.REACHABILITY, 6, None)
     assert chip.take() == [
         Write(Table.ROUTES, BLOCK, None),
         Write(Table.SYSTEM_PORTS, BLOCK, None),
@@ -29,15 +29,15 @@ def test_only_differences_are_written_removals_first_and_dependants_removed_befo
 
 def test_going_back_after_a_failed_write_writes_again_since_part_may_have_landed():
     _, chip = programmer(routes={BLOCK: ("old",)})
-    chip.want(Table.ROUTES, BLOCK, ("new",))
+    chip.set(Table.ROUTES, BLOCK, ("new",))
     chip.written(chip.take(), [Failure(Cause.HARDWARE, "bus error")])
-    chip.want(Table.ROUTES, BLOCK, ("old",))
+    chip.set(Table.ROUTES, BLOCK, ("old",))
     assert chip.take() == [Write(Table.ROUTES, BLOCK, ("old",))]
 
 
 def test_write_that_keeps_failing_is_retried_for_ever_but_stops_counting_as_work():
     context, chip = programmer()
-    chip.want(Table.REACHABILITY, 2, 1)
+    chip.set(Table.REACHABILITY, 2, 1)
     waits = []
     for _ in range(12):
         chip.written(chip.take(), [Failure(Cause.TABLE_FULL, "no room")])
@@ -54,7 +54,7 @@ def test_audit_repairs_wrong_missing_and_stray_entries_and_counts_them():
     context, chip = programmer(reachability={2: 1, 4: 1, 6: 1})
     chip.audit(Tables(reachability={2: 1, 4: 3, 8: 1}))
     assert {(write.key, write.value) for write in chip.take()} == {(4, 1), (6, 1), (8, None)}
-    assert context.tally.audit_repairs == 3
+    assert context.counters.audit_repairs == 3
 
 
 def test_time_spent_stalled_is_not_counted():

@@ -126,7 +126,7 @@ async def test_audit_repairs_and_counts_wrong_entries():
         chip.corrupt(Write(Table.REACHABILITY, 6, 1))
         assert not await world.reaches()
         await asyncio.sleep(60)
-        assert chip.tables == right and world.agents["ncp-1-1"].tally().audit_repairs == 2
+        assert chip.tables == right and world.agents["ncp-1-1"].counters().audit_repairs == 2
 
 
 @on_virtual_time

@@ -16,7 +16,7 @@ from ddcos_agent.core.directory.directory import Directory
 from ddcos_agent.core.directory.records import Record, digest, make_chunk, read_chunk
 from ddcos_agent.core.fabric.adverts import read_advert
 from ddcos_agent.core.inband import wire
-from ddcos_agent.core.inband.wire import SYNC, Keyring, Piece, Sync, Unacceptable
+from ddcos_agent.core.inband.wire import SYNC, DecodeError, Keyring, Piece, Sync
 from ddcos_agent.core.programmer import Programmer
 
 KEY, OTHER_KEY = FabricKey(1, b"a key for tests"), FabricKey(2, b"another key")
@@ -49,12 +49,12 @@ class Receiver:
         config = BoxConfig("test", Slot.parse("ncp-1-1"), PLAN, keys, {})
         self.directory = Directory(self.context, self.programmer, config)
         self.directory.reachable(1 << SENDER)
-        self.refusals = self.context.tally.refusals
+        self.refusals = self.context.counters.refusals
 
     def hear(self, message, key=KEY):
         payload = message if isinstance(message, bytes) else Keyring([key]).seal(message)
         self.directory.receive(InbandMessage(SENDER, payload))
-        self.directory.settle()
+        self.directory.process()
         writes = self.programmer.take()
         self.programmer.written(writes, [None] * len(writes))
         return self
@@ -142,9 +142,9 @@ def test_chunk_with_any_entries_is_refused_whole(table, entries):
 
 @given(st.binary(max_size=40) | values.map(msgspec.msgpack.encode))
 def test_any_advert_is_read_or_refused(data):
-    with contextlib.suppress(Unacceptable):
+    with contextlib.suppress(DecodeError):
         advert = read_advert(data)
-        assert sum(destinations for _, destinations in advert.grades) == advert.reach
+        assert sum(destinations for _, destinations in advert.grants) == advert.reach
 
 
 @pytest.mark.parametrize(
@@ -166,7 +166,7 @@ def test_poison_record_is_refused_the_last_good_one_stays_and_its_owner_can_supe
 
 
 def test_chunk_that_unpacks_past_the_limit_is_refused():
-    with pytest.raises(Unacceptable, match="oversized-record"):
+    with pytest.raises(DecodeError, match="oversized-record"):
         read_chunk(zlib.compress(bytes(9 << 20)))
 
 

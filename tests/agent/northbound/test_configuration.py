@@ -6,7 +6,7 @@ import pytest
 from ddcos.config import DataError, Edit, Op, add_defaults, apply_edits, from_json, parse_path, validate
 from ddcos.models import FABRIC_PORT_TYPE, box_schema
 from ddcos.sdk.tables import route_part
-from ddcos_agent.northbound.configuration import Translation
+from ddcos_agent.northbound.configuration import TranslatedConfig
 from ddcos_agent.northbound.configuration.ports import DEFAULT_CABLE_LENGTH_M
 from ddcos_controller.intent.compile import compile_box
 from tests.agent.northbound.documents import address, fabric, host_port, interface, routes, traffic_class
@@ -31,7 +31,7 @@ def edit(translation, document, remove=()):
 @cache
 def compiled(name="ncp-1-1", intent="small"):
     planned = example(intent)
-    return edit(Translation(planned.boxes[name].platform), compile_box(planned, KEYS, name))
+    return edit(TranslatedConfig(planned.boxes[name].platform), compile_box(planned, KEYS, name))
 
 
 def all_routes(translation):
@@ -71,7 +71,7 @@ def test_edit_by_edit_gives_what_a_fresh_start_would():
             ]
         )
         translation = edit(translation, document, remove)
-        assert translation.config == Translation(translation.platform).after(translation.tree).config
+        assert translation.config == TranslatedConfig(translation.platform).after(translation.tree).config
 
 
 def test_a_next_hop_needs_only_its_address_or_only_its_point_to_point_port():
@@ -105,7 +105,7 @@ def test_the_models_defaults_are_the_ones_that_the_box_uses():
         {"ddcos-qos:qos": {"class": [{"index": 0, "name": "all"}]}},
         ["/qos", "/fabric/timers", "/fabric/min-capacity", "/interfaces/interface[name='eth1']/host-port"],
     )
-    spelt_out = Translation(bare.platform).after(add_defaults(box_schema(), bare.tree))
+    spelt_out = TranslatedConfig(bare.platform).after(add_defaults(box_schema(), bare.tree))
     assert (spelt_out.config, spelt_out.qos, spelt_out.wires) == (bare.config, bare.qos, bare.wires)
     assert bare.wires["eth1"].cable_length_m == DEFAULT_CABLE_LENGTH_M
 

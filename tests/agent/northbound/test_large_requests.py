@@ -5,13 +5,13 @@ import threading
 
 import pytest
 
-from ddcos.config import Target, from_json
+from ddcos.config import DatastoreName, from_json
 from ddcos.config.datastore import datastore, offload, operational
 from ddcos.config.validation import incremental
 from ddcos.gnmi import set as gnmi_set
 from ddcos.gnmi import shape
 from ddcos.models import box_schema
-from ddcos_agent.northbound.configuration import Translation
+from ddcos_agent.northbound.configuration import TranslatedConfig
 from tests.agent.northbound.documents import interface, routes
 from tests.agent.running import running_box
 
@@ -20,10 +20,10 @@ STEPS = [
     (gnmi_set, "read_value"),
     (datastore, "apply_edits"),
     (incremental.Validator, "check"),
-    (Translation, "after"),
+    (TranslatedConfig, "after"),
     (datastore, "rows_for"),
     (operational, "add_defaults"),
-    (shape.Shape, "encode_json"),
+    (shape.NodeShape, "encode_json"),
 ]
 
 
@@ -59,5 +59,5 @@ async def test_size_is_judged_by_the_part_that_is_read(count, large):
     )
     tree = from_json(box_schema().root, document | interface("eth1"))
     store = operational.Operational(box_schema(), tree)
-    assert offload.is_large([tree]) == store.holds_much(None, Target.CANDIDATE) == large
+    assert offload.is_large([tree]) == store.holds_much(None, DatastoreName.CANDIDATE) == large
     assert not store.holds_much([store._path("/ietf-interfaces:interfaces")])

@@ -122,7 +122,7 @@ async def test_a_one_way_cable_is_to_be_replaced(site):
     site.rack.mend("ncf-1-1:fab2")
 
 
-async def test_a_silent_box_is_checked_by_its_neighbours_and_a_dead_one_is_one_finding(site):
+async def test_a_silent_box_is_checked_by_its_peers_and_a_dead_one_is_one_finding(site):
     await site.boxes["ncf-1-2"].service.stop_management()
     site.rack.swap("ncf-1-2:fab1", "ncf-1-2:fab9")
     found = await check(site)

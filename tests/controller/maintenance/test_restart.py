@@ -52,7 +52,7 @@ async def test_a_box_that_was_drained_directly_stays_drained_after_its_restart(t
 
 async def test_restart_does_not_wait_for_a_link_that_its_far_end_holds_out(tmp_path, monkeypatch):
     monkeypatch.setattr(health, "LONGEST_DAMPING_S", 600)
-    monkeypatch.setattr(health.Health, "_penalty", lambda self, link: 20)
+    monkeypatch.setattr(health.LinkHealth, "_penalty", lambda self, link: 20)
     async with two_planes(tmp_path) as site:
         site.rack.cut("ncp-1-2:fab2")
         site.rack.mend("ncp-1-2:fab2")

@@ -93,8 +93,8 @@ async def test_dead_ncp_is_replaced_and_none_of_its_credentials_work_again(tmp_p
             with pytest.raises(GnmiError) as refusal:
                 await client.get("/ddcos-fabric:fabric/box")
             assert refusal.value.code.name == "UNAVAILABLE"
-        neighbour = depot.units["ncf-1-1"].box.agent
-        await eventually(lambda: "wrong-key" in {alarm.kind for alarm in neighbour.alarms()})
+        neighbor = depot.units["ncf-1-1"].box.agent
+        await eventually(lambda: "wrong-key" in {alarm.kind for alarm in neighbor.alarms()})
         assert not await depot.delivers()
         assert "was replaced" in problem(
             await depot.site.api.post(

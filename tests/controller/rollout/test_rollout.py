@@ -7,7 +7,7 @@ import contextlib
 import pytest
 
 from ddcos.base.errors import Refused
-from ddcos.config import Commit, DataError, Edit, Op, Target, Writer, from_json
+from ddcos.config import Commit, DataError, DatastoreName, Edit, Op, Writer, from_json
 from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.rollout.boxes import MAX_CONCURRENT, on_each
@@ -124,7 +124,7 @@ async def test_one_refusal_leaves_every_box_as_it_was(tmp_path, driver):
     async with running_site(tmp_path, driver=driver) as site:
         before, store = site.configurations(), site.boxes["ncp-1-2"].store
         operator = Writer(user="admin", protocol="netconf", session=store.new_session())
-        await store.lock(Target.RUNNING, operator)
+        await store.lock(DatastoreName.RUNNING, operator)
         refusal = problem(await site.put_intent(with_mtu(4200)), 409)
         assert "ncp-1-2" in refusal and "lock" in refusal
         assert site.configurations() == before
@@ -135,7 +135,7 @@ async def test_one_refusal_leaves_every_box_as_it_was(tmp_path, driver):
         async def fail_late(box, timer):
             if box == "ncp-1-2":
                 await eventually(lambda: mtus(site)[0] == 4200)
-                await store.lock(Target.RUNNING, operator)
+                await store.lock(DatastoreName.RUNNING, operator)
             await commit(box, timer)
 
         site.controller.boxes.driver.commit = fail_late
@@ -219,16 +219,16 @@ async def test_operator_confirms_cancels_or_lets_time_run_out(tmp_path):
         await site.start()
         locked, edited = (site.boxes[name] for name in NCPS)
         operator = Writer("operator", "netconf", session=999)
-        await locked.store.lock(Target.CANDIDATE, operator)
+        await locked.store.lock(DatastoreName.CANDIDATE, operator)
         unfinished = Edit(
             Op.MERGE, (), from_json(edited.store.schema.root, interface("eth1", description="x"))
         )
-        await eventually(lambda: accepted(edited.store.edit(Target.CANDIDATE, [unfinished], operator)))
+        await eventually(lambda: accepted(edited.store.edit(DatastoreName.CANDIDATE, [unfinished], operator)))
         confirmed = ok(await site.api.post("confirm"))
         assert (confirmed["state"], confirmed["lagging"]) == ("applied", [])
         assert not any(box.store.pending for box in site.boxes.values())
         assert port_leaf(edited, "eth1", "description") is None and edited.store.candidate_dirty
-        await locked.store.unlock(Target.CANDIDATE, operator)
+        await locked.store.unlock(DatastoreName.CANDIDATE, operator)
         await edited.store.discard(operator)
 
         await site.apply(with_mtu(5000), confirm_s=600)
@@ -312,7 +312,7 @@ async def test_dry_run_asks_the_boxes_and_changes_nothing(tmp_path):
         assert "ncp-1-[1-2]: table full" in problem(await site.put_intent(with_mtu(4200), dry_run=True), 409)
 
 
-async def test_key_rotates_in_steps_that_neighbours_accept_and_is_never_shown(tmp_path):
+async def test_key_rotates_in_steps_that_peers_accept_and_is_never_shown(tmp_path):
     async with running_site(tmp_path) as site:
         steps = []
 

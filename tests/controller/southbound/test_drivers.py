@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ddcos.config import Change, parse_path
+from ddcos.config import NodeChange, parse_path
 from ddcos.models import box_schema
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos_controller.inventory import Box
@@ -22,7 +22,7 @@ NAME = "ncp-1-1"
 
 def set_mtu(value):
     path = parse_path(box_schema(), "/ietf-interfaces:interfaces/interface[name='eth1']/ietf-ip:ipv4/mtu")
-    return [Change(path, 9000, value)]
+    return [NodeChange(path, 9000, value)]
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ async def test_staging_validates_and_leaves_nothing_behind(box, connect):
     driver = connect()
     signing_key = parse_path(box_schema(), "/ddcos-fabric:fabric/signing-key")
     with pytest.raises(BoxRefused, match="signing-key"):
-        await driver.stage(NAME, [Change(signing_key, 1, 99)])
+        await driver.stage(NAME, [NodeChange(signing_key, 1, 99)])
     await driver.stage(NAME, set_mtu(4000))
     await driver.abandon(NAME)
     assert (mtu(box), box.store.locks, box.store.candidate_dirty) == (9000, {}, False)

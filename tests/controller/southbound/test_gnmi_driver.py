@@ -7,7 +7,7 @@ import pytest
 from grpc import StatusCode
 from pygnmi.spec.v080 import gnmi_pb2 as v080
 
-from ddcos.config import Change, Confirm, Target, Writer, parse_path
+from ddcos.config import Confirm, DatastoreName, NodeChange, Writer, parse_path
 from ddcos.gnmi import service
 from ddcos.gnmi.errors import GnmiError, invalid, unimplemented
 from ddcos.models import box_schema
@@ -36,7 +36,7 @@ async def driver(box):
 
 
 async def stage(driver):
-    await driver.stage(NAME, [Change(parse_path(box_schema(), MTU), 9000, 4000)])
+    await driver.stage(NAME, [NodeChange(parse_path(box_schema(), MTU), 9000, 4000)])
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ async def test_a_commit_whose_reply_is_lost_is_not_taken_for_refused(box, staged
 
 
 async def test_another_writers_pending_commit_is_left_alone(box, staged):
-    await box.store.edit(Target.RUNNING, [], Writer("admin", "gnmi"), confirm=Confirm(600, "theirs"))
+    await box.store.edit(DatastoreName.RUNNING, [], Writer("admin", "gnmi"), confirm=Confirm(600, "theirs"))
     with pytest.raises(BoxRefused, match="awaits confirmation"):
         await staged.commit(NAME, Timer("one", 600))
     assert (mtu(box), box.store.pending.persist) == (9000, "theirs")

@@ -5,7 +5,7 @@ import pytest
 
 from ddcos.fabric.intent.selectors import Endpoint, expand
 from ddcos.packets import ip
-from ddcos.packets.lldp import Lldp as Announcement
+from ddcos.packets.lldp import Lldpdu
 from ddcos_controller.telemetry import hosts
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.lldp import Roster, Verdict
@@ -116,7 +116,7 @@ async def test_nameless_firmware_does_not_hide_a_wrong_server(servers):
     servers.rack.swap("ncp-1-1:eth1", "ncp-1-1:eth2")
     await servers.converged()
     for port in ("eth1", "eth2"):
-        servers.rack.host(f"ncp-1-1:{port}").wire.send(Announcement(MAC, MAC).frame(MAC))
+        servers.rack.host(f"ncp-1-1:{port}").wire.send(Lldpdu(MAC, MAC).frame(MAC))
     state = servers.telemetry.view.live["ncp-1-1"]
     await eventually(lambda: len(state.speakers("eth1")) == len(state.speakers("eth2")) == 2)
     assert shown(servers) == [("host-miscabled", "ncp-1-1:eth1", "gpu-[001-002]:nic0")]
@@ -124,7 +124,7 @@ async def test_nameless_firmware_does_not_hide_a_wrong_server(servers):
 
 async def test_a_host_that_does_not_name_itself_leaves_the_verdict_unknown(servers):
     host = servers.rack.host("ncp-1-1:eth3")
-    host.wire.send(Announcement(host.config.mac, "nic0", ttl_s=0).frame(host.config.mac))
+    host.wire.send(Lldpdu(host.config.mac, "nic0", ttl_s=0).frame(host.config.mac))
     await eventually(lambda: not servers.telemetry.view.live["ncp-1-1"].speakers("eth3"))
     diagnosis = await servers.diagnose()
     assert diagnosis.verdict == "unknown" and "ncp-1-1:eth3" in diagnosis.notes[0]

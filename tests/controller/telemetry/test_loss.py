@@ -92,7 +92,7 @@ async def test_packets_for_a_host_that_has_carrier_and_does_not_answer_are_not_c
     assert (await servers.diagnose("gpu-002", since_s=since_s)).verdict == "unknown"
 
 
-async def test_a_box_that_cannot_be_read_is_found_by_its_neighbours_counts(servers):
+async def test_a_box_that_cannot_be_read_is_found_by_its_peers_counts(servers):
     await servers.boxes["ncf-1-2"].service.stop_management()
     await eventually(lambda: servers.alarms)
     servers.rack.set_silent_loss("ncf-1-2", 0.5)

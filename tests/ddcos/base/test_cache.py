@@ -1,4 +1,4 @@
-from ddcos.base.cache import Recent
+from ddcos.base.cache import AgingCache
 
 
 def test_keys_in_use_are_made_once_and_the_others_are_forgotten():
@@ -8,7 +8,7 @@ def test_keys_in_use_are_made_once_and_the_others_are_forgotten():
         made.append(key)
         return -key
 
-    cache = Recent(make, 1_000_000, lambda: now_s)
+    cache = AgingCache(make, 1_000_000, lambda: now_s)
     for minute in range(1, 11):
         now_s += 61
         for key in (0, *range(5000 * minute, 5000 * (minute + 1))):
@@ -18,5 +18,5 @@ def test_keys_in_use_are_made_once_and_the_others_are_forgotten():
 
 
 def test_a_flood_of_keys_stays_within_the_limit():
-    cache = Recent(str, 100)
+    cache = AgingCache(str, 100)
     assert [cache[key] for key in range(1000)] == list(map(str, range(1000))) and len(cache) <= 100

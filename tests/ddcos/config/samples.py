@@ -4,7 +4,7 @@ import json
 from functools import cache
 from pathlib import Path
 
-from ddcos.config import Kind, apply_edits, edits_from_xml, from_json, load_schema, parse_path, parse_xml
+from ddcos.config import NodeKind, apply_edits, edits_from_xml, from_json, load_schema, parse_path, parse_xml
 
 YANG = Path(__file__).parent / "yang"
 FEATURES = {"rich": ["on"]}
@@ -103,7 +103,7 @@ def mutated(rng, schema, document):
     for node in target.lineage:
         if node is target and node.member in holder and rng.random() < 0.5:
             siblings = holder[node.member]
-            if node.kind in (Kind.LIST, Kind.LEAF_LIST) and len(siblings) > 1:
+            if node.kind in (NodeKind.LIST, NodeKind.LEAF_LIST) and len(siblings) > 1:
                 moved = siblings.pop(rng.randrange(len(siblings)))
                 siblings += [moved] * (rng.random() < 0.3)
             else:
@@ -111,15 +111,15 @@ def mutated(rng, schema, document):
             break
         for rival in node.rivals if rng.random() < 0.8 else ():
             holder.pop(rival, None)
-        if node.kind is Kind.CONTAINER:
+        if node.kind is NodeKind.CONTAINER:
             holder = holder.setdefault(node.member, {})
-        elif node.kind is Kind.LIST:
+        elif node.kind is NodeKind.LIST:
             entries = holder.setdefault(node.member, [])
             if node is target or not entries:
                 needed = [child for child in node.children.values() if child.is_key or child.mandatory]
                 entries.append({leaf.member: _value(rng, leaf.type) for leaf in needed})
             holder = rng.choice(entries)
-        elif node.kind is Kind.LEAF_LIST:
+        elif node.kind is NodeKind.LEAF_LIST:
             holder.setdefault(node.member, []).append(_value(rng, node.type))
         else:
             holder[node.member] = _value(rng, node.type)
@@ -130,11 +130,11 @@ def _without_empty_containers(node, members):
     """libyang takes an empty container as a choice of its case; RFC 7950 §7.5.1 gives it no meaning."""
     for member, value in list(members.items()):
         child = node.children[member]
-        if child.kind is Kind.LIST:
+        if child.kind is NodeKind.LIST:
             for entry in value:
                 _without_empty_containers(child, entry)
         elif (
-            child.kind is Kind.CONTAINER
+            child.kind is NodeKind.CONTAINER
             and not _without_empty_containers(child, value)
             and not child.presence
         ):

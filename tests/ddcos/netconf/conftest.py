@@ -9,7 +9,7 @@ import pytest
 
 from ddcos.config import Datastore
 from ddcos.models import box_schema
-from ddcos.netconf.limits import Limits
+from ddcos.netconf.limits import NetconfLimits
 from ddcos.netconf.server import NetconfServer
 from ddcos.security.audit import AuditLog
 from ddcos.security.changes import audit_changes
@@ -42,7 +42,7 @@ async def bare():
                 users,
                 host_key=new_host_key(),
                 audit=audit,
-                limits=Limits(**limits),
+                limits=NetconfLimits(**limits),
                 read_only_rpcs=read_only_rpcs,
             )
             stack.push_async_callback(server.stop)

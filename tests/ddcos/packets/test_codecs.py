@@ -7,14 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ddcos.packets import arp, ethernet, icmp, ip, lldp, nd, pfc, udp
-from ddcos.packets.ethernet import Frame, Malformed
+from ddcos.packets.ethernet import Frame, MalformedPacket
 from tests.support import require
 
 MAC, OTHER_MAC = "02:00:00:00:00:01", "02:00:00:00:00:02"
 V4, V6 = ("10.0.0.1", "10.0.0.0"), ("fd00::1", "fd00::")
 PING4, PING6 = (icmp.echo_request(*ends, 7, 9, b"odd", dscp=26) for ends in (V4, V6))
 WHO_HAS = arp.Arp(arp.REQUEST, MAC, V4[0], "00:00:00:00:00:00", V4[1])
-NEIGHBOUR = lldp.Lldp("chassis", "nic0", 120, "gpu-1", "uplink")
+NEIGHBOR = lldp.Lldpdu("chassis", "nic0", 120, "gpu-1", "uplink")
 
 
 def framed(packet):
@@ -24,7 +24,7 @@ def framed(packet):
 def marked(packet):
     data = packet.encode()
     return Frame(
-        OTHER_MAC, MAC, packet.ethertype, ip.rewrite(data, ip.Header.parse(data), 63, ip.CE)
+        OTHER_MAC, MAC, packet.ethertype, ip.rewrite(data, ip.IpHeader.parse(data), 63, ip.CE)
     ).encode()
 
 
@@ -45,14 +45,14 @@ AS_WIRESHARK_SEES_THEM = [
     (framed(udp.Datagram(61000, 61001, b"odd").packet(*V4)), "udp.checksum.status==1 && udp.dstport==61001"),
     (framed(udp.Datagram(61000, 61001, b"odd").packet(*V6)), "udp.checksum.status==1 && ipv6"),
     (pfc.frame(MAC, {3: 65535}), "macc.cbfc.enbv==8 && macc.cbfc.pause_time.c3==65535"),
-    (NEIGHBOUR.frame(MAC), 'lldp.tlv.system.name=="gpu-1" && lldp.time_to_live==120'),
+    (NEIGHBOR.frame(MAC), 'lldp.tlv.system.name=="gpu-1" && lldp.time_to_live==120'),
 ]
 FRAMES = [frame for frame, _ in AS_WIRESHARK_SEES_THEM]
 
 
 def decode(data):
     frame = Frame.parse(data)
-    parsers = {ethernet.ARP: arp.Arp.parse, ethernet.LLDP: lldp.Lldp.parse, ethernet.MAC_CONTROL: pfc.parse}
+    parsers = {ethernet.ARP: arp.Arp.parse, ethernet.LLDP: lldp.Lldpdu.parse, ethernet.MAC_CONTROL: pfc.parse}
     if frame.ethertype in parsers:
         return parsers[frame.ethertype](frame.payload)
     packet = ip.Packet.parse(frame.payload)
@@ -84,7 +84,7 @@ def test_tshark_reads_every_kind_of_frame_as_meant(tmp_path):
         (nd.advertise(MAC, V6[0], OTHER_MAC, "::"), nd.Advertisement(V6[0], MAC, False)),
         (framed(udp.Datagram(1, 2, b"x").packet(*V6)), udp.Datagram(1, 2, b"x")),
         (pfc.frame(MAC, {3: 9, 4: 0}), {3: 9, 4: 0}),
-        (NEIGHBOUR.frame(MAC), NEIGHBOUR),
+        (NEIGHBOR.frame(MAC), NEIGHBOR),
     ],
 )
 def test_a_frame_parses_to_what_it_was_made_from(frame, meaning):
@@ -94,7 +94,7 @@ def test_a_frame_parses_to_what_it_was_made_from(frame, meaning):
 @settings(max_examples=500)
 @given(st.sampled_from(FRAMES), st.integers(0, 110), st.binary(max_size=3), st.integers(0, 200))
 def test_a_damaged_frame_raises_nothing_but_malformed(frame, position, patch, length):
-    with suppress(Malformed):
+    with suppress(MalformedPacket):
         decode((frame[:position] + patch + frame[position + len(patch) :])[:length])
 
 
@@ -102,7 +102,7 @@ def test_a_changed_byte_fails_its_checksum():
     for position in (22, 42):
         frame = bytearray(framed(PING4))
         frame[position] ^= 1
-        with pytest.raises(Malformed, match="checksum"):
+        with pytest.raises(MalformedPacket, match="checksum"):
             decode(bytes(frame))
 
 
@@ -110,9 +110,9 @@ def test_the_checksum_is_that_of_rfc_1071s_example():
     assert ip.checksum(bytes.fromhex("0001 f203 f4f5 f6f7")) == 0xFFFF - 0xDDF2
 
 
-def test_neighbour_discovery_that_crossed_a_router_is_refused():
+def test_neighbor_discovery_that_crossed_a_router_is_refused():
     packet = ip.Packet.parse(Frame.parse(nd.solicit(MAC, *V6)).payload)
-    with pytest.raises(Malformed, match="hop limit"):
+    with pytest.raises(MalformedPacket, match="hop limit"):
         nd.parse(packet._replace(ttl=254))
 
 
@@ -124,7 +124,7 @@ def test_no_error_is_sent_about_an_error_or_a_multicast(ping):
 
 
 def test_a_hosts_name_cannot_carry_terminal_controls():
-    assert decode(NEIGHBOUR._replace(system_name="a\x1b[2J\n").frame(MAC)).system_name == "a\ufffd[2J\ufffd"
+    assert decode(NEIGHBOR._replace(system_name="a\x1b[2J\n").frame(MAC)).system_name == "a\ufffd[2J\ufffd"
 
 
 def test_a_link_local_address_follows_from_the_mac():

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from ddcos.base import cache as recent
+from ddcos.base import cache
 from ddcos.sdk.admission import Admission
 from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Table, Write
 from tests.ddcos.sdk.rigs import FABRIC
@@ -16,7 +16,7 @@ ENTRIES = {
 
 @pytest.mark.parametrize("table", ENTRIES)
 def test_a_replaced_block_is_let_go(table, monkeypatch):
-    monkeypatch.setattr(recent, "_SPAN_S", -1)
+    monkeypatch.setattr(cache, "_SPAN_S", -1)
     admission, first = Admission(FABRIC.boxes["ncp-1-1"].platform, learning=True), (ENTRIES[table](0),)
     unheld = sys.getrefcount(first)
     blocks = [None, first, *((ENTRIES[table](n),) for n in range(1, 100))]

@@ -4,7 +4,7 @@ from itertools import permutations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.forwarding import Rib
 from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Tables
 
 
@@ -20,7 +20,7 @@ def merged(*claims):
         tables.routes[BlockKey(owner)] = (route,)
         if neighbor:
             tables.neighbors[BlockKey(owner)] = (neighbor,)
-    return Forwarding(tables)
+    return Rib(tables)
 
 
 def owners(claims, address, vrf=""):

@@ -103,7 +103,7 @@ def move_counters_to_their_wrap(world, chance):
     sessions = {}
     for name, agent in world.agents.items():
         core = agent._core
-        peers = core.edge.directory._peers.values() if core.edge else ()
+        peers = core.host_side.directory._peers.values() if core.host_side else ()
         for session in (*core.fabric._adjacencies.all, *peers):
             if session.incarnation:
                 sessions[world.configs[name].switch_id, session.switch_id] = session

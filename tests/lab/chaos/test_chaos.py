@@ -11,10 +11,10 @@ import pytest
 from ddcos.sdk.tables import Neighbor
 from ddcos_agent.core.directory.directory import Directory
 from ddcos_agent.core.fabric import reachability
-from ddcos_agent.core.fabric.health import Health
+from ddcos_agent.core.fabric.health import LinkHealth
 from ddcos_agent.core.fabric.links import Links
-from ddcos_agent.core.host_side import Edge
-from ddcos_agent.core.inband.session import Session, Verdict
+from ddcos_agent.core.host_side import HostSide
+from ddcos_agent.core.inband.session import Freshness, PeerSession
 from ddcos_agent.core.l3 import neighbors as hosts
 from ddcos_agent.core.programmer import Programmer
 from ddcos_controller.telemetry.loss import LossWatch
@@ -96,17 +96,17 @@ def never_audit(patch):
 
 
 def ignore_errors(patch):
-    patch.setattr(Health, "errors", lambda self, report: None)
+    patch.setattr(LinkHealth, "errors", lambda self, report: None)
 
 
 def accept_old_messages(patch):
-    judge = Session.judge
+    judge = PeerSession.judge
 
     def lenient(self, message, context):
         verdict = judge(self, message, context)
-        return Verdict.NEW if verdict is Verdict.OLD else verdict
+        return Freshness.NEW if verdict is Freshness.OLD else verdict
 
-    patch.setattr(Session, "judge", lenient)
+    patch.setattr(PeerSession, "judge", lenient)
 
 
 def learn_a_wrong_mac(patch):
@@ -116,13 +116,13 @@ def learn_a_wrong_mac(patch):
 
 
 def chatter(patch):
-    beat = Directory.beat
+    keepalive_timer = Directory.keepalive_timer
 
     def restless(self):
-        beat(self)
+        keepalive_timer(self)
         self._outgoing.update(dict.fromkeys(self._peers.values(), True))
 
-    patch.setattr(Directory, "beat", restless)
+    patch.setattr(Directory, "keepalive_timer", restless)
 
 
 def forget_peers_on_restart(patch):
@@ -137,18 +137,18 @@ def forget_peers_on_restart(patch):
 
 
 def never_end_damping(patch):
-    found = Health.link_found
+    found = LinkHealth.link_found
 
     def unforgiving(self, link):
         found(self, link)
         if link in self._flapping:
             self._flapping[link] = 1e9
 
-    patch.setattr(Health, "link_found", unforgiving)
+    patch.setattr(LinkHealth, "link_found", unforgiving)
 
 
 def keep_a_port_in_its_first_tenant(patch):
-    configure = Edge.configure
+    configure = HostSide.configure
 
     def sticky(self, config):
         old = self._config.ports
@@ -157,7 +157,7 @@ def keep_a_port_in_its_first_tenant(patch):
         }
         configure(self, dataclasses.replace(config, ports=ports))
 
-    patch.setattr(Edge, "configure", sticky)
+    patch.setattr(HostSide, "configure", sticky)
 
 
 def overlook_lost_packets(patch):
@@ -175,7 +175,7 @@ def count_links_that_the_far_end_isolates(patch):
 
 
 def never_raise_low_capacity(patch):
-    patch.setattr(Edge, "_capacity_alarm", lambda self, count, opening: None)
+    patch.setattr(HostSide, "_capacity_alarm", lambda self, count, opening: None)
 
 
 PLANTED = {

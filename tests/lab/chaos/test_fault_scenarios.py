@@ -160,7 +160,7 @@ async def test_a_one_way_link_is_given_up_by_both_ends(world):
 
 
 @scenario()
-async def test_a_deaf_box_harms_no_other_and_causes_no_endless_updates(world):
+async def test_a_rx_silent_box_harms_no_other_and_causes_no_endless_updates(world):
     for end in links(A, range(1, 41)):
         world.rack.fail_one_way(world.rack.far_end(end))
     await converged(world, LONG_S)
@@ -383,7 +383,7 @@ async def test_a_poison_record_is_refused_and_its_origin_can_supersede_it(world)
         chip.send = send
         await set_port(world, B, "eth9", mtu=4000 - number)
         await converged(world, 75)
-    assert {"malformed-record", "oversized-record"} <= world.agents[A].tally().refusals.keys()
+    assert {"malformed-record", "oversized-record"} <= world.agents[A].counters().refusals.keys()
 
 
 @scenario(modes=["programmed"])

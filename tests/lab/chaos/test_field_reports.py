@@ -56,7 +56,7 @@ async def test_a_child_cannot_be_lost_by_arriving_before_its_parent(world):
 
 
 @scenario()
-async def test_a_box_never_silently_lacks_a_neighbour(world):
+async def test_a_box_never_silently_lacks_a_neighbor(world):
     world.rack.cut(f"{B}:eth1")
     await converged(world, 2)
     world.rack.chips[C].faults.fail_write(count=1000)

@@ -50,7 +50,7 @@ def set_headroom(bench, headroom_bytes):
 @on_virtual_time
 async def test_a_lossless_incast_drops_nothing_marks_before_it_pauses_and_spares_a_bystander(rate_scale):
     bench = Bench(rate_scale=rate_scale)
-    marks = watch(bench, VICTIM, lambda frame: ip.Header.parse(frame[14:]).ecn == ip.CE)
+    marks = watch(bench, VICTIM, lambda frame: ip.IpHeader.parse(frame[14:]).ecn == ip.CE)
     pauses = [watch(bench, sender, is_pause) for sender in SENDERS]
     marked_at_first_pause = []
     bench.rack.tap(

@@ -242,7 +242,7 @@ async def test_exceptions_and_frames_for_the_router_go_to_the_agent():
         injector.frame(size=2000),
         injector.frame(destination=config.gateways[4]),
         arp.request(config.mac, config.addresses[4], config.gateways[4]),
-        lldp.Lldp("gpu-1", "nic0").frame(config.mac),
+        lldp.Lldpdu("gpu-1", "nic0").frame(config.mac),
     ]
     assert await injector.send(*frames) == {}
     assert await injector.punted() == [events.HostFrame("eth1", frame) for frame in frames]
@@ -250,7 +250,7 @@ async def test_exceptions_and_frames_for_the_router_go_to_the_agent():
 
 
 @on_virtual_time
-async def test_a_subnet_hit_with_no_neighbour_goes_to_the_owners_agent_which_can_answer():
+async def test_a_subnet_hit_with_no_neighbor_goes_to_the_owners_agent_which_can_answer():
     injector = Injector()
     pinging = asyncio.create_task(
         injector.bench.rack.ping(SOURCE, injector.bench.rack.host(TARGET).config.gateways[4])
@@ -286,7 +286,7 @@ async def test_a_host_cannot_spoof_or_reach_an_inband_port_even_by_a_default_rou
 
 
 @on_virtual_time
-async def test_one_hosts_flood_is_policed_and_its_neighbour_is_still_heard():
+async def test_one_hosts_flood_is_policed_and_its_neighbor_is_still_heard():
     injector = Injector()
     assert await injector.send(*[injector.frame(ttl=1)] * (PUNT_BURST + 100)) == {"punt-policer": 100}
     injector.bench.rack.host(f"{A}:eth2").send_lldp("gpu-2")

@@ -88,7 +88,7 @@ async def test_an_end_that_is_not_there_is_bad_input(end):
 @on_virtual_time
 async def test_a_power_cycle_loses_the_tables_and_the_chip_boots_isolated():
     bench = Bench()
-    session, neighbour = await attend(bench, A), await attend(bench, NCF)
+    session, neighbor = await attend(bench, A), await attend(bench, NCF)
     bench.rack.power_off(A)
     assert [type(event) for event in await session.events()] == [ChipLost]
     with pytest.raises(ChipUnavailable, match="powered off"):
@@ -96,7 +96,7 @@ async def test_a_power_cycle_loses_the_tables_and_the_chip_boots_isolated():
     bench.rack.power_on(A)
     returned, *links = await session.events()
     assert (returned, len(links), await session.read_back()) == (ChipReturned(), 40, Tables())
-    assert (await neighbour.events())[-1] == LinkChanged(19, True, None, True)
+    assert (await neighbor.events())[-1] == LinkChanged(19, True, None, True)
     assert bench.chips[A].in_service == 0
 
 
@@ -302,8 +302,8 @@ async def test_following_a_plan_changes_only_the_hosts_that_differ():
     await asyncio.sleep(0.01)
     down, asked, named = await session.events()
     assert (down, asked.port, named.port) == (PortChanged("eth2", False), "eth3", "eth3")
-    neighbour = lldp.Lldp.parse(ethernet.Frame.parse(named.frame).payload)
-    assert (neighbour.system_name, neighbour.port_id) == ("gpu-7", "nic1")
+    neighbor = lldp.Lldpdu.parse(ethernet.Frame.parse(named.frame).payload)
+    assert (neighbor.system_name, neighbor.port_id) == ("gpu-7", "nic1")
     assert bench.rack.host(f"{A}:eth2/2").up is False
 
 

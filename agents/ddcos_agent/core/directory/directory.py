@@ -24,8 +24,8 @@ from ddcos_agent.core.directory.records import (
     writes_between,
 )
 from ddcos_agent.core.directory.transfer import Download, cut_pieces, pieces_since, updated_record
-from ddcos_agent.core.inband.session import Session, Verdict
-from ddcos_agent.core.inband.wire import KEY_REFUSALS, SYNC, Piece, Sync, Unacceptable, keyring
+from ddcos_agent.core.inband.session import Freshness, PeerSession
+from ddcos_agent.core.inband.wire import KEY_REFUSALS, SYNC, DecodeError, Piece, Sync, keyring
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.views import AlarmKind, PeerState, PeerView
 
@@ -44,7 +44,7 @@ def inband_ports(plan: IdPlan) -> dict[int, InbandPort]:
     }
 
 
-class Peer(Session):
+class DirectoryPeer(PeerSession):
     __slots__ = ("acknowledged", "download", "expired", "offered", "record", "refused", "version", "wants")
 
     def __init__(self, switch_id: int, now_s: float) -> None:
@@ -66,28 +66,28 @@ class Directory:
         self._context = context
         self._programmer = programmer
         self._config = config
-        self._beat_s = config.timers.beat_s
+        self._keepalive_interval_s = config.timers.keepalive_interval_s
         self._own = config.switch_id
         self._keyring = keyring(config.keys)
         self._incarnation = context.token()
         self._slots = mask_of(config.plan.ncp_ids) & ~(1 << self._own)
         self.record = NO_RECORD
         self._version = 0
-        self._peers: dict[int, Peer] = {}
+        self._peers: dict[int, DirectoryPeer] = {}
         self._reach: SwitchSet = 0
-        self._outgoing: dict[Peer, bool] = {}
-        self._waiting: dict[Peer, None] = {}
-        self._strangers: dict[int, float] = {}
+        self._outgoing: dict[DirectoryPeer, bool] = {}
+        self._waiting: dict[DirectoryPeer, None] = {}
+        self._auth_failures: dict[int, float] = {}
         """When each NCP with an unknown key was last heard."""
-        self._beats = 0
+        self._keepalives = 0
         self.due_s = NEVER
-        programmer.want_only(Table.INBAND_PORTS, inband_ports(config.plan))
+        programmer.replace_table(Table.INBAND_PORTS, inband_ports(config.plan))
 
     def configure(self, config: BoxConfig) -> None:
         if config.keys != self._config.keys:
             self._keyring = keyring(config.keys)
             self._outgoing.update(dict.fromkeys(self._peers.values(), True))
-        self._config, self._beat_s = config, config.timers.beat_s
+        self._config, self._keepalive_interval_s = config, config.timers.keepalive_interval_s
 
     def inherit(self) -> None:
         """Keeps each peer's entries as the chip has them, until its record arrives or the grace time ends."""
@@ -97,7 +97,7 @@ class Directory:
                 if key.owner >= 0 and self._slots >> key.owner & 1 and entries:
                     chunks.setdefault(key.owner, []).append(make_chunk(table, key, entries))
                 elif key.owner != self._own:
-                    self._programmer.want(table, key, None)
+                    self._programmer.set(table, key, None)
         for owner in sorted(chunks):
             self._install(self._peer(owner), make_record(tuple(chunks[owner])))
 
@@ -119,7 +119,7 @@ class Directory:
     def say_goodbye(self) -> None:
         """Sends an empty record, once. A peer that misses it waits for the grace time."""
         self.publish(NO_RECORD)
-        self.settle()
+        self.process()
 
     def reachable(self, reach: SwitchSet) -> None:
         """Messages go only to these NCPs. Hearing from one is never taken as a path to it."""
@@ -150,49 +150,49 @@ class Directory:
                 self._waiting[peer] = None
                 self.due_s = min(self.due_s, later_s)
 
-    def _peer(self, switch_id: int) -> Peer:
+    def _peer(self, switch_id: int) -> DirectoryPeer:
         peer = self._peers.get(switch_id)
         if peer is None:
-            peer = self._peers[switch_id] = Peer(switch_id, self._context.now_s)
+            peer = self._peers[switch_id] = DirectoryPeer(switch_id, self._context.now_s)
         return peer
 
     def receive(self, packet: InbandMessage) -> None:
         context, source = self._context, packet.switch_id
-        context.tally.messages_received += 1
+        context.counters.messages_received += 1
         if source < 0 or not self._slots >> source & 1:
-            context.tally.refuse("misaddressed")
+            context.counters.refuse("misaddressed")
             return
         peer = self._peer(source)
         try:
             sync = self._keyring.open(packet.payload, SYNC)
             if sync.source != source or sync.destination != self._own:
-                raise Unacceptable("misaddressed")
+                raise DecodeError("misaddressed")
             self._hear(peer, sync)
-        except Unacceptable as refusal:
-            context.tally.refuse(refusal.reason)
+        except DecodeError as refusal:
+            context.counters.refuse(refusal.reason)
             if refusal.reason in KEY_REFUSALS:
-                self._strangers[source] = context.now_s
+                self._auth_failures[source] = context.now_s
                 self._key_alarm()
         if peer.owed:
             self._outgoing.setdefault(peer, False)
             context.dirty = True
-        elif peer in self._waiting and not self._unsettled(peer):
+        elif peer in self._waiting and not self._awaits_answer(peer):
             del self._waiting[peer]
 
-    def _hear(self, peer: Peer, sync: Sync) -> None:
+    def _hear(self, peer: DirectoryPeer, sync: Sync) -> None:
         context = self._context
         verdict = peer.judge(sync, context)
-        if verdict is Verdict.OLD:
-            raise Unacceptable("replayed")
-        if verdict is Verdict.UNPROVEN:
+        if verdict is Freshness.OLD:
+            raise DecodeError("replayed")
+        if verdict is Freshness.UNPROVEN:
             if peer.incarnation:
-                raise Unacceptable("unproven-incarnation")
+                raise DecodeError("unproven-incarnation")
             if sync.holds == self.record.digest:
                 peer.offered = self.record
             return
-        if self._strangers and self._strangers.pop(peer.switch_id, None) is not None:
+        if self._auth_failures and self._auth_failures.pop(peer.switch_id, None) is not None:
             self._key_alarm()
-        if verdict is Verdict.ADOPTED or peer.expired:
+        if verdict is Freshness.ADOPTED or peer.expired:
             peer.expired, peer.attempts = False, 0
             context.changes.directory = context.dirty = True
         peer.version = sync.version
@@ -210,7 +210,7 @@ class Directory:
         elif peer.refused is None or peer.refused != digest(sync.manifest):
             self._fetch(peer, sync)
 
-    def _fetch(self, peer: Peer, sync: Sync) -> None:
+    def _fetch(self, peer: DirectoryPeer, sync: Sync) -> None:
         download = peer.download
         try:
             if download is None and sync.pieces and (record := self._in_one_message(peer, sync)):
@@ -226,30 +226,30 @@ class Directory:
             if chunks is not None:
                 peer.download = None
                 self._install(peer, checked_record(chunks, self._config.plan, peer.switch_id))
-        except Unacceptable:
+        except DecodeError:
             peer.download, peer.refused, peer.owed = None, digest(sync.manifest), True
             raise
 
-    def _in_one_message(self, peer: Peer, sync: Sync) -> Record | None:
+    def _in_one_message(self, peer: DirectoryPeer, sync: Sync) -> Record | None:
         return updated_record(peer.record, sync.manifest, sync.pieces, self._config.plan, peer.switch_id)
 
-    def _install(self, peer: Peer, record: Record) -> None:
+    def _install(self, peer: DirectoryPeer, record: Record) -> None:
         old, peer.record = peer.record, record
         for table, key, entries in writes_between(old, record):
-            self._programmer.want(table, key, entries)
+            self._programmer.set(table, key, entries)
         self._context.changes.directory = self._context.dirty = True
 
-    def _unsettled(self, peer: Peer) -> bool:
+    def _awaits_answer(self, peer: DirectoryPeer) -> bool:
         unheard = peer.challenge or not peer.incarnation or peer.expired
         return bool(unheard or peer.download or peer.acknowledged != self.record.digest)
 
-    def beat(self) -> None:
-        """Sends this beat's share of the digests, and forgets peers silent for the grace time."""
+    def keepalive_timer(self) -> None:
+        """Sends this interval's share of the digests, and forgets peers silent for the grace time."""
         timers, now_s = self._config.timers, self._context.now_s
-        beats = max(1, int(timers.digest_s / timers.beat_s))
-        overdue_s = timers.digest_s + timers.beat_s
-        self._beats += 1
-        for turn, peer in enumerate(self._peers.values(), self._beats):
+        keepalives = max(1, int(timers.digest_s / timers.keepalive_interval_s))
+        overdue_s = timers.digest_s + timers.keepalive_interval_s
+        self._keepalives += 1
+        for turn, peer in enumerate(self._peers.values(), self._keepalives):
             silence_s = now_s - peer.heard_s
             if silence_s > overdue_s:
                 if peer not in self._waiting:
@@ -259,21 +259,21 @@ class Directory:
                 if known and not peer.expired and silence_s > timers.digest_s + timers.grace_s:
                     peer.expired, peer.download, peer.refused = True, None, None
                     self._install(peer, NO_RECORD)
-            elif turn % beats == 0 and peer.incarnation:
+            elif turn % keepalives == 0 and peer.incarnation:
                 self._outgoing.setdefault(peer, False)
-        if self._strangers:
+        if self._auth_failures:
             since_s = now_s - overdue_s
-            self._strangers = {
-                each: heard_s for each, heard_s in self._strangers.items() if heard_s > since_s
+            self._auth_failures = {
+                each: heard_s for each, heard_s in self._auth_failures.items() if heard_s > since_s
             }
             self._key_alarm()
 
-    def settle(self) -> None:
+    def process(self) -> None:
         now_s = self._context.now_s
         if self.due_s <= now_s:
             self.due_s = NEVER
             for peer in list(self._waiting):
-                if not self._unsettled(peer):
+                if not self._awaits_answer(peer):
                     del self._waiting[peer]
                 elif peer.retry_s <= now_s + RETRY_SLACK_S:
                     self._outgoing[peer] = True
@@ -287,7 +287,7 @@ class Directory:
         if not self._waiting:
             self.due_s = NEVER
 
-    def _send(self, peer: Peer, ask: bool) -> None:
+    def _send(self, peer: DirectoryPeer, ask: bool) -> None:
         context, record = self._context, self.record
         pieces: tuple[Piece, ...] = ()
         if peer.wants:
@@ -311,24 +311,24 @@ class Directory:
             pieces,
         )
         context.outbox.append(InbandMessage(peer.switch_id, self._keyring.seal(sync)))
-        context.tally.messages_sent += 1
-        if not self._unsettled(peer):
+        context.counters.messages_sent += 1
+        if not self._awaits_answer(peer):
             self._waiting.pop(peer, None)
         elif ask or peer not in self._waiting or not peer.attempts:
             if peer not in self._waiting:
                 self._waiting[peer], peer.attempts = None, 0
-            peer.back_off(context.now_s, self._beat_s)
+            peer.back_off(context.now_s, self._keepalive_interval_s)
             if peer.retry_s < self.due_s:
                 self.due_s = peer.retry_s
 
     def _key_alarm(self) -> None:
         box = self._config.slot.name
         self._context.dirty = True
-        if not self._strangers:
+        if not self._auth_failures:
             self._context.clear_alarm(AlarmKind.WRONG_KEY, box)
             return
-        far = self._config.plan.box_name(min(self._strangers))
-        more = f" and {len(self._strangers) - 1} more" if len(self._strangers) > 1 else ""
+        far = self._config.plan.box_name(min(self._auth_failures))
+        more = f" and {len(self._auth_failures) - 1} more" if len(self._auth_failures) > 1 else ""
         text = (
             f"{box} refuses the messages of {far}{more}, signed with another key; give all the fabric's key"
         )
@@ -340,7 +340,7 @@ class Directory:
         for switch_id, peer in sorted(self._peers.items()):
             if not peer.incarnation and not peer.expired and peer.record is NO_RECORD:
                 continue
-            overdue = context.now_s - peer.heard_s > timers.digest_s + 2 * timers.beat_s
+            overdue = context.now_s - peer.heard_s > timers.digest_s + 2 * timers.keepalive_interval_s
             if peer.expired:
                 state = PeerState.EXPIRED
             elif not peer.incarnation or peer.refused or overdue or not self._reach >> switch_id & 1:

@@ -16,7 +16,7 @@ import msgspec
 
 from ddcos.platform.ids import IdPlan
 from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, Neighbor, Route, SystemPort, Table, Write
-from ddcos_agent.core.inband.wire import Unacceptable
+from ddcos_agent.core.inband.wire import DecodeError
 
 NAME_BYTES = 16
 MAX_CHUNKS = 128
@@ -73,7 +73,7 @@ def read_chunk(data: bytes) -> Chunk:
         try:
             chunk = _chunks[data] = _parse(data)
         except (zlib.error, msgspec.DecodeError, ValueError, RecursionError):
-            raise Unacceptable("malformed-record") from None
+            raise DecodeError("malformed-record") from None
     return chunk
 
 
@@ -81,7 +81,7 @@ def _parse(data: bytes) -> Chunk:
     inflater = zlib.decompressobj()
     unpacked = inflater.decompress(data, MAX_UNPACKED_BYTES)
     if not inflater.eof:
-        raise Unacceptable("oversized-record" if inflater.unconsumed_tail else "malformed-record")
+        raise DecodeError("oversized-record" if inflater.unconsumed_tail else "malformed-record")
     kind, owner, part, raw = _ENVELOPE.decode(unpacked)
     if kind not in _ENTRIES:
         return Chunk(data, None, BlockKey(owner, part), ())
@@ -137,10 +137,10 @@ def checked_record(chunks: tuple[Chunk, ...], plan: IdPlan, owner: int) -> Recor
     block = plan.system_ports(owner)[1:]
     for chunk in chunks:
         if chunk.key.owner != owner or not all(port in block for port in chunk.ports or ()):
-            raise Unacceptable("outside-id-block")
+            raise DecodeError("outside-id-block")
     record = Record(chunks)
     if len(record.blocks) != sum(chunk.table is not None for chunk in chunks):
-        raise Unacceptable("malformed-record")
+        raise DecodeError("malformed-record")
     _checked[chunks, plan, owner] = record
     return record
 
@@ -169,7 +169,7 @@ def writes_between(old: Record, new: Record) -> tuple[Write, ...]:
 
 def manifest_names(manifest: bytes) -> list[bytes]:
     if len(manifest) > MAX_CHUNKS * NAME_BYTES:
-        raise Unacceptable("oversized-record")
+        raise DecodeError("oversized-record")
     if len(manifest) % NAME_BYTES:
-        raise Unacceptable("malformed-record")
+        raise DecodeError("malformed-record")
     return [manifest[start : start + NAME_BYTES] for start in range(0, len(manifest), NAME_BYTES)]

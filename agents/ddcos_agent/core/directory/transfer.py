@@ -13,7 +13,7 @@ from ddcos_agent.core.directory.records import (
     per_change,
     read_chunk,
 )
-from ddcos_agent.core.inband.wire import MAX_MESSAGE_BYTES, Piece, Unacceptable
+from ddcos_agent.core.inband.wire import MAX_MESSAGE_BYTES, DecodeError, Piece
 
 MAX_WANTS = 32
 _PIECE_OVERHEAD_BYTES = 40
@@ -68,7 +68,7 @@ class Download:
             if name not in self._chunks or self._chunks[name] or piece.offset != len(have) or not piece.data:
                 continue
             if piece.size > MAX_CHUNK_BYTES:
-                raise Unacceptable("oversized-record")
+                raise DecodeError("oversized-record")
             data, progress = have + piece.data, True
             if len(data) < piece.size:
                 self._partial[name] = data
@@ -76,7 +76,7 @@ class Download:
             self._partial.pop(name, None)
             chunk = read_chunk(data)
             if chunk.name != name:
-                raise Unacceptable("malformed-record")
+                raise DecodeError("malformed-record")
             self._chunks[name] = chunk
         return progress
 

@@ -1,4 +1,4 @@
-"""The conversation with each neighbour over link messages: proof of identity, link reports and adverts."""
+"""The conversation with each peer over link messages: proof of identity, link reports and adverts."""
 
 import operator
 
@@ -9,26 +9,26 @@ from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.fabric.adverts import Advert, read_advert
 from ddcos_agent.core.fabric.links import Links
-from ddcos_agent.core.fabric.wiring import Bundle
-from ddcos_agent.core.inband.session import Session, Verdict
-from ddcos_agent.core.inband.wire import HELLO, KEY_REFUSALS, Hello, LinkReport, Unacceptable, keyring
+from ddcos_agent.core.fabric.wiring import LinkBundle
+from ddcos_agent.core.inband.session import Freshness, PeerSession
+from ddcos_agent.core.inband.wire import HELLO, KEY_REFUSALS, DecodeError, Hello, LinkReport, keyring
 
 _NOTHING_AMISS = LinkReport()
 
 
-class Adjacency(Session):
+class Adjacency(PeerSession):
     __slots__ = ("advert", "bundle", "guessed", "report", "told", "wanted")
 
-    def __init__(self, bundle: Bundle, now_s: float) -> None:
+    def __init__(self, bundle: LinkBundle, now_s: float) -> None:
         super().__init__(bundle.switch_id, now_s)
         self.bundle = bundle
         self.advert: Advert | None = None
         self.guessed = False
-        """The advert was rebuilt from the chip after a restart, and the neighbour has not confirmed it."""
+        """The advert was rebuilt from the chip after a restart, and the peer has not confirmed it."""
         self.told: Advert | None = None
         self.report: LinkReport | None = None
         self.wanted: LinkSet = 0
-        """The links on which the neighbour waits for proof."""
+        """The links on which the peer waits for proof."""
 
 
 class Adjacencies:
@@ -42,9 +42,9 @@ class Adjacencies:
         self.all: list[Adjacency] = []
         self.by_link: dict[int, Adjacency] = {}
         self._far_links: dict[int, int] = {}
-        """The neighbour's number for each planned link."""
+        """The peer's number for each planned link."""
         self.gained = self.lost = False
-        """Some neighbour's advert got better, or worse. Reachability clears these."""
+        """Some peer's advert got better, or worse. Reachability clears these."""
         self._outgoing: dict[Adjacency, bool] = {}
         """Who is sent a message in this turn, and whether it asks for an answer."""
         self._waiting: dict[Adjacency, None] = {}
@@ -54,90 +54,90 @@ class Adjacencies:
         self._suspect: LinkSet = 0
         self.due_s = NEVER
 
-    def configure(self, config: BoxConfig, bundles: list[Bundle]) -> None:
+    def configure(self, config: BoxConfig, bundles: list[LinkBundle]) -> None:
         links = self._links
         if not set(config.keys) & set(self._config.keys):
-            links.proven = 0
+            links.authenticated = 0
         rekeyed = config.keys != self._config.keys
         self._config, self._keyring = config, keyring(config.keys)
         self._far_links = {link: each.expected.link for link, each in config.links.items() if each.expected}
-        old = {neighbour.switch_id: neighbour for neighbour in self.all}
+        old = {peer.switch_id: peer for peer in self.all}
         self.all = []
         for bundle in bundles:
-            neighbour = old.pop(bundle.switch_id, None) or Adjacency(bundle, self._context.now_s)
-            neighbour.bundle = bundle
-            self.all.append(neighbour)
-            self._hear_report(neighbour, neighbour.report)
+            peer = old.pop(bundle.switch_id, None) or Adjacency(bundle, self._context.now_s)
+            peer.bundle = bundle
+            self.all.append(peer)
+            self._hear_report(peer, peer.report)
             if rekeyed:
-                self._ask(neighbour)
-        for neighbour in old.values():
-            self._outgoing.pop(neighbour, None)
-            self._waiting.pop(neighbour, None)
+                self._ask(peer)
+        for peer in old.values():
+            self._outgoing.pop(peer, None)
+            self._waiting.pop(peer, None)
         self.by_link = {link: each for each in self.all for link in members(each.bundle.links)}
 
     @property
     def busy(self) -> bool:
-        return any(neighbour.attempts < neighbour.PATIENCE for neighbour in self._waiting)
+        return any(peer.attempts < peer.PATIENCE for peer in self._waiting)
 
-    def tell(self, neighbour: Adjacency, advert: Advert) -> None:
-        if advert != neighbour.told:
-            neighbour.told = advert
-            self._outgoing.setdefault(neighbour, False)
+    def tell(self, peer: Adjacency, advert: Advert) -> None:
+        if advert != peer.told:
+            peer.told = advert
+            self._outgoing.setdefault(peer, False)
 
     def link_changed(self, link: int) -> None:
         """The link was lost or found, perhaps both within one turn."""
         self._identified &= ~(1 << link)
         self._suspect &= ~(1 << link)
-        neighbour = self.by_link.get(link)
-        if neighbour and not neighbour.bundle.links & self._links.proven:
-            neighbour.advert, neighbour.guessed = None, False
-            neighbour.heard_s = self._context.now_s
+        peer = self.by_link.get(link)
+        if peer and not peer.bundle.links & self._links.authenticated:
+            peer.advert, peer.guessed = None, False
+            peer.heard_s = self._context.now_s
 
     def receive(self, packet: LinkMessage) -> None:
         context, links, bit = self._context, self._links, 1 << packet.link
-        context.tally.messages_received += 1
+        context.counters.messages_received += 1
         if not links.identified & bit:
-            context.tally.refuse("unexpected-link")
+            context.counters.refuse("unexpected-link")
             return
-        neighbour = self.by_link[packet.link]
+        peer = self.by_link[packet.link]
         try:
             hello = self._keyring.open(packet.payload, HELLO)
-            far = hello.source == neighbour.switch_id and hello.link == self._far_links[packet.link]
+            far = hello.source == peer.switch_id and hello.link == self._far_links[packet.link]
             if not far or hello.destination != self._own:
-                raise Unacceptable("misaddressed")
-            self._hear(neighbour, bit, hello)
-        except Unacceptable as refusal:
-            context.tally.refuse(refusal.reason)
+                raise DecodeError("misaddressed")
+            self._hear(peer, bit, hello)
+        except DecodeError as refusal:
+            context.counters.refuse(refusal.reason)
             if refusal.reason in KEY_REFUSALS:
-                self._wrong_key(neighbour, bit)
-        if neighbour.owed:
-            self._outgoing.setdefault(neighbour, False)
+                self._wrong_key(peer, bit)
+        if peer.owed:
+            self._outgoing.setdefault(peer, False)
             context.dirty = True
 
-    def _wrong_key(self, neighbour: Adjacency, bit: LinkSet) -> None:
-        """One bad message does not take a proven link out of service; two in a row do."""
+    def _wrong_key(self, peer: Adjacency, bit: LinkSet) -> None:
+        """One bad message does not take an authenticated link out of service; two in a row do."""
         links = self._links
         if links.wrong_key & bit:
             return
-        if links.proven & bit and not self._suspect & bit:
+        if links.authenticated & bit and not self._suspect & bit:
             self._suspect |= bit
         else:
-            links.proven &= ~bit
+            links.authenticated &= ~bit
             links.wrong_key |= bit
-        neighbour.wanted |= neighbour.bundle.links
-        self._ask(neighbour)
+        peer.wanted |= peer.bundle.links
+        self._ask(peer)
         self._context.dirty = True
 
-    def _hear(self, neighbour: Adjacency, bit: LinkSet, hello: Hello) -> None:
-        context, links, bundle = self._context, self._links, neighbour.bundle.links
-        advert = neighbour.advert
+    def _hear(self, peer: Adjacency, bit: LinkSet, hello: Hello) -> None:
+        context, links, bundle = self._context, self._links, peer.bundle.links
+        advert = peer.advert
         if advert is None or hello.advert != advert.data:
             advert = None if hello.advert is None else read_advert(hello.advert)
-        proven = links.proven & bit
+        authenticated = links.authenticated & bit
         if (
-            hello.incarnation != neighbour.incarnation
-            and not proven
-            and links.working & links.proven & bundle
+            hello.incarnation != peer.incarnation
+            and not authenticated
+            and links.working & links.authenticated & bundle
         ):
             # A restarted agent also speaks on the links that stayed in service. One that keeps asking only
             # on others is a second box with the same id, and the established box is left alone.
@@ -145,93 +145,98 @@ class Adjacencies:
                 links.duplicate |= self._suspect & bit
                 self._suspect |= bit
                 context.dirty = True
-            raise Unacceptable("unproven-incarnation")
-        verdict = neighbour.judge(hello, context)
-        if hello.report and verdict is not Verdict.OLD:
-            neighbour.wanted |= self._own_links(neighbour, hello.report.unproven)
-        if verdict is Verdict.UNPROVEN:
-            if neighbour.incarnation:
-                context.tally.refuse("unproven-incarnation")
+            raise DecodeError("unproven-incarnation")
+        verdict = peer.judge(hello, context)
+        if hello.report and verdict is not Freshness.OLD:
+            peer.wanted |= self._own_links(peer, hello.report.unproven)
+        if verdict is Freshness.UNPROVEN:
+            if peer.incarnation:
+                context.counters.refuse("unproven-incarnation")
             return
         if self._suspect:
             self._suspect &= ~bit
-        if not proven:
-            if verdict is Verdict.ADOPTED:
-                links.proven &= ~bundle
-            links.proven |= bit
+        if not authenticated:
+            if verdict is Freshness.ADOPTED:
+                links.authenticated &= ~bundle
+            links.authenticated |= bit
             links.wrong_key &= ~bit
             links.duplicate &= ~bit
             links.silent &= ~bundle
             context.dirty = True
-        if verdict is Verdict.OLD and (hello.sequence != neighbour.received or bundle == bit):
-            raise Unacceptable("replayed")
-        if hello.report != neighbour.report:
-            self._hear_report(neighbour, hello.report)
+        if verdict is Freshness.OLD and (hello.sequence != peer.received or bundle == bit):
+            raise DecodeError("replayed")
+        if hello.report != peer.report:
+            self._hear_report(peer, hello.report)
             context.dirty = True
-        if advert is not None and (advert != neighbour.advert or neighbour.guessed):
-            if neighbour.guessed or (neighbour.advert and advert.falls_short_of(neighbour.advert)):
+        if advert is not None and (advert != peer.advert or peer.guessed):
+            if peer.guessed or (peer.advert and advert.falls_short_of(peer.advert)):
                 self.lost = True
-            neighbour.advert, neighbour.guessed = advert, False
+            peer.advert, peer.guessed = advert, False
             self.gained = context.dirty = True
-        if neighbour in self._waiting and not self._unsettled(neighbour):
-            del self._waiting[neighbour]
+        if peer in self._waiting and not self._awaits_answer(peer):
+            del self._waiting[peer]
 
-    def _hear_report(self, neighbour: Adjacency, report: LinkReport | None) -> None:
-        links, others = self._links, ~neighbour.bundle.links
-        neighbour.report = report
+    def _hear_report(self, peer: Adjacency, report: LinkReport | None) -> None:
+        links, others = self._links, ~peer.bundle.links
+        peer.report = report
         said = report or _NOTHING_AMISS
-        links.far_blocked = links.far_blocked & others | self._own_links(neighbour, said.blocked)
-        links.far_drained = links.far_drained & others | self._own_links(neighbour, said.drained)
-        links.far_noisy = links.far_noisy & others | self._own_links(neighbour, said.noisy)
-        links.far_deaf = links.far_deaf & others | self._own_links(neighbour, said.deaf)
-        links.far_lossy = links.far_lossy & others | self._own_links(neighbour, said.lossy)
+        links.far_blocked = links.far_blocked & others | self._own_links(peer, said.blocked)
+        links.far_drained = links.far_drained & others | self._own_links(peer, said.drained)
+        links.far_rx_errors = links.far_rx_errors & others | self._own_links(peer, said.noisy)
+        links.far_rx_silent = links.far_rx_silent & others | self._own_links(peer, said.deaf)
+        links.far_lossy = links.far_lossy & others | self._own_links(peer, said.lossy)
 
-    def _own_links(self, neighbour: Adjacency, far_links: tuple[int, ...]) -> LinkSet:
+    def _own_links(self, peer: Adjacency, far_links: tuple[int, ...]) -> LinkSet:
         own = 0
         if far_links:
-            for link in members(neighbour.bundle.links):
+            for link in members(peer.bundle.links):
                 if self._far_links[link] in far_links:
                     own |= 1 << link
         return own
 
-    def _unsettled(self, neighbour: Adjacency) -> bool:
-        identified = neighbour.bundle.links & self._links.identified
-        unheard = neighbour.challenge or neighbour.advert is None or neighbour.guessed
-        return bool(identified and (unheard or identified & ~self._links.proven or not neighbour.incarnation))
+    def _awaits_answer(self, peer: Adjacency) -> bool:
+        identified = peer.bundle.links & self._links.identified
+        unheard = peer.challenge or peer.advert is None or peer.guessed
+        return bool(
+            identified and (unheard or identified & ~self._links.authenticated or not peer.incarnation)
+        )
 
-    def _ask(self, neighbour: Adjacency) -> None:
-        neighbour.attempts = 0
-        self._outgoing[neighbour] = True
+    def _ask(self, peer: Adjacency) -> None:
+        peer.attempts = 0
+        self._outgoing[peer] = True
 
-    def beat(self, interval_s: float) -> None:
-        """Sends keepalives, and gives up on neighbours that have been silent for the grace time."""
+    def keepalive_timer(self, interval_s: float) -> None:
+        """Sends keepalives, and gives up on peers that have been silent for the grace time."""
         links, now_s = self._links, self._context.now_s
-        # The neighbour may have lived for a whole interval after its last message.
+        # The peer may have lived for a whole interval after its last message.
         patience_s = interval_s + self._config.timers.grace_s
-        for neighbour in self.all:
-            silence_s = now_s - neighbour.heard_s
+        for peer in self.all:
+            silence_s = now_s - peer.heard_s
             if (
                 silence_s > patience_s
-                and (identified := neighbour.bundle.links & links.identified) & ~links.silent
+                and (identified := peer.bundle.links & links.identified) & ~links.silent
             ):
-                links.proven &= ~identified
+                links.authenticated &= ~identified
                 links.silent |= identified
-                neighbour.advert, neighbour.guessed = None, False
-            if neighbour in self._waiting or silence_s > 1.5 * interval_s:
-                self._outgoing[neighbour] = True
+                peer.advert, peer.guessed = None, False
+            if peer in self._waiting or silence_s > 1.5 * interval_s:
+                self._outgoing[peer] = True
             else:
-                self._outgoing.setdefault(neighbour, False)
+                self._outgoing.setdefault(peer, False)
 
-    def settle(self, interval_s: float) -> None:
+    def process(self, interval_s: float) -> None:
         links, now_s = self._links, self._context.now_s
         if found := links.identified & ~self._identified:
             for link in members(found):
                 self._ask(self.by_link[link])
         blocked = (
-            links.planned & ~links.identified | links.held | links.banned | links.drained & ~links.draining
+            links.planned & ~links.identified
+            | links.held
+            | links.err_disabled
+            | links.drained & ~links.draining
         )
-        reported = (blocked, links.drained, links.noisy, links.deaf, links.lossy & links.noisy)
-        # A message may have been lost with a link, so the neighbour is told everything again.
+        reported = (blocked, links.drained, links.rx_errors, links.rx_silent, links.lossy & links.rx_errors)
+        # A message may have been lost with a link, so the peer is told everything again.
         changed = self._working & ~links.working
         if reported != self._reported:
             for difference in map(operator.xor, reported, self._reported):
@@ -242,71 +247,77 @@ class Adjacencies:
         if self.due_s <= now_s:
             self._retry()
         if self._outgoing:
-            amiss = blocked | links.drained | links.noisy | links.deaf | links.identified & ~links.proven
-            for neighbour, ask in self._outgoing.items():
-                if neighbour.bundle.links & links.identified:
-                    self._send(neighbour, ask, amiss)
-                    if (ask or neighbour not in self._waiting) and self._unsettled(neighbour):
-                        self._wait_for(neighbour, interval_s)
+            amiss = (
+                blocked
+                | links.drained
+                | links.rx_errors
+                | links.rx_silent
+                | links.identified & ~links.authenticated
+            )
+            for peer, ask in self._outgoing.items():
+                if peer.bundle.links & links.identified:
+                    self._send(peer, ask, amiss)
+                    if (ask or peer not in self._waiting) and self._awaits_answer(peer):
+                        self._wait_for(peer, interval_s)
             self._outgoing.clear()
         if not self._waiting:
             self.due_s = NEVER
 
-    def _wait_for(self, neighbour: Adjacency, interval_s: float) -> None:
-        if neighbour not in self._waiting:
-            self._waiting[neighbour] = None
-            neighbour.attempts = 0
+    def _wait_for(self, peer: Adjacency, interval_s: float) -> None:
+        if peer not in self._waiting:
+            self._waiting[peer] = None
+            peer.attempts = 0
         # In the end the next keepalive comes sooner, and does the asking.
-        neighbour.back_off(self._context.now_s, 1.5 * interval_s)
-        self.due_s = min(self.due_s, neighbour.retry_s)
+        peer.back_off(self._context.now_s, 1.5 * interval_s)
+        self.due_s = min(self.due_s, peer.retry_s)
 
     def _retry(self) -> None:
         self.due_s = NEVER
-        for neighbour in list(self._waiting):
-            if not self._unsettled(neighbour):
-                del self._waiting[neighbour]
-            elif neighbour.retry_s <= self._context.now_s:
-                self._outgoing[neighbour] = True
+        for peer in list(self._waiting):
+            if not self._awaits_answer(peer):
+                del self._waiting[peer]
+            elif peer.retry_s <= self._context.now_s:
+                self._outgoing[peer] = True
             else:
-                self.due_s = min(self.due_s, neighbour.retry_s)
+                self.due_s = min(self.due_s, peer.retry_s)
 
-    def _send(self, neighbour: Adjacency, ask: bool, amiss: LinkSet) -> None:
-        context, links, bundle = self._context, self._links, neighbour.bundle.links
+    def _send(self, peer: Adjacency, ask: bool, amiss: LinkSet) -> None:
+        context, links, bundle = self._context, self._links, peer.bundle.links
         identified = bundle & links.identified
         report = None
         if bundle & amiss:
-            masks = (identified & ~links.proven, *self._reported)
+            masks = (identified & ~links.authenticated, *self._reported)
             report = LinkReport(*[tuple(members(mask & bundle)) if mask & bundle else () for mask in masks])
-        carriers = self._carriers(neighbour, identified)
-        neighbour.wanted = 0
-        advert = neighbour.told.data if neighbour.told else None
+        carriers = self._carriers(peer, identified)
+        peer.wanted = 0
+        advert = peer.told.data if peer.told else None
         # The copies share one number, so that together they draw one answer.
-        sequence = neighbour.next_sequence(context)
+        sequence = peer.next_sequence(context)
         for link in carriers:
             hello = Hello(
                 self._own,
-                neighbour.switch_id,
+                peer.switch_id,
                 self._incarnation,
                 sequence,
-                neighbour.challenge,
-                neighbour.echo,
+                peer.challenge,
+                peer.echo,
                 ask,
                 link,
                 report,
                 advert,
             )
             context.outbox.append(LinkMessage(link, self._keyring.seal(hello)))
-        context.tally.messages_sent += len(carriers)
+        context.counters.messages_sent += len(carriers)
 
-    def _carriers(self, neighbour: Adjacency, identified: LinkSet) -> list[int]:
+    def _carriers(self, peer: Adjacency, identified: LinkSet) -> list[int]:
         if identified.bit_count() == 1:
             return [identified.bit_length() - 1]
         links = self._links
         sound = members(identified & links.working & ~links.errored)
-        if not sound or not neighbour.incarnation:
+        if not sound or not peer.incarnation:
             return members(identified)
-        carriers = members(identified & (~links.proven | neighbour.wanted))
-        # Taking the links in turn keeps one bad link from silencing the neighbour.
-        if (turn := sound[neighbour.sent % len(sound)]) not in carriers:
+        carriers = members(identified & (~links.authenticated | peer.wanted))
+        # Taking the links in turn keeps one bad link from silencing the peer.
+        if (turn := sound[peer.sent % len(sound)]) not in carriers:
             carriers.append(turn)
         return carriers

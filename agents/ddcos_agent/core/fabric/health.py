@@ -39,7 +39,7 @@ def capacity_floor(min_capacity: float, planned: LinkSet) -> int:
     return max(1, math.ceil(round(min_capacity * planned.bit_count(), 9)))
 
 
-class Health:
+class LinkHealth:
     def __init__(self, context: Context, links: Links, config: BoxConfig) -> None:
         self._context = context
         self._links = links
@@ -51,10 +51,10 @@ class Health:
         self._held: dict[int, float] = {}
         self._flapping: dict[int, float] = {}
         self._errored: dict[int, float] = {}
-        self._noisy: dict[int, float] = {}
+        self._rx_errors: dict[int, float] = {}
         self._probation: dict[int, float] = {}
         self._reprieved: dict[int, float] = {}
-        self._far_noisy: LinkSet = 0
+        self._far_rx_errors: LinkSet = 0
         self._offences: dict[int, tuple[int, float]] = {}
         self._discard_strike_s = -NEVER
         self._discarding_s = NEVER
@@ -65,7 +65,7 @@ class Health:
     def busy(self) -> bool:
         """A soak counts only once the errors have stopped, since until then it has no end."""
         links = self._links
-        soaking = links.banned & links.errored & ~(links.noisy | links.far_noisy)
+        soaking = links.err_disabled & links.errored & ~(links.rx_errors | links.far_rx_errors)
         return bool(self._held or self._flapping or self._probation or soaking)
 
     def put_on_probation(self, isolated: LinkSet) -> None:
@@ -102,7 +102,7 @@ class Health:
             return
         if now_s < self._strikes.get(link, -NEVER) or link in self._probation:
             self._mark(link)
-            self._noisy[link] = now_s + QUIET_S
+            self._rx_errors[link] = now_s + QUIET_S
             self._context.dirty = True
         self._strikes[link] = now_s + self._soak_s
 
@@ -116,7 +116,7 @@ class Health:
             links.lossy |= below
             for link in members(below):
                 self._mark(link)
-                self._noisy[link] = context.now_s + QUIET_S
+                self._rx_errors[link] = context.now_s + QUIET_S
             ends = (self._errored[link] for link in members(below))
             self._discarding_s = max(ends, default=context.now_s + self._soak_s) + QUIET_S
             text = f"the chip of {box} is losing cells to an internal fault; drain the box and replace it"
@@ -131,32 +131,32 @@ class Health:
     def _mark(self, link: int) -> None:
         now_s = self._context.now_s
         doublings, last_s = self._offences.get(link, (0, -NEVER))
-        if link not in self._errored and not self._far_noisy >> link & 1:
+        if link not in self._errored and not self._far_rx_errors >> link & 1:
             forgiven = now_s - last_s > FORGIVEN_AFTER_SOAKS * self._soak_s
             doublings = 0 if forgiven else min(doublings + 1, MOST_DOUBLINGS)
         self._offences[link] = (doublings, now_s)
         self._errored[link] = now_s + self._soak_s * (1 << doublings)
 
-    def settle(self, needed: Callable[[int, LinkSet], bool]) -> None:
+    def process(self, needed: Callable[[int, LinkSet], bool]) -> None:
         """`needed(link, kept)` says whether some path would be lost with only the `kept` links."""
         links, now_s = self._links, self._context.now_s
-        far_noisy = links.far_noisy & links.uplinks & links.identified
-        if far_noisy != self._far_noisy:
-            for link in members(self._far_noisy ^ far_noisy):
+        far_rx_errors = links.far_rx_errors & links.uplinks & links.identified
+        if far_rx_errors != self._far_rx_errors:
+            for link in members(self._far_rx_errors ^ far_rx_errors):
                 self._mark(link)
-            self._far_noisy = far_noisy
+            self._far_rx_errors = far_rx_errors
         if self._discarding_s <= now_s:
             self._discarding_s = NEVER
             self._context.clear_alarm(AlarmKind.CELLS_DISCARDED, self.config.slot.name)
         self.due_s = self._discarding_s
         links.held = self._current(self._held)
         links.flapping = self._current(self._flapping)
-        links.errored = self._current(self._errored) | far_noisy
+        links.errored = self._current(self._errored) | far_rx_errors
         links.lossy = (links.lossy | links.far_lossy) & links.errored
-        links.noisy = self._current(self._noisy)
+        links.rx_errors = self._current(self._rx_errors)
         links.on_probation = self._current(self._probation)
         suspects = (links.flapping | links.errored | links.on_probation) & links.uplinks
-        links.banned = suspects & ~self._kept(suspects, needed) if suspects else 0
+        links.err_disabled = suspects & ~self._kept(suspects, needed) if suspects else 0
         self._current(self._reprieved)
 
     def _current(self, condition: dict[int, float]) -> LinkSet:
@@ -181,7 +181,7 @@ class Health:
         for link in candidates:
             if needed(link, kept):
                 kept |= 1 << link
-                if links.banned & links.errored & 1 << link:
+                if links.err_disabled & links.errored & 1 << link:
                     # Two boxes may each have isolated the other's last path. Both now restore theirs, and a
                     # random wait lets only one of them try again.
                     wait_s = self.config.timers.soak_s * (0.5 + context.fraction())

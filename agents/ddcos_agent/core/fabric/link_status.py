@@ -9,13 +9,13 @@ from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import Context
 from ddcos_agent.core.fabric.links import DEFAULT_LINK, Links
-from ddcos_agent.core.views import AlarmKind, LinkState, LinkView, Transition
+from ddcos_agent.core.views import AlarmKind, LinkState, LinkTransition, LinkView
 
 HISTORY_LENGTH = 12
 
 _Status = tuple[LinkState, str, AlarmKind | None]
 _UP: _Status = (LinkState.UP, "in service", None)
-_BLANK = Transition(0.0, LinkState.UNUSED, "the box is not configured")
+_BLANK = LinkTransition(0.0, LinkState.UNUSED, "the box is not configured")
 _RETURNING = (LinkState.DAMPED, LinkState.ERRORS)
 """A link that returns from these keeps its state until the chip has said what became of it."""
 _facts = operator.attrgetter(*Links.__slots__)
@@ -45,12 +45,12 @@ class LinkStatus:
         self.stale: LinkSet = 0
         """Links to describe again although none of their masks has changed."""
         self.starting = True
-        """Neighbours may not be configured yet, so a nameless far end is no alarm."""
+        """Peers may not be configured yet, so a nameless far end is no alarm."""
         self._facts = _facts(links)
         self._alarms: dict[int, AlarmKind] = {}
         self._miscabled: LinkSet = 0
 
-    def settle(self) -> None:
+    def process(self) -> None:
         context, facts = self._context, _facts(self._links)
         changed = self.stale
         if facts != self._facts:
@@ -73,7 +73,7 @@ class LinkStatus:
             state, reason, alarm = self._status(link)
             if not history or history[-1].state is not state or history[-1].reason != reason:
                 if transition is None or transition.state is not state or transition.reason != reason:
-                    transition = Transition(context.wall_s, state, reason)
+                    transition = LinkTransition(context.wall_s, state, reason)
                 context.history[link] = (*history[1 - HISTORY_LENGTH :], transition)
                 context.changes.links |= 1 << link
             if state is LinkState.MISCABLED:
@@ -122,11 +122,11 @@ class LinkStatus:
             )
         if links.held & bit:
             return LinkState.DAMPED, "just back up", None
-        if links.banned & bit:
+        if links.err_disabled & bit:
             return LinkState.DAMPED, "found isolated after a restart; being watched for errors", None
-        if links.far_deaf & bit:
+        if links.far_rx_silent & bit:
             return LinkState.ONE_WAY, "the far end hears nothing on it", AlarmKind.LINK_ONE_WAY
-        if not links.proven & bit:
+        if not links.authenticated & bit:
             return LinkState.WAITING, "the far box's agent has not answered yet", None
         if links.unwritten & bit:
             return LinkState.WAITING, "the chip has refused the link's entry", None
@@ -156,7 +156,7 @@ class LinkStatus:
             return LinkState.DRAINED, "drained, and without carrier", None
         if not event.carrier:
             return LinkState.DOWN, "no carrier", AlarmKind.LINK_DOWN
-        if links.deaf & bit:
+        if links.rx_silent & bit:
             return LinkState.ONE_WAY, "carrier is up, but nothing is heard any more", AlarmKind.LINK_ONE_WAY
         reason = "carrier is up, but the far end gives no id: a blank box, or a dead receive fibre"
         return LinkState.UNIDENTIFIED, reason, None if self.starting else AlarmKind.LINK_UNIDENTIFIED

@@ -21,7 +21,7 @@ class Links:
     # From the chip.
     identified: LinkSet = 0
     """Enabled, with carrier, and showing the expected peer."""
-    deaf: LinkSet = 0
+    rx_silent: LinkSet = 0
     """The peer vanished and the carrier did not."""
     far_isolated: LinkSet = 0
     far_unknown: LinkSet = 0
@@ -29,16 +29,16 @@ class Links:
     inactive: LinkSet = 0
     """The chip says only that one end or the other isolates these."""
 
-    # From neighbours' messages.
-    proven: LinkSet = 0
-    """The neighbour's living agent has signed a message on the link since it was identified."""
+    # From peers' messages.
+    authenticated: LinkSet = 0
+    """The peer's living agent has signed a message on the link since it was identified."""
     wrong_key: LinkSet = 0
     duplicate: LinkSet = 0
     silent: LinkSet = 0
     far_blocked: LinkSet = 0
     far_drained: LinkSet = 0
-    far_noisy: LinkSet = 0
-    far_deaf: LinkSet = 0
+    far_rx_errors: LinkSet = 0
+    far_rx_silent: LinkSet = 0
     far_lossy: LinkSet = 0
     unverified: LinkSet = 0
     """Neither the chip nor a message can tell whether the far end uses these."""
@@ -48,13 +48,13 @@ class Links:
     """Just back up: out of service whatever the capacity."""
     flapping: LinkSet = 0
     errored: LinkSet = 0
-    noisy: LinkSet = 0
+    rx_errors: LinkSet = 0
     """Errors are arriving at this end now."""
     lossy: LinkSet = 0
     """Errored because the chip at the upper end discards cells."""
     on_probation: LinkSet = 0
     """Found isolated by a restarted agent, which does not know why."""
-    banned: LinkSet = 0
+    err_disabled: LinkSet = 0
     """Flapping, errored or on probation, and the box can spare them."""
 
     # Decided from all the above.
@@ -86,10 +86,10 @@ class Links:
     def observe(self, event: LinkChanged, expected: LinkPeer | None) -> None:
         bit = 1 << event.link
         if not event.carrier or event.peer is not None:
-            if self.deaf:
-                self.deaf &= ~bit
+            if self.rx_silent:
+                self.rx_silent &= ~bit
         elif self.identified & bit:
-            self.deaf |= bit
+            self.rx_silent |= bit
         if event.carrier and expected is not None and event.peer == expected and not self.disabled & bit:
             self.identified |= bit
         else:
@@ -103,7 +103,7 @@ class Links:
     def forget(self, links: LinkSet) -> None:
         """Whoever is next seen on these links must show who they are afresh."""
         self.identified &= ~links
-        self.proven &= ~links
+        self.authenticated &= ~links
         self.wrong_key &= ~links
         self.duplicate &= ~links
         self.silent &= ~links
@@ -114,11 +114,13 @@ class Links:
 
     @property
     def available(self) -> LinkSet:
-        """The links that would work if this end banned none. Of the inactive ones that is only a hope."""
-        return self.proven & ~(self.held | self.drained | self.far_drained | self.far_out | self.unwritten)
+        """The links that would work if none were err-disabled here. Of inactive ones that is only a hope."""
+        return self.authenticated & ~(
+            self.held | self.drained | self.far_drained | self.far_out | self.unwritten
+        )
 
     def decide(self) -> None:
-        self.offered = self.proven & ~(self.held | self.banned | self.drained & ~self.draining)
+        self.offered = self.authenticated & ~(self.held | self.err_disabled | self.drained & ~self.draining)
         passing = self.offered & ~(self.far_out | self.unwritten | self.inactive)
         self.leaving = passing & (self.drained | self.far_drained)
         self.working = passing & ~self.leaving

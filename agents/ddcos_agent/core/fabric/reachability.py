@@ -1,4 +1,4 @@
-"""Which links lead to which NCP, and what to tell each neighbour. Knows nothing of chips, clocks or sockets.
+"""Which links lead to which NCP, and what to tell each peer. Knows nothing of chips, clocks or sockets.
 
 Destinations that share all their links are handled as one class, so the work follows the number of faults
 and not the number of NCPs.
@@ -22,7 +22,7 @@ GAIN_INTERVAL_S = 1.0
 GAIN_DELAY_S = 0.01
 """Links come up in crowds, and the first of a crowd should not use up the second's gain alone."""
 RECOVERY_S = 3.0
-"""How long a restarted agent waits for its neighbours' adverts before it trusts its own guesses."""
+"""How long a restarted agent waits for its peers' adverts before it trusts its own guesses."""
 
 Paths = tuple[LinkSet, LinkSet, LinkSet]
 """Preferred links, all working links, and links that are being drained somewhere on the way."""
@@ -48,34 +48,34 @@ def classify(offers: Mapping[SwitchSet, Paths]) -> Classes:
     return classes
 
 
-def _alike(neighbours: list[Adjacency]) -> Iterator[tuple[Advert | None, SwitchSet, LinkSet, int]]:
-    """Runs of neighbours that have one link each and say the same, as one: with its links, and how many."""
+def _alike(peers: list[Adjacency]) -> Iterator[tuple[Advert | None, SwitchSet, LinkSet, int]]:
+    """Runs of peers that have one link each and say the same, as one: with its links, and how many."""
     said: Advert | None = None
     behind = joined = count = 0
-    for neighbour in neighbours:
-        _, links, _, _, hears, _ = neighbour.bundle
+    for peer in peers:
+        _, links, _, _, hears, _ = peer.bundle
         if links & links - 1:
-            yield neighbour.advert, hears, links, 1
-        elif neighbour.advert is said and hears == behind:
+            yield peer.advert, hears, links, 1
+        elif peer.advert is said and hears == behind:
             joined, count = joined | links, count + 1
         else:
             if count:
                 yield said, behind, joined, count
-            said, behind, joined, count = neighbour.advert, hears, links, 1
+            said, behind, joined, count = peer.advert, hears, links, 1
     yield said, behind, joined, count
 
 
-class Announcer(Protocol):
+class Advertiser(Protocol):
     def adverts(self, classes: Classes) -> Iterable[tuple[Adjacency, Advert]]: ...
 
 
 class Origin:
-    """An NCP announces itself, over every link."""
+    """An NCP advertises itself, over every link."""
 
-    def __init__(self, config: BoxConfig, neighbours: list[Adjacency]) -> None:
-        widest = max((neighbour.bundle.links.bit_count() for neighbour in neighbours), default=0)
+    def __init__(self, config: BoxConfig, peers: list[Adjacency]) -> None:
+        widest = max((peer.bundle.links.bit_count() for peer in peers), default=0)
         advert = make_advert({widest: 1 << config.switch_id})
-        self._unsaid = [(neighbour, advert) for neighbour in neighbours]
+        self._unsaid = [(peer, advert) for peer in peers]
 
     def adverts(self, classes: Classes) -> Iterable[tuple[Adjacency, Advert]]:
         unsaid, self._unsaid = self._unsaid, []
@@ -83,20 +83,20 @@ class Origin:
 
 
 class Transit:
-    """An NCF or a spine announces what it reaches, and grants no more input than it has output."""
+    """An NCF or a spine advertises what it reaches, and grants no more input than it has output."""
 
-    def __init__(self, config: BoxConfig, neighbours: list[Adjacency]) -> None:
+    def __init__(self, config: BoxConfig, peers: list[Adjacency]) -> None:
         self._number = config.slot.number - 1
-        self._neighbours = neighbours
-        above = sum(neighbour.bundle.above for neighbour in neighbours)
-        self._side_sizes = {True: above, False: len(neighbours) - above}
+        self._peers = peers
+        above = sum(peer.bundle.above for peer in peers)
+        self._side_sizes = {True: above, False: len(peers) - above}
         towards: dict[SwitchSet, int] = {}
-        for bundle in (neighbour.bundle for neighbour in neighbours):
+        for bundle in (peer.bundle for peer in peers):
             towards[bundle.hears] = towards.get(bundle.hears, 0) + bundle.links.bit_count()
         self._planned: dict[int, SwitchSet] = {}
         for destinations, count in towards.items():
             self._planned[count] = self._planned.get(count, 0) | destinations
-        # A neighbour does not mind hearing of itself, and so all the NCPs of a pod can share one advert.
+        # A peer does not mind hearing of itself, and so all the NCPs of a pod can share one advert.
         self._ncps_below = config.slot.role is Role.NCF
 
     def adverts(self, classes: Classes) -> Iterable[tuple[Adjacency, Advert]]:
@@ -107,10 +107,10 @@ class Transit:
                     share = (preferred.bit_count() if working else LEAVING, planned)
                     shares[share] = shares.get(share, 0) | shared
         made: dict[tuple[SwitchSet, tuple[int, ...]], Advert] = {}
-        for neighbour in self._neighbours:
-            _, links, above, place, _, tells = neighbour.bundle
+        for peer in self._peers:
+            _, links, above, place, _, tells = peer.bundle
             size, parallel = self._side_sizes[above], links.bit_count()
-            grades = tuple(
+            grants = tuple(
                 [
                     LEAVING
                     if count == LEAVING
@@ -120,13 +120,13 @@ class Transit:
             )
             if self._ncps_below and not above:
                 tells = -1
-            advert = made.get((tells, grades))
+            advert = made.get((tells, grants))
             if advert is None:
                 groups: dict[int, SwitchSet] = {}
-                for grade, destinations in zip(grades, shares.values(), strict=True):
-                    groups[grade] = groups.get(grade, 0) | destinations & tells
-                advert = made[tells, grades] = make_advert(groups)
-            yield neighbour, advert
+                for granted_links, destinations in zip(grants, shares.values(), strict=True):
+                    groups[granted_links] = groups.get(granted_links, 0) | destinations & tells
+                advert = made[tells, grants] = make_advert(groups)
+            yield peer, advert
 
 
 class Reachability:
@@ -137,7 +137,7 @@ class Reachability:
         self._links = links
         self._adjacencies = adjacencies
         self._programmer = programmer
-        self._announcer: Announcer | None = None
+        self._advertiser: Advertiser | None = None
         self._sprays: dict[LinkSet, SwitchSet] = {}
         self.reach: SwitchSet = 0
         self._used = (0, 0)
@@ -151,42 +151,42 @@ class Reachability:
     def due_s(self) -> float:
         return min(self._gain_s, self._recovery_s)
 
-    def configure(self, announcer: Announcer) -> None:
-        self._announcer = announcer
+    def configure(self, advertiser: Advertiser) -> None:
+        self._advertiser = advertiser
         self._reconfigured = True
 
     def table(self) -> dict[int, LinkSet]:
         return {each: links for links, group in self._sprays.items() for each in members(group)}
 
     def inherit(self, table: Mapping[int, LinkSet]) -> None:
-        """Takes over the last agent's table, and works out from it what each neighbour must have said."""
+        """Takes over the last agent's table, and works out from it what each peer must have said."""
         for destination, links in table.items():
             self._sprays[links] = self._sprays.get(links, 0) | 1 << destination
             self.reach |= 1 << destination
         self._inherited = self._sprays
-        for neighbour in self._adjacencies.all:
-            bundle = neighbour.bundle
-            if not bundle.links & self._links.proven:
+        for peer in self._adjacencies.all:
+            bundle = peer.bundle
+            if not bundle.links & self._links.authenticated:
                 continue
-            grades: dict[int, SwitchSet] = {}
+            grants: dict[int, SwitchSet] = {}
             for links, destinations in self._sprays.items():
                 if count := (links & bundle.links).bit_count():
-                    grades[count] = grades.get(count, 0) | destinations & bundle.hears
+                    grants[count] = grants.get(count, 0) | destinations & bundle.hears
             if bundle.hears == 1 << bundle.switch_id:
                 # An NCP says only that it is there.
-                neighbour.advert = make_advert({bundle.links.bit_count(): bundle.hears})
+                peer.advert = make_advert({bundle.links.bit_count(): bundle.hears})
             else:
-                neighbour.advert, neighbour.guessed = make_advert(grades), True
+                peer.advert, peer.guessed = make_advert(grants), True
         self._recovery_s = self._context.now_s + RECOVERY_S
 
     def through(self, links: LinkSet) -> SwitchSet:
         reach = 0
-        for neighbour in self._adjacencies.all:
-            if neighbour.advert and neighbour.bundle.links & links:
-                reach |= neighbour.advert.reach & neighbour.bundle.hears
+        for peer in self._adjacencies.all:
+            if peer.advert and peer.bundle.links & links:
+                reach |= peer.advert.reach & peer.bundle.hears
         return reach
 
-    def settle(self) -> None:
+    def process(self) -> None:
         """A withdrawal acts at once; a gain waits until a second has passed since the last."""
         links, adjacencies, now_s = self._links, self._adjacencies, self._context.now_s
         working, leaving = self._used
@@ -209,34 +209,34 @@ class Reachability:
         unheard: SwitchSet = 0
         if self._recovery_s != NEVER:
             passing = self._links.working | self._links.leaving
-            for neighbour in self._adjacencies.all:
-                if neighbour.guessed and neighbour.bundle.links & passing:
-                    unheard |= neighbour.bundle.hears
+            for peer in self._adjacencies.all:
+                if peer.guessed and peer.bundle.links & passing:
+                    unheard |= peer.bundle.hears
             if not unheard:
                 self._recovery_s = NEVER
         self._program(classes, unheard)
-        if self._announcer:
-            for neighbour, advert in self._announcer.adverts(classes):
+        if self._advertiser:
+            for peer, advert in self._advertiser.adverts(classes):
                 # A guess cannot tell a preferred link from a last resort, so no advert rests on one yet.
-                if not unheard & neighbour.bundle.tells:
-                    self._adjacencies.tell(neighbour, advert)
+                if not unheard & peer.bundle.tells:
+                    self._adjacencies.tell(peer, advert)
 
     def _offers(self) -> dict[SwitchSet, Paths]:
         working, leaving = self._used
         offers: dict[SwitchSet, Paths] = {}
-        for advert, hears, links, neighbours in _alike(self._adjacencies.all):
+        for advert, hears, links, peers in _alike(self._adjacencies.all):
             good, going = links & working, links & leaving
             if advert is None or not (good or going):
                 continue
-            for grade, destinations in advert.grades:
+            for granted_links, destinations in advert.grants:
                 destinations &= hears
                 if not destinations:
                     continue
                 preferred, usable, last = offers.get(destinations, (0, 0, 0))
-                if grade == LEAVING:
+                if granted_links == LEAVING:
                     offers[destinations] = (preferred, usable, last | good | going)
                 else:
-                    granted = lowest(good, grade * neighbours)
+                    granted = lowest(good, granted_links * peers)
                     offers[destinations] = (preferred | granted, usable | good, last | going)
         return offers
 
@@ -259,7 +259,7 @@ class Reachability:
             return
         for links, destinations in sprays.items():
             if changed := destinations & ~self._sprays.get(links, 0):
-                self._programmer.want_each(Table.REACHABILITY, members(changed), links)
-        self._programmer.want_each(Table.REACHABILITY, members(self.reach & ~reach), None)
+                self._programmer.set_many(Table.REACHABILITY, members(changed), links)
+        self._programmer.set_many(Table.REACHABILITY, members(self.reach & ~reach), None)
         self._sprays, self.reach = sprays, reach
         self._context.changes.reachability = True

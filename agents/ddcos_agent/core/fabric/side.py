@@ -10,10 +10,10 @@ from ddcos.sdk.tables import FabricLink, Identity, LinkSet, Table
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.fabric.adjacency import Adjacencies, Adjacency
-from ddcos_agent.core.fabric.health import Health
+from ddcos_agent.core.fabric.health import LinkHealth
 from ddcos_agent.core.fabric.link_status import LinkStatus
 from ddcos_agent.core.fabric.links import DEFAULT_LINK, Links
-from ddcos_agent.core.fabric.reachability import Announcer, Reachability
+from ddcos_agent.core.fabric.reachability import Advertiser, Reachability
 from ddcos_agent.core.fabric.wiring import bundles
 from ddcos_agent.core.programmer import Programmer
 
@@ -30,25 +30,25 @@ _DISABLED = FabricLink(enabled=False)
 _STEERING = {Capability.LINK_MESSAGES, Capability.PROGRAMMED_REACHABILITY}
 
 
-class Fabric:
+class FabricSide:
     def __init__(
         self,
         context: Context,
         programmer: Programmer,
         description: Description,
         config: BoxConfig,
-        announcer: Callable[[BoxConfig, list[Adjacency]], Announcer],
+        advertiser: Callable[[BoxConfig, list[Adjacency]], Advertiser],
         warm: bool,
     ) -> None:
         self._context = context
         self._programmer = programmer
         self._config = config
         self._count = description.fabric_links
-        self._announcer = announcer
+        self._advertiser = advertiser
         self.steers = description.capabilities >= _STEERING
         """Without link messages the chips learn reachability, and this part only isolates."""
         self.links = links = Links()
-        self._health = Health(context, links, config)
+        self._health = LinkHealth(context, links, config)
         self.status = LinkStatus(context, links, config)
         self._adjacencies = Adjacencies(context, links, config, context.token())
         self.reachability = Reachability(context, links, self._adjacencies, programmer)
@@ -64,14 +64,14 @@ class Fabric:
         for link, event in context.links.items():
             links.observe(event, config.links.get(link, DEFAULT_LINK).expected)
         if warm:
-            links.proven = links.identified & links.offered
+            links.authenticated = links.identified & links.offered
             self._health.put_on_probation(links.identified & links.uplinks & ~links.offered & ~links.drained)
             if self.steers:
                 self.reachability.inherit(programmer.tables.reachability)
         else:
             for link in members(links.identified):
                 self._health.link_found(link)
-        programmer.want_each(Table.FABRIC_LINKS, programmer.keys(Table.FABRIC_LINKS), None)
+        programmer.set_many(Table.FABRIC_LINKS, programmer.keys(Table.FABRIC_LINKS), None)
 
     def configure(self, config: BoxConfig) -> None:
         old = self._config
@@ -95,7 +95,7 @@ class Fabric:
         self._drains = {link: until_s for link, until_s in self._drains.items() if graceful >> link & 1}
         self._drains.update(dict.fromkeys(members(graceful & ~was_drained), self._context.now_s + DRAIN_S))
         self._adjacencies.configure(config, bundles(config, self._count))
-        self.reachability.configure(self._announcer(config, self._adjacencies.all))
+        self.reachability.configure(self._advertiser(config, self._adjacencies.all))
         self.status.stale = (1 << self._count) - 1
 
     @property
@@ -133,14 +133,14 @@ class Fabric:
         if self.steers:
             self._adjacencies.receive(message)
 
-    def beat(self) -> None:
+    def keepalive_timer(self) -> None:
         if self.steers:
-            self._adjacencies.beat(self._config.timers.beat_s)
+            self._adjacencies.keepalive_timer(self._config.timers.keepalive_interval_s)
 
-    def settle(self) -> None:
+    def process(self) -> None:
         links, now_s = self.links, self._context.now_s
         if not self.steers:
-            links.proven = links.identified
+            links.authenticated = links.identified
             links.unverified = links.identified & links.far_unknown
         if self._started_s <= now_s:
             self._started_s, self.status.starting = NEVER, False
@@ -152,15 +152,15 @@ class Fabric:
             links.unwritten = mask_of(
                 key for table, key in self._programmer.failed if table is Table.FABRIC_LINKS
             )
-        self._health.settle(self._needed)
+        self._health.process(self._needed)
         offered = links.offered
         links.decide()
         self._await_activation(links.offered & ~offered)
         self._program()
         if self.steers:
-            self.reachability.settle()
-            self._adjacencies.settle(self._config.timers.beat_s)
-        self.status.settle()
+            self.reachability.process()
+            self._adjacencies.process(self._config.timers.keepalive_interval_s)
+        self.status.process()
 
     def _await_activation(self, opened: LinkSet) -> None:
         links, now_s = self.links, self._context.now_s
@@ -178,7 +178,7 @@ class Fabric:
         if self.steers:
             return bool(self.reachability.through(1 << link) & ~self.reachability.through(kept))
         # Nothing says what lies behind a link. But two boxes that each keep more than half of their
-        # neighbours always have one in common.
+        # peers always have one in common.
         if self._adjacencies.by_link[link].bundle.links & kept:
             return False
         above = [each.bundle.links for each in self._adjacencies.all if each.bundle.above]
@@ -189,7 +189,7 @@ class Fabric:
         isolated = config.drained and not (self.steers and links.draining)
         if self._identity is None or self._identity.isolated != isolated:
             self._identity = Identity(config.switch_id, config.slot.role, config.plan, isolated)
-            self._programmer.want(Table.IDENTITY, 0, self._identity)
+            self._programmer.set(Table.IDENTITY, 0, self._identity)
         offered, disabled = self._written
         for link in members(offered ^ links.offered | disabled ^ links.disabled):
             entry = (
@@ -199,5 +199,5 @@ class Fabric:
                 if links.disabled >> link & 1
                 else None
             )
-            self._programmer.want(Table.FABRIC_LINKS, link, entry)
+            self._programmer.set(Table.FABRIC_LINKS, link, entry)
         self._written = (links.offered, links.disabled)

@@ -1,4 +1,4 @@
-"""A box's planned neighbours, and which NCPs may lie behind each: a path goes up, then down."""
+"""A box's planned peers, and which NCPs may lie behind each: a path goes up, then down."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,15 +9,15 @@ from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig
 
 
-class Bundle(NamedTuple):
-    """The planned links to one neighbour."""
+class LinkBundle(NamedTuple):
+    """The planned links to one peer."""
 
     switch_id: int
     links: LinkSet
     above: bool
-    """The neighbour is further from the hosts than this box."""
+    """The peer is further from the hosts than this box."""
     place: int
-    """Its place among the neighbours on its side."""
+    """Its place among the peers on its side."""
     hears: SwitchSet
     """The destinations that this box may reach through it."""
     tells: SwitchSet
@@ -43,7 +43,7 @@ def _beyond(plan: IdPlan, switch_id: int) -> SwitchSet:
     return mask_of(plan.ncp_ids) & ~_below(plan, switch_id)
 
 
-def bundles(config: BoxConfig, link_count: int) -> list[Bundle]:
+def bundles(config: BoxConfig, link_count: int) -> list[LinkBundle]:
     plan, own = config.plan, config.switch_id
     links: dict[int, LinkSet] = {}
     for link, link_config in config.links.items():
@@ -58,6 +58,6 @@ def bundles(config: BoxConfig, link_count: int) -> list[Bundle]:
         lower = own if above else peer
         upward, downward = _beyond(plan, lower), _below(plan, lower)
         hears, tells = (upward, downward) if above else (downward, upward)
-        found.append(Bundle(peer, links[peer], above, placed[above], hears, tells))
+        found.append(LinkBundle(peer, links[peer], above, placed[above], hears, tells))
         placed[above] += 1
     return found

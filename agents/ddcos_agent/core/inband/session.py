@@ -7,7 +7,7 @@ adoption, so neither a clock nor a disk is needed, and a dead incarnation can ne
 import enum
 
 from ddcos_agent.core.context import Context, Retry
-from ddcos_agent.core.inband.wire import Message
+from ddcos_agent.core.inband.wire import AgentMessage
 
 SEQUENCES = 1 << 64
 """Numbers wrap, and are compared as in RFC 1982."""
@@ -17,7 +17,7 @@ UNPROVEN_ANSWERS_PER_S = 4
 """Old messages that are still on their way must not draw answers that in turn become old messages."""
 
 
-class Verdict(enum.Enum):
+class Freshness(enum.Enum):
     NEW = enum.auto()
     ADOPTED = enum.auto()
     """New, and the first of its incarnation."""
@@ -26,7 +26,7 @@ class Verdict(enum.Enum):
     """From an incarnation that has not shown that it is alive."""
 
 
-class Session(Retry):
+class PeerSession(Retry):
     __slots__ = (
         "_answers",
         "_answers_until_s",
@@ -56,24 +56,24 @@ class Session(Retry):
         self.owed = False
         """The peer is due a message."""
 
-    def judge(self, message: Message, context: Context) -> Verdict:
+    def judge(self, message: AgentMessage, context: Context) -> Freshness:
         answers = self.challenge != 0 and message.echo == self.challenge
         known = self.incarnation != 0 and message.incarnation == self.incarnation
         ahead = (message.sequence - self.received) % SEQUENCES
         if known and 0 < ahead < SEQUENCES // 2:
-            verdict = Verdict.NEW
+            verdict = Freshness.NEW
         elif known and -ahead % SEQUENCES < REORDER_WINDOW:
-            return Verdict.OLD
+            return Freshness.OLD
         elif answers and message.incarnation:
-            verdict = Verdict.ADOPTED
+            verdict = Freshness.ADOPTED
             self.incarnation = message.incarnation
         else:
-            verdict = Verdict.UNPROVEN
+            verdict = Freshness.UNPROVEN
             if not self._may_answer(message, context.now_s):
                 return verdict
             if not self.challenge:
                 self.challenge, self.owed = context.token(), True
-        if verdict is not Verdict.UNPROVEN:
+        if verdict is not Freshness.UNPROVEN:
             self.received, self.heard_s = message.sequence, context.now_s
             if answers:
                 self.challenge = 0
@@ -83,7 +83,7 @@ class Session(Retry):
             self.echo, self.owed = message.challenge, True
         return verdict
 
-    def _may_answer(self, message: Message, now_s: float) -> bool:
+    def _may_answer(self, message: AgentMessage, now_s: float) -> bool:
         if now_s >= self._answers_until_s:
             self._answers, self._answers_until_s = 0, now_s + 1
         mark = message.incarnation ^ message.sequence

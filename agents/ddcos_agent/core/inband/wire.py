@@ -24,7 +24,7 @@ _HEADER = struct.Struct("!BI")
 Natural = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Unacceptable(Exception):
+class DecodeError(Exception):
     """A message that is refused. `reason` names the counter."""
 
     def __init__(self, reason: str) -> None:
@@ -35,7 +35,7 @@ class Unacceptable(Exception):
 KEY_REFUSALS = ("unknown-key", "bad-mac")
 
 
-class Message(msgspec.Struct, array_like=True, tag_field="kind", gc=False):
+class AgentMessage(msgspec.Struct, array_like=True, tag_field="kind", gc=False):
     source: Natural
     destination: Natural
     incarnation: Natural
@@ -48,20 +48,20 @@ class Message(msgspec.Struct, array_like=True, tag_field="kind", gc=False):
 
 
 class LinkReport(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """What is amiss with the links between two neighbours, in the sender's link numbers."""
+    """What is amiss with the links between two peers, in the sender's link numbers."""
 
     unproven: tuple[Natural, ...] = ()
     """The sender wants a message on each of these."""
     blocked: tuple[Natural, ...] = ()
     drained: tuple[Natural, ...] = ()
-    noisy: tuple[Natural, ...] = ()
-    deaf: tuple[Natural, ...] = ()
+    noisy: tuple[Natural, ...] = ()  # the sender's `rx_errors`
+    deaf: tuple[Natural, ...] = ()  # its `rx_silent`
     lossy: tuple[Natural, ...] = ()
     """Those of `noisy` that are sound, but lead into a chip that discards cells."""
 
 
-class Hello(Message, tag=1):
-    """To the neighbour across a link: greeting, keepalive and advert in one."""
+class Hello(AgentMessage, tag=1):
+    """To the peer across a link: greeting, keepalive and advert in one."""
 
     link: Natural
     report: LinkReport | None
@@ -76,7 +76,7 @@ class Piece(msgspec.Struct, array_like=True, frozen=True, gc=False):
     data: bytes
 
 
-class Sync(Message, tag=2):
+class Sync(AgentMessage, tag=2):
     """From NCP to NCP: greeting, update, acknowledgement and digest in one."""
 
     version: Natural
@@ -89,7 +89,7 @@ class Sync(Message, tag=2):
     pieces: tuple[Piece, ...] = ()
 
 
-M = TypeVar("M", bound=Message)
+M = TypeVar("M", bound=AgentMessage)
 
 HELLO = msgspec.msgpack.Decoder(Hello)
 SYNC = msgspec.msgpack.Decoder(Sync)
@@ -107,7 +107,7 @@ class Keyring:
         self._header = _HEADER.pack(VERSION, keys[0].id)
         self._signer = self._macs[keys[0].id]
 
-    def seal(self, message: Message) -> bytes:
+    def seal(self, message: AgentMessage) -> bytes:
         return self.sign(_encode(message))
 
     def sign(self, body: bytes) -> bytes:
@@ -119,23 +119,23 @@ class Keyring:
     def open(self, payload: bytes, decoder: "msgspec.msgpack.Decoder[M]") -> M:
         """Nothing of the body is parsed before its MAC has been checked."""
         if len(payload) > MAX_MESSAGE_BYTES:
-            raise Unacceptable("oversized")
+            raise DecodeError("oversized")
         if len(payload) <= _HEADER.size + MAC_BYTES:
-            raise Unacceptable("truncated")
+            raise DecodeError("truncated")
         version, key_id = _HEADER.unpack_from(payload)
         if version != VERSION:
-            raise Unacceptable("unknown-version")
+            raise DecodeError("unknown-version")
         keyed = self._macs.get(key_id)
         if keyed is None:
-            raise Unacceptable("unknown-key")
+            raise DecodeError("unknown-key")
         mac, signed = keyed.copy(), payload[:-MAC_BYTES]
         mac.update(signed)
         if not hmac.compare_digest(mac.digest(), payload[-MAC_BYTES:]):
-            raise Unacceptable("bad-mac")
+            raise DecodeError("bad-mac")
         try:
             return decoder.decode(signed[_HEADER.size :])
         except (msgspec.DecodeError, ValueError, RecursionError):
-            raise Unacceptable("malformed") from None
+            raise DecodeError("malformed") from None
 
 
 @lru_cache(maxsize=8)

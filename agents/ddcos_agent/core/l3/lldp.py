@@ -1,6 +1,6 @@
 """LLDP on host ports: says who this NCP is, and remembers who answers."""
 
-from ddcos.packets.lldp import Lldp
+from ddcos.packets.lldp import Lldpdu
 from ddcos.sdk.events import HostFrame
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import Context
@@ -17,7 +17,7 @@ class LldpNeighbors:
     def __init__(self, context: Context, config: BoxConfig) -> None:
         self._context = context
         self._config = config
-        self._heard: dict[str, dict[tuple[str, str], tuple[Lldp, float]]] = {}
+        self._heard: dict[str, dict[tuple[str, str], tuple[Lldpdu, float]]] = {}
         self._send_s = context.now_s + INTERVAL_S
 
     def configure(self, config: BoxConfig) -> None:
@@ -30,12 +30,12 @@ class LldpNeighbors:
         elif self._heard.pop(port, None):
             self._context.changes.hosts = True
 
-    def hear(self, port: str, lldp: Lldp) -> None:
+    def hear(self, port: str, lldp: Lldpdu) -> None:
         context, key = self._context, (lldp.chassis_id, lldp.port_id)
         heard = self._heard.setdefault(port, {})
         old = heard.pop(key, None)
         if len(heard) >= NEIGHBORS_PER_PORT:
-            context.tally.refuse("too-many-lldp-neighbors")
+            context.counters.refuse("too-many-lldp-neighbors")
             return
         if lldp.ttl_s:
             heard[key] = (lldp, context.now_s)
@@ -45,14 +45,14 @@ class LldpNeighbors:
         if old is None or old[0] != lldp:
             context.changes.hosts = context.dirty = True
 
-    def beat(self) -> None:
+    def keepalive_timer(self) -> None:
         context = self._context
         for heard in self._heard.values():
             for key, (lldp, heard_s) in list(heard.items()):
                 if context.now_s - heard_s > lldp.ttl_s:
                     del heard[key]
                     context.changes.hosts = True
-        if self._send_s <= context.now_s + self._config.timers.beat_s / 2:
+        if self._send_s <= context.now_s + self._config.timers.keepalive_interval_s / 2:
             self._send_s = context.now_s + INTERVAL_S
             for port in self._config.ports:
                 self._send(port)
@@ -60,7 +60,7 @@ class LldpNeighbors:
     def _send(self, port: str) -> None:
         config = self._config
         if port in config.ports and port in self._context.ports_up:
-            lldp = Lldp(config.slot.name, port, TTL_S, config.slot.name)
+            lldp = Lldpdu(config.slot.name, port, TTL_S, config.slot.name)
             self._context.outbox.append(HostFrame(port, lldp.frame(config.router_mac)))
 
     def system_name(self, port: str) -> str:

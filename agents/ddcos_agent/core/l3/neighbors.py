@@ -20,7 +20,7 @@ PROBE_AFTER_S = 240.0
 AGE_S = 300.0
 """A host is forgotten when it has been silent this long and has ignored `PROBES` probes."""
 PROBES = 3
-SEARCH_S = 30.0
+SOLICIT_S = 30.0
 """How often an address that ought to be on a port is asked for."""
 FIRST_RETRY_S = 0.1
 """A host is ready a little after its link, so a new port is asked again soon, and then half as often."""
@@ -75,7 +75,7 @@ class _Host:
     probes: int = 0
 
 
-class Hosts:
+class NeighborTable:
     def __init__(self, context: Context, config: BoxConfig) -> None:
         self._context = context
         self.mac = config.router_mac
@@ -86,7 +86,7 @@ class Hosts:
         self._next_hops: dict[int, dict[str, None]] = {}
         self._parts: dict[int, tuple[tuple[Route, ...], dict[tuple[int, str], None]]] = {}
         """Each part of the static routes with its next hops, so that a change reads only its own part."""
-        self._search_s = context.now_s + SEARCH_S
+        self._solicit_s = context.now_s + SOLICIT_S
         self._index_tenants: dict[int, str] = {}
         """The tenant that each encap index was last given to, longest ago first."""
         self.due_s = NEVER
@@ -126,7 +126,7 @@ class Hosts:
                     self._forget(name, address)
         for name, port in self.ports.items():
             if name not in same or next_hops.get(port.system_port) != self._next_hops.get(port.system_port):
-                self._search_new(name)
+                self._solicit_new(name)
 
     def _belongs(self, name: str, entry: Neighbor) -> bool:
         port = self.ports.get(name)
@@ -162,10 +162,10 @@ class Hosts:
         """False for a claim that the host has no right to make."""
         context, port = self._context, self.ports[name]
         if self.subnet(name, address) is None or any(address == each.own for each in self.subnets[name]):
-            context.tally.refuse("host-outside-subnet")
+            context.counters.refuse("host-outside-subnet")
             return False
         if is_multicast(mac) or mac in (self.mac, "00:00:00:00:00:00"):
-            context.tally.refuse("host-bad-mac")
+            context.counters.refuse("host-bad-mac")
             return False
         hosts = self._hosts.setdefault(name, {})
         old = hosts.get(address)
@@ -173,7 +173,7 @@ class Hosts:
             old.heard_s, old.probes = context.now_s, 0
             return True
         if not old and len(hosts) >= HOSTS_PER_PORT:
-            context.tally.refuse("too-many-hosts")
+            context.counters.refuse("too-many-hosts")
             return False
         index = old.entry.encap_index if old else self._encap_index(port, address, hosts.values())
         entry = Neighbor(port.vrf, address, mac, port.system_port, index)
@@ -208,7 +208,7 @@ class Hosts:
 
     def port_changed(self, port: str, up: bool) -> None:
         if up:
-            self._search_new(port)
+            self._solicit_new(port)
         else:
             for address in list(self._hosts.get(port, ())):
                 self._forget(port, address)
@@ -228,7 +228,7 @@ class Hosts:
             if subnet.partner and self.mac_of(port, subnet.partner) != mac:
                 self.probe(port, subnet.partner)
 
-    def _search(self, name: str) -> bool:
+    def _solicit(self, name: str) -> bool:
         """Whether anyone had to be asked for."""
         port = self.ports.get(name)
         if port is None or name not in self._context.ports_up:
@@ -240,26 +240,26 @@ class Hosts:
             self.probe(name, address)
         return bool(missing)
 
-    def _search_new(self, name: str) -> None:
-        if self._search(name):
+    def _solicit_new(self, name: str) -> None:
+        if self._solicit(name):
             self._new_ports[name], self._retry_wait_s = None, FIRST_RETRY_S
             self.due_s = min(self.due_s, self._context.now_s + FIRST_RETRY_S)
 
-    def settle(self) -> None:
+    def process(self) -> None:
         if self.due_s <= self._context.now_s:
             self._retry_wait_s *= 2
-            unanswered = [name for name in self._new_ports if self._search(name)]
-            self._new_ports = dict.fromkeys(unanswered if self._retry_wait_s < SEARCH_S else ())
+            unanswered = [name for name in self._new_ports if self._solicit(name)]
+            self._new_ports = dict.fromkeys(unanswered if self._retry_wait_s < SOLICIT_S else ())
             self.due_s = self._context.now_s + self._retry_wait_s if self._new_ports else NEVER
 
-    def beat(self) -> None:
+    def keepalive_timer(self) -> None:
         now_s = self._context.now_s
         if now_s - self._oldest_s >= PROBE_AFTER_S:
             self._age(now_s)
-        if self._search_s <= now_s:
-            self._search_s = now_s + SEARCH_S
+        if self._solicit_s <= now_s:
+            self._solicit_s = now_s + SOLICIT_S
             for port in self.ports:
-                self._search(port)
+                self._solicit(port)
 
     def _age(self, now_s: float) -> None:
         self._oldest_s = now_s

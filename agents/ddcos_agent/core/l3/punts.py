@@ -4,70 +4,74 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from ddcos.packets import arp, ethernet, icmp, ip, nd
-from ddcos.packets.ethernet import Frame, Malformed
-from ddcos.packets.lldp import Lldp
+from ddcos.packets.ethernet import Frame, MalformedPacket
+from ddcos.packets.lldp import Lldpdu
 from ddcos.sdk.events import HostFrame, RoutedPacket
-from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.forwarding import Rib
 from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.l3.lldp import LldpNeighbors
-from ddcos_agent.core.l3.neighbors import PROBES, Hosts
+from ddcos_agent.core.l3.neighbors import PROBES, NeighborTable
 from ddcos_agent.core.programmer import Programmer
 
 PROBE_INTERVAL_S = 1.0
 """RFC 1122 §2.3.2.1: at most one request a second for one address."""
-FORGET_SEARCH_S = 10.0
-MAX_SEARCHES = 256
+FORGET_RESOLUTION_S = 10.0
+MAX_RESOLUTIONS = 256
 SPREAD_S = 3.0
 """A host that has been known for so long should be in every NCP's chip."""
 
 
 @dataclass(slots=True)
-class _Search:
+class _Resolution:
     probed_s: float = -NEVER
     probes: int = 0
 
 
-class Gateway:
-    def __init__(self, context: Context, programmer: Programmer, hosts: Hosts, lldp: LldpNeighbors) -> None:
+class PuntHandler:
+    def __init__(
+        self, context: Context, programmer: Programmer, neighbors: NeighborTable, lldp: LldpNeighbors
+    ) -> None:
         self._context = context
         self._programmer = programmer
-        self._hosts = hosts
+        self._neighbors = neighbors
         self._lldp = lldp
-        self._link_local = nd.link_local(hosts.mac)
-        self._searches: dict[tuple[str, str], _Search] = {}
+        self._link_local = nd.link_local(neighbors.mac)
+        self._resolutions: dict[tuple[str, str], _Resolution] = {}
 
     def frame(self, punted: HostFrame) -> None:
-        port = self._hosts.ports.get(punted.port)
+        port = self._neighbors.ports.get(punted.port)
         if port is None or not port.enabled or port.name not in self._context.ports_up:
-            self._context.tally.refuse("host-unknown-port")
+            self._context.counters.refuse("host-unknown-port")
             return
         try:
             frame = Frame.parse(punted.frame)
             if frame.ethertype == ethernet.ARP:
                 self._arp(port, arp.Arp.parse(frame.payload))
             elif frame.ethertype == ethernet.LLDP:
-                self._lldp.hear(port.name, Lldp.parse(frame.payload))
+                self._lldp.hear(port.name, Lldpdu.parse(frame.payload))
             elif frame.ethertype in (ethernet.IPV4, ethernet.IPV6):
                 self._ip(port, frame)
-        except Malformed:
-            self._context.tally.refuse("host-malformed")
+        except MalformedPacket:
+            self._context.counters.refuse("host-malformed")
 
     def _send(self, packet: HostFrame | RoutedPacket) -> None:
         self._context.outbox.append(packet)
         self._context.dirty = True
 
     def _is_own(self, port: str, address: str) -> bool:
-        return address == self._link_local or any(each.own == address for each in self._hosts.subnets[port])
+        return address == self._link_local or any(
+            each.own == address for each in self._neighbors.subnets[port]
+        )
 
     def _arp(self, port: HostPort, message: arp.Arp) -> None:
         # A host that checks whether an address is free has none yet (RFC 5227).
         checking = message.sender_address == "0.0.0.0"
-        if not checking and not self._hosts.learn(port.name, message.sender_address, message.sender_mac):
+        if not checking and not self._neighbors.learn(port.name, message.sender_address, message.sender_mac):
             return
         if message.operation == arp.REQUEST and self._is_own(port.name, message.target_address):
-            self._send(HostFrame(port.name, arp.reply(self._hosts.mac, message)))
-            self._hosts.greeted(port.name, message.sender_mac)
+            self._send(HostFrame(port.name, arp.reply(self._neighbors.mac, message)))
+            self._neighbors.greeted(port.name, message.sender_mac)
 
     def _discovery(
         self, port: HostPort, frame: Frame, packet: ip.Packet, message: nd.Solicitation | nd.Advertisement
@@ -76,13 +80,13 @@ class Gateway:
         address, mac = packet.source if soliciting else message.target, message.mac or frame.source
         # Link-local addresses mean nothing on other ports, so they are answered and never published.
         routable = address != nd.UNSPECIFIED and not ip_address(address).is_link_local
-        if routable and not self._hosts.learn(port.name, address, mac):
+        if routable and not self._neighbors.learn(port.name, address, mac):
             return
         if soliciting and self._is_own(port.name, message.target):
-            answer = nd.advertise(self._hosts.mac, message.target, mac, packet.source, router=True)
+            answer = nd.advertise(self._neighbors.mac, message.target, mac, packet.source, router=True)
             self._send(HostFrame(port.name, answer))
         if soliciting and not routable:
-            self._hosts.greeted(port.name, mac)
+            self._neighbors.greeted(port.name, mac)
 
     def _ip(self, port: HostPort, frame: Frame) -> None:
         packet = ip.Packet.parse(frame.payload)
@@ -101,72 +105,74 @@ class Gateway:
             answer = icmp.time_exceeded(source, frame.payload)
         else:
             mtu = self._egress_mtu(port.vrf, packet.destination)
-            if mtu is not None and ip.Header.parse(frame.payload).total_bytes > mtu:
+            if mtu is not None and ip.IpHeader.parse(frame.payload).total_bytes > mtu:
                 answer = icmp.too_big(source, frame.payload, mtu)
         if answer:
             # It goes back the way it came, so a forged source address cannot aim it at another host.
-            self._send(HostFrame(port.name, answer.frame(frame.source, self._hosts.mac)))
+            self._send(HostFrame(port.name, answer.frame(frame.source, self._neighbors.mac)))
 
     def _address_on(self, port: str, peer: str) -> str | None:
-        if subnet := self._hosts.subnet(port, peer):
+        if subnet := self._neighbors.subnet(port, peer):
             return subnet.own
         family = (
-            each.own for each in self._hosts.subnets[port] if ip.version_of(each.own) == ip.version_of(peer)
+            each.own
+            for each in self._neighbors.subnets[port]
+            if ip.version_of(each.own) == ip.version_of(peer)
         )
         return next(family, None)
 
     def _egress_mtu(self, vrf: str, destination: str) -> int | None:
-        hops = Forwarding(self._programmer.tables).lookup(vrf, destination)
+        hops = Rib(self._programmer.tables).lookup(vrf, destination)
         return min((hop.port.mtu for hop in hops if hop.port), default=None)
 
     def routed(self, routed: RoutedPacket) -> None:
         """A packet for one of this NCP's subnets that no neighbour entry matched."""
         try:
             packet = ip.Packet.parse(routed.packet)
-            ports = [name for name, port in self._hosts.ports.items() if port.vrf == routed.vrf]
+            ports = [name for name, port in self._neighbors.ports.items() if port.vrf == routed.vrf]
             answer = None
             if any(self._is_own(port, packet.destination) for port in ports):
                 answer = _echo_reply(packet)
             else:
                 for port in ports:
-                    if subnet := self._hosts.subnet(port, packet.destination):
+                    if subnet := self._neighbors.subnet(port, packet.destination):
                         self._count_drop(port, packet.destination, subnet.partner)
                         if self._given_up(port, packet.destination):
                             answer = icmp.unreachable(subnet.own, routed.packet)
-        except Malformed:
-            self._context.tally.refuse("host-malformed")
+        except MalformedPacket:
+            self._context.counters.refuse("host-malformed")
             return
         if answer:
             self._send(RoutedPacket(routed.vrf, answer.encode()))
 
     def _count_drop(self, port: str, address: str, planned_host: str | None) -> None:
         """Not for a dark port, which has its own alarm, nor for an address where nobody need be."""
-        if self._hosts.known_for_s(port, address) > SPREAD_S:
-            self._context.tally.drop("neighbor-missing")
+        if self._neighbors.known_for_s(port, address) > SPREAD_S:
+            self._context.counters.drop("neighbor-missing")
         elif address == planned_host and port in self._context.ports_up:
-            self._context.tally.drop("host-silent")
+            self._context.counters.drop("host-silent")
 
     def _given_up(self, port: str, address: str) -> bool:
         """Asks for an address that traffic wants, and says whether it has been asked for in vain."""
         now_s = self._context.now_s
-        if self._hosts.mac_of(port, address):
+        if self._neighbors.mac_of(port, address):
             return False
-        search = self._searches.get((port, address))
-        if search is None or now_s - search.probed_s > FORGET_SEARCH_S:
-            if len(self._searches) >= MAX_SEARCHES:
+        resolution = self._resolutions.get((port, address))
+        if resolution is None or now_s - resolution.probed_s > FORGET_RESOLUTION_S:
+            if len(self._resolutions) >= MAX_RESOLUTIONS:
                 since_s = now_s - PROBE_INTERVAL_S
-                self._searches = {
-                    key: each for key, each in self._searches.items() if each.probed_s > since_s
+                self._resolutions = {
+                    key: each for key, each in self._resolutions.items() if each.probed_s > since_s
                 }
-            if len(self._searches) >= MAX_SEARCHES:
+            if len(self._resolutions) >= MAX_RESOLUTIONS:
                 return False
-            search = self._searches[port, address] = _Search()
-        if now_s - search.probed_s < PROBE_INTERVAL_S:
+            resolution = self._resolutions[port, address] = _Resolution()
+        if now_s - resolution.probed_s < PROBE_INTERVAL_S:
             return False
-        search.probed_s = now_s
-        search.probes += 1
-        self._hosts.probe(port, address)
-        return search.probes > PROBES
+        resolution.probed_s = now_s
+        resolution.probes += 1
+        self._neighbors.probe(port, address)
+        return resolution.probes > PROBES
 
 
 def _echo_reply(packet: ip.Packet) -> ip.Packet | None:

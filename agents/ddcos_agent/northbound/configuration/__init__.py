@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ddcos.config import Change, Step, Tree, diff, from_json, get, validate
+from ddcos.config import NodeChange, PathStep, Tree, diff, from_json, get, validate
 from ddcos.fabric.plan.sizing import MAX_VOQS_PER_PORT
 from ddcos.fabric.qos import lossless
 from ddcos.fabric.qos.classes import QosSpec
-from ddcos.fabric.qos.headroom import Wire
+from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.models import box_schema
 from ddcos.platform.model import Platform
 from ddcos.platform.port_names import fabric_link, host_lane
@@ -25,17 +25,17 @@ _PROVISIONING = "ddcos-system:provisioning"
 
 
 @dataclass(frozen=True, slots=True)
-class Translation:
+class TranslatedConfig:
     """A valid tree, and what it means on one platform. `config` is None for a blank box."""
 
     platform: Platform
     tree: Tree = field(default_factory=dict)
     config: BoxConfig | None = None
     qos: QosSpec | None = None
-    wires: Mapping[str, Wire] = field(default_factory=dict)
+    wires: Mapping[str, LinkParameters] = field(default_factory=dict)
     routes: StaticRoutes = field(default_factory=StaticRoutes)
 
-    def after(self, tree: Tree, changes: Sequence[Change] | None = None) -> "Translation":
+    def after(self, tree: Tree, changes: Sequence[NodeChange] | None = None) -> "TranslatedConfig":
         """Raises `DataError` for what this platform cannot do. An equal `config` is the same object.
 
         `changes`, if known, lead from this translation's tree to the new one.
@@ -49,14 +49,14 @@ class Translation:
             known = None if FABRIC in changed or config is None else _known_links(config, changes)
             config, wires = _without_routes(tree, self.platform, qos, known)
         if config is None:
-            return Translation(self.platform, tree, None, qos, wires)
+            return TranslatedConfig(self.platform, tree, None, qos, wires)
         routes = self.routes
         if self.config is None or not _route_alike(config.ports, self.config.ports):
             routes = routes.rebuilt(tree, config.ports)
         elif ROUTING in changed:
             routes = routes.updated(tree, changes, config.ports)
         config = replace(config, static_routes=routes.parts)
-        return Translation(self.platform, tree, _sharing(config, self.config), qos, wires, routes)
+        return TranslatedConfig(self.platform, tree, _sharing(config, self.config), qos, wires, routes)
 
 
 def box_config(document: Mapping[str, Any], platform: Platform) -> BoxConfig:
@@ -64,13 +64,13 @@ def box_config(document: Mapping[str, Any], platform: Platform) -> BoxConfig:
     schema = box_schema()
     tree = from_json(schema.root, document)
     validate(schema, tree)
-    config = Translation(platform).after(tree).config
+    config = TranslatedConfig(platform).after(tree).config
     if config is None:
-        raise refusal((Step(FABRIC),), "the configuration gives the box no identity")
+        raise refusal((PathStep(FABRIC),), "the configuration gives the box no identity")
     return config
 
 
-def _known_links(config: BoxConfig, changes: Sequence[Change]) -> Mapping[int, LinkConfig] | None:
+def _known_links(config: BoxConfig, changes: Sequence[NodeChange]) -> Mapping[int, LinkConfig] | None:
     """The fabric links as they were, if every change to an interface is to a host port."""
     paths = (change.path for change in changes if change.path[0].name == INTERFACES)
     hosts_only = all(len(path) > 1 and path[1].key and host_lane(path[1].key[0]) for path in paths)
@@ -79,14 +79,14 @@ def _known_links(config: BoxConfig, changes: Sequence[Change]) -> Mapping[int, L
 
 def _without_routes(
     tree: Tree, platform: Platform, spec: QosSpec | None, links: Mapping[int, LinkConfig] | None
-) -> tuple[BoxConfig | None, Mapping[str, Wire]]:
+) -> tuple[BoxConfig | None, Mapping[str, LinkParameters]]:
     box = identity(tree[FABRIC], platform) if FABRIC in tree else None
     if box and tree.get(_PROVISIONING, {}).get("held"):
         box = replace(box, drained=True)
     qos = None
     if spec:
         if not platform.host_ports:
-            raise refusal((Step(QOS),), f"{platform.name} has no VOQs; QoS belongs on the NCPs")
+            raise refusal((PathStep(QOS),), f"{platform.name} has no VOQs; QoS belongs on the NCPs")
         with refusing_with_arithmetic():
             qos = lossless.derive_qos(spec, platform, box.plan.voqs_per_port if box else MAX_VOQS_PER_PORT)
     entries = get(tree, INTERFACE_LIST, {}).values()

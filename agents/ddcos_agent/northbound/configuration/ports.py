@@ -6,10 +6,10 @@ from ipaddress import IPv4Interface
 from itertools import pairwise
 from typing import NamedTuple
 
-from ddcos.config import DataError, Edit, Op, Path, Step, Tree
+from ddcos.config import DataError, Edit, Op, Path, PathStep, Tree
 from ddcos.fabric.qos import lossless
 from ddcos.fabric.qos.classes import QosSpec
-from ddcos.fabric.qos.headroom import Wire
+from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.models import FABRIC_PORT_TYPE, HOST_PORT_TYPE
 from ddcos.packets.ip import interface_address
 from ddcos.platform.ids import INBAND_NETWORK, IdPlan, Role
@@ -23,7 +23,7 @@ from ddcos_agent.northbound.configuration.qos import refusing_with_arithmetic
 from ddcos_agent.northbound.configuration.refusal import refusal
 
 INTERFACES = "ietf-interfaces:interfaces"
-INTERFACE_LIST: Path = (Step(INTERFACES), Step("interface"))
+INTERFACE_LIST: Path = (PathStep(INTERFACES), PathStep("interface"))
 
 DEFAULT_MTU = 1500
 DEFAULT_CABLE_LENGTH_M = 30
@@ -36,7 +36,7 @@ class Ports(NamedTuple):
 
     hosts: Mapping[str, HostPort]
     links: Mapping[int, LinkConfig]
-    wires: Mapping[str, Wire]
+    wires: Mapping[str, LinkParameters]
 
 
 def factory_ports(platform: Platform) -> list[Edit]:
@@ -56,7 +56,7 @@ def read_ports(
 ) -> Ports:
     hosts, links, wires = {}, {}, {}
     cages: dict[int, tuple[str, PortMode]] = {}
-    thresholds: dict[Wire, lossless.Thresholds] = {}
+    thresholds: dict[LinkParameters, lossless.Thresholds] = {}
     for entry in entries:
         name = entry["name"]
         link, lane = fabric_link(name), host_lane(name)
@@ -92,7 +92,7 @@ def _refusal(name: str, message: str) -> DataError:
 
 
 def _path(name: str) -> Path:
-    return Step(INTERFACES), Step("interface", (name,))
+    return PathStep(INTERFACES), PathStep("interface", (name,))
 
 
 def _require_type(entry: Tree, kind: str) -> None:
@@ -138,20 +138,20 @@ def _mode(entry: Tree, lane: tuple[int, int], platform: Platform) -> PortMode:
     return mode
 
 
-def _wire(entry: Tree, mode: PortMode) -> Wire:
+def _wire(entry: Tree, mode: PortMode) -> LinkParameters:
     mtus = [entry[family]["mtu"] for family in _FAMILIES if "mtu" in entry.get(family, ())]
     mtu = min(mtus, default=DEFAULT_MTU)
     if mtu < _IPV6_MIN_MTU and "ietf-ip:ipv6" in entry:
         raise _refusal(entry["name"], f"a port has one MTU, and IPv6 needs {_IPV6_MIN_MTU}; raise ipv4/mtu")
     length_m = entry.get("ddcos-port:host-port", {}).get("cable-length-m", DEFAULT_CABLE_LENGTH_M)
-    return Wire(mode.speed_gbps, mtu, float(length_m))
+    return LinkParameters(mode.speed_gbps, mtu, float(length_m))
 
 
 def _host_port(
     entry: Tree,
     lane: tuple[int, int],
     mode: PortMode,
-    wire: Wire,
+    wire: LinkParameters,
     box: BoxConfig,
     thresholds: lossless.Thresholds | None,
 ) -> HostPort:

@@ -7,13 +7,13 @@ from functools import lru_cache
 from ipaddress import ip_address, ip_interface, ip_network
 
 from ddcos.base.wording import routing_table
-from ddcos.config import Change, Path, Step, Tree, get
+from ddcos.config import NodeChange, Path, PathStep, Tree, get
 from ddcos.platform.ids import INBAND_NETWORK
 from ddcos.sdk.tables import DEFAULT_VRF, HostPort, Route, route_part
 from ddcos_agent.northbound.configuration.refusal import refusal
 
 ROUTING = "ietf-routing:routing"
-_PROTOCOLS = (Step(ROUTING), Step("control-plane-protocols"), Step("control-plane-protocol"))
+_PROTOCOLS = (PathStep(ROUTING), PathStep("control-plane-protocols"), PathStep("control-plane-protocol"))
 _FAMILIES = ("ietf-ipv4-unicast-routing:ipv4", "ietf-ipv6-unicast-routing:ipv6")
 _ROUTE_DEPTH = 6
 """routing/control-plane-protocols/control-plane-protocol/static-routes/FAMILY/route"""
@@ -25,7 +25,9 @@ class StaticRoutes:
     _ways: Mapping[int, Mapping[Path, tuple[Route, ...]]] = field(default_factory=dict)
     """For each part, the ways that each of its configured routes gives."""
 
-    def updated(self, tree: Tree, changes: Sequence[Change], ports: Mapping[str, HostPort]) -> "StaticRoutes":
+    def updated(
+        self, tree: Tree, changes: Sequence[NodeChange], ports: Mapping[str, HostPort]
+    ) -> "StaticRoutes":
         """After these changes to the routing tree, with ports that route as they did."""
         paths = [change.path for change in changes if change.path[0].name == ROUTING]
         if any(len(path) < _ROUTE_DEPTH or path[_ROUTE_DEPTH - 1].key is None for path in paths):
@@ -62,14 +64,14 @@ def _order(route: Route) -> tuple[str, str, int, str | None]:
 
 def _route_paths(tree: Tree) -> Iterator[Path]:
     for key, protocol in get(tree, _PROTOCOLS, {}).items():
-        at = (*_PROTOCOLS[:-1], Step(_PROTOCOLS[-1].name, key))
+        at = (*_PROTOCOLS[:-1], PathStep(_PROTOCOLS[-1].name, key))
         if protocol["type"] != "ietf-routing:static":
             raise refusal(
                 at, f"this box runs no {protocol['type']}; the only protocol is ietf-routing:static"
             )
         for family in _FAMILIES:
             for prefix in protocol.get("static-routes", {}).get(family, {}).get("route", ()):
-                yield (*at, Step("static-routes"), Step(family), Step("route", prefix))
+                yield (*at, PathStep("static-routes"), PathStep(family), PathStep("route", prefix))
 
 
 def _ways(tree: Tree, path: Path, ports: Mapping[str, HostPort]) -> tuple[Route, ...]:

@@ -3,11 +3,11 @@
 import base64
 from collections.abc import Iterable
 
-from ddcos.config import Edit, Op, Path, Step, Tree, get
+from ddcos.config import Edit, Op, Path, PathStep, Tree, get
 from ddcos.security.users import User, UserRole
 from ddcos_agent.northbound.configuration.refusal import refusal
 
-USERS: Path = (Step("ietf-system:system"), Step("authentication"), Step("user"))
+USERS: Path = (PathStep("ietf-system:system"), PathStep("authentication"), PathStep("user"))
 _ROLE = "ddcos-system:role"
 
 
@@ -35,7 +35,7 @@ def _has_admin(tree: Tree) -> bool:
 
 
 def user_edits(users: Iterable[User]) -> list[Edit]:
-    return [Edit(Op.REPLACE, (*USERS[:-1], Step("user", (user.name,))), _entry(user)) for user in users]
+    return [Edit(Op.REPLACE, (*USERS[:-1], PathStep("user", (user.name,))), _entry(user)) for user in users]
 
 
 def _entry(user: User) -> Tree:

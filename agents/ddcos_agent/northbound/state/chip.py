@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ddcos import readback
-from ddcos.config import Tree, Wanted
+from ddcos.config import Selection, Tree
 from ddcos.sdk.chip import Limits
 from ddcos.sdk.tables import BLOCK_TABLES, INBAND_VOQS, BlockKey, Neighbor, Route, SystemPort, Table, Tables
 from ddcos_agent.loop import Agent
@@ -12,7 +12,7 @@ from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.trees import keyed, present
 
 
-class Usage(NamedTuple):
+class TableUsage(NamedTuple):
     name: str
     used: int
     limit: int
@@ -23,7 +23,7 @@ class ChipState:
         self._agent = agent
         self._readings = readings
 
-    async def chip(self, wanted: Wanted) -> Tree:
+    async def chip(self, wanted: Selection) -> Tree:
         description = self._agent.description
         state: dict[str, object] = {
             "platform": description.platform,
@@ -41,7 +41,7 @@ class ChipState:
             state["usage"] = present({"resource": keyed(resources, "name")})
         return present(state)
 
-    async def tables(self, wanted: Wanted) -> Tree | None:
+    async def tables(self, wanted: Selection) -> Tree | None:
         tables = await self._readings.tables()
         if tables is None:
             return None
@@ -55,16 +55,16 @@ class ChipState:
         return present({"table": keyed(entries, "name")})
 
 
-def usage(tables: Tables, limits: Limits) -> list[Usage]:
+def usage(tables: Tables, limits: Limits) -> list[TableUsage]:
     """Of each table that this chip has."""
     inband = len(tables.inband_ports)
     voqs_per_port = tables.identity[0].plan.voqs_per_port if tables.identity else 0
     ports = _count(tables.system_ports)
     resources = (
-        Usage("system-ports", ports + inband, limits.system_ports),
-        Usage("voqs", ports * voqs_per_port + inband * INBAND_VOQS, limits.voqs),
-        Usage("neighbors", _count(tables.neighbors), limits.neighbors),
-        Usage("routes", _count(tables.routes), limits.routes),
+        TableUsage("system-ports", ports + inband, limits.system_ports),
+        TableUsage("voqs", ports * voqs_per_port + inband * INBAND_VOQS, limits.voqs),
+        TableUsage("neighbors", _count(tables.neighbors), limits.neighbors),
+        TableUsage("routes", _count(tables.routes), limits.routes),
     )
     return [resource for resource in resources if resource.limit]
 
@@ -73,11 +73,11 @@ def _count(blocks: Mapping[BlockKey, tuple[Any, ...]]) -> int:
     return sum(map(len, blocks.values()))
 
 
-def _is_named(wanted: Wanted, first_key: object) -> bool:
+def _is_named(wanted: Selection, first_key: object) -> bool:
     return any(key[0] == first_key for key in wanted.named_keys())
 
 
-def _table(table: Table, entries: Mapping[Any, Any], wanted: Wanted, named: bool) -> Tree:
+def _table(table: Table, entries: Mapping[Any, Any], wanted: Selection, named: bool) -> Tree:
     in_blocks = table in BLOCK_TABLES
     state: dict[str, object] = {"name": str(table), "entries": _count(entries) if in_blocks else len(entries)}
     if "digest" in wanted:
@@ -93,7 +93,7 @@ def _table(table: Table, entries: Mapping[Any, Any], wanted: Wanted, named: bool
     return present(state)
 
 
-def _block(table: Table, key: BlockKey, block: tuple[Any, ...], wanted: Wanted, named: bool) -> Tree:
+def _block(table: Table, key: BlockKey, block: tuple[Any, ...], wanted: Selection, named: bool) -> Tree:
     state: dict[str, object] = {
         **key._asdict(),
         "digest": readback.block_digest(table, key, block),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from ddcos.base.masks import members
 from ddcos.base.wording import spans
-from ddcos.config import Tree, Wanted
+from ddcos.config import Selection, Tree
 from ddcos.platform.ids import IdPlan
 from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.counters import LinkCounters
@@ -16,7 +16,14 @@ from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.trees import Calendar, Reuse, counted, keyed, present
 
-_TALLIES = ("messages_sent", "messages_received", "table_writes", "write_failures", "audits", "audit_repairs")
+_COUNTERS = (
+    "messages_sent",
+    "messages_received",
+    "table_writes",
+    "write_failures",
+    "audits",
+    "audit_repairs",
+)
 
 
 class FabricState:
@@ -27,7 +34,7 @@ class FabricState:
         self._reuse = Reuse()
         self._run_id = secrets.token_hex(8)
 
-    async def __call__(self, wanted: Wanted) -> Tree:
+    async def __call__(self, wanted: Selection) -> Tree:
         agent, config = self._agent, self._agent.config
         state: dict[str, object] = {"run-id": self._run_id, "busy": agent.busy}
         if config:
@@ -46,9 +53,9 @@ class FabricState:
         if "failing-writes" in wanted:
             state["failing-writes"] = present({"write": keyed(self._failing_writes(), "table", "entry")})
         if "statistics" in wanted:
-            tally = agent.tally()
-            refused = ({"reason": reason, "count": count} for reason, count in tally.refusals.items())
-            state["statistics"] = present({**counted(tally, _TALLIES), "refused": keyed(refused, "reason")})
+            own = agent.counters()
+            refused = ({"reason": reason, "count": count} for reason, count in own.refusals.items())
+            state["statistics"] = present({**counted(own, _COUNTERS), "refused": keyed(refused, "reason")})
         return present(state)
 
     def _links(self, plan: IdPlan | None) -> Tree:
@@ -64,7 +71,7 @@ class FabricState:
                 link[f"{end}-port"] = fabric_port_name(peer.link)
         return present({**link, "peer-switch-id": view.seen.switch_id if view.seen else None})
 
-    def _history(self, wanted: Wanted) -> Tree:
+    def _history(self, wanted: Selection) -> Tree:
         links = []
         for view in self._agent.links():
             port = fabric_port_name(view.link)

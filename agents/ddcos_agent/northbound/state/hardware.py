@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import starmap
 from typing import NamedTuple
 
-from ddcos.config import Tree, Wanted
+from ddcos.config import Selection, Tree
 from ddcos.sdk.chip import Description
 from ddcos.sdk.counters import Sensors
 from ddcos_agent.northbound.readings import Readings
@@ -30,7 +30,7 @@ class HardwareState:
         self._description = description
         self._readings = readings
 
-    async def __call__(self, wanted: Wanted) -> Tree:
+    async def __call__(self, wanted: Selection) -> Tree:
         """Built anew and not kept: it is large, and is asked for minutes apart."""
         sensors = await self._readings.sensors() or Sensors()
         if _only_values(wanted):
@@ -69,7 +69,7 @@ def _readings(sensors: Sensors) -> Iterator[tuple[str, str, float, _Unit]]:
         yield f"{part}-temperature", part, optic.celsius, _CELSIUS
 
 
-def _only_values(wanted: Wanted) -> bool:
+def _only_values(wanted: Selection) -> bool:
     """As collectors sample."""
     each = wanted.child("component").every_entry
     if each is None or each.all or each.members.keys() != {"sensor-data"}:

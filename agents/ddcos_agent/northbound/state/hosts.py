@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from ddcos.config import Tree, Wanted
+from ddcos.config import Selection, Tree
 from ddcos_agent.core.views import LldpView
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.state.trees import keyed, present
 
 
-async def hosts_state(agent: Agent, wanted: Wanted) -> Tree:
+async def hosts_state(agent: Agent, wanted: Selection) -> Tree:
     state = {}
     if "neighbor" in wanted:
         neighbors = (

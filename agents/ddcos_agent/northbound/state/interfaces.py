@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import msgspec
 
-from ddcos.config import Tree, Wanted
+from ddcos.config import Selection, Tree
 from ddcos.platform.port_names import fabric_link, host_lane
 from ddcos.sdk.counters import Counters, LinkCounters, PortCounters
 from ddcos_agent.core.views import LinkState
@@ -92,7 +92,7 @@ class InterfaceState:
         for name in cleared or list(self._brief_losses):
             del self._brief_losses[name]
 
-    async def __call__(self, wanted: Wanted) -> Tree:
+    async def __call__(self, wanted: Selection) -> Tree:
         wanted = wanted.child("interface")
         asked = [
             (entry, leaves) for key, entry in self._configured().items() if (leaves := wanted.entry(key))

@@ -2,10 +2,10 @@
 
 from functools import lru_cache
 
-from ddcos.config import Tree, Wanted
+from ddcos.config import Selection, Tree
 from ddcos.fabric.qos import lossless
 from ddcos.fabric.qos.classes import QosSpec
-from ddcos.fabric.qos.headroom import Wire
+from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.platform.model import Platform
 from ddcos.sdk.counters import ClassCounters, PortCounters, VoqCounters
 from ddcos_agent.loop import Agent
@@ -24,7 +24,7 @@ class QosState:
         self._backend = backend
         self._reuse = Reuse()
 
-    async def __call__(self, wanted: Wanted) -> Tree:
+    async def __call__(self, wanted: Selection) -> Tree:
         state: dict[str, object] = {}
         if "thresholds" in wanted:
             state["thresholds"] = self._thresholds()
@@ -52,7 +52,7 @@ class QosState:
             }
         )
 
-    def _voqs(self, voqs: list[VoqCounters], wanted: Wanted) -> Tree:
+    def _voqs(self, voqs: list[VoqCounters], wanted: Selection) -> Tree:
         names = EgressNames(self._agent.tables())
 
         def entry(system_port: int, voq: VoqCounters) -> dict[str, object]:
@@ -72,7 +72,7 @@ class QosState:
 
 
 @lru_cache(maxsize=1024)
-def _port_figures(name: str, spec: QosSpec, platform: Platform, wire: Wire) -> Tree:
+def _port_figures(name: str, spec: QosSpec, platform: Platform, wire: LinkParameters) -> Tree:
     figures = lossless.explain(spec, platform, wire)
     classes = []
     for each in spec.classes:

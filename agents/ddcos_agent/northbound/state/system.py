@@ -6,10 +6,10 @@ import time
 from functools import cache
 from importlib.metadata import version
 
-from ddcos.config import Tree, Wanted
-from ddcos.security.audit import AuditEntry, AuditLog
+from ddcos.config import Selection, Tree
+from ddcos.security.audit import AuditLog, AuditRecord
 from ddcos_agent.loop import Agent
-from ddcos_agent.northbound.alarms import Alarm, Alarms
+from ddcos_agent.northbound.alarms import Alarms, PublishedAlarm
 from ddcos_agent.northbound.state.trees import Calendar, keyed, present, timestamp
 
 AUDIT_ENTRIES = 200
@@ -33,20 +33,20 @@ class SystemState:
         self._audit_expiry: asyncio.TimerHandle | None = None
         self._calendar = calendar
 
-    async def system(self, wanted: Wanted) -> Tree:
+    async def system(self, wanted: Selection) -> Tree:
         booted = self._calendar.date(self._calendar.started_s)
         return {
             "platform": {"os-name": "ddcos", "os-release": software_version(), "machine": platform.machine()},
             "clock": {"current-datetime": timestamp(time.time()), "boot-datetime": booted},
         }
 
-    async def alarms(self, wanted: Wanted) -> Tree:
+    async def alarms(self, wanted: Selection) -> Tree:
         alarms = (
             {**alarm_leaves(a), "raised": self._calendar.date(a.since_s)} for a in self._alarms.raised()
         )
         return present({"alarm": keyed(alarms, "kind", "resource")})
 
-    async def audit(self, wanted: Wanted) -> Tree:
+    async def audit(self, wanted: Selection) -> Tree:
         if "entry" in wanted:
             self._read_audit()
         return present({"last-sequence": self._audit.last_sequence, "entry": self._audit_entries})
@@ -64,11 +64,11 @@ class SystemState:
         self._audit_entries, self._audit_sequence = {}, 0
 
 
-def alarm_leaves(alarm: Alarm) -> Tree:
+def alarm_leaves(alarm: PublishedAlarm) -> Tree:
     far_end = {"far-box": alarm.far_box, "far-port": alarm.far_port}
     return present({"kind": alarm.kind, "resource": alarm.resource, "text": alarm.text, **far_end})
 
 
-def _audit_entry(entry: AuditEntry) -> Tree:
+def _audit_entry(entry: AuditRecord) -> Tree:
     names = ("sequence", "user", "protocol", "source", "operation", "detail", "result")
     return present({"time": timestamp(entry.time_ns / 1e9), **{name: getattr(entry, name) for name in names}})

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.fabric.plan.topology import Cable, Topology
+from ddcos.fabric.plan.topology import PlannedCable, Topology
 from ddcos.platform.ids import Role, Slot
 from ddcos_controller.telemetry.view import FabricView, Outage
 
@@ -80,7 +80,7 @@ def _pod(topology: Topology, number: int) -> Pod:
     )
 
 
-def _cable_out(topology: Topology, cable: Cable, outage: Outage) -> CableOut:
+def _cable_out(topology: Topology, cable: PlannedCable, outage: Outage) -> CableOut:
     # NCPs and spines face one way only, so their ports are whole bundles from the first on.
     if cable.lower.box.startswith(Role.NCP):
         index = cable.lower.link % topology.links_per_ncf

@@ -7,7 +7,7 @@ from ddcos.base.wording import counted, ranges, some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
-from ddcos.sdk.drops import Stage, drop_reason
+from ddcos.sdk.drops import DropStage, drop_reason
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.assurance.diagnose.evidence import Evidence, Queues, Total
 from ddcos_controller.assurance.diagnose.scope import Scope
@@ -98,7 +98,7 @@ class Causes:
         """Whether the scope's NCPs missed packets meanwhile, which may have been lost anywhere."""
         return any(
             box in self._scope.ncps
-            and drop_reason(reason).stage is Stage.AFTERMATH
+            and drop_reason(reason).stage is DropStage.AFTERMATH
             and drops.meets(spell.raised_s, spell.cleared_s or self._until_s, self._slack_s)
             for (box, reason), drops in self._evidence.drops.items()
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pydantic import BaseModel, Field
 
 from ddcos.base.wording import counted, some
-from ddcos.sdk.drops import Stage, drop_reason
+from ddcos.sdk.drops import DropStage, drop_reason
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.assurance.diagnose.evidence import Drops, Evidence, Total
 from ddcos_controller.assurance.diagnose.scope import Scope
@@ -68,7 +68,7 @@ def account_for_drops(cases: Cases, scope: Scope, evidence: Evidence, slack_s: f
             )
         # No port counts an agent's own frames that were too late for it.
         agents_own = name == "port-down" and not drops.ports
-        maybe_others = stage is Stage.HOST and not (scope.everything or box in scope.named)
+        maybe_others = stage is DropStage.HOST and not (scope.everything or box in scope.named)
         for place, total in () if agents_own or maybe_others else places.items():
             causes = [
                 c
@@ -79,19 +79,19 @@ def account_for_drops(cases: Cases, scope: Scope, evidence: Evidence, slack_s: f
             causes += (c for each in _ANYWHERE.get(name, ()) for c in found[each])
             if not any(total.meets(case.first_s, case.last_s, slack_s) for case in causes):
                 case = _add(cases, place, name, total)
-                if stage is Stage.CELLS:
+                if stage is DropStage.CELLS:
                     found[Cause.PACKET_LOSS].append(case)
     _unexplained(cases, scope, evidence, slack_s)
     return counts
 
 
 def drop_doubts(counts: Iterable[DropCount]) -> Iterator[str]:
-    if boxes := [each.box for each in counts if drop_reason(each.reason).stage is Stage.HOST]:
+    if boxes := [each.box for each in counts if drop_reason(each.reason).stage is DropStage.HOST]:
         yield f"{some(boxes)} dropped packets for hosts that did not answer; 'ddcos verify' says which."
 
 
 def _is_aftermath(reason: str) -> bool:
-    return drop_reason(reason).stage is Stage.AFTERMATH
+    return drop_reason(reason).stage is DropStage.AFTERMATH
 
 
 def _places(scope: Scope, box: str, drops: Drops) -> Iterator[tuple[str, Total]]:

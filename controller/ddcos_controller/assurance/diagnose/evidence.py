@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from ddcos.sdk.drops import Stage, drop_reason
+from ddcos.sdk.drops import DropStage, drop_reason
 from ddcos_controller.telemetry.history import Spell
 from ddcos_controller.telemetry.symptoms import REPORTED_VOQS, Sign, Window
 
@@ -15,10 +15,10 @@ WATERMARK_MEMORY_S = 20.0
 
 _QUEUE_SIGNS = (Sign.QUEUED_BYTES, Sign.ECN_MARKS, Sign.VOQ_DROPS, Sign.EGRESS_GBPS)
 _PORT_SIGNS = {
-    Stage.FRAME: (Sign.DAMAGED_FRAMES, Sign.OVERSIZE_FRAMES),
-    Stage.INGRESS: (Sign.IN_DISCARDS,),
-    Stage.BUFFER: (Sign.IN_DISCARDS,),
-    Stage.EGRESS: (Sign.OUT_DISCARDS,),
+    DropStage.FRAME: (Sign.DAMAGED_FRAMES, Sign.OVERSIZE_FRAMES),
+    DropStage.INGRESS: (Sign.IN_DISCARDS,),
+    DropStage.BUFFER: (Sign.IN_DISCARDS,),
+    DropStage.EGRESS: (Sign.OUT_DISCARDS,),
 }
 
 

@@ -9,7 +9,7 @@ from msgspec import structs
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.qos import lossless
 from ddcos.platform.ids import Role
-from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.forwarding import Rib
 from ddcos.sdk.tables import BLOCK_TABLES, Entry, Identity, Neighbor, Route, SystemPort, Table
 from ddcos_controller.assurance.graph import Sprays
 from ddcos_controller.assurance.readback import Chip, Host
@@ -124,7 +124,7 @@ class EntryCheck:
                 faults += [*self._own_tables(name, chip), *self._blocks(name, chip)]
                 shared = tuple(id(chip.tables[table]) for table in BLOCK_TABLES)
                 if not faults and shared not in proved:
-                    faults += self._forwarding(name, chip)
+                    faults += self._rib(name, chip)
                     proved |= set() if faults else {shared}
             yield from faults
 
@@ -216,16 +216,16 @@ class EntryCheck:
                     self._owner_faults.append(Fault(name, Table.NEIGHBORS, self._label(None, entry), problem))
         return _keyed(wanted)
 
-    def _forwarding(self, name: str, chip: Chip) -> Iterator[Fault]:
+    def _rib(self, name: str, chip: Chip) -> Iterator[Fault]:
         """Looks up every host as the chip would, which shows a route that is right alone but hides one."""
-        forwarding = Forwarding(chip.tables)
+        rib = Rib(chip.tables)
         for port in self._ends.values():
             for address in expected.addresses(port):
-                for hop in forwarding.lookup(port.tenant, address.host):
+                for hop in rib.lookup(port.tenant, address.host):
                     if hop.route.system_port != port.system_port and port.box in self._chips:
                         problem = f"takes the traffic for {address.host}, the host on {port.endpoint}"
                         yield Fault(name, Table.ROUTES, self._label(None, hop.route), problem)
-        for route in (route for routes in forwarding.routes() for route in routes):
-            owned = forwarding.system_port(route.system_port)
+        for route in (route for routes in rib.routes() for route in routes):
+            owned = rib.system_port(route.system_port)
             if owned and owned.port.vrf != route.vrf:
                 yield Fault(name, Table.ROUTES, self._label(None, route), "leads into another tenant")

@@ -6,37 +6,37 @@ themselves, so that no host can reach an agent's in-band address.
 """
 
 from ddcos.sdk.syncd.inventory import CPU_PORT, RECYCLE, system_port_name
-from ddcos.sdk.syncd.sai import Kind
+from ddcos.sdk.syncd.sai import SaiType
+from ddcos.sdk.syncd.sai_objects import DefaultObject, SaiObject, adjust, create
 from ddcos.sdk.syncd.translate import routing, traps
 from ddcos.sdk.syncd.translate.ports import FRAMING_BYTES
 from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.syncd.wants import Found, Want, adjust, create
 
 INBAND_MTU = 9100
 
-_ROUTER = create(Kind.VIRTUAL_ROUTER, "the in-band router")
+_ROUTER = create(SaiType.VIRTUAL_ROUTER, "the in-band router")
 
 
-def inband_port(view: View, switch_id: int) -> list[Want]:
+def inband_port(view: View, switch_id: int) -> list[SaiObject]:
     port = view.tables.inband_ports.get(switch_id)
     if port is None:
         return []
     own, name = switch_id == view.boot.switch_id, system_port_name(port.system_port)
     interface = routing.interface(
-        view, port.system_port, Found(RECYCLE if own else name), _ROUTER, INBAND_MTU
+        view, port.system_port, DefaultObject(RECYCLE if own else name), _ROUTER, INBAND_MTU
     )
-    wants = [
-        adjust(Kind.SYSTEM_PORT, name, ADMIN_STATE=True),
+    objects = [
+        adjust(SaiType.SYSTEM_PORT, name, ADMIN_STATE=True),
         # The own neighbour only gives the encap index a MAC. With a host route, packets would loop.
         routing.neighbor_entry(
             port.address, interface, port.mac, port.encap_index, local=own, routed=not own
         ),
     ]
     if own:
-        wants += [
-            routing.route_to(routing.host_prefix(port.address), _ROUTER, Found(CPU_PORT)),
+        objects += [
+            routing.route_to(routing.host_prefix(port.address), _ROUTER, DefaultObject(CPU_PORT)),
             *traps.host_interface(RECYCLE),
-            adjust(Kind.PORT, RECYCLE, MTU=INBAND_MTU + FRAMING_BYTES),
-            adjust(Kind.PORT, f"{RECYCLE} state", ADMIN_STATE=True),
+            adjust(SaiType.PORT, RECYCLE, MTU=INBAND_MTU + FRAMING_BYTES),
+            adjust(SaiType.PORT, f"{RECYCLE} state", ADMIN_STATE=True),
         ]
-    return wants
+    return objects

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import Cause, Failure
-from ddcos.sdk.syncd.guard import Unsendable, check_value
 from ddcos.sdk.syncd.inventory import RECYCLE
 from ddcos.sdk.syncd.notes import START_AFRESH
-from ddcos.sdk.syncd.sai import Kind
+from ddcos.sdk.syncd.sai import SaiType
 from ddcos.sdk.syncd.translate import switch
 from ddcos.sdk.syncd.translate.view import View
+from ddcos.sdk.syncd.validation import InvalidRequest, check_value
 from ddcos.sdk.tables import HostPort, Identity, InbandPort, Qos, SystemPort, Table, Write
 
 _MEND_BOARD = f"change the vendor's configuration and the board file, then {START_AFRESH}"
@@ -55,10 +55,10 @@ def _qos(view: View, qos: Qos) -> Iterator[Failure]:
     if qos.cell_bytes != (usual := view.board.platform.max_cell_bytes):
         yield Failure(Cause.UNSUPPORTED, f"SAI cannot set the cell size; leave it at {usual} bytes")
     try:
-        check_value(Kind.SWITCH, "CREDIT_WD_TIMER", str(qos.credit_watchdog_ms))
+        check_value(SaiType.SWITCH, "CREDIT_WD_TIMER", str(qos.credit_watchdog_ms))
         for each in qos.classes:
-            check_value(Kind.SCHEDULER, "SCHEDULING_WEIGHT", str(each.weight or 1))
-    except Unsendable as error:
+            check_value(SaiType.SCHEDULER, "SCHEDULING_WEIGHT", str(each.weight or 1))
+    except InvalidRequest as error:
         yield Failure(Cause.INVALID, str(error))
 
 

@@ -2,17 +2,17 @@
 
 from ddcos.sdk.syncd import values
 from ddcos.sdk.syncd.inventory import system_port_name, voq_name
-from ddcos.sdk.syncd.sai import Kind
+from ddcos.sdk.syncd.sai import SaiType
+from ddcos.sdk.syncd.sai_objects import DefaultObject, SaiObject, Value, adjust
 from ddcos.sdk.syncd.translate import qos, routing, traps
 from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.syncd.wants import Found, Value, Want, adjust
 from ddcos.sdk.tables import HostPort
 
 FRAMING_BYTES = 22
 """A port's MTU counts the Ethernet header, a VLAN tag and the FCS."""
 
 
-def host_port(view: View, name: str) -> list[Want]:
+def host_port(view: View, name: str) -> list[SaiObject]:
     port = view.tables.ports.get(name)
     if port is None:
         return []
@@ -29,8 +29,8 @@ def host_port(view: View, name: str) -> list[Want]:
     if view.qos and watched:
         attributes["PFC_TC_DLD_INTERVAL"] = values.map_list(dict.fromkeys(watched, view.qos.pfc_detect_ms))
         attributes["PFC_TC_DLR_INTERVAL"] = values.map_list(dict.fromkeys(watched, view.qos.pfc_restore_ms))
-    settings = adjust(Kind.PORT, name, **attributes)
-    wants = [
+    settings = adjust(SaiType.PORT, name, **attributes)
+    objects = [
         settings,
         routing.local_interface(view, port),
         *traps.host_interface(name),
@@ -38,20 +38,22 @@ def host_port(view: View, name: str) -> list[Want]:
     ]
     for each in view.qos.classes if view.qos else ():
         group = f"{name} scheduler group {each.voq}"
-        wants.append(adjust(Kind.SCHEDULER_GROUP, group, SCHEDULER_PROFILE_ID=qos.scheduler(each)))
+        objects.append(adjust(SaiType.SCHEDULER_GROUP, group, SCHEDULER_PROFILE_ID=qos.scheduler(each)))
         if each.index in watched:
-            wants.append(adjust(Kind.QUEUE, f"{name} queue {each.voq}", [settings], ENABLE_PFC_DLDR=True))
+            objects.append(
+                adjust(SaiType.QUEUE, f"{name} queue {each.voq}", [settings], ENABLE_PFC_DLDR=True)
+            )
     # A port that came up before its headroom would lose lossless traffic.
     return [
-        *wants,
-        adjust(Kind.PORT, f"{name} state", wants if port.enabled else (), ADMIN_STATE=port.enabled),
+        *objects,
+        adjust(SaiType.PORT, f"{name} state", objects if port.enabled else (), ADMIN_STATE=port.enabled),
     ]
 
 
-def _headroom(view: View, port: HostPort) -> list[Want]:
+def _headroom(view: View, port: HostPort) -> list[SaiObject]:
     return [
         adjust(
-            Kind.INGRESS_PRIORITY_GROUP,
+            SaiType.INGRESS_PRIORITY_GROUP,
             f"{port.name} priority group {each.traffic_class}",
             BUFFER_PROFILE=qos.ingress_profile(qos.pool(view), each),
         )
@@ -59,24 +61,24 @@ def _headroom(view: View, port: HostPort) -> list[Want]:
     ]
 
 
-def system_port(view: View, id: int) -> list[Want]:
-    owned = view.forwarding.system_port(id)
+def system_port(view: View, id: int) -> list[SaiObject]:
+    owned = view.rib.system_port(id)
     if owned is None:
         return []
     port, target = owned.port, routing.system_port_object(view, owned)
-    wants = [routing.remote_interface(view, owned)] if not view.is_local(id) else []
-    if isinstance(target, Found):
+    objects = [routing.remote_interface(view, owned)] if not view.is_local(id) else []
+    if isinstance(target, DefaultObject):
         # Without this map, every class would land in VOQ 0.
         queue_map = routing.queue_map(view)
-        wants.append(
-            adjust(Kind.SYSTEM_PORT, system_port_name(id), ADMIN_STATE=True, QOS_TC_TO_QUEUE_MAP=queue_map)
+        objects.append(
+            adjust(SaiType.SYSTEM_PORT, system_port_name(id), ADMIN_STATE=True, QOS_TC_TO_QUEUE_MAP=queue_map)
         )
     curves = {curve.traffic_class: qos.ecn_profile(curve) for curve in port.ecn}
     for each in view.qos.classes if view.qos else ():
         if each.voq < port.voqs:
             profile = qos.voq_profile(qos.pool(view), each.limit_bytes)
             name = voq_name(target.name, each.voq)
-            wants.append(
-                adjust(Kind.QUEUE, name, BUFFER_PROFILE_ID=profile, WRED_PROFILE_ID=curves.get(each.index))
+            objects.append(
+                adjust(SaiType.QUEUE, name, BUFFER_PROFILE_ID=profile, WRED_PROFILE_ID=curves.get(each.index))
             )
-    return wants
+    return objects

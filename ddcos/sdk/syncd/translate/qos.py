@@ -4,25 +4,25 @@ import hashlib
 from functools import lru_cache
 
 from ddcos.sdk.syncd import values
-from ddcos.sdk.syncd.sai import Kind
+from ddcos.sdk.syncd.sai import SaiType
+from ddcos.sdk.syncd.sai_objects import SaiObject, adjust, create
 from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.syncd.wants import Want, adjust, create
 from ddcos.sdk.tables import EcnCurve, PfcThresholds, Qos, TrafficClass
 
 _DSCP_COUNT = 64
-_ECN_ON = adjust(Kind.SWITCH, "switch ECN", ECN_ECT_THRESHOLD_ENABLE=True)
+_ECN_ON = adjust(SaiType.SWITCH, "switch ECN", ECN_ECT_THRESHOLD_ENABLE=True)
 
 
 def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
-def qos(view: View) -> list[Want]:
+def qos(view: View) -> list[SaiObject]:
     entry = view.qos
     if entry is None:
         return []
     watchdogs = adjust(
-        Kind.SWITCH,
+        SaiType.SWITCH,
         "switch watchdogs",
         CREDIT_WD_TIMER=entry.credit_watchdog_ms,
         CREDIT_WD=True,
@@ -33,7 +33,7 @@ def qos(view: View) -> list[Want]:
 
 
 @lru_cache(maxsize=4)
-def maps(entry: Qos) -> dict[str, Want]:
+def maps(entry: Qos) -> dict[str, SaiObject]:
     """By the port attribute that takes each. A class's egress queue has the index of its VOQ."""
     classes = {dscp: each.index for each in entry.classes for dscp in each.dscp}
     queues = {each.index: each.voq for each in entry.classes}
@@ -46,24 +46,26 @@ def maps(entry: Qos) -> dict[str, Want]:
         "PFC_PRIORITY_TO_QUEUE": values.qos_map("prio", "qidx", queues),
     }
     return {
-        f"QOS_{type}_MAP": create(Kind.QOS_MAP, f"the {type} map", TYPE=type, MAP_TO_VALUE_LIST=text)
+        f"QOS_{type}_MAP": create(SaiType.QOS_MAP, f"the {type} map", TYPE=type, MAP_TO_VALUE_LIST=text)
         for type, text in lists.items()
     }
 
 
-def pool(view: View) -> Want:
+def pool(view: View) -> SaiObject:
     return _pool(view.board.platform.hbm_bytes, view.qos.headroom_pool_bytes if view.qos else 0)
 
 
 @lru_cache(maxsize=4)
-def _pool(size_bytes: int, headroom_bytes: int) -> Want:
+def _pool(size_bytes: int, headroom_bytes: int) -> SaiObject:
     settings = {"TYPE": "BOTH", "THRESHOLD_MODE": "DYNAMIC"}
-    return create(Kind.BUFFER_POOL, "the buffer pool", SIZE=size_bytes, XOFF_SIZE=headroom_bytes, **settings)
-
-
-def _profile(name: str, pool: Want, limit_bytes: int, **thresholds: int) -> Want:
     return create(
-        Kind.BUFFER_PROFILE,
+        SaiType.BUFFER_POOL, "the buffer pool", SIZE=size_bytes, XOFF_SIZE=headroom_bytes, **settings
+    )
+
+
+def _profile(name: str, pool: SaiObject, limit_bytes: int, **thresholds: int) -> SaiObject:
+    return create(
+        SaiType.BUFFER_PROFILE,
         name,
         POOL_ID=pool,
         RESERVED_BUFFER_SIZE=0,
@@ -73,7 +75,7 @@ def _profile(name: str, pool: Want, limit_bytes: int, **thresholds: int) -> Want
     )
 
 
-def ingress_profile(pool: Want, pfc: PfcThresholds) -> Want:
+def ingress_profile(pool: SaiObject, pfc: PfcThresholds) -> SaiObject:
     """Pauses begin at the shared threshold: SAI's `XOFF_TH` is the size of the headroom."""
     return _profile(
         f"the ingress profile {pfc.xoff_bytes}/{pfc.xon_bytes}/{pfc.headroom_bytes}",
@@ -86,15 +88,15 @@ def ingress_profile(pool: Want, pfc: PfcThresholds) -> Want:
 
 
 @lru_cache(maxsize=64)
-def voq_profile(pool: Want, limit_bytes: int) -> Want:
+def voq_profile(pool: SaiObject, limit_bytes: int) -> SaiObject:
     return _profile(f"the VOQ profile {limit_bytes}", pool, limit_bytes)
 
 
 @lru_cache(maxsize=256)
-def ecn_profile(curve: EcnCurve) -> Want:
+def ecn_profile(curve: EcnCurve) -> SaiObject:
     """It only marks. A drop curve below the pause threshold would make a lossless class lose packets."""
     return create(
-        Kind.WRED,
+        SaiType.WRED,
         f"the ECN curve {curve.min_bytes}/{curve.max_bytes}/{curve.max_percent}",
         [_ECN_ON],
         ECN_MARK_MODE="GREEN",
@@ -104,8 +106,8 @@ def ecn_profile(curve: EcnCurve) -> Want:
     )
 
 
-def scheduler(each: TrafficClass) -> Want:
+def scheduler(each: TrafficClass) -> SaiObject:
     if not each.weight:
-        return create(Kind.SCHEDULER, "the strict scheduler", SCHEDULING_TYPE="STRICT")
+        return create(SaiType.SCHEDULER, "the strict scheduler", SCHEDULING_TYPE="STRICT")
     name = f"the scheduler of weight {each.weight}"
-    return create(Kind.SCHEDULER, name, SCHEDULING_TYPE="DWRR", SCHEDULING_WEIGHT=each.weight)
+    return create(SaiType.SCHEDULER, name, SCHEDULING_TYPE="DWRR", SCHEDULING_WEIGHT=each.weight)

@@ -4,10 +4,10 @@ from ddcos.platform.ids import IdPlan
 from ddcos.platform.port_names import fabric_port_name, host_lane
 from ddcos.sdk.syncd import values
 from ddcos.sdk.syncd.board import Board, BoardPort
-from ddcos.sdk.syncd.sai import Kind
+from ddcos.sdk.syncd.sai import SaiType
+from ddcos.sdk.syncd.sai_objects import SaiObject, Value, adjust, create
 from ddcos.sdk.syncd.translate.view import View
 from ddcos.sdk.syncd.values import SystemPortConfig
-from ddcos.sdk.syncd.wants import Value, Want, adjust, create
 from ddcos.sdk.tables import INBAND_VOQS, FabricLink, Identity
 
 
@@ -62,10 +62,10 @@ def new_switch(board: Board, identity: Identity, system_ports: list[SystemPortCo
             "MAX_SYSTEM_CORES": plan.first_ncf_id,
             "SYSTEM_PORT_CONFIG_LIST": values.struct_list([port.fields for port in system_ports]),
         }
-    return {name: str(value) for name, value in create(Kind.SWITCH, "", **attributes).attributes.items()}
+    return {name: str(value) for name, value in create(SaiType.SWITCH, "", **attributes).attributes.items()}
 
 
-def identity(view: View) -> list[Want]:
+def identity(view: View) -> list[SaiObject]:
     """Chips boot with their links in service, so a link with no entry is isolated here."""
     entry = view.tables.identity.get(0)
     unlisted = [
@@ -74,14 +74,16 @@ def identity(view: View) -> list[Want]:
     isolated = entry is None or entry.isolated
     return [
         *unlisted,
-        adjust(Kind.SWITCH, "switch isolation", () if isolated else unlisted, SWITCH_ISOLATE=isolated),
+        adjust(SaiType.SWITCH, "switch isolation", () if isolated else unlisted, SWITCH_ISOLATE=isolated),
     ]
 
 
-def fabric_link(view: View, link: int) -> list[Want]:
+def fabric_link(view: View, link: int) -> list[SaiObject]:
     entry = view.tables.fabric_links.get(link)
     return [_link(link, entry)] if entry else []
 
 
-def _link(link: int, entry: FabricLink) -> Want:
-    return adjust(Kind.PORT, fabric_port_name(link), FABRIC_ISOLATE=entry.isolated, ADMIN_STATE=entry.enabled)
+def _link(link: int, entry: FabricLink) -> SaiObject:
+    return adjust(
+        SaiType.PORT, fabric_port_name(link), FABRIC_ISOLATE=entry.isolated, ADMIN_STATE=entry.enabled
+    )

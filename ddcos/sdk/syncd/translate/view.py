@@ -3,9 +3,9 @@
 from functools import cached_property
 from ipaddress import ip_interface, ip_network
 
-from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.forwarding import Rib
 from ddcos.sdk.syncd.board import Board
-from ddcos.sdk.syncd.inventory import Inventory
+from ddcos.sdk.syncd.inventory import SwitchInventory
 from ddcos.sdk.tables import HostPort, Identity, Tables
 
 LINK_LOCAL = "fe80::/10"
@@ -20,7 +20,7 @@ def own_prefixes(port: HostPort) -> list[tuple[str, str]]:
 class View:
     """Make a new one whenever the tables change."""
 
-    def __init__(self, board: Board, boot: Identity, inventory: Inventory, tables: Tables) -> None:
+    def __init__(self, board: Board, boot: Identity, inventory: SwitchInventory, tables: Tables) -> None:
         self.board = board
         self.boot = boot
         self.inventory = inventory
@@ -29,8 +29,8 @@ class View:
         self.mac = boot.plan.router_mac(boot.switch_id)
 
     @cached_property
-    def forwarding(self) -> Forwarding:
-        return Forwarding(self.tables)
+    def rib(self) -> Rib:
+        return Rib(self.tables)
 
     @cached_property
     def local_ports(self) -> dict[int, HostPort]:

@@ -2,7 +2,7 @@
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import quoted
-from ddcos.documents.problems import Malformed
+from ddcos.documents.problems import BadDocument
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
@@ -15,10 +15,10 @@ def _resolve(lab: Lab, selector: str) -> list[Endpoint]:
     """Hosts are those of the intent. Boxes that are racked but not yet in it have fabric ports only."""
     try:
         return lab.fabric.names.ends([selector])
-    except Malformed as error:
+    except BadDocument as error:
         try:
             ends = lab.hardware.names.ends([selector])
-        except Malformed:
+        except BadDocument:
             raise error from None
         if not all(end.is_fabric for end in ends):
             raise

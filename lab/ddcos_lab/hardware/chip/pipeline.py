@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from ddcos.packets import ethernet, ip, pfc, udp
-from ddcos.packets.ethernet import HEADER_BYTES, MIN_FRAME_BYTES, Malformed, mac_bytes
+from ddcos.packets.ethernet import HEADER_BYTES, MIN_FRAME_BYTES, MalformedPacket, mac_bytes
 from ddcos.platform.ids import INBAND_NETWORK
 from ddcos.sdk.counters import Counters
 from ddcos.sdk.events import Event, HostFrame, Packet, PfcStorm, PortChanged, RoutedPacket
-from ddcos.sdk.forwarding import Forwarding, NextHop
+from ddcos.sdk.forwarding import NextHop, Rib
 from ddcos.sdk.tables import Neighbor, Qos, SystemPort, Table, TrafficClass
 from ddcos_lab.hardware.chip.drops import Drop
 from ddcos_lab.hardware.chip.port import Policer, Port
@@ -41,7 +41,7 @@ class Pipeline:
         self.headroom_bytes = self.on_chip_bytes = self.hbm_bytes = 0
         self._world = chip.world
         self._packed_mac = b""
-        self._forwarding: Forwarding | None = None
+        self._rib: Rib | None = None
         self._encaps: dict[int, Neighbor] | None = None
         self._system_ports: dict[int, Port] | None = None
         self._remote_policer = Policer()
@@ -50,7 +50,7 @@ class Pipeline:
 
     def table_changed(self, table: Table, key: Any) -> None:
         if table in _FORWARDING_TABLES:
-            self._forwarding = self._encaps = None
+            self._rib = self._encaps = None
         if table is Table.IDENTITY:
             identity = self.chip.identity
             self.mac = identity.plan.router_mac(identity.switch_id) if identity else None
@@ -87,10 +87,10 @@ class Pipeline:
         return in_voqs + sum(port.transmitter.queued_frames for port in self.ports.values())
 
     @property
-    def forwarding(self) -> Forwarding:
-        if self._forwarding is None:
-            self._forwarding = Forwarding(self.chip.tables)
-        return self._forwarding
+    def rib(self) -> Rib:
+        if self._rib is None:
+            self._rib = Rib(self.chip.tables)
+        return self._rib
 
     def port_of(self, system_port: int) -> Port | None:
         if self._system_ports is None:
@@ -104,7 +104,7 @@ class Pipeline:
         try:
             damaged = port.wire and port.wire.damages(frame)
             reason = Drop.FRAME_CRC if damaged else self._classify(port, frame, meter)
-        except Malformed:
+        except MalformedPacket:
             reason = Drop.MALFORMED
         if reason:
             self.refuse(port, reason)
@@ -119,8 +119,8 @@ class Pipeline:
 
     def route_for_agent(self, vrf: str, packet: bytes) -> None:
         try:
-            reason = self._route(vrf, packet, ip.Header.parse(packet), None, b"", None)
-        except Malformed:
+            reason = self._route(vrf, packet, ip.IpHeader.parse(packet), None, b"", None)
+        except MalformedPacket:
             reason = Drop.MALFORMED
         if reason:
             self.chip.drop(reason)
@@ -213,7 +213,7 @@ class Pipeline:
             return self._punt(port, frame)
         if ethertype not in (ethernet.IPV4, ethernet.IPV6):
             return Drop.UNKNOWN_PROTOCOL
-        header = ip.Header.parse(payload)
+        header = ip.IpHeader.parse(payload)
         if frame[12:14] != _ETHERTYPES[payload[0] >> 4]:
             return Drop.MALFORMED
         if _stays_on_link(header.destination) or (
@@ -232,7 +232,7 @@ class Pipeline:
 
     def _may_send(self, port: Port, source: bytes) -> bool:
         """Strict reverse-path check (RFC 3704 §2.2): the way back to the source must be this port."""
-        routes = self.forwarding.matching(port.entry.vrf, source)
+        routes = self.rib.matching(port.entry.vrf, source)
         return source not in port.addresses and any(
             each.system_port == port.entry.system_port for each in routes
         )
@@ -241,7 +241,7 @@ class Pipeline:
         self,
         vrf: str,
         packet: bytes,
-        header: ip.Header,
+        header: ip.IpHeader,
         port: Port | None,
         frame: bytes,
         meter: CellMeter | None,
@@ -249,7 +249,7 @@ class Pipeline:
         if self.chip.identity is None:
             return Drop.NO_IDENTITY
         own_id = self.chip.identity.switch_id
-        hops = self.forwarding.lookup(vrf, header.destination, self._reaches)
+        hops = self.rib.lookup(vrf, header.destination, self._reaches)
         if not hops:
             return Drop.NO_ROUTE
         ports = packet[header.header_bytes : header.header_bytes + 4]
@@ -300,7 +300,7 @@ class Pipeline:
         identity = self.chip.identity
         return bool((identity and identity.switch_id == switch_id) or usable_links(self.chip, switch_id))
 
-    def _choose(self, hops: tuple[NextHop, ...], header: ip.Header, ports: bytes, own_id: int) -> NextHop:
+    def _choose(self, hops: tuple[NextHop, ...], header: ip.IpHeader, ports: bytes, own_id: int) -> NextHop:
         # A CRC alone is linear, so flows that differ in a few bits would fall on few ways; hence the mixing.
         flow = zlib.crc32(header.source + header.destination + bytes((header.protocol,)) + ports, own_id)
         return hops[(flow * 0x9E3779B1 & 0xFFFFFFFF) * len(hops) >> 32]
@@ -368,7 +368,7 @@ def _stays_on_link(address: bytes) -> bool:
     return address[0] == 0xFF or (address[0] == 0xFE and address[1] & 0xC0 == 0x80) or not any(address)
 
 
-def _suits_roce(traffic_class: TrafficClass, packet: bytes, header: ip.Header) -> bool:
+def _suits_roce(traffic_class: TrafficClass, packet: bytes, header: ip.IpHeader) -> bool:
     """Congestion notifications (opcode 0x81) belong in a lossy class; no other RoCE packet does."""
     opcode_at = header.header_bytes + udp.HEADER_BYTES
     return traffic_class.lossless or packet[opcode_at : opcode_at + 1] == b"\x81"

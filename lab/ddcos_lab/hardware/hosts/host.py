@@ -7,7 +7,7 @@ from ipaddress import ip_address, ip_network
 
 from ddcos.base.errors import BadInput
 from ddcos.packets import arp, ethernet, icmp, ip, lldp, nd, pfc
-from ddcos.packets.ethernet import Frame, Malformed
+from ddcos.packets.ethernet import Frame, MalformedPacket
 from ddcos_lab.hardware.hosts.nic import Nic
 from ddcos_lab.hardware.hosts.roce import Arrivals, Flow, note_arrival
 from ddcos_lab.hardware.hosts.wire import Wire
@@ -173,7 +173,7 @@ class LabHost:
                 self._hear_arp(arp.Arp.parse(parsed.payload))
             elif parsed.ethertype in (ethernet.IPV4, ethernet.IPV6):
                 self._hear_ip(ip.Packet.parse(parsed.payload), parsed.source)
-        except Malformed:
+        except MalformedPacket:
             self.mishaps["corrupted"] += 1
 
     def _hear_arp(self, message: arp.Arp) -> None:
@@ -211,7 +211,7 @@ class LabHost:
         if any(ip_address(address) in ip_network(prefix) for prefix in self.config.behind):
             return True
         port = self.wire.port
-        routes = port.pipeline.forwarding.matching(port.entry.vrf, address) if port else ()
+        routes = port.pipeline.rib.matching(port.entry.vrf, address) if port else ()
         return any(route.via in self.config.addresses.values() for route in routes)
 
     def _is_on_fabric(self, address: str) -> bool:
@@ -219,7 +219,7 @@ class LabHost:
         chip = self.wire.chip
         tables = {port.vrf for block in chip.tables.system_ports.values() for port in block}
         return chip.pipeline is not None and any(
-            route.via is None for vrf in tables for route in chip.pipeline.forwarding.matching(vrf, address)
+            route.via is None for vrf in tables for route in chip.pipeline.rib.matching(vrf, address)
         )
 
     def _learn(self, address: str, mac: str) -> None:
@@ -230,7 +230,7 @@ class LabHost:
 
     def _lldp_frame(self, name: str, ttl_s: int = 4 * _LLDP_PERIOD_S) -> bytes:
         system, _, port = name.partition(":")
-        return lldp.Lldp(self.config.mac, port or "eth0", ttl_s, system).frame(self.config.mac)
+        return lldp.Lldpdu(self.config.mac, port or "eth0", ttl_s, system).frame(self.config.mac)
 
     def _repeat_lldp(self, round_number: int) -> None:
         if round_number == self._lldp_round and self.config.name:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ddcos.packets import icmp, ip
-from ddcos.packets.ethernet import HEADER_BYTES, Malformed
+from ddcos.packets.ethernet import HEADER_BYTES, MalformedPacket
 from ddcos_lab.hardware.hosts.host import LabHost
 from ddcos_lab.hardware.hosts.nic import Stream
 from ddcos_lab.hardware.hosts.roce import check_traffic
@@ -49,7 +49,7 @@ class Exits:
         def see(wire: Wire, frame: bytes, towards_chip: bool, _at_s: float) -> None:
             if towards_chip or data not in frame:
                 return
-            with suppress(Malformed):
+            with suppress(MalformedPacket):
                 packet = ip.Packet.parse(frame[HEADER_BYTES:])
                 echo = icmp.parse_echo(packet)
                 if echo and not echo.reply and (packet.source, echo.identifier) == (source, identifier):

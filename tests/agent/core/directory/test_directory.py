@@ -5,7 +5,7 @@ import random
 import msgspec
 import pytest
 
-from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.forwarding import Rib
 from ddcos.sdk.tables import BlockKey, Route, route_part
 from ddcos_agent.core.inband import wire
 from tests.agent.core.scenarios import Converged, both_modes, fabric, on_virtual_time
@@ -91,7 +91,7 @@ async def test_ncp_that_restarts_with_amnesia_wins_and_its_old_messages_are_refu
         assert world.problems() == []
         await world.converge()
         assert world.writes() == writes and await world.reaches(destination="ncp-1-2:eth3")
-        assert world.agents["ncp-1-1"].tally().refusals["unproven-incarnation"] >= 4
+        assert world.agents["ncp-1-1"].counters().refusals["unproven-incarnation"] >= 4
 
 
 @on_virtual_time
@@ -123,7 +123,7 @@ async def test_box_that_was_cut_off_for_long_brings_nothing_deleted_back(learnin
             world.rack.mend(f"ncp-1-3:fab{link}")
         await world.converge()
         for ncp in ("ncp-1-1", "ncp-1-2", "ncp-1-3"):
-            assert Forwarding(world.tables(ncp)).lookup("", "10.99.0.1") == ()
+            assert Rib(world.tables(ncp)).lookup("", "10.99.0.1") == ()
         assert await world.reaches(destination="ncp-1-3:eth1")
 
 
@@ -140,7 +140,7 @@ async def test_split_fabric_forwards_in_each_half_and_merges_both_halves_changes
         for end in split:
             world.rack.mend(end)
         await world.converge()
-        ways = Forwarding(world.tables("ncp-1-2")).lookup("", "10.99.0.1")
+        ways = Rib(world.tables("ncp-1-2")).lookup("", "10.99.0.1")
         assert [way.owner for way in ways] == [world.switch_id("ncp-1-1"), world.switch_id("ncp-1-3")]
 
 
@@ -157,8 +157,8 @@ async def test_address_moved_to_another_ncp_ends_the_same_in_either_order(withdr
         for box, ports in steps[::-1] if withdrawal_first else steps:
             await world.reconfigure(box, ports=ports)
             await world.settle()
-            assert len({Forwarding(world.tables(f"ncp-1-{n}")).lookup("", address) for n in (1, 2, 3)}) == 1
-        (way,) = Forwarding(world.tables("ncp-1-1")).lookup("", address)
+            assert len({Rib(world.tables(f"ncp-1-{n}")).lookup("", address) for n in (1, 2, 3)}) == 1
+        (way,) = Rib(world.tables("ncp-1-1")).lookup("", address)
         assert way.owner == world.switch_id("ncp-1-3") and await world.reaches(destination=address)
 
 

@@ -13,10 +13,10 @@ masks = st.integers(0, 2**12 - 1)
 
 
 @given(st.integers(1, 48), st.integers(1, 96), st.integers(1, 20), st.integers(0, 39), st.data())
-def test_grants_add_up_to_the_share_and_differ_by_one_at_most(planned, neighbours, parallel, number, data):
+def test_grants_add_up_to_the_share_and_differ_by_one_at_most(planned, peers, parallel, number, data):
     preferred = data.draw(st.integers(0, planned))
-    grants = [grant(preferred, planned, neighbours, parallel, index, number) for index in range(neighbours)]
-    assert sum(grants) == math.ceil(Fraction(preferred, planned) * neighbours * parallel)
+    grants = [grant(preferred, planned, peers, parallel, index, number) for index in range(peers)]
+    assert sum(grants) == math.ceil(Fraction(preferred, planned) * peers * parallel)
     assert max(grants) - min(grants) <= 1 and max(grants) <= parallel
 
 

@@ -96,7 +96,7 @@ async def test_box_with_another_fabrics_key_carries_no_host_data_and_is_named(le
 
 
 @on_virtual_time
-async def test_running_box_given_a_wrong_key_is_isolated_by_its_neighbours():
+async def test_running_box_given_a_wrong_key_is_isolated_by_its_peers():
     async with Converged(fabric()) as world:
         await world.reconfigure(
             "ncp-1-2", keys=(FabricKey(9, b"another fabric's"), *world.configs["ncp-1-2"].keys)
@@ -117,7 +117,7 @@ async def test_key_is_rotated_without_a_write_or_a_refusal(learning):
                 await asyncio.sleep(3)
         await asyncio.sleep(200)
         assert world.writes() == writes and world.alarms() == {}
-        assert not any(agent.tally().refusals for agent in world.agents.values())
+        assert not any(agent.counters().refusals for agent in world.agents.values())
 
 
 @both_modes
@@ -324,7 +324,7 @@ async def test_drain_loses_no_frame_and_survives_a_restart(target, learning):
 
 
 @on_virtual_time
-async def test_blank_box_leaves_its_chip_alone_and_its_neighbours_say_where_it_is():
+async def test_blank_box_leaves_its_chip_alone_and_its_peers_say_where_it_is():
     async with Converged(fabric(), only=("ncf", "ncp-1-1", "ncp-1-3")) as world:
         config, world.configs["ncp-1-2"] = world.configs["ncp-1-2"], None
         await world.start_agent("ncp-1-2")
@@ -376,7 +376,7 @@ async def test_a_change_on_the_host_side_reports_no_link_as_changed():
 
 
 @on_virtual_time
-async def test_link_is_planned_again_while_its_neighbour_reports_trouble_on_another():
+async def test_link_is_planned_again_while_its_peer_reports_trouble_on_another():
     async with Converged(fabric()) as world:
         planned = world.configs["ncp-1-1"].links
         unplanned = {**planned, 0: dataclasses.replace(planned[0], expected=None)}

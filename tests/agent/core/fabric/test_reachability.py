@@ -152,7 +152,7 @@ async def test_gains_are_written_at_most_once_a_second():
 
 
 @on_virtual_time
-async def test_settled_fabric_sends_one_keepalive_per_neighbour_and_one_digest_per_peer():
+async def test_settled_fabric_sends_one_keepalive_per_peer_and_one_digest_per_peer():
     async with Converged(fabric()) as world:
         writes, messages = world.writes(), world.rack.messages.copy()
         await asyncio.sleep(600)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from ddcos.packets import arp, ethernet, icmp, ip, nd
 from ddcos.packets.ethernet import Frame
-from ddcos.packets.lldp import Lldp
+from ddcos.packets.lldp import Lldpdu
 from ddcos.sdk.events import HostFrame, RoutedPacket
 from ddcos.sdk.tables import BlockKey
 from ddcos_lab import virtual_time
@@ -51,7 +51,7 @@ async def answer_to(world, packet):
     wire.send(world.rack.host(END).frame(packet))
     await asyncio.sleep(0.1)
     (answer,) = (ip.Packet.parse(frame.payload) for frame in frames if frame.ethertype == packet.ethertype)
-    return answer.source, icmp.Message.parse(answer)
+    return answer.source, icmp.IcmpMessage.parse(answer)
 
 
 @both_versions
@@ -134,7 +134,7 @@ async def test_host_cannot_claim_an_address_outside_its_subnet_nor_the_gateways(
         assert (
             known(world) == before and [frame for frame in frames if frame.ethertype != ethernet.LLDP] == []
         )
-        assert world.agents["ncp-1-1"].tally().refusals == {"host-outside-subnet": 4}
+        assert world.agents["ncp-1-1"].counters().refusals == {"host-outside-subnet": 4}
 
 
 @on_virtual_time
@@ -212,12 +212,12 @@ async def test_planned_host_of_a_wide_subnet_is_found_though_it_never_asks_for_i
 async def test_lldp_is_sent_learned_and_aged():
     async with dual_stack() as world:
         wire, frames = frames_at(world)
-        wire.send(Lldp("chassis", "nic0", 45, "gpu-001").frame(MAC))
+        wire.send(Lldpdu("chassis", "nic0", 45, "gpu-001").frame(MAC))
         await asyncio.sleep(40)
         assert [(each.port, each.system_name, each.port_id) for each in world.agents["ncp-1-1"].lldp()] == [
             ("eth1", "gpu-001", "nic0")
         ]
-        sent = {Lldp.parse(frame.payload) for frame in frames if frame.ethertype == ethernet.LLDP}
+        sent = {Lldpdu.parse(frame.payload) for frame in frames if frame.ethertype == ethernet.LLDP}
         assert {(each.system_name, each.port_id) for each in sent} == {("ncp-1-1", "eth1")}
         await asyncio.sleep(20)
         assert world.agents["ncp-1-1"].lldp() == []
@@ -244,7 +244,7 @@ def test_damaged_frames_never_stop_the_agent():
     frames = [
         arp.request(MAC, "10.64.0.1", "10.64.0.0"),
         nd.solicit(MAC, "fd00:64::1", "fd00:64::"),
-        Lldp("a", "b").frame(MAC),
+        Lldpdu("a", "b").frame(MAC),
         icmp.echo_request("10.64.0.1", "10.64.0.0", 1, 1, b"x").frame(MAC, MAC),
         ip.Packet("fd00:64::1", "fd00:64::9", ip.UDP, bytes(8), ttl=1).frame(MAC, MAC),
     ]
@@ -259,7 +259,7 @@ def test_damaged_frames_never_stop_the_agent():
                 world.rack.chips["ncp-1-1"].session.offer(HostFrame("eth1", frame))
                 world.rack.chips["ncp-1-1"].session.offer(RoutedPacket("", frame[14:]))
             await world.settle()
-            assert world.agents["ncp-1-1"].tally().refusals["host-malformed"] and world.alarms() == {}
+            assert world.agents["ncp-1-1"].counters().refusals["host-malformed"] and world.alarms() == {}
             assert await world.reaches("ncp-1-1:eth2")
 
     collect()

@@ -9,7 +9,7 @@ import pytest
 
 from ddcos.config import (
     DataError,
-    Kind,
+    NodeKind,
     add_defaults,
     from_json,
     from_xml,
@@ -69,12 +69,12 @@ def comparable(node, members):
     result = {}
     for member, value in members.items():
         child = node.children[member]
-        if child.kind is Kind.CONTAINER:
+        if child.kind is NodeKind.CONTAINER:
             value = comparable(child, value)
             if not value and not child.presence:
                 continue
-        elif child.kind in (Kind.LIST, Kind.LEAF_LIST):
-            value = [comparable(child, entry) for entry in value] if child.kind is Kind.LIST else value
+        elif child.kind in (NodeKind.LIST, NodeKind.LEAF_LIST):
+            value = [comparable(child, entry) for entry in value] if child.kind is NodeKind.LIST else value
             value = (
                 value if child.user_ordered else sorted(value, key=lambda v: json.dumps(v, sort_keys=True))
             )

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from ddcos.config import DataError, select, to_xml, xpath_filter, xpath_matches, xpath_paths
-from ddcos.config.xpath.evaluate import Document
+from ddcos.config.xpath.evaluate import XPathDocument
 from ddcos.config.xpath.syntax import parse_xpath
 from tests.ddcos.config.samples import SCHEMA, TREE, path, with_routes
 
@@ -75,7 +75,7 @@ EXPRESSIONS = st.recursive(
 @settings(max_examples=500)
 @given(EXPRESSIONS)
 def test_libxml2_gives_the_same_value(text):
-    document = Document(SCHEMA.root, PORTS, implicit=False)
+    document = XPathDocument(SCHEMA.root, PORTS, implicit=False)
     ours = document.evaluate(parse_xpath(text, PREFIXES), document.root)
     theirs = XML.xpath(text, namespaces=PREFIXES)
     if isinstance(ours, list):

@@ -3,9 +3,9 @@ from itertools import product
 
 import pytest
 
-from ddcos.documents.problems import Malformed
+from ddcos.documents.problems import BadDocument
 from ddcos.fabric.qos.classes import PROFILES, QosSpec
-from ddcos.fabric.qos.headroom import Wire
+from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.fabric.qos.lossless import derive_qos, derive_thresholds, explain
 from ddcos.fabric.qos.nic import host_settings
 from ddcos.platform.catalogue import find_platform
@@ -13,8 +13,8 @@ from tests.ddcos.fabric.intents import ROOT, planned, refusal
 
 NCP = find_platform("ncp-36x200g")
 ROCE, MOE = QosSpec(PROFILES["roce"]), QosSpec(PROFILES["moe"])
-USUAL = Wire(200, 9000, 30)
-WIRES = [Wire(*each) for each in product((25, 50, 100, 200), (1280, 9216), (0.5, 73, 2000, 40_000))]
+USUAL = LinkParameters(200, 9000, 30)
+WIRES = [LinkParameters(*each) for each in product((25, 50, 100, 200), (1280, 9216), (0.5, 73, 2000, 40_000))]
 
 
 def roce(**values):
@@ -41,7 +41,9 @@ def test_any_egress_port_marks_everything_before_any_ingress_port_pauses():
     assert max(each.ecn[0].max_bytes for each in derived) < min(each.pfc[0].xon_bytes for each in derived)
 
 
-@pytest.mark.parametrize("other", [Wire(100, 9000, 30), Wire(200, 1500, 30), Wire(200, 9000, 73)])
+@pytest.mark.parametrize(
+    "other", [LinkParameters(100, 9000, 30), LinkParameters(200, 1500, 30), LinkParameters(200, 9000, 73)]
+)
 def test_thresholds_follow_speed_mtu_and_cable(other):
     ((pfc,), (ecn,)), ((usual_pfc,), (usual_ecn,)) = (derive_thresholds(ROCE, NCP, w) for w in (other, USUAL))
     assert pfc.headroom_bytes != usual_pfc.headroom_bytes
@@ -81,7 +83,7 @@ def test_classes_without_a_profile_stand_alone():
         ("rest", (), 10),
         ("rdma", (40,), 0),
     ]
-    assert "did you mean 'roce'" in refusal("small", {"qos.classes": [{"name": "rocee"}]}, Malformed)
+    assert "did you mean 'roce'" in refusal("small", {"qos.classes": [{"name": "rocee"}]}, BadDocument)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from ddcos.sdk.chip import ChipUnavailable
-from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.forwarding import Rib
 from ddcos.sdk.syncd.notes import ENTRIES, NAMES
 from ddcos.sdk.tables import FabricLink, Route, Table, Tables, Write
 from tests.ddcos.sdk.syncd.double.daemon import REPLIES, cancel
@@ -81,7 +81,7 @@ def delta(dice, speeds):
 
 
 def expected_ways(tables, vrf, address):
-    hops = Forwarding(tables).lookup(vrf, address)
+    hops = Rib(tables).lookup(vrf, address)
     usable = [hop for hop in hops if hop.port and hop.port.vrf == vrf]
     if found := {way(hop.neighbor) for hop in usable if hop.neighbor}:
         return found

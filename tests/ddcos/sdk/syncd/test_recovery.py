@@ -98,11 +98,11 @@ async def test_a_new_session_writes_nothing_and_ends_the_old_one(doubles, board)
 
 async def test_a_syncd_that_hangs_is_lost_and_its_late_work_is_kept(doubles):
     syncd, chip = await programmed(doubles, EVERY_TABLE[:-1], poll_s=0.3)
-    chip.client.wire._timeout_s = 0.01
+    chip.client.transport._timeout_s = 0.01
     syncd.answering.clear()
     with pytest.raises(ChipUnavailable, match="has not answered"):
         await chip.apply(EVERY_TABLE[-1:])
-    chip.client.wire._timeout_s = 60
+    chip.client.transport._timeout_s = 60
     syncd.answering.set()
     await back(chip)
     await program(chip, EVERY_TABLE[-1:])

@@ -46,7 +46,9 @@ def test_every_attribute_agrees_with_the_headers(headers):
 
 
 def test_every_attribute_that_a_creation_needs_is_in_the_table(headers):
-    made = set(sai.Kind) - {sai.Kind[name] for name in ("QUEUE", "SCHEDULER_GROUP", "INGRESS_PRIORITY_GROUP")}
+    made = set(sai.SaiType) - {
+        sai.SaiType[name] for name in ("QUEUE", "SCHEDULER_GROUP", "INGRESS_PRIORITY_GROUP")
+    }
     for kind in made:
         for name, known in headers["objects"][kind.wire]["attributes"].items():
             if "MANDATORY_ON_CREATE" in known["flags"] and "condition" not in known:

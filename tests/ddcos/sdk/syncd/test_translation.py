@@ -194,7 +194,7 @@ async def test_a_route_never_lacks_a_way_while_its_ecmp_set_changes(doubles):
     assert all(each not in (CPU, DROP) and way(NEIGHBOR) in each for each in seen)
 
 
-async def test_a_local_neighbour_keeps_the_encap_index_that_peers_are_told(doubles):
+async def test_a_local_neighbor_keeps_the_encap_index_that_peers_are_told(doubles):
     host = neighbor(system_port(0, 1), "10.64.0.1")
     own = [
         block(Table.SYSTEM_PORTS, 0, system_port(0, 1)),
@@ -205,7 +205,7 @@ async def test_a_local_neighbour_keeps_the_encap_index_that_peers_are_told(doubl
     assert (ways(syncd, "eth1", host.address), await chip.read_back()) == ({way(host)}, outcome(writes))
 
 
-async def test_a_new_remote_neighbour_costs_two_requests_however_many_there_are(doubles):
+async def test_a_new_remote_neighbor_costs_two_requests_however_many_there_are(doubles):
     syncd, chip = await programmed(
         doubles, [*EVERY_TABLE, block(Table.ROUTES, 2, Route("", "10.1.0.0/24", 146))], 600
     )

@@ -24,7 +24,7 @@ async def stop(process):
     await asyncio.to_thread(process.wait)
 
 
-async def test_two_agents_exchange_records_and_program_each_others_neighbours(doubles, tmp_path):
+async def test_two_agents_exchange_records_and_program_each_others_neighbors(doubles, tmp_path):
     for program in ("unshare", "nsenter", "ip"):
         require(program)
     async with AsyncExitStack() as stack:

@@ -1,9 +1,9 @@
 """The attributes that the double knows: the back end's, and those that only a recorded session uses."""
 
 from ddcos.sdk.syncd import sai
-from ddcos.sdk.syncd.sai import Access, Attribute, Kind
+from ddcos.sdk.syncd.sai import Access, Attribute, SaiType
 
-TYPES = {kind.name: int(kind) for kind in Kind} | {"LAG": 2}
+TYPES = {kind.name: int(kind) for kind in SaiType} | {"LAG": 2}
 
 _COUNT = Attribute("UINT32", Access.READ_ONLY)
 _BOOL, _U32 = Attribute("BOOL"), Attribute("UINT32")
@@ -13,21 +13,21 @@ _MORE = {
     ),
     "PORT": {
         "TYPE": Attribute("INT32", Access.READ_ONLY, prefix="SAI_PORT_TYPE_"),
-        "SYSTEM_PORT": Attribute("OBJECT_ID", Access.READ_ONLY, targets=(Kind.SYSTEM_PORT,)),
+        "SYSTEM_PORT": Attribute("OBJECT_ID", Access.READ_ONLY, targets=(SaiType.SYSTEM_PORT,)),
         "FABRIC_ATTACHED_SWITCH_TYPE": Attribute("INT32", Access.READ_ONLY, prefix="SAI_SWITCH_TYPE_"),
         "QOS_NUMBER_OF_QUEUES": _COUNT,
         "QOS_PFC_PRIORITY_TO_PRIORITY_GROUP_MAP": Attribute(
-            "OBJECT_ID", targets=(Kind.QOS_MAP,), nullable=True
+            "OBJECT_ID", targets=(SaiType.QOS_MAP,), nullable=True
         ),
     },
     "SYSTEM_PORT": {
         "TYPE": Attribute("INT32", Access.READ_ONLY, prefix="SAI_SYSTEM_PORT_TYPE_"),
-        "PORT": Attribute("OBJECT_ID", Access.READ_ONLY, targets=(Kind.PORT,)),
+        "PORT": Attribute("OBJECT_ID", Access.READ_ONLY, targets=(SaiType.PORT,)),
         "QOS_NUMBER_OF_VOQS": _COUNT,
     },
     "QUEUE": {
-        "PARENT_SCHEDULER_NODE": Attribute("OBJECT_ID", mandatory=True, targets=(Kind.SCHEDULER_GROUP,)),
-        "SCHEDULER_PROFILE_ID": Attribute("OBJECT_ID", targets=(Kind.SCHEDULER,), nullable=True),
+        "PARENT_SCHEDULER_NODE": Attribute("OBJECT_ID", mandatory=True, targets=(SaiType.SCHEDULER_GROUP,)),
+        "SCHEDULER_PROFILE_ID": Attribute("OBJECT_ID", targets=(SaiType.SCHEDULER,), nullable=True),
         "PFC_DLR_INIT": _BOOL,
         "PAUSE_STATUS": _BOOL.read(),
     },
@@ -40,7 +40,7 @@ _MORE = {
     "LAG": {"SYSTEM_PORT_AGGREGATE_ID": _U32.fixed()},
 }
 ATTRIBUTES = {
-    name: (sai.ATTRIBUTES[Kind[name]] if name != "LAG" else {}) | _MORE.get(name, {}) for name in TYPES
+    name: (sai.ATTRIBUTES[SaiType[name]] if name != "LAG" else {}) | _MORE.get(name, {}) for name in TYPES
 }
 BY_FULL_NAME = {
     f"SAI_{type}_ATTR_{name}": (type, name) for type, attributes in ATTRIBUTES.items() for name in attributes

@@ -4,29 +4,29 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ddcos.sdk.syncd import sai, values
-from ddcos.sdk.syncd.sai import Kind
+from ddcos.sdk.syncd.sai import SaiType
 
 VARIANT = "#"
 """Two objects whose names differ only after this sign cannot be in the chip together."""
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class DefaultObject:
     """An object that the chip made itself."""
 
     name: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Want:
-    kind: Kind
+class SaiObject:
+    kind: SaiType
     name: str
     attributes: Mapping[str, "str | Reference"]
     created: bool = True
     """False for settings of an object that the chip made."""
     entry: "tuple[str, Reference] | None" = None
     """A route's prefix and virtual router, or a neighbour's address and router interface."""
-    after: tuple["Want", ...] = ()
+    after: tuple["SaiObject", ...] = ()
     """What must be entirely in place first."""
 
     @property
@@ -35,11 +35,11 @@ class Want:
         return [*named, self.entry[1]] if self.entry else named
 
 
-Reference = Want | Found
+Reference = SaiObject | DefaultObject
 Value = str | int | Reference | None
 
 
-def _attributes(kind: Kind, given: Mapping[str, Value]) -> dict[str, str | Reference]:
+def _attributes(kind: SaiType, given: Mapping[str, Value]) -> dict[str, str | Reference]:
     table = sai.ATTRIBUTES[kind]
     return {
         name: values.text(table[name], value) if isinstance(value, str | int) else value
@@ -48,32 +48,34 @@ def _attributes(kind: Kind, given: Mapping[str, Value]) -> dict[str, str | Refer
     }
 
 
-def create(kind: Kind, name: str, after: Iterable[Want] = (), /, **attributes: Value) -> Want:
-    return Want(kind, name, _attributes(kind, attributes), after=tuple(after))
+def create(kind: SaiType, name: str, after: Iterable[SaiObject] = (), /, **attributes: Value) -> SaiObject:
+    return SaiObject(kind, name, _attributes(kind, attributes), after=tuple(after))
 
 
-def adjust(kind: Kind, name: str, after: Iterable[Want] = (), /, **attributes: Value) -> Want:
-    return Want(kind, name, _attributes(kind, attributes), created=False, after=tuple(after))
+def adjust(kind: SaiType, name: str, after: Iterable[SaiObject] = (), /, **attributes: Value) -> SaiObject:
+    return SaiObject(kind, name, _attributes(kind, attributes), created=False, after=tuple(after))
 
 
 def entry(
-    kind: Kind, address: str, parent: Reference, after: Iterable[Want] = (), /, **attributes: Value
-) -> Want:
+    kind: SaiType, address: str, parent: Reference, after: Iterable[SaiObject] = (), /, **attributes: Value
+) -> SaiObject:
     name = entry_name(kind, address, parent.name)
-    return Want(kind, name, _attributes(kind, attributes), entry=(address, parent), after=tuple(after))
+    return SaiObject(kind, name, _attributes(kind, attributes), entry=(address, parent), after=tuple(after))
 
 
-def entry_name(kind: Kind, address: str, parent: str) -> str:
-    return f"route {address} in {parent}" if kind is Kind.ROUTE_ENTRY else f"neighbor {address} on {parent}"
+def entry_name(kind: SaiType, address: str, parent: str) -> str:
+    return (
+        f"route {address} in {parent}" if kind is SaiType.ROUTE_ENTRY else f"neighbor {address} on {parent}"
+    )
 
 
-def with_needs(wants: Iterable[Want]) -> dict[str, Want]:
+def with_dependencies(objects: Iterable[SaiObject]) -> dict[str, SaiObject]:
     """These, and all that they need."""
-    found: dict[str, Want] = {}
-    rest = list(wants)
+    found: dict[str, SaiObject] = {}
+    rest = list(objects)
     while rest:
-        want = rest.pop()
-        if want.name not in found:
-            found[want.name] = want
-            rest += [each for each in (*want.references, *want.after) if isinstance(each, Want)]
+        obj = rest.pop()
+        if obj.name not in found:
+            found[obj.name] = obj
+            rest += [each for each in (*obj.references, *obj.after) if isinstance(each, SaiObject)]
     return found

@@ -9,7 +9,7 @@ from typing import Any
 
 from ddcos.base.wording import quoted
 from ddcos.sdk.syncd import sai, values
-from ddcos.sdk.syncd.sai import Access, Attribute, Kind
+from ddcos.sdk.syncd.sai import Access, Attribute, SaiType
 
 _BITS = {"UINT8": 8, "UINT32": 32, "UINT64": 64}
 _PATTERNS = {
@@ -22,78 +22,82 @@ _PATTERNS = {
 _DIGITS = re.compile("[0-9]{1,20}")
 
 
-class Unsendable(ValueError):
+class InvalidRequest(ValueError):
     """The request was held back."""
 
 
-class Guard:
+class RequestValidator:
     def __init__(self, switch: str, version: sai.Version) -> None:
         self._switch = switch
         self._version = version
         self.alive: set[str] = set()
         """The ids that syncd is known to hold. An id joins only once its creation is confirmed."""
 
-    def attribute(self, kind: Kind, name: str) -> Attribute:
+    def attribute(self, kind: SaiType, name: str) -> Attribute:
         attribute = sai.ATTRIBUTES[kind].get(name)
         if attribute is None:
-            raise Unsendable(f"a {kind.name} has no attribute {name}")
+            raise InvalidRequest(f"a {kind.name} has no attribute {name}")
         if attribute.since > self._version:
-            raise Unsendable(f"{kind.attribute(name)} needs SAI {attribute.since[0]}.{attribute.since[1]}")
+            raise InvalidRequest(
+                f"{kind.attribute(name)} needs SAI {attribute.since[0]}.{attribute.since[1]}"
+            )
         return attribute
 
-    def create(self, kind: Kind, key: str, attributes: Mapping[str, str]) -> None:
+    def create(self, kind: SaiType, key: str, attributes: Mapping[str, str]) -> None:
         if kind in sai.ENTRIES:
             self._entry(kind, key)
         elif key in self.alive or values.type_number(key) != kind:
-            raise Unsendable(f"{key} cannot be the id of a new {kind.name}")
-        elif kind is not Kind.SWITCH:
-            self.exists(Kind.SWITCH, self._switch)
+            raise InvalidRequest(f"{key} cannot be the id of a new {kind.name}")
+        elif kind is not SaiType.SWITCH:
+            self.exists(SaiType.SWITCH, self._switch)
         for name, attribute in sai.ATTRIBUTES[kind].items():
             if attribute.mandatory and name not in attributes:
-                raise Unsendable(f"a new {kind.name} needs {name}")
+                raise InvalidRequest(f"a new {kind.name} needs {name}")
         for name, value in attributes.items():
             self._value(kind, name, value, (Access.CREATE_ONLY, Access.CREATE_AND_SET))
 
-    def change(self, kind: Kind, key: str, name: str, value: str) -> None:
+    def change(self, kind: SaiType, key: str, name: str, value: str) -> None:
         self.exists(kind, key)
         self._value(kind, name, value, (Access.CREATE_AND_SET,))
 
-    def remove(self, kind: Kind, key: str) -> None:
-        if kind is Kind.SWITCH:
-            raise Unsendable("syncd cannot remove a switch")
+    def remove(self, kind: SaiType, key: str) -> None:
+        if kind is SaiType.SWITCH:
+            raise InvalidRequest("syncd cannot remove a switch")
         self.exists(kind, key)
 
-    def counters(self, kind: Kind, names: Iterable[str]) -> None:
+    def counters(self, kind: SaiType, names: Iterable[str]) -> None:
         if unknown := set(names) - sai.COUNTERS.get(kind, frozenset()):
-            raise Unsendable(f"a {kind.name} has no counter {min(unknown)}")
+            raise InvalidRequest(f"a {kind.name} has no counter {min(unknown)}")
 
-    def exists(self, kind: Kind, key: str) -> None:
+    def exists(self, kind: SaiType, key: str) -> None:
         if kind in sai.ENTRIES:
             self._entry(kind, key)
         else:
             self._id(key, (kind,))
 
-    def _id(self, oid: str, kinds: tuple[Kind, ...]) -> None:
+    def _id(self, oid: str, kinds: tuple[SaiType, ...]) -> None:
         if oid not in self.alive:
-            raise Unsendable(f"syncd does not hold {oid}")
+            raise InvalidRequest(f"syncd does not hold {oid}")
         if values.type_number(oid) not in kinds:
-            raise Unsendable(f"{oid} is not a {' or '.join(kind.name for kind in kinds)}")
+            raise InvalidRequest(f"{oid} is not a {' or '.join(kind.name for kind in kinds)}")
 
-    def _entry(self, kind: Kind, key: str) -> None:
-        route = kind is Kind.ROUTE_ENTRY
+    def _entry(self, kind: SaiType, key: str) -> None:
+        route = kind is SaiType.ROUTE_ENTRY
         try:
             address, parent = values.entry_parts(kind, key)
             canonical = str(ip_network(address) if route else ip_address(address))
         except (ValueError, KeyError, TypeError) as error:
-            raise Unsendable(f"{key} is not the key of a {kind.name}") from error
+            raise InvalidRequest(f"{key} is not the key of a {kind.name}") from error
         if "%" in key or key != values.entry_key(kind, canonical, parent, self._switch):
-            raise Unsendable(f"{key} is not in canonical form")
-        self._id(parent, (Kind.VIRTUAL_ROUTER if route else Kind.ROUTER_INTERFACE,))
+            raise InvalidRequest(f"{key} is not in canonical form")
+        self._id(parent, (SaiType.VIRTUAL_ROUTER if route else SaiType.ROUTER_INTERFACE,))
 
-    def _value(self, kind: Kind, name: str, value: str, allowed: tuple[Access, ...]) -> None:
+    def _value(self, kind: SaiType, name: str, value: str, allowed: tuple[Access, ...]) -> None:
         attribute = self.attribute(kind, name)
         if attribute.access not in allowed:
-            raise Unsendable(f"{kind.attribute(name)} is {attribute.access.name.lower().replace('_', '-')}")
+            raise InvalidRequest(
+                f"{kind.attribute(name)} is {attribute.access.name.lower().replace('_', '-')}"
+            )
         if attribute.type != "OBJECT_ID":
             check_value(kind, name, value)
         elif value != sai.NULL or not attribute.nullable:
@@ -101,20 +105,20 @@ class Guard:
 
 
 @lru_cache(maxsize=1024)
-def check_value(kind: Kind, name: str, value: str) -> None:
+def check_value(kind: SaiType, name: str, value: str) -> None:
     """For any attribute but an id."""
     attribute = sai.ATTRIBUTES[kind][name]
     if attribute.type in _BITS:
         low, high = attribute.limits or (0, (1 << _BITS[attribute.type]) - 1)
         if not (_DIGITS.fullmatch(value) and low <= int(value) <= high):
-            raise Unsendable(f"{kind.attribute(name)} must be between {low} and {high}, not {value}")
+            raise InvalidRequest(f"{kind.attribute(name)} must be between {low} and {high}, not {value}")
         return
     try:
         good = _well_formed(attribute, value)
     except (ValueError, KeyError, TypeError, AttributeError):
         good = False
     if not good:
-        raise Unsendable(f"{kind.attribute(name)} cannot be {quoted(value)}")
+        raise InvalidRequest(f"{kind.attribute(name)} cannot be {quoted(value)}")
 
 
 def _well_formed(attribute: Attribute, value: str) -> bool:

@@ -31,7 +31,7 @@ class AsyncMode(ChipUnavailable):
         )
 
 
-class Request(NamedTuple):
+class SyncdRequest(NamedTuple):
     op: str
     key: str
     fields: Sequence[str] = ()
@@ -43,20 +43,20 @@ class Request(NamedTuple):
         return self.op if self.op == "Snotify" else "Sgetresponse"
 
 
-class Reply(NamedTuple):
+class SyncdReply(NamedTuple):
     status: str
     fields: list[str]
 
 
-class Wire:
+class SyncdTransport:
     def __init__(self, database: Database, switch: str, timeout_s: float) -> None:
         self._database = database
         self._timeout_s = timeout_s
         self._markers = (
-            Request(
+            SyncdRequest(
                 "Sobject_type_get_availability_query", switch, ("OBJECT_TYPE", "SAI_OBJECT_TYPE_ROUTE_ENTRY")
             ),
-            Request(
+            SyncdRequest(
                 "Sattribute_capability_query",
                 switch,
                 ("OBJECT_TYPE", "SAI_OBJECT_TYPE_PORT", "ATTR_ID", "SAI_PORT_ATTR_MTU"),
@@ -69,7 +69,9 @@ class Wire:
         self.requests = 0
         self.writes = 0
 
-    async def exchange(self, requests: Sequence[Request], timeout_s: float | None = None) -> list[Reply]:
+    async def exchange(
+        self, requests: Sequence[SyncdRequest], timeout_s: float | None = None
+    ) -> list[SyncdReply]:
         """Sends all the requests at once. The time-out is for each reply."""
         if not requests:
             return []
@@ -91,7 +93,7 @@ class Wire:
                     raise AsyncMode
                 raise OutOfStep("syncd's replies do not match the requests")
         try:
-            replies = [Reply(items[3 * n], json.loads(items[3 * n + 1])) for n in range(count)]
+            replies = [SyncdReply(items[3 * n], json.loads(items[3 * n + 1])) for n in range(count)]
         except ValueError as error:
             raise OutOfStep("one of syncd's replies is not JSON") from error
         self._in_step = True
@@ -128,7 +130,7 @@ class Wire:
         if self._listeners and self._listeners.isdisjoint(await self._database.other_listeners()):
             raise ChipUnavailable("syncd has restarted")
 
-    async def _send(self, requests: Sequence[Request], unless: str | None = None) -> None:
+    async def _send(self, requests: Sequence[SyncdRequest], unless: str | None = None) -> None:
         commands: list[Command] = []
         for op, key, fields in requests:
             value = "{}" if op.startswith("D") else compact(fields)
