@@ -57,7 +57,7 @@ class Adjacencies:
     def configure(self, config: BoxConfig, bundles: list[LinkBundle]) -> None:
         links = self._links
         if not set(config.keys) & set(self._config.keys):
-            links.authenticated = 0
+            links.on("rekeyed", links.authenticated)
         rekeyed = config.keys != self._config.keys
         self._config, self._keyring = config, keyring(config.keys)
         self._far_links = {link: each.expected.link for link, each in config.links.items() if each.expected}
@@ -122,8 +122,7 @@ class Adjacencies:
         if links.authenticated & bit and not self._suspect & bit:
             self._suspect |= bit
         else:
-            links.authenticated &= ~bit
-            links.wrong_key |= bit
+            links.on("bad-mac", bit)
         peer.wanted |= peer.bundle.links
         self._ask(peer)
         self._context.dirty = True
@@ -142,7 +141,7 @@ class Adjacencies:
             # A restarted agent also speaks on the links that stayed in service. One that keeps asking only
             # on others is a second box with the same id, and the established box is left alone.
             if hello.ask:
-                links.duplicate |= self._suspect & bit
+                links.on("duplicate-id", self._suspect & bit)
                 self._suspect |= bit
                 context.dirty = True
             raise DecodeError("unproven-incarnation")
@@ -157,11 +156,10 @@ class Adjacencies:
             self._suspect &= ~bit
         if not authenticated:
             if verdict is Freshness.ADOPTED:
-                links.authenticated &= ~bundle
-            links.authenticated |= bit
-            links.wrong_key &= ~bit
-            links.duplicate &= ~bit
-            links.silent &= ~bundle
+                links.on("restarted", bundle)
+            links.on("hello", bit)
+            if links.silent:
+                links.on("peer-heard", bundle)
             context.dirty = True
         if verdict is Freshness.OLD and (hello.sequence != peer.received or bundle == bit):
             raise DecodeError("replayed")
@@ -216,8 +214,7 @@ class Adjacencies:
                 silence_s > patience_s
                 and (identified := peer.bundle.links & links.identified) & ~links.silent
             ):
-                links.authenticated &= ~identified
-                links.silent |= identified
+                links.on("timeout", identified)
                 peer.advert, peer.guessed = None, False
             if peer in self._waiting or silence_s > 1.5 * interval_s:
                 self._outgoing[peer] = True

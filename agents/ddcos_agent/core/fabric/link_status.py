@@ -1,6 +1,7 @@
-"""Why each link is in its state, for people: state, reason, history and alarms. It decides nothing."""
+"""The state of each fabric link, with its reason, history and alarm. It decides nothing: `links` does."""
 
 import operator
+from collections.abc import Callable
 
 from ddcos.base.masks import members
 from ddcos.platform.ids import Role
@@ -13,12 +14,72 @@ from ddcos_agent.core.views import AlarmKind, LinkState, LinkTransition, LinkVie
 
 HISTORY_LENGTH = 12
 
-_Status = tuple[LinkState, str, AlarmKind | None]
-_UP: _Status = (LinkState.UP, "in service", None)
+_Row = tuple[Callable[[Links], LinkSet], LinkState, AlarmKind | None, str]
+_S, _A = LinkState, AlarmKind
+_WRONG_PEER = "worded from what the link shows, which may also make the alarm a duplicate id"
+
+# A link is in the state of the first row that its facts match: facts, state, alarm, reason.
+# fmt: off
+STATES: list[_Row] = [
+    (lambda f: f.working & ~f.errored,           _S.UP,           None, "in service"),
+    # In service with errors. A chip that loses cells has one alarm of its own.
+    (lambda f: f.working & f.lossy & ~f.uplinks, _S.UP,           None,
+        "in service despite cells lost inside this chip: only the far end may isolate it"),
+    (lambda f: f.working & ~f.uplinks,           _S.UP,           _A.LINK_ERRORS,
+        "in service despite {fault}: only the far end may isolate it"),
+    (lambda f: f.working & f.unverified,         _S.UP,           _A.LINK_ERRORS,
+        "in service despite {fault}: the chip does not say whether the box can spare it; drain it"),
+    (lambda f: f.working,                        _S.UP,           _A.LINK_ERRORS,
+        "in service despite {fault}: the box cannot spare it"),
+    # Not identified.
+    (lambda f: ~f.identified & f.disabled,       _S.DISABLED,     None, "disabled by configuration"),
+    (lambda f: ~f.identified & f.peer_seen,      _S.MISCABLED,    _A.MISCABLED, _WRONG_PEER),
+    (lambda f: ~f.identified & ~f.planned,       _S.UNUSED,       None, "no cable is planned"),
+    (lambda f: ~f.carrier & f.drained,           _S.DRAINED,      None, "drained, and without carrier"),
+    (lambda f: ~f.carrier,                       _S.DOWN,         _A.LINK_DOWN, "no carrier"),
+    (lambda f: ~f.identified & f.rx_silent,      _S.ONE_WAY,      _A.LINK_ONE_WAY,
+        "carrier is up, but nothing is heard any more"),
+    (lambda f: ~f.identified,                    _S.UNIDENTIFIED, _A.LINK_UNIDENTIFIED,
+        "carrier is up, but the far end gives no id: a blank box, or a dead receive fibre"),
+    # Identified, and kept out of service.
+    (lambda f: f.wrong_key,                      _S.MISCABLED,    _A.WRONG_KEY,
+        "the far end signs with a key that this box does not have; give both the fabric's key"),
+    (lambda f: f.duplicate,                      _S.MISCABLED,    _A.DUPLICATE_ID,
+        "a second box answers with the far end's id; give it its own slot"),
+    (lambda f: f.drained & f.draining,           _S.DRAINED,      None, "the {drained} is being drained"),
+    (lambda f: f.drained,                        _S.DRAINED,      None, "the {drained} is drained"),
+    (lambda f: f.silent,                         _S.SILENT,       _A.PEER_SILENT,
+        "the far box's agent has been silent for longer than the grace time"),
+    (lambda f: f.far_drained,                    _S.DRAINED,      None, "drained at the far end"),
+    (lambda f: f.errored & f.lossy & ~f.uplinks, _S.ERRORS,       None,
+        "isolated for cells lost inside this chip, until a clean soak"),
+    (lambda f: f.errored,                        _S.ERRORS,       _A.LINK_ERRORS,
+        "isolated for {fault}, until a clean soak"),
+    (lambda f: f.flapping,                       _S.DAMPED,       _A.LINK_FLAPPING,
+        "flapping: held out of service until it stays up"),
+    (lambda f: f.held,                           _S.DAMPED,       None, "just back up"),
+    (lambda f: f.err_disabled,                   _S.DAMPED,       None,
+        "found isolated after a restart; being watched for errors"),
+    (lambda f: f.far_rx_silent,                  _S.ONE_WAY,      _A.LINK_ONE_WAY,
+        "the far end hears nothing on it"),
+    # On its way into service.
+    (lambda f: ~f.authenticated,                 _S.WAITING,      None,
+        "the far box's agent has not answered yet"),
+    (lambda f: f.unwritten,                      _S.WAITING,      None,
+        "the chip has refused the link's entry"),
+    (lambda f: f.opening,                        _S.WAITING,      None,
+        "the chip has not put it in service yet"),
+    (lambda f: f.inactive,                       _S.WAITING,      None,
+        "isolated at the far end, or not heard there"),
+    (lambda f: f.identified,                     _S.WAITING,      None, "isolated at the far end"),
+]
+# fmt: on
+
 _BLANK = LinkTransition(0.0, LinkState.UNUSED, "the box is not configured")
 _RETURNING = (LinkState.DAMPED, LinkState.ERRORS)
 """A link that returns from these keeps its state until the chip has said what became of it."""
-_facts = operator.attrgetter(*Links.__slots__)
+_facts = operator.attrgetter(*{fact for row in STATES for fact in row[0].__code__.co_names})
+"""Those that the rows read. Only a link for which one of them has changed is matched again."""
 
 
 def link_view(context: Context, config: BoxConfig | None, link: int) -> LinkView:
@@ -54,9 +115,8 @@ class LinkStatus:
         context, facts = self._context, _facts(self._links)
         changed = self.stale
         if facts != self._facts:
-            for new, old in zip(facts, self._facts, strict=True):
-                if new != old:
-                    changed |= new ^ old
+            for difference in filter(None, map(operator.xor, facts, self._facts)):
+                changed |= difference
             self._facts = facts
         if not changed:
             return
@@ -66,11 +126,18 @@ class LinkStatus:
         context.changes.links |= self.stale
         self.stale = 0
         transition = None
-        for link in members(changed):
+        for link, (_, state, alarm, reason) in self._match(changed):
             history = context.history.get(link, ())
             if self._links.opening >> link & 1 and history and history[-1].state in _RETURNING:
                 continue
-            state, reason, alarm = self._status(link)
+            if reason is _WRONG_PEER and (seen := context.links[link].peer):
+                alarm, reason = self._wrong_peer(link, seen)
+            elif "{" in reason:
+                lossy = self._links.lossy >> link & 1
+                fault = "cells lost inside the far chip" if lossy else "CRC or FEC errors"
+                reason = reason.format(fault=fault, drained="box" if self.config.drained else "link")
+            elif alarm and self.starting and state is LinkState.UNIDENTIFIED:
+                alarm = None
             if not history or history[-1].state is not state or history[-1].reason != reason:
                 if transition is None or transition.state is not state or transition.reason != reason:
                     transition = LinkTransition(context.wall_s, state, reason)
@@ -81,87 +148,17 @@ class LinkStatus:
             if alarm or link in self._alarms:
                 self._alarm(link, alarm, reason)
 
-    def _status(self, link: int) -> _Status:
-        links, bit = self._links, 1 << link
-        if links.working & bit:
-            if not links.errored & bit:
-                return _UP
-            if not links.uplinks & bit:
-                why = "only the far end may isolate it"
-            elif links.unverified & bit:
-                why = "the chip does not say whether the box can spare it; drain it"
-            else:
-                why = "the box cannot spare it"
-            fault, alarm = self._fault(bit)
-            return LinkState.UP, f"in service despite {fault}: {why}", alarm
-        if not links.identified & bit:
-            return self._unidentified(link)
-        if links.wrong_key & bit:
-            reason = "the far end signs with a key that this box does not have; give both the fabric's key"
-            return LinkState.MISCABLED, reason, AlarmKind.WRONG_KEY
-        if links.duplicate & bit:
-            reason = "a second box answers with the far end's id; give it its own slot"
-            return LinkState.MISCABLED, reason, AlarmKind.DUPLICATE_ID
-        if links.drained & bit:
-            what = "box" if self.config.drained else "link"
-            done = "is being drained" if links.draining & bit else "is drained"
-            return LinkState.DRAINED, f"the {what} {done}", None
-        if links.silent & bit:
-            reason = "the far box's agent has been silent for longer than the grace time"
-            return LinkState.SILENT, reason, AlarmKind.PEER_SILENT
-        if links.far_drained & bit:
-            return LinkState.DRAINED, "drained at the far end", None
-        if links.errored & bit:
-            fault, alarm = self._fault(bit)
-            return LinkState.ERRORS, f"isolated for {fault}, until a clean soak", alarm
-        if links.flapping & bit:
-            return (
-                LinkState.DAMPED,
-                "flapping: held out of service until it stays up",
-                AlarmKind.LINK_FLAPPING,
-            )
-        if links.held & bit:
-            return LinkState.DAMPED, "just back up", None
-        if links.err_disabled & bit:
-            return LinkState.DAMPED, "found isolated after a restart; being watched for errors", None
-        if links.far_rx_silent & bit:
-            return LinkState.ONE_WAY, "the far end hears nothing on it", AlarmKind.LINK_ONE_WAY
-        if not links.authenticated & bit:
-            return LinkState.WAITING, "the far box's agent has not answered yet", None
-        if links.unwritten & bit:
-            return LinkState.WAITING, "the chip has refused the link's entry", None
-        if links.opening & bit:
-            return LinkState.WAITING, "the chip has not put it in service yet", None
-        if links.inactive & bit:
-            return LinkState.WAITING, "isolated at the far end, or not heard there", None
-        return LinkState.WAITING, "isolated at the far end", None
+    def _match(self, left: LinkSet) -> list[tuple[int, _Row]]:
+        rows, links = [], self._links
+        for row in STATES:
+            if matched := row[0](links) & left:
+                for link in members(matched):
+                    rows.append((link, row))
+                if not (left := left ^ matched):
+                    break
+        return sorted(rows)
 
-    def _fault(self, bit: LinkSet) -> tuple[str, AlarmKind | None]:
-        if not self._links.lossy & bit:
-            return "CRC or FEC errors", AlarmKind.LINK_ERRORS
-        if self._links.uplinks & bit:
-            return "cells lost inside the far chip", AlarmKind.LINK_ERRORS
-        # The box has one alarm of its own for this.
-        return "cells lost inside this chip", None
-
-    def _unidentified(self, link: int) -> _Status:
-        links, bit, event = self._links, 1 << link, self._context.links[link]
-        if links.disabled & bit:
-            return LinkState.DISABLED, "disabled by configuration", None
-        if event.carrier and event.peer:
-            return self._wrong_peer(link, event.peer)
-        if not links.planned & bit:
-            return LinkState.UNUSED, "no cable is planned", None
-        if links.drained & bit and not event.carrier:
-            return LinkState.DRAINED, "drained, and without carrier", None
-        if not event.carrier:
-            return LinkState.DOWN, "no carrier", AlarmKind.LINK_DOWN
-        if links.rx_silent & bit:
-            return LinkState.ONE_WAY, "carrier is up, but nothing is heard any more", AlarmKind.LINK_ONE_WAY
-        reason = "carrier is up, but the far end gives no id: a blank box, or a dead receive fibre"
-        return LinkState.UNIDENTIFIED, reason, None if self.starting else AlarmKind.LINK_UNIDENTIFIED
-
-    def _wrong_peer(self, link: int, seen: LinkPeer) -> _Status:
+    def _wrong_peer(self, link: int, seen: LinkPeer) -> tuple[AlarmKind, str]:
         config, events = self.config, self._context.links
         expected = config.links.get(link, DEFAULT_LINK).expected
         fix = f"it should go to {self._end(expected)}" if expected else "no cable is planned here"
@@ -180,7 +177,7 @@ class LinkStatus:
             what = f"cabled NCP to NCP, to {far}"
         else:
             what = f"cabled to {far}"
-        return LinkState.MISCABLED, f"{what}; {fix}", kind
+        return kind, f"{what}; {fix}"
 
     def _end(self, peer: LinkPeer) -> str:
         return f"{self.config.plan.box_name(peer.switch_id)}:fab{peer.link + 1}"

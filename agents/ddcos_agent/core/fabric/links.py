@@ -1,12 +1,46 @@
-"""Which fabric links may carry data. Every fact is a bit mask of links, and the rules are their algebra."""
+"""The fabric link protocol: which links may carry data.
+
+A link enters service in three steps, and each end takes them by itself:
+
+    identified ──signed hello──► authenticated ──nothing holds it──► offered ──far end too──► working
+
+The chip identifies a link when it has carrier and shows the planned peer. The peer's agent authenticates it
+with a hello signed with the fabric's key; chips that learn reachability carry no hellos, so there the chip's
+word is enough. This end then offers it, by lifting its isolation, unless it is held down, err-disabled or
+drained. It works once the far end has done the same.
+
+Every fact is a bit mask of links, so one operation handles them all. Events move the handshake's facts by
+`TRANSITIONS`, and `decide` derives the rest. `link_status.STATES` names the state that they add up to.
+"""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from ddcos.sdk.events import LinkChanged, LinkPeer
 from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.config import BoxConfig, LinkConfig
 
 DEFAULT_LINK = LinkConfig()
+
+LinkEvent = Literal[
+    "found", "lost", "hello", "peer-heard", "restarted", "rekeyed", "bad-mac", "duplicate-id", "timeout"
+]
+
+# fmt: off
+TRANSITIONS: dict[LinkEvent, tuple[list[str], list[str]]] = {
+    # event          sets               clears
+    "found":        (["identified"],    []),
+    "lost":         ([],                ["identified", "authenticated", "wrong_key", "duplicate", "silent"]),
+    "hello":        (["authenticated"], ["wrong_key", "duplicate"]),
+    "bad-mac":      (["wrong_key"],     ["authenticated"]),  # an authenticated link is forgiven one
+    "duplicate-id": (["duplicate"],     []),
+    # These apply to all the links of a peer.
+    "peer-heard":   ([],                ["silent"]),
+    "restarted":    ([],                ["authenticated"]),
+    "timeout":      (["silent"],        ["authenticated"]),  # no hello for the grace time
+    "rekeyed":      ([],                ["authenticated"]),  # none of the old keys is left
+}
+# fmt: on
 
 
 @dataclass(slots=True)
@@ -19,6 +53,9 @@ class Links:
     drained: LinkSet = 0
 
     # From the chip.
+    carrier: LinkSet = 0
+    peer_seen: LinkSet = 0
+    """With carrier, and showing some peer."""
     identified: LinkSet = 0
     """Enabled, with carrier, and showing the expected peer."""
     rx_silent: LinkSet = 0
@@ -85,28 +122,28 @@ class Links:
 
     def observe(self, event: LinkChanged, expected: LinkPeer | None) -> None:
         bit = 1 << event.link
+        self.carrier = self.carrier | bit if event.carrier else self.carrier & ~bit
+        self.peer_seen = self.peer_seen | bit if event.carrier and event.peer else self.peer_seen & ~bit
         if not event.carrier or event.peer is not None:
             if self.rx_silent:
                 self.rx_silent &= ~bit
         elif self.identified & bit:
             self.rx_silent |= bit
-        if event.carrier and expected is not None and event.peer == expected and not self.disabled & bit:
-            self.identified |= bit
-        else:
-            self.forget(bit)
+        right = event.carrier and expected is not None and event.peer == expected and not self.disabled & bit
+        if bool(right) != bool(self.identified & bit):
+            self.on("found" if right else "lost", bit)
         self.far_isolated = self.far_isolated | bit if event.far_isolated else self.far_isolated & ~bit
         unknown = event.far_isolated is None and event.active is None
         self.far_unknown = self.far_unknown | bit if unknown else self.far_unknown & ~bit
         inactive = event.far_isolated is None and event.active is False
         self.inactive = self.inactive | bit if inactive else self.inactive & ~bit
 
-    def forget(self, links: LinkSet) -> None:
-        """Whoever is next seen on these links must show who they are afresh."""
-        self.identified &= ~links
-        self.authenticated &= ~links
-        self.wrong_key &= ~links
-        self.duplicate &= ~links
-        self.silent &= ~links
+    def on(self, event: LinkEvent, links: LinkSet) -> None:
+        sets, clears = TRANSITIONS[event]
+        for fact in sets:
+            setattr(self, fact, getattr(self, fact) | links)
+        for fact in clears:
+            setattr(self, fact, getattr(self, fact) & ~links)
 
     @property
     def far_out(self) -> LinkSet:

@@ -64,7 +64,7 @@ class FabricSide:
         for link, event in context.links.items():
             links.observe(event, config.links.get(link, DEFAULT_LINK).expected)
         if warm:
-            links.authenticated = links.identified & links.offered
+            links.on("hello", links.identified & links.offered)  # the last agent heard it
             self._health.put_on_probation(links.identified & links.uplinks & ~links.offered & ~links.drained)
             if self.steers:
                 self.reachability.inherit(programmer.tables.reachability)
@@ -81,7 +81,7 @@ class FabricSide:
         for link, event in self._context.links.items():
             before, after = (each.links.get(link, DEFAULT_LINK) for each in (old, config))
             if (before.expected, before.enabled) != (after.expected, after.enabled):
-                self.links.forget(1 << link)
+                self.links.on("lost", 1 << link)
                 self._adjacencies.link_changed(link)
                 self.link_changed(event)
 
@@ -140,7 +140,8 @@ class FabricSide:
     def process(self) -> None:
         links, now_s = self.links, self._context.now_s
         if not self.steers:
-            links.authenticated = links.identified
+            if found := links.identified & ~links.authenticated:
+                links.on("hello", found)
             links.unverified = links.identified & links.far_unknown
         if self._started_s <= now_s:
             self._started_s, self.status.starting = NEVER, False
