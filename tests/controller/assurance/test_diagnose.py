@@ -200,7 +200,7 @@ async def test_boxes_that_were_off_in_turn_are_not_added_up(lab):
         await lab.power_on(ncf)
         await eventually(lambda: not lab.alarms)
     await lab.power_off("ncf-1-1")
-    await eventually(lambda: lab.alarms)
+    await eventually(lambda: lab.alarms == [("box-down", "ncf-1-1")])
     findings = (await lab.diagnose()).findings
     assert len(findings) == 2 and all("as few as 20 of its 40" in each.evidence[-1] for each in findings)
 
