@@ -17,7 +17,7 @@ from pathlib import Path
 
 from benchmarks.figures import Figure, report
 from benchmarks.netconfd import netconfd
-from ddcos.config import DatastoreName, Edit, Op, Writer, from_json
+from ddcos.config import DatastoreId, Edit, Op, Writer, from_json
 from ddcos.fabric.loader import load_fabric
 from ddcos.netconf.client import NetconfClient
 from ddcos.security.passwords import hash_password, new_password
@@ -77,7 +77,7 @@ async def _run_box(folder: Path, parent: Connection) -> None:
     await box.start()
     tree = from_json(box.store.schema.root, compile_box(fabric, [(1, bytes(32))], _BOX))
     await box.store.edit(
-        DatastoreName.RUNNING, [Edit(Op.MERGE, (), tree)], Writer(user="admin", protocol="console")
+        DatastoreId.RUNNING, [Edit(Op.MERGE, (), tree)], Writer(user="admin", protocol="console")
     )
     parent.send(box.listen.netconf_port)
     await asyncio.to_thread(parent.poll, None)

@@ -12,12 +12,12 @@ EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 def measure() -> Iterator[Figure]:
     from benchmarks.studies import rig
     from ddcos.fabric.loader import load_fabric
-    from ddcos_lab.sim.programming import Faults, program
+    from ddcos_lab.sim.programming import SimFaults, program
     from ddcos_lab.sim.settings import FabricKind
 
     pod = program(load_fabric(EXAMPLES / "pod.yaml"))
     six_pods = program(
-        load_fabric(EXAMPLES / "six-pods.yaml"), Faults(cut=("ncp-1-1:fab[1-10]",), dead=("ncf-3-[1-5]",))
+        load_fabric(EXAMPLES / "six-pods.yaml"), SimFaults(cut=("ncp-1-1:fab[1-10]",), dead=("ncf-3-[1-5]",))
     )
     rig.run(pod, "incast,hosts=2")  # loads or compiles the engine
     spread = "on=ncp-[1-6]-[1-5]:eth[1-36],hosts=1024"

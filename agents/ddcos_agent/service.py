@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ddcos.base.errors import Refused
-from ddcos.config import Commit, DataError, Datastore, DatastoreName, Writer, get
+from ddcos.config import Commit, DataError, Datastore, DatastoreId, Writer, get
 from ddcos.config.datastore.storage import Unreadable
 from ddcos.gnmi.server import GnmiServer, GnmiSettings
 from ddcos.models import box_schema
@@ -180,7 +180,7 @@ class Box:
         if is_new and not self.folder.expects_no_configuration:
             raise self.folder.no_configuration()
         if edits := user_edits(users) + (factory_ports(platform) if is_new else []):
-            await self.store.edit(DatastoreName.RUNNING, edits, Writer(user="", protocol="console"))
+            await self.store.edit(DatastoreId.RUNNING, edits, Writer(user="", protocol="console"))
             if not is_new:
                 self._audit.record("", "console", "set-users", ", ".join(user.name for user in users))
         await asyncio.to_thread(self.folder.started, configured_users(self.store.running))

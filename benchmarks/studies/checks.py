@@ -11,14 +11,14 @@ from benchmarks.studies import rig
 from benchmarks.studies.rig import Rows, build, flows, line_us, run, time_us
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_lab import virtual_time
-from ddcos_lab.chaos.world import World
+from ddcos_lab.chaos.world import ChaosFabric
 from ddcos_lab.sim.framing import ROCE_HEADER_BYTES
-from ddcos_lab.sim.programming import Faults
+from ddcos_lab.sim.programming import SimFaults
 from ddcos_lab.sim.results import Result
-from ddcos_lab.sim.settings import Balance, FabricKind, Shape
+from ddcos_lab.sim.settings import Balance, ClosShape, FabricKind
 from ddcos_lab.sim.snapshot import Snapshot, read_snapshot
 from ddcos_lab.sim.summary import amount
-from ddcos_lab.sim.traffic import Job
+from ddcos_lab.sim.traffic import PlacedJob
 
 CABLES_M = (1, 30, 300, 2000)
 UNEVEN_INCAST = "incast,hosts=40,size=8MB"
@@ -28,7 +28,7 @@ UNEVEN_INCAST = "incast,hosts=40,size=8MB"
 class Case(NamedTuple):
     name: str
     snapshot: Snapshot
-    work: str | Job
+    work: str | PlacedJob
     closed_form_us: float
 
 
@@ -44,7 +44,7 @@ def closed_form_cases() -> Iterator[Case]:
             f"Ring all-reduce, {ranks} ranks", small, work, line_us(2 * (ranks - 1) / ranks * size, 200)
         )
     for lost in (0, 2, 8, 20):
-        snapshot = build(2, 40, faults=Faults(dead=(f"ncf-1-[1-{lost}]",) if lost else ()))
+        snapshot = build(2, 40, faults=SimFaults(dead=(f"ncf-1-[1-{lost}]",) if lost else ()))
         job = flows(
             snapshot, [(f"{n}:{port}", f"{3 - n}:{port}") for n in (1, 2) for port in range(1, 37)], size
         )
@@ -70,7 +70,7 @@ def closed_forms() -> Rows:
 def two_models() -> Rows:
     yield "Traffic", "Fault", "Packet engine, µs", "Flow-level, µs", "Packet engine, Gb/s", "Flow-level, Gb/s"
     for fault, cut in (("none", ()), ("half of one NCP's links", ("ncp-1-1:fab[1-10,21-30]",))):
-        snapshot = build(4, 2, faults=Faults(cut=cut))
+        snapshot = build(4, 2, faults=SimFaults(cut=cut))
         works = ["permutation,size=32MB", "all-to-all,size=64MB", "incast,size=8MB"]
         for work in works if cut else (*works, UNEVEN_INCAST, "3fs-checkpoint,hosts=24"):
             both = run(snapshot, work), rig.run_flow_model(snapshot, work)
@@ -89,7 +89,7 @@ def incast_on_both(fabric: Fabric, senders: int, packets: int) -> tuple[Incast, 
     sources = [f"{1 + n % 2}:{1 + n // 2}" for n in range(senders)]
 
     async def on_chips() -> tuple[Incast, Snapshot]:
-        async with World(fabric) as world:
+        async with ChaosFabric(fabric) as world:
             await world.settle()
             rack = world.rack
             for source in sources:
@@ -154,7 +154,11 @@ def headroom() -> Rows:
 
 def ecmp_share(snapshot: Snapshot, work: str, leaf_hosts: int, seeds: int, **choices: object) -> float:
     """The mean, over seeds, of the leaf-spine's goodput ÷ the DDC's."""
-    choices = {"fabric": FabricKind.ECMP, "shape": Shape(leaf_hosts, leaf_hosts), "queue_pairs": 1} | choices
+    choices = {
+        "fabric": FabricKind.ECMP,
+        "shape": ClosShape(leaf_hosts, leaf_hosts),
+        "queue_pairs": 1,
+    } | choices
     return statistics.fmean(
         run(snapshot, work, seed=seed, **choices).goodput_gbps / run(snapshot, work, seed=seed).goodput_gbps
         for seed in range(seeds)

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from benchmarks.studies import rig
 from benchmarks.studies.rig import Rows, build, flows, run, time_us
 from ddcos.base.errors import Refused
-from ddcos_lab.sim.programming import Faults
+from ddcos_lab.sim.programming import SimFaults
 from ddcos_lab.sim.results import Result
 from ddcos_lab.sim.settings import Balance, FabricKind
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.summary import amount, size
-from ddcos_lab.sim.traffic import Job
+from ddcos_lab.sim.traffic import PlacedJob
 
 SEEDS = 64
 _NAMES = {FabricKind.DDC: "DDC", FabricKind.ECMP: "ECMP"}
@@ -23,7 +23,7 @@ def two_uplinks_of_100g(ncps: int) -> Snapshot:
     return build(ncps, 2, 1, link_gbps=100, ports=ports)
 
 
-def paced(snapshot: Snapshot, *wanted: tuple[str, str, int]) -> list[Job]:
+def paced(snapshot: Snapshot, *wanted: tuple[str, str, int]) -> list[PlacedJob]:
     """Flows that would each take 4 ms at their rate on the wire."""
     rates = [(source, destination, gbps * rig.PAYLOAD_SHARE) for source, destination, gbps in wanted]
     return [flows(snapshot, [(one, other)], gbps * 125 * 4000, limit_gbps=gbps) for one, other, gbps in rates]
@@ -33,7 +33,7 @@ def wire_gbps(result: Result) -> tuple[int, ...]:
     return tuple(round(job.goodput_gbps / rig.PAYLOAD_SHARE) for job in result.jobs)
 
 
-def _outcomes(snapshot: Snapshot, jobs: Sequence[Job]) -> Rows:
+def _outcomes(snapshot: Snapshot, jobs: Sequence[PlacedJob]) -> Rows:
     yield "Fabric", f"Seeds, of {SEEDS}", "Gb/s of each flow"
     for name, fabric, balance in (
         ("DDC", FabricKind.DDC, Balance.FLOW),
@@ -86,9 +86,9 @@ def victim() -> Rows:
             yield name, label, *(amount(statistics.fmean(column)) for column in zip(*rows, strict=True))
 
 
-def rerouted(cut: bool) -> tuple[Snapshot, Job, Job]:
+def rerouted(cut: bool) -> tuple[Snapshot, PlacedJob, PlacedJob]:
     """With the cuts, leaves 1 and 3 share no spine. Gives their traffic, and that of leaves 2 and 4."""
-    snapshot = build(4, 2, 1, faults=Faults(cut=("ncp-1-1:fab2", "ncp-1-3:fab1") if cut else ()))
+    snapshot = build(4, 2, 1, faults=SimFaults(cut=("ncp-1-1:fab2", "ncp-1-3:fab1") if cut else ()))
     odd, even = (
         flows(
             snapshot,

@@ -6,7 +6,7 @@ from functools import cache
 from benchmarks.studies import rig
 from benchmarks.studies.rig import NCP_400G, Rows, build, flows, run, time_us
 from ddcos_lab.sim.results import JobResult, gpu_utilisation
-from ddcos_lab.sim.settings import FabricKind, Shape
+from ddcos_lab.sim.settings import ClosShape, FabricKind
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.summary import amount, percent, size
 
@@ -34,7 +34,7 @@ def ruijie_all_to_all() -> Rows:
         work = f"all-to-all,size=32MB,on=ncp-1-[1-{leaves}]:eth[1-{width}]"
         ddc = run(snapshot, work).jobs[0]
         for pairs in (1, 4):
-            choices = {"fabric": FabricKind.ECMP, "shape": Shape(36, width), "queue_pairs": pairs}
+            choices = {"fabric": FabricKind.ECMP, "shape": ClosShape(36, width), "queue_pairs": pairs}
             ecmp_us = statistics.fmean(
                 time_us(run(snapshot, work, seed=seed, **choices)) for seed in range(5)
             )

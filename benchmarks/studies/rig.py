@@ -12,11 +12,11 @@ from ddcos.platform.catalogue import find_platform
 from ddcos_lab.sim.estimate import estimate
 from ddcos_lab.sim.packets import simulate
 from ddcos_lab.sim.placement import Placement, place, read_requests
-from ddcos_lab.sim.programming import Faults, program
+from ddcos_lab.sim.programming import SimFaults, program
 from ddcos_lab.sim.results import Figures, Result
-from ddcos_lab.sim.settings import Settings
+from ddcos_lab.sim.settings import SimSettings
 from ddcos_lab.sim.snapshot import Snapshot
-from ddcos_lab.sim.traffic import Job, Traffic
+from ddcos_lab.sim.traffic import PlacedJob, Traffic
 
 Rows = Iterator[Sequence[str]]
 """The headings, then the rows."""
@@ -57,7 +57,7 @@ def plan(
     return Fabric(parse_intent({"name": "study", "topology": topology, "hosts": hosts, **keys}))
 
 
-def build(*shape: Any, faults: Faults | None = None, **keys: Any) -> Snapshot:
+def build(*shape: Any, faults: SimFaults | None = None, **keys: Any) -> Snapshot:
     return program(plan(*shape, **keys), faults)
 
 
@@ -67,7 +67,7 @@ def flows(
     size_bytes: float,
     start_us: float = 0,
     limit_gbps: float = np.inf,
-) -> Job:
+) -> PlacedJob:
     """Ends are `N:P`, for port P of NCP N."""
     numbers = snapshot.port_numbers()
     ends = [[numbers["ncp-1-" + end.replace(":", ":eth")] for end in pair] for pair in pairs]
@@ -75,20 +75,20 @@ def flows(
     traffic = Traffic([1] * len(ports))
     source, destination = hosts.reshape(-1, 2).T
     traffic.send("flows", source, destination, round(size_bytes), stream=np.arange(len(pairs)))
-    return Job("flows", traffic, ports, ROCE_CLASS, start_us, limit_gbps)
+    return PlacedJob("flows", traffic, ports, ROCE_CLASS, start_us, limit_gbps)
 
 
-def run(snapshot: Snapshot, *work: str | Job, **choices: Any) -> Result:
+def run(snapshot: Snapshot, *work: str | PlacedJob, **choices: Any) -> Result:
     """Each piece of work is a job, or what `--workload` takes."""
-    settings = Settings(**choices)
+    settings = SimSettings(**choices)
     return simulate(snapshot, _jobs(snapshot, work, Placement(seed=settings.seed)), settings)
 
 
-def run_flow_model(snapshot: Snapshot, *work: str | Job) -> Result:
+def run_flow_model(snapshot: Snapshot, *work: str | PlacedJob) -> Result:
     return estimate(snapshot, _jobs(snapshot, work, Placement(summed=True)))
 
 
-def _jobs(snapshot: Snapshot, work: Sequence[str | Job], placement: Placement) -> list[Job]:
+def _jobs(snapshot: Snapshot, work: Sequence[str | PlacedJob], placement: Placement) -> list[PlacedJob]:
     texts = [each for each in work if isinstance(each, str)]
     placed = iter(place(snapshot, read_requests(texts), placement) if texts else ())
     return [next(placed) if isinstance(each, str) else each for each in work]

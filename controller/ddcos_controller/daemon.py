@@ -20,9 +20,9 @@ from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.security.files import write_private
 from ddcos_controller.api.app import create_app
 from ddcos_controller.api.listener import Listening
-from ddcos_controller.replica import Controller, Settings
+from ddcos_controller.replica import Replica, ReplicaSettings
 from ddcos_controller.store import StoreSettings, open_store
-from ddcos_controller.store.watch_cache import Rewound
+from ddcos_controller.store.watch_cache import StoreRewound
 
 _GOODBYE_S = 2
 _MAX_HEAD_BYTES = 16 * MAX_SELECTOR_LENGTH
@@ -34,14 +34,14 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Listen:
+class ApiListen:
     address: str
     certificate: Path | None = None
     key: Path | None = None
     insecure_http: bool = False
 
 
-def bind(listen: Listen) -> tuple[socket.socket, str]:
+def bind(listen: ApiListen) -> tuple[socket.socket, str]:
     """The listening socket and its URL. Tokens cross a network only under TLS, unless waived by name."""
     host, _, port = listen.address.rpartition(":")
     if not (host and port.isascii() and port.isdigit() and int(port) < 65536):
@@ -81,17 +81,17 @@ class _Server(uvicorn.Server):
 
 
 async def serve(
-    controller: Controller,
-    listen: Listen,
+    replica: Replica,
+    listen: ApiListen,
     server_socket: socket.socket,
     url: str,
     store_settings: StoreSettings | None = None,
 ) -> None:
     """Runs a controller and its API until cancelled. The file `url` in its folder says that it is ready."""
-    listening = Listening(controller.mirror, controller.enrolment, controller.folder, controller.registry)
-    controller.background.append(listening.run)
-    app = create_app(controller, listening)
-    await controller.start()
+    listening = Listening(replica.cache, replica.enrolment, replica.folder, replica.registry)
+    replica.background.append(listening.run)
+    app = create_app(replica, listening)
+    await replica.start()
     server = _Server(
         uvicorn.Config(
             app,
@@ -107,7 +107,7 @@ async def serve(
             ssl_keyfile=listen.key,
         )
     )
-    own = controller.certificates.own
+    own = replica.certificates.own
     if store_settings:
         own.reach_etcd_with(store_settings.ca, store_settings.certificate)
     if listen.certificate and listen.key:
@@ -116,10 +116,10 @@ async def serve(
         own.serve_api_from(server.config.ssl, listen.certificate, listen.key)
     try:
         async with asyncio.TaskGroup() as group:
-            group.create_task(controller.run())
+            group.create_task(replica.run())
             group.create_task(server.serve([server_socket]))
-            write_private(controller.folder / "url", url + "\n")
-            log.info("serving %s; the first tokens are in %s", url, controller.folder)
+            write_private(replica.folder / "url", url + "\n")
+            log.info("serving %s; the first tokens are in %s", url, replica.folder)
     finally:
         for listener in getattr(server, "servers", ()):
             listener.close()
@@ -129,7 +129,7 @@ async def serve(
             request.cancel()
 
 
-async def _main(settings: Settings, store_settings: StoreSettings, listen: Listen) -> None:
+async def _main(settings: ReplicaSettings, store_settings: StoreSettings, listen: ApiListen) -> None:
     async def serve_store(server_socket: socket.socket, url: str) -> None:
         try:
             settings.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -137,7 +137,7 @@ async def _main(settings: Settings, store_settings: StoreSettings, listen: Liste
         except OSError as error:
             raise Refused(f"{error.filename or f'--state {settings.folder}'}: {error.strerror}") from None
         try:
-            await serve(Controller(store, settings), listen, server_socket, url, store_settings)
+            await serve(Replica(store, settings), listen, server_socket, url, store_settings)
         finally:
             await store.close()
 
@@ -149,7 +149,7 @@ async def _main(settings: Settings, store_settings: StoreSettings, listen: Liste
                     with server_socket.dup() as own:
                         await serve_store(own, url)
                 except ExceptionGroup as ending:
-                    if not ending.subgroup(Rewound):
+                    if not ending.subgroup(StoreRewound):
                         raise
                     log.warning("the store has gone back to an earlier state, and is read afresh")
 
@@ -166,7 +166,7 @@ async def _main(settings: Settings, store_settings: StoreSettings, listen: Liste
     await asyncio.wait([working], timeout=_GOODBYE_S)
 
 
-def run(settings: Settings, store_settings: StoreSettings, listen: Listen) -> None:
+def run(settings: ReplicaSettings, store_settings: StoreSettings, listen: ApiListen) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("ddcos_controller").setLevel(logging.INFO)
     # Each box takes two sockets and more.

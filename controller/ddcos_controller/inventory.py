@@ -17,7 +17,7 @@ from ddcos.base.errors import BadInput, Refused
 from ddcos.platform.ids import Role, Slot
 from ddcos_controller.errors import NotFound
 from ddcos_controller.store.base import Conflict, batches
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
 _Port = Annotated[int, Field(ge=1, le=65535)]
 _Line = Annotated[str, Field(min_length=1, max_length=256, pattern=r"^[^\x00-\x1f\x7f]+$")]
@@ -37,7 +37,7 @@ class BoxAddress(BaseModel):
     host_key: str = Field(max_length=4096, description="As in known_hosts: `ssh-ed25519 AAAA…`.")
 
 
-class Box(BoxAddress):
+class InventoryEntry(BoxAddress):
     username: _Line
     password: _Line = Field(repr=False)
     ca: _Pem = Field(description="PEM. The box's gNMI certificate must be signed by it.")
@@ -69,7 +69,7 @@ class Box(BoxAddress):
         return text
 
     @model_validator(mode="after")
-    def _has_both_halves(self) -> "Box":
+    def _has_both_halves(self) -> "InventoryEntry":
         if (self.client_cert is None) != (self.client_key is None):
             raise ValueError("client_cert and client_key go together")
         if self.client_key is not None and not re.search("-----BEGIN [A-Z ]*PRIVATE KEY", self.client_key):
@@ -97,23 +97,23 @@ def in_order(names: Iterable[str]) -> list[str]:
 
 
 class Inventory:
-    def __init__(self, mirror: Mirror) -> None:
-        self._mirror = mirror
+    def __init__(self, cache: WatchCache) -> None:
+        self._cache = cache
         self._writing = asyncio.Lock()
-        self.boxes = mirror.table("box", Box, Box.model_validate_json)
+        self.boxes = cache.table("box", InventoryEntry, InventoryEntry.model_validate_json)
 
-    def box(self, name: str) -> Box:
+    def box(self, name: str) -> InventoryEntry:
         if name not in self.boxes:
             raise NotFound(f"{name} is not in the inventory; 'ddcos show boxes' lists those that are")
         return self.boxes[name]
 
-    async def put(self, boxes: Mapping[str, Box]) -> list[str]:
+    async def put(self, boxes: Mapping[str, InventoryEntry]) -> list[str]:
         """Adds or replaces entries, none unless all are acceptable. Returns the names that changed."""
         for name in boxes:
             if not Slot.parse(name):
                 raise BadInput(f"'{name}' is not a box name such as ncp-1-1, ncf-1-1 or spine-1-1")
         async with self._writing:
-            await self._mirror.sync()
+            await self._cache.sync()
             after = {**self.boxes, **boxes}
             for serial, count in Counter(box.serial for box in after.values()).items():
                 if count > 1:
@@ -122,21 +122,21 @@ class Inventory:
             changed = in_order(name for name, box in boxes.items() if self.boxes.get(name) != box)
             writes = {self.boxes.key(name): boxes[name].model_dump_json().encode() for name in changed}
             for batch in batches(writes):
-                await self._mirror.write(batch)
+                await self._cache.write(batch)
         return changed
 
-    async def amend(self, name: str, old: Box, **changes: str) -> Box:
+    async def amend(self, name: str, old: InventoryEntry, **changes: str) -> InventoryEntry:
         """Changes an entry unless it is no longer `old`: a box that has gone must not be brought back."""
         new = old.model_copy(update=changes)
         async with self._writing:
-            await self._mirror.sync()
+            await self._cache.sync()
             if self.boxes.get(name) != old:
                 raise Conflict
             if new != old:
-                await self._mirror.write({self.boxes.key(name): new.model_dump_json().encode()})
+                await self._cache.write({self.boxes.key(name): new.model_dump_json().encode()})
         return new
 
     async def remove(self, name: str) -> None:
-        await self._mirror.sync()
+        await self._cache.sync()
         self.box(name)
-        await self._mirror.write({self.boxes.key(name): None})
+        await self._cache.write({self.boxes.key(name): None})

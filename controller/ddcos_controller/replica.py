@@ -28,18 +28,18 @@ from ddcos_controller.provisioning.replacement import Replacement
 from ddcos_controller.provisioning.service_hold import ServiceHolds
 from ddcos_controller.provisioning.users import BoxUsers
 from ddcos_controller.rollout.box_audit import BoxAudit
-from ddcos_controller.rollout.boxes import Boxes
+from ddcos_controller.rollout.boxes import BoxSteps
 from ddcos_controller.rollout.catchup import CatchUp
-from ddcos_controller.rollout.changes import Changes
-from ddcos_controller.rollout.drift import Drifts
+from ddcos_controller.rollout.changes import ChangeQueue
+from ddcos_controller.rollout.drift import DriftDetector
 from ddcos_controller.rollout.health_check import begin_check
-from ddcos_controller.rollout.machine import Rollouts, RolloutSettings
+from ddcos_controller.rollout.transaction import Rollouts, RolloutSettings
 from ddcos_controller.southbound.arbitration import ArbitratingDriver
 from ddcos_controller.southbound.connections import Southbound
 from ddcos_controller.southbound.gnmi import GnmiDriver
 from ddcos_controller.southbound.netconf import NetconfDriver
 from ddcos_controller.store.sealed import SealedStore
-from ddcos_controller.store.watch_cache import Mirror, Rewound
+from ddcos_controller.store.watch_cache import StoreRewound, WatchCache
 from ddcos_controller.telemetry.alarms import STORE_FAILING, Alarm
 from ddcos_controller.telemetry.service import Telemetry
 
@@ -51,26 +51,26 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class ReplicaSettings:
     folder: Path
     driver: Literal["netconf", "gnmi"] = "netconf"
     name: str = field(default_factory=lambda: f"{socket.gethostname()}/{os.getpid()}")
     rollout: RolloutSettings = field(default_factory=RolloutSettings)
 
 
-class Controller:
+class Replica:
     """The one place where services are built and joined. Each is handed only those that it needs."""
 
-    def __init__(self, store: SealedStore, settings: Settings) -> None:
+    def __init__(self, store: SealedStore, settings: ReplicaSettings) -> None:
         self.folder = settings.folder
         self.store = store
-        self.mirror = mirror = Mirror(store)
-        self.tokens = Tokens(mirror, settings.folder)
+        self.cache = cache = WatchCache(store)
+        self.tokens = Tokens(cache, settings.folder)
         self.audit = audit = Audit(store)
-        self.leadership = leadership = Leadership(mirror, settings.name)
-        self.jobs = jobs = Jobs(mirror, leadership)
-        self.inventory = inventory = Inventory(mirror)
-        self.revisions = revisions = Revisions(mirror, settings.folder)
+        self.leadership = leadership = Leadership(cache, settings.name)
+        self.jobs = jobs = Jobs(cache, leadership)
+        self.inventory = inventory = Inventory(cache)
+        self.revisions = revisions = Revisions(cache, settings.folder)
 
         self.southbound = southbound = Southbound(inventory)
         reach = southbound, box_schema(), lambda: leadership.epoch
@@ -80,22 +80,24 @@ class Controller:
         self.telemetry = telemetry = Telemetry(southbound.new_gnmi, settings.folder / HISTORY_FILE)
         self._followed: object = None
 
-        self.boxes = boxes = Boxes(self._driver, box_schema(), revisions)
-        self.catch_up = catch_up = CatchUp(mirror, leadership, inventory, revisions, boxes)
-        self.rollouts = rollouts = Rollouts(mirror, leadership, revisions, boxes, catch_up, settings.rollout)
-        self.registry = registry = Registry(mirror, inventory, revisions)
-        self.drifts = drifts = Drifts(
+        self.boxes = boxes = BoxSteps(self._driver, box_schema(), revisions)
+        self.catch_up = catch_up = CatchUp(cache, leadership, inventory, revisions, boxes)
+        self.rollouts = rollouts = Rollouts(cache, leadership, revisions, boxes, catch_up, settings.rollout)
+        self.registry = registry = Registry(cache, inventory, revisions)
+        self.drifts = drifts = DriftDetector(
             boxes, inventory, southbound, telemetry.connect, lambda: registry.settings.users
         )
-        self.changes = changes = Changes(mirror, revisions, jobs, boxes, rollouts, drifts, telemetry.connect)
-        self.box_audit = BoxAudit(mirror, inventory, southbound, catch_up.check)
+        self.changes = changes = ChangeQueue(
+            cache, revisions, jobs, boxes, rollouts, drifts, telemetry.connect
+        )
+        self.box_audit = BoxAudit(cache, inventory, southbound, catch_up.check)
 
         self.drains = drains = Drains(changes, telemetry, audit)
         self.restarts = Restarts(
-            mirror, jobs, audit, WaveServices(changes, drains, telemetry, southbound, leadership)
+            cache, jobs, audit, WaveServices(changes, drains, telemetry, southbound, leadership)
         )
 
-        self.enrolment = Enrolment(mirror, inventory, revisions, registry)
+        self.enrolment = Enrolment(cache, inventory, revisions, registry)
         self.certificates = certificates = Certificates(
             inventory, southbound, registry, lambda: leadership.is_leader
         )
@@ -103,7 +105,7 @@ class Controller:
             store, registry, inventory, leadership, jobs, rollouts, boxes, telemetry.connect
         )
         self.backups = Backups(
-            mirror,
+            cache,
             store.key,
             leadership,
             revisions,
@@ -113,15 +115,15 @@ class Controller:
             rollouts,
             self.box_users.withhold_revived,
         )
-        holds = ServiceHolds(mirror, registry, revisions, rollouts, boxes, telemetry)
-        replacement = Replacement(mirror, inventory, revisions, changes, telemetry, holds, jobs, registry)
+        holds = ServiceHolds(cache, registry, revisions, rollouts, boxes, telemetry)
+        replacement = Replacement(cache, inventory, revisions, changes, telemetry, holds, jobs, registry)
 
         changes.guards.append(partial(floor_objections, telemetry))
         self.health_checks = rollouts.health_checks
         self.health_checks += [partial(begin_check, telemetry), replacement.guard_rotation]
         telemetry.alarm_sources += [self._store_alarm, lambda: certificates.alarms]
         telemetry.metric_sources.append(certificates.metrics)
-        self.background: list[Task] = [mirror.follow, mirror.keep_probing, telemetry.run, certificates.run]
+        self.background: list[Task] = [cache.follow, cache.keep_probing, telemetry.run, certificates.run]
         """Run on every replica. One that fails is started again."""
         self._leader_tasks: list[Task] = [
             jobs.serve,
@@ -137,13 +139,13 @@ class Controller:
 
     async def start(self) -> None:
         """Reads the store. Afterwards the API can be served."""
-        await self.mirror.sync()
-        await self.revisions.require_ledger(restoring=await self.store.count(UPLOADS) > 0)
+        await self.cache.sync()
+        await self.revisions.require_state(restoring=await self.store.count(UPLOADS) > 0)
         await self.tokens.start()
 
     async def run(self) -> None:
-        """Until cancelled, or until it raises Rewound: then a new Controller must read the store afresh."""
-        self.mirror.followers.append(self._follow)
+        """Until cancelled, or until it raises `StoreRewound`: then a new replica must read it afresh."""
+        self.cache.followers.append(self._follow)
         try:
             await self._follow()
             async with asyncio.TaskGroup() as group:
@@ -152,27 +154,27 @@ class Controller:
                     group.create_task(_keep_running(task))
                 group.create_task(self.leadership.run(self._begin_term, self._leader_tasks))
         finally:
-            self.mirror.followers.remove(self._follow)
+            self.cache.followers.remove(self._follow)
             await self.telemetry.close()
             await self.southbound.close()
 
     async def _follow(self) -> None:
         """Keeps telemetry and the connections in step with the inventory and the intent."""
-        boxes, ledger, running = self.inventory.boxes, self.revisions.ledger, self.revisions.running
-        if self._followed != (boxes.generation, ledger):
-            self._followed = boxes.generation, ledger
+        boxes, state, running = self.inventory.boxes, self.revisions.state, self.revisions.running
+        if self._followed != (boxes.generation, state):
+            self._followed = boxes.generation, state
             self.southbound.forget_changed()
             logins = {name: box.login for name, box in boxes.items()}
-            placed, blank = {} if ledger.pending else ledger.placed, not (ledger.current or ledger.confirm_by)
+            placed, blank = {} if state.pending else state.placed, not (state.current or state.confirm_by)
             self.telemetry.follow(running.plan if running else None, logins, placed, blank)
 
     def _store_alarm(self) -> Iterator[Alarm]:
-        if trouble := self.mirror.trouble:
+        if trouble := self.cache.trouble:
             yield Alarm(STORE_FAILING, "store", trouble)
 
     async def _end_when_rewound(self) -> None:
-        await self.mirror.rewound.wait()
-        raise Rewound(f"{self.store.name} has gone back to an earlier state")
+        await self.cache.rewound.wait()
+        raise StoreRewound(f"{self.store.name} has gone back to an earlier state")
 
     async def _begin_term(self) -> None:
         self.southbound.end_sessions()
@@ -180,7 +182,7 @@ class Controller:
         went_back = await self.catch_up.doubt_all(self.revisions.latest_seen)
         await self.rollouts.recover()
         if went_back:
-            await self.backups.adopt_keys(list(self.revisions.ledger.unsure))
+            await self.backups.adopt_keys(list(self.revisions.state.unsure))
             await self.box_users.withhold_revived()
 
     async def _keep_house(self) -> None:

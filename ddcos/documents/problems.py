@@ -22,7 +22,7 @@ class DocumentError(DdcosError):
         return ": ".join(part for part in (place, dotted(self.path), self.reason) if part)
 
 
-class BadDocument(DocumentError, BadInput):
+class Malformed(DocumentError, BadInput):
     """The document cannot be understood, or names something that does not exist."""
 
 

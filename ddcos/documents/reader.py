@@ -15,7 +15,7 @@ import yaml
 from ddcos.base.errors import BadInput
 from ddcos.base.text import UNICODE, to_text
 from ddcos.base.wording import quoted
-from ddcos.documents.problems import BadDocument, DocumentError, KeyPath
+from ddcos.documents.problems import DocumentError, KeyPath, Malformed
 
 MAX_BYTES = 16 * 2**20
 MAX_VALUES = 1_000_000
@@ -53,7 +53,7 @@ class ParsedDocument:
             with open(path, "rb") as file:
                 return cls(file.read(MAX_BYTES + 1), str(path))
         except OSError as error:
-            raise BadDocument(f"cannot read {path}: {error.strerror}; give the path of a YAML file") from None
+            raise Malformed(f"cannot read {path}: {error.strerror}; give the path of a YAML file") from None
 
     @property
     def value(self) -> Any:
@@ -81,7 +81,7 @@ class ParsedDocument:
 
 def _decode(data: bytes | str) -> str:
     if len(data) > MAX_BYTES:
-        raise BadDocument(
+        raise Malformed(
             f"larger than the limit of {MAX_BYTES >> 20} MiB; shorten lists with ranges like [1-8]"
         )
     if isinstance(data, str):
@@ -90,11 +90,11 @@ def _decode(data: bytes | str) -> str:
         text = to_text(data, "", UNICODE)  # YAML 1.2 §5.2 allows no other
     except BadInput:
         line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
-        raise BadDocument("this is not UTF-8 text; save the file as UTF-8", line=line) from None
+        raise Malformed("this is not UTF-8 text; save the file as UTF-8", line=line) from None
     text = text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
     if control := _CONTROL.search(text):
         line = text.count("\n", 0, control.start()) + 1
-        raise BadDocument(f"control character {control[0]!a}; remove it, or save as plain text", line=line)
+        raise Malformed(f"control character {control[0]!a}; remove it, or save as plain text", line=line)
     if "\xa0" in text:
         text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     if text.lstrip().startswith("{"):
@@ -115,13 +115,13 @@ def _parse(text: str) -> _Node:
     except yaml.MarkedYAMLError as error:
         raise _syntax_problem(error, text.split("\n")) from None
     if len(roots) > 1:
-        raise BadDocument("a second document starts here; keep one per file", line=roots[1].line)
+        raise Malformed("a second document starts here; keep one per file", line=roots[1].line)
     if not roots:
-        raise BadDocument("the file is empty; start from one of the examples")
+        raise Malformed("the file is empty; start from one of the examples")
     return roots[0]
 
 
-def _syntax_problem(error: yaml.MarkedYAMLError, lines: list[str]) -> BadDocument:
+def _syntax_problem(error: yaml.MarkedYAMLError, lines: list[str]) -> Malformed:
     # A missing colon, quote or bracket is noticed later than where it belongs.
     noticed_late = any(word in (error.context or "") for word in ("simple key", "quoted", "flow"))
     mark = error.context_mark if noticed_late else error.problem_mark
@@ -144,7 +144,7 @@ def _syntax_problem(error: yaml.MarkedYAMLError, lines: list[str]) -> BadDocumen
         )
     else:
         fix = "check the indentation and colons here and on the line above; quote text that holds ': '"
-    return BadDocument(f"broken YAML ({error.problem}); {fix}", line=index + 1)
+    return Malformed(f"broken YAML ({error.problem}); {fix}", line=index + 1)
 
 
 class _Builder:
@@ -165,9 +165,9 @@ class _Builder:
         line = event.start_mark.line + 1
         self._values += 1
         if self._values > MAX_VALUES:
-            raise BadDocument(f"more than {MAX_VALUES:,} values; shorten lists with ranges", line=line)
+            raise Malformed(f"more than {MAX_VALUES:,} values; shorten lists with ranges", line=line)
         if depth > MAX_DEPTH:
-            raise BadDocument(f"nested more than {MAX_DEPTH} deep; check the brackets", line=line)
+            raise Malformed(f"nested more than {MAX_DEPTH} deep; check the brackets", line=line)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), line)
         if isinstance(event, yaml.ScalarEvent):
@@ -190,12 +190,12 @@ class _Builder:
 
     def _alias(self, anchor: str, line: int) -> _Node:
         if anchor not in self._anchors:
-            raise BadDocument(f"alias {quoted(anchor)} has no anchor; define it first with '&'", line=line)
+            raise Malformed(f"alias {quoted(anchor)} has no anchor; define it first with '&'", line=line)
         node = self._anchors[anchor]
         self._aliased += node.size
         if self._aliased > MAX_ALIASED_VALUES:
             reason = f"aliases expand to more than {MAX_ALIASED_VALUES:,} values; use ranges like [1-8]"
-            raise BadDocument(reason, line=line)
+            raise Malformed(reason, line=line)
         return node._replace(line=line)
 
     def _mapping(self, line: int, depth: int) -> _Node:
@@ -204,16 +204,16 @@ class _Builder:
         for key in members:
             node = next(members)
             if not isinstance(key.value, str):
-                raise BadDocument("a key must be a word; write 'key: value'", line=key.line)
+                raise Malformed("a key must be a word; write 'key: value'", line=key.line)
             if key.value in children:
                 reason = f"duplicate key {quoted(key.value)}, first on line {children[key.value].line}"
-                raise BadDocument(f"{reason}; merge the two or remove one", line=key.line)
+                raise Malformed(f"{reason}; merge the two or remove one", line=key.line)
             children[key.value] = _Node(node.value, key.line, node.children, node.size)
         if merge := children.pop("<<", None):
             listed = isinstance(merge.value, list) and merge.children
             for source in listed.values() if listed else [merge]:
                 if not isinstance(source.value, dict):
-                    raise BadDocument("'<<' merges mappings; give it an alias of one", line=merge.line)
+                    raise Malformed("'<<' merges mappings; give it an alias of one", line=merge.line)
                 children = (source.children or {}) | children
         value = {key: node.value for key, node in children.items() if node.value is not None}
         return _Node(value, line, children, 1 + sum(node.size for node in children.values()))

@@ -6,17 +6,17 @@ from typing import Literal, TypeVar, get_args, get_origin
 import msgspec
 
 from ddcos.base.wording import quoted, suggest
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
 
 
 def to_struct(value: object, kind: type[_Struct], advice: str) -> _Struct:
-    """Raises `BadDocument`: its path starts inside the value, and its reason ends in `advice`."""
+    """Raises `Malformed`: its path starts inside the value, and its reason ends in `advice`."""
     known = kind.__struct_encode_fields__
     for key in value if isinstance(value, dict) else ():
         if key not in known:
-            raise BadDocument(f"unknown key; {suggest(key, known)}", (key,))
+            raise Malformed(f"unknown key; {suggest(key, known)}", (key,))
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
@@ -26,4 +26,4 @@ def to_struct(value: object, kind: type[_Struct], advice: str) -> _Struct:
         if path and isinstance(value, dict) and get_origin(types[path[0]]) is Literal:
             given = str(value[path[0]])
             reason, advice = f"{quoted(given)} is no choice here", suggest(given, get_args(types[path[0]]))
-        raise BadDocument(f"{reason}; {advice}", path) from None
+        raise Malformed(f"{reason}; {advice}", path) from None

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ddcos.base.wording import quoted, suggest
-from ddcos.documents.problems import BadDocument, KeyPath, at, dotted
+from ddcos.documents.problems import KeyPath, Malformed, at, dotted
 from ddcos.documents.reader import ParsedDocument
 from ddcos.fabric.intent.model import Intent, Section
 from ddcos.fabric.plan.planner import Fabric
@@ -70,7 +70,7 @@ def _validate(value: object, document: ParsedDocument | None) -> Intent:
         errors = failure.errors(include_url=False)
     # A misspelt key is also a missing one, and a list whose entries are all wrong is also too short.
     causes = [error for error in errors if error["type"] not in ("missing", "too_short")] or errors
-    first, *others = (BadDocument(_reason(error), error["loc"]) for error in causes[:MAX_REPORTED])
+    first, *others = (Malformed(_reason(error), error["loc"]) for error in causes[:MAX_REPORTED])
     for other in others:
         if document:
             other.file, other.line = document.name, document.line(other.path)

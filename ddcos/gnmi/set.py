@@ -9,7 +9,7 @@ from typing import Any
 
 from grpc import StatusCode
 
-from ddcos.config import Confirm, DataError, Datastore, DatastoreName, Edit, NodeKind, Op, Schema, Writer
+from ddcos.config import Confirm, DataError, Datastore, DatastoreId, Edit, NodeKind, Op, Schema, Writer
 from ddcos.config.datastore.datastore import NOTHING_PENDING
 from ddcos.config.datastore.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.gnmi import openconfig
@@ -101,7 +101,7 @@ async def _edit(store: Datastore, edits: list[Edit], who: Writer, extensions: Se
     # extension's commit cannot be amended.
     amends = store.pending is not None and store.pending.persist == options.persist
     await store.edit(
-        DatastoreName.RUNNING,
+        DatastoreId.RUNNING,
         edits,
         who,
         test_only=options.validate_only,

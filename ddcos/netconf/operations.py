@@ -11,7 +11,7 @@ from ddcos.config import (
     Content,
     DataError,
     Datastore,
-    DatastoreName,
+    DatastoreId,
     Defaults,
     Edit,
     Op,
@@ -117,7 +117,7 @@ async def _yang_rpc(call: RpcCall, name: str) -> str:
 
 
 async def _get(call: RpcCall) -> str:
-    return await _read(call, call.parameters("filter", "with-defaults"), Content.ALL, DatastoreName.RUNNING)
+    return await _read(call, call.parameters("filter", "with-defaults"), Content.ALL, DatastoreId.RUNNING)
 
 
 async def _get_config(call: RpcCall) -> str:
@@ -125,7 +125,7 @@ async def _get_config(call: RpcCall) -> str:
     return await _read(call, parameters, Content.CONFIG, parameters.datastore("source"))
 
 
-async def _read(call: RpcCall, parameters: Parameters, content: Content, target: DatastoreName) -> str:
+async def _read(call: RpcCall, parameters: Parameters, content: Content, target: DatastoreId) -> str:
     schema = call.store.schema
     mode = Defaults(parameters.choice("with-defaults", _WITH_DEFAULTS))
     selection = None
@@ -163,8 +163,8 @@ async def _edit_config(call: RpcCall) -> str:
     return "".join(rpc_error(call.store.schema, error) for error in errors[:MAX_REPORTED_ERRORS]) or OK
 
 
-async def _source_tree(call: RpcCall, source: DatastoreName | Element) -> Tree:
-    if isinstance(source, DatastoreName):
+async def _source_tree(call: RpcCall, source: DatastoreId | Element) -> Tree:
+    if isinstance(source, DatastoreId):
         return call.store.tree(source)
     return await compute(lambda: from_xml(call.store.schema.root, source), call.large)
 
@@ -183,15 +183,13 @@ async def _copy_config(call: RpcCall) -> str:
 
 async def _delete_config(call: RpcCall) -> str:
     target = call.parameters("target").datastore("target")
-    instead = "<copy-config>" if target is DatastoreName.RUNNING else "<discard-changes>"
+    instead = "<copy-config>" if target is DatastoreId.RUNNING else "<discard-changes>"
     raise protocol_error("invalid-value", f"{target.value} cannot be deleted; use {instead}")
 
 
 async def _validate(call: RpcCall) -> str:
     source = call.parameters("source").source()
-    await call.store.validate(
-        source if isinstance(source, DatastoreName) else await _source_tree(call, source)
-    )
+    await call.store.validate(source if isinstance(source, DatastoreId) else await _source_tree(call, source))
     return OK
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from lxml.etree import _Element as Element
 
 from ddcos.base.wording import quoted
-from ddcos.config import DataError, DatastoreName
+from ddcos.config import DataError, DatastoreId
 from ddcos.netconf.messages import protocol_error, split_name
 from ddcos.netconf.names import BASE, WITH_DEFAULTS
 
@@ -79,13 +79,13 @@ class Parameters:
         message = f"<{name}> must be a time with its zone, such as 2030-01-31T12:00:00Z"
         raise protocol_error("bad-element", message, bad_element=name)
 
-    def datastore(self, name: str) -> DatastoreName:
-        return DatastoreName(self._one_of(name, "running", "candidate")[0])
+    def datastore(self, name: str) -> DatastoreId:
+        return DatastoreId(self._one_of(name, "running", "candidate")[0])
 
-    def source(self) -> DatastoreName | Element:
+    def source(self) -> DatastoreId | Element:
         """A datastore, or the <config> element that stands in for one."""
         name, element = self._one_of("source", "running", "candidate", "config")
-        return element if name == "config" else DatastoreName(name)
+        return element if name == "config" else DatastoreId(name)
 
     def _one_of(self, name: str, *allowed: str) -> tuple[str, Element]:
         found = Parameters(self.required(name), *allowed)._found

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
-from ddcos.config import Datastore, DatastoreName, Selection, Tree, Writer
+from ddcos.config import Datastore, DatastoreId, Selection, Tree, Writer
 from ddcos.netconf import library
 from ddcos.netconf.events import EventStream, timestamp
 from ddcos.netconf.limits import NetconfLimits
@@ -81,9 +81,7 @@ class NetconfService:
         schema = self.store.schema
         state = {
             "capabilities": {"capability": library.capabilities(schema)},
-            "datastores": {
-                "datastore": {(target.value,): self._datastore(target) for target in DatastoreName}
-            },
+            "datastores": {"datastore": {(target.value,): self._datastore(target) for target in DatastoreId}},
             "schemas": library.schema_list(schema),
             "statistics": {
                 "netconf-start-time": timestamp(self._started),
@@ -94,7 +92,7 @@ class NetconfService:
             state["sessions"] = {"session": {(n,): _session(peer) for n, peer in self.sessions.items()}}
         return state
 
-    def _datastore(self, target: DatastoreName) -> Tree:
+    def _datastore(self, target: DatastoreId) -> Tree:
         entry: dict[str, Any] = {"name": target.value}
         if lock := self.store.locks.get(target):
             holder = {"locked-by-session": lock.who.session, "locked-time": timestamp(lock.since)}

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from ddcos.base.errors import BadInput
 from ddcos.sdk.chip import Chip
-from ddcos.sdk.survey import SurveyFinding
+from ddcos.sdk.survey import CheckLine
 
 _MODULES = {
     "unix": "ddcos.sdk.remote.client",
@@ -39,12 +39,12 @@ async def open_chip(url: str, patient: bool = False) -> Chip:
     return chip
 
 
-async def survey_chip(url: str) -> list[SurveyFinding]:
+async def survey_chip(url: str) -> list[CheckLine]:
     """What the back end offers. It writes nothing, and leaves a running agent alone."""
     scheme = _scheme(url)
     if scheme not in _SURVEYS:
         raise BadInput(
             f"a {scheme}:// chip cannot be checked without ending its agent's session; give a syncd:// URL"
         )
-    findings: list[SurveyFinding] = await import_module(_SURVEYS[scheme]).survey(url)
+    findings: list[CheckLine] = await import_module(_SURVEYS[scheme]).survey(url)
     return findings

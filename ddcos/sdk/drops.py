@@ -4,7 +4,7 @@ import enum
 from typing import NamedTuple
 
 
-class DropStage(enum.Enum):
+class Stage(enum.Enum):
     """Where something was dropped, which decides who is to blame."""
 
     FRAME = enum.auto()
@@ -28,7 +28,7 @@ class DropStage(enum.Enum):
 
 
 class DropReason(NamedTuple):
-    stage: DropStage
+    stage: Stage
     cause: str
     fix: str
     """`{0}` is the port or the box."""
@@ -42,109 +42,97 @@ _AGENTS = "none is needed, unless 'ddcos status' shows an agent or a link that i
 
 DROP_REASONS = {
     "frame-crc": DropReason(
-        DropStage.FRAME, "they were damaged on the cable", "clean or replace the cable at {0}"
+        Stage.FRAME, "they were damaged on the cable", "clean or replace the cable at {0}"
     ),
-    "malformed": DropReason(
-        DropStage.FRAME, "their headers were not valid", "check the sender's NIC and driver"
-    ),
+    "malformed": DropReason(Stage.FRAME, "their headers were not valid", "check the sender's NIC and driver"),
     "oversize": DropReason(
-        DropStage.FRAME, "they were larger than a port's MTU", "give all hosts the ports' MTU"
+        Stage.FRAME, "they were larger than a port's MTU", "give all hosts the ports' MTU"
     ),
     "wrong-mac": DropReason(
-        DropStage.INGRESS,
-        "they were not sent to the gateway's MAC address",
-        "flush the host's neighbour cache",
+        Stage.INGRESS, "they were not sent to the gateway's MAC address", "flush the host's neighbour cache"
     ),
     "unknown-protocol": DropReason(
-        DropStage.INGRESS,
+        Stage.INGRESS,
         "they were not IP, ARP, LLDP or PFC",
         "stop the host from tagging VLANs, bridging or sending RoCE v1 on this port",
     ),
     "source-address": DropReason(
-        DropStage.INGRESS,
+        Stage.INGRESS,
         "their source address is not one of this port's, as when Linux sends one rail's traffic on another",
         f"{_HOST_CONFIG}, source rules included; if it is, run 'ddcos cables check' and 'ddcos verify'",
     ),
     "inband-protected": DropReason(
-        DropStage.INGRESS, "they were sent to the agents' own addresses", "stop the program that sends them"
+        Stage.INGRESS, "they were sent to the agents' own addresses", "stop the program that sends them"
     ),
     "no-route": DropReason(
-        DropStage.INGRESS,
+        Stage.INGRESS,
         "the port's routing table has no route to their destination",
         "'ddcos trace {0} ADDRESS' says why; correct the address or the tenant, or add a route",
     ),
     "no-neighbor": DropReason(
-        DropStage.INGRESS,
+        Stage.INGRESS,
         "their next hop does not answer ARP or neighbour discovery",
         "check the host or router that 'ddcos trace {0} ADDRESS' names",
     ),
     "punt-policer": DropReason(
-        DropStage.INGRESS,
+        Stage.INGRESS,
         "more was sent to the agent than it accepts",
         "look for a scan, an ARP storm, or traffic to a host that is away",
     ),
     "no-agent": DropReason(
-        DropStage.INGRESS, "they were for the agent, which was away", "start the agent, if it is not back"
+        Stage.INGRESS, "they were for the agent, which was away", "start the agent, if it is not back"
     ),
     "voq-full": DropReason(
-        DropStage.BUFFER,
-        "the queue for their destination was full",
-        "pace the senders, or use a lossless class",
+        Stage.BUFFER, "the queue for their destination was full", "pace the senders, or use a lossless class"
     ),
     "hbm-full": DropReason(
-        DropStage.BUFFER,
+        Stage.BUFFER,
         "the chip's whole buffer was full",
         "pace the senders; 'ddcos show voqs' names the queues",
     ),
-    "port-down": DropReason(
-        DropStage.EGRESS, "their port had no carrier", "check the host and the cable at {0}"
-    ),
+    "port-down": DropReason(Stage.EGRESS, "their port had no carrier", "check the host and the cable at {0}"),
     "pfc-storm": DropReason(
-        DropStage.EGRESS, "their host never stopped pausing", "check the NIC on {0}, and its driver"
+        Stage.EGRESS, "their host never stopped pausing", "check the NIC on {0}, and its driver"
     ),
     "host-silent": DropReason(
-        DropStage.HOST,
+        Stage.HOST,
         "their host has carrier, but had not answered ARP or neighbour discovery",
         "'ddcos verify' names the silent hosts; set each up as 'ddcos host-config' prints",
     ),
     "neighbor-missing": DropReason(
-        DropStage.TABLES, "their host is here, but the sender's NCP has no entry for it", _VERIFY
+        Stage.TABLES, "their host is here, but the sender's NCP has no entry for it", _VERIFY
     ),
-    "no-identity": DropReason(
-        DropStage.TABLES, "the chip has no switch id", "configure the box: 'ddcos apply'"
-    ),
-    "no-system-port": DropReason(DropStage.TABLES, "the chip does not know their egress port", _VERIFY),
-    "no-voq": DropReason(DropStage.TABLES, "the chip has no queue for their class and port", _VERIFY),
-    "no-encap": DropReason(DropStage.TABLES, "the egress chip does not know their host", _VERIFY),
-    "wrong-vrf": DropReason(DropStage.TABLES, "their egress port is in another tenant", _VERIFY),
+    "no-identity": DropReason(Stage.TABLES, "the chip has no switch id", "configure the box: 'ddcos apply'"),
+    "no-system-port": DropReason(Stage.TABLES, "the chip does not know their egress port", _VERIFY),
+    "no-voq": DropReason(Stage.TABLES, "the chip has no queue for their class and port", _VERIFY),
+    "no-encap": DropReason(Stage.TABLES, "the egress chip does not know their host", _VERIFY),
+    "wrong-vrf": DropReason(Stage.TABLES, "their egress port is in another tenant", _VERIFY),
     "headroom-exceeded": DropReason(
-        DropStage.TABLES,
+        Stage.TABLES,
         "a host went on sending in a lossless class after it was paused",
         "turn PFC on as 'ddcos host-config' prints, and give the port its true cable-length-m",
     ),
-    "unreachable": DropReason(DropStage.CELLS, "no fabric link leads to their NCP", _LINKS),
-    "cell-unreachable": DropReason(DropStage.CELLS, "the chip has no link towards their NCP", _VERIFY),
-    "cell-misrouted": DropReason(DropStage.CELLS, "they reached the wrong NCP", _VERIFY),
-    "cell-hop-limit": DropReason(DropStage.CELLS, "they went round in a loop", _VERIFY),
-    "cell-link-failed": DropReason(DropStage.CELLS, "their link failed as they crossed it", _FIBRE),
-    "cell-crc": DropReason(DropStage.CELLS, "they arrived damaged", _FIBRE),
-    "cell-internal": DropReason(
-        DropStage.CELLS, "the chip has an internal fault", "drain {0}, and replace it"
-    ),
-    "lost-in-fabric": DropReason(DropStage.AFTERMATH, "none of their cells arrived", _LINKS),
-    "reassembly-timeout": DropReason(DropStage.AFTERMATH, "some of their cells never arrived", _LINKS),
+    "unreachable": DropReason(Stage.CELLS, "no fabric link leads to their NCP", _LINKS),
+    "cell-unreachable": DropReason(Stage.CELLS, "the chip has no link towards their NCP", _VERIFY),
+    "cell-misrouted": DropReason(Stage.CELLS, "they reached the wrong NCP", _VERIFY),
+    "cell-hop-limit": DropReason(Stage.CELLS, "they went round in a loop", _VERIFY),
+    "cell-link-failed": DropReason(Stage.CELLS, "their link failed as they crossed it", _FIBRE),
+    "cell-crc": DropReason(Stage.CELLS, "they arrived damaged", _FIBRE),
+    "cell-internal": DropReason(Stage.CELLS, "the chip has an internal fault", "drain {0}, and replace it"),
+    "lost-in-fabric": DropReason(Stage.AFTERMATH, "none of their cells arrived", _LINKS),
+    "reassembly-timeout": DropReason(Stage.AFTERMATH, "some of their cells never arrived", _LINKS),
     "credit-watchdog": DropReason(
-        DropStage.AFTERMATH,
+        Stage.AFTERMATH,
         "their egress port granted no credit",
         "look for a pausing host or a dead NCP in 'ddcos status', then run 'ddcos verify'",
     ),
-    "power-off": DropReason(DropStage.AFTERMATH, "their box lost power", "check the power of {0}"),
-    "link-message-undeliverable": DropReason(DropStage.MESSAGE, "an agent's link was out", _AGENTS),
-    "inband-message-undeliverable": DropReason(DropStage.MESSAGE, "an agent had no way to another", _AGENTS),
-    "message-no-agent": DropReason(DropStage.MESSAGE, "they were for the agent, which was away", _AGENTS),
-    "unsendable": DropReason(DropStage.MESSAGE, "the agent's own frames could not be sent", _AGENTS),
+    "power-off": DropReason(Stage.AFTERMATH, "their box lost power", "check the power of {0}"),
+    "link-message-undeliverable": DropReason(Stage.MESSAGE, "an agent's link was out", _AGENTS),
+    "inband-message-undeliverable": DropReason(Stage.MESSAGE, "an agent had no way to another", _AGENTS),
+    "message-no-agent": DropReason(Stage.MESSAGE, "they were for the agent, which was away", _AGENTS),
+    "unsendable": DropReason(Stage.MESSAGE, "the agent's own frames could not be sent", _AGENTS),
 }
-_UNKNOWN = DropReason(DropStage.TABLES, "this release does not know the reason", "upgrade the controller")
+_UNKNOWN = DropReason(Stage.TABLES, "this release does not know the reason", "upgrade the controller")
 
 
 def drop_reason(name: str) -> DropReason:

@@ -15,7 +15,7 @@ _WITHOUT = {
 }
 
 
-class SurveyResult(enum.StrEnum):
+class Support(enum.StrEnum):
     OK = "ok"
     MISSING = "missing"
     """The agent cannot work until this is mended."""
@@ -24,16 +24,16 @@ class SurveyResult(enum.StrEnum):
     UNKNOWN = "unknown"
 
 
-class SurveyFinding(NamedTuple):
+class CheckLine(NamedTuple):
     subject: str
-    verdict: SurveyResult
+    verdict: Support
     detail: str
 
 
-def capability_findings(capabilities: frozenset[Capability]) -> list[SurveyFinding]:
+def capability_findings(capabilities: frozenset[Capability]) -> list[CheckLine]:
     return [
-        SurveyFinding(each, SurveyResult.OK, "offered")
+        CheckLine(each, Support.OK, "offered")
         if each in capabilities
-        else SurveyFinding(each, SurveyResult.ABSENT, _WITHOUT[each])
+        else CheckLine(each, Support.ABSENT, _WITHOUT[each])
         for each in Capability
     ]

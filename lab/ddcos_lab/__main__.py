@@ -23,7 +23,7 @@ from ddcos.security.passwords import new_password
 from ddcos_lab.control import server as control_server
 from ddcos_lab.control.client import CONTROL_FILE
 from ddcos_lab.control.operations import OPERATIONS
-from ddcos_lab.control.server import Caller
+from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime import gc_tuning
 from ddcos_lab.runtime.lab import Lab, select_boxes
 from ddcos_lab.state.default import default_fabric
@@ -34,7 +34,7 @@ _FILES_PER_BOX = 10
 _SPARE_FILES = 200
 
 
-def _choose_record(folder: LabFolder, options: LabOptions, caller: Caller) -> LabRecord:
+def _choose_record(folder: LabFolder, options: LabOptions, caller: LabCaller) -> LabRecord:
     """Resumes the folder's lab if the intent is the same fabric, perhaps changed; else starts a new one."""
     record = folder.load()
     intent = options.intent or (record.intent if record else default_fabric().intent.document())
@@ -86,7 +86,7 @@ async def _run() -> None:
         with contextlib.suppress(BrokenPipeError):
             os.write(1, line)
 
-    caller = Caller(tell, lambda: True)
+    caller = LabCaller(tell, lambda: True)
 
     async def bring_up(stack: contextlib.AsyncExitStack) -> dict[str, object]:
         folder = LabFolder(lab_folder())

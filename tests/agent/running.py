@@ -14,7 +14,7 @@ from functools import cache
 
 import httpx
 
-from ddcos.config import DatastoreName, Edit, Op, Writer, from_json, parse_path
+from ddcos.config import DatastoreId, Edit, Op, Writer, from_json, parse_path
 from ddcos.fabric.loader import load_fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.models import box_schema
@@ -109,7 +109,7 @@ class RunningBox:
         """Commits RFC 7951 JSON, after removing these paths, straight to the datastore."""
         edits = [Edit(Op.REMOVE, parse_path(box_schema(), path)) for path in remove]
         edits.append(Edit(Op.MERGE, (), from_json(box_schema().root, document)))
-        await self.store.edit(DatastoreName.RUNNING, edits, TESTER)
+        await self.store.edit(DatastoreId.RUNNING, edits, TESTER)
 
     async def configure(self, fabric):
         document = compile_box(fabric, KEYS, self.name)

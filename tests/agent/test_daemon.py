@@ -228,7 +228,7 @@ async def test_a_box_that_first_ran_with_a_wrong_clock_can_be_managed_and_its_wa
     }
     async with running_controller(tmp_path / "controller") as site:
         ok(await site.api.put("boxes/ncp-1-1", json=entry))
-        collector = site.controller.telemetry.collector
+        collector = site.replica.telemetry.collector
         await eventually(lambda: "ncp-1-1" in collector.boxes and collector.boxes["ncp-1-1"].live)
 
     leaf = "/interfaces/interface[name=eth1]/description"

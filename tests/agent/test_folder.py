@@ -98,7 +98,7 @@ async def test_a_repair_of_keys_keeps_the_configuration_and_every_file(tmp_path,
 async def test_a_provisioned_box_gets_back_what_it_lost_from_the_controller(tmp_path):
     async with running_depot(tmp_path) as depot:
         await depot.provision()
-        unit, entry = depot.units["ncp-1-1"], depot.site.controller.inventory.box("ncp-1-1")
+        unit, entry = depot.units["ncp-1-1"], depot.site.replica.inventory.box("ncp-1-1")
         await unit.halt()
         for name in (*FILES, "users.json"):
             (unit.folder / name).write_bytes(b"")
@@ -106,7 +106,7 @@ async def test_a_provisioned_box_gets_back_what_it_lost_from_the_controller(tmp_
         await unit.boot().task
         await depot.in_service()
         assert await depot.delivers()
-        assert depot.site.controller.inventory.box("ncp-1-1").host_key == entry.host_key
+        assert depot.site.replica.inventory.box("ncp-1-1").host_key == entry.host_key
 
 
 async def test_what_root_writes_in_a_folder_goes_to_its_owner(tmp_path):

@@ -17,7 +17,7 @@ from ddcos_agent.core.config import FabricKey
 from ddcos_agent.core.inband import wire
 from ddcos_agent.loop import Agent
 from ddcos_lab import virtual_time
-from ddcos_lab.chaos.world import World
+from ddcos_lab.chaos.world import ChaosFabric
 from tests.controller.running import plan
 
 LISTENER = "ncp-1-1"
@@ -46,7 +46,7 @@ class _Constant(Random):
         return self._number % 2**bits
 
 
-class _World(World):
+class _World(ChaosFabric):
     async def start_agent(self, name):
         self.chips[name] = self.rack.session(name)
         self.agents[name] = Agent(self.chips[name], _Constant(1001 + 2 * self.fabric.boxes[name].switch_id))

@@ -20,7 +20,7 @@ from ddcos.ztp import messages
 from ddcos_agent.core.inband import wire
 from ddcos_agent.core.views import AlarmKind
 from ddcos_agent.northbound import alarms as box_alarms
-from ddcos_controller.provisioning.registry import Device, Listener
+from ddcos_controller.provisioning.registry import Device, ZtpListener
 from ddcos_controller.telemetry import alarms as fabric_alarms
 from tests.compatibility import commands, python, schemas, yang
 from tests.controller.running import running_site
@@ -42,7 +42,7 @@ _DOCUMENTS = {
     **{f"message {kind.__name__.lower()}": kind for kind in wire.AgentMessage.__subclasses__()},
     # The stored lab has neither, since their certificates would expire.
     "stored device": Device,
-    "stored listener": Listener,
+    "stored listener": ZtpListener,
 }
 
 

@@ -17,7 +17,7 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.labfolder import INVENTORY_FILE
 from ddcos.security import pki
 from ddcos.security.files import write_private
-from ddcos_controller.telemetry.history import Journal
+from ddcos_controller.telemetry.history import History
 from ddcos_lab.state.folder import HOST, LOG_FILE, create
 from tests.lab.direct import direct_lab
 from tests.support import wait_until
@@ -100,11 +100,11 @@ def boxes_hold(inventory):
 
 def history_holds(folder):
     """Read from the file, since a controller would at once prune what is so old."""
-    journal = Journal(folder / "controller" / "history.db", 0)
+    history = History(folder / "controller" / "history.db", 0)
     try:
-        held = {"alarms": journal.cleared(0), "symptoms": list(journal.windows(0))}
+        held = {"alarms": history.cleared(0), "symptoms": list(history.windows(0))}
     finally:
-        journal.close(0)
+        history.close(0)
     return json.loads(msgspec.json.encode(held))
 
 

@@ -11,7 +11,7 @@ import pytest
 from ddcos_agent.core.inband import wire
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.store import StoreSettings, open_store
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 from tests.compatibility import edited, inband, stored
 from tests.compatibility.stored import RELEASES, lacks
 from tests.controller.etcd import running_etcd
@@ -70,8 +70,8 @@ def _move_to_free_ports(lab):
 
 async def _tell_the_store(settings, folder, ports):
     store = await open_store(settings, folder)
-    inventory = Inventory(mirror := Mirror(store))
-    await mirror.sync()
+    inventory = Inventory(cache := WatchCache(store))
+    await cache.sync()
     entries = {name: inventory.box(name).model_copy(update=ports[name]) for name in ports}
     await inventory.put(entries)
     await store.close()

@@ -1,7 +1,7 @@
 """A controller with its API on a real socket, alone or over real agents, in the test's event loop.
 
 async with running_site(tmp_path) as site:     # three configured boxes
-    site.api (httpx, admin), site.controller, site.boxes[name], site.rack, await site.apply(document)
+    site.api (httpx, admin), site.replica, site.boxes[name], site.rack, await site.apply(document)
 """
 
 import asyncio
@@ -15,8 +15,8 @@ from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.models import box_schema
 from ddcos_controller import daemon
-from ddcos_controller.replica import Controller, Settings
-from ddcos_controller.rollout.machine import RolloutSettings
+from ddcos_controller.replica import Replica, ReplicaSettings
+from ddcos_controller.rollout.transaction import RolloutSettings
 from ddcos_controller.store import StoreSettings, open_store
 from tests.agent.running import running_fabric
 from tests.support import eventually
@@ -97,19 +97,19 @@ class Site:
         self._running = contextlib.AsyncExitStack()
 
     async def start(self, prepare=None):
-        """`prepare(controller)` may tamper with the controller before it runs."""
+        """`prepare(replica)` may tamper with the replica before it runs."""
         self.folder.mkdir(exist_ok=True)
         (self.folder / "url").unlink(missing_ok=True)
         store = await open_store(StoreSettings(), self.folder)
         self._running.push_async_callback(store.close)
-        settings = Settings(self.folder, self.driver, rollout=RolloutSettings(**self.rollout))
-        self.controller = Controller(store, settings)
+        settings = ReplicaSettings(self.folder, self.driver, rollout=RolloutSettings(**self.rollout))
+        self.replica = Replica(store, settings)
         if prepare:
-            prepare(self.controller)
-        listen = daemon.Listen("127.0.0.1:0")
+            prepare(self.replica)
+        listen = daemon.ApiListen("127.0.0.1:0")
         server_socket, self.url = daemon.bind(listen)
         self._running.enter_context(server_socket)
-        task = asyncio.create_task(daemon.serve(self.controller, listen, server_socket, self.url))
+        task = asyncio.create_task(daemon.serve(self.replica, listen, server_socket, self.url))
         self._running.push_async_callback(asyncio.wait, [task])
         self._running.callback(task.cancel)
         await eventually(lambda: (task.done() and task.result()) or (self.folder / "url").exists())

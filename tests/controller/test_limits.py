@@ -7,8 +7,8 @@ import pytest
 from ddcos.base.errors import DdcosError
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos_controller.access.tokens import Caller
-from ddcos_controller.telemetry.history import Journal
-from ddcos_controller.telemetry.symptoms import Sign, Symptom, Window
+from ddcos_controller.telemetry.history import History
+from ddcos_controller.telemetry.symptoms import Metric, Symptom, Window
 from ddcos_lab.runtime.controller import authority_body
 from tests.controller.provisioning.rig import running_depot
 from tests.controller.running import TINY, ok, problem, running_controller
@@ -27,7 +27,7 @@ async def test_too_many_boxes_in_one_request(site):
     entry = {"serial": "1", "host": "127.0.0.1", "username": "a", "password": "b", **keys}
     reply = await site.api.put("boxes", json={f"ncp-1-{n}": entry for n in range(1, 4098)})
     assert "at most 4096" in problem(reply, 422)
-    assert not site.controller.inventory.boxes
+    assert not site.replica.inventory.boxes
 
 
 async def test_too_long_a_wait_for_confirmation(site):
@@ -45,7 +45,7 @@ async def test_too_many_users(site, monkeypatch):
 
 async def test_too_many_unfinished_jobs(site, monkeypatch):
     monkeypatch.setattr("ddcos_controller.cluster.jobs.MAX_UNFINISHED", 2)
-    jobs = site.controller.jobs
+    jobs = site.replica.jobs
     jobs.register("endless", lambda job: asyncio.Event().wait())
     for _ in range(2):
         await jobs.submit(Caller("admin"), "endless", "waits", {})
@@ -55,7 +55,7 @@ async def test_too_many_unfinished_jobs(site, monkeypatch):
 
 async def test_the_oldest_finished_jobs_are_forgotten(site, monkeypatch):
     monkeypatch.setattr("ddcos_controller.cluster.jobs._KEPT_FINISHED", 2)
-    jobs, ids = site.controller.jobs, []
+    jobs, ids = site.replica.jobs, []
     jobs.register("quick", lambda job: asyncio.sleep(0, {}))
     for _ in range(5):
         ids.append((await jobs.submit(Caller("admin"), "quick", "ends", {})).id)
@@ -65,12 +65,14 @@ async def test_the_oldest_finished_jobs_are_forgotten(site, monkeypatch):
 
 
 def test_history_that_is_too_old_is_forgotten(tmp_path):
-    journal = Journal(tmp_path / "history.db", 0)
+    history = History(tmp_path / "history.db", 0)
     for second in (100, 200):
-        journal.record([Window("ncp-1-1", second - 1, second, [Symptom("ncp-1-1:fab1", Sign.CRC_ERRORS, 1)])])
-    journal.prune(now_s := 7 * 86_400 + 150)
-    assert [window.ended_s for window in journal.windows(0)] == [200]
-    journal.close(now_s)
+        history.record(
+            [Window("ncp-1-1", second - 1, second, [Symptom("ncp-1-1:fab1", Metric.CRC_ERRORS, 1)])]
+        )
+    history.prune(now_s := 7 * 86_400 + 150)
+    assert [window.ended_s for window in history.windows(0)] == [200]
+    history.close(now_s)
 
 
 async def test_a_blank_box_past_the_limit_is_not_held(tmp_path, monkeypatch):

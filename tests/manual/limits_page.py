@@ -109,7 +109,7 @@ section from the code.
 | Unfinished jobs | {ddcos_controller.cluster.jobs:MAX_UNFINISHED} | |
 | Finished jobs | {ddcos_controller.cluster.jobs:_KEPT_FINISHED} | The oldest goes |
 | Audit entries | {ddcos_controller.access.audit:MAX_ENTRIES} | The oldest go, once an hour |
-| A replica's history | {ddcos_controller.telemetry.history:MAX_AGE_S}, {ddcos_controller.telemetry.history:MAX_SPELLS} cleared alarms and as many of host ports, {ddcos_controller.telemetry.history:MAX_WINDOW_BYTES} of symptoms | The oldest go |
+| A replica's history | {ddcos_controller.telemetry.history:MAX_AGE_S}, {ddcos_controller.telemetry.history:MAX_ALARM_RECORDS} cleared alarms and as many of host ports, {ddcos_controller.telemetry.history:MAX_WINDOW_BYTES} of symptoms | The oldest go |
 | Findings of `verify`; of `diagnose` | {ddcos_controller.assurance.verify.findings:MAX_FINDINGS}; {ddcos_controller.assurance.diagnose:MAX_FINDINGS} | The rest are not listed |
 | Pairs of ports in one `trace` or `lab ping` | {ddcos.fabric.plan.destinations:MAX_PAIRS} | |
 | CAs given for renewals | {ddcos_controller.provisioning.certificates.own:MAX_AUTHORITIES} | |

@@ -117,12 +117,12 @@ def agent(
 
 def _check(sdk: str, as_json: bool) -> None:
     from ddcos.sdk.backends import survey_chip
-    from ddcos.sdk.survey import SurveyResult
+    from ddcos.sdk.survey import Support
 
     if not sdk:
         raise BadInput("--sdk is missing; give the chip's URL, such as syncd:///var/run/redis/redis.sock")
     findings = asyncio.run(survey_chip(sdk))
-    ok = all(finding.verdict is not SurveyResult.MISSING for finding in findings)
+    ok = all(finding.verdict is not Support.MISSING for finding in findings)
     if as_json:
         print_json({"ok": ok, "findings": [finding._asdict() for finding in findings]})
     else:

@@ -71,7 +71,7 @@ class Core:
         }
         """What to call with each type of event, once it has been remembered."""
         # Random phases keep boxes that start together from sending keepalives together.
-        self._keepalive_wall_s = context.wall_s + config.timers.keepalive_interval_s * context.fraction()
+        self._timer_wall_s = context.wall_s + config.timers.interval_s * context.fraction()
         self.audit_s = context.now_s + config.timers.audit_s * (0.5 + context.fraction() / 2)
 
     def continues_as(self, config: BoxConfig) -> bool:
@@ -80,9 +80,7 @@ class Core:
 
     def configure(self, config: BoxConfig) -> None:
         self.config = config
-        self._keepalive_wall_s = min(
-            self._keepalive_wall_s, self._context.wall_s + config.timers.keepalive_interval_s
-        )
+        self._timer_wall_s = min(self._timer_wall_s, self._context.wall_s + config.timers.interval_s)
         self.audit_s = min(self.audit_s, self._context.now_s + config.timers.audit_s)
         for part in self._parts:
             part.configure(config)
@@ -96,8 +94,8 @@ class Core:
     def process(self) -> None:
         """Acts on every input so far, and on whatever has fallen due."""
         context = self._context
-        if self._keepalive_wall_s - context.stalled_s <= context.now_s:
-            self._keepalive_wall_s = context.wall_s + self.config.timers.keepalive_interval_s
+        if self._timer_wall_s - context.stalled_s <= context.now_s:
+            self._timer_wall_s = context.wall_s + self.config.timers.interval_s
             for part in self._parts:
                 part.keepalive_timer()
         if self.host_side:
@@ -119,11 +117,11 @@ class Core:
 
     @property
     def due_s(self) -> float:
-        keepalive_interval_s, host_side_s = (
-            self._keepalive_wall_s - self._context.stalled_s,
+        keepalive_s, host_s = (
+            self._timer_wall_s - self._context.stalled_s,
             self.host_side.due_s if self.host_side else NEVER,
         )
-        return min(keepalive_interval_s, self.audit_s, self.programmer.due_s, self.fabric.due_s, host_side_s)
+        return min(keepalive_s, self.audit_s, self.programmer.due_s, self.fabric.due_s, host_s)
 
     @property
     def busy(self) -> bool:

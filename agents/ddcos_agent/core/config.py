@@ -34,7 +34,7 @@ class Timers:
     """How often the chip is compared with the desired state."""
 
     @property
-    def keepalive_interval_s(self) -> float:
+    def interval_s(self) -> float:
         """The keepalive interval in use: at least three fit into the grace time."""
         return min(self.keepalive_s, self.grace_s / 3)
 

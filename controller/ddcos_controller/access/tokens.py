@@ -17,7 +17,7 @@ from ddcos.security.files import write_private
 from ddcos.security.users import UserRole
 from ddcos_controller.errors import NotFound, Unauthenticated
 from ddcos_controller.store import Conflict
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
 _FIRST_TOKENS = {"admin": UserRole.ADMIN, "read": UserRole.READ_ONLY}
 _MIN_TOKEN_CHARS = 16
@@ -67,11 +67,11 @@ def _record(role: UserRole, secret: str) -> bytes:
 
 
 class Tokens:
-    def __init__(self, mirror: Mirror, folder: Path) -> None:
-        self._mirror = mirror
+    def __init__(self, cache: WatchCache, folder: Path) -> None:
+        self._cache = cache
         self._folder = folder
         self._noted = -1
-        self.all = mirror.table("token", Token)
+        self.all = cache.table("token", Token)
 
     async def start(self) -> None:
         if self.all:
@@ -79,14 +79,14 @@ class Tokens:
         else:
             await self._issue_first()
         await self._note_seen()
-        self._mirror.followers.append(self._note_seen)
+        self._cache.followers.append(self._note_seen)
 
     async def _note_seen(self) -> None:
         if self._noted != self.all.generation:
             working = frozenset(token.digest for token in self.all.values() if not token.suspended)
             with contextlib.suppress(OSError):  # tried again at the next read
                 write_private(
-                    self._folder / _SEEN_FILE, msgspec.json.encode(_Seen(self._mirror.version, working))
+                    self._folder / _SEEN_FILE, msgspec.json.encode(_Seen(self._cache.version, working))
                 )
                 self._noted = self.all.generation
 
@@ -95,19 +95,19 @@ class Tokens:
         seen = _Seen()
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
             seen = msgspec.json.decode((self._folder / _SEEN_FILE).read_bytes(), type=_Seen)
-        versions = self._mirror.versions(dict.fromkeys(map(self.all.key, self.all)))
+        versions = self._cache.versions(dict.fromkeys(map(self.all.key, self.all)))
         for name, token in self.all.items():
             if not (
                 token.suspended or token.digest in seen.digests or versions[self.all.key(name)] > seen.version
             ):
                 log.warning("the token %s is back after it was revoked, and is suspended", name)
                 with contextlib.suppress(Conflict):  # another replica has done it
-                    await self._mirror.write(
+                    await self._cache.write(
                         {self.all.key(name): msgspec.json.encode(replace(token, suspended=True))}
                     )
-        await self._mirror.sync()
+        await self._cache.sync()
         if not self._admins():
-            await self._mirror.write({self.all.key("admin"): _record(UserRole.ADMIN, secret := new_secret())})
+            await self._cache.write({self.all.key("admin"): _record(UserRole.ADMIN, secret := new_secret())})
             write_private(self._folder / "admin.token", secret + "\n")
             log.warning("no admin token was left, so there is a new one in %s", self._folder / "admin.token")
 
@@ -129,9 +129,9 @@ class Tokens:
                 raise BadInput(f"{path}: a token is one line of at least {_MIN_TOKEN_CHARS} ASCII characters")
             writes[self.all.key(name)] = _record(role, secret)
         try:
-            await self._mirror.write(writes)
+            await self._cache.write(writes)
         except Conflict:
-            await self._mirror.sync()  # another replica was first, so its files are the ones that work
+            await self._cache.sync()  # another replica was first, so its files are the ones that work
             for path in made:
                 if not self._find(path.read_text().strip()):
                     path.unlink()
@@ -142,7 +142,7 @@ class Tokens:
 
     async def identify(self, secret: str, source: str) -> Caller:
         if not (name := self._find(secret)) or self.all[name].suspended:
-            await self._mirror.refresh()  # another replica may have made or enabled it a moment ago
+            await self._cache.refresh()  # another replica may have made or enabled it a moment ago
         if name := self._find(secret):
             if self.all[name].suspended:
                 fix = f"an admin enables it with 'ddcos token enable {name}'"
@@ -151,24 +151,24 @@ class Tokens:
         raise Unauthenticated("the token is unknown or revoked; an admin makes one with 'ddcos token create'")
 
     async def create(self, name: str, role: UserRole, dry_run: bool = False) -> str | None:
-        await self._mirror.sync()
+        await self._cache.sync()
         if name in self.all:
             raise Refused(f"there is already a token named '{name}'; revoke it first, or pick another name")
         if dry_run:
             return None
         secret = new_secret()
-        await self._mirror.write({self.all.key(name): _record(role, secret)})
+        await self._cache.write({self.all.key(name): _record(role, secret)})
         return secret
 
     async def _named(self, name: str) -> Token:
-        await self._mirror.sync()
+        await self._cache.sync()
         if name not in self.all:
             raise NotFound(f"there is no token named '{name}'; 'ddcos token list' shows them")
         return self.all[name]
 
     async def enable(self, name: str, dry_run: bool = False) -> None:
         if (token := await self._named(name)).suspended and not dry_run:
-            await self._mirror.write(
+            await self._cache.write(
                 {self.all.key(name): msgspec.json.encode(replace(token, suspended=False))}
             )
 
@@ -179,5 +179,5 @@ class Tokens:
             raise Refused(f"'{name}' is the last admin token; create another before revoking it")
         if not dry_run:
             # Expecting the heir stops two admins from revoking each other at once.
-            heir_stays = self._mirror.versions({self.all.key(heir): None})
-            await self._mirror.write({self.all.key(name): None}, heir_stays)
+            heir_stays = self._cache.versions({self.all.key(heir): None})
+            await self._cache.write({self.all.key(name): None}, heir_stays)

@@ -15,7 +15,7 @@ from ddcos_controller.access.tokens import Caller
 from ddcos_controller.api.problems import MEDIA_TYPE, invalid_text
 from ddcos_controller.cluster.jobs import reported_by_job
 from ddcos_controller.errors import Forbidden, Unauthenticated, Unavailable
-from ddcos_controller.replica import Controller
+from ddcos_controller.replica import Replica
 from ddcos_controller.telemetry.service import Telemetry
 
 PREFIX = "/api/v1"
@@ -40,9 +40,9 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 }
 
 
-async def controller_of(request: Request) -> Controller:
-    controller: Controller = request.app.state.controller
-    return controller
+async def replica_of(request: Request) -> Replica:
+    replica: Replica = request.app.state.replica
+    return replica
 
 
 async def authenticate(request: Request, _: Annotated[object, Depends(_bearer)] = None) -> Caller:
@@ -53,7 +53,7 @@ async def authenticate(request: Request, _: Annotated[object, Depends(_bearer)] 
                 "this needs 'Authorization: Bearer TOKEN'; commands take it from DDCOS_TOKEN"
             )
         source = request.client.host if request.client else "unknown"
-        request.state.caller = await (await controller_of(request)).tokens.identify(
+        request.state.caller = await (await replica_of(request)).tokens.identify(
             credentials.credentials, source
         )
     caller: Caller = request.state.caller
@@ -61,11 +61,11 @@ async def authenticate(request: Request, _: Annotated[object, Depends(_bearer)] 
 
 
 async def _telemetry_of(request: Request) -> Telemetry:
-    return (await controller_of(request)).telemetry
+    return (await replica_of(request)).telemetry
 
 
 Tel = Annotated[Telemetry, Depends(_telemetry_of)]
-Ctl = Annotated[Controller, Depends(controller_of)]
+This = Annotated[Replica, Depends(replica_of)]
 Who = Annotated[Caller, Depends(authenticate)]
 
 
@@ -113,7 +113,7 @@ class _GuardedRoute(APIRoute):
                 if noteworthy and not isinstance(error, Unavailable) and not reported_by_job(error):
                     reason = invalid_text(error) if isinstance(error, RequestValidationError) else str(error)
                     action = f"{request.method} {request.url.path.removeprefix(PREFIX + '/')}"
-                    await (await controller_of(request)).audit.record(caller, action, "refused", reason)
+                    await (await replica_of(request)).audit.record(caller, action, "refused", reason)
                 raise
 
         return guarded

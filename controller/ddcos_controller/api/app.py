@@ -27,7 +27,7 @@ from ddcos_controller.api import (
 from ddcos_controller.api.listener import Listening
 from ddcos_controller.api.problems import Problem, install_problems
 from ddcos_controller.api.web import routes as web
-from ddcos_controller.replica import Controller
+from ddcos_controller.replica import Replica
 
 
 class Health(BaseModel):
@@ -48,16 +48,16 @@ class _App(FastAPI):
         return super().openapi()
 
 
-def create_app(controller: Controller, listening: Listening) -> FastAPI:
+def create_app(replica: Replica, listening: Listening) -> FastAPI:
     # The stock documentation pages load their scripts from the internet.
     app = _App(title="ddcos", version=version("ddcos"), docs_url=None, redoc_url=None, redirect_slashes=False)
-    app.state.controller, app.state.listening = controller, listening
+    app.state.replica, app.state.listening = replica, listening
     install_problems(app)
 
     @app.get("/healthz", tags=["health"])
     async def get_health() -> Health:
         """Needs no token. A replica serves reads with or without a quorum, so this is always 200."""
-        return Health(leader=controller.leadership.is_leader, store_reachable=controller.mirror.reachable)
+        return Health(leader=replica.leadership.is_leader, store_reachable=replica.cache.reachable)
 
     change_control = intent, edits, boxes, jobs, records, tokens
     explaining = proof, explain, hosts

@@ -9,16 +9,20 @@ from pydantic import BaseModel, Field
 from ddcos.platform.ids import Role, Slot
 from ddcos.security.certificates import Certificate
 from ddcos_controller.access.tokens import Caller
-from ddcos_controller.api.access import Ctl, Who, router
+from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.ztp import AuthorityBody, Done
-from ddcos_controller.inventory import Box, BoxAddress, in_order
-from ddcos_controller.replica import Controller
+from ddcos_controller.inventory import BoxAddress, InventoryEntry, in_order
+from ddcos_controller.replica import Replica
 from ddcos_controller.rollout.wording import as_selectors
 
 routes = router("inventory")
 
 _MAX_BOXES = 4096
 _Name = Annotated[str, Path(max_length=64, examples=["ncp-1-1"])]
+
+
+class Box(InventoryEntry):
+    pass  # the name of an entry's schema in the API
 
 
 class ListedBox(BoxAddress):
@@ -32,54 +36,55 @@ class InventoryChange(BaseModel):
     changed: list[str]
 
 
-def _listed(controller: Controller, name: str) -> ListedBox:
-    current, slot = controller.revisions.current, Slot.parse(name)
-    address = controller.inventory.box(name).model_dump(include=set(BoxAddress.model_fields))
+def _listed(replica: Replica, name: str) -> ListedBox:
+    current, slot = replica.revisions.current, Slot.parse(name)
+    address = replica.inventory.box(name).model_dump(include=set(BoxAddress.model_fields))
     in_intent = current is not None and name in current.plan.boxes
-    ledger = controller.revisions.ledger
-    revision = ledger.lagging.get(name, ledger.current if in_intent else 0)
+    state = replica.revisions.state
+    revision = state.lagging.get(name, state.current if in_intent else 0)
     assert slot, "the inventory takes only box names"
     return ListedBox(name=name, role=slot.role, in_intent=in_intent, revision=revision, **address)
 
 
-async def _put(controller: Controller, caller: Caller, boxes: dict[str, Box]) -> InventoryChange:
-    if changed := await controller.inventory.put(boxes):
+async def _put(replica: Replica, caller: Caller, boxes: dict[str, Box]) -> InventoryChange:
+    entries = {name: InventoryEntry.model_construct(**dict(box)) for name, box in boxes.items()}
+    if changed := await replica.inventory.put(entries):
         serial = f"serial {boxes[changed[0]].serial}" if len(changed) == 1 else ""
-        await controller.audit.record(caller, f"register {as_selectors(changed)}", "ok", serial)
+        await replica.audit.record(caller, f"register {as_selectors(changed)}", "ok", serial)
     return InventoryChange(changed=changed)
 
 
 @routes.get("/boxes")
-async def list_boxes(controller: Ctl) -> list[ListedBox]:
-    await controller.mirror.refresh()
-    return [_listed(controller, name) for name in in_order(controller.inventory.boxes)]
+async def list_boxes(replica: This) -> list[ListedBox]:
+    await replica.cache.refresh()
+    return [_listed(replica, name) for name in in_order(replica.inventory.boxes)]
 
 
 @routes.put("/boxes")
 async def put_boxes(
-    controller: Ctl, caller: Who, boxes: Annotated[dict[str, Box], Body(max_length=_MAX_BOXES)]
+    replica: This, caller: Who, boxes: Annotated[dict[str, Box], Body(max_length=_MAX_BOXES)]
 ) -> InventoryChange:
     """Adds or replaces many boxes, by name. Others stay."""
-    return await _put(controller, caller, boxes)
+    return await _put(replica, caller, boxes)
 
 
 @routes.get("/boxes/{name}")
-async def get_box(controller: Ctl, name: _Name) -> ListedBox:
-    await controller.mirror.refresh()
-    return _listed(controller, name)
+async def get_box(replica: This, name: _Name) -> ListedBox:
+    await replica.cache.refresh()
+    return _listed(replica, name)
 
 
 @routes.put("/boxes/{name}")
-async def put_box(controller: Ctl, caller: Who, name: _Name, box: Box) -> InventoryChange:
+async def put_box(replica: This, caller: Who, name: _Name, box: Box) -> InventoryChange:
     """Adds or replaces a box. If the intent names it and it is blank, it is configured at once."""
-    return await _put(controller, caller, {name: box})
+    return await _put(replica, caller, {name: box})
 
 
 @routes.delete("/boxes/{name}")
-async def delete_box(controller: Ctl, caller: Who, name: _Name) -> InventoryChange:
+async def delete_box(replica: This, caller: Who, name: _Name) -> InventoryChange:
     """Forgets how to reach a box. Its configuration stays; drop it from the intent first to withdraw it."""
-    await controller.inventory.remove(name)
-    await controller.audit.record(caller, f"unregister {name}")
+    await replica.inventory.remove(name)
+    await replica.audit.record(caller, f"unregister {name}")
     return InventoryChange(changed=[name])
 
 
@@ -97,10 +102,10 @@ class ListedCertificates(BaseModel):
 
 
 @routes.get("/certificates")
-async def list_certificates(controller: Ctl) -> ListedCertificates:
+async def list_certificates(replica: This) -> ListedCertificates:
     """As this replica last saw them."""
-    await controller.mirror.refresh()
-    entries, own = controller.inventory.boxes, controller.certificates.own
+    await replica.cache.refresh()
+    entries, own = replica.inventory.boxes, replica.certificates.own
     rows = [
         ListedCertificate(
             resource=each.resource,
@@ -108,7 +113,7 @@ async def list_certificates(controller: Ctl) -> ListedCertificates:
             expires=None if each.certificate.lasting else each.certificate.expires,
             renews=each.renews,
         )
-        for each in controller.certificates.expiries()
+        for each in replica.certificates.expiries()
     ]
     trusted = [authority.certificate for authority in own.authorities]
     for text in dict.fromkeys(entry.ca for entry in entries.values()):
@@ -122,14 +127,14 @@ async def list_certificates(controller: Ctl) -> ListedCertificates:
 
 
 @routes.put("/certificates/cas")
-async def put_renewing_ca(controller: Ctl, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
+async def put_renewing_ca(replica: This, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
     """Gives the controller a CA, with which it renews the certificates that this CA has signed."""
-    await controller.certificates.own.renew_with(caller, body.authority(), dry_run)
+    await replica.certificates.own.renew_with(caller, body.authority(), dry_run)
     return Done(dry_run=dry_run, action="renew the certificates that this CA has signed")
 
 
 @routes.delete("/certificates/cas")
-async def delete_renewing_cas(controller: Ctl, caller: Who, dry_run: bool = False) -> Done:
+async def delete_renewing_cas(replica: This, caller: Who, dry_run: bool = False) -> Done:
     """The CA of provisioning stays."""
-    await controller.certificates.own.renew_with(caller, None, dry_run)
+    await replica.certificates.own.renew_with(caller, None, dry_run)
     return Done(dry_run=dry_run, action="forget the CAs that were given for renewals")

@@ -17,11 +17,11 @@ from ddcos.fabric.loader import parse_fabric
 from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.catalogue import find_platform
-from ddcos_controller.api.access import Ctl, router
+from ddcos_controller.api.access import This, router
 from ddcos_controller.assurance.cable_lists import check_list
 from ddcos_controller.assurance.cabling import CableCheck
 from ddcos_controller.intent.revisions import NO_INTENT
-from ddcos_controller.replica import Controller
+from ddcos_controller.replica import Replica
 from ddcos_controller.telemetry.reading import read_states
 from ddcos_controller.telemetry.state import IDENTITY, LINKS, PORTS
 
@@ -62,61 +62,61 @@ async def size_fabric(
 
 @routes.get("/cables", response_class=Response, responses={200: {"content": _FILES}})
 async def get_cables(
-    controller: Ctl,
+    replica: This,
     chosen: Annotated[Format, Query(alias="format")] = Format.CSV,
     site: _Site = None,
 ) -> Response:
     """The intent's cables."""
-    export = await asyncio.to_thread(export_cables, await _plan(controller), chosen, site)
+    export = await asyncio.to_thread(export_cables, await _plan(replica), chosen, site)
     return Response(export.data, media_type=chosen.media_type)
 
 
 @routes.api_route("/cables", methods=["QUERY"], include_in_schema=False)
 async def get_cables_that_netbox_lacks(
-    controller: Ctl,
+    replica: This,
     request: Request,
     chosen: Annotated[Format, Query(alias="format")] = Format.NETBOX,
     site: _Site = None,
 ) -> Response:
     """The same, less what NetBox has or cannot take, given its export of interfaces."""
     known = await asyncio.to_thread(read_known, await request.body(), "the list of interfaces")
-    export = await asyncio.to_thread(export_cables, await _plan(controller), chosen, site, known)
+    export = await asyncio.to_thread(export_cables, await _plan(replica), chosen, site, known)
     return Response(export.data, media_type=chosen.media_type)
 
 
 @routes.get("/cables/check")
-async def check_planned_cables(controller: Ctl) -> CableCheck:
+async def check_planned_cables(replica: This) -> CableCheck:
     """Compares what the boxes see now with the intent, and gives the fewest steps that put it right."""
-    plan = await _plan(controller)
-    return await _check(controller, plan, await asyncio.to_thread(planned_cables, plan))
+    plan = await _plan(replica)
+    return await _check(replica, plan, await asyncio.to_thread(planned_cables, plan))
 
 
 @routes.api_route("/cables/check", methods=["QUERY"], include_in_schema=False)
 @routes.post("/cables/check", openapi_extra=_BODY)
 async def check_listed_cables(
-    controller: Ctl,
+    replica: This,
     request: Request,
     source: Annotated[str, Query(max_length=256, description="The file's name.")] = "the cable list",
     site: _Site = None,
 ) -> CableCheck:
     """The same against a cable list, or an intent if `source` ends in .yaml. Also served as QUERY."""
-    plan, data = await _plan(controller), await request.body()
+    plan, data = await _plan(replica), await request.body()
     if not source.lower().endswith(INTENT_SUFFIXES):
-        return await _check(controller, plan, await asyncio.to_thread(read_cables, data, source, plan, site))
+        return await _check(replica, plan, await asyncio.to_thread(read_cables, data, source, plan, site))
     other = await asyncio.to_thread(parse_fabric, data, source)
     if reason := incompatibility(plan, other):
         raise Refused(f"{source} is not a stage of the running fabric: {reason}")
-    return await _check(controller, other, await asyncio.to_thread(planned_cables, other))
+    return await _check(replica, other, await asyncio.to_thread(planned_cables, other))
 
 
-async def _plan(controller: Controller) -> Fabric:
-    await controller.mirror.refresh()
-    if (running := controller.revisions.running) is None:
+async def _plan(replica: Replica) -> Fabric:
+    await replica.cache.refresh()
+    if (running := replica.revisions.running) is None:
         raise Refused(NO_INTENT)
     return running.plan
 
 
-async def _check(controller: Controller, plan: Fabric, wanted: CableList) -> CableCheck:
+async def _check(replica: Replica, plan: Fabric, wanted: CableList) -> CableCheck:
     paths = (*IDENTITY, *LINKS, *(PORTS if wanted.hosts else ()))
-    read = await read_states(controller.telemetry.connect, plan.boxes, *paths)
+    read = await read_states(replica.telemetry.connect, plan.boxes, *paths)
     return await asyncio.to_thread(check_list, plan, wanted, read)

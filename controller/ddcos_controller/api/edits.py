@@ -9,7 +9,7 @@ from ddcos.fabric.intent import values
 from ddcos.fabric.intent.model import PortIntent, RouteIntent, Section, TenantIntent
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.fabric.plan.routing import DEFAULT_TABLE, route_tables
-from ddcos_controller.api.access import Ctl, Who, router
+from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.intent import Base, How, tagged
 from ddcos_controller.intent import edits as small_edits
 from ddcos_controller.rollout.outcome import Outcome
@@ -41,7 +41,7 @@ class NextHops(Section):
 
 @routes.patch("/ports/{port:path}", response_model=Outcome)
 async def set_port(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     response: Response,
     port: _Port,
@@ -51,7 +51,7 @@ async def set_port(
 ) -> Any:
     """Sets some of a port's settings. A null removes one that was set for exactly this port."""
     given = Section.model_dump(settings, mode="json", by_alias=True, exclude_unset=True)
-    outcome = await controller.changes.edit(
+    outcome = await replica.changes.edit(
         caller,
         f"set {port} {' '.join(given)}",
         lambda now: small_edits.set_port(now.plan, port, given),
@@ -62,14 +62,14 @@ async def set_port(
 
 
 @routes.get("/tenants", response_model_exclude_none=True)
-async def list_tenants(controller: Ctl) -> list[TenantIntent]:
-    await controller.mirror.refresh()
-    return list(current.intent.tenants) if (current := controller.revisions.current) else []
+async def list_tenants(replica: This) -> list[TenantIntent]:
+    await replica.cache.refresh()
+    return list(current.intent.tenants) if (current := replica.revisions.current) else []
 
 
 @routes.put("/tenants/{name}", response_model=Outcome)
 async def put_tenant(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     response: Response,
     name: _Tenant,
@@ -78,7 +78,7 @@ async def put_tenant(
     base: Base,
 ) -> Any:
     """Creates a tenant, or replaces its ports."""
-    outcome = await controller.changes.edit(
+    outcome = await replica.changes.edit(
         caller,
         f"set tenant {name}",
         lambda now: small_edits.put_tenant(now.plan, name, [*members.ports, *members.hosts]),
@@ -90,20 +90,20 @@ async def put_tenant(
 
 @routes.delete("/tenants/{name}", response_model=Outcome)
 async def delete_tenant(
-    controller: Ctl, caller: Who, response: Response, name: _Tenant, options: How, base: Base
+    replica: This, caller: Who, response: Response, name: _Tenant, options: How, base: Base
 ) -> Any:
     """Removes a tenant and its routes. Its ports return to the default routing table."""
-    outcome = await controller.changes.edit(
+    outcome = await replica.changes.edit(
         caller, f"remove tenant {name}", lambda now: small_edits.remove_tenant(now.plan, name), options, base
     )
     return tagged(response, outcome)
 
 
 @routes.get("/routes", response_model_exclude_none=True)
-async def list_static_routes(controller: Ctl) -> list[RouteIntent]:
+async def list_static_routes(replica: This) -> list[RouteIntent]:
     """The intent's static routes, each with its tenant or `default`."""
-    await controller.mirror.refresh()
-    if not (current := controller.revisions.current):
+    await replica.cache.refresh()
+    if not (current := replica.revisions.current):
         return []
     tables = zip(current.intent.routes, route_tables(current.intent, current.plan.names), strict=True)
     return [route.model_copy(update={"tenant": table or DEFAULT_TABLE}) for route, table in tables]
@@ -111,7 +111,7 @@ async def list_static_routes(controller: Ctl) -> list[RouteIntent]:
 
 @routes.put("/routes/{prefix:path}", response_model=Outcome)
 async def put_route(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     response: Response,
     prefix: _Prefix,
@@ -120,7 +120,7 @@ async def put_route(
     base: Base,
 ) -> Any:
     """Creates a static route, or replaces its next hops."""
-    outcome = await controller.changes.edit(
+    outcome = await replica.changes.edit(
         caller,
         f"set route {prefix}",
         lambda now: small_edits.put_route(now.plan, prefix, hops.via, hops.tenant),
@@ -132,7 +132,7 @@ async def put_route(
 
 @routes.delete("/routes/{prefix:path}", response_model=Outcome)
 async def delete_route(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     response: Response,
     prefix: _Prefix,
@@ -140,7 +140,7 @@ async def delete_route(
     base: Base,
     tenant: str | None = None,
 ) -> Any:
-    outcome = await controller.changes.edit(
+    outcome = await replica.changes.edit(
         caller,
         f"remove route {prefix}",
         lambda now: small_edits.remove_route(now.plan, prefix, tenant),

@@ -11,11 +11,10 @@ from pydantic import BaseModel
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.loader import parse_fabric
 from ddcos.fabric.plan.planner import Fabric
-from ddcos_controller.api.access import Ctl, Who, router
+from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.errors import NotFound, Stale
-from ddcos_controller.intent.revisions import NO_INTENT
-from ddcos_controller.intent.revisions import Header as RevisionHeader
+from ddcos_controller.intent.revisions import NO_INTENT, RevisionInfo
 from ddcos_controller.rollout.outcome import MAX_CONFIRM_S, Options, Outcome, RolloutStatus
 
 routes = router("intent")
@@ -61,15 +60,15 @@ async def _options(
 
 
 async def _base(
-    controller: Ctl,
+    replica: This,
     if_match: Annotated[str | None, Header(description="The `ETag` that was read.")] = None,
     if_none_match: Annotated[str | None, Header(description="`*`: only if there is no intent yet.")] = None,
 ) -> int | None:
     """The revision that the request is based on, if it names one (RFC 9110 §13.1.1)."""
     if if_match is None:
         return 0 if if_none_match == "*" else None
-    await controller.mirror.sync()
-    current = controller.revisions.ledger.current
+    await replica.cache.sync()
+    current = replica.revisions.state.current
     if if_match.strip() == "*" and current:
         return None
     if str(current) not in re.split(r'[\s",]+', if_match):
@@ -98,10 +97,10 @@ async def _read_plan(request: Request, source: str) -> Fabric:
 
 
 @routes.get("/intent", responses=_INTENT_REPLY, response_model=None)
-async def get_intent(controller: Ctl, response: Response) -> dict[str, Any]:
+async def get_intent(replica: This, response: Response) -> dict[str, Any]:
     """The current intent. Its `ETag` is its revision."""
-    await controller.mirror.refresh()
-    if not (current := controller.revisions.current):
+    await replica.cache.refresh()
+    if not (current := replica.revisions.current):
         raise NotFound(NO_INTENT)
     response.headers["ETag"] = f'"{current.number}"'
     return current.document
@@ -109,7 +108,7 @@ async def get_intent(controller: Ctl, response: Response) -> dict[str, Any]:
 
 @routes.put("/intent", responses=ACCEPTED, response_model=Outcome, openapi_extra=_INTENT_BODY)
 async def put_intent(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     request: Request,
     response: Response,
@@ -124,8 +123,8 @@ async def put_intent(
         await _read_plan(request, source),
         options.model_copy(update={"prune": prune}),
     )
-    job = await controller.changes.submit(caller, f"apply {source}".strip(), plan, options, base, message)
-    return tagged(response, await answer(controller, request, job))
+    job = await replica.changes.submit(caller, f"apply {source}".strip(), plan, options, base, message)
+    return tagged(response, await answer(replica, request, job))
 
 
 @routes.get("/intent/schema")
@@ -138,15 +137,15 @@ async def get_intent_schema() -> dict[str, Any]:
 @routes.api_route("/diff", methods=["QUERY"], include_in_schema=False)
 @routes.post("/diff", openapi_extra=_INTENT_BODY)
 async def diff_intent(
-    controller: Ctl, request: Request, source: _Source = "", prune: _Prune = False
+    replica: This, request: Request, source: _Source = "", prune: _Prune = False
 ) -> Outcome:
     """What applying an intent would change and disrupt. Also served as QUERY."""
-    return await controller.changes.diff(await _read_plan(request, source), prune)
+    return await replica.changes.diff(await _read_plan(request, source), prune)
 
 
 @routes.post("/confirm", responses=ACCEPTED, response_model=Outcome)
 async def confirm_revision(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     request: Request,
     response: Response,
@@ -156,56 +155,56 @@ async def confirm_revision(
 ) -> Any:
     """Keeps the revision that waits for confirmation, or with `cancel` reverts it now."""
     if dry_run:
-        header = await controller.revisions.header(await controller.changes.awaited(revision))
-        return controller.rollouts.outcome(header).model_copy(update={"state": "dry-run"})
-    job = await controller.changes.submit_confirmation(caller, cancel, revision)
-    return tagged(response, await answer(controller, request, job))
+        info = await replica.revisions.info(await replica.changes.awaited(revision))
+        return replica.rollouts.outcome(info).model_copy(update={"state": "dry-run"})
+    job = await replica.changes.submit_confirmation(caller, cancel, revision)
+    return tagged(response, await answer(replica, request, job))
 
 
 @routes.get("/rollout")
-async def get_rollout(controller: Ctl) -> RolloutStatus:
+async def get_rollout(replica: This) -> RolloutStatus:
     """The current and pending revisions, the boxes that are behind, and the leader."""
-    await controller.mirror.refresh()
-    return controller.rollouts.status()
+    await replica.cache.refresh()
+    return replica.rollouts.status()
 
 
 @routes.get("/history")
 async def get_history(
-    controller: Ctl, limit: Annotated[int, Query(ge=1, le=100_000)] = 100
+    replica: This, limit: Annotated[int, Query(ge=1, le=100_000)] = 100
 ) -> list[HistoryEntry]:
     """The newest revisions, oldest first."""
-    headers = await controller.revisions.headers(limit)
-    current = next((header for header in headers if header.state == "applied"), None)
+    headers = await replica.revisions.infos(limit)
+    current = next((info for info in headers if info.state == "applied"), None)
 
-    def state(header: RevisionHeader) -> _HistoryState:
-        if header.state == "applied":
-            return "current" if header is current else "superseded"
-        return header.state
+    def state(info: RevisionInfo) -> _HistoryState:
+        if info.state == "applied":
+            return "current" if info is current else "superseded"
+        return info.state
 
     return [
         HistoryEntry(
-            revision=header.number,
-            time=header.time,
-            user=header.user,
-            summary=header.summary,
-            message=header.message,
-            state=state(header),
-            reason=header.reason,
-            changed=header.changed,
+            revision=info.number,
+            time=info.time,
+            user=info.user,
+            summary=info.summary,
+            message=info.message,
+            state=state(info),
+            reason=info.reason,
+            changed=info.changed,
         )
-        for header in reversed(headers)
+        for info in reversed(headers)
     ]
 
 
 @routes.get("/history/{revision}", responses=_INTENT_REPLY, response_model=None)
-async def get_revision(controller: Ctl, revision: _Number) -> dict[str, Any]:
+async def get_revision(replica: This, revision: _Number) -> dict[str, Any]:
     """The intent of one revision."""
-    return (await controller.revisions.load(revision)).document
+    return (await replica.revisions.load(revision)).document
 
 
 @routes.post("/rollback/{revision}", responses=ACCEPTED, response_model=Outcome)
 async def roll_back(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     request: Request,
     response: Response,
@@ -214,14 +213,14 @@ async def roll_back(
     base: Base,
 ) -> Any:
     """Applies an earlier intent as a new revision. Drains and the fabric key stay as they are now."""
-    job = await controller.changes.submit_rollback(caller, revision, options, base)
-    return tagged(response, await answer(controller, request, job))
+    job = await replica.changes.submit_rollback(caller, revision, options, base)
+    return tagged(response, await answer(replica, request, job))
 
 
 @routes.post("/keys/rotate", responses=ACCEPTED, response_model=Outcome)
 async def rotate_keys(
-    controller: Ctl, caller: Who, request: Request, dry_run: bool = False, allow_unreachable: bool = False
+    replica: This, caller: Who, request: Request, dry_run: bool = False, allow_unreachable: bool = False
 ) -> Any:
     """Replaces the fabric key in three revisions, so that no message between boxes is refused."""
     options = Options(dry_run=dry_run, allow_unreachable=allow_unreachable)
-    return await answer(controller, request, await controller.changes.submit_rotation(caller, options))
+    return await answer(replica, request, await replica.changes.submit_rotation(caller, options))

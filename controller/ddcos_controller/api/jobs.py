@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from fastapi import Query, Request
 from fastapi.responses import JSONResponse
 
-from ddcos_controller.api.access import PREFIX, Ctl, router
+from ddcos_controller.api.access import PREFIX, This, router
 from ddcos_controller.cluster.jobs import Job
-from ddcos_controller.replica import Controller
+from ddcos_controller.replica import Replica
 
 routes = router("jobs")
 
@@ -17,22 +17,22 @@ ACCEPTED: dict[int | str, dict[str, Any]] = {
 """The `responses` of a route that uses `answer`."""
 
 
-async def answer(controller: Controller, request: Request, job: Job) -> Any:
+async def answer(replica: Replica, request: Request, job: Job) -> Any:
     """The job's result; or the job itself, at once, if the client prefers that (RFC 7240 §4.1)."""
     if "respond-async" in request.headers.get("prefer", "").lower():
         headers = {"Location": f"{PREFIX}/jobs/{job.id}", "Preference-Applied": "respond-async"}
         return JSONResponse(job.model_dump(mode="json"), 202, headers)
-    return await controller.jobs.result(job)
+    return await replica.jobs.result(job)
 
 
 @routes.get("/jobs")
-async def list_jobs(controller: Ctl) -> list[Job]:
+async def list_jobs(replica: This) -> list[Job]:
     """Unfinished and recent jobs, oldest first."""
-    await controller.mirror.refresh()
-    return sorted(controller.jobs.all.values(), key=lambda job: job.id)
+    await replica.cache.refresh()
+    return sorted(replica.jobs.all.values(), key=lambda job: job.id)
 
 
 @routes.get("/jobs/{job_id}")
-async def get_job(controller: Ctl, job_id: str, wait_s: Annotated[float, Query(ge=0, le=60)] = 0) -> Job:
+async def get_job(replica: This, job_id: str, wait_s: Annotated[float, Query(ge=0, le=60)] = 0) -> Job:
     """One job, as soon as it has ended or `wait_s` has passed."""
-    return await controller.jobs.find(job_id, wait_s)
+    return await replica.jobs.find(job_id, wait_s)

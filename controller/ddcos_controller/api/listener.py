@@ -22,9 +22,9 @@ from ddcos.ztp.messages import CLAIM_PATH, READY_PATH, Claim, Held, Ready
 from ddcos_controller.api.problems import install_problems
 from ddcos_controller.errors import Forbidden, Unavailable
 from ddcos_controller.provisioning.enrolment import Enrolment
-from ddcos_controller.provisioning.registry import Listener, Registry
+from ddcos_controller.provisioning.registry import Registry, ZtpListener
 from ddcos_controller.store.base import Conflict
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
 _RETRY_S = 5
 _T = TypeVar("_T")
@@ -32,7 +32,7 @@ _T = TypeVar("_T")
 log = logging.getLogger(__name__)
 
 
-def address_of(listener: Listener) -> tuple[str, int]:
+def address_of(listener: ZtpListener) -> tuple[str, int]:
     host, _, port = listener.listen.rpartition(":")
     with contextlib.suppress(ValueError):
         if 0 <= int(port) < 65536:
@@ -40,7 +40,7 @@ def address_of(listener: Listener) -> tuple[str, int]:
     raise BadInput(f"cannot listen on {listener.listen!r}; write ADDRESS:PORT, such as 0.0.0.0:8444")
 
 
-def tls_of(listener: Listener, scratch: Path) -> ssl.SSLContext:
+def tls_of(listener: ZtpListener, scratch: Path) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.verify_mode = ssl.CERT_REQUIRED
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # a maker may give its issuing CA, not its root
@@ -59,7 +59,7 @@ def tls_of(listener: Listener, scratch: Path) -> ssl.SSLContext:
     return context
 
 
-def _public_host(listener: Listener) -> str:
+def _public_host(listener: ZtpListener) -> str:
     """What boxes should call: the listening address if the certificate is for it, else its first name."""
     host = address_of(listener)[0]
     with contextlib.suppress(ValueError, x509.ExtensionNotFound):
@@ -119,24 +119,24 @@ def _app(enrolment: Enrolment) -> FastAPI:
 class Listening:
     """Keeps this replica's listener as the stored settings say."""
 
-    def __init__(self, mirror: Mirror, enrolment: Enrolment, scratch: Path, registry: Registry) -> None:
-        self._mirror = mirror
+    def __init__(self, cache: WatchCache, enrolment: Enrolment, scratch: Path, registry: Registry) -> None:
+        self._cache = cache
         self._enrolment = enrolment
         self._scratch = scratch
         self._registry = registry
-        self._tried: Listener | None = None
+        self._tried: ZtpListener | None = None
         self.url: str | None = None
         self.problem: str | None = None
 
     async def settled(self) -> None:
         """Returns once `url` and `problem` tell of the present settings."""
-        await self._mirror.changed.until(lambda: not self._outdated(), _RETRY_S)
+        await self._cache.changed.until(lambda: not self._outdated(), _RETRY_S)
 
     def _outdated(self) -> bool:
         return self._registry.settings.listener != self._tried
 
     async def run(self) -> None:
-        changed = self._mirror.changed
+        changed = self._cache.changed
         while True:
             async with contextlib.AsyncExitStack() as stack:
                 wanted, url, problem = self._registry.settings.listener, None, None
@@ -151,7 +151,7 @@ class Listening:
                 await changed.until(self._outdated, _RETRY_S if problem else None)
 
     @contextlib.asynccontextmanager
-    async def _serving(self, listener: Listener) -> AsyncIterator[str]:
+    async def _serving(self, listener: ZtpListener) -> AsyncIterator[str]:
         app = _app(self._enrolment)
         config = uvicorn.Config(
             app, http="h11", ws="none", log_config=None, access_log=False, proxy_headers=False

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from pydantic import BaseModel, Field
 
-from ddcos_controller.api.access import Ctl, Who, router
+from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.maintenance.drain import DrainOutcome, UndrainOutcome
 from ddcos_controller.maintenance.restart import RestartRequest
@@ -33,22 +33,20 @@ _How = Annotated[Options, Depends(_options)]
 
 
 @routes.post("/drain")
-async def drain_targets(controller: Ctl, caller: Who, body: DrainRequest, options: _How) -> DrainOutcome:
+async def drain_targets(replica: This, caller: Who, body: DrainRequest, options: _How) -> DrainOutcome:
     """Takes boxes or links out of service without loss. A dry run gives the forecast and is never refused."""
-    return await controller.drains.drain(caller, body.targets, body.force, options)
+    return await replica.drains.drain(caller, body.targets, body.force, options)
 
 
 @routes.post("/undrain")
-async def undrain_targets(
-    controller: Ctl, caller: Who, body: UndrainRequest, options: _How
-) -> UndrainOutcome:
+async def undrain_targets(replica: This, caller: Who, body: UndrainRequest, options: _How) -> UndrainOutcome:
     """Puts boxes or links back in service."""
-    return await controller.drains.undrain(caller, body.targets, options)
+    return await replica.drains.undrain(caller, body.targets, options)
 
 
 @routes.post("/restart", responses=ACCEPTED, response_model=Restart)
 async def start_restart(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     request: Request,
     body: RestartRequest,
@@ -56,17 +54,17 @@ async def start_restart(
 ) -> Any:
     """Takes boxes through drain, restart, health check and undrain, in waves that keep the floor."""
     if dry_run:
-        return await controller.restarts.preview(body)
-    return await answer(controller, request, await controller.restarts.submit(caller, body))
+        return await replica.restarts.preview(body)
+    return await answer(replica, request, await replica.restarts.submit(caller, body))
 
 
 @routes.get("/restart")
-async def get_restart(controller: Ctl) -> Restart:
+async def get_restart(replica: This) -> Restart:
     """The running or the last rolling restart."""
-    return await controller.restarts.last()
+    return await replica.restarts.last()
 
 
 @routes.delete("/restart")
-async def stop_restart(caller: Who, controller: Ctl, dry_run: bool = False) -> Restart:
+async def stop_restart(caller: Who, replica: This, dry_run: bool = False) -> Restart:
     """Stops the rolling restart once its current wave is back in service."""
-    return await controller.restarts.stop(caller, dry_run)
+    return await replica.restarts.stop(caller, dry_run)

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
 from ddcos.platform.ids import Role, Slot
-from ddcos_controller.inventory import Box, in_order
+from ddcos_controller.inventory import InventoryEntry, in_order
 from ddcos_controller.rollout.outcome import RolloutStatus
 from ddcos_controller.telemetry.hosts import PortState
 from ddcos_controller.telemetry.service import Telemetry
@@ -32,7 +32,7 @@ def box_labels(name: str) -> dict[str, str]:
     return {"box": name, "role": str(slot.role), "fabric_pod": pod, "plane": plane}
 
 
-def targets(boxes: Mapping[str, Box]) -> list[Target]:
+def targets(boxes: Mapping[str, InventoryEntry]) -> list[Target]:
     """Dead boxes too, so that their `up` is 0 rather than absent."""
     found = []
     for name in in_order(boxes):

@@ -2,7 +2,7 @@
 
 from fastapi import Depends, FastAPI, Request, Response
 
-from ddcos_controller.api.access import Ctl, Tel, authenticate, router
+from ddcos_controller.api.access import Tel, This, authenticate, router
 from ddcos_controller.api.metrics import Metrics, Target, targets
 from ddcos_controller.assurance.status import RecentStatus, Status, status
 
@@ -12,18 +12,16 @@ routes = router("observe")
 
 
 @routes.get("/status")
-async def get_status(controller: Ctl, telemetry: Tel, request: Request) -> Status:
+async def get_status(replica: This, telemetry: Tel, request: Request) -> Status:
     """The fabric's health, from the telemetry that this replica has already heard."""
     recent: RecentStatus = request.app.state.recent_status
-    return recent.get(
-        lambda: status(telemetry, controller.rollouts.status(), controller.revisions.ledger.placed)
-    )
+    return recent.get(lambda: status(telemetry, replica.rollouts.status(), replica.revisions.state.placed))
 
 
 @routes.get("/prometheus/targets")
-async def prometheus_targets(controller: Ctl) -> list[Target]:
+async def prometheus_targets(replica: This) -> list[Target]:
     """Every box in the inventory, for Prometheus's `http_sd_configs`."""
-    found = targets(controller.inventory.boxes)
+    found = targets(replica.inventory.boxes)
     for target in found:
         target.labels["__scheme__"] = "https"  # whatever the job says, since it sends a password
     return found
@@ -31,8 +29,8 @@ async def prometheus_targets(controller: Ctl) -> list[Target]:
 
 def install(app: FastAPI) -> None:
     @app.get("/metrics", dependencies=[Depends(authenticate)], include_in_schema=False)
-    async def metrics(controller: Ctl, telemetry: Tel) -> Response:
-        own = controller.rollouts.status(), controller.leadership.is_leader, not controller.mirror.trouble
+    async def metrics(replica: This, telemetry: Tel) -> Response:
+        own = replica.rollouts.status(), replica.leadership.is_leader, not replica.cache.trouble
         return Response(Metrics(telemetry, *own).render(), media_type=_EXPOSITION)
 
     app.state.recent_status = RecentStatus()

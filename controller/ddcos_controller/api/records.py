@@ -12,7 +12,7 @@ from ddcos.base.errors import Refused
 from ddcos.fabric.intent.selectors import expand
 from ddcos.platform.ids import Slot
 from ddcos_controller.access.audit import AuditEntry
-from ddcos_controller.api.access import Ctl, Who, require_admin, router
+from ddcos_controller.api.access import This, Who, require_admin, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.errors import NotFound
 from ddcos_controller.intent.revisions import NO_INTENT, Revision
@@ -29,7 +29,7 @@ _Passphrase = Annotated[
 
 @routes.get("/audit")
 async def get_audit(
-    controller: Ctl,
+    replica: This,
     since: Annotated[str | None, Query(description="Such as `7d`, `30m` or an ISO 8601 time.")] = None,
     limit: Annotated[int, Query(ge=1, le=100_000)] = 1000,
     user: str | None = None,
@@ -37,11 +37,9 @@ async def get_audit(
 ) -> list[AuditEntry]:
     """The newest entries, oldest first, with direct edits fetched from the boxes that answer."""
     start: datetime | None = parse_since(since) if since is not None else None
-    boxes = None if box is None else _boxes_named(controller.revisions.running, box)
-    await controller.box_audit.gather(
-        [name for name in controller.inventory.boxes if not boxes or name in boxes]
-    )
-    return await controller.audit.entries(start, limit, user, boxes)
+    boxes = None if box is None else _boxes_named(replica.revisions.running, box)
+    await replica.box_audit.gather([name for name in replica.inventory.boxes if not boxes or name in boxes])
+    return await replica.audit.entries(start, limit, user, boxes)
 
 
 def _boxes_named(running: Revision | None, selector: str) -> set[str]:
@@ -53,18 +51,18 @@ def _boxes_named(running: Revision | None, selector: str) -> set[str]:
 
 
 @routes.get("/drift")
-async def get_drift(controller: Ctl, box: Annotated[list[str] | None, Query()] = None) -> DriftReport:
+async def get_drift(replica: This, box: Annotated[list[str] | None, Query()] = None) -> DriftReport:
     """Reads the boxes, and lists what differs from the intent in something that it manages."""
-    await controller.mirror.refresh()
-    if not (revision := controller.revisions.running):
+    await replica.cache.refresh()
+    if not (revision := replica.revisions.running):
         raise NotFound(NO_INTENT)
     names = revision.plan.names.select(box).boxes_touched if box else revision.plan.boxes
-    return await controller.drifts.find(revision, list(names))
+    return await replica.drifts.find(revision, list(names))
 
 
 @routes.get("/backup", response_class=Response, responses={200: {"content": _BYTES}})
 async def get_backup(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     passphrase: _Passphrase = None,
     passphrase_at: Annotated[
@@ -85,17 +83,17 @@ async def get_backup(
     With no passphrase, the store's key is the passphrase, and `Backup-Passphrase-At` names its file.
     """
     require_admin(caller)
-    if after_revision and not await controller.backups.has_made(after_revision, after_job):
+    if after_revision and not await replica.backups.has_made(after_revision, after_job):
         raise Refused(
             f"the file holds revision {after_revision}, which is not in this controller's history; "
             "restore it, or write the backup to another file"
         )
     headers, detail = {"Cache-Control": "no-store"}, "encrypted"
     if not passphrase:
-        headers["Backup-Passphrase-At"] = quote(controller.backups.own_passphrase_at, safe="/ ")
-        detail += f"; the passphrase is in {controller.backups.own_passphrase_at}"
-    await controller.audit.record(caller, "backup", "ok", detail)
-    file = await controller.backups.take(unquote(passphrase or ""), passphrase_at)
+        headers["Backup-Passphrase-At"] = quote(replica.backups.own_passphrase_at, safe="/ ")
+        detail += f"; the passphrase is in {replica.backups.own_passphrase_at}"
+    await replica.audit.record(caller, "backup", "ok", detail)
+    file = await replica.backups.take(unquote(passphrase or ""), passphrase_at)
     return StreamingResponse(file, media_type="application/octet-stream", headers=headers)
 
 
@@ -106,8 +104,8 @@ async def get_backup(
     openapi_extra={"requestBody": {"required": True, "content": _BYTES}},
 )
 async def restore_backup(
-    controller: Ctl, caller: Who, request: Request, passphrase: _Passphrase = None, dry_run: bool = False
+    replica: This, caller: Who, request: Request, passphrase: _Passphrase = None, dry_run: bool = False
 ) -> Any:
     """Fills an empty controller from a backup. It adopts the running boxes, and changes nothing on them."""
-    started = await controller.backups.restore(caller, request.stream(), unquote(passphrase or ""), dry_run)
-    return started if isinstance(started, Restored) else await answer(controller, request, started)
+    started = await replica.backups.restore(caller, request.stream(), unquote(passphrase or ""), dry_run)
+    return started if isinstance(started, Restored) else await answer(replica, request, started)

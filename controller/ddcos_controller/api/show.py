@@ -58,13 +58,15 @@ async def show_alarms(
     ] = None,
 ) -> Shown[rows.AlarmRow]:
     """Grouped by root cause, oldest first."""
-    spells = telemetry.alarms()
+    records = telemetry.alarms()
     if since is not None:
         cleared = await telemetry.cleared(parse_since(since).timestamp())
-        spells = sorted([*spells, *cleared], key=lambda spell: spell.raised_s)
+        records = sorted([*records, *cleared], key=lambda record: record.raised_s)
     if not source.whole_fabric:
-        spells = [s for s in spells if source.named.touches(filter(None, (s.resource, *s.affects, s.under)))]
-    return Shown(items=[alarm_row(spell) for spell in spells])
+        records = [
+            s for s in records if source.named.touches(filter(None, (s.resource, *s.affects, s.under)))
+        ]
+    return Shown(items=[alarm_row(record) for record in records])
 
 
 @routes.get("/show/hardware")

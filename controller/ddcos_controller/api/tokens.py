@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from ddcos.security.users import UserRole
-from ddcos_controller.api.access import Ctl, Who, require_admin, router
+from ddcos_controller.api.access import This, Who, require_admin, router
 
 routes = router("tokens")
 
@@ -33,35 +33,35 @@ class EnabledToken(BaseModel):
 
 
 @routes.get("/tokens")
-async def list_tokens(controller: Ctl, caller: Who) -> list[ListedToken]:
+async def list_tokens(replica: This, caller: Who) -> list[ListedToken]:
     require_admin(caller)
-    await controller.mirror.refresh()
-    tokens = sorted(controller.tokens.all.items())
+    await replica.cache.refresh()
+    tokens = sorted(replica.tokens.all.items())
     return [
         ListedToken(name=name, role=t.role, created=t.created, suspended=t.suspended) for name, t in tokens
     ]
 
 
 @routes.post("/tokens")
-async def create_token(controller: Ctl, caller: Who, wanted: TokenRequest, dry_run: bool = False) -> NewToken:
-    secret = await controller.tokens.create(wanted.name, wanted.role, dry_run)
+async def create_token(replica: This, caller: Who, wanted: TokenRequest, dry_run: bool = False) -> NewToken:
+    secret = await replica.tokens.create(wanted.name, wanted.role, dry_run)
     if secret:
-        await controller.audit.record(caller, f"create token {wanted.name}", "ok", wanted.role)
+        await replica.audit.record(caller, f"create token {wanted.name}", "ok", wanted.role)
     return NewToken(name=wanted.name, role=wanted.role, token=secret)
 
 
 @routes.delete("/tokens/{name}")
-async def revoke_token(controller: Ctl, caller: Who, name: str, dry_run: bool = False) -> RevokedToken:
-    await controller.tokens.revoke(name, dry_run)
+async def revoke_token(replica: This, caller: Who, name: str, dry_run: bool = False) -> RevokedToken:
+    await replica.tokens.revoke(name, dry_run)
     if not dry_run:
-        await controller.audit.record(caller, f"revoke token {name}")
+        await replica.audit.record(caller, f"revoke token {name}")
     return RevokedToken(name=name)
 
 
 @routes.post("/tokens/{name}/enable")
-async def enable_token(controller: Ctl, caller: Who, name: str, dry_run: bool = False) -> EnabledToken:
+async def enable_token(replica: This, caller: Who, name: str, dry_run: bool = False) -> EnabledToken:
     """Lets a restored token work again."""
-    await controller.tokens.enable(name, dry_run)
+    await replica.tokens.enable(name, dry_run)
     if not dry_run:
-        await controller.audit.record(caller, f"enable token {name}")
+        await replica.audit.record(caller, f"enable token {name}")
     return EnabledToken(name=name)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from ddcos.base.errors import BadInput
 from ddcos.security.passwords import hash_password, storable
 from ddcos.security.users import User, UserRole, ssh_key_data
-from ddcos_controller.api.access import Ctl, Who, router
+from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.ztp import Done
 from ddcos_controller.provisioning.users import Reached
 from ddcos_controller.rollout.wording import as_selectors
@@ -30,7 +30,7 @@ class UserBody(BaseModel, extra="forbid"):
 
 @routes.put("/ztp/users/{name}")
 async def put_ztp_user(
-    controller: Ctl, caller: Who, name: _UserName, body: UserBody, dry_run: bool = False
+    replica: This, caller: Who, name: _UserName, body: UserBody, dry_run: bool = False
 ) -> Done:
     """Sets a user that boxes get when they are provisioned. A change reaches the boxes that have it."""
     if not (body.password or body.ssh_keys):
@@ -40,7 +40,7 @@ async def put_ztp_user(
         hashing = storable if body.password.startswith("$6$") else hash_password
         hashed = await asyncio.to_thread(hashing, body.password.encode(errors="replace").decode())
     user = User(name, body.role, hashed, tuple(map(_ssh_key, body.ssh_keys)))
-    reached = await controller.box_users.set(caller, name, user, dry_run)
+    reached = await replica.box_users.set(caller, name, user, dry_run)
     return _done(f"give new boxes the {body.role} user {name}", "change it on", reached, dry_run)
 
 
@@ -62,7 +62,7 @@ def _ssh_key(line: str) -> bytes:
 
 
 @routes.delete("/ztp/users/{name}")
-async def delete_ztp_user(controller: Ctl, caller: Who, name: _UserName, dry_run: bool = False) -> Done:
+async def delete_ztp_user(replica: This, caller: Who, name: _UserName, dry_run: bool = False) -> Done:
     """Removes a user from every box, and gives it to no new one."""
-    reached = await controller.box_users.set(caller, name, None, dry_run)
+    reached = await replica.box_users.set(caller, name, None, dry_run)
     return _done(f"give new boxes no user {name}", "remove it from", reached, dry_run)

@@ -14,17 +14,17 @@ from ddcos.security.pki import Authority, Credential
 from ddcos.security.users import UserRole
 from ddcos.ztp.serials import checked_serial
 from ddcos_controller.access.audit import audited
-from ddcos_controller.api.access import Ctl, Tel, Who, router
+from ddcos_controller.api.access import Tel, This, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.api.listener import Listening, OwnListener, address_of, tls_of
 from ddcos_controller.provisioning import serials, settings
-from ddcos_controller.provisioning.registry import Listed, Listener
-from ddcos_controller.provisioning.replacement import Order, Replaced
+from ddcos_controller.provisioning.registry import ListedSerial, ZtpListener
+from ddcos_controller.provisioning.replacement import Replaced, ReplaceOrder
 from ddcos_controller.provisioning.serial_lists import read_serials
 from ddcos_controller.provisioning.service_hold import waive
 from ddcos_controller.provisioning.snippets import Server, snippet
-from ddcos_controller.provisioning.standing import ZtpStatus, ztp_status
-from ddcos_controller.replica import Controller
+from ddcos_controller.provisioning.status import ZtpStatus, ztp_status
+from ddcos_controller.replica import Replica
 
 routes = router("provisioning")
 
@@ -81,29 +81,29 @@ class Snippet(BaseModel):
     text: str
 
 
-async def _refresh(controller: Controller, listening: Listening) -> None:
-    await controller.mirror.refresh()
+async def _refresh(replica: Replica, listening: Listening) -> None:
+    await replica.cache.refresh()
     await listening.settled()
 
 
-async def _plan_of_names(controller: Controller, ahead: bool) -> Fabric | None:
+async def _plan_of_names(replica: Replica, ahead: bool) -> Fabric | None:
     """The plan that a new name must be in, if there is one."""
-    await controller.mirror.sync()
-    running = controller.revisions.running
+    await replica.cache.sync()
+    running = replica.revisions.running
     return running.plan if running and not ahead else None
 
 
 @routes.get("/ztp/status")
-async def get_ztp_status(controller: Ctl, listening: OwnListener, telemetry: Tel) -> ZtpStatus:
+async def get_ztp_status(replica: This, listening: OwnListener, telemetry: Tel) -> ZtpStatus:
     """Every planned box and every known serial, with what it waits for."""
-    await _refresh(controller, listening)
-    lagging = controller.revisions.ledger.lagging
-    return ztp_status(controller.registry, telemetry.view, lagging, listening.url, listening.problem)
+    await _refresh(replica, listening)
+    lagging = replica.revisions.state.lagging
+    return ztp_status(replica.registry, telemetry.view, lagging, listening.url, listening.problem)
 
 
 @routes.post("/ztp/import", openapi_extra=_TABLE_BODY)
 async def import_serials(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     request: Request,
     source: Annotated[str, Query(max_length=256, description="The file's name, for messages.")] = "serials",
@@ -113,38 +113,38 @@ async def import_serials(
 ) -> serials.Imported:
     """Takes a table with the columns `serial` and `name`, as CSV or xlsx: all of its boxes or none."""
     rows = await asyncio.to_thread(read_serials, await request.body(), source)
-    plan = await _plan_of_names(controller, ahead)
-    return await serials.import_serials(controller.registry, caller, rows, source, plan, dry_run, site)
+    plan = await _plan_of_names(replica, ahead)
+    return await serials.import_serials(replica.registry, caller, rows, source, plan, dry_run, site)
 
 
 @routes.post("/ztp/approve")
 async def approve_serial(
-    controller: Ctl, caller: Who, body: Approval, ahead: _Ahead = False, dry_run: bool = False
+    replica: This, caller: Who, body: Approval, ahead: _Ahead = False, dry_run: bool = False
 ) -> serials.Imported:
     """Gives a serial a name that no box has taken."""
-    plan = await _plan_of_names(controller, ahead)
-    entry = Listed(checked_serial(body.serial), serials.checked_name(body.name, plan))
-    return await serials.approve(controller.registry, caller, entry, dry_run)
+    plan = await _plan_of_names(replica, ahead)
+    entry = ListedSerial(checked_serial(body.serial), serials.checked_name(body.name, plan))
+    return await serials.approve(replica.registry, caller, entry, dry_run)
 
 
 @routes.post("/ztp/forget")
-async def forget_serial(controller: Ctl, caller: Who, body: SerialBody, dry_run: bool = False) -> Done:
+async def forget_serial(replica: This, caller: Who, body: SerialBody, dry_run: bool = False) -> Done:
     """Clears a serial's refused claim; or drops a serial that no box has claimed."""
-    action = await serials.forget(controller.registry, caller, checked_serial(body.serial), dry_run)
+    action = await serials.forget(replica.registry, caller, checked_serial(body.serial), dry_run)
     return Done(dry_run=dry_run, action=action)
 
 
 @routes.post("/ztp/release/{name}")
-async def release_box(controller: Ctl, caller: Who, name: _Name, dry_run: bool = False) -> Done:
+async def release_box(replica: This, caller: Who, name: _Name, dry_run: bool = False) -> Done:
     """Lets a new box into service although its cabling does not check out. Wrong links stay isolated."""
     name = serials.checked_name(name, None)
-    await waive(controller.registry, caller, name, dry_run)
+    await waive(replica.registry, caller, name, dry_run)
     return Done(dry_run=dry_run, action=f"let {name} into service")
 
 
 @routes.post("/boxes/{name}/replace", response_model=Replaced, responses=ACCEPTED)
 async def replace_box(
-    controller: Ctl,
+    replica: This,
     caller: Who,
     request: Request,
     name: _Name,
@@ -154,24 +154,26 @@ async def replace_box(
     force: bool = False,
 ) -> Any:
     """Revokes the box that has this name, rotates the fabric key, and gives the name to the serial."""
-    name = serials.checked_name(name, (await controller.changes.latest()).plan)
+    name = serials.checked_name(name, (await replica.changes.latest()).plan)
     serial = checked_serial(body.serial)
-    order = Order(name=name, serial=serial, dry_run=dry_run, allow_unreachable=allow_unreachable, force=force)
+    order = ReplaceOrder(
+        name=name, serial=serial, dry_run=dry_run, allow_unreachable=allow_unreachable, force=force
+    )
     summary = f"replace {name} with serial {serial}" + " (dry run)" * dry_run
-    job = await controller.jobs.submit(caller, "replace", summary, order.model_dump())
-    return await answer(controller, request, job)
+    job = await replica.jobs.submit(caller, "replace", summary, order.model_dump())
+    return await answer(replica, request, job)
 
 
 @routes.get("/ztp/dhcp")
 async def get_dhcp_snippet(
-    controller: Ctl,
+    replica: This,
     listening: OwnListener,
     server: Server,
     url: Annotated[
         list[str] | None, Query(description="One for each replica; by default this one's.")
     ] = None,
 ) -> Snippet:
-    await _refresh(controller, listening)
+    await _refresh(replica, listening)
     urls = url or ([listening.url] if listening.url else [])
     if not urls:
         raise Refused("the controller does not listen for boxes; run 'ddcos ztp serve' first, or give --url")
@@ -179,9 +181,9 @@ async def get_dhcp_snippet(
 
 
 @routes.get("/ztp/settings")
-async def get_ztp_settings(controller: Ctl, listening: OwnListener) -> ZtpSettings:
-    await _refresh(controller, listening)
-    stored = controller.registry.settings
+async def get_ztp_settings(replica: This, listening: OwnListener) -> ZtpSettings:
+    await _refresh(replica, listening)
+    stored = replica.registry.settings
     return ZtpSettings(
         listen=stored.listener.listen if stored.listener else None,
         url=listening.url,
@@ -193,9 +195,9 @@ async def get_ztp_settings(controller: Ctl, listening: OwnListener) -> ZtpSettin
 
 
 async def _set_listener(
-    controller: Controller, listening: Listening, caller: Who, listener: Listener | None, dry_run: bool
+    replica: Replica, listening: Listening, caller: Who, listener: ZtpListener | None, dry_run: bool
 ) -> Done:
-    registry = controller.registry
+    registry = replica.registry
     action = f"listen for boxes on {listener.listen}" if listener else "stop listening for boxes"
     async with registry.editing():
         before = registry.settings.listener
@@ -212,32 +214,32 @@ async def _set_listener(
 
 @routes.put("/ztp/listener")
 async def put_ztp_listener(
-    controller: Ctl, listening: OwnListener, caller: Who, body: ListenerBody, dry_run: bool = False
+    replica: This, listening: OwnListener, caller: Who, body: ListenerBody, dry_run: bool = False
 ) -> Done:
     """Makes every replica listen for boxes that have a certificate from the device CA."""
-    listener = Listener(**body.model_dump())
+    listener = ZtpListener(**body.model_dump())
     address_of(listener)
-    tls_of(listener, controller.folder)
-    return await _set_listener(controller, listening, caller, listener, dry_run)
+    tls_of(listener, replica.folder)
+    return await _set_listener(replica, listening, caller, listener, dry_run)
 
 
 @routes.delete("/ztp/listener")
 async def delete_ztp_listener(
-    controller: Ctl, listening: OwnListener, caller: Who, dry_run: bool = False
+    replica: This, listening: OwnListener, caller: Who, dry_run: bool = False
 ) -> Done:
-    return await _set_listener(controller, listening, caller, None, dry_run)
+    return await _set_listener(replica, listening, caller, None, dry_run)
 
 
 @routes.put("/ztp/ca")
-async def put_ztp_ca(controller: Ctl, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
+async def put_ztp_ca(replica: This, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
     """Signs and renews the boxes' certificates with the site's own CA.
 
     Once a box has claimed, only a new certificate for the same key is accepted.
     """
     given = body.authority()
-    registry = controller.registry
+    registry = replica.registry
     async with registry.editing():
-        present = controller.certificates.own.authority
+        present = replica.certificates.own.authority
         same = present is not None and present.is_in(Certificate.read(given.certificate))
         if same and not dry_run and registry.settings.ca != (body.certificate, body.key):
             record = audited(caller, "renew the certificate of the CA")

@@ -13,7 +13,7 @@ from ddcos_controller.assurance.graph import Graph, Sprays, by_links
 _Rates = NDArray[np.float64]
 
 
-class Pair(NamedTuple):
+class NcpPair(NamedTuple):
     source: str
     destination: str
     links: float
@@ -24,7 +24,7 @@ class Pair(NamedTuple):
     """That, in frames' bits: without the cells' headers."""
 
 
-def worst_pair(graph: Graph, sprays: Sprays, leaving_out: Collection[str] = ()) -> Pair | None:
+def worst_pair(graph: Graph, sprays: Sprays, leaving_out: Collection[str] = ()) -> NcpPair | None:
     """None for a fabric with fewer than two NCPs. `sprays` may be `graph.derived`."""
     plan = graph.plan
     ncps = [box for box in plan.topology.ncps if box.name not in leaving_out]
@@ -35,7 +35,9 @@ def worst_pair(graph: Graph, sprays: Sprays, leaving_out: Collection[str] = ()) 
     source, destination = np.unravel_index(rates.argmin(), rates.shape)
     links = float(rates[source, destination])
     planned = plan.topology.ncfs_per_pod * plan.topology.links_per_ncf
-    return Pair(ncps[source].name, ncps[destination].name, links, links / planned, payload_gbps(plan, links))
+    return NcpPair(
+        ncps[source].name, ncps[destination].name, links, links / planned, payload_gbps(plan, links)
+    )
 
 
 def payload_gbps(plan: Fabric, links: float) -> float:

@@ -10,7 +10,7 @@ from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.cabling.repair import Pair, Plugs, RepairStep, repair
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, Judgement, Roster, Verdict, speaker_name
+from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, HostPlan, LldpCheck, LldpMatch, speaker_name
 from ddcos_controller.telemetry.plugs import fabric_ends, fabric_plugs, host_plugs, shared_port
 from ddcos_controller.telemetry.reading import Answers
 from ddcos_controller.telemetry.state import BoxState
@@ -52,18 +52,20 @@ def check_cables(plan: Fabric, wanted: CableList, read: Answers[BoxState]) -> Ca
         if not off.isdisjoint(cable):
             plugs.unknown.update(end for end in cable if end not in plugs.far)
     fabric = repair(wanted.fabric, plugs)
-    roster = Roster(wanted.hosts)
+    roster = HostPlan(wanted.hosts)
     judged, dark = _judge_hosts(roster, read.found)
     host_cables, plugged_hosts = host_plugs(roster, wanted.hosts, judged, dark)
     hosts = repair(host_cables, plugged_hosts)
-    shared = {port: other for port, (verdict, other) in judged.items() if verdict is Verdict.SHARED and other}
+    shared = {
+        port: other for port, (verdict, other) in judged.items() if verdict is LldpMatch.SHARED and other
+    }
 
     findings = [*map(_finding, fabric.steps), *_one_way(one_way, plugs)]
     findings += _unchecked([pair for pair in fabric.unknown if off.isdisjoint(pair)], dead, plan, read)
     findings += map(_finding, hosts.steps)
     findings += (_finding(shared_port(port, roster, speaker_name(other))) for port, other in shared.items())
     warnings = list(_warnings(plan, wanted, fabric.unlisted))
-    if unsure := [str(port) for port, (verdict, _) in judged.items() if verdict is Verdict.UNSURE]:
+    if unsure := [str(port) for port, (verdict, _) in judged.items() if verdict is LldpMatch.UNSURE]:
         warnings.append(f"the right server is on {some(unsure)}, but {UNSURE_OF_NIC}")
     return CableCheck(
         ok=not findings,
@@ -81,8 +83,8 @@ def _without_light(plan: Fabric, plugs: Plugs, read: Answers[BoxState]) -> list[
     return [box for box in read.missing if not any(end in plugs.far for end in fabric_ends(plan, box))]
 
 
-def _one_way(deaf: set[Endpoint], plugs: Plugs) -> Iterator[CableFinding]:
-    for end in sorted(deaf):
+def _one_way(rx_silent: set[Endpoint], plugs: Plugs) -> Iterator[CableFinding]:
+    for end in sorted(rx_silent):
         far = plugs.far[end]
         yield CableFinding(
             kind="replace",
@@ -114,8 +116,8 @@ def _unchecked(
 
 
 def _judge_hosts(
-    roster: Roster, states: Mapping[str, BoxState]
-) -> tuple[dict[Endpoint, Judgement], set[Endpoint]]:
+    roster: HostPlan, states: Mapping[str, BoxState]
+) -> tuple[dict[Endpoint, LldpCheck], set[Endpoint]]:
     """Each port on which someone speaks, and those that are enabled but dark."""
     judged, dark = {}, set()
     for box, state in states.items():

@@ -12,7 +12,7 @@ from ddcos.sdk.tables import LinkSet
 from ddcos_controller.assurance.graph import Graph, Sprays
 
 if TYPE_CHECKING:
-    from ddcos_controller.assurance.bandwidth import Pair
+    from ddcos_controller.assurance.bandwidth import NcpPair
 
 _ROUNDING = 1e-9
 
@@ -23,7 +23,7 @@ _Shares = dict[tuple[int, int], int]
 
 
 class Forecast(NamedTuple):
-    worst: "Pair | None"
+    worst: "NcpPair | None"
     """None when fewer than two NCPs stay in service."""
     cut_off: list[str]
     """NCPs whose hosts reach no other NCP's any more."""

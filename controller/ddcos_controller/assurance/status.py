@@ -11,7 +11,7 @@ from ddcos.base.durations import date
 from ddcos.platform.ids import Role
 from ddcos_controller.assurance.show.rows import AlarmRow
 from ddcos_controller.rollout.outcome import RolloutStatus
-from ddcos_controller.telemetry.history import Spell
+from ddcos_controller.telemetry.history import AlarmRecord
 from ddcos_controller.telemetry.hosts import PortState
 from ddcos_controller.telemetry.service import Telemetry
 
@@ -61,17 +61,17 @@ class Status(BaseModel):
     alarms: list[AlarmRow]
 
 
-def alarm_row(spell: Spell) -> AlarmRow:
+def alarm_row(record: AlarmRecord) -> AlarmRow:
     return AlarmRow(
-        kind=spell.kind,
-        resource=spell.resource,
-        text=spell.text,
-        affects=spell.affects,
-        grouped=spell.grouped,
-        raised=date(spell.raised_s),
-        cleared=None if spell.cleared_s is None else date(spell.cleared_s),
-        host=spell.host or None,
-        under=spell.under or None,
+        kind=record.kind,
+        resource=record.resource,
+        text=record.text,
+        affects=record.affects,
+        grouped=record.grouped,
+        raised=date(record.raised_s),
+        cleared=None if record.cleared_s is None else date(record.cleared_s),
+        host=record.host or None,
+        under=record.under or None,
     )
 
 
@@ -122,5 +122,5 @@ def status(telemetry: Telemetry, rollout: RolloutStatus, placed: dict[str, int])
         rollout=rollout,
         behind=behind,
         on_pending=list(held.values()).count(rollout.pending.revision) if rollout.pending else 0,
-        alarms=[alarm_row(spell) for spell in telemetry.alarms()],
+        alarms=[alarm_row(record) for record in telemetry.alarms()],
     )

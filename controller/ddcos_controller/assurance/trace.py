@@ -13,10 +13,10 @@ from ddcos.platform.ids import Role
 from ddcos.sdk.forwarding import NextHop, Rib
 from ddcos.sdk.tables import HostPort, Neighbor, SystemPort, TrafficClass
 from ddcos_controller.assurance.graph import Graph, link_names, sprays_in_use
-from ddcos_controller.assurance.readback import Chip, read_chips
+from ddcos_controller.assurance.readback import ChipTables, read_chips
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry.reading import Connect, read_states
-from ddcos_controller.telemetry.state import ALARMS, EGRESS_VOQS, PORTS, BoxState, Port, Voq
+from ddcos_controller.telemetry.state import ALARMS, EGRESS_VOQS, PORTS, BoxState, PortReading, VoqReading
 
 MAX_LINKS_CROSSED = 4
 
@@ -107,7 +107,7 @@ class _Walk:
     def __init__(
         self,
         plan: Fabric,
-        chips: Mapping[str, Chip],
+        chips: Mapping[str, ChipTables],
         states: Mapping[str, BoxState],
         missing: Mapping[str, str],
         meant: PlannedPort | None,
@@ -199,7 +199,7 @@ class _Walk:
             )
         self.handed_on |= meant is None and hop.route.via is not None
 
-    def _chip(self, stage: str, box: str) -> Chip:
+    def _chip(self, stage: str, box: str) -> ChipTables:
         if box in self._missing or box not in self._chips:
             why = self._missing.get(box, "it is not in the intent")
             raise _Stop(stage, box, f"it cannot be read: {why}", known=False)
@@ -208,7 +208,7 @@ class _Walk:
     def _working(self, stage: str, box: str, port: HostPort | None, name: str) -> HostPort:
         if port is None:
             raise _Stop(stage, box, f"the chip has no entry for {name}")
-        if self._states[box].ports.get(port.name, Port()).oper_status != "up":
+        if self._states[box].ports.get(port.name, PortReading()).oper_status != "up":
             raise _Stop(stage, box, f"{port.name} {'has no carrier' if port.enabled else 'is disabled'}")
         return port
 
@@ -235,7 +235,7 @@ class _Walk:
         index = queue.voq if queue else 0
         if index >= port.voqs:
             raise _Stop("voq", box, f"the class needs VOQ {index}, but system port {port.id} has {port.voqs}")
-        held = self._states[box].egress_voqs.get((far, port.name), Voq())
+        held = self._states[box].egress_voqs.get((far, port.name), VoqReading())
         counts = f"{held.depth_bytes:,} B queued, {held.ecn_marks:,} ECN marks, {held.drops:,} drops"
         yield _passed("voq", box, f"VOQ {index} of {port.voqs}; the port's VOQs have {counts}")
         yield from self._cells(box, far, hop.owner)

@@ -21,10 +21,10 @@ from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import names_or_count
 from ddcos_controller.cli.records import print_drift
 from ddcos_controller.cli.secrets import read_secret
-from ddcos_controller.maintenance.backup.preface import (
+from ddcos_controller.maintenance.backup.header import (
     MAX_LINE_BYTES,
     NAME,
-    Preface,
+    BackupHeader,
     parse_preface,
     require_name,
 )
@@ -45,18 +45,18 @@ def _passphrase(file: Path | None) -> str:
     return text if file else os.environ.get("DDCOS_BACKUP_PASSPHRASE", "")
 
 
-def _preface(file: IO[bytes]) -> Preface | None:
+def _preface(file: IO[bytes]) -> BackupHeader | None:
     is_current = file.readline(MAX_LINE_BYTES) == NAME
     return parse_preface(file.readline(MAX_LINE_BYTES)) if is_current else None
 
 
-def _replaced(file: Path) -> Preface | None:
+def _replaced(file: Path) -> BackupHeader | None:
     """Of what is there now. Format 0 stands for a file that does not say what it holds."""
     if not file.exists() or not file.stat().st_size:
         return None
     with file.open("rb") as old, contextlib.suppress(BadInput):
-        return _preface(old) or Preface(0)
-    return Preface(0)
+        return _preface(old) or BackupHeader(0)
+    return BackupHeader(0)
 
 
 def backup(

@@ -27,7 +27,7 @@ class NoAnswer(DdcosError):
     """The controller could not be reached, or went away before it answered."""
 
 
-class Reply(NamedTuple):
+class RestReply(NamedTuple):
     status: int
     headers: http.client.HTTPMessage
     body: bytes
@@ -52,7 +52,7 @@ def _write(file: IO[bytes], chunk: bytes) -> None:
         raise DdcosError(f"cannot write {file.name}: {error.strerror}") from None
 
 
-class Client:
+class RestClient:
     """`url` may list several replicas, separated by commas; the first that accepts a connection is used."""
 
     def __init__(self, url: str, token: str, ca_file: str | None = None, of_lab: bool = False) -> None:
@@ -108,7 +108,7 @@ class Client:
         headers: Mapping[str, str] | None = None,
         timeout_s: float = _REPLY_TIMEOUT_S,
         into: IO[bytes] | None = None,
-    ) -> Reply:
+    ) -> RestReply:
         """`path` is under /api/v1, and is quoted here. Parameters that are None or False are left out.
 
         With `into`, a successful reply's body is written there as it comes.
@@ -130,7 +130,7 @@ class Client:
             response = connection.getresponse()
             while into and response.status == 200 and (chunk := response.read(_CHUNK_BYTES)):
                 _write(into, chunk)
-            reply = Reply(response.status, response.headers, response.read())
+            reply = RestReply(response.status, response.headers, response.read())
         except (OSError, http.client.HTTPException) as error:
             self._next_replica()
             hint = "" if method in ("GET", "QUERY") else "; see 'ddcos history' for whether anything changed"
@@ -198,7 +198,7 @@ class Client:
         return bool(rollout["leader"] and rollout["store_reachable"])
 
 
-def connect() -> Client:
+def connect() -> RestClient:
     """The controller that DDCOS_URL and DDCOS_TOKEN name; for whichever is unset, the running lab's."""
     url, token = os.environ.get("DDCOS_URL"), os.environ.get("DDCOS_TOKEN")
     lab = (running_inventory() or {}).get("controller") if not (url and token) else None
@@ -213,4 +213,4 @@ def connect() -> Client:
         raise BadInput(
             "DDCOS_URL is set and DDCOS_TOKEN is not; the controller's first token is in admin.token"
         )
-    return Client(url, token, os.environ.get("DDCOS_CA") or None, of_lab=bool(lab and url == lab["url"]))
+    return RestClient(url, token, os.environ.get("DDCOS_CA") or None, of_lab=bool(lab and url == lab["url"]))

@@ -50,12 +50,12 @@ def controller(
     Example: ddcos controller --state state --listen 0.0.0.0:8443 --tls-cert api.crt --tls-key api.key
     """
     from ddcos_controller import daemon
-    from ddcos_controller.replica import Settings
-    from ddcos_controller.rollout.machine import RolloutSettings
+    from ddcos_controller.replica import ReplicaSettings
+    from ddcos_controller.rollout.transaction import RolloutSettings
     from ddcos_controller.store import StoreSettings
 
     daemon.run(
-        Settings(state, driver.value, rollout=RolloutSettings(revert_after, health_wait)),
+        ReplicaSettings(state, driver.value, rollout=RolloutSettings(revert_after, health_wait)),
         StoreSettings(
             store,
             etcd_ca,
@@ -67,5 +67,5 @@ def controller(
             store_key,
             tuple(set_aside or ()),
         ),
-        daemon.Listen(listen, tls_cert, tls_key, insecure_http),
+        daemon.ApiListen(listen, tls_cert, tls_key, insecure_http),
     )

@@ -9,7 +9,7 @@ from ddcos.cli.terminal import JsonFlag, print_json, say
 from ddcos_controller.cli.client import connect
 
 
-class Format(enum.StrEnum):
+class HostFormat(enum.StrEnum):
     SHELL = "shell"
     NETPLAN = "netplan"
 
@@ -25,8 +25,8 @@ def host_config(
         ),
     ] = "eth0",
     form: Annotated[
-        Format, Option("--format", help="A script for now, or a file that lasts.")
-    ] = Format.SHELL,
+        HostFormat, Option("--format", help="A script for now, or a file that lasts.")
+    ] = HostFormat.SHELL,
     as_json: JsonFlag = False,
 ) -> None:
     """Print the set-up of a server's NICs: addresses, routes for each rail, ARP, PFC, ToS and NCCL.

@@ -13,11 +13,11 @@ from pydantic import BaseModel, Field
 from ddcos.base.errors import DdcosError
 from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import Caller
-from ddcos_controller.cluster.leadership import Deposed, Leadership
+from ddcos_controller.cluster.leadership import Leadership, LeadershipLost
 from ddcos_controller.errors import NotFound, Unavailable, error_for, status_of
-from ddcos_controller.store.base import Damaged
+from ddcos_controller.store.base import DamagedRecord
 from ddcos_controller.store.blobs import blob_removal, read_blob, write_blob
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
 MAX_UNFINISHED = 1000
 _KEPT_FINISHED = 200
@@ -89,14 +89,14 @@ def reported_by_job(error: Exception) -> bool:
 
 
 class Jobs:
-    def __init__(self, mirror: Mirror, leadership: Leadership) -> None:
-        self._mirror = mirror
+    def __init__(self, cache: WatchCache, leadership: Leadership) -> None:
+        self._cache = cache
         self._leadership = leadership
         self._runners: dict[str, Runner] = {}
-        self.all = mirror.table("job", Job, Job.model_validate_json)
+        self.all = cache.table("job", Job, Job.model_validate_json)
         self._read_at_s: float | None = None
         self._made_after_s: dict[str, float | None] = {}
-        mirror.followers.append(self._note_arrivals)
+        cache.followers.append(self._note_arrivals)
 
     async def _note_arrivals(self) -> None:
         unfinished = (job.id for job in self.all.values() if not job.finished)
@@ -113,7 +113,7 @@ class Jobs:
 
     async def submit(self, caller: Caller, kind: str, summary: str, params: dict[str, Any]) -> Job:
         # A read first: without a quorum it fails, whereas a write might land long after it was given up.
-        await self._mirror.sync()
+        await self._cache.sync()
         if sum(not job.finished for job in self.all.values()) >= MAX_UNFINISHED:
             raise Unavailable(f"{MAX_UNFINISHED} jobs are waiting already; try again when some have ended")
         # Ids give the jobs their order, also after the clock has stepped back.
@@ -126,9 +126,9 @@ class Jobs:
             source=caller.source,
             created=datetime.now(UTC),
         )
-        last_part, _ = await write_blob(self._mirror.store.transact, f"params/{job.id}", params)
+        last_part, _ = await write_blob(self._cache.store.transact, f"params/{job.id}", params)
         try:
-            await self._mirror.write({**last_part, self.all.key(job.id): job.model_dump_json().encode()})
+            await self._cache.write({**last_part, self.all.key(job.id): job.model_dump_json().encode()})
         except Unavailable as error:
             raise Unavailable(f"{error}. Job {job.id} may have been stored; see 'ddcos jobs' later") from None
         return job
@@ -136,8 +136,8 @@ class Jobs:
     async def find(self, job_id: str, wait_s: float = 0) -> Job:
         """The job, once it has ended or `wait_s` has passed."""
         if job_id not in self.all:
-            await self._mirror.refresh()
-        await self._mirror.changed.until(lambda: job_id not in self.all or self.all[job_id].finished, wait_s)
+            await self._cache.refresh()
+        await self._cache.changed.until(lambda: job_id not in self.all or self.all[job_id].finished, wait_s)
         if job_id not in self.all:
             raise NotFound(f"there is no job {job_id}; the last {_KEPT_FINISHED} are kept")
         return self.all[job_id]
@@ -146,7 +146,7 @@ class Jobs:
         """Waits for the job's result, or raises its error."""
         led_at = time.monotonic()
         while not (job := await self.find(job.id, 1)).finished:
-            if self._leadership.leader and self._mirror.reachable:
+            if self._leadership.leader and self._cache.reachable:
                 led_at = time.monotonic()
             elif time.monotonic() - led_at > _LEADERLESS_S:
                 raise Unavailable(
@@ -168,7 +168,7 @@ class Jobs:
             return [job for job in self.all.values() if not job.finished and job.id not in started]
 
         async with asyncio.TaskGroup() as group:
-            while await self._mirror.changed.until(fresh):
+            while await self._cache.changed.until(fresh):
                 started &= self.all.keys()
                 for job in sorted(fresh(), key=lambda job: job.id):
                     started.add(job.id)
@@ -191,7 +191,7 @@ class Jobs:
             work.cancel()
             await asyncio.wait([work])
         outcome = work.result()
-        writes = dict(await blob_removal(self._mirror.store, f"params/{job.id}"))
+        writes = dict(await blob_removal(self._cache.store, f"params/{job.id}"))
         if isinstance(outcome, JobError):
             fields = {"state": "failed", "error": outcome}
             writes |= audited(job.caller, job.summary, "refused", outcome.detail)
@@ -205,11 +205,11 @@ class Jobs:
         try:
             if kind not in self._runners:
                 raise DdcosError(f"the leading replica cannot run '{kind}'; run one version on all replicas")
-            job.params = await read_blob(self._mirror.store, f"params/{job.id}")
+            job.params = await read_blob(self._cache.store, f"params/{job.id}")
             return await self._runners[kind](job)
-        except Damaged as error:
+        except DamagedRecord as error:
             return JobError(status=status_of(error), detail=str(error))
-        except (Deposed, Unavailable):
+        except (LeadershipLost, Unavailable):
             raise
         except DdcosError as error:
             return JobError(status=status_of(error), detail=str(error)[:20_000])

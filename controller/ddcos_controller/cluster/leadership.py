@@ -10,9 +10,9 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store import Claim, Conflict, Store, Writes
+from ddcos_controller.store import Conflict, Lease, Store, Writes
 from ddcos_controller.store.base import LEADER_KEY
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
 Task = Callable[[], Coroutine[Any, Any, None]]
 EPOCH_KEY = "epoch"
@@ -21,7 +21,7 @@ _RANDOM_BITS = 24
 log = logging.getLogger(__name__)
 
 
-class Deposed(Exception):
+class LeadershipLost(Exception):
     """This replica can no longer act as leader. Only `Leadership.run` handles it."""
 
 
@@ -32,11 +32,11 @@ async def stored_epoch(store: Store) -> int:
 
 
 class Leadership:
-    def __init__(self, mirror: Mirror, name: str) -> None:
+    def __init__(self, cache: WatchCache, name: str) -> None:
         self.name = name
-        self._mirror = mirror
-        self._leader = mirror.table("leader", str, bytes.decode)
-        self._claim: Claim | None = None
+        self._cache = cache
+        self._leader = cache.table("leader", str, bytes.decode)
+        self._claim: Lease | None = None
         self._writing = asyncio.Lock()
         self._raising = asyncio.Lock()
         self.epoch = 0
@@ -50,21 +50,21 @@ class Leadership:
         return self._claim is not None
 
     async def write(self, writes: Writes | Callable[[], Writes]) -> None:
-        """A fenced transaction. A function is called once every earlier one shows in the mirror."""
+        """A fenced transaction. A function is called once every earlier one shows in the watch cache."""
         async with self._writing:
             if self._claim is None:
-                raise Deposed("it is not the leader")
+                raise LeadershipLost("it is not the leader")
             if batch := writes() if callable(writes) else writes:
                 try:
-                    await self._mirror.write(batch, {LEADER_KEY: self._claim.version})
+                    await self._cache.write(batch, {LEADER_KEY: self._claim.version})
                 except (Conflict, Unavailable) as error:
-                    raise Deposed(f"the store refused a write: {error}") from None
+                    raise LeadershipLost(f"the store refused a write: {error}") from None
 
     async def raise_epoch(self, above: int = 0) -> None:
         """A count of terms, over random bits that keep the controllers of two stores from sharing one."""
         async with self._raising:
             if not above or self.epoch <= above:
-                term = (max(await stored_epoch(self._mirror.store), above) >> _RANDOM_BITS) + 1
+                term = (max(await stored_epoch(self._cache.store), above) >> _RANDOM_BITS) + 1
                 epoch = term << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
                 await self.write({EPOCH_KEY: b"%d" % epoch})
                 self.epoch = epoch
@@ -74,7 +74,7 @@ class Leadership:
         said = ""
         while True:
             try:
-                self._claim = claim = await self._mirror.store.claim(LEADER_KEY, self.name.encode())
+                self._claim = claim = await self._cache.store.claim(LEADER_KEY, self.name.encode())
                 try:
                     async with asyncio.TaskGroup() as term:
                         term.create_task(_end_with(claim))
@@ -87,7 +87,7 @@ class Leadership:
                 finally:
                     self._claim = None
                     await claim.release()
-            except* (Deposed, Unavailable) as group:
+            except* (LeadershipLost, Unavailable) as group:
                 if said != (reason := str(_first(group))):
                     log.warning("not leading: %s", reason)
                 said = reason
@@ -100,6 +100,6 @@ def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
-async def _end_with(claim: Claim) -> None:
+async def _end_with(claim: Lease) -> None:
     await claim.lost()
-    raise Deposed("its lease ran out")
+    raise LeadershipLost("its lease ran out")

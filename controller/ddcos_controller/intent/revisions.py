@@ -1,4 +1,4 @@
-"""The numbered intents, and the ledger that says which of them each box should hold."""
+"""The numbered intents, and the rollout state that says which of them each box should hold."""
 
 import asyncio
 import contextlib
@@ -22,11 +22,11 @@ from ddcos_controller.errors import NotFound
 from ddcos_controller.intent.compile import compile_box
 from ddcos_controller.intent.ownership import edited_since
 from ddcos_controller.intent.patches import Document, Patch, difference, patched
-from ddcos_controller.store.base import Damaged, Writes
+from ddcos_controller.store.base import DamagedRecord, Writes
 from ddcos_controller.store.blobs import read_blob, write_blob
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
-HEADERS = "revision/"
+INFOS = "revision/"
 INTENTS = "intent/"
 NO_INTENT = "the controller has no intent yet; begin with 'ddcos apply FILE'"
 _CACHED_REVISIONS = 4
@@ -43,7 +43,7 @@ def new_key(after_id: int = 0) -> tuple[int, bytes]:
     return after_id % 255 + 1, secrets.token_bytes(32)
 
 
-class Header(msgspec.Struct, frozen=True):
+class RevisionInfo(msgspec.Struct, frozen=True):
     """One line of history. It holds the fabric keys, so the API never returns it as it is."""
 
     number: int
@@ -69,7 +69,7 @@ class Header(msgspec.Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        return header_key(self.number)
+        return info_key(self.number)
 
     @property
     def timer_id(self) -> str:
@@ -85,11 +85,11 @@ class Header(msgspec.Struct, frozen=True):
         return [box for box in self.changed if box not in skipped]
 
 
-def header_key(number: int) -> str:
-    return f"{HEADERS}{number:010}"
+def info_key(number: int) -> str:
+    return f"{INFOS}{number:010}"
 
 
-class Ledger(msgspec.Struct, frozen=True):
+class RolloutState(msgspec.Struct, frozen=True):
     """The one record that a rollout switches. Revision 0 stands for none."""
 
     current: int = 0
@@ -111,7 +111,7 @@ class Ledger(msgspec.Struct, frozen=True):
     unsure: dict[str, int] = {}
     """After a restore, the boxes that may hold a lost revision, with the last number that was not lost."""
 
-    def after_restore(self) -> "Ledger":
+    def after_restore(self) -> "RolloutState":
         return replace(self, unsure=dict.fromkeys(self.placed, self.latest) | self.unsure)
 
 
@@ -163,131 +163,131 @@ async def plan_of(document: object) -> Fabric:
 
 
 class Revisions:
-    def __init__(self, mirror: Mirror, folder: Path) -> None:
+    def __init__(self, cache: WatchCache, folder: Path) -> None:
         self._seen_file = folder / "revision.seen"
         self.latest_seen = 0
         """The highest number that this replica has known, kept outside the store."""
         with contextlib.suppress(FileNotFoundError, ValueError):
             self.latest_seen = int(self._seen_file.read_text())
-        self._mirror = mirror
-        self._store = mirror.store
-        self.table = mirror.table("ledger", Ledger)
-        self._cache: OrderedDict[int, Revision] = OrderedDict()
+        self._cache = cache
+        self._store = cache.store
+        self.table = cache.table("ledger", RolloutState)
+        self._loaded: OrderedDict[int, Revision] = OrderedDict()
         self._loading = asyncio.Lock()
-        self.ledger = Ledger()
+        self.state = RolloutState()
         self.current: Revision | None = None
         self.pending: Revision | None = None
-        mirror.followers.append(self._follow)
+        cache.followers.append(self._follow)
 
     @property
     def running(self) -> Revision | None:
         """What the boxes run now: the pending revision if there is one."""
         return self.pending or self.current
 
-    def stored(self, ledger: Ledger) -> dict[str, bytes]:
-        return {self.table.key("fabric"): msgspec.json.encode(ledger)}
+    def stored(self, state: RolloutState) -> dict[str, bytes]:
+        return {self.table.key("fabric"): msgspec.json.encode(state)}
 
     async def _follow(self) -> None:
-        ledger = self.table.get("fabric", self.ledger)
-        if ledger is not self.ledger:
-            current = await self.load(ledger.current) if ledger.current else None
-            pending = await self.load(ledger.pending) if ledger.pending else None
-            self.ledger, self.current, self.pending = ledger, current, pending
-            if ledger.latest > self.latest_seen:
-                self.latest_seen = ledger.latest
+        state = self.table.get("fabric", self.state)
+        if state is not self.state:
+            current = await self.load(state.current) if state.current else None
+            pending = await self.load(state.pending) if state.pending else None
+            self.state, self.current, self.pending = state, current, pending
+            if state.latest > self.latest_seen:
+                self.latest_seen = state.latest
                 with contextlib.suppress(OSError):
                     self._seen_file.touch(0o600)
-                    self._seen_file.write_text(f"{ledger.latest}\n")
+                    self._seen_file.write_text(f"{state.latest}\n")
 
-    async def require_ledger(self, restoring: bool) -> None:
-        """A store that has lost its ledger must not pass for one with no intent yet."""
-        if not (self.ledger.latest or restoring) and await self._store.count(HEADERS):
-            await self._mirror.sync()  # another replica may have made the first revision just now
-            if not self.ledger.latest:
-                raise Damaged(self._store.name, self.table.key("fabric"))
+    async def require_state(self, restoring: bool) -> None:
+        """A store that has lost its rollout state must not pass for one with no intent yet."""
+        if not (self.state.latest or restoring) and await self._store.count(INFOS):
+            await self._cache.sync()  # another replica may have made the first revision just now
+            if not self.state.latest:
+                raise DamagedRecord(self._store.name, self.table.key("fabric"))
 
     def remember(self, revision: Revision) -> None:
-        self._cache[revision.number] = revision
-        self._cache.move_to_end(revision.number)
-        if len(self._cache) > _CACHED_REVISIONS:
-            self._cache.popitem(last=False)
+        self._loaded[revision.number] = revision
+        self._loaded.move_to_end(revision.number)
+        if len(self._loaded) > _CACHED_REVISIONS:
+            self._loaded.popitem(last=False)
 
     def forget(self, number: int) -> None:
-        self._cache.pop(number, None)
+        self._loaded.pop(number, None)
 
-    async def find_header(self, number: int) -> Header | None:
-        entry = await self._store.get(header_key(number))
-        return self._decoded(header_key(number), entry.value) if entry else None
+    async def find_info(self, number: int) -> RevisionInfo | None:
+        entry = await self._store.get(info_key(number))
+        return self._decoded(info_key(number), entry.value) if entry else None
 
-    def _decoded(self, key: str, value: bytes) -> Header:
+    def _decoded(self, key: str, value: bytes) -> RevisionInfo:
         try:
-            return msgspec.json.decode(value, type=Header)
+            return msgspec.json.decode(value, type=RevisionInfo)
         except msgspec.DecodeError:
-            raise Damaged(self._store.name, key) from None
+            raise DamagedRecord(self._store.name, key) from None
 
-    async def header(self, number: int) -> Header:
-        if header := await self.find_header(number):
-            return header
+    async def info(self, number: int) -> RevisionInfo:
+        if info := await self.find_info(number):
+            return info
         raise NotFound(f"there is no revision {number}; 'ddcos history' lists them")
 
-    async def headers(self, limit: int) -> list[Header]:
+    async def infos(self, limit: int) -> list[RevisionInfo]:
         """The newest first."""
-        entries = await self._store.scan(HEADERS, limit=limit, reverse=True)
+        entries = await self._store.scan(INFOS, limit=limit, reverse=True)
         return [self._decoded(key, entry.value) for key, entry in entries.items()]
 
     def _held(self, number: int) -> Revision | None:
         held = (each for each in (self.current, self.pending) if each and each.number == number)
-        return next(held, self._cache.get(number))
+        return next(held, self._loaded.get(number))
 
     async def load(self, number: int) -> Revision:
         if held := self._held(number):
             return held
         async with self._loading:
-            if number not in self._cache:
-                header = await self.header(number)
-                stored = await self._read(header)
+            if number not in self._loaded:
+                info = await self.info(number)
+                stored = await self._read(info)
                 plan = await plan_of({key: value for key, value in stored.items() if key != _EDITED})
                 edited = frozenset(stored[_EDITED]) if _EDITED in stored else None
-                revision = Revision(number, plan, header.keys, edited)
+                revision = Revision(number, plan, info.keys, edited)
                 revision.stored = stored
                 self.remember(revision)
-            return self._cache[number]
+            return self._loaded[number]
 
-    async def _read(self, header: Header) -> Document:
-        if header.patch and (base := self._held(header.base)):
-            return patched(base.stored, header.patch)
-        since_root: dict[int, Header] = {}
-        if header.patch:
-            async for page in self._store.pages("", header_key(header.root), header.key):
+    async def _read(self, info: RevisionInfo) -> Document:
+        if info.patch and (base := self._held(info.base)):
+            return patched(base.stored, info.patch)
+        since_root: dict[int, RevisionInfo] = {}
+        if info.patch:
+            async for page in self._store.pages("", info_key(info.root), info.key):
                 earlier = (self._decoded(key, entry.value) for key, entry in page.items())
                 since_root |= {each.number: replace(each, changed=[], skipped=[]) for each in earlier}
         patches = []
-        while header.patch:
-            patches.append(header.patch)
-            if header.base not in since_root:
-                raise Damaged(self._store.name, header_key(header.base))
-            header = since_root[header.base]
-        return reduce(patched, reversed(patches), await read_blob(self._store, header.blob))
+        while info.patch:
+            patches.append(info.patch)
+            if info.base not in since_root:
+                raise DamagedRecord(self._store.name, info_key(info.base))
+            info = since_root[info.base]
+        return reduce(patched, reversed(patches), await read_blob(self._store, info.blob))
 
     async def store(
-        self, write: Callable[[Writes], Awaitable[object]], header: Header, revision: Revision
+        self, write: Callable[[Writes], Awaitable[object]], info: RevisionInfo, revision: Revision
     ) -> Writes:
-        """What records a new revision, to go with the ledger that names it."""
+        """What records a new revision, to go with the rollout state that names it."""
         if self.current:
-            base = await self.header(self.current.number)
+            base = await self.info(self.current.number)
             patch = await asyncio.to_thread(difference, self.current.stored, revision.stored)
             cost = len(msgspec.json.encode(patch)) + _HEADER_BYTES
             if cost <= min(base.room_bytes, _MAX_PATCH_BYTES):
                 chain = {"base": base.number, "root": base.root, "room_bytes": base.room_bytes - cost}
-                return {header.key: msgspec.json.encode(replace(header, patch=patch, **chain))}
-        last_part, size = await write_blob(write, header.blob, revision.stored)
-        header = replace(header, root=header.number, room_bytes=size)
-        return {**last_part, header.key: msgspec.json.encode(header)}
+                return {info.key: msgspec.json.encode(replace(info, patch=patch, **chain))}
+        last_part, size = await write_blob(write, info.blob, revision.stored)
+        info = replace(info, root=info.number, room_bytes=size)
+        return {**last_part, info.key: msgspec.json.encode(info)}
 
     async def edited(self, revision: Revision) -> frozenset[str]:
         """The entries that operators own."""
-        if revision.number == self.ledger.current and self.ledger.owners:
-            return frozenset(await read_blob(self._store, self.ledger.owners))
+        if revision.number == self.state.current and self.state.owners:
+            return frozenset(await read_blob(self._store, self.state.owners))
         if revision.edited is None:
             file = await self._last_file(revision.number)
             before = file and await self._last_applied(file.number - 1)
@@ -295,18 +295,18 @@ class Revisions:
             revision.edited = await asyncio.to_thread(edited_since, plans[0], plans[1], revision.plan)
         return revision.edited
 
-    async def _last_applied(self, number: int) -> Header | None:
+    async def _last_applied(self, number: int) -> RevisionInfo | None:
         for earlier in range(number, 0, -1):
-            if (header := await self.find_header(earlier)) and header.state == "applied":
-                return header
+            if (info := await self.find_info(earlier)) and info.state == "applied":
+                return info
         return None
 
-    async def _last_file(self, number: int) -> Header | None:
+    async def _last_file(self, number: int) -> RevisionInfo | None:
         """The `apply` that a revision of format 1 descends from, as its summary tells."""
-        header = await self.find_header(number)
-        while header and header.summary.partition(" ")[0] != "apply":
-            if rollback := re.fullmatch(r"rollback to ([0-9]+)", header.summary):
-                header = await self.find_header(int(rollback[1]))
+        info = await self.find_info(number)
+        while info and info.summary.partition(" ")[0] != "apply":
+            if rollback := re.fullmatch(r"rollback to ([0-9]+)", info.summary):
+                info = await self.find_info(int(rollback[1]))
             else:
-                header = await self._last_applied(header.number - 1)
-        return header
+                info = await self._last_applied(info.number - 1)
+        return info

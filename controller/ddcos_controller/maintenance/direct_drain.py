@@ -11,9 +11,9 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
 from ddcos_controller.assurance.graph import TIER
 from ddcos_controller.assurance.show.direct import TIMEOUT_S, Login
-from ddcos_controller.maintenance.settling import drained_leaf, still_carrying, until_none
+from ddcos_controller.maintenance.convergence import drained_leaf, still_carrying, until_none
 from ddcos_controller.telemetry.reading import read_state
-from ddcos_controller.telemetry.state import IDENTITY, LINKS, Link
+from ddcos_controller.telemetry.state import IDENTITY, LINKS, LinkReading
 from ddcos_controller.telemetry.view import UP
 
 _FLOOR = "/ddcos-fabric:fabric/min-capacity"
@@ -68,7 +68,7 @@ async def _drain(
     return result | {"isolated": not left}
 
 
-def _foresight(box: str, planned: Mapping[str, Link], ports: set[str], floor: float) -> dict[str, Any]:
+def _foresight(box: str, planned: Mapping[str, LinkReading], ports: set[str], floor: float) -> dict[str, Any]:
     """A box keeps the floor on its own uplinks, and its share of the floor of each box below it."""
     working = {port for port, link in planned.items() if link.state == UP}
     bundles: dict[str, set[str]] = {}
@@ -88,8 +88,8 @@ def _foresight(box: str, planned: Mapping[str, Link], ports: set[str], floor: fl
             f"{box} would keep {len(kept & uplinks)} of its {len(uplinks)} uplinks,"
             f" below min-capacity {floor:g}"
         )
-    if parted := [peer for peer in touched if not touched[peer]]:
-        objections.append(f"{ranges(parted)} would have no link left to {box}")
+    if cut_off := [peer for peer in touched if not touched[peer]]:
+        objections.append(f"{ranges(cut_off)} would have no link left to {box}")
     if short := [peer for peer in touched if peer in below and 0 < touched[peer] < floor]:
         links = bundles[min(short, key=touched.__getitem__)]
         objections.append(

@@ -16,7 +16,7 @@ from ddcos_controller.access.tokens import Caller
 from ddcos_controller.assurance.forecast import Forecast, forecast
 from ddcos_controller.intent.revisions import Revision
 from ddcos_controller.inventory import in_order
-from ddcos_controller.maintenance.settling import (
+from ddcos_controller.maintenance.convergence import (
     boxes_at,
     cabled_ends,
     drained_by,
@@ -28,7 +28,7 @@ from ddcos_controller.maintenance.settling import (
     survey,
     until_none,
 )
-from ddcos_controller.rollout.changes import Changes
+from ddcos_controller.rollout.changes import ChangeQueue
 from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.reading import ask
@@ -43,7 +43,7 @@ class CutOffHost(BaseModel):
     host: str | None = Field(description="As the intent or LLDP names it.")
 
 
-class Foresight(BaseModel):
+class DrainForecast(BaseModel):
     worst_pair: list[str] = Field(description="Source and destination NCP; empty if fewer than two remain.")
     worst_pair_ratio: float | None = Field(
         description="What that pair can send, as a share of what it can in the whole, healthy fabric."
@@ -56,7 +56,7 @@ class Foresight(BaseModel):
     objections: list[str] = Field(description="Why the drain needs `force`; empty if it does not.")
 
 
-class DrainOutcome(Foresight, Outcome):
+class DrainOutcome(DrainForecast, Outcome):
     targets: list[str]
     isolated: bool = Field(
         description="Whether the chips were seen to isolate the links, so that it is safe to pull them."
@@ -90,7 +90,7 @@ class Targets(NamedTuple):
         return [*cabled_ends(plan, self.boxes), *filter(plan.topology.peer, self.ends)]
 
 
-async def foresee(telemetry: Telemetry, plan: Fabric, targets: Targets) -> Foresight:
+async def foresee(telemetry: Telemetry, plan: Fabric, targets: Targets) -> DrainForecast:
     now = await survey(telemetry, plan)
     after = await asyncio.to_thread(forecast, now.graph, now.balanced, *targets)
     seen = _foresight(plan, telemetry.view, after)
@@ -114,7 +114,7 @@ async def floor_objections(telemetry: Telemetry, old: Fabric, new: Fabric) -> li
 
 
 class Drains:
-    def __init__(self, changes: Changes, telemetry: Telemetry, audit: Audit) -> None:
+    def __init__(self, changes: ChangeQueue, telemetry: Telemetry, audit: Audit) -> None:
         self._changes = changes
         self._telemetry = telemetry
         self._audit = audit
@@ -130,7 +130,7 @@ class Drains:
                 raise BadInput(
                     f"no cable is planned at {end}; 'ddcos show links {end.box}' lists those that are"
                 )
-        seen: list[Foresight] = []
+        seen: list[DrainForecast] = []
 
         async def edit(current: Revision) -> dict[str, Any]:
             plan = current.plan
@@ -222,7 +222,7 @@ def _with_drained(current: Revision, drained: Targets) -> dict[str, Any]:
     return current.document | {"drained": drained.names}
 
 
-def _foresight(plan: Fabric, view: FabricView, after: Forecast) -> Foresight:
+def _foresight(plan: Fabric, view: FabricView, after: Forecast) -> DrainForecast:
     hosts = [
         CutOffHost(port=str(port.endpoint), host=view.host_name(port.endpoint))
         for box in after.cut_off
@@ -238,7 +238,7 @@ def _foresight(plan: Fabric, view: FabricView, after: Forecast) -> Foresight:
     if hosts:
         named = some([f"{each.host} ({each.port})" if each.host else each.port for each in hosts])
         objections.append(f"{counted(len(hosts), 'host port')} would be cut off: {named}")
-    return Foresight(
+    return DrainForecast(
         worst_pair=[worst.source, worst.destination] if worst else [],
         worst_pair_ratio=round(worst.ratio, 9) if worst else None,
         worst_pair_gbps=round(worst.gbps, 3) if worst else None,

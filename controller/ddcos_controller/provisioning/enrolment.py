@@ -23,13 +23,13 @@ from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.errors import Forbidden, Stale, Unavailable
 from ddcos_controller.intent.revisions import Revisions
-from ddcos_controller.inventory import Box, Inventory
-from ddcos_controller.provisioning.registry import Device, Registry, Stage
+from ddcos_controller.inventory import Inventory, InventoryEntry
+from ddcos_controller.provisioning.registry import Device, Registry, ZtpStage
 from ddcos_controller.provisioning.service_hold import HOLD_PATH
 from ddcos_controller.provisioning.settings import LOGIN, authority
-from ddcos_controller.provisioning.standing import why_held
+from ddcos_controller.provisioning.status import why_held
 from ddcos_controller.southbound.connections import gnmi_client
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
 MAX_HELD = 4096
 
@@ -38,9 +38,9 @@ class Enrolment:
     """In each call, `serial` is the one that the device certificate proves, and `address` the peer's."""
 
     def __init__(
-        self, mirror: Mirror, inventory: Inventory, revisions: Revisions, registry: Registry
+        self, cache: WatchCache, inventory: Inventory, revisions: Revisions, registry: Registry
     ) -> None:
-        self._mirror = mirror
+        self._cache = cache
         self._inventory = inventory
         self._revisions = revisions
         self._registry = registry
@@ -55,9 +55,9 @@ class Enrolment:
 
             def news() -> bool:
                 device = registry.device(serial)
-                return not device or device.stage is not Stage.HELD or not self._why_held(device)
+                return not device or device.stage is not ZtpStage.HELD or not self._why_held(device)
 
-            if await self._mirror.changed.until(news, claim.wait_s) and not await hung_up():
+            if await self._cache.changed.until(news, claim.wait_s) and not await hung_up():
                 return await self._claim(serial, address, claim)
         return answer
 
@@ -69,8 +69,11 @@ class Enrolment:
         registry, fingerprint = self._registry, _fingerprint(claim)
         async with registry.editing():
             known = registry.device(serial)
-            device = known or Device(serial, Stage.HELD, datetime.now(UTC))
-            if not known and sum(each.stage is Stage.HELD for each in registry.devices.values()) >= MAX_HELD:
+            device = known or Device(serial, ZtpStage.HELD, datetime.now(UTC))
+            if (
+                not known
+                and sum(each.stage is ZtpStage.HELD for each in registry.devices.values()) >= MAX_HELD
+            ):
                 raise Unavailable(f"{MAX_HELD} serials are held already; approve or forget some")
             if serial_key(claim.serial) != serial_key(serial):
                 reason = f"the device certificate is for serial {serial}, but the box says {claim.serial!r}"
@@ -87,7 +90,7 @@ class Enrolment:
                     return Held(waiting_for)
                 device = replace(
                     device,
-                    stage=Stage.CLAIMED,
+                    stage=ZtpStage.CLAIMED,
                     since=datetime.now(UTC),
                     name=registry.listed[serial_key(serial)].name,
                     neighbours=(),
@@ -108,7 +111,7 @@ class Enrolment:
 
     async def _require_free(self, device: Device, address: str, fingerprint: str) -> None:
         serial = device.serial
-        if device.stage is Stage.RETIRED:
+        if device.stage is ZtpStage.RETIRED:
             reason = f"serial {serial} was replaced as {device.name}; to use it again, wipe it and approve it"
         elif fingerprint in device.revoked:
             reason = f"the keys of serial {serial} were revoked; empty its state folder"
@@ -134,7 +137,7 @@ class Enrolment:
         async with registry.editing():
             device = self._certified_device(serial, address, ready)
             entry = _entry(device, ready, await authority(registry), inventory.boxes.get(device.name))
-        trouble = await _keep_out_of_service(entry) if device.stage is Stage.CLAIMED else ""
+        trouble = await _keep_out_of_service(entry) if device.stage is ZtpStage.CLAIMED else ""
         async with registry.editing():
             # It may have been replaced while it was being called.
             device = self._certified_device(serial, address, ready)
@@ -142,7 +145,7 @@ class Enrolment:
                 if trouble != device.trouble:
                     await registry.write(devices=[replace(device, trouble=trouble)])
                 raise Unavailable(trouble)
-            if device.stage is Stage.READY and device.name not in inventory.boxes:
+            if device.stage is ZtpStage.READY and device.name not in inventory.boxes:
                 raise Refused(
                     f"{device.name} was removed from the inventory; to bring it back, "
                     f"run 'ddcos ztp forget {serial}', wipe the box, and approve it again"
@@ -150,8 +153,8 @@ class Enrolment:
             record = {}
             if await inventory.put({device.name: entry}):
                 record = audited(_caller(device), f"register {device.name}", "ok", f"serial {serial}")
-            if device.stage is Stage.CLAIMED:
-                device = replace(device, stage=Stage.ENROLLED, since=datetime.now(UTC), trouble="")
+            if device.stage is ZtpStage.CLAIMED:
+                device = replace(device, stage=ZtpStage.ENROLLED, since=datetime.now(UTC), trouble="")
             if record or device != registry.device(serial):
                 await registry.write(record, devices=[device])
         return Enrolled(device.name)
@@ -192,13 +195,13 @@ def _certified(device: Device, address: str) -> bool:
     return not Certificate.read(device.certificate).due_at(datetime.now(UTC))
 
 
-def _entry(device: Device, ready: Ready, signer: Authority, old: Box | None) -> Box:
+def _entry(device: Device, ready: Ready, signer: Authority, old: InventoryEntry | None) -> InventoryEntry:
     client_cert, client_key = (old.client_cert, old.client_key) if old else (None, None)
     if ready.require_client_certificate and not (client_cert and old and old.ca == device.certificate):
         # It gets the controller through TLS. It names no user, so it logs in nowhere.
         client = signer.issue_client(f"controller of {device.name}", lasting=True)
         client_cert, client_key = client.certificate.decode(), client.key.decode()
-    return Box(
+    return InventoryEntry(
         serial=device.serial,
         host=device.address,
         netconf_port=ready.netconf_port,
@@ -214,7 +217,7 @@ def _entry(device: Device, ready: Ready, signer: Authority, old: Box | None) -> 
     )
 
 
-async def _keep_out_of_service(box: Box) -> str:
+async def _keep_out_of_service(box: InventoryEntry) -> str:
     """Done before the box is in the inventory, where a rollout would find it. Returns why it failed."""
     try:
         async with gnmi_client(box) as client:

@@ -15,21 +15,21 @@ from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.maintenance.backup import SITE
 from ddcos_controller.store.base import Writes
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
 _PREFIX = f"{SITE}ztp/"
 _SETTINGS, _SERIALS, _DEVICES = f"{_PREFIX}settings", f"{_PREFIX}serials", f"{_PREFIX}device/"
 
 
-class Listener(msgspec.Struct, frozen=True):
+class ZtpListener(msgspec.Struct, frozen=True):
     listen: str
     certificate: str
     key: str
     device_ca: str
 
 
-class Settings(msgspec.Struct, frozen=True):
-    listener: Listener | None = None
+class ZtpConfig(msgspec.Struct, frozen=True):
+    listener: ZtpListener | None = None
     ca: tuple[str, str] | None = None
     """The certificate and key that sign the boxes' certificates."""
     users: tuple[User, ...] = ()
@@ -39,7 +39,7 @@ class Settings(msgspec.Struct, frozen=True):
     """Further CAs, which only renew what they have signed."""
 
 
-class Stage(enum.StrEnum):
+class ZtpStage(enum.StrEnum):
     HELD = "held"
     CLAIMED = "claimed"
     """It has been given a name and a certificate."""
@@ -53,7 +53,7 @@ class Device(msgspec.Struct, frozen=True):
     """A piece of hardware that has asked, or that has been replaced."""
 
     serial: str
-    stage: Stage
+    stage: ZtpStage
     since: datetime
     name: str = ""
     platform: str = ""
@@ -75,18 +75,18 @@ class Device(msgspec.Struct, frozen=True):
 
     @property
     def claimed(self) -> bool:
-        return self.stage not in (Stage.HELD, Stage.RETIRED)
+        return self.stage not in (ZtpStage.HELD, ZtpStage.RETIRED)
 
     def retired(self, name: str) -> "Device":
         """Without its secrets. If a wiped box is asking under this serial, its address stays to say so."""
         revoked = (*self.revoked, self.fingerprint) if self.fingerprint else self.revoked
         address = self.address if self.refusal else ""
         return Device(
-            self.serial, Stage.RETIRED, datetime.now(UTC), name, self.platform, address, revoked=revoked
+            self.serial, ZtpStage.RETIRED, datetime.now(UTC), name, self.platform, address, revoked=revoked
         )
 
 
-class Listed(msgspec.Struct, frozen=True, array_like=True):
+class ListedSerial(msgspec.Struct, frozen=True, array_like=True):
     serial: str
     name: str
 
@@ -94,20 +94,20 @@ class Listed(msgspec.Struct, frozen=True, array_like=True):
 class Registry:
     """The records lie under `site/`, for backups. A mirrored key tells every replica when to read them."""
 
-    def __init__(self, mirror: Mirror, inventory: Inventory, revisions: Revisions) -> None:
-        self._mirror = mirror
+    def __init__(self, cache: WatchCache, inventory: Inventory, revisions: Revisions) -> None:
+        self._cache = cache
         self._inventory = inventory
         self._revisions = revisions
-        self._bell = mirror.table("ztp", bytes, bytes)
+        self._bell = cache.table("ztp", bytes, bytes)
         self._editing = asyncio.Lock()
         self._versions: dict[str, int] = {}
         self._version = 0
         self._seen: object = None
-        self.settings = Settings()
-        self.listed: dict[str, Listed] = {}
+        self.settings = ZtpConfig()
+        self.listed: dict[str, ListedSerial] = {}
         """By `serial_key`, as is `devices`."""
         self.devices: dict[str, Device] = {}
-        mirror.followers.append(self._follow)
+        cache.followers.append(self._follow)
 
     def device(self, serial: str) -> Device | None:
         return self.devices.get(serial_key(serial))
@@ -130,7 +130,7 @@ class Registry:
     async def editing(self) -> AsyncIterator[None]:
         """Around reading and then writing. Against other replicas, `write` checks versions."""
         async with self._editing:
-            await self._mirror.sync()
+            await self._cache.sync()
             yield
 
     async def write(
@@ -139,8 +139,8 @@ class Registry:
         *,
         devices: Iterable[Device] = (),
         forgotten: Iterable[str] = (),
-        listed: dict[str, Listed] | None = None,
-        settings: Settings | None = None,
+        listed: dict[str, ListedSerial] | None = None,
+        settings: ZtpConfig | None = None,
     ) -> None:
         """One transaction. Raises `Conflict` if another replica has changed these or the serial list."""
         writes: dict[str, bytes | None] = {_DEVICES + serial_key(serial): None for serial in forgotten}
@@ -149,29 +149,27 @@ class Registry:
             if record is not None:
                 writes[key] = msgspec.json.encode(record)
         expect = {key: self._versions.get(key, 0) for key in (*writes, _SERIALS)}
-        await self._mirror.store.transact(
-            {**writes, **(audit or {}), self._bell.key("changed"): b"1"}, expect
-        )
-        await self._mirror.sync()
+        await self._cache.store.transact({**writes, **(audit or {}), self._bell.key("changed"): b"1"}, expect)
+        await self._cache.sync()
 
     async def _follow(self) -> None:
-        # A restore rings no bell, but it does write the inventory or the ledger.
+        # A restore rings no bell, but it does write the inventory or the rollout state.
         seen = (
             self._bell.generation,
             self._inventory.boxes.generation,
-            self._revisions.ledger.latest,
+            self._revisions.state.latest,
         )
         if seen == self._seen:
             return
-        delta = await self._mirror.store.changed(_PREFIX, self._version)
+        delta = await self._cache.store.changed(_PREFIX, self._version)
         versions, devices = self._versions, dict(self.devices)
         if len(versions.keys() | delta.entries.keys()) != delta.total:
-            delta, versions, devices = await self._mirror.store.changed(_PREFIX, 0), {}, {}
+            delta, versions, devices = await self._cache.store.changed(_PREFIX, 0), {}, {}
         for key, entry in delta.entries.items():
             if key == _SETTINGS:
-                self.settings = msgspec.json.decode(entry.value, type=Settings)
+                self.settings = msgspec.json.decode(entry.value, type=ZtpConfig)
             elif key == _SERIALS:
-                self.listed = msgspec.json.decode(entry.value, type=dict[str, Listed])
+                self.listed = msgspec.json.decode(entry.value, type=dict[str, ListedSerial])
             else:
                 devices[key.removeprefix(_DEVICES)] = msgspec.json.decode(entry.value, type=Device)
         self._versions = versions | {key: entry.version for key, entry in delta.entries.items()}

@@ -18,15 +18,15 @@ from ddcos_controller.errors import Unavailable
 from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.provisioning.cabling import check_cabling, place_of
-from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
+from ddcos_controller.provisioning.registry import Device, ListedSerial, Registry, ZtpStage
 from ddcos_controller.provisioning.serials import readmitted, with_entries
 from ddcos_controller.provisioning.service_hold import ServiceHolds
-from ddcos_controller.provisioning.standing import NOT_ASKED, State, standing_of
-from ddcos_controller.rollout.changes import Changes
-from ddcos_controller.rollout.health import Check, Trial
+from ddcos_controller.provisioning.status import NOT_ASKED, State, status_of
+from ddcos_controller.rollout.changes import ChangeQueue
+from ddcos_controller.rollout.health import Check, TrialCommit
 from ddcos_controller.rollout.outcome import Options
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.view import UP, FabricView
 
@@ -37,7 +37,7 @@ _FAULT_WAIT_S = 3
 """A new box's links look dark for a moment, until its chip has heard each neighbour."""
 
 
-class Order(BaseModel):
+class ReplaceOrder(BaseModel):
     name: str
     serial: str
     dry_run: bool = False
@@ -66,16 +66,16 @@ def _in_service(view: FabricView, name: str) -> bool:
 class Replacement:
     def __init__(
         self,
-        mirror: Mirror,
+        cache: WatchCache,
         inventory: Inventory,
         revisions: Revisions,
-        changes: Changes,
+        changes: ChangeQueue,
         telemetry: Telemetry,
         holds: ServiceHolds,
         jobs: Jobs,
         registry: Registry,
     ) -> None:
-        self._mirror = mirror
+        self._cache = cache
         self._inventory = inventory
         self._revisions = revisions
         self._changes = changes
@@ -90,7 +90,7 @@ class Replacement:
         return self._telemetry.view
 
     async def _run(self, job: RunningJob) -> dict[str, Any]:
-        order = Order.model_validate(job.params)
+        order = ReplaceOrder.model_validate(job.params)
         telemetry = self._telemetry
         await telemetry.changed.until(lambda: self._view.settled, _DRAIN_WAIT_S)
         if "old_serial" not in job.saved:
@@ -100,8 +100,8 @@ class Replacement:
                 "warnings": warnings,
             }
             if order.dry_run:
-                preview = Replaced(**order.model_dump(), **saved, revision=self._revisions.ledger.current)
-                return self._with_standing(preview).model_dump()
+                preview = Replaced(**order.model_dump(), **saved, revision=self._revisions.state.current)
+                return self._with_status(preview).model_dump()
             await job.save(saved)
         if not job.saved.get("named"):
             await self._withdraw(job, order.name)
@@ -109,16 +109,16 @@ class Replacement:
             await self._rotate(job, order)
             await job.save(job.saved | {"named": True})
         await self._name(job, order)
-        result = Replaced(**order.model_dump(), **job.saved, revision=self._revisions.ledger.current)
+        result = Replaced(**order.model_dump(), **job.saved, revision=self._revisions.state.current)
         return (await self._await_box(job, result)).model_dump()
 
-    async def _check(self, order: Order) -> list[str]:
+    async def _check(self, order: ReplaceOrder) -> list[str]:
         """Refuses before anything has changed, or returns warnings."""
         registry, name, serial = self._registry, order.name, order.serial
         planned = (await self._changes.latest()).plan.topology.box(name).platform.name
-        ledger = self._revisions.ledger
-        if ledger.confirm_by:
-            raise Refused(f"revision {ledger.pending} waits for confirmation; run 'ddcos confirm' first")
+        state = self._revisions.state
+        if state.confirm_by:
+            raise Refused(f"revision {state.pending} waits for confirmation; run 'ddcos confirm' first")
         listed = registry.listed.get(serial_key(serial))
         if (other := registry.held_by(serial) or (listed and listed.name) or name) != name:
             raise Refused(f"serial {serial} already belongs to {other}; check the new box's label")
@@ -145,11 +145,11 @@ class Replacement:
     def _waiting_at(self, name: str) -> str | None:
         """The serial of a blank box that is plugged in where `name` belongs."""
         for device in self._registry.devices.values():
-            if device.stage is Stage.HELD and (place := place_of(self._view, device)) and place[0] == name:
+            if device.stage is ZtpStage.HELD and (place := place_of(self._view, device)) and place[0] == name:
                 return device.serial
         return None
 
-    def _cost_of_withdrawal(self, view: FabricView, order: Order) -> str:
+    def _cost_of_withdrawal(self, view: FabricView, order: ReplaceOrder) -> str:
         # Imported here because it loads numpy.
         from ddcos_controller.assurance.bandwidth import worst_pair
 
@@ -181,7 +181,7 @@ class Replacement:
                 "restore the management network, or give --allow-unreachable"
             )
 
-    async def guard_rotation(self, trial: Trial) -> Check:
+    async def guard_rotation(self, trial: TrialCommit) -> Check:
         """The rotation must pass over the old box, but over no box that is lost to it on the way."""
         if self._guarding and trial.old and trial.old.keys != trial.new.keys:
             self._require_none_cut_off(sorted(trial.new.plan.boxes.keys() - set(trial.boxes)))
@@ -203,14 +203,14 @@ class Replacement:
         async with registry.editing():
             if not (serial := registry.holders().get(name)):
                 return
-            old = registry.device(serial) or Device(serial, Stage.RETIRED, datetime.now(UTC))
+            old = registry.device(serial) or Device(serial, ZtpStage.RETIRED, datetime.now(UTC))
             listed = {key: entry for key, entry in registry.listed.items() if entry.name != name}
             record = audited(job.caller, f"revoke {name}", "ok", f"serial {serial}")
             await registry.write(record, devices=[old.retired(name)], listed=listed)
             if name in inventory.boxes:
                 await inventory.remove(name)
 
-    async def _rotate(self, job: RunningJob, order: Order) -> None:
+    async def _rotate(self, job: RunningJob, order: ReplaceOrder) -> None:
         job.report("rotating the fabric key")
         self._guarding += not order.allow_unreachable
         try:
@@ -225,7 +225,7 @@ class Replacement:
         finally:
             self._guarding -= not order.allow_unreachable
 
-    async def _name(self, job: RunningJob, order: Order) -> None:
+    async def _name(self, job: RunningJob, order: ReplaceOrder) -> None:
         registry = self._registry
         async with registry.editing():
             if (other := registry.held_by(order.serial) or order.name) != order.name:
@@ -233,16 +233,16 @@ class Replacement:
             device = registry.device(order.serial)
             await registry.write(
                 audited(job.caller, job.summary),
-                listed=with_entries(registry.listed, [Listed(order.serial, order.name)]),
+                listed=with_entries(registry.listed, [ListedSerial(order.serial, order.name)]),
                 devices=[readmitted(device)] if device and not device.claimed else [],
             )
 
     async def _await_box(self, job: RunningJob, result: Replaced) -> Replaced:
         """A box that has been asking is followed into service; one that is still in its carton is not."""
         registry, name = self._registry, result.name
-        stored, streamed = self._mirror.changed, self._telemetry.changed
+        stored, streamed = self._cache.changed, self._telemetry.changed
 
-        def at(*stages: Stage) -> bool:
+        def at(*stages: ZtpStage) -> bool:
             device = registry.device(result.serial)
             return device is not None and device.stage in stages
 
@@ -260,24 +260,24 @@ class Replacement:
         job.report(f"waiting for the new {name}")
         if (
             (device.address or device.claimed)
-            and await stored.until(lambda: not at(Stage.HELD), _ASK_WAIT_S)
+            and await stored.until(lambda: not at(ZtpStage.HELD), _ASK_WAIT_S)
             and await streamed.until(checked, _SERVICE_WAIT_S)
         ):
-            await stored.until(lambda: at(Stage.READY), _FAULT_WAIT_S)
+            await stored.until(lambda: at(ZtpStage.READY), _FAULT_WAIT_S)
             cabling = check_cabling(self._view, name, result.serial)
             if (
                 cabling
                 and not cabling.waiting_for
-                and await stored.until(lambda: at(Stage.READY), _SERVICE_WAIT_S)
+                and await stored.until(lambda: at(ZtpStage.READY), _SERVICE_WAIT_S)
             ):
                 plan = self._view.plan
                 if plan and name not in plan.drained_boxes:
                     await streamed.until(serving, _DRAIN_WAIT_S)
-        return self._with_standing(result)
+        return self._with_status(result)
 
-    def _with_standing(self, result: Replaced) -> Replaced:
+    def _with_status(self, result: Replaced) -> Replaced:
         if device := self._registry.device(result.serial):
-            now = standing_of(device, self._registry, self._view, self._revisions.ledger.lagging)
+            now = status_of(device, self._registry, self._view, self._revisions.state.lagging)
             result.state, result.waiting_for = now.state, now.waiting_for
         if cabling := check_cabling(self._view, result.name, result.serial):
             result.cables_verified, result.cables_planned = cabling.verified, cabling.planned

@@ -15,7 +15,7 @@ from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.errors import NotFound
 from ddcos_controller.inventory import in_order
-from ddcos_controller.provisioning.registry import Device, Listed, Registry, Stage
+from ddcos_controller.provisioning.registry import Device, ListedSerial, Registry, ZtpStage
 from ddcos_controller.provisioning.serial_lists import MAX_SERIALS, own_rows
 from ddcos_controller.rollout.wording import as_selectors
 
@@ -35,7 +35,7 @@ def checked_name(text: str, plan: Fabric | None) -> str:
     raise BadInput(f"{text[:70]!r} is not a box name such as ncp-1-1, ncf-1-1 or spine-1-1")
 
 
-def with_entries(listed: dict[str, Listed], entries: Sequence[Listed]) -> dict[str, Listed]:
+def with_entries(listed: dict[str, ListedSerial], entries: Sequence[ListedSerial]) -> dict[str, ListedSerial]:
     """A name has one serial, and a serial one name; the entries win."""
     names = {entry.name for entry in entries}
     merged = {key: entry for key, entry in listed.items() if entry.name not in names}
@@ -47,7 +47,7 @@ def with_entries(listed: dict[str, Listed], entries: Sequence[Listed]) -> dict[s
 
 def readmitted(device: Device) -> Device:
     """It must come back blank: its old keys stay revoked."""
-    return replace(device, stage=Stage.HELD, since=datetime.now(UTC), name="", refusal="")
+    return replace(device, stage=ZtpStage.HELD, since=datetime.now(UTC), name="", refusal="")
 
 
 class _Taken:
@@ -57,7 +57,7 @@ class _Taken:
         self._serials = registry.holders()
         self._names = {serial_key(serial): name for name, serial in self._serials.items()}
 
-    def check(self, entry: Listed) -> None:
+    def check(self, entry: ListedSerial) -> None:
         if (name := self._names.get(serial_key(entry.serial), entry.name)) != entry.name:
             raise Refused(f"serial {entry.serial} is already claimed by {name}; check the label")
         if serial_key(serial := self._serials.get(entry.name, entry.serial)) != serial_key(entry.serial):
@@ -80,7 +80,7 @@ async def import_serials(
     rows, warnings = own_rows(rows, source, plan, site)
     async with registry.editing():
         taken, problems = _Taken(registry), []
-        first: dict[tuple[str, str], tuple[Listed, Row]] = {}
+        first: dict[tuple[str, str], tuple[ListedSerial, Row]] = {}
         entries = []
         for row in rows:
             try:
@@ -92,7 +92,7 @@ async def import_serials(
                             f"the {key[0]} {getattr(entry, key[0])} is also at {where.place}; keep one"
                         )
                 taken.check(entry)
-                if (device := registry.device(entry.serial)) and device.stage is Stage.RETIRED:
+                if (device := registry.device(entry.serial)) and device.stage is ZtpStage.RETIRED:
                     raise Refused(
                         f"serial {entry.serial} was replaced as {device.name}; remove the row, "
                         "or take the box back with 'ddcos ztp approve'"
@@ -105,7 +105,7 @@ async def import_serials(
         return imported.model_copy(update={"warnings": warnings})
 
 
-def _entry(row: Row, plan: Fabric | None) -> Listed:
+def _entry(row: Row, plan: Fabric | None) -> ListedSerial:
     for column, text in row.cells.items():
         if not text:
             raise BadInput(f"the {column} is empty; fill it in, or remove the row")
@@ -114,19 +114,24 @@ def _entry(row: Row, plan: Fabric | None) -> Listed:
         raise BadInput(
             f"the intent has no box {name}; correct it, or give --ahead if it is to be added later"
         )
-    return Listed(serial, name)
+    return ListedSerial(serial, name)
 
 
-async def approve(registry: Registry, caller: Caller, entry: Listed, dry_run: bool) -> Imported:
+async def approve(registry: Registry, caller: Caller, entry: ListedSerial, dry_run: bool) -> Imported:
     async with registry.editing():
         _Taken(registry).check(entry)
         device = registry.device(entry.serial)
-        back = [readmitted(device)] if device and device.stage is Stage.RETIRED else []
+        back = [readmitted(device)] if device and device.stage is ZtpStage.RETIRED else []
         return await _store(registry, caller, f"approve serial {entry.serial}", [entry], back, dry_run)
 
 
 async def _store(
-    registry: Registry, caller: Caller, action: str, entries: list[Listed], back: list[Device], dry_run: bool
+    registry: Registry,
+    caller: Caller,
+    action: str,
+    entries: list[ListedSerial],
+    back: list[Device],
+    dry_run: bool,
 ) -> Imported:
     names = {key: entry.name for key, entry in registry.listed.items()}
     changed = in_order({entry.name for entry in entries if names.get(serial_key(entry.serial)) != entry.name})
@@ -148,16 +153,16 @@ async def forget(registry: Registry, caller: Caller, serial: str, dry_run: bool)
         if device is None and key not in registry.listed:
             raise NotFound(f"serial {serial} is not known; 'ddcos ztp status' lists those that are")
         record, name = audited(caller, f"forget serial {serial}"), registry.in_inventory(serial)
-        if device and device.refusal and (name or device.stage is not Stage.HELD):
+        if device and device.refusal and (name or device.stage is not ZtpStage.HELD):
             if not dry_run:
                 cleared = replace(device, refusal="")
                 # A box that was registered by hand has a record only for the refusal's sake.
-                bare = device.stage is Stage.HELD and not device.revoked
+                bare = device.stage is ZtpStage.HELD and not device.revoked
                 await registry.write(record, devices=[] if bare else [cleared], forgotten=[serial] * bare)
             return f"clear the refused claim for {serial}"
         if name:
             raise Refused(f"serial {serial} is claimed by {name}; 'ddcos replace {name}' retires it")
-        if device and device.stage is Stage.RETIRED:
+        if device and device.stage is ZtpStage.RETIRED:
             raise Refused(f"serial {serial} stays on record, so that its credentials stay revoked")
         if not dry_run:
             listed = {each: entry for each, entry in registry.listed.items() if each != key}

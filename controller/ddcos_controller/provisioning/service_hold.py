@@ -18,12 +18,12 @@ from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import CONTROLLER, Caller
 from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.provisioning.cabling import check_cabling
-from ddcos_controller.provisioning.registry import Device, Registry, Stage
-from ddcos_controller.rollout.boxes import Boxes, on_each
-from ddcos_controller.rollout.machine import Rollouts
+from ddcos_controller.provisioning.registry import Device, Registry, ZtpStage
+from ddcos_controller.rollout.boxes import BoxSteps, on_each
+from ddcos_controller.rollout.transaction import Rollouts
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.store.base import MAX_WRITES, Conflict
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 from ddcos_controller.telemetry.service import Telemetry
 
 HOLD_PATH = "/ddcos-system:provisioning/held"
@@ -43,20 +43,20 @@ async def waive(registry: Registry, caller: Caller, name: str, dry_run: bool) ->
 
 
 def _enrolled(registry: Registry) -> list[Device]:
-    return [device for device in registry.devices.values() if device.stage is Stage.ENROLLED]
+    return [device for device in registry.devices.values() if device.stage is ZtpStage.ENROLLED]
 
 
 class ServiceHolds:
     def __init__(
         self,
-        mirror: Mirror,
+        cache: WatchCache,
         registry: Registry,
         revisions: Revisions,
         rollouts: Rollouts,
-        boxes: Boxes,
+        boxes: BoxSteps,
         telemetry: Telemetry,
     ) -> None:
-        self._mirror = mirror
+        self._cache = cache
         self._registry = registry
         self._revisions = revisions
         self._rollouts = rollouts
@@ -70,7 +70,7 @@ class ServiceHolds:
     async def release_when_cabled(self) -> None:
         """The leader's task."""
         telemetry = self._telemetry
-        while await self._mirror.changed.until(lambda: _enrolled(self._registry)):
+        while await self._cache.changed.until(lambda: _enrolled(self._registry)):
             seen = telemetry.version
             if self._passed():
                 async with self._rollouts.turn:
@@ -91,12 +91,12 @@ class ServiceHolds:
         return list((await on_each(names, change))[0])
 
     def _passed(self) -> dict[str, Device]:
-        view, ledger = self._telemetry.view, self._revisions.ledger
+        view, state = self._telemetry.view, self._revisions.state
         return {
             device.name: device
             for device in _enrolled(self._registry)
-            if not ledger.pending
-            and device.name not in ledger.lagging
+            if not state.pending
+            and device.name not in state.lagging
             and (cabling := check_cabling(view, device.name, device.serial))
             and (device.waived or not cabling.waiting_for)
         }
@@ -109,7 +109,7 @@ async def _note_ready(registry: Registry, lifted: Sequence[Device]) -> None:
         async with registry.editing():
             waiting = (device for device in _enrolled(registry) if device.fingerprint in fingerprints)
             while batch := list(itertools.islice(waiting, MAX_WRITES // 2)):
-                ready = [replace(device, stage=Stage.READY, since=datetime.now(UTC)) for device in batch]
+                ready = [replace(device, stage=ZtpStage.READY, since=datetime.now(UTC)) for device in batch]
                 record = audited(
                     CONTROLLER, f"put {as_selectors([device.name for device in batch])} in service"
                 )

@@ -22,8 +22,8 @@ from ddcos_controller.inventory import Inventory, in_order
 from ddcos_controller.maintenance.backup import SITE
 from ddcos_controller.provisioning.registry import Registry
 from ddcos_controller.provisioning.settings import LOGIN
-from ddcos_controller.rollout.boxes import Boxes, on_each
-from ddcos_controller.rollout.machine import Rollouts
+from ddcos_controller.rollout.boxes import BoxSteps, on_each
+from ddcos_controller.rollout.transaction import Rollouts
 from ddcos_controller.store import Store
 from ddcos_controller.telemetry.reading import Answers, Connect, ask, bare
 
@@ -53,7 +53,7 @@ class BoxUsers:
         leadership: Leadership,
         jobs: Jobs,
         rollouts: Rollouts,
-        boxes: Boxes,
+        boxes: BoxSteps,
         connect: Connect,
     ) -> None:
         self._store = store

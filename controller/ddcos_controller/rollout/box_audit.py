@@ -22,7 +22,7 @@ from ddcos_controller.rollout.boxes import on_each
 from ddcos_controller.southbound.connections import Southbound, closing_as_error
 from ddcos_controller.southbound.driver import BoxError, Unreachable
 from ddcos_controller.store.base import batches
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 from ddcos_controller.telemetry.reading import bare
 
 CURSORS = "box-audit/"
@@ -43,9 +43,9 @@ class _Cursor(msgspec.Struct):
 
 class BoxAudit:
     def __init__(
-        self, mirror: Mirror, inventory: Inventory, southbound: Southbound, returned: Callable[[str], None]
+        self, cache: WatchCache, inventory: Inventory, southbound: Southbound, returned: Callable[[str], None]
     ) -> None:
-        self._mirror = mirror
+        self._cache = cache
         self._inventory = inventory
         self._southbound = southbound
         self._returned = returned
@@ -57,7 +57,7 @@ class BoxAudit:
         streams: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
             group.create_task(self._gather_now_and_then())
-            while await self._mirror.changed.until(lambda: streams.keys() != set(boxes)):
+            while await self._cache.changed.until(lambda: streams.keys() != set(boxes)):
                 for name in streams.keys() - set(boxes):
                     streams.pop(name).cancel()
                 for name in set(boxes) - streams.keys():
@@ -86,7 +86,7 @@ class BoxAudit:
 
     async def gather(self, boxes: Sequence[str]) -> dict[str, BoxError]:
         """Any replica may do this at any time: an entry stored twice is one entry. Returns the failures."""
-        stored = await self._mirror.store.scan(CURSORS)
+        stored = await self._cache.store.scan(CURSORS)
         entries: dict[str, bytes] = {}
         cursors: dict[str, bytes] = {}
 
@@ -106,7 +106,7 @@ class BoxAudit:
                 raise Unreachable(box, str(error) or "it did not answer in time") from None
             # Read after the entries, so that it covers every leader that wrote one of them.
             stamped = any(_EPOCH.search(entry.get("source", "")) for entry in found)
-            epoch = await stored_epoch(self._mirror.store) if stamped else 0
+            epoch = await stored_epoch(self._cache.store) if stamped else 0
             for entry in found:
                 if not _by_controller(entry, epoch):
                     entries.update(_converted(box, entry).stored(f"{box}-{entry['sequence']}"))
@@ -114,7 +114,7 @@ class BoxAudit:
 
         _, errors = await on_each(boxes, read)
         for batch in batches(entries | cursors):
-            await self._mirror.store.transact(batch)
+            await self._cache.store.transact(batch)
         return errors
 
     async def _entries(self, box: str, after: int, last: int) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ import msgspec
 from ddcos.cli.terminal import Report
 from ddcos.config import NodeChange, PathStep, Schema, Tree
 from ddcos_controller.intent.revisions import Revision, Revisions
-from ddcos_controller.rollout.delta import Delta, Drift, outline, reconcile, trees
+from ddcos_controller.rollout.delta import ConfigDelta, Drift, outline, reconcile, trees
 from ddcos_controller.rollout.managed import READ_TO_LIST, READ_WHOLE, claimed
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Driver
 
@@ -66,7 +66,7 @@ def _factory_ports(compiled: bytes, only_broken_out: bool) -> bytes:
     return msgspec.json.encode({_INTERFACES: {"interface": entries}}) if entries else _BLANK
 
 
-class Boxes:
+class BoxSteps:
     """Each box carries a stamp, the revision that last changed it, which is committed with the change."""
 
     def __init__(self, driver: Driver, schema: Schema, revisions: Revisions) -> None:
@@ -81,42 +81,44 @@ class Boxes:
 
     async def settled_stamp(self, box: str) -> int:
         """The stamp, once any commit that an earlier rollout left pending has gone the way it was decided."""
-        stamp, ledger = await self.stamp(box), self._revisions.ledger
-        if stamp == ledger.placed.get(box, 0) and box not in ledger.lagging:
+        stamp, state = await self.stamp(box), self._revisions.state
+        if stamp == state.placed.get(box, 0) and box not in state.lagging:
             return stamp
-        header = await self._revisions.find_header(stamp)
-        if header is None:
+        info = await self._revisions.find_info(stamp)
+        if info is None:
             return stamp
         with contextlib.suppress(BoxRefused):  # nothing was pending
-            settle = self.driver.confirm if header.state == "applied" else self.driver.cancel
-            await settle(box, header.timer_id)
+            settle = self.driver.confirm if info.state == "applied" else self.driver.cancel
+            await settle(box, info.timer_id)
         return await self.stamp(box)
 
     async def is_ours(self, box: str, stamp: int) -> bool:
         """False for a box that is ahead of this controller's history, as after restoring an old backup."""
-        if stamp > self._revisions.ledger.unsure.get(box, stamp):
+        if stamp > self._revisions.state.unsure.get(box, stamp):
             return False
-        return stamp == 0 or await self._revisions.find_header(stamp) is not None
+        return stamp == 0 or await self._revisions.find_info(stamp) is not None
 
-    async def survey(self, box: str, target: Revision, overwrite: bool = False) -> Delta:
+    async def survey(self, box: str, target: Revision, overwrite: bool = False) -> ConfigDelta:
         """What takes a box to `target` from whichever revision it turns out to hold.
 
         It begins a change on the box, so `stage` or the driver's `abandon` must follow.
         """
-        ledger = self._revisions.ledger
-        expected = ledger.placed.get(box, 0)
-        if box not in ledger.lagging:
+        state = self._revisions.state
+        expected = state.placed.get(box, 0)
+        if box not in state.lagging:
             stamp, delta = await self._compare(box, expected, target, overwrite)
             if stamp == expected:
                 return delta
         stamp = await self.settled_stamp(box)
-        held = stamp if await self.is_ours(box, stamp) else ledger.lagging.get(box, expected)
+        held = stamp if await self.is_ours(box, stamp) else state.lagging.get(box, expected)
         return (await self._compare(box, held, target, overwrite))[1]
 
-    async def _compare(self, box: str, held: int, target: Revision, overwrite: bool) -> tuple[int, Delta]:
-        ledger = self._revisions.ledger
-        if held == ledger.placed.get(box):
-            held = ledger.current  # the same for this box, and already compiled
+    async def _compare(
+        self, box: str, held: int, target: Revision, overwrite: bool
+    ) -> tuple[int, ConfigDelta]:
+        state = self._revisions.state
+        if held == state.placed.get(box):
+            held = state.current  # the same for this box, and already compiled
         base = (await self._revisions.load(held)).compiled(box) if held else _BLANK
         wanted = target.compiled(box)
         if base == _BLANK != wanted:
@@ -130,7 +132,7 @@ class Boxes:
             old = outline(old, claimed(new, actual))
         return _stamp(actual), reconcile(self.schema.root, old, new, actual, overwrite)
 
-    async def stage(self, box: str, delta: Delta, stamp: int) -> None:
+    async def stage(self, box: str, delta: ConfigDelta, stamp: int) -> None:
         stamping = NodeChange((PathStep(_PROVENANCE), PathStep("revision")), 0, stamp)
         await self.driver.stage(box, [*delta.changes, stamping])
 

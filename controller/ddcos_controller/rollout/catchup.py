@@ -17,10 +17,10 @@ from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import CONTROLLER
 from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.intent.revisions import Revisions
-from ddcos_controller.inventory import Box, Inventory
-from ddcos_controller.rollout.boxes import Boxes
+from ddcos_controller.inventory import Inventory, InventoryEntry
+from ddcos_controller.rollout.boxes import BoxSteps
 from ddcos_controller.southbound.driver import BoxError
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
 _MAX_CONCURRENT = 16
 _FIRST_RETRY_S = 0.5
@@ -31,9 +31,14 @@ log = logging.getLogger(__name__)
 
 class CatchUp:
     def __init__(
-        self, mirror: Mirror, leadership: Leadership, inventory: Inventory, revisions: Revisions, boxes: Boxes
+        self,
+        cache: WatchCache,
+        leadership: Leadership,
+        inventory: Inventory,
+        revisions: Revisions,
+        boxes: BoxSteps,
     ) -> None:
-        self._mirror = mirror
+        self._cache = cache
         self._leadership = leadership
         self._inventory = inventory
         self._revisions = revisions
@@ -50,7 +55,7 @@ class CatchUp:
         """Asks for a box to be looked at soon, as when it has come back."""
         self._due.add(box)
         self._asked.fire()
-        self._mirror.changed.fire()
+        self._cache.changed.fire()
 
     @contextlib.contextmanager
     def kept_from(self, boxes: Sequence[str]) -> Iterator[None]:
@@ -60,25 +65,25 @@ class CatchUp:
             yield
         finally:
             self._kept -= Counter(boxes)
-            self._mirror.changed.fire()
+            self._cache.changed.fire()
 
     async def run(self) -> None:
         """The leader's task."""
-        known: dict[str, Box] = {}
+        known: dict[str, InventoryEntry] = {}
         self._tending.clear()
         self._notes.clear()
 
         def ready() -> set[str]:
-            boxes, ledger = self._inventory.boxes, self._revisions.ledger
+            boxes, state = self._inventory.boxes, self._revisions.state
             if fresh := [name for name, box in boxes.items() if known.get(name) is not box]:
                 known.update({name: boxes[name] for name in fresh})
                 self._due.update(fresh)
                 self._asked.fire()
-            wanted = (self._due | ledger.lagging.keys()) - self._tending
+            wanted = (self._due | state.lagging.keys()) - self._tending
             return {name for name in wanted if name in boxes and name not in self._kept}
 
         async with asyncio.TaskGroup() as group:
-            while await self._mirror.changed.until(ready):
+            while await self._cache.changed.until(ready):
                 for box in ready():
                     self._tending.add(box)
                     group.create_task(self._tend(box))
@@ -90,7 +95,7 @@ class CatchUp:
             self._due.discard(box)
             try:
                 async with self._slots, self._boxes.turns[box]:
-                    if box in self._kept or pending != self._revisions.ledger.pending:
+                    if box in self._kept or pending != self._revisions.state.pending:
                         continue
                     stamp = await self._look(box)
                 if stamp is not None:
@@ -102,30 +107,30 @@ class CatchUp:
                 said = error.reason
             await self._asked.until(lambda: box in self._due, backoff.next_s())
         self._tending.discard(box)
-        if box in self._due or box in self._revisions.ledger.lagging:
-            self._mirror.changed.fire()
+        if box in self._due or box in self._revisions.state.lagging:
+            self._cache.changed.fire()
 
     async def _until_free(self, box: str) -> int:
         """Waits out any pending revision that changes the box. Returns the one that is pending then."""
-        await self._mirror.changed.until(lambda: box not in self._kept)
-        pending = self._revisions.ledger.pending
-        if not pending or box not in (await self._revisions.header(pending)).changed:
+        await self._cache.changed.until(lambda: box not in self._kept)
+        pending = self._revisions.state.pending
+        if not pending or box not in (await self._revisions.info(pending)).changed:
             return pending
-        await self._mirror.changed.until(lambda: self._revisions.ledger.pending != pending)
+        await self._cache.changed.until(lambda: self._revisions.state.pending != pending)
         return await self._until_free(box)
 
     async def _look(self, box: str) -> int | None:
         """The stamp that the box ends with; None for one that no intent has ever named."""
-        placed = self._revisions.ledger.placed.get(box)
+        placed = self._revisions.state.placed.get(box)
         if placed is None:
             return None
         await self._boxes.driver.fence(box)
         stamp = await self._boxes.settled_stamp(box)
-        ledger = self._revisions.ledger
+        state = self._revisions.state
         if not await self._boxes.is_ours(box, stamp):
             log.warning("%s holds revision %d, which is not in the history; see 'ddcos drift'", box, stamp)
             await self.pass_over(stamp)
-            if box not in ledger.lagging or placed <= ledger.unsure.get(box, placed):
+            if box not in state.lagging or placed <= state.unsure.get(box, placed):
                 return placed
         elif stamp == placed:
             await self._note_sure(box)
@@ -144,15 +149,15 @@ class CatchUp:
 
     async def doubt_all(self, lost_latest: int) -> bool:
         """Begins a term. True if the store has gone back, which the boxes have not."""
-        ledger = self._revisions.ledger
-        if went_back := 0 < ledger.latest < lost_latest:
+        state = self._revisions.state
+        if went_back := 0 < state.latest < lost_latest:
             log.warning(
                 "the store has gone back from revision %d to %d; see 'ddcos drift'",
                 lost_latest,
-                ledger.latest,
+                state.latest,
             )
             await self._leadership.write(
-                self._revisions.stored(replace(ledger.after_restore(), latest=lost_latest))
+                self._revisions.stored(replace(state.after_restore(), latest=lost_latest))
             )
         return went_back
 
@@ -160,16 +165,16 @@ class CatchUp:
         """A number that a box carries from a history that was lost is never given to another intent."""
 
         def writes() -> dict[str, bytes]:
-            ledger = self._revisions.ledger
-            return self._revisions.stored(replace(ledger, latest=stamp)) if stamp > ledger.latest else {}
+            state = self._revisions.state
+            return self._revisions.stored(replace(state, latest=stamp)) if stamp > state.latest else {}
 
         await self._leadership.write(writes)
 
     async def push(self, box: str) -> None:
         """Commits the current revision on one box. Drift is left, unless an overwrite has missed the box."""
-        current, placed = self._revisions.current, self._revisions.ledger.placed[box]
+        current, placed = self._revisions.current, self._revisions.state.placed[box]
         assert current, "a box is placed only by a decided revision"
-        overwrite = box in self._revisions.ledger.to_overwrite
+        overwrite = box in self._revisions.state.to_overwrite
         try:
             await self._boxes.stage(box, await self._boxes.survey(box, current, overwrite), placed)
             await self._boxes.driver.commit(box, None)
@@ -186,9 +191,9 @@ class CatchUp:
         """The leader's task."""
 
         def any_gone() -> bool:
-            return not all(self._is_awaited(*each) for each in self._revisions.ledger.lagging.items())
+            return not all(self._is_awaited(*each) for each in self._revisions.state.lagging.items())
 
-        while await self._mirror.changed.until(any_gone):
+        while await self._cache.changed.until(any_gone):
             await self.note({})
 
     async def note(self, stamps: Mapping[str, int]) -> None:
@@ -196,18 +201,18 @@ class CatchUp:
         self._notes.update(stamps)
 
         def writes() -> dict[str, bytes]:
-            ledger = self._revisions.ledger
-            seen, self._notes = ledger.lagging | self._notes, {}
+            state = self._revisions.state
+            seen, self._notes = state.lagging | self._notes, {}
             # A box that was placed anew since it was seen stays lagging, by the comparison.
-            done = {box for box in seen if seen[box] == ledger.placed.get(box)}
+            done = {box for box in seen if seen[box] == state.placed.get(box)}
             lagging = {b: stamp for b, stamp in seen.items() if b not in done and self._is_awaited(b, stamp)}
             sure, self._sure = self._sure, set()
             noted = replace(
-                ledger,
+                state,
                 lagging=lagging,
-                to_overwrite=[box for box in ledger.to_overwrite if box in lagging],
-                unsure={box: last for box, last in ledger.unsure.items() if box not in sure},
+                to_overwrite=[box for box in state.to_overwrite if box in lagging],
+                unsure={box: last for box, last in state.unsure.items() if box not in sure},
             )
-            return {} if noted == ledger else self._revisions.stored(noted)
+            return {} if noted == state else self._revisions.stored(noted)
 
         await self._leadership.write(writes)

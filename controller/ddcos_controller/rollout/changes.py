@@ -21,22 +21,22 @@ from ddcos_controller.intent.edits import Edited
 from ddcos_controller.intent.patches import Document, difference, patched
 from ddcos_controller.intent.revisions import (
     NO_INTENT,
-    Header,
     Keys,
     Revision,
+    RevisionInfo,
     Revisions,
     changed_boxes,
     new_key,
     plan_of,
 )
-from ddcos_controller.rollout.boxes import Boxes
-from ddcos_controller.rollout.drift import Drifts
+from ddcos_controller.rollout.boxes import BoxSteps
+from ddcos_controller.rollout.drift import DriftDetector
 from ddcos_controller.rollout.guards import renumbering, stray_tenants
-from ddcos_controller.rollout.machine import INTERRUPTED, Rollouts
 from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.preview import preview
-from ddcos_controller.rollout.proposals import Guard, Order, Proposal, Proposals
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.rollout.proposals import ChangeOrder, Guard, Proposal, Proposals
+from ddcos_controller.rollout.transaction import INTERRUPTED, Rollouts
+from ddcos_controller.store.watch_cache import WatchCache
 from ddcos_controller.telemetry.reading import Connect
 
 Edit = Callable[[Revision], Edited | Document | Awaitable[Edited | Document]]
@@ -49,18 +49,18 @@ _MAX_LISTED = 1000
 _PLAIN = Options()
 
 
-class Changes:
+class ChangeQueue:
     def __init__(
         self,
-        mirror: Mirror,
+        cache: WatchCache,
         revisions: Revisions,
         jobs: Jobs,
-        boxes: Boxes,
+        boxes: BoxSteps,
         rollouts: Rollouts,
-        drifts: Drifts,
+        drifts: DriftDetector,
         connect: Connect,
     ) -> None:
-        self._mirror = mirror
+        self._cache = cache
         self._revisions = revisions
         self._jobs = jobs
         self._boxes = boxes
@@ -86,21 +86,21 @@ class Changes:
     ) -> Job:
         """Applies a file. With `base`, the job fails as Stale unless that is still the current revision."""
         self._recent_plan = plan
-        order = Order("file", plan.intent.document(), base=base, message=message)
+        order = ChangeOrder("file", plan.intent.document(), base=base, message=message)
         return await self._submit(caller, summary, order, options)
 
     async def submit_rollback(self, caller: Caller, revision: int, options: Options, base: int | None) -> Job:
-        await self._revisions.header(revision)
-        order = Order("rollback", revision=revision, base=base)
+        await self._revisions.info(revision)
+        order = ChangeOrder("rollback", revision=revision, base=base)
         return await self._submit(caller, f"rollback to {revision}", order, options)
 
-    async def _submit(self, caller: Caller, summary: str, order: Order, options: Options) -> Job:
+    async def _submit(self, caller: Caller, summary: str, order: ChangeOrder, options: Options) -> Job:
         params = msgspec.to_builtins(replace(order, options=options.model_dump(), asked=Instant.now()))
         return await self._jobs.submit(caller, "apply", summary + " (dry run)" * options.dry_run, params)
 
     async def latest(self) -> Revision:
         """The current revision, with every acknowledged change in it."""
-        await self._mirror.sync()
+        await self._cache.sync()
         if self._revisions.current is None:
             raise Refused(NO_INTENT)
         return self._revisions.current
@@ -122,7 +122,7 @@ class Changes:
                 self._recent_plan = plan = await plan_of(document)
                 plan.check_new(current.plan)
                 patch = await asyncio.to_thread(difference, current.stored, plan.intent.document())
-                order = Order("edit", patch=patch, entries=list(entries), base=current.number)
+                order = ChangeOrder("edit", patch=patch, entries=list(entries), base=current.number)
                 job = await self._submit(caller, summary, order, options)
                 try:
                     return Outcome.model_validate(await self._jobs.result(job))
@@ -139,7 +139,7 @@ class Changes:
 
     async def diff(self, plan: Fabric, prune: bool) -> Outcome:
         """Compares intents. Boxes are read only for the objections."""
-        await self._mirror.refresh()
+        await self._cache.refresh()
         old, proposal = self._revisions.current, await self._proposals.of_file(plan, prune)
         changed = await asyncio.to_thread(changed_boxes, old, proposal.revision)
         seen = await asyncio.to_thread(preview, self._boxes.schema, old, proposal.revision, changed)
@@ -147,7 +147,7 @@ class Changes:
         outcome = Outcome(revision=revision, state="dry-run", changed=changed, warnings=notes, **dict(seen))
         return _explained(outcome, proposal)
 
-    async def _proposal(self, order: Order, options: Options) -> Proposal:
+    async def _proposal(self, order: ChangeOrder, options: Options) -> Proposal:
         if order.kind == "rollback":
             return await self._proposals.of_rollback(
                 await self.latest(), await self._revisions.load(order.revision)
@@ -164,23 +164,23 @@ class Changes:
         return plan if plan and plan.intent.document() == document else await plan_of(document)
 
     def _require_none_pending(self) -> None:
-        ledger = self._revisions.ledger
-        if ledger.pending:
-            until = f" until {ledger.confirm_by:%H:%M:%S} UTC" if ledger.confirm_by else ""
+        state = self._revisions.state
+        if state.pending:
+            until = f" until {state.confirm_by:%H:%M:%S} UTC" if state.confirm_by else ""
             raise Refused(
-                f"revision {ledger.pending} waits for confirmation{until}; "
+                f"revision {state.pending} waits for confirmation{until}; "
                 "run 'ddcos confirm' or 'ddcos confirm --cancel' first"
             )
 
     async def _run_apply(self, job: RunningJob) -> dict[str, Any]:
-        order = msgspec.convert(job.params, Order)
+        order = msgspec.convert(job.params, ChangeOrder)
         options = Options.model_validate(order.options)
         async with self._rollouts.turn:
             await self._rollouts.expire()
             earlier = await self._earlier_attempt(job, order)
             if earlier is None:
                 self._require_none_pending()
-                _require_base(order.base, self._revisions.ledger.current)
+                _require_base(order.base, self._revisions.state.current)
                 was, proposal = self._revisions.current, await self._proposal(order, options)
                 new = proposal.revision
                 strays = await stray_tenants(self._connect, self._revisions, new.plan, options.overwrite)
@@ -196,30 +196,30 @@ class Changes:
                 return _explained(outcome, proposal).model_dump(mode="json")
         return await self._finish(earlier)
 
-    async def _earlier_attempt(self, job: RunningJob, order: Order) -> Header | None:
+    async def _earlier_attempt(self, job: RunningJob, order: ChangeOrder) -> RevisionInfo | None:
         """What an earlier leader made of this job, unless it is to be started afresh."""
         if not job.inherited:
             return None
-        header = next((header for header in await self._revisions.headers(50) if header.job == job.id), None)
-        if header and header.state != "reverted":
-            return header
+        info = next((info for info in await self._revisions.infos(50) if info.job == job.id), None)
+        if info and info.state != "reverted":
+            return info
         age_s = order.asked.age_s() if order.asked else None
         age_s = self._jobs.greatest_age_s(job.id) if age_s is None else age_s
         too_old = age_s is None or age_s >= _RESUMABLE_S
-        if header and (too_old or header.reason != INTERRUPTED):
-            raise Refused(f"revision {header.number} was reverted, because {header.reason}")
+        if info and (too_old or info.reason != INTERRUPTED):
+            raise Refused(f"revision {info.number} was reverted, because {info.reason}")
         if too_old:
             raise Refused("nothing was changed, because the controller stopped before it began; ask again")
         return None
 
-    async def _finish(self, header: Header) -> dict[str, Any]:
+    async def _finish(self, info: RevisionInfo) -> dict[str, Any]:
         """Gives the boxes of a revision that an earlier leader decided a while to catch up."""
-        touched = set(header.touched)
-        await self._mirror.changed.until(
-            lambda: header.state != "applied" or touched.isdisjoint(self._revisions.ledger.lagging),
+        touched = set(info.touched)
+        await self._cache.changed.until(
+            lambda: info.state != "applied" or touched.isdisjoint(self._revisions.state.lagging),
             _CATCH_UP_WAIT_S,
         )
-        return self._rollouts.outcome(header).model_dump(mode="json")
+        return self._rollouts.outcome(info).model_dump(mode="json")
 
     async def submit_confirmation(self, caller: Caller, cancel: bool, revision: int | None = None) -> Job:
         number = await self.awaited(revision)
@@ -228,31 +228,31 @@ class Changes:
 
     async def awaited(self, revision: int | None) -> int:
         """The revision that waits for confirmation, which must be `revision` if that is given."""
-        await self._mirror.sync()
-        ledger = self._revisions.ledger
-        if not ledger.confirm_by:
-            last = await self._revisions.find_header(ledger.latest)
+        await self._cache.sync()
+        state = self._revisions.state
+        if not state.confirm_by:
+            last = await self._revisions.find_info(state.latest)
             why = f" (revision {last.number} was reverted: {last.reason})" if last and last.reason else ""
             raise Refused(f"no revision waits for confirmation{why}; see 'ddcos history'")
-        if revision not in (None, ledger.pending):
-            raise Stale(f"revision {ledger.pending} waits for confirmation, not {revision}")
-        return ledger.pending
+        if revision not in (None, state.pending):
+            raise Stale(f"revision {state.pending} waits for confirmation, not {revision}")
+        return state.pending
 
     async def _run_confirm(self, job: RunningJob) -> dict[str, Any]:
         number, cancel = job.params["revision"], job.params["cancel"]
         async with self._rollouts.turn:
             await self._rollouts.expire()
-            if self._revisions.ledger.pending == number:
+            if self._revisions.state.pending == number:
                 if not cancel:
                     outcome = await self._rollouts.confirm(job.caller, job.summary, job.report)
                     return outcome.model_dump(mode="json")
                 await self._rollouts.revert(job.caller, f"{job.caller.name} cancelled it", job.report)
-        header = await self._revisions.header(number)
-        if cancel and header.state == "applied":
+        info = await self._revisions.info(number)
+        if cancel and info.state == "applied":
             raise Refused(f"revision {number} is already confirmed; undo it with 'ddcos rollback'")
-        if not cancel and header.state == "reverted":
-            raise Refused(f"revision {number} was reverted, because {header.reason}")
-        return await self._finish(header)
+        if not cancel and info.state == "reverted":
+            raise Refused(f"revision {number} was reverted, because {info.reason}")
+        return await self._finish(info)
 
     async def _run_rotation(self, job: RunningJob) -> dict[str, Any]:
         options = Options.model_validate(job.params | {"confirm_s": None})
@@ -265,7 +265,7 @@ class Changes:
             for _ in range(2 if len(current.keys) > 1 else 1):
                 while True:
                     job.summary, keys = _next_keys(current.keys)
-                    new = Revision(self._revisions.ledger.latest + 1, current.plan, keys, edited)
+                    new = Revision(self._revisions.state.latest + 1, current.plan, keys, edited)
                     outcome = await self._rollouts.roll_out(job, new, options)
                     if options.dry_run:
                         return outcome.model_dump(mode="json")

@@ -21,7 +21,7 @@ class Drift(NamedTuple):
 
 
 @dataclass(slots=True)
-class Delta:
+class ConfigDelta:
     changes: list[NodeChange] = field(default_factory=list)
     conflicts: list[Drift] = field(default_factory=list)
     """Drift that stands in the way of a change. It is not among `changes`."""
@@ -71,7 +71,7 @@ def _differing_entries(node: Node, old: list[Any], new: list[Any]) -> tuple[list
     return [*before, *removed.values()], after
 
 
-def reconcile(root: Node, old: Tree, new: Tree, actual: Tree, overwrite: bool = False) -> Delta:
+def reconcile(root: Node, old: Tree, new: Tree, actual: Tree, overwrite: bool = False) -> ConfigDelta:
     """The changes that carry `actual` from `old` to `new`. With `overwrite` they also undo all drift."""
     walk = _Walk(overwrite)
     walk.members(root, (), old, new, actual)
@@ -80,7 +80,7 @@ def reconcile(root: Node, old: Tree, new: Tree, actual: Tree, overwrite: bool = 
 
 class _Walk:
     def __init__(self, overwrite: bool) -> None:
-        self.delta = Delta()
+        self.delta = ConfigDelta()
         self._overwrite = overwrite
 
     def members(self, node: Node, path: Path, old: Tree, new: Tree, actual: Tree) -> None:

@@ -10,7 +10,7 @@ from ddcos.cli.terminal import Report
 from ddcos.security.users import User
 from ddcos_controller.intent.revisions import Keys, Revision
 from ddcos_controller.inventory import Inventory
-from ddcos_controller.rollout.boxes import Boxes, on_each
+from ddcos_controller.rollout.boxes import BoxSteps, on_each
 from ddcos_controller.rollout.managed import FABRIC, left_alone
 from ddcos_controller.rollout.wording import path_text, value_text
 from ddcos_controller.southbound.connections import Southbound
@@ -40,10 +40,10 @@ class DriftReport(BaseModel):
     highest_stamp: int = Field(description="The newest revision that any box says it was changed by.")
 
 
-class Drifts:
+class DriftDetector:
     def __init__(
         self,
-        boxes: Boxes,
+        boxes: BoxSteps,
         inventory: Inventory,
         southbound: Southbound,
         connect: Connect,

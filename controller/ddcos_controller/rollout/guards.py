@@ -100,13 +100,13 @@ async def stray_tenants(connect: Connect, revisions: Revisions, new: Fabric, ove
 
     It refuses what it can see, and returns an objection to what it cannot.
     """
-    old, ledger = revisions.current.plan if revisions.current else None, revisions.ledger
+    old, state = revisions.current.plan if revisions.current else None, revisions.state
     if old and (old.intent.tenants, old.intent.ports) == (new.intent.tenants, new.intent.ports):
         return []
     before, after = _members(old) if old else set(), _members(new)
     growing = {tenant for tenant, _, _ in after - before}
     fresh = growing - {tenant for tenant, _, _ in before}
-    suspects = {box for tenant, box, _ in before - after if tenant in growing} | ledger.lagging.keys()
+    suspects = {box for tenant, box, _ in before - after if tenant in growing} | state.lagging.keys()
     asked = [box.name for box in new.topology.ncps if fresh or box.name in suspects] if growing else []
 
     async def read(box: str, client: GnmiClient) -> set[_Member]:
@@ -121,8 +121,8 @@ async def stray_tenants(connect: Connect, revisions: Revisions, new: Fabric, ove
 
     answers = await ask(connect, asked, read)
     for box in answers.missing:
-        held = ledger.lagging.get(box, ledger.current)
-        if held and await revisions.find_header(held):
+        held = state.lagging.get(box, state.current)
+        if held and await revisions.find_info(held):
             answers.found[box] = {
                 each for each in _members((await revisions.load(held)).plan, box) if each[0] in growing
             }
@@ -138,7 +138,7 @@ async def stray_tenants(connect: Connect, revisions: Revisions, new: Fabric, ove
                 f"{box}:{ports} is still in an earlier tenant {left[0][0]}, which the new ports would join; "
                 f"choose another name, or {fix}"
             )
-    unknown = as_selectors(answers.missing.keys() & ledger.unsure.keys())
+    unknown = as_selectors(answers.missing.keys() & state.unsure.keys())
     reason = f"{unknown} does not answer, and may have gained a tenant {some(sorted(fresh))} after the backup"
     return [reason] if unknown and fresh else []
 

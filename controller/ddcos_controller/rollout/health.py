@@ -11,7 +11,7 @@ _RETRY_S = 0.2
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class TrialCommit:
     """A change about to be committed on `boxes`."""
 
     old: Revision | None
@@ -22,7 +22,7 @@ class Trial:
 Check = Callable[[], Awaitable[list[str]]]
 """Gives the problems that the change has caused, each naming a box and a reason."""
 
-HealthCheck = Callable[[Trial], Awaitable[Check]]
+HealthCheck = Callable[[TrialCommit], Awaitable[Check]]
 """Called before the commits, to note what was already wrong."""
 
 

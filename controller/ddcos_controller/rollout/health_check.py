@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos_controller.rollout.health import Check, Trial
+from ddcos_controller.rollout.health import Check, TrialCommit
 from ddcos_controller.telemetry.reading import Answers, read_states
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.state import ALARMS, LINKS, BoxState
@@ -14,7 +14,7 @@ STREAM_PATIENCE_S = 2.0
 BOX_FAILURES = frozenset({"table-full", "write-failed", "chip-lost", "agent-failed"})
 
 
-async def begin_check(telemetry: Telemetry, trial: Trial) -> Check:
+async def begin_check(telemetry: Telemetry, trial: TrialCommit) -> Check:
     paths = LINKS + ALARMS if trial.old else ALARMS  # before the first revision no link works
     before = (await _states(telemetry, trial.boxes, None, paths)).found if trial.old else {}
     working = {

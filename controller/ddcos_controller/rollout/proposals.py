@@ -18,7 +18,7 @@ from ddcos_controller.intent.revisions import Revision, Revisions, new_key, plan
 from ddcos_controller.rollout.guards import lost_isolation, moved_hosts, require_routes_stay
 
 
-class Order(msgspec.Struct, frozen=True, omit_defaults=True):
+class ChangeOrder(msgspec.Struct, frozen=True, omit_defaults=True):
     """A change, as its job stores it."""
 
     kind: Literal["file", "edit", "rollback"] = "file"
@@ -109,7 +109,7 @@ class Proposals:
                 objections += await guard(current.plan, plan)
         keys = current.keys if current else (new_key(),)
         return Proposal(
-            Revision(self._revisions.ledger.latest + 1, plan, keys, edited), objections, [], [], []
+            Revision(self._revisions.state.latest + 1, plan, keys, edited), objections, [], [], []
         )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from ddcos.config import NodeChange, Tree
 from ddcos_controller.cluster.leadership import Leadership
-from ddcos_controller.southbound.driver import BoxError, Driver, Outranked, Timer
+from ddcos_controller.southbound.driver import BoxError, Driver, StaleEpoch, Timer
 
 _MAX_EPOCH = 2**63 - 2**60
 """Leaves room for all later terms below the boxes' limit, 2⁶³."""
@@ -27,7 +27,7 @@ class ArbitratingDriver:
     async def _first_word(self, box: str, call: Callable[[str], Awaitable[None]]) -> None:
         try:
             await call(box)
-        except Outranked as error:
+        except StaleEpoch as error:
             if not error.epoch or not await self._may_outrank(box, error.epoch):
                 raise
             await self._leadership.raise_epoch(above=error.epoch)
@@ -44,7 +44,7 @@ class ArbitratingDriver:
             try:
                 await self._driver.fence(witness)
                 return True
-            except Outranked as error:
+            except StaleEpoch as error:
                 return error.epoch is not None and error.epoch <= self._leadership.epoch
             except BoxError:
                 continue

@@ -11,8 +11,8 @@ from lxml import etree
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.netconf.client import NetconfClient, RpcRefused, SessionFailed, SessionTimedOut
-from ddcos_controller.inventory import Box, Inventory
-from ddcos_controller.southbound.driver import BoxRefused, Outranked, Unreachable
+from ddcos_controller.inventory import Inventory, InventoryEntry
+from ddcos_controller.southbound.driver import BoxRefused, StaleEpoch, Unreachable
 
 CALL_TIMEOUT_S = 30.0
 STALE_EPOCH = "stale-epoch"
@@ -29,7 +29,7 @@ def closing_as_error() -> Iterator[None]:
         raise GnmiError(grpc.StatusCode.CANCELLED, "its inventory entry changed during the call") from None
 
 
-def gnmi_client(box: Box, timeout_s: float = CALL_TIMEOUT_S) -> GnmiClient:
+def gnmi_client(box: InventoryEntry, timeout_s: float = CALL_TIMEOUT_S) -> GnmiClient:
     return GnmiClient(
         box.host,
         box.gnmi_port,
@@ -46,12 +46,12 @@ class Southbound:
     def __init__(self, inventory: Inventory, timeout_s: float = CALL_TIMEOUT_S) -> None:
         self._inventory = inventory
         self._timeout_s = timeout_s
-        self._sessions: dict[str, tuple[Box, NetconfClient]] = {}
-        self._channels: dict[str, tuple[Box, GnmiClient]] = {}
+        self._sessions: dict[str, tuple[InventoryEntry, NetconfClient]] = {}
+        self._channels: dict[str, tuple[InventoryEntry, GnmiClient]] = {}
         self._connecting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._closing: set[asyncio.Task[None]] = set()
 
-    def _box(self, name: str) -> Box:
+    def _box(self, name: str) -> InventoryEntry:
         if name not in self._inventory.boxes:
             raise Unreachable(name, "it is not in the inventory")
         return self._inventory.boxes[name]
@@ -76,7 +76,7 @@ class Southbound:
         except SessionFailed as error:
             raise Unreachable(name, str(error)) from error
         except RpcRefused as error:
-            refusal = Outranked if error.app_tag == STALE_EPOCH else BoxRefused
+            refusal = StaleEpoch if error.app_tag == STALE_EPOCH else BoxRefused
             raise refusal(name, str(error), error.app_tag) from None
 
     async def repeatable_rpc(self, name: str, operation: str, epoch: int | None = None) -> etree._Element:
@@ -93,7 +93,7 @@ class Southbound:
         box, session = self._sessions.get(name, (None, None))
         return bool(box and session and session.is_open and self._same_login(name, box))
 
-    def _same_login(self, name: str, box: Box) -> bool:
+    def _same_login(self, name: str, box: InventoryEntry) -> bool:
         return name in self._inventory.boxes and self._inventory.boxes[name].login == box.login
 
     async def _session(self, name: str) -> NetconfClient:

@@ -26,7 +26,7 @@ class BoxRefused(BoxError):
     """The box answered no, and changed nothing."""
 
 
-class Outranked(BoxError):
+class StaleEpoch(BoxError):
     """The box has heard from a leader with a higher epoch."""
 
     def __init__(self, box: str, words: str = "", app_tag: str | None = None) -> None:

@@ -26,7 +26,7 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.extension import CommitOptions
 from ddcos_controller.southbound.connections import STALE_EPOCH, Southbound, closing_as_error
-from ddcos_controller.southbound.driver import BoxError, BoxRefused, Outranked, Timer, Unreachable
+from ddcos_controller.southbound.driver import BoxError, BoxRefused, StaleEpoch, Timer, Unreachable
 
 _T = TypeVar("_T")
 _Edits = dict[str, Any]
@@ -61,7 +61,7 @@ class GnmiDriver:
                 return await call(client)
         except GnmiError as error:
             if error.app_tag == STALE_EPOCH:
-                raise Outranked(box, str(error)) from None
+                raise StaleEpoch(box, str(error)) from None
             raise (Unreachable if error.code in _NO_ANSWER else BoxRefused)(box, str(error)) from None
 
     async def fence(self, box: str) -> None:

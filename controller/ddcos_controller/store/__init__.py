@@ -1,15 +1,15 @@
 """Where the controller keeps what it must not forget: SQLite for one replica, etcd for several."""
 
-from ddcos_controller.store.base import Claim, Conflict, Damaged, Entry, Store, Writes
+from ddcos_controller.store.base import Conflict, DamagedRecord, KeyValue, Lease, Store, Writes
 from ddcos_controller.store.opening import FORMAT, open_store
 from ddcos_controller.store.settings import StoreSettings
 
 __all__ = [
     "FORMAT",
-    "Claim",
     "Conflict",
-    "Damaged",
-    "Entry",
+    "DamagedRecord",
+    "KeyValue",
+    "Lease",
     "Store",
     "StoreSettings",
     "Writes",

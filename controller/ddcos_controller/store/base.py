@@ -36,7 +36,7 @@ _PAGE_KEYS = 2000
 _PAGE_BLOB_KEYS = 32
 
 
-class Entry(NamedTuple):
+class KeyValue(NamedTuple):
     value: bytes
     version: int
     """Of the transaction that last wrote the key. Versions only grow, across all keys."""
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
 class Delta(NamedTuple):
     """The entries under a prefix that were written after some version."""
 
-    entries: dict[str, Entry]
+    entries: dict[str, KeyValue]
     total: int
     """How many keys lie under the prefix now, which reveals deletions."""
     version: int
@@ -57,7 +57,7 @@ def is_expendable(key: str) -> bool:
     return key.startswith(_EXPENDABLE)
 
 
-class Damaged(Unavailable):
+class DamagedRecord(Unavailable):
     """A record is not what was written."""
 
     def __init__(self, store: str, key: str) -> None:
@@ -73,7 +73,7 @@ class Conflict(Refused):
         super().__init__("someone else changed the same record at the same moment; try again")
 
 
-class Claim(Protocol):
+class Lease(Protocol):
     """A key that one replica holds. Expecting it at `version` fences that replica's transactions."""
 
     version: int
@@ -92,12 +92,12 @@ class Store(ABC):
     """Why the last write or probe failed, until a probe succeeds."""
 
     @abstractmethod
-    async def get(self, key: str) -> Entry | None: ...
+    async def get(self, key: str) -> KeyValue | None: ...
 
     @abstractmethod
     async def scan(
         self, prefix: str, *, start: str = "", before: str = "", limit: int = 0, reverse: bool = False
-    ) -> dict[str, Entry]:
+    ) -> dict[str, KeyValue]:
         """Entries in key order. `start` (included) and `before` bound what follows the prefix."""
 
     @abstractmethod
@@ -111,7 +111,7 @@ class Store(ABC):
         """Returns once a key under the prefix may have changed since that version."""
 
     @abstractmethod
-    async def claim(self, key: str, value: bytes) -> Claim:
+    async def claim(self, key: str, value: bytes) -> Lease:
         """Waits until no living replica holds the key, and takes it."""
 
     @abstractmethod
@@ -138,7 +138,7 @@ class Store(ABC):
 
     async def pages(
         self, prefix: str = "", start: str = "", before: str = ""
-    ) -> AsyncIterator[dict[str, Entry]]:
+    ) -> AsyncIterator[dict[str, KeyValue]]:
         """As `scan`, in pieces that are small enough to hold."""
         first, end = bounds(prefix, start, before)
         edges = [edge for blobs in BLOBS for edge in (blobs, f"{blobs[:-1]}0") if first < edge < end]

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ddcos_controller.store.base import Damaged, Store, Writes
+from ddcos_controller.store.base import DamagedRecord, Store, Writes
 
 PART_BYTES = 512 << 10
 
@@ -30,7 +30,7 @@ async def read_blob(store: Store, name: str) -> Any:
     try:
         return msgspec.json.decode(zlib.decompress(data))
     except (zlib.error, ValueError):
-        raise Damaged(store.name, f"{name}/0000") from None
+        raise DamagedRecord(store.name, f"{name}/0000") from None
 
 
 async def blob_removal(store: Store, name: str) -> Writes:

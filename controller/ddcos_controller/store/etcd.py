@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store.base import FORMAT_KEY, Claim, Conflict, Delta, Entry, Store, Writes, bounds
+from ddcos_controller.store.base import FORMAT_KEY, Conflict, Delta, KeyValue, Lease, Store, Writes, bounds
 from ddcos_controller.store.etcd_cluster import Cluster
 from ddcos_controller.store.etcd_loader import load_etcd3
 from ddcos_controller.store.settings import StoreSettings
@@ -74,9 +74,9 @@ class EtcdStore(Store):
         first, end = bounds(prefix, start, before)
         return {"key": self._key(first), "range_end": self._key(end)}
 
-    def _entries(self, reply: Any) -> dict[str, Entry]:
+    def _entries(self, reply: Any) -> dict[str, KeyValue]:
         skip = len(self._cluster.prefix)
-        return {pair.key.decode()[skip:]: Entry(pair.value, pair.mod_revision) for pair in reply.kvs}
+        return {pair.key.decode()[skip:]: KeyValue(pair.value, pair.mod_revision) for pair in reply.kvs}
 
     async def _range(self, **fields: Any) -> Any:
         request = self._rpc.RangeRequest(**fields)
@@ -84,12 +84,12 @@ class EtcdStore(Store):
             lambda client, options: client.kvstub.Range.future(request, **options)
         )
 
-    async def get(self, key: str) -> Entry | None:
+    async def get(self, key: str) -> KeyValue | None:
         return self._entries(await self._range(key=self._key(key))).get(key)
 
     async def scan(
         self, prefix: str, *, start: str = "", before: str = "", limit: int = 0, reverse: bool = False
-    ) -> dict[str, Entry]:
+    ) -> dict[str, KeyValue]:
         order = "DESCEND" if reverse else "NONE"
         return self._entries(
             await self._range(**self._span(prefix, start, before), limit=limit, sort_order=order)
@@ -163,7 +163,7 @@ class EtcdStore(Store):
                 return int(max((pair.mod_revision for pair in found if pair), default=reply.header.revision))
         raise Conflict
 
-    async def claim(self, key: str, value: bytes) -> Claim:
+    async def claim(self, key: str, value: bytes) -> Lease:
         grant = self._rpc.LeaseGrantRequest(TTL=self._lease_s)
         while True:
             holder = await self._range(key=self._key(key))

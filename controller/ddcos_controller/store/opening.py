@@ -13,7 +13,7 @@ from ddcos_controller.store.base import (
     LEADER_KEY,
     RESTORE_ADVICE,
     Conflict,
-    Damaged,
+    DamagedRecord,
     Store,
     batches,
     is_expendable,
@@ -83,7 +83,7 @@ async def _format(store: Store) -> int | None:
     if (entry := await store.get(FORMAT_KEY)) is None:
         return None
     if not entry.value.isdigit():
-        raise Damaged(store.name, FORMAT_KEY)
+        raise DamagedRecord(store.name, FORMAT_KEY)
     if int(entry.value) > FORMAT:
         raise Refused(
             f"{store.name} holds data in format {int(entry.value)}, and this controller "
@@ -110,11 +110,11 @@ async def _with_key(inner: Store, path: Path, lease_s: int) -> SealedStore:
     try:
         if await store.get(_KEY_CHECK):
             return store
-    except Damaged:
+    except DamagedRecord:
         if made:
             path.unlink()
         raise Refused(f"{path} is not the key that {inner.name} is encrypted with; {advice}") from None
-    raise Damaged(inner.name, _KEY_CHECK)
+    raise DamagedRecord(inner.name, _KEY_CHECK)
 
 
 async def _await_older_replicas(inner: Store, lease_s: int) -> None:
@@ -135,7 +135,7 @@ async def _seal_the_rest(inner: Store, store: SealedStore) -> None:
     log.info("encrypting %s under %s; keep a copy of that key", inner.name, store.key.path)
 
     def in_clear(key: str, value: bytes) -> bool:
-        with contextlib.suppress(Damaged):
+        with contextlib.suppress(DamagedRecord):
             store.unseal(key, value)
             return False
         return True

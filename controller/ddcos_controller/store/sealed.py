@@ -13,7 +13,7 @@ from ddcos.base.errors import BadInput
 from ddcos.base.text import to_text
 from ddcos.security.files import write_private
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store.base import FORMAT_KEY, Claim, Damaged, Delta, Entry, Store, Writes
+from ddcos_controller.store.base import FORMAT_KEY, DamagedRecord, Delta, KeyValue, Lease, Store, Writes
 
 _NONCE_BYTES = 12
 _MIN_KEY_CHARS = 32
@@ -66,18 +66,18 @@ class SealedStore(Store):
         try:
             return self._cipher.decrypt(value[:_NONCE_BYTES], value[_NONCE_BYTES:], key.encode())
         except (InvalidTag, ValueError):
-            raise Damaged(self.name, key) from None
+            raise DamagedRecord(self.name, key) from None
 
-    def _unsealed(self, entries: Mapping[str, Entry]) -> dict[str, Entry]:
-        return {key: Entry(self.unseal(key, entry.value), entry.version) for key, entry in entries.items()}
+    def _unsealed(self, entries: Mapping[str, KeyValue]) -> dict[str, KeyValue]:
+        return {key: KeyValue(self.unseal(key, entry.value), entry.version) for key, entry in entries.items()}
 
-    async def get(self, key: str) -> Entry | None:
+    async def get(self, key: str) -> KeyValue | None:
         entry = await self._inner.get(key)
         return entry and self._unsealed({key: entry})[key]
 
     async def scan(
         self, prefix: str, *, start: str = "", before: str = "", limit: int = 0, reverse: bool = False
-    ) -> dict[str, Entry]:
+    ) -> dict[str, KeyValue]:
         found = await self._inner.scan(prefix, start=start, before=before, limit=limit, reverse=reverse)
         return self._unsealed(found)
 
@@ -91,7 +91,7 @@ class SealedStore(Store):
     async def wait(self, prefix: str, after: int) -> None:
         await self._inner.wait(prefix, after)
 
-    async def claim(self, key: str, value: bytes) -> Claim:
+    async def claim(self, key: str, value: bytes) -> Lease:
         return await self._inner.claim(key, self.seal(key, value))
 
     async def probe(self) -> None:

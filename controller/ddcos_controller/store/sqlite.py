@@ -15,7 +15,16 @@ from typing import TypeVar
 from ddcos.base.errors import Refused
 from ddcos.base.signals import Signal
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store.base import RESTORE_ADVICE, Claim, Conflict, Delta, Entry, Store, Writes, bounds
+from ddcos_controller.store.base import (
+    RESTORE_ADVICE,
+    Conflict,
+    Delta,
+    KeyValue,
+    Lease,
+    Store,
+    Writes,
+    bounds,
+)
 
 _T = TypeVar("_T")
 _SET_UP = """
@@ -110,21 +119,21 @@ class SqliteStore(Store):
         except sqlite3.Error as error:
             raise Unavailable(_trouble(self.name, error)) from None
 
-    def _select(self, clauses: str, *arguments: str | int) -> dict[str, Entry]:
+    def _select(self, clauses: str, *arguments: str | int) -> dict[str, KeyValue]:
         rows = self._database.execute(f"SELECT key, CAST(value AS BLOB), version {clauses}", arguments)
-        return {key: Entry(value, version) for key, value, version in rows}
+        return {key: KeyValue(value, version) for key, value, version in rows}
 
     def _count_and_sum(self, prefix: str) -> tuple[int, int]:
         query = f"SELECT count(*), coalesce(sum(version), 0) {_IN_RANGE}"
         count, version_sum = self._database.execute(query, bounds(prefix)).fetchone()
         return count, version_sum
 
-    async def get(self, key: str) -> Entry | None:
+    async def get(self, key: str) -> KeyValue | None:
         return await self._run(lambda: self._select("FROM entry WHERE key = ?", key).get(key))
 
     async def scan(
         self, prefix: str, *, start: str = "", before: str = "", limit: int = 0, reverse: bool = False
-    ) -> dict[str, Entry]:
+    ) -> dict[str, KeyValue]:
         clauses = f"{_IN_RANGE} ORDER BY key {'DESC' if reverse else 'ASC'} LIMIT ?"
         return await self._run(lambda: self._select(clauses, *bounds(prefix, start, before), limit or -1))
 
@@ -163,7 +172,7 @@ class SqliteStore(Store):
         loop = asyncio.get_running_loop()
         return await self._run(write)
 
-    async def claim(self, key: str, value: bytes) -> Claim:
+    async def claim(self, key: str, value: bytes) -> Lease:
         return _SoleClaim(await self.transact({key: value}))
 
     async def probe(self) -> None:

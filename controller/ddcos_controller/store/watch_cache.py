@@ -10,7 +10,7 @@ import msgspec
 
 from ddcos.base.signals import Signal
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store.base import Damaged, Entry, Store, Writes
+from ddcos_controller.store.base import DamagedRecord, KeyValue, Store, Writes
 
 LIVE = "live/"
 _T = TypeVar("_T")
@@ -20,11 +20,11 @@ _PROBE_S = 5
 log = logging.getLogger(__name__)
 
 
-class Rewound(Unavailable):
+class StoreRewound(Unavailable):
     """The store has gone back to an earlier state, so nothing that was read from it can be trusted."""
 
 
-class Table(Mapping[str, _T], Generic[_T]):
+class CachedTable(Mapping[str, _T], Generic[_T]):
     """The decoded records under one prefix, by name."""
 
     def __init__(self, name: str, decode: Callable[[bytes], _T]) -> None:
@@ -46,12 +46,12 @@ class Table(Mapping[str, _T], Generic[_T]):
     def key(self, name: str) -> str:
         return self.prefix + name
 
-    def take(self, store: str, changes: Mapping[str, Entry | None]) -> None:
-        def decoded(name: str, entry: Entry) -> _T:
+    def take(self, store: str, changes: Mapping[str, KeyValue | None]) -> None:
+        def decoded(name: str, entry: KeyValue) -> _T:
             try:
                 return self.decode(entry.value)
             except ValueError:
-                raise Damaged(store, self.key(name)) from None
+                raise DamagedRecord(store, self.key(name)) from None
 
         mine = {
             key[len(self.prefix) :]: entry for key, entry in changes.items() if key.startswith(self.prefix)
@@ -63,7 +63,7 @@ class Table(Mapping[str, _T], Generic[_T]):
             self.generation += 1
 
 
-class Mirror:
+class WatchCache:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.changed = Signal()
@@ -71,7 +71,7 @@ class Mirror:
         self._read_trouble: str | None = None
         self.followers: list[Callable[[], Awaitable[None]]] = []
         """Run after each read of the store, before anyone who waits is woken."""
-        self._tables: list[Callable[[str, Mapping[str, Entry | None]], None]] = []
+        self._tables: list[Callable[[str, Mapping[str, KeyValue | None]], None]] = []
         self._versions: dict[str, int] = {}
         self._version = 0
         self._reading = asyncio.Lock()
@@ -90,9 +90,11 @@ class Mirror:
         """Of the store, when it was last read."""
         return self._version
 
-    def table(self, name: str, kind: type[_T], decode: Callable[[bytes], _T] | None = None) -> Table[_T]:
+    def table(
+        self, name: str, kind: type[_T], decode: Callable[[bytes], _T] | None = None
+    ) -> CachedTable[_T]:
         """Declares a table, before the first `sync`."""
-        table = Table(name, decode or msgspec.json.Decoder(kind).decode)
+        table = CachedTable(name, decode or msgspec.json.Decoder(kind).decode)
         self._tables.append(table.take)
         return table
 
@@ -126,7 +128,7 @@ class Mirror:
 
     async def _read(self) -> None:
         delta = await self.store.changed(LIVE, self._version)
-        changes: dict[str, Entry | None] = dict(delta.entries)
+        changes: dict[str, KeyValue | None] = dict(delta.entries)
         versions = self._versions | {key: entry.version for key, entry in delta.entries.items()}
         if (len(versions), sum(versions.values())) != (delta.total, delta.version_sum):
             delta = await self.store.changed(LIVE, 0)
@@ -139,7 +141,7 @@ class Mirror:
         emptied = len(self._versions) > 1 and not delta.total
         if self.rewound.is_set() or stale_news or emptied or delta.version < self._version:
             self.rewound.set()
-            raise Rewound(f"{self.store.name} has gone back to an earlier state, as after a restore")
+            raise StoreRewound(f"{self.store.name} has gone back to an earlier state, as after a restore")
         for take in self._tables:
             take(self.store.name, changes)
         for key, entry in changes.items():

@@ -8,7 +8,7 @@ from itertools import chain
 from ddcos.base.wording import some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.topology import PlannedCable
-from ddcos_controller.telemetry.collector import Contact
+from ddcos_controller.telemetry.collector import StreamState
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.plugs import fabric_plugs, tangles
 from ddcos_controller.telemetry.state import BoxAlarm
@@ -99,7 +99,7 @@ def failed_boxes(view: FabricView) -> Iterator[Alarm]:
             )
         elif box.live and view.plan and not box.state.about.box:
             yield Alarm(BOX_BLANK, name, f"{name} has no configuration yet")
-        elif box.contact is Contact.STALE:
+        elif box.contact is StreamState.STALE:
             links = list(view.far_links(name))
             if links and not any(link.carrier for link in links):
                 why = f"no answer, and its {len(links)} links are dark; check its power"

@@ -12,13 +12,13 @@ from ddcos_controller.telemetry.alarms import (
     wrong_speeds,
     wrong_tenants,
 )
-from ddcos_controller.telemetry.collector import Pace, Watched
+from ddcos_controller.telemetry.collector import SampleRate, Watched
 from ddcos_controller.telemetry.counter_alarms import CounterAlarms
 from ddcos_controller.telemetry.counting import Counting
-from ddcos_controller.telemetry.history import Cover, Spell
+from ddcos_controller.telemetry.history import AlarmRecord, Suppression
 from ddcos_controller.telemetry.hosts import HostWatch, PortState
 from ddcos_controller.telemetry.loss import LossWatch
-from ddcos_controller.telemetry.parted import PartedNcps
+from ddcos_controller.telemetry.partitions import PartitionWatch
 from ddcos_controller.telemetry.startups import Startups
 from ddcos_controller.telemetry.symptoms import Window
 from ddcos_controller.telemetry.view import FabricView
@@ -47,7 +47,7 @@ class Assessor:
         """The revision that each box should hold; empty while that is undecided."""
         self._loss = LossWatch()
         self._counter_alarms = CounterAlarms()
-        self._parted = PartedNcps()
+        self._parted = PartitionWatch()
         self._startups = Startups()
         self._blind: set[str] = set()
         self._from_counters: list[Alarm] = []
@@ -63,7 +63,7 @@ class Assessor:
         self._loss.hear(box, touched, now_s)
         return self.counting.hear(box, touched, now_s)
 
-    def count(self, view: FabricView, pace: Pace, now_s: float) -> list[Window]:
+    def count(self, view: FabricView, pace: SampleRate, now_s: float) -> list[Window]:
         """At every tick. Returns what went wrong since the last."""
         windows = self.counting.windows(view, pace, now_s)
         self._loss.count(windows, view, pace, now_s)
@@ -76,7 +76,9 @@ class Assessor:
         due = min(self.hosts.due_s, self._startups.due_s) <= now_s
         return due or self._from_counters != self._counted_alarms()
 
-    def alarms(self, view: FabricView, pace: Pace, now_s: float, faulty: Container[str] = ()) -> list[Alarm]:
+    def alarms(
+        self, view: FabricView, pace: SampleRate, now_s: float, faulty: Container[str] = ()
+    ) -> list[Alarm]:
         """`faulty` has the resources of the alarms that stand already."""
         self.hosts.refresh(view, now_s)
         self._roots = roots = {alarm.resource: alarm for alarm in failed_boxes(view)}
@@ -92,29 +94,29 @@ class Assessor:
         ]
 
     def _counted_alarms(self) -> list[Alarm]:
-        """A box has one `packet-loss`, whatever the reasons. That it is parted says most."""
+        """A box has one `packet-loss`, whatever the reasons. That it is partitioned says most."""
         found = (*self._loss.alarms, *self._parted.alarms, *self._counter_alarms.alarms)
         return list({alarm.key: alarm for alarm in found}.values())
 
-    def cover(self, view: FabricView, spell: Spell) -> Cover | None:
+    def cover(self, view: FabricView, record: AlarmRecord) -> Suppression | None:
         """What keeps it unknown whether an alarm that the last `alarms` did not give has cleared."""
-        box, _, port = spell.resource.partition(":")
-        if spell.kind in _ALWAYS_KNOWN or box not in view.peers:
+        box, _, port = record.resource.partition(":")
+        if record.kind in _ALWAYS_KNOWN or box not in view.peers:
             return None
-        if spell.kind in _OF_A_WHOLE_BOX and not port:
-            return Cover(box, len(view.names)) if not view.live and len(self._roots) > 1 else None
-        if spell.kind == kinds.WRONG_TENANT and not self.placed and box in view.witnesses:
-            return Cover("")
+        if record.kind in _OF_A_WHOLE_BOX and not port:
+            return Suppression(box, len(view.names)) if not view.live and len(self._roots) > 1 else None
+        if record.kind == kinds.WRONG_TENANT and not self.placed and box in view.witnesses:
+            return Suppression("")
         on_cable = port.startswith("fab")
-        boxes = [end.partition(":")[0] for end in (spell.resource, *(spell.affects if on_cable else ()))]
+        boxes = [end.partition(":")[0] for end in (record.resource, *(record.affects if on_cable else ()))]
         for name in boxes:
             root = self._roots.get(name)
             unseen = on_cable or name not in view.witnesses or name in self._startups.starting
             if root and root.kind != kinds.BOX_UNREACHABLE and unseen:
-                return Cover(name, len(view.peers[name]))
-        if spell.kind == kinds.DRAINED and not port:
+                return Suppression(name, len(view.peers[name]))
+        if record.kind == kinds.DRAINED and not port:
             boxes += (far.box for far in view.peers[box].values())
         if not any(name in view.witnesses for name in boxes):
-            return Cover(box)
-        waiting = self.hosts.port(Endpoint(box, port)) if spell.kind == kinds.HOST_PORT_DOWN else None
-        return Cover("") if waiting and waiting.state in (PortState.DOWN, PortState.UNKNOWN) else None
+            return Suppression(box)
+        waiting = self.hosts.port(Endpoint(box, port)) if record.kind == kinds.HOST_PORT_DOWN else None
+        return Suppression("") if waiting and waiting.state in (PortState.DOWN, PortState.UNKNOWN) else None

@@ -24,7 +24,7 @@ PROBE_S = 10.0
 """How long a box that is not streaming gets to answer a read."""
 
 
-class Pace(NamedTuple):
+class SampleRate(NamedTuple):
     """How often a fabric of up to `boxes` boxes is sampled."""
 
     boxes: float
@@ -50,18 +50,18 @@ class Pace(NamedTuple):
 
 
 PACES = (
-    Pace(12, 1, 1, 30, 0.5),
-    Pace(48, 2, 2, 60, 1),
-    Pace(200, 5, 10, 120, 2),
-    Pace(float("inf"), 10, 30, 300, 5),
+    SampleRate(12, 1, 1, 30, 0.5),
+    SampleRate(48, 2, 2, 60, 1),
+    SampleRate(200, 5, 10, 120, 2),
+    SampleRate(float("inf"), 10, 30, 300, 5),
 )
 
 
-def pace_for(boxes: int) -> Pace:
+def pace_for(boxes: int) -> SampleRate:
     return next(pace for pace in PACES if boxes <= pace.boxes)
 
 
-def subscriptions(name: str, pace: Pace) -> list[Subscription]:
+def subscriptions(name: str, pace: SampleRate) -> list[Subscription]:
     """Reachability is sampled: one cut cable changes it on every box, while they are busy repairing."""
     ncp = name.startswith(Role.NCP)
     changing = (*paths.IDENTITY, *paths.LINKS, *paths.ALARMS, *(paths.PORTS if ncp else ()))
@@ -81,7 +81,7 @@ def subscriptions(name: str, pace: Pace) -> list[Subscription]:
     ]
 
 
-class Contact(enum.StrEnum):
+class StreamState(enum.StrEnum):
     CONNECTING = "connecting"
     """The first attempt has not ended yet."""
     LIVE = "up"
@@ -94,7 +94,7 @@ class Watched:
 
     name: str
     state: BoxState = field(default_factory=BoxState)
-    contact: Contact = Contact.CONNECTING
+    contact: StreamState = StreamState.CONNECTING
     reason: str = "not connected yet"
     heard_s: float | None = None
     """By `time.monotonic`."""
@@ -103,7 +103,7 @@ class Watched:
 
     @property
     def live(self) -> bool:
-        return self.contact is Contact.LIVE
+        return self.contact is StreamState.LIVE
 
     @property
     def silent_for_s(self) -> float:
@@ -160,7 +160,7 @@ class Collector:
             if moved or self.pace != old_pace:
                 self._end(name)
             if moved:
-                self._mark(self.boxes.pop(name), Contact.STALE, "its inventory entry has changed")
+                self._mark(self.boxes.pop(name), StreamState.STALE, "its inventory entry has changed")
         for name in self.boxes.keys() - addresses.keys():
             del self.boxes[name]
         for name in addresses.keys() - self._streams.keys():
@@ -185,8 +185,11 @@ class Collector:
         """A hung box keeps its connection open, so only the missing heartbeat shows it."""
         limit_s = self.pace.silence_s
         for name, stream in self._streams.items():
-            if time.monotonic() - stream.heard_at > limit_s and self.boxes[name].contact is not Contact.STALE:
-                self._mark(self.boxes[name], Contact.STALE, f"it has sent nothing for {limit_s:g} s")
+            if (
+                time.monotonic() - stream.heard_at > limit_s
+                and self.boxes[name].contact is not StreamState.STALE
+            ):
+                self._mark(self.boxes[name], StreamState.STALE, f"it has sent nothing for {limit_s:g} s")
 
     def retry_now(self, name: str) -> None:
         if name in self._streams:
@@ -214,7 +217,7 @@ class Collector:
         self._ending.add(task)
         task.add_done_callback(self._ending.discard)
 
-    def _mark(self, box: Watched, contact: Contact, reason: str = "") -> None:
+    def _mark(self, box: Watched, contact: StreamState, reason: str = "") -> None:
         box.reason = reason
         if contact is not box.contact:
             box.contact = contact
@@ -237,7 +240,7 @@ class Collector:
                     backoff.reset()
                     wait_s = backoff.next_s()
                 stream.channel = None
-                self._mark(box, Contact.STALE, str(error))
+                self._mark(box, StreamState.STALE, str(error))
             try:
                 await asyncio.wait_for(stream.retry_now.wait(), wait_s)
             except TimeoutError:
@@ -259,7 +262,7 @@ class Collector:
                     touched.add("contact")
                 if stream.channel:
                     box.touched |= touched
-                    self._mark(box, Contact.LIVE)
+                    self._mark(box, StreamState.LIVE)
                     if touched:
                         self._on_change(box)
                     box.heard_s, touched = stream.heard_at, set()

@@ -2,8 +2,8 @@
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos_controller.telemetry.alarms import LINK_ERRORS, TABLE_DAMAGED, Alarm, Key
-from ddcos_controller.telemetry.collector import Pace
-from ddcos_controller.telemetry.symptoms import Sign, Window
+from ddcos_controller.telemetry.collector import SampleRate
+from ddcos_controller.telemetry.symptoms import Metric, Window
 from ddcos_controller.telemetry.view import FabricView
 
 
@@ -16,17 +16,17 @@ class CounterAlarms:
     def alarms(self) -> list[Alarm]:
         return list(self._raised.values())
 
-    def count(self, windows: list[Window], view: FabricView, pace: Pace, now_s: float) -> None:
+    def count(self, windows: list[Window], view: FabricView, pace: SampleRate, now_s: float) -> None:
         for window in windows:
             for resource, sign, _ in window.symptoms:
                 end = Endpoint(window.box, resource.partition(":")[2])
-                if sign is Sign.AUDIT_REPAIRS:
+                if sign is Metric.AUDIT_REPAIRS:
                     text = (
                         f"{end.box} found entries of its chip's tables changed, and put them right;"
                         " traffic may have been lost. If it happens again, replace the box"
                     )
                     self._raise(Alarm(TABLE_DAMAGED, end.box, text), now_s)
-                elif sign in (Sign.DAMAGED_FRAMES, Sign.FEC_UNCORRECTABLE) and not end.is_fabric:
+                elif sign in (Metric.DAMAGED_FRAMES, Metric.FEC_UNCORRECTABLE) and not end.is_fabric:
                     self._note_errors(end, view, now_s)
         for key in [key for key, at_s in self._seen_s.items() if now_s - at_s >= pace.hold_s]:
             del self._seen_s[key]

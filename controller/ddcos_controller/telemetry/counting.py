@@ -3,9 +3,9 @@
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from ddcos_controller.telemetry.collector import Pace, Watched
+from ddcos_controller.telemetry.collector import SampleRate, Watched
 from ddcos_controller.telemetry.state import BoxState
-from ddcos_controller.telemetry.symptoms import Sign, Symptom, Tally, Window, symptoms, tally
+from ddcos_controller.telemetry.symptoms import Metric, Sample, Symptom, Window, sample, symptoms
 from ddcos_controller.telemetry.view import UP, FabricView
 
 LINK_UP_BURST_S = 5.0
@@ -18,7 +18,7 @@ _COUNTS = frozenset(
 
 @dataclass(slots=True)
 class _Baseline:
-    tally: Tally
+    sample: Sample
     serial: str = ""
     dark: set[str] = field(default_factory=set)
     ports_up: dict[str, int] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Counting:
     def keep(self, boxes: Container[str]) -> None:
         self._baselines = {name: each for name, each in self._baselines.items() if name in boxes}
 
-    def windows(self, view: FabricView, pace: Pace, now_s: float) -> list[Window]:
+    def windows(self, view: FabricView, pace: SampleRate, now_s: float) -> list[Window]:
         """Since the last call. Only those with something in them."""
         counted, self._counted = self._counted, set()
         windows, self._carrier_losses = self._carrier_losses, []
@@ -65,31 +65,31 @@ class Counting:
             state = box.state
             if known and known.silent_since_s:
                 windows.append(
-                    Window(name, known.silent_since_s, now_s, [Symptom(f"{name}:", Sign.SILENCE, 1)])
+                    Window(name, known.silent_since_s, now_s, [Symptom(f"{name}:", Metric.SILENCE, 1)])
                 )
             if known and known.serial == state.about.serial:
-                after = tally(state, known.tally, whole=bool(known.silent_since_s) and state.sees_chip)
-                windows.append(self.window(name, known.tally, after, view, pace, now_s))
-                known.tally, known.silent_since_s = after, None
+                after = sample(state, known.sample, whole=bool(known.silent_since_s) and state.sees_chip)
+                windows.append(self.window(name, known.sample, after, view, pace, now_s))
+                known.sample, known.silent_since_s = after, None
             elif state.sees_chip:
                 # What the chip counted before anyone watched cannot be dated.
-                first = tally(state, Tally())
+                first = sample(state, Sample())
                 self._baselines[name] = _Baseline(first, state.about.serial, _dark(state), _ports_up(state))
         return [window for window in windows if window.symptoms]
 
-    def tallies(self) -> dict[str, Tally]:
+    def samples(self) -> dict[str, Sample]:
         """Each box's counters as far as `windows` has given them."""
-        return {name: known.tally for name, known in self._baselines.items()}
+        return {name: known.sample for name, known in self._baselines.items()}
 
     def window(
-        self, name: str, before: Tally, after: Tally, view: FabricView, pace: Pace, now_s: float
+        self, name: str, before: Sample, after: Sample, view: FabricView, pace: SampleRate, now_s: float
     ) -> Window:
         known = self._baselines.get(name) or _Baseline(before)
         lit_after_s = now_s - pace.counters_s - LINK_UP_BURST_S
         found = [
             symptom
             for symptom in symptoms(name, before, after, view.live)
-            if symptom.sign not in (Sign.CRC_ERRORS, Sign.FEC_UNCORRECTABLE)
+            if symptom.sign not in (Metric.CRC_ERRORS, Metric.FEC_UNCORRECTABLE)
             or known.lit_s.get(symptom.resource.partition(":")[2], -float("inf")) < lit_after_s
         ]
         return Window(name, known.silent_since_s or now_s - pace.counters_s, now_s, found)
@@ -99,7 +99,7 @@ class Counting:
         before, known.ports_up = known.ports_up, _ports_up(box.state)
         known.lit_s |= dict.fromkeys(known.ports_up.keys() - before.keys(), now_s)
         lost = [
-            Symptom(f"{box.name}:{name}", Sign.CARRIER_LOSSES, 1)
+            Symptom(f"{box.name}:{name}", Metric.CARRIER_LOSSES, 1)
             for name in before.keys() - known.ports_up.keys()
             if (port := box.state.ports.get(name))
             and (port.admin_status, port.oper_status, port.speed) == (UP, "down", before[name])

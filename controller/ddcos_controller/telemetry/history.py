@@ -26,7 +26,7 @@ from ddcos_controller.telemetry.history_file import HistoryFile, Work
 from ddcos_controller.telemetry.hosts import PORT_SHUT
 from ddcos_controller.telemetry.symptoms import Window
 
-MAX_SPELLS = 10_000
+MAX_ALARM_RECORDS = 10_000
 """And as many of host ports, so that a hall of servers that restarts does not push the fabric's out."""
 MAX_WINDOW_BYTES = 32 << 20
 MAX_AGE_S = 7 * 86_400
@@ -35,10 +35,10 @@ REGROUP_S = 10.0
 BRIEF_S = 5.0
 """A box that is blank or unreachable for less, or whose links lag for less, was merely starting."""
 
-_SPELL_TABLES = ("spells", "port_spells")
+_ALARM_TABLES = ("spells", "port_spells")
 
 
-class Spell(msgspec.Struct):
+class AlarmRecord(msgspec.Struct):
     """One alarm, from being raised to being cleared."""
 
     kind: str
@@ -55,10 +55,10 @@ class Spell(msgspec.Struct):
 
     @property
     def table(self) -> str:
-        return _SPELL_TABLES[self.kind in (HOST_PORT_DOWN, PORT_SHUT)]
+        return _ALARM_TABLES[self.kind in (HOST_PORT_DOWN, PORT_SHUT)]
 
 
-class Cover(NamedTuple):
+class Suppression(NamedTuple):
     """What hides a fault."""
 
     box: str
@@ -66,10 +66,10 @@ class Cover(NamedTuple):
     """How many alarms that box's failure raises by itself, before it is known for what it is."""
 
 
-class Journal:
+class History:
     def __init__(self, path: Path, now_s: float | None = None) -> None:
         """With a time, it watches from then on; otherwise from `begin_watch`."""
-        self.active: dict[Key, Spell] = {}
+        self.active: dict[Key, AlarmRecord] = {}
         self.had_carrier: dict[str, dict[str, str]] = {}
         self.clock = 0.0, 0.0
         """The last run's skew, and the latest time that it recorded."""
@@ -83,10 +83,10 @@ class Journal:
             self.begin_watch(now_s)
 
     def _load(self, db: sqlite3.Connection) -> None:
-        spells = _spells(db, "ended IS NULL")
+        records = _records(db, "ended IS NULL")
         rows = db.execute("SELECT * FROM had_carrier")
         self.had_carrier = {box: msgspec.msgpack.decode(ports, type=dict[str, str]) for box, ports in rows}
-        self.active = {(spell.kind, spell.resource): spell for spell in spells}
+        self.active = {(record.kind, record.resource): record for record in records}
         (skew_s,) = db.execute("SELECT TOTAL(skew) FROM clock").fetchone()
         (last_s,) = db.execute("SELECT MAX(ended) FROM watches").fetchone()
         self.clock = skew_s, last_s or 0.0
@@ -123,18 +123,18 @@ class Journal:
         return not self.file.failure
 
     def _save_active(self, db: sqlite3.Connection) -> None:
-        for table in _SPELL_TABLES:
+        for table in _ALARM_TABLES:
             db.execute(f"DELETE FROM {table} WHERE ended IS NULL")
-        for spell in self.active.values():
-            spell.id = None
-            _save(db, spell)
+        for record in self.active.values():
+            record.id = None
+            _save(db, record)
 
     def reconcile(
         self,
         alarms: Sequence[Alarm],
         now_s: float,
         may_clear: bool,
-        cover: Callable[[Spell], Cover | None] = lambda _: None,
+        cover: Callable[[AlarmRecord], Suppression | None] = lambda _: None,
         same_event_s: float = 0.0,
     ) -> None:
         """Makes these the active alarms. Until every box has been tried, an absence proves nothing.
@@ -156,45 +156,47 @@ class Journal:
             for key in alarm.grouped
         }
         absent = {key: cover(self.active[key]) for key in self.active.keys() - current} if may_clear else {}
-        changed = [spell for alarm in alarms if (spell := self._raise(alarm, now_s))]
+        changed = [record for alarm in alarms if (record := self._raise(alarm, now_s))]
         taken_over = {key for alarm in alarms for key in alarm.grouped} if absent else set()
         taken_over |= {(BOX_ISOLATED, resource) for kind, resource in current if kind == BOX_DOWN}
         first_signs = self._first_signs(absent, now_s, same_event_s)
-        forgotten: list[Spell] = []
+        forgotten: list[AlarmRecord] = []
         for key, hidden in absent.items():
-            spell = self.active[key]
-            age_s = now_s - spell.raised_s
+            record = self.active[key]
+            age_s = now_s - record.raised_s
             if hidden is None:
-                passing = spell.kind in (BOX_BLANK, BOX_UNREACHABLE, PORT_SHUT) or key in self._leftovers
-                spell.cleared_s, spell.under = now_s, ""
-                regrouped = key in taken_over and (age_s < REGROUP_S or spell.kind == PACKET_LOSS)
+                passing = record.kind in (BOX_BLANK, BOX_UNREACHABLE, PORT_SHUT) or key in self._leftovers
+                record.cleared_s, record.under = now_s, ""
+                regrouped = key in taken_over and (age_s < REGROUP_S or record.kind == PACKET_LOSS)
                 part = regrouped or (passing and age_s < BRIEF_S)
                 (forgotten if part else changed).append(self.active.pop(key))
             elif key in first_signs:
                 forgotten.append(self.active.pop(key))
-            elif spell.under != hidden.box:
-                spell.under = hidden.box
-                changed.append(spell)
+            elif record.under != hidden.box:
+                record.under = hidden.box
+                changed.append(record)
         self._leftovers &= self.active.keys()
 
         def work(db: sqlite3.Connection) -> None:
-            for spell in forgotten:
-                db.execute(f"DELETE FROM {spell.table} WHERE id = ?", (spell.id,))
-            for spell in changed:
-                _save(db, spell)
+            for record in forgotten:
+                db.execute(f"DELETE FROM {record.table} WHERE id = ?", (record.id,))
+            for record in changed:
+                _save(db, record)
 
         if changed or forgotten:
             self._write(work)
 
-    def _first_signs(self, absent: Mapping[Key, Cover | None], now_s: float, same_event_s: float) -> set[Key]:
+    def _first_signs(
+        self, absent: Mapping[Key, Suppression | None], now_s: float, same_event_s: float
+    ) -> set[Key]:
         """The alarms that a box's failure raised itself: just now, or lately and many at one time."""
-        recent: defaultdict[Cover, list[tuple[float, Key]]] = defaultdict(list)
+        recent: defaultdict[Suppression, list[tuple[float, Key]]] = defaultdict(list)
         for key, hidden in absent.items():
-            spell = self.active[key]
-            if hidden and hidden.consequences and not spell.under and now_s - spell.raised_s < REGROUP_S:
+            record = self.active[key]
+            if hidden and hidden.consequences and not record.under and now_s - record.raised_s < REGROUP_S:
                 # Boxes that fall silent together are each their own cover.
-                recent[hidden._replace(box="") if hidden.box == spell.resource else hidden].append(
-                    (spell.raised_s, key)
+                recent[hidden._replace(box="") if hidden.box == record.resource else hidden].append(
+                    (record.raised_s, key)
                 )
         found = set()
         for hidden, alarms in recent.items():
@@ -205,20 +207,20 @@ class Journal:
                     found.add(key)
         return found
 
-    def _raise(self, alarm: Alarm, now_s: float) -> Spell | None:
+    def _raise(self, alarm: Alarm, now_s: float) -> AlarmRecord | None:
         old = self.active.get(alarm.key)
         raised_s, row = (old.raised_s, old.id) if old else (now_s, None)
         if old is None and alarm.kind == PACKET_LOSS:  # it began before it was traced to its place
             raised_s = min(
                 (self.active[k].raised_s for k in alarm.grouped if k in self.active), default=now_s
             )
-        spell = Spell(
+        record = AlarmRecord(
             *alarm.key, alarm.text, alarm.affects, len(alarm.grouped), raised_s, None, row, alarm.host
         )
-        if spell == old:
+        if record == old:
             return None
-        self.active[alarm.key] = spell
-        return spell
+        self.active[alarm.key] = record
+        return record
 
     def record(self, windows: Iterable[Window]) -> None:
         rows = [(window.ended_s, msgspec.msgpack.encode(window)) for window in windows]
@@ -237,7 +239,7 @@ class Journal:
             sizes = "SELECT ended, SUM(LENGTH(window)) OVER (ORDER BY id DESC) AS size FROM windows"
             # Each by its own limit: an hour of congestion must not cost a week of alarms.
             for table, query, limit in (
-                *((table, newest.format(table), MAX_SPELLS) for table in _SPELL_TABLES),
+                *((table, newest.format(table), MAX_ALARM_RECORDS) for table in _ALARM_TABLES),
                 ("windows", f"SELECT MAX(ended) FROM ({sizes}) WHERE size > ?", MAX_WINDOW_BYTES),
             ):
                 oldest_s = max(now_s - MAX_AGE_S, (db.execute(query, (limit,)).fetchone() or (0,))[0] or 0)
@@ -248,9 +250,9 @@ class Journal:
 
         self._write(work)
 
-    def cleared(self, since_s: float) -> list[Spell]:
+    def cleared(self, since_s: float) -> list[AlarmRecord]:
         with self.file.reading() as db:
-            return _spells(db, "ended >= ?", since_s)
+            return _records(db, "ended >= ?", since_s)
 
     def windows(self, since_s: float) -> Iterator[Window]:
         decoder = msgspec.msgpack.Decoder(Window)
@@ -270,14 +272,14 @@ class Journal:
         return [*gaps, (reached_s, until_s)] if reached_s < until_s else gaps
 
 
-def _save(db: sqlite3.Connection, spell: Spell) -> None:
-    row = spell.id, spell.cleared_s, msgspec.msgpack.encode(spell)
-    spell.id = db.execute(f"REPLACE INTO {spell.table} VALUES (?, ?, ?)", row).lastrowid
+def _save(db: sqlite3.Connection, record: AlarmRecord) -> None:
+    row = record.id, record.cleared_s, msgspec.msgpack.encode(record)
+    record.id = db.execute(f"REPLACE INTO {record.table} VALUES (?, ?, ?)", row).lastrowid
 
 
-def _spells(db: sqlite3.Connection, condition: str, *values: float) -> list[Spell]:
+def _records(db: sqlite3.Connection, condition: str, *values: float) -> list[AlarmRecord]:
     return [
-        msgspec.structs.replace(msgspec.msgpack.decode(data, type=Spell), id=row)
-        for table in _SPELL_TABLES
+        msgspec.structs.replace(msgspec.msgpack.decode(data, type=AlarmRecord), id=row)
+        for table in _ALARM_TABLES
         for row, data in db.execute(f"SELECT id, spell FROM {table} WHERE {condition} ORDER BY id", values)
     ]

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from ddcos.base.wording import natural
 from ddcos.fabric.plan.places import HostName
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN
-from ddcos_controller.telemetry.history import Spell
+from ddcos_controller.telemetry.history import AlarmRecord
 from ddcos_controller.telemetry.host_list import host_list
-from ddcos_controller.telemetry.hosts import HostPort
+from ddcos_controller.telemetry.hosts import WatchedPort
 
 TOGETHER_S = 5.0
 """Ports whose alarms were raised this close together, and cleared so too, had one fault."""
@@ -24,35 +24,35 @@ _SERVER, _NCP, _RAIL = range(3)
 _Group = tuple[int, str]
 
 
-def group_ports(spells: Sequence[Spell], watched: Iterable[HostPort]) -> list[Spell]:
+def group_ports(records: Sequence[AlarmRecord], watched: Iterable[WatchedPort]) -> list[AlarmRecord]:
     """The same alarms, with `host-port-down` grouped. `watched` is read only if two are."""
     moved = {
         port
-        for spell in spells
-        if spell.kind == HOST_MISCABLED and spell.cleared_s is None
-        for port in (spell.resource, *spell.affects)
+        for record in records
+        if record.kind == HOST_MISCABLED and record.cleared_s is None
+        for port in (record.resource, *record.affects)
     }
-    shown = [spell for spell in spells if spell.kind != HOST_PORT_DOWN]
-    down = [s for s in spells if s.kind == HOST_PORT_DOWN and (s.cleared_s or s.resource not in moved)]
+    shown = [record for record in records if record.kind != HOST_PORT_DOWN]
+    down = [s for s in records if s.kind == HOST_PORT_DOWN and (s.cleared_s or s.resource not in moved)]
     sizes = (
         Counter(g for port in watched for g in _groups(str(port.end), port.host)) if down[1:] else Counter()
     )
-    active = sorted((spell for spell in down if spell.cleared_s is None), key=lambda spell: spell.under)
-    for _, together in groupby(active, lambda spell: spell.under):
+    active = sorted((record for record in down if record.cleared_s is None), key=lambda record: record.under)
+    for _, together in groupby(active, lambda record: record.under):
         shown += _merge(list(together), sizes)
-    for ended in _runs([spell for spell in down if spell.cleared_s], "cleared_s"):
+    for ended in _runs([record for record in down if record.cleared_s], "cleared_s"):
         for began in _runs(ended, "raised_s"):
             shown += _merge(began, sizes)
     return shown
 
 
-def _runs(spells: list[Spell], time: str) -> Iterator[list[Spell]]:
-    run: list[Spell] = []
-    for spell in sorted(spells, key=lambda spell: getattr(spell, time)):
-        if run and getattr(spell, time) - getattr(run[0], time) > TOGETHER_S:
+def _runs(records: list[AlarmRecord], time: str) -> Iterator[list[AlarmRecord]]:
+    run: list[AlarmRecord] = []
+    for record in sorted(records, key=lambda record: getattr(record, time)):
+        if run and getattr(record, time) - getattr(run[0], time) > TOGETHER_S:
             yield run
             run = []
-        run.append(spell)
+        run.append(record)
     yield run
 
 
@@ -62,14 +62,14 @@ def _groups(port: str, host: str) -> list[_Group]:
     return [g for g in ((_SERVER, name.server), (_NCP, port.partition(":")[0]), (_RAIL, name.nic)) if g[1]]
 
 
-def _merge(spells: list[Spell], sizes: Counter[_Group]) -> Iterator[Spell]:
+def _merge(records: list[AlarmRecord], sizes: Counter[_Group]) -> Iterator[AlarmRecord]:
     """Whole groups come first, the largest first. Then a server's NICs, or most of a rail or an NCP."""
-    left = {spell.resource: spell for spell in sorted(spells, key=lambda spell: natural(spell.resource))}
-    if len(left) < len(spells):  # a port that flapped
-        yield from (spell for spell in spells if left[spell.resource] is not spell)
+    left = {each.resource: each for each in sorted(records, key=lambda each: natural(each.resource))}
+    if len(left) < len(records):  # a port that flapped
+        yield from (record for record in records if left[record.resource] is not record)
     members: defaultdict[_Group, list[str]] = defaultdict(list)
-    for port, spell in left.items():
-        for group in _groups(port, spell.host):
+    for port, record in left.items():
+        for group in _groups(port, record.host):
             members[group].append(port)
     for group in sorted(members, key=lambda g: (len(members[g]) < sizes[g], -len(members[g]), g)):
         own, count = [port for port in members[group] if port in left], len(members[group])
@@ -78,12 +78,12 @@ def _merge(spells: list[Spell], sizes: Counter[_Group]) -> Iterator[Spell]:
     yield from left.values()
 
 
-def _one(group: _Group, spells: list[Spell], count: int, size: int) -> Spell:
+def _one(group: _Group, records: list[AlarmRecord], count: int, size: int) -> AlarmRecord:
     kind, name = group
-    ports, hosts = [spell.resource for spell in spells], host_list(spell.host for spell in spells)
+    ports, hosts = [record.resource for record in records], host_list(record.host for record in records)
     share = f"any of its {size:,}" if count == size else f"{count:,} of its {size:,}"
     if kind == _SERVER:
-        nics = ", ".join(spell.host.partition(":")[2] or spell.resource for spell in spells)
+        nics = ", ".join(record.host.partition(":")[2] or record.resource for record in records)
         text = f"{hosts} has no carrier on {share} NICs ({nics}); check the server"
     else:
         subject, check = (
@@ -91,12 +91,12 @@ def _one(group: _Group, spells: list[Spell], count: int, size: int) -> Spell:
         )
         text = f"{subject} has no carrier on {share} host ports{hosts and f' ({hosts})'}; check {check}"
     return replace(
-        spells[0],
+        records[0],
         resource=name if kind == _NCP else ports[0],
         affects=ports if kind == _NCP else ports[1:],
         text=text,
         host=hosts,
-        grouped=len(spells),
-        raised_s=max(spell.raised_s for spell in spells),
+        grouped=len(records),
+        raised_s=max(record.raised_s for record in records),
         id=None,
     )

@@ -15,9 +15,16 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN, Alarm
 from ddcos_controller.telemetry.host_list import host_list
-from ddcos_controller.telemetry.lldp import Judgement, Roster, Verdict, heard_name, server_of, speaker_name
+from ddcos_controller.telemetry.lldp import (
+    HostPlan,
+    LldpCheck,
+    LldpMatch,
+    heard_name,
+    server_of,
+    speaker_name,
+)
 from ddcos_controller.telemetry.plugs import host_plugs, shared_port, tangles
-from ddcos_controller.telemetry.state import BoxState, Lldp, Port
+from ddcos_controller.telemetry.state import BoxState, LldpNeighbor, PortReading
 from ddcos_controller.telemetry.view import UP, FabricView
 
 PORT_SHUT = "port-shut"
@@ -29,7 +36,7 @@ LLDP_TTL_S = 120.0
 """An agent that restarts has forgotten its neighbours, so a wrong one is believed for this long."""
 
 _NEVER = float("inf")
-_UNHEARD = Judgement(Verdict.UNHEARD)
+_UNHEARD = LldpCheck(LldpMatch.UNHEARD)
 
 
 class PortState(enum.StrEnum):
@@ -44,14 +51,14 @@ class PortState(enum.StrEnum):
 
 
 @dataclass(slots=True)
-class HostPort:
+class WatchedPort:
     end: Endpoint
     state: PortState
     host: str
     watched: bool
     speed: int = 0
-    speakers: list[Lldp] = field(default_factory=list)
-    judgement: Judgement = _UNHEARD
+    speakers: list[LldpNeighbor] = field(default_factory=list)
+    judgement: LldpCheck = _UNHEARD
     alarm_s: float = _NEVER
     """When a port that is down raises its alarm."""
     recalled_until_s: float = -_NEVER
@@ -60,9 +67,9 @@ class HostPort:
 
 @dataclass(slots=True)
 class _Ncp:
-    ports: dict[str, HostPort] = field(default_factory=dict)
+    ports: dict[str, WatchedPort] = field(default_factory=dict)
     counts: Counter[PortState] = field(default_factory=Counter)
-    troubled: list[HostPort] = field(default_factory=list)
+    troubled: list[WatchedPort] = field(default_factory=list)
 
 
 class HostWatch:
@@ -72,7 +79,7 @@ class HostWatch:
         self.unsaved: set[str] = set()
         """NCPs whose `had_carrier` has changed. Whoever stores it clears this."""
         self._plan: Fabric | None = None
-        self._roster = Roster({})
+        self._roster = HostPlan({})
         self._ncps: dict[str, _Ncp] = {}
         self._due: dict[str, float] = {}
         self._returned: set[str] = set()
@@ -103,18 +110,18 @@ class HostWatch:
     def _vacated(self) -> Iterator[Endpoint]:
         """Spare ports that are dark because their host has been moved to where it belongs."""
         for end, homes in list(self._strays.items()):
-            if all(port.judgement.verdict is Verdict.RIGHT for port in filter(None, map(self.port, homes))):
+            if all(port.judgement.verdict is LldpMatch.RIGHT for port in filter(None, map(self.port, homes))):
                 del self._strays[end]
                 if (port := self.port(end)) and port.state is PortState.DOWN:
                     yield end
 
-    def port(self, end: Endpoint) -> HostPort | None:
+    def port(self, end: Endpoint) -> WatchedPort | None:
         return self._ncps[end.box].ports.get(end.port) if end.box in self._ncps else None
 
-    def watched(self) -> Iterator[HostPort]:
+    def watched(self) -> Iterator[WatchedPort]:
         return (port for ncp in self._ncps.values() for port in ncp.ports.values() if port.watched)
 
-    def troubled(self) -> Iterator[HostPort]:
+    def troubled(self) -> Iterator[WatchedPort]:
         """Those that are down, shut or miscabled."""
         return (port for ncp in self._ncps.values() for port in ncp.troubled)
 
@@ -144,7 +151,7 @@ class HostWatch:
         for name in changed & self._ncps.keys():
             hosts |= {port.endpoint: port.host for port in plan.host_ports(name).values() if port.host}
         if hosts != self._roster.hosts:
-            self._roster, changed = Roster(hosts), set(self._ncps)
+            self._roster, changed = HostPlan(hosts), set(self._ncps)
         self._due |= dict.fromkeys(changed, -_NEVER)
 
     def _refresh(self, plan: Fabric, name: str, state: BoxState | None, now_s: float) -> None:
@@ -209,12 +216,12 @@ class HostWatch:
                 HOST_MISCABLED, first, text, others, host=host_list(map(roster.hosts.get, tangle.ports))
             )
         for port in ports:
-            if port.judgement.verdict is Verdict.SHARED:
+            if port.judgement.verdict is LldpMatch.SHARED:
                 step = shared_port(port.end, roster, speaker_name(heard[port.end]))
                 yield Alarm(HOST_MISCABLED, str(port.end), f"{step.why}; {step.fix}", host=port.host)
 
 
-def _assess(planned: PlannedPort, actual: Port | None, expected: bool, last_name: str) -> HostPort:
+def _assess(planned: PlannedPort, actual: PortReading | None, expected: bool, last_name: str) -> WatchedPort:
     enabled = planned.enabled is not False
     if actual is None or not actual.oper_status:
         state = PortState.UNKNOWN
@@ -227,4 +234,4 @@ def _assess(planned: PlannedPort, actual: Port | None, expected: bool, last_name
     else:
         state = PortState.DOWN if expected else PortState.UNUSED
     host = planned.host or last_name
-    return HostPort(planned.endpoint, state, host, expected and enabled, actual.speed if actual else 0)
+    return WatchedPort(planned.endpoint, state, host, expected and enabled, actual.speed if actual else 0)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.places import HostName
-from ddcos_controller.telemetry.state import Lldp
+from ddcos_controller.telemetry.state import LldpNeighbor
 
 UNSURE_OF_NIC = "its LLDP does not say which NIC it is; name the NICs as the server does"
 
@@ -22,7 +22,7 @@ _SIDECAR = re.compile(r"(?:^|[-_])(?:bmc|idrac|ilo|ipmi|xcc|dpu|bluefield|bf|loc
 """In the name of a computer that shares a server's port, or of one that nobody has named."""
 
 
-class Verdict(enum.Enum):
+class LldpMatch(enum.Enum):
     RIGHT = enum.auto()
     UNSURE = enum.auto()
     """The right server, which does not say that this is the listed NIC."""
@@ -32,29 +32,29 @@ class Verdict(enum.Enum):
     """The right NIC, and another listed server too."""
 
 
-class Judgement(NamedTuple):
-    verdict: Verdict
-    speaker: Lldp | None = None
+class LldpCheck(NamedTuple):
+    verdict: LldpMatch
+    speaker: LldpNeighbor | None = None
     """The one who should not be there."""
 
 
-def server_of(speaker: Lldp) -> str:
+def server_of(speaker: LldpNeighbor) -> str:
     return HostName.parse(speaker.system_name).server
 
 
-def heard_name(speakers: Sequence[Lldp]) -> str | None:
+def heard_name(speakers: Sequence[LldpNeighbor]) -> str | None:
     """What a port's server calls itself."""
     named = [each for each in speakers if each.system_name]
     return min(named, key=lambda each: bool(_SIDECAR.search(server_of(each)))).system_name if named else None
 
 
-def speaker_name(speaker: Lldp) -> str:
+def speaker_name(speaker: LldpNeighbor) -> str:
     """`HOST:NIC`. By default lldpd sends a MAC address as the port id, and the NIC as its description."""
     nic = _MAC.fullmatch(speaker.port_id.lower()) and speaker.port_description
     return ":".join(filter(None, (speaker.system_name, nic or speaker.port_id)))
 
 
-class Roster:
+class HostPlan:
     """The host that belongs on each listed port."""
 
     def __init__(self, hosts: Mapping[Endpoint, str]) -> None:
@@ -66,25 +66,25 @@ class Roster:
         self.ports: Mapping[str, list[Endpoint]] = dict(ports)
         """By server."""
 
-    def fit(self, port: Endpoint, speaker: Lldp) -> Verdict:
+    def fit(self, port: Endpoint, speaker: LldpNeighbor) -> LldpMatch:
         """Whether a speaker is the host of a listed port."""
         wanted = self.parts[port]
         if wanted.server != server_of(speaker):
-            return Verdict.WRONG
+            return LldpMatch.WRONG
         description = speaker.port_description.lower()
         said = {speaker.port_id.lower(), description, *description.split()} - {""}
         if not wanted.nic or wanted.nic in said:
-            return Verdict.RIGHT
+            return LldpMatch.RIGHT
         siblings = self.ports[wanted.server]
         # A name of another shape, `ens3f0` beside `nic0`, is from another scheme, and says nothing.
         if _shape(wanted.nic) in map(_shape, said) or any(self.parts[each].nic in said for each in siblings):
-            return Verdict.WRONG
+            return LldpMatch.WRONG
         only_nic = len(siblings) == 1 and _shape(speaker.port_id.lower()) == "mac"
-        return Verdict.RIGHT if only_nic else Verdict.UNSURE
+        return LldpMatch.RIGHT if only_nic else LldpMatch.UNSURE
 
-    def judge(self, port: Endpoint, speakers: Sequence[Lldp]) -> Judgement:
+    def judge(self, port: Endpoint, speakers: Sequence[LldpNeighbor]) -> LldpCheck:
         own = self.parts[port].server if port in self.parts else None
-        fits: dict[Verdict, Lldp] = {}
+        fits: dict[LldpMatch, LldpNeighbor] = {}
         listed, sidecars, strangers = [], [], []
         for speaker in speakers:
             server = server_of(speaker)
@@ -96,14 +96,14 @@ class Roster:
                 strangers += [speaker] if server and own and not server.startswith(f"{own}-") else []
             elif (owner := _SIDECAR.sub("", server)) != own and owner in self.ports:
                 sidecars.append(replace(speaker, system_name=owner, port_id="", port_description=""))
-        if Verdict.RIGHT in fits:
-            return Judgement(Verdict.SHARED, listed[0]) if listed else Judgement(Verdict.RIGHT)
-        if wrong := fits.get(Verdict.WRONG) or next(iter(listed), None):
-            return Judgement(Verdict.WRONG, wrong)
+        if LldpMatch.RIGHT in fits:
+            return LldpCheck(LldpMatch.SHARED, listed[0]) if listed else LldpCheck(LldpMatch.RIGHT)
+        if wrong := fits.get(LldpMatch.WRONG) or next(iter(listed), None):
+            return LldpCheck(LldpMatch.WRONG, wrong)
         if fits:
-            return Judgement(Verdict.UNSURE)
+            return LldpCheck(LldpMatch.UNSURE)
         others = sidecars + strangers
-        return Judgement(Verdict.WRONG, others[0]) if others else Judgement(Verdict.UNHEARD)
+        return LldpCheck(LldpMatch.WRONG, others[0]) if others else LldpCheck(LldpMatch.UNHEARD)
 
 
 def _shape(nic: str) -> str:

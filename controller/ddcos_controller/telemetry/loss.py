@@ -2,7 +2,7 @@
 
 A drop is judged one `lag_s` after it was sampled, when every box has told what happened at that time. A chip
 that counts its own loss is named. Packets that only their ingress or egress NCP missed are the aftermath of
-some other fault; if no chip admits to one, the `CellLedger` looks for it.
+some other fault; if no chip admits to one, the `CellAccounting` looks for it.
 """
 
 from collections import defaultdict, deque
@@ -12,17 +12,17 @@ from typing import NamedTuple
 from ddcos.base.wording import natural, some
 from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.platform.ids import Role
-from ddcos.sdk.drops import DropStage, drop_reason
+from ddcos.sdk.drops import Stage, drop_reason
 from ddcos_controller.telemetry.alarms import LINK_ERRORS, PACKET_LOSS, Alarm
-from ddcos_controller.telemetry.cell_ledger import CellLedger
-from ddcos_controller.telemetry.collector import Pace, Watched
-from ddcos_controller.telemetry.symptoms import Sign, Window
+from ddcos_controller.telemetry.cell_accounting import CellAccounting
+from ddcos_controller.telemetry.collector import SampleRate, Watched
+from ddcos_controller.telemetry.symptoms import Metric, Window
 from ddcos_controller.telemetry.view import UP, FabricView
 
 EXCUSED_SAMPLES = 3
 """Traffic in flight is lost when a link or a port goes. Loss that outlasts so many samples is not that."""
 
-LOSS_STAGES = frozenset({DropStage.TABLES, DropStage.CELLS, DropStage.AFTERMATH})
+LOSS_STAGES = frozenset({Stage.TABLES, Stage.CELLS, Stage.AFTERMATH})
 _OWN_ALARM = {"cell-crc": LINK_ERRORS, "cell-internal": "cells-discarded"}
 _LONG_AGO = -float("inf")
 
@@ -36,7 +36,7 @@ class _Drop(NamedTuple):
 
 class LossWatch:
     def __init__(self) -> None:
-        self._ledger = CellLedger()
+        self._accounting = CellAccounting()
         self._sampled: set[str] = set()
         self._links_up: dict[str, int] = {}
         self._link_lost_s = self._ports_changed_s = self._cells_lost_s = self._paused_s = _LONG_AGO
@@ -52,7 +52,7 @@ class LossWatch:
 
     def hear(self, box: Watched, touched: set[str], now_s: float) -> None:
         if "contact" in touched:
-            self._ledger.forget(box.name)
+            self._accounting.forget(box.name)
         if box.live and not touched.isdisjoint(("contact", "link_counts")):
             self._sampled.add(box.name)
         if not touched.isdisjoint(("contact", "links")):
@@ -63,10 +63,10 @@ class LossWatch:
         if "contact" not in touched and not touched.isdisjoint(("ports", "about")):
             self._ports_changed_s = now_s
 
-    def count(self, windows: list[Window], view: FabricView, pace: Pace, now_s: float) -> None:
+    def count(self, windows: list[Window], view: FabricView, pace: SampleRate, now_s: float) -> None:
         sampled, self._sampled = self._sampled, set()
         for name in sampled & view.live.keys() & view.peers.keys():
-            self._ledger.sample(name, view.live[name], view.peers[name], pace.lag_s, now_s)
+            self._accounting.sample(name, view.live[name], view.peers[name], pace.lag_s, now_s)
         for window in windows:
             self._note(window)
         while self._waiting and self._waiting[0].ended_s + pace.lag_s <= now_s:
@@ -76,35 +76,33 @@ class LossWatch:
             for (box, reason), at_s in self._counted.items()
             if now_s - at_s < pace.hold_s and box in view.peers and not _has_own_alarm(view, box, reason)
         }
-        victims = [key for key in self._counted if drop_reason(key[1]).stage is DropStage.AFTERMATH]
+        victims = [key for key in self._counted if drop_reason(key[1]).stage is Stage.AFTERMATH]
         if not victims and self._unexplained_since_s is not None:
             self._unexplained_since_s, self._vanished = None, {}
-            self._ledger.begin_anew(now_s - pace.hold_s)
+            self._accounting.begin_anew(now_s - pace.hold_s)
         self.alarms = [*self._admitted(), *self._unadmitted(victims, view, pace, now_s)]
 
     def _note(self, window: Window) -> None:
         for resource, sign, _ in window.symptoms:
-            if sign is Sign.PAUSED_NS:
+            if sign is Metric.PAUSED_NS:
                 self._paused_s = window.ended_s
-            elif sign is Sign.DROPS:
+            elif sign is Metric.DROPS:
                 reason = resource.partition(":")[2]
                 if (stage := drop_reason(reason).stage) in LOSS_STAGES:
                     self._waiting.append(_Drop(window.box, reason, window.began_s, window.ended_s))
-                if stage is DropStage.CELLS and reason.startswith("cell-"):
+                if stage is Stage.CELLS and reason.startswith("cell-"):
                     self._cells_lost_s = window.ended_s
-                    self._ledger.begin_anew(window.ended_s)
+                    self._accounting.begin_anew(window.ended_s)
 
-    def _judge(self, drop: _Drop, view: FabricView, pace: Pace, now_s: float) -> None:
+    def _judge(self, drop: _Drop, view: FabricView, pace: SampleRate, now_s: float) -> None:
         stage, key, since_s = drop_reason(drop.reason).stage, drop[:2], drop.began_s - pace.lag_s
-        if stage is DropStage.AFTERMATH and (self._cells_lost_s >= since_s or _errors_in_service(view)):
+        if stage is Stage.AFTERMATH and (self._cells_lost_s >= since_s or _errors_in_service(view)):
             return
         if drop.reason == "credit-watchdog" and self._paused_s >= since_s:
             return
         if drop.reason == "unreachable" and _an_ncp_is_cut_off(view):
             return
-        disturbed_s = max(
-            self._link_lost_s, self._ports_changed_s if stage is DropStage.TABLES else _LONG_AGO
-        )
+        disturbed_s = max(self._link_lost_s, self._ports_changed_s if stage is Stage.TABLES else _LONG_AGO)
         if disturbed_s >= drop.began_s - 1:
             samples, last_s = self._excused.get(key, (0, _LONG_AGO))
             samples = samples + 1 if last_s >= since_s else 1
@@ -112,14 +110,14 @@ class LossWatch:
             if samples <= EXCUSED_SAMPLES:
                 return
         self._counted[key] = now_s
-        if stage is DropStage.AFTERMATH and self._unexplained_since_s is None:
+        if stage is Stage.AFTERMATH and self._unexplained_since_s is None:
             self._unexplained_since_s = drop.began_s - pace.counters_s
 
     def _admitted(self) -> Iterator[Alarm]:
         """One for each box that counts its own loss. Boxes that give the same reason share one."""
         boxes = defaultdict(list)
         for box, reason in self._counted:
-            if drop_reason(reason).stage is not DropStage.AFTERMATH:
+            if drop_reason(reason).stage is not Stage.AFTERMATH:
                 boxes[reason].append(box)
         named: set[str] = set()
         for reason, names in sorted(boxes.items()):
@@ -130,13 +128,15 @@ class LossWatch:
                 yield Alarm(PACKET_LOSS, names[0], text, names[1:])
 
     def _unadmitted(
-        self, victims: list[tuple[str, str]], view: FabricView, pace: Pace, now_s: float
+        self, victims: list[tuple[str, str]], view: FabricView, pace: SampleRate, now_s: float
     ) -> Iterator[Alarm]:
         if self._unexplained_since_s is None:
             return
         if now_s - self._searched_s >= pace.counters_s:
             self._searched_s = now_s
-            for place, cells in self._ledger.lost(view, self._unexplained_since_s, pace.lag_s, now_s).items():
+            for place, cells in self._accounting.lost(
+                view, self._unexplained_since_s, pace.lag_s, now_s
+            ).items():
                 if cells > self._vanished.get(place, (0, 0))[0]:
                     self._vanished[place] = cells, now_s
         last_s = max(self._counted[key] for key in victims)

@@ -8,8 +8,8 @@ from ddcos.base.wording import natural
 from ddcos.fabric.cabling.repair import Pair, Plugs, RepairStep, repair
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos_controller.telemetry.lldp import Judgement, Roster, Verdict, server_of, speaker_name
-from ddcos_controller.telemetry.state import BoxState, Link
+from ddcos_controller.telemetry.lldp import HostPlan, LldpCheck, LldpMatch, server_of, speaker_name
+from ddcos_controller.telemetry.state import BoxState, LinkReading
 
 _STEPS_TOLD = 3
 
@@ -19,7 +19,7 @@ def fabric_ends(plan: Fabric, box: str) -> Iterator[Endpoint]:
 
 
 def fabric_plugs(
-    plan: Fabric, links: Mapping[Endpoint, Link], states: Mapping[str, BoxState]
+    plan: Fabric, links: Mapping[Endpoint, LinkReading], states: Mapping[str, BoxState]
 ) -> tuple[Plugs, set[Endpoint]]:
     """What is plugged in, and the ends that are heard but hear nothing. One end's word is enough."""
     claims = {
@@ -27,7 +27,7 @@ def fabric_plugs(
         for end, link in links.items()
         if link.carrier and link.peer_switch_id is not None
     }
-    plugs, deaf = Plugs(), set()
+    plugs, rx_silent = Plugs(), set()
     for end, far in claims.items():
         far_link = links.get(far)
         if far.box not in plan.boxes:
@@ -38,36 +38,36 @@ def fabric_plugs(
             plugs.join(end, far)
             # A blank box has no id to be heard by.
             if far_link and states[end.box].about.box:
-                deaf.add(far)
+                rx_silent.add(far)
         else:
             plugs.join(end, plugs.add_outside(f"a second {far}"))
     plugs.unknown.update(end for end, link in links.items() if link.carrier and end not in plugs.far)
     for box in plan.boxes.keys() - states.keys():
         plugs.unknown.update(end for end in fabric_ends(plan, box) if end not in plugs.far)
-    return plugs, deaf
+    return plugs, rx_silent
 
 
 def host_plugs(
-    roster: Roster,
+    roster: HostPlan,
     listed: Iterable[Endpoint],
-    judged: Mapping[Endpoint, Judgement],
+    judged: Mapping[Endpoint, LldpCheck],
     dark: Container[Endpoint],
 ) -> tuple[list[Pair], Plugs]:
     """The cables that these listed ports should have, and what is known to be plugged in."""
     plugs = Plugs()
     hosts = {port: plugs.add_outside(roster.hosts[port]) for port in listed}
     for port, (verdict, _) in judged.items():
-        if verdict in (Verdict.RIGHT, Verdict.SHARED):
+        if verdict in (LldpMatch.RIGHT, LldpMatch.SHARED):
             plugs.join(port, hosts[port])
-    for fit in (Verdict.RIGHT, Verdict.UNSURE, None):
+    for fit in (LldpMatch.RIGHT, LldpMatch.UNSURE, None):
         for port, (verdict, speaker) in judged.items():
-            if verdict is not Verdict.WRONG or speaker is None or port in plugs.far:
+            if verdict is not LldpMatch.WRONG or speaker is None or port in plugs.far:
                 continue
             homes = [
                 home
                 for home in roster.ports.get(server_of(speaker), ())
                 if hosts[home] not in plugs.far and roster.fit(home, speaker) is fit
-                if home not in judged or judged[home].verdict is not Verdict.UNSURE
+                if home not in judged or judged[home].verdict is not LldpMatch.UNSURE
             ]
             if homes:
                 # Servers that change places keep their rails, as a rule.
@@ -82,14 +82,14 @@ def host_plugs(
     return list(hosts.items()), plugs
 
 
-def shared_port(port: Endpoint, roster: Roster, other: str) -> RepairStep:
+def shared_port(port: Endpoint, roster: HostPlan, other: str) -> RepairStep:
     why = (
         f"both {roster.hosts[port]} and {other} are heard on {port}: there is a switch, or a wrong host name"
     )
     return RepairStep("remove", (str(port), other), why)
 
 
-class Tangle(NamedTuple):
+class Miscabling(NamedTuple):
     """Wrong cables that are put right together."""
 
     ports: list[Endpoint]
@@ -103,7 +103,7 @@ class Tangle(NamedTuple):
         return ", then ".join(step.fix for step in self.steps)
 
 
-def tangles(wanted: Sequence[Pair], plugs: Plugs) -> Iterator[Tangle]:
+def tangles(wanted: Sequence[Pair], plugs: Plugs) -> Iterator[Miscabling]:
     """Wanted and plugged cables form paths and rings. Each that has a wrong cable in it is one tangle."""
     cables = {end: pair for pair in wanted if plugs.far.get(pair[0]) != pair[1] for end in pair}
     joined = defaultdict(list, {end: list(pair) for end, pair in cables.items()})
@@ -125,4 +125,4 @@ def tangles(wanted: Sequence[Pair], plugs: Plugs) -> Iterator[Tangle]:
         ports = {str(end): end for end in ordered if end not in plugs.outside}
         moved = [ports[name] for step in steps for name in step.ends if name in ports]
         if steps:
-            yield Tangle(list(dict.fromkeys([*moved, *ports.values()])), steps)
+            yield Miscabling(list(dict.fromkeys([*moved, *ports.values()])), steps)

@@ -1,4 +1,4 @@
-"""Joins the collector, the view, the assessor and the journal, and keeps them in step with the controller."""
+"""Joins the collector, the view, the assessor and the history, and keeps them in step with the controller."""
 
 import asyncio
 import time
@@ -16,11 +16,11 @@ from ddcos_controller.telemetry.alarms import DRAINED, STORE_FAILING, Alarm
 from ddcos_controller.telemetry.assessor import Assessor
 from ddcos_controller.telemetry.clock import HistoryClock
 from ddcos_controller.telemetry.collector import Collector, Watched
-from ddcos_controller.telemetry.history import Journal, Spell
+from ddcos_controller.telemetry.history import AlarmRecord, History
 from ddcos_controller.telemetry.host_groups import group_ports
 from ddcos_controller.telemetry.hosts import PORT_SHUT, HostWatch
 from ddcos_controller.telemetry.state import BoxState
-from ddcos_controller.telemetry.symptoms import Tally, Window, tally
+from ddcos_controller.telemetry.symptoms import Sample, Window, sample
 from ddcos_controller.telemetry.view import FabricView, Wiring
 
 TICK_S = 0.25
@@ -36,8 +36,8 @@ class Telemetry:
     def __init__(self, new_client: Callable[[str], GnmiClient], history: Path) -> None:
         self.collector = Collector(new_client, self._heard)
         self.connect = self.collector.connect
-        self.journal = Journal(history)
-        self.clock = HistoryClock(*self.journal.clock)
+        self.history = History(history)
+        self.clock = HistoryClock(*self.history.clock)
         self.changed = Signal()
         """Fires whenever `version` moves on."""
         self.version = 0
@@ -46,12 +46,12 @@ class Telemetry:
         """Other services' alarms as they stand. Each is asked at every tick, so it answers from memory."""
         self.metric_sources: list[Callable[[], Iterable[Metric]]] = []
         """Other services' metrics. Each is asked at every scrape."""
-        self._assessor = Assessor(self.journal.had_carrier)
+        self._assessor = Assessor(self.history.had_carrier)
         self._contributed: list[Alarm] = []
         self._wiring = Wiring(None)
         self._view: FabricView | None = None
         self._reconciled = -1
-        self._shown: list[Spell] | None = None
+        self._shown: list[AlarmRecord] | None = None
         self._watched_s: float | None = None
 
     def follow(
@@ -83,17 +83,17 @@ class Telemetry:
         self._reconcile()
         return self._assessor.hosts
 
-    def alarms(self) -> list[Spell]:
+    def alarms(self) -> list[AlarmRecord]:
         """The active alarms, grouped by root, oldest first. Their times are the wall clock's."""
         self._reconcile()
         if self._shown is None:
-            self._shown = self._grouped(list(self.journal.active.values()))
+            self._shown = self._grouped(list(self.history.active.values()))
         return self._by_wall_clock(self._shown)
 
-    async def cleared(self, since_unix_s: float) -> list[Spell]:
+    async def cleared(self, since_unix_s: float) -> list[AlarmRecord]:
         """The same for those that have cleared."""
-        spells = await asyncio.to_thread(self.journal.cleared, since_unix_s - self.clock.skew_s)
-        return self._by_wall_clock(self._grouped(spells))
+        records = await asyncio.to_thread(self.history.cleared, since_unix_s - self.clock.skew_s)
+        return self._by_wall_clock(self._grouped(records))
 
     async def run(self) -> None:
         kept_at = pruned_at = -float("inf")
@@ -103,26 +103,26 @@ class Telemetry:
             self.flush()
             if began - kept_at > HOUSEKEEPING_S:
                 kept_at = began
-                self.journal.still_watching(self.clock.now(), self.clock.lasting_skew_s)
-                self.journal.file.look_for_damaged()
+                self.history.still_watching(self.clock.now(), self.clock.lasting_skew_s)
+                self.history.file.look_for_damaged()
             if began - pruned_at > PRUNE_S:
                 pruned_at = began
-                self.journal.prune(self.clock.now())
+                self.history.prune(self.clock.now())
             # However much is changing, this takes at most a tenth of the controller's time.
             await asyncio.sleep(max(TICK_S, min(9 * (time.monotonic() - began), HOUSEKEEPING_S)))
 
     async def close(self) -> None:
         await self.collector.close()
-        self.journal.still_watching(self.clock.now(), self.clock.lasting_skew_s)
-        self.journal.file.close()
+        self.history.still_watching(self.clock.now(), self.clock.lasting_skew_s)
+        self.history.file.close()
 
     def flush(self) -> None:
-        """Brings the journal up to date with all that has been heard."""
+        """Brings the history up to date with all that has been heard."""
         view, now_s, hosts = self.view, self.clock.now(), self._assessor.hosts
         if windows := self._assessor.count(view, self.collector.pace, now_s):
-            self.journal.record(windows)
+            self.history.record(windows)
         self._reconcile()
-        if hosts.unsaved and self.journal.save_had_carrier({n: hosts.had_carrier[n] for n in hosts.unsaved}):
+        if hosts.unsaved and self.history.save_had_carrier({n: hosts.had_carrier[n] for n in hosts.unsaved}):
             hosts.unsaved.clear()
         if self._watched_s is not None or (view.plan and view.settled):
             # A controller that was suspended has missed what came and went meanwhile.
@@ -130,17 +130,17 @@ class Telemetry:
                 self._watched_s is None
                 or now_s - self._watched_s > HOUSEKEEPING_S + self.collector.pace.silence_s
             ):
-                self.journal.begin_watch(now_s)
+                self.history.begin_watch(now_s)
             self._watched_s = now_s
 
-    def tallies(self) -> dict[str, Tally]:
-        """Each box's counters as far as the journal has them."""
+    def samples(self) -> dict[str, Sample]:
+        """Each box's counters as far as the history has them."""
         self.flush()
-        return self._assessor.counting.tallies()
+        return self._assessor.counting.samples()
 
-    def window_since(self, name: str, before: Tally, fresh: BoxState) -> Window:
-        """What a fresh reading adds to one of `tallies`."""
-        after, pace = tally(fresh, before), self.collector.pace
+    def window_since(self, name: str, before: Sample, fresh: BoxState) -> Window:
+        """What a fresh reading adds to one of `samples`."""
+        after, pace = sample(fresh, before), self.collector.pace
         return self._assessor.counting.window(name, before, after, self.view, pace, self.clock.now())
 
     def _heard(self, box: Watched) -> None:
@@ -158,7 +158,7 @@ class Telemetry:
         self.changed.fire()
 
     def _history_alarm(self) -> Iterator[Alarm]:
-        if trouble := self.journal.file.trouble:
+        if trouble := self.history.file.trouble:
             yield Alarm(STORE_FAILING, "history", trouble)
 
     def _reconcile(self) -> None:
@@ -171,22 +171,22 @@ class Telemetry:
             self._invalidate()
         if self._reconciled != self.version:
             view, self._reconciled, self._shown = self.view, self.version, None
-            faulty = {spell.resource for spell in self.journal.active.values() if spell.under}
+            faulty = {record.resource for record in self.history.active.values() if record.under}
             alarms = assessor.alarms(view, pace, now_s, faulty) + contributed
             same_event_s = SAME_EVENT_SAMPLES * pace.queues_s
-            self.journal.reconcile(alarms, now_s, view.settled, partial(assessor.cover, view), same_event_s)
+            self.history.reconcile(alarms, now_s, view.settled, partial(assessor.cover, view), same_event_s)
 
-    def _grouped(self, spells: Sequence[Spell]) -> list[Spell]:
-        alarms = [spell for spell in spells if spell.kind not in (DRAINED, PORT_SHUT)]
-        return sorted(group_ports(alarms, self._assessor.hosts.watched()), key=lambda spell: spell.raised_s)
+    def _grouped(self, records: Sequence[AlarmRecord]) -> list[AlarmRecord]:
+        alarms = [record for record in records if record.kind not in (DRAINED, PORT_SHUT)]
+        return sorted(group_ports(alarms, self._assessor.hosts.watched()), key=lambda record: record.raised_s)
 
-    def _by_wall_clock(self, spells: list[Spell]) -> list[Spell]:
+    def _by_wall_clock(self, records: list[AlarmRecord]) -> list[AlarmRecord]:
         skew_s = self.clock.skew_s
         return [
             replace(
-                spell,
-                raised_s=spell.raised_s + skew_s,
-                cleared_s=spell.cleared_s and spell.cleared_s + skew_s,
+                record,
+                raised_s=record.raised_s + skew_s,
+                cleared_s=record.cleared_s and record.cleared_s + skew_s,
             )
-            for spell in spells
+            for record in records
         ]

@@ -42,7 +42,7 @@ CLOCK = ("/ietf-system:system-state/clock/current-datetime",)
 
 
 @dataclass(slots=True)
-class About:
+class BoxInfo:
     box: str = ""
     """Empty on a blank box."""
     role: str = ""
@@ -57,7 +57,7 @@ class About:
 
 
 @dataclass(slots=True)
-class Link:
+class LinkReading:
     state: str = ""
     reason: str = ""
     since: str = ""
@@ -81,7 +81,7 @@ class LinkCounts:
 
 
 @dataclass(slots=True)
-class Port:
+class PortReading:
     admin_status: str = ""
     oper_status: str = ""
     speed: int = 0
@@ -107,7 +107,7 @@ class Port:
 
 
 @dataclass(slots=True)
-class Voq:
+class VoqReading:
     packets: int = 0
     bytes: int = 0
     depth_bytes: int = 0
@@ -126,20 +126,20 @@ class BoxAlarm:
 
 
 @dataclass(slots=True)
-class Lldp:
+class LldpNeighbor:
     system_name: str = ""
     port_id: str = ""
     port_description: str = ""
 
 
 @dataclass(slots=True)
-class Usage:
+class TableReading:
     used: int = 0
     limit: int = 0
 
 
 @dataclass(slots=True)
-class Drops:
+class DropCounter:
     count: int = 0
 
 
@@ -153,30 +153,34 @@ class Sensor:
 class BoxState:
     """Read the tables with `get` or by iterating: indexing makes a row. All keys are text."""
 
-    about: About = field(default_factory=About)
-    links: dict[str, Link] = field(default_factory=partial(defaultdict, Link))
+    about: BoxInfo = field(default_factory=BoxInfo)
+    links: dict[str, LinkReading] = field(default_factory=partial(defaultdict, LinkReading))
     link_counts: dict[str, LinkCounts] = field(default_factory=partial(defaultdict, LinkCounts))
-    ports: dict[str, Port] = field(default_factory=partial(defaultdict, Port))
+    ports: dict[str, PortReading] = field(default_factory=partial(defaultdict, PortReading))
     """`host_ports` leaves out the rows of ports that are gone."""
     classes: dict[tuple[str, str], ClassCounters] = field(default_factory=partial(defaultdict, ClassCounters))
     """By host port and class."""
-    voq_classes: dict[str, Voq] = field(default_factory=partial(defaultdict, Voq))
-    worst_voqs: dict[tuple[str, str, str], Voq] = field(default_factory=partial(defaultdict, Voq))
+    voq_classes: dict[str, VoqReading] = field(default_factory=partial(defaultdict, VoqReading))
+    worst_voqs: dict[tuple[str, str, str], VoqReading] = field(
+        default_factory=partial(defaultdict, VoqReading)
+    )
     """By egress box, class and egress port."""
-    egress_voqs: dict[tuple[str, str], Voq] = field(default_factory=partial(defaultdict, Voq))
+    egress_voqs: dict[tuple[str, str], VoqReading] = field(default_factory=partial(defaultdict, VoqReading))
     """By egress box and port. Read on request, never streamed."""
     alarms: dict[tuple[str, str], BoxAlarm] = field(default_factory=partial(defaultdict, BoxAlarm))
     """By kind and resource."""
-    lldp: dict[str, Lldp] = field(default_factory=partial(defaultdict, Lldp))
+    lldp: dict[str, LldpNeighbor] = field(default_factory=partial(defaultdict, LldpNeighbor))
     """Each port's first speaker, which is all that a box of the first release reports. See `speakers`."""
-    lldp_speakers: dict[tuple[str, str], Lldp] = field(default_factory=partial(defaultdict, Lldp))
+    lldp_speakers: dict[tuple[str, str], LldpNeighbor] = field(
+        default_factory=partial(defaultdict, LldpNeighbor)
+    )
     """By port and index."""
-    usage: dict[str, Usage] = field(default_factory=partial(defaultdict, Usage))
-    drops: dict[str, Drops] = field(default_factory=partial(defaultdict, Drops))
+    usage: dict[str, TableReading] = field(default_factory=partial(defaultdict, TableReading))
+    drops: dict[str, DropCounter] = field(default_factory=partial(defaultdict, DropCounter))
     sensors: dict[str, Sensor] = field(default_factory=partial(defaultdict, Sensor))
     """By component: `fan1-speed`, `psu1-power`, `fab3-optic-rx-power`."""
 
-    def host_ports(self) -> dict[str, Port]:
+    def host_ports(self) -> dict[str, PortReading]:
         return {name: port for name, port in self.ports.items() if port.oper_status}
 
     @property
@@ -185,9 +189,9 @@ class BoxState:
         name = self.about.box or self.about.serial
         return ("chip-lost", name) not in self.alarms and ("agent-failed", name) not in self.alarms
 
-    def speakers(self, port: str) -> list[Lldp]:
+    def speakers(self, port: str) -> list[LldpNeighbor]:
         """Everyone who sends LLDP on a port."""
-        found: list[Lldp] = []
+        found: list[LldpNeighbor] = []
         while speaker := self.lldp_speakers.get((port, str(len(found) + 1))):
             found.append(speaker)
         return found or ([self.lldp[port]] if port in self.lldp else [])
@@ -258,7 +262,9 @@ _TABLES = {
 
 def _row_defaults() -> dict[str, dict[str, Any]]:
     blank = BoxState()
-    rows = {name: getattr(getattr(blank, name), "default_factory", About)() for name in set(_TABLES.values())}
+    rows = {
+        name: getattr(getattr(blank, name), "default_factory", BoxInfo)() for name in set(_TABLES.values())
+    }
     return {name: {each: getattr(row, each) for each in row.__slots__} for name, row in rows.items()}
 
 

@@ -9,7 +9,7 @@ import msgspec
 
 from ddcos.fabric.qos.headroom import bytes_in
 from ddcos.fabric.qos.lossless import CREDIT_LOOP_US
-from ddcos.sdk.drops import DropStage, drop_reason
+from ddcos.sdk.drops import Stage, drop_reason
 from ddcos_controller.telemetry.state import BoxState
 
 REPORTED_VOQS = 16
@@ -19,7 +19,7 @@ CONGESTED_LOOPS = 2
 """A VOQ holds up to one credit loop of traffic with no congestion at all."""
 
 
-class Sign(enum.IntEnum):
+class Metric(enum.IntEnum):
     """These numbers are stored on disk."""
 
     PAUSED_NS = 1
@@ -51,7 +51,7 @@ class Sign(enum.IntEnum):
     """Counted by the box. Some may be among `CARRIER_LOSSES` too."""
 
 
-_LONGEST_OF_CLASSES = (Sign.PAUSED_NS, Sign.HELD_BACK_NS)
+_LONGEST_OF_CLASSES = (Metric.PAUSED_NS, Metric.HELD_BACK_NS)
 """Classes are paused side by side, so their sum could exceed the time that has passed."""
 _COUNTER32 = 1 << 32
 
@@ -61,7 +61,7 @@ _Row = tuple[str, str]
 
 class Symptom(NamedTuple):
     resource: str
-    sign: Sign
+    sign: Metric
     amount: int
 
 
@@ -83,10 +83,10 @@ class _Queue(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class Sample:
     """The counters of one box that matter to a diagnosis, at one moment."""
 
-    counts: Mapping[tuple[_Row, Sign], int] = field(default_factory=dict)
+    counts: Mapping[tuple[_Row, Metric], int] = field(default_factory=dict)
     queues: Mapping[tuple[str, str, str], _Queue] = field(default_factory=dict)
     classes: Mapping[str, _Queue] = field(default_factory=dict)
 
@@ -96,7 +96,7 @@ def growth(before: int, after: int) -> int:
     return after - before if after >= before else after
 
 
-def tally(state: BoxState, before: Tally, whole: bool = False) -> Tally:
+def sample(state: BoxState, before: Sample, whole: bool = False) -> Sample:
     """A counter that has gone may return with all its past, so it is kept unless the state is `whole`.
 
     A VOQ that is no longer among the worst few is remembered for a while too.
@@ -114,38 +114,38 @@ def tally(state: BoxState, before: Tally, whole: bool = False) -> Tally:
     }
     classes = {index: _Queue(v.packets, v.ecn_marks, v.drops) for index, v in state.voq_classes.items()}
     classes = classes if whole else {**before.classes, **classes}
-    return Tally(counts, dict(list(queues.items())[-REMEMBERED_VOQS:]), classes)
+    return Sample(counts, dict(list(queues.items())[-REMEMBERED_VOQS:]), classes)
 
 
-def _counters(state: BoxState) -> Iterator[tuple[_Row, Sign, int]]:
+def _counters(state: BoxState) -> Iterator[tuple[_Row, Metric, int]]:
     for row, each in state.classes.items():
-        yield row, Sign.PAUSED_NS, each.pause_received_ns
-        yield row, Sign.HELD_BACK_NS, each.pause_sent_ns
-        yield row, Sign.STORM_DROPS, each.storm_drops
+        yield row, Metric.PAUSED_NS, each.pause_received_ns
+        yield row, Metric.HELD_BACK_NS, each.pause_sent_ns
+        yield row, Metric.STORM_DROPS, each.storm_drops
     for port, host in state.ports.items():
         if host.discontinuity_time:
             row, damaged = (port, ""), (host.in_errors - host.in_oversize_frames) % _COUNTER32
-            yield row, Sign.DAMAGED_FRAMES, damaged if damaged < _COUNTER32 // 2 else 0
-            yield row, Sign.OVERSIZE_FRAMES, host.in_oversize_frames
-            yield row, Sign.FEC_UNCORRECTABLE, host.fec_uncorrectable
-            yield row, Sign.BRIEF_CARRIER_LOSSES, host.brief_carrier_losses
-            yield row, Sign.IN_DISCARDS, host.in_discards
-            yield row, Sign.OUT_DISCARDS, host.out_discards
+            yield row, Metric.DAMAGED_FRAMES, damaged if damaged < _COUNTER32 // 2 else 0
+            yield row, Metric.OVERSIZE_FRAMES, host.in_oversize_frames
+            yield row, Metric.FEC_UNCORRECTABLE, host.fec_uncorrectable
+            yield row, Metric.BRIEF_CARRIER_LOSSES, host.brief_carrier_losses
+            yield row, Metric.IN_DISCARDS, host.in_discards
+            yield row, Metric.OUT_DISCARDS, host.out_discards
     for port in {port for port, _ in state.classes} & state.ports.keys():
-        yield (port, ""), Sign.LOSSY_ROCE, state.ports[port].roce_in_lossy_packets
+        yield (port, ""), Metric.LOSSY_ROCE, state.ports[port].roce_in_lossy_packets
     for port, link in state.link_counts.items():
-        yield (port, ""), Sign.CRC_ERRORS, link.crc_errors
-        yield (port, ""), Sign.FEC_UNCORRECTABLE, link.fec_uncorrectable
+        yield (port, ""), Metric.CRC_ERRORS, link.crc_errors
+        yield (port, ""), Metric.FEC_UNCORRECTABLE, link.fec_uncorrectable
     for reason, drops in state.drops.items():
         # Agents probe for NCPs that are not there, so a healthy fabric loses their messages all day.
-        if drop_reason(reason).stage is not DropStage.MESSAGE:
-            yield (reason, ""), Sign.DROPS, drops.count
-    yield ("", ""), Sign.AUDIT_REPAIRS, state.about.audit_repairs
+        if drop_reason(reason).stage is not Stage.MESSAGE:
+            yield (reason, ""), Metric.DROPS, drops.count
+    yield ("", ""), Metric.AUDIT_REPAIRS, state.about.audit_repairs
 
 
-def symptoms(box: str, before: Tally, after: Tally, states: Mapping[str, BoxState]) -> Iterator[Symptom]:
+def symptoms(box: str, before: Sample, after: Sample, states: Mapping[str, BoxState]) -> Iterator[Symptom]:
     """`states` gives the speeds of egress ports."""
-    found: dict[tuple[str, Sign], int] = {}
+    found: dict[tuple[str, Metric], int] = {}
     for ((name, _), sign), grown in (
         (k, growth(before.counts.get(k, 0), n)) for k, n in after.counts.items()
     ):
@@ -168,9 +168,9 @@ def symptoms(box: str, before: Tally, after: Tally, states: Mapping[str, BoxStat
         peak_bytes = queue.watermark_bytes if recent else queue.depth_bytes
         if marks or peak_bytes >= CONGESTED_LOOPS * bytes_in(CREDIT_LOOP_US / 1e6, port.speed_gbps):
             amounts = {
-                Sign.QUEUED_BYTES: queue.watermark_bytes,
-                Sign.ECN_MARKS: marks,
-                Sign.VOQ_DROPS: drops,
-                Sign.EGRESS_GBPS: port.speed_gbps,
+                Metric.QUEUED_BYTES: queue.watermark_bytes,
+                Metric.ECN_MARKS: marks,
+                Metric.VOQ_DROPS: drops,
+                Metric.EGRESS_GBPS: port.speed_gbps,
             }
             yield from (Symptom(f"{egress_box}:{egress_port}", *item) for item in amounts.items() if item[1])

@@ -8,9 +8,9 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.topology import PlannedCable, Topology
 from ddcos_controller.inventory import in_order
-from ddcos_controller.telemetry.collector import Contact, Watched
+from ddcos_controller.telemetry.collector import StreamState, Watched
 from ddcos_controller.telemetry.lldp import heard_name
-from ddcos_controller.telemetry.state import BoxState, Link
+from ddcos_controller.telemetry.state import BoxState, LinkReading
 
 UP = "up"
 UNKNOWN = "unknown"
@@ -85,14 +85,14 @@ class FabricView:
     @cached_property
     def settled(self) -> bool:
         """Whether every box has been tried at least once."""
-        return all(box.contact is not Contact.CONNECTING for box in self.boxes.values())
+        return all(box.contact is not StreamState.CONNECTING for box in self.boxes.values())
 
-    def link(self, end: Endpoint) -> Link | None:
+    def link(self, end: Endpoint) -> LinkReading | None:
         """What a live box says of its end."""
         state = self.witnesses.get(end.box)
         return state.links.get(end.port) if state else None
 
-    def far_links(self, name: str) -> Iterator[Link]:
+    def far_links(self, name: str) -> Iterator[LinkReading]:
         """What the live, configured neighbours say of their cables to a box."""
         for far in self.peers.get(name, {}).values():
             if (link := self.link(far)) and link.expected_box:

@@ -26,7 +26,7 @@ from ddcos.config.datastore.events import (
     Commit,
     Confirm,
     ConfirmEvent,
-    DatastoreName,
+    DatastoreId,
     Lock,
     PendingCommit,
     Refusal,
@@ -63,7 +63,7 @@ class Datastore(Operational):
         super().__init__(schema, running)
         self.backend = backend
         self.epoch = self._saved_epoch = epoch
-        self.locks: dict[DatastoreName, Lock] = {}
+        self.locks: dict[DatastoreId, Lock] = {}
         self.pending: PendingCommit | None = None
         self._storage = storage
         self._saved = running
@@ -117,7 +117,7 @@ class Datastore(Operational):
 
     async def edit(
         self,
-        target: DatastoreName,
+        target: DatastoreId,
         edits: Sequence[Edit],
         who: Writer,
         test_only: bool = False,
@@ -132,8 +132,8 @@ class Datastore(Operational):
         """
 
         async def run() -> Commit | None:
-            self._check_lock(DatastoreName(target), who)
-            self._check_may_edit(DatastoreName(target), who, persist_id, confirm)
+            self._check_lock(DatastoreId(target), who)
+            self._check_may_edit(DatastoreId(target), who, persist_id, confirm)
             old = self.tree(target)
             new, changes = await compute_write(
                 lambda: drop_disallowed(self.schema, old, apply_edits(self.schema, old, edits, errors)),
@@ -145,8 +145,8 @@ class Datastore(Operational):
             if since is not None:
                 self._refuse_overtaken(self._marked(since), changes, "read it, and edit again")
             if test_only:
-                await self._judge(new, changes if target == DatastoreName.RUNNING else None)
-            elif target == DatastoreName.RUNNING:
+                await self._judge(new, changes if target == DatastoreId.RUNNING else None)
+            elif target == DatastoreId.RUNNING:
                 return await self._commit(new, changes, who, confirm, confirms=False)
             else:
                 self._set_candidate(new, changes if old is self.running else None)
@@ -162,7 +162,7 @@ class Datastore(Operational):
         """Makes the candidate the running configuration, and confirms or extends a pending commit."""
 
         async def run() -> Commit:
-            for target in DatastoreName:
+            for target in DatastoreId:
                 self._check_lock(target, who)
             self._check_owns_pending(who, persist_id)
             new, changes = self.candidate, self._uncommitted
@@ -202,13 +202,13 @@ class Datastore(Operational):
 
         await self._write("set-rollback-duration", who, run)
 
-    async def validate(self, source: DatastoreName | Tree) -> None:
+    async def validate(self, source: DatastoreId | Tree) -> None:
         """Raises DataError unless the schema and the backend would both accept it."""
 
         async def run() -> None:
             async with self._turn:
                 if isinstance(source, str):
-                    await self._judge(self.tree(DatastoreName(source)))
+                    await self._judge(self.tree(DatastoreId(source)))
                 else:
                     whole = partial(apply_edits, self.schema, self.running, [Edit(Op.REPLACE, (), source)])
                     await self._judge(await compute_write(whole, is_large([source])))
@@ -217,7 +217,7 @@ class Datastore(Operational):
 
     async def discard(self, who: Writer) -> None:
         async def run() -> None:
-            self._check_lock(DatastoreName.CANDIDATE, who)
+            self._check_lock(DatastoreId.CANDIDATE, who)
             self._reset_candidate()
 
         await self._write("discard-changes", who, run)
@@ -233,7 +233,7 @@ class Datastore(Operational):
 
         await self._write("mark", who, run)
 
-    async def lock(self, target: DatastoreName, who: Writer) -> None:
+    async def lock(self, target: DatastoreId, who: Writer) -> None:
         """RFC 6241 §7.5."""
 
         async def run() -> None:
@@ -241,23 +241,23 @@ class Datastore(Operational):
                 raise _held(
                     "lock-denied", "locked", f"{target} is locked", held.who, "wait, or end that session"
                 )
-            if target == DatastoreName.CANDIDATE and self.candidate_dirty:
+            if target == DatastoreId.CANDIDATE and self.candidate_dirty:
                 what, fix = "the candidate has uncommitted changes", "commit or discard them first"
                 raise _held("lock-denied", "candidate-modified", what, self._candidate_editor, fix)
-            if target == DatastoreName.RUNNING and self.pending and not self._is_committer(who):
+            if target == DatastoreId.RUNNING and self.pending and not self._is_committer(who):
                 raise self._awaiting(self.pending, "lock-denied")
-            self.locks[DatastoreName(target)] = Lock(who, datetime.now(UTC))
+            self.locks[DatastoreId(target)] = Lock(who, datetime.now(UTC))
 
         await self._write("lock", who, run)
 
-    async def unlock(self, target: DatastoreName, who: Writer) -> None:
+    async def unlock(self, target: DatastoreId, who: Writer) -> None:
         async def run() -> None:
             held = self.locks.get(target)
             if held is None:
                 raise DataError("operation-failed", f"{target} is not locked", type="protocol")
             if held.who.session != who.session:
                 raise _held("lock-denied", "locked", f"{target} is locked", held.who, "only it can unlock")
-            self._release(DatastoreName(target))
+            self._release(DatastoreId(target))
 
         # A deposed leader may still let go.
         await self._write("unlock", Writer(who.user, who.protocol, who.session, None, who.host), run)
@@ -318,14 +318,14 @@ class Datastore(Operational):
         if who.epoch is not None and record_epoch:
             self.epoch = who.epoch
 
-    def _check_lock(self, target: DatastoreName, who: Writer) -> None:
+    def _check_lock(self, target: DatastoreId, who: Writer) -> None:
         held = self.locks.get(target)
         if held and held.who.session != who.session:
             raise _held("in-use", "locked", f"{target} is locked", held.who, "wait, or end that session")
 
-    def _release(self, target: DatastoreName) -> None:
+    def _release(self, target: DatastoreId) -> None:
         del self.locks[target]
-        if target is DatastoreName.CANDIDATE:  # RFC 6241 §8.3.5.2
+        if target is DatastoreId.CANDIDATE:  # RFC 6241 §8.3.5.2
             self._reset_candidate()
 
     def _marked(self, name: str) -> Overtaken:
@@ -365,11 +365,11 @@ class Datastore(Operational):
             raise self._awaiting(pending)
 
     def _check_may_edit(
-        self, target: DatastoreName, who: Writer, persist_id: str | None, confirm: Confirm | None
+        self, target: DatastoreId, who: Writer, persist_id: str | None, confirm: Confirm | None
     ) -> None:
         if self.pending is None or persist_id is not None:
             self._check_owns_pending(who, persist_id)
-        elif target is DatastoreName.CANDIDATE:
+        elif target is DatastoreId.CANDIDATE:
             # Once the committer has gone, whoever has the token must be able to prepare a follow-up.
             if self._committer_connected and not self._is_committer(who):
                 raise self._awaiting(self.pending)
@@ -384,7 +384,7 @@ class Datastore(Operational):
         self._uncommitted = diff(self.schema, self.running, tree) if changes is None else changes
         self.candidate = tree if self._uncommitted else self.running
         # Whoever holds the lock may have read what it has yet to edit, so then every place counts.
-        if DatastoreName.CANDIDATE not in self.locks:
+        if DatastoreId.CANDIDATE not in self.locks:
             self._candidate_overtaken.keep_only(self._uncommitted)
         if not self._uncommitted:
             self._set_abandoned(None)
@@ -456,7 +456,7 @@ class Datastore(Operational):
         commit = Commit(who, old, new, changes)
         if from_candidate:
             self.candidate, self._candidate_overtaken = old, Overtaken()
-        elif not ((held := self.locks.get(DatastoreName.CANDIDATE)) and held.who.session == who.session):
+        elif not ((held := self.locks.get(DatastoreId.CANDIDATE)) and held.who.session == who.session):
             self._candidate_overtaken.note(commit)
         if self._mark:
             self._mark[1].note(commit)

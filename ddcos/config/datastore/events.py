@@ -12,7 +12,7 @@ from ddcos.config.data.errors import DataError
 from ddcos.config.data.tree import Path, Tree
 
 
-class DatastoreName(enum.StrEnum):
+class DatastoreId(enum.StrEnum):
     RUNNING = "running"
     CANDIDATE = "candidate"
 

@@ -11,7 +11,7 @@ from ddcos.config.data.path_reader import parse_path
 from ddcos.config.data.selection import Selection
 from ddcos.config.data.tree import Path, Tree
 from ddcos.config.data.views import add_defaults, cut, hide_secrets, merge, state_only
-from ddcos.config.datastore.events import Content, DatastoreName, Event, Notification, StateChanged, Writer
+from ddcos.config.datastore.events import Content, DatastoreId, Event, Notification, StateChanged, Writer
 from ddcos.config.datastore.offload import compute, is_large
 from ddcos.config.schema.nodes import LIST, Schema
 from ddcos.config.validation.whole import validate_input
@@ -43,10 +43,10 @@ class Operational:
         self._listeners: dict[object, Callable[[Event], object]] = {}
         self._sizes: dict[str, tuple[Any, bool]] = {}
 
-    def tree(self, target: DatastoreName) -> Tree:
-        return self.running if target == DatastoreName.RUNNING else self.candidate
+    def tree(self, target: DatastoreId) -> Tree:
+        return self.running if target == DatastoreId.RUNNING else self.candidate
 
-    def holds_much(self, paths: Iterable[Path] | None, target: DatastoreName = DatastoreName.RUNNING) -> bool:
+    def holds_much(self, paths: Iterable[Path] | None, target: DatastoreId = DatastoreId.RUNNING) -> bool:
         """Whether the configuration that these paths lead into is large enough to be read in a thread."""
         tree = self.tree(target)
         named = {path[0].name if path else None for path in ([()] if paths is None else paths)}
@@ -108,7 +108,7 @@ class Operational:
         self,
         paths: Iterable[Path] | None = None,
         content: Content = Content.ALL,
-        target: DatastoreName = DatastoreName.RUNNING,
+        target: DatastoreId = DatastoreId.RUNNING,
         defaults: bool = False,
         secrets: bool = True,
     ) -> Tree:

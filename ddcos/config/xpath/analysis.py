@@ -2,7 +2,7 @@
 
 from ddcos.config.schema.nodes import Node
 from ddcos.config.xpath.cursor import named_children, passes
-from ddcos.config.xpath.syntax import Expression, FunctionCall, Location, LocationStep, OperatorChain, XPath
+from ddcos.config.xpath.syntax import AxisStep, Expression, FuncCall, Location, Operators, XPath
 
 Reach = set[tuple[Node, int]]
 """Nodes, each with the least depth passed on the way: only instances under that ancestor can be reached."""
@@ -36,18 +36,18 @@ class Analysis:
                 for predicate in move.predicates:
                     self._reach(predicate, reach)
             return reach
-        if isinstance(expression, OperatorChain):
+        if isinstance(expression, Operators):
             operands = [expression.first, *(operand for _, operand in expression.rest)]
             reach = set().union(*(self._reach(operand, context) for operand in operands))
             if expression.rest[0][0] == "|":
                 return reach
             if expression.rest[0][0] not in ("and", "or"):
                 self._read_text(reach)
-        elif isinstance(expression, FunctionCall):
+        elif isinstance(expression, FuncCall):
             return self._call(expression, context)
         return set()
 
-    def _call(self, call: FunctionCall, context: Reach) -> Reach:
+    def _call(self, call: FuncCall, context: Reach) -> Reach:
         if call.name == "current":
             return self.current
         if call.name in ("true", "false", "position", "last"):
@@ -67,7 +67,7 @@ class Analysis:
         self.reads |= targets
         return targets
 
-    def _move(self, node: Node, depth: int, move: LocationStep) -> Reach:
+    def _move(self, node: Node, depth: int, move: AxisStep) -> Reach:
         axis = move.axis
         reach: Reach = {(node, depth)} if axis == "self" or axis.endswith("-or-self") else set()
         if axis == "child":

@@ -6,7 +6,7 @@ from typing import Any
 
 from ddcos.config.data.tree import Key, Path, PathStep, natural_order
 from ddcos.config.schema.nodes import CONTAINER, LEAF, LEAF_LIST, LIST, Node
-from ddcos.config.xpath.syntax import LocationStep
+from ddcos.config.xpath.syntax import AxisStep
 
 
 class Cursor:
@@ -63,7 +63,7 @@ class Cursor:
         )
 
 
-def named_children(node: Node, move: LocationStep, preferred_namespace: str | None) -> list[Node]:
+def named_children(node: Node, move: AxisStep, preferred_namespace: str | None) -> list[Node]:
     """The children of `node` that pass a step's test. With no prefix, any module's will do."""
     if move.test != "*" and move.test[-1] != ")":
         child = node.xml_children.get(f"{{{move.namespace or preferred_namespace}}}{move.test}")
@@ -72,7 +72,7 @@ def named_children(node: Node, move: LocationStep, preferred_namespace: str | No
     return [child for child in node.children.values() if passes(child, move)]
 
 
-def passes(node: Node, move: LocationStep) -> bool:
+def passes(node: Node, move: AxisStep) -> bool:
     if move.test == "node()":
         return True
     return (

@@ -18,11 +18,11 @@ from ddcos.config.schema.types import EnumerationType, Type
 from ddcos.config.xpath import strings
 from ddcos.config.xpath.cursor import Cursor, named_children, passes
 from ddcos.config.xpath.syntax import (
+    AxisStep,
     Expression,
-    FunctionCall,
+    FuncCall,
     Location,
-    LocationStep,
-    OperatorChain,
+    Operators,
     XPath,
     key_comparison,
 )
@@ -167,16 +167,16 @@ class _Evaluation:
             for move in expression.moves:
                 found = self.moved(found, move)
             return found
-        if isinstance(expression, OperatorChain):
+        if isinstance(expression, Operators):
             return self.chain(expression, context, position, size)
-        if isinstance(expression, FunctionCall):
+        if isinstance(expression, FuncCall):
             if expression.name in ("position", "last"):
                 return float(position if expression.name == "position" else size)
             arguments = [self.value(argument, context, position, size) for argument in expression.arguments]
             return self.call(expression.name, arguments or [[context]])
         return expression
 
-    def chain(self, chain: OperatorChain, context: Cursor, position: int, size: int) -> Result:
+    def chain(self, chain: Operators, context: Cursor, position: int, size: int) -> Result:
         left = self.value(chain.first, context, position, size)
         for sign, operand in chain.rest:
             if sign in ("or", "and") and _boolean(left) == (sign == "or"):
@@ -194,7 +194,7 @@ class _Evaluation:
 
     # Location steps
 
-    def moved(self, origins: list[Cursor], move: LocationStep) -> list[Cursor]:
+    def moved(self, origins: list[Cursor], move: AxisStep) -> list[Cursor]:
         found: list[Cursor] = []
         for origin in origins:
             self.spend(1)
@@ -211,7 +211,7 @@ class _Evaluation:
             return found
         return self.in_order(found)
 
-    def passes(self, cursor: Cursor, move: LocationStep) -> bool:
+    def passes(self, cursor: Cursor, move: AxisStep) -> bool:
         return move.test in ("text()", "node()") if cursor.is_text else passes(cursor.node, move)
 
     def in_order(self, cursors: list[Cursor]) -> list[Cursor]:
@@ -229,7 +229,7 @@ class _Evaluation:
             cursors = kept
         return cursors
 
-    def children(self, parent: Cursor, move: LocationStep) -> list[Cursor]:
+    def children(self, parent: Cursor, move: AxisStep) -> list[Cursor]:
         found: list[Cursor] = []
         for node in named_children(parent.node, move, self.xpath.namespace):
             key = self.only_key(node, move, parent) if node.keys and move.predicates else None
@@ -240,7 +240,7 @@ class _Evaluation:
         self.spend(len(found))
         return found
 
-    def only_key(self, node: Node, move: LocationStep, parent: Cursor) -> Key | None:
+    def only_key(self, node: Node, move: AxisStep, parent: Cursor) -> Key | None:
         """The one entry that can pass the leading predicates, so that a long list need not be searched."""
         values: dict[Node, Any] = {}
         for predicate in move.predicates[: len(node.keys)]:

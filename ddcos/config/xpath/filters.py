@@ -12,10 +12,10 @@ from ddcos.config.schema.nodes import Node, Schema
 from ddcos.config.xpath.cursor import named_children
 from ddcos.config.xpath.evaluate import XPathDocument
 from ddcos.config.xpath.syntax import (
-    FunctionCall,
+    AxisStep,
+    FuncCall,
     Location,
-    LocationStep,
-    OperatorChain,
+    Operators,
     XPath,
     key_comparison,
     parse_xpath,
@@ -61,7 +61,7 @@ def xpath_matches(
     return document.holds(_parse(schema, expression, nsmap), document.root, max_steps)
 
 
-def _literal_key(node: Node, move: LocationStep, xpath: XPath) -> Key | None:
+def _literal_key(node: Node, move: AxisStep, xpath: XPath) -> Key | None:
     values = {}
     for predicate in move.predicates:
         sides = key_comparison(predicate)
@@ -81,16 +81,16 @@ def xpath_paths(schema: Schema, expression: str, nsmap: Mapping[Any, str]) -> li
     """Subtrees that hold all that the filter can look at; None if that may be anything."""
     xpath = _parse(schema, expression, nsmap)
     root = xpath.root
-    is_union = isinstance(root, OperatorChain) and root.rest[0][0] == "|"
+    is_union = isinstance(root, Operators) and root.rest[0][0] == "|"
     branches = (
-        [root.first, *(b for _, b in root.rest)] if isinstance(root, OperatorChain) and is_union else [root]
+        [root.first, *(b for _, b in root.rest)] if isinstance(root, Operators) and is_union else [root]
     )
     paths = []
     for branch in branches:
         if not isinstance(branch, Location) or branch.start is not None:
             return None
         for part in parts(branch):
-            if isinstance(part, FunctionCall) and part.name in ("current", "deref"):
+            if isinstance(part, FuncCall) and part.name in ("current", "deref"):
                 return None
             if isinstance(part, Location) and (
                 (part.absolute and part is not branch)

@@ -15,13 +15,13 @@ MAX_XPATH_DEPTH = 32
 
 
 @dataclass(frozen=True, slots=True)
-class FunctionCall:
+class FuncCall:
     name: str
     arguments: tuple[Expression, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class OperatorChain:
+class Operators:
     """Operators of one precedence, applied from the left; flat, so that length costs no depth."""
 
     first: Expression
@@ -29,7 +29,7 @@ class OperatorChain:
 
 
 @dataclass(frozen=True, slots=True)
-class LocationStep:
+class AxisStep:
     """A location step. `test` is a name, `*`, or a node type such as `node()`."""
 
     axis: str
@@ -43,12 +43,12 @@ class Location:
     """Moves from the root, from the context node, or from `start` filtered by `predicates`."""
 
     absolute: bool
-    moves: tuple[LocationStep, ...]
+    moves: tuple[AxisStep, ...]
     start: Expression | None = None
     predicates: tuple[Expression, ...] = ()
 
 
-Expression = str | float | FunctionCall | OperatorChain | Location
+Expression = str | float | FuncCall | Operators | Location
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -87,7 +87,7 @@ _TOKEN = re.compile(
     |(?P<name>{_NCNAME}(?::(?:{_NCNAME}|\*))?|\*)|(?P<sign>\.\.|::|//|!=|<=|>=|[()\[\].@,/|+=<>-]))""",
     re.VERBOSE,
 )
-_ANY_DEPTH = LocationStep("descendant-or-self", "node()")
+_ANY_DEPTH = AxisStep("descendant-or-self", "node()")
 
 
 class _Parser:
@@ -137,7 +137,7 @@ class _Parser:
         first, rest = self.chain(level + 1), []
         while operator := self.take(*_PRECEDENCE[level]):
             rest.append((operator, self.chain(level + 1)))
-        return OperatorChain(first, tuple(rest)) if rest else first
+        return Operators(first, tuple(rest)) if rest else first
 
     def unary(self) -> Expression:
         signs = 0
@@ -146,8 +146,8 @@ class _Parser:
         first, rest = self.path(), []
         while self.take("|"):
             rest.append(("|", self.path()))
-        union = OperatorChain(first, tuple(rest)) if rest else first
-        return OperatorChain(union, (("*", (-1.0) ** signs),)) if signs else union
+        union = Operators(first, tuple(rest)) if rest else first
+        return Operators(union, (("*", (-1.0) ** signs),)) if signs else union
 
     def path(self) -> Expression:
         start = self.primary()
@@ -186,16 +186,16 @@ class _Parser:
         least, most = _ARGUMENT_COUNTS[text]
         if not least <= len(arguments) <= most:
             raise self.error(f"{text}() does not take {len(arguments)} arguments")
-        return FunctionCall(text, tuple(arguments))
+        return FuncCall(text, tuple(arguments))
 
-    def moves(self, moves: list[LocationStep]) -> tuple[LocationStep, ...]:
+    def moves(self, moves: list[AxisStep]) -> tuple[AxisStep, ...]:
         while slash := self.take("/", "//"):
             moves += [_ANY_DEPTH, self.move()] if slash == "//" else [self.move()]
         return tuple(moves)
 
-    def move(self) -> LocationStep:
+    def move(self) -> AxisStep:
         if dots := self.take(".", ".."):
-            return LocationStep("self" if dots == "." else "parent", "node()")
+            return AxisStep("self" if dots == "." else "parent", "node()")
         axis = "attribute" if self.take("@") else "child"
         if axis == "child" and self.tokens[self.at + 1][1] == "::":
             axis = self.take(*AXES) or ""
@@ -210,11 +210,11 @@ class _Parser:
             if text == "processing-instruction" and self.tokens[self.at][0] == "literal":
                 self.at += 1
             self.expect(")")
-            return LocationStep(axis, text + "()", None, self.predicates())
+            return AxisStep(axis, text + "()", None, self.predicates())
         prefix, _, name = text.rpartition(":")
         if prefix and prefix not in self.prefixes:
             raise self.error(f"the prefix {quoted(prefix)} is not declared")
-        return LocationStep(axis, name, self.prefixes[prefix] if prefix else None, self.predicates())
+        return AxisStep(axis, name, self.prefixes[prefix] if prefix else None, self.predicates())
 
     def predicates(self) -> tuple[Expression, ...]:
         found = []
@@ -237,9 +237,9 @@ def parts(expression: Expression) -> Iterator[Expression]:
     """The expression and all inside it."""
     yield expression
     inner: list[Expression] = []
-    if isinstance(expression, FunctionCall):
+    if isinstance(expression, FuncCall):
         inner += expression.arguments
-    elif isinstance(expression, OperatorChain):
+    elif isinstance(expression, Operators):
         inner += [expression.first, *(operand for _, operand in expression.rest)]
     elif isinstance(expression, Location):
         inner += [] if expression.start is None else [expression.start]
@@ -248,14 +248,14 @@ def parts(expression: Expression) -> Iterator[Expression]:
         yield from parts(part)
 
 
-def key_comparison(predicate: Expression) -> tuple[LocationStep, Expression] | None:
+def key_comparison(predicate: Expression) -> tuple[AxisStep, Expression] | None:
     """The two sides of `[name = value]`, if the value is the same for every entry."""
-    if not isinstance(predicate, OperatorChain) or len(predicate.rest) != 1 or predicate.rest[0][0] != "=":
+    if not isinstance(predicate, Operators) or len(predicate.rest) != 1 or predicate.rest[0][0] != "=":
         return None
     left, right = predicate.first, predicate.rest[0][1]
     if not isinstance(left, Location) or left.absolute or left.start is not None or len(left.moves) != 1:
         return None
     origin = right.start if isinstance(right, Location) else right
-    fixed = isinstance(right, str) or (isinstance(origin, FunctionCall) and origin.name == "current")
+    fixed = isinstance(right, str) or (isinstance(origin, FuncCall) and origin.name == "current")
     move = left.moves[0]
     return (move, right) if fixed and move.axis == "child" and not move.predicates else None

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from ddcos.base.errors import BadInput
 from ddcos.base.wording import counted, quoted, some
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.cabling.panels import Jack, Panels
 from ddcos.fabric.cabling.rows import End, Strand, read_strands
@@ -85,7 +85,7 @@ class _Reader:
             try:
                 if self._add(strand):
                     self._rows.discard(strand.row.place)
-            except BadDocument as problem:
+            except Malformed as problem:
                 problems.setdefault(strand.row.place, (strand.row, problem.reason))
         refuse_rows(list(problems.values()))
         for near, (far, row) in self._inferred.items():
@@ -119,17 +119,17 @@ class _Reader:
     def _endpoint(self, end: End, leg: int | None = None) -> Endpoint:
         """The legs of a fan-out cable in a broken-out cage are its channels."""
         if not end.port:
-            raise BadDocument("an end lacks its box or its port; fill in both ends")
+            raise Malformed("an end lacks its box or its port; fill in both ends")
         name = without_tag(end.device)
         if (
             name != end.device
             and self._tags.setdefault(name.lower(), end.device).lower() != end.device.lower()
         ):
             twins = f"{quoted(end.device)} and {quoted(self._tags[name.lower()])} are two devices"
-            raise BadDocument(f"{twins}; export one site, or add the columns Site A and Site B")
+            raise Malformed(f"{twins}; export one site, or add the columns Site A and Site B")
         box, port = self._fabric.topology.box(name).name, without_tag(end.port).lower()
         if fabric_link(port) is None and host_lane(port) is None:
-            raise BadDocument(f"{box} has no port {quoted(end.port)}; write one such as fab1 or eth1")
+            raise Malformed(f"{box} has no port {quoted(end.port)}; write one such as fab1 or eth1")
         text = f"{box}:{port}"
         if leg is None:
             return self._fabric.endpoint(text)
@@ -141,7 +141,7 @@ class _Reader:
         a, b, row, leg = strand
         status = row.cells.get("status", "").lower()
         if not status and any(not end.device and _DATA_PORT.fullmatch(end.port) for end in (a, b)):
-            raise BadDocument("an end lacks its box; fill in both ends")
+            raise Malformed("an end lacks its box; fill in both ends")
         near, far = (a, b) if self._is_ours(a) else (b, a)
         lacking = [without_tag(end.device) for end in (a, b) if self._is_lacking(end)]
         if lacking and not status:  # a list that was typed, where it is likelier a slip
@@ -163,7 +163,7 @@ class _Reader:
             return True
         if not far.device:
             if not status:
-                raise BadDocument("an end lacks its box or its port; fill in both ends")
+                raise Malformed("an end lacks its box or its port; fill in both ends")
             self._notes[_LOOSE][str(port)] = None
         elif self._box(far) and not self._is_ours(far) and not port.is_fabric:
             return False
@@ -188,11 +188,11 @@ class _Reader:
     def _add_between_boxes(self, port: Endpoint, far: End, strand: Strand) -> None:
         other = self._endpoint(far, strand.leg)
         if not (port.is_fabric and other.is_fabric):
-            raise BadDocument(
+            raise Malformed(
                 f"no cable can join {port} to {other}; a fab port goes to a fab port, an eth port to a host"
             )
         if port == other:
-            raise BadDocument(f"both ends are {port}; correct one")
+            raise Malformed(f"both ends are {port}; correct one")
         if strand.leg is None:
             self._add_fabric(port, other, strand.row)
         else:
@@ -259,7 +259,7 @@ class _Reader:
         """False for a cable that is listed twice, as it is in a list that has a row for every port."""
         earlier, first = self._taken.setdefault(end, (far, row))
         if earlier.lower() != far.lower():
-            raise BadDocument(
+            raise Malformed(
                 f"{end} already goes to {quoted(earlier)} ({first.place}); correct one of the rows"
             )
         return first is row

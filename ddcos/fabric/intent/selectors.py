@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ddcos.base.wording import quoted
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 
 MAX_NAMES = 100_000
 MAX_NAME_LENGTH = 1024
@@ -45,7 +45,7 @@ class Endpoint(NamedTuple):
         """Checks only the form; `Fabric.endpoint` also checks that the port exists."""
         box, _, port = (part.strip() for part in text.lower().partition(":"))
         if not box or not port:
-            raise BadDocument(f"{quoted(text)} is not an endpoint; write BOX:PORT, such as ncp-1-1:eth1")
+            raise Malformed(f"{quoted(text)} is not an endpoint; write BOX:PORT, such as ncp-1-1:eth1")
         return cls(box, port)
 
 
@@ -62,7 +62,7 @@ def expand_all(selectors: Iterable[str], limit: int = MAX_NAMES) -> list[str]:
 def split(selector: str, at_spaces: bool = True) -> list[str]:
     """The items of a list, ranges unexpanded. An empty list is one empty name, so it never means "all"."""
     if len(selector) > MAX_SELECTOR_LENGTH:
-        raise BadDocument(f"{quoted(selector)} is longer than {MAX_SELECTOR_LENGTH:,} characters; use ranges")
+        raise Malformed(f"{quoted(selector)} is longer than {MAX_SELECTOR_LENGTH:,} characters; use ranges")
     if _PLAIN.fullmatch(selector):
         return [selector]
     if at_spaces:
@@ -77,14 +77,12 @@ def expand_items(items: Iterable[str], limit: int = MAX_NAMES) -> list[str]:
         pieces = _BRACKETS.split(item)
         texts, brackets = pieces[::2], [_ranges(item, inside) for inside in pieces[1::2]]
         if any("[" in text or "]" in text for text in texts):
-            raise BadDocument(f"the brackets of {quoted(item)} do not pair up; write a range as [1-8]")
+            raise Malformed(f"the brackets of {quoted(item)} do not pair up; write a range as [1-8]")
         if sum(map(len, texts)) + sum(max(width for _, width in each) for each in brackets) > MAX_NAME_LENGTH:
-            raise BadDocument(f"{quoted(item)} is longer than {MAX_NAME_LENGTH} characters; shorten it")
+            raise Malformed(f"{quoted(item)} is longer than {MAX_NAME_LENGTH} characters; shorten it")
         if len(names) + math.prod(sum(len(numbers) for numbers, _ in each) for each in brackets) > limit:
             others = ", with the names before it," if names else ""
-            raise BadDocument(
-                f"{quoted(item)}{others} stands for more than {limit:,} names; narrow its ranges"
-            )
+            raise Malformed(f"{quoted(item)}{others} stands for more than {limit:,} names; narrow its ranges")
         choices = [
             [f"{number:0{width}}{after}" for numbers, width in bracket for number in numbers]
             for bracket, after in zip(brackets, texts[1:], strict=True)
@@ -98,11 +96,9 @@ def _ranges(selector: str, inside: str) -> list[tuple[range, int]]:
     for part in inside.split(","):
         match = _RANGE.fullmatch(part)
         if not match:
-            raise BadDocument(
-                f"{quoted(part)} in {quoted(selector)} is not a range; write [1-8] or [1,3,5-7]"
-            )
+            raise Malformed(f"{quoted(part)} in {quoted(selector)} is not a range; write [1-8] or [1,3,5-7]")
         first, last = match[1], match[2] or match[1]
         if int(first) > int(last):
-            raise BadDocument(f"a range in {quoted(selector)} runs backwards; write [{last}-{first}]")
+            raise Malformed(f"a range in {quoted(selector)} runs backwards; write [{last}-{first}]")
         ranges.append((range(int(first), int(last) + 1), len(first)))
     return ranges

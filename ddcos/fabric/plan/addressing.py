@@ -3,7 +3,7 @@
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from itertools import pairwise
 
-from ddcos.documents.problems import BadDocument, KeyPath, Unbuildable
+from ddcos.documents.problems import KeyPath, Malformed, Unbuildable
 from ddcos.fabric.intent.values import NO_ADDRESS
 from ddcos.fabric.plan.places import Lane
 from ddcos.fabric.plan.ports import PortTable
@@ -26,7 +26,7 @@ _RESERVED = {
 
 def check_addresses(ports: PortTable, topology: Topology) -> None:
     if not ports.pools:
-        raise BadDocument(
+        raise Malformed(
             "host ports need addresses; add 'ipv4-pool: 10.64.0.0/14' or an ipv6-pool", ("hosts",)
         )
     last = [Lane(topology.ncps[-1].name, topology.ids.host_cages, 1)]

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ddcos.base.wording import quoted, some
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import MAX_NAMES, Endpoint, expand_items, split
 from ddcos.fabric.plan.places import HostIndex, Lane, Place, Socket, locate
 from ddcos.fabric.plan.ports import PlannedPort, PortTable
@@ -78,7 +78,7 @@ class Names:
         if not isinstance(first := places[0], Endpoint):
             return self._ports.port(self._ports.only_lane(selector, places)).endpoint
         if (count := len(set(places))) > 1:
-            raise BadDocument(f"{quoted(selector)} has {count:,} ports; name one, such as {first}")
+            raise Malformed(f"{quoted(selector)} has {count:,} ports; name one, such as {first}")
         return first
 
     def boxes(self, selectors: Iterable[str]) -> list[str]:
@@ -90,16 +90,14 @@ class Names:
             found = self._locate(name)
             if not isinstance(found[0], PlannedBox):
                 boxes = some(self.select([name]).boxes_touched)
-                raise BadDocument(
-                    f"{quoted(name)} is not a box; it is on {boxes}, so name that if you mean it"
-                )
+                raise Malformed(f"{quoted(name)} is not a box; it is on {boxes}, so name that if you mean it")
             names.append(found[0].name)
         return list(dict.fromkeys(names))
 
     def box(self, selector: str) -> PlannedBox:
         first, *others = self.boxes([selector])
         if others:
-            raise BadDocument(f"{quoted(selector)} is {len(others) + 1:,} boxes; name one, such as {first}")
+            raise Malformed(f"{quoted(selector)} is {len(others) + 1:,} boxes; name one, such as {first}")
         return self._topology.boxes[first]
 
     def has_host(self, name: str) -> bool:
@@ -151,7 +149,7 @@ class Names:
         for name in self._expand(selectors):
             places += self._locate(name)
             if len(places) > MAX_NAMES:
-                raise BadDocument(f"these names stand for more than {MAX_NAMES:,} ports; name fewer")
+                raise Malformed(f"these names stand for more than {MAX_NAMES:,} ports; name fewer")
         return places
 
     def _host_ports(self, places: Iterable[Place]) -> list[PlannedPort]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ddcos.base.wording import natural, quoted, some
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.topology import PlannedBox, Topology
 from ddcos.platform.ids import Role
@@ -91,7 +91,7 @@ class HostIndex:
         if len(domains - {""}) > 1:
             if "" not in domains:
                 servers = [f"{wanted.server}.{domain}" for domain in sorted(domains)]
-                raise BadDocument(f"{quoted(name)} could be {some(servers)}; give its domain")
+                raise Malformed(f"{quoted(name)} could be {some(servers)}; give its domain")
             found = {lane: each for lane, each in found.items() if not each.domain}
         lanes = [lane for lane, each in found.items() if wanted.nic in ("", each.nic)]
         return sorted(lanes, key=lambda lane: (natural(found[lane].nic), natural(lane.box), lane))
@@ -107,12 +107,12 @@ class HostIndex:
                 elif name.nic:
                     earlier.append(lane)
 
-    def unknown(self, name: str) -> BadDocument:
+    def unknown(self, name: str) -> Malformed:
         """The error for a name that `find` does not know."""
         machine = name.partition(":")[0]
         if lanes := self.find(machine):
             known = list(dict.fromkeys(self.names[lane] for lane in lanes))
-            return BadDocument(f"no port has a host called {quoted(name)}; that server has {some(known)}")
+            return Malformed(f"no port has a host called {quoted(name)}; that server has {some(known)}")
         servers = [server for server, lanes in self._servers.items() if lanes]
         if close := difflib.get_close_matches(machine[:100].lower(), servers, n=1):
             fix = f"did you mean '{close[0]}'?"
@@ -120,16 +120,14 @@ class HostIndex:
             fix = f"the hosts are {some(servers)}"
         else:
             fix = "write BOX:PORT, such as ncp-1-1:eth1, or name hosts under 'ports' in the intent"
-        return BadDocument(f"no port has a host called {quoted(name)}; {fix}")
+        return Malformed(f"no port has a host called {quoted(name)}; {fix}")
 
 
 def locate(name: str, topology: Topology, hosts: HostIndex) -> Sequence[Place]:
-    """At least one place, or `BadDocument`. A box's name wins over a host's."""
+    """At least one place, or `Malformed`. A box's name wins over a host's."""
     owner, colon, port = name.partition(":")
     if not owner.strip() or (colon and not port.strip()):
-        raise BadDocument(
-            f"{quoted(name)} is not an endpoint; write BOX:PORT, such as ncp-1-1:eth1, or a host"
-        )
+        raise Malformed(f"{quoted(name)} is not an endpoint; write BOX:PORT, such as ncp-1-1:eth1, or a host")
     if box := topology.find_box(owner):
         if not colon:
             return [box]
@@ -143,12 +141,12 @@ def locate(name: str, topology: Topology, hosts: HostIndex) -> Sequence[Place]:
 
 def host_cages(box: PlannedBox) -> range:
     if box.role is not Role.NCP:
-        raise BadDocument(f"{box.name} has no host ports, only fab1 to fab{box.platform.fabric_ports}")
+        raise Malformed(f"{box.name} has no host ports, only fab1 to fab{box.platform.fabric_ports}")
     return range(1, box.platform.host_ports + 1)
 
 
 def _socket(box: PlannedBox, port: str) -> Socket:
     cages, lane = host_cages(box), host_lane(port := port.strip().lower())
     if lane is None or lane[0] not in cages:
-        raise BadDocument(f"{box.name} has no host port {quoted(port)}; use eth1 to eth{cages[-1]}")
+        raise Malformed(f"{box.name} has no host port {quoted(port)}; use eth1 to eth{cages[-1]}")
     return Socket(box.name, lane[0], lane[1] if "/" in port else None)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from ddcos.documents.problems import BadDocument, Unbuildable, at
+from ddcos.documents.problems import Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.addressing import check_addresses
@@ -20,7 +20,7 @@ from ddcos.sdk.tables import INBAND_VOQS
 
 
 class Fabric:
-    """Raises `BadDocument` or `Unbuildable`. It never changes, and no look-up can fail the plan."""
+    """Raises `Malformed` or `Unbuildable`. It never changes, and no look-up can fail the plan."""
 
     def __init__(self, intent: Intent) -> None:
         self.intent = intent
@@ -176,7 +176,7 @@ class Fabric:
                     elif isinstance(place, Endpoint):
                         links.add(place)
                     else:
-                        raise BadDocument(
+                        raise Malformed(
                             "only boxes and fabric ports drain; set 'enabled: false' on a host port"
                         )
         return frozenset(boxes), frozenset(links)

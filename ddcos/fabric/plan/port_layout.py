@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ddcos.base.wording import counted, quoted
-from ddcos.documents.problems import BadDocument, Unbuildable, at
+from ddcos.documents.problems import Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent, PortIntent
 from ddcos.fabric.intent.selectors import Endpoint, expand, expand_items, split
 from ddcos.fabric.plan.places import HostIndex, Lane, Place, Socket, host_cages, locate
@@ -24,7 +24,7 @@ NO_HOST = "none"
 _LINK_KEYS = frozenset({"select", "enabled", "description"})
 
 
-class OtherBreakout(BadDocument):
+class OtherBreakout(Malformed):
     """The cage exists, but does not have the channels that a name takes it to have."""
 
 
@@ -59,7 +59,7 @@ class PortLayout:
         self._cage_hosts: dict[tuple[str, int], tuple[int, str]] = {}
         """The last entry to name a whole cage's host, and the name that it leaves to new channels."""
         self._waiting: defaultdict[tuple[str, int], list[_HostList]] = defaultdict(list)
-        self._unfit: dict[object, BadDocument] = {}
+        self._unfit: dict[object, Malformed] = {}
         with at("hosts", "speed"):
             self.default_mode = self._supported(intent.hosts.speed or topology.ncp_platform.host_modes[0])
         lists = [each for numbered in enumerate(intent.ports) if (each := self._read(*numbered))]
@@ -115,7 +115,7 @@ class PortLayout:
         """An NCP stands for its host ports, and a broken-out cage for its channels."""
         if isinstance(place, Endpoint):
             last = host_cages(self._topology.boxes[place.box])[-1]
-            raise BadDocument(f"{place.box} has no host port {quoted(place.port)}; use eth1 to eth{last}")
+            raise Malformed(f"{place.box} has no host port {quoted(place.port)}; use eth1 to eth{last}")
         if isinstance(place, PlannedBox):
             host_cages(place)
             return list(self.box_lanes(place.name))
@@ -146,7 +146,7 @@ class PortLayout:
             )
         host = self.hosts.names.get(first, "")
         example = host if ":" in host and isinstance(places[0], Lane) else self.label(first)
-        raise BadDocument(f"{quoted(text)} has {len(others) + 1:,} ports; name one, such as {example}")
+        raise Malformed(f"{quoted(text)} has {len(others) + 1:,} ports; name one, such as {example}")
 
     def remaining_lanes(self, place: PlannedBox | Socket | Lane) -> list[Lane]:
         """Without the channels that a later entry took away."""
@@ -156,7 +156,7 @@ class PortLayout:
         channels = range(1, self.mode(box, cage).channels + 1)
         return [Lane(box, cage, each) for each in channels if channel in (None, each)]
 
-    def flaws(self) -> dict[object, BadDocument]:
+    def flaws(self) -> dict[object, Malformed]:
         """What the planner can live with, but new input may not have."""
         flaws = dict(self._unfit)
         for pair in self.hosts.repeats():
@@ -164,13 +164,13 @@ class PortLayout:
             name, path = self.hosts.names[second], ("ports", self.origins[second, "host"], "host")
             reason = f"{name} is named on both {self.label(first)} and {self.label(second)}"
             fix = f"a NIC has one cable, so give one of them another host, or 'host: {NO_HOST}'"
-            flaws[name.lower(), pair[1]] = BadDocument(f"{reason}; {fix}", path)
+            flaws[name.lower(), pair[1]] = Malformed(f"{reason}; {fix}", path)
         return flaws
 
     def _spend(self, names: int) -> None:
         self._budget -= names
         if self._budget < 0:
-            raise BadDocument(f"selectors stand for more than {MAX_SELECTED:,} names in all; merge entries")
+            raise Malformed(f"selectors stand for more than {MAX_SELECTED:,} names in all; merge entries")
 
     def _supported(self, text: str) -> PortMode:
         mode, platform = parse_mode(text), self._topology.ncp_platform
@@ -192,7 +192,7 @@ class PortLayout:
                 elif isinstance(place, Socket) or self.remaining_lanes(place):
                     ports.append(place)
             if links and {key for key, value in entry if value is not None} - _LINK_KEYS:
-                raise BadDocument(
+                raise Malformed(
                     f"{quoted(links[0])} is a fabric port; set only enabled and description on it"
                 )
         self.selected.append([*ports, *links])
@@ -210,12 +210,12 @@ class PortLayout:
         with at("ports", position, key):
             mode = self._supported(getattr(entry, key))
             if entry.speed and parse_mode(entry.speed).speed_gbps != mode.speed_gbps:
-                raise BadDocument(f"breakout {mode} contradicts speed {entry.speed}; remove the speed")
+                raise Malformed(f"breakout {mode} contradicts speed {entry.speed}; remove the speed")
         for port in ports:
             is_whole = self.mode(port.box, port.cage).channels == 1 and isinstance(port, Lane)
             if port.channel and not is_whole:
                 reason = f"the channels of a port share one {key}; select {port.box}:eth{port.cage}"
-                raise BadDocument(reason, ("ports", position, "select"))
+                raise Malformed(reason, ("ports", position, "select"))
         changed: list[_HostList] = []
         for box, cage, _ in ports:
             for waiting in self._waiting.get((box, cage), ()):
@@ -268,7 +268,7 @@ class PortLayout:
         if len(hosts.names) > 1:
             path = ("ports", hosts.position, "host")
             reason = f"{len(hosts.names)} host names for {counted(len(lanes), 'port')}"
-            problem = BadDocument(f"{reason}; give one, or one for each", path)
+            problem = Malformed(f"{reason}; give one, or one for each", path)
             with at(*path):
                 hosts.names = expand_items([hosts.text])
             if len(hosts.names) not in (1, len(lanes)):

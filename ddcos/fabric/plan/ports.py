@@ -3,7 +3,7 @@
 from ipaddress import ip_interface, ip_network
 from typing import Any, NamedTuple
 
-from ddcos.documents.problems import BadDocument, Unbuildable, at
+from ddcos.documents.problems import Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent, PortIntent
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.intent.values import NO_ADDRESS
@@ -144,7 +144,7 @@ class PortTable(PortLayout):
         for position, tenant in enumerate(intent.tenants):
             if tenant.name in seen or tenant.name == "default":
                 reason = f"there already is a routing table '{tenant.name}'; choose another name"
-                raise BadDocument(reason, ("tenants", position, "name"))
+                raise Malformed(reason, ("tenants", position, "name"))
             seen.add(tenant.name)
             for number, selector in enumerate(tenant.ports):
                 with at("tenants", position, "ports", number):

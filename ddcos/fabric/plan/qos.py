@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ddcos.base.wording import suggest
-from ddcos.documents.problems import BadDocument, KeyPath, Unbuildable, at
+from ddcos.documents.problems import KeyPath, Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import ClassIntent, QosIntent
 from ddcos.fabric.plan.ports import PortTable
 from ddcos.fabric.plan.topology import Topology
@@ -19,7 +19,7 @@ def expand_qos(qos: QosIntent) -> QosSpec:
     for position, entry in enumerate(qos.classes):
         with at("qos", "classes", position):
             if entry.name in seen:
-                raise BadDocument(f"class {entry.name} is listed twice; merge the two", ("name",))
+                raise Malformed(f"class {entry.name} is listed twice; merge the two", ("name",))
             seen.add(entry.name)
             if entry.name not in classes and entry.index is None:
                 other = (
@@ -27,7 +27,7 @@ def expand_qos(qos: QosIntent) -> QosSpec:
                     if profile
                     else ""
                 )
-                raise BadDocument(f"a new class needs an index from 0 to 7; add one{other}")
+                raise Malformed(f"a new class needs an index from 0 to 7; add one{other}")
             classes[entry.name] = _merge(classes.get(entry.name, ClassSpec(0, entry.name)), entry)
     chip = qos.model_dump(exclude={"profile", "classes"}, exclude_none=True)
     return QosSpec(tuple(sorted(classes.values(), key=lambda each: each.index)), **chip)
@@ -36,7 +36,7 @@ def expand_qos(qos: QosIntent) -> QosSpec:
 def _merge(base: ClassSpec, entry: ClassIntent) -> ClassSpec:
     values = entry.model_dump(exclude={"strict"}, exclude_none=True)
     if entry.strict and entry.weight:
-        raise BadDocument("a strict class has no weight; remove one of the two", ("weight",))
+        raise Malformed("a strict class has no weight; remove one of the two", ("weight",))
     if entry.strict:
         values["weight"] = 0
     elif entry.strict is False and not base.weight:

@@ -4,7 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ddcos.base.wording import routing_table, suggest
-from ddcos.documents.problems import BadDocument, Unbuildable, at
+from ddcos.documents.problems import Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent, RouteIntent
 from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.ports import PlannedPort, PortTable
@@ -50,7 +50,7 @@ def plan_routes(intent: Intent, ports: PortTable) -> dict[str, tuple[PlannedRout
         if _named_table(route) and route.tenant not in tenants:
             fix = suggest(_named_table(route), tenants) if tenants else "add it under tenants"
             reason = f"there is no tenant '{route.tenant}' for the route to {route.prefix}; {fix}"
-            raise BadDocument(reason, ("routes", position, "tenant"))
+            raise Malformed(reason, ("routes", position, "tenant"))
         with at("routes", position, "via"):
             ways = [named(name) for name in ports.names(route.via)]
             table = _named_table(route) if route.tenant else ways[0].tenant

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ddcos.base.wording import counted, quoted, suggest
-from ddcos.documents.problems import BadDocument, Unbuildable, at
+from ddcos.documents.problems import Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent, TierIntent, TopologyIntent
 from ddcos.fabric.intent.selectors import MAX_NAMES, expand_all
 from ddcos.fabric.plan.topology import Topology
@@ -105,7 +105,7 @@ def _without_absent(full: Topology, intent: Intent) -> Topology:
         budget -= len(boxes)
         if entry.absent and (other := next((box for box in boxes if box.role is not Role.NCP), None)):
             reason = f"only an NCP's slot can be empty; drain {other.name}, or plan fewer such boxes"
-            raise BadDocument(reason, ("boxes", position, "absent"))
+            raise Malformed(reason, ("boxes", position, "absent"))
         if entry.absent is not None:
             (absent.update if entry.absent else absent.difference_update)(box.name for box in boxes)
     topology = replace(full, absent=frozenset(absent))
@@ -121,7 +121,7 @@ def _platforms(intent: Intent) -> dict[str, Platform]:
     for position, platform in enumerate(intent.platforms):
         if known.setdefault(platform.name, platform) != platform:
             reason = f"there already is a platform '{platform.name}'; rename this one"
-            raise BadDocument(reason, ("platforms", position, "name"))
+            raise Malformed(reason, ("platforms", position, "name"))
     return known
 
 
@@ -133,7 +133,7 @@ def _platform(known: dict[str, Platform], key: str, boxes: TierIntent) -> Platfo
             f"there is no {kind.upper()} platform {quoted(boxes.platform)};"
             f" {suggest(boxes.platform, choices)}"
         )
-        raise BadDocument(reason, ("topology", key, "platform"))
+        raise Malformed(reason, ("topology", key, "platform"))
     return choices[boxes.platform]
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ddcos.base.wording import quoted
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import IdPlan, Role, Slot
 from ddcos.platform.model import Platform
@@ -91,10 +91,10 @@ class Topology:
         if box := self.find_box(name):
             return box
         if name.strip().lower() in self.absent:
-            raise BadDocument(f"{name} is an empty slot; leave it out, or end its 'absent' under 'boxes'")
+            raise Malformed(f"{name} is an empty slot; leave it out, or end its 'absent' under 'boxes'")
         last = {box.role: box.name for box in self.boxes.values()}
         spans = ", ".join(f"{role}-1-1 to {end}" for role, end in last.items())
-        raise BadDocument(f"there is no box {quoted(name)}; this fabric has {spans}")
+        raise Malformed(f"there is no box {quoted(name)}; this fabric has {spans}")
 
     def fabric_endpoint(self, text: str) -> Endpoint:
         """A fabric port that exists, cabled or not."""
@@ -102,7 +102,7 @@ class Topology:
         box = self.box(end.box)
         link, count = fabric_link(end.port), box.platform.fabric_ports
         if link is None or link >= count:
-            raise BadDocument(f"{end.box} has no fabric port {quoted(end.port)}; use fab1 to fab{count}")
+            raise Malformed(f"{end.box} has no fabric port {quoted(end.port)}; use fab1 to fab{count}")
         return Endpoint(box.name, end.port)
 
     def peer(self, end: Endpoint) -> Endpoint | None:

@@ -6,7 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from ddcos.base.wording import quoted, suggest
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.documents.reader import ParsedDocument
 from ddcos.documents.structs import to_struct
 from ddcos.platform.model import Platform
@@ -19,7 +19,7 @@ def find_platform(name: str) -> Platform:
         return builtin_platforms()[name]
     own = user_platforms()
     if name not in own:
-        raise BadDocument(f"there is no platform {quoted(name)}; {suggest(name, builtin_platforms() | own)}")
+        raise Malformed(f"there is no platform {quoted(name)}; {suggest(name, builtin_platforms() | own)}")
     return own[name]
 
 
@@ -38,7 +38,7 @@ def user_platforms() -> dict[str, Platform]:
         try:
             paths = sorted(Path(folder).iterdir())
         except OSError as error:
-            raise BadDocument(f"cannot list {folder}: {error.strerror}; correct {FOLDERS_VARIABLE}") from None
+            raise Malformed(f"cannot list {folder}: {error.strerror}; correct {FOLDERS_VARIABLE}") from None
         for path in paths:
             if path.suffix.lower() not in (".yaml", ".yml", ".json") or path.name.startswith("."):
                 continue
@@ -46,7 +46,7 @@ def user_platforms() -> dict[str, Platform]:
             with document.locating():
                 platform = parse_platform(document.value)
                 if platform.name in found or platform.name in builtin_platforms():
-                    raise BadDocument(
+                    raise Malformed(
                         f"there already is a platform '{platform.name}'; rename this one", ("name",)
                     )
             found[platform.name] = platform
@@ -54,5 +54,5 @@ def user_platforms() -> dict[str, Platform]:
 
 
 def parse_platform(value: object) -> Platform:
-    """Raises `BadDocument` with a path that starts inside the platform."""
+    """Raises `Malformed` with a path that starts inside the platform."""
     return to_struct(value, Platform, "docs/intent.md lists a platform's keys")

@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from ddcos.base.errors import BadInput
 from ddcos.base.wording import quoted
-from ddcos.documents.problems import BadDocument, KeyPath
+from ddcos.documents.problems import KeyPath, Malformed
 from ddcos.documents.reader import ParsedDocument
 from ddcos.documents.structs import to_struct
 from ddcos.platform.catalogue import find_platform
@@ -84,7 +84,7 @@ def load_board(path: str) -> Board:
         file = _convert(document.value)
         try:
             platform = find_platform(file.platform)
-        except BadDocument as problem:
+        except Malformed as problem:
             problem.path = problem.path if problem.file else ("platform",)
             raise
         _check_lanes(file, platform)
@@ -96,7 +96,7 @@ def load_board(path: str) -> Board:
 def _convert(value: object) -> BoardFile:
     try:
         return to_struct(value, BoardFile, "docs/porting.md lists a board's keys")
-    except BadDocument as problem:
+    except Malformed as problem:
         # msgspec does not say which entry of a mapping is wrong.
         if isinstance(value, dict) and problem.path == ("ports",) and isinstance(value["ports"], dict):
             problem.path += tuple(name for name, port in value["ports"].items() if not _is_port(port))[:1]
@@ -113,11 +113,11 @@ def _is_port(value: object) -> bool:
 def _version(text: str) -> sai.Version:
     match = re.fullmatch(r"v?([0-9]{1,3})\.([0-9]{1,3})(\.[0-9]+)*", text)
     if not match:
-        raise BadDocument("write the release that syncd was built with, such as 1.17.5", ("sai-version",))
+        raise Malformed("write the release that syncd was built with, such as 1.17.5", ("sai-version",))
     version = int(match[1]), int(match[2])
     if version < sai.REQUIRED:
         reason = f"SAI {text} cannot isolate a chip; use a syncd with SAI 1.{sai.REQUIRED[1]} or later"
-        raise BadDocument(reason, ("sai-version",))
+        raise Malformed(reason, ("sai-version",))
     return version
 
 
@@ -127,7 +127,7 @@ def _serial() -> str:
     except OSError:
         serial = ""
     if not serial:
-        raise BadDocument(f"{SERIAL_FILE} gives no serial number; add the key serial")
+        raise Malformed(f"{SERIAL_FILE} gives no serial number; add the key serial")
     return serial
 
 
@@ -136,22 +136,20 @@ def _check_lanes(file: BoardFile, platform: Platform) -> None:
         reason = (
             f"list a different lane for each of the {platform.fabric_ports} fabric ports of {platform.name}"
         )
-        raise BadDocument(reason, ("fabric-lanes",))
+        raise Malformed(reason, ("fabric-lanes",))
     used: set[int] = set()
     for name, port in file.ports.items():
         if not port.lanes or used & set(port.lanes):
-            raise BadDocument("give this port lanes that no other port has", ("ports", name))
+            raise Malformed("give this port lanes that no other port has", ("ports", name))
         used |= set(port.lanes)
 
 
 def _check_ncp(file: BoardFile, platform: Platform) -> None:
     if not (file.cpu and file.recycle and file.recycle.lanes and file.ports):
-        raise BadDocument("an NCP's board needs cpu, ports, and recycle with its lanes; see docs/porting.md")
+        raise Malformed("an NCP's board needs cpu, ports, and recycle with its lanes; see docs/porting.md")
     for ncp in file.other_ncps:
         if (slot := Slot.parse(ncp)) is None or slot.role is not Role.NCP:
-            raise BadDocument(
-                f"{quoted(ncp)} is not an NCP; write a name such as ncp-1-2", ("other-ncps", ncp)
-            )
+            raise Malformed(f"{quoted(ncp)} is not an NCP; write a name such as ncp-1-2", ("other-ncps", ncp))
     sections: dict[KeyPath, dict[str, BoardPort]] = {("ports",): file.ports}
     sections.update({("other-ncps", ncp): ports for ncp, ports in file.other_ncps.items()})
     for section, ports in sections.items():
@@ -160,10 +158,10 @@ def _check_ncp(file: BoardFile, platform: Platform) -> None:
             place = host_lane(name)
             if place is None or place[0] > platform.host_ports or place[1] > _MOST_CHANNELS:
                 reason = f"name a port from eth1 to eth{platform.host_ports}, or a channel such as eth1/2"
-                raise BadDocument(reason, (*section, name))
+                raise Malformed(reason, (*section, name))
             if port.core >= platform.switch_ids:
-                raise BadDocument(f"give a core below {platform.switch_ids}", (*section, name))
+                raise Malformed(f"give a core below {platform.switch_ids}", (*section, name))
             claims = [place, ("core", port.core, port.core_port)]
             taken.update(claims)
             if any(taken[claim] > 1 for claim in claims):
-                raise BadDocument("another port has this channel or core-port; correct one", (*section, name))
+                raise Malformed("another port has this channel or core-port; correct one", (*section, name))

@@ -9,7 +9,7 @@ from ddcos.sdk.syncd import sai, values
 from ddcos.sdk.syncd.database import Database, OutOfStep, batches
 from ddcos.sdk.syncd.sai import SUCCESS, SaiType
 from ddcos.sdk.syncd.transport import SyncdReply, SyncdRequest, SyncdTransport
-from ddcos.sdk.syncd.validation import InvalidRequest, RequestValidator
+from ddcos.sdk.syncd.validation import BadSaiCall, RequestValidator
 
 BULK_SIZE = 1000
 SWITCH_CREATION_S = 600
@@ -70,16 +70,16 @@ class SaiClient:
             self.validator.alive.add(self.switch)
         return next((reply.status for reply in replies if reply.status != SUCCESS), SUCCESS)
 
-    async def write(self, changes: Sequence[SaiOperation]) -> list[str | InvalidRequest]:
+    async def write(self, changes: Sequence[SaiOperation]) -> list[str | BadSaiCall]:
         """Gives each change's status. One object's sets keep their order; nothing else does."""
-        results: list[str | InvalidRequest] = [SUCCESS] * len(changes)
+        results: list[str | BadSaiCall] = [SUCCESS] * len(changes)
         groups: dict[tuple[bool, int, str, SaiType, str], list[int]] = defaultdict(list)
         turns: dict[str, int] = defaultdict(int)
         ends: set[str] = set()
         for n, change in enumerate(changes):
             try:
                 self._check(change, ends)
-            except InvalidRequest as error:
+            except BadSaiCall as error:
                 results[n] = error
                 continue
             name = next(iter(change.attributes)) if change.verb == "set" else ""
@@ -108,7 +108,7 @@ class SaiClient:
             self.validator.change(kind, key, name, value)
             return
         if key in ends:
-            raise InvalidRequest(f"{key} is created or removed twice in one batch")
+            raise BadSaiCall(f"{key} is created or removed twice in one batch")
         ends.add(key)
         if verb == "create":
             self.validator.create(kind, key, attributes)

@@ -14,7 +14,7 @@ from ddcos.sdk.syncd.polling import Polling
 from ddcos.sdk.syncd.sai import SUCCESS, SaiType
 from ddcos.sdk.syncd.sai_objects import VARIANT, SaiObject
 from ddcos.sdk.syncd.store import SaiStore
-from ddcos.sdk.syncd.validation import InvalidRequest
+from ddcos.sdk.syncd.validation import BadSaiCall
 
 _CAUSES = {
     Cause.TABLE_FULL: ("TABLE_FULL", "INSUFFICIENT_RESOURCES", "NO_MEMORY"),
@@ -23,8 +23,8 @@ _CAUSES = {
 }
 
 
-def failure(action: str, status: str | InvalidRequest) -> Failure:
-    if isinstance(status, InvalidRequest):
+def failure(action: str, status: str | BadSaiCall) -> Failure:
+    if isinstance(status, BadSaiCall):
         return Failure(Cause.INVALID, f"cannot {action}: {status}")
     cause = next((cause for cause, words in _CAUSES.items() if any(word in status for word in words)), None)
     return Failure(cause or Cause.HARDWARE, f"the SAI library would not {action}: {status}")

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from ddcos.base.errors import BadInput
 from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
-from ddcos.sdk.survey import SurveyFinding, SurveyResult, capability_findings
+from ddcos.sdk.survey import CheckLine, Support, capability_findings
 from ddcos.sdk.syncd import notes, sai, transport
 from ddcos.sdk.syncd.address import SyncdAddress
 from ddcos.sdk.syncd.backend import NETDEV_FIX
@@ -30,15 +30,15 @@ _WITHOUT_LINK_ACTIVE = (
 _LONGEST_WAIT_S = 10
 
 
-async def survey(url: str) -> list[SurveyFinding]:
+async def survey(url: str) -> list[CheckLine]:
     address, board = SyncdAddress.parse(url), None
     try:
         board = load_board(address.board)
     except BadInput as error:
-        findings = [SurveyFinding("board file", SurveyResult.MISSING, str(error))]
+        findings = [CheckLine("board file", Support.MISSING, str(error))]
     else:
         detail = f"{board.path}: {board.platform.name}, serial {board.serial}, SAI {board.file.sai_version}"
-        findings = [SurveyFinding("board file", SurveyResult.OK, detail)]
+        findings = [CheckLine("board file", Support.OK, detail)]
     if board is None or board.is_ncp:
         findings.append(_packet_sockets())
     database = Database(address.socket)
@@ -49,50 +49,46 @@ async def survey(url: str) -> list[SurveyFinding]:
             async for finding in _syncd(client, board):
                 findings.append(finding)
     except ChipUnavailable as error:
-        findings.append(SurveyFinding("syncd", SurveyResult.MISSING, str(error)))
+        findings.append(CheckLine("syncd", Support.MISSING, str(error)))
     finally:
         await database.close()
     return findings + capability_findings(frozenset())
 
 
-def _packet_sockets() -> SurveyFinding:
+def _packet_sockets() -> CheckLine:
     try:
         socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0).close()
     except (OSError, AttributeError) as error:
-        return SurveyFinding("packet sockets", SurveyResult.MISSING, f"{error}; {NETDEV_FIX}")
-    return SurveyFinding("packet sockets", SurveyResult.OK, "this user may open them")
+        return CheckLine("packet sockets", Support.MISSING, f"{error}; {NETDEV_FIX}")
+    return CheckLine("packet sockets", Support.OK, "this user may open them")
 
 
-async def _syncd(client: SaiClient, board: Board | None) -> AsyncIterator[SurveyFinding]:
+async def _syncd(client: SaiClient, board: Board | None) -> AsyncIterator[CheckLine]:
     database = client.database
-    yield SurveyFinding(
-        "Redis", SurveyResult.OK, f"version {(await database.asic.info('server'))['redis_version']}"
-    )
+    yield CheckLine("Redis", Support.OK, f"version {(await database.asic.info('server'))['redis_version']}")
     await client.transport.require_syncd()
-    yield SurveyFinding("syncd", SurveyResult.OK, f"listens on {transport.DOORBELL}")
+    yield CheckLine("syncd", Support.OK, f"listens on {transport.DOORBELL}")
     created, ours = await client.has_switch(), await database.asic.exists(notes.BOOT)
     if await database.asic.exists(notes.ASYNC_MODE):
-        yield SurveyFinding("sync mode", SurveyResult.MISSING, str(transport.AsyncMode()))
+        yield CheckLine("sync mode", Support.MISSING, str(transport.AsyncMode()))
     elif await database.asic.exists(notes.ENTRIES):
-        yield SurveyFinding("sync mode", SurveyResult.OK, "syncd has answered the agent's writes")
+        yield CheckLine("sync mode", Support.OK, "syncd has answered the agent's writes")
     else:
-        yield SurveyFinding(
-            "sync mode", SurveyResult.UNKNOWN, "only a write can tell; syncd needs -z redis_sync"
-        )
+        yield CheckLine("sync mode", Support.UNKNOWN, "only a write can tell; syncd needs -z redis_sync")
     if not created:
         detail = "none yet, and SAI answers no query without one; configure the agent once, and check again"
-        yield SurveyFinding("switch", SurveyResult.UNKNOWN, detail)
+        yield CheckLine("switch", Support.UNKNOWN, detail)
         return
     detail = (
         "created by the agent"
         if ours
         else f"not created by ddcos; before the agent runs, {notes.START_AFRESH}"
     )
-    yield SurveyFinding("switch", SurveyResult.OK if ours else SurveyResult.MISSING, detail)
+    yield CheckLine("switch", Support.OK if ours else Support.MISSING, detail)
     if await database.subscribers(transport.NOTIFICATIONS):
         # Replies have no address, so a second client would take the first one's.
         detail = "not asked while another client uses syncd; stop the agent or orchagent, and check again"
-        yield SurveyFinding("SAI library", SurveyResult.UNKNOWN, detail)
+        yield CheckLine("SAI library", Support.UNKNOWN, detail)
         return
     await client.transport.find_place(has_switch=True)
     await client.learn_ids()
@@ -104,8 +100,8 @@ async def _syncd(client: SaiClient, board: Board | None) -> AsyncIterator[Survey
     for name, subject in _ROOM.items() if board and board.is_ncp else ():
         if board and sai.ATTRIBUTES[SaiType.SWITCH][name].since <= board.version:
             free = await client.get_switch(name)
-            yield SurveyFinding(
-                subject, SurveyResult.OK if free else SurveyResult.UNKNOWN, free or "the library does not say"
+            yield CheckLine(
+                subject, Support.OK if free else Support.UNKNOWN, free or "the library does not say"
             )
 
 
@@ -131,15 +127,13 @@ def _needs(board: Board | None) -> Iterator[tuple[SaiType, str, str]]:
                 )
 
 
-async def _attributes(client: SaiClient, board: Board | None) -> list[SurveyFinding]:
+async def _attributes(client: SaiClient, board: Board | None) -> list[CheckLine]:
     needs = list(_needs(board))
     claims = await client.capabilities([(kind, name) for kind, name, _ in needs])
     findings = [
-        SurveyFinding(kind.attribute(name), SurveyResult.ABSENT, _WITHOUT_LINK_ACTIVE)
+        CheckLine(kind.attribute(name), Support.ABSENT, _WITHOUT_LINK_ACTIVE)
         if name == sai.LINK_ACTIVE
-        else SurveyFinding(
-            kind.attribute(name), SurveyResult.MISSING, f"the library cannot {call.lower()} it"
-        )
+        else CheckLine(kind.attribute(name), Support.MISSING, f"the library cannot {call.lower()} it")
         for (kind, name, call), claim in zip(needs, claims, strict=True)
         if claim is not None and call not in claim
     ]
@@ -149,13 +143,10 @@ async def _attributes(client: SaiClient, board: Board | None) -> list[SurveyFind
     )
     if silent:
         detail += f", and does not say for {silent}"
-    return [
-        SurveyFinding("SAI library", SurveyResult.UNKNOWN if silent else SurveyResult.OK, detail),
-        *findings,
-    ]
+    return [CheckLine("SAI library", Support.UNKNOWN if silent else Support.OK, detail), *findings]
 
 
-async def _ports(client: SaiClient, board: Board) -> list[SurveyFinding]:
+async def _ports(client: SaiClient, board: Board) -> list[CheckLine]:
     found = await discover(client, board)
     needs = {"fabric links": [fabric_port_name(link) for link in range(board.platform.fabric_ports)]}
     if board.is_ncp:
@@ -168,14 +159,12 @@ async def _ports(client: SaiClient, board: Board) -> list[SurveyFinding]:
         if absent := [name for name in names if name not in found.places]:
             listed = ", ".join(absent[:6]) + (f" and {len(absent) - 6} more" if absent[6:] else "")
             findings.append(
-                SurveyFinding(subject, SurveyResult.MISSING, f"the chip lacks {listed}; correct {board.path}")
+                CheckLine(subject, Support.MISSING, f"the chip lacks {listed}; correct {board.path}")
             )
         else:
-            findings.append(SurveyFinding(subject, SurveyResult.OK, f"found for all {len(names)}"))
+            findings.append(CheckLine(subject, Support.OK, f"found for all {len(names)}"))
     if found.unclaimed_lanes:
         findings.append(
-            SurveyFinding(
-                "lanes not in the board file", SurveyResult.UNKNOWN, "; ".join(found.unclaimed_lanes)
-            )
+            CheckLine("lanes not in the board file", Support.UNKNOWN, "; ".join(found.unclaimed_lanes))
         )
     return findings

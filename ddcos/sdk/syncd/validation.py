@@ -22,7 +22,7 @@ _PATTERNS = {
 _DIGITS = re.compile("[0-9]{1,20}")
 
 
-class InvalidRequest(ValueError):
+class BadSaiCall(ValueError):
     """The request was held back."""
 
 
@@ -36,23 +36,21 @@ class RequestValidator:
     def attribute(self, kind: SaiType, name: str) -> Attribute:
         attribute = sai.ATTRIBUTES[kind].get(name)
         if attribute is None:
-            raise InvalidRequest(f"a {kind.name} has no attribute {name}")
+            raise BadSaiCall(f"a {kind.name} has no attribute {name}")
         if attribute.since > self._version:
-            raise InvalidRequest(
-                f"{kind.attribute(name)} needs SAI {attribute.since[0]}.{attribute.since[1]}"
-            )
+            raise BadSaiCall(f"{kind.attribute(name)} needs SAI {attribute.since[0]}.{attribute.since[1]}")
         return attribute
 
     def create(self, kind: SaiType, key: str, attributes: Mapping[str, str]) -> None:
         if kind in sai.ENTRIES:
             self._entry(kind, key)
         elif key in self.alive or values.type_number(key) != kind:
-            raise InvalidRequest(f"{key} cannot be the id of a new {kind.name}")
+            raise BadSaiCall(f"{key} cannot be the id of a new {kind.name}")
         elif kind is not SaiType.SWITCH:
             self.exists(SaiType.SWITCH, self._switch)
         for name, attribute in sai.ATTRIBUTES[kind].items():
             if attribute.mandatory and name not in attributes:
-                raise InvalidRequest(f"a new {kind.name} needs {name}")
+                raise BadSaiCall(f"a new {kind.name} needs {name}")
         for name, value in attributes.items():
             self._value(kind, name, value, (Access.CREATE_ONLY, Access.CREATE_AND_SET))
 
@@ -62,12 +60,12 @@ class RequestValidator:
 
     def remove(self, kind: SaiType, key: str) -> None:
         if kind is SaiType.SWITCH:
-            raise InvalidRequest("syncd cannot remove a switch")
+            raise BadSaiCall("syncd cannot remove a switch")
         self.exists(kind, key)
 
     def counters(self, kind: SaiType, names: Iterable[str]) -> None:
         if unknown := set(names) - sai.COUNTERS.get(kind, frozenset()):
-            raise InvalidRequest(f"a {kind.name} has no counter {min(unknown)}")
+            raise BadSaiCall(f"a {kind.name} has no counter {min(unknown)}")
 
     def exists(self, kind: SaiType, key: str) -> None:
         if kind in sai.ENTRIES:
@@ -77,9 +75,9 @@ class RequestValidator:
 
     def _id(self, oid: str, kinds: tuple[SaiType, ...]) -> None:
         if oid not in self.alive:
-            raise InvalidRequest(f"syncd does not hold {oid}")
+            raise BadSaiCall(f"syncd does not hold {oid}")
         if values.type_number(oid) not in kinds:
-            raise InvalidRequest(f"{oid} is not a {' or '.join(kind.name for kind in kinds)}")
+            raise BadSaiCall(f"{oid} is not a {' or '.join(kind.name for kind in kinds)}")
 
     def _entry(self, kind: SaiType, key: str) -> None:
         route = kind is SaiType.ROUTE_ENTRY
@@ -87,17 +85,15 @@ class RequestValidator:
             address, parent = values.entry_parts(kind, key)
             canonical = str(ip_network(address) if route else ip_address(address))
         except (ValueError, KeyError, TypeError) as error:
-            raise InvalidRequest(f"{key} is not the key of a {kind.name}") from error
+            raise BadSaiCall(f"{key} is not the key of a {kind.name}") from error
         if "%" in key or key != values.entry_key(kind, canonical, parent, self._switch):
-            raise InvalidRequest(f"{key} is not in canonical form")
+            raise BadSaiCall(f"{key} is not in canonical form")
         self._id(parent, (SaiType.VIRTUAL_ROUTER if route else SaiType.ROUTER_INTERFACE,))
 
     def _value(self, kind: SaiType, name: str, value: str, allowed: tuple[Access, ...]) -> None:
         attribute = self.attribute(kind, name)
         if attribute.access not in allowed:
-            raise InvalidRequest(
-                f"{kind.attribute(name)} is {attribute.access.name.lower().replace('_', '-')}"
-            )
+            raise BadSaiCall(f"{kind.attribute(name)} is {attribute.access.name.lower().replace('_', '-')}")
         if attribute.type != "OBJECT_ID":
             check_value(kind, name, value)
         elif value != sai.NULL or not attribute.nullable:
@@ -111,14 +107,14 @@ def check_value(kind: SaiType, name: str, value: str) -> None:
     if attribute.type in _BITS:
         low, high = attribute.limits or (0, (1 << _BITS[attribute.type]) - 1)
         if not (_DIGITS.fullmatch(value) and low <= int(value) <= high):
-            raise InvalidRequest(f"{kind.attribute(name)} must be between {low} and {high}, not {value}")
+            raise BadSaiCall(f"{kind.attribute(name)} must be between {low} and {high}, not {value}")
         return
     try:
         good = _well_formed(attribute, value)
     except (ValueError, KeyError, TypeError, AttributeError):
         good = False
     if not good:
-        raise InvalidRequest(f"{kind.attribute(name)} cannot be {quoted(value)}")
+        raise BadSaiCall(f"{kind.attribute(name)} cannot be {quoted(value)}")
 
 
 def _well_formed(attribute: Attribute, value: str) -> bool:

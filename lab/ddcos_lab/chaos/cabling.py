@@ -8,15 +8,15 @@ from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.sdk.tables import FabricLink
 
 if TYPE_CHECKING:
-    from ddcos_lab.chaos.world import World
+    from ddcos_lab.chaos.world import ChaosFabric
 
 
-def gone(world: "World", box: str) -> bool:
+def gone(world: "ChaosFabric", box: str) -> bool:
     """Whether the box's agent has been away for longer than its peers wait."""
     return world.now - world.away_since.get(box, math.inf) > world.configs[box].timers.grace_s
 
 
-def offered(world: "World", end: Endpoint) -> bool:
+def offered(world: "ChaosFabric", end: Endpoint) -> bool:
     """Whether this end hears the other, and its chip does not isolate the link."""
     chip = world.rack.chips[end.box]
     if not chip.identity or chip.identity.isolated or chip.links[end.link].status().peer is None:
@@ -24,11 +24,11 @@ def offered(world: "World", end: Endpoint) -> bool:
     return not chip.tables.fabric_links.get(end.link, FabricLink()).isolated
 
 
-def carries_data(world: "World", cable: PlannedCable) -> bool:
+def carries_data(world: "ChaosFabric", cable: PlannedCable) -> bool:
     return all(offered(world, end) for end in cable)
 
 
-def sound(world: "World", cable: PlannedCable) -> bool:
+def sound(world: "ChaosFabric", cable: PlannedCable) -> bool:
     """Whether the cable is plugged in as planned, works both ways, and is wanted at both ends."""
     if world.rack.far_end(str(cable.lower)) != str(cable.upper) or not world.rack.lit(str(cable.lower)):
         return False
@@ -39,9 +39,9 @@ def sound(world: "World", cable: PlannedCable) -> bool:
     return not (lower.drained or upper.drained or any(s.drained or not s.enabled for s in settings))
 
 
-def undecided(world: "World", cable: PlannedCable) -> bool:
+def undecided(world: "ChaosFabric", cable: PlannedCable) -> bool:
     """Cables that may rightly be in service or not: with errors, or with no agent to steer one end."""
-    if any(str(end) in world.noisy for end in cable) and sound(world, cable):
+    if any(str(end) in world.rx_errors for end in cable) and sound(world, cable):
         return True
     unsteered = [
         end.box for end in cable if end.box not in world.agents and world.rack.chips[end.box].powered
@@ -49,7 +49,7 @@ def undecided(world: "World", cable: PlannedCable) -> bool:
     return any(world.learning or not gone(world, box) for box in unsteered) or len(unsteered) == 2
 
 
-def in_service(world: "World") -> list[PlannedCable]:
+def in_service(world: "ChaosFabric") -> list[PlannedCable]:
     def expected(cable: PlannedCable) -> bool:
         if undecided(world, cable):
             return carries_data(world, cable) and world.rack.far_end(str(cable.lower)) == str(cable.upper)

@@ -11,7 +11,7 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.sdk.tables import DEFAULT_VRF, Table, Write
 from ddcos_lab.chaos.isolation import IN_FLIGHT_S
-from ddcos_lab.chaos.world import World
+from ddcos_lab.chaos.world import ChaosFabric
 
 _T = TypeVar("_T")
 Heal = Callable[[], Awaitable[object] | None]
@@ -40,8 +40,8 @@ class NothingFree(Exception):
     """Other faults hold every part that this one could use."""
 
 
-class Faults:
-    def __init__(self, world: World, chance: random.Random) -> None:
+class FaultInjector:
+    def __init__(self, world: ChaosFabric, chance: random.Random) -> None:
         self._world = world
         self._rack = world.rack
         self._chance = chance
@@ -156,7 +156,7 @@ class Faults:
         def set_ber(ber: float) -> None:
             for end in ends:
                 self._rack.set_ber(end, ber)
-            (self._world.noisy.update if ber else self._world.noisy.difference_update)(ends)
+            (self._world.rx_errors.update if ber else self._world.rx_errors.difference_update)(ends)
 
         set_ber(self._chance.choice([1e-7, 1e-4]))
         return Injected(f"bit errors on {_names(cables)}", tuple(cables), lambda: set_ber(0), may_last=True)

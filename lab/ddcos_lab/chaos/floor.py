@@ -10,14 +10,14 @@ from ddcos_lab.chaos import cabling
 from ddcos_lab.chaos.violations import Invariant, Violation
 
 if TYPE_CHECKING:
-    from ddcos_lab.chaos.world import World
+    from ddcos_lab.chaos.world import ChaosFabric
 
 _ROUNDING = 1e-9
 _ALARM_MARGIN = 0.1
 """The share of its links that an NCP regains, beyond the floor, before `low-capacity` must have cleared."""
 
 
-def check_floor(world: "World") -> Iterator[Violation]:
+def check_floor(world: "ChaosFabric") -> Iterator[Violation]:
     cables, in_service = list(world.fabric.topology.cables()), cabling.in_service(world)
     planned = Counter(cable.lower.box for cable in cables)
     working = Counter(cable.lower.box for cable in in_service)
@@ -26,9 +26,13 @@ def check_floor(world: "World") -> Iterator[Violation]:
         for box, count in planned.items()
     }
     side_by_side = Counter((cable.lower.box, cable.upper.box) for cable in in_service)
-    for cable in cables if world.noisy else ():
+    for cable in cables if world.rx_errors else ():
         box, far = cable.lower.box, cable.upper.box
-        if str(cable.lower) not in world.noisy or box not in world.agents or not cabling.sound(world, cable):
+        if (
+            str(cable.lower) not in world.rx_errors
+            or box not in world.agents
+            or not cabling.sound(world, cable)
+        ):
             continue
         if cabling.carries_data(world, cable):
             if working[box] > floors[box] and side_by_side[box, far] > 1:

@@ -13,12 +13,12 @@ _TENANTS_PINGED = 4
 """On each NCP. Pings go between all pairs, so their number must not follow the intent's."""
 
 
-class Move(NamedTuple):
+class TenantMove(NamedTuple):
     old_tenant: str
     at_s: float
 
 
-class Hosts:
+class ChaosHosts:
     """Tenants are the plan's, and not what was compiled from it, so that they can judge the compiler too."""
 
     def __init__(self, fabric: Fabric) -> None:
@@ -32,7 +32,7 @@ class Hosts:
         }
         self._mtus = {port.endpoint: port.mtu for each in ports.values() for port in each}
         self.tenants = {port.endpoint: port.tenant for each in ports.values() for port in each}
-        self.moves: dict[Endpoint, Move] = {}
+        self.moves: dict[Endpoint, TenantMove] = {}
         """The last of each host that has changed its tenant."""
         ends = {ncp: [port.endpoint for port in each] for ncp, each in ports.items()}
         self.unplugged_by_faults = [end for each in ends.values() for end in each[:2]]
@@ -50,7 +50,7 @@ class Hosts:
         return itertools.islice(first.values(), _TENANTS_PINGED)
 
     def move(self, end: Endpoint, tenant: str, now_s: float) -> None:
-        self.moves[end] = Move(self.tenants[end], now_s)
+        self.moves[end] = TenantMove(self.tenants[end], now_s)
         self.tenants[end] = tenant
 
     def ping_bytes(self, *ends: Endpoint) -> int:

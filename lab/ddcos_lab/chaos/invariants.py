@@ -15,7 +15,7 @@ from ddcos_lab.chaos.floor import check_floor
 from ddcos_lab.chaos.violations import Invariant, Violation
 
 if TYPE_CHECKING:
-    from ddcos_lab.chaos.world import World
+    from ddcos_lab.chaos.world import ChaosFabric
 
 _PINGS = 3
 """Enough cells for every link of an NCP."""
@@ -24,7 +24,7 @@ _PEER_MESSAGES_PER_WINDOW = 8
 """A digest and its answer each way, with room for a window that straddles two rounds."""
 
 
-def expected_sprays(world: "World") -> dict[str, dict[str, frozenset[int]]]:
+def expected_sprays(world: "ChaosFabric") -> dict[str, dict[str, frozenset[int]]]:
     boxes = world.fabric.boxes
 
     def plain(cable: PlannedCable) -> oracle.Cable:
@@ -36,7 +36,7 @@ def expected_sprays(world: "World") -> dict[str, dict[str, frozenset[int]]]:
     return {box.name: {ncp.name: links for ncp, links in table.items()} for box, table in tables.items()}
 
 
-def check_tables(world: "World") -> Iterator[Violation]:
+def check_tables(world: "ChaosFabric") -> Iterator[Violation]:
     sprays = expected_sprays(world)
     yield from _check_cabling(world)
     yield from _check_sprays(world, sprays)
@@ -44,7 +44,7 @@ def check_tables(world: "World") -> Iterator[Violation]:
     yield from _check_records(world, sprays)
 
 
-def _check_cabling(world: "World") -> Iterator[Violation]:
+def _check_cabling(world: "ChaosFabric") -> Iterator[Violation]:
     for cable in world.fabric.topology.cables():
         far = world.rack.far_end(str(cable.lower))
         actual = PlannedCable(cable.lower, Endpoint.parse(far)) if far else cable
@@ -56,7 +56,7 @@ def _check_cabling(world: "World") -> Iterator[Violation]:
             yield Violation(Invariant.CABLING, f"{actual.lower} to {actual.upper} {state}")
 
 
-def _check_sprays(world: "World", sprays: dict[str, dict[str, frozenset[int]]]) -> Iterator[Violation]:
+def _check_sprays(world: "ChaosFabric", sprays: dict[str, dict[str, frozenset[int]]]) -> Iterator[Violation]:
     ids = world.fabric.ids
     for box in world.agents:
         programmed = {ids.box_name(switch_id) for switch_id in world.rack.chips[box].reachability()}
@@ -74,13 +74,13 @@ def _ports(links: set[int]) -> str:
     return " ".join(f"fab{link + 1}" for link in sorted(links)) or "none"
 
 
-def _blocks(world: "World", box: str, table: Table, owner: str) -> set[object]:
+def _blocks(world: "ChaosFabric", box: str, table: Table, owner: str) -> set[object]:
     owner_id = world.fabric.boxes[owner].switch_id
     blocks = world.rack.chips[box].tables[table]
     return {entry for key, block in blocks.items() if key.owner == owner_id for entry in block}
 
 
-def _check_records(world: "World", sprays: dict[str, dict[str, frozenset[int]]]) -> Iterator[Violation]:
+def _check_records(world: "ChaosFabric", sprays: dict[str, dict[str, frozenset[int]]]) -> Iterator[Violation]:
     ncps = [box.name for box in world.fabric.topology.ncps]
     for owner in ncps:
         if owner in world.agents:
@@ -98,7 +98,7 @@ def _check_records(world: "World", sprays: dict[str, dict[str, frozenset[int]]])
             )
 
 
-def _check_own_record(world: "World", owner: str) -> Iterator[Violation]:
+def _check_own_record(world: "ChaosFabric", owner: str) -> Iterator[Violation]:
     tables = world.rack.chips[owner].tables
     owner_id = world.fabric.boxes[owner].switch_id
     ports = world.configs[owner].ports
@@ -114,7 +114,7 @@ def _check_own_record(world: "World", owner: str) -> Iterator[Violation]:
             yield Violation(Invariant.RECORDS, f"{owner} is wrong about whether {name} has a host")
 
 
-def check_frames(world: "World") -> Iterator[Violation]:
+def check_frames(world: "ChaosFabric") -> Iterator[Violation]:
     """What must hold at every moment, faults or not."""
     ledger = world.rack.ledger()
     if not ledger.balanced:
@@ -125,7 +125,7 @@ def check_frames(world: "World") -> Iterator[Violation]:
         yield Violation(Invariant.MONOTONIC, text)
 
 
-async def check_pings(world: "World") -> list[Violation]:
+async def check_pings(world: "ChaosFabric") -> list[Violation]:
     """Where the pings between two tenants end up is for `Isolation` to judge."""
     sprays, tenants = expected_sprays(world), world.hosts.tenants
     lossless = not any(_carries_errors(world))
@@ -146,12 +146,12 @@ async def check_pings(world: "World") -> list[Violation]:
     return found
 
 
-def _carries_errors(world: "World") -> Iterator[bool]:
-    for cable in world.fabric.topology.cables() if world.noisy else ():
-        yield str(cable.lower) in world.noisy and cabling.carries_data(world, cable)
+def _carries_errors(world: "ChaosFabric") -> Iterator[bool]:
+    for cable in world.fabric.topology.cables() if world.rx_errors else ():
+        yield str(cable.lower) in world.rx_errors and cabling.carries_data(world, cable)
 
 
-async def check_quiet(world: "World") -> list[Violation]:
+async def check_quiet(world: "ChaosFabric") -> list[Violation]:
     writes, messages = world.writes(), Counter(world.rack.messages)
     await asyncio.sleep(_QUIET_WINDOW_S)
     found = []
@@ -160,7 +160,7 @@ async def check_quiet(world: "World") -> list[Violation]:
     peers = 2 * len({(cable.lower.box, cable.upper.box) for cable in world.fabric.topology.cables()})
     # A link that is in doubt may carry keepalives of its own.
     unsound = 2 * sum(
-        not cabling.sound(world, cable) or str(cable.lower) in world.noisy
+        not cabling.sound(world, cable) or str(cable.lower) in world.rx_errors
         for cable in world.fabric.topology.cables()
     )
     keepalives = _QUIET_WINDOW_S / min(config.timers.keepalive_s for config in world.configs.values()) + 2

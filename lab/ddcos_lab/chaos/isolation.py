@@ -10,7 +10,7 @@ from ddcos.packets import ethernet, ip
 from ddcos_lab.chaos.violations import Invariant, Violation
 
 if TYPE_CHECKING:
-    from ddcos_lab.chaos.world import World
+    from ddcos_lab.chaos.world import ChaosFabric
 
 IN_FLIGHT_S = 0.001
 """A frame that had left the chip when its port changed tenant may arrive this much later."""
@@ -20,7 +20,7 @@ _SHOWN = 3
 class Isolation:
     """A packet is known by where it entered. Its addresses prove nothing: a border answers for any."""
 
-    def __init__(self, world: "World") -> None:
+    def __init__(self, world: "ChaosFabric") -> None:
         self._world = world
         self._entered: dict[int, tuple[Endpoint, str]] = {}
         self._crossings: list[str] = []

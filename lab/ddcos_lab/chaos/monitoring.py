@@ -11,19 +11,27 @@ from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.state.chip import usage
 from ddcos_controller.telemetry.alarms import DRAINED, Alarm
 from ddcos_controller.telemetry.assessor import Assessor
-from ddcos_controller.telemetry.collector import Contact, Pace, Watched
+from ddcos_controller.telemetry.collector import SampleRate, StreamState, Watched
 from ddcos_controller.telemetry.hosts import PORT_SHUT
-from ddcos_controller.telemetry.state import BoxAlarm, BoxState, Drops, Link, LinkCounts, Port, Usage
+from ddcos_controller.telemetry.state import (
+    BoxAlarm,
+    BoxState,
+    DropCounter,
+    LinkCounts,
+    LinkReading,
+    PortReading,
+    TableReading,
+)
 from ddcos_controller.telemetry.view import UP, FabricView, Wiring
 
 if TYPE_CHECKING:
-    from ddcos_lab.chaos.world import World
+    from ddcos_lab.chaos.world import ChaosFabric
 
 
 class Monitoring:
     """A controller that has just started. Ask it for `alarms` once in each of the pace's samples."""
 
-    def __init__(self, world: "World", pace: Pace) -> None:
+    def __init__(self, world: "ChaosFabric", pace: SampleRate) -> None:
         self._world = world
         self._pace = pace
         self._wiring = Wiring(world.fabric)
@@ -44,7 +52,7 @@ class Monitoring:
     async def _read(self, box: Watched) -> set[str]:
         """Returns what has changed, as the collector would."""
         agent = self._world.agents.get(box.name)
-        contact = Contact.LIVE if agent else Contact.STALE
+        contact = StreamState.LIVE if agent else StreamState.STALE
         touched = set() if contact is box.contact else {"contact"}
         box.contact = contact
         if agent is None:
@@ -68,8 +76,11 @@ class Monitoring:
                 touched.add(name)
         return touched
 
-    def _link(self, view: LinkView) -> Link:
-        link, name = Link(view.state, view.reason, carrier=view.carrier), self._world.fabric.ids.box_name
+    def _link(self, view: LinkView) -> LinkReading:
+        link, name = (
+            LinkReading(view.state, view.reason, carrier=view.carrier),
+            self._world.fabric.ids.box_name,
+        )
         if seen := view.seen:
             link.peer_box, link.peer_port = name(seen.switch_id), fabric_port_name(seen.link)
         if far := view.expected:
@@ -84,12 +95,12 @@ def _tables(agent: Agent, counters: Counters) -> BoxState:
         state.alarms[str(alarm.kind), alarm.resource] = BoxAlarm(alarm.text, *far_end)
     for name, port in agent.config.ports.items() if agent.config else ():
         admin, oper = (UP if up else "down" for up in (port.enabled, agent.port_up(name)))
-        state.ports[name] = Port(admin, oper, port.speed_gbps * 10**9)
+        state.ports[name] = PortReading(admin, oper, port.speed_gbps * 10**9)
     for link, cells in counters.links.items():
         state.link_counts[fabric_port_name(link)] = LinkCounts(
             cells.in_cells, cells.out_cells, crc_errors=cells.crc_errors
         )
-    state.drops.update((reason, Drops(count)) for reason, count in counters.drops.items())
+    state.drops.update((reason, DropCounter(count)) for reason, count in counters.drops.items())
     for each in usage(agent.tables(), agent.description.limits):
-        state.usage[each.name] = Usage(each.used, each.limit)
+        state.usage[each.name] = TableReading(each.used, each.limit)
     return state

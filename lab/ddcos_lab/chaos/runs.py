@@ -16,12 +16,12 @@ from typing import Any
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos import invariants
-from ddcos_lab.chaos.faults import Faults, Injected, NothingFree
+from ddcos_lab.chaos.faults import FaultInjector, Injected, NothingFree
 from ddcos_lab.chaos.floor import check_floor
 from ddcos_lab.chaos.isolation import Isolation
-from ddcos_lab.chaos.sentinel import Sentinel
+from ddcos_lab.chaos.ping_mesh import PingMesh
 from ddcos_lab.chaos.violations import Invariant, Violation
-from ddcos_lab.chaos.world import NeverSettles, World
+from ddcos_lab.chaos.world import ChaosFabric, NeverSettles
 
 _GAPS_S = (0.0, 0.0005, 0.02, 0.5, 1.0, 3.0, 11.0)
 _LIFETIMES_S = (0.001, 0.5, 2.0, 15.0, 40.0, 150.0, 1000.0)
@@ -31,7 +31,7 @@ _UNNOTICED = ("silent-loss", "corrupt-entry")
 
 
 @dataclass(slots=True)
-class Outcome:
+class ChaosResult:
     seed: int
     faults: Counter[str] = field(default_factory=Counter)
     most_at_once: int = 0
@@ -43,7 +43,7 @@ class Outcome:
 
 def run(
     fabric: Fabric, seed: int, faults: int = 24, learning: bool = False, without: Container[str] = ()
-) -> Outcome:
+) -> ChaosResult:
     """`without` names kinds of fault to leave out."""
     return virtual_time.run(_Run(fabric, seed, learning).play(faults, without))
 
@@ -53,17 +53,17 @@ class _Run:
         self._fabric = fabric
         self._learning = learning
         self._chance = random.Random(seed)
-        self._outcome = Outcome(seed)
+        self._outcome = ChaosResult(seed)
         self._active: list[tuple[float, Injected]] = []
 
-    async def play(self, count: int, without: Container[str]) -> Outcome:
+    async def play(self, count: int, without: Container[str]) -> ChaosResult:
         outcome = self._outcome
         asyncio.get_running_loop().set_exception_handler(self._crashed)
-        async with World(self._fabric, outcome.seed, self._learning, traced=True) as self._world:
-            self._faults = Faults(self._world, self._chance)
+        async with ChaosFabric(self._fabric, outcome.seed, self._learning, traced=True) as self._world:
+            self._faults = FaultInjector(self._world, self._chance)
             self._isolation = Isolation(self._world)
-            self._sentinel = Sentinel(self._world)
-            watching = asyncio.create_task(self._sentinel.watch())
+            self._ping_mesh = PingMesh(self._world)
+            watching = asyncio.create_task(self._ping_mesh.watch())
             try:
                 await self._storm(count, [kind for kind in self._faults.kinds if kind not in without])
                 await self._end("with some faults left for good", keep=0.6)
@@ -78,7 +78,7 @@ class _Run:
             if watching.done():
                 watching.result()
             watching.cancel()
-            outcome.violations += self._sentinel.violations
+            outcome.violations += self._ping_mesh.violations
             if self._faults.flooded:
                 outcome.violations = [Violation(Invariant.QUIET, "messages bred without bound")]
             assert self._world.trace
@@ -92,7 +92,7 @@ class _Run:
 
     def _log(self, text: str) -> None:
         self._outcome.history.append(f"{self._world.now:9.4f} s  {text}")
-        self._sentinel.disturbed_s = self._world.now
+        self._ping_mesh.disturbed_s = self._world.now
 
     async def _storm(self, count: int, kinds: list[str]) -> None:
         world, outcome = self._world, self._outcome
@@ -156,7 +156,7 @@ class _Run:
         with suppress(NothingFree):
             fault = await self._faults.kinds[self._chance.choice(_UNNOTICED)]()
             self._log(f"alone: {fault.text}")
-            await asyncio.sleep(1.5 * self._sentinel.limit_s)
+            await asyncio.sleep(1.5 * self._ping_mesh.limit_s)
             await fault.mend()
 
     async def _squeeze_alone(self) -> None:

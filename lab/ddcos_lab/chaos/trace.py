@@ -9,7 +9,7 @@ from ddcos.sdk.chip import Chip, Failure
 from ddcos.sdk.tables import Table, Write
 
 
-class Trace:
+class WriteTrace:
     """The simulation only ever lowers a port's MTU, so a rising MTU means that an older record won."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class Trace:
 
 
 class _Watched:
-    def __init__(self, trace: Trace, box: str, chip: Chip) -> None:
+    def __init__(self, trace: WriteTrace, box: str, chip: Chip) -> None:
         self._trace = trace
         self._box = box
         self._chip = chip

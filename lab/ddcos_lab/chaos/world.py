@@ -20,8 +20,8 @@ from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.configuration import box_config
 from ddcos_controller.intent.compile import compile_box
 from ddcos_lab.chaos import invariants
-from ddcos_lab.chaos.hosts import Hosts
-from ddcos_lab.chaos.trace import Trace
+from ddcos_lab.chaos.hosts import ChaosHosts
+from ddcos_lab.chaos.trace import WriteTrace
 from ddcos_lab.hardware import Rack
 from ddcos_lab.hardware.fabric.links import members
 from ddcos_lab.hardware.hosts.ping import Exits, ping
@@ -43,7 +43,7 @@ def box_configs(fabric: Fabric) -> Mapping[str, BoxConfig]:
     }
 
 
-class World:
+class ChaosFabric:
     def __init__(self, fabric: Fabric, seed: int = 0, learning: bool = False, traced: bool = False) -> None:
         self.fabric = fabric
         self.learning = learning
@@ -52,11 +52,11 @@ class World:
         self.agents: dict[str, Agent] = {}
         """Those that are running."""
         self.away_since: dict[str, float] = {}
-        self.noisy: set[str] = set()
+        self.rx_errors: set[str] = set()
         """Ends of cables with bit errors, which agents may or may not have isolated."""
         self.erased_until: dict[tuple[str, Table], float] = {}
         """Tables that lost an entry behind their agent's back, and when the audit must have repaired it."""
-        self.trace = Trace() if traced else None
+        self.trace = WriteTrace() if traced else None
         self.chips: dict[str, Chip] = {}
         self._random = random.Random(seed)
 
@@ -73,8 +73,8 @@ class World:
         self.rack.close()
 
     @cached_property
-    def hosts(self) -> Hosts:
-        return Hosts(self.fabric)
+    def hosts(self) -> ChaosHosts:
+        return ChaosHosts(self.fabric)
 
     @property
     def now(self) -> float:

@@ -21,7 +21,7 @@ from ddcos_lab.sim.network import byte_ps
 from ddcos_lab.sim.placement import Placement, place, read_requests
 from ddcos_lab.sim.quantities import parse_number, parse_us
 from ddcos_lab.sim.results import Result
-from ddcos_lab.sim.settings import Balance, FabricKind, Model, Settings, Shape
+from ddcos_lab.sim.settings import Balance, ClosShape, FabricKind, Model, SimSettings
 from ddcos_lab.sim.traffic import MAX_START_US
 
 
@@ -78,8 +78,8 @@ def run(
     """
     requests = read_requests(workload, size, ports_per_host)
     kinds = list(FabricKind) if compare else [fabric]
-    shape = Shape(leaf_hosts, spines, uplink_gbps) if leaf_hosts or spines or uplink_gbps else None
-    settings = Settings(
+    shape = ClosShape(leaf_hosts, spines, uplink_gbps) if leaf_hosts or spines or uplink_gbps else None
+    settings = SimSettings(
         seed=seed,
         pfc=pfc,
         dcqcn=dcqcn,
@@ -130,7 +130,7 @@ def run(
         raise typer.Exit(1)
 
 
-def _check_choices(settings: Settings, kinds: list[FabricKind], model: Model, report: Path | None) -> None:
+def _check_choices(settings: SimSettings, kinds: list[FabricKind], model: Model, report: Path | None) -> None:
     if FabricKind.ECMP not in kinds and (settings.shape or settings.balance is not Balance.FLOW):
         raise BadInput("--balance and the leaf-spine's shape need --fabric ecmp or --compare; add one")
     if settings.shape and (gbps := settings.shape.uplink_gbps):
@@ -149,7 +149,7 @@ def _check_choices(settings: Settings, kinds: list[FabricKind], model: Model, re
 
 
 def _notes(
-    settings: Settings, results: Sequence[Result], cut: list[str] | None, dead: list[str] | None
+    settings: SimSettings, results: Sequence[Result], cut: list[str] | None, dead: list[str] | None
 ) -> list[str]:
     if results[0].model == Model.FLOW:
         notes = [

@@ -10,9 +10,9 @@ from msgspec.structs import astuple
 from ddcos.cli.terminal import JsonFlag, print_json, print_table, progress, say
 from ddcos_lab.cli import sim_options as shared
 from ddcos_lab.sim.placement import COMMON_KEYS, Placement, place, read_requests
-from ddcos_lab.sim.settings import Goal, Settings
+from ddcos_lab.sim.settings import Goal, SimSettings
 from ddcos_lab.sim.summary import amount
-from ddcos_lab.sim.traffic import Job
+from ddcos_lab.sim.traffic import PlacedJob
 from ddcos_lab.sim.workloads import WORKLOADS
 from ddcos_lab.sim.workloads.options import Key, keys_of
 
@@ -51,10 +51,10 @@ def tune(
 
     fabric, snapshot = shared.read_fabric(file, cut, dead)
 
-    def jobs(seed: int) -> list[Job]:
+    def jobs(seed: int) -> list[PlacedJob]:
         return place(snapshot, requests, Placement(hosts, on, tenant, seed))
 
-    settings = Settings(seed=seed, dcqcn=dcqcn, queue_pairs=queue_pairs)
+    settings = SimSettings(seed=seed, dcqcn=dcqcn, queue_pairs=queue_pairs)
     with progress() as report:
         found = tuning.tune(fabric, snapshot, jobs, settings, goal, trials, report)
     if as_json:

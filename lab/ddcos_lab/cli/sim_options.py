@@ -74,11 +74,11 @@ def read_fabric(
     from ddcos.fabric.loader import load_fabric
 
     if file:
-        from ddcos_lab.sim.programming import Faults, program
+        from ddcos_lab.sim.programming import SimFaults, program
 
         fabric = load_fabric(file)
         with progress() as report:
-            return fabric, program(fabric, Faults(tuple(cut or ()), tuple(dead or ())), report)
+            return fabric, program(fabric, SimFaults(tuple(cut or ()), tuple(dead or ())), report)
     if cut or dead:
         raise BadInput(
             "--cut and --dead need an intent file; in a lab use 'ddcos lab cut' or 'ddcos lab power'"

@@ -11,7 +11,7 @@ from ddcos.security.files import write_private
 from ddcos.security.pki import Authority, public_host_key
 from ddcos_agent.daemon import LISTEN_FILE
 from ddcos_agent.folder import StateFolder
-from ddcos_controller.cli.client import Client
+from ddcos_controller.cli.client import RestClient
 from ddcos_lab.compose.site import Site
 from ddcos_lab.runtime.controller import authority_body
 from ddcos_lab.state.credentials import keep_client
@@ -37,7 +37,7 @@ def find_boxes(lab: Path, site: Site) -> dict[str, dict[str, Any]]:
 
 def enrol(lab: Path, site: Site, url: str) -> int:
     """Returns the revision in force. An intent that the controllers already hold is left alone."""
-    api, boxes, pki = Client(url, site.token), find_boxes(lab, site), lab / "pki"
+    api, boxes, pki = RestClient(url, site.token), find_boxes(lab, site), lab / "pki"
     login = {"username": USERNAME, "password": site.password}
     authority = Authority.open(pki)
     keep_client(authority, USERNAME, pki / "client.crt", pki / "client.key")

@@ -16,7 +16,7 @@ from ddcos.cli.terminal import say
 from ddcos.labfolder import running_inventory
 from ddcos.sdk.remote.server import serve
 from ddcos_agent.service import Listen
-from ddcos_controller.cli.client import Client
+from ddcos_controller.cli.client import RestClient
 from ddcos_lab.compose.site import Site
 from ddcos_lab.control import server as control_server
 from ddcos_lab.control.operations import OPERATIONS
@@ -73,9 +73,9 @@ class _ServiceController(LabController):
     def pid(self) -> int | None:
         return 0 if running_inventory() else None
 
-    def _client(self) -> Client:
+    def _client(self) -> RestClient:
         controller = (running_inventory() or {})["controller"]
-        return Client(controller["url"], controller["read_token"])
+        return RestClient(controller["url"], controller["read_token"])
 
 
 async def _refuse(*_: object, **__: object) -> Any:

@@ -22,7 +22,7 @@ _T = TypeVar("_T")
 log = logging.getLogger(__name__)
 
 
-class Caller:
+class LabCaller:
     """The command that is waiting for an operation."""
 
     def __init__(self, write: Callable[[bytes], object], present: Callable[[], bool]) -> None:
@@ -72,7 +72,7 @@ async def listen(folder: Path, operations: Mapping[str, Operation]) -> asyncio.S
         try:
             request = json.loads(await asyncio.wait_for(reader.readline(), _REQUEST_WAIT_S))
             if secrets.compare_digest(request["token"], token):
-                caller = Caller(writer.write, lambda: not (reader.at_eof() or writer.is_closing()))
+                caller = LabCaller(writer.write, lambda: not (reader.at_eof() or writer.is_closing()))
                 await caller.answer(operations[request["operation"]](caller, **request["arguments"]))
         except (ValueError, KeyError, TypeError, OSError):
             log.warning("a connection to the control port sent no valid request")

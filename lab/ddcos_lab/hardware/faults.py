@@ -20,7 +20,7 @@ class Grey:
 
 
 @dataclass(slots=True)
-class Faults:
+class BoxFaults:
     _grey_changed: Callable[[], None]
     _grey: Grey | None = None
     silent_loss: float = 0.0

@@ -13,13 +13,13 @@ from ddcos.platform.model import Platform
 from ddcos.sdk.chip import Chip
 from ddcos_lab.hardware.chip.chip import VirtualChip
 from ddcos_lab.hardware.clock import Clock
-from ddcos_lab.hardware.fabric.links import UNPLUGGED, Cable, LinkEnd
-from ddcos_lab.hardware.faults import Faults
+from ddcos_lab.hardware.fabric.links import UNPLUGGED, LinkEnd, VirtualCable
+from ddcos_lab.hardware.faults import BoxFaults
 from ddcos_lab.hardware.hosts.host import LabHost
 from ddcos_lab.hardware.hosts.ping import PingResult, ping
 from ddcos_lab.hardware.hosts.servers import Servers
-from ddcos_lab.hardware.hosts.wire import Sink, Tap, Wire
-from ddcos_lab.hardware.world import Interference, Ledger, World
+from ddcos_lab.hardware.hosts.wire import HostCable, Sink, Tap
+from ddcos_lab.hardware.world import FrameCounts, Interference, RackContext
 
 FABRIC_CABLE_M = 30
 SLOWEST_RATE_SCALE = 1e-6
@@ -46,7 +46,7 @@ class Rack:
         self.clock = Clock(loop or asyncio.get_running_loop())
         self.chips: dict[str, VirtualChip] = _Chips()
         self.last_fault_at = self.clock.loop.time()
-        self._world = World(self.clock, seed, rate_scale, learning)
+        self._world = RackContext(self.clock, seed, rate_scale, learning)
         self._servers = Servers()
 
     @classmethod
@@ -109,7 +109,7 @@ class Rack:
         """Puts a blank, sound box of the same platform on the same cables."""
         chip = self.chips[box]
         self._take_out(chip)
-        chip.serial, chip.faults = serial, Faults(self._world.sure_paths.forget)
+        chip.serial, chip.faults = serial, BoxFaults(self._world.path_cache.forget)
         chip.set_power(True)
 
     def power_off(self, box: str) -> None:
@@ -165,7 +165,7 @@ class Rack:
                 _join(near, far, cable)
 
     def fail_one_way(self, sending_end: End) -> None:
-        """What this end sends is lost. Both ends keep carrier, and the deaf one reports no peer."""
+        """What this end sends is lost. Both ends keep carrier, and the far one reports no peer."""
         link = self._cabled(sending_end)
         self._disturb()
         link.mute = True
@@ -251,7 +251,7 @@ class Rack:
             address = self.host(destination).address(version or min(host.config.addresses, default=4))
         return await ping(host, address, count, size, dscp, interval_s, timeout_s)
 
-    def attach(self, end: End, sink: Sink) -> Wire:
+    def attach(self, end: End, sink: Sink) -> HostCable:
         """Puts a source and sink of frames in the lab host's place, without the port going down."""
         wire = self._wire(end)
         self.clock.sync()
@@ -300,15 +300,17 @@ class Rack:
         """Frames that lab hosts found misdelivered, corrupted, duplicated or reordered. None should be."""
         return self._world.mishaps.copy()
 
-    def ledger(self) -> Ledger:
+    def ledger(self) -> FrameCounts:
         world = self._world
         queued = sum(chip.pipeline.queued_frames for chip in self.chips.values() if chip.pipeline)
-        return Ledger(world.frames_in, world.frames_out, queued + world.frames_in_fabric, dict(world.dropped))
+        return FrameCounts(
+            world.frames_in, world.frames_out, queued + world.frames_in_fabric, dict(world.dropped)
+        )
 
     def _disturb(self) -> None:
         self.clock.sync()
         self._world.changes += 1
-        self._world.sure_paths.forget()
+        self._world.path_cache.forget()
         self.last_fault_at = self.clock.loop.time()
 
     def _take_out(self, chip: VirtualChip) -> None:
@@ -333,8 +335,8 @@ class Rack:
             link.cable.ber = link.cable.silent_loss = 0.0
         link.refresh()
 
-    def _new_cable(self, length_m: float) -> Cable:
-        return Cable(length_m * CABLE_DELAY_S_PER_M * self._world.stretch)
+    def _new_cable(self, length_m: float) -> VirtualCable:
+        return VirtualCable(length_m * CABLE_DELAY_S_PER_M * self._world.stretch)
 
     def _link(self, end: End) -> LinkEnd:
         box, port = _endpoint(end)
@@ -349,7 +351,7 @@ class Rack:
             raise BadInput(f"no cable is plugged into {link.name}; name a port that has one")
         return link
 
-    def _wire(self, end: End) -> Wire:
+    def _wire(self, end: End) -> HostCable:
         box, port = _endpoint(end)
         wires = self.chips[box].wires
         if port not in wires:
@@ -362,7 +364,7 @@ def _endpoint(end: End) -> Endpoint:
     return end if isinstance(end, Endpoint) else Endpoint.parse(end)
 
 
-def _join(first: LinkEnd, second: LinkEnd, cable: Cable) -> None:
+def _join(first: LinkEnd, second: LinkEnd, cable: VirtualCable) -> None:
     first.far, second.far = second, first
     first.cable = second.cable = cable
     first.refresh()

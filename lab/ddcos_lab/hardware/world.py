@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ddcos_lab.hardware.clock import Clock
-from ddcos_lab.hardware.fabric.path_cache import SurePaths
+from ddcos_lab.hardware.fabric.path_cache import PathCache
 
 MessageKind = Literal["link", "inband", "credit"]
 Interference = Callable[[MessageKind, str, str], Sequence[float]]
@@ -15,7 +15,7 @@ Interference = Callable[[MessageKind, str, str], Sequence[float]]
 _SLOWEST_WATCHDOG_SCALE = 1e-3
 
 
-class Ledger(NamedTuple):
+class FrameCounts(NamedTuple):
     """Frames that chips took from hosts and agents, and what became of them."""
 
     frames_in: int
@@ -28,14 +28,14 @@ class Ledger(NamedTuple):
         return self.frames_in == self.frames_out + self.queued + sum(self.dropped.values())
 
 
-class World:
+class RackContext:
     def __init__(self, clock: Clock, seed: int, rate_scale: float, learning: bool) -> None:
         self.clock = clock
         self.random = random.Random(seed)
         self.stretch = 1 / rate_scale
         """What every hardware delay is multiplied by."""
         self.learning = learning
-        self.sure_paths = SurePaths()
+        self.path_cache = PathCache()
         self.interference: Interference | None = None
         self.messages: Counter[str] = Counter()
         self.mishaps: Counter[str] = Counter()

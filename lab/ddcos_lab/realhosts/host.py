@@ -144,8 +144,8 @@ class RealHost:
                 self._news.clear()
                 await self._loop.sock_sendall(self._to_keeper, json.dumps(self._settings()).encode() + b"\n")
 
-    def _settings(self) -> namespace.Settings:
-        return namespace.Settings(
+    def _settings(self) -> namespace.NetnsSettings:
+        return namespace.NetnsSettings(
             name=server_name(self.planned[0].port),
             nics=[
                 namespace.NicSettings(

@@ -58,7 +58,7 @@ class NicSettings(TypedDict):
     """Shell lines that set it up; run again whenever they change."""
 
 
-class Settings(TypedDict):
+class NetnsSettings(TypedDict):
     """One line of the keeper's input. Every line has the same NICs."""
 
     name: str
@@ -165,7 +165,7 @@ class _Host:
         finally:
             _libc("setns", self._inside, _NEW_NET)
 
-    def set(self, settings: Settings) -> None:
+    def set(self, settings: NetnsSettings) -> None:
         if settings["name"]:
             socket.sethostname(settings["name"].encode()[:64].decode(errors="ignore"))
         for new in settings["nics"]:
@@ -203,7 +203,7 @@ def _keep() -> None:
     """Standard input is a socket: the lab sends settings, and gets the packet sockets or a refusal."""
     with socket.socket(fileno=0) as lab, lab.makefile("rb") as lines:
         try:
-            first: Settings = json.loads(lines.readline())
+            first: NetnsSettings = json.loads(lines.readline())
             host = _Host(first["nics"])
             host.set(first)
         except _Missing as missing:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from ddcos.packets import ethernet, icmp, ip
 from ddcos.packets.ethernet import HEADER_BYTES, MalformedPacket
 from ddcos_lab.hardware.hosts.host import LabHost
-from ddcos_lab.hardware.hosts.nic import Stream
+from ddcos_lab.hardware.hosts.nic import FrameStream
 
 _FRAMES_PER_READ = 16
 """Few enough that the hardware's events keep up with them, so that a backlog stays in the kernel."""
@@ -28,7 +28,7 @@ class RealNic:
         self._on_carrier = on_carrier
         self._loop = asyncio.get_running_loop()
         self._rings: defaultdict[int, deque[bytes]] = defaultdict(deque)
-        self._streams: dict[int, Stream] = {}
+        self._streams: dict[int, FrameStream] = {}
         self._frames: socket.socket | None = None
 
     @property
@@ -80,7 +80,7 @@ class RealNic:
         if stream and stream.sent < stream.count:
             stream.count += 1
         else:
-            stream = self._streams[priority] = Stream(lambda _: ring.popleft(), 1, priority, 0)
+            stream = self._streams[priority] = FrameStream(lambda _: ring.popleft(), 1, priority, 0)
             self.lab_host.nic.start(stream)
 
 

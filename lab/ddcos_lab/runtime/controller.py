@@ -8,7 +8,7 @@ from typing import Any
 from ddcos.base.errors import DdcosError
 from ddcos.cli.terminal import Report
 from ddcos.security.pki import Authority
-from ddcos_controller.cli.client import Client
+from ddcos_controller.cli.client import RestClient
 from ddcos_lab.runtime import children
 from ddcos_lab.state.folder import HOST, LabFolder
 
@@ -62,8 +62,8 @@ class LabController:
     async def stop(self) -> None:
         await children.kill(self._process)
 
-    def _client(self) -> Client:
-        return Client(self.url, self.token("admin"))
+    def _client(self) -> RestClient:
+        return RestClient(self.url, self.token("admin"))
 
     async def get(self, path: str, timeout_s: float = _REPLY_WAIT_S) -> Any:
         return (await asyncio.to_thread(self._client().request, "GET", path, timeout_s=timeout_s)).json()

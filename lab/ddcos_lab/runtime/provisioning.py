@@ -121,14 +121,14 @@ class LabProvisioning:
             )
         return [self._url]
 
-    async def _standings(self) -> list[dict[str, Any]]:
+    async def _statuses(self) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = (await self._controller.get("ztp/status"))["boxes"]
         return rows
 
     async def meet_controller(self) -> None:
         """Once after each of its starts: learns what is retired, and gives it the lab's CA."""
         if (pid := self._controller.pid) not in (None, self._asked_pid):
-            rows = await self._standings()
+            rows = await self._statuses()
             self.retired = {row["serial"] for row in rows if row["state"] == "retired"}
             await self._controller.call(
                 "PUT", "certificates/cas", json=authority_body(self._credentials.authority)
@@ -181,7 +181,7 @@ class LabProvisioning:
         # Lab commands work without a controller, so one that does not answer is no error.
         with contextlib.suppress(DdcosError, TimeoutError):
             async with asyncio.timeout(_PATIENCE_S):
-                while self._controller.pid and any(map(pending, await self._standings())):
+                while self._controller.pid and any(map(pending, await self._statuses())):
                     waited = True
                     await asyncio.sleep(_POLL_S)
             return waited
@@ -230,7 +230,7 @@ class LabProvisioning:
         loop = asyncio.get_running_loop()
         deadline, state, faulty_s = loop.time() + _PATIENCE_S, "it waits for the controller", 0.0
         while self._controller.pid is not None and loop.time() < deadline:
-            for row in await self._standings():
+            for row in await self._statuses():
                 if (row["serial"] or "").upper() != serial.upper():
                     continue
                 if row["refusal"]:

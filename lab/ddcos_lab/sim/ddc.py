@@ -6,7 +6,7 @@ from ddcos_lab.sim.engine import state
 from ddcos_lab.sim.engine.state import NONE
 from ddcos_lab.sim.messages import Messages, check_ways
 from ddcos_lab.sim.network import HOP_PS, FabricLinks, Network, byte_ps, cable_ps
-from ddcos_lab.sim.settings import Settings
+from ddcos_lab.sim.settings import SimSettings
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Ints, Sprays
 
@@ -14,7 +14,7 @@ from ddcos_lab.sim.sprays import Ints, Sprays
 class Ddc(Network):
     """Port 2H + h is the scheduler that grants credit for host h."""
 
-    def __init__(self, snapshot: Snapshot, connections: Messages, settings: Settings) -> None:
+    def __init__(self, snapshot: Snapshot, connections: Messages, settings: SimSettings) -> None:
         super().__init__(snapshot, connections, settings)
         self.description = "DDC"
         sprays = Sprays(snapshot)

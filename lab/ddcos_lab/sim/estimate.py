@@ -10,11 +10,11 @@ from ddcos_lab.sim import results
 from ddcos_lab.sim.ddc import link_names
 from ddcos_lab.sim.fluid import FlowModel
 from ddcos_lab.sim.framing import first_ncp
-from ddcos_lab.sim.messages import Messages, Outcome, check_ways, cut, distinct
+from ddcos_lab.sim.messages import Messages, MessageTimes, check_ways, cut, distinct
 from ddcos_lab.sim.results import Figures, Phase, Result, Spread
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Floats
-from ddcos_lab.sim.traffic import Job
+from ddcos_lab.sim.traffic import PlacedJob
 from ddcos_lab.sim.workloads.collectives import spell_out_all_to_all
 
 _DESCRIPTION = "DDC, flow-level model"
@@ -23,7 +23,9 @@ _LEAST_STEP = 0.02
 """Of the time that the flows under way have had; bandwidth that a flow frees is shared out no sooner."""
 
 
-def estimate(snapshot: Snapshot, jobs: Sequence[Job], seed: int = 0, report: Report | None = None) -> Result:
+def estimate(
+    snapshot: Snapshot, jobs: Sequence[PlacedJob], seed: int = 0, report: Report | None = None
+) -> Result:
     model = FlowModel(snapshot, min(snapshot.ports[port].mtu for job in jobs for port in job.ports))
     if len(jobs) == 1 and jobs[0].traffic.each_pair_bytes:
         result, link_bytes = _all_to_all(model, jobs[0], seed)
@@ -49,7 +51,7 @@ def estimate(snapshot: Snapshot, jobs: Sequence[Job], seed: int = 0, report: Rep
     return result
 
 
-def _all_to_all(model: FlowModel, job: Job, seed: int) -> tuple[Result, Floats]:
+def _all_to_all(model: FlowModel, job: PlacedJob, seed: int) -> tuple[Result, Floats]:
     """The slowest flow sets the time, at the rate that it has while all are under way."""
     rates = model.all_to_all(job.ports.tolist(), job.limit_gbps)
     count, pair_bytes = len(job.ports), job.traffic.each_pair_bytes
@@ -83,7 +85,7 @@ def _all_to_all(model: FlowModel, job: Job, seed: int) -> tuple[Result, Floats]:
 
 def _play(
     model: FlowModel, messages: Messages, job_start: list[float], report: Report | None
-) -> tuple[Outcome, Floats]:
+) -> tuple[MessageTimes, Floats]:
     first, bundle = distinct(messages, "job", "phase", "source", "destination", "stream", "delay_us")
     flows, left = messages[first], np.bincount(bundle, messages["bytes"]).astype(np.float64)
     total_bytes, link_bytes = int(left.sum()), np.zeros(len(model.sprays.box))
@@ -96,7 +98,7 @@ def _play(
         active = np.flatnonzero((posted <= now) & (left > 0))
         upcoming = posted[posted > now].min(initial=np.inf)
         if np.isfinite(finished).all():
-            return Outcome(posted[bundle], finished[bundle]), link_bytes
+            return MessageTimes(posted[bundle], finished[bundle]), link_bytes
         if timers.any():
             continue
         if not len(active):

@@ -6,7 +6,7 @@ from ddcos.base.errors import Refused
 from ddcos.fabric.qos.headroom import FRAME_OVERHEAD_BYTES
 from ddcos.packets.ethernet import HEADER_BYTES
 from ddcos.sdk.tables import Qos
-from ddcos_lab.sim.snapshot import Box, Snapshot
+from ddcos_lab.sim.snapshot import ChipSnapshot, Snapshot
 
 ROCE_HEADER_BYTES = 44
 """IPv4 20, UDP 8, base transport header 12, invariant CRC 4."""
@@ -43,7 +43,7 @@ class Framing(NamedTuple):
         return speed_gbps * self.payload_bytes / self.wire_bytes
 
 
-def first_ncp(snapshot: Snapshot) -> tuple[Box, Qos]:
+def first_ncp(snapshot: Snapshot) -> tuple[ChipSnapshot, Qos]:
     """One intent gives every NCP the same platform and classes, so this one stands for all."""
     for box in snapshot.boxes:
         if box.qos:

@@ -18,7 +18,7 @@ from ddcos_lab.sim.engine import state
 from ddcos_lab.sim.engine.state import NONE
 from ddcos_lab.sim.messages import Messages, check_ways
 from ddcos_lab.sim.network import HOP_PS, FabricLinks, Network, byte_ps, cable_ps
-from ddcos_lab.sim.settings import Balance, Settings, Shape
+from ddcos_lab.sim.settings import Balance, ClosShape, SimSettings
 from ddcos_lab.sim.snapshot import NOWHERE, Snapshot
 from ddcos_lab.sim.sprays import Ints
 
@@ -37,7 +37,7 @@ class _Cable(NamedTuple):
 class LeafSpine(Network):
     """Boxes are the leaves, then the spines. Ports from 2H on face other switches, in the order of boxes."""
 
-    def __init__(self, snapshot: Snapshot, connections: Messages, settings: Settings) -> None:
+    def __init__(self, snapshot: Snapshot, connections: Messages, settings: SimSettings) -> None:
         super().__init__(snapshot, connections, settings)
         host_gbps = max((host.speed_gbps for host in self.hosts), default=self.ncp.platform.host_speed_gbps)
         if settings.shape:
@@ -131,7 +131,7 @@ def _mirrored(snapshot: Snapshot, host_gbps: int) -> tuple[Ints, list[_Cable]]:
     return leaf_of_box[[port.box for port in snapshot.ports]], cables
 
 
-def _regular(snapshot: Snapshot, shape: Shape, host_gbps: int, in_use: Ints) -> tuple[Ints, list[_Cable]]:
+def _regular(snapshot: Snapshot, shape: ClosShape, host_gbps: int, in_use: Ints) -> tuple[Ints, list[_Cable]]:
     leaf_hosts = shape.leaf_hosts or max(Counter(port.box for port in snapshot.ports).values())
     speed = shape.uplink_gbps or host_gbps
     spines = shape.spines or -(-leaf_hosts * host_gbps // speed)

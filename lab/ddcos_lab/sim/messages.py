@@ -10,7 +10,7 @@ from ddcos.base.errors import BadInput, Refused
 from ddcos.sdk.tables import Qos
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Flags, Floats, Ints
-from ddcos_lab.sim.traffic import JOBS_CLASS, MAX_BYTES, NO_GATE, START, Job, check_flow_count
+from ddcos_lab.sim.traffic import JOBS_CLASS, MAX_BYTES, NO_GATE, START, PlacedJob, check_flow_count
 
 _NUMBERS = "job flow phase host source destination traffic_class stream part bytes after into"
 MESSAGE = np.dtype([*((name, "i8") for name in _NUMBERS.split()), ("delay_us", "f8"), ("limit_gbps", "f8")])
@@ -20,7 +20,7 @@ Messages = NDArray[np.void]
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class MessageTimes:
     """When each message was posted and when it arrived; NaN if that never happened."""
 
     posted_us: Floats
@@ -31,7 +31,7 @@ def class_of_dscp(qos: Qos, dscp: int) -> int:
     return next((each.index for each in qos.classes if dscp in each.dscp), 0)
 
 
-def cut(jobs: Sequence[Job], qos: Qos, payload_bytes: int, queue_pairs: int) -> Messages:
+def cut(jobs: Sequence[PlacedJob], qos: Qos, payload_bytes: int, queue_pairs: int) -> Messages:
     """Flows and gates are numbered across all jobs, and the result is ordered by the gate waited for."""
     batches, first_gate, first_flow = [], 0, 0
     for number, job in enumerate(jobs):
@@ -46,7 +46,7 @@ def cut(jobs: Sequence[Job], qos: Qos, payload_bytes: int, queue_pairs: int) -> 
     return messages[np.argsort(messages["after"], kind="stable")]
 
 
-def _cut_job(job: Job, qos: Qos, payload_bytes: int, queue_pairs: int) -> Messages:
+def _cut_job(job: PlacedJob, qos: Qos, payload_bytes: int, queue_pairs: int) -> Messages:
     flows, widths = job.traffic.flows(), np.array(job.traffic.widths)
     flows["bytes"] *= flows["source"] != flows["destination"]
     if flows["bytes"].sum(dtype=np.float64) > MAX_BYTES:

@@ -18,7 +18,7 @@ from ddcos_lab.sim.engine import state
 from ddcos_lab.sim.engine.state import NONE, Records
 from ddcos_lab.sim.framing import first_ncp
 from ddcos_lab.sim.messages import Messages
-from ddcos_lab.sim.settings import Settings
+from ddcos_lab.sim.settings import SimSettings
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Flags, Ints
 
@@ -47,7 +47,7 @@ class Network(ABC):
     description: str
     fabric_links: FabricLinks
 
-    def __init__(self, snapshot: Snapshot, connections: Messages, settings: Settings) -> None:
+    def __init__(self, snapshot: Snapshot, connections: Messages, settings: SimSettings) -> None:
         """`connections` has one message of each queue pair."""
         self.settings = settings
         self.ncp, self.qos = first_ncp(snapshot)

@@ -15,13 +15,13 @@ from ddcos_lab.sim.engine.loop import advance
 from ddcos_lab.sim.engine.state import NONE, Records, State
 from ddcos_lab.sim.framing import Framing, first_ncp, framing_for
 from ddcos_lab.sim.leaf_spine import LeafSpine
-from ddcos_lab.sim.messages import Messages, Outcome, cut, distinct
+from ddcos_lab.sim.messages import Messages, MessageTimes, cut, distinct
 from ddcos_lab.sim.network import HOP_PS, Network
-from ddcos_lab.sim.results import Curves, Figures, Ledger, Result, Spread
-from ddcos_lab.sim.settings import Balance, FabricKind, Settings
+from ddcos_lab.sim.results import ByteCounts, Curves, Figures, Result, Spread
+from ddcos_lab.sim.settings import Balance, FabricKind, SimSettings
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Floats, Ints
-from ddcos_lab.sim.traffic import Job
+from ddcos_lab.sim.traffic import PlacedJob
 
 MAX_PACKETS = 2_000_000_000
 MAX_DURATION_S = 3600
@@ -35,7 +35,7 @@ _BALANCES = {Balance.FLOW: state.BY_FLOW, Balance.FLOWLET: state.BY_FLOWLET, Bal
 
 
 def simulate(
-    snapshot: Snapshot, jobs: Sequence[Job], settings: Settings, report: Report | None = None
+    snapshot: Snapshot, jobs: Sequence[PlacedJob], settings: SimSettings, report: Report | None = None
 ) -> Result:
     report = report or (lambda _text, _done, _total: None)
     report(f"Laying out the {settings.fabric} run", 0, 0)
@@ -55,7 +55,7 @@ def simulate(
     s, curves = _run(s, packets, f"Simulating the {network.description.partition(',')[0]}", report)
 
     times = (np.where(s.messages[name] == NONE, np.nan, s.messages[name] / 1e6) for name in _TIMES)
-    outcome = Outcome(*times)
+    outcome = MessageTimes(*times)
     result = results.summarise(
         jobs, messages, outcome, settings.fabric.value, "packet", network.description, settings.seed
     )
@@ -183,7 +183,7 @@ def _add_counters(result: Result, s: State, network: Network) -> None:
         int(s.jobs[f"{name}_bytes"].sum()) for name in ("sent", "delivered", "dropped", "discarded")
     )
     stuck = _stuck_bytes(s) if s.run["live_items"][0] > 1 else 0
-    result.ledger = Ledger(sent, delivered, dropped, discarded, stuck)
+    result.ledger = ByteCounts(sent, delivered, dropped, discarded, stuck)
 
     duration_us = result.completion_us or now / 1e6
     result.add_links(network.fabric_links, network.fabric_bytes(), duration_us)

@@ -16,7 +16,7 @@ from ddcos_lab.sim import quantities
 from ddcos_lab.sim.framing import first_ncp
 from ddcos_lab.sim.messages import class_of_dscp
 from ddcos_lab.sim.snapshot import Snapshot
-from ddcos_lab.sim.traffic import MAX_START_US, Job, Traffic
+from ddcos_lab.sim.traffic import MAX_START_US, PlacedJob, Traffic
 from ddcos_lab.sim.workloads import WORKLOADS
 from ddcos_lab.sim.workloads.listed import read_flows
 from ddcos_lab.sim.workloads.options import Ask, Key, Option, keys_of
@@ -44,7 +44,7 @@ _COMMA_BEFORE_KEY = re.compile(r",\s*(?=[A-Za-z][\w-]*\s*=)")
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class JobSpec:
     """One `--workload`, read but not yet placed."""
 
     name: str
@@ -64,7 +64,7 @@ class Placement:
     summed: bool = False
 
 
-def read_requests(texts: Sequence[str], size: str | None = None, ports: int | None = None) -> list[Request]:
+def read_requests(texts: Sequence[str], size: str | None = None, ports: int | None = None) -> list[JobSpec]:
     """`size` and `ports` go to each workload that has such a key and does not set it."""
     if not 1 <= len(texts) <= MAX_JOBS:
         raise BadInput(f"give --workload 1 to {MAX_JOBS} times; 'ddcos sim workloads' lists them")
@@ -78,7 +78,7 @@ def read_requests(texts: Sequence[str], size: str | None = None, ports: int | No
     return requests
 
 
-def _read_request(text: str, shared: dict[str, str]) -> Request:
+def _read_request(text: str, shared: dict[str, str]) -> JobSpec:
     name, *pairs = (part.strip() for part in _COMMA_BEFORE_KEY.split(text))
     own_keys = {}
     if (known := name.lower().replace("_", "-")) in WORKLOADS:
@@ -91,7 +91,7 @@ def _read_request(text: str, shared: dict[str, str]) -> Request:
     for pair in pairs:
         key, _, value = pair.partition("=")
         given[key.strip().lower().replace("_", "-")] = value.strip()
-    keys, request = COMMON_KEYS | own_keys, Request(name, {}, {})
+    keys, request = COMMON_KEYS | own_keys, JobSpec(name, {}, {})
     for key, value in given.items():
         if key not in keys:
             raise BadInput(f"{name} has no key {quoted(key)}; {suggest(key, keys)}")
@@ -103,7 +103,7 @@ def _read_request(text: str, shared: dict[str, str]) -> Request:
     return request
 
 
-def place(snapshot: Snapshot, requests: Sequence[Request], placement: Placement) -> list[Job]:
+def place(snapshot: Snapshot, requests: Sequence[JobSpec], placement: Placement) -> list[PlacedJob]:
     first_ncp(snapshot)
     jobs = []
     for number, request in enumerate(requests):
@@ -134,14 +134,14 @@ def place(snapshot: Snapshot, requests: Sequence[Request], placement: Placement)
             traffic, used = read_flows(Path(request.name), snapshot, ports)
         common, traffic_class = request.common, _choose_class(snapshot, request, traffic)
         jobs.append(
-            Job(
+            PlacedJob(
                 request.name, traffic, used, traffic_class, common.get("start", 0), common.get("rate", np.inf)
             )
         )
     return jobs
 
 
-def _choose_ports(snapshot: Snapshot, request: Request, placement: Placement) -> list[int]:
+def _choose_ports(snapshot: Snapshot, request: JobSpec, placement: Placement) -> list[int]:
     on, count = request.common.get("on", placement.on), request.common.get("hosts", placement.hosts)
     ports = _select(snapshot, on) if on else list(range(len(snapshot.ports)))
     tenants = Counter(snapshot.ports[port].vrf or "default" for port in ports)
@@ -175,7 +175,7 @@ def _select(snapshot: Snapshot, selectors: str) -> list[int]:
     return list(dict.fromkeys(ports))
 
 
-def _choose_class(snapshot: Snapshot, request: Request, traffic: Traffic) -> int:
+def _choose_class(snapshot: Snapshot, request: JobSpec, traffic: Traffic) -> int:
     qos = first_ncp(snapshot)[1]
     indexes = {each.name: each.index for each in qos.classes}
     if (wanted := request.common.get("class")) is None:

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 
 from ddcos_lab.sim.engine.state import NONE
-from ddcos_lab.sim.messages import Messages, Outcome, distinct
+from ddcos_lab.sim.messages import Messages, MessageTimes, distinct
 from ddcos_lab.sim.network import FabricLinks
 from ddcos_lab.sim.sprays import Floats, Ints
-from ddcos_lab.sim.traffic import Job
+from ddcos_lab.sim.traffic import PlacedJob
 
 _CURVE_POINTS = 201
 
@@ -77,7 +77,7 @@ class LinkLoad(msgspec.Struct):
     """Over the whole run."""
 
 
-class Ledger(msgspec.Struct):
+class ByteCounts(msgspec.Struct):
     """Payload bytes. What was sent is the sum of the rest."""
 
     sent: int
@@ -117,7 +117,7 @@ class Result(Figures, kw_only=True):
     hbm_peak_bytes: int = 0
     headroom_peak_bytes: int = 0
     """The most that any one port used."""
-    ledger: Ledger | None = None
+    ledger: ByteCounts | None = None
     uplink_utilisation: Spread = msgspec.field(default_factory=Spread)
     jobs: list[JobResult] = []
     links: list[LinkLoad] = []
@@ -159,9 +159,9 @@ def _utilisation(sent_bytes: Ints, speed_gbps: Ints, duration_us: float) -> Floa
 
 
 def summarise(
-    jobs: Sequence[Job],
+    jobs: Sequence[PlacedJob],
     messages: Messages,
-    outcome: Outcome,
+    outcome: MessageTimes,
     fabric: str,
     model: str,
     description: str,
@@ -176,7 +176,7 @@ def summarise(
     result.curves.flow_completion_us = quantiles(flow_times)
     for number, job in enumerate(jobs):
         own = messages["job"] == number
-        times = Outcome(outcome.posted_us[own] - job.start_us, outcome.finished_us[own] - job.start_us)
+        times = MessageTimes(outcome.posted_us[own] - job.start_us, outcome.finished_us[own] - job.start_us)
         result.jobs.append(_job_result(job, messages[own], times))
     return result
 
@@ -186,7 +186,7 @@ def overall(figures: Figures, fabric: str, model: str, description: str, seed: i
     return Result(**fields, fabric=fabric, model=model, description=description, seed=seed)
 
 
-def _job_result(job: Job, messages: Messages, outcome: Outcome) -> JobResult:
+def _job_result(job: PlacedJob, messages: Messages, outcome: MessageTimes) -> JobResult:
     figures, _ = _figures(messages, outcome)
     figures.hosts = len(job.traffic.widths)
     phases = []
@@ -200,7 +200,7 @@ def _job_result(job: Job, messages: Messages, outcome: Outcome) -> JobResult:
     return job_result(job, figures, phases)
 
 
-def job_result(job: Job, figures: Figures, phases: list[Phase]) -> JobResult:
+def job_result(job: PlacedJob, figures: Figures, phases: list[Phase]) -> JobResult:
     traffic, algbw = job.traffic, None
     if traffic.buffer_bytes and figures.completion_us:
         algbw = traffic.buffer_bytes / figures.completion_us / 1e3
@@ -216,7 +216,7 @@ def job_result(job: Job, figures: Figures, phases: list[Phase]) -> JobResult:
     )
 
 
-def _figures(messages: Messages, outcome: Outcome) -> tuple[Figures, Floats]:
+def _figures(messages: Messages, outcome: MessageTimes) -> tuple[Figures, Floats]:
     real = messages["bytes"] > 0
     sent, posted, finished = messages[real], outcome.posted_us[real], outcome.finished_us[real]
     flow_times = _spans(distinct(sent, "flow")[1], posted, finished)

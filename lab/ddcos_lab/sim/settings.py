@@ -32,7 +32,7 @@ class Goal(enum.StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Shape:
+class ClosShape:
     """A leaf-spine with one cable from each leaf to each spine. What is left out makes it non-blocking."""
 
     leaf_hosts: int | None = None
@@ -41,7 +41,7 @@ class Shape:
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class SimSettings:
     fabric: FabricKind = FabricKind.DDC
     seed: int = 0
     pfc: bool = True
@@ -55,7 +55,7 @@ class Settings:
     flowlet_gap_us: float = 5.0
     reorder_packets: int | None = None
     """How far ahead of a missing packet a NIC still accepts one. By default, what suits the balancing."""
-    shape: Shape | None = None
+    shape: ClosShape | None = None
     """By default each NCP becomes a leaf, and its fabric links in service become the uplinks."""
 
     @property

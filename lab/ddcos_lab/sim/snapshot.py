@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 NOWHERE = -1
 
 
-class Port(msgspec.Struct, frozen=True, array_like=True):
+class PortSnapshot(msgspec.Struct, frozen=True, array_like=True):
     """A host port that is up."""
 
     endpoint: str
@@ -32,7 +32,7 @@ class Port(msgspec.Struct, frozen=True, array_like=True):
     ecn: tuple[EcnCurve, ...]
 
 
-class Box(msgspec.Struct, frozen=True, array_like=True):
+class ChipSnapshot(msgspec.Struct, frozen=True, array_like=True):
     name: str
     platform: Platform
     switch_id: int
@@ -54,8 +54,8 @@ class Box(msgspec.Struct, frozen=True, array_like=True):
 
 class Snapshot(msgspec.Struct, frozen=True, dict=True):
     name: str
-    boxes: tuple[Box, ...]
-    ports: tuple[Port, ...]
+    boxes: tuple[ChipSnapshot, ...]
+    ports: tuple[PortSnapshot, ...]
     """In the order of boxes, then cages, then channels."""
     intent: dict[str, Any] = {}
     """Gives users' names their meaning. No figure comes from it."""
@@ -79,10 +79,10 @@ def read_snapshot(rack: "Rack", fabric: "Fabric | None" = None) -> Snapshot:
     return Snapshot(name, tuple(_box(chip, numbers) for chip in chips), tuple(ports), intent)
 
 
-def _box(chip: "VirtualChip", numbers: dict[str, int]) -> Box:
+def _box(chip: "VirtualChip", numbers: dict[str, int]) -> ChipSnapshot:
     fars = [end.far if chip.in_service >> end.index & 1 and not end.mute else None for end in chip.links]
     delays_s = [end.cable.delay_s for end in chip.links if end.far]
-    return Box(
+    return ChipSnapshot(
         name=chip.name,
         platform=chip.platform,
         switch_id=chip.identity.switch_id if chip.identity else NOWHERE,
@@ -95,10 +95,10 @@ def _box(chip: "VirtualChip", numbers: dict[str, int]) -> Box:
     )
 
 
-def _ports(chip: "VirtualChip", box: int) -> list[Port]:
+def _ports(chip: "VirtualChip", box: int) -> list[PortSnapshot]:
     entries = sorted(chip.tables.ports.values(), key=lambda entry: (entry.cage, entry.channel))
     return [
-        Port(
+        PortSnapshot(
             f"{chip.name}:{entry.name}",
             box,
             entry.system_port,

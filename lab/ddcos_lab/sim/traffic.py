@@ -92,7 +92,7 @@ class Traffic:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class PlacedJob:
     """Traffic placed on ports."""
 
     name: str

@@ -17,9 +17,9 @@ from ddcos.fabric.qos.lossless import derive_thresholds
 from ddcos_lab.sim.framing import first_ncp
 from ddcos_lab.sim.packets import simulate
 from ddcos_lab.sim.results import Result
-from ddcos_lab.sim.settings import Goal, Settings
+from ddcos_lab.sim.settings import Goal, SimSettings
 from ddcos_lab.sim.snapshot import Snapshot
-from ddcos_lab.sim.traffic import Job
+from ddcos_lab.sim.traffic import PlacedJob
 
 LEAST_GAIN = 0.01
 """A smaller one is not worth a change."""
@@ -35,7 +35,7 @@ class Knobs(NamedTuple):
     xoff_bytes: int | None
 
 
-class Trial(msgspec.Struct):
+class TuningTrial(msgspec.Struct):
     settings: dict[str, int]
     score_us: float | None
     """The goal's figure; None if the run never finishes."""
@@ -67,14 +67,14 @@ class Tuning(msgspec.Struct, kw_only=True):
     """The share by which the goal's figure falls, on seeds that the search did not use."""
     fragment: dict[str, Any] | None
     """None if nothing better was found."""
-    trials: list[Trial]
+    trials: list[TuningTrial]
 
 
 def tune(
     fabric: Fabric,
     snapshot: Snapshot,
-    jobs_for_seed: Callable[[int], Sequence[Job]],
-    settings: Settings,
+    jobs_for_seed: Callable[[int], Sequence[PlacedJob]],
+    settings: SimSettings,
     goal: Goal,
     most_trials: int,
     report: Report,
@@ -92,13 +92,13 @@ def tune(
     best = Knobs(None, None, None, xoff)
     if curve:
         best = Knobs(curve.min_bytes, curve.max_bytes, curve.max_percent, xoff)
-    total, trials, tuned = most_trials + 2 * _CHECK_SEEDS, list[Trial](), snapshot
+    total, trials, tuned = most_trials + 2 * _CHECK_SEEDS, list[TuningTrial](), snapshot
 
     def attempt(knobs: Knobs, candidate: Snapshot) -> tuple[int, float]:
         report("Trying thresholds", len(trials), total)
         result = simulate(candidate, jobs, settings)
         score = _effects([result]).score_us(goal)
-        trials.append(Trial(_keys(knobs), score if math.isfinite(score) else None, result.drops))
+        trials.append(TuningTrial(_keys(knobs), score if math.isfinite(score) else None, result.drops))
         return result.drops, score
 
     least, tried = attempt(best, snapshot), {best}

@@ -11,7 +11,7 @@ _LOOK_EVERY_PACKETS = 200
 _LONGEST_LOOK_S = 0.2
 
 
-class Outcome(NamedTuple):
+class FlowResult(NamedTuple):
     source: str
     sent: int
     received: int
@@ -30,7 +30,7 @@ async def send_flows(
     dscp: int,
     load: float,
     carry_on: Callable[[int], bool],
-) -> list[Outcome]:
+) -> list[FlowResult]:
     """`carry_on` hears how many packets have been sent, and can end the flows early."""
     senders, receiver = [rack.host(end) for end in sources], rack.host(target)
     if receiver.wire.sink is not receiver:
@@ -62,7 +62,7 @@ async def send_flows(
         if came and came.last_at > came.first_at:
             gbps = (came.packets - 1) * size * world.byte_s(1) / (came.last_at - came.first_at)
         counts = (came.packets, came.marked) if came else (0, 0)
-        outcomes.append(Outcome(end, flow.sent, *counts, host.nic.pause_frames - before, gbps))
+        outcomes.append(FlowResult(end, flow.sent, *counts, host.nic.pause_frames - before, gbps))
     return outcomes
 
 

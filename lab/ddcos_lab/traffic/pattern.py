@@ -4,15 +4,15 @@ import enum
 from dataclasses import dataclass
 
 
-class Shape(enum.StrEnum):
+class PatternShape(enum.StrEnum):
     ALL_TO_ALL = "all-to-all"
     RING = "ring"
     INCAST = "incast"
 
 
 @dataclass(frozen=True, slots=True)
-class Pattern:
-    shape: Shape
+class TrafficPattern:
+    shape: PatternShape
     hosts: tuple[str, ...]
     """The endpoints that send, in the ring's order."""
     target: str | None

@@ -17,7 +17,7 @@ from ddcos_lab.sim.fluid import FlowModel, Rates
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Floats, Ints
 from ddcos_lab.traffic.load import BoxRates, Rows
-from ddcos_lab.traffic.pattern import Pattern, Shape
+from ddcos_lab.traffic.pattern import PatternShape, TrafficPattern
 
 COUNTED_VOQS = 32768
 """In the whole fabric. Six pods can use 3 million, so each NCP counts its deepest and a sample."""
@@ -50,7 +50,7 @@ class _Demand:
 
 
 def counter_rates(
-    snapshot: Snapshot, pattern: Pattern, storms: Collection[tuple[str, int]], rate_scale: float
+    snapshot: Snapshot, pattern: TrafficPattern, storms: Collection[tuple[str, int]], rate_scale: float
 ) -> tuple[dict[str, BoxRates], Summary]:
     """`storms` are the ports and classes that the PFC watchdog is discarding."""
     numbers = snapshot.port_numbers()
@@ -61,9 +61,9 @@ def counter_rates(
     default = next(each for each in qos.classes if each.index == 0)
     traffic_class = next((each for each in qos.classes if pattern.dscp in each.dscp), default)
     steady = _SteadyState(snapshot, traffic_class, rate_scale)
-    if pattern.shape is Shape.ALL_TO_ALL:
+    if pattern.shape is PatternShape.ALL_TO_ALL:
         demand = steady.all_to_all(hosts, pattern.load)
-    elif pattern.shape is Shape.RING:
+    elif pattern.shape is PatternShape.RING:
         demand = steady.ring(hosts, pattern.load)
     elif pattern.target in numbers:
         demand = steady.pairs(hosts, np.full(len(hosts), numbers[pattern.target]), pattern.load)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ddcos_lab.hardware import Rack
 from ddcos_lab.sim.snapshot import read_snapshot
 from ddcos_lab.traffic.load import BoxRates, ModelledLoad
-from ddcos_lab.traffic.pattern import Pattern
+from ddcos_lab.traffic.pattern import TrafficPattern
 from ddcos_lab.traffic.rates import Summary, counter_rates
 
 _WATCH_S = 0.5
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, rack: Rack, pattern: Pattern, rate_scale: float) -> None:
+    def __init__(self, rack: Rack, pattern: TrafficPattern, rate_scale: float) -> None:
         self.pattern = pattern
         self.summary = Summary()
         self._rack = rack

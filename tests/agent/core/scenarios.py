@@ -11,7 +11,7 @@ import pytest
 
 from ddcos.fabric.loader import parse_fabric
 from ddcos_lab import virtual_time
-from ddcos_lab.chaos.world import World
+from ddcos_lab.chaos.world import ChaosFabric
 
 both_modes = pytest.mark.parametrize("learning", [False, True], ids=["programmed", "learned"])
 
@@ -47,7 +47,7 @@ def fabric(ncps=3, ncfs=2, links=4, pods=1, spines=0, floor=0.5, ipv6=False, **m
     return _parsed(json.dumps(intent))
 
 
-class Converged(World):
+class Converged(ChaosFabric):
     def __init__(self, plan, seed=0, learning=False, only=None):
         """`only` lists patterns of the boxes to start; the others stay blank."""
         super().__init__(plan, seed, learning)

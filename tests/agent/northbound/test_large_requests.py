@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from ddcos.config import DatastoreName, from_json
+from ddcos.config import DatastoreId, from_json
 from ddcos.config.datastore import datastore, offload, operational
 from ddcos.config.validation import incremental
 from ddcos.gnmi import set as gnmi_set
@@ -59,5 +59,5 @@ async def test_size_is_judged_by_the_part_that_is_read(count, large):
     )
     tree = from_json(box_schema().root, document | interface("eth1"))
     store = operational.Operational(box_schema(), tree)
-    assert offload.is_large([tree]) == store.holds_much(None, DatastoreName.CANDIDATE) == large
+    assert offload.is_large([tree]) == store.holds_much(None, DatastoreId.CANDIDATE) == large
     assert not store.holds_much([store._path("/ietf-interfaces:interfaces")])

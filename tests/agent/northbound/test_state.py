@@ -7,7 +7,7 @@ import pytest
 from ddcos import readback
 from ddcos.config import (
     DataError,
-    DatastoreName,
+    DatastoreId,
     Edit,
     Notification,
     Op,
@@ -233,7 +233,7 @@ async def test_a_box_whose_chip_is_gone_stays_manageable(tmp_path):
 async def test_edits_left_in_the_candidate_raise_an_alarm_until_they_are_discarded(lab):
     store, visitor = lab.box.store, Writer(user="noc", protocol="netconf", session=77)
     change = from_json(box_schema().root, interface("eth20", description="left behind"))
-    await store.edit(DatastoreName.CANDIDATE, [Edit(Op.MERGE, (), change)], visitor)
+    await store.edit(DatastoreId.CANDIDATE, [Edit(Op.MERGE, (), change)], visitor)
     await store.end_session(visitor.session)
     assert (await alarm_texts(lab.client, "candidate-abandoned"))["ncp-1-1"].startswith("noc left")
     await store.discard(TESTER)

@@ -31,7 +31,7 @@ async def site(tmp_path):
 
 def operations(site):
     """From the router, since the OpenAPI document leaves some routes out."""
-    routes = iter_route_contexts(create_app(site.controller, None).routes)
+    routes = iter_route_contexts(create_app(site.replica, None).routes)
     return [(method, route.path_format) for route in routes for method in route.methods or ()]
 
 
@@ -108,7 +108,7 @@ async def test_job_that_crashes_is_a_server_error_and_not_a_refusal(site):
     async def crash(_job):
         raise KeyError("a bug")
 
-    site.controller.jobs.register("apply", crash)
+    site.replica.jobs.register("apply", crash)
     assert "internal error" in problem(await site.put_intent(TINY), 500)
 
 
@@ -185,8 +185,8 @@ async def test_job_can_be_followed_and_inventory_keeps_its_secrets(tmp_path):
 
 async def test_audit_keeps_the_newest_entries(site):
     for number in range(5):
-        await site.controller.store.transact(audited(Caller("someone"), f"action {number}"))
-    await site.controller.audit.trim(keep=3)
+        await site.replica.store.transact(audited(Caller("someone"), f"action {number}"))
+    await site.replica.audit.trim(keep=3)
     assert [entry["action"] for entry in await site.get("audit", since="1h")] == [
         "action 2",
         "action 3",

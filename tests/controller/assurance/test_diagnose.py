@@ -41,7 +41,7 @@ async def test_incast_is_named_for_those_it_touched(lab):
     assert finding.related == ["ncp-1-1", "ncp-1-2", "ncp-1-3"] and "ECN marks" in finding.evidence[1]
     assert await lab.causes("ncp-1-4:eth[2-36]") == []
 
-    await eventually(lambda: list(lab.telemetry.journal.windows(0)))
+    await eventually(lambda: list(lab.telemetry.history.windows(0)))
     await lab.unwatch()
     await lab.watch()
     assert await lab.causes(VICTIM) == [("incast", VICTIM)], "the history outlives the controller"

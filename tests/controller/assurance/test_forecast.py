@@ -9,10 +9,10 @@ from ddcos.base.errors import Refused
 from ddcos.fabric.loader import parse_fabric
 from ddcos_controller.assurance.forecast import expected_sprays, forecast
 from ddcos_controller.assurance.graph import Graph
+from ddcos_controller.maintenance.convergence import Survey
 from ddcos_controller.maintenance.restart.order import plan_waves, restart_order
-from ddcos_controller.maintenance.settling import Survey
 from ddcos_lab import virtual_time
-from ddcos_lab.chaos.world import World
+from ddcos_lab.chaos.world import ChaosFabric
 from tests.controller.assurance.spraying import worst_ratio
 
 INTENT = """
@@ -51,7 +51,7 @@ def test_the_forecast_equals_the_figure_from_the_chips_tables(fabric, seed, lear
     tables = expected_sprays(graph_of(fabric, cut).without(boxes, ends), not learning)
 
     async def scenario():
-        async with World(fabric, seed, learning) as world:
+        async with ChaosFabric(fabric, seed, learning) as world:
             await world.settle()
             for end in cut:
                 world.rack.cut(end)

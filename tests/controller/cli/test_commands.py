@@ -14,7 +14,7 @@ from ddcos.base.errors import BadInput, Refused
 from ddcos.security.pki import Authority
 from ddcos_controller.cli import COMMANDS
 from ddcos_controller.cli.client import connect
-from ddcos_controller.daemon import Listen, bind
+from ddcos_controller.daemon import ApiListen, bind
 from tests.agent.running import running_fabric
 from tests.controller.processes import ddcos, running_daemon
 from tests.controller.running import (
@@ -108,12 +108,12 @@ def test_commands_say_how_to_find_a_controller(monkeypatch, tmp_path):
 
 def test_plain_http_off_loopback_is_refused_before_anything_listens():
     with pytest.raises(BadInput, match="--insecure-http"):
-        bind(Listen("0.0.0.0:0"))
+        bind(ApiListen("0.0.0.0:0"))
     with pytest.raises(BadInput, match="HOST:PORT"):
-        bind(Listen("8080"))
-    taken, url = bind(Listen("127.0.0.1:0"))
+        bind(ApiListen("8080"))
+    taken, url = bind(ApiListen("127.0.0.1:0"))
     with taken, pytest.raises(Refused, match="in use"):
-        bind(Listen(url.removeprefix("http://")))
+        bind(ApiListen(url.removeprefix("http://")))
 
 
 async def test_daemon_serves_tls_and_ends_at_a_signal(tmp_path):

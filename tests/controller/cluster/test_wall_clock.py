@@ -69,7 +69,7 @@ async def test_steps_of_the_clock_move_no_deadline_and_lock_no_successor_out(tmp
 @pytest.mark.parametrize("driver", ["netconf", "gnmi"])
 async def test_controller_that_began_last_leads_and_the_other_stays_refused(tmp_path, driver):
     async with running_site(tmp_path, driver=driver) as old:
-        await old.controller.leadership.raise_epoch(above=2**60)
+        await old.replica.leadership.raise_epoch(above=2**60)
         await old.apply(with_mtu(4200))
         async with running_controller(tmp_path / "new", old.fabric, driver=driver) as new:
             await new.register()

@@ -160,7 +160,7 @@ async def test_small_edit_of_a_large_intent_stores_about_its_own_size(tmp_path):
     async with running_site(tmp_path, intent(routes=routes)) as site:
 
         async def stored_bytes():
-            records = [await site.controller.store.scan(prefix) for prefix in ("revision/", "intent/")]
+            records = [await site.replica.store.scan(prefix) for prefix in ("revision/", "intent/")]
             return sum(len(entry.value) for each in records for entry in each.values())
 
         before, intents = await stored_bytes(), {}

@@ -9,7 +9,7 @@ import pytest
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos_controller.maintenance.backup.file import pack, unpack
-from ddcos_controller.maintenance.backup.preface import PLAIN_1, Preface
+from ddcos_controller.maintenance.backup.header import PLAIN_1, BackupHeader
 from ddcos_controller.store import FORMAT
 from tests.agent.running import RunningBox
 from tests.controller.processes import ddcos
@@ -38,7 +38,9 @@ async def streamed(items):
 
 
 async def packed(records, passphrase="right", version=FORMAT):
-    return b"".join([chunk async for chunk in pack(streamed([records]), Preface(version, 1), passphrase)])
+    return b"".join(
+        [chunk async for chunk in pack(streamed([records]), BackupHeader(version, 1), passphrase)]
+    )
 
 
 async def unpacked(file, passphrase="right", chunk_bytes=1 << 16):
@@ -67,7 +69,7 @@ async def test_restored_controller_adopts_the_boxes_and_carries_on(tmp_path):
                 assert (restored["revision"], restored["adopted"], restored["changed"]) == (2, 3, [])
             await new.settled()
             assert all(new.configurations()[name] is before[name] for name in ALL)
-            assert await new.get("history") == history and not await new.controller.store.count("upload/")
+            assert await new.get("history") == history and not await new.replica.store.count("upload/")
             assert "create token slurm" in [entry["action"] for entry in await new.get("audit")]
 
             assert ok(await new.api.post("rollback/1"))["revision"] == 3
@@ -98,7 +100,7 @@ async def test_old_backup_shows_the_difference_and_pushes_nothing(tmp_path):
     async with running_site(tmp_path) as old:
         file = await old.backup()
         await old.apply(with_mtu(4200))
-        epoch = old.controller.leadership.epoch
+        epoch = old.replica.leadership.epoch
         await old.stop()
         async with running_controller(tmp_path / "new", old.fabric) as new:
             damaged = await packed(await unpacked(file, "café") | {"live/box/ncp-1-1": b"{}"}, "café")
@@ -184,10 +186,10 @@ async def test_backup_replaces_only_one_whose_history_it_goes_on_from(tmp_path):
 async def test_backup_beyond_the_limit_of_a_request_is_restored(tmp_path):
     async with running_site(tmp_path, TINY) as old:
         for number in range(40):
-            await old.controller.store.transact({f"intent/0-bulk/{number:04}": os.urandom(1 << 19)})
+            await old.replica.store.transact({f"intent/0-bulk/{number:04}": os.urandom(1 << 19)})
         file = await old.backup()
         async with restored_controller(tmp_path / "new", old, file) as new:
-            assert len(file) > 20 << 20 and await new.controller.store.count("intent/0-bulk/") == 40
+            assert len(file) > 20 << 20 and await new.replica.store.count("intent/0-bulk/") == 40
 
 
 @pytest.mark.parametrize("version", [1, 2])

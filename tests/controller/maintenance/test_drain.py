@@ -69,7 +69,7 @@ async def test_a_drain_whose_links_still_carry_cells_is_not_called_isolated(tmp_
 async def test_an_intent_that_drains_or_shuts_too_much_draws_the_same_objections(tmp_path):
     async def objections(**sections):
         return await drain.floor_objections(
-            site.controller.telemetry, plan(TWO_PLANES), plan(TWO_PLANES | sections)
+            site.replica.telemetry, plan(TWO_PLANES), plan(TWO_PLANES | sections)
         )
 
     async with two_planes(tmp_path) as site:

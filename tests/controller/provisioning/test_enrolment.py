@@ -36,7 +36,7 @@ async def test_blank_boxes_get_names_configuration_and_logins_of_their_own(tmp_p
         assert (await depot.site.get("rollout"))["revision"] == 1
         assert (await depot.site.get("drift"))["findings"] == []
 
-        entries = depot.site.controller.inventory.boxes
+        entries = depot.site.replica.inventory.boxes
         assert len({entry.password for entry in entries.values()}) == 3
         assert len({entry.host_key for entry in entries.values()}) == 3
         unit, ca = depot.units["ncp-1-1"], (await depot.site.get("ztp/settings"))["ca"].encode()
@@ -61,7 +61,7 @@ async def test_unknown_serial_is_held_until_approved_and_its_place_is_proposed(t
         assert "ddcos ztp approve 002 ncp-1-2" in row["waiting_for"]
         assert (await depot.row(None))["name"] == "ncp-1-2"
         await stranger.shows("approval")
-        assert "ncp-1-2" not in depot.site.controller.inventory.boxes
+        assert "ncp-1-2" not in depot.site.replica.inventory.boxes
         assert not (stranger.folder / "tls.crt").exists()
 
         async def approve(name, **query):
@@ -218,14 +218,14 @@ async def test_claimed_serial_is_refused_and_reported(tmp_path):
     async with running_depot(tmp_path) as depot:
         await depot.list_serials()
         await depot.units["ncp-1-1"].boot().task
-        before = depot.site.controller.inventory.boxes["ncp-1-1"]
+        before = depot.site.replica.inventory.boxes["ncp-1-1"]
         twin = (await depot.swap_in("ncp-1-2", "001")).boot()
         await twin.shows("Refused: serial 001 is already claimed by ncp-1-1")
         assert "already claimed" in (await depot.row("001"))["refusal"]
         await twin.halt()
         refused = [entry for entry in await depot.site.get("audit") if entry["result"] == "refused"]
         assert [entry["action"] for entry in refused] == ["claim serial 001"]
-        assert depot.site.controller.inventory.boxes["ncp-1-1"] == before
+        assert depot.site.replica.inventory.boxes["ncp-1-1"] == before
         ok(await depot.site.api.post("ztp/forget", json={"serial": "001"}))
         assert (await depot.row("001"))["refusal"] is None
         assert "claimed by" in problem(await depot.site.api.post("ztp/forget", json={"serial": "001"}), 409)

@@ -62,7 +62,7 @@ async def test_working_ncf_is_replaced_and_the_key_rotated_with_no_frame_lost(tm
 async def test_dead_ncp_is_replaced_and_none_of_its_credentials_work_again(tmp_path):
     async with running_depot(tmp_path) as depot:
         await depot.provision()
-        inventory, old = depot.site.controller.inventory, depot.units["ncp-1-2"]
+        inventory, old = depot.site.replica.inventory, depot.units["ncp-1-2"]
         before = inventory.boxes["ncp-1-2"]
         new = (await depot.swap_in("ncp-1-2", "NEW")).boot()
         row = await depot.row("NEW", "held")
@@ -138,7 +138,7 @@ async def test_replacement_that_would_do_harm_is_refused_before_anything_changes
 async def test_rotation_stops_for_a_box_that_is_lost_on_the_way_and_the_same_command_finishes_it(tmp_path):
     async with running_depot(tmp_path, TWO_PLANES) as depot:
         await depot.provision()
-        controller, lost = depot.site.controller, depot.units["ncp-1-1"].box
+        controller, lost = depot.site.replica, depot.units["ncp-1-1"].box
         remove = controller.inventory.remove
 
         async def remove_and_lose_another(name):
@@ -162,7 +162,7 @@ async def test_next_controller_finishes_a_replacement(tmp_path):
         await depot.row("002", "silent")
         prefer = {"Prefer": "respond-async"}
         ok(await depot.site.api.post("boxes/ncp-1-2/replace", json={"serial": "NEW"}, headers=prefer), 202)
-        await eventually(lambda: depot.site.controller.revisions.ledger.current > 1)
+        await eventually(lambda: depot.site.replica.revisions.state.current > 1)
         await depot.site.stop()
         await depot.site.start()
         await depot.find_url()

@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from ddcos.config import DatastoreName, Edit, Op, Writer, from_json
+from ddcos.config import DatastoreId, Edit, Op, Writer, from_json
 from tests.agent.northbound.documents import interface
 from tests.controller.running import (
     TINY,
@@ -121,7 +121,7 @@ async def test_abandoned_candidate_is_shown_and_blocks_no_change(tmp_path, drive
         box = site.boxes["ncf-1-1"]
         leaver = Writer("napalm", "netconf", box.store.new_session())
         left = Edit(Op.MERGE, (), from_json(box.store.schema.root, interface("fab9", description="left")))
-        await box.store.edit(DatastoreName.CANDIDATE, [left], leaver)
+        await box.store.edit(DatastoreId.CANDIDATE, [left], leaver)
         await box.store.end_session(leaver.session)
 
         async def alarms():

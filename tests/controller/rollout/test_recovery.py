@@ -7,11 +7,11 @@ import itertools
 import pytest
 
 from ddcos_controller.access.tokens import Caller
-from ddcos_controller.inventory import Box
-from ddcos_controller.replica import Controller, Settings
+from ddcos_controller.inventory import InventoryEntry
+from ddcos_controller.replica import Replica, ReplicaSettings
 from ddcos_controller.rollout import changes
-from ddcos_controller.rollout.machine import RolloutSettings
 from ddcos_controller.rollout.outcome import Options
+from ddcos_controller.rollout.transaction import RolloutSettings
 from ddcos_controller.store import StoreSettings, open_store
 from tests.agent.running import TESTER, running_fabric
 from tests.controller.running import NCPS, TINY, mtu, plan, with_mtu
@@ -23,7 +23,7 @@ OPERATOR = Caller("operator")
 @contextlib.asynccontextmanager
 async def leading(folder, driver="netconf"):
     store = await open_store(StoreSettings(), folder)
-    controller = Controller(store, Settings(folder, driver, rollout=RolloutSettings(health_patience_s=0)))
+    controller = Replica(store, ReplicaSettings(folder, driver, rollout=RolloutSettings(health_patience_s=0)))
     await controller.start()
     task = asyncio.create_task(controller.run())
     try:
@@ -70,17 +70,17 @@ class Death:
 
 
 def is_quiet(controller):
-    ledger = controller.revisions.ledger
-    return not (ledger.pending or ledger.lagging) and all(
-        job.finished for job in controller.jobs.all.values()
-    )
+    state = controller.revisions.state
+    return not (state.pending or state.lagging) and all(job.finished for job in controller.jobs.all.values())
 
 
 @contextlib.asynccontextmanager
 async def configured_ncps(folder, driver="netconf"):
     async with running_fabric(folder, plan(TINY), configured=False) as fabric:
         async with leading(folder, driver) as controller:
-            await controller.inventory.put({name: Box(**box.inventory) for name, box in fabric.boxes.items()})
+            await controller.inventory.put(
+                {name: InventoryEntry(**box.inventory) for name, box in fabric.boxes.items()}
+            )
             await controller.jobs.result(await controller.changes.submit(OPERATOR, "first", plan(TINY)))
         yield [fabric.boxes[name] for name in NCPS]
 

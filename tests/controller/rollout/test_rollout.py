@@ -7,7 +7,7 @@ import contextlib
 import pytest
 
 from ddcos.base.errors import Refused
-from ddcos.config import Commit, DataError, DatastoreName, Edit, Op, Writer, from_json
+from ddcos.config import Commit, DataError, DatastoreId, Edit, Op, Writer, from_json
 from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.rollout.boxes import MAX_CONCURRENT, on_each
@@ -124,21 +124,21 @@ async def test_one_refusal_leaves_every_box_as_it_was(tmp_path, driver):
     async with running_site(tmp_path, driver=driver) as site:
         before, store = site.configurations(), site.boxes["ncp-1-2"].store
         operator = Writer(user="admin", protocol="netconf", session=store.new_session())
-        await store.lock(DatastoreName.RUNNING, operator)
+        await store.lock(DatastoreId.RUNNING, operator)
         refusal = problem(await site.put_intent(with_mtu(4200)), 409)
         assert "ncp-1-2" in refusal and "lock" in refusal
         assert site.configurations() == before
         await store.end_session(operator.session)
 
-        commit = site.controller.boxes.driver.commit
+        commit = site.replica.boxes.driver.commit
 
         async def fail_late(box, timer):
             if box == "ncp-1-2":
                 await eventually(lambda: mtus(site)[0] == 4200)
-                await store.lock(DatastoreName.RUNNING, operator)
+                await store.lock(DatastoreId.RUNNING, operator)
             await commit(box, timer)
 
-        site.controller.boxes.driver.commit = fail_late
+        site.replica.boxes.driver.commit = fail_late
         refusal = problem(await site.put_intent(with_mtu(4200)), 409)
         assert "reverted" in refusal and "ncp-1-2" in refusal
         await store.end_session(operator.session)
@@ -160,7 +160,7 @@ async def test_failed_health_check_reverts_all_and_says_why(tmp_path):
 
             return check
 
-        site.controller.health_checks[:] = [baseline]
+        site.replica.health_checks[:] = [baseline]
         assert "ncp-1-2: fab1 went down" in problem(await site.put_intent(with_mtu(4200)), 409)
         assert seen == [([9000, 9000], NCPS), [4200, 4200]] and mtus(site) == [9000, 9000]
         assert "fab1 went down" in (await site.get("history"))[-1]["reason"]
@@ -174,16 +174,16 @@ async def test_links_lost_during_a_change_revert_it(tmp_path):
             return status["links_up"] == status["links_total"]
 
         def miscabled():
-            return site.controller.telemetry.view.live["ncp-1-1"].links["fab1"].state == "miscabled"
+            return site.replica.telemetry.view.live["ncp-1-1"].links["fab1"].state == "miscabled"
 
-        async def commit_and_miscable(box, timer, commit=site.controller.boxes.driver.commit):
+        async def commit_and_miscable(box, timer, commit=site.replica.boxes.driver.commit):
             await commit(box, timer)
             if box == "ncp-1-2":
                 site.rack.swap("ncp-1-1:fab1", "ncp-1-2:fab1")
                 await eventually(miscabled)
 
         await eventually(streaming)
-        site.controller.boxes.driver.commit = commit_and_miscable
+        site.replica.boxes.driver.commit = commit_and_miscable
         assert "was in service and is now miscabled" in problem(await site.put_intent(with_mtu(4200)), 409)
         assert mtus(site) == [9000, 9000] and await site.states() == ["current", "reverted"]
 
@@ -219,16 +219,16 @@ async def test_operator_confirms_cancels_or_lets_time_run_out(tmp_path):
         await site.start()
         locked, edited = (site.boxes[name] for name in NCPS)
         operator = Writer("operator", "netconf", session=999)
-        await locked.store.lock(DatastoreName.CANDIDATE, operator)
+        await locked.store.lock(DatastoreId.CANDIDATE, operator)
         unfinished = Edit(
             Op.MERGE, (), from_json(edited.store.schema.root, interface("eth1", description="x"))
         )
-        await eventually(lambda: accepted(edited.store.edit(DatastoreName.CANDIDATE, [unfinished], operator)))
+        await eventually(lambda: accepted(edited.store.edit(DatastoreId.CANDIDATE, [unfinished], operator)))
         confirmed = ok(await site.api.post("confirm"))
         assert (confirmed["state"], confirmed["lagging"]) == ("applied", [])
         assert not any(box.store.pending for box in site.boxes.values())
         assert port_leaf(edited, "eth1", "description") is None and edited.store.candidate_dirty
-        await locked.store.unlock(DatastoreName.CANDIDATE, operator)
+        await locked.store.unlock(DatastoreId.CANDIDATE, operator)
         await edited.store.discard(operator)
 
         await site.apply(with_mtu(5000), confirm_s=600)
@@ -308,7 +308,7 @@ async def test_dry_run_asks_the_boxes_and_changes_nothing(tmp_path):
         async def refuse(box, _changes):
             raise BoxRefused(box, "table full")
 
-        site.controller.boxes.driver.stage = refuse
+        site.replica.boxes.driver.stage = refuse
         assert "ncp-1-[1-2]: table full" in problem(await site.put_intent(with_mtu(4200), dry_run=True), 409)
 
 
@@ -330,7 +330,7 @@ async def test_key_rotates_in_steps_that_peers_accept_and_is_never_shown(tmp_pat
             return check
 
         (old,), _ = keys()
-        site.controller.health_checks.append(watch)
+        site.replica.health_checks.append(watch)
         ok(await site.api.post("keys/rotate"))
         (new,), _ = keys()
         assert new != old and steps == [([old, new], old), ([old, new], new), ([new], new)]
@@ -365,7 +365,7 @@ async def test_two_edits_cannot_both_pass_one_check(tmp_path):
                     raise Refused("below the floor")
                 return current.document | {"drained": [end]}
 
-            return site.controller.changes.edit(Caller("test"), f"drain {end}", change)
+            return site.replica.changes.edit(Caller("test"), f"drain {end}", change)
 
         with pytest.raises(Refused, match="below the floor"):
             await drain("ncp-1-1:fab2")

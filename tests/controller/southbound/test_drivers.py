@@ -8,9 +8,9 @@ import pytest
 from ddcos.config import NodeChange, parse_path
 from ddcos.models import box_schema
 from ddcos.security.pki import Authority, new_host_key, public_host_key
-from ddcos_controller.inventory import Box
+from ddcos_controller.inventory import InventoryEntry
 from ddcos_controller.southbound.connections import Southbound
-from ddcos_controller.southbound.driver import BoxRefused, Outranked, Timer, Unreachable
+from ddcos_controller.southbound.driver import BoxRefused, StaleEpoch, Timer, Unreachable
 from ddcos_controller.southbound.gnmi import GnmiDriver
 from ddcos_controller.southbound.netconf import NetconfDriver
 from tests.agent.running import running_box
@@ -40,7 +40,9 @@ async def connect(request, box):
     made = []
 
     def driver(epoch=5, timeout_s=30, **entry):
-        made.append(Southbound(SimpleNamespace(boxes={NAME: Box(**box.inventory | entry)}), timeout_s))
+        made.append(
+            Southbound(SimpleNamespace(boxes={NAME: InventoryEntry(**box.inventory | entry)}), timeout_s)
+        )
         return request.param(made[-1], box_schema(), lambda: epoch)
 
     yield driver
@@ -89,9 +91,9 @@ async def test_newer_epoch_shuts_out_a_leader_in_mid_change(box, connect):
     old, new = connect(epoch=5), connect(epoch=6)
     await old.stage(NAME, set_mtu(4000))
     await new.fence(NAME)
-    with pytest.raises((Outranked, Unreachable)):
+    with pytest.raises((StaleEpoch, Unreachable)):
         await old.commit(NAME, None)
-    with pytest.raises(Outranked):
+    with pytest.raises(StaleEpoch):
         await old.stage(NAME, set_mtu(4000))
     await change(new, 5000)
     assert mtu(box) == 5000
@@ -128,7 +130,7 @@ async def test_box_that_restarted_is_reached_at_the_first_try(box, connect):
 
 
 async def test_call_to_a_box_that_is_replaced_meanwhile_fails_as_unreachable(box):
-    inventory = SimpleNamespace(boxes={NAME: Box(**box.inventory)})
+    inventory = SimpleNamespace(boxes={NAME: InventoryEntry(**box.inventory)})
     southbound = Southbound(inventory)
     reading = asyncio.create_task(
         GnmiDriver(southbound, box_schema(), lambda: 1).read(NAME, box.store.running)

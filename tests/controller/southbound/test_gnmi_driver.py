@@ -7,11 +7,11 @@ import pytest
 from grpc import StatusCode
 from pygnmi.spec.v080 import gnmi_pb2 as v080
 
-from ddcos.config import Confirm, DatastoreName, NodeChange, Writer, parse_path
+from ddcos.config import Confirm, DatastoreId, NodeChange, Writer, parse_path
 from ddcos.gnmi import service
 from ddcos.gnmi.errors import GnmiError, invalid, unimplemented
 from ddcos.models import box_schema
-from ddcos_controller.inventory import Box
+from ddcos_controller.inventory import InventoryEntry
 from ddcos_controller.southbound.connections import Southbound
 from ddcos_controller.southbound.driver import BoxRefused, Timer
 from ddcos_controller.southbound.gnmi import GnmiDriver
@@ -30,7 +30,7 @@ async def box(tmp_path):
 
 @pytest.fixture
 async def driver(box):
-    southbound = Southbound(SimpleNamespace(boxes={NAME: Box(**box.inventory)}), 30)
+    southbound = Southbound(SimpleNamespace(boxes={NAME: InventoryEntry(**box.inventory)}), 30)
     yield GnmiDriver(southbound, box_schema(), lambda: 5)
     await southbound.close()
 
@@ -96,7 +96,7 @@ async def test_a_commit_whose_reply_is_lost_is_not_taken_for_refused(box, staged
 
 
 async def test_another_writers_pending_commit_is_left_alone(box, staged):
-    await box.store.edit(DatastoreName.RUNNING, [], Writer("admin", "gnmi"), confirm=Confirm(600, "theirs"))
+    await box.store.edit(DatastoreId.RUNNING, [], Writer("admin", "gnmi"), confirm=Confirm(600, "theirs"))
     with pytest.raises(BoxRefused, match="awaits confirmation"):
         await staged.commit(NAME, Timer("one", 600))
     assert (mtu(box), box.store.pending.persist) == (9000, "theirs")

@@ -15,13 +15,13 @@ from ddcos.base.errors import BadInput, Refused
 from ddcos.security.pki import Authority
 from ddcos_controller.access.audit import Audit, AuditEntry
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store import FORMAT, Conflict, Damaged, StoreSettings, etcd_cluster, open_store
+from ddcos_controller.store import FORMAT, Conflict, DamagedRecord, StoreSettings, etcd_cluster, open_store
 from ddcos_controller.store.base import MAX_WRITES, batches
 from ddcos_controller.store.blobs import read_blob, write_blob
 from ddcos_controller.store.etcd import EtcdStore
 from ddcos_controller.store.etcd_loader import load_etcd3
 from ddcos_controller.store.sqlite import SqliteStore
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 from tests.controller.etcd import running_etcd
 from tests.support import eventually
 
@@ -85,9 +85,9 @@ async def test_value_larger_than_any_transaction_reads_back(store):
 
 
 async def test_mirror_follows_puts_and_deletions_by_others(store):
-    mirror = Mirror(store)
-    table = mirror.table("n", int)
-    following = asyncio.create_task(mirror.follow())
+    cache = WatchCache(store)
+    table = cache.table("n", int)
+    following = asyncio.create_task(cache.follow())
     await store.transact({"live/n/a": b"1", "live/n/b": b"0"})
     await eventually(lambda: dict(table) == {"a": 1, "b": 0})
     await store.transact({"live/n/a": None, "live/n/c": b"3"})
@@ -126,9 +126,9 @@ async def test_unknown_store_is_bad_input(url, tmp_path):
 
 async def test_mirror_recovers_from_a_compacted_watch(etcd, tmp_path):
     store = await open_store(etcd.settings("compacted"), tmp_path)
-    mirror = Mirror(store)
-    table = mirror.table("n", int)
-    await mirror.write({"live/n/old": b"1"})
+    cache = WatchCache(store)
+    table = cache.table("n", int)
+    await cache.write({"live/n/old": b"1"})
     await store.transact({"live/n/old": None})
     await store.transact({"live/n/new": b"2"})
     version = await store.transact({"other": b""})
@@ -137,7 +137,7 @@ async def test_mirror_recovers_from_a_compacted_watch(etcd, tmp_path):
         "127.0.0.1", etcd.ports[0], **files, grpc_options=[("grpc.enable_http_proxy", 0)]
     ) as client:
         client.compact(version, physical=True)
-    following = asyncio.create_task(mirror.follow())
+    following = asyncio.create_task(cache.follow())
     await eventually(lambda: dict(table) == {"new": 2})
     following.cancel()
     await store.close()
@@ -261,7 +261,7 @@ async def test_damaged_record_is_named_and_can_be_set_aside(settings, tmp_path):
     async with raw(settings, tmp_path) as store:
         value = (await store.get("live/job/1")).value
         await store.transact({"live/job/1": (damaged := value[:-1] + bytes([value[-1] ^ 1]))})
-    with pytest.raises(Damaged, match=r"live/job/1 is damaged.*--set-aside live/job/1"):
+    with pytest.raises(DamagedRecord, match=r"live/job/1 is damaged.*--set-aside live/job/1"):
         await open_store(settings, tmp_path)
     with pytest.raises(BadInput, match="cannot do without"):
         await open_store(replace(settings, set_aside=("live/ledger/fabric",)), tmp_path)
@@ -271,23 +271,23 @@ async def test_damaged_record_is_named_and_can_be_set_aside(settings, tmp_path):
 
 
 async def test_record_that_cannot_be_decoded_is_named(store):
-    mirror = Mirror(store)
-    mirror.table("n", int)
-    with pytest.raises(Damaged, match="live/n/a"):
-        await mirror.write({"live/n/a": b"{"})
-    assert "live/n/a" in mirror.trouble
+    cache = WatchCache(store)
+    cache.table("n", int)
+    with pytest.raises(DamagedRecord, match="live/n/a"):
+        await cache.write({"live/n/a": b"{"})
+    assert "live/n/a" in cache.trouble
 
 
 async def test_mirror_notices_a_record_that_went_back_though_the_store_went_on(tmp_path):
     store = await open_store(StoreSettings(), tmp_path)
-    mirror = Mirror(store)
-    await mirror.write({"live/n/a": b"1"})
+    cache = WatchCache(store)
+    await cache.write({"live/n/a": b"1"})
     with closing(sqlite3.connect(tmp_path / "controller.db", isolation_level=None)) as database:
         row = database.execute("SELECT * FROM entry WHERE key = 'live/n/a'").fetchone()
-        await mirror.write({"live/n/a": b"2"})
+        await cache.write({"live/n/a": b"2"})
         database.execute("REPLACE INTO entry VALUES (?, ?, ?)", row)
     with pytest.raises(Unavailable, match="gone back"):
-        await mirror.sync()
+        await cache.sync()
     await store.close()
 
 
@@ -338,13 +338,13 @@ async def test_etcd_that_is_full_or_wants_a_login_says_so(tmp_path):
             await open_store(login, tmp_path)
         (tmp_path / "password").write_text("secret\r\n")
         store = await open_store(login, tmp_path)
-        mirror = Mirror(store)
+        cache = WatchCache(store)
         cluster.kill(0)  # which forgets its tokens
         await asyncio.to_thread(cluster.heal)
-        await mirror.write({"live/n/a": b"1"})
+        await cache.write({"live/n/a": b"1"})
         with pytest.raises(Unavailable, match=r"is full.*alarm disarm"):
             for _ in range(100):
                 await store.transact({"large": bytes(400_000)})
         await store.probe()
-        assert mirror.reachable and "is full" in mirror.trouble
+        assert cache.reachable and "is full" in cache.trouble
         await store.close()

@@ -2,7 +2,7 @@ import asyncio
 
 from ddcos_controller.assurance.show import ports
 from ddcos_controller.intent.revisions import Revision
-from ddcos_controller.rollout.health import Trial
+from ddcos_controller.rollout.health import TrialCommit
 from ddcos_controller.rollout.health_check import begin_check
 from ddcos_controller.telemetry import collector
 from tests.support import eventually
@@ -54,7 +54,7 @@ async def test_dead_ncf_is_one_alarm_in_the_status_and_in_the_history(lab):
 
     await lab.power_on("ncf-1-1")
     await eventually(lambda: not lab.alarms and lab.telemetry.view.links_up == 160)
-    kinds = [spell.kind for spell in lab.telemetry.journal.cleared(0)]
+    kinds = [record.kind for record in lab.telemetry.history.cleared(0)]
     assert kinds.count("box-down") == 1 and "link-down" not in kinds
 
 
@@ -87,7 +87,7 @@ async def test_boxes_out_of_touch_are_stale_and_return_by_themselves(lab):
 
 
 async def test_box_that_hangs_with_its_connection_open_goes_stale(lab, monkeypatch):
-    monkeypatch.setattr(collector.Pace, "silence_s", 2.5)
+    monkeypatch.setattr(collector.SampleRate, "silence_s", 2.5)
     released = asyncio.Event()
 
     async def hang(_):
@@ -113,12 +113,12 @@ async def test_alarm_history_survives_a_restart(lab):
     assert [(a.resource, a.raised_s) for a in lab.telemetry.alarms()] == [
         ("ncp-1-1:fab1", raised["ncp-1-1:fab1"])
     ]
-    assert [spell.resource for spell in lab.telemetry.journal.cleared(0)] == ["ncp-1-2:fab2"]
+    assert [record.resource for record in lab.telemetry.history.cleared(0)] == ["ncp-1-2:fab2"]
 
 
 async def test_health_check_blames_a_change_for_lost_links_but_not_for_a_cut(lab):
     revision = Revision(0, lab.plan, ())
-    check = await begin_check(lab.telemetry, Trial(revision, revision, ["ncp-1-1"]))
+    check = await begin_check(lab.telemetry, TrialCommit(revision, revision, ["ncp-1-1"]))
     lab.rack.cut("ncp-1-1:fab2")
     await eventually(lambda: lab.alarms)
     assert await check() == []

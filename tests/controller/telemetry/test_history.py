@@ -25,7 +25,7 @@ async def test_a_box_that_boots_is_one_alarm_and_then_none(servers, box):
         return not servers.alarms
 
     await eventually(ended)
-    assert [(spell.kind, spell.resource) for spell in await servers.telemetry.cleared(0)] == [
+    assert [(record.kind, record.resource) for record in await servers.telemetry.cleared(0)] == [
         ("box-down", box)
     ]
 
@@ -40,7 +40,7 @@ async def test_a_cut_stays_under_a_box_that_dies_later(servers):
     assert (hidden.resource, hidden.under, hidden.raised_s) == (cut.resource, "ncf-1-1", cut.raised_s)
     await servers.power_on("ncf-1-1")
     await eventually(lambda: servers.telemetry.alarms() == [cut])
-    assert "link-down" not in [spell.kind for spell in await servers.telemetry.cleared(0)]
+    assert "link-down" not in [record.kind for record in await servers.telemetry.cleared(0)]
 
 
 async def test_no_alarm_clears_while_nothing_is_heard(servers):
@@ -65,10 +65,10 @@ async def test_a_step_of_the_wall_clock_changes_no_age_and_no_window(servers, mo
     await eventually(lambda: not servers.alarms)
     true_time = time.time
     monkeypatch.setattr(time, "time", lambda: true_time() + step_s)
-    servers.telemetry.journal.prune(servers.telemetry.clock.now())
+    servers.telemetry.history.prune(servers.telemetry.clock.now())
     for _ in range(2):
-        (spell,) = await servers.telemetry.cleared(time.time() - 60)
-        assert time.time() - 60 < spell.raised_s < spell.cleared_s < time.time()
+        (record,) = await servers.telemetry.cleared(time.time() - 60)
+        assert time.time() - 60 < record.raised_s < record.cleared_s < time.time()
         assert await servers.causes(since_s=time.time() - 60) == [("lost-carrier", "ncp-1-1:eth1")]
         assert await servers.causes(since_s=time.time() - 120, until_s=time.time() - 60) == []
         await servers.unwatch()
@@ -88,14 +88,14 @@ async def test_an_emptied_or_damaged_history_is_an_alarm_until_it_is_moved_away(
     (alarm,) = telemetry.alarms()
     assert alarm.kind == "store-failing" and "history.damaged" in alarm.text
     (tmp_path / "history.damaged").unlink()
-    telemetry.journal.file.look_for_damaged()
+    telemetry.history.file.look_for_damaged()
     assert telemetry.alarms() == []
     await telemetry.close()
 
 
 async def test_a_full_disk_is_an_alarm_and_a_gap_in_the_history(servers):
     telemetry = servers.telemetry
-    db: sqlite3.Connection = telemetry.journal.file._db
+    db: sqlite3.Connection = telemetry.history.file._db
     db.execute("PRAGMA max_page_count = 1")
     for port in range(1, 37):
         servers.rack.cut(f"ncp-1-3:eth{port}")
@@ -104,7 +104,7 @@ async def test_a_full_disk_is_an_alarm_and_a_gap_in_the_history(servers):
     assert (await servers.diagnose("ncp-1-1")).verdict == "unknown"
 
     db.execute("PRAGMA max_page_count = 100000")
-    telemetry.journal.still_watching(telemetry.clock.now())
+    telemetry.history.still_watching(telemetry.clock.now())
     await eventually(lambda: servers.alarms == [("host-port-down", "ncp-1-3")])
     assert (await servers.diagnose("ncp-1-1", since_s=time.time())).verdict == "clean"
     assert db.execute("SELECT COUNT(*) FROM port_spells").fetchone() == (36,)

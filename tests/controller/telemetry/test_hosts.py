@@ -8,8 +8,8 @@ from ddcos.packets import ip
 from ddcos.packets.lldp import Lldpdu
 from ddcos_controller.telemetry import hosts
 from ddcos_controller.telemetry.host_list import host_list
-from ddcos_controller.telemetry.lldp import Roster, Verdict
-from ddcos_controller.telemetry.state import Lldp
+from ddcos_controller.telemetry.lldp import HostPlan, LldpMatch
+from ddcos_controller.telemetry.state import LldpNeighbor
 from tests.controller.running import plan
 from tests.controller.telemetry.servers import INTENT
 from tests.support import eventually
@@ -46,7 +46,7 @@ async def test_a_dead_nic_keeps_its_age_while_its_server_restarts(servers):
     await eventually(lambda: shown(servers) == [("host-port-down", "ncp-1-1:eth1", "gpu-001")])
     servers.rack.mend("ncp-1-1:eth1")
     await eventually(lambda: servers.telemetry.alarms() == [before])
-    assert [spell.host for spell in await servers.telemetry.cleared(0)] == ["gpu-001:nic0"]
+    assert [record.host for record in await servers.telemetry.cleared(0)] == ["gpu-001:nic0"]
 
 
 async def test_only_a_port_that_had_carrier_is_missed_after_the_controller_restarts(servers, monkeypatch):
@@ -167,8 +167,8 @@ async def test_an_ncp_that_was_down_names_its_hosts_in_the_history(servers):
     await servers.power_on("ncp-1-2")
     await servers.converged()
     await eventually(lambda: not servers.alarms)
-    (spell,) = await servers.telemetry.cleared(0)
-    assert spell.host == "gpu-[001-004]:nic1" and spell.host in spell.text
+    (record,) = await servers.telemetry.cleared(0)
+    assert record.host == "gpu-[001-004]:nic1" and record.host in record.text
 
 
 @pytest.mark.parametrize(("placed", "alarms"), [(0, [("wrong-tenant", "ncp-1-1", "gpu-001:nic0")]), (1, [])])
@@ -203,26 +203,32 @@ async def test_one_rails_address_on_the_other_rail_is_a_finding(servers):
 
 
 PORT = Endpoint("ncp-1-1", "eth1")
-ROSTER = Roster(
+ROSTER = HostPlan(
     {PORT: "gpu-1:ens1", Endpoint("ncp-1-2", "eth1"): "gpu-1:ens2", Endpoint("ncp-1-1", "eth2"): "gpu-2:ens1"}
 )
-FIRMWARE, BMC = Lldp("", MAC), Lldp("gpu-1-bmc", MAC, "eth0")
+FIRMWARE, BMC = LldpNeighbor("", MAC), LldpNeighbor("gpu-1-bmc", MAC, "eth0")
 
 
 @pytest.mark.parametrize(
     ("speakers", "verdict"),
     [
-        ([FIRMWARE, BMC, Lldp("GPU-1.example.net", MAC, "ens1")], Verdict.RIGHT),
-        ([Lldp("gpu-1", "ens1", "rail 0"), Lldp("some-dpu", "p0")], Verdict.RIGHT),
-        ([Lldp("gpu-1", MAC, "ens2")], Verdict.WRONG),
-        ([Lldp("gpu-1", MAC, "Interface 4 as ens2"), Lldp("gpu-1", MAC, "bond0")], Verdict.WRONG),
-        ([FIRMWARE, Lldp("gpu-2", MAC, "ens1")], Verdict.WRONG),
-        ([Lldp("gpu-2-bmc", MAC)], Verdict.WRONG),
-        ([Lldp("db-1", "eno1")], Verdict.WRONG),
-        ([Lldp("gpu-1", "ens1"), Lldp("gpu-2", "ens1")], Verdict.SHARED),
-        ([Lldp("gpu-1", MAC)], Verdict.UNSURE),
-        ([Lldp("gpu-1", "enp65s0np0")], Verdict.UNSURE),
-        ([FIRMWARE, BMC, Lldp("idrac-7X2K9", MAC), Lldp("localhost.localdomain", MAC)], Verdict.UNHEARD),
+        ([FIRMWARE, BMC, LldpNeighbor("GPU-1.example.net", MAC, "ens1")], LldpMatch.RIGHT),
+        ([LldpNeighbor("gpu-1", "ens1", "rail 0"), LldpNeighbor("some-dpu", "p0")], LldpMatch.RIGHT),
+        ([LldpNeighbor("gpu-1", MAC, "ens2")], LldpMatch.WRONG),
+        (
+            [LldpNeighbor("gpu-1", MAC, "Interface 4 as ens2"), LldpNeighbor("gpu-1", MAC, "bond0")],
+            LldpMatch.WRONG,
+        ),
+        ([FIRMWARE, LldpNeighbor("gpu-2", MAC, "ens1")], LldpMatch.WRONG),
+        ([LldpNeighbor("gpu-2-bmc", MAC)], LldpMatch.WRONG),
+        ([LldpNeighbor("db-1", "eno1")], LldpMatch.WRONG),
+        ([LldpNeighbor("gpu-1", "ens1"), LldpNeighbor("gpu-2", "ens1")], LldpMatch.SHARED),
+        ([LldpNeighbor("gpu-1", MAC)], LldpMatch.UNSURE),
+        ([LldpNeighbor("gpu-1", "enp65s0np0")], LldpMatch.UNSURE),
+        (
+            [FIRMWARE, BMC, LldpNeighbor("idrac-7X2K9", MAC), LldpNeighbor("localhost.localdomain", MAC)],
+            LldpMatch.UNHEARD,
+        ),
     ],
 )
 def test_all_of_a_ports_speakers_are_judged(speakers, verdict):

@@ -7,7 +7,7 @@ from ddcos.packets import ip
 from ddcos.sdk.tables import BlockKey, Table, Write
 from ddcos_agent.core.l3 import punts
 from ddcos_controller.telemetry import collector
-from ddcos_controller.telemetry.cell_ledger import CellLedger
+from ddcos_controller.telemetry.cell_accounting import CellAccounting
 from ddcos_controller.telemetry.state import BoxState
 from tests.agent.running import TESTER
 from tests.controller.api.web.planned import planned_view
@@ -19,7 +19,7 @@ from tests.support import eventually
 
 @pytest.fixture(autouse=True)
 def quick_samples(monkeypatch):
-    monkeypatch.setattr(collector, "PACES", (collector.Pace(12, 0.2, 0.2, 30, 0.5),))
+    monkeypatch.setattr(collector, "PACES", (collector.SampleRate(12, 0.2, 0.2, 30, 0.5),))
 
 
 async def ping(lab):
@@ -130,7 +130,7 @@ async def test_counters_that_are_reset_or_away_make_no_finding(servers):
 
 
 def test_steady_traffic_that_is_sampled_out_of_step_blames_only_the_lossy_cable():
-    view, ledger, cells_per_s = planned_view("small"), CellLedger(), 10**7
+    view, accounting, cells_per_s = planned_view("small"), CellAccounting(), 10**7
     for second in range(60):
         for number, (name, peers) in enumerate(view.peers.items()):
             at_s, state = second + number / 7, BoxState()
@@ -138,8 +138,8 @@ def test_steady_traffic_that_is_sampled_out_of_step_blames_only_the_lossy_cable(
                 lost = 0.2 * max(0, at_s - 10) if (name, port) == ("ncp-1-2", "fab3") else 0
                 state.link_counts[port].out_cells = int(at_s * cells_per_s)
                 state.link_counts[port].in_cells = int((at_s - lost) * cells_per_s)
-            ledger.sample(name, state, peers, 2, at_s)
-        found = ledger.lost(view, 10, 2, second + 0.9) if second > 12 else {}
+            accounting.sample(name, state, peers, 2, at_s)
+        found = accounting.lost(view, 10, 2, second + 0.9) if second > 12 else {}
         assert {str(cable.lower) for cable in found} <= {"ncp-1-2:fab3"}
     assert 0 < sum(found.values()) <= 0.2 * 50 * cells_per_s
 

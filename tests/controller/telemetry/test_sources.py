@@ -14,13 +14,13 @@ async def test_another_services_alarm_stands_for_as_long_as_it_gives_it(tmp_path
     assert [alarm.text for alarm in telemetry.alarms()] == ["it ends in 3 days"]
     given.clear()
     assert telemetry.alarms() == []
-    assert [spell.kind for spell in telemetry.journal.cleared(0)] == [CERTIFICATE_EXPIRING]
+    assert [record.kind for record in telemetry.history.cleared(0)] == [CERTIFICATE_EXPIRING]
     await telemetry.close()
 
 
 async def test_a_store_that_cannot_be_written_is_an_alarm_with_its_cause(tmp_path, slow_sampling):
     async with running_site(tmp_path) as site:
-        with closing(sqlite3.connect(site.controller.folder / "controller.db")) as db:
+        with closing(sqlite3.connect(site.replica.folder / "controller.db")) as db:
             db.execute("CREATE TRIGGER t BEFORE INSERT ON entry BEGIN SELECT RAISE(FAIL, 'worn out'); END")
             assert (await site.api.post("tokens", json={"name": "noc"})).is_error
             (alarm,) = [each for each in (await site.get("status"))["alarms"] if each["resource"] == "store"]

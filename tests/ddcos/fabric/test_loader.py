@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from ddcos.cli import main as cli
-from ddcos.documents.problems import BadDocument, DocumentError
+from ddcos.documents.problems import DocumentError, Malformed
 from ddcos.documents.reader import MAX_BYTES
 from ddcos.fabric.design.summary import summarize
 from ddcos.fabric.intent.model import Intent
@@ -86,7 +86,7 @@ def test_text_stays_text():
     ],
 )
 def test_a_mistake_is_given_its_file_line_and_fix(old, new, words):
-    with pytest.raises(BadDocument) as caught:
+    with pytest.raises(Malformed) as caught:
         parse_fabric(FEATURES.replace(old, new, 1), "site.yaml")
     line = FEATURES[: FEATURES.index(old)].count("\n") + 1
     assert str(caught.value).startswith(f"site.yaml:{line}: ")
@@ -94,7 +94,7 @@ def test_a_mistake_is_given_its_file_line_and_fix(old, new, words):
 
 
 def test_several_mistakes_are_reported_together():
-    with pytest.raises(BadDocument, match=r"(?s)intent:4: .*\nintent:11: "):
+    with pytest.raises(Malformed, match=r"(?s)intent:4: .*\nintent:11: "):
         parse_fabric(FEATURES.replace("pods: 1", "pods: x").replace("9000", "y"))
 
 
@@ -117,7 +117,7 @@ def test_several_mistakes_are_reported_together():
     ids=range(9),
 )
 def test_unreadable_or_endless_input_is_refused(data, words):
-    with pytest.raises(BadDocument, match=words):
+    with pytest.raises(Malformed, match=words):
         parse_fabric(data)
 
 
@@ -157,7 +157,7 @@ def test_a_platform_from_the_users_folder_travels_inside_the_intent(tmp_path, mo
     jsonschema.validate(sent, Intent.model_json_schema())
 
     (tmp_path / "mine.yaml").write_text(mine.replace("fans", "fens"))
-    with pytest.raises(BadDocument, match=r"mine.yaml:9: fens: unknown key; did you mean 'fans'"):
+    with pytest.raises(Malformed, match=r"mine.yaml:9: fens: unknown key; did you mean 'fans'"):
         parse_fabric(data)
     monkeypatch.delenv("DDCOS_PLATFORMS")
     assert parse_fabric(json.dumps(sent)).host_port_count == 80

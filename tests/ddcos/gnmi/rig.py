@@ -11,7 +11,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from ddcos.config import Datastore, DatastoreName, Edit, Op, Writer, from_json, load_schema
+from ddcos.config import Datastore, DatastoreId, Edit, Op, Writer, from_json, load_schema
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.path import join_messages, parse_path
@@ -52,7 +52,7 @@ async def sample_store():
         {"name": "eth2", "type": ETHERNET},
     ]
     tree = from_json(schema().root, {"ietf-interfaces:interfaces": {"interface": ports}})
-    await store.edit(DatastoreName.RUNNING, [Edit(Op.REPLACE, (), tree)], Writer("test", "test", 0))
+    await store.edit(DatastoreId.RUNNING, [Edit(Op.REPLACE, (), tree)], Writer("test", "test", 0))
     return store
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from ddcos.config import Confirm, ConfirmEvent, DatastoreName, Edit, Op, Writer
+from ddcos.config import Confirm, ConfirmEvent, DatastoreId, Edit, Op, Writer
 from ddcos.gnmi.extension import CommitOptions
 from tests.ddcos.gnmi.rig import ETH1, fails
 from tests.support import eventually
@@ -65,7 +65,7 @@ async def test_a_new_duration_replaces_the_time_left(rig):
 
 async def test_a_new_duration_outlasts_the_old_deadline(rig):
     who = Writer("admin", "gnmi")
-    await rig.store.edit(DatastoreName.RUNNING, [Edit(Op.REPLACE, (), {})], who, confirm=Confirm(0.05, "a"))
+    await rig.store.edit(DatastoreId.RUNNING, [Edit(Op.REPLACE, (), {})], who, confirm=Confirm(0.05, "a"))
     await rig.store.restart_timer(who, "a", 600)
     await asyncio.sleep(0.1)
     await rig.admin.set(extension=step("confirm"))

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from ddcos.config import DataError, DatastoreName, Writer
+from ddcos.config import DataError, DatastoreId, Writer
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.extension import CommitOptions
 from ddcos.gnmi.stubs import gnmi_pb2 as pb
@@ -178,7 +178,7 @@ async def test_a_lower_election_id_is_refused(rig):
 
 
 async def test_a_netconf_lock_holds_off_a_set(rig):
-    await rig.store.lock(DatastoreName.RUNNING, Writer("admin", "netconf", rig.store.new_session()))
+    await rig.store.lock(DatastoreId.RUNNING, Writer("admin", "netconf", rig.store.new_session()))
     await fails("FAILED_PRECONDITION", rig.admin.set(delete=[DESCRIPTION]))
 
 

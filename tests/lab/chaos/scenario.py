@@ -10,7 +10,7 @@ from ddcos.fabric.loader import load_fabric
 from ddcos.sdk.tables import BlockKey, Route, route_part
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos import invariants
-from ddcos_lab.chaos.world import World
+from ddcos_lab.chaos.world import ChaosFabric
 from tests.support import EXAMPLES
 
 LONG_S = 300
@@ -29,7 +29,7 @@ def scenario(fabric="small", modes=("programmed", "learning")):
             async def play():
                 crashes = []
                 asyncio.get_running_loop().set_exception_handler(lambda _, context: crashes.append(context))
-                async with World(example(fabric), learning=mode == "learning") as world:
+                async with ChaosFabric(example(fabric), learning=mode == "learning") as world:
                     await world.settle()
                     await asyncio.sleep(10)
                     await steps(world)

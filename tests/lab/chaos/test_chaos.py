@@ -34,7 +34,7 @@ FIXED_SET = [
 ONCE_FAILED = [
     ("small", 128, False),  # one grace time begins as another ends
     ("small", 108, True),  # the floor, when a dead agent has left links isolated
-    ("small", 153, True),  # a one-way link whose deaf end has no agent
+    ("small", 153, True),  # a one-way link whose receiving end has no agent
     ("small", 162, True),  # a noisy link, drained at an end that has no agent
     ("small", 312, False),  # duplicated greetings, answered on every link, bred without bound
     ("small", 626, True),  # the floor, when only the far end knows that links are one-way

@@ -8,7 +8,7 @@ import pytest
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos import invariants
-from ddcos_lab.chaos.world import World
+from ddcos_lab.chaos.world import ChaosFabric
 from tests.support import EXAMPLES
 
 
@@ -27,7 +27,7 @@ def test_tables_follow_any_set_of_cuts_and_dead_ncfs(example, rounds, learning):
     chance = random.Random(example)
 
     async def scenario():
-        async with World(fabric, learning=learning) as world:
+        async with ChaosFabric(fabric, learning=learning) as world:
             await world.settle()
             healthy = snapshot(world)
             for _ in range(rounds):

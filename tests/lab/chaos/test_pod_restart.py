@@ -4,7 +4,7 @@ import asyncio
 
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos import invariants
-from ddcos_lab.chaos.world import World
+from ddcos_lab.chaos.world import ChaosFabric
 from tests.lab.chaos.scenario import example
 
 AWAY_S = 0.1
@@ -14,7 +14,7 @@ INTERVAL_S = 0.03
 
 def test_restarting_every_agent_of_the_pod_under_ping_loses_no_frame_and_writes_nothing():
     async def restart_each():
-        async with World(example("pod")) as world:
+        async with ChaosFabric(example("pod")) as world:
             await world.settle()
             writes, ncps = world.writes(), [box.name for box in world.fabric.topology.ncps]
             assert len(world.configs) == 136

@@ -30,14 +30,14 @@ FAULTS = {
 def sure(bench):
     """The pairs of NCPs for which the rack does not follow a cell, and where it says that it arrives."""
     ncps = [box.name for box in bench.fabric.topology.ncps]
-    paths = bench.chips[A].world.sure_paths
+    paths = bench.chips[A].world.path_cache
     found = {(a, b): paths.arrival(bench.chips[a], bench.id(b)) for a in ncps for b in ncps if a != b}
     return {pair: chip for pair, chip in found.items() if chip}
 
 
 def wait_out_the_change(bench):
     for _ in range(QUIET_CELLS):
-        bench.chips[A].world.sure_paths.arrival(bench.chips[A], bench.id(B))
+        bench.chips[A].world.path_cache.arrival(bench.chips[A], bench.id(B))
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -14,7 +14,7 @@ from ddcos_lab.realhosts import namespace
 from tests.support import missing, require
 
 MAC = "02:00:00:00:00:01"
-SETTINGS = namespace.Settings(
+SETTINGS = namespace.NetnsSettings(
     name="gpu-001",
     nics=[
         namespace.NicSettings(

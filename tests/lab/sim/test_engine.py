@@ -7,8 +7,8 @@ from ddcos.base.errors import Refused
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab.hardware.chip import egress, voq
 from ddcos_lab.sim.engine import cells
-from ddcos_lab.sim.programming import Faults, program
-from ddcos_lab.sim.settings import Balance, FabricKind, Shape
+from ddcos_lab.sim.programming import SimFaults, program
+from ddcos_lab.sim.settings import Balance, ClosShape, FabricKind
 from tests.support import EXAMPLES
 
 DDC, ECMP = FabricKind
@@ -22,7 +22,7 @@ def test_closed_forms_hold_within_two_percent_in_both_models():
 
 @pytest.mark.parametrize("work", ["permutation,size=16MB", "all-to-all,size=16MB"])
 def test_the_models_agree_on_long_flows_through_damaged_spines(work):
-    faults = Faults(dead=("spine-1-1", "spine-2-[1-2]"))
+    faults = SimFaults(dead=("spine-1-1", "spine-2-[1-2]"))
     snapshot = program(load_fabric(EXAMPLES / "two-stage.yaml"), faults)
     packets, fluid = run(snapshot, work), run_flow_model(snapshot, work)
     assert packets.completion_us == pytest.approx(fluid.completion_us, rel=0.05)
@@ -140,7 +140,7 @@ def test_ecmp_gives_about_six_tenths_of_the_ddc_and_wider_choices_give_more():
 
 
 def test_spraying_reorders_and_plain_go_back_n_pays_for_it(small):
-    choices = {"fabric": ECMP, "balance": Balance.PACKET, "shape": Shape(16, 16)}
+    choices = {"fabric": ECMP, "balance": Balance.PACKET, "shape": ClosShape(16, 16)}
     tolerant, strict = (run(small, "permutation,size=1MB", reorder_packets=n, **choices) for n in (None, 0))
     assert tolerant.out_of_order > 0 == tolerant.retransmitted == strict.drops
     assert strict.retransmitted > 0 and strict.completion_us > 1.5 * tolerant.completion_us
@@ -155,7 +155,7 @@ def test_flowlets_move_only_after_a_gap(small):
 
 
 def test_the_default_leaf_spine_has_the_ddcs_bandwidth_and_its_faults():
-    snapshot = build(2, 4, platform=rig.NCP_400G, faults=Faults(dead=("ncf-1-1",)))
+    snapshot = build(2, 4, platform=rig.NCP_400G, faults=SimFaults(dead=("ncf-1-1",)))
     result = run(snapshot, "permutation,size=1MB", fabric=ECMP)
     assert "15 × 400G" in result.description
     assert not any(link.link.startswith("spine-1>") for link in result.links)

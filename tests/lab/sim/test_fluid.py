@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab.sim.fluid import FlowModel
-from ddcos_lab.sim.programming import Faults, program
+from ddcos_lab.sim.programming import SimFaults, program
 from ddcos_lab.sim.snapshot import Snapshot
 from tests.support import EXAMPLES
 
@@ -18,7 +18,7 @@ LINK_GBPS = 200 * 4096 / 4442
 
 @pytest.fixture(scope="module")
 def damaged():
-    faults = Faults(cut=("ncp-1-1:fab[1-17]", "ncp-2-2:fab[3-9]"), dead=("spine-2-1", "spine-3-[1-2]"))
+    faults = SimFaults(cut=("ncp-1-1:fab[1-17]", "ncp-2-2:fab[3-9]"), dead=("spine-2-1", "spine-3-[1-2]"))
     return program(load_fabric(EXAMPLES / "two-stage.yaml"), faults)
 
 

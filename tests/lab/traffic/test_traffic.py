@@ -9,11 +9,11 @@ import pytest
 
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab import virtual_time
-from ddcos_lab.chaos.world import World
+from ddcos_lab.chaos.world import ChaosFabric
 from ddcos_lab.sim.snapshot import read_snapshot
 from ddcos_lab.traffic import rates, runner
 from ddcos_lab.traffic.frames import send_flows
-from ddcos_lab.traffic.pattern import Pattern, Shape
+from ddcos_lab.traffic.pattern import PatternShape, TrafficPattern
 from tests.support import EXAMPLES
 
 SMALL, FEATURES = (load_fabric(EXAMPLES / name) for name in ("small.yaml", "features.yaml"))
@@ -24,7 +24,9 @@ LINE_PACKETS_PER_S = 200e9 / 8 / (4096 + 44 + 42)
 
 
 def everyone(fabric, shape, load=0.5):
-    return Pattern(shape, tuple(str(port.endpoint) for port in fabric.all_host_ports()), None, load, 26)
+    return TrafficPattern(
+        shape, tuple(str(port.endpoint) for port in fabric.all_host_ports()), None, load, 26
+    )
 
 
 @pytest.fixture
@@ -37,7 +39,7 @@ def simulate(monkeypatch):
 
     def run(fabric, scenario):
         async def in_world():
-            async with World(fabric) as world:
+            async with ChaosFabric(fabric) as world:
                 await world.settle()
                 await scenario(world)
 
@@ -60,7 +62,7 @@ def counted(world, end):
 
 def test_all_to_all_loads_every_port_and_link_evenly_and_congests_nothing(simulate):
     async def scenario(world):
-        await running(world, everyone(SMALL, Shape.ALL_TO_ALL))
+        await running(world, everyone(SMALL, PatternShape.ALL_TO_ALL))
         counters = world.rack.chips["ncp-1-1"].read_counters()
         each = pytest.approx(10 * 0.5 * LINE_PACKETS_PER_S, rel=0.01)
         assert [(port.in_packets, port.out_packets) for port in counters.ports.values()] == [
@@ -90,7 +92,7 @@ def test_a_modelled_incast_queues_marks_and_pauses_as_one_of_real_frames_does(si
     found = {}
 
     async def modelled(world):
-        traffic = await running(world, Pattern(Shape.INCAST, SENDERS, TARGET, 1.0, 26))
+        traffic = await running(world, TrafficPattern(PatternShape.INCAST, SENDERS, TARGET, 1.0, 26))
         assert traffic.summary.congested == (TARGET,)
         assert counted(world, TARGET).out_packets == pytest.approx(10 * LINE_PACKETS_PER_S, rel=0.01)
         found["model"] = signs(world, 10)
@@ -110,7 +112,7 @@ def test_a_modelled_incast_queues_marks_and_pauses_as_one_of_real_frames_does(si
 
 def test_an_incast_with_a_lossy_dscp_drops_the_excess_and_is_counted_as_misplaced(simulate):
     async def scenario(world):
-        await running(world, Pattern(Shape.INCAST, SENDERS, TARGET, 1.0, 0))
+        await running(world, TrafficPattern(PatternShape.INCAST, SENDERS, TARGET, 1.0, 0))
         sender = counted(world, SENDERS[0])
         assert sender.in_discards == pytest.approx(7 / 8 * sender.in_packets, rel=0.01)
         assert sender.roce_in_lossy_packets == pytest.approx(10 * LINE_PACKETS_PER_S, rel=0.01)
@@ -130,7 +132,7 @@ def test_rates_follow_faults_and_storms_and_counters_stay_when_traffic_stops(sim
         def on_link(number):
             return lambda: world.rack.chips["ncp-1-1"].read_counters().links[number].out_cells
 
-        traffic = await running(world, everyone(SMALL, Shape.ALL_TO_ALL, 0.3))
+        traffic = await running(world, everyone(SMALL, PatternShape.ALL_TO_ALL, 0.3))
         healthy = await growth(world, on_link(39))
         await world.power_off("ncf-1-1")
         assert await growth(world, on_link(0)) == 0
@@ -151,11 +153,11 @@ def test_rates_follow_faults_and_storms_and_counters_stay_when_traffic_stops(sim
     simulate(SMALL, scenario)
 
 
-@pytest.mark.parametrize("shape", [Shape.ALL_TO_ALL, Shape.RING])
+@pytest.mark.parametrize("shape", [PatternShape.ALL_TO_ALL, PatternShape.RING])
 def test_patterns_stay_within_tenants(simulate, shape):
     async def scenario(world):
         ends = tuple(f"ncp-1-{box}:eth{port}" for port in (1, 9) for box in (1, 2))
-        traffic = await running(world, Pattern(shape, ends, None, 0.5, 26))
+        traffic = await running(world, TrafficPattern(shape, ends, None, 0.5, 26))
         assert (traffic.summary.flows, traffic.summary.stranded_flows) == (4, 0)
         assert traffic.summary.carried_gbps == pytest.approx(traffic.summary.offered_gbps)
 
@@ -166,7 +168,9 @@ def test_a_large_fabric_counts_a_bounded_sample_of_voqs_that_covers_every_port(s
     monkeypatch.setattr(rates, "COUNTED_VOQS", 0)
 
     async def scenario(world):
-        boxes, _ = rates.counter_rates(read_snapshot(world.rack), everyone(SMALL, Shape.ALL_TO_ALL), (), 1.0)
+        boxes, _ = rates.counter_rates(
+            read_snapshot(world.rack), everyone(SMALL, PatternShape.ALL_TO_ALL), (), 1.0
+        )
         samples = [box.voqs.keys for box in boxes.values() if box.voqs]
         assert [len(sample) for sample in samples] == [64] * 4
         assert len({key for sample in samples for key in sample}) == 144
@@ -178,7 +182,7 @@ def test_memory_is_flat_however_often_the_rates_change(simulate):
     async def scenario(world):
         async def change(times):
             for _ in range(times):
-                (await running(world, everyone(SMALL, Shape.ALL_TO_ALL), 0)).stop()
+                (await running(world, everyone(SMALL, PatternShape.ALL_TO_ALL), 0)).stop()
             await asyncio.sleep(1)
             gc.collect()
             only_traffic = [tracemalloc.Filter(True, "*/traffic/*", all_frames=True)]

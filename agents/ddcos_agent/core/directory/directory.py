@@ -66,7 +66,7 @@ class Directory:
         self._context = context
         self._programmer = programmer
         self._config = config
-        self._keepalive_interval_s = config.timers.keepalive_interval_s
+        self._interval_s = config.timers.interval_s
         self._own = config.switch_id
         self._keyring = keyring(config.keys)
         self._incarnation = context.token()
@@ -87,7 +87,7 @@ class Directory:
         if config.keys != self._config.keys:
             self._keyring = keyring(config.keys)
             self._outgoing.update(dict.fromkeys(self._peers.values(), True))
-        self._config, self._keepalive_interval_s = config, config.timers.keepalive_interval_s
+        self._config, self._interval_s = config, config.timers.interval_s
 
     def inherit(self) -> None:
         """Keeps each peer's entries as the chip has them, until its record arrives or the grace time ends."""
@@ -246,8 +246,8 @@ class Directory:
     def keepalive_timer(self) -> None:
         """Sends this interval's share of the digests, and forgets peers silent for the grace time."""
         timers, now_s = self._config.timers, self._context.now_s
-        keepalives = max(1, int(timers.digest_s / timers.keepalive_interval_s))
-        overdue_s = timers.digest_s + timers.keepalive_interval_s
+        keepalives = max(1, int(timers.digest_s / timers.interval_s))
+        overdue_s = timers.digest_s + timers.interval_s
         self._keepalives += 1
         for turn, peer in enumerate(self._peers.values(), self._keepalives):
             silence_s = now_s - peer.heard_s
@@ -317,7 +317,7 @@ class Directory:
         elif ask or peer not in self._waiting or not peer.attempts:
             if peer not in self._waiting:
                 self._waiting[peer], peer.attempts = None, 0
-            peer.back_off(context.now_s, self._keepalive_interval_s)
+            peer.back_off(context.now_s, self._interval_s)
             if peer.retry_s < self.due_s:
                 self.due_s = peer.retry_s
 
@@ -340,7 +340,7 @@ class Directory:
         for switch_id, peer in sorted(self._peers.items()):
             if not peer.incarnation and not peer.expired and peer.record is NO_RECORD:
                 continue
-            overdue = context.now_s - peer.heard_s > timers.digest_s + 2 * timers.keepalive_interval_s
+            overdue = context.now_s - peer.heard_s > timers.digest_s + 2 * timers.interval_s
             if peer.expired:
                 state = PeerState.EXPIRED
             elif not peer.incarnation or peer.refused or overdue or not self._reach >> switch_id & 1:

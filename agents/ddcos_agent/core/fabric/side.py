@@ -135,7 +135,7 @@ class FabricSide:
 
     def keepalive_timer(self) -> None:
         if self.steers:
-            self._adjacencies.keepalive_timer(self._config.timers.keepalive_interval_s)
+            self._adjacencies.keepalive_timer(self._config.timers.interval_s)
 
     def process(self) -> None:
         links, now_s = self.links, self._context.now_s
@@ -160,7 +160,7 @@ class FabricSide:
         self._program()
         if self.steers:
             self.reachability.process()
-            self._adjacencies.process(self._config.timers.keepalive_interval_s)
+            self._adjacencies.process(self._config.timers.interval_s)
         self.status.process()
 
     def _await_activation(self, opened: LinkSet) -> None:

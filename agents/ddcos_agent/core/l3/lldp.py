@@ -52,7 +52,7 @@ class LldpNeighbors:
                 if context.now_s - heard_s > lldp.ttl_s:
                     del heard[key]
                     context.changes.hosts = True
-        if self._send_s <= context.now_s + self._config.timers.keepalive_interval_s / 2:
+        if self._send_s <= context.now_s + self._config.timers.interval_s / 2:
             self._send_s = context.now_s + INTERVAL_S
             for port in self._config.ports:
                 self._send(port)

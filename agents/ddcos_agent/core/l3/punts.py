@@ -34,13 +34,13 @@ class PuntHandler:
     ) -> None:
         self._context = context
         self._programmer = programmer
-        self._neighbors = neighbors
+        self._table = neighbors
         self._lldp = lldp
         self._link_local = nd.link_local(neighbors.mac)
         self._resolutions: dict[tuple[str, str], _Resolution] = {}
 
     def frame(self, punted: HostFrame) -> None:
-        port = self._neighbors.ports.get(punted.port)
+        port = self._table.ports.get(punted.port)
         if port is None or not port.enabled or port.name not in self._context.ports_up:
             self._context.counters.refuse("host-unknown-port")
             return
@@ -60,18 +60,16 @@ class PuntHandler:
         self._context.dirty = True
 
     def _is_own(self, port: str, address: str) -> bool:
-        return address == self._link_local or any(
-            each.own == address for each in self._neighbors.subnets[port]
-        )
+        return address == self._link_local or any(each.own == address for each in self._table.subnets[port])
 
     def _arp(self, port: HostPort, message: arp.Arp) -> None:
         # A host that checks whether an address is free has none yet (RFC 5227).
         checking = message.sender_address == "0.0.0.0"
-        if not checking and not self._neighbors.learn(port.name, message.sender_address, message.sender_mac):
+        if not checking and not self._table.learn(port.name, message.sender_address, message.sender_mac):
             return
         if message.operation == arp.REQUEST and self._is_own(port.name, message.target_address):
-            self._send(HostFrame(port.name, arp.reply(self._neighbors.mac, message)))
-            self._neighbors.greeted(port.name, message.sender_mac)
+            self._send(HostFrame(port.name, arp.reply(self._table.mac, message)))
+            self._table.greeted(port.name, message.sender_mac)
 
     def _discovery(
         self, port: HostPort, frame: Frame, packet: ip.Packet, message: nd.Solicitation | nd.Advertisement
@@ -80,13 +78,13 @@ class PuntHandler:
         address, mac = packet.source if soliciting else message.target, message.mac or frame.source
         # Link-local addresses mean nothing on other ports, so they are answered and never published.
         routable = address != nd.UNSPECIFIED and not ip_address(address).is_link_local
-        if routable and not self._neighbors.learn(port.name, address, mac):
+        if routable and not self._table.learn(port.name, address, mac):
             return
         if soliciting and self._is_own(port.name, message.target):
-            answer = nd.advertise(self._neighbors.mac, message.target, mac, packet.source, router=True)
+            answer = nd.advertise(self._table.mac, message.target, mac, packet.source, router=True)
             self._send(HostFrame(port.name, answer))
         if soliciting and not routable:
-            self._neighbors.greeted(port.name, mac)
+            self._table.greeted(port.name, mac)
 
     def _ip(self, port: HostPort, frame: Frame) -> None:
         packet = ip.Packet.parse(frame.payload)
@@ -109,15 +107,13 @@ class PuntHandler:
                 answer = icmp.too_big(source, frame.payload, mtu)
         if answer:
             # It goes back the way it came, so a forged source address cannot aim it at another host.
-            self._send(HostFrame(port.name, answer.frame(frame.source, self._neighbors.mac)))
+            self._send(HostFrame(port.name, answer.frame(frame.source, self._table.mac)))
 
     def _address_on(self, port: str, peer: str) -> str | None:
-        if subnet := self._neighbors.subnet(port, peer):
+        if subnet := self._table.subnet(port, peer):
             return subnet.own
         family = (
-            each.own
-            for each in self._neighbors.subnets[port]
-            if ip.version_of(each.own) == ip.version_of(peer)
+            each.own for each in self._table.subnets[port] if ip.version_of(each.own) == ip.version_of(peer)
         )
         return next(family, None)
 
@@ -129,13 +125,13 @@ class PuntHandler:
         """A packet for one of this NCP's subnets that no neighbour entry matched."""
         try:
             packet = ip.Packet.parse(routed.packet)
-            ports = [name for name, port in self._neighbors.ports.items() if port.vrf == routed.vrf]
+            ports = [name for name, port in self._table.ports.items() if port.vrf == routed.vrf]
             answer = None
             if any(self._is_own(port, packet.destination) for port in ports):
                 answer = _echo_reply(packet)
             else:
                 for port in ports:
-                    if subnet := self._neighbors.subnet(port, packet.destination):
+                    if subnet := self._table.subnet(port, packet.destination):
                         self._count_drop(port, packet.destination, subnet.partner)
                         if self._given_up(port, packet.destination):
                             answer = icmp.unreachable(subnet.own, routed.packet)
@@ -147,7 +143,7 @@ class PuntHandler:
 
     def _count_drop(self, port: str, address: str, planned_host: str | None) -> None:
         """Not for a dark port, which has its own alarm, nor for an address where nobody need be."""
-        if self._neighbors.known_for_s(port, address) > SPREAD_S:
+        if self._table.known_for_s(port, address) > SPREAD_S:
             self._context.counters.drop("neighbor-missing")
         elif address == planned_host and port in self._context.ports_up:
             self._context.counters.drop("host-silent")
@@ -155,7 +151,7 @@ class PuntHandler:
     def _given_up(self, port: str, address: str) -> bool:
         """Asks for an address that traffic wants, and says whether it has been asked for in vain."""
         now_s = self._context.now_s
-        if self._neighbors.mac_of(port, address):
+        if self._table.mac_of(port, address):
             return False
         resolution = self._resolutions.get((port, address))
         if resolution is None or now_s - resolution.probed_s > FORGET_RESOLUTION_S:
@@ -171,7 +167,7 @@ class PuntHandler:
             return False
         resolution.probed_s = now_s
         resolution.probes += 1
-        self._neighbors.probe(port, address)
+        self._table.probe(port, address)
         return resolution.probes > PROBES
 
 

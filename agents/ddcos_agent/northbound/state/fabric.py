@@ -16,14 +16,7 @@ from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.trees import Calendar, Reuse, counted, keyed, present
 
-_COUNTERS = (
-    "messages_sent",
-    "messages_received",
-    "table_writes",
-    "write_failures",
-    "audits",
-    "audit_repairs",
-)
+_COUNTS = ("messages_sent", "messages_received", "table_writes", "write_failures", "audits", "audit_repairs")
 
 
 class FabricState:
@@ -55,7 +48,7 @@ class FabricState:
         if "statistics" in wanted:
             own = agent.counters()
             refused = ({"reason": reason, "count": count} for reason, count in own.refusals.items())
-            state["statistics"] = present({**counted(own, _COUNTERS), "refused": keyed(refused, "reason")})
+            state["statistics"] = present({**counted(own, _COUNTS), "refused": keyed(refused, "reason")})
         return present(state)
 
     def _links(self, plan: IdPlan | None) -> Tree:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pydantic import BaseModel, Field
 
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos_controller.telemetry.collector import Pace
-from ddcos_controller.telemetry.symptoms import Sign, Window
+from ddcos_controller.telemetry.collector import SampleRate
+from ddcos_controller.telemetry.symptoms import Metric, Window
 from ddcos_controller.telemetry.view import FabricView
 
 MOST_PORTS = 50
@@ -30,30 +30,30 @@ class Congestion(BaseModel):
     ports: list[CongestedPort]
 
 
-def window_s(pace: Pace) -> float:
+def window_s(pace: SampleRate) -> float:
     """Long enough to hold two samples of every queue, so that a port does not blink."""
     return max(_SHORTEST_WINDOW_S, 3 * pace.queues_s)
 
 
 def congestion(view: FabricView, windows: Iterable[Window], span_s: float) -> Congestion:
-    amounts: defaultdict[str, defaultdict[Sign, int]] = defaultdict(lambda: defaultdict(int))
+    amounts: defaultdict[str, defaultdict[Metric, int]] = defaultdict(lambda: defaultdict(int))
     ingress: defaultdict[str, set[str]] = defaultdict(set)
     for window in windows:
         # What a box counted during a long silence may be from any part of it.
         for port, sign, amount in window.symptoms if window.ended_s - window.began_s <= span_s else ():
-            if sign is Sign.QUEUED_BYTES:
+            if sign is Metric.QUEUED_BYTES:
                 amounts[port][sign] = max(amounts[port][sign], amount)
                 ingress[port].add(window.box)
-            elif sign in (Sign.ECN_MARKS, Sign.VOQ_DROPS, Sign.STORM_DROPS, Sign.PAUSED_NS):
+            elif sign in (Metric.ECN_MARKS, Metric.VOQ_DROPS, Metric.STORM_DROPS, Metric.PAUSED_NS):
                 amounts[port][sign] += amount
     ports = [
         CongestedPort(
             port=port,
-            peak_bytes=of[Sign.QUEUED_BYTES],
+            peak_bytes=of[Metric.QUEUED_BYTES],
             ingress_ncps=len(ingress[port]),
-            ecn_marks=of[Sign.ECN_MARKS],
-            drops=of[Sign.VOQ_DROPS] + of[Sign.STORM_DROPS],
-            paused_s=min(span_s, of[Sign.PAUSED_NS] / 1e9),
+            ecn_marks=of[Metric.ECN_MARKS],
+            drops=of[Metric.VOQ_DROPS] + of[Metric.STORM_DROPS],
+            paused_s=min(span_s, of[Metric.PAUSED_NS] / 1e9),
         )
         for port, of in amounts.items()
     ]

@@ -43,7 +43,7 @@ async def get_map(
 async def get_congestion(telemetry: Tel) -> Congestion:
     """The host ports that were queued for or paused just now. For a past window, use `diagnose`."""
     span_s, now_s = window_s(telemetry.collector.pace), telemetry.clock.now()
-    windows = await asyncio.to_thread(lambda: list(telemetry.journal.windows(now_s - span_s)))
+    windows = await asyncio.to_thread(lambda: list(telemetry.history.windows(now_s - span_s)))
     return congestion(telemetry.view, windows, span_s)
 
 

@@ -26,7 +26,7 @@ from ddcos_controller.assurance.show.boxes import read_hardware
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry import alarms
 from ddcos_controller.telemetry.clock import STEP_S
-from ddcos_controller.telemetry.history import Journal, Spell
+from ddcos_controller.telemetry.history import AlarmRecord, History
 from ddcos_controller.telemetry.reading import ask, read_state
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.state import DROPS, LINK_COUNTERS, PFC, PORT_TRAFFIC, VOQS
@@ -90,13 +90,13 @@ async def diagnose(
             "the window ends before it begins; --since must be earlier than --until, and in the past"
         )
     since_s = min(since_s, end_s)
-    tallies, active = telemetry.tallies(), list(map(copy, telemetry.journal.active.values()))
+    samples, active = telemetry.samples(), list(map(copy, telemetry.history.active.values()))
     recorded_s = telemetry.clock.now()
 
     async def latest(name: str, client: GnmiClient) -> Window | None:
         paths = LINK_COUNTERS + DROPS + (PFC + VOQS + PORT_TRAFFIC if name.startswith(Role.NCP) else ())
         fresh = await read_state(client, paths)
-        return telemetry.window_since(name, tallies[name], fresh) if name in tallies else None
+        return telemetry.window_since(name, samples[name], fresh) if name in samples else None
 
     # What has been counted since each box's last sample is not in the history yet.
     recent = end_s > now_s - pace.counters_s
@@ -108,8 +108,8 @@ async def diagnose(
     ]
     read = await ask(telemetry.connect, names, latest)
     tail = [window for window in read.found.values() if window]
-    evidence = await asyncio.to_thread(_gather, telemetry.journal, active, tail, since_s, end_s, recorded_s)
-    gaps = await asyncio.to_thread(telemetry.journal.unwatched, since_s, end_s)
+    evidence = await asyncio.to_thread(_gather, telemetry.history, active, tail, since_s, end_s, recorded_s)
+    gaps = await asyncio.to_thread(telemetry.history.unwatched, since_s, end_s)
     view, found = telemetry.view, Cases(end_s)
     find_port_faults(found, scope, evidence, telemetry.hosts, recent)
     Causes(view, plan, scope, evidence, found, 2 * pace.lag_s).find()
@@ -123,7 +123,7 @@ async def diagnose(
     doubts += _box_doubts(scope, evidence, list(missing))
     doubts += port_doubts(scope, telemetry.hosts, recent)
     doubts += () if cases else drop_doubts(drops)
-    lossy = dict.fromkeys(spell.resource for spell in evidence.spells if spell.kind == alarms.PACKET_LOSS)
+    lossy = dict.fromkeys(record.resource for record in evidence.records if record.kind == alarms.PACKET_LOSS)
     if lossy and scope.is_one_host and not cases:
         doubts.append(f"Packets were lost at {some(list(lossy))}; some may have been this host's.")
     await _add_optics(telemetry, [case for case in cases if case.cause is Cause.BIT_ERRORS][:_OPTICS_READ])
@@ -147,8 +147,8 @@ def _silent_for(view: FabricView, name: str, span_s: float) -> bool:
 
 
 def _gather(
-    journal: Journal,
-    active: Sequence[Spell],
+    history: History,
+    active: Sequence[AlarmRecord],
     tail: Sequence[Window],
     since_s: float,
     until_s: float,
@@ -156,11 +156,13 @@ def _gather(
 ) -> Evidence:
     def windows() -> Iterator[Window]:
         """Those recorded since `recorded_s` are in the tail too."""
-        stored = (window for window in journal.windows(since_s) if window.ended_s <= recorded_s)
+        stored = (window for window in history.windows(since_s) if window.ended_s <= recorded_s)
         return (window for window in chain(stored, tail) if window.began_s <= until_s)
 
-    spells = {(spell.table, spell.id or id(spell)): spell for spell in (*active, *journal.cleared(since_s))}
-    evidence = Evidence([spell for spell in spells.values() if spell.raised_s <= until_s])
+    records = {
+        (record.table, record.id or id(record)): record for record in (*active, *history.cleared(since_s))
+    }
+    evidence = Evidence([record for record in records.values() if record.raised_s <= until_s])
     evidence.add_counters(windows())
     evidence.add_queues(windows())
     return evidence
@@ -182,8 +184,8 @@ def _box_doubts(scope: Scope, evidence: Evidence, missing: Sequence[str]) -> Ite
         yield f"These boxes cannot be read, so what they counted lately is unknown: {some(missing)}."
     if crowded := in_order(evidence.crowded):
         yield f"{some(crowded)} had more congested VOQs than are reported; a mild incast may be unseen."
-    spells = (spell for spell in evidence.spells if spell.kind in _UNWATCHED)
-    silent = {*evidence.silences, *(box for spell in spells for box in (spell.resource, *spell.affects))}
+    records = (record for record in evidence.records if record.kind in _UNWATCHED)
+    silent = {*evidence.silences, *(box for record in records for box in (record.resource, *record.affects))}
     if boxes := in_order(box for box in silent.difference(missing) if scope.relies_on(box)):
         yield f"There is no telemetry from these boxes for a part of the window: {some(boxes)}."
 

@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass, field
 
 from ddcos_controller.assurance.diagnose.evidence import Total
-from ddcos_controller.telemetry.history import Spell
+from ddcos_controller.telemetry.history import AlarmRecord
 
 
 class Cause(enum.StrEnum):
@@ -49,9 +49,9 @@ class Cases(dict[tuple[Cause, str], Case]):
     def __init__(self, until_s: float) -> None:
         self.until_s = until_s
 
-    def add(self, cause: Cause, resource: str, when: Spell | Total, *lines: str) -> Case:
+    def add(self, cause: Cause, resource: str, when: AlarmRecord | Total, *lines: str) -> Case:
         case = self.setdefault((cause, resource), Case(cause, resource))
-        if isinstance(when, Spell):
+        if isinstance(when, AlarmRecord):
             first_s, last_s = when.raised_s, when.cleared_s or self.until_s
             case.ongoing |= when.cleared_s is None
             case.host = when.host or case.host

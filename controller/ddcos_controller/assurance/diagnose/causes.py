@@ -7,14 +7,14 @@ from ddcos.base.wording import counted, ranges, some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
-from ddcos.sdk.drops import DropStage, drop_reason
+from ddcos.sdk.drops import Stage, drop_reason
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.assurance.diagnose.evidence import Evidence, Queues, Total
 from ddcos_controller.assurance.diagnose.scope import Scope
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry import alarms
-from ddcos_controller.telemetry.history import Spell
-from ddcos_controller.telemetry.symptoms import Sign
+from ddcos_controller.telemetry.history import AlarmRecord
+from ddcos_controller.telemetry.symptoms import Metric
 from ddcos_controller.telemetry.view import FabricView, cable_of
 
 _TAKES_LINKS = frozenset(
@@ -38,9 +38,9 @@ _CHIP_FAULTS = frozenset(
 )
 _CABLES_TOLD_APART = 2
 _ERRORS = {
-    Sign.CRC_ERRORS: "CRC error",
-    Sign.FEC_UNCORRECTABLE: "uncorrectable FEC codeword",
-    Sign.DAMAGED_FRAMES: "damaged frame",
+    Metric.CRC_ERRORS: "CRC error",
+    Metric.FEC_UNCORRECTABLE: "uncorrectable FEC codeword",
+    Metric.DAMAGED_FRAMES: "damaged frame",
 }
 
 
@@ -57,9 +57,9 @@ class Causes:
         self._cases = cases
         self._held_back = {end.partition(":")[0] for end in evidence.held_back if end in scope.ports}
         self._lost = [
-            spell
-            for spell in evidence.spells
-            if spell.kind in _TAKES_LINKS or (spell.kind in _NOT_UP_YET and spell.cleared_s is None)
+            record
+            for record in evidence.records
+            if record.kind in _TAKES_LINKS or (record.kind in _NOT_UP_YET and record.cleared_s is None)
         ]
 
     def find(self) -> None:
@@ -72,8 +72,8 @@ class Causes:
         self._capacity()
         self._congestion()
 
-    def _spells(self, kind: str) -> Iterator[Spell]:
-        return (spell for spell in self._evidence.spells if spell.kind == kind)
+    def _records(self, kind: str) -> Iterator[AlarmRecord]:
+        return (record for record in self._evidence.records if record.kind == kind)
 
     def _matters(self, port: str, queues: Queues | None) -> bool:
         """A port outside the selection does too, if the NCP that held a selected host back queued for it."""
@@ -81,31 +81,31 @@ class Causes:
 
     def _alarms(self) -> None:
         """Those that need no more evidence than their own."""
-        for spell in self._evidence.spells:
-            cause = Cause.PACKET_LOSS if spell.kind == alarms.PACKET_LOSS else Cause.CHIP_FAULT
-            if (cause is Cause.PACKET_LOSS or spell.kind in _CHIP_FAULTS) and (
-                self._relies_on(spell) or (cause is Cause.PACKET_LOSS and self._missed_packets(spell))
+        for record in self._evidence.records:
+            cause = Cause.PACKET_LOSS if record.kind == alarms.PACKET_LOSS else Cause.CHIP_FAULT
+            if (cause is Cause.PACKET_LOSS or record.kind in _CHIP_FAULTS) and (
+                self._relies_on(record) or (cause is Cause.PACKET_LOSS and self._missed_packets(record))
             ):
                 what, _, fix = (
-                    spell.text.partition("; ") if cause is Cause.PACKET_LOSS else (spell.text, "", "")
+                    record.text.partition("; ") if cause is Cause.PACKET_LOSS else (record.text, "", "")
                 )
-                case = self._cases.add(cause, spell.resource, spell, f"{what}.")
-                case.related = spell.affects
+                case = self._cases.add(cause, record.resource, record, f"{what}.")
+                case.related = record.affects
                 if fix:
                     case.fix(fix)
 
-    def _missed_packets(self, spell: Spell) -> bool:
+    def _missed_packets(self, record: AlarmRecord) -> bool:
         """Whether the scope's NCPs missed packets meanwhile, which may have been lost anywhere."""
         return any(
             box in self._scope.ncps
-            and drop_reason(reason).stage is DropStage.AFTERMATH
-            and drops.meets(spell.raised_s, spell.cleared_s or self._until_s, self._slack_s)
+            and drop_reason(reason).stage is Stage.AFTERMATH
+            and drops.meets(record.raised_s, record.cleared_s or self._until_s, self._slack_s)
             for (box, reason), drops in self._evidence.drops.items()
         )
 
-    def _relies_on(self, spell: Spell) -> bool:
+    def _relies_on(self, record: AlarmRecord) -> bool:
         """On any of the boxes and cables that it names."""
-        ends = [spell.resource, *spell.affects]
+        ends = [record.resource, *record.affects]
         lower = (self._lower_end(end) if ":" in end else end for end in ends)
         return any(self._scope.relies_on(end, ends) for end in lower)
 
@@ -116,14 +116,14 @@ class Causes:
 
     def _pausing(self) -> None:
         behind = self._evidence.queues_behind_pause
-        for spell in self._spells("pfc-storm"):
-            if self._matters(spell.resource, behind.get(spell.resource)):
+        for record in self._records("pfc-storm"):
+            if self._matters(record.resource, behind.get(record.resource)):
                 self._cases.add(
-                    Cause.PAUSING_NIC, spell.resource, spell, "The PFC watchdog declared a storm."
+                    Cause.PAUSING_NIC, record.resource, record, "The PFC watchdog declared a storm."
                 )
         for port, total in self._evidence.paused.items():
             if self._matters(port, behind.get(port)):
-                paused_s, drops = total.amounts[Sign.PAUSED_NS] / 1e9, total.amounts[Sign.STORM_DROPS]
+                paused_s, drops = (total.amounts[Metric.PAUSED_NS] / 1e9, total.amounts[Metric.STORM_DROPS])
                 lines = [f"Its host paused it for {paused_s:.3g} s."] if paused_s else []
                 lines += [f"The watchdog discarded {counted(drops, 'packet')}."] if drops else []
                 self._cases.add(Cause.PAUSING_NIC, port, total, *lines)
@@ -132,9 +132,9 @@ class Causes:
                 self._add_queues(Cause.PAUSING_NIC, port, queues)
 
     def _speeds(self) -> None:
-        for spell in self._spells(alarms.WRONG_SPEED):
-            if self._matters(spell.resource, self._evidence.queues.get(spell.resource)):
-                self._cases.add(Cause.WRONG_SPEED, spell.resource, spell, f"{spell.text}.")
+        for record in self._records(alarms.WRONG_SPEED):
+            if self._matters(record.resource, self._evidence.queues.get(record.resource)):
+                self._cases.add(Cause.WRONG_SPEED, record.resource, record, f"{record.text}.")
         job = self._scope.job
         for usual_gbps, count in Counter(port.speed_gbps for port in job).most_common(1):
             for port in job if 2 * count > len(job) else ():
@@ -148,7 +148,7 @@ class Causes:
         right = ", ".join(str(dscp) for each in self._plan.qos.classes if each.lossless for dscp in each.dscp)
         for port, total in self._evidence.misclassified.items():
             if self._scope.has_port(port):
-                packets = counted(total.amounts[Sign.LOSSY_ROCE], "RoCE packet")
+                packets = counted(total.amounts[Metric.LOSSY_ROCE], "RoCE packet")
                 text = f"{packets} from its host arrived in a lossy class"
                 self._cases.add(
                     Cause.WRONG_DSCP, port, total, f"{text}; lossless are DSCP {right or 'none'}."
@@ -157,15 +157,15 @@ class Causes:
     def _mtu(self) -> None:
         for port, total in self._evidence.oversize.items():
             if self._scope.has_port(port):
-                frames = counted(total.amounts[Sign.OVERSIZE_FRAMES], "frame")
+                frames = counted(total.amounts[Metric.OVERSIZE_FRAMES], "frame")
                 self._cases.add(Cause.WRONG_MTU, port, total, f"Its host sent {frames} above the port's MTU.")
 
     def _bit_errors(self) -> None:
-        for spell in self._spells("link-errors"):
-            if self._relies_on(spell) if spell.affects else self._scope.has_port(spell.resource):
+        for record in self._records("link-errors"):
+            if self._relies_on(record) if record.affects else self._scope.has_port(record.resource):
                 self._cases.add(
-                    Cause.BIT_ERRORS, spell.resource, spell, f"{spell.text}."
-                ).related = spell.affects
+                    Cause.BIT_ERRORS, record.resource, record, f"{record.text}."
+                ).related = record.affects
         for resource, total in self._evidence.errors.items():
             end = Endpoint.parse(resource)
             far = self._view.peers.get(end.box, {}).get(end.port)
@@ -179,20 +179,20 @@ class Causes:
                 ).related = upper
 
     def _capacity(self) -> None:
-        by_box: defaultdict[str, list[Spell]] = defaultdict(list)
-        for spell in self._lost:
-            if self._relies_on(spell):
-                by_box[spell.resource.partition(":")[0]].append(spell)
-        for box, spells in by_box.items():
-            resources = list(dict.fromkeys(spell.resource for spell in spells))
+        by_box: defaultdict[str, list[AlarmRecord]] = defaultdict(list)
+        for record in self._lost:
+            if self._relies_on(record):
+                by_box[record.resource.partition(":")[0]].append(record)
+        for box, records in by_box.items():
+            resources = list(dict.fromkeys(record.resource for record in records))
             together = len(resources) > _CABLES_TOLD_APART
-            for spell in spells:
-                case = self._cases.add(Cause.LOST_CAPACITY, box if together else spell.resource, spell)
-                case.related += [end for end in spell.affects if end not in case.related]
-                if spell.kind == alarms.MISCABLED and not together:
-                    case.fix(spell.text.rpartition("; ")[2])
+            for record in records:
+                case = self._cases.add(Cause.LOST_CAPACITY, box if together else record.resource, record)
+                case.related += [end for end in record.affects if end not in case.related]
+                if record.kind == alarms.MISCABLED and not together:
+                    case.fix(record.text.rpartition("; ")[2])
                 if len(case.evidence) <= _CABLES_TOLD_APART:
-                    self._cases.add(case.cause, case.resource, spell, f"{spell.text}.")
+                    self._cases.add(case.cause, case.resource, record, f"{record.text}.")
             if together:
                 self._cases[Cause.LOST_CAPACITY, box].evidence.append(
                     f"{len(resources)} were out: {some(resources)}."
@@ -209,10 +209,10 @@ class Causes:
             for name in (far.box, f"{ncp}:{port}", str(far)):
                 ports_to[name].append(port)
         changes = []
-        for spell in self._lost:
-            if spell.raised_s <= last_s and first_s <= (spell.cleared_s or last_s):
-                ports = {port for end in (spell.resource, *spell.affects) for port in ports_to.get(end, ())}
-                changes += [(spell.raised_s, 1, ports), (spell.cleared_s or float("inf"), -1, ports)]
+        for record in self._lost:
+            if record.raised_s <= last_s and first_s <= (record.cleared_s or last_s):
+                ports = {port for end in (record.resource, *record.affects) for port in ports_to.get(end, ())}
+                changes += [(record.raised_s, 1, ports), (record.cleared_s or float("inf"), -1, ports)]
         faults, most_out = Counter[str](), 0
         for _, step, ports in sorted((change for change in changes if change[2]), key=lambda c: c[:2]):
             faults.update(dict.fromkeys(ports, step))
@@ -277,8 +277,8 @@ class Causes:
         ingress, amounts = in_order(queues.ingress), queues.amounts
         text = (
             f"VOQs on {counted(len(ingress), 'NCP')} ({ranges(ingress)}) waited for {port},"
-            f" up to {queues.deepest_bytes:,} B deep, with {counted(amounts[Sign.ECN_MARKS], 'ECN mark')}"
-            f" and {counted(amounts[Sign.VOQ_DROPS], 'drop')}."
+            f" up to {queues.deepest_bytes:,} B deep, with {counted(amounts[Metric.ECN_MARKS], 'ECN mark')}"
+            f" and {counted(amounts[Metric.VOQ_DROPS], 'drop')}."
         )
         case = self._cases.add(cause, resource, queues, text)
         case.related += [box for box in ingress if box not in case.related]

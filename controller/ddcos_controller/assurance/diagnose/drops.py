@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from pydantic import BaseModel, Field
 
 from ddcos.base.wording import counted, some
-from ddcos.sdk.drops import DropStage, drop_reason
+from ddcos.sdk.drops import Stage, drop_reason
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
-from ddcos_controller.assurance.diagnose.evidence import Drops, Evidence, Total
+from ddcos_controller.assurance.diagnose.evidence import DropTotal, Evidence, Total
 from ddcos_controller.assurance.diagnose.scope import Scope
 from ddcos_controller.telemetry.loss import LOSS_STAGES
-from ddcos_controller.telemetry.symptoms import Sign
+from ddcos_controller.telemetry.symptoms import Metric
 
 _PORT_AWAY = (Cause.LOST_CARRIER, Cause.PORT_DOWN, Cause.WRONG_HOST)
 _QUEUES = (Cause.INCAST, Cause.PAUSING_NIC, Cause.WRONG_SPEED, Cause.LOST_CAPACITY)
@@ -61,14 +61,14 @@ def account_for_drops(cases: Cases, scope: Scope, evidence: Evidence, slack_s: f
         places = dict(_places(scope, box, drops))
         if places:
             count = min(
-                drops.amounts[Sign.DROPS], sum(total.amounts[Sign.DROPS] for total in places.values())
+                drops.amounts[Metric.DROPS], sum(total.amounts[Metric.DROPS] for total in places.values())
             )
             counts.append(
                 DropCount(box=box, reason=name, count=count, cause=cause, fix=fix.format(next(iter(places))))
             )
         # No port counts an agent's own frames that were too late for it.
         agents_own = name == "port-down" and not drops.ports
-        maybe_others = stage is DropStage.HOST and not (scope.everything or box in scope.named)
+        maybe_others = stage is Stage.HOST and not (scope.everything or box in scope.named)
         for place, total in () if agents_own or maybe_others else places.items():
             causes = [
                 c
@@ -79,22 +79,22 @@ def account_for_drops(cases: Cases, scope: Scope, evidence: Evidence, slack_s: f
             causes += (c for each in _ANYWHERE.get(name, ()) for c in found[each])
             if not any(total.meets(case.first_s, case.last_s, slack_s) for case in causes):
                 case = _add(cases, place, name, total)
-                if stage is DropStage.CELLS:
+                if stage is Stage.CELLS:
                     found[Cause.PACKET_LOSS].append(case)
     _unexplained(cases, scope, evidence, slack_s)
     return counts
 
 
 def drop_doubts(counts: Iterable[DropCount]) -> Iterator[str]:
-    if boxes := [each.box for each in counts if drop_reason(each.reason).stage is DropStage.HOST]:
+    if boxes := [each.box for each in counts if drop_reason(each.reason).stage is Stage.HOST]:
         yield f"{some(boxes)} dropped packets for hosts that did not answer; 'ddcos verify' says which."
 
 
 def _is_aftermath(reason: str) -> bool:
-    return drop_reason(reason).stage is DropStage.AFTERMATH
+    return drop_reason(reason).stage is Stage.AFTERMATH
 
 
-def _places(scope: Scope, box: str, drops: Drops) -> Iterator[tuple[str, Total]]:
+def _places(scope: Scope, box: str, drops: DropTotal) -> Iterator[tuple[str, Total]]:
     if drops.ports:
         yield from ((port, total) for port, total in drops.ports.items() if scope.has_port(port))
     elif scope.relies_on(box):
@@ -104,7 +104,7 @@ def _places(scope: Scope, box: str, drops: Drops) -> Iterator[tuple[str, Total]]
 def _add(cases: Cases, place: str, reason: str, total: Total) -> Case:
     stage, why, fix = drop_reason(reason)
     cause = Cause.WRONG_SOURCE if reason == "source-address" else Cause.DROPS
-    dropped = counted(total.amounts[Sign.DROPS], "cell" if reason.startswith("cell-") else "packet")
+    dropped = counted(total.amounts[Metric.DROPS], "cell" if reason.startswith("cell-") else "packet")
     text = f"{dropped} dropped ({reason}): {why}."
     case = cases.add(Cause.PACKET_LOSS if stage in LOSS_STAGES else cause, place, total, text)
     case.fix(fix.format(place))

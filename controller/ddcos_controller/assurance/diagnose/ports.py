@@ -8,7 +8,7 @@ from ddcos_controller.assurance.diagnose.evidence import Evidence, Total
 from ddcos_controller.assurance.diagnose.scope import Scope
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN, WRONG_TENANT
 from ddcos_controller.telemetry.hosts import PORT_SHUT, HostWatch, PortState
-from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, Verdict
+from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, LldpMatch
 
 _ENABLE = "enable it with 'ddcos port set {0} enabled=true', or keep its host out of the job"
 _NOT_UP = {
@@ -28,17 +28,17 @@ def find_port_faults(
         if scope.has_port(name):
             times = counted(max(total.amounts.values()), "time")
             cases.add(Cause.LOST_CARRIER, name, total, f"It was enabled, and lost carrier {times}.")
-    for spell in evidence.spells:
-        if spell.kind in _MISPLACED and any(map(scope.has_port, (spell.resource, *spell.affects))):
-            what, _, fix = spell.text.rpartition("; ")
-            case = cases.add(_MISPLACED[spell.kind], spell.resource, spell, f"{what}.")
-            case.related = spell.affects
+    for record in evidence.records:
+        if record.kind in _MISPLACED and any(map(scope.has_port, (record.resource, *record.affects))):
+            what, _, fix = record.text.rpartition("; ")
+            case = cases.add(_MISPLACED[record.kind], record.resource, record, f"{what}.")
+            case.related = record.affects
             case.fix(fix)
-        elif spell.kind in _STATES and scope.has_port(spell.resource):
-            lost = spell.kind == HOST_PORT_DOWN and (Cause.LOST_CARRIER, spell.resource) in cases
-            cases.add(Cause.LOST_CARRIER if lost else Cause.PORT_DOWN, spell.resource, spell)
+        elif record.kind in _STATES and scope.has_port(record.resource):
+            lost = record.kind == HOST_PORT_DOWN and (Cause.LOST_CARRIER, record.resource) in cases
+            cases.add(Cause.LOST_CARRIER if lost else Cause.PORT_DOWN, record.resource, record)
             if not lost:
-                _say_not_up(cases, spell.resource, _STATES[spell.kind], spell.cleared_s is None)
+                _say_not_up(cases, record.resource, _STATES[record.kind], record.cleared_s is None)
     for name, planned in scope.ports.items():
         port = hosts.port(planned.endpoint)
         if port is None or port.state not in _NOT_UP or (Cause.LOST_CARRIER, name) in cases:
@@ -64,10 +64,10 @@ def port_doubts(scope: Scope, hosts: HostWatch, until_now: bool) -> Iterator[str
     if unknown and until_now:
         yield f"It is not known whether these host ports are up: {some(unknown)}."
     named = [(name, port) for name, port, host in ports if host and port and port.state is PortState.UP]
-    if unheard := [name for name, port in named if port.judgement.verdict is Verdict.UNHEARD]:
+    if unheard := [name for name, port in named if port.judgement.verdict is LldpMatch.UNHEARD]:
         yield (
             f"It is not known which host is on {some(unheard)}: none has named itself by LLDP. Run lldpd"
             " there, or wait 30 s if the NCP's agent has just started."
         )
-    if unsure := [name for name, port in named if port.judgement.verdict is Verdict.UNSURE]:
+    if unsure := [name for name, port in named if port.judgement.verdict is LldpMatch.UNSURE]:
         yield f"The right server is on {some(unsure)}, but {UNSURE_OF_NIC}."

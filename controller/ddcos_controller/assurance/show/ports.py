@@ -22,7 +22,7 @@ from ddcos_controller.telemetry.state import (
     USAGE,
     VOQS,
     BoxState,
-    Voq,
+    VoqReading,
 )
 from ddcos_controller.telemetry.view import UNKNOWN
 
@@ -124,7 +124,7 @@ async def voqs(source: Source) -> Shown[VoqRow]:
 
 
 def _voq_rows(box: str, state: BoxState) -> Iterator[VoqRow]:
-    classes = [asdict(each) for each in state.voq_classes.values()] or [asdict(Voq())]
+    classes = [asdict(each) for each in state.voq_classes.values()] or [asdict(VoqReading())]
     total = {
         name: (max if name == "watermark_bytes" else sum)([each[name] for each in classes])
         for name in classes[0]

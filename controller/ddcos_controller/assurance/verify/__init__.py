@@ -12,7 +12,7 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import Route, Table
 from ddcos_controller.assurance.graph import Graph
-from ddcos_controller.assurance.readback import Chip, read_chips
+from ddcos_controller.assurance.readback import ChipTables, read_chips
 from ddcos_controller.assurance.verify.cells import link_faults, partitions, spray_faults
 from ddcos_controller.assurance.verify.coverage import UnprovedPort, dead_routes, port_notes, unproved_ports
 from ddcos_controller.assurance.verify.entries import EntryCheck, unplanned_routes
@@ -60,7 +60,9 @@ async def verify(plan: Fabric, connect: Connect) -> Verdict:
     return verdict
 
 
-async def _local_routes(plan: Fabric, connect: Connect, chips: Mapping[str, Chip]) -> dict[str, list[Route]]:
+async def _local_routes(
+    plan: Fabric, connect: Connect, chips: Mapping[str, ChipTables]
+) -> dict[str, list[Route]]:
     """The static routes outside the intent that their boxes' own configuration accounts for."""
     ncps = (box.name for box in plan.topology.ncps if box.name in chips)
     unplanned = {name: routes for name in ncps if (routes := unplanned_routes(plan, name, chips[name]))}
@@ -81,7 +83,10 @@ def _texts(node: Any) -> Iterator[str]:
 
 
 def judge(
-    plan: Fabric, read: Answers[Chip], local_routes: Mapping[str, list[Route]], states: Mapping[str, BoxState]
+    plan: Fabric,
+    read: Answers[ChipTables],
+    local_routes: Mapping[str, list[Route]],
+    states: Mapping[str, BoxState],
 ) -> Verdict:
     chips = {name: chip for name, chip in read.found.items() if chip.tables.identity}
     graph = Graph.from_chips(plan, read.found)

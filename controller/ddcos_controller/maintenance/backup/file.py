@@ -18,11 +18,11 @@ from msgspec.structs import replace
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos_controller.maintenance.backup import format1
-from ddcos_controller.maintenance.backup.preface import (
+from ddcos_controller.maintenance.backup.header import (
     MAX_LINE_BYTES,
     NAME,
     PLAIN_1,
-    Preface,
+    BackupHeader,
     damaged,
     parse_preface,
     require_name,
@@ -41,7 +41,7 @@ async def _key(passphrase: str, salt: bytes) -> bytes:
     )
 
 
-async def pack(pages: AsyncIterable[Writes], preface: Preface, passphrase: str) -> AsyncIterator[bytes]:
+async def pack(pages: AsyncIterable[Writes], preface: BackupHeader, passphrase: str) -> AsyncIterator[bytes]:
     """`pages` hold keys and values as the store has them."""
     salt, numbers = secrets.token_bytes(_SALT_BYTES), itertools.count()
     line = msgspec.json.encode(replace(preface, salt=salt)) + b"\n"
@@ -91,7 +91,7 @@ async def unpack(
     file = _Input(chunks)
     require_name(name := await file.line())
     line = await file.line() if name == NAME else b""
-    preface = parse_preface(line) if name == NAME else Preface(1)
+    preface = parse_preface(line) if name == NAME else BackupHeader(1)
     _require_format(preface.format)
     place = f" (when it was made, that was in {preface.passphrase_at})" if preface.passphrase_at else ""
     wrong = BadInput(

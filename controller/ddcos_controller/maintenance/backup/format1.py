@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from ddcos.base.errors import BadInput
 from ddcos_controller.cluster.leadership import EPOCH_KEY
-from ddcos_controller.maintenance.backup.preface import SEALED_1, damaged
+from ddcos_controller.maintenance.backup.header import SEALED_1, damaged
 from ddcos_controller.store.base import MAX_TRANSACTION_BYTES
 
 _Take = Callable[[int], Awaitable[bytes]]

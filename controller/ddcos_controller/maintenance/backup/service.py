@@ -19,31 +19,31 @@ from ddcos_controller.cluster.jobs import Job, Jobs, RunningJob
 from ddcos_controller.cluster.leadership import EPOCH_KEY, Leadership, stored_epoch
 from ddcos_controller.errors import Unavailable
 from ddcos_controller.intent.revisions import (
-    HEADERS,
+    INFOS,
     INTENTS,
-    Header,
-    Ledger,
     Revision,
+    RevisionInfo,
     Revisions,
-    header_key,
+    RolloutState,
+    info_key,
 )
-from ddcos_controller.inventory import Box
+from ddcos_controller.inventory import InventoryEntry
 from ddcos_controller.maintenance.backup import SITE
 from ddcos_controller.maintenance.backup.file import pack, unpack
-from ddcos_controller.maintenance.backup.preface import Preface
+from ddcos_controller.maintenance.backup.header import BackupHeader
 from ddcos_controller.rollout import box_audit
 from ddcos_controller.rollout.catchup import CatchUp
-from ddcos_controller.rollout.drift import DriftFinding, Drifts
-from ddcos_controller.rollout.machine import Rollouts
+from ddcos_controller.rollout.drift import DriftDetector, DriftFinding
+from ddcos_controller.rollout.transaction import Rollouts
 from ddcos_controller.store import FORMAT
 from ddcos_controller.store.base import MAX_TRANSACTION_BYTES, Writes, batches
 from ddcos_controller.store.blobs import PART_BYTES
 from ddcos_controller.store.sealed import StoreKey
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
-_BOXES, _TOKENS, _LEDGER = "live/box/", "live/token/", "live/ledger/fabric"
-_HISTORY = (HEADERS, INTENTS, audit.PREFIX, box_audit.CURSORS)
-"""These grow with time. They do nothing until a ledger points at them."""
+_BOXES, _TOKENS, _STATE = "live/box/", "live/token/", "live/ledger/fabric"
+_HISTORY = (INFOS, INTENTS, audit.PREFIX, box_audit.CURSORS)
+"""These grow with time. They do nothing until a rollout state points at them."""
 _SAVED = (*_HISTORY, _BOXES, _TOKENS, SITE)
 UPLOADS = "upload/"
 _ADOPTION = "adopt the fabric key that the boxes have"
@@ -69,7 +69,7 @@ class _Contents(msgspec.Struct):
 
     upload: str
     passphrase: str
-    ledger: Ledger = Ledger()
+    ledger: RolloutState = RolloutState()  # stored under this name
     job: str = ""
     """The one that made its current revision."""
     boxes: int = 0
@@ -79,18 +79,18 @@ class _Contents(msgspec.Struct):
 class Backups:
     def __init__(
         self,
-        mirror: Mirror,
+        cache: WatchCache,
         key: StoreKey,
         leadership: Leadership,
         revisions: Revisions,
         jobs: Jobs,
-        drifts: Drifts,
+        drifts: DriftDetector,
         catch_up: CatchUp,
         rollouts: Rollouts,
         withhold_users: Callable[[], Awaitable[list[str]]],
     ) -> None:
-        self._mirror = mirror
-        self._store = mirror.store
+        self._cache = cache
+        self._store = cache.store
         self._key = key
         self._leadership = leadership
         self._revisions = revisions
@@ -104,40 +104,40 @@ class Backups:
         jobs.register("restore", self._run_restore)
 
     async def take(self, passphrase: str, passphrase_at: str) -> AsyncIterator[bytes]:
-        await self._mirror.sync()
-        ledger = self._revisions.ledger
+        await self._cache.sync()
+        state = self._revisions.state
         if not passphrase:
             passphrase, passphrase_at = self._key.text, self.own_passphrase_at
-        job = (await self._revisions.header(ledger.current)).job if ledger.current else ""
+        job = (await self._revisions.info(state.current)).job if state.current else ""
         return pack(
-            self._records(ledger),
-            Preface(FORMAT, ledger.current, job, passphrase_at=passphrase_at),
+            self._records(state),
+            BackupHeader(FORMAT, state.current, job, passphrase_at=passphrase_at),
             passphrase,
         )
 
     async def has_made(self, revision: int, job: str) -> bool:
-        header = await self._revisions.find_header(revision)
-        return header is not None and header.job == job
+        info = await self._revisions.find_info(revision)
+        return info is not None and info.job == job
 
-    async def _records(self, ledger: Ledger) -> AsyncIterator[Writes]:
-        """The ledger was read first, and what it points at never changes, so the parts agree."""
+    async def _records(self, state: RolloutState) -> AsyncIterator[Writes]:
+        """The state was read first, and what it points at never changes, so the parts agree."""
         yield {
-            _LEDGER: msgspec.json.encode(replace(ledger, pending=0, confirm_by=None)),
+            _STATE: msgspec.json.encode(replace(state, pending=0, confirm_by=None)),
             EPOCH_KEY: b"%d" % await stored_epoch(self._store),
         }
         # An undecided revision is left out. Boxes that go on to keep it then count as ahead, and are let be.
-        undecided = header_key(ledger.pending or ledger.latest + 1).removeprefix(HEADERS)
+        undecided = info_key(state.pending or state.latest + 1).removeprefix(INFOS)
         for prefix in _SAVED:
-            async for page in self._store.pages(prefix, before=undecided if prefix == HEADERS else ""):
+            async for page in self._store.pages(prefix, before=undecided if prefix == INFOS else ""):
                 yield {key: entry.value for key, entry in page.items()}
 
     async def restore(
         self, caller: Caller, file: AsyncIterable[bytes], passphrase: str, dry_run: bool
     ) -> Job | Restored:
         """The file is checked as it arrives, and waits in the store for whichever replica leads."""
-        await self._mirror.sync()
+        await self._cache.sync()
         contents = _Contents(f"{UPLOADS}{secrets.token_hex(8)}/", passphrase or self._key.text)
-        if not (dry_run or self._revisions.ledger.latest):
+        if not (dry_run or self._revisions.state.latest):
             file = self._uploading(file, contents.upload)
         try:
             await _check(unpack(file, contents.passphrase, given=bool(passphrase)), contents)
@@ -159,15 +159,15 @@ class Backups:
 
     async def _is_restored(self, contents: _Contents) -> bool:
         """False for an empty controller, True for one that is where the backup is. Any other is refused."""
-        own, wanted = self._revisions.ledger, contents.ledger.current
+        own, wanted = self._revisions.state, contents.ledger.current
         if not own.latest:
             return False
-        header, current = [await self._revisions.find_header(number) for number in (wanted, own.current)]
+        info, current = [await self._revisions.find_info(number) for number in (wanted, own.current)]
         if (
-            header
+            info
             and current
-            and header.job == contents.job
-            and (current == header or current.summary == _ADOPTION)
+            and info.job == contents.job
+            and (current == info or current.summary == _ADOPTION)
         ):
             return True
         raise Refused(
@@ -210,7 +210,7 @@ class Backups:
         await self._require_usable(contents.ledger.current)
         await self._leadership.raise_epoch(above=int(live.pop(EPOCH_KEY, 0)))
         # What this controller was given since it started is newer than the backup, and its token is in use.
-        for key in (_LEDGER, *(key for key, version in self._mirror.versions(live).items() if version)):
+        for key in (_STATE, *(key for key, version in self._cache.versions(live).items() if version)):
             live.pop(key, None)
         # One that was revoked after the backup must not come back to life.
         for key in [key for key in live if key.startswith(_TOKENS)]:
@@ -227,17 +227,17 @@ class Backups:
             if number:
                 await self._revisions.load(number)
         except DdcosError as error:
-            for prefix in (HEADERS, INTENTS, UPLOADS):
+            for prefix in (INFOS, INTENTS, UPLOADS):
                 await self._store.remove_all(prefix)
             raise BadInput(f"revision {number} of the backup cannot be used: {error}") from None
 
     async def adopt_keys(self, boxes: Collection[str]) -> bool:
         """After going back in history: the key of that time may have been replaced because it had leaked."""
-        current, ledger = self._revisions.current, self._revisions.ledger
-        if not current or ledger.pending or not (keys := await self._drifts.newer_keys(current, boxes)):
+        current, state = self._revisions.current, self._revisions.state
+        if not current or state.pending or not (keys := await self._drifts.newer_keys(current, boxes)):
             return False
         edited = await self._revisions.edited(current)
-        await self._rollouts.adopt(Revision(ledger.latest + 1, current.plan, keys, edited), _ADOPTION)
+        await self._rollouts.adopt(Revision(state.latest + 1, current.plan, keys, edited), _ADOPTION)
         return True
 
     async def _adopt(self, job: RunningJob, result: Restored) -> None:
@@ -249,7 +249,7 @@ class Backups:
             current = self._revisions.current or current
             report = await self._drifts.find(current, list(current.plan.boxes), job.report)
         differing = dict.fromkeys(finding.box for finding in report.findings)
-        behind = {f.box for f in report.findings if f.path == "box"} | self._revisions.ledger.lagging.keys()
+        behind = {f.box for f in report.findings if f.path == "box"} | self._revisions.state.lagging.keys()
         result.adopted = report.checked - len(differing)
         result.changed = [box for box in differing if box in behind]
         result.drift = [finding for finding in report.findings if finding.box not in behind]
@@ -268,32 +268,32 @@ async def _in_parts(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
 
 async def _check(pages: AsyncIterator[dict[str, bytes]], contents: _Contents) -> None:
     """Reads every record as the controller will, so that a bad one is never stored."""
-    ledger: Ledger | None = None
+    state: RolloutState | None = None
     last_applied = (0, "")
     async for records in pages:
         for key, value in records.items():
             match record := _decoded(key, value):
-                case Ledger():
-                    ledger = record
-                case Header(state="applied"):
+                case RolloutState():
+                    state = record
+                case RevisionInfo(state="applied"):
                     last_applied = max(last_applied, (record.number, record.job))
-                case Box():
+                case InventoryEntry():
                     contents.boxes += 1
                 case Token():
                     contents.tokens.append(key.removeprefix(_TOKENS))
         await asyncio.sleep(0)
-    if ledger is None or ledger.pending or ledger.current != last_applied[0]:
-        raise BadInput(f"the backup's record {_LEDGER} is missing, or does not match its revisions")
-    contents.ledger, contents.job = ledger, last_applied[1]
+    if state is None or state.pending or state.current != last_applied[0]:
+        raise BadInput(f"the backup's record {_STATE} is missing, or does not match its revisions")
+    contents.ledger, contents.job = state, last_applied[1]
 
 
 def _decoded(key: str, value: bytes) -> object:
     try:
-        if not key.startswith((*_SAVED, _LEDGER, EPOCH_KEY)) or len(key) + len(value) > MAX_TRANSACTION_BYTES:
+        if not key.startswith((*_SAVED, _STATE, EPOCH_KEY)) or len(key) + len(value) > MAX_TRANSACTION_BYTES:
             raise ValueError("no controller stores this")
         if key.startswith((_BOXES, audit.PREFIX)):
-            return (Box if key.startswith(_BOXES) else AuditEntry).model_validate_json(value)
-        kinds = {_TOKENS: Token, HEADERS: Header, _LEDGER: Ledger, EPOCH_KEY: int}
+            return (InventoryEntry if key.startswith(_BOXES) else AuditEntry).model_validate_json(value)
+        kinds = {_TOKENS: Token, INFOS: RevisionInfo, _STATE: RolloutState, EPOCH_KEY: int}
         kind = next((kind for prefix, kind in kinds.items() if key.startswith(prefix)), None)
         return kind and msgspec.json.decode(value, type=kind)
     except ValueError as error:

@@ -14,17 +14,14 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.access.audit import Audit
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.cluster.jobs import Job, Jobs, RunningJob
-from ddcos_controller.cluster.leadership import Deposed
+from ddcos_controller.cluster.leadership import LeadershipLost
 from ddcos_controller.errors import NotFound, Unavailable
+from ddcos_controller.maintenance.convergence import may_answer, survey
 from ddcos_controller.maintenance.restart.order import plan_waves, restart_order
 from ddcos_controller.maintenance.restart.record import Restart, Run
 from ddcos_controller.maintenance.restart.wave import Wave, WaveServices
-from ddcos_controller.maintenance.settling import (
-    may_answer,
-    survey,
-)
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
 JOB = "restart"
 _RECORD = "restart/run"
@@ -40,8 +37,8 @@ class RestartRequest(BaseModel, extra="forbid"):
 
 
 class Restarts:
-    def __init__(self, mirror: Mirror, jobs: Jobs, audit: Audit, services: WaveServices) -> None:
-        self._mirror = mirror
+    def __init__(self, cache: WatchCache, jobs: Jobs, audit: Audit, services: WaveServices) -> None:
+        self._cache = cache
         self._jobs = jobs
         self._audit = audit
         self._services = services
@@ -71,7 +68,7 @@ class Restarts:
 
     async def submit(self, caller: Caller, request: RestartRequest) -> Job:
         """A restart that could not be finished with the fabric as it is now is not begun."""
-        await self._mirror.sync()
+        await self._cache.sync()
         self._require_idle()
         boxes = (await self.preview(request)).done
         summary = f"{'resume the restart of' if request.resume else 'restart'} {as_selectors(boxes)}"
@@ -83,7 +80,7 @@ class Restarts:
         if run is None or run.state != "running":
             raise Refused("no rolling restart is running; see 'ddcos restart --status'")
         if not dry_run:
-            await self._mirror.store.transact({_STOP: run.job.encode()})
+            await self._cache.store.transact({_STOP: run.job.encode()})
             await self._audit.record(caller, "stop the restart after this wave")
         return _shown(run)
 
@@ -95,7 +92,7 @@ class Restarts:
                 )
 
     async def _load(self) -> Run | None:
-        entry = await self._mirror.store.get(_RECORD)
+        entry = await self._cache.store.get(_RECORD)
         return Run.model_validate_json(entry.value) if entry else None
 
     async def _save(self, run: Run) -> None:
@@ -137,10 +134,10 @@ class Restarts:
                 await self._save(run)
                 while plan := await self._plan_for(run):
                     await Wave(self._services, job, run, request.timeout_s, self._save).run(plan)
-                    stop = await self._mirror.store.get(_STOP)
+                    stop = await self._cache.store.get(_STOP)
                     if run.waiting and stop and stop.value.decode() == job.id:
                         raise Refused("it was asked to stop")
-            except (Deposed, Unavailable):
+            except (LeadershipLost, Unavailable):
                 raise
             except DdcosError as error:
                 run.state, run.reason = "stopped", str(error)

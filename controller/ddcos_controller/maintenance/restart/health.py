@@ -11,7 +11,7 @@ from ddcos.gnmi.errors import GnmiError
 from ddcos_controller.rollout.health_check import BOX_FAILURES
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.telemetry.reading import Answers, Connect, ask, read_state
-from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, PORTS, BoxState, Link
+from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, PORTS, BoxState, LinkReading
 from ddcos_controller.telemetry.view import UP
 
 _STARTED = "/ietf-system:system-state/clock/boot-datetime"
@@ -100,5 +100,5 @@ def _regressions(name: str, before: Baseline, state: BoxState) -> Iterator[str]:
         yield f"{name} has lost its host on {as_selectors(down)}"
 
 
-def _identified(link: Link | None) -> bool:
+def _identified(link: LinkReading | None) -> bool:
     return link is not None and (link.peer_box, link.peer_port) == (link.expected_box, link.expected_port)

@@ -8,7 +8,7 @@ from ddcos.base.errors import Refused
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
 from ddcos_controller.assurance.forecast import Forecast, forecast
-from ddcos_controller.maintenance.settling import Survey
+from ddcos_controller.maintenance.convergence import Survey
 
 
 def restart_order(plan: Fabric, boxes: Sequence[str]) -> list[str]:

@@ -12,11 +12,7 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
 from ddcos_controller.cluster.jobs import RunningJob
 from ddcos_controller.cluster.leadership import Leadership
-from ddcos_controller.maintenance.drain import Drains
-from ddcos_controller.maintenance.restart.health import new_problems, read_baselines, restarted
-from ddcos_controller.maintenance.restart.order import next_wave
-from ddcos_controller.maintenance.restart.record import Run
-from ddcos_controller.maintenance.settling import (
+from ddcos_controller.maintenance.convergence import (
     cabled_ends,
     not_yet_used,
     read_drains,
@@ -24,8 +20,12 @@ from ddcos_controller.maintenance.settling import (
     survey,
     until_none,
 )
+from ddcos_controller.maintenance.drain import Drains
+from ddcos_controller.maintenance.restart.health import new_problems, read_baselines, restarted
+from ddcos_controller.maintenance.restart.order import next_wave
+from ddcos_controller.maintenance.restart.record import Run
 from ddcos_controller.rollout.boxes import on_each
-from ddcos_controller.rollout.changes import Changes
+from ddcos_controller.rollout.changes import ChangeQueue
 from ddcos_controller.rollout.outcome import Options
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.southbound.connections import Southbound
@@ -42,7 +42,7 @@ _NOTHING = (
 
 
 class WaveServices(NamedTuple):
-    changes: Changes
+    changes: ChangeQueue
     drains: Drains
     telemetry: Telemetry
     southbound: Southbound

@@ -14,9 +14,9 @@ from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, Credential
 from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import Caller
-from ddcos_controller.inventory import Box
+from ddcos_controller.inventory import InventoryEntry
 from ddcos_controller.provisioning.certificates.expiry import Expiry
-from ddcos_controller.provisioning.registry import Registry, Settings
+from ddcos_controller.provisioning.registry import Registry, ZtpConfig
 
 MAX_AUTHORITIES = 16
 _CONTROLLER = "controller"
@@ -134,7 +134,7 @@ class OwnCertificates:
             async with registry.editing():
                 await registry.write(settings=self._renewed(now))
 
-    def _renewed(self, now: datetime) -> Settings:
+    def _renewed(self, now: datetime) -> ZtpConfig:
         settings = self._registry.settings
         settings = replace(
             settings,
@@ -153,7 +153,7 @@ class OwnCertificates:
         authority = next(each for each in self.authorities if each.certificate.decode() == pair[0])
         return (authority.lasting_certificate.decode(), pair[1]) if authority.made_by_ddcos else pair
 
-    async def note_installed(self, entry: Box, served: Certificate) -> None:
+    async def note_installed(self, entry: InventoryEntry, served: Certificate) -> None:
         """A provisioned box names its certificate at each start, and is known by it."""
         registry, text = self._registry, served.pem.decode()
         if not registry.device(entry.serial):

@@ -13,7 +13,7 @@ from lxml import etree
 
 from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, made_by_ddcos
-from ddcos_controller.inventory import Box, Inventory
+from ddcos_controller.inventory import Inventory, InventoryEntry
 from ddcos_controller.southbound.connections import Southbound
 from ddcos_controller.southbound.driver import BoxRefused
 
@@ -31,10 +31,10 @@ def _text(certificates: list[Certificate]) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Chain:
+class TrustChain:
     """What a gNMI connection to a box rests on."""
 
-    entry: Box
+    entry: InventoryEntry
     served: Certificate
 
     @property
@@ -78,18 +78,20 @@ class Renewal:
         self,
         inventory: Inventory,
         southbound: Southbound,
-        installed: Callable[[Box, Certificate], Awaitable[None]],
+        installed: Callable[[InventoryEntry, Certificate], Awaitable[None]],
     ) -> None:
         self._inventory = inventory
         self._southbound = southbound
         self._installed = installed
 
-    async def renew(self, name: str, entry: Box, authority: Authority | None, now: datetime) -> Chain:
+    async def renew(
+        self, name: str, entry: InventoryEntry, authority: Authority | None, now: datetime
+    ) -> TrustChain:
         """Returns what the box has afterwards."""
         if authority:
             entry = await self._inventory.amend(name, entry, ca=_with_lasting(entry.ca, authority))
         served, client_ca = await self._read(name)
-        chain, install = Chain(entry, served), {}
+        chain, install = TrustChain(entry, served), {}
         if authority and (lasting := _with_lasting(client_ca, authority)) != client_ca:
             install["client-ca"] = lasting
         if authority and chain.is_signed_by(authority):
@@ -114,7 +116,7 @@ class Renewal:
         if authority and chain.client and not chain.client.lasting and authority.issued(chain.client):
             # The box's clock judges this one, and may say anything.
             changes["client_cert"] = authority.renew(chain.client, lasting=True).decode()
-        return Chain(await self._inventory.amend(name, entry, **changes), served)
+        return TrustChain(await self._inventory.amend(name, entry, **changes), served)
 
     async def _read(self, name: str) -> tuple[Certificate, str]:
         reply = await self._southbound.repeatable_rpc(name, _READ)

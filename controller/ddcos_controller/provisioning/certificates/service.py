@@ -14,11 +14,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from ddcos.base.backoff import Backoff
 from ddcos.base.errors import DdcosError
 from ddcos.security.pki import Authority
-from ddcos_controller.inventory import Box, Inventory, in_order
+from ddcos_controller.inventory import Inventory, InventoryEntry, in_order
 from ddcos_controller.provisioning.certificates.expiry import Expiry, expiry_alarms
 from ddcos_controller.provisioning.certificates.own import OwnCertificates
 from ddcos_controller.provisioning.certificates.probe import shown_certificate
-from ddcos_controller.provisioning.certificates.renewal import Chain, Renewal
+from ddcos_controller.provisioning.certificates.renewal import Renewal, TrustChain
 from ddcos_controller.provisioning.registry import Registry
 from ddcos_controller.southbound.connections import Southbound
 from ddcos_controller.southbound.driver import BoxRefused
@@ -37,8 +37,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class _Watched:
-    entry: Box
-    chain: Chain | None = None
+    entry: InventoryEntry
+    chain: TrustChain | None = None
     expiries: tuple[Expiry, ...] = ()
     judged_at: datetime | None = None
     problem: str = ""
@@ -142,7 +142,7 @@ class Certificates:
         """False if it is worth trying again soon."""
         entry = box.entry
         try:
-            chain = Chain(entry, await shown_certificate(entry.host, entry.gnmi_port))
+            chain = TrustChain(entry, await shown_certificate(entry.host, entry.gnmi_port))
         except (OSError, DdcosError, UnicodeError):
             box.problem = "the box does not answer"
             return False
@@ -172,10 +172,10 @@ class Certificates:
             log.info("the certificate of %s is valid until %s", name, box.chain.served.expires.date())
         return True
 
-    def _authority_of(self, chain: Chain) -> Authority | None:
+    def _authority_of(self, chain: TrustChain) -> Authority | None:
         return self.own.issuer_of(chain.served) or self.own.issuer_of(chain.client)
 
-    def _expiries(self, name: str, chain: Chain, problem: str) -> Iterator[Expiry]:
+    def _expiries(self, name: str, chain: TrustChain, problem: str) -> Iterator[Expiry]:
         authority = self._authority_of(chain)
         failed = f"it cannot be renewed: {problem}"
         in_entry = "put a new one in the box's inventory entry"

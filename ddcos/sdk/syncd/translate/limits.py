@@ -9,7 +9,7 @@ from ddcos.sdk.syncd.notes import START_AFRESH
 from ddcos.sdk.syncd.sai import SaiType
 from ddcos.sdk.syncd.translate import switch
 from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.syncd.validation import InvalidRequest, check_value
+from ddcos.sdk.syncd.validation import BadSaiCall, check_value
 from ddcos.sdk.tables import HostPort, Identity, InbandPort, Qos, SystemPort, Table, Write
 
 _MEND_BOARD = f"change the vendor's configuration and the board file, then {START_AFRESH}"
@@ -58,7 +58,7 @@ def _qos(view: View, qos: Qos) -> Iterator[Failure]:
         check_value(SaiType.SWITCH, "CREDIT_WD_TIMER", str(qos.credit_watchdog_ms))
         for each in qos.classes:
             check_value(SaiType.SCHEDULER, "SCHEDULING_WEIGHT", str(each.weight or 1))
-    except InvalidRequest as error:
+    except BadSaiCall as error:
         yield Failure(Cause.INVALID, str(error))
 
 

@@ -2,12 +2,12 @@
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import quoted
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
 from ddcos_agent.core.fabric.health import QUIET_S, START_UP_S
-from ddcos_lab.control.server import Caller
+from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime.lab import Lab
 
 
@@ -15,10 +15,10 @@ def _resolve(lab: Lab, selector: str) -> list[Endpoint]:
     """Hosts are those of the intent. Boxes that are racked but not yet in it have fabric ports only."""
     try:
         return lab.fabric.names.ends([selector])
-    except BadDocument as error:
+    except Malformed as error:
         try:
             ends = lab.hardware.names.ends([selector])
-        except BadDocument:
+        except Malformed:
             raise error from None
         if not all(end.is_fabric for end in ends):
             raise
@@ -55,7 +55,7 @@ def _set_ber(lab: Lab, end: Endpoint, ber: float) -> None:
         lab.rack.stay_busy(QUIET_S + (START_UP_S if ber else 0.5))
 
 
-async def cut(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> list[str]:
+async def cut(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> list[str]:
     await lab.follow_intent()
     found = _ends(lab, ends)
     for end in () if dry_run else found:
@@ -63,7 +63,7 @@ async def cut(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> list
     return [f"cut the cable from {_cable(lab, end)}" for end in found]
 
 
-async def mend(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> list[str]:
+async def mend(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> list[str]:
     await lab.follow_intent()
     found = _ends(lab, ends)
     for end in () if dry_run else found:
@@ -73,7 +73,7 @@ async def mend(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> lis
     return [f"mend the cable from {_cable(lab, end)}" for end in found]
 
 
-async def swap(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool) -> list[str]:
+async def swap(lab: Lab, _caller: LabCaller, first: str, second: str, dry_run: bool) -> list[str]:
     await lab.follow_intent()
     one, other = _end(lab, first), _end(lab, second)
     if one == other:
@@ -85,7 +85,7 @@ async def swap(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool
     return [f"exchange the plugs in {one} and {other}"]
 
 
-async def errors(lab: Lab, _caller: Caller, end: str, ber: float, dry_run: bool) -> list[str]:
+async def errors(lab: Lab, _caller: LabCaller, end: str, ber: float, dry_run: bool) -> list[str]:
     await lab.follow_intent()
     ends = _ends(lab, [end])
     for each in () if dry_run else ends:
@@ -93,7 +93,7 @@ async def errors(lab: Lab, _caller: Caller, end: str, ber: float, dry_run: bool)
     return [f"set a bit error rate of {ber:g} on the fibre from {_cable(lab, each)}" for each in ends]
 
 
-async def lose(lab: Lab, _caller: Caller, place: str, share: float, dry_run: bool) -> list[str]:
+async def lose(lab: Lab, _caller: LabCaller, place: str, share: float, dry_run: bool) -> list[str]:
     named = lab.hardware.names.select([place])
     if named.host_ports or any(lab.hardware.boxes[box].role is Role.NCP for box in named.boxes):
         raise BadInput(
@@ -106,7 +106,7 @@ async def lose(lab: Lab, _caller: Caller, place: str, share: float, dry_run: boo
     return [f"lose {100 * share:g}% of the cells {where}, with no report" for where in places.values()]
 
 
-async def storm(lab: Lab, _caller: Caller, end: str, stop: bool, dry_run: bool) -> list[str]:
+async def storm(lab: Lab, _caller: LabCaller, end: str, stop: bool, dry_run: bool) -> list[str]:
     await lab.follow_intent()
     ends = [port.endpoint for port in lab.fabric.names.ports([end])]
     for host in () if dry_run else map(lab.rack.host, ends):
@@ -114,7 +114,7 @@ async def storm(lab: Lab, _caller: Caller, end: str, stop: bool, dry_run: bool) 
     return [f"{'end' if stop else 'start'} a pause storm from the host on {each}" for each in ends]
 
 
-async def corrupt(lab: Lab, _caller: Caller, box: str, table: str, ncp: str, dry_run: bool) -> list[str]:
+async def corrupt(lab: Lab, _caller: LabCaller, box: str, table: str, ncp: str, dry_run: bool) -> list[str]:
     """Erases what one chip holds about one NCP, behind its agent's back."""
     chip = lab.rack.chips[lab.hardware.names.box(box).name]
     owner = lab.hardware.names.box(ncp)

@@ -9,11 +9,11 @@ from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_lab.control.server import Caller
+from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime.lab import Lab
 
 
-async def add(lab: Lab, caller: Caller, intent: dict[str, Any], dry_run: bool) -> list[str]:
+async def add(lab: Lab, caller: LabCaller, intent: dict[str, Any], dry_run: bool) -> list[str]:
     """Racks and cables the boxes that the intent has and the lab lacks. They are blank until applied."""
     larger = Fabric(parse_intent(intent))
     await lab.follow_intent()
@@ -39,7 +39,7 @@ async def add(lab: Lab, caller: Caller, intent: dict[str, Any], dry_run: bool) -
     ]
 
 
-async def remove(lab: Lab, _caller: Caller, dry_run: bool) -> list[str]:
+async def remove(lab: Lab, _caller: LabCaller, dry_run: bool) -> list[str]:
     """Takes out the boxes that the intent in force does not have."""
     if lab.controller.pid is None:
         raise Refused("only the controller knows which boxes are spare; run 'ddcos lab start controller'")
@@ -63,7 +63,7 @@ async def remove(lab: Lab, _caller: Caller, dry_run: bool) -> list[str]:
     return [f"take out {as_selectors(spare)}" if spare else "take out nothing: the intent has every box"]
 
 
-async def plug(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool) -> list[str]:
+async def plug(lab: Lab, _caller: LabCaller, first: str, second: str, dry_run: bool) -> list[str]:
     one, other = (_fabric_port(lab.hardware.names.end(end)) for end in (first, second))
     if one == other:
         raise BadInput(f"both ends are {one}; name two different ports")
@@ -72,7 +72,7 @@ async def plug(lab: Lab, _caller: Caller, first: str, second: str, dry_run: bool
     return [f"connect {one} to {other} with a new cable"]
 
 
-async def unplug(lab: Lab, _caller: Caller, ends: list[str], dry_run: bool) -> list[str]:
+async def unplug(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> list[str]:
     cables: dict[frozenset[str], tuple[Endpoint, str]] = {}
     for near in (_fabric_port(end) for end in lab.hardware.names.ends(ends)):
         if (far := lab.rack.far_end(near)) is None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ddcos.base.errors import BadInput, DdcosError, Refused
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.hostconfig.server import interface_names, plan_nics, server_ports
-from ddcos_lab.control.server import Caller
+from ddcos_lab.control.server import LabCaller
 from ddcos_lab.realhosts.capture import Capture
 from ddcos_lab.runtime.lab import Lab
 
@@ -20,7 +20,7 @@ _FOLLOW_S = 0.25
 _followers: set[asyncio.Task[None]] = set()
 
 
-async def attach(lab: Lab, _caller: Caller, end: str, pid: int, bare: bool = False) -> int:
+async def attach(lab: Lab, _caller: LabCaller, end: str, pid: int, bare: bool = False) -> int:
     """Keeps a real host on the ports while process `pid` lives, and returns the process to enter it by."""
     if sys.platform != "linux":
         raise Refused("real hosts need Linux's network namespaces; 'ddcos lab ping' works everywhere")
@@ -77,7 +77,7 @@ def _follow(host: "RealHost", fabric: Fabric) -> None:
 
 async def capture(
     lab: Lab,
-    _caller: Caller,
+    _caller: LabCaller,
     end: str,
     path: str,
     count: int | None,

@@ -9,14 +9,14 @@ from typing import Any
 from ddcos.base.errors import Refused
 from ddcos.fabric.plan.destinations import find_pairs
 from ddcos.sdk.tables import INBAND_VOQS
-from ddcos_lab.control.server import Caller
+from ddcos_lab.control.server import LabCaller
 from ddcos_lab.hardware.fabric.links import members
 from ddcos_lab.hardware.hosts.ping import Exits, PingResult
 from ddcos_lab.hardware.hosts.ping import ping as send_pings
 from ddcos_lab.runtime.lab import Lab
 
 
-async def wait(lab: Lab, caller: Caller, timeout_s: float) -> dict[str, Any]:
+async def wait(lab: Lab, caller: LabCaller, timeout_s: float) -> dict[str, Any]:
     caller.report("Waiting for the fabric to settle", 0, 0)
     await lab.follow_intent()
     try:
@@ -30,7 +30,7 @@ async def wait(lab: Lab, caller: Caller, timeout_s: float) -> dict[str, Any]:
     return {"convergence_s": max(0.0, lab.rack.last_write_at - lab.rack.last_fault_at), "simulated": True}
 
 
-async def tables(lab: Lab, caller: Caller, boxes: list[str]) -> dict[str, Any]:
+async def tables(lab: Lab, caller: LabCaller, boxes: list[str]) -> dict[str, Any]:
     names = lab.hardware.names.select(boxes).boxes_touched or list(lab.agents)
     port_lists: dict[int, list[str]] = {}
 
@@ -64,7 +64,7 @@ async def tables(lab: Lab, caller: Caller, boxes: list[str]) -> dict[str, Any]:
 
 
 async def ping(
-    lab: Lab, caller: Caller, source: str, destination: str, version: int | None = None, **options: Any
+    lab: Lab, caller: LabCaller, source: str, destination: str, version: int | None = None, **options: Any
 ) -> dict[str, Any]:
     await lab.follow_intent()
     rack, results, pairs = lab.rack, [], []

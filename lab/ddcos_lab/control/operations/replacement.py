@@ -2,12 +2,12 @@
 
 from ddcos.base.errors import Refused
 from ddcos.ztp.serials import checked_serial, serial_key
-from ddcos_lab.control.server import Caller
+from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime.lab import Lab
 from ddcos_lab.state.folder import BoxRecord
 
 
-async def replace(lab: Lab, caller: Caller, box: str, serial: str, dry_run: bool) -> list[str]:
+async def replace(lab: Lab, caller: LabCaller, box: str, serial: str, dry_run: bool) -> list[str]:
     name, serial = lab.hardware.names.box(box).name, checked_serial(serial)
     for other, record in lab.record.boxes.items():
         if other != name and serial_key(record.serial) == serial_key(serial):

@@ -4,12 +4,12 @@ from typing import Any
 
 import msgspec
 
-from ddcos_lab.control.server import Caller
+from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime.lab import Lab
 from ddcos_lab.sim.snapshot import read_snapshot
 
 
-async def snapshot(lab: Lab, caller: Caller) -> dict[str, Any]:
+async def snapshot(lab: Lab, caller: LabCaller) -> dict[str, Any]:
     caller.report("Reading the chips", 0, 0)
     await lab.follow_intent()
     return {"snapshot": msgspec.json.encode(read_snapshot(lab.rack, lab.fabric)).decode()}

@@ -12,10 +12,10 @@ from ddcos.base.errors import BadInput, Refused
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.fabric.qos.nic import host_settings
-from ddcos_lab.control.server import Caller
+from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime.lab import Lab
 from ddcos_lab.traffic.frames import send_flows
-from ddcos_lab.traffic.pattern import Pattern, Shape
+from ddcos_lab.traffic.pattern import PatternShape, TrafficPattern
 
 if TYPE_CHECKING:
     from ddcos_lab.traffic.runner import Runner
@@ -28,7 +28,7 @@ _running: dict[Lab, "Runner"] = {}
 
 async def start(
     lab: Lab,
-    caller: Caller,
+    caller: LabCaller,
     shape: str,
     hosts: list[str],
     target: str | None,
@@ -37,7 +37,7 @@ async def start(
     dry_run: bool,
 ) -> dict[str, Any]:
     await lab.follow_intent()
-    pattern = _pattern(lab.fabric, Shape(shape), hosts, target, load, dscp)
+    pattern = _pattern(lab.fabric, PatternShape(shape), hosts, target, load, dscp)
     if dry_run:
         return {"running": False, **_describe(pattern)}
     caller.report("Working out the rates", 0, 0)
@@ -51,7 +51,7 @@ async def start(
     return await show(lab, caller)
 
 
-async def stop(lab: Lab, _caller: Caller, dry_run: bool) -> list[str]:
+async def stop(lab: Lab, _caller: LabCaller, dry_run: bool) -> list[str]:
     if lab not in _running:
         return []
     shape = _running[lab].pattern.shape
@@ -60,7 +60,7 @@ async def stop(lab: Lab, _caller: Caller, dry_run: bool) -> list[str]:
     return [f"stop the {shape} traffic"]
 
 
-async def show(lab: Lab, _caller: Caller) -> dict[str, Any]:
+async def show(lab: Lab, _caller: LabCaller) -> dict[str, Any]:
     runner = _running.get(lab)
     if runner is None:
         return {"running": False}
@@ -75,7 +75,7 @@ async def show(lab: Lab, _caller: Caller) -> dict[str, Any]:
 
 async def flow(
     lab: Lab,
-    caller: Caller,
+    caller: LabCaller,
     sources: list[str],
     target: str,
     packets: int,
@@ -118,7 +118,7 @@ async def flow(
     }
 
 
-def _describe(pattern: Pattern) -> dict[str, Any]:
+def _describe(pattern: TrafficPattern) -> dict[str, Any]:
     return {
         "pattern": pattern.shape.value,
         "hosts": len(pattern.hosts),
@@ -130,10 +130,15 @@ def _describe(pattern: Pattern) -> dict[str, Any]:
 
 
 def _pattern(
-    fabric: Fabric, shape: Shape, hosts: Sequence[str], target: str | None, load: float, dscp: int | None
-) -> Pattern:
+    fabric: Fabric,
+    shape: PatternShape,
+    hosts: Sequence[str],
+    target: str | None,
+    load: float,
+    dscp: int | None,
+) -> TrafficPattern:
     ports = fabric.names.ports(hosts) if hosts else _across_boxes(fabric)
-    if shape is Shape.INCAST:
+    if shape is PatternShape.INCAST:
         receiver = fabric.host_port(target) if target else _default_target(fabric, ports if hosts else ())
         ports = [port for port in ports if port != receiver]
         if not hosts:
@@ -149,7 +154,7 @@ def _pattern(
     elif max(Counter(port.tenant for port in ports).values()) < 2:
         raise BadInput(f"{shape} needs two hosts or more in one tenant, such as 'ncp-1-[1-2]:eth1'")
     ends = tuple(str(port.endpoint) for port in ports)
-    return Pattern(shape, ends, target, load, _roce_dscp(fabric, ports[0]) if dscp is None else dscp)
+    return TrafficPattern(shape, ends, target, load, _roce_dscp(fabric, ports[0]) if dscp is None else dscp)
 
 
 def _across_boxes(fabric: Fabric) -> list[PlannedPort]:

@@ -13,12 +13,12 @@ from ddcos.sdk.events import CellsDiscarded, Event
 from ddcos.sdk.tables import Identity, LinkSet, Table, Tables, Write
 from ddcos_lab.hardware.chip.drops import Drop
 from ddcos_lab.hardware.chip.pipeline import Pipeline
-from ddcos_lab.hardware.chip.session import Session
+from ddcos_lab.hardware.chip.session import ChipSession
 from ddcos_lab.hardware.fabric.learning import Learner
 from ddcos_lab.hardware.fabric.links import LinkEnd
-from ddcos_lab.hardware.faults import Faults
-from ddcos_lab.hardware.hosts.wire import Wire
-from ddcos_lab.hardware.world import World
+from ddcos_lab.hardware.faults import BoxFaults
+from ddcos_lab.hardware.hosts.wire import HostCable
+from ddcos_lab.hardware.world import RackContext
 
 _DISCARD_REPORT_S = 1.0
 _PROGRAMMED = frozenset(Capability)
@@ -32,7 +32,7 @@ class Load(Protocol):
 
 
 class VirtualChip:
-    def __init__(self, world: World, name: str, platform: Platform, serial: str) -> None:
+    def __init__(self, world: RackContext, name: str, platform: Platform, serial: str) -> None:
         self.world = world
         self.name = name
         self.platform = platform
@@ -40,13 +40,13 @@ class VirtualChip:
         self.ncp = platform.kind == "ncp"
         self.link_byte_s = world.byte_s(platform.fabric_speed_gbps)
         self.links = [LinkEnd(self, index) for index in range(platform.fabric_ports)]
-        self.wires: dict[str, Wire] = {}
+        self.wires: dict[str, HostCable] = {}
         """The cables in its host ports, by port name."""
         self.with_carrier: LinkSet = 0
         self.in_service: LinkSet = 0
         self.learner = Learner(self) if world.learning else None
-        self.faults = Faults(world.sure_paths.forget)
-        self.session: Session | None = None
+        self.faults = BoxFaults(world.path_cache.forget)
+        self.session: ChipSession | None = None
         self.writes = 0
         """Every write that landed, even one that changed nothing. Power cycles do not reset it."""
         self.last_write_at: float | None = None
@@ -68,10 +68,10 @@ class VirtualChip:
         ports = platform.host_ports, platform.fabric_ports
         return Description(platform.name, self.serial, "virtual", *ports, self.admission.limits, capabilities)
 
-    def open_session(self) -> Session:
+    def open_session(self) -> ChipSession:
         if self.session:
             self.session.end("a newer session has replaced this one")
-        self.session = Session(self)
+        self.session = ChipSession(self)
         if self.powered:
             self.session.report_everything()
         else:
@@ -175,7 +175,7 @@ class VirtualChip:
         else:
             entries[key] = value
         if table is Table.REACHABILITY:
-            self.world.sure_paths.forget()
+            self.world.path_cache.forget()
             return None
         if table is Table.FABRIC_LINKS:
             self.links[key].refresh()

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from ddcos.fabric.qos.headroom import FRAME_OVERHEAD_BYTES
 from ddcos_lab.hardware.chip.drops import Drop
-from ddcos_lab.hardware.chip.voq import Request, Voq, carry_credit
+from ddcos_lab.hardware.chip.voq import CreditRequest, VirtualVoq, carry_credit
 from ddcos_lab.hardware.hosts.wire import WIRE_OVERHEAD_BYTES
 
 if TYPE_CHECKING:
-    from ddcos_lab.hardware.chip.port import Port
+    from ddcos_lab.hardware.chip.port import VirtualPort
 
 _SHALLOW_QUEUE_BYTES = 128 * 1024
 """A class with more than this waiting for the wire gets no credit."""
@@ -18,7 +18,7 @@ _SHALLOW_QUEUE_BYTES = 128 * 1024
 
 @dataclass(slots=True)
 class _Demand:
-    voq: Voq
+    voq: VirtualVoq
     wanted: int
     granted: int
     waiting: bool = False
@@ -27,7 +27,7 @@ class _Demand:
 class Scheduler:
     """Strict classes first, the highest first; then weighted fair queueing. VOQs of a class take turns."""
 
-    def __init__(self, port: "Port") -> None:
+    def __init__(self, port: "VirtualPort") -> None:
         self._port = port
         self._demands: dict[tuple[str, int], _Demand] = {}
         self._turns: dict[int, deque[_Demand]] = {}
@@ -36,7 +36,7 @@ class Scheduler:
         self._free_at = 0.0
         self._ticking = False
 
-    def request(self, request: Request) -> None:
+    def request(self, request: CreditRequest) -> None:
         voq, traffic_class = request.voq, request.traffic_class
         demand = self._demands.get((voq.chip.name, traffic_class))
         if demand is None or demand.voq is not voq:
@@ -102,7 +102,7 @@ class Scheduler:
 class Transmitter:
     __slots__ = ("_free_at", "_port", "_queued_bytes", "_queues", "_waking")
 
-    def __init__(self, port: "Port") -> None:
+    def __init__(self, port: "VirtualPort") -> None:
         self._port = port
         self._queues: dict[int, deque[tuple[float, bytes]]] = {}
         self._queued_bytes: Counter[int] = Counter()

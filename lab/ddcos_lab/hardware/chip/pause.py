@@ -7,13 +7,13 @@ from ddcos.packets import pfc
 from ddcos.sdk.events import PfcStorm
 
 if TYPE_CHECKING:
-    from ddcos_lab.hardware.chip.port import Port
+    from ddcos_lab.hardware.chip.port import VirtualPort
 
 
 class IngressAccount:
     """The bytes that one port has received in one lossless class and the NCP still holds."""
 
-    def __init__(self, port: "Port", traffic_class: int) -> None:
+    def __init__(self, port: "VirtualPort", traffic_class: int) -> None:
         self._port = port
         self._class = traffic_class
         self._held_bytes = 0
@@ -79,7 +79,7 @@ class HostPause:
     when the host has left the class unpaused for the whole restore time.
     """
 
-    def __init__(self, port: "Port", traffic_class: int) -> None:
+    def __init__(self, port: "VirtualPort", traffic_class: int) -> None:
         self._port = port
         self._class = traffic_class
         self._since = 0.0

@@ -14,8 +14,8 @@ from ddcos.sdk.events import Event, HostFrame, Packet, PfcStorm, PortChanged, Ro
 from ddcos.sdk.forwarding import NextHop, Rib
 from ddcos.sdk.tables import Neighbor, Qos, SystemPort, Table, TrafficClass
 from ddcos_lab.hardware.chip.drops import Drop
-from ddcos_lab.hardware.chip.port import Policer, Port
-from ddcos_lab.hardware.chip.voq import Parcel, Voq
+from ddcos_lab.hardware.chip.port import Policer, VirtualPort
+from ddcos_lab.hardware.chip.voq import VirtualVoq, VoqPacket
 from ddcos_lab.hardware.fabric.cells import usable_links
 from ddcos_lab.hardware.fabric.messages import inband_peer
 from ddcos_lab.hardware.hosts.wire import CellMeter
@@ -35,15 +35,15 @@ class Pipeline:
     def __init__(self, chip: "VirtualChip") -> None:
         self.chip = chip
         self.powered = True
-        self.ports: dict[str, Port] = {}
-        self.voqs: dict[tuple[int, int], Voq] = {}
+        self.ports: dict[str, VirtualPort] = {}
+        self.voqs: dict[tuple[int, int], VirtualVoq] = {}
         self.mac: str | None = None
         self.headroom_bytes = self.on_chip_bytes = self.hbm_bytes = 0
         self._world = chip.world
         self._packed_mac = b""
         self._rib: Rib | None = None
         self._encaps: dict[int, Neighbor] | None = None
-        self._system_ports: dict[int, Port] | None = None
+        self._system_ports: dict[int, VirtualPort] | None = None
         self._remote_policer = Policer()
         self._fabric_free_at = 0.0
         self._load_qos()
@@ -92,12 +92,12 @@ class Pipeline:
             self._rib = Rib(self.chip.tables)
         return self._rib
 
-    def port_of(self, system_port: int) -> Port | None:
+    def port_of(self, system_port: int) -> VirtualPort | None:
         if self._system_ports is None:
             self._system_ports = {port.entry.system_port: port for port in self.ports.values()}
         return self._system_ports.get(system_port)
 
-    def receive(self, port: Port, frame: bytes, meter: CellMeter | None) -> None:
+    def receive(self, port: VirtualPort, frame: bytes, meter: CellMeter | None) -> None:
         self._world.frames_in += 1
         port.counters.in_packets += 1
         port.counters.in_bytes += len(frame)
@@ -125,7 +125,7 @@ class Pipeline:
         if reason:
             self.chip.drop(reason)
 
-    def deliver(self, system_port: int, parcel: Parcel) -> None:
+    def deliver(self, system_port: int, parcel: VoqPacket) -> None:
         port, neighbor = self.port_of(system_port), self._encap(parcel.encap_index)
         if port is None:
             self.chip.drop(Drop.NO_SYSTEM_PORT)
@@ -149,7 +149,7 @@ class Pipeline:
         self._fabric_free_at = at + credit_bytes * self.chip.link_byte_s / (links * efficiency)
         return at
 
-    def release(self, parcel: Parcel) -> None:
+    def release(self, parcel: VoqPacket) -> None:
         if parcel.in_hbm:
             self.hbm_bytes -= parcel.size_bytes
         else:
@@ -157,7 +157,7 @@ class Pipeline:
         if parcel.account:
             parcel.account.release(parcel.size_bytes)
 
-    def refuse(self, port: Port | None, reason: Drop, traffic_class: int | None = None) -> None:
+    def refuse(self, port: VirtualPort | None, reason: Drop, traffic_class: int | None = None) -> None:
         self.chip.drop(reason)
         if port is None:
             return
@@ -183,7 +183,7 @@ class Pipeline:
         elif name in self.ports:
             self.ports[name].reconfigure(entry)
         else:
-            port = self.ports[name] = Port(self, entry)
+            port = self.ports[name] = VirtualPort(self, entry)
             port.refresh()
             if port.wire is None:
                 port.report(PortChanged(name, False))
@@ -195,7 +195,7 @@ class Pipeline:
             self._encaps = {neighbor.encap_index: neighbor for block in blocks for neighbor in block}
         return self._encaps.get(encap_index)
 
-    def _classify(self, port: Port, frame: bytes, meter: CellMeter | None) -> Drop | None:
+    def _classify(self, port: VirtualPort, frame: bytes, meter: CellMeter | None) -> Drop | None:
         if len(frame) < HEADER_BYTES:
             return Drop.MALFORMED
         ethertype, payload = int.from_bytes(frame[12:14]), frame[HEADER_BYTES:]
@@ -230,7 +230,7 @@ class Pipeline:
             return self._punt(port, frame)
         return self._route(port.entry.vrf, payload, header, port, frame, meter)
 
-    def _may_send(self, port: Port, source: bytes) -> bool:
+    def _may_send(self, port: VirtualPort, source: bytes) -> bool:
         """Strict reverse-path check (RFC 3704 §2.2): the way back to the source must be this port."""
         routes = self.rib.matching(port.entry.vrf, source)
         return source not in port.addresses and any(
@@ -242,7 +242,7 @@ class Pipeline:
         vrf: str,
         packet: bytes,
         header: ip.IpHeader,
-        port: Port | None,
+        port: VirtualPort | None,
         frame: bytes,
         meter: CellMeter | None,
     ) -> Drop | None:
@@ -284,9 +284,11 @@ class Pipeline:
         if not self._reaches(hop.owner):
             return Drop.UNREACHABLE
         key = hop.port.id, traffic_class.voq
-        voq = self.voqs.get(key) or self.voqs.setdefault(key, Voq(self, hop.port.id, traffic_class.index))
+        voq = self.voqs.get(key) or self.voqs.setdefault(
+            key, VirtualVoq(self, hop.port.id, traffic_class.index)
+        )
         voq.source_id, voq.destination = own_id, hop.owner
-        parcel = Parcel(b"", size_bytes, vrf, hop.neighbor.encap_index, traffic_class.index, port, meter)
+        parcel = VoqPacket(b"", size_bytes, vrf, hop.neighbor.encap_index, traffic_class.index, port, meter)
         if reason := self._buffer(voq, parcel, traffic_class):
             voq.counters.drops += 1
             self.refuse(port, reason, traffic_class.index)
@@ -305,7 +307,7 @@ class Pipeline:
         flow = zlib.crc32(header.source + header.destination + bytes((header.protocol,)) + ports, own_id)
         return hops[(flow * 0x9E3779B1 & 0xFFFFFFFF) * len(hops) >> 32]
 
-    def _buffer(self, voq: Voq, parcel: Parcel, traffic_class: TrafficClass) -> Drop | None:
+    def _buffer(self, voq: VirtualVoq, parcel: VoqPacket, traffic_class: TrafficClass) -> Drop | None:
         platform, size_bytes = self.chip.platform, parcel.size_bytes
         depth_bytes = voq.counters.depth_bytes + size_bytes
         if depth_bytes > traffic_class.limit_bytes:
@@ -326,7 +328,7 @@ class Pipeline:
             self.on_chip_bytes += size_bytes
         return None
 
-    def _marks(self, voq: Voq, port: SystemPort, traffic_class: int) -> bool:
+    def _marks(self, voq: VirtualVoq, port: SystemPort, traffic_class: int) -> bool:
         depth_bytes = voq.counters.depth_bytes
         for curve in port.ecn:
             if curve.traffic_class == traffic_class and depth_bytes > curve.min_bytes:
@@ -338,10 +340,10 @@ class Pipeline:
                 return True
         return False
 
-    def _punt(self, port: Port, frame: bytes) -> Drop | None:
+    def _punt(self, port: VirtualPort, frame: bytes) -> Drop | None:
         return self._hand_to_agent(HostFrame(port.entry.name, frame), port.policer)
 
-    def _punt_to_owner(self, port: Port | None, owner: int, packet: RoutedPacket) -> Drop | None:
+    def _punt_to_owner(self, port: VirtualPort | None, owner: int, packet: RoutedPacket) -> Drop | None:
         if port and not port.policer.admits(self._world.clock.now):
             return Drop.PUNT_POLICER
         identity = self.chip.identity

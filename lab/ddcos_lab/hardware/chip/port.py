@@ -13,7 +13,7 @@ from ddcos_lab.hardware.fabric.links import FEC_CODEWORD_BYTES, chance_of_error
 
 if TYPE_CHECKING:
     from ddcos_lab.hardware.chip.pipeline import Pipeline
-    from ddcos_lab.hardware.hosts.wire import Wire
+    from ddcos_lab.hardware.hosts.wire import HostCable
 
 PUNTS_PER_S = 1000
 PUNT_BURST = 500
@@ -37,14 +37,14 @@ class Policer:
         return True
 
 
-class Port:
+class VirtualPort:
     def __init__(self, pipeline: "Pipeline", entry: HostPort) -> None:
         self.pipeline = pipeline
         self.chip = pipeline.chip
         self.clock = pipeline.chip.world.clock
         self.entry = entry
         self.byte_s = self.chip.world.byte_s(entry.speed_gbps)
-        self.wire: Wire | None = None
+        self.wire: HostCable | None = None
         """Its cable, while the port is up."""
         self.counters = PortCounters()
         self._codewords_counted_at = self.clock.now
@@ -77,7 +77,7 @@ class Port:
         lit = wire and wire.sink is not None and not wire.cut
         self.set_carrier(wire if lit and self.entry.enabled else None)
 
-    def set_carrier(self, wire: "Wire | None") -> None:
+    def set_carrier(self, wire: "HostCable | None") -> None:
         self.count_codewords()
         old, self.wire = self.wire, wire
         if old is wire:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MAX_UNREAD_EVENTS = 16384
 
 
-class Session:
+class ChipSession:
     def __init__(self, chip: "VirtualChip") -> None:
         self._chip = chip
         self._unread: list[Event] = []

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ddcos_lab.hardware.chip.chip import VirtualChip
     from ddcos_lab.hardware.chip.pause import IngressAccount
     from ddcos_lab.hardware.chip.pipeline import Pipeline
-    from ddcos_lab.hardware.chip.port import Port
+    from ddcos_lab.hardware.chip.port import VirtualPort
     from ddcos_lab.hardware.hosts.wire import CellMeter
 
 REASSEMBLY_TIMEOUT_S = 50e-6
@@ -34,7 +34,7 @@ _WATERMARK_PERIOD_S = 10.0
 
 
 @dataclass(slots=True)
-class Parcel:
+class VoqPacket:
     """A routed packet with the header that takes it across the fabric."""
 
     packet: bytes
@@ -43,21 +43,21 @@ class Parcel:
     vrf: str
     encap_index: int
     traffic_class: int
-    ingress: "Port | None"
+    ingress: "VirtualPort | None"
     meter: "CellMeter | None"
     account: "IngressAccount | None" = None
     in_hbm: bool = False
 
 
-class Request(NamedTuple):
-    voq: "Voq"
+class CreditRequest(NamedTuple):
+    voq: "VirtualVoq"
     traffic_class: int
     wanted: int
     granted: int
     repeated: bool
 
 
-def carry_credit(egress: "VirtualChip", voq: "Voq", granted: int, at: float) -> None:
+def carry_credit(egress: "VirtualChip", voq: "VirtualVoq", granted: int, at: float) -> None:
     arrival = follow(egress, voq.source_id)
     if arrival is None or arrival[0] is not voq.chip:
         return
@@ -71,12 +71,12 @@ def carry_credit(egress: "VirtualChip", voq: "Voq", granted: int, at: float) -> 
             world.clock.at(at + delay_s, voq.grant, granted)
 
 
-class Voq:
+class VirtualVoq:
     def __init__(self, pipeline: "Pipeline", system_port: int, traffic_class: int) -> None:
         self.chip = pipeline.chip
         self.source_id = self.destination = 0
         """Switch ids, as the tables had them for the latest frame."""
-        self.parcels: deque[Parcel] = deque()
+        self.parcels: deque[VoqPacket] = deque()
         self.counters = VoqCounters(system_port, traffic_class)
         self._pipeline = pipeline
         self._world = pipeline.chip.world
@@ -92,7 +92,7 @@ class Voq:
         watermark_bytes = max(self.counters.watermark_bytes, self._earlier_watermark_bytes)
         return msgspec.structs.replace(self.counters, watermark_bytes=watermark_bytes)
 
-    def enqueue(self, parcel: Parcel) -> None:
+    def enqueue(self, parcel: VoqPacket) -> None:
         counters = self.counters
         if not self.parcels:
             self._served_at = self._clock.now
@@ -136,7 +136,7 @@ class Voq:
         if arrival is None:
             return
         egress, interference = arrival[0], self._world.interference
-        request = Request(self, self.counters.traffic_class, wanted, self._granted, repeated)
+        request = CreditRequest(self, self.counters.traffic_class, wanted, self._granted, repeated)
         if interference is None or egress is self.chip:
             _request_credit(egress, request)
         else:
@@ -173,7 +173,7 @@ class Voq:
         self._held_back, self._served_at = False, self._clock.now
         self._send_granted()
 
-    def _dequeue(self) -> Parcel:
+    def _dequeue(self) -> VoqPacket:
         parcel = self.parcels.popleft()
         self._age_watermark()
         self._sent += parcel.size_bytes + WIRE_OVERHEAD_BYTES
@@ -181,11 +181,11 @@ class Voq:
         self._pipeline.release(parcel)
         return parcel
 
-    def _discard(self, parcel: Parcel, reason: Drop) -> None:
+    def _discard(self, parcel: VoqPacket, reason: Drop) -> None:
         self.counters.drops += 1
         self._pipeline.refuse(parcel.ingress, reason, parcel.traffic_class)
 
-    def _send(self, parcel: Parcel) -> None:
+    def _send(self, parcel: VoqPacket) -> None:
         chip, world, now = self.chip, self._world, self._clock.now
         if self.destination == self.source_id:
             self._arrive_in_order(now + HOP_S * world.stretch, parcel, chip, None)
@@ -205,7 +205,9 @@ class Voq:
         else:
             chip.drop(Drop.LOST_IN_FABRIC)
 
-    def _arrive_in_order(self, at: float, parcel: Parcel, egress: "VirtualChip", spray: Spray | None) -> None:
+    def _arrive_in_order(
+        self, at: float, parcel: VoqPacket, egress: "VirtualChip", spray: Spray | None
+    ) -> None:
         """The egress chip waits for missing cells until its time-out, and later packets wait with it."""
         world = self._world
         if spray and spray.arrived[egress] < spray.cells:
@@ -215,7 +217,7 @@ class Voq:
         self._clock.at(self._reassembled_at, self._reassemble, parcel, egress, spray, world.carrier_losses)
 
     def _reassemble(
-        self, parcel: Parcel, egress: "VirtualChip", spray: Spray | None, losses_before: int
+        self, parcel: VoqPacket, egress: "VirtualChip", spray: Spray | None, losses_before: int
     ) -> None:
         self._world.frames_in_fabric -= 1
         whole = spray is None or spray.arrived[egress] == spray.cells
@@ -232,6 +234,6 @@ class Voq:
             egress.drop(Drop.REASSEMBLY_TIMEOUT)
 
 
-def _request_credit(egress: "VirtualChip", request: Request) -> None:
+def _request_credit(egress: "VirtualChip", request: CreditRequest) -> None:
     if egress.pipeline and (port := egress.pipeline.port_of(request.voq.counters.system_port)):
         port.scheduler.request(request)

@@ -30,7 +30,7 @@ def chance_of_error(ber: float, size_bytes: int) -> float:
 
 
 @dataclass(slots=True)
-class Cable:
+class VirtualCable:
     delay_s: float
     cut: bool = False
     ber: float = 0.0
@@ -40,7 +40,7 @@ class Cable:
     """The share of data cells that vanish on it, with no error at either end."""
 
 
-UNPLUGGED = Cable(0.0)
+UNPLUGGED = VirtualCable(0.0)
 
 
 class LinkEnd:
@@ -104,7 +104,7 @@ class LinkEnd:
     def refresh(self) -> None:
         """Works out the state of both ends after anything that may have changed it."""
         far = self.far
-        self.chip.world.sure_paths.forget()
+        self.chip.world.path_cache.forget()
         if far is None:
             self._settle(False, False)
             return

@@ -34,7 +34,7 @@ def inband_peer(chip: "VirtualChip", switch_id: int) -> "VirtualChip | None":
     if entry is None or chip.identity is None:
         return None
     owner = chip.identity.plan.owner(entry.system_port)
-    peer = chip.world.sure_paths.arrival(chip, owner)
+    peer = chip.world.path_cache.arrival(chip, owner)
     if peer is None and (arrival := follow(chip, owner)):
         peer = arrival[0]
     if peer is None or owner != switch_id:

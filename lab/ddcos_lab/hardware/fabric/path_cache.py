@@ -14,7 +14,7 @@ QUIET_CELLS = 2048
 """So many cells are followed after each change: they cost about what working it all out again does."""
 
 
-class SurePaths:
+class PathCache:
     def __init__(self) -> None:
         self._followed = 0
         self._from_ncp: dict[VirtualChip, int] = {}

@@ -8,10 +8,10 @@ from ipaddress import ip_address, ip_network
 from ddcos.base.errors import BadInput
 from ddcos.packets import arp, ethernet, icmp, ip, lldp, nd, pfc
 from ddcos.packets.ethernet import Frame, MalformedPacket
-from ddcos_lab.hardware.hosts.nic import Nic
+from ddcos_lab.hardware.hosts.nic import VirtualNic
 from ddcos_lab.hardware.hosts.roce import Arrivals, Flow, note_arrival
-from ddcos_lab.hardware.hosts.wire import Wire
-from ddcos_lab.hardware.world import World
+from ddcos_lab.hardware.hosts.wire import HostCable
+from ddcos_lab.hardware.world import RackContext
 
 _GATHER_S = 1e-3
 _RETRIES_S = (1, 2, 4, 8, 16, 32, 64)
@@ -23,7 +23,7 @@ _IDENTIFIERS = 16384
 
 
 @dataclass(frozen=True, slots=True)
-class HostConfig:
+class LabHostConfig:
     mac: str
     addresses: Mapping[int, str]
     """By IP version, like `gateways`."""
@@ -36,10 +36,10 @@ class HostConfig:
     """Prefixes routed through this host. It stands in for every address in them."""
 
 
-class Announcer:
+class GatewayResolver:
     """Has one NCP's hosts ask for their gateways together, and again until they are answered."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: RackContext) -> None:
         self._world = world
         self._unanswered: dict[tuple[LabHost, int], None] = {}
         self._round = self._tries = 0
@@ -77,7 +77,7 @@ class Announcer:
 
 
 class LabHost:
-    def __init__(self, wire: Wire, config: HostConfig, announcer: Announcer) -> None:
+    def __init__(self, wire: HostCable, config: LabHostConfig, announcer: GatewayResolver) -> None:
         self.wire = wire
         self.config = config
         self.announcer = announcer
@@ -91,15 +91,15 @@ class LabHost:
         self._lldp_round = self._identifier = 0
 
     @cached_property
-    def nic(self) -> Nic:
-        return Nic(self)
+    def nic(self) -> VirtualNic:
+        return VirtualNic(self)
 
     @cached_property
     def arrivals(self) -> dict[tuple[str, int], Arrivals]:
         """What has come of each RoCE flow, by `Flow.key`."""
         return {}
 
-    def reconfigure(self, config: HostConfig) -> None:
+    def reconfigure(self, config: LabHostConfig) -> None:
         old, self.config = self.config, config
         if self.up and old.name and old.name != config.name:
             # The carrier stays, so the NCP would go on hearing the old name until its time ran out.

@@ -17,7 +17,7 @@ _MAX_HELD_FRAMES = 1024
 _STORM_WITHOUT_CARRIER_S = 0.1
 
 
-class Stream:
+class FrameStream:
     """A bounded run of frames in one priority, made one at a time from their sequence numbers."""
 
     def __init__(self, make: Callable[[int], bytes], count: int, priority: int, interval_s: float) -> None:
@@ -35,19 +35,19 @@ class Stream:
         self.done.set()
 
 
-class Nic:
+class VirtualNic:
     def __init__(self, host: "LabHost") -> None:
         self._host = host
         self._world = host.wire.chip.world
         self._clock = self._world.clock
-        self._streams: deque[Stream] = deque()
+        self._streams: deque[FrameStream] = deque()
         self._paused_until: dict[int, float] = {}
         self._wake_at = inf
         self._storm_round = 0
         self.pause_frames = 0
         """Received."""
 
-    def start(self, stream: Stream) -> None:
+    def start(self, stream: FrameStream) -> None:
         stream.due_at = self._clock.sync()
         self._streams.append(stream)
         self._wake(stream.due_at)
@@ -56,7 +56,7 @@ class Nic:
         if self._paused_until.get(priority, 0) <= self._clock.now and not self._streams:
             self._host.wire.send(frame)
         elif len(self._streams) < _MAX_HELD_FRAMES:
-            self.start(Stream(lambda _: frame, 1, priority, 0))
+            self.start(FrameStream(lambda _: frame, 1, priority, 0))
         else:
             self._host.wire.lost += 1
 
@@ -91,7 +91,7 @@ class Nic:
             self._wake_at = at
             self._clock.at(at, self._transmit, at)
 
-    def _ready_at(self, stream: Stream) -> float:
+    def _ready_at(self, stream: FrameStream) -> float:
         return max(stream.due_at, self._paused_until.get(stream.priority, 0), self._host.wire.free_at)
 
     def _transmit(self, at: float) -> None:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from ddcos.packets import icmp, ip
 from ddcos.packets.ethernet import HEADER_BYTES, MalformedPacket
 from ddcos_lab.hardware.hosts.host import LabHost
-from ddcos_lab.hardware.hosts.nic import Stream
+from ddcos_lab.hardware.hosts.nic import FrameStream
 from ddcos_lab.hardware.hosts.roce import check_traffic
-from ddcos_lab.hardware.hosts.wire import Wire
+from ddcos_lab.hardware.hosts.wire import HostCable
 
 _PACE_GBPS = 10
 """Slower than any port or link, so that a ping congests nothing."""
@@ -32,8 +32,8 @@ class PingResult(NamedTuple):
 class Exits:
     """Sees on which cables a ping's requests leave the fabric, since a reply does not say who sent it."""
 
-    def __init__(self, wires: Sequence[Wire] = (), meant: Wire | None = None) -> None:
-        self.requests: Counter[Wire] = Counter()
+    def __init__(self, wires: Sequence[HostCable] = (), meant: HostCable | None = None) -> None:
+        self.requests: Counter[HostCable] = Counter()
         self._wires = wires
         self._meant = meant
         self._arrived: set[int] = set()
@@ -46,7 +46,7 @@ class Exits:
 
     @contextmanager
     def watching(self, source: str, identifier: int, data: bytes) -> Iterator[None]:
-        def see(wire: Wire, frame: bytes, towards_chip: bool, _at_s: float) -> None:
+        def see(wire: HostCable, frame: bytes, towards_chip: bool, _at_s: float) -> None:
             if towards_chip or data not in frame:
                 return
             with suppress(MalformedPacket):
@@ -114,7 +114,7 @@ async def ping(
                 finished.set()
 
     interval_s = max(interval_s, size * world.byte_s(_PACE_GBPS))
-    stream = Stream(request, count, host.config.priorities.get(dscp, 0), interval_s)
+    stream = FrameStream(request, count, host.config.priorities.get(dscp, 0), interval_s)
     meter: Counter[int] = Counter()
     stream.meter = meter
     host.on_echo[identifier] = reply

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ddcos.base.errors import BadInput
 from ddcos.packets import ip, udp
 from ddcos.packets.ethernet import HEADER_BYTES
-from ddcos_lab.hardware.hosts.nic import Stream
+from ddcos_lab.hardware.hosts.nic import FrameStream
 from ddcos_lab.hardware.hosts.wire import WIRE_OVERHEAD_BYTES
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def check_traffic(count: int, size: int, least_size: int, dscp: int) -> None:
             raise BadInput(f"a {name} of {value} is out of range; use {low} to {high}")
 
 
-class Flow(Stream):
+class Flow(FrameStream):
     def __init__(
         self,
         host: "LabHost",

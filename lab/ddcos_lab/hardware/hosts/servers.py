@@ -6,19 +6,19 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.fabric.qos.headroom import CABLE_DELAY_S_PER_M
 from ddcos_lab.hardware.chip.chip import VirtualChip
-from ddcos_lab.hardware.hosts.host import Announcer, HostConfig, LabHost
-from ddcos_lab.hardware.hosts.wire import Wire
+from ddcos_lab.hardware.hosts.host import GatewayResolver, LabHost, LabHostConfig
+from ddcos_lab.hardware.hosts.wire import HostCable
 
 
 class Servers:
     def __init__(self) -> None:
-        self._planned: dict[Wire, LabHost] = {}
+        self._planned: dict[HostCable, LabHost] = {}
         """By the cable that each should be on, which after a swap is not the one that it is on."""
-        self._plugged: dict[Wire, LabHost] = {}
-        self._announcers: dict[VirtualChip, Announcer] = {}
+        self._plugged: dict[HostCable, LabHost] = {}
+        self._announcers: dict[VirtualChip, GatewayResolver] = {}
         self._followed: Fabric | None = None
 
-    def host(self, wire: Wire) -> LabHost:
+    def host(self, wire: HostCable) -> LabHost:
         return self._plugged[wire]
 
     def follow(self, fabric: Fabric, chips: Mapping[str, VirtualChip]) -> None:
@@ -42,7 +42,7 @@ class Servers:
             self._remove(wire)
         self._announcers.pop(chip, None)
 
-    def swap(self, first: Wire, second: Wire) -> None:
+    def swap(self, first: HostCable, second: HostCable) -> None:
         moves = (first, second.sink, self._plugged[second]), (second, first.sink, self._plugged[first])
         for wire in (first, second):
             wire.hand_to(None)
@@ -52,19 +52,19 @@ class Servers:
             host.gateway_macs.clear()
             wire.hand_to(sink)
 
-    def _provide(self, chip: VirtualChip, port: PlannedPort, config: HostConfig) -> None:
+    def _provide(self, chip: VirtualChip, port: PlannedPort, config: LabHostConfig) -> None:
         delay_s = port.cable_length_m * CABLE_DELAY_S_PER_M * chip.world.stretch
         if wire := chip.wires.get(port.name):
             wire.delay_s = delay_s
             self._planned[wire].reconfigure(config)
             return
-        wire = chip.wires[port.name] = Wire(chip, port.name, delay_s)
+        wire = chip.wires[port.name] = HostCable(chip, port.name, delay_s)
         if chip not in self._announcers:
-            self._announcers[chip] = Announcer(chip.world)
+            self._announcers[chip] = GatewayResolver(chip.world)
         self._planned[wire] = self._plugged[wire] = LabHost(wire, config, self._announcers[chip])
         wire.hand_to(self._planned[wire])
 
-    def _remove(self, wire: Wire) -> None:
+    def _remove(self, wire: HostCable) -> None:
         host = self._planned.pop(wire)
         if host.wire is not wire:
             self.swap(wire, host.wire)
@@ -73,9 +73,9 @@ class Servers:
         del self._plugged[wire], wire.chip.wires[wire.name]
 
 
-def _config(port: PlannedPort, priorities: Mapping[int, int], behind: tuple[str, ...]) -> HostConfig:
+def _config(port: PlannedPort, priorities: Mapping[int, int], behind: tuple[str, ...]) -> LabHostConfig:
     subnets = {version: subnet for version, subnet in ((4, port.ipv4), (6, port.ipv6)) if subnet}
-    return HostConfig(
+    return LabHostConfig(
         mac="02:1a:" + port.system_port.to_bytes(4).hex(":"),
         addresses={version: subnet.host for version, subnet in subnets.items()},
         gateways={version: subnet.ncp for version, subnet in subnets.items()},

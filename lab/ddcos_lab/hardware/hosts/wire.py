@@ -10,7 +10,7 @@ from ddcos_lab.hardware.fabric.links import chance_of_error
 
 if TYPE_CHECKING:
     from ddcos_lab.hardware.chip.chip import VirtualChip
-    from ddcos_lab.hardware.chip.port import Port
+    from ddcos_lab.hardware.chip.port import VirtualPort
 
 Tap = Callable[[bytes, bool, float], None]
 """Given each frame, whether it travels towards the chip, and the model time at which it arrives."""
@@ -29,7 +29,7 @@ class Sink(Protocol):
     def carrier_changed(self, up: bool) -> None: ...
 
 
-class Wire:
+class HostCable:
     __slots__ = (
         "_backlog",
         "ber",
@@ -53,7 +53,7 @@ class Wire:
         self.ber = 0.0
         """In both directions, and after FEC."""
         self.taps: tuple[Tap, ...] = ()
-        self.port: Port | None = None
+        self.port: VirtualPort | None = None
         """The chip's port, while it is up."""
         self.free_at = 0.0
         """When the host will have finished sending what it has sent so far."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from ddcos.base.errors import BadInput
 from ddcos.base.wording import quoted
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.sheets import Column, Row, read_file, read_table, refuse_rows
 from ddcos_lab.sim import quantities
 from ddcos_lab.sim.snapshot import Snapshot
@@ -59,7 +59,7 @@ def read_flows(path: Path, snapshot: Snapshot, placed: Sequence[int]) -> tuple[T
         if not _NUMBER.fullmatch(text):
             try:
                 end = str(snapshot.plan.names.port(text).endpoint)
-            except BadDocument as problem:
+            except Malformed as problem:
                 raise ValueError(f"is no host port: {problem}") from None
             if end in numbers:
                 return numbers[end]

@@ -2,25 +2,25 @@
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.loader import load_fabric
-from ddcos_controller.telemetry.collector import Contact, Watched
-from ddcos_controller.telemetry.state import About, BoxState, Link
+from ddcos_controller.telemetry.collector import StreamState, Watched
+from ddcos_controller.telemetry.state import BoxInfo, BoxState, LinkReading
 from ddcos_controller.telemetry.view import FabricView, Wiring
 from tests.support import EXAMPLES
 
 
 def planned_view(example, links=None, stale=()):
     """`links` gives the state of a cable by either end."""
-    wiring, up = Wiring(load_fabric(EXAMPLES / f"{example}.yaml")), Link("up")
+    wiring, up = Wiring(load_fabric(EXAMPLES / f"{example}.yaml")), LinkReading("up")
     boxes = {
         name: Watched(
             name,
-            BoxState(About(name), dict.fromkeys(peers, up)),
-            Contact.STALE if name in stale else Contact.LIVE,
+            BoxState(BoxInfo(name), dict.fromkeys(peers, up)),
+            StreamState.STALE if name in stale else StreamState.LIVE,
         )
         for name, peers in wiring.peers.items()
     }
     for text, state in (links or {}).items():
         near = Endpoint.parse(text)
         for end in (near, wiring.peers[near.box][near.port]):
-            boxes[end.box].state.links[end.port] = Link(state, f"it is {state}")
+            boxes[end.box].state.links[end.port] = LinkReading(state, f"it is {state}")
     return FabricView(wiring, boxes)

@@ -1,6 +1,6 @@
 from ddcos_controller.api.web.congestion import MOST_PORTS, congestion
 from ddcos_controller.api.web.link_map import link_map
-from ddcos_controller.telemetry.symptoms import Sign, Symptom, Window
+from ddcos_controller.telemetry.symptoms import Metric, Symptom, Window
 from ddcos_controller.telemetry.view import FabricView, Wiring
 from tests.controller.api.web.planned import planned_view
 
@@ -31,7 +31,7 @@ def test_there_is_no_map_before_the_first_intent():
 
 
 def window(box, port, **amounts):
-    return Window(box, 0, 1, [Symptom(port, Sign[sign.upper()], n) for sign, n in amounts.items()])
+    return Window(box, 0, 1, [Symptom(port, Metric[sign.upper()], n) for sign, n in amounts.items()])
 
 
 def test_congestion_is_summed_by_egress_port_with_loss_first():
@@ -58,7 +58,7 @@ def test_only_the_worst_ports_are_listed_but_all_are_counted():
 
 
 def test_no_port_is_paused_for_longer_than_the_window():
-    after_silence = Window("ncp-1-1", 0, 43, [Symptom("ncp-1-1:eth1", Sign.PAUSED_NS, 43 * 10**9)])
+    after_silence = Window("ncp-1-1", 0, 43, [Symptom("ncp-1-1:eth1", Metric.PAUSED_NS, 43 * 10**9)])
     samples = [window("ncp-1-1", "ncp-1-1:eth2", paused_ns=10**9)] * 11
     (port,) = congestion(planned_view("small"), [after_silence, *samples], 10).ports
     assert (port.port, port.paused_s) == ("ncp-1-1:eth2", 10)

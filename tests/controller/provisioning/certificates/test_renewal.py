@@ -121,7 +121,7 @@ async def test_a_controller_that_was_off_until_its_ca_and_the_boxes_certificates
 
 async def age(depot, unit, days_left):
     """As if the box had been provisioned long ago."""
-    controller, file = depot.site.controller, unit.folder / "tls.crt"
+    controller, file = depot.site.replica, unit.folder / "tls.crt"
     key = (await controller.store.get("site/ztp/settings")).value
     file.write_bytes(dated(file.read_bytes(), json.loads(key)["ca"][1].encode(), -800, days_left))
     unit.box.tls.follow_files()
@@ -130,7 +130,7 @@ async def age(depot, unit, days_left):
 async def test_a_provisioned_box_is_renewed_with_no_break_in_its_telemetry(tmp_path, monkeypatch):
     async with running_depot(tmp_path) as depot:
         await depot.provision()
-        unit, controller = depot.units["ncp-1-1"], depot.site.controller
+        unit, controller = depot.units["ncp-1-1"], depot.site.replica
         agent, watched = unit.box, controller.telemetry.collector.boxes["ncp-1-1"]
         writes, port = depot.rack.chips["ncp-1-1"].writes, agent.listen.gnmi_port
         call, cuts = Renewal._call, []

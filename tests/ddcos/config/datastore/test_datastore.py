@@ -10,7 +10,7 @@ from ddcos.config import (
     Content,
     DataError,
     Datastore,
-    DatastoreName,
+    DatastoreId,
     Edit,
     Op,
     Refusal,
@@ -20,7 +20,7 @@ from ddcos.config import (
 from tests.ddcos.config.samples import SCHEMA, TREE, path
 from tests.support import eventually
 
-RUNNING, CANDIDATE = DatastoreName
+RUNNING, CANDIDATE = DatastoreId
 A, B, GNMI = Writer("ada", "netconf", 1), Writer("bo", "netconf", 2), Writer("cy", "gnmi")
 
 
@@ -147,7 +147,7 @@ async def test_a_pending_commit_excludes_others_and_is_saved_only_when_confirmed
         for request in (
             store.commit(who),
             store.cancel_commit(who),
-            *(store.edit(t, motto("x"), who) for t in DatastoreName),
+            *(store.edit(t, motto("x"), who) for t in DatastoreId),
         ):
             assert (await refused(request)).app_tag == "confirm-pending"
     assert (await refused(store.lock(RUNNING, B))).tag == "lock-denied"
@@ -205,7 +205,7 @@ async def test_a_write_ends_whole_though_its_caller_is_cancelled(store, file):
 
 async def test_twenty_writers_lose_nothing(store, file):
     async def write(number):
-        who, target = Writer("w", "test", 10 + number), list(DatastoreName)[number % 2]
+        who, target = Writer("w", "test", 10 + number), list(DatastoreId)[number % 2]
         await store.edit(target, setting(f"/ports/port[name='c']/lane[id='{number}']", {}), who)
         if target is CANDIDATE:
             await store.commit(who)

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from ddcos.base.errors import BadInput
-from ddcos.config import DataError, Datastore, DatastoreName, Edit, Op, Writer, load_schema
+from ddcos.config import DataError, Datastore, DatastoreId, Edit, Op, Writer, load_schema
 from tests.ddcos.config.samples import SCHEMA, TREE, path, with_routes
 from tests.support import REPO
 
@@ -22,7 +22,7 @@ WHO = Writer("ada", "test")
 
 async def filled(file, tree=TREE):
     store = await Datastore.open(SCHEMA, file)
-    await store.edit(DatastoreName.RUNNING, [Edit(Op.REPLACE, (), tree)], WHO)
+    await store.edit(DatastoreId.RUNNING, [Edit(Op.REPLACE, (), tree)], WHO)
     return store
 
 
@@ -51,7 +51,7 @@ async def test_a_second_writer_of_one_file_is_refused(tmp_path):
     first = await filled(tmp_path / "running.db")
     await filled(tmp_path / "running.db", with_routes(1))
     with pytest.raises(DataError, match="another process"):
-        await first.edit(DatastoreName.RUNNING, [Edit(Op.MERGE, path("/motto"), "hi")], WHO)
+        await first.edit(DatastoreId.RUNNING, [Edit(Op.MERGE, path("/motto"), "hi")], WHO)
 
 
 async def write_generations(file):
@@ -60,7 +60,7 @@ async def write_generations(file):
     routes = store.running["rich:routes"]["route"]
     for metric in range(next(iter(routes.values()))["metric"] + 101, 60_000):
         value = {"route": {key: {"metric": metric} for key in routes}}
-        await store.edit(DatastoreName.RUNNING, [Edit(Op.MERGE, path("/routes"), value)], WHO)
+        await store.edit(DatastoreId.RUNNING, [Edit(Op.MERGE, path("/routes"), value)], WHO)
         print(metric, flush=True)
 
 
@@ -71,7 +71,7 @@ async def fill_the_disk(file):
     for limit in range(0, 10**6, 9000):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, hard))
         try:
-            await store.edit(DatastoreName.RUNNING, [Edit(Op.REPLACE, (), new)], WHO)
+            await store.edit(DatastoreId.RUNNING, [Edit(Op.REPLACE, (), new)], WHO)
         except DataError as error:
             outcome = error.app_tag
         else:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from ddcos.config import (
     DataError,
     Datastore,
-    DatastoreName,
+    DatastoreId,
     Edit,
     Op,
     Writer,
@@ -115,8 +115,8 @@ SPARE = {"medium": "rich:copper"}
 async def test_the_lines_run_for_a_commit_do_not_grow_with_the_list(tmp_path, edits):
     async def lines_run(routes):
         store = await Datastore.open(SCHEMA, tmp_path / f"{routes}.db")
-        await store.edit(DatastoreName.RUNNING, [Edit(Op.REPLACE, (), with_routes(routes))], WHO)
-        await store.edit(DatastoreName.RUNNING, edits(0), WHO)  # builds whatever index is needed, once
+        await store.edit(DatastoreId.RUNNING, [Edit(Op.REPLACE, (), with_routes(routes))], WHO)
+        await store.edit(DatastoreId.RUNNING, edits(0), WHO)  # builds whatever index is needed, once
         lines = 0
 
         def count(frame, event, argument):
@@ -127,7 +127,7 @@ async def test_the_lines_run_for_a_commit_do_not_grow_with_the_list(tmp_path, ed
         tracer = sys.gettrace()
         sys.settrace(count)
         try:
-            await store.edit(DatastoreName.CANDIDATE, edits(1), WHO)
+            await store.edit(DatastoreId.CANDIDATE, edits(1), WHO)
             assert (await store.commit(WHO)).changes
         finally:
             sys.settrace(tracer)

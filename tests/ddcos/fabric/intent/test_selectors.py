@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import expand, expand_all
 from tests.support import require
 
@@ -67,7 +67,7 @@ def test_the_list_that_slurm_prints_for_a_scattered_job_reads_back(scontrol):
 @pytest.mark.parametrize("text", ["a[3-1]", "a[]", "a[1,]", "a[1-2],b[x]", "a[1--2]"])
 def test_a_list_that_slurm_refuses_is_refused(scontrol, text):
     assert scontrol("hostnames", text) is None
-    with pytest.raises(BadDocument):
+    with pytest.raises(Malformed):
         expand(text)
 
 
@@ -96,5 +96,5 @@ def test_a_list_gives_its_names(text, names):
     ],
 )
 def test_a_list_past_a_limit_is_refused(selectors, cause):
-    with pytest.raises(BadDocument, match=cause):
+    with pytest.raises(Malformed, match=cause):
         expand_all(selectors)

@@ -1,6 +1,6 @@
 import pytest
 
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import Endpoint
 from tests.ddcos.fabric.intents import planned, refusal
 
@@ -64,7 +64,7 @@ def test_an_ncp_stands_for_its_host_ports(names):
     ],
 )
 def test_a_name_that_does_not_fit_is_told_why(names, method, argument, cause):
-    with pytest.raises(BadDocument, match=cause):
+    with pytest.raises(Malformed, match=cause):
         getattr(names, method)(argument)
 
 
@@ -107,5 +107,5 @@ def test_the_intents_own_keys_take_servers_and_lists():
 
 
 def test_an_entry_cannot_select_a_server_that_only_a_later_one_names():
-    message = refusal("small", {"ports": [{"select": "gpu-001", "mtu": 4200}, *SERVERS]}, BadDocument)
+    message = refusal("small", {"ports": [{"select": "gpu-001", "mtu": 4200}, *SERVERS]}, Malformed)
     assert "ports[0].select: no port has a host called 'gpu-001'" in message

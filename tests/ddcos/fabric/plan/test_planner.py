@@ -5,7 +5,7 @@ from itertools import product
 import msgspec
 import pytest
 
-from ddcos.documents.problems import BadDocument, Unbuildable
+from ddcos.documents.problems import Malformed, Unbuildable
 from ddcos.fabric.design.summary import summarize
 from ddcos.fabric.intent.selectors import Endpoint, expand
 from ddcos.fabric.plan.growth import incompatibility
@@ -249,7 +249,7 @@ def test_warnings_appear_only_where_they_apply():
     ],
 )
 def test_a_wrong_endpoint_is_told_what_exists(text, words):
-    with pytest.raises(BadDocument, match=words):
+    with pytest.raises(Malformed, match=words):
         planned("features").endpoint(text)
 
 
@@ -262,7 +262,7 @@ def test_selectors_expand_in_order_and_keep_leading_zeros():
     "selector", ["a[1-999999999][1-999999999]", "a[3-1]", "a[1-2", "a[x]", "a[]", "a" * 2000]
 )
 def test_a_bad_or_endless_selector_is_refused(selector):
-    with pytest.raises(BadDocument):
+    with pytest.raises(Malformed):
         expand(selector)
 
 
@@ -282,9 +282,9 @@ def test_an_absent_ncp_has_no_cables_and_renumbers_nothing():
 @pytest.mark.parametrize(
     ("select", "more", "kind", "cause"),
     [
-        ("ncf-1-1", {}, BadDocument, "only an NCP's slot"),
+        ("ncf-1-1", {}, Malformed, "only an NCP's slot"),
         ("ncp-1-[1-4]", {}, Unbuildable, "every NCP of pod 1"),
-        ("ncp-1-2", {"ports": [{"select": "ncp-1-2:eth1", "mtu": 4200}]}, BadDocument, "is an empty slot"),
+        ("ncp-1-2", {"ports": [{"select": "ncp-1-2:eth1", "mtu": 4200}]}, Malformed, "is an empty slot"),
     ],
 )
 def test_an_absent_box_that_makes_no_sense_is_refused(select, more, kind, cause):

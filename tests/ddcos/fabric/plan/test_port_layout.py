@@ -1,6 +1,6 @@
 import pytest
 
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.planner import Fabric
 from tests.ddcos.fabric.intents import document, planned, refusal
@@ -65,7 +65,7 @@ def test_a_channels_settings_go_when_a_later_entry_takes_it_away():
 
 def test_a_channel_that_is_already_gone_cannot_be_set():
     entries = [split(1), whole(1), entry("1/2", mtu=4200)]
-    assert "is not broken out" in refusal("small", {"ports": entries}, BadDocument)
+    assert "is not broken out" in refusal("small", {"ports": entries}, Malformed)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_a_channel_that_is_already_gone_cannot_be_set():
     ],
 )
 def test_one_nic_on_two_ports_is_refused_naming_both(entries):
-    assert "on both ncp-1-1:eth1 and ncp-1-1:eth2" in refusal("small", {"ports": entries}, BadDocument)
+    assert "on both ncp-1-1:eth1 and ncp-1-1:eth2" in refusal("small", {"ports": entries}, Malformed)
 
 
 def test_a_stored_intent_with_one_nic_on_two_ports_opens():
@@ -90,13 +90,13 @@ def test_a_stored_host_name_with_a_comma_opens():
 
 
 def test_a_new_list_of_hosts_must_fit_its_ports():
-    assert "2 host names for 1 port;" in refusal("small", {"ports": [entry(1, host="a,b")]}, BadDocument)
+    assert "2 host names for 1 port;" in refusal("small", {"ports": [entry(1, host="a,b")]}, Malformed)
 
 
 def test_an_edit_is_refused_only_for_the_flaws_that_it_adds():
     twice = entry("[1-2]", host="g1:n")
     stored(twice, entry(5, mtu=4200)).check_new(stored(twice))
-    with pytest.raises(BadDocument, match="ncp-1-1:eth5"):
+    with pytest.raises(Malformed, match="ncp-1-1:eth5"):
         stored(twice, entry(5, host="g1:n")).check_new(stored(twice))
 
 

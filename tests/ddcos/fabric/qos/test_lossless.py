@@ -3,7 +3,7 @@ from itertools import product
 
 import pytest
 
-from ddcos.documents.problems import BadDocument
+from ddcos.documents.problems import Malformed
 from ddcos.fabric.qos.classes import PROFILES, QosSpec
 from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.fabric.qos.lossless import derive_qos, derive_thresholds, explain
@@ -83,7 +83,7 @@ def test_classes_without_a_profile_stand_alone():
         ("rest", (), 10),
         ("rdma", (40,), 0),
     ]
-    assert "did you mean 'roce'" in refusal("small", {"qos.classes": [{"name": "rocee"}]}, BadDocument)
+    assert "did you mean 'roce'" in refusal("small", {"qos.classes": [{"name": "rocee"}]}, Malformed)
 
 
 @pytest.mark.parametrize(

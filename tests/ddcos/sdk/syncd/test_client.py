@@ -9,7 +9,7 @@ from ddcos.sdk.syncd import sai, values
 from ddcos.sdk.syncd.client import SaiClient, SaiOperation
 from ddcos.sdk.syncd.database import Database, OutOfStep
 from ddcos.sdk.syncd.sai import SUCCESS, SaiType
-from ddcos.sdk.syncd.validation import InvalidRequest, RequestValidator
+from ddcos.sdk.syncd.validation import BadSaiCall, RequestValidator
 from tests.ddcos.sdk.syncd.double.daemon import REPLIES
 from tests.ddcos.sdk.syncd.entries import fail
 
@@ -68,7 +68,7 @@ def route(prefix, router=ROUTER):
 def test_a_request_that_would_stop_or_mislead_syncd_is_held_back(call, arguments, reason):
     guard = RequestValidator(SWITCH, sai.REQUIRED)
     guard.alive = {SWITCH, PORT, ROUTER}
-    with pytest.raises(InvalidRequest, match=reason):
+    with pytest.raises(BadSaiCall, match=reason):
         getattr(guard, call)(*arguments)
 
 
@@ -111,9 +111,7 @@ async def test_a_bulk_call_gives_each_status_and_a_failed_id_is_never_sent_again
     keys, statuses = await create_wreds(client, 1200)
     assert statuses == [SUCCESS] * 1100 + ["SAI_STATUS_INSUFFICIENT_RESOURCES"] * 100
     removals = await client.write([SaiOperation("remove", SaiType.WRED, key) for key in [*keys, keys[0]]])
-    assert removals[:1100] == [SUCCESS] * 1100 and {type(each) for each in removals[1100:]} == {
-        InvalidRequest
-    }
+    assert removals[:1100] == [SUCCESS] * 1100 and {type(each) for each in removals[1100:]} == {BadSaiCall}
     assert (syncd.core.ops["Sbulkcreate"], syncd.core.ops["Sbulkremove"]) == (2, 2)
 
 

@@ -1,4 +1,4 @@
-"""One fabric-wide transaction at a time, in steps that the next leader can resume from the ledger alone.
+"""One fabric-wide transaction at a time, in steps that the next leader can resume from the store alone.
 
     validate ─► [pending] ─► commit under timers ─► check ─► (operator) ─► [applied] ─► confirm
                                   └──────── any failure ────────┴─► cancel ─► [reverted]
@@ -28,17 +28,17 @@ from ddcos_controller.access.tokens import CONTROLLER, Caller
 from ddcos_controller.cluster.jobs import RunningJob
 from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.intent.revisions import INTENTS, Header, Revision, Revisions, changed_boxes
+from ddcos_controller.intent.revisions import INTENTS, Revision, RevisionInfo, Revisions, changed_boxes
 from ddcos_controller.inventory import in_order
-from ddcos_controller.rollout.boxes import Boxes, on_each
+from ddcos_controller.rollout.boxes import BoxSteps, on_each
 from ddcos_controller.rollout.catchup import CatchUp
-from ddcos_controller.rollout.health import Check, HealthCheck, Trial, lasting_problems
+from ddcos_controller.rollout.health import Check, HealthCheck, TrialCommit, lasting_problems
 from ddcos_controller.rollout.outcome import Options, Outcome, Pending, RolloutStatus
 from ddcos_controller.rollout.preview import disruptions, intended_changes, preview
 from ddcos_controller.rollout.wording import as_selectors, drift_text, reasons
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Timer, Unreachable
 from ddcos_controller.store.blobs import write_blob
-from ddcos_controller.store.watch_cache import Mirror
+from ddcos_controller.store.watch_cache import WatchCache
 
 INTERRUPTED = "the controller stopped before it had decided"
 _TIMER_MARGIN_S = 2
@@ -58,14 +58,14 @@ class RolloutSettings:
 class Rollouts:
     def __init__(
         self,
-        mirror: Mirror,
+        cache: WatchCache,
         leadership: Leadership,
         revisions: Revisions,
-        boxes: Boxes,
+        boxes: BoxSteps,
         catch_up: CatchUp,
         settings: RolloutSettings,
     ) -> None:
-        self._mirror = mirror
+        self._cache = cache
         self._leadership = leadership
         self._revisions = revisions
         self._boxes = boxes
@@ -77,15 +77,13 @@ class Rollouts:
         """Held by whoever calls `roll_out`, `confirm` or `revert`."""
 
     def status(self) -> RolloutStatus:
-        ledger = self._revisions.ledger
+        state = self._revisions.state
         return RolloutStatus(
-            revision=ledger.current,
-            pending=Pending(revision=ledger.pending, confirm_by=ledger.confirm_by)
-            if ledger.pending
-            else None,
-            lagging={box: ledger.lagging[box] for box in in_order(ledger.lagging)},
+            revision=state.current,
+            pending=Pending(revision=state.pending, confirm_by=state.confirm_by) if state.pending else None,
+            lagging={box: state.lagging[box] for box in in_order(state.lagging)},
             leader=self._leadership.leader,
-            store_reachable=self._mirror.reachable,
+            store_reachable=self._cache.reachable,
         )
 
     async def roll_out(self, job: RunningJob, new: Revision, options: Options, message: str = "") -> Outcome:
@@ -105,7 +103,7 @@ class Rollouts:
             if options.dry_run:
                 await on_each(list(staged), self._boxes.driver.abandon)
                 lines = (await asyncio.to_thread(preview, schema, old, new, differing)).changes
-                current = self._revisions.ledger.current
+                current = self._revisions.state.current
                 outcome = Outcome(
                     revision=current, state="dry-run", changed=changed, lagging=skipped, changes=lines
                 )
@@ -114,7 +112,7 @@ class Rollouts:
                 outcome = Outcome(revision=old.number, state="unchanged")
             else:
                 about = datetime.now(UTC), job.caller.name, job.summary, job.id
-                header = Header(
+                info = RevisionInfo(
                     new.number,
                     *about,
                     new.keys,
@@ -123,12 +121,12 @@ class Rollouts:
                     message=message,
                     overwrite=options.overwrite,
                 )
-                await self._try(job.report, header, Trial(old, new, list(staged)), options.confirm_s)
+                await self._try(job.report, info, TrialCommit(old, new, list(staged)), options.confirm_s)
                 if options.confirm_s:
                     await self._leadership.write(
-                        audited(job.caller, job.summary, "ok", _told(header, "pending"))
+                        audited(job.caller, job.summary, "ok", _told(info, "pending"))
                     )
-                    outcome = self.outcome(header)
+                    outcome = self.outcome(info)
                 else:
                     outcome = await self.confirm(job.caller, job.summary, job.report)
             return outcome.model_copy(update={"disruptions": disrupted})
@@ -136,7 +134,7 @@ class Rollouts:
     async def adopt(self, revision: Revision, summary: str) -> None:
         """Records a revision that the boxes already hold."""
         about = datetime.now(UTC), CONTROLLER.name, summary, secrets.token_hex(8)
-        await self._store_pending(Header(revision.number, *about, revision.keys, [], []), revision)
+        await self._store_pending(RevisionInfo(revision.number, *about, revision.keys, [], []), revision)
         await self.confirm(CONTROLLER, summary, lambda *_: None)
 
     async def _store_owners(self, job: RunningJob, current: Revision, new: Revision) -> None:
@@ -149,7 +147,7 @@ class Rollouts:
                 lambda: {
                     **last_part,
                     **record,
-                    **self._revisions.stored(replace(self._revisions.ledger, owners=name)),
+                    **self._revisions.stored(replace(self._revisions.state, owners=name)),
                 }
             )
 
@@ -193,20 +191,22 @@ class Rollouts:
         await on_each(list(errors), self._boxes.driver.abandon)
         return {box: sent for box in involved if (sent := results.get(box)) is not None}, unreachable
 
-    async def _try(self, report: Report, header: Header, trial: Trial, confirm_s: int | None) -> None:
+    async def _try(
+        self, report: Report, info: RevisionInfo, trial: TrialCommit, confirm_s: int | None
+    ) -> None:
         """Leaves the revision pending and healthy on every box, or reverted."""
         try:
             checks = [await prepare(trial) for prepare in self.health_checks] if trial.boxes else []
         except Exception:
             await on_each(trial.boxes, self._boxes.driver.abandon)
             raise
-        await self._store_pending(header, trial.new)
+        await self._store_pending(info, trial.new)
         window_s = confirm_s or self._settings.revert_after_s + len(trial.boxes) // 4
         began, began_s = Instant.now(), time.monotonic()
         try:
-            await self._commit(report, trial, Timer(header.timer_id, window_s + _TIMER_MARGIN_S))
+            await self._commit(report, trial, Timer(info.timer_id, window_s + _TIMER_MARGIN_S))
             report("checking health", 0, 0)
-            await self._check(header, checks)
+            await self._check(info, checks)
             if not confirm_s and time.monotonic() - began_s > window_s:
                 raise Refused(f"it took longer than the boxes' timers, {window_s} s; raise --revert-after")
         except Unavailable:
@@ -216,7 +216,7 @@ class Rollouts:
             note = (
                 f"\n{as_selectors(stragglers)} did not answer, and will revert alone." if stragglers else ""
             )
-            raise Refused(f"revision {header.number} was reverted, because {error}{note}") from None
+            raise Refused(f"revision {info.number} was reverted, because {error}{note}") from None
         except Exception:
             if self._leadership.is_leader:
                 await self.revert(CONTROLLER, "the controller hit an internal error", report)
@@ -225,12 +225,12 @@ class Rollouts:
             shown = datetime.now(UTC) + timedelta(seconds=began_s + confirm_s - time.monotonic())
             await self._leadership.write(
                 lambda: self._revisions.stored(
-                    replace(self._revisions.ledger, confirm_by=shown, confirm_from=began, confirm_s=confirm_s)
+                    replace(self._revisions.state, confirm_by=shown, confirm_from=began, confirm_s=confirm_s)
                 )
             )
 
-    async def _store_pending(self, header: Header, revision: Revision) -> None:
-        writes = dict(await self._revisions.store(self._leadership.write, header, revision))
+    async def _store_pending(self, info: RevisionInfo, revision: Revision) -> None:
+        writes = dict(await self._revisions.store(self._leadership.write, info, revision))
         self._revisions.remember(revision)
         try:
             await self._leadership.write(
@@ -238,18 +238,18 @@ class Rollouts:
                     writes
                     | self._revisions.stored(
                         replace(
-                            self._revisions.ledger,
-                            latest=max(header.number, self._revisions.ledger.latest),
-                            pending=header.number,
+                            self._revisions.state,
+                            latest=max(info.number, self._revisions.state.latest),
+                            pending=info.number,
                         )
                     )
                 )
             )
         except BaseException:
-            self._revisions.forget(header.number)  # the next leader may give the number to another intent
+            self._revisions.forget(info.number)  # the next leader may give the number to another intent
             raise
 
-    async def _commit(self, report: Report, trial: Trial, timer: Timer) -> None:
+    async def _commit(self, report: Report, trial: TrialCommit, timer: Timer) -> None:
         failed = False
 
         async def commit(box: str) -> None:
@@ -273,122 +273,122 @@ class Rollouts:
         if errors:
             raise Refused(f"a commit failed:\n{reasons({box: e.reason for box, e in errors.items()})}")
 
-    async def _check(self, header: Header, checks: Sequence[Check]) -> None:
+    async def _check(self, info: RevisionInfo, checks: Sequence[Check]) -> None:
         async def still_held() -> list[str]:
-            stamps, errors = await on_each(header.touched, self._boxes.stamp)
+            stamps, errors = await on_each(info.touched, self._boxes.stamp)
             lost = [
-                f"{box}: it has undone the change" for box, stamp in stamps.items() if stamp != header.number
+                f"{box}: it has undone the change" for box, stamp in stamps.items() if stamp != info.number
             ]
             return [*map(str, errors.values()), *lost]
 
-        patience_s = self._settings.health_patience_s + len(header.touched) // 10
+        patience_s = self._settings.health_patience_s + len(info.touched) // 10
         if problems := await lasting_problems([still_held, *checks], patience_s):
             more = [f"and {len(problems) - _MAX_LISTED:,} more"] if len(problems) > _MAX_LISTED else []
             raise Refused("\n  ".join(["the health check failed:", *problems[:_MAX_LISTED], *more]))
 
     async def confirm(self, caller: Caller, action: str, report: Report) -> Outcome:
         """Stores the decision for the pending revision, then tells its boxes."""
-        header = replace(await self._revisions.header(self._revisions.ledger.pending), state="applied")
+        info = replace(await self._revisions.info(self._revisions.state.pending), state="applied")
 
-        touched = set(header.touched)
+        touched = set(info.touched)
 
         def decision() -> dict[str, bytes]:
-            ledger = self._revisions.ledger
+            state = self._revisions.state
             decided = replace(
-                ledger,
-                current=header.number,
+                state,
+                current=info.number,
                 pending=0,
                 confirm_by=None,
                 owners="",
-                placed=ledger.placed | dict.fromkeys(header.changed, header.number),
-                lagging={box: ledger.placed.get(box, 0) for box in header.changed} | ledger.lagging,
-                to_overwrite=sorted({*ledger.to_overwrite, *(header.skipped if header.overwrite else ())}),
-                unsure={box: last for box, last in ledger.unsure.items() if box not in touched},
+                placed=state.placed | dict.fromkeys(info.changed, info.number),
+                lagging={box: state.placed.get(box, 0) for box in info.changed} | state.lagging,
+                to_overwrite=sorted({*state.to_overwrite, *(info.skipped if info.overwrite else ())}),
+                unsure={box: last for box, last in state.unsure.items() if box not in touched},
             )
-            record = audited(caller, action, "ok", _told(header, "applied"))
-            return {header.key: msgspec.json.encode(header)} | self._revisions.stored(decided) | record
+            record = audited(caller, action, "ok", _told(info, "applied"))
+            return {info.key: msgspec.json.encode(info)} | self._revisions.stored(decided) | record
 
         async def confirm_box(box: str) -> None:
             try:
-                await self._boxes.driver.confirm(box, header.timer_id)
+                await self._boxes.driver.confirm(box, info.timer_id)
             except BoxRefused:
                 await self._catch_up.push(box)  # it reverted a moment too soon
 
-        with self._catch_up.kept_from(header.changed):
+        with self._catch_up.kept_from(info.changed):
             await self._leadership.write(decision)
-            confirmed, _ = await on_each(header.touched, confirm_box, report, "confirming")
-            await self._catch_up.note(dict.fromkeys(confirmed, header.number))
-        return self.outcome(header)
+            confirmed, _ = await on_each(info.touched, confirm_box, report, "confirming")
+            await self._catch_up.note(dict.fromkeys(confirmed, info.number))
+        return self.outcome(info)
 
     async def revert(self, caller: Caller, reason: str, report: Report | None = None) -> list[str]:
         """Takes the pending revision off its boxes. Returns those left to their own timers."""
-        header = await self._revisions.header(self._revisions.ledger.pending)
-        header = replace(header, state="reverted", reason=reason[:4000])
+        info = await self._revisions.info(self._revisions.state.pending)
+        info = replace(info, state="reverted", reason=reason[:4000])
 
         async def cancel(box: str) -> None:
             await self._boxes.driver.fence(box)  # so that an old leader's commit cannot arrive afterwards
             with contextlib.suppress(BoxRefused):  # it never committed, or has already reverted
-                await self._boxes.driver.cancel(box, header.timer_id)
+                await self._boxes.driver.cancel(box, info.timer_id)
 
         # Stored first: once one box has dropped the revision, no successor may still confirm it.
-        if self._revisions.ledger.confirm_by:
+        if self._revisions.state.confirm_by:
             await self._leadership.write(
-                lambda: self._revisions.stored(replace(self._revisions.ledger, confirm_by=None))
+                lambda: self._revisions.stored(replace(self._revisions.state, confirm_by=None))
             )
-        _, errors = await on_each(header.touched, cancel, report, "reverting")
+        _, errors = await on_each(info.touched, cancel, report, "reverting")
         await self._leadership.write(
             lambda: (
-                {header.key: msgspec.json.encode(header)}
-                | self._revisions.stored(replace(self._revisions.ledger, pending=0))
-                | audited(caller, f"revert revision {header.number}", "reverted", reason)
+                {info.key: msgspec.json.encode(info)}
+                | self._revisions.stored(replace(self._revisions.state, pending=0))
+                | audited(caller, f"revert revision {info.number}", "reverted", reason)
             )
         )
         for box in errors:
             self._catch_up.check(box)
         return in_order(errors)
 
-    def outcome(self, header: Header) -> Outcome:
-        ledger = self._revisions.ledger
-        pending = header.state == "pending"
+    def outcome(self, info: RevisionInfo) -> Outcome:
+        state = self._revisions.state
+        pending = info.state == "pending"
         return Outcome(
-            revision=header.number,
-            state=header.state,
-            changed=header.changed,
-            lagging=header.skipped if pending else [box for box in header.changed if box in ledger.lagging],
-            confirm_by=ledger.confirm_by if pending else None,
+            revision=info.number,
+            state=info.state,
+            changed=info.changed,
+            lagging=info.skipped if pending else [box for box in info.changed if box in state.lagging],
+            confirm_by=state.confirm_by if pending else None,
         )
 
     async def recover(self) -> None:
         """Begins a term: what was neither decided nor handed to the operator is undone."""
         self._term_began_s = time.monotonic()
-        if self._revisions.ledger.pending and not self._revisions.ledger.confirm_by:
+        if self._revisions.state.pending and not self._revisions.state.confirm_by:
             await self.revert(CONTROLLER, INTERRUPTED)
 
     async def expire(self) -> None:
         """Reverts the pending revision if its operator's time is up."""
-        if self._revisions.ledger.confirm_by and await self._time_is_up():
+        if self._revisions.state.confirm_by and await self._time_is_up():
             await self.revert(CONTROLLER, "it was not confirmed in time")
 
     async def _time_is_up(self) -> bool:
-        ledger = self._revisions.ledger
-        if ledger.confirm_from and (age_s := ledger.confirm_from.age_s()) is not None:
-            return age_s >= ledger.confirm_s
+        state = self._revisions.state
+        if state.confirm_from and (age_s := state.confirm_from.age_s()) is not None:
+            return age_s >= state.confirm_s
         # The wait began on another machine. Its boxes have been counting, and undo the change on time.
-        header = await self._revisions.header(ledger.pending)
-        stamps, _ = await on_each(header.touched[:_WITNESSES], self._boxes.stamp)
+        info = await self._revisions.info(state.pending)
+        stamps, _ = await on_each(info.touched[:_WITNESSES], self._boxes.stamp)
         if stamps:
-            return header.number not in stamps.values()
-        assert ledger.confirm_by
-        window_s = ledger.confirm_s or (ledger.confirm_by - header.time).total_seconds()
+            return info.number not in stamps.values()
+        assert state.confirm_by
+        window_s = state.confirm_s or (state.confirm_by - info.time).total_seconds()
         return time.monotonic() - self._term_began_s >= window_s
 
     async def keep_time(self) -> None:
         """The leader's task that calls `expire` when it is due."""
-        while await self._mirror.changed.until(lambda: self._revisions.ledger.confirm_by):
+        while await self._cache.changed.until(lambda: self._revisions.state.confirm_by):
             await asyncio.sleep(_LOOK_AGAIN_S)
             async with self.turn:
                 await self.expire()
 
 
-def _told(header: Header, state: str) -> str:
-    return f"revision {header.number} {state}; changed {as_selectors(header.changed) or 'no box'}"
+def _told(info: RevisionInfo, state: str) -> str:
+    return f"revision {info.number} {state}; changed {as_selectors(info.changed) or 'no box'}"

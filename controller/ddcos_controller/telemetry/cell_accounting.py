@@ -28,7 +28,7 @@ _Counts = Mapping[str, "array[int]"]
 """For each box, cells in and cells out of each planned port in turn."""
 
 
-class CellLedger:
+class CellAccounting:
     def __init__(self) -> None:
         self._samples: dict[str, deque[tuple[float, array[int]]]] = {}
         self._whole_since_s = -float("inf")

@@ -1,11 +1,11 @@
 """Operations that start and stop the lab's parts."""
 
 from ddcos.base.errors import Refused
-from ddcos_lab.control.server import Caller
+from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime.lab import Lab, select_boxes
 
 
-async def power(lab: Lab, _caller: Caller, boxes: list[str], on: bool, dry_run: bool) -> list[str]:
+async def power(lab: Lab, _caller: LabCaller, boxes: list[str], on: bool, dry_run: bool) -> list[str]:
     names = select_boxes(lab.hardware, boxes)
     if not dry_run:
         async with lab.changing():
@@ -14,7 +14,7 @@ async def power(lab: Lab, _caller: Caller, boxes: list[str], on: bool, dry_run: 
     return [f"power {'on' if on else 'off'} {name}" for name in names]
 
 
-async def agent(lab: Lab, _caller: Caller, boxes: list[str], on: bool, dry_run: bool) -> list[str]:
+async def agent(lab: Lab, _caller: LabCaller, boxes: list[str], on: bool, dry_run: bool) -> list[str]:
     names = select_boxes(lab.hardware, boxes)
     for name in names:
         if on and not lab.rack.chips[name].powered:
@@ -26,7 +26,7 @@ async def agent(lab: Lab, _caller: Caller, boxes: list[str], on: bool, dry_run: 
     return [f"{_verb(on)} the agent of {name}" for name in names]
 
 
-async def management(lab: Lab, _caller: Caller, boxes: list[str], on: bool, dry_run: bool) -> list[str]:
+async def management(lab: Lab, _caller: LabCaller, boxes: list[str], on: bool, dry_run: bool) -> list[str]:
     names = select_boxes(lab.hardware, boxes)
     if not dry_run:
         async with lab.changing():
@@ -35,14 +35,14 @@ async def management(lab: Lab, _caller: Caller, boxes: list[str], on: bool, dry_
     return [f"{_verb(on)} the management network of {name}" for name in names or ["every box"]]
 
 
-async def controller(lab: Lab, _caller: Caller, on: bool, dry_run: bool) -> list[str]:
+async def controller(lab: Lab, _caller: LabCaller, on: bool, dry_run: bool) -> list[str]:
     if not dry_run:
         async with lab.changing():
             await (lab.controller.start() if on else lab.controller.stop())
     return [f"{_verb(on)} the controller"]
 
 
-async def down(lab: Lab, _caller: Caller) -> None:
+async def down(lab: Lab, _caller: LabCaller) -> None:
     lab.ended.set()
 
 

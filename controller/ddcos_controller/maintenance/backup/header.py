@@ -11,7 +11,7 @@ SEALED_1 = b"ddcos backup, scrypt aes-256-gcm gzip\n"
 MAX_LINE_BYTES = 8192
 
 
-class Preface(msgspec.Struct, frozen=True):
+class BackupHeader(msgspec.Struct, frozen=True):
     format: int
     revision: int = 0
     job: str = ""
@@ -32,8 +32,8 @@ def damaged(cause: object) -> BadInput:
     return BadInput(f"the backup is damaged or cut short ({cause}); use another copy")
 
 
-def parse_preface(line: bytes) -> Preface:
+def parse_preface(line: bytes) -> BackupHeader:
     try:
-        return msgspec.json.decode(line, type=Preface)
+        return msgspec.json.decode(line, type=BackupHeader)
     except ValueError as error:
         raise damaged(error) from None

@@ -11,7 +11,7 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.ztp.serials import serial_key
 from ddcos_controller.inventory import in_order
 from ddcos_controller.provisioning.cabling import check_cabling, place_of
-from ddcos_controller.provisioning.registry import Device, Registry, Stage
+from ddcos_controller.provisioning.registry import Device, Registry, ZtpStage
 from ddcos_controller.telemetry.view import FabricView
 
 NOT_ASKED = "the box to ask; check its power, its management cable and DHCP"
@@ -67,7 +67,7 @@ def why_held(device: Device, registry: Registry, plan: Fabric | None) -> str | N
     return None
 
 
-def standing_of(device: Device, registry: Registry, view: FabricView, lagging: Mapping[str, int]) -> Standing:
+def status_of(device: Device, registry: Registry, view: FabricView, lagging: Mapping[str, int]) -> Standing:
     row = Standing(
         name=device.name or None,
         serial=device.serial,
@@ -77,15 +77,15 @@ def standing_of(device: Device, registry: Registry, view: FabricView, lagging: M
         refusal=device.refusal or None,
     )
     match device.stage:
-        case Stage.HELD:
+        case ZtpStage.HELD:
             _describe_held(row, device, registry, view)
-        case Stage.CLAIMED:
+        case ZtpStage.CLAIMED:
             row.state, row.waiting_for = "installing", f"its agent: {device.trouble or 'it has not reported'}"
-        case Stage.ENROLLED:
+        case ZtpStage.ENROLLED:
             _describe_enrolled(row, device, view, lagging)
-        case Stage.RETIRED:
+        case ZtpStage.RETIRED:
             row.state = "retired"
-        case Stage.READY if device.name not in view.boxes:
+        case ZtpStage.READY if device.name not in view.boxes:
             row.state = "removed"
             row.waiting_for = f"'ddcos ztp forget {device.serial}', which frees its name and serial"
     return row
@@ -129,7 +129,7 @@ def _describe_enrolled(row: Standing, device: Device, view: FabricView, lagging:
 def ztp_status(
     registry: Registry, view: FabricView, lagging: Mapping[str, int], url: str | None, problem: str | None
 ) -> ZtpStatus:
-    rows = [standing_of(device, registry, view, lagging) for device in registry.devices.values()]
+    rows = [status_of(device, registry, view, lagging) for device in registry.devices.values()]
     holders = registry.holders()
     own = {device.name for device in registry.devices.values() if device.claimed}
     rows += [Standing(name=n, serial=serial, state="ready") for n, serial in holders.items() if n not in own]

@@ -14,7 +14,7 @@ from ddcos_lab.chaos.monitoring import Monitoring
 from ddcos_lab.chaos.violations import Invariant, Violation
 
 if TYPE_CHECKING:
-    from ddcos_lab.chaos.world import World
+    from ddcos_lab.chaos.world import ChaosFabric
 
 _Pair = tuple[Endpoint, Endpoint]
 
@@ -27,8 +27,8 @@ _CALM_S = 30.0
 """So long after the last fault or repair, pings become this rare."""
 
 
-class Sentinel:
-    def __init__(self, world: "World") -> None:
+class PingMesh:
+    def __init__(self, world: "ChaosFabric") -> None:
         self._world = world
         self._pace = pace_for(len(world.fabric.boxes))
         self.limit_s = _SAMPLES_TO_ALARM * self._pace.counters_s

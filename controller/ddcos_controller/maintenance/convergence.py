@@ -16,10 +16,10 @@ from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import FabricLink, Table
 from ddcos_controller.assurance.forecast import expected_sprays
 from ddcos_controller.assurance.graph import Graph, link_names
-from ddcos_controller.telemetry.collector import Contact
+from ddcos_controller.telemetry.collector import StreamState
 from ddcos_controller.telemetry.reading import Connect, ask, read_state, read_states
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, BoxState, Link
+from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, BoxState, LinkReading
 from ddcos_controller.telemetry.view import UP
 
 _POLL_S = 0.2
@@ -33,7 +33,7 @@ class Survey:
     graph: Graph
     """The links in service, less those that the plan drains, whether or not their boxes know it yet."""
     balanced: bool
-    links: Mapping[Endpoint, Link]
+    links: Mapping[Endpoint, LinkReading]
     """At both ends of each cable, what its first-stage NCF says of it, unless the other end knows worse."""
     unseen: Sequence[str] = ()
     """NCPs that may be forwarding although no link of theirs is known to be in service."""
@@ -46,7 +46,7 @@ class Survey:
 def may_answer(telemetry: Telemetry, name: str) -> bool:
     """A box that has not been tried yet, as after the controller's start, is worth asking."""
     box = telemetry.view.boxes.get(name)
-    return box is not None and (box.live or box.contact is Contact.CONNECTING)
+    return box is not None and (box.live or box.contact is StreamState.CONNECTING)
 
 
 async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ()) -> Survey:
@@ -65,7 +65,7 @@ async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ())
     asked = [name for name in others if name in also or may_answer(telemetry, name)]
     far_ends = (await read_states(telemetry.connect, asked, *LINKS)).found
     far: dict[str, dict[int, tuple[str, int]]] = {name: {} for name in plan.boxes}
-    links: dict[Endpoint, Link] = {}
+    links: dict[Endpoint, LinkReading] = {}
     for name in ncfs:
         for port, peer in plan.topology.expected_peers(name).items():
             end = Endpoint(name, port)

@@ -1,4 +1,4 @@
-"""Raises `packet-loss` for an NCP that drops traffic because it is parted from another that is in service.
+"""Raises `packet-loss` for an NCP that drops traffic because it is partitioned from another in service.
 
 `no-route` is as a rule the sender's mistake, and `unreachable` follows from a dead or drained NCP. But two
 sound NCPs drop each other's traffic for the same reasons when no path joins them, or one lacks the other's
@@ -11,9 +11,9 @@ from ddcos.base.wording import natural, some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import Role
 from ddcos_controller.telemetry.alarms import PACKET_LOSS, Alarm
-from ddcos_controller.telemetry.collector import Pace
+from ddcos_controller.telemetry.collector import SampleRate
 from ddcos_controller.telemetry.state import BoxState
-from ddcos_controller.telemetry.symptoms import Sign, Window
+from ddcos_controller.telemetry.symptoms import Metric, Window
 from ddcos_controller.telemetry.view import UNKNOWN, FabricView
 
 PATIENCE_LAGS = 2
@@ -21,18 +21,18 @@ PATIENCE_LAGS = 2
 _REASONS = ("no-route", "unreachable")
 
 
-class PartedNcps:
+class PartitionWatch:
     def __init__(self) -> None:
         self._dropped_s: dict[str, float] = {}
         self._parted_s: dict[str, float] = {}
-        """Since when each of the NCPs that drop has been parted."""
+        """Since when each of the NCPs that drop has been partitioned."""
         self._looked_s = -float("inf")
         self.alarms: list[Alarm] = []
 
-    def count(self, windows: list[Window], view: FabricView, pace: Pace, now_s: float) -> None:
+    def count(self, windows: list[Window], view: FabricView, pace: SampleRate, now_s: float) -> None:
         for window in windows:
             for resource, sign, _ in window.symptoms:
-                if sign is Sign.DROPS and resource.partition(":")[2] in _REASONS:
+                if sign is Metric.DROPS and resource.partition(":")[2] in _REASONS:
                     self._dropped_s[window.box] = now_s
         if now_s - self._looked_s < pace.counters_s:
             return
@@ -48,7 +48,7 @@ class PartedNcps:
 
 
 def _causes(view: FabricView) -> dict[str, str]:
-    """For each NCP in service that is parted from another, how, and what to do."""
+    """For each NCP in service that is partitioned from another, how, and what to do."""
     ncps = {
         name: state
         for name, state in view.witnesses.items()
