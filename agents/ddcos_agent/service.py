@@ -20,6 +20,7 @@ from ddcos.platform.catalogue import find_platform
 from ddcos.sdk.chip import Chip, Description
 from ddcos.security.changes import audit_changes
 from ddcos.security.passwords import storable
+from ddcos.security.user_config import USERS, configured_users
 from ddcos.security.users import Authenticator
 from ddcos_agent.certificates.tls import ServedTls
 from ddcos_agent.folder import DamagedFolder, StateFolder
@@ -27,7 +28,7 @@ from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.configuration import TranslatedConfig
 from ddcos_agent.northbound.configuration.ports import factory_ports
-from ddcos_agent.northbound.configuration.users import USERS, configured_users, user_edits
+from ddcos_agent.northbound.configuration.users import user_edits
 from ddcos_agent.northbound.http import MetricsServer
 from ddcos_agent.northbound.metrics import render_metrics
 from ddcos_agent.northbound.publisher import Publisher, WatchedAuditLog

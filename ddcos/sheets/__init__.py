@@ -3,17 +3,3 @@
 from ddcos.sheets.reader import Column, Row, Sheet, read_table, refuse_rows
 from ddcos.sheets.text import MAX_BYTES, decode, read_file
 from ddcos.sheets.writer import write_csv, write_file, write_xlsx
-
-__all__ = [
-    "MAX_BYTES",
-    "Column",
-    "Row",
-    "Sheet",
-    "decode",
-    "read_file",
-    "read_table",
-    "refuse_rows",
-    "write_csv",
-    "write_file",
-    "write_xlsx",
-]

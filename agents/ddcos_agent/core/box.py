@@ -117,10 +117,8 @@ class Core:
 
     @property
     def due_s(self) -> float:
-        keepalive_s, host_s = (
-            self._timer_wall_s - self._context.stalled_s,
-            self.host_side.due_s if self.host_side else NEVER,
-        )
+        keepalive_s = self._timer_wall_s - self._context.stalled_s
+        host_s = self.host_side.due_s if self.host_side else NEVER
         return min(keepalive_s, self.audit_s, self.programmer.due_s, self.fabric.due_s, host_s)
 
     @property

@@ -62,9 +62,7 @@ async def size_fabric(
 
 @routes.get("/cables", response_class=Response, responses={200: {"content": _FILES}})
 async def get_cables(
-    replica: This,
-    chosen: Annotated[Format, Query(alias="format")] = Format.CSV,
-    site: _Site = None,
+    replica: This, chosen: Annotated[Format, Query(alias="format")] = Format.CSV, site: _Site = None
 ) -> Response:
     """The intent's cables."""
     export = await asyncio.to_thread(export_cables, await _plan(replica), chosen, site)

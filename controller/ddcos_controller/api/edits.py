@@ -11,7 +11,7 @@ from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.fabric.plan.routing import DEFAULT_TABLE, route_tables
 from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.intent import Base, How, tagged
-from ddcos_controller.intent import edits as small_edits
+from ddcos_controller.intent import edits
 from ddcos_controller.rollout.outcome import Outcome
 
 routes = router("edits")
@@ -54,7 +54,7 @@ async def set_port(
     outcome = await replica.changes.edit(
         caller,
         f"set {port} {' '.join(given)}",
-        lambda now: small_edits.set_port(now.plan, port, given),
+        lambda now: edits.set_port(now.plan, port, given),
         options,
         base,
     )
@@ -81,7 +81,7 @@ async def put_tenant(
     outcome = await replica.changes.edit(
         caller,
         f"set tenant {name}",
-        lambda now: small_edits.put_tenant(now.plan, name, [*members.ports, *members.hosts]),
+        lambda now: edits.put_tenant(now.plan, name, [*members.ports, *members.hosts]),
         options,
         base,
     )
@@ -94,7 +94,7 @@ async def delete_tenant(
 ) -> Any:
     """Removes a tenant and its routes. Its ports return to the default routing table."""
     outcome = await replica.changes.edit(
-        caller, f"remove tenant {name}", lambda now: small_edits.remove_tenant(now.plan, name), options, base
+        caller, f"remove tenant {name}", lambda now: edits.remove_tenant(now.plan, name), options, base
     )
     return tagged(response, outcome)
 
@@ -111,19 +111,13 @@ async def list_static_routes(replica: This) -> list[RouteIntent]:
 
 @routes.put("/routes/{prefix:path}", response_model=Outcome)
 async def put_route(
-    replica: This,
-    caller: Who,
-    response: Response,
-    prefix: _Prefix,
-    hops: NextHops,
-    options: How,
-    base: Base,
+    replica: This, caller: Who, response: Response, prefix: _Prefix, hops: NextHops, options: How, base: Base
 ) -> Any:
     """Creates a static route, or replaces its next hops."""
     outcome = await replica.changes.edit(
         caller,
         f"set route {prefix}",
-        lambda now: small_edits.put_route(now.plan, prefix, hops.via, hops.tenant),
+        lambda now: edits.put_route(now.plan, prefix, hops.via, hops.tenant),
         options,
         base,
     )
@@ -143,7 +137,7 @@ async def delete_route(
     outcome = await replica.changes.edit(
         caller,
         f"remove route {prefix}",
-        lambda now: small_edits.remove_route(now.plan, prefix, tenant),
+        lambda now: edits.remove_route(now.plan, prefix, tenant),
         options,
         base,
     )

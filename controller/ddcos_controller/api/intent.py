@@ -119,10 +119,7 @@ async def put_intent(
     message: Annotated[str, Query(max_length=1000, description="A note for the history.")] = "",
 ) -> Any:
     """Applies an intent, in YAML or JSON, to all affected boxes or none. What small edits made stays."""
-    plan, options = (
-        await _read_plan(request, source),
-        options.model_copy(update={"prune": prune}),
-    )
+    plan, options = (await _read_plan(request, source), options.model_copy(update={"prune": prune}))
     job = await replica.changes.submit(caller, f"apply {source}".strip(), plan, options, base, message)
     return tagged(response, await answer(replica, request, job))
 

@@ -46,11 +46,7 @@ async def undrain_targets(replica: This, caller: Who, body: UndrainRequest, opti
 
 @routes.post("/restart", responses=ACCEPTED, response_model=Restart)
 async def start_restart(
-    replica: This,
-    caller: Who,
-    request: Request,
-    body: RestartRequest,
-    dry_run: bool = False,
+    replica: This, caller: Who, request: Request, body: RestartRequest, dry_run: bool = False
 ) -> Any:
     """Takes boxes through drain, restart, health check and undrain, in waves that keep the floor."""
     if dry_run:

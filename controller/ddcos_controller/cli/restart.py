@@ -6,15 +6,7 @@ from typer import Argument, Exit, Option
 
 from ddcos.base.errors import BadInput
 from ddcos.base.wording import counted, ranges
-from ddcos.cli.terminal import (
-    DryRunFlag,
-    JsonFlag,
-    print_json,
-    print_warnings,
-    printable,
-    progress,
-    say,
-)
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_warnings, printable, progress, say
 from ddcos_controller.cli.client import connect
 
 

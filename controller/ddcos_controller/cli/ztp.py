@@ -16,9 +16,7 @@ from ddcos_controller.cli.outcome import names_or_count
 from ddcos_controller.cli.secrets import read_secret
 from ddcos_controller.cli.users import user
 
-ztp = Typer(
-    help="Provision blank boxes by their serial numbers.\n\nExample: ddcos ztp import serials.csv",
-)
+ztp = Typer(help="Provision blank boxes by their serial numbers.\n\nExample: ddcos ztp import serials.csv")
 
 _Serial = Annotated[str, Argument(metavar="SERIAL", help="As on the box's label.")]
 _Box = Annotated[str, Argument(metavar="BOX")]

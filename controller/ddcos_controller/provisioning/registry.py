@@ -154,11 +154,7 @@ class Registry:
 
     async def _follow(self) -> None:
         # A restore rings no bell, but it does write the inventory or the rollout state.
-        seen = (
-            self._bell.generation,
-            self._inventory.boxes.generation,
-            self._revisions.state.latest,
-        )
+        seen = (self._bell.generation, self._inventory.boxes.generation, self._revisions.state.latest)
         if seen == self._seen:
             return
         delta = await self._cache.store.changed(_PREFIX, self._version)

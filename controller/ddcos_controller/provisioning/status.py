@@ -134,12 +134,7 @@ def ztp_status(
     own = {device.name for device in registry.devices.values() if device.claimed}
     rows += [Standing(name=n, serial=serial, state="ready") for n, serial in holders.items() if n not in own]
     rows += [
-        Standing(
-            name=entry.name,
-            serial=entry.serial,
-            state="expected",
-            waiting_for=NOT_ASKED,
-        )
+        Standing(name=entry.name, serial=entry.serial, state="expected", waiting_for=NOT_ASKED)
         for key, entry in registry.listed.items()
         if key not in registry.devices and entry.name not in holders
     ]

@@ -152,9 +152,7 @@ class CatchUp:
         state = self._revisions.state
         if went_back := 0 < state.latest < lost_latest:
             log.warning(
-                "the store has gone back from revision %d to %d; see 'ddcos drift'",
-                lost_latest,
-                state.latest,
+                "the store has gone back from revision %d to %d; see 'ddcos drift'", lost_latest, state.latest
             )
             await self._leadership.write(
                 self._revisions.stored(replace(state.after_restore(), latest=lost_latest))

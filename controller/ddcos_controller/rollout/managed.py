@@ -8,11 +8,8 @@ from ddcos.security.users import User
 from ddcos_controller.intent.compile.routing import PROTOCOL_NAME
 
 _INTERFACES = (PathStep("ietf-interfaces:interfaces"), PathStep("interface"))
-_PROTOCOLS = (
-    PathStep("ietf-routing:routing"),
-    PathStep("control-plane-protocols"),
-    PathStep("control-plane-protocol"),
-)
+_ROUTING = PathStep("ietf-routing:routing")
+_PROTOCOLS = (_ROUTING, PathStep("control-plane-protocols"), PathStep("control-plane-protocol"))
 _TENANTS = "ddcos-tenant:tenants"
 _TENANT = "ddcos-tenant:tenant"
 FABRIC = "ddcos-fabric:fabric"
@@ -29,10 +26,8 @@ def claimed(intended: Tree, actual: Tree) -> Tree:
     They are the ports, their tenants, the tenants themselves, and the routes in the intent's own protocol
     instances or in a tenant that it lacks.
     """
-    planned_ports, planned_tenants = (
-        get(intended, _INTERFACES, {}),
-        get(intended, (PathStep(_TENANTS), PathStep("tenant")), {}),
-    )
+    planned_ports = get(intended, _INTERFACES, {})
+    planned_tenants = get(intended, (PathStep(_TENANTS), PathStep("tenant")), {})
     ports = {
         key: {"name": port["name"], _TENANT: port[_TENANT]} if key in planned_ports else port
         for key, port in get(actual, _INTERFACES, {}).items()

@@ -3,15 +3,3 @@
 from ddcos_controller.store.base import Conflict, DamagedRecord, KeyValue, Lease, Store, Writes
 from ddcos_controller.store.opening import FORMAT, open_store
 from ddcos_controller.store.settings import StoreSettings
-
-__all__ = [
-    "FORMAT",
-    "Conflict",
-    "DamagedRecord",
-    "KeyValue",
-    "Lease",
-    "Store",
-    "StoreSettings",
-    "Writes",
-    "open_store",
-]

@@ -100,9 +100,6 @@ class Fabric:
         """The one host or fabric port that a user's text names."""
         return self.names.end(text)
 
-    def select_ports(self, selector: str) -> list[PlannedPort]:
-        return self.names.ports([selector])
-
     def entry_ends(self, position: int) -> list[Endpoint]:
         """The ports of an entry of `ports`. Later entries may have renamed its hosts, or taken channels."""
         ends: list[Endpoint] = []

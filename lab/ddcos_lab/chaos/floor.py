@@ -27,12 +27,8 @@ def check_floor(world: "ChaosFabric") -> Iterator[Violation]:
     }
     side_by_side = Counter((cable.lower.box, cable.upper.box) for cable in in_service)
     for cable in cables if world.rx_errors else ():
-        box, far = cable.lower.box, cable.upper.box
-        if (
-            str(cable.lower) not in world.rx_errors
-            or box not in world.agents
-            or not cabling.sound(world, cable)
-        ):
+        box, far, errored = cable.lower.box, cable.upper.box, str(cable.lower) in world.rx_errors
+        if not errored or box not in world.agents or not cabling.sound(world, cable):
             continue
         if cabling.carries_data(world, cable):
             if working[box] > floors[box] and side_by_side[box, far] > 1:

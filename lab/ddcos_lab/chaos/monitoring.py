@@ -77,10 +77,8 @@ class Monitoring:
         return touched
 
     def _link(self, view: LinkView) -> LinkReading:
-        link, name = (
-            LinkReading(view.state, view.reason, carrier=view.carrier),
-            self._world.fabric.ids.box_name,
-        )
+        link = LinkReading(view.state, view.reason, carrier=view.carrier)
+        name = self._world.fabric.ids.box_name
         if seen := view.seen:
             link.peer_box, link.peer_port = name(seen.switch_id), fabric_port_name(seen.link)
         if far := view.expected:

@@ -3,14 +3,14 @@
 import pytest
 
 from ddcos.base.errors import Refused
-from ddcos_controller.intent import edits as small_edits
+from ddcos_controller.intent import edits
 from ddcos_controller.intent.ownership import merge
 from tests.controller.running import TINY, intent, plan, with_ncps
 
 
 def applied(file, select, **settings):
     """The plan and the merge, when `file` is applied after one `port set`."""
-    document, entries = small_edits.set_port(plan(TINY), select, settings)
+    document, entries = edits.set_port(plan(TINY), select, settings)
     merged = merge(plan(file), plan(document), set(entries))
     return plan(merged.document), merged
 
@@ -62,7 +62,7 @@ def test_port_is_broken_out_and_joined_again_with_its_channels_edited():
         ("eth5/2", {"mtu": 4200}),
         ("eth5", {"speed": "200g"}),
     ]:
-        document, entries = small_edits.set_port(fabric, f"ncp-1-1:{select}", settings)
+        document, entries = edits.set_port(fabric, f"ncp-1-1:{select}", settings)
         fabric, edited = plan(document), edited.union(entries)
     assert values(plan(merge(plan(TINY), fabric, edited).document), "name", "ncp-1-1:eth5") == ["eth5"]
 
@@ -70,4 +70,4 @@ def test_port_is_broken_out_and_joined_again_with_its_channels_edited():
 def test_removing_a_setting_that_a_wider_entry_made_is_refused():
     fabric = plan(intent(ports=[{"select": "ncp-1-1:eth[1-3]", "enabled": False}]))
     with pytest.raises(Refused, match=r"enabled is set for 'ncp-1-1:eth\[1-3\]'"):
-        small_edits.set_port(fabric, "ncp-1-1:eth2", {"enabled": None})
+        edits.set_port(fabric, "ncp-1-1:eth2", {"enabled": None})

@@ -195,9 +195,8 @@ class Adjacencies:
     def _awaits_answer(self, peer: Adjacency) -> bool:
         identified = peer.bundle.links & self._links.identified
         unheard = peer.challenge or peer.advert is None or peer.guessed
-        return bool(
-            identified and (unheard or identified & ~self._links.authenticated or not peer.incarnation)
-        )
+        unsigned = identified & ~self._links.authenticated
+        return bool(identified and (unheard or unsigned or not peer.incarnation))
 
     def _ask(self, peer: Adjacency) -> None:
         peer.attempts = 0
@@ -226,12 +225,7 @@ class Adjacencies:
         if found := links.identified & ~self._identified:
             for link in members(found):
                 self._ask(self.by_link[link])
-        blocked = (
-            links.planned & ~links.identified
-            | links.held
-            | links.err_disabled
-            | links.drained & ~links.draining
-        )
+        blocked = links.planned & ~links.identified | links.barred
         reported = (blocked, links.drained, links.rx_errors, links.rx_silent, links.lossy & links.rx_errors)
         # A message may have been lost with a link, so the peer is told everything again.
         changed = self._working & ~links.working
@@ -244,13 +238,8 @@ class Adjacencies:
         if self.due_s <= now_s:
             self._retry()
         if self._outgoing:
-            amiss = (
-                blocked
-                | links.drained
-                | links.rx_errors
-                | links.rx_silent
-                | links.identified & ~links.authenticated
-            )
+            unsigned = links.identified & ~links.authenticated
+            amiss = blocked | links.drained | links.rx_errors | links.rx_silent | unsigned
             for peer, ask in self._outgoing.items():
                 if peer.bundle.links & links.identified:
                     self._send(peer, ask, amiss)

@@ -146,6 +146,10 @@ class Links:
             setattr(self, fact, getattr(self, fact) & ~links)
 
     @property
+    def barred(self) -> LinkSet:
+        return self.held | self.err_disabled | self.drained & ~self.draining
+
+    @property
     def far_out(self) -> LinkSet:
         return self.far_isolated | self.far_blocked & self.far_unknown
 
@@ -157,7 +161,7 @@ class Links:
         )
 
     def decide(self) -> None:
-        self.offered = self.authenticated & ~(self.held | self.err_disabled | self.drained & ~self.draining)
+        self.offered = self.authenticated & ~self.barred
         passing = self.offered & ~(self.far_out | self.unwritten | self.inactive)
         self.leaving = passing & (self.drained | self.far_drained)
         self.working = passing & ~self.leaving

@@ -1,26 +1,11 @@
 """Users, between `ietf-system` and the authenticator."""
 
-import base64
 from collections.abc import Iterable
 
-from ddcos.config import Edit, Op, Path, PathStep, Tree, get
-from ddcos.security.users import User, UserRole
+from ddcos.config import Edit, Op, PathStep, Tree, get
+from ddcos.security.user_config import USERS, configured_users, user_entry
+from ddcos.security.users import User
 from ddcos_agent.northbound.configuration.refusal import refusal
-
-USERS: Path = (PathStep("ietf-system:system"), PathStep("authentication"), PathStep("user"))
-_ROLE = "ddcos-system:role"
-
-
-def configured_users(tree: Tree) -> list[User]:
-    return [
-        User(
-            user["name"],
-            UserRole(user.get(_ROLE, UserRole.READ_ONLY)),
-            user.get("password"),
-            tuple(base64.b64decode(key["key-data"]) for key in user.get("authorized-key", {}).values()),
-        )
-        for user in get(tree, USERS, {}).values()
-    ]
 
 
 def refuse_lockout(old: Tree, new: Tree) -> None:
@@ -35,19 +20,4 @@ def _has_admin(tree: Tree) -> bool:
 
 
 def user_edits(users: Iterable[User]) -> list[Edit]:
-    return [Edit(Op.REPLACE, (*USERS[:-1], PathStep("user", (user.name,))), _entry(user)) for user in users]
-
-
-def _entry(user: User) -> Tree:
-    entry: dict[str, object] = {"name": user.name, _ROLE: str(user.role)}
-    if user.password_hash:
-        entry["password"] = user.password_hash
-    if user.ssh_keys:
-        keys = (_key(f"key{number}", data) for number, data in enumerate(user.ssh_keys, 1))
-        entry["authorized-key"] = {(key["name"],): key for key in keys}
-    return entry
-
-
-def _key(name: str, data: bytes) -> Tree:
-    algorithm = data[4 : 4 + int.from_bytes(data[:4])]  # RFC 4253 §6.6: a key begins with its format's name
-    return {"name": name, "algorithm": algorithm.decode(), "key-data": base64.b64encode(data).decode()}
+    return [Edit(Op.REPLACE, (*USERS[:-1], PathStep("user", (u.name,))), user_entry(u)) for u in users]

@@ -134,7 +134,7 @@ def test_later_entries_win_and_host_names_pair_up_with_ports():
             ("ncf-1-1:fab3", {"description": "patched"}),
         ),
     )
-    assert [(p.mtu, p.host, p.enabled) for p in fabric.select_ports("ncp-1-1:eth[1-2]")] == [
+    assert [(p.mtu, p.host, p.enabled) for p in fabric.names.ports(["ncp-1-1:eth[1-2]"])] == [
         (1500, "gpu-009:nic0", None),
         (4200, "gpu-009:nic1", None),
         (4200, "gpu-010:nic0", None),
