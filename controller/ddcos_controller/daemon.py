@@ -19,7 +19,7 @@ from ddcos.base.errors import BadInput, Refused
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.security.files import write_private
 from ddcos_controller.api.app import create_app
-from ddcos_controller.api.listener import Listening
+from ddcos_controller.api.listener import ZtpServer
 from ddcos_controller.replica import Replica, ReplicaSettings
 from ddcos_controller.store import StoreSettings, open_store
 from ddcos_controller.store.watch_cache import StoreRewound
@@ -88,7 +88,7 @@ async def serve(
     store_settings: StoreSettings | None = None,
 ) -> None:
     """Runs a controller and its API until cancelled. The file `url` in its folder says that it is ready."""
-    listening = Listening(replica.cache, replica.enrolment, replica.folder, replica.registry)
+    listening = ZtpServer(replica.cache, replica.enrolment, replica.folder, replica.registry)
     replica.background.append(listening.run)
     app = create_app(replica, listening)
     await replica.start()

@@ -28,7 +28,7 @@ from ddcos_controller.provisioning.replacement import Replacement
 from ddcos_controller.provisioning.service_hold import ServiceHolds
 from ddcos_controller.provisioning.users import BoxUsers
 from ddcos_controller.rollout.box_audit import BoxAudit
-from ddcos_controller.rollout.boxes import BoxSteps
+from ddcos_controller.rollout.boxes import BoxOps
 from ddcos_controller.rollout.catchup import CatchUp
 from ddcos_controller.rollout.changes import ChangeQueue
 from ddcos_controller.rollout.drift import DriftDetector
@@ -80,7 +80,7 @@ class Replica:
         self.telemetry = telemetry = Telemetry(southbound.new_gnmi, settings.folder / HISTORY_FILE)
         self._followed: object = None
 
-        self.boxes = boxes = BoxSteps(self._driver, box_schema(), revisions)
+        self.boxes = boxes = BoxOps(self._driver, box_schema(), revisions)
         self.catch_up = catch_up = CatchUp(cache, leadership, inventory, revisions, boxes)
         self.rollouts = rollouts = Rollouts(cache, leadership, revisions, boxes, catch_up, settings.rollout)
         self.registry = registry = Registry(cache, inventory, revisions)

@@ -11,7 +11,7 @@ from ddcos.config.data.errors import DataError, SchemaError
 from ddcos.config.data.path_reader import parse_path
 from ddcos.config.data.paths import format_path, xml_path
 from ddcos.config.data.selection import Selection
-from ddcos.config.data.tree import EMPTY, Key, Path, PathStep, Tree, Value, get
+from ddcos.config.data.tree import EMPTY, Key, Path, Segment, Tree, Value, get
 from ddcos.config.data.views import Defaults, add_defaults, hide_secrets, merge, select
 from ddcos.config.datastore.datastore import Datastore
 from ddcos.config.datastore.events import (

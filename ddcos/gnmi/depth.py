@@ -6,7 +6,7 @@ A list and its entry are one level together, as they are one element of a path.
 from collections.abc import Iterator
 from typing import Any
 
-from ddcos.config import Path, PathStep
+from ddcos.config import Path, Segment
 from ddcos.gnmi.shape import NodeShape
 
 
@@ -42,4 +42,4 @@ def parts(shape: NodeShape, path: Path, levels: int) -> Iterator[Path]:
         return
     for child in shape.children.values():
         if levels > 1 or not child.height:
-            yield from parts(child, (*path, PathStep(child.member)), levels - 1)
+            yield from parts(child, (*path, Segment(child.member)), levels - 1)

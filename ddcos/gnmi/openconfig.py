@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from ddcos.config import Path, PathStep, Tree
+from ddcos.config import Path, Segment, Tree
 from ddcos.gnmi import wire
 from ddcos.gnmi.shape import Encoder, NodeShape
 
@@ -128,10 +128,10 @@ def native_paths(native: NodeShape, steps: Path) -> list[Path]:
     table: Any = _INTERFACE
     for step in steps[2:]:
         table = table[step.name]
-    entry = (PathStep(NATIVE_TOP), PathStep("interface", steps[1].key if len(steps) > 1 else None))
+    entry = (Segment(NATIVE_TOP), Segment("interface", steps[1].key if len(steps) > 1 else None))
     paths = []
     for source in dict.fromkeys(_sources(table)):
-        path = (*entry, *map(PathStep, source.split("/")))
+        path = (*entry, *map(Segment, source.split("/")))
         shape: NodeShape | None = native
         for step in path:
             shape = shape.children.get(step.name) if shape else None

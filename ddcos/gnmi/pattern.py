@@ -42,7 +42,7 @@ class PathPattern:
     @cached_property
     def steps(self) -> config.Path:
         return tuple(
-            config.PathStep(hop.shape.member, hop.key if any(k is not None for k in hop.key) else None)
+            config.Segment(hop.shape.member, hop.key if any(k is not None for k in hop.key) else None)
             for hop in self.hops
         )
 
@@ -69,10 +69,7 @@ class PathPattern:
         for hop in self.hops:
             member = hop.shape.member
             found = [
-                (
-                    (*path, config.PathStep(member, key)),
-                    parent[member] if key is None else parent[member][key],
-                )
+                ((*path, config.Segment(member, key)), parent[member] if key is None else parent[member][key])
                 for path, parent in found
                 if member in parent
                 for key in (_matching(hop.key, parent[member]) if hop.key else [None])

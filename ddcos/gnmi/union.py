@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ddcos.config import Edit, Node, NodeKind, Op, Path, PathStep, Schema, apply_edits, format_path
+from ddcos.config import Edit, Node, NodeKind, Op, Path, Schema, Segment, apply_edits, format_path
 from ddcos.config.data.tree import get, same
 from ddcos.gnmi.errors import invalid
 
@@ -32,7 +32,7 @@ def _outermost_first(edit: Edit) -> tuple[int, bool]:
 
 def _holders(path: Path) -> list[Path]:
     """The path and all that lie above it, whole lists among them."""
-    whole_lists = [(*path[:depth], PathStep(step.name)) for depth, step in enumerate(path) if step.key]
+    whole_lists = [(*path[:depth], Segment(step.name)) for depth, step in enumerate(path) if step.key]
     return [path[:depth] for depth in range(len(path) + 1)] + whole_lists
 
 
@@ -48,9 +48,9 @@ def _lost(node: Node, path: Path, given: Any, kept: Any) -> Path | None:
         return path
     for name, value in given.items():
         if node.kind is NodeKind.LIST and not is_entry:
-            child, place = node, (*path[:-1], PathStep(node.member, name))
+            child, place = node, (*path[:-1], Segment(node.member, name))
         else:
-            child, place = node.children[name], (*path, PathStep(name))
+            child, place = node.children[name], (*path, Segment(name))
         if (lost := _lost(child, place, value, kept.get(name) if kept else None)) is not None:
             return lost
     return None

@@ -7,7 +7,7 @@ from typing import Any
 
 from lxml.etree import _Element as Element
 
-from ddcos.config import Node, NodeKind, Path, PathStep, Tree
+from ddcos.config import Node, NodeKind, Path, Segment, Tree
 from ddcos.netconf.limits import NetconfLimits
 from ddcos.netconf.messages import protocol_error, split_name
 from ddcos.netconf.names import BASE, NOTIFICATION
@@ -151,9 +151,9 @@ def _paths(selector: _Selector, path: Path) -> Iterator[Path]:
         yield path
         return
     for either in selector.conditions:
-        yield from ((*path, PathStep(leaf.member)) for leaf, _ in either)
+        yield from ((*path, Segment(leaf.member)) for leaf, _ in either)
     for child in selector.below:
         if child.node.kind is NodeKind.LIST and not child.node.keys:
-            yield (*path, PathStep(child.node.member))
+            yield (*path, Segment(child.node.member))
         else:
-            yield from _paths(child, (*path, PathStep(child.node.member, child.key() or None)))
+            yield from _paths(child, (*path, Segment(child.node.member, child.key() or None)))

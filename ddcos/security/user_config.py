@@ -2,10 +2,10 @@
 
 import base64
 
-from ddcos.config import Path, PathStep, Tree, get
+from ddcos.config import Path, Segment, Tree, get
 from ddcos.security.users import User, UserRole
 
-USERS: Path = (PathStep("ietf-system:system"), PathStep("authentication"), PathStep("user"))
+USERS: Path = (Segment("ietf-system:system"), Segment("authentication"), Segment("user"))
 _ROLE = "ddcos-system:role"
 
 

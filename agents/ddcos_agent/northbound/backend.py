@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ddcos.base.errors import DdcosError
-from ddcos.config import DataError, NodeChange, PathStep, Tree
+from ddcos.config import DataError, NodeChange, Segment, Tree
 from ddcos.config.datastore.offload import changes_much, compute_write
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.configuration import TranslatedConfig
@@ -26,9 +26,7 @@ class CoreBackend:
         refuse_lockout(old, new)
         if _HARDWARE in new:
             # No deviation can say this: pyang accepts only `replace` for `config`, and libyang only `add`.
-            raise refusal(
-                (PathStep(_HARDWARE),), "the box reports its components itself; leave /hardware out"
-            )
+            raise refusal((Segment(_HARDWARE),), "the box reports its components itself; leave /hardware out")
         if self._checked is not self.applied and self._checked.tree == new:  # validated, and now committed
             self._checked = replace(self._checked, tree=new)
         else:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ddcos.base.masks import members
-from ddcos.config import CandidateAbandoned, Commit, DataError, Datastore, PathStep, Tree, Writer, get
+from ddcos.config import CandidateAbandoned, Commit, DataError, Datastore, Segment, Tree, Writer, get
 from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.security.audit import AuditLog, AuditRecord
@@ -23,26 +23,26 @@ from ddcos_agent.northbound.state.hosts import hosts_state
 from ddcos_agent.northbound.state.interfaces import InterfaceState
 from ddcos_agent.northbound.state.qos import QosState
 from ddcos_agent.northbound.state.system import SystemState, alarm_leaves
-from ddcos_agent.northbound.state.trees import Calendar
+from ddcos_agent.northbound.state.trees import WallClock
 
-_ALARMS = (PathStep("ddcos-alarms:alarms"),)
-_AUDIT = (PathStep("ddcos-system:audit"),)
-_CHIP = (PathStep("ddcos-chip:chip"),)
-_FABRIC = (PathStep("ddcos-fabric:fabric-state"),)
-_HARDWARE = (PathStep("ietf-hardware:hardware"),)
-_HOSTS = (PathStep("ddcos-port:hosts"),)
+_ALARMS = (Segment("ddcos-alarms:alarms"),)
+_AUDIT = (Segment("ddcos-system:audit"),)
+_CHIP = (Segment("ddcos-chip:chip"),)
+_FABRIC = (Segment("ddcos-fabric:fabric-state"),)
+_HARDWARE = (Segment("ietf-hardware:hardware"),)
+_HOSTS = (Segment("ddcos-port:hosts"),)
 _INTERFACES = INTERFACE_LIST[:1]
-_QOS = (PathStep("ddcos-qos:qos-state"),)
-_SYSTEM = (PathStep("ietf-system:system-state"),)
-_TABLES = (PathStep("ddcos-chip:tables"),)
+_QOS = (Segment("ddcos-qos:qos-state"),)
+_SYSTEM = (Segment("ietf-system:system-state"),)
+_TABLES = (Segment("ddcos-chip:tables"),)
 
-_AVAILABLE = (*_CHIP, PathStep("available"))
-_DIRECTORY = (*_FABRIC, PathStep("directory"))
-_FAILING_WRITES = (*_FABRIC, PathStep("failing-writes"))
-_LINK_HISTORY = (*_FABRIC, PathStep("link-history"))
-_LINKS = (*_FABRIC, PathStep("links"))
-_REACHABILITY = (*_FABRIC, PathStep("reachability"))
-_USAGE = (*_CHIP, PathStep("usage"))
+_AVAILABLE = (*_CHIP, Segment("available"))
+_DIRECTORY = (*_FABRIC, Segment("directory"))
+_FAILING_WRITES = (*_FABRIC, Segment("failing-writes"))
+_LINK_HISTORY = (*_FABRIC, Segment("link-history"))
+_LINKS = (*_FABRIC, Segment("links"))
+_REACHABILITY = (*_FABRIC, Segment("reachability"))
+_USAGE = (*_CHIP, Segment("usage"))
 
 RESTART_DELAY_S = 0.2
 """Time for the reply to leave before the box restarts."""
@@ -71,14 +71,14 @@ class Publisher:
         self._restart: asyncio.TimerHandle | None = None
         self.alarms = Alarms(agent, readings, self._polled_alarm_changed)
         self._links = agent.links()
-        calendar = Calendar()
+        clock = WallClock()
         fabric_gbps = backend.applied.platform.fabric_speed_gbps
-        self._interfaces = InterfaceState(agent, readings, calendar, self._interface_list, fabric_gbps)
-        chip, system = ChipState(agent, readings), SystemState(agent, self.alarms, audit, calendar)
+        self._interfaces = InterfaceState(agent, readings, clock, self._interface_list, fabric_gbps)
+        chip, system = ChipState(agent, readings), SystemState(agent, self.alarms, audit, clock)
         store.provide(_ALARMS, system.alarms)
         store.provide(_AUDIT, system.audit)
         store.provide(_CHIP, chip.chip)
-        store.provide(_FABRIC, FabricState(agent, readings, calendar))
+        store.provide(_FABRIC, FabricState(agent, readings, clock))
         store.provide(_HARDWARE, HardwareState(agent.description, readings))
         store.provide(_HOSTS, partial(hosts_state, agent))
         store.provide(_INTERFACES, self._interfaces)
@@ -116,7 +116,7 @@ class Publisher:
             self._readings.keep_ports({name for (name,) in self._interface_list()})
             changed = {change.path[0].name for change in event.changes}
             if changed & {"ddcos-qos:qos", "ddcos-fabric:fabric", _INTERFACES[0].name}:
-                self._store.state_changed((*_QOS, PathStep("thresholds")))
+                self._store.state_changed((*_QOS, Segment("thresholds")))
             if "ddcos-fabric:fabric" in changed:
                 self._store.state_changed(_FABRIC)
 
@@ -134,7 +134,7 @@ class Publisher:
         for port in sorted(changes.ports):
             store.notify("ddcos-port:port-changed", {"port": port, "up": self._agent.port_up(port)})
         for name in (*map(fabric_port_name, links), *changes.ports):
-            store.state_changed((*_INTERFACES, PathStep("interface", (name,))))
+            store.state_changed((*_INTERFACES, Segment("interface", (name,))))
         for alarms, active in ((changes.cleared, False), (changes.raised, True)):
             for alarm in alarms:
                 self._announce(PublishedAlarm.of(alarm), active)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store import KeyValue, Store
+from ddcos_controller.store import KvPair, Store
 from ddcos_controller.store.base import MAX_WRITES
 
 PREFIX = "audit/"
@@ -84,7 +84,7 @@ class Audit:
                 break
         return found[:limit][::-1]
 
-    async def _newest_first(self, floor_us: int) -> AsyncIterator[dict[str, KeyValue]]:
+    async def _newest_first(self, floor_us: int) -> AsyncIterator[dict[str, KvPair]]:
         """For each page etcd sorts the whole range that is asked for, so each asks for a span of time."""
         start_us, before, span_us = floor_us, "", 1
         while True:

@@ -24,7 +24,7 @@ from ddcos_controller.api import (
     users,
     ztp,
 )
-from ddcos_controller.api.listener import Listening
+from ddcos_controller.api.listener import ZtpServer
 from ddcos_controller.api.problems import Problem, install_problems
 from ddcos_controller.api.web import routes as web
 from ddcos_controller.replica import Replica
@@ -48,7 +48,7 @@ class _App(FastAPI):
         return super().openapi()
 
 
-def create_app(replica: Replica, listening: Listening) -> FastAPI:
+def create_app(replica: Replica, listening: ZtpServer) -> FastAPI:
     # The stock documentation pages load their scripts from the internet.
     app = _App(title="ddcos", version=version("ddcos"), docs_url=None, redoc_url=None, redirect_slashes=False)
     app.state.replica, app.state.listening = replica, listening

@@ -116,7 +116,7 @@ def _app(enrolment: Enrolment) -> FastAPI:
     return app
 
 
-class Listening:
+class ZtpServer:
     """Keeps this replica's listener as the stored settings say."""
 
     def __init__(self, cache: WatchCache, enrolment: Enrolment, scratch: Path, registry: Registry) -> None:
@@ -174,10 +174,10 @@ class Listening:
                 request.cancel()
 
 
-async def _of_request(request: Request) -> Listening:
-    listening: Listening = request.app.state.listening
+async def _of_request(request: Request) -> ZtpServer:
+    listening: ZtpServer = request.app.state.listening
     return listening
 
 
-OwnListener = Annotated[Listening, Depends(_of_request)]
+OwnListener = Annotated[ZtpServer, Depends(_of_request)]
 """A route's parameter."""

@@ -11,7 +11,7 @@ from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH, expand
 from ddcos_controller.api.access import Tel, router
 from ddcos_controller.assurance.selection import known_names
 from ddcos_controller.assurance.show import boxes, ports, rows, tables
-from ddcos_controller.assurance.show.narrowing import Named
+from ddcos_controller.assurance.show.narrowing import RowFilter
 from ddcos_controller.assurance.show.rows import Shown
 from ddcos_controller.assurance.show.source import Source
 from ddcos_controller.assurance.status import alarm_row
@@ -33,11 +33,11 @@ async def _source(
     # The inventory may have boxes that the intent lacks.
     names = list(dict.fromkeys(name.lower() for name in expand(box)))
     if names and all(name in view.boxes for name in names):
-        return Source(telemetry.connect, names, False, view.plan, Named(names, ()))
+        return Source(telemetry.connect, names, False, view.plan, RowFilter(names, ()))
     if view.plan is None:
         raise NotFound(f"there is no box {quoted(box)}; 'ddcos show boxes' lists those in the inventory")
     found = known_names(view, view.plan).select([box])
-    named = Named(found.boxes, frozenset(map(str, found.ends)))
+    named = RowFilter(found.boxes, frozenset(map(str, found.ends)))
     return Source(telemetry.connect, list(found.boxes_touched), False, view.plan, named)
 
 

@@ -13,7 +13,7 @@ from ddcos.security.passwords import hash_password, storable
 from ddcos.security.users import User, UserRole, ssh_key_data
 from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.ztp import Done
-from ddcos_controller.provisioning.users import Reached
+from ddcos_controller.provisioning.users import UserSync
 from ddcos_controller.rollout.wording import as_selectors
 
 routes = router("provisioning")
@@ -44,7 +44,7 @@ async def put_ztp_user(
     return _done(f"give new boxes the {body.role} user {name}", "change it on", reached, dry_run)
 
 
-def _done(action: str, on_boxes: str, reached: Reached, dry_run: bool) -> Done:
+def _done(action: str, on_boxes: str, reached: UserSync, dry_run: bool) -> Done:
     if reached.changed:
         action += f", and {on_boxes} {as_selectors(reached.changed)}"
     if reached.waiting:

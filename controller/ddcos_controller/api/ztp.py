@@ -16,9 +16,9 @@ from ddcos.ztp.serials import checked_serial
 from ddcos_controller.access.audit import audited
 from ddcos_controller.api.access import Tel, This, Who, router
 from ddcos_controller.api.jobs import ACCEPTED, answer
-from ddcos_controller.api.listener import Listening, OwnListener, address_of, tls_of
+from ddcos_controller.api.listener import OwnListener, ZtpServer, address_of, tls_of
 from ddcos_controller.provisioning import serials, settings
-from ddcos_controller.provisioning.registry import ListedSerial, ZtpListener
+from ddcos_controller.provisioning.registry import SerialName, ZtpListener
 from ddcos_controller.provisioning.replacement import Replaced, ReplaceOrder
 from ddcos_controller.provisioning.serial_lists import read_serials
 from ddcos_controller.provisioning.service_hold import waive
@@ -81,7 +81,7 @@ class Snippet(BaseModel):
     text: str
 
 
-async def _refresh(replica: Replica, listening: Listening) -> None:
+async def _refresh(replica: Replica, listening: ZtpServer) -> None:
     await replica.cache.refresh()
     await listening.settled()
 
@@ -123,7 +123,7 @@ async def approve_serial(
 ) -> serials.Imported:
     """Gives a serial a name that no box has taken."""
     plan = await _plan_of_names(replica, ahead)
-    entry = ListedSerial(checked_serial(body.serial), serials.checked_name(body.name, plan))
+    entry = SerialName(checked_serial(body.serial), serials.checked_name(body.name, plan))
     return await serials.approve(replica.registry, caller, entry, dry_run)
 
 
@@ -195,7 +195,7 @@ async def get_ztp_settings(replica: This, listening: OwnListener) -> ZtpSettings
 
 
 async def _set_listener(
-    replica: Replica, listening: Listening, caller: Who, listener: ZtpListener | None, dry_run: bool
+    replica: Replica, listening: ZtpServer, caller: Who, listener: ZtpListener | None, dry_run: bool
 ) -> Done:
     registry = replica.registry
     action = f"listen for boxes on {listener.listen}" if listener else "stop listening for boxes"

@@ -10,7 +10,7 @@ from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.cabling.repair import Pair, Plugs, RepairStep, repair
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, HostPlan, LldpCheck, LldpMatch, speaker_name
+from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, HostMap, LldpCheck, LldpMatch, speaker_name
 from ddcos_controller.telemetry.plugs import fabric_ends, fabric_plugs, host_plugs, shared_port
 from ddcos_controller.telemetry.reading import Answers
 from ddcos_controller.telemetry.state import BoxState
@@ -52,7 +52,7 @@ def check_cables(plan: Fabric, wanted: CableList, read: Answers[BoxState]) -> Ca
         if not off.isdisjoint(cable):
             plugs.unknown.update(end for end in cable if end not in plugs.far)
     fabric = repair(wanted.fabric, plugs)
-    roster = HostPlan(wanted.hosts)
+    roster = HostMap(wanted.hosts)
     judged, dark = _judge_hosts(roster, read.found)
     host_cables, plugged_hosts = host_plugs(roster, wanted.hosts, judged, dark)
     hosts = repair(host_cables, plugged_hosts)
@@ -116,7 +116,7 @@ def _unchecked(
 
 
 def _judge_hosts(
-    roster: HostPlan, states: Mapping[str, BoxState]
+    roster: HostMap, states: Mapping[str, BoxState]
 ) -> tuple[dict[Endpoint, LldpCheck], set[Endpoint]]:
     """Each port on which someone speaks, and those that are enabled but dark."""
     judged, dark = {}, set()

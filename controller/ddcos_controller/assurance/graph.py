@@ -11,7 +11,7 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import FabricLink, LinkSet
-from ddcos_controller.assurance.readback import ChipTables, link_number
+from ddcos_controller.assurance.readback import ChipDump, link_number
 from ddcos_controller.telemetry.view import FabricView
 
 Sprays = Mapping[str, Mapping[int, LinkSet]]
@@ -46,7 +46,7 @@ class Graph:
         )
 
     @classmethod
-    def from_chips(cls, plan: Fabric, chips: Mapping[str, ChipTables]) -> "Graph":
+    def from_chips(cls, plan: Fabric, chips: Mapping[str, ChipDump]) -> "Graph":
         """By the peers that chips see, and by their isolation. An unread box is as its neighbours see it."""
         names = {box.switch_id: name for name, box in plan.boxes.items()}
         seen = {name: _open_links(chip, names) for name, chip in chips.items()}
@@ -106,7 +106,7 @@ class Graph:
         return sprays
 
 
-def sprays_in_use(graph: Graph, chips: Mapping[str, ChipTables]) -> Sprays:
+def sprays_in_use(graph: Graph, chips: Mapping[str, ChipDump]) -> Sprays:
     """Each chip's own table where it has one to read, and otherwise the derived one."""
     return {
         name: chips[name].tables.reachability if name in chips and not chips[name].learns else derived
@@ -122,13 +122,13 @@ def by_links(table: Mapping[int, LinkSet]) -> dict[LinkSet, list[int]]:
     return groups
 
 
-def is_open(chip: ChipTables, link: int) -> bool:
+def is_open(chip: ChipDump, link: int) -> bool:
     """Whether this end's entries let the link carry data."""
     entry, identity = chip.tables.fabric_links.get(link) or FabricLink(), chip.tables.identity.get(0)
     return identity is not None and not identity.isolated and entry.enabled and not entry.isolated
 
 
-def _open_links(chip: ChipTables, names: Mapping[int, str]) -> dict[int, tuple[str, int]]:
+def _open_links(chip: ChipDump, names: Mapping[int, str]) -> dict[int, tuple[str, int]]:
     return {
         link: (names[seen.peer_switch_id], link_number(seen.peer_port))
         for link, seen in chip.links.items()

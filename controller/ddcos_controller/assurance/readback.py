@@ -49,7 +49,7 @@ class Host(msgspec.Struct, frozen=True):
 
 
 @dataclass(slots=True)
-class ChipTables:
+class ChipDump:
     """One box's chip, and what its agent means it to hold. Tables are shared, so never change them."""
 
     tables: Tables = field(default_factory=Tables)
@@ -77,7 +77,7 @@ def _names(selectors: str) -> tuple[str, ...]:
 
 async def read_chips(
     connect: Connect, names: Iterable[str], shared: Iterable[Table] = SHARED_TABLES
-) -> Answers[ChipTables]:
+) -> Answers[ChipDump]:
     """Of the tables that NCPs have in common, only those in `shared` are filled in."""
     return await ask(connect, names, _Reader(tuple(shared)).read)
 
@@ -90,8 +90,8 @@ class _Reader:
         self._fetching: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._begun: set[Table] = set()
 
-    async def read(self, name: str, client: GnmiClient) -> ChipTables:
-        chip, digests = ChipTables(), {}
+    async def read(self, name: str, client: GnmiClient) -> ChipDump:
+        chip, digests = ChipDump(), {}
         try:
             for path, value in (await client.get_all(_FIRST_READ, data_type="state")).items():
                 if path.names[-1] == "digest":
@@ -147,7 +147,7 @@ class _Reader:
         return self._blocks.setdefault((table, readback.block_digest(table, key, block)), block)
 
 
-def _take(chip: ChipTables, node: str, table: str | None, value: Any) -> None:
+def _take(chip: ChipDump, node: str, table: str | None, value: Any) -> None:
     if node == "packed":
         setattr(chip.tables, str(table), readback.unpack_table(Table(str(table)), value))
     elif node == "chip":

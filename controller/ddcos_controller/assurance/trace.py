@@ -13,7 +13,7 @@ from ddcos.platform.ids import Role
 from ddcos.sdk.forwarding import NextHop, Rib
 from ddcos.sdk.tables import HostPort, Neighbor, SystemPort, TrafficClass
 from ddcos_controller.assurance.graph import Graph, link_names, sprays_in_use
-from ddcos_controller.assurance.readback import ChipTables, read_chips
+from ddcos_controller.assurance.readback import ChipDump, read_chips
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry.reading import Connect, read_states
 from ddcos_controller.telemetry.state import ALARMS, EGRESS_VOQS, PORTS, BoxState, PortReading, VoqReading
@@ -107,7 +107,7 @@ class _Walk:
     def __init__(
         self,
         plan: Fabric,
-        chips: Mapping[str, ChipTables],
+        chips: Mapping[str, ChipDump],
         states: Mapping[str, BoxState],
         missing: Mapping[str, str],
         meant: PlannedPort | None,
@@ -199,7 +199,7 @@ class _Walk:
             )
         self.handed_on |= meant is None and hop.route.via is not None
 
-    def _chip(self, stage: str, box: str) -> ChipTables:
+    def _chip(self, stage: str, box: str) -> ChipDump:
         if box in self._missing or box not in self._chips:
             why = self._missing.get(box, "it is not in the intent")
             raise _Stop(stage, box, f"it cannot be read: {why}", known=False)

@@ -47,16 +47,8 @@ def set_port(
     if bare := [each for each in settings if "=" not in each]:
         raise BadInput(f"'{bare[0]}' is not KEY=VALUE; write, for example, mtu=4200")
     body = {key: value or None for key, _, value in (each.partition("=") for each in settings)}
-    _edit(
-        "PATCH",
-        f"ports/{end}",
-        body,
-        as_json,
-        dry_run=dry_run,
-        confirm_s=confirm_s,
-        force=force,
-        allow_unreachable=allow_unreachable,
-    )
+    how = {"dry_run": dry_run, "confirm_s": confirm_s, "force": force, "allow_unreachable": allow_unreachable}
+    _edit("PATCH", f"ports/{end}", body, as_json, **how)
 
 
 @tenant.command("list")
@@ -149,12 +141,5 @@ def remove_route(
 
     Example: ddcos route remove 10.99.0.0/24 --tenant red
     """
-    _edit(
-        "DELETE",
-        f"routes/{prefix}",
-        None,
-        as_json,
-        tenant=table,
-        dry_run=dry_run,
-        allow_unreachable=allow_unreachable,
-    )
+    how = {"tenant": table, "dry_run": dry_run, "allow_unreachable": allow_unreachable}
+    _edit("DELETE", f"routes/{prefix}", None, as_json, **how)

@@ -46,10 +46,8 @@ def import_serials(
 
     Example: ddcos ztp import serials.csv
     """
-    data, query = (
-        read_file(file),
-        {"source": file.name[:256], "ahead": ahead, "dry_run": dry_run, "site": site},
-    )
+    data = read_file(file)
+    query = {"source": file.name[:256], "ahead": ahead, "dry_run": dry_run, "site": site}
     result = connect().request("POST", "ztp/import", body=data, query=query).json()
     if as_json:
         return print_json(result)

@@ -70,10 +70,8 @@ class Enrolment:
         async with registry.editing():
             known = registry.device(serial)
             device = known or Device(serial, ZtpStage.HELD, datetime.now(UTC))
-            if (
-                not known
-                and sum(each.stage is ZtpStage.HELD for each in registry.devices.values()) >= MAX_HELD
-            ):
+            held = (each.stage is ZtpStage.HELD for each in registry.devices.values())
+            if not known and sum(held) >= MAX_HELD:
                 raise Unavailable(f"{MAX_HELD} serials are held already; approve or forget some")
             if serial_key(claim.serial) != serial_key(serial):
                 reason = f"the device certificate is for serial {serial}, but the box says {claim.serial!r}"

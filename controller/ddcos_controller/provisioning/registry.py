@@ -86,7 +86,7 @@ class Device(msgspec.Struct, frozen=True):
         )
 
 
-class ListedSerial(msgspec.Struct, frozen=True, array_like=True):
+class SerialName(msgspec.Struct, frozen=True, array_like=True):
     serial: str
     name: str
 
@@ -104,7 +104,7 @@ class Registry:
         self._version = 0
         self._seen: object = None
         self.settings = ZtpConfig()
-        self.listed: dict[str, ListedSerial] = {}
+        self.listed: dict[str, SerialName] = {}
         """By `serial_key`, as is `devices`."""
         self.devices: dict[str, Device] = {}
         cache.followers.append(self._follow)
@@ -139,7 +139,7 @@ class Registry:
         *,
         devices: Iterable[Device] = (),
         forgotten: Iterable[str] = (),
-        listed: dict[str, ListedSerial] | None = None,
+        listed: dict[str, SerialName] | None = None,
         settings: ZtpConfig | None = None,
     ) -> None:
         """One transaction. Raises `Conflict` if another replica has changed these or the serial list."""
@@ -165,7 +165,7 @@ class Registry:
             if key == _SETTINGS:
                 self.settings = msgspec.json.decode(entry.value, type=ZtpConfig)
             elif key == _SERIALS:
-                self.listed = msgspec.json.decode(entry.value, type=dict[str, ListedSerial])
+                self.listed = msgspec.json.decode(entry.value, type=dict[str, SerialName])
             else:
                 devices[key.removeprefix(_DEVICES)] = msgspec.json.decode(entry.value, type=Device)
         self._versions = versions | {key: entry.version for key, entry in delta.entries.items()}

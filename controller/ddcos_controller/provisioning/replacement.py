@@ -18,7 +18,7 @@ from ddcos_controller.errors import Unavailable
 from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.provisioning.cabling import check_cabling, place_of
-from ddcos_controller.provisioning.registry import Device, ListedSerial, Registry, ZtpStage
+from ddcos_controller.provisioning.registry import Device, Registry, SerialName, ZtpStage
 from ddcos_controller.provisioning.serials import readmitted, with_entries
 from ddcos_controller.provisioning.service_hold import ServiceHolds
 from ddcos_controller.provisioning.status import NOT_ASKED, State, status_of
@@ -233,7 +233,7 @@ class Replacement:
             device = registry.device(order.serial)
             await registry.write(
                 audited(job.caller, job.summary),
-                listed=with_entries(registry.listed, [ListedSerial(order.serial, order.name)]),
+                listed=with_entries(registry.listed, [SerialName(order.serial, order.name)]),
                 devices=[readmitted(device)] if device and not device.claimed else [],
             )
 

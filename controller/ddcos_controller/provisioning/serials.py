@@ -15,7 +15,7 @@ from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.errors import NotFound
 from ddcos_controller.inventory import in_order
-from ddcos_controller.provisioning.registry import Device, ListedSerial, Registry, ZtpStage
+from ddcos_controller.provisioning.registry import Device, Registry, SerialName, ZtpStage
 from ddcos_controller.provisioning.serial_lists import MAX_SERIALS, own_rows
 from ddcos_controller.rollout.wording import as_selectors
 
@@ -35,7 +35,7 @@ def checked_name(text: str, plan: Fabric | None) -> str:
     raise BadInput(f"{text[:70]!r} is not a box name such as ncp-1-1, ncf-1-1 or spine-1-1")
 
 
-def with_entries(listed: dict[str, ListedSerial], entries: Sequence[ListedSerial]) -> dict[str, ListedSerial]:
+def with_entries(listed: dict[str, SerialName], entries: Sequence[SerialName]) -> dict[str, SerialName]:
     """A name has one serial, and a serial one name; the entries win."""
     names = {entry.name for entry in entries}
     merged = {key: entry for key, entry in listed.items() if entry.name not in names}
@@ -57,7 +57,7 @@ class _Taken:
         self._serials = registry.holders()
         self._names = {serial_key(serial): name for name, serial in self._serials.items()}
 
-    def check(self, entry: ListedSerial) -> None:
+    def check(self, entry: SerialName) -> None:
         if (name := self._names.get(serial_key(entry.serial), entry.name)) != entry.name:
             raise Refused(f"serial {entry.serial} is already claimed by {name}; check the label")
         if serial_key(serial := self._serials.get(entry.name, entry.serial)) != serial_key(entry.serial):
@@ -80,7 +80,7 @@ async def import_serials(
     rows, warnings = own_rows(rows, source, plan, site)
     async with registry.editing():
         taken, problems = _Taken(registry), []
-        first: dict[tuple[str, str], tuple[ListedSerial, Row]] = {}
+        first: dict[tuple[str, str], tuple[SerialName, Row]] = {}
         entries = []
         for row in rows:
             try:
@@ -105,7 +105,7 @@ async def import_serials(
         return imported.model_copy(update={"warnings": warnings})
 
 
-def _entry(row: Row, plan: Fabric | None) -> ListedSerial:
+def _entry(row: Row, plan: Fabric | None) -> SerialName:
     for column, text in row.cells.items():
         if not text:
             raise BadInput(f"the {column} is empty; fill it in, or remove the row")
@@ -114,10 +114,10 @@ def _entry(row: Row, plan: Fabric | None) -> ListedSerial:
         raise BadInput(
             f"the intent has no box {name}; correct it, or give --ahead if it is to be added later"
         )
-    return ListedSerial(serial, name)
+    return SerialName(serial, name)
 
 
-async def approve(registry: Registry, caller: Caller, entry: ListedSerial, dry_run: bool) -> Imported:
+async def approve(registry: Registry, caller: Caller, entry: SerialName, dry_run: bool) -> Imported:
     async with registry.editing():
         _Taken(registry).check(entry)
         device = registry.device(entry.serial)
@@ -129,7 +129,7 @@ async def _store(
     registry: Registry,
     caller: Caller,
     action: str,
-    entries: list[ListedSerial],
+    entries: list[SerialName],
     back: list[Device],
     dry_run: bool,
 ) -> Imported:

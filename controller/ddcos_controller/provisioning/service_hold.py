@@ -13,13 +13,13 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from ddcos.base.errors import Refused
-from ddcos.config import NodeChange, PathStep
+from ddcos.config import NodeChange, Segment
 from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import CONTROLLER, Caller
 from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.provisioning.cabling import check_cabling
 from ddcos_controller.provisioning.registry import Device, Registry, ZtpStage
-from ddcos_controller.rollout.boxes import BoxSteps, on_each
+from ddcos_controller.rollout.boxes import BoxOps, on_each
 from ddcos_controller.rollout.transaction import Rollouts
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.store.base import MAX_WRITES, Conflict
@@ -27,7 +27,7 @@ from ddcos_controller.store.watch_cache import WatchCache
 from ddcos_controller.telemetry.service import Telemetry
 
 HOLD_PATH = "/ddcos-system:provisioning/held"
-_HOLD = (PathStep("ddcos-system:provisioning"), PathStep("held"))
+_HOLD = (Segment("ddcos-system:provisioning"), Segment("held"))
 _PACE_S = 0.2
 _LOOK_AGAIN_S = 1.0
 
@@ -53,7 +53,7 @@ class ServiceHolds:
         registry: Registry,
         revisions: Revisions,
         rollouts: Rollouts,
-        boxes: BoxSteps,
+        boxes: BoxOps,
         telemetry: Telemetry,
     ) -> None:
         self._cache = cache

@@ -22,7 +22,7 @@ from ddcos_controller.inventory import Inventory, in_order
 from ddcos_controller.maintenance.backup import SITE
 from ddcos_controller.provisioning.registry import Registry
 from ddcos_controller.provisioning.settings import LOGIN
-from ddcos_controller.rollout.boxes import BoxSteps, on_each
+from ddcos_controller.rollout.boxes import BoxOps, on_each
 from ddcos_controller.rollout.transaction import Rollouts
 from ddcos_controller.store import Store
 from ddcos_controller.telemetry.reading import Answers, Connect, ask, bare
@@ -34,7 +34,7 @@ _RETRY_S = 2
 _SYSTEM = USERS[0].name
 
 
-class Reached(BaseModel):
+class UserSync(BaseModel):
     changed: list[str] = Field(default=[], description="Boxes that had the user.")
     waiting: list[str] = Field(default=[], description="Boxes that will be changed as soon as they can be.")
 
@@ -53,7 +53,7 @@ class BoxUsers:
         leadership: Leadership,
         jobs: Jobs,
         rollouts: Rollouts,
-        boxes: BoxSteps,
+        boxes: BoxOps,
         connect: Connect,
     ) -> None:
         self._store = store
@@ -67,7 +67,7 @@ class BoxUsers:
         self._turn = asyncio.Lock()
         jobs.register("user", self._run)
 
-    async def set(self, caller: Caller, name: str, user: User | None, dry_run: bool) -> Reached:
+    async def set(self, caller: Caller, name: str, user: User | None, dry_run: bool) -> UserSync:
         """None removes the user."""
         async with self._registry.editing():
             known = [each.name for each in self._registry.settings.users]
@@ -83,10 +83,10 @@ class BoxUsers:
             if not (user or name in known or holders or seen.missing):
                 raise NotFound(f"no box has or gets a user '{name}'; see 'ddcos ztp settings'")
             if dry_run:
-                return Reached(changed=in_order(holders), waiting=in_order(seen.missing))
+                return UserSync(changed=in_order(holders), waiting=in_order(seen.missing))
         summary = f"{'set' if user else 'remove'} the user {name} of boxes"
         job = await self._jobs.submit(caller, "user", summary, msgspec.to_builtins(_Order(name, user)))
-        return Reached.model_validate(await self._jobs.result(job))
+        return UserSync.model_validate(await self._jobs.result(job))
 
     async def _run(self, job: RunningJob) -> dict[str, Any]:
         order, registry = msgspec.convert(job.params, _Order), self._registry
@@ -139,7 +139,7 @@ class BoxUsers:
 
         return await ask(self._connect, boxes, names)
 
-    async def _settle(self, owed: Mapping[str, list[str]]) -> Reached:
+    async def _settle(self, owed: Mapping[str, list[str]]) -> UserSync:
         seen = await self._names_on(box for box in owed if box in self._inventory.boxes)
         holders = [box for box, names in seen.found.items() if set(names) & set(owed[box])]
         refusing: Mapping[str, object] = {}
@@ -150,7 +150,7 @@ class BoxUsers:
         if left != owed:
             await self._leadership.write({_OWED: msgspec.json.encode(left)})
         waiting = left.keys() & self._registry.holders().keys()
-        return Reached(changed=in_order(set(holders) - left.keys()), waiting=in_order(waiting))
+        return UserSync(changed=in_order(set(holders) - left.keys()), waiting=in_order(waiting))
 
     async def _change(self, box: str, names: list[str]) -> None:
         driver, given = self._boxes.driver, {user.name: user for user in self._registry.settings.users}

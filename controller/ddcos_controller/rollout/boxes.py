@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from ddcos.cli.terminal import Report
-from ddcos.config import NodeChange, PathStep, Schema, Tree
+from ddcos.config import NodeChange, Schema, Segment, Tree
 from ddcos_controller.intent.revisions import Revision, Revisions
 from ddcos_controller.rollout.delta import ConfigDelta, Drift, outline, reconcile, trees
 from ddcos_controller.rollout.managed import READ_TO_LIST, READ_WHOLE, claimed
@@ -66,7 +66,7 @@ def _factory_ports(compiled: bytes, only_broken_out: bool) -> bytes:
     return msgspec.json.encode({_INTERFACES: {"interface": entries}}) if entries else _BLANK
 
 
-class BoxSteps:
+class BoxOps:
     """Each box carries a stamp, the revision that last changed it, which is committed with the change."""
 
     def __init__(self, driver: Driver, schema: Schema, revisions: Revisions) -> None:
@@ -133,7 +133,7 @@ class BoxSteps:
         return _stamp(actual), reconcile(self.schema.root, old, new, actual, overwrite)
 
     async def stage(self, box: str, delta: ConfigDelta, stamp: int) -> None:
-        stamping = NodeChange((PathStep(_PROVENANCE), PathStep("revision")), 0, stamp)
+        stamping = NodeChange((Segment(_PROVENANCE), Segment("revision")), 0, stamp)
         await self.driver.stage(box, [*delta.changes, stamping])
 
     async def drift(self, box: str, revision: Revision) -> tuple[int, list[Drift], Tree, Tree]:

@@ -18,7 +18,7 @@ from ddcos_controller.access.tokens import CONTROLLER
 from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.inventory import Inventory, InventoryEntry
-from ddcos_controller.rollout.boxes import BoxSteps
+from ddcos_controller.rollout.boxes import BoxOps
 from ddcos_controller.southbound.driver import BoxError
 from ddcos_controller.store.watch_cache import WatchCache
 
@@ -36,7 +36,7 @@ class CatchUp:
         leadership: Leadership,
         inventory: Inventory,
         revisions: Revisions,
-        boxes: BoxSteps,
+        boxes: BoxOps,
     ) -> None:
         self._cache = cache
         self._leadership = leadership

@@ -29,7 +29,7 @@ from ddcos_controller.intent.revisions import (
     new_key,
     plan_of,
 )
-from ddcos_controller.rollout.boxes import BoxSteps
+from ddcos_controller.rollout.boxes import BoxOps
 from ddcos_controller.rollout.drift import DriftDetector
 from ddcos_controller.rollout.guards import renumbering, stray_tenants
 from ddcos_controller.rollout.outcome import Options, Outcome
@@ -55,7 +55,7 @@ class ChangeQueue:
         cache: WatchCache,
         revisions: Revisions,
         jobs: Jobs,
-        boxes: BoxSteps,
+        boxes: BoxOps,
         rollouts: Rollouts,
         drifts: DriftDetector,
         connect: Connect,

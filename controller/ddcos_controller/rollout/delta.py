@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ddcos.config import Node, NodeChange, NodeKind, Path, PathStep, Tree, from_json
+from ddcos.config import Node, NodeChange, NodeKind, Path, Segment, Tree, from_json
 from ddcos_controller.southbound.driver import holds_secrets
 
 
@@ -91,15 +91,15 @@ class _Walk:
                 before, after, found = before or {}, after or {}, found or {}
                 strays = found if self._overwrite and holds_secrets(child) else {}
                 for key in {**before, **after, **strays}:
-                    entry = (*path, PathStep(member, key))
+                    entry = (*path, Segment(member, key))
                     self._subtree(child, entry, before.get(key), after.get(key), found.get(key))
             elif child.kind is not NodeKind.CONTAINER:
                 if child not in node.keys:
-                    self._leaf(child, (*path, PathStep(member)), before, after, found)
+                    self._leaf(child, (*path, Segment(member)), before, after, found)
             elif child.presence:
-                self._subtree(child, (*path, PathStep(member)), before, after, found)
+                self._subtree(child, (*path, Segment(member)), before, after, found)
             else:
-                self.members(child, (*path, PathStep(member)), before or {}, after or {}, found or {})
+                self.members(child, (*path, Segment(member)), before or {}, after or {}, found or {})
 
     def _subtree(
         self, node: Node, path: Path, old: Tree | None, new: Tree | None, actual: Tree | None

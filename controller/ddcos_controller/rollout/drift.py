@@ -10,7 +10,7 @@ from ddcos.cli.terminal import Report
 from ddcos.security.users import User
 from ddcos_controller.intent.revisions import Keys, Revision
 from ddcos_controller.inventory import Inventory
-from ddcos_controller.rollout.boxes import BoxSteps, on_each
+from ddcos_controller.rollout.boxes import BoxOps, on_each
 from ddcos_controller.rollout.managed import FABRIC, left_alone
 from ddcos_controller.rollout.wording import path_text, value_text
 from ddcos_controller.southbound.connections import Southbound
@@ -43,7 +43,7 @@ class DriftReport(BaseModel):
 class DriftDetector:
     def __init__(
         self,
-        boxes: BoxSteps,
+        boxes: BoxOps,
         inventory: Inventory,
         southbound: Southbound,
         connect: Connect,

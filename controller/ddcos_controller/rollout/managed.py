@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from ddcos.config import Path, PathStep, Tree, get
+from ddcos.config import Path, Segment, Tree, get
 from ddcos.security.user_config import USERS, configured_users
 from ddcos.security.users import User
 from ddcos_controller.intent.compile.routing import PROTOCOL_NAME
 
-_INTERFACES = (PathStep("ietf-interfaces:interfaces"), PathStep("interface"))
-_ROUTING = PathStep("ietf-routing:routing")
-_PROTOCOLS = (_ROUTING, PathStep("control-plane-protocols"), PathStep("control-plane-protocol"))
+_INTERFACES = (Segment("ietf-interfaces:interfaces"), Segment("interface"))
+_ROUTING = Segment("ietf-routing:routing")
+_PROTOCOLS = (_ROUTING, Segment("control-plane-protocols"), Segment("control-plane-protocol"))
 _TENANTS = "ddcos-tenant:tenants"
 _TENANT = "ddcos-tenant:tenant"
 FABRIC = "ddcos-fabric:fabric"
@@ -27,7 +27,7 @@ def claimed(intended: Tree, actual: Tree) -> Tree:
     instances or in a tenant that it lacks.
     """
     planned_ports = get(intended, _INTERFACES, {})
-    planned_tenants = get(intended, (PathStep(_TENANTS), PathStep("tenant")), {})
+    planned_tenants = get(intended, (Segment(_TENANTS), Segment("tenant")), {})
     ports = {
         key: {"name": port["name"], _TENANT: port[_TENANT]} if key in planned_ports else port
         for key, port in get(actual, _INTERFACES, {}).items()
@@ -55,21 +55,21 @@ def left_alone(
 ) -> Iterator[tuple[Path, str]]:
     """What was set on the box, is not drift, and yet keeps traffic out or lets someone in."""
     places: list[tuple[Path, object, str]] = [
-        ((PathStep(FABRIC), PathStep("drained")), True, "drained on the box")
+        ((Segment(FABRIC), Segment("drained")), True, "drained on the box")
     ]
     for key in get(actual, _INTERFACES, {}):
-        port = (_INTERFACES[0], PathStep("interface", key))
-        places.append(((*port, PathStep("enabled")), False, "shut on the box"))
+        port = (_INTERFACES[0], Segment("interface", key))
+        places.append(((*port, Segment("enabled")), False, "shut on the box"))
         places.append(
-            ((*port, PathStep("ddcos-fabric:fabric-link"), PathStep("drained")), True, "drained on the box")
+            ((*port, Segment("ddcos-fabric:fabric-link"), Segment("drained")), True, "drained on the box")
         )
     for path, value, words in places:
         if get(actual, path) is value and get(intended, path) is None:
             yield path, words
     for key, protocol in get(actual, _PROTOCOLS, {}).items():
         if not _is_ours(protocol):
-            yield (*_PROTOCOLS[:-1], PathStep(_PROTOCOLS[-1].name, key)), "routes added on the box"
+            yield (*_PROTOCOLS[:-1], Segment(_PROTOCOLS[-1].name, key)), "routes added on the box"
     for user in configured_users(actual):
         if user.name not in own_login and user != given.get(user.name):
             words = "changed on the box" if user.name in given else "not given by the controller"
-            yield (*USERS[:-1], PathStep("user", (user.name,))), f"{user.role} user, {words}"
+            yield (*USERS[:-1], Segment("user", (user.name,))), f"{user.role} user, {words}"

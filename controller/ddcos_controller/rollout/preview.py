@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic import BaseModel, Field
 
-from ddcos.config import NodeChange, Path, PathStep, Schema
+from ddcos.config import NodeChange, Path, Schema, Segment
 from ddcos_controller.intent.revisions import Revision
 from ddcos_controller.inventory import in_order
 from ddcos_controller.rollout.delta import reconcile, trees
@@ -95,7 +95,7 @@ def _generalised(path: Path) -> tuple[str, set[str]]:
         return path_text(path), set()
     starred = keyed if _port(path) else keyed[-1:]
     general = tuple(
-        PathStep(step.name, ("*",)) if index in starred else step for index, step in enumerate(path)
+        Segment(step.name, ("*",)) if index in starred else step for index, step in enumerate(path)
     )
     return path_text(general), _port(path) or {key_text(path[keyed[-1]].key or ())}
 

@@ -30,7 +30,7 @@ from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.errors import Unavailable
 from ddcos_controller.intent.revisions import INTENTS, Revision, RevisionInfo, Revisions, changed_boxes
 from ddcos_controller.inventory import in_order
-from ddcos_controller.rollout.boxes import BoxSteps, on_each
+from ddcos_controller.rollout.boxes import BoxOps, on_each
 from ddcos_controller.rollout.catchup import CatchUp
 from ddcos_controller.rollout.health import Check, HealthCheck, TrialCommit, lasting_problems
 from ddcos_controller.rollout.outcome import Options, Outcome, Pending, RolloutStatus
@@ -61,7 +61,7 @@ class Rollouts:
         cache: WatchCache,
         leadership: Leadership,
         revisions: Revisions,
-        boxes: BoxSteps,
+        boxes: BoxOps,
         catch_up: CatchUp,
         settings: RolloutSettings,
     ) -> None:

@@ -36,7 +36,7 @@ _PAGE_KEYS = 2000
 _PAGE_BLOB_KEYS = 32
 
 
-class KeyValue(NamedTuple):
+class KvPair(NamedTuple):
     value: bytes
     version: int
     """Of the transaction that last wrote the key. Versions only grow, across all keys."""
@@ -45,7 +45,7 @@ class KeyValue(NamedTuple):
 class Delta(NamedTuple):
     """The entries under a prefix that were written after some version."""
 
-    entries: dict[str, KeyValue]
+    entries: dict[str, KvPair]
     total: int
     """How many keys lie under the prefix now, which reveals deletions."""
     version: int
@@ -92,12 +92,12 @@ class Store(ABC):
     """Why the last write or probe failed, until a probe succeeds."""
 
     @abstractmethod
-    async def get(self, key: str) -> KeyValue | None: ...
+    async def get(self, key: str) -> KvPair | None: ...
 
     @abstractmethod
     async def scan(
         self, prefix: str, *, start: str = "", before: str = "", limit: int = 0, reverse: bool = False
-    ) -> dict[str, KeyValue]:
+    ) -> dict[str, KvPair]:
         """Entries in key order. `start` (included) and `before` bound what follows the prefix."""
 
     @abstractmethod
@@ -138,7 +138,7 @@ class Store(ABC):
 
     async def pages(
         self, prefix: str = "", start: str = "", before: str = ""
-    ) -> AsyncIterator[dict[str, KeyValue]]:
+    ) -> AsyncIterator[dict[str, KvPair]]:
         """As `scan`, in pieces that are small enough to hold."""
         first, end = bounds(prefix, start, before)
         edges = [edge for blobs in BLOBS for edge in (blobs, f"{blobs[:-1]}0") if first < edge < end]

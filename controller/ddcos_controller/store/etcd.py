@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store.base import FORMAT_KEY, Conflict, Delta, KeyValue, Lease, Store, Writes, bounds
+from ddcos_controller.store.base import FORMAT_KEY, Conflict, Delta, KvPair, Lease, Store, Writes, bounds
 from ddcos_controller.store.etcd_cluster import Cluster
 from ddcos_controller.store.etcd_loader import load_etcd3
 from ddcos_controller.store.settings import StoreSettings
@@ -74,9 +74,9 @@ class EtcdStore(Store):
         first, end = bounds(prefix, start, before)
         return {"key": self._key(first), "range_end": self._key(end)}
 
-    def _entries(self, reply: Any) -> dict[str, KeyValue]:
+    def _entries(self, reply: Any) -> dict[str, KvPair]:
         skip = len(self._cluster.prefix)
-        return {pair.key.decode()[skip:]: KeyValue(pair.value, pair.mod_revision) for pair in reply.kvs}
+        return {pair.key.decode()[skip:]: KvPair(pair.value, pair.mod_revision) for pair in reply.kvs}
 
     async def _range(self, **fields: Any) -> Any:
         request = self._rpc.RangeRequest(**fields)
@@ -84,12 +84,12 @@ class EtcdStore(Store):
             lambda client, options: client.kvstub.Range.future(request, **options)
         )
 
-    async def get(self, key: str) -> KeyValue | None:
+    async def get(self, key: str) -> KvPair | None:
         return self._entries(await self._range(key=self._key(key))).get(key)
 
     async def scan(
         self, prefix: str, *, start: str = "", before: str = "", limit: int = 0, reverse: bool = False
-    ) -> dict[str, KeyValue]:
+    ) -> dict[str, KvPair]:
         order = "DESCEND" if reverse else "NONE"
         return self._entries(
             await self._range(**self._span(prefix, start, before), limit=limit, sort_order=order)

@@ -13,7 +13,7 @@ from ddcos.base.errors import BadInput
 from ddcos.base.text import to_text
 from ddcos.security.files import write_private
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store.base import FORMAT_KEY, DamagedRecord, Delta, KeyValue, Lease, Store, Writes
+from ddcos_controller.store.base import FORMAT_KEY, DamagedRecord, Delta, KvPair, Lease, Store, Writes
 
 _NONCE_BYTES = 12
 _MIN_KEY_CHARS = 32
@@ -68,16 +68,16 @@ class SealedStore(Store):
         except (InvalidTag, ValueError):
             raise DamagedRecord(self.name, key) from None
 
-    def _unsealed(self, entries: Mapping[str, KeyValue]) -> dict[str, KeyValue]:
-        return {key: KeyValue(self.unseal(key, entry.value), entry.version) for key, entry in entries.items()}
+    def _unsealed(self, entries: Mapping[str, KvPair]) -> dict[str, KvPair]:
+        return {key: KvPair(self.unseal(key, entry.value), entry.version) for key, entry in entries.items()}
 
-    async def get(self, key: str) -> KeyValue | None:
+    async def get(self, key: str) -> KvPair | None:
         entry = await self._inner.get(key)
         return entry and self._unsealed({key: entry})[key]
 
     async def scan(
         self, prefix: str, *, start: str = "", before: str = "", limit: int = 0, reverse: bool = False
-    ) -> dict[str, KeyValue]:
+    ) -> dict[str, KvPair]:
         found = await self._inner.scan(prefix, start=start, before=before, limit=limit, reverse=reverse)
         return self._unsealed(found)
 

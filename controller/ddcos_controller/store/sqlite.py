@@ -15,16 +15,7 @@ from typing import TypeVar
 from ddcos.base.errors import Refused
 from ddcos.base.signals import Signal
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store.base import (
-    RESTORE_ADVICE,
-    Conflict,
-    Delta,
-    KeyValue,
-    Lease,
-    Store,
-    Writes,
-    bounds,
-)
+from ddcos_controller.store.base import RESTORE_ADVICE, Conflict, Delta, KvPair, Lease, Store, Writes, bounds
 
 _T = TypeVar("_T")
 _SET_UP = """
@@ -119,21 +110,21 @@ class SqliteStore(Store):
         except sqlite3.Error as error:
             raise Unavailable(_trouble(self.name, error)) from None
 
-    def _select(self, clauses: str, *arguments: str | int) -> dict[str, KeyValue]:
+    def _select(self, clauses: str, *arguments: str | int) -> dict[str, KvPair]:
         rows = self._database.execute(f"SELECT key, CAST(value AS BLOB), version {clauses}", arguments)
-        return {key: KeyValue(value, version) for key, value, version in rows}
+        return {key: KvPair(value, version) for key, value, version in rows}
 
     def _count_and_sum(self, prefix: str) -> tuple[int, int]:
         query = f"SELECT count(*), coalesce(sum(version), 0) {_IN_RANGE}"
         count, version_sum = self._database.execute(query, bounds(prefix)).fetchone()
         return count, version_sum
 
-    async def get(self, key: str) -> KeyValue | None:
+    async def get(self, key: str) -> KvPair | None:
         return await self._run(lambda: self._select("FROM entry WHERE key = ?", key).get(key))
 
     async def scan(
         self, prefix: str, *, start: str = "", before: str = "", limit: int = 0, reverse: bool = False
-    ) -> dict[str, KeyValue]:
+    ) -> dict[str, KvPair]:
         clauses = f"{_IN_RANGE} ORDER BY key {'DESC' if reverse else 'ASC'} LIMIT ?"
         return await self._run(lambda: self._select(clauses, *bounds(prefix, start, before), limit or -1))
 

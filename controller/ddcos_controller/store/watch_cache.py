@@ -10,7 +10,7 @@ import msgspec
 
 from ddcos.base.signals import Signal
 from ddcos_controller.errors import Unavailable
-from ddcos_controller.store.base import DamagedRecord, KeyValue, Store, Writes
+from ddcos_controller.store.base import DamagedRecord, KvPair, Store, Writes
 
 LIVE = "live/"
 _T = TypeVar("_T")
@@ -46,8 +46,8 @@ class CachedTable(Mapping[str, _T], Generic[_T]):
     def key(self, name: str) -> str:
         return self.prefix + name
 
-    def take(self, store: str, changes: Mapping[str, KeyValue | None]) -> None:
-        def decoded(name: str, entry: KeyValue) -> _T:
+    def take(self, store: str, changes: Mapping[str, KvPair | None]) -> None:
+        def decoded(name: str, entry: KvPair) -> _T:
             try:
                 return self.decode(entry.value)
             except ValueError:
@@ -71,7 +71,7 @@ class WatchCache:
         self._read_trouble: str | None = None
         self.followers: list[Callable[[], Awaitable[None]]] = []
         """Run after each read of the store, before anyone who waits is woken."""
-        self._tables: list[Callable[[str, Mapping[str, KeyValue | None]], None]] = []
+        self._tables: list[Callable[[str, Mapping[str, KvPair | None]], None]] = []
         self._versions: dict[str, int] = {}
         self._version = 0
         self._reading = asyncio.Lock()
@@ -128,7 +128,7 @@ class WatchCache:
 
     async def _read(self) -> None:
         delta = await self.store.changed(LIVE, self._version)
-        changes: dict[str, KeyValue | None] = dict(delta.entries)
+        changes: dict[str, KvPair | None] = dict(delta.entries)
         versions = self._versions | {key: entry.version for key, entry in delta.entries.items()}
         if (len(versions), sum(versions.values())) != (delta.total, delta.version_sum):
             delta = await self.store.changed(LIVE, 0)

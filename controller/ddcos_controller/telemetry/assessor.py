@@ -14,12 +14,12 @@ from ddcos_controller.telemetry.alarms import (
 )
 from ddcos_controller.telemetry.collector import SampleRate, Watched
 from ddcos_controller.telemetry.counter_alarms import CounterAlarms
-from ddcos_controller.telemetry.counting import Counting
+from ddcos_controller.telemetry.counting import Sampler
 from ddcos_controller.telemetry.history import AlarmRecord, Suppression
 from ddcos_controller.telemetry.hosts import HostWatch, PortState
 from ddcos_controller.telemetry.loss import LossWatch
 from ddcos_controller.telemetry.partitions import PartitionWatch
-from ddcos_controller.telemetry.startups import Startups
+from ddcos_controller.telemetry.startups import BootGrace
 from ddcos_controller.telemetry.symptoms import Window
 from ddcos_controller.telemetry.view import FabricView
 
@@ -41,14 +41,14 @@ _OF_A_WHOLE_BOX = frozenset(
 
 class Assessor:
     def __init__(self, had_carrier: Mapping[str, dict[str, str]] | None = None) -> None:
-        self.counting = Counting()
+        self.counting = Sampler()
         self.hosts = HostWatch(had_carrier)
         self.placed: Mapping[str, int] = {}
         """The revision that each box should hold; empty while that is undecided."""
         self._loss = LossWatch()
         self._counter_alarms = CounterAlarms()
         self._parted = PartitionWatch()
-        self._startups = Startups()
+        self._startups = BootGrace()
         self._blind: set[str] = set()
         self._from_counters: list[Alarm] = []
         self._roots: dict[str, Alarm] = {}

@@ -185,10 +185,8 @@ class Collector:
         """A hung box keeps its connection open, so only the missing heartbeat shows it."""
         limit_s = self.pace.silence_s
         for name, stream in self._streams.items():
-            if (
-                time.monotonic() - stream.heard_at > limit_s
-                and self.boxes[name].contact is not StreamState.STALE
-            ):
+            silent = time.monotonic() - stream.heard_at > limit_s
+            if silent and self.boxes[name].contact is not StreamState.STALE:
                 self._mark(self.boxes[name], StreamState.STALE, f"it has sent nothing for {limit_s:g} s")
 
     def retry_now(self, name: str) -> None:

@@ -27,7 +27,7 @@ class _Baseline:
     silent_since_s: float | None = None
 
 
-class Counting:
+class Sampler:
     def __init__(self) -> None:
         self._baselines: dict[str, _Baseline] = {}
         self._counted: set[str] = set()

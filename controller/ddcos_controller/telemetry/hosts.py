@@ -15,14 +15,7 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN, Alarm
 from ddcos_controller.telemetry.host_list import host_list
-from ddcos_controller.telemetry.lldp import (
-    HostPlan,
-    LldpCheck,
-    LldpMatch,
-    heard_name,
-    server_of,
-    speaker_name,
-)
+from ddcos_controller.telemetry.lldp import HostMap, LldpCheck, LldpMatch, heard_name, server_of, speaker_name
 from ddcos_controller.telemetry.plugs import host_plugs, shared_port, tangles
 from ddcos_controller.telemetry.state import BoxState, LldpNeighbor, PortReading
 from ddcos_controller.telemetry.view import UP, FabricView
@@ -79,7 +72,7 @@ class HostWatch:
         self.unsaved: set[str] = set()
         """NCPs whose `had_carrier` has changed. Whoever stores it clears this."""
         self._plan: Fabric | None = None
-        self._roster = HostPlan({})
+        self._roster = HostMap({})
         self._ncps: dict[str, _Ncp] = {}
         self._due: dict[str, float] = {}
         self._returned: set[str] = set()
@@ -151,7 +144,7 @@ class HostWatch:
         for name in changed & self._ncps.keys():
             hosts |= {port.endpoint: port.host for port in plan.host_ports(name).values() if port.host}
         if hosts != self._roster.hosts:
-            self._roster, changed = HostPlan(hosts), set(self._ncps)
+            self._roster, changed = HostMap(hosts), set(self._ncps)
         self._due |= dict.fromkeys(changed, -_NEVER)
 
     def _refresh(self, plan: Fabric, name: str, state: BoxState | None, now_s: float) -> None:

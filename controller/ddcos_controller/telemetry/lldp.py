@@ -54,7 +54,7 @@ def speaker_name(speaker: LldpNeighbor) -> str:
     return ":".join(filter(None, (speaker.system_name, nic or speaker.port_id)))
 
 
-class HostPlan:
+class HostMap:
     """The host that belongs on each listed port."""
 
     def __init__(self, hosts: Mapping[Endpoint, str]) -> None:

@@ -8,7 +8,7 @@ from ddcos.base.wording import natural
 from ddcos.fabric.cabling.repair import Pair, Plugs, RepairStep, repair
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos_controller.telemetry.lldp import HostPlan, LldpCheck, LldpMatch, server_of, speaker_name
+from ddcos_controller.telemetry.lldp import HostMap, LldpCheck, LldpMatch, server_of, speaker_name
 from ddcos_controller.telemetry.state import BoxState, LinkReading
 
 _STEPS_TOLD = 3
@@ -48,7 +48,7 @@ def fabric_plugs(
 
 
 def host_plugs(
-    roster: HostPlan,
+    roster: HostMap,
     listed: Iterable[Endpoint],
     judged: Mapping[Endpoint, LldpCheck],
     dark: Container[Endpoint],
@@ -82,7 +82,7 @@ def host_plugs(
     return list(hosts.items()), plugs
 
 
-def shared_port(port: Endpoint, roster: HostPlan, other: str) -> RepairStep:
+def shared_port(port: Endpoint, roster: HostMap, other: str) -> RepairStep:
     why = (
         f"both {roster.hosts[port]} and {other} are heard on {port}: there is a switch, or a wrong host name"
     )

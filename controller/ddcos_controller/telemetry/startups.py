@@ -11,7 +11,7 @@ LAST_LINKS_S = 10.0
 _NOT_YET = frozenset({"down", "unidentified", "waiting", "damped", "silent", "one-way", "unknown"})
 
 
-class Startups:
+class BootGrace:
     def __init__(self) -> None:
         self._deadlines: dict[str, float | None] = {}
         """Boxes that were down. One has no deadline until most of its links are back."""

@@ -15,7 +15,7 @@ from ddcos.config.data.refusals import (
     repeated_value,
     unknown_member,
 )
-from ddcos.config.data.tree import Key, Path, PathStep, Tree
+from ddcos.config.data.tree import Key, Path, Segment, Tree
 from ddcos.config.schema.nodes import ANYDATA, CONTAINER, LEAF, LEAF_LIST, LIST, Node
 
 
@@ -28,12 +28,12 @@ class _Reader:
         try:
             return node.type.from_json(value, self.lenient)
         except ValueError as error:
-            raise bad_value(node, (*parent, PathStep(node.member)), error) from None
+            raise bad_value(node, (*parent, Segment(node.member)), error) from None
 
     def member(self, node: Node, value: Any, parent: Path) -> Any:
         if node.kind is LEAF:
             return self.leaf(node, value, parent)
-        path = (*parent, PathStep(node.member))
+        path = (*parent, Segment(node.member))
         if node.kind is ANYDATA:
             return value
         if node.kind is CONTAINER:
@@ -50,7 +50,7 @@ class _Reader:
         entries: dict[Key, Tree] = {}
         for given in value:
             key = self.key(node, given, path) if node.keys else (len(entries),)
-            entry_path = (*parent, PathStep(node.member, key))
+            entry_path = (*parent, Segment(node.member, key))
             if key in entries:
                 raise repeated(node, entry_path)
             entries[key] = self.members(node, given, entry_path)
@@ -74,9 +74,9 @@ class _Reader:
             if child is None:
                 raise unknown_member(node, path, name)
             if not (child.config or self.state):
-                raise not_configuration(child, (*path, PathStep(child.member)))
+                raise not_configuration(child, (*path, Segment(child.member)))
             if child.member in tree:
-                raise repeated(child, (*path, PathStep(child.member)))
+                raise repeated(child, (*path, Segment(child.member)))
             value = self.member(child, value, path)
             if value or child.presence or child.kind is LEAF or child.kind is ANYDATA:
                 tree[child.member] = value

@@ -17,7 +17,7 @@ from ddcos.config.data.editing import Edit, Op
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.path_reader import parse_key
 from ddcos.config.data.refusals import refusal
-from ddcos.config.data.tree import Key, Path, PathStep, same
+from ddcos.config.data.tree import Key, Path, Segment, same
 from ddcos.config.schema.nodes import CONTAINER, LEAF, LEAF_LIST, LIST, Node, Schema
 
 _OPERATION = f"{{{NETCONF_NAMESPACE}}}operation"
@@ -63,7 +63,7 @@ class _EditReader:
         """Adds the element's edits, and tells whether they set it."""
         key = entry_key(node, element, parent) if node.kind is LIST else None
         key = (leaf_value(node, element, parent),) if node.kind is LEAF_LIST else key
-        path = (*parent, PathStep(node.member, key))
+        path = (*parent, Segment(node.member, key))
         op = self.operation(node, element, path) or inherited
         if node.is_key:
             if op in (Op.DELETE, Op.REMOVE):

@@ -15,7 +15,7 @@ from ddcos.config.data.refusals import (
     repeated_value,
     unknown_member,
 )
-from ddcos.config.data.tree import Key, Path, PathStep, Tree
+from ddcos.config.data.tree import Key, Path, Segment, Tree
 from ddcos.config.schema.nodes import ANYDATA, LEAF, LEAF_LIST, LIST, Node
 
 
@@ -34,25 +34,25 @@ def child_node(parent: Node, element: Element, path: Path, state: bool) -> Node:
         if node is None:
             raise unknown_member(parent, path, name)
     if not (node.config or state):
-        raise not_configuration(node, (*path, PathStep(node.member)))
+        raise not_configuration(node, (*path, Segment(node.member)))
     return node
 
 
 def leaf_value(node: Node, element: Element, parent: Path) -> Any:
     if len(element):
-        raise unknown_member(node, (*parent, PathStep(node.member)), str(element[0].tag).rpartition("}")[2])
+        raise unknown_member(node, (*parent, Segment(node.member)), str(element[0].tag).rpartition("}")[2])
     kind, text = node.type, element.text or ""
     if kind.base != "string" and kind.base != "union":
         text = text.strip()
     try:
         return kind.parse(text, element.nsmap if kind.needs_prefixes else None)
     except ValueError as error:
-        raise bad_value(node, (*parent, PathStep(node.member)), error) from None
+        raise bad_value(node, (*parent, Segment(node.member)), error) from None
 
 
 def entry_key(node: Node, element: Element, parent: Path) -> Key:
     key = []
-    path = (*parent, PathStep(node.member))
+    path = (*parent, Segment(node.member))
     for leaf in node.keys:
         for child in element:
             if node.xml_children.get(child.tag) is leaf or child.tag in (
@@ -84,7 +84,7 @@ def read_members(node: Node, element: Element, path: Path, state: bool) -> dict[
         if kind is LIST:
             entries = tree.setdefault(member, {})
             key = entry_key(child, item, path) if child.keys else (len(entries),)
-            entry_path = (*path, PathStep(member, key))
+            entry_path = (*path, Segment(member, key))
             if key in entries:
                 raise repeated(child, entry_path)
             entries[key] = read_members(child, item, entry_path, state)
@@ -93,17 +93,17 @@ def read_members(node: Node, element: Element, path: Path, state: bool) -> dict[
                 leaf_lists.append(child)
             tree.setdefault(member, []).append(leaf_value(child, item, path))
         elif member in tree:
-            raise repeated(child, (*path, PathStep(member)))
+            raise repeated(child, (*path, Segment(member)))
         elif kind is LEAF:
             tree[member] = leaf_value(child, item, path)
         elif kind is ANYDATA:
             tree[member] = item
-        elif (inner := read_members(child, item, (*path, PathStep(member)), state)) or child.presence:
+        elif (inner := read_members(child, item, (*path, Segment(member)), state)) or child.presence:
             tree[member] = inner
     for child in leaf_lists:
         items = tree[child.member] = tuple(tree[child.member])
         if child.config and len(set(items)) < len(items):
-            raise repeated_value(child, (*path, PathStep(child.member)))
+            raise repeated_value(child, (*path, Segment(child.member)))
     return tree
 
 

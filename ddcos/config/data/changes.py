@@ -7,7 +7,7 @@ import msgspec
 from ddcos.config.data.tree import (
     Entries,
     Path,
-    PathStep,
+    Segment,
     Tree,
     differing_keys,
     item_order,
@@ -57,15 +57,15 @@ def _compare(node: Node, old: Tree, new: Tree, path: Path, changes: list[NodeCha
         if child.kind is LIST and not _reordered(child, before or {}, after or {}):
             before, after = before or {}, after or {}
             for key in differing_keys(before, after):
-                entry_path = (*path, PathStep(member, key))
+                entry_path = (*path, Segment(member, key))
                 if key in before and key in after:
                     _compare(child, before[key], after[key], entry_path, changes)
                 else:
                     changes.append(NodeChange(entry_path, before.get(key), after.get(key)))
         elif child.kind is CONTAINER and before is not None and after is not None:
-            _compare(child, before, after, (*path, PathStep(member)), changes)
+            _compare(child, before, after, (*path, Segment(member)), changes)
         elif child.kind is LIST or not _equal(child, before, after):
-            changes.append(NodeChange((*path, PathStep(member)), before, after))
+            changes.append(NodeChange((*path, Segment(member)), before, after))
 
 
 def diff(schema: Schema, old: Tree, new: Tree) -> list[NodeChange]:

@@ -8,17 +8,7 @@ from typing import Any
 
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.refusals import missing_key, not_configuration, refusal, unknown_member
-from ddcos.config.data.tree import (
-    Entries,
-    Key,
-    Path,
-    PathStep,
-    Tree,
-    item_order,
-    natural_order,
-    patched,
-    same,
-)
+from ddcos.config.data.tree import Entries, Key, Path, Segment, Tree, item_order, natural_order, patched, same
 from ddcos.config.schema.nodes import CONTAINER, LEAF, LEAF_LIST, LIST, Node, Schema
 
 
@@ -51,7 +41,7 @@ def _items(node: Node, old: tuple[Any, ...] | None, items: Iterable[Any]) -> tup
 def _combine(node: Node, old: Any, new: Any, replace: bool, parent: Path) -> Any:
     """A member's value once `new` is merged into, or replaces, `old`; `old` itself if that is no change."""
     if node.kind is CONTAINER:
-        members = _combine_members(node, old, new, replace, (*parent, PathStep(node.member)))
+        members = _combine_members(node, old, new, replace, (*parent, Segment(node.member)))
         return members if members or node.presence else None
     if node.kind is LEAF_LIST:
         return _items(node, old, new if replace else (*(old or ()), *new))
@@ -61,7 +51,7 @@ def _combine(node: Node, old: Any, new: Any, replace: bool, parent: Path) -> Any
     updates: dict[Key, Tree | None] = {}
     for key, entry in new.items():
         before = entries.get(key)
-        after = _combine_members(node, before, entry, replace, (*parent, PathStep(node.member, key)))
+        after = _combine_members(node, before, entry, replace, (*parent, Segment(node.member, key)))
         if after is not before:
             updates[key] = after
     if replace:
@@ -84,7 +74,7 @@ def _combine_members(node: Node, old: Tree | None, new: Tree, replace: bool, pat
         if child is None:
             raise unknown_member(node, path, member)
         if not child.config:
-            raise not_configuration(child, (*path, PathStep(member)))
+            raise not_configuration(child, (*path, Segment(member)))
         value = before.get(member)
         if value is None and child.kind is LEAF:
             value = given
@@ -196,7 +186,7 @@ def _edit_member(node: Node, old: Any, edit: Edit, depth: int) -> Any:
     if node.kind is LIST and (key is not None or not is_last):
         for index, leaf in enumerate(node.keys):
             if key is None or len(key) != len(node.keys) or key[index] is None:
-                raise missing_key(leaf, (*edit.path[: depth - 1], PathStep(node.member)))
+                raise missing_key(leaf, (*edit.path[: depth - 1], Segment(node.member)))
         assert key is not None  # every configuration list has keys
         entries: Entries = old or {}
         before = entries.get(key)

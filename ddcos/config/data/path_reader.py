@@ -7,7 +7,7 @@ from typing import Any
 from ddcos.base.wording import quoted
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.refusals import bad_value, refusal, unknown_member
-from ddcos.config.data.tree import Key, Path, PathStep
+from ddcos.config.data.tree import Key, Path, Segment
 from ddcos.config.schema.nodes import LEAF_LIST, LIST, Node, Schema
 
 MAX_PATH_CHARACTERS = 8192
@@ -68,8 +68,8 @@ def parse_path(schema: Schema, text: str, prefixes: Mapping[Any, str] | None = N
         while predicate := _PREDICATE.match(text, at):
             found.append(predicate)
             at = predicate.end()
-        key = _key(node, (*path, PathStep(node.member)), found, prefixes) if found else None
-        path = (*path, PathStep(node.member, key))
+        key = _key(node, (*path, Segment(node.member)), found, prefixes) if found else None
+        path = (*path, Segment(node.member, key))
     return path
 
 

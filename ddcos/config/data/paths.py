@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ddcos.config.data.tree import Path, PathStep
+from ddcos.config.data.tree import Path, Segment
 from ddcos.config.schema.nodes import LEAF_LIST, Node, Schema
 
 
 def path_of(node: Node) -> Path:
     """The path to every instance of `node`."""
-    return tuple(PathStep(ancestor.member) for ancestor in node.lineage)
+    return tuple(Segment(ancestor.member) for ancestor in node.lineage)
 
 
 def _literal(text: str) -> str:

@@ -23,14 +23,14 @@ Tree = Mapping[str, Any]
 Entries = Mapping[Key, Tree]
 
 
-class PathStep(NamedTuple):
+class Segment(NamedTuple):
     """A member's name and, in a list or leaf-list, which entry."""
 
     name: str
     key: Key | None = None
 
 
-Path = tuple[PathStep, ...]
+Path = tuple[Segment, ...]
 
 _COPIED_UP_TO_ENTRIES = 64
 

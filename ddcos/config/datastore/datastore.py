@@ -34,7 +34,7 @@ from ddcos.config.datastore.events import (
 )
 from ddcos.config.datastore.offload import changes_much, compute_write, is_large
 from ddcos.config.datastore.operational import Operational
-from ddcos.config.datastore.overtaken import Overtaken
+from ddcos.config.datastore.overtaken import Conflicts
 from ddcos.config.datastore.rewrites import Rewrites
 from ddcos.config.datastore.storage import Storage, rows_for
 from ddcos.config.schema.nodes import Schema
@@ -80,8 +80,8 @@ class Datastore(Operational):
         self._committer_connected = False
         self._candidate_editor = Writer("", "")
         self._uncommitted: list[NodeChange] = []
-        self._candidate_overtaken = Overtaken()
-        self._mark: tuple[str, Overtaken] | None = None
+        self._candidate_overtaken = Conflicts()
+        self._mark: tuple[str, Conflicts] | None = None
         self.abandoned_by: Writer | None = None
         """Who left the candidate with uncommitted edits, once that session has ended."""
         self._closed = False
@@ -229,7 +229,7 @@ class Datastore(Operational):
         """Notes this moment for `edit`, for a client that has no session to hold a lock. One is kept."""
 
         async def run() -> None:
-            self._mark = name, Overtaken()
+            self._mark = name, Conflicts()
 
         await self._write("mark", who, run)
 
@@ -328,13 +328,13 @@ class Datastore(Operational):
         if target is DatastoreId.CANDIDATE:  # RFC 6241 §8.3.5.2
             self._reset_candidate()
 
-    def _marked(self, name: str) -> Overtaken:
+    def _marked(self, name: str) -> Conflicts:
         if self._mark is None or self._mark[0] != name:
             message = "that mark is gone, after a restart or another client's mark; begin again"
             raise DataError("in-use", message, app_tag="overtaken", type="protocol")
         return self._mark[1]
 
-    def _refuse_overtaken(self, overtaken: Overtaken, changes: list[NodeChange], fix: str) -> None:
+    def _refuse_overtaken(self, overtaken: Conflicts, changes: list[NodeChange], fix: str) -> None:
         for place, who in overtaken.clashes(changes):
             what = f"{format_path(self.schema, place)} was changed meanwhile"
             raise _held("in-use", "overtaken", what, who, fix)
@@ -390,7 +390,7 @@ class Datastore(Operational):
             self._set_abandoned(None)
 
     def _reset_candidate(self) -> None:
-        self._candidate_overtaken = Overtaken()
+        self._candidate_overtaken = Conflicts()
         self._set_candidate(self.running)
 
     def _set_abandoned(self, who: Writer | None) -> None:
@@ -455,7 +455,7 @@ class Datastore(Operational):
             raise
         commit = Commit(who, old, new, changes)
         if from_candidate:
-            self.candidate, self._candidate_overtaken = old, Overtaken()
+            self.candidate, self._candidate_overtaken = old, Conflicts()
         elif not ((held := self.locks.get(DatastoreId.CANDIDATE)) and held.who.session == who.session):
             self._candidate_overtaken.note(commit)
         if self._mark:

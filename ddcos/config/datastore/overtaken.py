@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 
 from ddcos.config.data.changes import NodeChange
-from ddcos.config.data.tree import Path, PathStep
+from ddcos.config.data.tree import Path, Segment
 from ddcos.config.datastore.events import Commit, Writer
 
 _MAX_PLACES = 10_000
 """Past so many, all of the configuration counts as changed."""
 
 
-class Overtaken:
+class Conflicts:
     """The places that others have changed since a change was begun."""
 
     def __init__(self) -> None:
@@ -40,5 +40,5 @@ class Overtaken:
 
 def _enclosing(path: Path) -> list[Path]:
     """The path, its ancestors, and the whole of each list on the way."""
-    lists = [(*path[:depth], PathStep(step.name)) for depth, step in enumerate(path) if step.key]
+    lists = [(*path[:depth], Segment(step.name)) for depth, step in enumerate(path) if step.key]
     return [*(path[:depth] for depth in range(len(path) + 1)), *lists]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ddcos.config.data.changes import NodeChange, diff
 from ddcos.config.data.editing import Edit, Op, apply_edits
-from ddcos.config.data.tree import Key, Path, PathStep, Tree, Value, get
+from ddcos.config.data.tree import Key, Path, Segment, Tree, Value, get
 from ddcos.config.schema.nodes import LIST, Node, Schema
 from ddcos.config.validation.dependencies import Rule, dependencies_of
 from ddcos.config.validation.value_index import ValueIndex, occurrences
@@ -41,7 +41,7 @@ def drop_disallowed(schema: Schema, old: Tree, new: Tree) -> tuple[Tree, list[No
         doomed = []
         for _, node, parent in _affected(document, changes, [Rule.WHEN]):
             if node.member in parent.value and document.false_when(parent, node):
-                path = (*parent.path, PathStep(node.member))
+                path = (*parent.path, Segment(node.member))
                 if get(old, path) is parent.value[node.member]:
                     doomed.append(Edit(Op.REMOVE, path))
         if not doomed:
@@ -80,7 +80,7 @@ class _Revalidation(Checker):
         for depth, (name, key) in enumerate(change.path, 1):
             node = cursor.node.children[name]
             is_last = depth == len(change.path)
-            here = (*change.path[: depth - 1], PathStep(name))
+            here = (*change.path[: depth - 1], Segment(name))
             if here not in self._visited:
                 self._visited.add(here)
                 if node.cases:
@@ -91,7 +91,7 @@ class _Revalidation(Checker):
                         self.member(cursor, sibling, deep=False)
                 if node.has_rules:
                     self.member(cursor, node, deep=is_last and key is None)
-            value = get(cursor.value, (PathStep(name, key),))
+            value = get(cursor.value, (Segment(name, key),))
             if value is None or (is_last and key is None):
                 return
             if key is not None and node.uniques:

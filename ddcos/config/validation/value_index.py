@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ddcos.config.data.changes import NodeChange
-from ddcos.config.data.tree import Path, PathStep, Tree, Value
+from ddcos.config.data.tree import Path, Segment, Tree, Value
 from ddcos.config.schema.nodes import LEAF_LIST, LIST, Node
 
 
@@ -15,12 +15,12 @@ def occurrences(leaf: Node, path: Path, value: Any) -> Iterator[tuple[Path, Valu
     node = leaf.lineage[len(path) - 1] if path else None
     if node is not None and node.kind is LIST and path[-1].key is None:
         for key, entry in value.items():
-            yield from occurrences(leaf, (*path[:-1], PathStep(node.member, key)), entry)
+            yield from occurrences(leaf, (*path[:-1], Segment(node.member, key)), entry)
     elif node is not leaf:
         member = leaf.lineage[len(path)].member
-        yield from occurrences(leaf, (*path, PathStep(member)), value.get(member))
+        yield from occurrences(leaf, (*path, Segment(member)), value.get(member))
     elif leaf.kind is LEAF_LIST:
-        yield from (((*path[:-1], PathStep(leaf.member, (item,))), item) for item in value)
+        yield from (((*path[:-1], Segment(leaf.member, (item,))), item) for item in value)
     else:
         yield path, value
 

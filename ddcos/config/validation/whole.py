@@ -8,7 +8,7 @@ from ddcos.config.data.errors import DataError
 from ddcos.config.data.paths import format_path
 from ddcos.config.data.refusals import refusal
 from ddcos.config.data.selection import EVERYTHING
-from ddcos.config.data.tree import PathStep, Tree, Value
+from ddcos.config.data.tree import Segment, Tree, Value
 from ddcos.config.data.views import defaults_below
 from ddcos.config.schema.nodes import CONTAINER, LEAF, LEAF_LIST, Choice, Node, Schema
 from ddcos.config.schema.types import Leafref, Type
@@ -83,7 +83,7 @@ class Checker:
     def _error(
         self, parent: Cursor, node: Node, tag: str, message: str, app_tag: str | None = None, **info: str
     ) -> DataError:
-        return refusal(node, (*parent.path, PathStep(node.member)), tag, message, app_tag, **info)
+        return refusal(node, (*parent.path, Segment(node.member)), tag, message, app_tag, **info)
 
     def _absence(self, parent: Cursor, node: Node) -> None:
         if not _in_force(node.cases, parent.value) or (node.whens and self.document.false_when(parent, node)):

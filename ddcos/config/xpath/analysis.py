@@ -2,7 +2,7 @@
 
 from ddcos.config.schema.nodes import Node
 from ddcos.config.xpath.cursor import named_children, passes
-from ddcos.config.xpath.syntax import AxisStep, Expression, FuncCall, Location, Operators, XPath
+from ddcos.config.xpath.syntax import AxisStep, Expression, FuncCall, Location, OpChain, XPath
 
 Reach = set[tuple[Node, int]]
 """Nodes, each with the least depth passed on the way: only instances under that ancestor can be reached."""
@@ -36,7 +36,7 @@ class Analysis:
                 for predicate in move.predicates:
                     self._reach(predicate, reach)
             return reach
-        if isinstance(expression, Operators):
+        if isinstance(expression, OpChain):
             operands = [expression.first, *(operand for _, operand in expression.rest)]
             reach = set().union(*(self._reach(operand, context) for operand in operands))
             if expression.rest[0][0] == "|":

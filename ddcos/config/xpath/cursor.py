@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ddcos.config.data.tree import Key, Path, PathStep, natural_order
+from ddcos.config.data.tree import Key, Path, Segment, natural_order
 from ddcos.config.schema.nodes import CONTAINER, LEAF, LEAF_LIST, LIST, Node
 from ddcos.config.xpath.syntax import AxisStep
 
@@ -32,7 +32,7 @@ class Cursor:
     def path(self) -> Path:
         if self.parent is None:
             return ()
-        return self.parent.path if self.is_text else (*self.parent.path, PathStep(self.node.member, self.key))
+        return self.parent.path if self.is_text else (*self.parent.path, Segment(self.node.member, self.key))
 
     @property
     def has_members(self) -> bool:

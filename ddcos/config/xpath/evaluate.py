@@ -17,15 +17,7 @@ from ddcos.config.schema.nodes import LEAF_LIST, LIST, Node, When
 from ddcos.config.schema.types import EnumerationType, Type
 from ddcos.config.xpath import strings
 from ddcos.config.xpath.cursor import Cursor, named_children, passes
-from ddcos.config.xpath.syntax import (
-    AxisStep,
-    Expression,
-    FuncCall,
-    Location,
-    Operators,
-    XPath,
-    key_comparison,
-)
+from ddcos.config.xpath.syntax import AxisStep, Expression, FuncCall, Location, OpChain, XPath, key_comparison
 
 Result = list[Cursor] | str | float | bool
 
@@ -167,7 +159,7 @@ class _Evaluation:
             for move in expression.moves:
                 found = self.moved(found, move)
             return found
-        if isinstance(expression, Operators):
+        if isinstance(expression, OpChain):
             return self.chain(expression, context, position, size)
         if isinstance(expression, FuncCall):
             if expression.name in ("position", "last"):
@@ -176,7 +168,7 @@ class _Evaluation:
             return self.call(expression.name, arguments or [[context]])
         return expression
 
-    def chain(self, chain: Operators, context: Cursor, position: int, size: int) -> Result:
+    def chain(self, chain: OpChain, context: Cursor, position: int, size: int) -> Result:
         left = self.value(chain.first, context, position, size)
         for sign, operand in chain.rest:
             if sign in ("or", "and") and _boolean(left) == (sign == "or"):

@@ -6,7 +6,7 @@ from typing import Any
 
 from ddcos.base.wording import quoted
 from ddcos.config.data.errors import DataError
-from ddcos.config.data.tree import Key, Path, PathStep, Tree
+from ddcos.config.data.tree import Key, Path, Segment, Tree
 from ddcos.config.data.views import select
 from ddcos.config.schema.nodes import Node, Schema
 from ddcos.config.xpath.cursor import named_children
@@ -15,7 +15,7 @@ from ddcos.config.xpath.syntax import (
     AxisStep,
     FuncCall,
     Location,
-    Operators,
+    OpChain,
     XPath,
     key_comparison,
     parse_xpath,
@@ -81,10 +81,8 @@ def xpath_paths(schema: Schema, expression: str, nsmap: Mapping[Any, str]) -> li
     """Subtrees that hold all that the filter can look at; None if that may be anything."""
     xpath = _parse(schema, expression, nsmap)
     root = xpath.root
-    is_union = isinstance(root, Operators) and root.rest[0][0] == "|"
-    branches = (
-        [root.first, *(b for _, b in root.rest)] if isinstance(root, Operators) and is_union else [root]
-    )
+    is_union = isinstance(root, OpChain) and root.rest[0][0] == "|"
+    branches = [root.first, *(b for _, b in root.rest)] if isinstance(root, OpChain) and is_union else [root]
     paths = []
     for branch in branches:
         if not isinstance(branch, Location) or branch.start is not None:
@@ -97,14 +95,14 @@ def xpath_paths(schema: Schema, expression: str, nsmap: Mapping[Any, str]) -> li
                 or any(m.axis not in _DOWNWARD_AXES for m in part.moves)
             ):
                 return None
-        node, path = schema.root, list[PathStep]()
+        node, path = schema.root, list[Segment]()
         for move in branch.moves:
             children = named_children(node, move, None) if move.axis == "child" else []
             if len(children) != 1:
                 break
             node = children[0]
             key = _literal_key(node, move, xpath) if move.predicates else None
-            path.append(PathStep(node.member, key))
+            path.append(Segment(node.member, key))
             if move.predicates and key is None:
                 break
         paths.append(tuple(path))

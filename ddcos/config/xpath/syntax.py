@@ -21,7 +21,7 @@ class FuncCall:
 
 
 @dataclass(frozen=True, slots=True)
-class Operators:
+class OpChain:
     """Operators of one precedence, applied from the left; flat, so that length costs no depth."""
 
     first: Expression
@@ -48,7 +48,7 @@ class Location:
     predicates: tuple[Expression, ...] = ()
 
 
-Expression = str | float | FuncCall | Operators | Location
+Expression = str | float | FuncCall | OpChain | Location
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -137,7 +137,7 @@ class _Parser:
         first, rest = self.chain(level + 1), []
         while operator := self.take(*_PRECEDENCE[level]):
             rest.append((operator, self.chain(level + 1)))
-        return Operators(first, tuple(rest)) if rest else first
+        return OpChain(first, tuple(rest)) if rest else first
 
     def unary(self) -> Expression:
         signs = 0
@@ -146,8 +146,8 @@ class _Parser:
         first, rest = self.path(), []
         while self.take("|"):
             rest.append(("|", self.path()))
-        union = Operators(first, tuple(rest)) if rest else first
-        return Operators(union, (("*", (-1.0) ** signs),)) if signs else union
+        union = OpChain(first, tuple(rest)) if rest else first
+        return OpChain(union, (("*", (-1.0) ** signs),)) if signs else union
 
     def path(self) -> Expression:
         start = self.primary()
@@ -239,7 +239,7 @@ def parts(expression: Expression) -> Iterator[Expression]:
     inner: list[Expression] = []
     if isinstance(expression, FuncCall):
         inner += expression.arguments
-    elif isinstance(expression, Operators):
+    elif isinstance(expression, OpChain):
         inner += [expression.first, *(operand for _, operand in expression.rest)]
     elif isinstance(expression, Location):
         inner += [] if expression.start is None else [expression.start]
@@ -250,7 +250,7 @@ def parts(expression: Expression) -> Iterator[Expression]:
 
 def key_comparison(predicate: Expression) -> tuple[AxisStep, Expression] | None:
     """The two sides of `[name = value]`, if the value is the same for every entry."""
-    if not isinstance(predicate, Operators) or len(predicate.rest) != 1 or predicate.rest[0][0] != "=":
+    if not isinstance(predicate, OpChain) or len(predicate.rest) != 1 or predicate.rest[0][0] != "=":
         return None
     left, right = predicate.first, predicate.rest[0][1]
     if not isinstance(left, Location) or left.absolute or left.start is not None or len(left.moves) != 1:

@@ -205,8 +205,6 @@ def _host_plan(layout: _Layout, servers: int) -> Iterator[str]:
         pod, place = divmod(block, layout.blocks_per_pod)
         hosts = f"gpu-[{first + 1:03}-{first + count:03}]"
         for rail in range(RAILS):
-            box, start = (
-                f"ncp-{pod + 1}-{place * RAILS + rail // shared + 1}",
-                rail % shared * (width // shared),
-            )
+            box = f"ncp-{pod + 1}-{place * RAILS + rail // shared + 1}"
+            start = rail % shared * (width // shared)
             yield f'  - {{select: "{box}:eth[{start + 1}-{start + count}]", host: "{hosts}:nic{rail}"}}'

@@ -97,10 +97,8 @@ class CounterSources:
     def _port(self, polled: Polled, name: str) -> PortCounters:
         port, classes = numbers(polled, self._ports[name]), {}
         for index in self._classes:
-            group, queue = (
-                numbers(polled, self._groups[name, index]),
-                numbers(polled, self._queues[name, index]),
-            )
+            group = numbers(polled, self._groups[name, index])
+            queue = numbers(polled, self._queues[name, index])
             counters = ClassCounters(
                 in_packets=group["PACKETS"],
                 in_bytes=group["BYTES"],

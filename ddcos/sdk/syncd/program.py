@@ -17,7 +17,7 @@ from ddcos.sdk.syncd.reconciler import Reconciler
 from ddcos.sdk.syncd.store import SaiStore
 from ddcos.sdk.syncd.translate import limits
 from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.syncd.translation import IDENTITY, SaiTranslation, items, units
+from ddcos.sdk.syncd.translation import IDENTITY, Translator, items, units
 from ddcos.sdk.tables import Identity, Table, Tables, Write
 
 
@@ -32,7 +32,7 @@ class Program:
         self._voq_lifetimes = VoqLifetimes()
         self._polling = Polling(client)
         self._reconciler = Reconciler(client, notes, self._store, self._polling)
-        self._translation = SaiTranslation(self._store)
+        self._translation = Translator(self._store)
         self._leaving: dict[tuple[Table, Any], tuple[Any, ...]] = {}
         self._sources: CounterSources | None = None
         self.view = View(board, boot, inventory, Tables())

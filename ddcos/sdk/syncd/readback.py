@@ -10,7 +10,7 @@ from ddcos.sdk.syncd import sai, values
 from ddcos.sdk.syncd.sai import SaiType
 from ddcos.sdk.syncd.store import SaiStore
 from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.syncd.translation import SaiTranslation, items, units
+from ddcos.sdk.syncd.translation import Translator, items, units
 from ddcos.sdk.tables import BLOCK_TABLES, DEFAULT_VRF, BlockKey, FabricLink, Neighbor, Route, Table, Tables
 
 STRAYS = BlockKey(0xFFFF)
@@ -18,10 +18,7 @@ STRAYS = BlockKey(0xFFFF)
 
 
 def read_back(
-    view: View,
-    store: SaiStore,
-    translation: SaiTranslation,
-    leaving: Mapping[tuple[Table, Any], tuple[Any, ...]],
+    view: View, store: SaiStore, translation: Translator, leaving: Mapping[tuple[Table, Any], tuple[Any, ...]]
 ) -> Tables:
     """`leaving` holds withdrawn entries. Each is shown until the last of its objects is gone."""
     tables = view.tables.copy()
@@ -56,7 +53,7 @@ def read_back(
     return tables
 
 
-def _held(store: SaiStore, translation: SaiTranslation, table: Table, key: Any, item: Any) -> Any:
+def _held(store: SaiStore, translation: Translator, table: Table, key: Any, item: Any) -> Any:
     missing = translation.missing(units(table, key, item))
     if not missing:
         return item

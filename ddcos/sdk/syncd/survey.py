@@ -120,11 +120,8 @@ def _needs(board: Board | None) -> Iterator[tuple[SaiType, str, str]]:
             ):
                 yield kind, name, "GET"
             else:
-                yield (
-                    kind,
-                    name,
-                    "SET" if not fixed and kind in (*_DISCOVERED, SaiType.SWITCH) else "CREATE",
-                )
+                settable = not fixed and kind in (*_DISCOVERED, SaiType.SWITCH)
+                yield kind, name, "SET" if settable else "CREATE"
 
 
 async def _attributes(client: SaiClient, board: Board | None) -> list[CheckLine]:

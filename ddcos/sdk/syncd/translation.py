@@ -46,7 +46,7 @@ def units(table: Table, key: Any, item: Any) -> list[Unit]:
             return [(routing.route, (item.vrf, item.prefix))]
 
 
-class SaiTranslation:
+class Translator:
     def __init__(self, store: SaiStore) -> None:
         self._store = store
         self.names: dict[Unit, tuple[str, ...]] = {}

@@ -78,10 +78,8 @@ class LeafSpine(Network):
 
     def _describe(self, leaf: Ints, cables: list[_Cable]) -> None:
         uplinks = max(Counter(cable.leaf for cable in cables).values(), default=0)
-        speed, pairs = (
-            max((cable.speed_gbps for cable in cables), default=0),
-            self.settings.queue_pairs_in_use,
-        )
+        speed = max((cable.speed_gbps for cable in cables), default=0)
+        pairs = self.settings.queue_pairs_in_use
         self.description = (
             f"leaf-spine, {len(set(leaf))} {'leaves' if len(set(leaf)) > 1 else 'leaf'}"
             f" with up to {uplinks} × {speed}G uplinks,"

@@ -171,10 +171,8 @@ def _add_counters(result: Result, s: State, network: Network) -> None:
     now, hosts, lanes = int(s.run["now"][0]), len(network.hosts), s.lanes
     blocked = lanes["paused"] & (s.ports["kind"][lanes["port"]] != state.SCHEDULER)
     paused_us = (lanes["paused_ps"] + blocked * (now - lanes["paused_at"])) / 1e6
-    result.pause_us, result.host_pause_us = (
-        float(paused_us.sum()),
-        float(paused_us[lanes["port"] < hosts].sum()),
-    )
+    result.pause_us = float(paused_us.sum())
+    result.host_pause_us = float(paused_us[lanes["port"] < hosts].sum())
     result.pauses = int(lanes["pauses"].sum())
     result.headroom_peak_bytes = int(lanes["headroom_peak_bytes"].max(initial=0))
     result.deepest_queue_bytes = int(s.queues["peak_bytes"].max(initial=0))

@@ -19,7 +19,7 @@ from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.traffic import MAX_START_US, PlacedJob, Traffic
 from ddcos_lab.sim.workloads import WORKLOADS
 from ddcos_lab.sim.workloads.listed import read_flows
-from ddcos_lab.sim.workloads.options import Ask, Key, Option, keys_of
+from ddcos_lab.sim.workloads.options import JobArgs, Key, Option, keys_of
 
 ROCE_DSCP = 26
 MAX_JOBS = 64
@@ -110,7 +110,7 @@ def place(snapshot: Snapshot, requests: Sequence[JobSpec], placement: Placement)
         ports = _choose_ports(snapshot, request, placement)
         if request.name in WORKLOADS:
             slowest = min(snapshot.ports[port].speed_gbps for port in ports)
-            ask = Ask(
+            ask = JobArgs(
                 len(ports), slowest, np.random.default_rng([placement.seed, 0, number]), placement.summed
             )
             options = {key.replace("-", "_"): value for key, value in request.own.items()}

@@ -26,7 +26,7 @@ LEAST_GAIN = 0.01
 _CHECK_SEEDS = 3
 
 
-class Knobs(NamedTuple):
+class Tunables(NamedTuple):
     """None where the class has no such threshold."""
 
     ecn_min_bytes: int | None
@@ -89,12 +89,12 @@ def tune(
         raise Refused(
             f"class {name} has neither PFC nor ECN in use; choose another with class= in --workload"
         )
-    best = Knobs(None, None, None, xoff)
+    best = Tunables(None, None, None, xoff)
     if curve:
-        best = Knobs(curve.min_bytes, curve.max_bytes, curve.max_percent, xoff)
+        best = Tunables(curve.min_bytes, curve.max_bytes, curve.max_percent, xoff)
     total, trials, tuned = most_trials + 2 * _CHECK_SEEDS, list[TuningTrial](), snapshot
 
-    def attempt(knobs: Knobs, candidate: Snapshot) -> tuple[int, float]:
+    def attempt(knobs: Tunables, candidate: Snapshot) -> tuple[int, float]:
         report("Trying thresholds", len(trials), total)
         result = simulate(candidate, jobs, settings)
         score = _effects([result]).score_us(goal)
@@ -152,31 +152,31 @@ def _effects(results: Sequence[Result]) -> Effects:
     return Effects(*map(statistics.fmean, zip(*rows, strict=True)))
 
 
-def _neighbors(knobs: Knobs, factor: float) -> Iterator[Knobs]:
+def _neighbors(knobs: Tunables, factor: float) -> Iterator[Tunables]:
     low, high, percent, xoff = knobs
     for change in (factor, 1 / factor):
         if low is not None and high is not None and percent is not None:
             start, end = _scaled(low, change), _scaled(high, change)
-            yield Knobs(start, end, percent, xoff and _scaled(xoff, change))
-            yield Knobs(start, end, percent, xoff)
+            yield Tunables(start, end, percent, xoff and _scaled(xoff, change))
+            yield Tunables(start, end, percent, xoff)
             if start < high:
-                yield Knobs(start, high, percent, xoff)
+                yield Tunables(start, high, percent, xoff)
             if low < end:
-                yield Knobs(low, end, percent, xoff and max(xoff, end))
-            yield Knobs(low, high, min(100, max(1, round(percent * change))), xoff)
+                yield Tunables(low, end, percent, xoff and max(xoff, end))
+            yield Tunables(low, high, min(100, max(1, round(percent * change))), xoff)
         if xoff:
-            yield Knobs(low, high, percent, _scaled(xoff, change))
+            yield Tunables(low, high, percent, _scaled(xoff, change))
 
 
 def _scaled(size_bytes: int, factor: float) -> int:
     return max(1, round(size_bytes * factor / 1024)) * 1024
 
 
-def _keys(knobs: Knobs) -> dict[str, int]:
+def _keys(knobs: Tunables) -> dict[str, int]:
     return {key.replace("_", "-"): value for key, value in knobs._asdict().items() if value is not None}
 
 
-def _qos_with(fabric: Fabric, name: str, knobs: Knobs) -> dict[str, Any]:
+def _qos_with(fabric: Fabric, name: str, knobs: Tunables) -> dict[str, Any]:
     """The intent's whole `qos`, so that it can be pasted in place of the old one."""
     qos = fabric.intent.qos.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     if not qos.get("classes"):
@@ -186,7 +186,7 @@ def _qos_with(fabric: Fabric, name: str, knobs: Knobs) -> dict[str, Any]:
     return qos | {"classes": list((entries | {name: kept | _keys(knobs)}).values())}
 
 
-def _with_thresholds(fabric: Fabric, snapshot: Snapshot, name: str, knobs: Knobs) -> Snapshot | None:
+def _with_thresholds(fabric: Fabric, snapshot: Snapshot, name: str, knobs: Tunables) -> Snapshot | None:
     """What the agents would program, by their own derivation; None if the planner refuses it."""
     try:
         changed = Fabric(parse_intent(fabric.intent.document() | {"qos": _qos_with(fabric, name, knobs)}))

@@ -3,7 +3,7 @@
 import pytest
 
 from ddcos_agent.core.fabric import health
-from ddcos_agent.northbound.state.trees import Calendar
+from ddcos_agent.northbound.state.trees import WallClock
 from ddcos_controller.maintenance.restart import health as restart_health
 from ddcos_controller.maintenance.restart.wave import Wave
 from tests.controller.assurance.sites import both_chips, drain_on_the_box, in_service, two_planes
@@ -63,7 +63,7 @@ async def test_restart_does_not_wait_for_a_link_that_its_far_end_holds_out(tmp_p
 
 async def test_a_restart_is_seen_though_the_box_starts_at_the_same_time_of_day(tmp_path, monkeypatch):
     """As one does whose clock begins at the same date at every boot."""
-    monkeypatch.setattr(Calendar, "date", lambda self, loop_s: "2000-01-01T00:00:00.000+00:00")
+    monkeypatch.setattr(WallClock, "date", lambda self, loop_s: "2000-01-01T00:00:00.000+00:00")
     async with running_site(tmp_path) as site:
         before = site.boxes["ncp-1-1"].service
         await restart(site, "ncp-1-1")

@@ -138,7 +138,7 @@ async def test_abandoned_candidate_is_shown_and_blocks_no_change(tmp_path, drive
 PORTS = [f"ncp-1-{box}:eth{port}" for box in (1, 2) for port in (1, 2, 3)]
 
 
-class Operators:
+class OpChain:
     """Acts at random, and keeps its own account of each port's tenant from what was acknowledged."""
 
     def __init__(self, seed, site, folder, stack):
@@ -232,7 +232,7 @@ class Operators:
 @pytest.mark.parametrize("seed", [2])
 async def test_no_tenants_meet_and_none_ends_unless_someone_ended_it(tmp_path, seed):
     async with running_site(tmp_path) as site, contextlib.AsyncExitStack() as stack:
-        them = Operators(seed, site, tmp_path, stack)
+        them = OpChain(seed, site, tmp_path, stack)
         await them.back_up()
         steps = [them.set_tenant, them.apply] * 4 + [them.remove_tenant, them.rollback] * 3
         steps += [them.edit_directly, them.overwrite, them.back_up, them.restore] * 2

@@ -8,7 +8,7 @@ from ddcos.packets import ip
 from ddcos.packets.lldp import Lldpdu
 from ddcos_controller.telemetry import hosts
 from ddcos_controller.telemetry.host_list import host_list
-from ddcos_controller.telemetry.lldp import HostPlan, LldpMatch
+from ddcos_controller.telemetry.lldp import HostMap, LldpMatch
 from ddcos_controller.telemetry.state import LldpNeighbor
 from tests.controller.running import plan
 from tests.controller.telemetry.servers import INTENT
@@ -203,7 +203,7 @@ async def test_one_rails_address_on_the_other_rail_is_a_finding(servers):
 
 
 PORT = Endpoint("ncp-1-1", "eth1")
-ROSTER = HostPlan(
+ROSTER = HostMap(
     {PORT: "gpu-1:ens1", Endpoint("ncp-1-2", "eth1"): "gpu-1:ens2", Endpoint("ncp-1-1", "eth2"): "gpu-2:ens1"}
 )
 FIRMWARE, BMC = LldpNeighbor("", MAC), LldpNeighbor("gpu-1-bmc", MAC, "eth0")

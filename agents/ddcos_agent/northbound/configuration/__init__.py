@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ddcos.config import NodeChange, PathStep, Tree, diff, from_json, get, validate
+from ddcos.config import NodeChange, Segment, Tree, diff, from_json, get, validate
 from ddcos.fabric.plan.sizing import MAX_VOQS_PER_PORT
 from ddcos.fabric.qos import lossless
 from ddcos.fabric.qos.classes import QosSpec
@@ -66,7 +66,7 @@ def box_config(document: Mapping[str, Any], platform: Platform) -> BoxConfig:
     validate(schema, tree)
     config = TranslatedConfig(platform).after(tree).config
     if config is None:
-        raise refusal((PathStep(FABRIC),), "the configuration gives the box no identity")
+        raise refusal((Segment(FABRIC),), "the configuration gives the box no identity")
     return config
 
 
@@ -86,7 +86,7 @@ def _without_routes(
     qos = None
     if spec:
         if not platform.host_ports:
-            raise refusal((PathStep(QOS),), f"{platform.name} has no VOQs; QoS belongs on the NCPs")
+            raise refusal((Segment(QOS),), f"{platform.name} has no VOQs; QoS belongs on the NCPs")
         with refusing_with_arithmetic():
             qos = lossless.derive_qos(spec, platform, box.plan.voqs_per_port if box else MAX_VOQS_PER_PORT)
     entries = get(tree, INTERFACE_LIST, {}).values()

@@ -2,7 +2,7 @@
 
 import base64
 
-from ddcos.config import Path, PathStep, Tree
+from ddcos.config import Path, Segment, Tree
 from ddcos.platform.ids import IdPlan, Role, Slot
 from ddcos.platform.model import Platform
 from ddcos_agent.core.config import BoxConfig, FabricKey, Timers
@@ -15,7 +15,7 @@ FABRIC = "ddcos-fabric:fabric"
 def identity(fabric: Tree, platform: Platform) -> BoxConfig:
     """The configuration of a box with no ports or links yet."""
     plan = IdPlan(**fields(fabric["id-plan"]))
-    box_path = (PathStep(FABRIC), PathStep("box"))
+    box_path = (Segment(FABRIC), Segment("box"))
     slot = planned_slot(fabric["box"], plan, box_path)
     if (slot.role is Role.NCP) != (platform.kind == "ncp"):
         raise refusal(box_path, f"this box is an {platform.name}, so it cannot be {slot.name}")
@@ -39,7 +39,7 @@ def planned_slot(box: str, plan: IdPlan, path: Path) -> Slot:
 
 
 def _check_plan(plan: IdPlan, platform: Platform) -> None:
-    path = (PathStep(FABRIC), PathStep("id-plan"))
+    path = (Segment(FABRIC), Segment("id-plan"))
     needs = [("switch ids", plan.switch_id_count, platform.switch_id_limit)]
     if platform.kind == "ncp":
         needs.append(("system ports", plan.ncp_count * plan.system_ports_per_ncp, platform.system_ports))
@@ -49,7 +49,7 @@ def _check_plan(plan: IdPlan, platform: Platform) -> None:
         ):
             if planned != real:
                 raise refusal(
-                    (*path, PathStep(leaf)), f"{leaf} is {planned}, but for {platform.name} it is {real}"
+                    (*path, Segment(leaf)), f"{leaf} is {planned}, but for {platform.name} it is {real}"
                 )
     for what, needed, limit in needs:
         if needed > limit:

@@ -6,7 +6,7 @@ from ipaddress import IPv4Interface
 from itertools import pairwise
 from typing import NamedTuple
 
-from ddcos.config import DataError, Edit, Op, Path, PathStep, Tree
+from ddcos.config import DataError, Edit, Op, Path, Segment, Tree
 from ddcos.fabric.qos import lossless
 from ddcos.fabric.qos.classes import QosSpec
 from ddcos.fabric.qos.headroom import LinkParameters
@@ -23,7 +23,7 @@ from ddcos_agent.northbound.configuration.qos import refusing_with_arithmetic
 from ddcos_agent.northbound.configuration.refusal import refusal
 
 INTERFACES = "ietf-interfaces:interfaces"
-INTERFACE_LIST: Path = (PathStep(INTERFACES), PathStep("interface"))
+INTERFACE_LIST: Path = (Segment(INTERFACES), Segment("interface"))
 
 DEFAULT_MTU = 1500
 DEFAULT_CABLE_LENGTH_M = 30
@@ -92,7 +92,7 @@ def _refusal(name: str, message: str) -> DataError:
 
 
 def _path(name: str) -> Path:
-    return PathStep(INTERFACES), PathStep("interface", (name,))
+    return Segment(INTERFACES), Segment("interface", (name,))
 
 
 def _require_type(entry: Tree, kind: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ddcos.config import Path, PathStep, Tree
+from ddcos.config import Path, Segment, Tree
 from ddcos.documents.problems import Unbuildable
 from ddcos.fabric.qos.classes import ClassSpec, QosSpec
 from ddcos_agent.northbound.configuration.refusal import refusal
@@ -29,10 +29,10 @@ def refusing_with_arithmetic(port: str | None = None) -> Iterator[None]:
     try:
         yield
     except Unbuildable as problem:
-        path: Path = (PathStep(QOS),)
+        path: Path = (Segment(QOS),)
         match problem.path:
             case ("classes", int(index), str(leaf)):
-                path += (PathStep("class", (index,)), PathStep(leaf))
+                path += (Segment("class", (index,)), Segment(leaf))
             case (str(leaf),) if leaf != "classes":
-                path += (PathStep(leaf),)
+                path += (Segment(leaf),)
         raise refusal(path, f"on {port}, {problem.reason}" if port else problem.reason) from None

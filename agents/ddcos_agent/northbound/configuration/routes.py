@@ -7,13 +7,13 @@ from functools import lru_cache
 from ipaddress import ip_address, ip_interface, ip_network
 
 from ddcos.base.wording import routing_table
-from ddcos.config import NodeChange, Path, PathStep, Tree, get
+from ddcos.config import NodeChange, Path, Segment, Tree, get
 from ddcos.platform.ids import INBAND_NETWORK
 from ddcos.sdk.tables import DEFAULT_VRF, HostPort, Route, route_part
 from ddcos_agent.northbound.configuration.refusal import refusal
 
 ROUTING = "ietf-routing:routing"
-_PROTOCOLS = (PathStep(ROUTING), PathStep("control-plane-protocols"), PathStep("control-plane-protocol"))
+_PROTOCOLS = (Segment(ROUTING), Segment("control-plane-protocols"), Segment("control-plane-protocol"))
 _FAMILIES = ("ietf-ipv4-unicast-routing:ipv4", "ietf-ipv6-unicast-routing:ipv6")
 _ROUTE_DEPTH = 6
 """routing/control-plane-protocols/control-plane-protocol/static-routes/FAMILY/route"""
@@ -64,14 +64,14 @@ def _order(route: Route) -> tuple[str, str, int, str | None]:
 
 def _route_paths(tree: Tree) -> Iterator[Path]:
     for key, protocol in get(tree, _PROTOCOLS, {}).items():
-        at = (*_PROTOCOLS[:-1], PathStep(_PROTOCOLS[-1].name, key))
+        at = (*_PROTOCOLS[:-1], Segment(_PROTOCOLS[-1].name, key))
         if protocol["type"] != "ietf-routing:static":
             raise refusal(
                 at, f"this box runs no {protocol['type']}; the only protocol is ietf-routing:static"
             )
         for family in _FAMILIES:
             for prefix in protocol.get("static-routes", {}).get(family, {}).get("route", ()):
-                yield (*at, PathStep("static-routes"), PathStep(family), PathStep("route", prefix))
+                yield (*at, Segment("static-routes"), Segment(family), Segment("route", prefix))
 
 
 def _ways(tree: Tree, path: Path, ports: Mapping[str, HostPort]) -> tuple[Route, ...]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ddcos.config import Edit, Op, PathStep, Tree, get
+from ddcos.config import Edit, Op, Segment, Tree, get
 from ddcos.security.user_config import USERS, configured_users, user_entry
 from ddcos.security.users import User
 from ddcos_agent.northbound.configuration.refusal import refusal
@@ -20,4 +20,4 @@ def _has_admin(tree: Tree) -> bool:
 
 
 def user_edits(users: Iterable[User]) -> list[Edit]:
-    return [Edit(Op.REPLACE, (*USERS[:-1], PathStep("user", (u.name,))), user_entry(u)) for u in users]
+    return [Edit(Op.REPLACE, (*USERS[:-1], Segment("user", (u.name,))), user_entry(u)) for u in users]

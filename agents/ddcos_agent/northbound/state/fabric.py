@@ -14,17 +14,17 @@ from ddcos.sdk.tables import LinkSet
 from ddcos_agent.core.views import LinkView, PeerView
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.readings import Readings
-from ddcos_agent.northbound.state.trees import Calendar, Reuse, counted, keyed, present
+from ddcos_agent.northbound.state.trees import TreeCache, WallClock, counted, keyed, present
 
 _COUNTS = ("messages_sent", "messages_received", "table_writes", "write_failures", "audits", "audit_repairs")
 
 
 class FabricState:
-    def __init__(self, agent: Agent, readings: Readings, calendar: Calendar) -> None:
+    def __init__(self, agent: Agent, readings: Readings, clock: WallClock) -> None:
         self._agent = agent
         self._readings = readings
-        self._calendar = calendar
-        self._reuse = Reuse()
+        self._clock = clock
+        self._reuse = TreeCache()
         self._run_id = secrets.token_hex(8)
 
     async def __call__(self, wanted: Selection) -> Tree:
@@ -57,7 +57,7 @@ class FabricState:
 
     def _link(self, source: tuple[LinkView, IdPlan | None]) -> Tree:
         view, plan = source
-        link = {**link_status(view), "since": self._calendar.date(view.since_s), "carrier": view.carrier}
+        link = {**link_status(view), "since": self._clock.date(view.since_s), "carrier": view.carrier}
         for end, peer in (("peer", view.seen), ("expected", view.expected)):
             if peer:
                 link[f"{end}-box"] = plan.box_name(peer.switch_id) if plan else None
@@ -70,12 +70,7 @@ class FabricState:
             port = fabric_port_name(view.link)
             if view.history and wanted.entry((port,)):
                 transitions = (
-                    {
-                        "index": n,
-                        "time": self._calendar.date(t.at_s),
-                        "state": str(t.state),
-                        "reason": t.reason,
-                    }
+                    {"index": n, "time": self._clock.date(t.at_s), "state": str(t.state), "reason": t.reason}
                     for n, t in enumerate(view.history, 1)
                 )
                 links.append({"port": port, "transition": keyed(map(present, transitions), "index")})

@@ -12,7 +12,7 @@ from ddcos.sdk.counters import Counters, LinkCounters, PortCounters
 from ddcos_agent.core.views import LinkState
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.readings import Readings
-from ddcos_agent.northbound.state.trees import Calendar, Reuse, present
+from ddcos_agent.northbound.state.trees import TreeCache, WallClock, present
 
 BRIEF_LOSS_S = 0.25
 """A subscriber is sent changes in batches, so it may not see a shorter loss of carrier."""
@@ -53,24 +53,24 @@ class InterfaceState:
         self,
         agent: Agent,
         readings: Readings,
-        calendar: Calendar,
+        clock: WallClock,
         configured: Callable[[], Mapping[tuple[str], Tree]],
         fabric_gbps: int,
     ) -> None:
         """`configured` gives the interface list of the running configuration."""
         self._agent = agent
         self._readings = readings
-        self._calendar = calendar
+        self._clock = clock
         self._configured = configured
         self._fabric_gbps = fabric_gbps
         self._changed_s: dict[str, float] = {}
         self._cleared_s: dict[str, float] = {}
-        self._all_cleared_s = calendar.started_s
+        self._all_cleared_s = clock.started_s
         ports = agent.config.ports if agent.config else {}
         self._lit_gbps = {name: port.speed_gbps for name, port in ports.items() if agent.port_up(name)}
         self._lost_s: dict[str, float] = {}
         self._brief_losses: Counter[str] = Counter()
-        self._reuse = Reuse()
+        self._reuse = TreeCache()
 
     def ports_changed(self, names: Iterable[str], now_s: float) -> None:
         ports = self._agent.config.ports if self._agent.config else {}
@@ -142,7 +142,7 @@ class InterfaceState:
                 "name": name,
                 "admin-status": "up" if status.enabled else "down",
                 "oper-status": status.oper,
-                "last-change": None if status.since_s is None else self._calendar.date(status.since_s),
+                "last-change": None if status.since_s is None else self._clock.date(status.since_s),
                 "if-index": status.if_index,
                 "phys-address": status.mac,
                 "speed": status.speed_gbps and status.speed_gbps * 10**9,
@@ -155,7 +155,7 @@ class InterfaceState:
 
     def _statistics(self, traffic: _Traffic) -> Tree:
         statistics = {
-            "discontinuity-time": self._calendar.date(traffic.cleared_s),
+            "discontinuity-time": self._clock.date(traffic.cleared_s),
             "in-octets": traffic.in_bytes,
             "in-unicast-pkts": traffic.in_packets,
             "in-discards": traffic.in_discards % _COUNTER32,

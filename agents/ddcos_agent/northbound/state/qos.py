@@ -11,7 +11,7 @@ from ddcos.sdk.counters import ClassCounters, PortCounters, VoqCounters
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.readings import Readings
-from ddcos_agent.northbound.state.trees import Reuse, counted, keyed, present
+from ddcos_agent.northbound.state.trees import TreeCache, counted, keyed, present
 from ddcos_agent.northbound.state.voqs import EgressNames, class_totals, egress_totals, worst_voqs
 
 _VOQ_LEAVES = ("packets", "bytes", "depth_bytes", "watermark_bytes", "credit_bytes", "drops", "ecn_marks")
@@ -22,7 +22,7 @@ class QosState:
         self._agent = agent
         self._readings = readings
         self._backend = backend
-        self._reuse = Reuse()
+        self._reuse = TreeCache()
 
     async def __call__(self, wanted: Selection) -> Tree:
         state: dict[str, object] = {}

@@ -10,7 +10,7 @@ from ddcos.config import Selection, Tree
 from ddcos.security.audit import AuditLog, AuditRecord
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.alarms import Alarms, PublishedAlarm
-from ddcos_agent.northbound.state.trees import Calendar, keyed, present, timestamp
+from ddcos_agent.northbound.state.trees import WallClock, keyed, present, timestamp
 
 AUDIT_ENTRIES = 200
 """How many of the newest a read returns; the log file holds more."""
@@ -24,26 +24,24 @@ def software_version() -> str:
 
 
 class SystemState:
-    def __init__(self, agent: Agent, alarms: Alarms, audit: AuditLog, calendar: Calendar) -> None:
+    def __init__(self, agent: Agent, alarms: Alarms, audit: AuditLog, clock: WallClock) -> None:
         self._agent = agent
         self._alarms = alarms
         self._audit = audit
         self._audit_entries: dict[tuple[int, ...], Tree] = {}
         self._audit_sequence = 0
         self._audit_expiry: asyncio.TimerHandle | None = None
-        self._calendar = calendar
+        self._clock = clock
 
     async def system(self, wanted: Selection) -> Tree:
-        booted = self._calendar.date(self._calendar.started_s)
+        booted = self._clock.date(self._clock.started_s)
         return {
             "platform": {"os-name": "ddcos", "os-release": software_version(), "machine": platform.machine()},
             "clock": {"current-datetime": timestamp(time.time()), "boot-datetime": booted},
         }
 
     async def alarms(self, wanted: Selection) -> Tree:
-        alarms = (
-            {**alarm_leaves(a), "raised": self._calendar.date(a.since_s)} for a in self._alarms.raised()
-        )
+        alarms = ({**alarm_leaves(a), "raised": self._clock.date(a.since_s)} for a in self._alarms.raised())
         return present({"alarm": keyed(alarms, "kind", "resource")})
 
     async def audit(self, wanted: Selection) -> Tree:

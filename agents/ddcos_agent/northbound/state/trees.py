@@ -36,7 +36,7 @@ def timestamp(unix_s: float) -> str:
     return datetime.fromtimestamp(unix_s, UTC).isoformat(timespec="milliseconds")
 
 
-class Calendar:
+class WallClock:
     """Dates the agent's monotonic times, by an offset that moves only when the wall clock is stepped."""
 
     def __init__(self) -> None:
@@ -51,7 +51,7 @@ class Calendar:
         return timestamp(loop_s + self._offset_s)
 
 
-class Reuse:
+class TreeCache:
     """Gives the same subtree again while its source is equal, so that subscriptions skip it at a glance."""
 
     def __init__(self) -> None:

@@ -81,10 +81,8 @@ async def diagnose(
     telemetry: Telemetry, plan: Fabric, scope: Scope, since_unix_s: float, until_unix_s: float | None
 ) -> Diagnosis:
     now_s, skew_s, pace = telemetry.clock.now(), telemetry.clock.skew_s, telemetry.collector.pace
-    since_s, end_s = (
-        since_unix_s - skew_s,
-        now_s if until_unix_s is None else min(until_unix_s - skew_s, now_s),
-    )
+    since_s = since_unix_s - skew_s
+    end_s = now_s if until_unix_s is None else min(until_unix_s - skew_s, now_s)
     if since_s > end_s + STEP_S or (until_unix_s is not None and since_unix_s > until_unix_s):
         raise BadInput(
             "the window ends before it begins; --since must be earlier than --until, and in the past"

@@ -10,7 +10,7 @@ from typing import Any
 from ddcos.base.errors import BadInput, DdcosError
 from ddcos.gnmi.client import GnmiClient
 from ddcos_controller.assurance.show import boxes, ports, tables
-from ddcos_controller.assurance.show.narrowing import Named
+from ddcos_controller.assurance.show.narrowing import RowFilter
 from ddcos_controller.assurance.show.rows import AlarmRow, Shown
 from ddcos_controller.assurance.show.source import Source
 from ddcos_controller.telemetry.reading import read_state
@@ -68,7 +68,7 @@ _VIEWS: dict[str, Callable[[Source], Awaitable[Shown[Any]]]] = {
 
 def show_direct(view: str, box: str | None, named: Collection[str], login: Login) -> Any:
     """What the controller's route would answer, as JSON values."""
-    return Named((), named).narrow(asyncio.run(_show(view, box, login))).model_dump(mode="json")
+    return RowFilter((), named).narrow(asyncio.run(_show(view, box, login))).model_dump(mode="json")
 
 
 async def _show(view: str, box: str | None, login: Login) -> Shown[Any]:

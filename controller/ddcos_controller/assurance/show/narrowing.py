@@ -10,7 +10,7 @@ from ddcos_controller.assurance.show.rows import Row, Shown
 
 
 @dataclass(frozen=True, slots=True)
-class Named:
+class RowFilter:
     boxes: Collection[str]
     """Those that were named as a whole."""
     ports: Collection[str]
@@ -43,4 +43,4 @@ class Named:
         return row.box in self.boxes or any(port in self.ports for port in ports)
 
 
-NOTHING = Named((), ())
+NOTHING = RowFilter((), ())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
-from ddcos_controller.assurance.show.narrowing import NOTHING, Named
+from ddcos_controller.assurance.show.narrowing import NOTHING, RowFilter
 from ddcos_controller.assurance.show.rows import Row, Shown
 from ddcos_controller.telemetry.reading import Connect, ask
 
@@ -18,7 +18,7 @@ class Source:
     whole_fabric: bool
     """No box was named, so views that would repeat themselves on every NCP list each entry once."""
     plan: Fabric | None = None
-    named: Named = NOTHING
+    named: RowFilter = NOTHING
 
     @property
     def ncps(self) -> list[str]:

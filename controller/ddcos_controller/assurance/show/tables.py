@@ -6,7 +6,7 @@ from typing import Any
 from ddcos.base.masks import members
 from ddcos.sdk.tables import Table
 from ddcos_controller.assurance.graph import Graph, by_links
-from ddcos_controller.assurance.readback import ChipTables, read_chips
+from ddcos_controller.assurance.readback import ChipDump, read_chips
 from ddcos_controller.assurance.show.rows import NeighborRow, RouteRow, Row, Shown, SprayRow
 from ddcos_controller.assurance.show.source import Source
 
@@ -63,7 +63,7 @@ async def _blocks(source: Source, table: Table, row: Callable[..., Row]) -> Show
     return Shown(items=rows, missing=read.missing)
 
 
-def _entries(chip: ChipTables, table: Table, own_only: bool) -> Iterator[tuple[Any, str]]:
+def _entries(chip: ChipDump, table: Table, own_only: bool) -> Iterator[tuple[Any, str]]:
     identity = chip.tables.identity.get(0)
     if identity is None:
         return

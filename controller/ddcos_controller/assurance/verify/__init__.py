@@ -12,7 +12,7 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import Route, Table
 from ddcos_controller.assurance.graph import Graph
-from ddcos_controller.assurance.readback import ChipTables, read_chips
+from ddcos_controller.assurance.readback import ChipDump, read_chips
 from ddcos_controller.assurance.verify.cells import link_faults, partitions, spray_faults
 from ddcos_controller.assurance.verify.coverage import UnprovedPort, dead_routes, port_notes, unproved_ports
 from ddcos_controller.assurance.verify.entries import EntryCheck, unplanned_routes
@@ -61,7 +61,7 @@ async def verify(plan: Fabric, connect: Connect) -> Verdict:
 
 
 async def _local_routes(
-    plan: Fabric, connect: Connect, chips: Mapping[str, ChipTables]
+    plan: Fabric, connect: Connect, chips: Mapping[str, ChipDump]
 ) -> dict[str, list[Route]]:
     """The static routes outside the intent that their boxes' own configuration accounts for."""
     ncps = (box.name for box in plan.topology.ncps if box.name in chips)
@@ -84,7 +84,7 @@ def _texts(node: Any) -> Iterator[str]:
 
 def judge(
     plan: Fabric,
-    read: Answers[ChipTables],
+    read: Answers[ChipDump],
     local_routes: Mapping[str, list[Route]],
     states: Mapping[str, BoxState],
 ) -> Verdict:

@@ -13,11 +13,11 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import LinkSet, Table
 from ddcos_controller.assurance.graph import Graph, is_open, link_names
-from ddcos_controller.assurance.readback import ChipTables
+from ddcos_controller.assurance.readback import ChipDump
 from ddcos_controller.assurance.verify.findings import Fault
 
 
-def link_faults(graph: Graph, name: str, chip: ChipTables) -> Iterator[Fault]:
+def link_faults(graph: Graph, name: str, chip: ChipDump) -> Iterator[Fault]:
     topology = graph.plan.topology
     for link, seen in chip.links.items():
         if seen.state == "up" and not is_open(chip, link):
@@ -32,7 +32,7 @@ def link_faults(graph: Graph, name: str, chip: ChipTables) -> Iterator[Fault]:
                 yield Fault(name, Table.FABRIC_LINKS, seen.port, problem)
 
 
-def spray_faults(graph: Graph, name: str, chip: ChipTables) -> Iterator[Fault]:
+def spray_faults(graph: Graph, name: str, chip: ChipDump) -> Iterator[Fault]:
     """No cell enters a box that has no link in service, so its table does not matter."""
     if chip.learns or not graph.far[name]:
         return
@@ -61,7 +61,7 @@ def spray_faults(graph: Graph, name: str, chip: ChipTables) -> Iterator[Fault]:
         yield Fault(name, Table.REACHABILITY, some(ncps), problem)
 
 
-def _why_not(graph: Graph, name: str, chip: ChipTables, links: LinkSet) -> str:
+def _why_not(graph: Graph, name: str, chip: ChipDump, links: LinkSet) -> str:
     link = members(links)[0]
     if link not in chip.links:
         return f"the box has no fab{link + 1}"

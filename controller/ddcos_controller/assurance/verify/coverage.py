@@ -11,7 +11,7 @@ from ddcos.base.wording import counted, ranges, some
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.packets.ip import version_of
-from ddcos_controller.assurance.readback import ChipTables
+from ddcos_controller.assurance.readback import ChipDump
 from ddcos_controller.telemetry.state import BoxState
 
 _BOXES_NAMED = 16
@@ -46,7 +46,7 @@ class UnprovedPort(BaseModel):
 
 
 def unproved_ports(
-    plan: Fabric, chips: Mapping[str, ChipTables], states: Mapping[str, BoxState]
+    plan: Fabric, chips: Mapping[str, ChipDump], states: Mapping[str, BoxState]
 ) -> list[UnprovedPort]:
     versions: defaultdict[str, Counter[int]] = defaultdict(Counter)
     for port in plan.all_host_ports():
@@ -95,7 +95,7 @@ def port_notes(unproved: Sequence[UnprovedPort]) -> Iterator[str]:
             yield f"{words}: {counted(len(ports), 'port')}, {' '.join(boxes[:_BOXES_NAMED])}{more}{named}."
 
 
-def dead_routes(plan: Fabric, chips: Mapping[str, ChipTables]) -> list[str]:
+def dead_routes(plan: Fabric, chips: Mapping[str, ChipDump]) -> list[str]:
     """The intent's prefixes of which every next hop is known to be gone."""
     alive: dict[tuple[str, str], bool] = {}
     for name in (box.name for box in plan.topology.ncps):

@@ -12,7 +12,7 @@ from ddcos.platform.ids import Role
 from ddcos.sdk.forwarding import Rib
 from ddcos.sdk.tables import BLOCK_TABLES, Entry, Identity, Neighbor, Route, SystemPort, Table
 from ddcos_controller.assurance.graph import Sprays
-from ddcos_controller.assurance.readback import ChipTables, Host
+from ddcos_controller.assurance.readback import ChipDump, Host
 from ddcos_controller.assurance.verify import expected
 from ddcos_controller.assurance.verify.findings import Fault
 
@@ -65,7 +65,7 @@ def _flat(blocks: _Blocks) -> Iterator[Any]:
     return (entry for block in blocks for entry in block)
 
 
-def unplanned_routes(plan: Fabric, name: str, chip: ChipTables) -> list[Route]:
+def unplanned_routes(plan: Fabric, name: str, chip: ChipDump) -> list[Route]:
     """An NCP's own static routes that the intent does not have."""
     own, ports = plan.boxes[name].switch_id, plan.host_ports(name)
     planned = {(r.tenant, r.prefix, ports[r.port].system_port, r.next_hop) for r in plan.routes(name)}
@@ -82,7 +82,7 @@ class EntryCheck:
     def __init__(
         self,
         plan: Fabric,
-        chips: Mapping[str, ChipTables],
+        chips: Mapping[str, ChipDump],
         reach: Sprays,
         local_routes: Mapping[str, Collection[Route]],
     ) -> None:
@@ -128,7 +128,7 @@ class EntryCheck:
                     proved |= set() if faults else {shared}
             yield from faults
 
-    def _own_tables(self, name: str, chip: ChipTables) -> Iterator[Fault]:
+    def _own_tables(self, name: str, chip: ChipDump) -> Iterator[Fault]:
         plan, tables = self._plan, chip.tables
         ports = dict(self._ports[name])
         for port, planned in plan.host_ports(name).items():
@@ -155,7 +155,7 @@ class EntryCheck:
             self._by_owner[id(table)] = dict(owned)
         return self._by_owner[id(table)]
 
-    def _blocks(self, name: str, chip: ChipTables) -> Iterator[Fault]:
+    def _blocks(self, name: str, chip: ChipDump) -> Iterator[Fault]:
         """A record comes in-band, so that of an NCP out of reach may rightly be old or gone."""
         own, reach = self._plan.boxes[name].switch_id, self._reach[name]
         for table in BLOCK_TABLES:
@@ -216,7 +216,7 @@ class EntryCheck:
                     self._owner_faults.append(Fault(name, Table.NEIGHBORS, self._label(None, entry), problem))
         return _keyed(wanted)
 
-    def _rib(self, name: str, chip: ChipTables) -> Iterator[Fault]:
+    def _rib(self, name: str, chip: ChipDump) -> Iterator[Fault]:
         """Looks up every host as the chip would, which shows a route that is right alone but hides one."""
         rib = Rib(chip.tables)
         for port in self._ends.values():

@@ -6,7 +6,7 @@ import numpy as np
 
 from ddcos_lab.sim.sprays import Ints
 from ddcos_lab.sim.traffic import NO_GATE, START, Traffic, check_flow_count
-from ddcos_lab.sim.workloads.options import Ask, Option, Width
+from ddcos_lab.sim.workloads.options import JobArgs, Option, Width
 from ddcos_lab.sim.workloads.options import size as bytes_of
 
 _PerFlow = Annotated[int, bytes_of("bytes of each flow")]
@@ -15,7 +15,7 @@ _Order = Annotated[Literal["ports", "random"], Option("the order of the hosts in
 _Slices = Annotated[int, Option("parts of a step that travel one behind another, to hide latency", most=64)]
 
 
-def permutation(ask: Ask, size: _PerFlow = 8_000_000, ports: Width = 1) -> Traffic:
+def permutation(ask: JobArgs, size: _PerFlow = 8_000_000, ports: Width = 1) -> Traffic:
     """Each host sends to one other, chosen at random, and receives from one."""
     hosts = np.arange(ask.hosts(ports))
     partners = ask.random.permutation(hosts)
@@ -26,14 +26,14 @@ def permutation(ask: Ask, size: _PerFlow = 8_000_000, ports: Width = 1) -> Traff
     return traffic
 
 
-def incast(ask: Ask, size: _PerFlow = 8_000_000, ports: Width = 1) -> Traffic:
+def incast(ask: JobArgs, size: _PerFlow = 8_000_000, ports: Width = 1) -> Traffic:
     """Every other host sends to the first."""
     traffic = Traffic([ports] * ask.hosts(ports))
     traffic.send("transfer", np.arange(1, len(traffic.widths)), 0, size)
     return traffic
 
 
-def all_to_all(ask: Ask, size: _Buffer = 16 * 2**20, ports: Width = 1) -> Traffic:
+def all_to_all(ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 1) -> Traffic:
     """Each of n hosts sends an nth of its buffer to every other, all at once."""
     count = ask.hosts(ports)
     traffic = Traffic([ports] * count, buffer_bytes=size, bus_factor=(count - 1) / count)
@@ -54,27 +54,27 @@ def spell_out_all_to_all(traffic: Traffic, pair_bytes: int) -> None:
 
 
 def all_reduce(
-    ask: Ask, size: _Buffer = 16 * 2**20, ports: Width = 1, ring: _Order = "ports", slices: _Slices = 2
+    ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 1, ring: _Order = "ports", slices: _Slices = 2
 ) -> Traffic:
     """A ring of n hosts passes nths of the buffer on in 2(n − 1) steps."""
     return _ring(ask, size, ports, ring, slices, laps=2)
 
 
 def all_gather(
-    ask: Ask, size: _Buffer = 16 * 2**20, ports: Width = 1, ring: _Order = "ports", slices: _Slices = 2
+    ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 1, ring: _Order = "ports", slices: _Slices = 2
 ) -> Traffic:
     """A ring of n hosts passes nths of the gathered buffer on in n − 1 steps."""
     return _ring(ask, size, ports, ring, slices, laps=1)
 
 
 def reduce_scatter(
-    ask: Ask, size: _Buffer = 16 * 2**20, ports: Width = 1, ring: _Order = "ports", slices: _Slices = 2
+    ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 1, ring: _Order = "ports", slices: _Slices = 2
 ) -> Traffic:
     """A ring of n hosts passes nths of the input buffer on in n − 1 steps; adding takes no time."""
     return _ring(ask, size, ports, ring, slices, laps=1)
 
 
-def _ring(ask: Ask, size: int, ports: int, order: str, slices: int, laps: int) -> Traffic:
+def _ring(ask: JobArgs, size: int, ports: int, order: str, slices: int, laps: int) -> Traffic:
     count = ask.hosts(ports)
     traffic = Traffic([ports] * count, buffer_bytes=size, bus_factor=laps * (count - 1) / count)
     hosts = ask.random.permutation(count) if order == "random" else np.arange(count)

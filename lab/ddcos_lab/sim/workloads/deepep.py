@@ -7,7 +7,7 @@ import numpy as np
 from ddcos.base.errors import BadInput
 from ddcos_lab.sim.sprays import Ints
 from ddcos_lab.sim.traffic import NO_GATE, START, Traffic, check_flow_count
-from ddcos_lab.sim.workloads.options import Ask, Option, Width
+from ddcos_lab.sim.workloads.options import JobArgs, Option, Width
 from ddcos_lab.sim.workloads.options import size as bytes_of
 
 SERVER_GPUS = 8
@@ -27,7 +27,7 @@ _NvlinkSpeed = Annotated[int, Option("its GB/s for each GPU")]
 
 
 def normal(
-    ask: Ask,
+    ask: JobArgs,
     tokens: _Tokens = 4096,
     size: _Size = 0,
     hidden: _Hidden = 7168,
@@ -63,7 +63,7 @@ def normal(
 
 
 def low_latency(
-    ask: Ask,
+    ask: JobArgs,
     tokens: _Tokens = 128,
     size: _Size = 0,
     hidden: _Hidden = 7168,
@@ -119,7 +119,7 @@ def _exchange(
         traffic.facts[f"{phase}_bytes_per_copy"] = token_bytes
 
 
-def _gate(ask: Ask, ranks: int, tokens: int, experts: int, top_k: int, groups: int) -> list[Ints]:
+def _gate(ask: JobArgs, ranks: int, tokens: int, experts: int, top_k: int, groups: int) -> list[Ints]:
     """For each rank, the ranks of each token's experts: the best of those in its best servers."""
     per_rank, servers = -(-experts // ranks), -(-ranks // SERVER_GPUS)
     groups = min(groups or servers, servers)

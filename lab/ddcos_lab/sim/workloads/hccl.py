@@ -10,7 +10,7 @@ import numpy as np
 
 from ddcos_lab.sim.traffic import START, Traffic, check_flow_count
 from ddcos_lab.sim.workloads.collectives import even_parts, pass_round
-from ddcos_lab.sim.workloads.options import Ask, Option
+from ddcos_lab.sim.workloads.options import JobArgs, Option
 from ddcos_lab.sim.workloads.options import size as bytes_of
 
 NICS = 12
@@ -21,7 +21,7 @@ _Collective = Literal["all-reduce", "all-gather", "reduce-scatter", "all-to-all"
 
 
 def hccl(
-    ask: Ask,
+    ask: JobArgs,
     collective: Annotated[_Collective, Option("dlrm is two all-to-alls, then an all-reduce")] = "all-reduce",
     size: Annotated[int, bytes_of("bytes of the whole buffer; for dlrm, of the embeddings")] = 64 * 2**20,
     dense: Annotated[int, bytes_of("for dlrm, bytes of the gradients")] = 64 * 2**20,

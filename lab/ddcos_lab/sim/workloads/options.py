@@ -13,7 +13,7 @@ from ddcos_lab.sim.traffic import MAX_BYTES, Traffic
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class JobArgs:
     ports: int
     port_gbps: int
     """The slowest port's speed."""

@@ -7,7 +7,7 @@ import numpy as np
 from ddcos.base.errors import BadInput
 from ddcos_lab.sim.sprays import Ints
 from ddcos_lab.sim.traffic import NO_GATE, START, Traffic, check_flow_count
-from ddcos_lab.sim.workloads.options import Ask, Option
+from ddcos_lab.sim.workloads.options import JobArgs, Option
 from ddcos_lab.sim.workloads.options import size as bytes_of
 
 _MIB = 2**20
@@ -26,7 +26,7 @@ class _Cluster:
     """Hosts are the storage nodes, then the clients."""
 
     def __init__(
-        self, ask: Ask, storage: int, wide: int, narrow: int, clients_each: float, least: int = 1
+        self, ask: JobArgs, storage: int, wide: int, narrow: int, clients_each: float, least: int = 1
     ) -> None:
         self.random = ask.random
         self.storage = storage or max(least, round(ask.ports / (wide + clients_each * narrow)))
@@ -82,7 +82,7 @@ class _Cluster:
 
 
 def read(
-    ask: Ask,
+    ask: JobArgs,
     size: _Size = 64 * _MIB,
     chunk: _Chunk = _MIB,
     depth: _Depth = 64,
@@ -97,7 +97,7 @@ def read(
 
 
 def dataloader(
-    ask: Ask,
+    ask: JobArgs,
     size: _Size = 32 * _MIB,
     sample: Annotated[int, bytes_of("bytes of one sample")] = 128 * 1024,
     batch: Annotated[int, Option("samples that a client fetches at once", most=65_536)] = 64,
@@ -119,7 +119,7 @@ def dataloader(
 
 
 def checkpoint(
-    ask: Ask,
+    ask: JobArgs,
     size: _Size = 64 * _MIB,
     chunk: _Chunk = _MIB,
     depth: _Depth = 64,
@@ -135,7 +135,7 @@ def checkpoint(
 
 
 def graysort(
-    ask: Ask,
+    ask: JobArgs,
     size: _Size = 32 * _MIB,
     chunk: _Chunk = _MIB,
     depth: _Depth = 64,
@@ -156,7 +156,7 @@ def graysort(
 
 
 def kvcache(
-    ask: Ask,
+    ask: JobArgs,
     size: _Size = 64 * _MIB,
     chunk: _Chunk = 512 * 1024,
     depth: _Depth = 64,

@@ -9,7 +9,7 @@ from lxml import etree
 from ddcos.config import (
     DataError,
     Defaults,
-    PathStep,
+    Segment,
     add_defaults,
     format_path,
     from_json,
@@ -156,7 +156,7 @@ def test_damaged_xml_is_read_or_refused_cleanly(data):
 
 @given(XML_TEXT)
 def test_a_path_with_any_key_survives_both_spellings(key):
-    original = (PathStep("rich:policy"), PathStep("rule", (key,)), PathStep("ports", ("a",)))
+    original = (Segment("rich:policy"), Segment("rule", (key,)), Segment("ports", ("a",)))
     assert parse_path(SCHEMA, format_path(SCHEMA, original)) == original
     assert parse_path(SCHEMA, *xml_path(SCHEMA, original)) == original
 
