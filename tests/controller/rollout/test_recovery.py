@@ -89,7 +89,7 @@ async def recovered_mtu(controller, ncps):
     """The one MTU that all boxes and the history end on."""
     await eventually(lambda: is_quiet(controller))
     assert not any(box.store.pending or box.store.locks for box in ncps)
-    applied = next(h for h in await controller.revisions.headers(50) if h.state == "applied")
+    applied = next(h for h in await controller.revisions.infos(50) if h.state == "applied")
     kept = (await controller.revisions.load(applied.number)).intent.hosts.mtu
     assert [mtu(box) for box in ncps] == [kept, kept]
     return kept
