@@ -73,6 +73,7 @@ class _Replica:
     def __init__(self, stack: ExitStack, folder: Path, store: str) -> None:
         folder.mkdir()
         (folder / "admin.token").write_text(_TOKEN)
+        (folder / "encryption.key").write_text("a-key-that-only-this-benchmark-uses-for-its-store")
         command = [DDCOS, "controller", "--state", folder, "--listen", "127.0.0.1:0", "--store", store]
         self.process = _start(stack, command)
         _wait("a controller's start", (folder / "url").exists)

@@ -139,7 +139,8 @@ class _Operator:
     async def _roll_back(self) -> None:
         recent, steps = [1, *(revision for revision, _ in self._ledger.applied)], self._dice.randint(2, 5)
         revision = recent[-steps:][0]
-        await self._send(_ROLLBACK, Change(back_to=revision), "POST", f"rollback/{revision}")
+        options = {"allow_unreachable": self._dice.random() < 0.8, "force": True}
+        await self._send(_ROLLBACK, Change(back_to=revision), "POST", f"rollback/{revision}", params=options)
 
 
 def actors(site: Site, ledger: Ledger) -> Iterator[Coroutine[None, None, None]]:

@@ -167,7 +167,7 @@ def intent(
         return print_json(document)
     import yaml
 
-    print(yaml.safe_dump(document, sort_keys=False), end="")
+    print(yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False), end="")
 
 
 def rotate_key(

@@ -7,7 +7,7 @@ import ssl
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, NoReturn
 from urllib.parse import quote, urlencode, urlsplit
 
 from ddcos.base.errors import BadInput, DdcosError, Refused
@@ -27,6 +27,14 @@ class NoAnswer(DdcosError):
     """The controller could not be reached, or went away before it answered."""
 
 
+class _Fields(dict[str, Any]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise DdcosError(
+            f"the controller's answer has no '{name}', so it runs an older release; "
+            "until it is upgraded, use the command of that release, or --json"
+        )
+
+
 class RestReply(NamedTuple):
     status: int
     headers: http.client.HTTPMessage
@@ -34,7 +42,7 @@ class RestReply(NamedTuple):
 
     def json(self) -> Any:
         try:
-            return jsonlib.loads(self.body)
+            return jsonlib.loads(self.body, object_pairs_hook=_Fields)
         except ValueError:
             raise DdcosError(
                 f"the answer (HTTP {self.status}) is not a ddcos controller's; check DDCOS_URL"

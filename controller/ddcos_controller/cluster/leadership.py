@@ -16,7 +16,7 @@ from ddcos_controller.store.watch_cache import WatchCache
 
 Task = Callable[[], Coroutine[Any, Any, None]]
 EPOCH_KEY = "epoch"
-_RANDOM_BITS = 24
+_MAX_STEP = 10_000
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +61,10 @@ class Leadership:
                     raise LeadershipLost(f"the store refused a write: {error}") from None
 
     async def raise_epoch(self, above: int = 0) -> None:
-        """A count of terms, over random bits that keep the controllers of two stores from sharing one."""
+        """By a random step, so that the controllers of two stores are unlikely ever to share an epoch."""
         async with self._raising:
             if not above or self.epoch <= above:
-                term = (max(await stored_epoch(self._cache.store), above) >> _RANDOM_BITS) + 1
-                epoch = term << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
+                epoch = max(await stored_epoch(self._cache.store), above) + 1 + secrets.randbelow(_MAX_STEP)
                 await self.write({EPOCH_KEY: b"%d" % epoch})
                 self.epoch = epoch
 

@@ -10,10 +10,10 @@ import sys
 import pytest
 import yaml
 
-from ddcos.base.errors import BadInput, Refused
+from ddcos.base.errors import BadInput, DdcosError, Refused
 from ddcos.security.pki import Authority
 from ddcos_controller.cli import COMMANDS
-from ddcos_controller.cli.client import connect
+from ddcos_controller.cli.client import RestReply, connect
 from ddcos_controller.daemon import ApiListen, bind
 from tests.agent.running import running_fabric
 from tests.controller.processes import ddcos, running_daemon
@@ -152,3 +152,8 @@ async def test_boxes_revert_by_themselves_when_the_controller_dies_undecided(tmp
             lambda: 4200 in seen and not any(each.store.pending for each in fabric.boxes.values())
         )
         assert [mtu(fabric.boxes[name]) for name in ALL[:2]] == [9000, 9000]
+
+
+def test_answer_of_an_older_controller_is_named_as_that():
+    with pytest.raises(DdcosError, match="no 'unmanaged', so it runs an older release"):
+        RestReply(200, None, b'{"rows": [{}]}').json()["rows"][0]["unmanaged"]
