@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.qos.nic import host_settings
+from ddcos.fabric.qos.nic import HostClass, host_settings
 from ddcos.hostconfig import netplan, shell
 from ddcos.hostconfig.server import DEFAULT_INTERFACE, NicConfig, interface_names, plan_nics, server_ports
 from ddcos_controller.api.access import Tel, router
@@ -18,16 +18,6 @@ from ddcos_controller.assurance.selection import known_names
 routes = router("explain")
 
 Format = Literal["shell", "netplan"]
-
-
-class HostClass(BaseModel):
-    name: str
-    priority: int
-    dscp: int
-    traffic_class: int
-    lossless: bool
-    ecn: bool
-    environment: dict[str, str]
 
 
 class HostPortConfig(BaseModel):
@@ -92,7 +82,7 @@ def _config(plan: Fabric, nics: list[NicConfig], form: Format) -> HostConfig:
             *(line for nic in nics for line in (*shell.sysctl_commands(nic), *shell.network_commands(nic))),
             *(line for each in settings for line in each.commands),
         ],
-        classes=[HostClass(**each._asdict()) for each in settings[0].classes],
+        classes=list(settings[0].classes),
         notes=list(settings[0].notes),
         script=files[netplan.NETPLAN_FILE] if files else shell.script(plan.qos, nics),
         files=files,

@@ -5,5 +5,5 @@ from ddcos_controller.cli.client import connect
 
 
 def act(method: str, path: str, body: object, dry_run: bool, as_json: bool) -> None:
-    done = connect().request(method, path, json=body, query={"dry_run": dry_run}).json()
+    done = connect().send(method, path, body, dry_run=dry_run)
     print_json(done) if as_json else say(f"{'Would' if dry_run else 'Done:'} {done['action']}.")

@@ -3,11 +3,11 @@
 import json
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_listing, say
 from ddcos.sheets import read_file
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import (
@@ -112,24 +112,14 @@ def history(
 
     Example: ddcos history --limit 10
     """
-    entries = connect().get("history", limit=limit)
-    if as_json:
-        return print_json(entries)
-    print_table(
-        ["revision", "time", "user", "state", "boxes", "change"],
-        (
-            [
-                e["revision"],
-                local_time(e["time"]),
-                e["user"],
-                e["state"],
-                len(e["changed"]),
-                ": ".join(filter(None, (e["summary"], e["message"])))
-                + (f" ({' '.join(e['reason'].split())})" if e["reason"] else ""),
-            ]
-            for e in entries
-        ),
-    )
+    headings = ["revision", "time", "user", "state", "boxes", "change"]
+    print_listing(connect().get("history", limit=limit), as_json, headings, _history_row)
+
+
+def _history_row(e: dict[str, Any]) -> list[object]:
+    change = ": ".join(filter(None, (e["summary"], e["message"])))
+    reason = f" ({' '.join(e['reason'].split())})" if e["reason"] else ""
+    return [e["revision"], local_time(e["time"]), e["user"], e["state"], len(e["changed"]), change + reason]
 
 
 def rollback(

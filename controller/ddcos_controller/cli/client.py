@@ -155,6 +155,9 @@ class RestClient:
     def get(self, path: str, **query: object) -> Any:
         return self.request("GET", path, query=query).json()
 
+    def send(self, method: str, path: str, json: object = None, **query: object) -> Any:
+        return self.request(method, path, json=json, query=query).json()
+
     def gather(self, doing: str, path: str, **query: object) -> Any:
         """`get` for an answer that the controller must collect from the boxes: it says what it waits for."""
         with progress() as report:

@@ -53,10 +53,8 @@ def drain(
     if direct:
         result = _on_the_box(targets, address, True, force, dry_run)
     else:
-        query = {"dry_run": dry_run, "allow_unreachable": allow_unreachable}
-        result = (
-            connect().request("POST", "drain", json={"targets": targets, "force": force}, query=query).json()
-        )
+        body = {"targets": targets, "force": force}
+        result = connect().send("POST", "drain", body, dry_run=dry_run, allow_unreachable=allow_unreachable)
     if not as_json:
         _print_foresight(result)
     _report(result, "drain", as_json)
@@ -81,8 +79,8 @@ def undrain(
     if direct:
         result = _on_the_box(targets, address, False, False, dry_run)
     else:
-        query = {"dry_run": dry_run, "allow_unreachable": allow_unreachable}
-        result = connect().request("POST", "undrain", json={"targets": targets}, query=query).json()
+        body = {"targets": targets}
+        result = connect().send("POST", "undrain", body, dry_run=dry_run, allow_unreachable=allow_unreachable)
     _report(result, "undrain", as_json)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from ddcos.base.errors import BadInput
-from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_listing
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import AllowUnreachableFlag, ConfirmOption, print_outcome
 
@@ -21,7 +21,7 @@ _Tenant = Annotated[str | None, Option("--tenant", help="The routing table.")]
 
 
 def _edit(method: str, path: str, body: object, as_json: bool, **query: object) -> None:
-    print_outcome(connect().request(method, path, json=body, query=query).json(), as_json)
+    print_outcome(connect().send(method, path, body, **query), as_json)
 
 
 @port.command("set")
@@ -58,9 +58,7 @@ def list_tenants(as_json: JsonFlag = False) -> None:
     Example: ddcos tenant list
     """
     tenants = connect().get("tenants")
-    if as_json:
-        return print_json(tenants)
-    print_table(["tenant", "ports"], ([each["name"], " ".join(each["ports"])] for each in tenants))
+    print_listing(tenants, as_json, ["tenant", "ports"], lambda each: [each["name"], " ".join(each["ports"])])
 
 
 @tenant.command("set")
@@ -104,12 +102,8 @@ def list_routes(as_json: JsonFlag = False) -> None:
 
     Example: ddcos route list
     """
-    routes = connect().get("routes")
-    if as_json:
-        return print_json(routes)
-    print_table(
-        ["prefix", "tenant", "via"], ([r["prefix"], r.get("tenant"), " ".join(r["via"])] for r in routes)
-    )
+    routes, headings = connect().get("routes"), ["prefix", "tenant", "via"]
+    print_listing(routes, as_json, headings, lambda r: [r["prefix"], r.get("tenant"), " ".join(r["via"])])
 
 
 @route.command("set")

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ddcos.cli.terminal import JsonFlag, print_json, print_table, say
+from ddcos.cli.terminal import JsonFlag, print_json, print_listing, print_table, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 
@@ -59,16 +59,12 @@ def audit(
     Example: ddcos audit --since 7d
     """
     entries = connect().gather("reading boxes' logs", "audit", since=since, user=user, box=box, limit=limit)
-    if as_json:
-        return print_json(entries)
     columns = ["user", "source", "box", "action", "result"]
-    print_table(
-        ["time", *columns, "detail"],
-        (
-            [local_time(e["time"]), *(e[name] for name in columns), " ".join(e["detail"].split())]
-            for e in entries
-        ),
-    )
+
+    def row(e: dict[str, Any]) -> list[object]:
+        return [local_time(e["time"]), *(e[name] for name in columns), " ".join(e["detail"].split())]
+
+    print_listing(entries, as_json, ["time", *columns, "detail"], row)
 
 
 def jobs(as_json: JsonFlag = False) -> None:
@@ -76,20 +72,13 @@ def jobs(as_json: JsonFlag = False) -> None:
 
     Example: ddcos jobs
     """
-    found = connect().get("jobs")
-    if as_json:
-        return print_json(found)
+    print_listing(connect().get("jobs"), as_json, ["job", "time", "user", "state", "work", "note"], _job_row)
 
-    def note(job: dict[str, Any]) -> str:
-        if job["error"]:
-            return " ".join(job["error"]["detail"].split())
-        return (
-            ""
-            if job["state"] == "done"
-            else "{text} {done}/{total}".format(**job["progress"]).removesuffix(" 0/0")
-        )
 
-    print_table(
-        ["job", "time", "user", "state", "work", "note"],
-        ([j["id"], local_time(j["created"]), j["user"], j["state"], j["summary"], note(j)] for j in found),
-    )
+def _job_row(job: dict[str, Any]) -> list[object]:
+    note = ""
+    if job["error"]:
+        note = " ".join(job["error"]["detail"].split())
+    elif job["state"] != "done":
+        note = "{text} {done}/{total}".format(**job["progress"]).removesuffix(" 0/0")
+    return [job["id"], local_time(job["created"]), job["user"], job["state"], job["summary"], note]

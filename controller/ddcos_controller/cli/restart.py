@@ -35,7 +35,7 @@ def restart(
     if status:
         result = api.get("restart")
     elif stop:
-        result = api.request("DELETE", "restart", query={"dry_run": dry_run}).json()
+        result = api.send("DELETE", "restart", dry_run=dry_run)
     else:
         body = {"boxes": boxes or [], "resume": resume, "wave_size": wave_size, "force": force}
         body["timeout_s"] = timeout_s

@@ -1,10 +1,10 @@
 """`token`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, say
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_listing, say
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import local_time
 
@@ -27,7 +27,7 @@ def create(
     Example: ddcos token create prometheus > prometheus.token
     """
     wanted = {"name": name, "role": "admin" if admin else "read-only"}
-    made = connect().request("POST", "tokens", json=wanted, query={"dry_run": dry_run}).json()
+    made = connect().send("POST", "tokens", wanted, dry_run=dry_run)
     if as_json:
         return print_json(made)
     say(made["token"] or f"This would make the {made['role']} token {name}.")
@@ -39,16 +39,11 @@ def list_tokens(as_json: JsonFlag = False) -> None:
 
     Example: ddcos token list
     """
-    tokens = connect().get("tokens")
-    if as_json:
-        return print_json(tokens)
-    print_table(
-        ["name", "role", "created", "state"],
-        (
-            [t["name"], t["role"], local_time(t["created"]), "suspended" if t["suspended"] else "enabled"]
-            for t in tokens
-        ),
-    )
+    print_listing(connect().get("tokens"), as_json, ["name", "role", "created", "state"], _row)
+
+
+def _row(t: dict[str, Any]) -> list[object]:
+    return [t["name"], t["role"], local_time(t["created"]), "suspended" if t["suspended"] else "enabled"]
 
 
 @token.command()
@@ -57,7 +52,7 @@ def revoke(name: _Name, dry_run: DryRunFlag = False, as_json: JsonFlag = False) 
 
     Example: ddcos token revoke slurm
     """
-    revoked = connect().request("DELETE", f"tokens/{name}", query={"dry_run": dry_run}).json()
+    revoked = connect().send("DELETE", f"tokens/{name}", dry_run=dry_run)
     if as_json:
         return print_json(revoked)
     say(f"This would revoke {name}." if dry_run else f"Revoked {name}.")
@@ -69,7 +64,7 @@ def enable(name: _Name, dry_run: DryRunFlag = False, as_json: JsonFlag = False) 
 
     Example: ddcos token enable slurm
     """
-    enabled = connect().request("POST", f"tokens/{name}/enable", query={"dry_run": dry_run}).json()
+    enabled = connect().send("POST", f"tokens/{name}/enable", dry_run=dry_run)
     if as_json:
         return print_json(enabled)
     say(f"This would enable {name}." if dry_run else f"Enabled {name}.")

@@ -102,8 +102,7 @@ def approve(
         box = next((row["replaces"] for row in rows if (row["serial"] or "").upper() == serial.upper()), None)
         if box is None:
             raise Refused(f"no cabling shows where {serial} is; name the box: ddcos ztp approve {serial} BOX")
-    query = {"ahead": ahead, "dry_run": dry_run}
-    result = api.request("POST", "ztp/approve", json={"serial": serial, "name": box}, query=query).json()
+    result = api.send("POST", "ztp/approve", {"serial": serial, "name": box}, ahead=ahead, dry_run=dry_run)
     verb = "would be" if dry_run else "is"
     print_json(result) if as_json else say(f"Serial {serial} {verb} approved as {box}.")
 

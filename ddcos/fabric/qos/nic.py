@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ddcos.fabric.qos.classes import CNP_DSCP, ClassSpec, QosSpec
@@ -10,7 +11,8 @@ from ddcos.packets.ip import ECT, NOT_ECT
 from ddcos.packets.pfc import PRIORITIES
 
 
-class ClassSettings(NamedTuple):
+@dataclass(frozen=True)
+class HostClass:
     name: str
     priority: int
     dscp: int
@@ -25,7 +27,7 @@ class ClassSettings(NamedTuple):
 class HostSettings(NamedTuple):
     commands: tuple[str, ...]
     """Shell commands for an NVIDIA ConnectX NIC, to run as root."""
-    classes: tuple[ClassSettings, ...]
+    classes: tuple[HostClass, ...]
     notes: tuple[str, ...]
 
     def comments(self) -> list[str]:
@@ -87,7 +89,7 @@ def _remapped(spec: QosSpec) -> dict[int, int]:
     return {dscp: index for dscp, index in sorted((unlisted | listed).items()) if dscp // 8 != index}
 
 
-def _class_settings(each: ClassSpec, spec: QosSpec) -> ClassSettings:
+def _class_settings(each: ClassSpec, spec: QosSpec) -> HostClass:
     taken = {dscp for other in spec.classes for dscp in other.dscp}
     dscp = each.dscp[0] if each.dscp else min(set(range(64)) - taken, default=0)
     tos = dscp * 4 + (ECT if each.ecn else NOT_ECT)
@@ -98,4 +100,4 @@ def _class_settings(each: ClassSpec, spec: QosSpec) -> ClassSettings:
         "NVSHMEM_IB_SL": each.index,
     }
     environment = {name: str(value) for name, value in variables.items()} if each.lossless else {}
-    return ClassSettings(each.name, each.index, dscp, tos, each.lossless, each.ecn, environment)
+    return HostClass(each.name, each.index, dscp, tos, each.lossless, each.ecn, environment)
