@@ -54,7 +54,7 @@ class PingMesh:
             await asyncio.gather(*map(self._probe, pairs))
             if self._unexplained_since:
                 monitoring = monitoring or Monitoring(world, self._pace)
-                self._judge(await monitoring.alarms(), calm)
+                await self._judge(await monitoring.alarms(), calm)
             if not self._unexplained_since:
                 monitoring = None
 
@@ -75,7 +75,7 @@ class PingMesh:
         else:
             self._unexplained_since.pop(pair, None)
 
-    def _judge(self, alarms: list[Alarm], calm: bool) -> None:
+    async def _judge(self, alarms: list[Alarm], calm: bool) -> None:
         now_s = self._world.now
         for pair, since_s in list(self._unexplained_since.items()):
             if self._awaits_audit(pair) or any(self._bears_on(alarm, pair) for alarm in alarms):
@@ -83,6 +83,9 @@ class PingMesh:
                 if calm:
                     del self._unexplained_since[pair]  # until its next turn
             elif now_s - since_s > self.limit_s:
+                if await self._world.answers_late(*pair, _BURST):
+                    del self._unexplained_since[pair]
+                    continue
                 text = f"pings from {pair[0]} to {pair[1]} were lost from {since_s:.1f} s to {now_s:.1f} s"
                 self.violations.append(Violation(Invariant.ALARMED, f"{text}, with no alarm on their way"))
 

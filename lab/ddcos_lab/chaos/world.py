@@ -29,6 +29,8 @@ from ddcos_lab.hardware.hosts.ping import Exits, ping
 KEYS = ((1, b"the key of a simulated fabric..."),)
 _POLL_S = 0.05
 _ANSWER_S = 0.01
+_LATE_ANSWER_S = 2.0
+"""Longer than the credit watchdog lets a request and its reply wait."""
 
 
 class NeverSettles(AssertionError):
@@ -143,12 +145,23 @@ class ChaosFabric:
         return await self.reconfigure(end.box, ports=ports)
 
     async def ping(self, source: Endpoint, destination: Endpoint, count: int, gap_s: float = 0.0) -> int:
-        """How many are answered, and by that host: a border router answers for any address."""
+        """How many are answered in time."""
+        return len(await self._round_trips_s(source, destination, count, gap_s, _ANSWER_S))
+
+    async def answers_late(self, source: Endpoint, destination: Endpoint, count: int) -> bool:
+        """Whether pings wait for delayed credits, so that `ping` misses them though none is lost."""
+        times_s = await self._round_trips_s(source, destination, count, 0.0, _LATE_ANSWER_S)
+        return len(times_s) == count and max(times_s) > _ANSWER_S
+
+    async def _round_trips_s(
+        self, source: Endpoint, destination: Endpoint, count: int, gap_s: float, timeout_s: float
+    ) -> tuple[float, ...]:
+        """Of those answered by that host: a border router answers for any address."""
         sender, receiver = self.rack.host(source), self.rack.host(destination)
         versions = sender.config.addresses.keys() & receiver.config.addresses.keys()
         address, size = receiver.address(min(versions)), self.hosts.ping_bytes(source, destination)
         exits = Exits([receiver.wire], receiver.wire)
-        return (await ping(sender, address, count, size, 0, gap_s, _ANSWER_S, exits)).received
+        return (await ping(sender, address, count, size, 0, gap_s, timeout_s, exits)).round_trips_s
 
     def sprays(self, box: str, ncp: str) -> set[int]:
         links = self.rack.chips[box].reachability().get(self.fabric.boxes[ncp].switch_id, 0)

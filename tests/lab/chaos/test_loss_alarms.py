@@ -1,11 +1,13 @@
 """Losses between sound hosts that a drain elsewhere once hid from the controller."""
 
 import asyncio
+from contextlib import suppress
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.sdk.tables import Table, Write
 from ddcos_controller.telemetry.collector import pace_for
 from ddcos_lab.chaos.monitoring import Monitoring
+from ddcos_lab.chaos.ping_mesh import PingMesh
 from tests.lab.chaos.scenario import LONG_S, links, scenario
 
 
@@ -52,3 +54,18 @@ async def test_a_drained_ncp_does_not_hide_loss_between_two_others(world):
     way_back = Write(Table.REACHABILITY, world.fabric.boxes["ncp-1-1"].switch_id, None)
     world.rack.chips["ncp-1-2"].corrupt(way_back)
     assert await loss_alarms(world, "ncp-1-1", "ncp-1-2")
+
+
+@scenario(modes=["programmed"])
+async def test_pings_that_wait_for_late_credits_are_not_taken_for_lost(world):
+    pair = Endpoint("ncp-1-1", "eth1"), Endpoint("ncp-1-2", "eth1")
+    assert not await world.answers_late(*pair, 4)
+    world.rack.interference = lambda kind, *_: [0.05 if kind == "credit" else 0]
+    await asyncio.sleep(1)
+    mesh = PingMesh(world)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(mesh.watch(), 2 * mesh.limit_s)
+    assert (await world.ping(*pair, 4), mesh.violations) == (0, [])
+    world.rack.interference = lambda kind, *_: [] if kind == "credit" else [0]
+    await asyncio.sleep(1)
+    assert not await world.answers_late(*pair, 4)
