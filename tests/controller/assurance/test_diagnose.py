@@ -32,6 +32,8 @@ async def test_fabric_with_plain_traffic_is_clean(lab):
     assert diagnosis.clean and diagnosis.findings == []
     forgotten = await lab.diagnose(since_s=time.time() - 9 * 86_400, until_s=time.time() - 8 * 86_400)
     assert not forgotten.clean and "no telemetry" in forgotten.notes[0]
+    moment_s = time.time() - 8 * 86_400
+    assert (await lab.diagnose(since_s=moment_s, until_s=moment_s)).verdict == "unknown"
 
 
 async def test_incast_is_named_for_those_it_touched(lab):

@@ -87,7 +87,7 @@ async def diagnose(
         raise BadInput(
             "the window ends before it begins; --since must be earlier than --until, and in the past"
         )
-    since_s = min(since_s, end_s)
+    since_s = min(since_s, end_s - 0.001)  # an empty window has no gaps, so it would pass for watched
     samples, active = telemetry.samples(), list(map(copy, telemetry.history.active.values()))
     recorded_s = telemetry.clock.now()
 
