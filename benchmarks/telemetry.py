@@ -22,8 +22,8 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.path import parse_path
 from ddcos.gnmi.stubs import gnmi_pb2
 from ddcos.security.pki import Authority
+from ddcos.views.state import LINK_COUNTERS
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.state import LINK_COUNTERS
 
 BOXES = 136
 SAMPLES = 40

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Annotated, Any
 
 import typer
@@ -83,3 +84,7 @@ def progress() -> Iterator[Report]:
         yield lambda text, done, total: bar.update(
             task, description=printable(text), completed=done, total=total or None
         )
+
+
+def local_time(text: str) -> str:
+    return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M:%S}"

@@ -17,13 +17,13 @@ from ddcos.fabric.loader import parse_fabric
 from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.catalogue import find_platform
+from ddcos.views.reading import read_states
+from ddcos.views.state import IDENTITY, LINKS, PORTS
 from ddcos_controller.api.access import This, router
 from ddcos_controller.assurance.cable_lists import check_list
 from ddcos_controller.assurance.cabling import CableCheck
 from ddcos_controller.intent.revisions import NO_INTENT
 from ddcos_controller.replica import Replica
-from ddcos_controller.telemetry.reading import read_states
-from ddcos_controller.telemetry.state import IDENTITY, LINKS, PORTS
 
 routes = router("cables")
 

@@ -8,13 +8,14 @@ from fastapi import Depends, Query
 from ddcos.base.durations import parse_since
 from ddcos.base.wording import quoted
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH, expand
+from ddcos.views import boxes, ports, rows, tables
+from ddcos.views.narrowing import RowFilter
+from ddcos.views.rows import Shown
+from ddcos.views.source import Source
 from ddcos_controller.api.access import Tel, router
 from ddcos_controller.assurance.selection import known_names
-from ddcos_controller.assurance.show import boxes, ports, rows, tables
-from ddcos_controller.assurance.show.narrowing import RowFilter
-from ddcos_controller.assurance.show.rows import Shown
-from ddcos_controller.assurance.show.source import Source
 from ddcos_controller.assurance.status import alarm_row
+from ddcos_controller.assurance.watched_boxes import watched_boxes
 from ddcos_controller.errors import NotFound
 
 routes = router("show")
@@ -46,7 +47,7 @@ _Boxes = Annotated[Source, Depends(_source)]
 
 @routes.get("/show/boxes")
 async def show_boxes(telemetry: Tel, source: _Boxes) -> Shown[rows.BoxRow]:
-    return boxes.watched_boxes(telemetry.view, None if source.whole_fabric else source.names)
+    return watched_boxes(telemetry.view, None if source.whole_fabric else source.names)
 
 
 @routes.get("/show/alarms")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
-from ddcos_controller.assurance.graph import Graph, Sprays, by_links
+from ddcos.views.graph import Graph, Sprays, by_links
 
 _Rates = NDArray[np.float64]
 

@@ -7,9 +7,9 @@ from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.places import HostName
 from ddcos.fabric.plan.planner import Fabric
+from ddcos.views.reading import Answers
+from ddcos.views.state import BoxState
 from ddcos_controller.assurance.cabling import CableCheck, CableFinding, check_cables
-from ddcos_controller.telemetry.reading import Answers
-from ddcos_controller.telemetry.state import BoxState
 
 
 def check_list(plan: Fabric, wanted: CableList, read: Answers[BoxState]) -> CableCheck:

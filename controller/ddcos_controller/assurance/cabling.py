@@ -10,10 +10,10 @@ from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.cabling.repair import Pair, Plugs, RepairStep, repair
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, HostMap, LldpCheck, LldpMatch, speaker_name
+from ddcos.views.lldp import UNSURE_OF_NIC, HostMap, LldpCheck, LldpMatch, speaker_name
+from ddcos.views.reading import Answers
+from ddcos.views.state import BoxState
 from ddcos_controller.telemetry.plugs import fabric_ends, fabric_plugs, host_plugs, shared_port
-from ddcos_controller.telemetry.reading import Answers
-from ddcos_controller.telemetry.state import BoxState
 
 
 class CableFinding(BaseModel):

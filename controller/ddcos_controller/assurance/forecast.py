@@ -9,7 +9,7 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.balancing import grant
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import LinkSet
-from ddcos_controller.assurance.graph import Graph, Sprays
+from ddcos.views.graph import Graph, Sprays
 
 if TYPE_CHECKING:
     from ddcos_controller.assurance.bandwidth import NcpPair

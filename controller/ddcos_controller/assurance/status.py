@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.base.durations import date
 from ddcos.platform.ids import Role
-from ddcos_controller.assurance.show.rows import AlarmRow
+from ddcos.views.rows import AlarmRow
 from ddcos_controller.rollout.outcome import RolloutStatus
 from ddcos_controller.telemetry.history import AlarmRecord
 from ddcos_controller.telemetry.hosts import PortState

@@ -12,11 +12,11 @@ from ddcos.packets.ip import version_of
 from ddcos.platform.ids import Role
 from ddcos.sdk.forwarding import NextHop, Rib
 from ddcos.sdk.tables import HostPort, Neighbor, SystemPort, TrafficClass
-from ddcos_controller.assurance.graph import Graph, link_names, sprays_in_use
-from ddcos_controller.assurance.readback import ChipDump, read_chips
+from ddcos.views.graph import Graph, link_names, sprays_in_use
+from ddcos.views.readback import ChipDump, read_chips
+from ddcos.views.reading import Connect, read_states
+from ddcos.views.state import ALARMS, EGRESS_VOQS, PORTS, BoxState, PortReading, VoqReading
 from ddcos_controller.inventory import in_order
-from ddcos_controller.telemetry.reading import Connect, read_states
-from ddcos_controller.telemetry.state import ALARMS, EGRESS_VOQS, PORTS, BoxState, PortReading, VoqReading
 
 MAX_LINKS_CROSSED = 4
 

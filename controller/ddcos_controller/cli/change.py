@@ -7,14 +7,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_listing, say
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, local_time, print_json, print_listing, say
 from ddcos.sheets import read_file
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import (
     AllowUnreachableFlag,
     ConfirmOption,
     OverwriteFlag,
-    local_time,
     names_or_count,
     print_outcome,
 )

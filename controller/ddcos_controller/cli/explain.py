@@ -6,9 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ddcos.base.wording import counted, natural, ranges
-from ddcos.cli.terminal import JsonFlag, print_json, printable, say
+from ddcos.cli.terminal import JsonFlag, local_time, print_json, printable, say
 from ddcos_controller.cli.client import connect
-from ddcos_controller.cli.outcome import local_time
 
 _TOLD_IN_FULL = 3
 _DROPS_TOLD = 8

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from ddcos.base.errors import BadInput
 from ddcos.labfolder import running_inventory
-from ddcos_controller.assurance.show.direct import Login
+from ddcos_controller.assurance.direct import Login
 from ddcos_controller.cli.secrets import read_secret
 
 GNMI_PORT = 9339

@@ -28,10 +28,6 @@ _SMALL_EDITS = {
 }
 
 
-def local_time(text: str) -> str:
-    return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M:%S}"
-
-
 def deadline(text: str) -> str:
     """With its zone, since others may give the same moment in UTC."""
     return f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M:%S %Z}"

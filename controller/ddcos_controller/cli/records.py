@@ -4,9 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from ddcos.cli.terminal import JsonFlag, print_json, print_listing, print_table, say
+from ddcos.cli.terminal import JsonFlag, local_time, print_json, print_listing, print_table, say
 from ddcos_controller.cli.client import connect
-from ddcos_controller.cli.outcome import local_time
 
 
 def print_drift(

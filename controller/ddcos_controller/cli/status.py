@@ -5,6 +5,7 @@ from typing import Any
 
 from ddcos.base.wording import counted, some
 from ddcos.cli.terminal import JsonFlag, print_json, print_table, printable, say
+from ddcos.views.columns import alarm_text
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import deadline
 
@@ -32,14 +33,6 @@ def status(as_json: JsonFlag = False) -> None:
         )
     if len(alarms) > _ALARMS_SHOWN:
         say(f"... and {len(alarms) - _ALARMS_SHOWN:,} more; 'ddcos show alarms' lists them all")
-
-
-def alarm_text(alarm: dict[str, Any]) -> str:
-    return (
-        f"{alarm['text']} (as last seen; nothing newer is known of {alarm['under']})"
-        if alarm["under"]
-        else str(alarm["text"])
-    )
 
 
 def _port(port: dict[str, Any]) -> str:

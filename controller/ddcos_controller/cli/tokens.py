@@ -4,9 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_listing, say
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, local_time, print_json, print_listing, say
 from ddcos_controller.cli.client import connect
-from ddcos_controller.cli.outcome import local_time
 
 token = Typer(help="Make, list, enable and revoke API tokens.\n\nExample: ddcos token create slurm --admin")
 

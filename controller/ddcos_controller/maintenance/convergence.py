@@ -14,13 +14,12 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
 from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import FabricLink, Table
+from ddcos.views.graph import Graph, link_names
+from ddcos.views.reading import Connect, ask, read_state, read_states
+from ddcos.views.state import ALARMS, IDENTITY, LINKS, UP, BoxState, LinkReading
 from ddcos_controller.assurance.forecast import expected_sprays
-from ddcos_controller.assurance.graph import Graph, link_names
 from ddcos_controller.telemetry.collector import StreamState
-from ddcos_controller.telemetry.reading import Connect, ask, read_state, read_states
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, BoxState, LinkReading
-from ddcos_controller.telemetry.view import UP
 
 _POLL_S = 0.2
 _SLOWEST_POLL_S = 2.0

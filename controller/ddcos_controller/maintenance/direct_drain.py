@@ -9,12 +9,11 @@ from ddcos.base.wording import natural, ranges, some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
-from ddcos_controller.assurance.graph import TIER
-from ddcos_controller.assurance.show.direct import TIMEOUT_S, Login
+from ddcos.views.graph import TIER
+from ddcos.views.reading import read_state
+from ddcos.views.state import IDENTITY, LINKS, UP, LinkReading
+from ddcos_controller.assurance.direct import TIMEOUT_S, Login
 from ddcos_controller.maintenance.convergence import drained_leaf, still_carrying, until_none
-from ddcos_controller.telemetry.reading import read_state
-from ddcos_controller.telemetry.state import IDENTITY, LINKS, LinkReading
-from ddcos_controller.telemetry.view import UP
 
 _FLOOR = "/ddcos-fabric:fabric/min-capacity"
 _DEFAULT_FLOOR = 0.5

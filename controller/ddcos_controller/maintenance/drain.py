@@ -11,6 +11,7 @@ from ddcos.base.wording import counted, some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
+from ddcos.views.reading import ask
 from ddcos_controller.access.audit import Audit
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.assurance.forecast import Forecast, forecast
@@ -31,7 +32,6 @@ from ddcos_controller.maintenance.convergence import (
 from ddcos_controller.rollout.changes import ChangeQueue
 from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.telemetry.reading import ask
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.view import FabricView
 

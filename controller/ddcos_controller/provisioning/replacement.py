@@ -10,9 +10,10 @@ from pydantic import BaseModel, Field
 
 from ddcos.base.errors import DdcosError, Refused
 from ddcos.platform.ids import Role
+from ddcos.views.graph import Graph
+from ddcos.views.state import UP
 from ddcos.ztp.serials import serial_key
 from ddcos_controller.access.audit import audited
-from ddcos_controller.assurance.graph import Graph
 from ddcos_controller.cluster.jobs import Jobs, RunningJob
 from ddcos_controller.errors import Unavailable
 from ddcos_controller.intent.revisions import Revisions
@@ -28,7 +29,7 @@ from ddcos_controller.rollout.outcome import Options
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.store.watch_cache import WatchCache
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.view import UP, FabricView
+from ddcos_controller.telemetry.view import FabricView
 
 _DRAIN_WAIT_S = 15
 _ASK_WAIT_S = 15

@@ -13,6 +13,7 @@ from ddcos.config import diff, get
 from ddcos.gnmi.client import GnmiClient
 from ddcos.security.user_config import USERS, user_entry
 from ddcos.security.users import User
+from ddcos.views.reading import Answers, Connect, ask, bare
 from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.cluster.jobs import Jobs, RunningJob
@@ -25,7 +26,6 @@ from ddcos_controller.provisioning.settings import LOGIN
 from ddcos_controller.rollout.boxes import BoxOps, on_each
 from ddcos_controller.rollout.transaction import Rollouts
 from ddcos_controller.store import Store
-from ddcos_controller.telemetry.reading import Answers, Connect, ask, bare
 
 MAX_USERS = 64
 _OWED = f"{SITE}owed-users"

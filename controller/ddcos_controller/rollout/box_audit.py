@@ -15,6 +15,7 @@ import msgspec
 from ddcos.base.backoff import Backoff
 from ddcos.gnmi.client import Mode, Subscription
 from ddcos.gnmi.errors import GnmiError
+from ddcos.views.reading import bare
 from ddcos_controller.access.audit import AuditEntry
 from ddcos_controller.cluster.leadership import stored_epoch
 from ddcos_controller.inventory import Inventory
@@ -23,7 +24,6 @@ from ddcos_controller.southbound.connections import Southbound, closing_as_error
 from ddcos_controller.southbound.driver import BoxError, Unreachable
 from ddcos_controller.store.base import batches
 from ddcos_controller.store.watch_cache import WatchCache
-from ddcos_controller.telemetry.reading import bare
 
 CURSORS = "box-audit/"
 _LOG = "/ddcos-system:audit"

@@ -14,6 +14,7 @@ from ddcos.base.errors import Refused
 from ddcos.base.instants import Instant
 from ddcos.fabric.design.summary import warnings
 from ddcos.fabric.plan.planner import Fabric
+from ddcos.views.reading import Connect
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.cluster.jobs import Job, Jobs, RunningJob
 from ddcos_controller.errors import Stale
@@ -37,7 +38,6 @@ from ddcos_controller.rollout.preview import preview
 from ddcos_controller.rollout.proposals import ChangeOrder, Guard, Proposal, Proposals
 from ddcos_controller.rollout.transaction import INTERRUPTED, Rollouts
 from ddcos_controller.store.watch_cache import WatchCache
-from ddcos_controller.telemetry.reading import Connect
 
 Edit = Callable[[Revision], Edited | Document | Awaitable[Edited | Document]]
 

@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field
 
 from ddcos.cli.terminal import Report
 from ddcos.security.users import User
+from ddcos.views.reading import Connect, read_states
+from ddcos.views.state import ALARMS
 from ddcos_controller.intent.revisions import Keys, Revision
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.rollout.boxes import BoxOps, on_each
@@ -15,8 +17,6 @@ from ddcos_controller.rollout.managed import FABRIC, left_alone
 from ddcos_controller.rollout.wording import path_text, value_text
 from ddcos_controller.southbound.connections import Southbound
 from ddcos_controller.southbound.driver import BoxError
-from ddcos_controller.telemetry.reading import Connect, read_states
-from ddcos_controller.telemetry.state import ALARMS
 
 _ABANDONED = "candidate-abandoned"
 

@@ -8,11 +8,10 @@ from ddcos.base.wording import counted, routing_table, some
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.routing import route_tables
 from ddcos.gnmi.client import GnmiClient
+from ddcos.views.reading import Connect, ask, bare, read_states
+from ddcos.views.state import PORTS, UP
 from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.telemetry.reading import Connect, ask, bare, read_states
-from ddcos_controller.telemetry.state import PORTS
-from ddcos_controller.telemetry.view import UP
 
 _Member = tuple[str, str, str]
 """A tenant, and the box and name of one of its ports."""

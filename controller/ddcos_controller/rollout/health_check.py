@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
+from ddcos.views.reading import Answers, read_states
+from ddcos.views.state import ALARMS, LINKS, UP, BoxState
 from ddcos_controller.rollout.health import Check, TrialCommit
-from ddcos_controller.telemetry.reading import Answers, read_states
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.state import ALARMS, LINKS, BoxState
-from ddcos_controller.telemetry.view import UP
 
 STREAM_PATIENCE_S = 2.0
 BOX_FAILURES = frozenset({"table-full", "write-failed", "chip-lost", "agent-failed"})

@@ -8,11 +8,11 @@ from itertools import chain
 from ddcos.base.wording import some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.topology import PlannedCable
+from ddcos.views.state import UP, BoxAlarm
 from ddcos_controller.telemetry.collector import StreamState
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.plugs import fabric_plugs, tangles
-from ddcos_controller.telemetry.state import BoxAlarm
-from ddcos_controller.telemetry.view import UP, FabricView, cable_of
+from ddcos_controller.telemetry.view import FabricView, cable_of
 
 BOX_DOWN = "box-down"
 BOX_UNREACHABLE = "box-unreachable"

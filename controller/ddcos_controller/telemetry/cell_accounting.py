@@ -16,7 +16,7 @@ from operator import lt
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.platform.ids import Role
-from ddcos_controller.telemetry.state import BoxState, LinkCounts
+from ddcos.views.state import BoxState, LinkCounts
 from ddcos_controller.telemetry.view import FabricView, cable_of
 
 KEPT_LAGS = 6

@@ -13,8 +13,8 @@ from ddcos.base.backoff import Backoff
 from ddcos.base.errors import DdcosError
 from ddcos.gnmi.client import GnmiClient, Mode, Subscription
 from ddcos.platform.ids import Role
-from ddcos_controller.telemetry import state as paths
-from ddcos_controller.telemetry.state import BoxState
+from ddcos.views import state as paths
+from ddcos.views.state import BoxState
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 from collections.abc import Container
 from dataclasses import dataclass, field
 
+from ddcos.views.state import UP, BoxState
 from ddcos_controller.telemetry.collector import SampleRate, Watched
-from ddcos_controller.telemetry.state import BoxState
 from ddcos_controller.telemetry.symptoms import Metric, Sample, Symptom, Window, sample, symptoms
-from ddcos_controller.telemetry.view import UP, FabricView
+from ddcos_controller.telemetry.view import FabricView
 
 LINK_UP_BURST_S = 5.0
 """Errors are normal while a link comes up."""

@@ -13,12 +13,12 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.places import HostName
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
+from ddcos.views.lldp import HostMap, LldpCheck, LldpMatch, heard_name, server_of, speaker_name
+from ddcos.views.state import UP, BoxState, LldpNeighbor, PortReading
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN, Alarm
 from ddcos_controller.telemetry.host_list import host_list
-from ddcos_controller.telemetry.lldp import HostMap, LldpCheck, LldpMatch, heard_name, server_of, speaker_name
 from ddcos_controller.telemetry.plugs import host_plugs, shared_port, tangles
-from ddcos_controller.telemetry.state import BoxState, LldpNeighbor, PortReading
-from ddcos_controller.telemetry.view import UP, FabricView
+from ddcos_controller.telemetry.view import FabricView
 
 PORT_SHUT = "port-shut"
 """Not an alarm: it is kept in the history only, for `diagnose`."""

@@ -13,11 +13,12 @@ from ddcos.base.wording import natural, some
 from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.platform.ids import Role
 from ddcos.sdk.drops import Stage, drop_reason
+from ddcos.views.state import UP
 from ddcos_controller.telemetry.alarms import LINK_ERRORS, PACKET_LOSS, Alarm
 from ddcos_controller.telemetry.cell_accounting import CellAccounting
 from ddcos_controller.telemetry.collector import SampleRate, Watched
 from ddcos_controller.telemetry.symptoms import Metric, Window
-from ddcos_controller.telemetry.view import UP, FabricView
+from ddcos_controller.telemetry.view import FabricView
 
 EXCUSED_SAMPLES = 3
 """Traffic in flight is lost when a link or a port goes. Loss that outlasts so many samples is not that."""

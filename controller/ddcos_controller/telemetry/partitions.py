@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from ddcos.base.wording import natural, some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import Role
+from ddcos.views.state import UNKNOWN, BoxState
 from ddcos_controller.telemetry.alarms import PACKET_LOSS, Alarm
 from ddcos_controller.telemetry.collector import SampleRate
-from ddcos_controller.telemetry.state import BoxState
 from ddcos_controller.telemetry.symptoms import Metric, Window
-from ddcos_controller.telemetry.view import UNKNOWN, FabricView
+from ddcos_controller.telemetry.view import FabricView
 
 PATIENCE_LAGS = 2
 """Links and records take a moment to come, and the boxes do not report at one time."""

@@ -8,8 +8,8 @@ from ddcos.base.wording import natural
 from ddcos.fabric.cabling.repair import Pair, Plugs, RepairStep, repair
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos_controller.telemetry.lldp import HostMap, LldpCheck, LldpMatch, server_of, speaker_name
-from ddcos_controller.telemetry.state import BoxState, LinkReading
+from ddcos.views.lldp import HostMap, LldpCheck, LldpMatch, server_of, speaker_name
+from ddcos.views.state import BoxState, LinkReading
 
 _STEPS_TOLD = 3
 

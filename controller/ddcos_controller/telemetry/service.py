@@ -12,6 +12,7 @@ from prometheus_client.core import Metric
 from ddcos.base.signals import Signal
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
+from ddcos.views.state import BoxState
 from ddcos_controller.telemetry.alarms import DRAINED, STORE_FAILING, Alarm
 from ddcos_controller.telemetry.assessor import Assessor
 from ddcos_controller.telemetry.clock import HistoryClock
@@ -19,7 +20,6 @@ from ddcos_controller.telemetry.collector import Collector, Watched
 from ddcos_controller.telemetry.history import AlarmRecord, History
 from ddcos_controller.telemetry.host_groups import group_ports
 from ddcos_controller.telemetry.hosts import PORT_SHUT, HostWatch
-from ddcos_controller.telemetry.state import BoxState
 from ddcos_controller.telemetry.symptoms import Sample, Window, sample
 from ddcos_controller.telemetry.view import FabricView, Wiring
 

@@ -10,7 +10,7 @@ import msgspec
 from ddcos.fabric.qos.headroom import bytes_in
 from ddcos.fabric.qos.lossless import CREDIT_LOOP_US
 from ddcos.sdk.drops import Stage, drop_reason
-from ddcos_controller.telemetry.state import BoxState
+from ddcos.views.state import BoxState
 
 REPORTED_VOQS = 16
 """An NCP streams only so many, its deepest."""

@@ -7,14 +7,10 @@ from functools import cached_property, lru_cache
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.topology import PlannedCable, Topology
+from ddcos.views.lldp import heard_name
+from ddcos.views.state import UNKNOWN, UP, BoxState, LinkReading
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry.collector import StreamState, Watched
-from ddcos_controller.telemetry.lldp import heard_name
-from ddcos_controller.telemetry.state import BoxState, LinkReading
-
-UP = "up"
-UNKNOWN = "unknown"
-"""The state of a cable of which neither end is live."""
 
 _TIER = {"ncp": 0, "ncf": 1, "spi": 2}
 

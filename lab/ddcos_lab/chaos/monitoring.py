@@ -6,14 +6,8 @@ from typing import TYPE_CHECKING
 from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.sdk.counters import Counters
-from ddcos_agent.core.views import LinkView
-from ddcos_agent.loop import Agent
-from ddcos_agent.northbound.state.chip import usage
-from ddcos_controller.telemetry.alarms import DRAINED, Alarm
-from ddcos_controller.telemetry.assessor import Assessor
-from ddcos_controller.telemetry.collector import SampleRate, StreamState, Watched
-from ddcos_controller.telemetry.hosts import PORT_SHUT
-from ddcos_controller.telemetry.state import (
+from ddcos.views.state import (
+    UP,
     BoxAlarm,
     BoxState,
     DropCounter,
@@ -22,7 +16,14 @@ from ddcos_controller.telemetry.state import (
     PortReading,
     TableReading,
 )
-from ddcos_controller.telemetry.view import UP, FabricView, Wiring
+from ddcos_agent.core.views import LinkView
+from ddcos_agent.loop import Agent
+from ddcos_agent.northbound.state.chip import usage
+from ddcos_controller.telemetry.alarms import DRAINED, Alarm
+from ddcos_controller.telemetry.assessor import Assessor
+from ddcos_controller.telemetry.collector import SampleRate, StreamState, Watched
+from ddcos_controller.telemetry.hosts import PORT_SHUT
+from ddcos_controller.telemetry.view import FabricView, Wiring
 
 if TYPE_CHECKING:
     from ddcos_lab.chaos.world import ChaosFabric

@@ -5,8 +5,8 @@ import pytest
 
 from ddcos.base.masks import members
 from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.views.graph import Graph
 from ddcos_controller.assurance.bandwidth import worst_pair
-from ddcos_controller.assurance.graph import Graph
 from tests.agent.running import example
 
 

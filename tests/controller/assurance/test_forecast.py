@@ -7,8 +7,8 @@ import pytest
 
 from ddcos.base.errors import Refused
 from ddcos.fabric.loader import parse_fabric
+from ddcos.views.graph import Graph
 from ddcos_controller.assurance.forecast import expected_sprays, forecast
-from ddcos_controller.assurance.graph import Graph
 from ddcos_controller.maintenance.convergence import Survey
 from ddcos_controller.maintenance.restart.order import plan_waves, restart_order
 from ddcos_lab import virtual_time

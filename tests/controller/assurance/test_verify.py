@@ -7,7 +7,7 @@ from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.destinations import find_pairs
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.sdk.tables import BlockKey, FabricLink, Route, Table, Write
-from ddcos_controller.assurance.show import tables
+from ddcos.views import tables
 from ddcos_controller.assurance.trace import trace
 from tests.agent.northbound.documents import interface
 from tests.agent.running import example

@@ -5,9 +5,9 @@ import contextlib
 import time
 
 from ddcos.gnmi.client import GnmiClient
+from ddcos.views.source import Source
 from ddcos_controller.assurance.diagnose import diagnose
 from ddcos_controller.assurance.diagnose.scope import find_scope
-from ddcos_controller.assurance.show.source import Source
 from ddcos_controller.assurance.verify import verify
 from ddcos_controller.telemetry.service import Telemetry
 from ddcos_lab.hardware import Rack

@@ -1,6 +1,6 @@
 import asyncio
 
-from ddcos_controller.assurance.show import ports
+from ddcos.views import ports
 from ddcos_controller.intent.revisions import Revision
 from ddcos_controller.rollout.health import TrialCommit
 from ddcos_controller.rollout.health_check import begin_check

@@ -1,7 +1,7 @@
+from ddcos.views.state import BoxState
 from ddcos_controller.telemetry import history
 from ddcos_controller.telemetry.alarms import Alarm
 from ddcos_controller.telemetry.history import History, Suppression
-from ddcos_controller.telemetry.state import BoxState
 from ddcos_controller.telemetry.symptoms import Metric, Sample, Symptom, Window, sample, symptoms
 
 

@@ -6,10 +6,10 @@ import pytest
 from ddcos.fabric.intent.selectors import Endpoint, expand
 from ddcos.packets import ip
 from ddcos.packets.lldp import Lldpdu
+from ddcos.views.lldp import HostMap, LldpMatch
+from ddcos.views.state import LldpNeighbor
 from ddcos_controller.telemetry import hosts
 from ddcos_controller.telemetry.host_list import host_list
-from ddcos_controller.telemetry.lldp import HostMap, LldpMatch
-from ddcos_controller.telemetry.state import LldpNeighbor
 from tests.controller.running import plan
 from tests.controller.telemetry.servers import INTENT
 from tests.support import eventually

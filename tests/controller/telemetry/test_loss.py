@@ -5,10 +5,10 @@ import pytest
 
 from ddcos.packets import ip
 from ddcos.sdk.tables import BlockKey, Table, Write
+from ddcos.views.state import BoxState
 from ddcos_agent.core.l3 import punts
 from ddcos_controller.telemetry import collector
 from ddcos_controller.telemetry.cell_accounting import CellAccounting
-from ddcos_controller.telemetry.state import BoxState
 from tests.agent.running import TESTER
 from tests.controller.api.web.planned import planned_view
 from tests.controller.running import plan

@@ -16,20 +16,20 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
+from ddcos.views.boxes import read_hardware
+from ddcos.views.reading import ask, read_state
+from ddcos.views.state import DROPS, LINK_COUNTERS, PFC, PORT_TRAFFIC, VOQS
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.assurance.diagnose.causes import Causes
 from ddcos_controller.assurance.diagnose.drops import DropCount, account_for_drops, drop_doubts
 from ddcos_controller.assurance.diagnose.evidence import Evidence
 from ddcos_controller.assurance.diagnose.ports import find_port_faults, port_doubts
 from ddcos_controller.assurance.diagnose.scope import Scope
-from ddcos_controller.assurance.show.boxes import read_hardware
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry import alarms
 from ddcos_controller.telemetry.clock import STEP_S
 from ddcos_controller.telemetry.history import AlarmRecord, History
-from ddcos_controller.telemetry.reading import ask, read_state
 from ddcos_controller.telemetry.service import Telemetry
-from ddcos_controller.telemetry.state import DROPS, LINK_COUNTERS, PFC, PORT_TRAFFIC, VOQS
 from ddcos_controller.telemetry.symptoms import Window
 from ddcos_controller.telemetry.view import FabricView
 

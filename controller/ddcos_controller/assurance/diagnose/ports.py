@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from ddcos.base.wording import counted, some
+from ddcos.views.lldp import UNSURE_OF_NIC, LldpMatch
 from ddcos_controller.assurance.diagnose.cases import Cases, Cause
 from ddcos_controller.assurance.diagnose.evidence import Evidence, Total
 from ddcos_controller.assurance.diagnose.scope import Scope
 from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN, WRONG_TENANT
 from ddcos_controller.telemetry.hosts import PORT_SHUT, HostWatch, PortState
-from ddcos_controller.telemetry.lldp import UNSURE_OF_NIC, LldpMatch
 
 _ENABLE = "enable it with 'ddcos port set {0} enabled=true', or keep its host out of the job"
 _NOT_UP = {

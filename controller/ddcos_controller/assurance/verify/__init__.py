@@ -11,14 +11,14 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import Route, Table
-from ddcos_controller.assurance.graph import Graph
-from ddcos_controller.assurance.readback import ChipDump, read_chips
+from ddcos.views.graph import Graph
+from ddcos.views.readback import ChipDump, read_chips
+from ddcos.views.reading import Answers, Connect, ask, read_states
+from ddcos.views.state import ALARMS, PORTS, BoxState
 from ddcos_controller.assurance.verify.cells import link_faults, partitions, spray_faults
 from ddcos_controller.assurance.verify.coverage import UnprovedPort, dead_routes, port_notes, unproved_ports
 from ddcos_controller.assurance.verify.entries import EntryCheck, unplanned_routes
 from ddcos_controller.assurance.verify.findings import MAX_FINDINGS, Fault, Finding, merged
-from ddcos_controller.telemetry.reading import Answers, Connect, ask, read_states
-from ddcos_controller.telemetry.state import ALARMS, PORTS, BoxState
 
 ATTEMPTS = 4
 SETTLE_S = 0.7

@@ -12,8 +12,8 @@ from ddcos.base.wording import some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import LinkSet, Table
-from ddcos_controller.assurance.graph import Graph, is_open, link_names
-from ddcos_controller.assurance.readback import ChipDump
+from ddcos.views.graph import Graph, is_open, link_names
+from ddcos.views.readback import ChipDump
 from ddcos_controller.assurance.verify.findings import Fault
 
 

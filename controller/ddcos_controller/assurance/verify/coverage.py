@@ -11,8 +11,8 @@ from ddcos.base.wording import counted, ranges, some
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.packets.ip import version_of
-from ddcos_controller.assurance.readback import ChipDump
-from ddcos_controller.telemetry.state import BoxState
+from ddcos.views.readback import ChipDump
+from ddcos.views.state import BoxState
 
 _BOXES_NAMED = 16
 

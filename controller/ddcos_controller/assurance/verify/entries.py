@@ -11,8 +11,8 @@ from ddcos.fabric.qos import lossless
 from ddcos.platform.ids import Role
 from ddcos.sdk.forwarding import Rib
 from ddcos.sdk.tables import BLOCK_TABLES, Entry, Identity, Neighbor, Route, SystemPort, Table
-from ddcos_controller.assurance.graph import Sprays
-from ddcos_controller.assurance.readback import ChipDump, Host
+from ddcos.views.graph import Sprays
+from ddcos.views.readback import ChipDump, Host
 from ddcos_controller.assurance.verify import expected
 from ddcos_controller.assurance.verify.findings import Fault
 

@@ -8,11 +8,10 @@ from pydantic import BaseModel
 from ddcos.base.errors import Refused
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
+from ddcos.views.reading import Answers, Connect, ask, read_state
+from ddcos.views.state import ALARMS, IDENTITY, LINKS, PORTS, UP, BoxState, LinkReading
 from ddcos_controller.rollout.health_check import BOX_FAILURES
 from ddcos_controller.rollout.wording import as_selectors
-from ddcos_controller.telemetry.reading import Answers, Connect, ask, read_state
-from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, PORTS, BoxState, LinkReading
-from ddcos_controller.telemetry.view import UP
 
 _STARTED = "/ietf-system:system-state/clock/boot-datetime"
 _RUN_ID = "/ddcos-fabric:fabric-state/run-id"

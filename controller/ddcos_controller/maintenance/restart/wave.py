@@ -10,6 +10,7 @@ from ddcos.base.wording import some
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
+from ddcos.views.reading import ask
 from ddcos_controller.cluster.jobs import RunningJob
 from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.maintenance.convergence import (
@@ -30,7 +31,6 @@ from ddcos_controller.rollout.outcome import Options
 from ddcos_controller.rollout.wording import as_selectors
 from ddcos_controller.southbound.connections import Southbound
 from ddcos_controller.southbound.driver import BoxRefused, Unreachable
-from ddcos_controller.telemetry.reading import ask
 from ddcos_controller.telemetry.service import Telemetry
 
 _RESTART_AGENT = '<restart-agent xmlns="urn:ddcos:ddcos-system"/>'

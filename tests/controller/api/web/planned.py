@@ -2,8 +2,8 @@
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.loader import load_fabric
+from ddcos.views.state import BoxInfo, BoxState, LinkReading
 from ddcos_controller.telemetry.collector import StreamState, Watched
-from ddcos_controller.telemetry.state import BoxInfo, BoxState, LinkReading
 from ddcos_controller.telemetry.view import FabricView, Wiring
 from tests.support import EXAMPLES
 

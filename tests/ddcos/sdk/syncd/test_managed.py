@@ -7,8 +7,8 @@ import pytest
 
 from ddcos.base.errors import DdcosError
 from ddcos.sdk.syncd.backend import connect as connect_syncd
-from ddcos_controller.assurance.show import tables
-from ddcos_controller.assurance.show.source import Source
+from ddcos.views import tables
+from ddcos.views.source import Source
 from ddcos_controller.assurance.verify import verify
 from tests.agent.running import RunningBox, running_box
 from tests.ddcos.sdk.rigs import FABRIC

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.places import HostName
-from ddcos_controller.telemetry.state import LldpNeighbor
+from ddcos.views.state import LldpNeighbor
 
 UNSURE_OF_NIC = "its LLDP does not say which NIC it is; name the NICs as the server does"
 

@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 from ddcos.base.masks import members
 from ddcos.base.wording import ranges
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import FabricLink, LinkSet
-from ddcos_controller.assurance.readback import ChipDump, link_number
-from ddcos_controller.telemetry.view import FabricView
+from ddcos.views.readback import ChipDump, link_number
 
 Sprays = Mapping[str, Mapping[int, LinkSet]]
 """For each box, each destination NCP's switch id with the links that its cells are sprayed over."""
@@ -25,6 +26,14 @@ def link_names(links: LinkSet) -> str:
     return ranges(f"fab{link + 1}" for link in members(links))
 
 
+class Telemetry(Protocol):
+    @property
+    def outages(self) -> Collection[PlannedCable]: ...
+
+    @property
+    def peers(self) -> Mapping[str, Mapping[str, Endpoint]]: ...
+
+
 @dataclass(frozen=True)
 class Graph:
     plan: Fabric
@@ -32,7 +41,7 @@ class Graph:
     """For every planned box, each link in service with the box and link at its far end."""
 
     @classmethod
-    def from_view(cls, view: FabricView, plan: Fabric) -> "Graph":
+    def from_view(cls, view: Telemetry, plan: Fabric) -> "Graph":
         """By the telemetry in memory."""
         out = {end for cable in view.outages for end in cable}
         return cls(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from ddcos_controller.assurance.show import rows
-from ddcos_controller.assurance.show.rows import Row, Shown
+from ddcos.views import rows
+from ddcos.views.rows import Row, Shown
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from ddcos.base.errors import DdcosError
 from ddcos.gnmi.client import GnmiClient, Subscription
-from ddcos_controller.telemetry.state import BoxState
+from ddcos.views.state import BoxState
 
 AT_ONCE = 32
 """Boxes being read at one time, so that the replies of 648 are never held together."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
-from ddcos_controller.assurance.show.narrowing import NOTHING, RowFilter
-from ddcos_controller.assurance.show.rows import Row, Shown
-from ddcos_controller.telemetry.reading import Connect, ask
+from ddcos.views.narrowing import NOTHING, RowFilter
+from ddcos.views.reading import Connect, ask
+from ddcos.views.rows import Row, Shown
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,24 +7,24 @@ from typing import Any
 
 from ddcos.base.wording import natural
 from ddcos.gnmi.client import GnmiClient
-from ddcos_controller.assurance.readback import link_number
-from ddcos_controller.assurance.show.rows import LinkRow, PortRow, QosRow, Shown, Transition, VoqRow
-from ddcos_controller.assurance.show.source import Source
-from ddcos_controller.telemetry.lldp import heard_name
-from ddcos_controller.telemetry.reading import bare, read_state
-from ddcos_controller.telemetry.state import (
+from ddcos.views.lldp import heard_name
+from ddcos.views.readback import link_number
+from ddcos.views.reading import bare, read_state
+from ddcos.views.rows import LinkRow, PortRow, QosRow, Shown, Transition, VoqRow
+from ddcos.views.source import Source
+from ddcos.views.state import (
     ALARMS,
     EGRESS_VOQS,
     IDENTITY,
     PFC,
     PORT_TRAFFIC,
     PORTS,
+    UNKNOWN,
     USAGE,
     VOQS,
     BoxState,
     VoqReading,
 )
-from ddcos_controller.telemetry.view import UNKNOWN
 
 _FABRIC = "/ddcos-fabric:fabric-state"
 _THRESHOLDS = "/ddcos-qos:qos-state/thresholds/port[name={}]"

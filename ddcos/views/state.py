@@ -11,6 +11,10 @@ from ddcos.gnmi.batch import MAX_CACHED_PATHS, Batch
 from ddcos.gnmi.path import Path
 from ddcos.sdk.counters import ClassCounters
 
+UP = "up"
+UNKNOWN = "unknown"
+"""The state of a link or a port that nobody live can see."""
+
 IDENTITY = (
     "/ddcos-fabric:fabric-state/box",
     "/ddcos-fabric:fabric-state/role",

@@ -16,7 +16,7 @@ from ddcos.fabric.intent.selectors import Endpoint, expand
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, LinkSet, Table, Tables
-from ddcos_controller.telemetry.reading import Answers, Connect, ask, bare
+from ddcos.views.reading import Answers, Connect, ask, bare
 
 _TABLE = "/ddcos-chip:tables/table[name={}]"
 _OWN_TABLES = (Table.IDENTITY, Table.PORTS, Table.FABRIC_LINKS, Table.REACHABILITY)

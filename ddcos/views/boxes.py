@@ -1,22 +1,18 @@
 """Views of boxes and their hardware."""
 
-import time
-from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
-from ddcos.base.durations import date
 from ddcos.gnmi.client import GnmiClient
-from ddcos_controller.assurance.show.rows import BoxRow, SensorRow, Shown
-from ddcos_controller.assurance.show.source import Source
-from ddcos_controller.inventory import in_order
-from ddcos_controller.telemetry.reading import bare, read_states
-from ddcos_controller.telemetry.state import ALARMS, IDENTITY, LINKS, PORTS, BoxState
-from ddcos_controller.telemetry.view import UP, FabricView
+from ddcos.views.reading import bare, read_state, read_states
+from ddcos.views.rows import AlarmRow, BoxRow, SensorRow, Shown
+from ddcos.views.source import Source
+from ddcos.views.state import ALARMS, IDENTITY, LINKS, PORTS, UP, BoxState
 
 _UNITS = {"°C": "celsius", "W": "watts"}
 
 
-def _row(name: str, state: BoxState, live: bool, /, **more: Any) -> BoxRow:
+def box_row(name: str, state: BoxState, live: bool, /, **more: Any) -> BoxRow:
     about, ports = state.about, state.host_ports()
     links = [link for link in state.links.values() if link.expected_box]
     return BoxRow(
@@ -34,25 +30,11 @@ def _row(name: str, state: BoxState, live: bool, /, **more: Any) -> BoxRow:
     )
 
 
-def watched_boxes(view: FabricView, only: Sequence[str] | None) -> Shown[BoxRow]:
-    """From memory, so that a box that cannot be read has a row too."""
-    rows = []
-    for name in only or in_order({*view.names, *view.boxes}):
-        box = view.boxes.get(name)
-        if box is None:
-            rows.append(_row(name, BoxState(), False, state="absent", reason="it is not in the inventory"))
-        elif box.live:
-            rows.append(_row(name, box.state, box.state.sees_chip))
-        else:
-            heard = date(time.time() - box.silent_for_s) if box.heard_s else None
-            rows.append(_row(name, box.state, False, state="stale", reason=box.reason, heard=heard))
-    return Shown(items=rows)
-
-
 async def boxes(source: Source) -> Shown[BoxRow]:
     read = await read_states(source.connect, source.names, *IDENTITY, *LINKS, *PORTS, *ALARMS)
     return Shown(
-        items=[_row(name, state, state.sees_chip) for name, state in read.found.items()], missing=read.missing
+        items=[box_row(name, state, state.sees_chip) for name, state in read.found.items()],
+        missing=read.missing,
     )
 
 
@@ -79,3 +61,22 @@ async def read_hardware(name: str, client: GnmiClient) -> list[SensorRow]:
 
 async def hardware(source: Source) -> Shown[SensorRow]:
     return await source.rows(source.names, read_hardware)
+
+
+async def alarms(source: Source) -> Shown[AlarmRow]:
+    """The box's own; grouping them by root takes the other boxes' too."""
+
+    async def read(name: str, client: GnmiClient) -> list[AlarmRow]:
+        return [
+            AlarmRow(
+                kind=kind,
+                resource=resource,
+                text=alarm.text,
+                affects=[f"{alarm.far_box}:{alarm.far_port}"] if alarm.far_box else [],
+                grouped=0,
+                raised=datetime.fromisoformat(alarm.raised).astimezone(UTC),
+            )
+            for (kind, resource), alarm in (await read_state(client, ALARMS)).alarms.items()
+        ]
+
+    return await source.rows(source.names, read)

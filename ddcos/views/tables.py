@@ -5,10 +5,10 @@ from typing import Any
 
 from ddcos.base.masks import members
 from ddcos.sdk.tables import Table
-from ddcos_controller.assurance.graph import Graph, by_links
-from ddcos_controller.assurance.readback import ChipDump, read_chips
-from ddcos_controller.assurance.show.rows import NeighborRow, RouteRow, Row, Shown, SprayRow
-from ddcos_controller.assurance.show.source import Source
+from ddcos.views.graph import Graph, by_links
+from ddcos.views.readback import ChipDump, read_chips
+from ddcos.views.rows import NeighborRow, RouteRow, Row, Shown, SprayRow
+from ddcos.views.source import Source
 
 
 async def reachability(source: Source) -> Shown[SprayRow]:

@@ -1,0 +1,55 @@
+"""Shows one box over gNMI, with no controller."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ddcos.base.errors import BadInput, DdcosError
+from ddcos.gnmi.client import GnmiClient
+from ddcos.views.catalogue import VIEWS
+from ddcos.views.narrowing import RowFilter
+from ddcos.views.reading import read_state
+from ddcos.views.rows import Shown
+from ddcos.views.source import Source
+from ddcos.views.state import IDENTITY
+
+TIMEOUT_S = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    host: str
+    port: int
+    ca: bytes
+    username: str
+    password: str = field(repr=False)
+    certificate: bytes | None = None
+    key: bytes | None = field(default=None, repr=False)
+
+    def client(self) -> GnmiClient:
+        return GnmiClient(**asdict(self), timeout_s=TIMEOUT_S)
+
+
+def show_direct(view: str, box: str | None, named: Collection[str], login: Login) -> Any:
+    """What the controller's route would answer, as JSON values."""
+    return RowFilter((), named).narrow(asyncio.run(_show(view, box, login))).model_dump(mode="json")
+
+
+async def _show(view: str, box: str | None, login: Login) -> Shown[Any]:
+    async with login.client() as client:
+
+        @asynccontextmanager
+        async def connect(_: str) -> AsyncIterator[GnmiClient]:
+            yield client
+
+        about = (await read_state(client, IDENTITY)).about
+        if box and about.box and box != about.box:
+            raise BadInput(
+                f"{client.address} is {about.box}, not {box}; correct --address, or leave the name out"
+            )
+        shown = await VIEWS[view](Source(connect, [about.box or box or about.serial], whole_fabric=False))
+    for reason in shown.missing.values():
+        raise DdcosError(reason)
+    return shown

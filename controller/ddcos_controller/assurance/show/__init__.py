@@ -1,1 +1,0 @@
-"""The `show` views. Each reads its boxes afresh, through the controller or straight from one box."""
