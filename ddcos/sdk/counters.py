@@ -2,6 +2,9 @@
 
 import msgspec
 
+DARK_DBM = -40.0
+"""0.1 µW, the least that a module can report (CMIS 5, page 11h)."""
+
 
 class ClassCounters(msgspec.Struct, omit_defaults=True):
     """One traffic class on one host port."""
@@ -32,6 +35,8 @@ class PortCounters(msgspec.Struct, omit_defaults=True):
     """Those of `in_errors` that were larger than the MTU."""
     fec_uncorrectable: int = 0
     """Codewords, which a bad cable spoils even while it is idle."""
+    fec_corrected: int = 0
+    """Codewords that FEC mended, over all the port's lanes."""
 
 
 class LinkCounters(msgspec.Struct, omit_defaults=True):
@@ -43,6 +48,7 @@ class LinkCounters(msgspec.Struct, omit_defaults=True):
     out_bytes: int = 0
     crc_errors: int = 0
     fec_corrected: int = 0
+    """Codewords that FEC mended. They arrive on an idle or isolated link too."""
     fec_uncorrectable: int = 0
 
 
@@ -80,8 +86,14 @@ class PowerSupply(msgspec.Struct, frozen=True):
 class Optic(msgspec.Struct, frozen=True):
     serial: str
     rx_dbm: float
+    """Of the dimmest lane, as is `tx_dbm`. No light at all reads as `DARK_DBM`."""
     tx_dbm: float
     celsius: float
+    lane_rx_dbm: tuple[float, ...] = ()
+    """For each of the cage's electrical lanes, in order; empty if the module does not tell them apart."""
+    lane_tx_dbm: tuple[float, ...] = ()
+    low_rx_dbm: float | None = None
+    """The module's own warning threshold for received light."""
 
 
 class Sensors(msgspec.Struct, frozen=True):
