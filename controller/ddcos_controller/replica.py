@@ -12,6 +12,7 @@ from typing import Literal
 
 from ddcos.models import box_schema
 from ddcos_controller.access.audit import Audit
+from ddcos_controller.access.oidc import OidcProvider, OidcSettings
 from ddcos_controller.access.tokens import Tokens
 from ddcos_controller.cluster.jobs import Jobs
 from ddcos_controller.cluster.leadership import Leadership, Task
@@ -56,6 +57,7 @@ class ReplicaSettings:
     driver: Literal["netconf", "gnmi"] = "netconf"
     name: str = field(default_factory=lambda: f"{socket.gethostname()}/{os.getpid()}")
     rollout: RolloutSettings = field(default_factory=RolloutSettings)
+    oidc: OidcSettings | None = None
 
 
 class Replica:
@@ -66,6 +68,7 @@ class Replica:
         self.store = store
         self.cache = cache = WatchCache(store)
         self.tokens = Tokens(cache, settings.folder)
+        self.oidc = OidcProvider(settings.oidc) if settings.oidc else None
         self.audit = audit = Audit(store)
         self.leadership = leadership = Leadership(cache, settings.name)
         self.jobs = jobs = Jobs(cache, leadership)

@@ -5,15 +5,26 @@ from datetime import UTC, datetime, timedelta
 
 from ddcos.base.errors import BadInput
 
-_AGO = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw])")
+_SPAN = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([smhdw])")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def parse_since(text: str) -> datetime:
     """`30m` ago, or an ISO 8601 time, which is UTC unless it says otherwise."""
+    return _parse(text, -1)
+
+
+def parse_until(text: str) -> datetime:
+    """`30d` from now, or an ISO 8601 time that is still to come."""
+    if (moment := _parse(text, 1)) <= datetime.now(UTC):
+        raise BadInput(f"'{text[:60]}' is not in the future")
+    return moment
+
+
+def _parse(text: str, direction: int) -> datetime:
     try:
-        if match := _AGO.fullmatch(text.strip().lower()):
-            return datetime.now(UTC) - timedelta(seconds=float(match[1]) * _SECONDS[match[2]])
+        if match := _SPAN.fullmatch(text.strip().lower()):
+            return datetime.now(UTC) + direction * timedelta(seconds=float(match[1]) * _SECONDS[match[2]])
         moment = datetime.fromisoformat(text.strip())
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):

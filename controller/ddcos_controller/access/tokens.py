@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.text import to_text
 from ddcos.security.files import write_private
-from ddcos.security.users import UserRole
+from ddcos_controller.access.roles import TokenRole
 from ddcos_controller.errors import NotFound, Unauthenticated
 from ddcos_controller.store import Conflict
 from ddcos_controller.store.watch_cache import WatchCache
 
-_FIRST_TOKENS = {"admin": UserRole.ADMIN, "read": UserRole.READ_ONLY}
+_FIRST_TOKENS = {"admin": TokenRole.ADMIN, "read": TokenRole.READ_ONLY}
 _MIN_TOKEN_CHARS = 16
 _SEEN_FILE = "tokens.seen"
 
@@ -31,7 +31,7 @@ class Caller:
     """The name and role of a request's token, and the address it came from."""
 
     name: str
-    role: UserRole = UserRole.ADMIN
+    role: TokenRole = TokenRole.ADMIN
     source: str = ""
 
 
@@ -40,11 +40,16 @@ CONTROLLER = Caller("controller")
 
 
 class Token(msgspec.Struct, frozen=True):
-    role: UserRole
+    role: TokenRole
     digest: str
     created: datetime
     suspended: bool = False
     """It came back from a backup or a snapshot, and may have been revoked after that was taken."""
+    expires: datetime | None = None
+
+    @property
+    def expired(self) -> bool:
+        return self.expires is not None and self.expires <= datetime.now(UTC)
 
 
 class _Seen(msgspec.Struct, frozen=True):
@@ -62,8 +67,8 @@ def new_secret() -> str:
     return f"ddcos_{secrets.token_urlsafe(32)}"
 
 
-def _record(role: UserRole, secret: str) -> bytes:
-    return msgspec.json.encode(Token(role, _digest(secret), datetime.now(UTC)))
+def _record(role: TokenRole, secret: str, expires: datetime | None = None) -> bytes:
+    return msgspec.json.encode(Token(role, _digest(secret), datetime.now(UTC), expires=expires))
 
 
 class Tokens:
@@ -107,13 +112,15 @@ class Tokens:
                     )
         await self._cache.sync()
         if not self._admins():
-            await self._cache.write({self.all.key("admin"): _record(UserRole.ADMIN, secret := new_secret())})
+            await self._cache.write({self.all.key("admin"): _record(TokenRole.ADMIN, secret := new_secret())})
             write_private(self._folder / "admin.token", secret + "\n")
             log.warning("no admin token was left, so there is a new one in %s", self._folder / "admin.token")
 
     def _admins(self) -> list[str]:
         return [
-            name for name, token in self.all.items() if token.role is UserRole.ADMIN and not token.suspended
+            name
+            for name, token in self.all.items()
+            if token.role is TokenRole.ADMIN and not (token.suspended or token.expired)
         ]
 
     async def _issue_first(self) -> None:
@@ -147,17 +154,20 @@ class Tokens:
             if self.all[name].suspended:
                 fix = f"an admin enables it with 'ddcos token enable {name}'"
                 raise Unauthenticated(f"the token is suspended, since it was restored; {fix}")
+            if self.all[name].expired:
+                when = f"{self.all[name].expires:%Y-%m-%d %H:%M} UTC"
+                raise Unauthenticated(f"the token expired at {when}; an admin makes a new one")
             return Caller(name, self.all[name].role, source)
         raise Unauthenticated("the token is unknown or revoked; an admin makes one with 'ddcos token create'")
 
-    async def create(self, name: str, role: UserRole, dry_run: bool = False) -> str | None:
+    async def create(self, name: str, role: TokenRole, expires: datetime | None, dry_run: bool) -> str | None:
         await self._cache.sync()
-        if name in self.all:
+        if name in self.all and not self.all[name].expired:
             raise Refused(f"there is already a token named '{name}'; revoke it first, or pick another name")
         if dry_run:
             return None
         secret = new_secret()
-        await self._cache.write({self.all.key(name): _record(role, secret)})
+        await self._cache.write({self.all.key(name): _record(role, secret, expires)})
         return secret
 
     async def _named(self, name: str) -> Token:
@@ -174,10 +184,10 @@ class Tokens:
 
     async def revoke(self, name: str, dry_run: bool = False) -> None:
         await self._named(name)
-        heir = next((other for other in self._admins() if other != name), None)
-        if heir is None:
+        heirs = [other for other in self._admins() if other != name]
+        if not heirs and name in self._admins():
             raise Refused(f"'{name}' is the last admin token; create another before revoking it")
         if not dry_run:
             # Expecting the heir stops two admins from revoking each other at once.
-            heir_stays = self._cache.versions({self.all.key(heir): None})
+            heir_stays = self._cache.versions({self.all.key(heir): None for heir in heirs[:1]})
             await self._cache.write({self.all.key(name): None}, heir_stays)

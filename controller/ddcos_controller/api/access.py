@@ -8,9 +8,11 @@ from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from pydantic import TypeAdapter, ValidationError
 
 from ddcos.base.errors import BadInput, DdcosError
-from ddcos.security.users import UserRole
+from ddcos_controller.access.oidc import is_jwt
+from ddcos_controller.access.roles import TokenRole, role_to_change
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.api.problems import MEDIA_TYPE, invalid_text
 from ddcos_controller.cluster.jobs import reported_by_job
@@ -20,7 +22,8 @@ from ddcos_controller.telemetry.service import Telemetry
 
 PREFIX = "/api/v1"
 _FORM = "application/x-www-form-urlencoded"
-_bearer = HTTPBearer(auto_error=False, description="A token from `ddcos token create`.")
+_FLAG = TypeAdapter(bool)
+_bearer = HTTPBearer(auto_error=False, description="A token from `ddcos token create`, or an OIDC JWT.")
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     status: {
         "description": text,
@@ -29,7 +32,7 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
     for status, text in {
         400: "The input cannot be understood.",
         401: "No valid token.",
-        403: "The token is read-only.",
+        403: "The token's role does not allow it.",
         404: "No such thing.",
         409: "Refused; nothing was changed.",
         412: "`If-Match` does not name the current revision.",
@@ -53,9 +56,9 @@ async def authenticate(request: Request, _: Annotated[object, Depends(_bearer)] 
                 "this needs 'Authorization: Bearer TOKEN'; commands take it from DDCOS_TOKEN"
             )
         source = request.client.host if request.client else "unknown"
-        request.state.caller = await (await replica_of(request)).tokens.identify(
-            credentials.credentials, source
-        )
+        replica, secret = await replica_of(request), credentials.credentials
+        issuer = replica.oidc if replica.oidc and is_jwt(secret) else replica.tokens
+        request.state.caller = await issuer.identify(secret, source)
     caller: Caller = request.state.caller
     return caller
 
@@ -70,8 +73,21 @@ Who = Annotated[Caller, Depends(authenticate)]
 
 
 def require_admin(caller: Caller) -> None:
-    if caller.role is not UserRole.ADMIN:
-        raise Forbidden(f"the token '{caller.name}' is read-only; this needs an admin token")
+    _require_role(caller, TokenRole.ADMIN)
+
+
+def _require_role(caller: Caller, needed: TokenRole) -> None:
+    if not caller.role.covers(needed):
+        has = f"has the role {caller.role}" if caller.role.covers(TokenRole.SCHEDULER) else "is read-only"
+        raise Forbidden(f"the token '{caller.name}' {has}; this needs the role {needed}")
+
+
+def _is_dry_run(request: Request) -> bool:
+    """Read exactly as the route will read it."""
+    try:
+        return _FLAG.validate_python(request.query_params.get("dry_run"))
+    except ValidationError:
+        return False
 
 
 def _as_json(request: Request) -> Request:
@@ -100,12 +116,14 @@ class _GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle, parameters = super().get_route_handler(), _query_names(self.dependant)
+        resource = self.path.removeprefix(PREFIX + "/").partition("/")[0]
 
         async def guarded(request: Request) -> Response:
             caller, writes = await authenticate(request), request.method not in ("GET", "HEAD", "QUERY")
             try:
                 if writes:
-                    require_admin(caller)
+                    dry_run = "dry_run" in parameters and _is_dry_run(request)
+                    _require_role(caller, role_to_change(resource, dry_run))
                     _refuse_unknown(request, parameters)
                 return await handle(_as_json(request) if self.body_field else request)
             except (DdcosError, RequestValidationError) as error:

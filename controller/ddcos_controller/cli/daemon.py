@@ -6,6 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
+from ddcos.base.errors import BadInput
+
 
 class DriverName(enum.StrEnum):
     NETCONF = "netconf"
@@ -44,18 +46,36 @@ def controller(
     health_wait: Annotated[
         float, Option(min=0, max=3600, metavar="S", help="How long a change may take to become healthy.")
     ] = 20,
+    oidc_issuer: Annotated[
+        str | None, Option(metavar="URL", help="Also accept the JWTs of this OpenID Connect provider.")
+    ] = None,
+    oidc_audience: Annotated[str | None, Option(help="What their `aud` must be.")] = None,
+    oidc_role_claim: Annotated[str, Option(help="The claim that gives the role.")] = "role",
+    oidc_role: Annotated[
+        list[str] | None,
+        Option(metavar="VALUE=ROLE", help="Repeatable. By default the claim holds the role's own name."),
+    ] = None,
+    oidc_user_claim: Annotated[str, Option(help="The claim that names the caller in the audit.")] = "sub",
+    oidc_ca: Annotated[Path | None, Option(help="Trust this CA for the provider, not the system's.")] = None,
 ) -> None:
     """Run the controller until it is interrupted.
 
     Example: ddcos controller --state state --listen 0.0.0.0:8443 --tls-cert api.crt --tls-key api.key
     """
     from ddcos_controller import daemon
+    from ddcos_controller.access.oidc import oidc_settings
     from ddcos_controller.replica import ReplicaSettings
     from ddcos_controller.rollout.transaction import RolloutSettings
     from ddcos_controller.store import StoreSettings
 
+    oidc = None
+    if oidc_issuer:
+        claims = oidc_role_claim, oidc_user_claim
+        oidc = oidc_settings(oidc_issuer, oidc_audience, *claims, oidc_role or (), oidc_ca)
+    elif oidc_audience or oidc_role or oidc_ca:
+        raise BadInput("the other --oidc options need --oidc-issuer")
     daemon.run(
-        ReplicaSettings(state, driver.value, rollout=RolloutSettings(revert_after, health_wait)),
+        ReplicaSettings(state, driver.value, rollout=RolloutSettings(revert_after, health_wait), oidc=oidc),
         StoreSettings(
             store,
             etcd_ca,

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.base.errors import DdcosError
 from ddcos_controller.access.audit import audited
+from ddcos_controller.access.roles import TokenRole
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.cluster.leadership import Leadership, LeadershipLost
 from ddcos_controller.errors import NotFound, Unavailable, error_for, status_of
@@ -44,6 +45,7 @@ class Job(BaseModel):
     kind: str
     summary: str
     user: str
+    role: TokenRole = TokenRole.ADMIN
     source: str
     created: datetime
     state: Literal["queued", "running", "done", "failed"] = "queued"
@@ -64,7 +66,7 @@ class RunningJob:
         self.id = job.id
         self.summary = job.summary
         self.created = job.created
-        self.caller = Caller(job.user, source=job.source)
+        self.caller = Caller(job.user, job.role, job.source)
         self.saved = job.saved
         self.progress = job.progress
         self.params: dict[str, Any] = {}
@@ -123,6 +125,7 @@ class Jobs:
             kind=kind,
             summary=summary.encode(errors="replace").decode()[:1000],
             user=caller.name,
+            role=caller.role,
             source=caller.source,
             created=datetime.now(UTC),
         )
