@@ -1,0 +1,22 @@
+"""What every part of the intent is made of."""
+
+from typing import Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+"""Lets one value stand for a list of one."""
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=lambda name: name.replace("_", "-"),
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    def document(self) -> dict[str, Any]:
+        """As JSON values, without defaults. Equal intents give equal documents, which read back equal."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)

@@ -1,0 +1,114 @@
+"""The intent's `system`: what every box's management side is given."""
+
+import re
+from collections.abc import Iterable
+from ipaddress import ip_address
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, field_validator
+
+from ddcos.base.wording import quoted
+from ddcos.fabric.intent import values as v
+from ddcos.fabric.intent.section import Listed, Lower, Section
+
+MAX_RESOLVERS = 3
+"""MAXNS in resolv.conf(5): a further server is never asked."""
+MAX_SERVERS = 16
+
+_LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+_DOMAIN_NAME = re.compile(rf"(?:{_LABEL}\.)*(?![0-9]+$){_LABEL}")
+
+
+def is_domain_name(text: str) -> bool:
+    """RFC 1123 §2.1. The last label is no number, so a mistyped address does not pass for a name."""
+    return len(text) <= 253 and bool(_DOMAIN_NAME.fullmatch(text))
+
+
+def unicast_address(text: str) -> str:
+    try:
+        address = ip_address(text.strip())
+    except ValueError:
+        raise ValueError(f"{quoted(text)} is not an IP address; write one such as 10.0.0.53") from None
+    if address.is_multicast or address.is_unspecified or "%" in text:
+        raise ValueError(f"{quoted(text)} is not one machine's address; write one such as 10.0.0.53")
+    return str(address)
+
+
+def _host(text: str) -> str:
+    if is_domain_name(name := text.strip().removesuffix(".")):
+        return name.lower()
+    try:
+        return unicast_address(text)
+    except ValueError:
+        raise ValueError(
+            f"{quoted(text)} is not a server; write one address or DNS name, without a port"
+        ) from None
+
+
+def _refuse_repeats(names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f"{quoted(name)} is listed twice; remove one")
+        seen.add(name)
+
+
+Address = Annotated[str, AfterValidator(unicast_address)]
+Host = Annotated[str, AfterValidator(_host)]
+"""An address or a DNS name."""
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class UserIntent(Section):
+    """A login on every box."""
+
+    name: v.Name
+    role: Annotated[Literal["admin", "read-only"], Lower] = "read-only"
+    ssh_keys: Annotated[tuple[str, ...], Listed] = ()
+    """Public keys, each as a line of a .pub file."""
+    secret: v.Name | None = None
+    """The name of the secret that holds the password."""
+
+
+class SyslogIntent(Section):
+    """A server that is sent every box's events, as RFC 5424."""
+
+    host: Host
+    port: Port | None = None
+    """514, or 6514 for TLS."""
+    transport: Annotated[Literal["udp", "tcp", "tls"], Lower] = "udp"
+
+
+class LoginServerIntent(Section):
+    """A RADIUS or TACACS+ server. They are asked in order."""
+
+    host: Host
+    port: Port | None = None
+    """1812 for RADIUS, and 49 for TACACS+."""
+    secret: v.Name
+    """The name of the secret that holds the shared key."""
+
+
+class SystemIntent(Section):
+    """What every box is given."""
+
+    users: tuple[UserIntent, ...] = ()
+    syslog: Annotated[tuple[SyslogIntent, ...], Field(max_length=MAX_SERVERS)] = ()
+    radius: Annotated[tuple[LoginServerIntent, ...], Field(max_length=MAX_SERVERS)] = ()
+    tacacs: Annotated[tuple[LoginServerIntent, ...], Field(max_length=MAX_SERVERS)] = ()
+    ntp: Annotated[tuple[Host, ...], Field(max_length=MAX_SERVERS), Listed] = ()
+    """Time servers, for the box's chrony."""
+    dns: Annotated[tuple[Address, ...], Field(max_length=MAX_RESOLVERS), Listed] = ()
+    """Name servers, in the order in which they are asked."""
+
+    @field_validator("users")
+    @classmethod
+    def _each_user_once(cls, users: tuple[UserIntent, ...]) -> tuple[UserIntent, ...]:
+        _refuse_repeats(user.name for user in users)
+        return users
+
+    @field_validator("ntp", "dns")
+    @classmethod
+    def _each_server_once(cls, servers: tuple[str, ...]) -> tuple[str, ...]:
+        _refuse_repeats(servers)
+        return servers
