@@ -5,8 +5,9 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -15,6 +16,9 @@ DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Say what would happ
 
 Report = Callable[[str, int, int], None]
 """Shows progress: what is happening, how many are done, and of how many (0 when unknown)."""
+
+streams: ContextVar[tuple[TextIO, TextIO] | None] = ContextVar("streams", default=None)
+"""In place of standard output and error, for a command that runs in a box's console."""
 
 # C0 and C1 controls, line separators, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -25,12 +29,16 @@ def printable(text: object) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], str(text))
 
 
+def _print(text: str, error: bool = False) -> None:
+    print(text, file=(streams.get() or (sys.stdout, sys.stderr))[error])
+
+
 def say(text: str = "") -> None:
-    print("\n".join(map(printable, text.split("\n"))))
+    _print("\n".join(map(printable, text.split("\n"))))
 
 
 def warn(text: str) -> None:
-    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+    _print("\n".join(map(printable, text.split("\n"))), error=True)
 
 
 def print_warnings(warnings: Iterable[str]) -> None:
@@ -39,7 +47,7 @@ def print_warnings(warnings: Iterable[str]) -> None:
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=2))
+    _print(json.dumps(document, indent=2))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -48,7 +56,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     lines += [[_cell(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        _print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def print_listing(

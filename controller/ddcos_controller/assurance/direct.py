@@ -1,12 +1,13 @@
-"""Shows one box over gNMI, with no controller."""
+"""Shows and drains one box over gNMI, with no controller."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ddcos.base.errors import BadInput, DdcosError
+from ddcos.direct.drain import drain_box
 from ddcos.gnmi.client import GnmiClient
 from ddcos.views.catalogue import VIEWS
 from ddcos.views.narrowing import RowFilter
@@ -53,3 +54,13 @@ async def _show(view: str, box: str | None, login: Login) -> Shown[Any]:
     for reason in shown.missing.values():
         raise DdcosError(reason)
     return shown
+
+
+def drain_direct(
+    login: Login, targets: Sequence[str], drained: bool, force: bool, dry_run: bool
+) -> dict[str, Any]:
+    async def run() -> dict[str, Any]:
+        async with login.client() as client:
+            return await drain_box(client, targets, drained, force, dry_run)
+
+    return asyncio.run(run())

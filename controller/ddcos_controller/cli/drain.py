@@ -3,20 +3,14 @@
 import os
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from ddcos.base.errors import BadInput
-from ddcos.base.wording import counted, ranges
 from ddcos.cli.terminal import (
     DryRunFlag,
     JsonFlag,
-    print_json,
-    print_table,
-    print_warnings,
-    printable,
-    say,
-    warn,
 )
+from ddcos.direct.report import print_drain, print_result
 from ddcos.fabric.intent.selectors import expand
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import AllowUnreachableFlag
@@ -55,13 +49,7 @@ def drain(
     else:
         body = {"targets": targets, "force": force}
         result = connect().send("POST", "drain", body, dry_run=dry_run, allow_unreachable=allow_unreachable)
-    if not as_json:
-        _print_foresight(result)
-    _report(result, "drain", as_json)
-    if dry_run and result["objections"] and not force:
-        warn(printable(f"This drain needs --force: {' and '.join(result['objections'])}."))
-    if not dry_run and result.get("isolated") is False:
-        raise Exit(1)
+    print_drain(result, force, as_json)
 
 
 def undrain(
@@ -81,14 +69,14 @@ def undrain(
     else:
         body = {"targets": targets}
         result = connect().send("POST", "undrain", body, dry_run=dry_run, allow_unreachable=allow_unreachable)
-    _report(result, "undrain", as_json)
+    print_result(result, "undrain", as_json)
 
 
 def _on_the_box(
     targets: list[str], address: str | None, drained: bool, force: bool, dry_run: bool
 ) -> dict[str, Any]:
+    from ddcos_controller.assurance.direct import drain_direct
     from ddcos_controller.cli.login import find_login
-    from ddcos_controller.maintenance.direct_drain import drain_direct
 
     names = list(dict.fromkeys(name.lower().replace(" ", "") for each in targets for name in expand(each)))
     box, *others = dict.fromkeys(name.partition(":")[0] for name in names)
@@ -98,41 +86,3 @@ def _on_the_box(
         os.environ.get(f"DDCOS_BOX_{key}") for key in ("USERNAME", "PASSWORD_FILE", "CA", "CERT", "KEY")
     )
     return drain_direct(find_login(box, address, *settings), names, drained, force, dry_run)
-
-
-def _print_foresight(result: dict[str, Any]) -> None:
-    floor = f"the floor is {result['min_capacity']:g}"
-    if "box_ratio" in result:
-        peer = result["worst_peer"]
-        worst = f", and {result['worst_peer_ratio']:.3g} of those to {printable(peer)}" if peer else ""
-        say(f"The box keeps {result['box_ratio']:.3g} of its links{worst}; {floor}.")
-        return
-    if result["worst_pair"]:
-        pair, ratio = " to ".join(result["worst_pair"]), result["worst_pair_ratio"]
-        say(
-            f"Worst pair afterwards: {pair}, at {ratio:.3g} of"
-            f" its bandwidth; {floor}.\nThat is {result['worst_pair_gbps']:,.0f} Gb/s after cell headers, a"
-            f" speed-up of {result['speedup']:.2f}."
-        )
-    hosts = result["hosts_cut_off"]
-    say(f"Cut off: {counted(len(hosts), 'host port')}." if hosts else "No host is cut off.")
-    if hosts:
-        print_table(("port", "host"), ((each["port"], each["host"]) for each in hosts))
-
-
-def _report(result: dict[str, Any], verb: str, as_json: bool) -> None:
-    print_warnings(result["warnings"])
-    names = ranges(result["targets"])
-    if as_json:
-        print_json(result)
-    elif result["state"] != "dry-run" and result.get("isolated") is False:
-        say(f"The drain of {names} is recorded, but do not pull a cable yet; run this again to check.")
-    elif not result["changed"]:
-        say(f"Nothing to do: {names} is {'already' if verb == 'drain' else 'not'} drained.")
-    elif result["state"] == "dry-run":
-        say(f"This would {verb} {names}.")
-    else:
-        revision = f" (revision {result['revision']})" if "revision" in result else ""
-        say(f"{verb.capitalize()}ed {names}{revision}.")
-    if result.get("lagging") and not as_json:
-        say(f"Unreachable, and left to catch up: {ranges(result['lagging'])}.")

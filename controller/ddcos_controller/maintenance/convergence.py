@@ -1,28 +1,24 @@
 """Looks at the fabric afresh, and waits until the chips have acted on a drain or on its end."""
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from ddcos import readback
 from ddcos.base.wording import some
+from ddcos.direct.isolation import drained_leaf, read_table
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
 from ddcos.sdk.chip import Capability
-from ddcos.sdk.tables import FabricLink, Table
+from ddcos.sdk.tables import Table
 from ddcos.views.graph import Graph, link_names
-from ddcos.views.reading import Connect, ask, read_state, read_states
+from ddcos.views.reading import ask, read_state, read_states
 from ddcos.views.state import ALARMS, IDENTITY, LINKS, UP, BoxState, LinkReading
 from ddcos_controller.assurance.forecast import expected_sprays
 from ddcos_controller.telemetry.collector import StreamState
 from ddcos_controller.telemetry.service import Telemetry
 
-_POLL_S = 0.2
-_SLOWEST_POLL_S = 2.0
 _PASSING = frozenset({"drained", "waiting", "damped", UP})
 """States that a sound link goes through on its way back into service."""
 
@@ -87,13 +83,6 @@ def cabled_ends(plan: Fabric, boxes: Iterable[str]) -> list[Endpoint]:
     return [Endpoint(box, port) for box in boxes for port in plan.topology.expected_peers(box)]
 
 
-def drained_leaf(target: str) -> str:
-    """The configuration leaf that drains `BOX` or `BOX:PORT`, on that box."""
-    port = target.partition(":")[2]
-    link = f"/ietf-interfaces:interfaces/interface[name={port}]/ddcos-fabric:fabric-link"
-    return f"{link if port else '/ddcos-fabric:fabric'}/drained"
-
-
 async def read_drains(box: str, client: GnmiClient) -> set[str]:
     """The `BOX` and each `BOX:PORT` that the box's own configuration drains, whoever put that there."""
     links = await client.get_all([drained_leaf(f"{box}:*")], data_type="config")
@@ -110,34 +99,6 @@ def drained_by(plan: Fabric, drains: Container[str], end: Endpoint) -> str | Non
 def boxes_at(plan: Fabric, ends: Iterable[Endpoint]) -> list[str]:
     """The boxes at both ends of these cables."""
     return list(dict.fromkeys(each.box for end in ends for each in (end, plan.topology.peer(end)) if each))
-
-
-async def until_none(problems: Callable[[], Awaitable[list[str]]], timeout_s: float) -> list[str]:
-    """Asks until there is no problem, and gives those that are left when the time is up."""
-    began = time.monotonic()
-    while (found := await problems()) and (waited_s := time.monotonic() - began) < timeout_s:
-        # Asking may read every box, and a reboot takes minutes: the longer the wait, the less often.
-        await asyncio.sleep(min(max(_POLL_S, waited_s / 5), _SLOWEST_POLL_S, timeout_s - waited_s))
-    return found
-
-
-async def read_table(client: GnmiClient, table: Table) -> dict[Any, Any]:
-    packed = await client.get(f"/ddcos-chip:tables/table[name={table}]/packed")
-    return readback.unpack_table(table, packed) if packed else {}
-
-
-async def still_carrying(connect: Connect, ends: Collection[Endpoint]) -> list[str]:
-    """The ends that their own chips have not isolated."""
-    boxes = dict.fromkeys(end.box for end in ends)
-    read = await ask(connect, boxes, lambda _, client: read_table(client, Table.FABRIC_LINKS))
-    open_links = dict.fromkeys(read.found, 0)
-    for end in ends:
-        if end.box in read.found and not read.found[end.box].get(end.link, FabricLink()).isolated:
-            open_links[end.box] |= 1 << end.link
-    problems = [
-        f"{box}:{link_names(links)} may still carry cells" for box, links in open_links.items() if links
-    ]
-    return problems + [f"{box} does not answer: {why}" for box, why in read.missing.items()]
 
 
 async def not_yet_used(

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import counted, some
+from ddcos.direct.isolation import drained_leaf, still_carrying, until_none
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
@@ -21,13 +22,10 @@ from ddcos_controller.maintenance.convergence import (
     boxes_at,
     cabled_ends,
     drained_by,
-    drained_leaf,
     may_answer,
     not_yet_used,
     read_drains,
-    still_carrying,
     survey,
-    until_none,
 )
 from ddcos_controller.rollout.changes import ChangeQueue
 from ddcos_controller.rollout.outcome import Options, Outcome

@@ -7,8 +7,7 @@ from functools import partial
 import pytest
 
 from ddcos_agent.core.fabric import side as fabric
-from ddcos_controller.assurance.direct import Login
-from ddcos_controller.maintenance.direct_drain import drain_direct
+from ddcos_controller.assurance.direct import Login, drain_direct
 from ddcos_lab.hardware import Rack
 from tests.controller.running import intent, running_site
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ddcos.base.errors import Refused
 from ddcos.base.wording import some
+from ddcos.direct.isolation import still_carrying, until_none
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
@@ -17,9 +18,7 @@ from ddcos_controller.maintenance.convergence import (
     cabled_ends,
     not_yet_used,
     read_drains,
-    still_carrying,
     survey,
-    until_none,
 )
 from ddcos_controller.maintenance.drain import Drains
 from ddcos_controller.maintenance.restart.health import new_problems, read_baselines, restarted

@@ -1,39 +1,28 @@
 """Drains on one box over gNMI, with no controller. The box knows only its own links, so only they count."""
 
-import asyncio
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import natural, ranges, some
+from ddcos.direct.isolation import drained_leaf, still_carrying, until_none
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
 from ddcos.views.graph import TIER
 from ddcos.views.reading import read_state
 from ddcos.views.state import IDENTITY, LINKS, UP, LinkReading
-from ddcos_controller.assurance.direct import TIMEOUT_S, Login
-from ddcos_controller.maintenance.convergence import drained_leaf, still_carrying, until_none
 
+TIMEOUT_S = 10.0
 _FLOOR = "/ddcos-fabric:fabric/min-capacity"
 _DEFAULT_FLOOR = 0.5
 
 
-def drain_direct(
-    login: Login, targets: Sequence[str], drained: bool, force: bool, dry_run: bool
+async def drain_box(
+    client: GnmiClient, targets: Sequence[str], drained: bool, force: bool, dry_run: bool
 ) -> dict[str, Any]:
     """`targets` are one box, or ends on it."""
-
-    async def run() -> dict[str, Any]:
-        async with login.client() as client:
-            return await _drain(client, login, targets, drained, force, dry_run)
-
-    return asyncio.run(run())
-
-
-async def _drain(
-    client: GnmiClient, login: Login, targets: Sequence[str], drained: bool, force: bool, dry_run: bool
-) -> dict[str, Any]:
     state = await read_state(client, (*IDENTITY, *LINKS))
     box = state.about.box
     planned = {port: link for port, link in state.links.items() if link.expected_box}
@@ -62,7 +51,7 @@ async def _drain(
         return result
     await client.set(update=[(leaf, True) for leaf in leaves])
     ends = [Endpoint(box, port) for port in ports]
-    if left := await until_none(lambda: still_carrying(lambda _: login.client(), ends), TIMEOUT_S):
+    if left := await until_none(lambda: still_carrying(lambda _: nullcontext(client), ends), TIMEOUT_S):
         result["warnings"].append(f"the drain has not taken hold yet: {some(left)}")
     return result | {"isolated": not left}
 

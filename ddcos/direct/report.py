@@ -1,0 +1,57 @@
+"""How the result of a drain prints, whoever made it."""
+
+from typing import Any
+
+from typer import Exit
+
+from ddcos.base.wording import counted, ranges
+from ddcos.cli.terminal import print_json, print_table, print_warnings, printable, say, warn
+
+
+def print_drain(result: dict[str, Any], force: bool, as_json: bool) -> None:
+    dry_run = result["state"] == "dry-run"
+    if not as_json:
+        _print_foresight(result)
+    print_result(result, "drain", as_json)
+    if dry_run and result["objections"] and not force:
+        warn(printable(f"This drain needs --force: {' and '.join(result['objections'])}."))
+    if not dry_run and result.get("isolated") is False:
+        raise Exit(1)
+
+
+def _print_foresight(result: dict[str, Any]) -> None:
+    floor = f"the floor is {result['min_capacity']:g}"
+    if "box_ratio" in result:
+        peer = result["worst_peer"]
+        worst = f", and {result['worst_peer_ratio']:.3g} of those to {printable(peer)}" if peer else ""
+        say(f"The box keeps {result['box_ratio']:.3g} of its links{worst}; {floor}.")
+        return
+    if result["worst_pair"]:
+        pair, ratio = " to ".join(result["worst_pair"]), result["worst_pair_ratio"]
+        say(
+            f"Worst pair afterwards: {pair}, at {ratio:.3g} of"
+            f" its bandwidth; {floor}.\nThat is {result['worst_pair_gbps']:,.0f} Gb/s after cell headers, a"
+            f" speed-up of {result['speedup']:.2f}."
+        )
+    hosts = result["hosts_cut_off"]
+    say(f"Cut off: {counted(len(hosts), 'host port')}." if hosts else "No host is cut off.")
+    if hosts:
+        print_table(("port", "host"), ((each["port"], each["host"]) for each in hosts))
+
+
+def print_result(result: dict[str, Any], verb: str, as_json: bool) -> None:
+    print_warnings(result["warnings"])
+    names = ranges(result["targets"])
+    if as_json:
+        print_json(result)
+    elif result["state"] != "dry-run" and result.get("isolated") is False:
+        say(f"The drain of {names} is recorded, but do not pull a cable yet; run this again to check.")
+    elif not result["changed"]:
+        say(f"Nothing to do: {names} is {'already' if verb == 'drain' else 'not'} drained.")
+    elif result["state"] == "dry-run":
+        say(f"This would {verb} {names}.")
+    else:
+        revision = f" (revision {result['revision']})" if "revision" in result else ""
+        say(f"{verb.capitalize()}ed {names}{revision}.")
+    if result.get("lagging") and not as_json:
+        say(f"Unreachable, and left to catch up: {ranges(result['lagging'])}.")
