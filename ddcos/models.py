@@ -9,6 +9,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "ddcos-chip": (),
     "ddcos-deviations": (),
     "ddcos-fabric": (),
+    "ddcos-login": (),
     "ddcos-port": (),
     "ddcos-qos": (),
     "ddcos-system": (),
@@ -34,7 +35,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "ietf-netconf-notifications": (),
     "ietf-netconf-with-defaults": (),
     "ietf-routing": (),
-    "ietf-system": ("authentication", "local-users"),
+    "ietf-system": ("authentication", "local-users", "radius"),
     "ietf-yang-library": (),
     "nc-notifications": (),
 }

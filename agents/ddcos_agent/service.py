@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ddcos.base.errors import Refused
-from ddcos.config import Commit, DataError, Datastore, DatastoreId, Writer, get
+from ddcos.config import DataError, Datastore, DatastoreId, Writer
 from ddcos.config.datastore.storage import Unreadable
 from ddcos.gnmi.server import GnmiServer, GnmiSettings
 from ddcos.models import box_schema
@@ -20,8 +20,7 @@ from ddcos.platform.catalogue import find_platform
 from ddcos.sdk.chip import Chip, Description
 from ddcos.security.changes import audit_changes
 from ddcos.security.passwords import storable
-from ddcos.security.user_config import USERS, configured_users
-from ddcos.security.users import Authenticator
+from ddcos.security.user_config import configured_users
 from ddcos_agent.certificates.tls import ServedTls
 from ddcos_agent.folder import DamagedFolder, StateFolder
 from ddcos_agent.loop import Agent
@@ -30,6 +29,7 @@ from ddcos_agent.northbound.configuration import TranslatedConfig
 from ddcos_agent.northbound.configuration.ports import factory_ports
 from ddcos_agent.northbound.configuration.users import user_edits
 from ddcos_agent.northbound.http import MetricsServer
+from ddcos_agent.northbound.logins import box_authenticator
 from ddcos_agent.northbound.metrics import render_metrics
 from ddcos_agent.northbound.publisher import Publisher, WatchedAuditLog
 from ddcos_agent.northbound.readings import Readings
@@ -159,9 +159,7 @@ class Box:
             self._publisher.offer_restart(rpc, restart)
         self._running.callback(asyncio.create_task(self._poll()).cancel)
 
-        self._users = Authenticator(configured_users(self.store.running))
-        self._users.on_failure = self._audit.login_failed
-        self.store.listen(self._follow_users)
+        self._users = box_authenticator(self.store, self.folder, self._audit)
         audit_changes(self.store, self._audit)
         host_key = self._credentials.host_key
         self._netconf = NetconfServer(self.store, self._users, host_key=host_key, audit=self._audit)
@@ -192,12 +190,6 @@ class Box:
                 f"the configuration in {self.folder.path} does not fit this {platform.name}: {error}; "
                 "use the box's own folder, or an empty one"
             ) from None
-
-    def _follow_users(self, event: object) -> None:
-        if isinstance(event, Commit) and get(event.old, USERS) is not get(event.new, USERS):
-            users = configured_users(event.new)
-            self._users.set_users(users)
-            self.folder.keep_users(users)
 
     @property
     def _client_ca(self) -> bytes | None:

@@ -175,9 +175,19 @@ class GnmiService:
             first = await _first_request(context, gnmi_pb2.SubscribeRequest)
             receive = partial(_receive, context, gnmi_pb2.SubscribeRequest)
             stream = SubscribeStream(receive, context.write, partial(self._check_unchanged, user))
-            await Subscriber(self._store, first, stream, user.is_admin, self._leaves_per_message).run()
+            try:
+                async with asyncio.timeout(None) as until:
+                    forget = self._authenticator.watch(user, lambda _: until.reschedule(0))
+                    try:
+                        await Subscriber(
+                            self._store, first, stream, user.is_admin, self._leaves_per_message
+                        ).run()
+                    finally:
+                        forget()
+            except TimeoutError:
+                self._check_unchanged(user)
+                raise GnmiError(StatusCode.UNAUTHENTICATED, "the login has ended; log in again") from None
 
     def _check_unchanged(self, user: User) -> None:
-        now = self._authenticator.user(user.name)
-        if now is None or (now.role, now.password_hash) != (user.role, user.password_hash):
-            raise GnmiError(StatusCode.UNAUTHENTICATED, f"the user {user.name} was changed; log in again")
+        if reason := self._authenticator.ended(user):
+            raise GnmiError(StatusCode.UNAUTHENTICATED, reason)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import asyncssh
 from asyncssh.encryption import get_default_encryption_algs
@@ -16,7 +16,7 @@ from ddcos.netconf.listener import Connection, SshListener
 from ddcos.netconf.service import NetconfService
 from ddcos.netconf.session import NetconfSession
 from ddcos.security.audit import AuditLog
-from ddcos.security.users import Authenticator
+from ddcos.security.users import Authenticator, User
 
 # Left out: SHA-1; the large finite-field groups, whose arithmetic would stall the loop; and ChaCha20, which
 # OpenSSH prefers but which costs asyncssh several times what AES does.
@@ -27,6 +27,8 @@ _KEX = [
 ]
 _CIPHERS = [name for name in map(bytes.decode, get_default_encryption_algs()) if name.startswith("aes")]
 _MACS = ["hmac-sha2-256-etm@openssh.com", "hmac-sha2-512-etm@openssh.com", "hmac-sha2-256", "hmac-sha2-512"]
+_LAST_REPLY_S = 0.25
+"""An admin who changes their own entry still hears that it was done. No further request is served."""
 
 log = logging.getLogger(__name__)
 
@@ -99,6 +101,7 @@ class NetconfServer:
 class _Login(asyncssh.SSHServer):
     _ssh: asyncssh.SSHServerConnection
     _connection: Connection
+    _user: User
 
     def __init__(
         self, service: NetconfService, listener: SshListener, tasks: set[asyncio.Task[None]]
@@ -107,6 +110,7 @@ class _Login(asyncssh.SSHServer):
         self._listener = listener
         self._tasks = tasks
         self._wrong_passwords = 0
+        self._forget: Callable[[], object] | None = None
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._ssh = conn
@@ -120,7 +124,8 @@ class _Login(asyncssh.SSHServer):
 
     async def validate_password(self, username: str, password: str) -> bool:
         source = self._connection.peer[0]
-        if await self._service.users.by_password(username, password, source, protocol="netconf"):
+        if user := await self._service.users.by_password(username, password, source, protocol="netconf"):
+            self._user = user
             return True
         self._wrong_passwords += 1
         if self._wrong_passwords >= self._service.limits.password_attempts:
@@ -128,17 +133,31 @@ class _Login(asyncssh.SSHServer):
         return False
 
     def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
-        return self._service.users.by_ssh_key(username, key.public_data) is not None
+        if user := self._service.users.by_ssh_key(username, key.public_data):
+            self._user = user
+        return user is not None
 
     def auth_completed(self) -> None:
+        if self._user.name != self._ssh.get_extra_info("username"):  # it had two logins under way at once
+            self._ssh.abort()
+            return
         self._connection.authenticated = True
+        self._forget = self._service.users.watch(self._user, self._end)
+
+    def _end(self, reason: str) -> None:
+        loop = asyncio.get_running_loop()
+        loop.call_later(_LAST_REPLY_S, self._ssh.disconnect, asyncssh.DISC_BY_APPLICATION, reason)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._forget:
+            self._forget()
 
     def session_requested(self) -> "_Subsystem":
         limit = self._service.limits.sessions
         if len(self._service.sessions) >= limit or len(self._connection.watchers) >= limit:
             reason = f"this server already has its limit of {limit} NETCONF sessions; close one"
             raise asyncssh.ChannelOpenError(asyncssh.OPEN_RESOURCE_SHORTAGE, reason)
-        return _Subsystem(self._service, self._connection, self._tasks)
+        return _Subsystem(self._service, self._connection, self._user, self._tasks)
 
 
 class _Subsystem(asyncssh.SSHServerSession[bytes]):
@@ -147,9 +166,10 @@ class _Subsystem(asyncssh.SSHServerSession[bytes]):
     _channel: asyncssh.SSHServerChannel[bytes]
 
     def __init__(
-        self, service: NetconfService, connection: Connection, tasks: set[asyncio.Task[None]]
+        self, service: NetconfService, connection: Connection, user: User, tasks: set[asyncio.Task[None]]
     ) -> None:
         self._service = service
+        self._user = user
         self._connection = connection
         self._tasks = tasks
         self._session: NetconfSession | None = None
@@ -168,8 +188,7 @@ class _Subsystem(asyncssh.SSHServerSession[bytes]):
         return subsystem == "netconf" and len(self._service.sessions) < self._service.limits.sessions
 
     def session_started(self) -> None:
-        user = self._channel.get_extra_info("username")
-        self._session = NetconfSession(self._service, self, user, self._connection.peer[0])
+        self._session = NetconfSession(self._service, self, self._user, self._connection.peer[0])
         task = asyncio.create_task(self._session.run())
         self._tasks.add(task)
         task.add_done_callback(self._done)

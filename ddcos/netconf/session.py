@@ -16,6 +16,7 @@ from ddcos.netconf.framing import Deframer, FramingError, Oversize, frame
 from ddcos.netconf.messages import protocol_error
 from ddcos.netconf.operations import RpcCall, perform
 from ddcos.netconf.service import NetconfService
+from ddcos.security.users import User
 
 _READ_AHEAD_BYTES = 256 << 10
 
@@ -33,8 +34,9 @@ class SshChannel(Protocol):
 
 
 class NetconfSession:
-    def __init__(self, service: NetconfService, channel: SshChannel, user: str, host: str) -> None:
-        self.who = Writer(user=user, protocol="netconf", session=service.store.new_session(), host=host)
+    def __init__(self, service: NetconfService, channel: SshChannel, user: User, host: str) -> None:
+        self._user = user
+        self.who = Writer(user=user.name, protocol="netconf", session=service.store.new_session(), host=host)
         self.login_time = datetime.now(UTC)
         self.counters: Counter[str] = Counter()
         self.finished = asyncio.Event()
@@ -160,11 +162,9 @@ class NetconfSession:
             await self._perform(request, attributes, large)
 
     async def _perform(self, request: messages.RpcRequest, attributes: str, large: bool) -> None:
-        user = self._service.users.user(self.who.user)
-        if user is None:
-            self._refuse(
-                attributes, protocol_error("access-denied", f"user {self.who.user} has been removed")
-            )
+        user = self._user
+        if reason := self._service.users.ended(user):
+            self._refuse(attributes, protocol_error("access-denied", reason))
             self.end("other")
             return
         # A read-only user's epoch is ignored: it could otherwise fence off the controller.
@@ -206,8 +206,8 @@ class NetconfSession:
         if self._unsent_notification_bytes > self._service.limits.unsent_notification_bytes:
             self._channel.abort()
             self.end("other")
-        elif self._service.users.user(self.who.user) is None:
-            self.end("other", complaint=f"user {self.who.user} has been removed")
+        elif reason := self._service.users.ended(self._user):
+            self.end("other", complaint=reason)
         else:
             self._count("out-notifications")
             self._send(message)

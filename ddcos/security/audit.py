@@ -70,7 +70,9 @@ class AuditLog:
                     log.warning("cannot write the audit log %s: %s", self._path, error.strerror)
         return entry
 
-    def login_failed(self, user: str, source: str, protocol: str) -> None:
+    def login_failed(
+        self, user: str, source: str, protocol: str, cause: str = "wrong name or password"
+    ) -> None:
         """Fits `Authenticator.on_failure`. Rationed, or a stranger could push the changes out of the log."""
         now = time.monotonic()
         if len(self._failed_logins) == LOGINS_PER_WINDOW and now - self._failed_logins[0] < LOGIN_WINDOW_S:
@@ -79,7 +81,7 @@ class AuditLog:
         self._failed_logins = [*self._failed_logins, now][-LOGINS_PER_WINDOW:]
         detail = f"after {self._unlisted_logins} unlisted failures" if self._unlisted_logins else ""
         self._unlisted_logins = 0
-        self.record(user[:64], protocol, "login", detail, "wrong name or password", source)
+        self.record(user[:64], protocol, "login", detail, cause, source)
 
     def entries(self, after: int = 0, limit: int | None = None) -> list[AuditRecord]:
         """The entries numbered above `after`, oldest first; with `limit`, the newest so many."""

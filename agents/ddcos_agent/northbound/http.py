@@ -154,7 +154,9 @@ class MetricsServer:
             name, _, password = base64.b64decode(encoded, validate=True).decode().partition(":")
         except ValueError:
             return False
-        return await self._users.by_password(name, password, source, protocol="http") is not None
+        return (
+            await self._users.by_password(name, password, source, protocol="http", central=False) is not None
+        )
 
 
 async def _readable(connection: socket.socket) -> None:

@@ -24,7 +24,7 @@ async def test_a_wrong_password_is_reported_with_its_source(rig):
     failures = []
     rig.authenticator.on_failure = lambda *failure: failures.append(failure)
     await fails("UNAUTHENTICATED", rig.callers.caller("admin", "wrong").capabilities())
-    assert failures == [("admin", "127.0.0.1", "gnmi")]
+    assert failures == [("admin", "127.0.0.1", "gnmi", "wrong name or password")]
 
 
 async def test_a_password_may_be_any_text(rig):
@@ -56,6 +56,12 @@ async def test_a_demoted_users_stream_ends_before_it_shows_a_secret(rig):
     call = await rig.callers.caller("viewer").synced("/values")
     rig.authenticator.set_users([admin, viewer])
     await rig.admin.set(update=[("/values/secret", "s3")])
+    await fails("UNAUTHENTICATED", call.read())
+
+
+async def test_a_removed_users_idle_stream_ends(rig):
+    call = await rig.callers.caller("viewer").synced("/values")
+    rig.authenticator.set_users(users()[:1])
     await fails("UNAUTHENTICATED", call.read())
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import logging
 
 import asyncssh
@@ -88,13 +89,28 @@ async def test_secrets_reach_neither_a_read_only_user_nor_a_log(box, a, connect,
     assert "opensesame" not in caplog.text and stored not in caplog.text
 
 
-async def test_change_of_role_and_removal_act_on_open_sessions(box, a, connect):
+@pytest.mark.parametrize(
+    "change",
+    [
+        user("viewer", ROLE % "admin"),
+        user("viewer", "<password>$0$another</password>"),
+        user("viewer", "").replace("<user>", '<user nc:operation="delete">'),
+    ],
+    ids=["role", "password", "removal"],
+)
+async def test_change_of_a_user_ends_its_idle_connection(box, a, connect, change):
     assert await a.edit(ADD_VIEWER) == "ok"
     viewer = await connect(box, **VIEWER)
-    assert await a.edit(user("viewer", ROLE % "admin")) == await viewer.edit(described("promoted")) == "ok"
-    assert await a.edit(user("viewer", "").replace("<user>", '<user nc:operation="delete">')) == "ok"
-    assert await viewer.ask("<get/>") == "access-denied"
-    assert await viewer.last_words() == ""
+    assert await a.edit(change) == "ok"
+    await asyncio.wait_for(viewer.connection.wait_closed(), 30)
+    assert await a.ask("<get/>") != "access-denied"
+
+
+async def test_admin_who_changes_their_own_password_hears_so_first(box, a, connect):
+    assert await a.edit(user("ops", "<password>$0$first</password>" + ROLE % "admin")) == "ok"
+    ops = await connect(box, username="ops", password="first")
+    assert await ops.edit(user("ops", "<password>$0$second</password>")) == "ok"
+    await asyncio.wait_for(ops.connection.wait_closed(), 30)
 
 
 async def test_netconf_is_all_that_a_client_may_open(bare, connect):

@@ -70,7 +70,7 @@ async def test_right_password_gets_in_after_the_wait_and_failures_are_reported(a
     auth.on_failure = lambda *failure: failures.append(failure)
     await exhaust(auth)
     assert await auth.by_password("admin", "right", HERE) == admin
-    assert failures == [("admin", HERE, "")] * FREE_FAILURES
+    assert failures == [("admin", HERE, "", "wrong name or password")] * FREE_FAILURES
 
 
 def test_delay_doubles_up_to_its_limit():

@@ -1,0 +1,1 @@
+"""Asking RADIUS and TACACS+ servers who may log in, and as what."""
