@@ -8,13 +8,12 @@ import typer
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import counted
 from ddcos.cli.terminal import JsonFlag, print_json, print_table, print_warnings, say
-from ddcos.fabric.design.from_gpus import DEFAULT_NCF, DEFAULT_NCP, design
+from ddcos.fabric.design.from_gpus import DEFAULT_NCP, design, platform_pair
 from ddcos.fabric.design.materials import Item, bill_of_materials, materials_document, materials_table
 from ddcos.fabric.design.summary import summarize
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.loader import load_fabric
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.platform.catalogue import find_platform
 from ddcos.sheets import read_file, write_csv, write_file, write_xlsx
 
 
@@ -28,8 +27,15 @@ def plan(
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write the design.")
     ] = None,
     name: Annotated[str, typer.Option(help="The designed fabric's name.")] = "fabric",
-    ncp: Annotated[str, typer.Option(metavar="PLATFORM", help="The design's NCPs.")] = DEFAULT_NCP,
-    ncf: Annotated[str, typer.Option(metavar="PLATFORM", help="The design's NCFs.")] = DEFAULT_NCF,
+    ncp: Annotated[
+        str | None, typer.Option(metavar="PLATFORM", help=f"The design's NCPs; by default {DEFAULT_NCP}.")
+    ] = None,
+    ncf: Annotated[
+        str | None, typer.Option(metavar="PLATFORM", help="The design's NCFs; by default those that fit.")
+    ] = None,
+    breakout: Annotated[
+        str | None, typer.Option(metavar="MODE", help="The design's host cages, such as 800g or 2x400g.")
+    ] = None,
     bom: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the bill of materials, as CSV or xlsx.")
     ] = None,
@@ -43,11 +49,13 @@ def plan(
     Example: ddcos plan examples/pod.yaml
 
     Example: ddcos plan --gpus 1024 --grow-to 3456 -o fabric.yaml --bom order.csv
+
+    Example: ddcos plan --gpus 18432 --ncp ncp-18x800g
     """
     if gpus is not None:
         if file and output:
             raise BadInput(f"both {file} and {output} are named for the design; give one")
-        designed = design(gpus, grow_to, find_platform(ncp), find_platform(ncf), name)
+        designed = design(gpus, grow_to, *platform_pair(ncp, ncf), name, breakout)
         fabric, summary, output = designed.fabric, designed.summary(), output or file
         if output:
             _save_design(output, designed.text.encode(), force)
@@ -95,14 +103,20 @@ def _print_summary(fabric: Fabric, summary: dict[str, Any]) -> None:
     ids = fabric.ids
     kinds = (("ncp", "NCP"), ("ncf", "NCF"), ("spine", "spine"))
     tiers = ", ".join(counted(summary[key], noun) for key, noun in kinds if summary[key])
-    parallel = f"{summary['links_per_ncf']} from an NCP to each NCF"
-    if summary["spine"]:
-        parallel += f", {summary['links_per_spine']} from an NCF to each spine"
+
+    def parallel(what: str) -> str:
+        text = f"{summary[f'{what}_per_ncf']} from an NCP to each NCF"
+        text += " in split cages" if what == "cables" and summary["split_cages"] else ""
+        text += f", {summary[f'{what}_per_spine']} from an NCF to each spine" if summary["spine"] else ""
+        return f"{summary[f'fabric_{what}']:,} ({text})"
+
     for label, text in (
         ("Fabric", fabric.name),
         ("Boxes", f"{summary['boxes']:,} ({tiers})"),
+        ("Chips", f"{summary['chips']:,}" if summary["chips"] > summary["boxes"] else None),
         ("Host ports", f"{summary['host_ports']:,}"),
-        ("Fabric cables", f"{summary['fabric_cables']:,} ({parallel})"),
+        ("Fabric cables", parallel("cables")),
+        ("Fabric links", parallel("links") if fabric.topology.links_per_cage > 1 else None),
         ("Speed-up", f"{summary['speedup']:.2f} ({summary['payload_speedup']:.2f} after cell headers)"),
         (
             "VOQs per NCP",
@@ -110,7 +124,8 @@ def _print_summary(fabric: Fabric, summary: dict[str, Any]) -> None:
         ),
         ("Can grow to", f"{counted(ids.pod_slots, 'pod')} of {counted(ids.ncp_slots, 'NCP')}"),
     ):
-        say(f"{label:<15}{text}")
+        if text:
+            say(f"{label:<15}{text}")
     say(f"\nClasses on a port of {fabric.usual_wire} (bytes):")
     keys = ("headroom", "xoff", "xon", "ecn_min", "ecn_max")
     print_table(

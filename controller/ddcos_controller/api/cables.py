@@ -12,11 +12,10 @@ from ddcos.fabric.cabling.export import export_cables
 from ddcos.fabric.cabling.formats import INTENT_SUFFIXES, Format
 from ddcos.fabric.cabling.netbox import read_known
 from ddcos.fabric.cabling.reading import read_cables
-from ddcos.fabric.design.from_gpus import DEFAULT_NCF, DEFAULT_NCP, MAX_GPUS, design
+from ddcos.fabric.design.from_gpus import MAX_GPUS, design, platform_pair
 from ddcos.fabric.loader import parse_fabric
 from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.platform.catalogue import find_platform
 from ddcos.views.reading import read_states
 from ddcos.views.state import IDENTITY, LINKS, PORTS
 from ddcos_controller.api.access import This, router
@@ -52,12 +51,13 @@ async def size_fabric(
     gpus: Annotated[int, Query(ge=1, le=MAX_GPUS)],
     grow_to: Annotated[int | None, Query(ge=1, le=MAX_GPUS)] = None,
     name: _Text = "fabric",
-    ncp: _Text = DEFAULT_NCP,
-    ncf: _Text = DEFAULT_NCF,
+    ncp: Annotated[str | None, Query(max_length=100)] = None,
+    ncf: Annotated[str | None, Query(max_length=100)] = None,
+    breakout: Annotated[str | None, Query(max_length=100)] = None,
 ) -> Any:
     """A commented intent and a bill of materials for so many GPUs. Nothing is changed."""
-    platforms = find_platform(ncp), find_platform(ncf)
-    return await asyncio.to_thread(lambda: design(gpus, grow_to, *platforms, name).summary())
+    platforms = platform_pair(ncp, ncf)
+    return await asyncio.to_thread(lambda: design(gpus, grow_to, *platforms, name, breakout).summary())
 
 
 @routes.get("/cables", response_class=Response, responses={200: {"content": _FILES}})

@@ -4,11 +4,12 @@ The layout follows from the size that the fabric is to reach, and a smaller stag
 So designing again with more GPUs and the same goal moves no cable.
 """
 
+import contextlib
 import math
 import re
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ddcos.base.errors import BadInput, Refused
@@ -19,7 +20,9 @@ from ddcos.fabric.design.summary import summarize, warnings
 from ddcos.fabric.intent.values import NAME_PATTERN
 from ddcos.fabric.loader import parse_fabric
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.platform.model import Platform
+from ddcos.platform.catalogue import builtin_platforms, find_platform
+from ddcos.platform.model import Platform, PortMode, parse_mode
+from ddcos.platform.port_names import HALF_LANES
 
 RAILS = 8
 """GPUs in a server, each with a NIC and a host port of its own."""
@@ -53,19 +56,33 @@ class _Layout:
 
     ncp: Platform
     ncf: Platform
+    mode: PortMode
     goal_servers: int
 
     @property
+    def ports(self) -> int:
+        return self.ncp.host_ports * self.mode.channels
+
+    @property
+    def narrowest_cable(self) -> int:
+        return min(self.ncp.layout.links_per_cage, HALF_LANES)
+
+    @property
+    def most_blocks_per_pod(self) -> int:
+        """Under spines."""
+        return self.ncf.fabric_links // 2 // self.narrowest_cable // RAILS
+
+    @property
     def blocks(self) -> int:
-        return math.ceil(self.goal_servers / self.ncp.host_ports)
+        return math.ceil(self.goal_servers / self.ports)
 
     @property
     def has_spines(self) -> bool:
-        return self.blocks * RAILS > self.ncf.fabric_ports
+        return self.blocks * RAILS * self.narrowest_cable > self.ncf.fabric_links
 
     @property
     def pods(self) -> int:
-        most = max(1, self.ncf.fabric_ports // 2 // RAILS)
+        most = max(1, self.most_blocks_per_pod)
         return math.ceil(self.blocks / most) if self.has_spines else 1
 
     @property
@@ -74,8 +91,8 @@ class _Layout:
 
     def rails_per_ncp(self, block: int) -> int:
         """The rails of a last, small block share NCPs."""
-        servers = self.goal_servers - block * self.ncp.host_ports
-        fitting = (rails for rails in (8, 4, 2) if rails * servers <= self.ncp.host_ports)
+        servers = self.goal_servers - block * self.ports
+        fitting = (rails for rails in (8, 4, 2) if rails * servers <= self.ports)
         return next(fitting, 1)
 
     def size(self, servers: int) -> tuple[int, int]:
@@ -85,21 +102,22 @@ class _Layout:
 
     def end(self, servers: int) -> tuple[int, int]:
         """The pod and the number of the last NCP that the first `servers` need."""
-        last = (servers - 1) // self.ncp.host_ports
+        last = (servers - 1) // self.ports
         pod, place = divmod(last, self.blocks_per_pod)
         return pod + 1, place * RAILS + RAILS // self.rails_per_ncp(last)
 
     @property
     def ncps_cabled_for(self) -> int:
         """How many NCPs a pod's NCFs have ports for."""
-        return self.ncf.fabric_ports // (2 if self.has_spines else 1) // self.links_per_ncf
+        return self.ncf.fabric_links // (2 if self.has_spines else 1) // self.links_per_ncf
 
     @property
     def links_per_ncf(self) -> int:
         """The fewest NCFs that use every fabric port of an NCP, and never just one."""
-        ports = self.ncp.fabric_ports
-        room = self.ncf.fabric_ports // (2 if self.has_spines else 1) // self.size(self.goal_servers)[1]
-        return max((k for k in range(1, min(room, ports // 2) + 1) if ports % k == 0), default=1)
+        links, cage = self.ncp.fabric_links, self.ncp.layout.links_per_cage
+        room = self.ncf.fabric_links // (2 if self.has_spines else 1) // self.size(self.goal_servers)[1]
+        whole_cages = range(cage, min(room, links // 2) + 1, cage)
+        return max((k for k in whole_cages if links % k == 0), default=self.narrowest_cable)
 
     @property
     def spines_per_plane(self) -> int:
@@ -108,7 +126,27 @@ class _Layout:
         return next((count for count in even if self.pods * (half // count) <= self.ncf.fabric_ports), half)
 
 
-def design(gpus: int, grow_to: int | None, ncp: Platform, ncf: Platform, name: str = "fabric") -> Design:
+def platform_pair(ncp: str | None, ncf: str | None) -> tuple[Platform, Platform]:
+    """One that is not named is the default or, if that does not fit the other, a built-in one that does."""
+    chosen = [find_platform(ncp or DEFAULT_NCP), find_platform(ncf or DEFAULT_NCF)]
+    for place, name in enumerate((ncp, ncf)):
+        own, other = chosen[place], chosen[1 - place]
+        if not name:
+            fitting = (
+                each for each in (own, *builtin_platforms().values()) if each.cage_mode == other.cage_mode
+            )
+            chosen[place] = next((each for each in fitting if each.kind == own.kind), own)
+    return chosen[0], chosen[1]
+
+
+def design(
+    gpus: int,
+    grow_to: int | None,
+    ncp: Platform,
+    ncf: Platform,
+    name: str = "fabric",
+    breakout: str | None = None,
+) -> Design:
     goal = gpus if grow_to is None else grow_to
     if not 1 <= gpus <= MAX_GPUS or goal > MAX_GPUS:
         raise BadInput(
@@ -123,12 +161,23 @@ def design(gpus: int, grow_to: int | None, ncp: Platform, ncf: Platform, name: s
     for platform, kind in ((ncp, "ncp"), (ncf, "ncf")):
         if platform.kind != kind:
             raise BadInput(f"{platform.name} is not an {kind.upper()} platform; give it to --{platform.kind}")
-    layout, servers = _Layout(ncp, ncf, math.ceil(goal / RAILS)), math.ceil(gpus / RAILS)
+    layout, servers = (
+        _Layout(ncp, ncf, _mode(ncp, breakout), math.ceil(goal / RAILS)),
+        math.ceil(gpus / RAILS),
+    )
     if reason := _obstacle(layout):
         raise Refused(f"one fabric cannot hold {goal:,} GPUs: {reason}{_most_that_fits(layout)}")
     body = "\n".join([*_settings(layout, servers, name), *_host_plan(layout, servers)]) + "\n"
     fabric = parse_fabric(body, "the designed intent")
     return Design(gpus, goal, servers, fabric, _heading(gpus, goal, fabric) + body)
+
+
+def _mode(ncp: Platform, breakout: str | None) -> PortMode:
+    with contextlib.suppress(ValueError):
+        if (mode := parse_mode(breakout) if breakout else ncp.planned) in ncp.modes:
+            return mode
+    modes = ", ".join(ncp.host_modes)
+    raise BadInput(f"a port of {ncp.name} cannot run as {quoted(breakout)}; use one of: {modes}")
 
 
 def _obstacle(layout: _Layout) -> str | None:
@@ -140,9 +189,9 @@ def _obstacle(layout: _Layout) -> str | None:
 
 
 def _most_that_fits(layout: _Layout) -> str:
-    pod_servers = layout.ncf.fabric_ports // 2 // RAILS * layout.ncp.host_ports
+    pod_servers = layout.most_blocks_per_pod * layout.ports
     for pods in range(min(layout.pods - 1, layout.ncf.fabric_ports), 0, -1):
-        if pod_servers and not _obstacle(_Layout(layout.ncp, layout.ncf, pods * pod_servers)):
+        if pod_servers and not _obstacle(replace(layout, goal_servers=pods * pod_servers)):
             return f"; the most that fits is {pods * pod_servers * RAILS:,}"
     return "; choose other platforms"
 
@@ -169,7 +218,7 @@ def _settings(layout: _Layout, servers: int, name: str) -> Iterator[str]:
         (f"    links-per-ncf: {k}", "fixed once the fabric is cabled"),
         ("  ncf:", "the fabric cards; each is one plane"),
         (f"    platform: {ncf.name}", ""),
-        (f"    per-pod: {ncp.fabric_ports // k}", f"uses all {ncp.fabric_ports} fabric ports of an NCP"),
+        (f"    per-pod: {ncp.fabric_links // k}", f"uses all {ncp.fabric_ports} fabric ports of an NCP"),
     ]
     if layout.has_spines:
         lines += [
@@ -181,6 +230,7 @@ def _settings(layout: _Layout, servers: int, name: str) -> Iterator[str]:
         ("  min-capacity: 0.5", "the floor for drains and automatic isolation"),
         ("hosts:", ""),
         ("  ipv4-pool: 10.64.0.0/14", "each host port gets a /31"),
+        *([(f"  breakout: {layout.mode}", "of every cage")] if layout.mode != ncp.modes[0] else []),
         ("  mtu: 9000", ""),
         ("  cable-length-m: 30", "sizes PFC headroom: give the longest host cable"),
         ("qos:", ""),
@@ -199,7 +249,7 @@ def _host_plan(layout: _Layout, servers: int) -> Iterator[str]:
     yield "# Rail-aligned: the same NIC of neighbouring servers goes to one NCP."
     yield "# 'ddcos cables check' compares these names with what the hosts send by LLDP."
     yield "ports:"
-    width = layout.ncp.host_ports
+    width = layout.ports
     for block, first in enumerate(range(0, servers, width)):
         count, shared = min(width, servers - first), layout.rails_per_ncp(block)
         pod, place = divmod(block, layout.blocks_per_pod)
@@ -207,4 +257,18 @@ def _host_plan(layout: _Layout, servers: int) -> Iterator[str]:
         for rail in range(RAILS):
             box = f"ncp-{pod + 1}-{place * RAILS + rail // shared + 1}"
             start = rail % shared * (width // shared)
-            yield f'  - {{select: "{box}:eth[{start + 1}-{start + count}]", host: "{hosts}:nic{rail}"}}'
+            select = ",".join(f"{box}:{ports}" for ports in _ports(start, count, layout.mode.channels))
+            yield f'  - {{select: "{select}", host: "{hosts}:nic{rail}"}}'
+
+
+def _ports(start: int, count: int, channels: int) -> Iterator[str]:
+    """Selectors for so many of an NCP's ports, counted from 0 along its front panel."""
+    while count:
+        cage, channel = divmod(start, channels)
+        if channel == 0 and count >= channels:
+            taken = count - count % channels
+            yield f"eth[{cage + 1}-{cage + taken // channels}]"
+        else:
+            taken = min(count, channels - channel)
+            yield f"eth{cage + 1}/{spans(range(channel + 1, channel + taken + 1))}"
+        start, count = start + taken, count - taken

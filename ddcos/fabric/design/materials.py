@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.topology import Topology
 from ddcos.platform.ids import Role
 
 _BOX_ITEMS = {Role.NCP: "NCP", Role.NCF: "NCF", Role.SPINE: "spine"}
@@ -32,8 +33,7 @@ def bill_of_materials(fabric: Fabric) -> list[Item]:
         )
         for (role, each), count in boxes.items()
     ]
-    speed, cables = f"{fabric.topology.ncp_platform.fabric_speed_gbps}G", fabric.topology.cable_count
-    items += [Item("fabric cable", speed, cables), Item("fabric optic", speed, 2 * cables)]
+    items += _fabric_items(fabric.topology)
     ports = list(fabric.all_host_ports())
     ports = [port for port in ports if port.host] or ports
     lengths = Counter(f"{port.speed_gbps}G, {port.cable_length_m:g} m" for port in ports)
@@ -47,6 +47,27 @@ def bill_of_materials(fabric: Fabric) -> list[Item]:
     ):
         items += [Item(item, model, count) for model, count in models.items()]
     return items
+
+
+def _fabric_items(topology: Topology) -> list[Item]:
+    """A split cage has one optic with two sockets, whether one of them is used or both."""
+    link_gbps = topology.ncp_platform.fabric_speed_gbps
+    whole, half = f"{topology.links_per_cage * link_gbps}G", f"{topology.links_per_ncp_cable * link_gbps}G"
+    low = len(topology.ncps) * topology.ncfs_per_pod * topology.cables_per_ncf if topology.split else 0
+    cables = {half: low} | {whole: topology.cable_count - low}
+    split_cages = {
+        (end.box, end.port.partition("/")[0])
+        for cable in (topology.cables() if low else ())
+        for end in cable
+        if "/" in end.port
+    }
+    optics = {f"2x{half}": len(split_cages), whole: 2 * cables[whole]}
+    return [
+        Item(item, model, count)
+        for item, models in (("fabric cable", cables), ("fabric optic", optics))
+        for model, count in models.items()
+        if count
+    ]
 
 
 def totals(items: list[Item]) -> tuple[int, int | None]:

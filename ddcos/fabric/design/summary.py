@@ -23,15 +23,20 @@ def summarize(fabric: Fabric) -> dict[str, Any]:
         "name": fabric.name,
         **{role.value: roles[role] for role in Role},
         "boxes": roles.total(),
+        "chips": len(fabric.topology.chips),
         "host_ports": fabric.host_port_count,
         "fabric_cables": fabric.topology.cable_count,
+        "fabric_links": fabric.topology.link_count,
+        "split_cages": fabric.topology.split,
+        "cables_per_ncf": fabric.topology.cables_per_ncf,
+        "cables_per_spine": fabric.topology.cables_per_spine,
         "links_per_ncf": fabric.topology.links_per_ncf,
         "links_per_spine": fabric.topology.links_per_spine,
         "speedup": round(fabric.speedup, 2),
         "payload_speedup": round(fabric.speedup * (1 - ncp.cell_header_bytes / qos.cell_bytes), 2),
         "voqs_per_ncp": fabric.voqs_per_ncp,
         "voq_limit": ncp.voqs,
-        "id_plan": msgspec.structs.asdict(fabric.ids),
+        "id_plan": msgspec.to_builtins(fabric.ids),
         "usual_port": wire._asdict(),
         "classes": [
             {
@@ -73,11 +78,11 @@ def warnings(fabric: Fabric) -> Iterator[str]:
             f" choose a per-plane that divides {topology.ncf_platform.fabric_ports // 2}"
         )
     half = topology.ncf_platform.fabric_ports // 2
-    if not topology.spines_per_plane and down > half:
+    if not topology.spines_per_plane and (used := math.ceil(down / topology.links_per_cage)) > half:
+        most = half * topology.links_per_cage // topology.links_per_ncf
         yield (
-            f"this pod cannot take a second pod: its NCPs use {down} ports of each NCF, and spines need the"
-            f" upper {half}; to grow later, start with spines and at most {half // topology.links_per_ncf}"
-            " NCPs per pod"
+            f"this pod cannot take a second pod: its NCPs use {used} ports of each NCF, and spines need the"
+            f" upper {half}; to grow later, start with spines and at most {most} NCPs per pod"
         )
     if not fabric.qos.pfc_detect_ms and any(each.lossless for each in fabric.qos.classes):
         yield "the PFC watchdog is off: a host that never stops pausing will stall everyone who sends to it"

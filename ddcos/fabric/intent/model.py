@@ -30,7 +30,7 @@ class TierIntent(Section):
 class NcpIntent(TierIntent):
     per_pod: v.Count
     links_per_ncf: v.Count | None = None
-    """By default an NCP's fabric ports ÷ NCFs per pod, rounded down."""
+    """By default the links of an NCP's fabric cages ÷ NCFs per pod, rounded down; at least half a cage."""
 
 
 class NcfIntent(TierIntent):
@@ -65,6 +65,7 @@ class HostsIntent(Section):
     cable_length_m: v.Metres = 30.0
     speed: v.Speed | None = None
     """By default the platform's first."""
+    breakout: v.Breakout | None = None
 
 
 class BoxIntent(Section):

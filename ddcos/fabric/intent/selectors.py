@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ddcos.base.wording import quoted
 from ddcos.documents.problems import Malformed
+from ddcos.platform.port_names import fabric_link
 
 MAX_NAMES = 100_000
 MAX_NAME_LENGTH = 1024
@@ -37,8 +38,10 @@ class Endpoint(NamedTuple):
 
     @property
     def link(self) -> int:
-        """A fabric port's link number as the chip counts it: `fab1` is 0."""
-        return int(self.port.removeprefix("fab")) - 1
+        """The box link of an end that is one link: `fab1` is 0, and `fab2.1` is 8."""
+        link = fabric_link(self.port)
+        assert link is not None, f"{self} is not a link"
+        return link
 
     @classmethod
     def parse(cls, text: str) -> "Endpoint":

@@ -54,7 +54,7 @@ def _port_address(text: str, version: int) -> str:
 def _speed(value: object) -> str:
     mode = parse_mode(str(value))
     if mode.channels != 1:
-        raise ValueError(f"{mode} is not one speed; write 'breakout: {mode}' under ports")
+        raise ValueError(f"{mode} is not one speed; write 'breakout: {mode}' instead")
     return str(mode)
 
 

@@ -31,6 +31,7 @@ def check_addresses(ports: PortTable, topology: Topology) -> None:
         )
     last = [Lane(topology.ncps[-1].name, topology.ids.host_cages, 1)]
     last += [Lane(box, cage, mode.channels) for (box, cage), mode in ports.modes.items()]
+    last += filter(None, [ports.last_default_lane()])
     needed = 2 * (1 + max(map(ports.pool_index, last)))
     for family, pool in ports.pools.items():
         path = ("hosts", f"{family}-pool")

@@ -21,6 +21,7 @@ class NamedTargets(NamedTuple):
 
     boxes: tuple[str, ...]
     fabric_ports: tuple[Endpoint, ...]
+    """Link by link."""
     host_ports: tuple[PlannedPort, ...]
     by_host: tuple[PlannedPort, ...]
     """Those of `host_ports` that were named by their server or NIC."""
@@ -64,7 +65,7 @@ class Names:
         return self._ports.port(self._ports.only_lane(selector, self._places([selector])))
 
     def ends(self, selectors: Iterable[str]) -> list[Endpoint]:
-        """The same as `ports`, and fabric ports too."""
+        """The same as `ports`, and fabric links too."""
         ends: list[Endpoint] = []
         for place in self._places(selectors):
             if isinstance(place, Endpoint):
@@ -74,12 +75,14 @@ class Names:
         return list(dict.fromkeys(ends))
 
     def end(self, selector: str) -> Endpoint:
+        """One host port, or one fabric cage, half or link."""
         places = self._places([selector])
-        if not isinstance(first := places[0], Endpoint):
+        if not isinstance(places[0], Endpoint):
             return self._ports.port(self._ports.only_lane(selector, places)).endpoint
-        if (count := len(set(places))) > 1:
-            raise Malformed(f"{quoted(selector)} has {count:,} ports; name one, such as {first}")
-        return first
+        ports = self._topology.shortest(place for place in places if isinstance(place, Endpoint))
+        if (count := len({*ports, *(place for place in places if not isinstance(place, Endpoint))})) > 1:
+            raise Malformed(f"{quoted(selector)} has {count:,} ports; name one, such as {ports[0]}")
+        return ports[0]
 
     def boxes(self, selectors: Iterable[str]) -> list[str]:
         """Boxes that are named as such. A server never stands for its NCP here, which others share."""

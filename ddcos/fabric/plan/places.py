@@ -33,7 +33,7 @@ class Socket(NamedTuple):
 
 
 Place = PlannedBox | Endpoint | Socket | Lane
-"""An `Endpoint` here is a fabric port, and a `Lane` was found by its host's name."""
+"""An `Endpoint` here is one fabric link, and a `Lane` was found by its host's name."""
 
 
 class HostName(NamedTuple):
@@ -131,7 +131,9 @@ def locate(name: str, topology: Topology, hosts: HostIndex) -> Sequence[Place]:
     if box := topology.find_box(owner):
         if not colon:
             return [box]
-        return [topology.fabric_endpoint(name) if Endpoint.parse(name).is_fabric else _socket(box, port)]
+        if Endpoint.parse(name).is_fabric:
+            return topology.link_ends(topology.fabric_endpoint(name))
+        return [_socket(box, port)]
     if lanes := hosts.find(name):
         return lanes
     if _LIKE_A_BOX.match(owner):

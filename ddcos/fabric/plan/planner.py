@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from ddcos.documents.problems import Malformed, Unbuildable, at
+from ddcos.documents.problems import KeyPath, Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.addressing import check_addresses
 from ddcos.fabric.plan.names import Names
-from ddcos.fabric.plan.places import Lane
+from ddcos.fabric.plan.places import Lane, host_cages
 from ddcos.fabric.plan.ports import LinkSettings, PlannedPort, PortTable
 from ddcos.fabric.plan.qos import check_qos, expand_qos
 from ddcos.fabric.plan.routing import PlannedRoute, plan_routes
@@ -16,6 +16,7 @@ from ddcos.fabric.plan.sizing import size_topology
 from ddcos.fabric.plan.topology import PlannedBox
 from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.platform.ids import IdPlan
+from ddcos.platform.model import PortMode
 from ddcos.sdk.tables import INBAND_VOQS
 
 
@@ -53,7 +54,8 @@ class Fabric:
         """An NCP's cabled fabric bandwidth ÷ that of its host ports at the default speed."""
         topology, ncp = self.topology, self.topology.ncp_platform
         fabric_gbps = topology.ncfs_per_pod * topology.links_per_ncf * ncp.fabric_speed_gbps
-        return fabric_gbps / (ncp.host_ports * self._ports.default_mode.speed_gbps)
+        mode = self._ports.default_mode
+        return fabric_gbps / (ncp.host_ports * mode.channels * mode.speed_gbps)
 
     @property
     def usual_wire(self) -> LinkParameters:
@@ -120,11 +122,11 @@ class Fabric:
 
     def _check_breakouts(self) -> None:
         ids, ncp = self.ids, self.topology.ncp_platform
+        cages = len(self.topology.ncps) * ids.host_cages
         inband_voqs = ids.ncp_count * INBAND_VOQS
-        spare = (ncp.voqs - inband_voqs) // ids.voqs_per_port - len(self.topology.ncps) * ids.host_cages
+        spare = (ncp.voqs - inband_voqs) // ids.voqs_per_port - cages
         added = 0
-        for (box, cage), mode in self._ports.modes.items():
-            path = ("ports", self._ports.origins[Lane(box, cage, 1), "mode"], "breakout")
+        for (box, cage), mode, path in self._broken_out():
             if ids.port_offset(cage, mode.channels) is None:
                 reason = (
                     f"{box}:eth{cage} cannot be {mode}: each of {ids.ncp_count} NCP slots has"
@@ -141,6 +143,16 @@ class Fabric:
                     f" {self.voqs_per_ncp:,} VOQs, but an NCP has {ncp.voqs:,}"
                 )
                 raise Unbuildable(f"{reason}; breakouts can add at most {spare:,} ports", path)
+
+    def _broken_out(self) -> Iterator[tuple[tuple[str, int], PortMode, KeyPath]]:
+        """Cages, with their modes and where the intent gives them."""
+        ports = self._ports
+        for box in self.topology.ncps if ports.default_mode.channels > 1 else ():
+            for cage in host_cages(box):
+                if (box.name, cage) not in ports.modes:
+                    yield (box.name, cage), ports.default_mode, ("hosts", "breakout")
+        for place, mode in ports.modes.items():
+            yield place, mode, ("ports", ports.origins[Lane(*place, 1), "mode"], "breakout")
 
     def _check_table_sizes(self) -> None:
         ncp, subnets = self.topology.ncp_platform, self.host_port_count * len(self._ports.pools)

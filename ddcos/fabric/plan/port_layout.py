@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from ddcos.base.wording import counted, quoted
 from ddcos.documents.problems import Malformed, Unbuildable, at
-from ddcos.fabric.intent.model import Intent, PortIntent
+from ddcos.fabric.intent.model import HostsIntent, Intent, PortIntent
 from ddcos.fabric.intent.selectors import Endpoint, expand, expand_items, split
 from ddcos.fabric.plan.places import HostIndex, Lane, Place, Socket, host_cages, locate
 from ddcos.fabric.plan.topology import PlannedBox, Topology
@@ -60,8 +60,8 @@ class PortLayout:
         """The last entry to name a whole cage's host, and the name that it leaves to new channels."""
         self._waiting: defaultdict[tuple[str, int], list[_HostList]] = defaultdict(list)
         self._unfit: dict[object, Malformed] = {}
-        with at("hosts", "speed"):
-            self.default_mode = self._supported(intent.hosts.speed or topology.ncp_platform.host_modes[0])
+        with at("hosts", "breakout" if intent.hosts.breakout else "speed"):
+            self.default_mode = self._chosen_mode(intent.hosts)
         lists = [each for numbered in enumerate(intent.ports) if (each := self._read(*numbered))]
         for position, places in enumerate(self.selected):
             with at("ports", position, "select"):
@@ -74,11 +74,20 @@ class PortLayout:
 
     @property
     def count(self) -> int:
-        extra = sum(mode.channels - 1 for mode in self.modes.values())
-        return len(self._topology.ncps) * self._topology.ids.host_cages + extra
+        usual = self.default_mode.channels
+        extra = sum(mode.channels - usual for mode in self.modes.values())
+        return len(self._topology.ncps) * self._topology.ids.host_cages * usual + extra
 
     def mode(self, box: str, cage: int) -> PortMode:
         return self.modes.get((box, cage), self.default_mode)
+
+    def last_default_lane(self) -> Lane | None:
+        """The last channel of the last cage that no entry of `ports` gives a mode."""
+        cages = range(self._topology.ids.host_cages, 0, -1)
+        places = ((box.name, cage) for box in reversed(self._topology.ncps) for cage in cages)
+        return next(
+            (Lane(*each, self.default_mode.channels) for each in places if each not in self.modes), None
+        )
 
     def port_name(self, lane: Lane) -> str:
         whole = self.mode(lane.box, lane.cage).channels == 1
@@ -172,11 +181,14 @@ class PortLayout:
         if self._budget < 0:
             raise Malformed(f"selectors stand for more than {MAX_SELECTED:,} names in all; merge entries")
 
-    def _supported(self, text: str) -> PortMode:
-        mode, platform = parse_mode(text), self._topology.ncp_platform
+    def _chosen_mode(self, entry: HostsIntent | PortIntent) -> PortMode:
+        platform = self._topology.ncp_platform
+        mode = parse_mode(entry.breakout or entry.speed or platform.host_modes[0])
         if mode not in platform.modes:
             modes = ", ".join(map(str, platform.modes))
             raise Unbuildable(f"a port of {platform.name} cannot run as {mode}; use one of: {modes}")
+        if entry.speed and parse_mode(entry.speed).speed_gbps != mode.speed_gbps:
+            raise Malformed(f"breakout {mode} contradicts speed {entry.speed}; remove the speed")
         return mode
 
     def _read(self, position: int, entry: PortIntent) -> _HostList | None:
@@ -192,9 +204,8 @@ class PortLayout:
                 elif isinstance(place, Socket) or self.remaining_lanes(place):
                     ports.append(place)
             if links and {key for key, value in entry if value is not None} - _LINK_KEYS:
-                raise Malformed(
-                    f"{quoted(links[0])} is a fabric port; set only enabled and description on it"
-                )
+                port = self._topology.shortest(links)[0]
+                raise Malformed(f"{quoted(port)} is a fabric port; set only enabled and description on it")
         self.selected.append([*ports, *links])
         if entry.speed or entry.breakout:
             self._set_modes(entry, ports, position)
@@ -208,9 +219,7 @@ class PortLayout:
     def _set_modes(self, entry: PortIntent, ports: list[Socket | Lane], position: int) -> None:
         key = "breakout" if entry.breakout else "speed"
         with at("ports", position, key):
-            mode = self._supported(getattr(entry, key))
-            if entry.speed and parse_mode(entry.speed).speed_gbps != mode.speed_gbps:
-                raise Malformed(f"breakout {mode} contradicts speed {entry.speed}; remove the speed")
+            mode = self._chosen_mode(entry)
         for port in ports:
             is_whole = self.mode(port.box, port.cage).channels == 1 and isinstance(port, Lane)
             if port.channel and not is_whole:

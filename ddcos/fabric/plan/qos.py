@@ -53,7 +53,7 @@ def check_qos(qos: QosIntent, spec: QosSpec, topology: Topology, ports: PortTabl
     try:
         derive_qos(spec, platform, ids.voqs_per_port)
     except Unbuildable as refusal:
-        per_pod = ids.ncp_slots * (ids.host_cages * len(spec.classes) + INBAND_VOQS)
+        per_pod = ids.ncp_slots * (platform.planned_ports * len(spec.classes) + INBAND_VOQS)
         if ids.voqs_per_port < len(spec.classes) <= 8 and platform.voqs // per_pod >= topology.pods:
             refusal.reason += f", or set topology.max-pods to {platform.voqs // per_pod}"
         refusal.path = _in_intent(refusal.path, qos, spec)

@@ -14,6 +14,7 @@ from ddcos.fabric.plan.topology import Topology
 from ddcos.platform.catalogue import builtin_platforms
 from ddcos.platform.ids import IdPlan, Role
 from ddcos.platform.model import Platform
+from ddcos.platform.port_names import HALF_LANES
 from ddcos.sdk.tables import INBAND_VOQS
 
 MAX_VOQS_PER_PORT = 8
@@ -41,23 +42,26 @@ def size_topology(intent: Intent) -> Topology:
     ncf = _platform(platforms, "ncf", wanted.ncf)
     spine = _platform(platforms, "spine", wanted.spine) if wanted.spine else None
     for key, platform in (("ncf", ncf), ("spine", spine)):
-        if platform and platform.fabric_speed_gbps != ncp.fabric_speed_gbps:
-            reason = f"{platform.name} has {platform.fabric_speed_gbps}G fabric ports"
-            fix = f"use a platform with {ncp.fabric_speed_gbps}G ones, as {ncp.name} has"
+        if platform and platform.cage_mode != ncp.cage_mode:
+            reason = f"{platform.name} has {str(platform.cage_mode).replace('g', 'G')} fabric ports"
+            fix = f"use a platform with {str(ncp.cage_mode).replace('g', 'G')} ones, as {ncp.name} has"
             raise Unbuildable(f"{reason}; {fix}", ("topology", key, "platform"))
 
-    down_ports = ncf.fabric_ports // 2 if spine else ncf.fabric_ports
-    k = _links_per_ncf(wanted, ncp, down_ports)
-    m = _links_per_spine(wanted, ncf, spine)
-    ncp_slots, plane_slots = down_ports // k, ncp.fabric_ports // k
+    lanes = ncp.layout.links_per_cage
+    down_links = (ncf.fabric_ports // 2 if spine else ncf.fabric_ports) * lanes
+    k = _links_per_ncf(wanted, ncp, down_links)
+    m = _cables_per_spine(wanted, ncf, spine) * lanes
+    ncp_slots, plane_slots = down_links // k, ncp.fabric_links // k
+    chip_ids = max(platform.switch_ids for platform in (ncf, spine) if platform)
+    ncf_ids, spine_ids = (plane_slots * chip_ids * platform.chips for platform in (ncf, spine or ncf))
     spines = wanted.spine.per_plane if wanted.spine else 0
     id_limit = min(platform.switch_id_limit for platform in (ncp, ncf, spine) if platform)
 
     def budgets(slots: int) -> list[_Budget]:
-        voqs = ncp.host_ports * MIN_VOQS_PER_PORT + INBAND_VOQS
+        voqs = ncp.planned_ports * MIN_VOQS_PER_PORT + INBAND_VOQS
         return [
-            _Budget("switch ids", id_limit, slots * ncp.switch_ids + plane_slots, plane_slots * spines),
-            _Budget("system ports", ncp.system_ports, slots * (ncp.host_ports + 1)),
+            _Budget("switch ids", id_limit, slots * ncp.switch_ids + ncf_ids, spine_ids * spines),
+            _Budget("system ports", ncp.system_ports, slots * (ncp.planned_ports + 1)),
             _Budget(f"VOQs (at {MIN_VOQS_PER_PORT} a port)", ncp.voqs, slots * voqs),
         ]
 
@@ -79,7 +83,7 @@ def size_topology(intent: Intent) -> Topology:
         )
         raise Unbuildable(f"{reason}; {fix}", ("topology", "ncp", "per-pod"))
 
-    pod_slots = min(spine.fabric_ports // m if spine else 1, tightest.pods, wanted.max_pods or tightest.pods)
+    pod_slots = min(spine.fabric_links // m if spine else 1, tightest.pods, wanted.max_pods or tightest.pods)
     slots = pod_slots * ncp_slots
     channels = max(mode.channels for mode in ncp.modes)
     ids = IdPlan(
@@ -90,7 +94,11 @@ def size_topology(intent: Intent) -> Topology:
         switch_ids_per_ncp=ncp.switch_ids,
         host_cages=ncp.host_ports,
         system_ports_per_ncp=min(1 + channels * ncp.host_ports, ncp.system_ports // slots),
-        voqs_per_port=min(MAX_VOQS_PER_PORT, (ncp.voqs // slots - INBAND_VOQS) // ncp.host_ports),
+        voqs_per_port=min(MAX_VOQS_PER_PORT, (ncp.voqs // slots - INBAND_VOQS) // ncp.planned_ports),
+        switch_ids_per_fabric_chip=chip_ids,
+        ncp_lanes=ncp.layout.lanes,
+        ncf_lanes=ncf.layout.lanes,
+        spine_lanes=spine.layout.lanes if spine else "1",
     )
     full = Topology(ids, ncp, ncf, spine, wanted.pods, wanted.ncp.per_pod, wanted.ncf.per_pod, spines, k, m)
     return _without_absent(full, intent) if intent.boxes else full
@@ -137,31 +145,40 @@ def _platform(known: dict[str, Platform], key: str, boxes: TierIntent) -> Platfo
     return choices[boxes.platform]
 
 
-def _links_per_ncf(wanted: TopologyIntent, ncp: Platform, down_ports: int) -> int:
-    ncps, ncfs, ports = wanted.ncp.per_pod, wanted.ncf.per_pod, ncp.fabric_ports
-    if ncfs > ports:
-        reason = f"{ncfs} NCFs need {ncfs} fabric ports on each NCP, but {ncp.name} has {ports}"
-        raise Unbuildable(f"{reason}; the most that fits is per-pod: {ports}", ("topology", "ncf", "per-pod"))
-    k = wanted.ncp.links_per_ncf or ports // ncfs
-    if k * ncfs > ports:
-        reason = (
-            f"{ncfs} NCFs × {k} links need {k * ncfs} fabric ports on each NCP, but {ncp.name} has {ports}"
+def _links_per_ncf(wanted: TopologyIntent, ncp: Platform, down_links: int) -> int:
+    """Whole cages, unless there are more NCFs than cages or the intent asks for an odd number of halves."""
+    ncps, ncfs, links = wanted.ncp.per_pod, wanted.ncf.per_pod, ncp.fabric_links
+    cage = ncp.layout.links_per_cage
+    least = min(cage, HALF_LANES)
+    unit, plugs = ("ports", "fabric ports") if cage == 1 else ("links", "half cages")
+    if ncfs * least > links:
+        reason = f"{ncfs} NCFs need {ncfs} {plugs} on each NCP, but {ncp.name} has {links // least}"
+        raise Unbuildable(
+            f"{reason}; the most that fits is per-pod: {links // least}", ("topology", "ncf", "per-pod")
         )
-        fix = f"the most that fits is links-per-ncf: {ports // ncfs}"
+    k = wanted.ncp.links_per_ncf or ncp.fabric_ports // ncfs * cage or least
+    if k % least:
+        reason = f"a cable of {ncp.name} has {cage} links, or {least} in a split cage"
+        raise Malformed(f"{reason}; use a multiple of {least}", ("topology", "ncp", "links-per-ncf"))
+    if k * ncfs > links:
+        reason = (
+            f"{ncfs} NCFs × {k} links need {k * ncfs} fabric {unit} on each NCP, but {ncp.name} has {links}"
+        )
+        fix = f"the most that fits is links-per-ncf: {links // ncfs // least * least}"
         raise Unbuildable(f"{reason}; {fix}", ("topology", "ncp", "links-per-ncf"))
-    if k * ncps > down_ports:
-        reason = f"{ncps} NCPs × {counted(k, 'link')} need {k * ncps} ports on each NCF"
-        reason += f", which has {down_ports}{' facing down' if wanted.spine else ''}"
-        fixes = [f"the most that fits is per-pod: {down_ports // k}"] if k <= down_ports else []
-        if fewer := down_ports // ncps:
-            fixes.append(f"use links-per-ncf: {fewer} (up to {ports // fewer} NCFs per pod)")
+    if k * ncps > down_links:
+        reason = f"{ncps} NCPs × {counted(k, 'link')} need {k * ncps} {unit} on each NCF"
+        reason += f", which has {down_links}{' facing down' if wanted.spine else ''}"
+        fixes = [f"the most that fits is per-pod: {down_links // k}"] if k <= down_links else []
+        if fewer := down_links // ncps // least * least:
+            fixes.append(f"use links-per-ncf: {fewer} (up to {links // fewer} NCFs per pod)")
         else:
             fixes.append("use more pods" if wanted.spine else "use spines and several pods")
         raise Unbuildable(f"{reason}; {', or '.join(fixes)}", ("topology", "ncp", "per-pod"))
     return k
 
 
-def _links_per_spine(wanted: TopologyIntent, ncf: Platform, spine: Platform | None) -> int:
+def _cables_per_spine(wanted: TopologyIntent, ncf: Platform, spine: Platform | None) -> int:
     pods, half = wanted.pods, ncf.fabric_ports // 2
     if wanted.max_pods and pods > wanted.max_pods:
         reason = f"ids are reserved for {wanted.max_pods} pods; use that many, or raise max-pods"
@@ -178,9 +195,8 @@ def _links_per_spine(wanted: TopologyIntent, ncf: Platform, spine: Platform | No
         )
     m = half // wanted.spine.per_plane
     if pods * m > spine.fabric_ports:
-        reason = (
-            f"{pods} pods × {m} links need {pods * m} ports on each spine, which has {spine.fabric_ports}"
-        )
+        reason = f"{pods} pods × {counted(m, 'cable')} need {pods * m} ports on each spine"
+        reason += f", which has {spine.fabric_ports}"
         fix = f"the most that fits is pods: {spine.fabric_ports // m}"
         if enough := [n for n in range(1, half + 1) if pods * (half // n) <= spine.fabric_ports]:
             fix += f", or use per-plane: {enough[0]}"

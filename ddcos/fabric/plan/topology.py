@@ -1,17 +1,17 @@
-"""Boxes and cables: the wiring formulas, and look-ups that say what is wrong with a name."""
+"""Boxes, chips, cables and links: the wiring formulas, and look-ups that say what is wrong with a name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import NamedTuple
 
 from ddcos.base.wording import quoted
 from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos.platform.ids import IdPlan, Role, Slot
+from ddcos.platform.ids import IdPlan, Role, Slot, chip_name
 from ddcos.platform.model import Platform
-from ddcos.platform.port_names import fabric_link, fabric_port_name
+from ddcos.platform.port_names import HALF_LANES, FabricLayout
 
 
 class PlannedBox(NamedTuple):
@@ -19,13 +19,39 @@ class PlannedBox(NamedTuple):
     slot: Slot
     platform: Platform
     switch_id: int
+    """That of its first chip."""
 
     @property
     def role(self) -> Role:
         return self.slot.role
 
+    @property
+    def layout(self) -> FabricLayout:
+        return self.platform.layout
+
+    @property
+    def chips(self) -> tuple[str, ...]:
+        """Their names, which are keys of `Topology.chips`."""
+        count = self.platform.chips
+        return tuple(chip_name(self.name, number + 1, count) for number in range(count))
+
+
+class PlannedChip(NamedTuple):
+    name: str
+    box: PlannedBox
+    number: int
+    switch_id: int
+
+
+class PlannedLink(NamedTuple):
+    lower: Endpoint
+    """The end nearer the hosts."""
+    upper: Endpoint
+
 
 class PlannedCable(NamedTuple):
+    """Its ends are cages, or the halves of split ones. It joins their lanes in order."""
+
     lower: Endpoint
     """The end nearer the hosts."""
     upper: Endpoint
@@ -43,7 +69,7 @@ class Topology:
     spines_per_plane: int
     links_per_ncf: int
     links_per_spine: int
-    """Parallel cables between one NCF and one spine; 0 in a one-stage fabric."""
+    """Parallel links between one NCF and one spine; 0 in a one-stage fabric."""
     absent: frozenset[str] = frozenset()
     """NCP slots that are empty. They are not among `boxes`, and have no cables."""
 
@@ -78,10 +104,51 @@ class Topology:
         pods = groupby(self.ncps, lambda box: box.slot.group)
         return {pod: tuple(box.name for box in boxes) for pod, boxes in pods}
 
+    @cached_property
+    def chips(self) -> dict[str, PlannedChip]:
+        return {
+            name: PlannedChip(name, box, number, self.ids.switch_id(box.slot, number))
+            for box in self.boxes.values()
+            for number, name in enumerate(box.chips, 1)
+        }
+
+    @cached_property
+    def links_per_cage(self) -> int:
+        return self.ncp_platform.layout.links_per_cage
+
+    @property
+    def split(self) -> bool:
+        """Whether each cage between NCPs and NCFs takes two cables."""
+        return self.links_per_ncf % self.links_per_cage != 0
+
+    @cached_property
+    def links_per_ncp_cable(self) -> int:
+        return HALF_LANES if self.split else self.links_per_cage
+
+    @property
+    def cables_per_ncf(self) -> int:
+        return self.links_per_ncf // self.links_per_ncp_cable
+
+    @property
+    def cables_per_spine(self) -> int:
+        return self.links_per_spine // self.links_per_cage
+
+    @cached_property
+    def first_uplink(self) -> int:
+        """Of an NCF. With spines its upper cages face them; without, it has no uplink."""
+        cages = self.ncf_platform.fabric_ports
+        return (cages // 2 if self.links_per_spine else cages) * self.links_per_cage
+
     @property
     def cable_count(self) -> int:
-        up = self.pods * self.spines_per_plane * self.links_per_spine
-        return self.ncfs_per_pod * (len(self.ncps) * self.links_per_ncf + up)
+        return self._count(self.cables_per_ncf, self.cables_per_spine)
+
+    @property
+    def link_count(self) -> int:
+        return self._count(self.links_per_ncf, self.links_per_spine)
+
+    def _count(self, per_ncf: int, per_spine: int) -> int:
+        return self.ncfs_per_pod * (len(self.ncps) * per_ncf + self.pods * self.spines_per_plane * per_spine)
 
     def find_box(self, name: str) -> PlannedBox | None:
         """The one place where what a user calls a box becomes that box."""
@@ -97,44 +164,103 @@ class Topology:
         raise Malformed(f"there is no box {quoted(name)}; this fabric has {spans}")
 
     def fabric_endpoint(self, text: str) -> Endpoint:
-        """A fabric port that exists, cabled or not."""
+        """A cage, a half or a link that exists, cabled or not."""
         end = Endpoint.parse(text)
         box = self.box(end.box)
-        link, count = fabric_link(end.port), box.platform.fabric_ports
-        if link is None or link >= count:
-            raise Malformed(f"{end.box} has no fabric port {quoted(end.port)}; use fab1 to fab{count}")
+        if not box.platform.links(end.port):
+            usage = box.layout.usage(box.platform.fabric_ports)
+            raise Malformed(f"{end.box} has no fabric port {quoted(end.port)}; use {usage}")
         return Endpoint(box.name, end.port)
 
+    def link_ends(self, end: Endpoint) -> list[Endpoint]:
+        """The links of a cage, a half or a link."""
+        layout = self.boxes[end.box].layout
+        return [Endpoint(end.box, layout.name(link)) for link in layout.links(end.port)]
+
+    def shortest(self, links: Iterable[Endpoint]) -> list[Endpoint]:
+        """The fewest cages, halves and links that stand for just these links."""
+        by_box: dict[str, list[int]] = {}
+        for end in links:
+            by_box.setdefault(end.box, []).append(end.link)
+        return [
+            Endpoint(box.name, port)
+            for box in sorted(map(self.boxes.__getitem__, by_box), key=lambda box: box.switch_id)
+            for port in box.layout.shortest(by_box[box.name])
+        ]
+
+    def chip_of(self, link: Endpoint) -> PlannedChip:
+        box = self.boxes[link.box]
+        return self.chips[box.chips[box.layout.on_chip(link.link)[0] - 1]]
+
+    def cable_end(self, link: Endpoint) -> Endpoint:
+        """The cage or half in which the plan has, or would have, this link's cable."""
+        box, number = self.boxes[link.box], link.link
+        return Endpoint(box.name, box.layout.name(number, self._cable_width(box.role, number)))
+
+    def cable_ends(self, name: str) -> list[Endpoint]:
+        """Every place for a cable on a box, in use or not."""
+        box = self.boxes[name]
+        return [Endpoint(name, box.layout.name(*place)) for place in self._cable_places(box)]
+
     def peer(self, end: Endpoint) -> Endpoint | None:
-        """The far end of a fabric port's cable, or None for a port that the plan leaves empty."""
-        return self._peer(self.boxes[end.box].slot, end.link)
+        """The far end of a link or a cable. None where the plan has none, and for a cage that is split."""
+        box = self.boxes[end.box]
+        links = box.layout.links(end.port)
+        if not links or len(links) > self._cable_width(box.role, links[0]):
+            return None
+        return self._peer(box, links[0], len(links))
 
     def expected_peers(self, name: str) -> dict[str, Endpoint]:
-        """By port name, for the cabled ports."""
+        """By name, for the links that are cabled."""
         box = self.boxes[name]
-        peers = ((link, self._peer(box.slot, link)) for link in range(box.platform.fabric_ports))
-        return {fabric_port_name(link): peer for link, peer in peers if peer}
+        return self._peers(box, ((link, 1) for link in range(box.platform.fabric_links)))
+
+    def cabled_peers(self, name: str) -> dict[str, Endpoint]:
+        """The same for whole cables."""
+        return self._peers(self.boxes[name], self._cable_places(self.boxes[name]))
+
+    def links(self) -> Iterator[PlannedLink]:
+        return starmap(PlannedLink, self._upward(self.expected_peers))
 
     def cables(self) -> Iterator[PlannedCable]:
+        return starmap(PlannedCable, self._upward(self.cabled_peers))
+
+    def _upward(self, peers: Callable[[str], dict[str, Endpoint]]) -> Iterator[tuple[Endpoint, Endpoint]]:
         for box in self.boxes.values():
             if box.role is not Role.SPINE:
-                for port, peer in self.expected_peers(box.name).items():
+                for port, peer in peers(box.name).items():
                     if not peer.box.startswith(Role.NCP):
-                        yield PlannedCable(Endpoint(box.name, port), peer)
+                        yield Endpoint(box.name, port), peer
 
-    def _peer(self, slot: Slot, link: int) -> Endpoint | None:
-        role, group, number = slot
-        k, m, half = self.links_per_ncf, self.links_per_spine, self.ncf_platform.fabric_ports // 2
+    def _cable_width(self, role: Role, link: int) -> int:
+        is_low = role is Role.NCP or (role is Role.NCF and link < self.first_uplink)
+        return self.links_per_ncp_cable if is_low else self.links_per_cage
+
+    def _cable_places(self, box: PlannedBox) -> Iterator[tuple[int, int]]:
+        """The first link of each, and how many it has."""
+        link, count = 0, box.platform.fabric_links
+        while link < count:
+            yield link, (width := self._cable_width(box.role, link))
+            link += width
+
+    def _peers(self, box: PlannedBox, places: Iterable[tuple[int, int]]) -> dict[str, Endpoint]:
+        name = box.layout.name
+        return {name(link, width): peer for link, width in places if (peer := self._peer(box, link, width))}
+
+    def _peer(self, near: PlannedBox, link: int, width: int) -> Endpoint | None:
+        role, group, number = near.slot
+        k, m, half = self.links_per_ncf, self.links_per_spine, self.first_uplink
         if role is Role.NCP:
             index, j = divmod(link, k)
-            count, box, port = self.ncfs_per_pod, f"ncf-{group}-{index + 1}", (number - 1) * k + j
+            box, port = f"ncf-{group}-{index + 1}", (number - 1) * k + j
         elif role is Role.SPINE:
             index, j = divmod(link, m)
-            count, box, port = self.pods, f"ncf-{index + 1}-{group}", half + (number - 1) * m + j
-        elif m and link >= half:
+            box, port = f"ncf-{index + 1}-{group}", half + (number - 1) * m + j
+        elif link >= half:
             index, j = divmod(link - half, m)
-            count, box, port = self.spines_per_plane, f"spine-{number}-{index + 1}", (group - 1) * m + j
+            box, port = f"spine-{number}-{index + 1}", (group - 1) * m + j
         else:
             index, j = divmod(link, k)
-            count, box, port = self.ncps_per_pod, f"ncp-{group}-{index + 1}", (number - 1) * k + j
-        return Endpoint(box, fabric_port_name(port)) if index < count and box not in self.absent else None
+            box, port = f"ncp-{group}-{index + 1}", (number - 1) * k + j
+        far = self.boxes.get(box)
+        return Endpoint(far.name, far.layout.name(port, width)) if far else None

@@ -43,7 +43,9 @@ def _identity(fabric: Fabric, keys: Sequence[tuple[int, bytes]], name: str) -> J
     identity = {
         "name": fabric.name,
         "box": name,
-        "id-plan": _leaves(fabric.ids),
+        "id-plan": {
+            field.replace("_", "-"): value for field, value in msgspec.to_builtins(fabric.ids).items()
+        },
         "key": [
             {"id": key_id, "secret": base64.b64encode(secret).decode()} for key_id, secret in sorted(keys)
         ],
