@@ -12,9 +12,9 @@ from random import Random
 from typing import Any
 
 from ddcos.base.errors import Refused
-from ddcos.sdk.chip import Cause, Chip, ChipUnavailable, Description, Failure
+from ddcos.sdk.chip import Cause, Checking, Chip, ChipUnavailable, Description, Failure
 from ddcos.sdk.events import ChipLost, ChipReturned, Event, LinkChanged
-from ddcos.sdk.tables import LinkSet, Table, Tables, Write
+from ddcos.sdk.tables import Identity, LinkSet, Table, Tables, Write
 from ddcos_agent.core.box import REMEMBERED, Core, remember
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
@@ -36,6 +36,10 @@ log = logging.getLogger(__name__)
 RECONNECT_S = 1.0
 CONFIGURE_ATTEMPTS = 3
 """A hardware failure may pass, so a configuration is refused for one only after this many tries."""
+
+
+def _refusal(table: Table, entry: str, failure: Failure) -> str:
+    return f"the chip refused the {table} entry for {entry}: {failure.detail}"
 
 
 class _Request:
@@ -242,6 +246,9 @@ class Agent:
             self._judge(request, core)
 
     async def _begin(self, request: _Request) -> None:
+        if request.config and (refusal := await self._foreseen(request.config)):
+            self._answer(refusal)
+            return
         old, self.config = self.config, request.config
         if self._core and request.config and self._core.continues_as(request.config):
             self._core.configure(request.config)
@@ -254,6 +261,20 @@ class Agent:
                 if old:
                     await self._erase()
                 self._answer()
+
+    async def _foreseen(self, config: BoxConfig) -> str | None:
+        """A refusal that is known beforehand spares live ports the change and its undoing."""
+        if self._lost or config is self.config or not isinstance(self._chip, Checking):
+            return None
+        writes = [
+            Write(Table.IDENTITY, 0, Identity(config.switch_id, config.slot.role, config.plan)),
+            *([Write(Table.QOS, 0, config.qos)] if config.qos else []),
+            *(Write(Table.PORTS, name, port) for name, port in config.ports.items()),
+        ]
+        for (table, key, _), failure in zip(writes, await self._chip.check(writes), strict=True):
+            if failure:
+                return _refusal(table, key or config.slot.name, failure)
+        return None
 
     async def _erase(self) -> None:
         tables = await self._chip.read_back()
@@ -283,8 +304,7 @@ class Agent:
         ]
         for (table, key), failed in failing:
             if failed.failure.cause is not Cause.HARDWARE or failed.attempts >= CONFIGURE_ATTEMPTS:
-                entry = programmer.entry_name(table, key)
-                self._answer(f"the chip refused the {table} entry for {entry}: {failed.failure.detail}")
+                self._answer(_refusal(table, programmer.entry_name(table, key), failed.failure))
                 return
         if not failing:
             self._answer()

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import msgspec
 
@@ -42,6 +42,8 @@ class Description(msgspec.Struct, frozen=True):
     fabric_links: int
     limits: Limits
     capabilities: frozenset[Capability]
+    missing: tuple[str, ...] = ()
+    """For people to read: what the chip has turned out to lack, and what follows. It may change."""
 
 
 class Cause(enum.StrEnum):
@@ -85,3 +87,11 @@ class Chip(Protocol):
         """Sends at best effort: a packet that cannot go is dropped and counted."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Checking(Protocol):
+    """A chip that refuses some well-formed entries, and can tell so before anything is written."""
+
+    async def check(self, writes: Sequence[Write]) -> Sequence[Failure | None]:
+        """What each write alone would meet, as far as that is known without making it."""

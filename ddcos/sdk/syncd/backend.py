@@ -16,12 +16,13 @@ from ddcos.sdk.syncd.address import SyncdAddress
 from ddcos.sdk.syncd.board import Board, load_board
 from ddcos.sdk.syncd.client import SaiClient
 from ddcos.sdk.syncd.database import Database, Superseded
+from ddcos.sdk.syncd.features import WITHOUT, Feature
 from ddcos.sdk.syncd.inventory import RECYCLE
 from ddcos.sdk.syncd.monitor import Monitor
 from ddcos.sdk.syncd.netdevs import Opener, open_netdev
 from ddcos.sdk.syncd.packets import Packets
 from ddcos.sdk.syncd.program import Program
-from ddcos.sdk.syncd.reconciler import failure
+from ddcos.sdk.syncd.statuses import failure
 from ddcos.sdk.syncd.translate import switch
 from ddcos.sdk.syncd.translate.view import View
 from ddcos.sdk.tables import Identity, Table, Tables, Write
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 
 MAX_WAITING_EVENTS = 4096
 NETDEV_FIX = "the agent needs CAP_NET_RAW and CAP_NET_ADMIN, in the network namespace of syncd"
+_NO_SWITCH = "the switch has not been created; it needs its identity first"
 _CLOSED = "the session with the chip is closed"
 
 
@@ -49,7 +51,7 @@ class SyncdChip:
         self._poll_s = address.poll_s
         self._board = board
         self._database = Database(address.socket)
-        self.client = SaiClient(self._database, board.file.switch_index, board.version, address.timeout_s)
+        self.client = SaiClient(self._database, board.file.switch_index, address.timeout_s)
         self._notes = notes.Notes(self._database)
         self._blank = Admission(board.platform, learning=True)
         self._drops: Counter[str] = Counter()
@@ -57,6 +59,7 @@ class SyncdChip:
         self._packets = Packets(opener, self._emit, self._drops)
         self._program: Program | None = None
         """None until the switch is created, which takes an identity."""
+        self._uncreated = Failure(Cause.HARDWARE, _NO_SWITCH)
         self._lost: str | None = None
         self._ended: str | None = None
         self._start_failed = False
@@ -204,8 +207,26 @@ class SyncdChip:
         platform, backend = self._board.platform, f"syncd (SAI {self._board.file.sai_version})"
         ports = platform.host_ports, platform.fabric_ports
         return Description(
-            platform.name, self._board.serial, backend, *ports, self._blank.limits, frozenset()
+            platform.name,
+            self._board.serial,
+            backend,
+            *ports,
+            self._blank.limits,
+            frozenset(),
+            missing=self._missing(),
         )
+
+    def _missing(self) -> tuple[str, ...]:
+        lacking = sorted(self._view.lacking) if self._view else []
+        missing = [f"the SAI library lacks {feature}, so {WITHOUT[feature]}" for feature in lacking]
+        if spares := self._monitor.lit_spares:
+            more = f" and {len(spares) - 1} more" if spares[1:] else ""
+            missing.append(f"{self._board.path} lacks the cabled {spares[0]}{more}, which stay isolated")
+        return tuple(missing)
+
+    async def check(self, writes: Sequence[Write]) -> Sequence[Failure | None]:
+        program = self._program
+        return [program.refusal(write) if program else self._blank.check(write, None) for write in writes]
 
     async def read_back(self) -> Tables:
         async with self._using():
@@ -215,6 +236,7 @@ class SyncdChip:
     async def apply(self, writes: Sequence[Write]) -> Sequence[Failure | None]:
         async with self._using():
             results: list[Failure | None] = []
+            self._uncreated = Failure(Cause.HARDWARE, _NO_SWITCH)
             while self._program is None and len(results) < len(writes):
                 result = await self._write_blank(writes[len(results)])
                 if self._program is None:
@@ -237,9 +259,9 @@ class SyncdChip:
     async def _write_blank(self, write: Write) -> Failure | None:
         if (refusal := self._blank.check(write, None)) or write.value is None:
             return refusal
-        if write.table is not Table.IDENTITY:
-            return Failure(Cause.HARDWARE, "the switch has not been created; it needs its identity first")
-        return await self._create_switch(write.value)
+        if write.table is Table.IDENTITY and (refusal := await self._create_switch(write.value)):
+            self._uncreated = refusal
+        return None if self._program else self._uncreated
 
     async def _create_switch(self, identity: Identity) -> Failure | None:
         board, limits = self._board, self._blank.limits
@@ -254,11 +276,23 @@ class SyncdChip:
             return Failure(
                 Cause.TABLE_FULL, f"{reason}; in {board.path}, lower reserved-ncps or add system ports later"
             )
+        await self.client.transport.require_sync_mode()
         await self._notes.begin_boot(identity)
         status = await self.client.create_switch(attributes)
+        if status != sai.SUCCESS:
+            # No library can be asked about an attribute before it has a switch.
+            del attributes["SWITCH_ISOLATE"]
+            status = await self.client.create_switch(attributes)
         await self._notes.end_boot()
-        if not await self.client.has_switch():
-            return failure("create the switch", status)
+        if status != sai.SUCCESS:
+            refusal = failure("create the switch", status, list(attributes))
+            advice = (
+                f"syncd's log says why. Hold hardware-info, switch-index and the core ports of {board.path} "
+                "against the vendor's configuration, and restart the agent after a change"
+            )
+            return Failure(refusal.cause, f"{refusal.detail}; {advice}")
+        if "SWITCH_ISOLATE" not in attributes:
+            await self._notes.refuse([Feature.CHIP_ISOLATION])
         self._program = await Program.attach(self.client, self._notes, board, identity)
         return None
 

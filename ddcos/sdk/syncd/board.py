@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -17,7 +18,7 @@ from ddcos.documents.structs import to_struct
 from ddcos.platform.catalogue import find_platform
 from ddcos.platform.ids import Role, Slot
 from ddcos.platform.model import Platform
-from ddcos.platform.port_names import host_lane
+from ddcos.platform.port_names import fabric_port_name, host_lane
 from ddcos.sdk.syncd import sai
 
 DEFAULT_BOARD = "/etc/ddcos/board.yaml"
@@ -25,6 +26,11 @@ SERIAL_FILE = Path("/sys/class/dmi/id/product_serial")
 _MOST_CHANNELS = 4
 
 _Index = Annotated[int, Meta(ge=0, le=65535)]
+_ByLink = tuple[_Index | tuple[_Index, ...], ...]
+
+
+def _each_link(numbers: _ByLink) -> list[tuple[int, ...]]:
+    return [each if isinstance(each, tuple) else (each,) for each in numbers]
 
 
 class _Keys(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fields=True):
@@ -44,12 +50,12 @@ class BoardPort(_Keys, frozen=True):
 class BoardFile(_Keys, frozen=True, kw_only=True):
     platform: str
     sai_version: str
-    fabric_lanes: tuple[_Index, ...]
-    """The first lane of `fab1`, `fab2` and so on."""
+    fabric_lanes: _ByLink
+    """The lanes of each link. The chip may have one port for them all, or one for each."""
     serial: str = ""
     switch_index: Annotated[int, Meta(ge=0, le=255)] = 0
     hardware_info: Annotated[str, Meta(pattern="^[ -~]{0,64}$")] = ""
-    peer_port_indexes: dict[Role, tuple[_Index, ...]] = {}
+    peer_port_indexes: dict[Role, _ByLink] = {}
     cpu: BoardPort | None = None
     recycle: BoardPort | None = None
     ports: dict[str, BoardPort] = {}
@@ -60,17 +66,31 @@ class BoardFile(_Keys, frozen=True, kw_only=True):
     """In each pod; by default every slot of the id plan."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Board:
     file: BoardFile
     path: str
     platform: Platform
-    version: sai.Version
     serial: str
 
     @property
     def is_ncp(self) -> bool:
         return self.platform.kind == "ncp"
+
+    @cached_property
+    def link_lanes(self) -> list[tuple[int, ...]]:
+        return _each_link(self.file.fabric_lanes)
+
+    @cached_property
+    def peer_links(self) -> dict[Role, dict[int, int]]:
+        """For each role that numbers its ports in its own way, the link of each port index."""
+        return {
+            role: {index: link for link, indexes in enumerate(_each_link(listed)) for index in indexes}
+            for role, listed in self.file.peer_port_indexes.items()
+        }
+
+    def link_name(self, link: int) -> str:
+        return fabric_port_name(link)
 
     def ports_of(self, ncp: str) -> dict[str, BoardPort]:
         return self.file.other_ncps.get(ncp, self.file.ports)
@@ -90,7 +110,8 @@ def load_board(path: str) -> Board:
         _check_lanes(file, platform)
         if platform.kind == "ncp":
             _check_ncp(file, platform)
-        return Board(file, path, platform, _version(file.sai_version), file.serial or _serial())
+        _check_version(file.sai_version)
+        return Board(file, path, platform, file.serial or _serial())
 
 
 def _convert(value: object) -> BoardFile:
@@ -110,15 +131,16 @@ def _is_port(value: object) -> bool:
         return False
 
 
-def _version(text: str) -> sai.Version:
+def _check_version(text: str) -> None:
     match = re.fullmatch(r"v?([0-9]{1,3})\.([0-9]{1,3})(\.[0-9]+)*", text)
     if not match:
         raise Malformed("write the release that syncd was built with, such as 1.17.5", ("sai-version",))
-    version = int(match[1]), int(match[2])
-    if version < sai.REQUIRED:
-        reason = f"SAI {text} cannot isolate a chip; use a syncd with SAI 1.{sai.REQUIRED[1]} or later"
+    if (int(match[1]), int(match[2])) < sai.REQUIRED:
+        reason = (
+            f"the agent's requests would stop a syncd with SAI {text}; "
+            f"use one with SAI 1.{sai.REQUIRED[1]} or later, from SONiC 202505 on"
+        )
         raise Malformed(reason, ("sai-version",))
-    return version
 
 
 def _serial() -> str:
@@ -132,9 +154,11 @@ def _serial() -> str:
 
 
 def _check_lanes(file: BoardFile, platform: Platform) -> None:
-    if not len(file.fabric_lanes) == len(set(file.fabric_lanes)) == platform.fabric_ports:
+    links = _each_link(file.fabric_lanes)
+    lanes = [lane for each in links for lane in each]
+    if len(links) != platform.fabric_ports or () in links or len(lanes) != len(set(lanes)):
         reason = (
-            f"list a different lane for each of the {platform.fabric_ports} fabric ports of {platform.name}"
+            f"list different lanes for each of the {platform.fabric_ports} fabric links of {platform.name}"
         )
         raise Malformed(reason, ("fabric-lanes",))
     used: set[int] = set()

@@ -16,6 +16,8 @@ SWITCH_CREATION_S = 600
 """What SONiC allows a fabric chip."""
 
 _OVERFLOW = "SAI_STATUS_BUFFER_OVERFLOW"
+_NO_BULK = (SaiType.SWITCH, SaiType.VIRTUAL_ROUTER, SaiType.VLAN_MEMBER, SaiType.BRIDGE_PORT)
+"""The bulk forms of these have never been seen to work."""
 _POLLED_LISTS = {SaiType.PORT: "PORT", SaiType.QUEUE: "QUEUE", SaiType.INGRESS_PRIORITY_GROUP: "PG"}
 
 
@@ -36,13 +38,12 @@ class PollGroup(NamedTuple):
 
 
 class SaiClient:
-    def __init__(self, database: Database, switch_index: int, version: sai.Version, timeout_s: float) -> None:
+    def __init__(self, database: Database, switch_index: int, timeout_s: float) -> None:
         self.database = database
         self._switch_index = switch_index
-        self._full_bulk = version >= sai.FULL_BULK
         self.switch = values.object_id(SaiType.SWITCH, switch_index, switch_index)
         self.transport = SyncdTransport(database, self.switch, timeout_s)
-        self.validator = RequestValidator(self.switch, version)
+        self.validator = RequestValidator(self.switch)
 
     async def has_switch(self) -> bool:
         return bool(await self.database.asic.exists(f"ASIC_STATE:{SaiType.SWITCH.wire}:{self.switch}"))
@@ -61,14 +62,15 @@ class SaiClient:
         ]
 
     async def create_switch(self, attributes: Mapping[str, str]) -> str:
-        """The three requests go together, so that a client that dies leaves no view open."""
+        """In no view: a creation that fails inside one stops syncd, and outside it can be tried again."""
         self.validator.create(SaiType.SWITCH, self.switch, attributes)
         create = _single(SaiOperation("create", SaiType.SWITCH, self.switch, attributes))
-        requests = [SyncdRequest("Snotify", "INIT_VIEW"), create, SyncdRequest("Snotify", "APPLY_VIEW")]
-        replies = await self.transport.exchange(requests, SWITCH_CREATION_S)
-        if replies[1].status == SUCCESS:
+        [reply] = await self.transport.exchange([create], SWITCH_CREATION_S, marked=False)
+        if reply.status == SUCCESS:
             self.validator.alive.add(self.switch)
-        return next((reply.status for reply in replies if reply.status != SUCCESS), SUCCESS)
+            # syncd stores the switch just after it replies.
+            await self.transport.find_place(has_switch=True)
+        return reply.status
 
     async def write(self, changes: Sequence[SaiOperation]) -> list[str | BadSaiCall]:
         """Gives each change's status. One object's sets keep their order; nothing else does."""
@@ -89,7 +91,7 @@ class SaiClient:
         sent = [
             batch
             for _, group in sorted(groups.items())
-            for batch in batches(group, BULK_SIZE if self._takes_bulk(changes[group[0]].kind) else 1)
+            for batch in batches(group, 1 if changes[group[0]].kind in _NO_BULK else BULK_SIZE)
         ]
         requests = [
             _bulk([changes[n] for n in batch]) if batch[1:] else _single(changes[batch[0]]) for batch in sent
@@ -115,12 +117,6 @@ class SaiClient:
         else:
             self.validator.remove(kind, key)
 
-    def _takes_bulk(self, kind: SaiType) -> bool:
-        # A virtual router has no attributes, and the bulk form of that has never been seen to work.
-        if kind in (SaiType.SWITCH, SaiType.VIRTUAL_ROUTER):
-            return False
-        return self._full_bulk or kind is not SaiType.NEIGHBOR_ENTRY
-
     async def get(
         self, kind: SaiType, keys: Iterable[str], *names: str, size: int = 8
     ) -> dict[str, dict[str, str]]:
@@ -129,7 +125,7 @@ class SaiClient:
         sizes = dict.fromkeys(keys, size)
         for key in sizes:
             self.validator.exists(kind, key)
-        bulk = self._full_bulk and kind not in sai.ENTRIES
+        bulk = kind not in sai.ENTRIES
         found: dict[str, dict[str, str]] = {}
         while sizes:
             sent = list(batches(sizes, BULK_SIZE if bulk else 1))

@@ -47,7 +47,7 @@ class CounterSources:
     def __init__(self, view: View) -> None:
         inventory = view.inventory
         self._classes = {each.index: each.voq for each in view.qos.classes} if view.qos else {0: 0}
-        self._links = inventory.links
+        self._links = {link: list(ports.values()) for link, ports in inventory.links.items()}
         self._ports = {name: inventory.ports[name] for name in view.tables.ports}
         self._system_ports = {name: port.system_port for name, port in view.tables.ports.items()}
         pairs = [(name, index, voq) for name in self._ports for index, voq in self._classes.items()]
@@ -65,7 +65,7 @@ class CounterSources:
 
     def groups(self) -> dict[PollGroup, set[str]]:
         return {
-            polling.LINKS: set(self._links.values()),
+            polling.LINKS: {key for keys in self._links.values() for key in keys},
             polling.PORTS: set(self._ports.values()),
             polling.QUEUES: set(filter(None, self._queues.values())),
             polling.PRIORITY_GROUPS: set(filter(None, self._groups.values())),
@@ -75,7 +75,10 @@ class CounterSources:
 
     def counters(self, polled: Polled, switch: Mapping[str, int], voqs: VoqLifetimes) -> Counters:
         ports = {name: self._port(polled, name) for name in self._ports}
-        links = {link: _link(numbers(polled, key)) for link, key in self._links.items()}
+        links = {
+            link: _link(sum((numbers(polled, key) for key in keys), Counter()))
+            for link, keys in self._links.items()
+        }
         queues = voqs.read(polled, self._voqs)
         for (name, index), queue in self._queues.items():
             # Marks are counted at the egress, so they show on the owner's VOQ for the whole fabric.
@@ -122,6 +125,7 @@ class CounterSources:
             out_bytes=port["IF_OUT_OCTETS"],
             out_discards=port["IF_OUT_DISCARDS"],
             classes=classes,
+            fec_corrected=port["IF_IN_FEC_CORRECTABLE_FRAMES"],
             fec_uncorrectable=port["IF_IN_FEC_NOT_CORRECTABLE_FRAMES"],
         )
 

@@ -18,7 +18,7 @@ from redis.exceptions import RedisError
 
 from ddcos.sdk.chip import ChipUnavailable
 
-ASIC_DB, COUNTERS_DB = 1, 2
+ASIC_DB, COUNTERS_DB, CONFIG_DB = 1, 2, 4
 SESSION = "DDCOS_SESSION"
 
 _SLOWEST_REDIS_S = 30
@@ -72,6 +72,7 @@ class Database:
         self.path = path
         self._token = ""
         self.asic, self.counters = self._connect(ASIC_DB), self._connect(COUNTERS_DB)
+        self.config = self._connect(CONFIG_DB)
 
     def _connect(self, number: int) -> Any:
         # A command that is sent again after a broken connection could create or remove twice.
@@ -140,8 +141,8 @@ class Database:
         return [[int(text or 0) for text in row] if any(row) else None for row in rows]
 
     async def close(self) -> None:
-        await self.asic.aclose()
-        await self.counters.aclose()
+        for redis in (self.asic, self.counters, self.config):
+            await redis.aclose()
 
 
 async def _hashes(redis: Any, prefix: str, filler: str, short_name: str) -> dict[str, dict[str, str]]:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.syncd.board import Board
 from ddcos.sdk.syncd.client import SaiClient
 from ddcos.sdk.syncd.sai import NULL, SaiType
@@ -13,8 +12,9 @@ from ddcos.sdk.syncd.values import SystemPortConfig, list_items
 RECYCLE = "recycle"
 DEFAULT_ROUTER = "the default router"
 CPU_PORT = "the CPU port"
-SWITCH_PARTS = ("switch isolation", "switch watchdogs", "switch ECN")
-"""Names for the switch, so that each translator can set its own attributes."""
+VLAN_MEMBER = "the default VLAN's member"
+SWITCH_PARTS = {"switch isolation": {"SWITCH_ISOLATE": "false"}, "switch watchdogs": {}, "switch ECN": {}}
+"""Names for the switch, so that each translator can set its own attributes, with their resets."""
 
 _PORT_MAPS = ("DSCP_TO_TC", "TC_TO_QUEUE", "TC_TO_PRIORITY_GROUP", "PFC_PRIORITY_TO_QUEUE")
 _PORT_RESETS = {"PRIORITY_FLOW_CONTROL": "0"} | {f"QOS_{name}_MAP": NULL for name in _PORT_MAPS}
@@ -40,13 +40,18 @@ def voq_name(system_port: str, index: int) -> str:
 @dataclass(slots=True)
 class SwitchInventory:
     places: dict[str, Place] = field(default_factory=dict)
-    links: dict[int, str] = field(default_factory=dict)
+    links: dict[int, dict[str, str]] = field(default_factory=dict)
+    """The ids of each link's ports, by name: real chips have a port for each lane."""
+    spare_links: dict[str, str] = field(default_factory=dict)
+    """The same for the fabric ports that belong to no link of the board file."""
+    bridging: dict[str, str] = field(default_factory=dict)
+    """The same for the default VLAN's members and the bridge ports, which join all ports at boot."""
     ports: dict[str, str] = field(default_factory=dict)
     """Ids by the board's names, the recycle port among them."""
     system_ports: dict[int, SystemPortConfig] = field(default_factory=dict)
     """Those of the boot-time list."""
     unclaimed_lanes: list[str] = field(default_factory=list)
-    """Of the chip's ports that the board file does not list."""
+    """Of the chip's host ports that the board file does not list."""
 
     def key(self, name: str) -> str | None:
         place = self.places.get(name)
@@ -55,14 +60,10 @@ class SwitchInventory:
 
 async def discover(client: SaiClient, board: Board, added: frozenset[str] = frozenset()) -> SwitchInventory:
     """`added` holds the ids of system ports that were created after boot."""
-    found = SwitchInventory({name: Place(SaiType.SWITCH, client.switch) for name in SWITCH_PARTS})
-    links = {lane: link for link, lane in enumerate(board.file.fabric_lanes)}
-    for key, lanes in (await _lanes(client, "FABRIC_PORT_LIST")).items():
-        if lanes and lanes[0] in links:
-            found.links[links[lanes[0]]] = key
-            found.places[fabric_port_name(links[lanes[0]])] = Place(SaiType.PORT, key)
-        else:
-            found.unclaimed_lanes.append(f"fabric {','.join(map(str, lanes))}")
+    found = SwitchInventory(
+        {name: Place(SaiType.SWITCH, client.switch, resets) for name, resets in SWITCH_PARTS.items()}
+    )
+    await _fabric_ports(client, board, found)
     if board.is_ncp:
         for name, kind, attribute in (
             (DEFAULT_ROUTER, SaiType.VIRTUAL_ROUTER, "DEFAULT_VIRTUAL_ROUTER_ID"),
@@ -72,6 +73,7 @@ async def discover(client: SaiClient, board: Board, added: frozenset[str] = froz
                 found.places[name] = Place(kind, oid)
         await _host_ports(client, board, found)
         await _system_ports(client, found, added)
+        await _bridging(client, found)
     return found
 
 
@@ -89,6 +91,34 @@ async def _children(
 ) -> dict[str, list[str]]:
     lists = await client.get(kind, parents.values(), name)
     return {parent: list_items(lists[key][name]) for parent, key in parents.items() if key in lists}
+
+
+async def _fabric_ports(client: SaiClient, board: Board, found: SwitchInventory) -> None:
+    ports = await _lanes(client, "FABRIC_PORT_LIST")
+    by_first_lane = {lanes[0]: key for key, lanes in ports.items() if lanes}
+    for link, lanes in enumerate(board.link_lanes):
+        own = {lane: by_first_lane[lane] for lane in lanes if lane in by_first_lane}
+        if {lane for key in own.values() for lane in ports[key]} >= set(lanes):
+            name = board.link_name(link)
+            found.links[link] = {
+                f"{name} lane {lane}" if len(own) > 1 else name: key for lane, key in own.items()
+            }
+    taken = {key for keys in found.links.values() for key in keys.values()}
+    for key in sorted(ports.keys() - taken, key=ports.__getitem__):
+        found.spare_links[f"fabric lane {','.join(map(str, ports[key])) or key}"] = key
+    for named in (*found.links.values(), found.spare_links):
+        found.places.update({name: Place(SaiType.PORT, key) for name, key in named.items()})
+
+
+async def _bridging(client: SaiClient, found: SwitchInventory) -> None:
+    if (vlan := await client.get_switch("DEFAULT_VLAN_ID") or NULL) != NULL:
+        for keys in (await _children(client, SaiType.VLAN, {vlan: vlan}, "MEMBER_LIST")).values():
+            found.bridging.update({f"{VLAN_MEMBER} {key}": key for key in keys})
+    if (bridge := await client.get_switch("DEFAULT_1Q_BRIDGE_ID") or NULL) != NULL:
+        for keys in (await _children(client, SaiType.BRIDGE, {bridge: bridge}, "PORT_LIST")).values():
+            for key, port in (await client.get(SaiType.BRIDGE_PORT, keys, "TYPE")).items():
+                if port["TYPE"] == "SAI_BRIDGE_PORT_TYPE_PORT":
+                    found.bridging[f"the default bridge's port {key}"] = key
 
 
 async def _host_ports(client: SaiClient, board: Board, found: SwitchInventory) -> None:

@@ -2,12 +2,13 @@
 
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Callable
 
 from ddcos.sdk.events import Event, LinkChanged, LinkErrors, LinkPeer, PfcStorm, PortChanged
 from ddcos.sdk.syncd.board import Board
 from ddcos.sdk.syncd.client import SaiClient
-from ddcos.sdk.syncd.sai import ATTRIBUTES, LINK_ACTIVE, SaiType
+from ddcos.sdk.syncd.sai import LINK_ACTIVE, SaiType
 from ddcos.sdk.syncd.translate.view import View
 
 log = logging.getLogger(__name__)
@@ -26,8 +27,10 @@ class Monitor:
         self._board = board
         self._emit = emit
         self._reported: dict[int | str, Event] = {}
-        self._errors: dict[int, list[int]] = {}
+        self._errors: dict[str, list[int]] = {}
         self._notified: set[str] = set()
+        self.lit_spares: list[str] = []
+        """The names of the fabric ports that have a far end, and are not in the board file."""
 
     def forget(self) -> None:
         self._reported.clear()
@@ -42,41 +45,51 @@ class Monitor:
         """Fabric links have no notification, and a port's may be missed. `first` leads the report."""
         links, ports = (view.inventory.links, view.inventory.ports) if view else ({}, {})
         self._notified.clear()
-        states = await self._client.get(SaiType.PORT, links.values(), "FABRIC_ATTACHED")
-        attached = [key for key, state in states.items() if state["FABRIC_ATTACHED"] == "true"]
+        spares = view.inventory.spare_links if view else {}
+        lanes = [key for keys in links.values() for key in keys.values()]
+        states = await self._client.get(SaiType.PORT, [*lanes, *spares.values()], "FABRIC_ATTACHED")
+        lit = {key for key, state in states.items() if state["FABRIC_ATTACHED"] == "true"}
+        self.lit_spares = [name for name, key in spares.items() if key in lit]
+        attached = [key for key in lanes if key in lit]
         peers = await self._client.get(
             SaiType.PORT, attached, "FABRIC_ATTACHED_SWITCH_ID", "FABRIC_ATTACHED_PORT_INDEX"
         )
-        active = await self._active(attached)
+        active = await self._client.get(SaiType.PORT, attached, LINK_ACTIVE)
         statuses = await self._client.get(SaiType.PORT, ports.values(), "OPER_STATUS")
         if links:
             await self._poll_errors(links)
         if first:
             self._emit(first)
         for link in range(self._board.platform.fabric_ports):
-            key = links.get(link)
-            peer = _peer(view, *map(int, peers[key].values())) if view and key in peers else None
-            self._report(link, LinkChanged(link, key in attached, peer, active=active.get(key or "")))
+            keys = links.get(link, {}).values()
+            if not (view and keys and lit.issuperset(keys)):
+                # The far end cannot use a part of a link either.
+                self._report(link, LinkChanged(link, False, None))
+                continue
+            ends = {
+                _peer(view, len(keys), *map(int, peers[key].values())) if key in peers else None
+                for key in keys
+            }
+            ready = [active[key][LINK_ACTIVE] == _READY for key in keys if key in active]
+            peer = ends.pop() if len(ends) == 1 else None
+            self._report(link, LinkChanged(link, True, peer, active=all(ready) if ready else None))
         for name in self._board.file.ports:
             # A notification that came meanwhile may be newer than the answer.
             if name not in self._notified or name not in self._reported:
                 status = statuses.get(ports.get(name, ""), {}).get("OPER_STATUS")
                 self._report(name, PortChanged(name, status == _UP))
 
-    async def _active(self, keys: list[str]) -> dict[str, bool]:
-        """Of the links for which the library says it."""
-        if self._board.version < ATTRIBUTES[SaiType.PORT][LINK_ACTIVE].since:
-            return {}
-        found = await self._client.get(SaiType.PORT, keys, LINK_ACTIVE)
-        return {key: each[LINK_ACTIVE] == _READY for key, each in found.items()}
-
-    async def _poll_errors(self, links: dict[int, str]) -> None:
-        polled = await self._client.database.polled_counts(links.values(), _ERRORS)
-        for link, counts in zip(links, polled, strict=True):
-            if counts is None:
-                continue
-            earlier, self._errors[link] = self._errors.get(link, counts), counts
-            cells, crc, fec = (max(0, now - then) for now, then in zip(counts, earlier, strict=True))
+    async def _poll_errors(self, links: dict[int, dict[str, str]]) -> None:
+        lanes = {key: link for link, keys in links.items() for key in keys.values()}
+        grown: defaultdict[int, list[list[int]]] = defaultdict(list)
+        for key, counts in zip(lanes, await self._client.database.polled_counts(lanes, _ERRORS), strict=True):
+            if counts is not None:
+                earlier, self._errors[key] = self._errors.get(key, counts), counts
+                grown[lanes[key]].append(
+                    [max(0, now - then) for now, then in zip(counts, earlier, strict=True)]
+                )
+        for link, rows in grown.items():
+            cells, crc, fec = map(sum, zip(*rows, strict=True))
             if crc or fec:
                 self._emit(LinkErrors(link, cells, crc, fec))
 
@@ -110,13 +123,13 @@ class Monitor:
                     self._emit(PfcStorm(name, each.index, active))
 
 
-def _peer(view: View, switch_id: int, index: int) -> LinkPeer | None:
+def _peer(view: View, ports_a_link: int, switch_id: int, index: int) -> LinkPeer | None:
     """An NCP answers with the id of any of its cores, and every chip with its own numbering of links."""
     plan = view.boot.plan
     if switch_id < plan.first_ncf_id:
         switch_id -= switch_id % plan.switch_ids_per_ncp
     slot = plan.slot(switch_id)
-    indexes = view.board.file.peer_port_indexes.get(slot.role) if slot else None
-    if indexes is None:
-        return LinkPeer(switch_id, index)
-    return LinkPeer(switch_id, indexes.index(index)) if index in indexes else None
+    links = view.board.peer_links.get(slot.role) if slot else None
+    if links is None:
+        return LinkPeer(switch_id, index // ports_a_link)
+    return LinkPeer(switch_id, links[index]) if index in links else None

@@ -12,6 +12,7 @@ import msgspec
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.sdk.syncd.client import SWITCH_CREATION_S
 from ddcos.sdk.syncd.database import Command, Database, batches
+from ddcos.sdk.syncd.features import Feature
 from ddcos.sdk.tables import KEY_AND_VALUE_TYPES, Identity, Table, Write
 
 BOOT = "DDCOS_BOOT"
@@ -19,6 +20,7 @@ BOOTING = "DDCOS_BOOTING"
 ASYNC_MODE = "DDCOS_ASYNC_MODE"
 ENTRIES = "DDCOS_ENTRIES"
 NAMES = "DDCOS_NAMES"
+REFUSED = "DDCOS_REFUSED"
 
 START_AFRESH = "stop syncd, empty Redis database 1, and start syncd again"
 
@@ -46,7 +48,7 @@ class Notes:
     async def begin_boot(self, identity: Identity) -> None:
         await self._database.run(
             [
-                ("DEL", ENTRIES, NAMES),
+                ("DEL", ENTRIES, NAMES, REFUSED),
                 ("SET", BOOT, _text(identity)),
                 ("SETEX", BOOTING, str(SWITCH_CREATION_S), "1"),
             ]
@@ -60,6 +62,14 @@ class Notes:
 
     async def flag(self, flag: str) -> None:
         await self._database.run([("SET", flag, "1")])
+
+    async def refused(self) -> set[Feature]:
+        """The features that the library claims, and would not take."""
+        noted = await self._database.asic.smembers(REFUSED)
+        return {feature for feature in Feature if feature in noted}
+
+    async def refuse(self, features: Iterable[Feature]) -> None:
+        await self._database.run([("SADD", REFUSED, *features)])
 
     async def entries(self) -> list[Write]:
         writes = []

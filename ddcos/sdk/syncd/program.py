@@ -1,15 +1,16 @@
 """One attachment to a created switch: its tables, the objects that they need, and each write's result."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 from ddcos.sdk.admission import Admission
 from ddcos.sdk.chip import Cause, ChipUnavailable, Failure
 from ddcos.sdk.counters import Counters
-from ddcos.sdk.syncd import readback, sai
+from ddcos.sdk.syncd import features, readback, sai
 from ddcos.sdk.syncd.board import Board
 from ddcos.sdk.syncd.client import SaiClient
 from ddcos.sdk.syncd.counting import CounterSources, VoqLifetimes
+from ddcos.sdk.syncd.features import Feature
 from ddcos.sdk.syncd.inventory import SwitchInventory, discover
 from ddcos.sdk.syncd.notes import START_AFRESH, Notes
 from ddcos.sdk.syncd.polling import Polling
@@ -18,12 +19,18 @@ from ddcos.sdk.syncd.store import SaiStore
 from ddcos.sdk.syncd.translate import limits
 from ddcos.sdk.syncd.translate.view import View
 from ddcos.sdk.syncd.translation import IDENTITY, Translator, items, units
-from ddcos.sdk.tables import Identity, Table, Tables, Write
+from ddcos.sdk.tables import HostPort, Identity, Table, Tables, Write
 
 
 class Program:
     def __init__(
-        self, client: SaiClient, notes: Notes, board: Board, boot: Identity, inventory: SwitchInventory
+        self,
+        client: SaiClient,
+        notes: Notes,
+        board: Board,
+        boot: Identity,
+        inventory: SwitchInventory,
+        lacking: Set[Feature],
     ) -> None:
         self._client = client
         self._notes = notes
@@ -35,14 +42,15 @@ class Program:
         self._translation = Translator(self._store)
         self._leaving: dict[tuple[Table, Any], tuple[Any, ...]] = {}
         self._sources: CounterSources | None = None
-        self.view = View(board, boot, inventory, Tables())
+        self.view = View(board, boot, inventory, Tables(), lacking)
 
     @classmethod
     async def attach(cls, client: SaiClient, notes: Notes, board: Board, boot: Identity) -> "Program":
         """Claims what exists, and finishes what an earlier agent left half done. Otherwise it only reads."""
         await client.learn_ids()
         inventory = await discover(client, board, frozenset((await notes.names()).values()))
-        self = cls(client, notes, board, boot, inventory)
+        lacking = await features.disclaimed(client, board.is_ncp) | await notes.refused()
+        self = cls(client, notes, board, boot, inventory, lacking)
         await self._load()
         before: dict[tuple[Table, Any], Any] = {}
         for write in await notes.entries():
@@ -54,17 +62,22 @@ class Program:
 
     async def _load(self) -> None:
         client, store, ids = self._client, self._store, await self._notes.names()
-        store.load(await client.database.objects(), ids)
+        store.load(await client.database.objects(), ids | self.view.inventory.bridging)
         lost = {name: key for name, key in ids.items() if name not in store.made}
         client.validator.alive.difference_update(lost.values())
         await self._notes.forget(lost)
         self._reconciler.adopt()
         await self._reconciler.find_voqs()
 
+    def refusal(self, write: Write) -> Failure | None:
+        """What is known before the library is asked."""
+        old = self.view.tables[write.table].get(write.key)
+        return self._admission.check(write, old) or limits.refusal(self.view, write)
+
     def _admit(self, write: Write, before: dict[tuple[Table, Any], Any]) -> Failure | None:
         table, key, value = write
         entries = self.view.tables[table]
-        if failure := self._admission.check(write, entries.get(key)) or limits.refusal(self.view, write):
+        if failure := self.refusal(write):
             return failure
         self._admission.admit(write, entries.get(key))
         before.setdefault((table, key), entries.get(key))
@@ -76,18 +89,35 @@ class Program:
 
     async def apply(self, writes: Sequence[Write]) -> list[Failure | None]:
         before: dict[tuple[Table, Any], Any] = {}
-        refusals = [self._admit(write, before) for write in writes]
+        held_back = self._held_back(writes)
+        refusals = [held_back.get(n) or self._admit(write, before) for n, write in enumerate(writes)]
         tables = self.view.tables
         now = (Write(table, key, tables[table].get(key)) for table, key in before)
         await self._notes.write_entries(each for each in now if each.value != before[each[:2]])
         await self._settle(before)
         return [refusal or self._result(*write[:2]) for write, refusal in zip(writes, refusals, strict=True)]
 
+    def _held_back(self, writes: Sequence[Write]) -> dict[int, Failure]:
+        """By position, the removals of live ports that would make way for a port that is refused."""
+        ports = [(n, write) for n, write in enumerate(writes) if write.table is Table.PORTS]
+        refused = {
+            write.value.cage: refusal
+            for _, write in ports
+            if isinstance(write.value, HostPort) and (refusal := self.refusal(write))
+        }
+        leaving = ((n, self.view.tables.ports.get(write.key)) for n, write in ports if write.value is None)
+        return {n: refused[port.cage] for n, port in leaving if port and port.cage in refused}
+
     async def _settle(self, before: dict[tuple[Table, Any], Any]) -> None:
         old, translation = self.view, self._translation
-        self.view = View(old.board, old.boot, old.inventory, old.tables)
+        self.view = View(old.board, old.boot, old.inventory, old.tables, old.lacking)
         translation.update(self.view, before)
         await self._reconciler.run()
+        while refused := self._reconciler.refused - self.view.lacking:
+            await self._notes.refuse(refused)
+            self.view = View(old.board, old.boot, old.inventory, old.tables, self.view.lacking | refused)
+            translation.update(self.view, {}, everything=True)
+            await self._reconciler.run()
         translation.prune()
         if any(table in (Table.QOS, Table.PORTS, Table.SYSTEM_PORTS) for table, _ in before):
             self._sources = None

@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.syncd import sai, values
+from ddcos.sdk.syncd.features import Feature
 from ddcos.sdk.syncd.sai import SaiType
 from ddcos.sdk.syncd.store import SaiStore
+from ddcos.sdk.syncd.translate.switch import isolated_by_links
 from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.syncd.translation import Translator, items, units
+from ddcos.sdk.syncd.translation import IDENTITY, Translator, items, units
 from ddcos.sdk.tables import BLOCK_TABLES, DEFAULT_VRF, BlockKey, FabricLink, Neighbor, Route, Table, Tables
 
 STRAYS = BlockKey(0xFFFF)
@@ -38,19 +39,32 @@ def read_back(
                 tables[table][key] = present if table in BLOCK_TABLES else present[0]
             else:
                 tables[table].pop(key, None)
-    isolated = store.attributes("switch isolation").get("SWITCH_ISOLATE") == "true"
-    if tables.identity or not isolated:
-        tables.identity[0] = replace(view.boot, isolated=isolated)
-    for link in view.inventory.links:
-        stored = store.attributes(fabric_port_name(link))
-        entry = FabricLink(stored.get("ADMIN_STATE") != "false", stored.get("FABRIC_ISOLATE") == "true")
-        if link in tables.fabric_links or entry != FabricLink():
-            tables.fabric_links[link] = entry
+    _read_isolation(view, store, translation, tables)
     withdrawn = (
         unit for (table, key), old in leaving.items() for item in old for unit in units(table, key, item)
     )
     _add_strays(tables, store, set(translation.left_over(withdrawn)))
     return tables
+
+
+def _read_isolation(view: View, store: SaiStore, translation: Translator, tables: Tables) -> None:
+    for link, ports in view.inventory.links.items():
+        noted = tables.fabric_links.get(link, FabricLink())
+        # Any one lane that differs makes the link differ.
+        for name in store.pending & ports.keys():
+            stored = store.attributes(name)
+            entry = FabricLink(stored.get("ADMIN_STATE") != "false", stored.get("FABRIC_ISOLATE") == "true")
+            if entry != noted:
+                tables.fabric_links[link] = entry
+    if Feature.CHIP_ISOLATION in view.lacking:
+        isolated = isolated_by_links(view) and not translation.missing([IDENTITY])
+    else:
+        isolated = store.attributes("switch isolation").get("SWITCH_ISOLATE") == "true"
+    if not store.pending.isdisjoint(view.inventory.spare_links):
+        # No table holds these ports. It is the identity that isolates them, so that is not in place.
+        tables.identity.clear()
+    elif tables.identity or not isolated:
+        tables.identity[0] = replace(view.boot, isolated=isolated)
 
 
 def _held(store: SaiStore, translation: Translator, table: Table, key: Any, item: Any) -> Any:

@@ -8,26 +8,14 @@ from collections.abc import Mapping
 from ddcos.sdk.chip import Cause, Failure
 from ddcos.sdk.syncd import values
 from ddcos.sdk.syncd.client import SaiClient, SaiOperation
+from ddcos.sdk.syncd.features import Feature, needing
 from ddcos.sdk.syncd.inventory import Place, find_voqs
 from ddcos.sdk.syncd.notes import Notes
 from ddcos.sdk.syncd.polling import Polling
 from ddcos.sdk.syncd.sai import SUCCESS, SaiType
 from ddcos.sdk.syncd.sai_objects import VARIANT, SaiObject
+from ddcos.sdk.syncd.statuses import blamed, failure
 from ddcos.sdk.syncd.store import SaiStore
-from ddcos.sdk.syncd.validation import BadSaiCall
-
-_CAUSES = {
-    Cause.TABLE_FULL: ("TABLE_FULL", "INSUFFICIENT_RESOURCES", "NO_MEMORY"),
-    Cause.UNSUPPORTED: ("NOT_SUPPORTED", "NOT_IMPLEMENTED", "UNKNOWN_ATTRIBUTE"),
-    Cause.INVALID: ("INVALID", "MANDATORY_ATTRIBUTE_MISSING"),
-}
-
-
-def failure(action: str, status: str | BadSaiCall) -> Failure:
-    if isinstance(status, BadSaiCall):
-        return Failure(Cause.INVALID, f"cannot {action}: {status}")
-    cause = next((cause for cause, words in _CAUSES.items() if any(word in status for word in words)), None)
-    return Failure(cause or Cause.HARDWARE, f"the SAI library would not {action}: {status}")
 
 
 class Reconciler:
@@ -40,9 +28,11 @@ class Reconciler:
         """The names of the VOQs of each system port that was added after boot."""
         self.failures: dict[str, Failure] = {}
         """Of the last run. A name that only waited for another is pending, and not here."""
+        self.refused: set[Feature] = set()
+        """Those whose attributes the library did not know, in the last run."""
 
     async def run(self) -> None:
-        store, self.failures = self._store, {}
+        store, self.failures, self.refused = self._store, {}, set()
         while store.pending:
             await self.find_voqs()
             removed = False
@@ -151,7 +141,12 @@ class Reconciler:
         for (name, (verb, kind, key, given)), status in zip(steps, statuses, strict=True):
             if status != SUCCESS:
                 action = f"create {name}" if verb == "create" else f"set {next(iter(given))} of {name}"
-                self.failures.setdefault(name, failure(action, status))
+                refusal = failure(action, status, list(given))
+                self.failures.setdefault(name, refusal)
+                if refusal.cause is Cause.UNSUPPORTED and (
+                    verb == "set" or kind is SaiType.WRED or "ATTR" in refusal.detail
+                ):
+                    self.refused |= needing(kind, blamed(status, list(given)))
                 continue
             store.record(kind, key, given)
             if verb == "create":

@@ -6,13 +6,8 @@ Names are short here (`MTU` on a `PORT`), and get their prefixes on the wire.
 import enum
 from typing import NamedTuple
 
-Version = tuple[int, int]
-OLDEST: Version = (1, 9)
-"""Every name without a `since` is in this release."""
-REQUIRED: Version = (1, 12)
-"""The first release with chip isolation and the credit watchdog."""
-FULL_BULK: Version = (1, 16)
-"""SONiC 202505, whose syncd takes bulk gets. An older one stops at a bulk call that it does not know."""
+REQUIRED = (1, 16)
+"""SONiC 202505. Bulk gets and counter polling stop an older syncd. Every name here is in this release."""
 
 NULL = "oid:0x0"
 SUCCESS = "SAI_STATUS_SUCCESS"
@@ -42,7 +37,11 @@ class SaiType(enum.IntEnum):
     HOSTIF_TABLE_ENTRY = 35
     NEIGHBOR_ENTRY = 36
     ROUTE_ENTRY = 37
+    VLAN = 38
+    VLAN_MEMBER = 39
     NEXT_HOP_GROUP_MEMBER = 45
+    BRIDGE = 57
+    BRIDGE_PORT = 58
     SYSTEM_PORT = 93
 
     @property
@@ -79,7 +78,6 @@ class Attribute(NamedTuple):
     """The enum's names that this back end sends."""
     limits: tuple[int, int] | None = None
     """A range narrower than the type's."""
-    since: Version = OLDEST
 
     def fixed(self) -> "Attribute":
         return self._replace(access=Access.CREATE_ONLY)
@@ -139,10 +137,12 @@ ATTRIBUTES: dict[SaiType, dict[str, Attribute]] = {
         "QUEUE_PFC_DEADLOCK_NOTIFY": _CALLBACK,
         "PFC_DLR_PACKET_ACTION": _ACTION,
         "ECN_ECT_THRESHOLD_ENABLE": _BOOL,
-        "SWITCH_ISOLATE": Attribute("BOOL", since=(1, 12)),
-        "CREDIT_WD": Attribute("BOOL", since=(1, 12)),
-        "CREDIT_WD_TIMER": Attribute("UINT32", limits=(10, 1000), since=(1, 12)),
+        "SWITCH_ISOLATE": _BOOL,
+        "CREDIT_WD": _BOOL,
+        "CREDIT_WD_TIMER": Attribute("UINT32", limits=(10, 1000)),
         "DEFAULT_VIRTUAL_ROUTER_ID": _id(SaiType.VIRTUAL_ROUTER).read(),
+        "DEFAULT_VLAN_ID": _id(SaiType.VLAN).read(),
+        "DEFAULT_1Q_BRIDGE_ID": _id(SaiType.BRIDGE).read(),
         "CPU_PORT": _id(SaiType.PORT).read(),
         "PORT_LIST": _children(SaiType.PORT),
         "FABRIC_PORT_LIST": _children(SaiType.PORT),
@@ -150,7 +150,7 @@ ATTRIBUTES: dict[SaiType, dict[str, Attribute]] = {
         "AVAILABLE_IPV4_ROUTE_ENTRY": _U32.read(),
         "AVAILABLE_IPV4_NEIGHBOR_ENTRY": _U32.read(),
         "AVAILABLE_NEXT_HOP_GROUP_ENTRY": _U32.read(),
-        "AVAILABLE_SYSTEM_VOQS": Attribute("UINT32", since=(1, 13)).read(),
+        "AVAILABLE_SYSTEM_VOQS": _U32.read(),
     },
     SaiType.PORT: {
         "HW_LANE_LIST": Attribute("UINT32_LIST").fixed().needed(),
@@ -168,13 +168,13 @@ ATTRIBUTES: dict[SaiType, dict[str, Attribute]] = {
         "QOS_PFC_PRIORITY_TO_QUEUE_MAP": _optional(SaiType.QOS_MAP),
         "PRIORITY_FLOW_CONTROL_MODE": _enum("PORT_PRIORITY_FLOW_CONTROL_MODE", "COMBINED"),
         "PRIORITY_FLOW_CONTROL": _U8,
-        "PFC_TC_DLD_INTERVAL": Attribute("MAP_LIST", since=(1, 10)),
-        "PFC_TC_DLR_INTERVAL": Attribute("MAP_LIST", since=(1, 10)),
+        "PFC_TC_DLD_INTERVAL": Attribute("MAP_LIST"),
+        "PFC_TC_DLR_INTERVAL": Attribute("MAP_LIST"),
         "FABRIC_ATTACHED": _BOOL.read(),
         "FABRIC_ATTACHED_SWITCH_ID": _U32.read(),
         "FABRIC_ATTACHED_PORT_INDEX": _U32.read(),
-        "FABRIC_ISOLATE": Attribute("BOOL", since=(1, 11)),
-        LINK_ACTIVE: _enum("PORT_HOST_TX_READY_STATUS", "READY").read()._replace(since=(1, 13)),
+        "FABRIC_ISOLATE": _BOOL,
+        LINK_ACTIVE: _enum("PORT_HOST_TX_READY_STATUS", "READY").read(),
     },
     SaiType.SYSTEM_PORT: {
         "CONFIG_INFO": Attribute("SYSTEM_PORT_CONFIG").fixed().needed(),
@@ -223,10 +223,17 @@ ATTRIBUTES: dict[SaiType, dict[str, Attribute]] = {
     },
     SaiType.WRED: {
         "ECN_MARK_MODE": _enum("ECN_MARK_MODE", "GREEN"),
+        "GREEN_MIN_THRESHOLD": _U32,
+        "GREEN_MAX_THRESHOLD": _U32,
+        "GREEN_DROP_PROBABILITY": Attribute("UINT32", limits=(0, 100)),
         "ECN_GREEN_MIN_THRESHOLD": _U32,
         "ECN_GREEN_MAX_THRESHOLD": _U32,
         "ECN_GREEN_MARK_PROBABILITY": Attribute("UINT32", limits=(0, 100)),
     },
+    SaiType.VLAN: {"MEMBER_LIST": _children(SaiType.VLAN_MEMBER)},
+    SaiType.VLAN_MEMBER: {},
+    SaiType.BRIDGE: {"PORT_LIST": _children(SaiType.BRIDGE_PORT)},
+    SaiType.BRIDGE_PORT: {"TYPE": _enum("BRIDGE_PORT_TYPE", "PORT").fixed().needed()},
     SaiType.VIRTUAL_ROUTER: {},
     SaiType.ROUTER_INTERFACE: {
         "VIRTUAL_ROUTER_ID": _id(SaiType.VIRTUAL_ROUTER).fixed().needed(),
@@ -289,6 +296,7 @@ PORT_COUNTERS = (
         for what in ("OCTETS", "UCAST_PKTS", "NON_UCAST_PKTS", "DISCARDS")
     ),
     "IF_IN_ERRORS",
+    "IF_IN_FEC_CORRECTABLE_FRAMES",
     "IF_IN_FEC_NOT_CORRECTABLE_FRAMES",
     *(
         f"PFC_{n}_{way}_{what}"
@@ -314,4 +322,3 @@ COUNTERS: dict[SaiType, frozenset[str]] = {
     SaiType.INGRESS_PRIORITY_GROUP: frozenset(FLOW_COUNTERS),
     SaiType.SWITCH: frozenset(SWITCH_COUNTERS),
 }
-"""All are in release `REQUIRED`."""

@@ -26,8 +26,8 @@ class SaiObject:
     """False for settings of an object that the chip made."""
     entry: "tuple[str, Reference] | None" = None
     """A route's prefix and virtual router, or a neighbour's address and router interface."""
-    after: tuple["SaiObject", ...] = ()
-    """What must be entirely in place first."""
+    after: tuple["Reference", ...] = ()
+    """What must be entirely in place first, or gone if nobody wants it."""
 
     @property
     def references(self) -> list["Reference"]:
@@ -52,7 +52,7 @@ def create(kind: SaiType, name: str, after: Iterable[SaiObject] = (), /, **attri
     return SaiObject(kind, name, _attributes(kind, attributes), after=tuple(after))
 
 
-def adjust(kind: SaiType, name: str, after: Iterable[SaiObject] = (), /, **attributes: Value) -> SaiObject:
+def adjust(kind: SaiType, name: str, after: Iterable[Reference] = (), /, **attributes: Value) -> SaiObject:
     return SaiObject(kind, name, _attributes(kind, attributes), created=False, after=tuple(after))
 
 

@@ -4,10 +4,9 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 
 from ddcos.base.errors import BadInput
-from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.sdk.survey import CheckLine, Support, capability_findings
-from ddcos.sdk.syncd import notes, sai, transport
+from ddcos.sdk.syncd import features, notes, sai, transport
 from ddcos.sdk.syncd.address import SyncdAddress
 from ddcos.sdk.syncd.backend import NETDEV_FIX
 from ddcos.sdk.syncd.board import Board, load_board
@@ -22,8 +21,14 @@ _ROOM = {
     "AVAILABLE_NEXT_HOP_GROUP_ENTRY": "free ECMP groups",
     "AVAILABLE_SYSTEM_VOQS": "free VOQs",
 }
-_DISCOVERED = (SaiType.PORT, SaiType.QUEUE, SaiType.INGRESS_PRIORITY_GROUP, SaiType.SCHEDULER_GROUP)
-_ON_FABRIC_CHIPS = ("FABRIC_", "SWITCH_ISOLATE", "ADMIN_STATE", "HW_LANE_LIST", sai.LINK_ACTIVE)
+_DISCOVERED = (
+    SaiType.PORT,
+    SaiType.QUEUE,
+    SaiType.INGRESS_PRIORITY_GROUP,
+    SaiType.SCHEDULER_GROUP,
+    SaiType.BRIDGE_PORT,
+)
+_ON_FABRIC_CHIPS = ("FABRIC_", "ADMIN_STATE", "HW_LANE_LIST", sai.LINK_ACTIVE)
 _WITHOUT_LINK_ACTIVE = (
     "the box cannot count its links, so one with errors is alarmed and left for you to drain"
 )
@@ -42,8 +47,9 @@ async def survey(url: str) -> list[CheckLine]:
     if board is None or board.is_ncp:
         findings.append(_packet_sockets())
     database = Database(address.socket)
-    index, version = (board.file.switch_index, board.version) if board else (0, sai.OLDEST)
-    client = SaiClient(database, index, version, min(address.timeout_s, _LONGEST_WAIT_S))
+    client = SaiClient(
+        database, board.file.switch_index if board else 0, min(address.timeout_s, _LONGEST_WAIT_S)
+    )
     try:
         with database.reaching():
             async for finding in _syncd(client, board):
@@ -67,6 +73,7 @@ async def _syncd(client: SaiClient, board: Board | None) -> AsyncIterator[CheckL
     database = client.database
     yield CheckLine("Redis", Support.OK, f"version {(await database.asic.info('server'))['redis_version']}")
     await client.transport.require_syncd()
+    await client.transport.require_release()
     yield CheckLine("syncd", Support.OK, f"listens on {transport.DOORBELL}")
     created, ours = await client.has_switch(), await database.asic.exists(notes.BOOT)
     if await database.asic.exists(notes.ASYNC_MODE):
@@ -94,22 +101,26 @@ async def _syncd(client: SaiClient, board: Board | None) -> AsyncIterator[CheckL
     await client.learn_ids()
     for finding in await _attributes(client, board):
         yield finding
+    is_ncp = board is None or board.is_ncp
+    lacking = await features.disclaimed(client, is_ncp) | await notes.Notes(database).refused()
+    for feature in features.features_of(is_ncp):
+        if feature in lacking:
+            yield CheckLine(feature, Support.ABSENT, features.WITHOUT[feature])
+        else:
+            yield CheckLine(feature, Support.OK, "the library neither disclaims it nor has refused it")
     if board:
         for finding in await _ports(client, board):
             yield finding
     for name, subject in _ROOM.items() if board and board.is_ncp else ():
-        if board and sai.ATTRIBUTES[SaiType.SWITCH][name].since <= board.version:
-            free = await client.get_switch(name)
-            yield CheckLine(
-                subject, Support.OK if free else Support.UNKNOWN, free or "the library does not say"
-            )
+        free = await client.get_switch(name)
+        yield CheckLine(subject, Support.OK if free else Support.UNKNOWN, free or "the library does not say")
 
 
 def _needs(board: Board | None) -> Iterator[tuple[SaiType, str, str]]:
     """Each attribute that the back end uses, with the call that it makes."""
     for kind, attributes in sai.ATTRIBUTES.items():
         for name, attribute in attributes.items():
-            if name in _ROOM or attribute.since > (board.version if board else sai.OLDEST):
+            if name in _ROOM or (kind, name) in features.OPTIONAL:
                 continue
             fabric = kind in (SaiType.SWITCH, SaiType.PORT) and name.startswith(_ON_FABRIC_CHIPS)
             if board and not board.is_ncp and not fabric:
@@ -143,9 +154,14 @@ async def _attributes(client: SaiClient, board: Board | None) -> list[CheckLine]
     return [CheckLine("SAI library", Support.UNKNOWN if silent else Support.OK, detail), *findings]
 
 
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if names[6:] else "")
+
+
 async def _ports(client: SaiClient, board: Board) -> list[CheckLine]:
     found = await discover(client, board)
-    needs = {"fabric links": [fabric_port_name(link) for link in range(board.platform.fabric_ports)]}
+    needs = {"fabric links": [board.link_name(link) for link in range(len(board.link_lanes))]}
+    present = {*found.places, *map(board.link_name, found.links)}
     if board.is_ncp:
         needs["host ports"], needs["recycle port"] = list(board.file.ports), [RECYCLE]
         for part in ("queue", "priority group", "scheduler group"):
@@ -153,13 +169,19 @@ async def _ports(client: SaiClient, board: Board) -> list[CheckLine]:
         needs["VOQs"] = [voq_name(system_port_name(id), 0) for id in found.system_ports] or ["any VOQ"]
     findings = []
     for subject, names in needs.items():
-        if absent := [name for name in names if name not in found.places]:
-            listed = ", ".join(absent[:6]) + (f" and {len(absent) - 6} more" if absent[6:] else "")
-            findings.append(
-                CheckLine(subject, Support.MISSING, f"the chip lacks {listed}; correct {board.path}")
-            )
+        if absent := [name for name in names if name not in present]:
+            detail = f"the chip lacks {_some(absent)}; correct {board.path}"
+            findings.append(CheckLine(subject, Support.MISSING, detail))
         else:
             findings.append(CheckLine(subject, Support.OK, f"found for all {len(names)}"))
+    spares = await client.get(SaiType.PORT, found.spare_links.values(), "FABRIC_ATTACHED")
+    lit = [name for name, key in found.spare_links.items() if spares.get(key) == {"FABRIC_ATTACHED": "true"}]
+    if lit:
+        detail = f"{_some(lit)} have a far end, and stay isolated; add them to {board.path}"
+        findings.append(CheckLine("fabric lanes not in the board file", Support.MISSING, detail))
+    elif found.spare_links:
+        detail = f"{_some(list(found.spare_links))} are dark, and stay isolated"
+        findings.append(CheckLine("fabric lanes not in the board file", Support.ABSENT, detail))
     if found.unclaimed_lanes:
         findings.append(
             CheckLine("lanes not in the board file", Support.UNKNOWN, "; ".join(found.unclaimed_lanes))

@@ -54,11 +54,13 @@ class Translator:
         self.leftovers: dict[Unit, set[str]] = {}
         """Objects that a unit needs no more, and that have yet to be removed or reset."""
 
-    def update(self, view: View, before: Mapping[tuple[Table, Any], Any]) -> None:
+    def update(self, view: View, before: Mapping[tuple[Table, Any], Any], everything: bool = False) -> None:
         """`before` holds the old value of each entry that was written."""
         store, tables = self._store, view.tables
         changed: dict[Table, list[Any]] = {table: [] for table in Table}
         stale = set() if IDENTITY in self.names else {IDENTITY}
+        if everything:
+            stale.update(self.names)
         for (table, key), old in before.items():
             for item in set(items(table, old)) ^ set(items(table, tables[table].get(key))):
                 changed[table].append(item)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.sdk.syncd.database import Command, Database, OutOfStep
+from ddcos.sdk.syncd.sai import NULL
 from ddcos.sdk.syncd.values import compact
 
 REQUESTS = "ASIC_STATE_KEY_VALUE_OP_QUEUE"
@@ -22,12 +23,21 @@ RESTARTS = "RESTARTQUERY"
 WRITES = frozenset({"Screate", "Sset", "Dremove", "Sbulkcreate", "Sbulkset", "Sbulkremove"})
 _WAIT_S = 0.25
 _FIND_ATTEMPTS = 8
+_PROMPT_S = 1.0
 
 
 class AsyncMode(ChipUnavailable):
     def __init__(self) -> None:
         super().__init__(
             "syncd does not answer writes; empty Redis database 1 and start it with -z redis_sync"
+        )
+
+
+class TooOld(ChipUnavailable):
+    def __init__(self) -> None:
+        super().__init__(
+            "this syncd is older than SONiC 202505 (SAI 1.16), and the agent's requests would stop it; "
+            "use a newer one"
         )
 
 
@@ -40,7 +50,7 @@ class SyncdRequest(NamedTuple):
     def reply_op(self) -> str:
         if self.op.endswith("_query"):
             return self.op.removesuffix("query") + "response"
-        return self.op if self.op == "Snotify" else "Sgetresponse"
+        return "Sgetresponse"
 
 
 class SyncdReply(NamedTuple):
@@ -70,15 +80,15 @@ class SyncdTransport:
         self.writes = 0
 
     async def exchange(
-        self, requests: Sequence[SyncdRequest], timeout_s: float | None = None
+        self, requests: Sequence[SyncdRequest], timeout_s: float | None = None, marked: bool = True
     ) -> list[SyncdReply]:
-        """Sends all the requests at once. The time-out is for each reply."""
+        """Sends all the requests at once. The time-out is for each reply. A marker needs a switch."""
         if not requests:
             return []
         if not self._in_step:
             raise OutOfStep("an earlier request to syncd was never answered")
         count = len(requests)
-        if requests[-1].op != "Snotify" and any(request.op in WRITES for request in requests):
+        if marked and any(request.op in WRITES for request in requests):
             # syncd stores an object just after it replies, so the marker also makes its hashes current.
             requests = [*requests, self._markers[1]]
         await self._send(requests, unless=REPLIES)
@@ -103,8 +113,9 @@ class SyncdTransport:
         """Discards the replies to earlier requests, ours or a dead client's. Sends none of those again."""
         self._listeners = await self._database.other_listeners()
         await self.require_syncd()
+        await self.require_release()
         if not has_switch:
-            # Every query needs a switch, and so does every request that could be left over.
+            # A marker needs a switch.
             await self._database.run([("DEL", REPLIES)])
             self._in_step = True
             return
@@ -121,6 +132,31 @@ class SyncdTransport:
                 self._in_step = True
                 return
         raise OutOfStep("another program is sending requests to syncd; stop orchagent")
+
+    async def require_release(self) -> None:
+        """Whatever the board file says: as it starts, syncd lists a log level for each API that it knows.
+
+        The extensions, of which BMTOR is in every release, come last. Prefix compression came with 202505.
+        """
+        listed = self._database.config.exists
+        if await listed("LOGGER|SAI_API_BMTOR") and not await listed("LOGGER|SAI_API_PREFIX_COMPRESSION"):
+            raise TooOld
+
+    async def require_sync_mode(self) -> None:
+        """Needs no switch, and changes nothing: only sync mode answers the removal of a group of counters."""
+        await self.require_release()
+        await self._send([SyncdRequest("Ddel_counter_group", "DDCOS_NONE")], unless=REPLIES)
+        # BRPOPLPUSH onto the same list waits for a reply, and leaves it there.
+        waiting = await self._database.asic.brpoplpush(REPLIES, REPLIES, _PROMPT_S)
+        if not waiting:
+            # Slow, or async? An empty query is refused in either mode, at the price of a line in the log.
+            await self._send([SyncdRequest(self._markers[1].op, NULL)])
+        items: list[str] = []
+        while ("Sgetresponse" if waiting else self._markers[1].reply_op) not in items:
+            items += await self._receive(self._timeout_s)
+        if "Sgetresponse" not in items:
+            raise AsyncMode
+        self._in_step = True
 
     async def require_syncd(self) -> None:
         if not await self._database.subscribers(DOORBELL):

@@ -27,9 +27,8 @@ class BadSaiCall(ValueError):
 
 
 class RequestValidator:
-    def __init__(self, switch: str, version: sai.Version) -> None:
+    def __init__(self, switch: str) -> None:
         self._switch = switch
-        self._version = version
         self.alive: set[str] = set()
         """The ids that syncd is known to hold. An id joins only once its creation is confirmed."""
 
@@ -37,8 +36,6 @@ class RequestValidator:
         attribute = sai.ATTRIBUTES[kind].get(name)
         if attribute is None:
             raise BadSaiCall(f"a {kind.name} has no attribute {name}")
-        if attribute.since > self._version:
-            raise BadSaiCall(f"{kind.attribute(name)} needs SAI {attribute.since[0]}.{attribute.since[1]}")
         return attribute
 
     def create(self, kind: SaiType, key: str, attributes: Mapping[str, str]) -> None:

@@ -100,4 +100,7 @@ def placeholder(attribute: Attribute, size: int) -> str:
     """What a get sends in place of a value. A list's is the buffer, and an empty one kills syncd."""
     if attribute.type.endswith("_LIST"):
         return number_list([NULL if attribute.targets else 0] * max(size, 1))
+    if attribute.names:
+        # syncd logs a warning for a number that the enum lacks, and some lack 0.
+        return attribute.prefix + attribute.names[0]
     return {"BOOL": "false", "OBJECT_ID": NULL, "SYSTEM_PORT_CONFIG": _NO_CONFIG}.get(attribute.type, "0")

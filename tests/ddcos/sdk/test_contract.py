@@ -227,7 +227,8 @@ async def test_a_hosts_arp_is_punted_and_the_answer_is_counted_out(chip):
     await chip.send([events.HostFrame("eth1", arp.reply(IDS.router_mac(ID[NCP]), request))])
 
     async def counted():
-        return (await chip.counters()).ports["eth1"].out_packets == 1
+        port = (await chip.counters()).ports.get("eth1")
+        return port and port.out_packets == 1
 
     await eventually(counted)
 

@@ -5,6 +5,7 @@ and is trapped by the peer's own address. Unlike SONiC's, these interfaces have 
 themselves, so that no host can reach an agent's in-band address.
 """
 
+from ddcos.sdk.syncd.features import Feature
 from ddcos.sdk.syncd.inventory import CPU_PORT, RECYCLE, system_port_name
 from ddcos.sdk.syncd.sai import SaiType
 from ddcos.sdk.syncd.sai_objects import DefaultObject, SaiObject, adjust, create
@@ -26,7 +27,7 @@ def inband_port(view: View, switch_id: int) -> list[SaiObject]:
         view, port.system_port, DefaultObject(RECYCLE if own else name), _ROUTER, INBAND_MTU
     )
     objects = [
-        adjust(SaiType.SYSTEM_PORT, name, ADMIN_STATE=True),
+        adjust(SaiType.SYSTEM_PORT, name, ADMIN_STATE=view.given(Feature.SYSTEM_PORT_STATE, True)),
         # The own neighbour only gives the encap index a MAC. With a host route, packets would loop.
         routing.neighbor_entry(
             port.address, interface, port.mac, port.encap_index, local=own, routed=not own

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import Cause, Failure
 from ddcos.sdk.syncd.inventory import RECYCLE
 from ddcos.sdk.syncd.notes import START_AFRESH
@@ -27,7 +26,7 @@ def refusal(view: View, write: Write) -> Failure | None:
         case Table.PORTS:
             failures = _port(view, value)
         case Table.FABRIC_LINKS if key not in view.inventory.links:
-            return _absent(view, fabric_port_name(key))
+            return _absent(view, view.board.link_name(key))
         case Table.INBAND_PORTS:
             failures = _inband_port(view, key, value)
         case Table.SYSTEM_PORTS:

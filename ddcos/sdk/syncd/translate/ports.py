@@ -1,9 +1,10 @@
 """An NCP's own host ports, and the system ports and VOQs that it keeps for every port of the fabric."""
 
 from ddcos.sdk.syncd import values
-from ddcos.sdk.syncd.inventory import system_port_name, voq_name
+from ddcos.sdk.syncd.features import Feature
+from ddcos.sdk.syncd.inventory import VLAN_MEMBER, system_port_name, voq_name
 from ddcos.sdk.syncd.sai import SaiType
-from ddcos.sdk.syncd.sai_objects import DefaultObject, SaiObject, Value, adjust
+from ddcos.sdk.syncd.sai_objects import DefaultObject, Reference, SaiObject, Value, adjust
 from ddcos.sdk.syncd.translate import qos, routing, traps
 from ddcos.sdk.syncd.translate.view import View
 from ddcos.sdk.tables import HostPort
@@ -17,7 +18,7 @@ def host_port(view: View, name: str) -> list[SaiObject]:
     if port is None:
         return []
     lossless = [each.traffic_class for each in port.pfc]
-    watched = lossless if view.qos and view.qos.pfc_detect_ms else []
+    watched = lossless if qos.watches_pfc(view) else []
     attributes: dict[str, Value] = {
         "SPEED": port.speed_gbps * 1000,
         "FEC_MODE": view.board.file.ports[name].fec.upper(),
@@ -43,11 +44,11 @@ def host_port(view: View, name: str) -> list[SaiObject]:
             objects.append(
                 adjust(SaiType.QUEUE, f"{name} queue {each.voq}", [settings], ENABLE_PFC_DLDR=True)
             )
-    # A port that came up before its headroom would lose lossless traffic.
-    return [
-        *objects,
-        adjust(SaiType.PORT, f"{name} state", objects if port.enabled else (), ADMIN_STATE=port.enabled),
-    ]
+    # A port that came up before its headroom would lose lossless traffic, and one in the default VLAN
+    # would be bridged to the ports of other tenants.
+    members = (DefaultObject(each) for each in view.inventory.bridging if each.startswith(VLAN_MEMBER))
+    first: list[Reference] = [*objects, *members] if port.enabled else []
+    return [*objects, adjust(SaiType.PORT, f"{name} state", first, ADMIN_STATE=port.enabled)]
 
 
 def _headroom(view: View, port: HostPort) -> list[SaiObject]:
@@ -68,12 +69,10 @@ def system_port(view: View, id: int) -> list[SaiObject]:
     port, target = owned.port, routing.system_port_object(view, owned)
     objects = [routing.remote_interface(view, owned)] if not view.is_local(id) else []
     if isinstance(target, DefaultObject):
-        # Without this map, every class would land in VOQ 0.
-        queue_map = routing.queue_map(view)
-        objects.append(
-            adjust(SaiType.SYSTEM_PORT, system_port_name(id), ADMIN_STATE=True, QOS_TC_TO_QUEUE_MAP=queue_map)
-        )
-    curves = {curve.traffic_class: qos.ecn_profile(curve) for curve in port.ecn}
+        settings = routing.system_port_settings(view)
+        objects.append(adjust(SaiType.SYSTEM_PORT, system_port_name(id), **settings))
+    own_curve = Feature.ECN_CURVE not in view.lacking
+    curves = {curve.traffic_class: qos.ecn_profile(curve, own_curve) for curve in port.ecn}
     for each in view.qos.classes if view.qos else ():
         if each.voq < port.voqs:
             profile = qos.voq_profile(qos.pool(view), each.limit_bytes)

@@ -4,6 +4,7 @@ import hashlib
 from functools import lru_cache
 
 from ddcos.sdk.syncd import values
+from ddcos.sdk.syncd.features import Feature
 from ddcos.sdk.syncd.sai import SaiType
 from ddcos.sdk.syncd.sai_objects import SaiObject, adjust, create
 from ddcos.sdk.syncd.translate.view import View
@@ -17,17 +18,22 @@ def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
+def watches_pfc(view: View) -> bool:
+    return bool(view.qos and view.qos.pfc_detect_ms) and Feature.PFC_WATCHDOG not in view.lacking
+
+
 def qos(view: View) -> list[SaiObject]:
     entry = view.qos
     if entry is None:
         return []
+    watched = watches_pfc(view)
     watchdogs = adjust(
         SaiType.SWITCH,
         "switch watchdogs",
         CREDIT_WD_TIMER=entry.credit_watchdog_ms,
         CREDIT_WD=True,
-        QUEUE_PFC_DEADLOCK_NOTIFY=values.CALLBACK if entry.pfc_detect_ms else None,
-        PFC_DLR_PACKET_ACTION="DROP" if entry.pfc_detect_ms else None,
+        QUEUE_PFC_DEADLOCK_NOTIFY=view.given(Feature.PFC_STORM_REPORTS, values.CALLBACK) if watched else None,
+        PFC_DLR_PACKET_ACTION="DROP" if watched else None,
     )
     return [watchdogs, pool(view), *maps(entry).values()]
 
@@ -93,11 +99,22 @@ def voq_profile(pool: SaiObject, limit_bytes: int) -> SaiObject:
 
 
 @lru_cache(maxsize=256)
-def ecn_profile(curve: EcnCurve) -> SaiObject:
+def ecn_profile(curve: EcnCurve, own_curve: bool) -> SaiObject:
     """It only marks. A drop curve below the pause threshold would make a lossless class lose packets."""
+    numbers = f"{curve.min_bytes}/{curve.max_bytes}/{curve.max_percent}"
+    if not own_curve:
+        # saiwred.h: without GREEN_ENABLE, this curve drops nothing.
+        return create(
+            SaiType.WRED,
+            f"the WRED curve {numbers}",
+            ECN_MARK_MODE="GREEN",
+            GREEN_MIN_THRESHOLD=curve.min_bytes,
+            GREEN_MAX_THRESHOLD=curve.max_bytes,
+            GREEN_DROP_PROBABILITY=curve.max_percent,
+        )
     return create(
         SaiType.WRED,
-        f"the ECN curve {curve.min_bytes}/{curve.max_bytes}/{curve.max_percent}",
+        f"the ECN curve {numbers}",
         [_ECN_ON],
         ECN_MARK_MODE="GREEN",
         ECN_GREEN_MIN_THRESHOLD=curve.min_bytes,

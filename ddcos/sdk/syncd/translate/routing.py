@@ -2,9 +2,10 @@
 
 from ddcos.sdk.forwarding import OwnedPort
 from ddcos.sdk.syncd import values
+from ddcos.sdk.syncd.features import Feature
 from ddcos.sdk.syncd.inventory import CPU_PORT, DEFAULT_ROUTER, system_port_name
 from ddcos.sdk.syncd.sai import NULL, SaiType
-from ddcos.sdk.syncd.sai_objects import VARIANT, DefaultObject, Reference, SaiObject, create, entry
+from ddcos.sdk.syncd.sai_objects import VARIANT, DefaultObject, Reference, SaiObject, Value, create, entry
 from ddcos.sdk.syncd.translate import qos, switch
 from ddcos.sdk.syncd.translate.view import View
 from ddcos.sdk.tables import DEFAULT_VRF, HostPort, Neighbor
@@ -18,8 +19,13 @@ def router(vrf: str) -> Reference:
     )
 
 
-def queue_map(view: View) -> SaiObject | None:
-    return qos.maps(view.qos)["QOS_TC_TO_QUEUE_MAP"] if view.qos else None
+def system_port_settings(view: View) -> dict[str, Value]:
+    """Without the map, every class would land in VOQ 0."""
+    queue_map = qos.maps(view.qos)["QOS_TC_TO_QUEUE_MAP"] if view.qos else None
+    return {
+        "ADMIN_STATE": view.given(Feature.SYSTEM_PORT_STATE, True),
+        "QOS_TC_TO_QUEUE_MAP": view.given(Feature.VOQ_MAP, queue_map),
+    }
 
 
 def system_port_object(view: View, owned: OwnedPort) -> Reference:
@@ -32,8 +38,8 @@ def system_port_object(view: View, owned: OwnedPort) -> Reference:
         SaiType.SYSTEM_PORT,
         f"{name}{VARIANT}{'/'.join(map(str, config))}",
         CONFIG_INFO=values.compact(config.fields),
-        ADMIN_STATE=True,
-        QOS_TC_TO_QUEUE_MAP=queue_map(view) or NULL,
+        **system_port_settings(view)
+        | ({} if view.qos else {"QOS_TC_TO_QUEUE_MAP": view.given(Feature.VOQ_MAP, NULL)}),
     )
 
 

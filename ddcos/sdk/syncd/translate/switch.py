@@ -1,9 +1,10 @@
 """Identity and fabric links, for NCP and NCF alike, and the system ports that an NCP boots with."""
 
 from ddcos.platform.ids import IdPlan
-from ddcos.platform.port_names import fabric_port_name, host_lane
+from ddcos.platform.port_names import host_lane
 from ddcos.sdk.syncd import values
 from ddcos.sdk.syncd.board import Board, BoardPort
+from ddcos.sdk.syncd.features import Feature
 from ddcos.sdk.syncd.sai import SaiType
 from ddcos.sdk.syncd.sai_objects import SaiObject, Value, adjust, create
 from ddcos.sdk.syncd.translate.view import View
@@ -66,24 +67,43 @@ def new_switch(board: Board, identity: Identity, system_ports: list[SystemPortCo
 
 
 def identity(view: View) -> list[SaiObject]:
-    """Chips boot with their links in service, so a link with no entry is isolated here."""
-    entry = view.tables.identity.get(0)
+    """Chips boot with their links in service, so those with no entry, or not on the board, are isolated."""
+    inventory, isolated = view.inventory, _isolated(view)
+    spare = [adjust(SaiType.PORT, name, FABRIC_ISOLATE=True) for name in inventory.spare_links]
     unlisted = [
-        _link(link, FabricLink()) for link in view.inventory.links if link not in view.tables.fabric_links
+        port
+        for link in inventory.links
+        if link not in view.tables.fabric_links
+        for port in _link(view, link, FabricLink())
     ]
-    isolated = entry is None or entry.isolated
+    ports = [*spare, *unlisted]
+    if Feature.CHIP_ISOLATION in view.lacking:
+        ports += [port for link in view.tables.fabric_links for port in fabric_link(view, link)]
+        # A library may still have taken it at creation, and then the chip must be released.
+        return [*ports, adjust(SaiType.SWITCH, "switch isolation", ports)]
     return [
-        *unlisted,
-        adjust(SaiType.SWITCH, "switch isolation", () if isolated else unlisted, SWITCH_ISOLATE=isolated),
+        *ports,
+        adjust(SaiType.SWITCH, "switch isolation", () if isolated else ports, SWITCH_ISOLATE=isolated),
     ]
+
+
+def _isolated(view: View) -> bool:
+    entry = view.tables.identity.get(0)
+    return entry is None or entry.isolated
+
+
+def isolated_by_links(view: View) -> bool:
+    return Feature.CHIP_ISOLATION in view.lacking and _isolated(view)
 
 
 def fabric_link(view: View, link: int) -> list[SaiObject]:
     entry = view.tables.fabric_links.get(link)
-    return [_link(link, entry)] if entry else []
+    return _link(view, link, entry) if entry else []
 
 
-def _link(link: int, entry: FabricLink) -> SaiObject:
-    return adjust(
-        SaiType.PORT, fabric_port_name(link), FABRIC_ISOLATE=entry.isolated, ADMIN_STATE=entry.enabled
-    )
+def _link(view: View, link: int, entry: FabricLink) -> list[SaiObject]:
+    isolated = entry.isolated or isolated_by_links(view)
+    return [
+        adjust(SaiType.PORT, name, FABRIC_ISOLATE=isolated, ADMIN_STATE=entry.enabled)
+        for name in view.inventory.links[link]
+    ]

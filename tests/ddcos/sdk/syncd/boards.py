@@ -16,7 +16,14 @@ from tests.ddcos.sdk.syncd.double.library import Layout
 from tests.ddcos.sdk.syncd.double.silicon import Cabling
 from tests.support import EXAMPLES
 
-_LAYOUT_OPTIONS = ("limits", "lacks", "picks_encap_indexes", "virtual_switch")
+_LAYOUT_OPTIONS = (
+    "limits",
+    "lacks",
+    "picks_encap_indexes",
+    "virtual_switch",
+    "claims_everything",
+    "hardware_info",
+)
 
 
 @cache
@@ -24,9 +31,12 @@ def example_board(role):
     return yaml.safe_load((EXAMPLES / "boards" / f"{role}.yaml").read_text())
 
 
-def write_board(path, role="ncp", ports=None, **keys):
-    """The example, cut down to its first `ports` host ports."""
-    board = example_board(role) | {key.replace("_", "-"): value for key, value in keys.items()}
+def write_board(path, role="ncp", ports=None, lanes=1, **keys):
+    """The example, cut down to its first `ports` host ports, and the first `lanes` of each link."""
+    board = example_board(role) | {
+        "fabric-lanes": [each[:lanes] for each in example_board(role)["fabric-lanes"]]
+    }
+    board |= {key.replace("_", "-"): value for key, value in keys.items()}
     if ports and role == "ncp":
         board["ports"] = dict(list(board["ports"].items())[:ports])
     path.write_text(json.dumps(board))
@@ -34,13 +44,15 @@ def write_board(path, role="ncp", ports=None, **keys):
 
 
 class Bench:
-    def __init__(self, folder, fabric, stack):
-        self.folder, self._stack = folder, stack
+    def __init__(self, folder, fabric, stack, lanes):
+        self.folder, self._stack, self.lanes = folder, stack, lanes
         self.cabling = Cabling(fabric)
         self.syncds = {}
 
     async def start(self, box, ports=4, board=None, **options):
-        path = write_board(self.folder / f"{box}.yaml", box[:3], ports, serial=box.upper(), **board or {})
+        path = write_board(
+            self.folder / f"{box}.yaml", box[:3], ports, self.lanes, serial=box.upper(), **board or {}
+        )
         layout = Layout.of(
             load_board(str(path)), **{key: options.pop(key) for key in _LAYOUT_OPTIONS if key in options}
         )
@@ -60,13 +72,18 @@ class Bench:
 
 
 @asynccontextmanager
-async def bench(folder, fabric=None):
-    """Fails if a double was sent a fatal request, or the same id twice."""
+async def bench(folder, fabric=None, lanes=1):
+    """Fails if a double was sent a fatal request or the same id twice, or was made to log a warning."""
     async with AsyncExitStack() as stack:
-        made = Bench(folder, fabric, stack)
+        made = Bench(folder, fabric, stack, lanes)
         yield made
         for syncd in made.syncds.values():
-            assert (syncd.fatal, syncd.core.leaked) == ([], 0)
+            # A slow machine may make the probe for sync mode ask twice.
+            assert (syncd.fatal, syncd.core.leaked, set(syncd.core.log) - {"expected 2 arguments"}) == (
+                [],
+                0,
+                set(),
+            )
 
 
 def box_config(fabric, name):

@@ -6,7 +6,7 @@ Each test empties its database and shuts it down, so something must start it aga
 
 import asyncio
 import os
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import pytest
 from redis.asyncio import Redis
@@ -60,14 +60,16 @@ async def _blank_real_syncd():
 
 async def _ask_for_gateway(send, address):
     for _ in range(600):
-        send(arp.request(HOST_MAC, address.host, address.ncp))
+        # A veth refuses frames while its other end is down.
+        with suppress(OSError):
+            send(arp.request(HOST_MAC, address.host, address.ncp))
         await asyncio.sleep(0.1)
 
 
 @asynccontextmanager
 async def syncd_rig(folder, fabric):
     """Gives `open` and `cut`. The host on the first NCP's eth1 keeps asking for its gateway."""
-    async with bench(folder, fabric) as doubles, AsyncExitStack() as stack:
+    async with bench(folder, fabric, lanes=4) as doubles, AsyncExitStack() as stack:
         if REAL:
             await _blank_real_syncd()
             send = stack.enter_context(open_netdev(FAR_END, 1500)).send if FAR_END else lambda frame: None

@@ -23,7 +23,7 @@ async def verdicts(url):
 
 
 async def test_the_command_names_what_is_missing_and_writes_nothing(doubles):
-    lacks = frozenset({"SAI_PORT_ATTR_PFC_TC_DLD_INTERVAL"})
+    lacks = frozenset({"SAI_PORT_ATTR_PFC_TC_DLD_INTERVAL", "SAI_PORT_ATTR_FEC_MODE"})
     syncd, chip = await programmed(doubles, [identity(NCP)], lacks=lacks)
     await chip.close()
     write_board(doubles.folder / f"{NCP}.yaml", ports=5)
@@ -33,9 +33,12 @@ async def test_the_command_names_what_is_missing_and_writes_nothing(doubles):
     report = json.loads(done.stdout)
     found = {each["subject"]: each for each in report["findings"] if each["subject"] != "packet sockets"}
     assert (done.returncode, report["ok"], done.stderr) == (1, False, b"")
-    assert {name for name, each in found.items() if each["verdict"] == "missing"} == {*lacks, "host ports"}
+    assert {name for name, each in found.items() if each["verdict"] == "missing"} == {
+        "SAI_PORT_ATTR_FEC_MODE",
+        "host ports",
+    }
     assert "eth5" in found["host ports"]["detail"] and found["free IPv4 routes"]["detail"] == "100000"
-    assert found["programmed-reachability"]["verdict"] == "absent"
+    assert found["programmed-reachability"]["verdict"] == found["pfc-watchdog"]["verdict"] == "absent"
     assert (syncd.writes, set(await syncd.redis.keys()), await syncd.redis.get("DDCOS_SESSION")) == before
 
 
@@ -59,10 +62,10 @@ async def test_a_missing_board_and_a_missing_redis_are_both_reported(tmp_path):
     ("old", "new", "message"),
     [
         ("sai-version", "sai-verison", "sai-version"),
-        ("1.17.5", "1.9.0", "SAI 1.12 or later"),
+        ("1.17.5", "1.15.1", "SAI 1.16 or later"),
         ("1.17.5", "new", "such as 1.17.5"),
         ("ncp-36x200g", "ncp-36x200", "no platform"),
-        ("256, 260,", "256,", "40 fabric ports"),
+        ("256, 257,", "256, 260,", "40 fabric links"),
         ("eth2:", "eth37:", "eth1 to eth36"),
         ("eth2:", "eth1/1:", "another port has this channel"),
         ("[4, 5, 6, 7]", "[3, 4]", "lanes that no other port has"),

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from ddcos.sdk.chip import ChipUnavailable
-from ddcos.sdk.syncd import sai, values
+from ddcos.sdk.syncd import values
 from ddcos.sdk.syncd.client import SaiClient, SaiOperation
 from ddcos.sdk.syncd.database import Database, OutOfStep
 from ddcos.sdk.syncd.sai import SUCCESS, SaiType
@@ -44,7 +44,6 @@ def route(prefix, router=ROUTER):
         ("change", (SaiType.SWITCH, SWITCH, "MAX_SYSTEM_CORES", "32"), "create-only"),
         ("change", (SaiType.PORT, PORT, "QOS_DSCP_TO_TC_MAP", ROUTER), "not a QOS_MAP"),
         ("change", (SaiType.PORT, PORT, "PFC_TC_DLD_INTERVAL", '{"count":2,"list":[]}'), "cannot be"),
-        ("attribute", (SaiType.SWITCH, "AVAILABLE_SYSTEM_VOQS"), "needs SAI 1.13"),
         ("remove", (SaiType.WRED, WRED), "does not hold"),
         ("remove", (SaiType.SWITCH, SWITCH), "cannot remove"),
         ("create", (SaiType.VIRTUAL_ROUTER, ROUTER, {}), "cannot be the id"),
@@ -66,7 +65,7 @@ def route(prefix, router=ROUTER):
     ],
 )
 def test_a_request_that_would_stop_or_mislead_syncd_is_held_back(call, arguments, reason):
-    guard = RequestValidator(SWITCH, sai.REQUIRED)
+    guard = RequestValidator(SWITCH)
     guard.alive = {SWITCH, PORT, ROUTER}
     with pytest.raises(BadSaiCall, match=reason):
         getattr(guard, call)(*arguments)
@@ -79,7 +78,7 @@ async def syncd(doubles):
 
 @pytest.fixture
 async def client(syncd):
-    client = SaiClient(Database(str(syncd.socket)), 0, sai.FULL_BULK, timeout_s=60)
+    client = SaiClient(Database(str(syncd.socket)), 0, timeout_s=60)
     await client.database.claim()
     await client.transport.find_place(has_switch=False)
     assert await client.create_switch(FABRIC_SWITCH) == SUCCESS

@@ -153,13 +153,13 @@ async def test_a_new_redis_is_a_blank_chip(doubles, tmp_path_factory):
         assert syncd.silicon.switch_id == "0"
 
 
-async def test_async_mode_is_named_and_gets_no_second_write(doubles):
+async def test_async_mode_is_named_and_gets_no_write(doubles):
     syncd = await doubles.start(NCP, sync=False)
     with pytest.raises(ChipUnavailable, match="-z redis_sync"):
         await (await doubles.open(NCP)).apply(EVERY_TABLE)
     with pytest.raises(ChipUnavailable, match="-z redis_sync"):
         await doubles.open(NCP)
-    assert syncd.writes == 1
+    assert syncd.writes == 0
 
 
 async def test_a_switch_of_another_program_is_left_alone(doubles):

@@ -220,14 +220,6 @@ async def test_a_new_remote_neighbor_costs_two_requests_however_many_there_are(d
         )
 
 
-async def test_an_older_syncd_is_sent_no_bulk_call_that_it_lacks(doubles):
-    hosts = block(Table.NEIGHBORS, 2, NEIGHBOR, neighbor(REMOTE_PORT, "10.1.0.9"))
-    _, chip = await programmed(
-        doubles, [*EVERY_TABLE, hosts], old_release=True, board={"sai-version": "1.12"}
-    )
-    assert await chip.read_back() == outcome([*EVERY_TABLE, hosts])
-
-
 async def test_what_sai_or_the_board_cannot_do_is_refused_and_changes_nothing(doubles):
     syncd, chip = await programmed(doubles, board={"reserved-ncps": 2})
     refused = {

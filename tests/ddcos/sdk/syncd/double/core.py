@@ -37,11 +37,13 @@ def notification(name, payload):
 
 
 class Core:
-    def __init__(self, layout, sync=True, old_release=False):
+    def __init__(self, layout, sync=True, release=202511):
         self.library = Library(layout)
         self.sync = sync
-        self.old_release = old_release
-        """Without bulk gets, or bulk calls for neighbours."""
+        self.release = release
+        """SONiC's."""
+        self.log = []
+        """The warnings and errors that no failed call explains."""
         self.stopped = False
         self.dead = False
         self.fatal = []
@@ -56,6 +58,7 @@ class Core:
         self.notifications = []
         self._first_start = True
         self._outside_view = None
+        self._began_view = False
 
     def handle(self, key, value, op):
         """The reply's three strings, or None."""
@@ -64,11 +67,12 @@ class Core:
             return ("SAI_STATUS_FAILURE", "[]", op) if op == "Snotify" and not self.dead else None
         try:
             handler = getattr(self, f"_op_{op}", None)
+            insist(self.release >= 202405 or not re.search("poll|counter_group", op), "not in this release")
             insist(handler, f"unknown op {op}")
             fields = json.loads(value)
             insist(fields == {} or (isinstance(fields, list) and len(fields) % 2 == 0), f"bad value {value}")
             status, fields = handler(key, pairs(list(fields)))
-            if not self.sync and re.search("create|set$|remove", op):
+            if not self.sync and re.search("create|set$|remove|poll|counter_group", op):
                 insist(status == "SUCCESS", "a failure in async mode")
                 return None
         except NoBuffer:
@@ -80,7 +84,7 @@ class Core:
             op = op.replace("_query", "_response")
         elif op != "Snotify":
             op = "Sgetresponse"
-        return f"SAI_STATUS_{status}", json.dumps(fields, separators=(",", ":")), op
+        return _status(status), json.dumps(fields, separators=(",", ":")), op
 
     def stop(self, reason, switch, dead=False):
         self.fatal.append(reason)
@@ -130,11 +134,14 @@ class Core:
         if verb == "set":
             fields = fields[:1]
             status = library.change(key, *next(iter(attributes.items())))
-        elif type == "SWITCH" and self._outside_view:
+        elif type == "SWITCH" and self._outside_view and library.switch:
             library.things[key].written = attributes
             return "SUCCESS"
         else:
             status = library.create(type, key, attributes)
+            insist(
+                status == "SUCCESS" or type != "SWITCH" or not self._outside_view, "no switch for the view"
+            )
         if status == "SUCCESS":
             self.leaked += verb == "create" and twice
             self._store(type, key, fields, new=verb == "create")
@@ -174,14 +181,14 @@ class Core:
         type, results = object_type(type), []
         insist(int(count) == len(fields), "a bulk call's count differs from its objects")
         insist(verb != "get" or type not in ENTRIES, "a bulk get of entries")
-        insist(not self.old_release or (verb != "get" and type != "NEIGHBOR_ENTRY"), "not in this release")
+        insist(self.release >= 202505 or (verb != "get" and type != "NEIGHBOR_ENTRY"), "not in this release")
         for key, joined in fields:
             items = [tuple(item.split("=", 1)) for item in joined.split("|") if item]
             if verb == "get":
                 status, values = self._get(type, key, items)
                 results += [f"SAI_STATUS_{status}", "|".join(map("=".join, pairs(values)))]
             else:
-                results += [f"SAI_STATUS_{self._write(verb, type, key, items)}", ""]
+                results += [_status(self._write(verb, type, key, items)), ""]
         return "SUCCESS" if set(results[::2]) == {"SAI_STATUS_SUCCESS"} else "FAILURE", results
 
     def _op_Sbulkcreate(self, key, fields):
@@ -203,6 +210,9 @@ class Core:
     def _get(self, type, key, fields):
         self._target(type, key)
         buffers = dict(attribute(type, *pair, True) for pair in fields)
+        for name, text in buffers.items():
+            if text == "0" and metadata.ATTRIBUTES[type][name].prefix in metadata.NO_ZERO:
+                self.log.append(f"enum 0 not found for {name}")
         if key not in self.library.things:
             return "ITEM_NOT_FOUND", []
         if self._outside_view and key not in self._outside_view.things:
@@ -226,7 +236,9 @@ class Core:
     def _op_Snotify(self, key, fields):
         insist(key in ("INIT_VIEW", "APPLY_VIEW"), f"unknown notification {key}")
         library, outside = self.library, self._outside_view
-        if key == "INIT_VIEW" and not self._first_start and library.switch:
+        if key == "INIT_VIEW":
+            self._first_start, self._began_view = self._first_start and not self._began_view, True
+        if key == "INIT_VIEW" and not self._first_start:
             self._outside_view, self.library = library, copy.copy(library)
             self.library.things, self.library.by_type, self.library.uses = (
                 {},
@@ -273,6 +285,7 @@ class Core:
     def _op_Sstart_poll(self, key, fields):
         group, _, ids = key.partition(":")
         [(field, names)] = fields
+        insist(self.release >= 202505 or "," not in ids, "invalid oid")
         self._known(*ids.split(","))
         insist(field.endswith("_COUNTER_ID_LIST") and set(names.split(",")) <= metadata.COUNTER_NAMES, names)
         self.polled.setdefault(group, {}).update(dict.fromkeys(ids.split(","), names.split(",")))
@@ -290,6 +303,7 @@ class Core:
         return "SUCCESS", []
 
     def _query(self, key, fields):
+        insist(key != NULL, "there is no switch")
         self._known(key)
         fields = dict(fields)
         object_type(fields["OBJECT_TYPE"])
@@ -300,7 +314,12 @@ class Core:
         return fields
 
     def _op_Sattribute_capability_query(self, key, fields):
-        has = str(self._query(key, fields)["ATTR_ID"] not in self.library.layout.lacks).lower()
+        if len(fields) != 2:
+            self._known(key)
+            self.log.append("expected 2 arguments")
+            return "INVALID_PARAMETER", []
+        name, layout = self._query(key, fields)["ATTR_ID"], self.library.layout
+        has = str(layout.claims_everything or name not in layout.lacks).lower()
         return "SUCCESS", [each for call in ("CREATE", "SET", "GET") for each in (f"{call}_IMPLEMENTED", has)]
 
     def _op_Sattr_enum_values_capability_query(self, key, fields):
@@ -317,6 +336,11 @@ class Core:
         if int(self._query(key, fields)["LIST_SIZE"]) < count:
             return "BUFFER_OVERFLOW", ["STAT_COUNT", str(count)]
         return "SUCCESS", ["STAT_ENUM", _QUEUE_COUNTERS, "STAT_MODES", "3," * count, "STAT_COUNT", str(count)]
+
+
+def _status(name):
+    """One that has no name goes as a number."""
+    return name if name.startswith("-") else f"SAI_STATUS_{name}"
 
 
 def _size(text):

@@ -13,6 +13,8 @@ from tests.support import eventually, require
 
 REQUESTS, DOORBELL = "ASIC_STATE_KEY_VALUE_OP_QUEUE", "ASIC_STATE_CHANNEL@1"
 REPLIES = "GETRESPONSE_KEY_VALUE_OP_QUEUE"
+POLL_DELAY_S = 0.05
+"""syncd polls on a thread of its own, after it has answered."""
 _RUN = "for _, command in ipairs(cjson.decode(ARGV[1])) do redis.call(unpack(command)) end"
 _TAKE = "return cjson.encode({redis.call('RPOP', KEYS[1], 3), redis.call('GET', KEYS[2])})"
 
@@ -65,6 +67,10 @@ class Syncd:
             self.silicon.reset()
             self.core = Core(self.layout, **self.options)
             self.core.fatal, self.core.library.live = self.fatal, self.silicon.read
+        apis = ["BMTOR", *(["PREFIX_COMPRESSION"] if self.core.release >= 202505 else [])]
+        levels = [["HSET", f"LOGGER|SAI_API_{api}", "LOGLEVEL", "SAI_LOG_LEVEL_NOTICE"] for api in apis]
+        self.core.stores += [["SELECT", "4"], *levels, ["SELECT", "1"]]
+        await self.flush()
         subscription = self.redis.pubsub()
         await subscription.subscribe(DOORBELL, "RESTARTQUERY")
         while not await subscription.get_message(timeout=1):
@@ -122,12 +128,17 @@ class Syncd:
         if drawn := core.library.last_index - index:
             core.stores.append(["INCRBY", "VIDCOUNTER", str(drawn)])
         if request[2] == "Sstart_poll":
-            self.poll(request[0].partition(":")[2].split(","))
+            self.silicon.spawn(self._poll_later(request[0].partition(":")[2].split(",")))
         if reply:
             answer = [["LPUSH", REPLIES, *reply], ["PUBLISH", "GETRESPONSE_CHANNEL@1", "G"]]
             core.stores[:0] = answer
         await self.flush()
         self.after_request()
+
+    async def _poll_later(self, ids):
+        await asyncio.sleep(POLL_DELAY_S)
+        self.poll(ids)
+        await self.flush()
 
     def poll(self, ids):
         """What syncd's polling thread would write next. Of those at zero it writes only a port's."""

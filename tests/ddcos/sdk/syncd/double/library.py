@@ -22,17 +22,25 @@ class Layout:
 
     ports: dict[str, tuple[int, ...]]
     links: dict[str, int]
+    """A port for each lane, as on DNX: `fab3` is that link's first, and `fab3+1` its second."""
     virtual_switch: bool = False
     limits: dict[str, int] = field(default_factory=dict)
     picks_encap_indexes: bool = False
     lacks: frozenset[str] = frozenset()
     """Full names of attributes that the library does not implement."""
+    claims_everything: bool = False
+    hardware_info: str | None = None
+    """What a new switch must be given, if anything."""
 
     @classmethod
     def of(cls, board, **more):
         file = board.file
         ports = file.ports | ({"recycle": file.recycle} if file.recycle else {})
-        links = {f"fab{n}": lane for n, lane in enumerate(file.fabric_lanes, 1)}
+        links = {
+            board.link_name(link) + (f"+{n}" if n else ""): lane
+            for link, lanes in enumerate(board.link_lanes)
+            for n, lane in enumerate(lanes)
+        }
         return cls({name: port.lanes for name, port in ports.items()}, links, **more)
 
 
@@ -65,6 +73,7 @@ class Library:
         self.switch = None
         self.ports = {}
         """Ids by the layout's names."""
+        self.port_names = {}
         self.last_index = 0
         self.fresh = []
         """Ids that the library has made itself, until syncd takes note of them."""
@@ -99,6 +108,7 @@ class Library:
             name: self._innate("PORT", HW_LANE_LIST=listed([lane])) for name, lane in layout.links.items()
         }
         router, self.ports = self._innate("VIRTUAL_ROUTER"), ports | links
+        self.port_names = {key: name for name, key in self.ports.items()}
         self.last_index += 2
         unicast, multicast, inner = (10, 10, 3) if virtual else (8, 1, 0)
         queues = {
@@ -133,6 +143,8 @@ class Library:
                     **({"PORT": behind[0]} if local and behind else {}),
                 )
             )
+        if not virtual:
+            self._bridge(switch, ports.values())
         # A chip lists its ports in an order of its own.
         order = 1 if virtual else -1
         switch.innate.update(
@@ -149,10 +161,24 @@ class Library:
             AVAILABLE_NEXT_HOP_GROUP_ENTRY="400",
         )
 
-    def _refusal(self, type, name, value):
+    def _bridge(self, switch, ports):
+        """Every port starts as a member of the default VLAN."""
+        switch.innate.update(
+            DEFAULT_VLAN_ID=self._innate("VLAN"), DEFAULT_1Q_BRIDGE_ID=self._innate("BRIDGE")
+        )
+        self.uses[self._innate("BRIDGE_PORT", TYPE="SAI_BRIDGE_PORT_TYPE_1Q_ROUTER")] += 1
+        for port in ports:
+            bridge_port = self._innate("BRIDGE_PORT", TYPE="SAI_BRIDGE_PORT_TYPE_PORT")
+            self.things[self._innate("VLAN_MEMBER")].written.update(BRIDGE_PORT_ID=bridge_port, PORT=port)
+            self.uses.update([bridge_port, port])
+
+    def bridged(self):
+        return [self.port_names[member["PORT"]] for member in self.of_type("VLAN_MEMBER").values()]
+
+    def _refusal(self, type, name, value, place=0):
         known = ATTRIBUTES[type][name]
         if f"SAI_{type}_ATTR_{name}" in self.layout.lacks:
-            return "ATTR_NOT_IMPLEMENTED_0"
+            return str(-0x30000 + place) if place else "ATTR_NOT_IMPLEMENTED_0"
         if known.access is Access.READ_ONLY:
             return "INVALID_PARAMETER"
         if known.type == "OBJECT_ID" and not (
@@ -170,8 +196,8 @@ class Library:
     def create(self, type, key, attributes):
         if any(known.mandatory and name not in attributes for name, known in ATTRIBUTES[type].items()):
             return "MANDATORY_ATTRIBUTE_MISSING"
-        for name, value in attributes.items():
-            if refusal := self._refusal(type, name, value):
+        for place, (name, value) in enumerate(attributes.items()):
+            if refusal := self._refusal(type, name, value, place):
                 return refusal
         if type == "SWITCH" and self.switch:
             return "FAILURE"
@@ -187,8 +213,12 @@ class Library:
         return "SUCCESS"
 
     def _admit_switch(self, key, thing):
+        wanted = self.layout.hardware_info
+        if wanted and thing.written.get("SWITCH_HARDWARE_INFO") != listed(wanted.encode()):
+            return "FAILURE"
         self.switch = key
         self._boot(thing)
+        return None
 
     def _admit_neighbor_entry(self, key, thing):
         written, remote = thing.written, thing.written.get("IS_LOCAL") == "false"
@@ -261,6 +291,8 @@ class Library:
         thing = self.things[key]
         if name == "SYSTEM_PORT_LIST" and not self.layout.virtual_switch:
             return listed(list(self.by_type["SYSTEM_PORT"])[::-1])
+        if held := {"VLAN": "VLAN_MEMBER", "BRIDGE": "BRIDGE_PORT"}.get(thing.type):
+            return listed(list(self.by_type[held]))
         if name == "PAUSE_STATUS":
             return "false"
         return thing.written.get(name) or thing.innate.get(name) or self.live(key, name)

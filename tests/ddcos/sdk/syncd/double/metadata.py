@@ -32,10 +32,7 @@ _MORE = {
         "PAUSE_STATUS": _BOOL.read(),
     },
     "BUFFER_PROFILE": {"SHARED_DYNAMIC_TH": Attribute("INT8")},
-    "WRED": {
-        "GREEN_ENABLE": _BOOL,
-        **dict.fromkeys(("GREEN_MIN_THRESHOLD", "GREEN_MAX_THRESHOLD", "GREEN_DROP_PROBABILITY"), _U32),
-    },
+    "WRED": {"GREEN_ENABLE": _BOOL},
     "NEIGHBOR_ENTRY": {"ENCAP_IMPOSE_INDEX": _BOOL},
     "LAG": {"SYSTEM_PORT_AGGREGATE_ID": _U32.fixed()},
 }
@@ -61,6 +58,8 @@ ENUM_NAMES = {
     "SAI_ECN_MARK_MODE_ALL",
     "SAI_HOSTIF_TRAP_TYPE_BGP",
 }
+NO_ZERO = {"SAI_QUEUE_TYPE_", "SAI_PORT_OPER_STATUS_"}
+"""The enums for which a real syncd warned of the number 0."""
 COUNTER_NAMES = {kind.counter(name) for kind, names in sai.COUNTERS.items() for name in names} | {
     "SAI_INGRESS_PRIORITY_GROUP_STAT_XOFF_ROOM_WATERMARK_BYTES",
     "SAI_BUFFER_POOL_STAT_WATERMARK_BYTES",

@@ -37,11 +37,12 @@ class Cabling:
 
     def peer(self, box, port):
         """The far chip and its port, while the link is up."""
-        far = self.far_ends.get((box, port))
-        ends = [(box, port), far]
-        if far and far[0] in self.chips and self.cut_ends.isdisjoint(ends):
+        link, plus, lane = port.partition("+")
+        far_box, far_link = self.far_ends.get((box, link), (None, ""))
+        ends = [(box, port), (far_box, far_link + plus + lane)]
+        if far_box in self.chips and self.cut_ends.isdisjoint([*ends, (box, link), (far_box, far_link)]):
             settings = [self.chips[box].setting(port, "ADMIN_STATE", "true") for box, port in ends]
-            return (self.chips[far[0]], far[1]) if settings == ["true", "true"] else None
+            return (self.chips[far_box], ends[1][1]) if settings == ["true", "true"] else None
         return None
 
     def reaches(self, source, destination):
@@ -84,6 +85,10 @@ class Silicon:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
+    @property
+    def busy(self):
+        return bool(self._tasks)
+
     def reset(self):
         for task in self._tasks:
             task.cancel()
@@ -104,7 +109,7 @@ class Silicon:
         return self.library.switch and self.library.read(self.library.switch, "SWITCH_ID")
 
     def read(self, key, name):
-        port = next((port for port, oid in self.library.ports.items() if oid == key), None)
+        port = self.library.port_names.get(key)
         if name == "OPER_STATUS":
             return f"SAI_PORT_OPER_STATUS_{'UP' if port in self._up else 'DOWN'}"
         if name == "HOST_TX_READY_STATUS" and not self.library.layout.virtual_switch:
@@ -119,7 +124,9 @@ class Silicon:
         far, far_port = self.cabling.peer(self.name, port) or (None, None)
         if name == "FABRIC_ATTACHED":
             return str(bool(far)).lower()
-        return far and (far.switch_id if name.endswith("ID") else str(int(far_port[3:]) - 1))
+        return far and (
+            far.switch_id if name.endswith("ID") else str(list(far.library.layout.links).index(far_port))
+        )
 
     def follow(self, request):
         key, value, _ = request
@@ -206,6 +213,13 @@ class Silicon:
     def receive(self, port, data):
         """A frame comes in at a host port, or round the recycle port."""
         frame, interface = Frame.parse(data), self.interface(port)
+        if (
+            port in self._up
+            and port in (bridged := self.library.bridged())
+            and frame.destination == ethernet.BROADCAST
+        ):
+            for other in set(bridged) - {port, "recycle"}:
+                self._transmit(other, data)
         if port not in self._up or interface is None:
             return
         if frame.ethertype == ethernet.ARP:
