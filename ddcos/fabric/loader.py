@@ -10,7 +10,8 @@ from pydantic_core import ErrorDetails
 from ddcos.base.wording import quoted, suggest
 from ddcos.documents.problems import KeyPath, Malformed, at, dotted
 from ddcos.documents.reader import ParsedDocument
-from ddcos.fabric.intent.model import Intent, Section
+from ddcos.fabric.intent.model import Intent
+from ddcos.fabric.intent.section import Section
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.catalogue import builtin_platforms, parse_platform, user_platforms
 
@@ -98,6 +99,8 @@ def _reason(error: ErrorDetails) -> str:
         return f"{shown} is not known; {suggest(str(given), re.findall(r'[a-z-]{3,}', context['expected']))}"
     if kind == "model_type":
         return f"found {shown}; write 'key: value' pairs with the keys {', '.join(_keys(_section(path)))}"
+    if kind == "too_long":
+        return f"too many; list at most {context['max_length']}"
     if kind == "string_too_long":
         return f"too long; use at most {context['max_length']} characters"
     for bound, words in _BOUNDS.items():

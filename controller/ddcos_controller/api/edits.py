@@ -6,7 +6,8 @@ from fastapi import Path, Response
 from pydantic import Field, create_model
 
 from ddcos.fabric.intent import values
-from ddcos.fabric.intent.model import PortIntent, RouteIntent, Section, TenantIntent
+from ddcos.fabric.intent.model import PortIntent, RouteIntent, TenantIntent
+from ddcos.fabric.intent.section import Section
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.fabric.plan.routing import DEFAULT_TABLE, route_tables
 from ddcos_controller.api.access import This, Who, router

@@ -1,29 +1,17 @@
 """The intent: what an operator asks for. Whether it can be built is the planner's question."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import Field
 
 from ddcos.fabric.intent import values as v
-
-_Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=lambda name: name.replace("_", "-"),
-        extra="forbid",
-        frozen=True,
-        use_attribute_docstrings=True,
-    )
-
-    def document(self) -> dict[str, Any]:
-        """As JSON values, without defaults. Equal intents give equal documents, which read back equal."""
-        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+from ddcos.fabric.intent.boxes import BoxIntent
+from ddcos.fabric.intent.section import Lower, Section
+from ddcos.fabric.intent.system import SystemIntent
 
 
 class TierIntent(Section):
-    platform: Annotated[str, _Lower]
+    platform: Annotated[str, Lower]
     """A built-in platform, one under `platforms`, or one in the folders of DDCOS_PLATFORMS."""
 
 
@@ -68,14 +56,6 @@ class HostsIntent(Section):
     breakout: v.Breakout | None = None
 
 
-class BoxIntent(Section):
-    """Facts about some boxes; a later entry wins."""
-
-    select: v.Selectors
-    absent: bool | None = None
-    """These NCPs' slots are empty: nothing is planned, cabled or expected there."""
-
-
 class ClassIntent(Section):
     """A traffic class, or changes to the profile's class of this name. Figures left out are derived."""
 
@@ -101,7 +81,7 @@ class ClassIntent(Section):
 
 
 class QosIntent(Section):
-    profile: Annotated[Literal["roce", "pfc-only", "moe"], _Lower] | None = None
+    profile: Annotated[Literal["roce", "pfc-only", "moe"], Lower] | None = None
     """`roce` when there are no `classes` either."""
     classes: tuple[ClassIntent, ...] = ()
     cell_bytes: v.Count | None = None
@@ -166,6 +146,7 @@ class Intent(Section):
     ports: tuple[PortIntent, ...] = ()
     tenants: tuple[TenantIntent, ...] = ()
     routes: tuple[RouteIntent, ...] = ()
+    system: SystemIntent = SystemIntent()
     timers: TimersIntent = TimersIntent()
     drained: v.Selectors = ()
     """Boxes and fabric endpoints that are out of service."""

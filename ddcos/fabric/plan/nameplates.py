@@ -1,5 +1,6 @@
 """What the site calls its boxes, and where they stand. The slot stays the key; these are for people."""
 
+import difflib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -44,3 +45,8 @@ class Nameplates:
         """The slot of a host name, with or without its domain. Any other name is returned in lower case."""
         name = name.strip().lower()
         return self._slots.get(name.removesuffix("."), name)
+
+    def closest(self, name: str) -> str | None:
+        """The host name that a mistyped one may stand for."""
+        close = difflib.get_close_matches(name[:100].strip().lower(), self._slots, n=1, cutoff=0.75)
+        return self.hostname(self._slots[close[0]]) if close else None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from ddcos.base.hostnames import folded
 from ddcos.base.wording import quoted, some
 from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import MAX_NAMES, Endpoint, expand_items, split
@@ -113,7 +114,7 @@ class Names:
         return self._host_ports(self._hosts.find(name.partition(":")[0])) if name else [port]
 
     def pinned(self, selectors: Iterable[str]) -> list[str]:
-        """Selectors to store in an intent: a server becomes the ports that it is on now, and ranges stay."""
+        """Selectors to store in an intent: a server becomes its ports, a host name its slot. Ranges stay."""
         items = [item for selector in selectors for item in self._split(selector)]
         self._places(items)
         pinned: list[str] = []
@@ -122,8 +123,15 @@ class Names:
             if any(isinstance(place, Lane) for place in places):
                 pinned += map(str, self.ends([item]))
             else:
-                pinned.append(item.lower())
+                pinned += self._by_slot(item.lower())
         return list(dict.fromkeys(pinned))
+
+    def _by_slot(self, item: str) -> list[str]:
+        """A box may be given another host name, but keeps its slot."""
+        owners, colon, port = item.partition(":")
+        names = expand_items([owners])
+        slots = [self._topology.nameplates.slot(name) for name in names]
+        return [item] if slots == names else [boxes + colon + port for boxes in folded(slots)]
 
     @cached_property
     def _hosts(self) -> HostIndex:

@@ -3,16 +3,15 @@
 The id plan's bounds never depend on how many NCPs or pods there are today, so growth renumbers nothing.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from ddcos.base.wording import counted, quoted, suggest
-from ddcos.documents.problems import Malformed, Unbuildable, at
+from ddcos.documents.problems import Malformed, Unbuildable
 from ddcos.fabric.intent.model import Intent, TierIntent, TopologyIntent
-from ddcos.fabric.intent.selectors import MAX_NAMES, expand_all
+from ddcos.fabric.plan.box_entries import with_box_entries
 from ddcos.fabric.plan.topology import Topology
 from ddcos.platform.catalogue import builtin_platforms
-from ddcos.platform.ids import IdPlan, Role
+from ddcos.platform.ids import IdPlan
 from ddcos.platform.model import Platform
 from ddcos.platform.port_names import HALF_LANES
 from ddcos.sdk.tables import INBAND_VOQS
@@ -101,27 +100,7 @@ def size_topology(intent: Intent) -> Topology:
         spine_lanes=spine.layout.lanes if spine else "1",
     )
     full = Topology(ids, ncp, ncf, spine, wanted.pods, wanted.ncp.per_pod, wanted.ncf.per_pod, spines, k, m)
-    return _without_absent(full, intent) if intent.boxes else full
-
-
-def _without_absent(full: Topology, intent: Intent) -> Topology:
-    absent: set[str] = set()
-    budget = MAX_NAMES
-    for position, entry in enumerate(intent.boxes):
-        with at("boxes", position, "select"):
-            boxes = [full.box(name) for name in expand_all(entry.select, budget)]
-        budget -= len(boxes)
-        if entry.absent and (other := next((box for box in boxes if box.role is not Role.NCP), None)):
-            reason = f"only an NCP's slot can be empty; drain {other.name}, or plan fewer such boxes"
-            raise Malformed(reason, ("boxes", position, "absent"))
-        if entry.absent is not None:
-            (absent.update if entry.absent else absent.difference_update)(box.name for box in boxes)
-    topology = replace(full, absent=frozenset(absent))
-    if empty := full.pod_ncps.keys() - topology.pod_ncps.keys():
-        raise Unbuildable(
-            f"every NCP of pod {min(empty)} is absent; keep one, or plan fewer pods", ("boxes",)
-        )
-    return topology
+    return with_box_entries(full, intent.boxes) if intent.boxes else full
 
 
 def _platforms(intent: Intent) -> dict[str, Platform]:

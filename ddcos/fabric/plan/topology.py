@@ -1,7 +1,7 @@
 """Boxes, chips, cables and links: the wiring formulas, and look-ups that say what is wrong with a name."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, starmap
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ddcos.base.wording import quoted
 from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.nameplates import Nameplates
 from ddcos.platform.ids import IdPlan, Role, Slot, chip_name
 from ddcos.platform.model import Platform
 from ddcos.platform.port_names import HALF_LANES, FabricLayout
@@ -72,6 +73,7 @@ class Topology:
     """Parallel links between one NCF and one spine; 0 in a one-stage fabric."""
     absent: frozenset[str] = frozenset()
     """NCP slots that are empty. They are not among `boxes`, and have no cables."""
+    nameplates: Nameplates = field(default_factory=Nameplates, compare=False)
 
     @cached_property
     def boxes(self) -> dict[str, PlannedBox]:
@@ -152,13 +154,15 @@ class Topology:
 
     def find_box(self, name: str) -> PlannedBox | None:
         """The one place where what a user calls a box becomes that box."""
-        return self.boxes.get(name.strip().lower())
+        return self.boxes.get(self.nameplates.slot(name))
 
     def box(self, name: str) -> PlannedBox:
         if box := self.find_box(name):
             return box
-        if name.strip().lower() in self.absent:
+        if self.nameplates.slot(name) in self.absent:
             raise Malformed(f"{name} is an empty slot; leave it out, or end its 'absent' under 'boxes'")
+        if close := self.nameplates.closest(name):
+            raise Malformed(f"there is no box {quoted(name)}; did you mean '{close}'?")
         last = {box.role: box.name for box in self.boxes.values()}
         spans = ", ".join(f"{role}-1-1 to {end}" for role, end in last.items())
         raise Malformed(f"there is no box {quoted(name)}; this fabric has {spans}")

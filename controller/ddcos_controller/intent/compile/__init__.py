@@ -15,6 +15,7 @@ from ddcos.fabric.qos.classes import QosSpec
 from ddcos.platform.ids import Role
 from ddcos_controller.intent.compile.interfaces import decimal_text, fabric_interfaces, host_interface
 from ddcos_controller.intent.compile.routing import static_routing
+from ddcos_controller.intent.compile.system import SYSTEM, system
 
 Json = dict[str, Any]
 
@@ -34,6 +35,8 @@ def compile_box(fabric: Fabric, keys: Sequence[tuple[int, bytes]], name: str) ->
         document["ddcos-tenant:tenants"] = {"tenant": [{"name": tenant} for tenant in tenants]}
     if routes := fabric.routes(name):
         document["ietf-routing:routing"] = static_routing(routes)
+    if settings := system(fabric, name):
+        document[SYSTEM] = settings
     return document
 
 

@@ -47,7 +47,8 @@ class _Cabling:
 
 def fabric_interfaces(fabric: Fabric, box: str) -> list[dict[str, Any]]:
     topology = fabric.topology
-    cabling = _Cabling((fabric.intent.topology, topology.ncp_platform, topology.ncf_platform), topology)
+    figures = (fabric.intent.topology, topology.ncp_platform, topology.ncf_platform, topology.absent)
+    cabling = _Cabling(figures, topology)
     entries = list(_cabled(cabling, box))
     # On SAI, isolating one end of a link stops only the cells towards that end.
     drained_ends = fabric.drained_links.union(filter(None, map(topology.peer, fabric.drained_links)))

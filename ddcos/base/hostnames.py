@@ -1,0 +1,119 @@
+"""Slots become host names here, on their way out to people. Everything inside ddcos goes by the slot.
+
+It needs only the standard library, so it is cheap for commands to import.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_NUMBERS = r"[0-9]{1,6}|\[[0-9]{1,6}(?:[-,][0-9]{1,6})*\]"
+_SLOTS = re.compile(
+    # Not within a path or a longer name, and not in quotes, where it is what a user typed.
+    rf"(?<![\w./'-])(ncp|ncf|spine)-({_NUMBERS})-({_NUMBERS})(?![\w/]|[.-]\w)"
+    r"(:(?:[\w/]|\.\w|\[[0-9,-]+\])+)?"
+)
+_SLOT = re.compile(r"(?:ncp|ncf|spine)-[0-9]+-[0-9]+(?=:|$)")
+_NUMBERED = re.compile(r"([^.]*?)([0-9]{1,9})([^0-9.]*(?:\..*)?)")
+_MAX_RENAMED = 4096
+
+_SENTENCES = frozenset(
+    [
+        "action",
+        "cable_faults",
+        "cause",
+        "effect",
+        "evidence",
+        "fix",
+        "notes",
+        "objections",
+        "reason",
+        "text",
+        "waiting_for",
+        "warnings",
+    ]
+)
+"""The JSON members that are written for people. The others are data, or users' own text."""
+
+
+class Verbatim(str):
+    """Text that is shown as it is: a user's own, or a slot that is meant as such."""
+
+
+class Hostnames:
+    def __init__(self, by_slot: Mapping[str, str]) -> None:
+        self.by_slot = by_slot
+
+    def of(self, slot: str) -> str:
+        """A box with no host name of its own goes by its slot."""
+        return self.by_slot.get(slot, slot)
+
+    def of_resource(self, resource: str) -> str | None:
+        """For a box or an endpoint; None for anything else."""
+        slot = _SLOT.match(resource)
+        return slot and self.of(slot[0])
+
+    def in_text(self, text: str) -> str:
+        """`ncp-1-[1-2]:eth1 is down` becomes `ams1-leaf[01-02]:eth1 is down`."""
+        return _SLOTS.sub(self._renamed, text) if self.by_slot and not isinstance(text, Verbatim) else text
+
+    def in_json(self, value: Any, for_people: bool = False) -> Any:
+        """A copy in which whatever is about a box also has its `hostname`, and sentences use host names."""
+        if isinstance(value, list | tuple):
+            return [self.in_json(each, for_people) for each in value]
+        if not isinstance(value, dict):
+            return self.in_text(value) if for_people and isinstance(value, str) else value
+        named = {
+            key: self.in_json(each, key in _SENTENCES)
+            if key in _SENTENCES or isinstance(each, dict | list | tuple)
+            else each
+            for key, each in value.items()
+        }
+        if (key := subject_key(value)) and isinstance(subject := value[key], str | None):
+            named.setdefault("hostname", self.of_resource(subject or ""))
+        return named
+
+    def _renamed(self, match: re.Match[str]) -> str:
+        role, groups, numbers, port = match.groups("")
+        if "[" not in groups + numbers:
+            return self.of(f"{role}-{groups}-{numbers}") + port
+        pods, places = _numbers(groups), _numbers(numbers)
+        if sum(map(len, pods)) * sum(map(len, places)) > _MAX_RENAMED:
+            return match[0]
+        slots = [f"{role}-{g}-{n}" for pod in pods for g in pod for place in places for n in place]
+        if self.by_slot.keys().isdisjoint(slots):
+            return match[0]
+        return ",".join(names + port for names in folded(map(self.of, slots)))
+
+
+def subject_key(members: Mapping[str, object]) -> str | None:
+    """The member that says which box an object with these members is about."""
+    if "box" in members or "resource" in members:
+        return "box" if "box" in members else "resource"
+    return "name" if "name" in members and "serial" in members else None
+
+
+def _numbers(text: str) -> list[range]:
+    ends = (part.split("-") for part in text.strip("[]").split(","))
+    return [range(int(end[0]), int(end[-1]) + 1) for end in ends]
+
+
+def folded(names: Iterable[str]) -> list[str]:
+    """`leaf[01-04,07]`, as in the intent's selectors."""
+    numbers: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for name in names:
+        match = _NUMBERED.fullmatch(name)
+        numbers[(match[1], match[3]) if match else (name, "")] += [match[2]] if match else []
+    return [head + _spans(digits) + tail for (head, tail), digits in numbers.items()]
+
+
+def _spans(digits: list[str]) -> str:
+    runs: list[list[str]] = []
+    for number in sorted(digits, key=int):
+        if runs and number == str(int(runs[-1][-1]) + 1).zfill(len(runs[-1][0])):
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    text = ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else run[0] for run in runs)
+    return f"[{text}]" if len(digits) > 1 else text
