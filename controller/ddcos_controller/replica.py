@@ -34,6 +34,7 @@ from ddcos_controller.rollout.catchup import CatchUp
 from ddcos_controller.rollout.changes import ChangeQueue
 from ddcos_controller.rollout.drift import DriftDetector
 from ddcos_controller.rollout.health_check import begin_check
+from ddcos_controller.rollout.secrets import SecretChanges
 from ddcos_controller.rollout.transaction import Rollouts, RolloutSettings
 from ddcos_controller.southbound.arbitration import ArbitratingDriver
 from ddcos_controller.southbound.connections import Southbound
@@ -93,6 +94,7 @@ class Replica:
         self.changes = changes = ChangeQueue(
             cache, revisions, jobs, boxes, rollouts, drifts, telemetry.connect
         )
+        self.secrets = SecretChanges(leadership, revisions, jobs, rollouts)
         self.box_audit = BoxAudit(cache, inventory, southbound, catch_up.check)
 
         self.drains = drains = Drains(changes, telemetry, audit)

@@ -13,6 +13,7 @@ from ddcos.config.data.paths import format_path, xml_path
 from ddcos.config.data.selection import Selection
 from ddcos.config.data.tree import EMPTY, Key, Path, Segment, Tree, Value, get
 from ddcos.config.data.views import Defaults, add_defaults, hide_secrets, merge, select
+from ddcos.config.data.write_only import concealed, revealed, write_only
 from ddcos.config.datastore.datastore import Datastore
 from ddcos.config.datastore.events import (
     CandidateAbandoned,

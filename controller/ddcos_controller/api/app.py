@@ -19,6 +19,7 @@ from ddcos_controller.api import (
     observe,
     proof,
     records,
+    secrets,
     show,
     tokens,
     users,
@@ -59,7 +60,7 @@ def create_app(replica: Replica, listening: ZtpServer) -> FastAPI:
         """Needs no token. A replica serves reads with or without a quorum, so this is always 200."""
         return Health(leader=replica.leadership.is_leader, store_reachable=replica.cache.reachable)
 
-    change_control = intent, edits, boxes, jobs, records, tokens
+    change_control = intent, edits, boxes, jobs, records, tokens, secrets
     explaining = proof, explain, hosts
     for module in (*change_control, observe, show, *explaining, cables, maintenance, ztp, users, web):
         # Each route is whole already; `include_router` would work all of them out a second time.

@@ -20,6 +20,7 @@ COMMANDS: tuple[Command, ...] = (
     Command("port", f"{_CLI}.edits:port", "Change", "Change a port's settings"),
     Command("tenant", f"{_CLI}.edits:tenant", "Change", "List, set and remove tenants"),
     Command("route", f"{_CLI}.edits:route", "Change", "List, set and remove static routes"),
+    Command("secret", f"{_CLI}.named_secrets:secret", "Change", "Set the secrets that the intent names"),
     Command("drift", f"{_CLI}.records:drift", "Change", "Find direct edits of what the intent manages"),
     Command("audit", f"{_CLI}.records:audit", "Change", "List who did what, and when"),
     Command("jobs", f"{_CLI}.records:jobs", "Change", "List the controller's running and recent work"),

@@ -22,6 +22,7 @@ from ddcos_controller.errors import NotFound
 from ddcos_controller.intent.compile import compile_box
 from ddcos_controller.intent.ownership import edited_since
 from ddcos_controller.intent.patches import Document, Patch, difference, patched
+from ddcos_controller.intent.secrets import NO_SECRETS, Secrets, SecretStore
 from ddcos_controller.store.base import DamagedRecord, Writes
 from ddcos_controller.store.blobs import read_blob, write_blob
 from ddcos_controller.store.watch_cache import WatchCache
@@ -66,6 +67,8 @@ class RevisionInfo(msgspec.Struct, frozen=True):
     """The revision that is stored whole at the far end of the chain of bases."""
     room_bytes: int = 0
     """How much longer that chain may grow. It then costs as much as the whole, which is stored again."""
+    secret_tags: dict[str, str] = {}
+    """For each secret that its intent names, which of its values the boxes were given."""
 
     @property
     def key(self) -> str:
@@ -116,14 +119,20 @@ class RolloutState(msgspec.Struct, frozen=True):
 
 
 class Revision:
-    """An intent with its fabric keys. Never change `document`; copy it."""
+    """An intent with its fabric keys and secrets. Never change `document`; copy it."""
 
     def __init__(
-        self, number: int, plan: Fabric, keys: Keys, edited: frozenset[str] | None = frozenset()
+        self,
+        number: int,
+        plan: Fabric,
+        keys: Keys,
+        edited: frozenset[str] | None = frozenset(),
+        secrets: Secrets = NO_SECRETS,
     ) -> None:
         self.number = number
         self.plan = plan
         self.keys = keys
+        self.secrets = secrets
         self.edited = edited
         """Read it through `Revisions.edited`."""
         self._compiled: dict[str, bytes] = {}
@@ -144,7 +153,7 @@ class Revision:
     def compiled(self, box: str) -> bytes:
         """A box's configuration as JSON text, which is small to keep and quick to compare."""
         if box not in self._compiled:
-            config = compile_box(self.plan, self.keys, box) if box in self.plan.boxes else {}
+            config = compile_box(self.plan, self.keys, box, self.secrets) if box in self.plan.boxes else {}
             self._compiled[box] = msgspec.json.encode(config)
         return self._compiled[box]
 
@@ -152,9 +161,10 @@ class Revision:
 def changed_boxes(old: Revision | None, new: Revision) -> list[str]:
     if old is None:
         return list(new.plan.boxes)
-    if (old.intent, old.keys) == (new.intent, new.keys):
+    same_values = (old.keys, old.secrets) == (new.keys, new.secrets)
+    if same_values and old.intent == new.intent:
         return []
-    boxes = new.plan.boxes_unlike(old.plan) if old.keys == new.keys else {**old.plan.boxes, **new.plan.boxes}
+    boxes = new.plan.boxes_unlike(old.plan) if same_values else {**old.plan.boxes, **new.plan.boxes}
     return [box for box in boxes if old.compiled(box) != new.compiled(box)]
 
 
@@ -171,6 +181,7 @@ class Revisions:
             self.latest_seen = int(self._seen_file.read_text())
         self._cache = cache
         self._store = cache.store
+        self.secrets = SecretStore(cache.store)
         self.table = cache.table("ledger", RolloutState)
         self._loaded: OrderedDict[int, Revision] = OrderedDict()
         self._loading = asyncio.Lock()
@@ -248,7 +259,8 @@ class Revisions:
                 stored = await self._read(info)
                 plan = await plan_of({key: value for key, value in stored.items() if key != _EDITED})
                 edited = frozenset(stored[_EDITED]) if _EDITED in stored else None
-                revision = Revision(number, plan, info.keys, edited)
+                named = {name: await self.secrets.value(name, tag) for name, tag in info.secret_tags.items()}
+                revision = Revision(number, plan, info.keys, edited, named)
                 revision.stored = stored
                 self.remember(revision)
             return self._loaded[number]
@@ -273,6 +285,7 @@ class Revisions:
         self, write: Callable[[Writes], Awaitable[object]], info: RevisionInfo, revision: Revision
     ) -> Writes:
         """What records a new revision, to go with the rollout state that names it."""
+        info = replace(info, secret_tags={name: secret.tag for name, secret in revision.secrets.items()})
         if self.current:
             base = await self.info(self.current.number)
             patch = await asyncio.to_thread(difference, self.current.stored, revision.stored)

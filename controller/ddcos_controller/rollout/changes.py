@@ -265,7 +265,9 @@ class ChangeQueue:
             for _ in range(2 if len(current.keys) > 1 else 1):
                 while True:
                     job.summary, keys = _next_keys(current.keys)
-                    new = Revision(self._revisions.state.latest + 1, current.plan, keys, edited)
+                    new = Revision(
+                        self._revisions.state.latest + 1, current.plan, keys, edited, current.secrets
+                    )
                     outcome = await self._rollouts.roll_out(job, new, options)
                     if options.dry_run:
                         return outcome.model_dump(mode="json")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ddcos.config import Node, NodeChange, NodeKind, Path, Segment, Tree, from_json
+from ddcos.config import Node, NodeChange, NodeKind, Path, Segment, Tree, concealed, from_json
 from ddcos_controller.southbound.driver import holds_secrets
 
 
@@ -130,7 +130,7 @@ class _Walk:
 def _same(node: Node, one: Any, other: Any) -> bool:
     if node.kind is NodeKind.LEAF_LIST and not node.user_ordered:
         return set(one or ()) == set(other or ())
-    return bool(one == other)
+    return bool(concealed(node, one) == concealed(node, other))
 
 
 def outline(*parts: Mapping[str, Any]) -> dict[str, Any]:

@@ -108,9 +108,9 @@ class Proposals:
             for guard in self._guards:
                 objections += await guard(current.plan, plan)
         keys = current.keys if current else (new_key(),)
-        return Proposal(
-            Revision(self._revisions.state.latest + 1, plan, keys, edited), objections, [], [], []
-        )
+        secrets = await self._revisions.secrets.for_intent(plan.intent, current.secrets if current else {})
+        revision = Revision(self._revisions.state.latest + 1, plan, keys, edited, secrets)
+        return Proposal(revision, objections, [], [], [])
 
 
 def _require_compatible(old: Fabric, new: Fabric) -> None:

@@ -20,6 +20,7 @@ from ddcos.config.data.editing import Edit, Op, apply_edits
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.paths import format_path
 from ddcos.config.data.tree import Path, Tree, Value
+from ddcos.config.data.write_only import keeping_edits
 from ddcos.config.datastore.events import (
     Backend,
     CandidateAbandoned,
@@ -139,7 +140,8 @@ class Datastore(Operational):
                 lambda: drop_disallowed(self.schema, old, apply_edits(self.schema, old, edits, errors)),
                 is_large(part for edit in edits for part in (edit.path, edit.value)),
             )
-            if rewritten := await self._rewrites.edits_for(changes):
+            kept = keeping_edits(self.schema, changes, old, self.running)
+            if rewritten := [*kept, *await self._rewrites.edits_for(changes)]:
                 new = apply_edits(self.schema, new, rewritten)
                 changes = diff(self.schema, old, new)
             if since is not None:

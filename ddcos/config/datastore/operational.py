@@ -11,6 +11,7 @@ from ddcos.config.data.path_reader import parse_path
 from ddcos.config.data.selection import Selection
 from ddcos.config.data.tree import Path, Tree
 from ddcos.config.data.views import add_defaults, cut, hide_secrets, merge, state_only
+from ddcos.config.data.write_only import conceal_members
 from ddcos.config.datastore.events import Content, DatastoreId, Event, Notification, StateChanged, Writer
 from ddcos.config.datastore.offload import compute, is_large
 from ddcos.config.schema.nodes import LIST, Schema
@@ -130,7 +131,7 @@ class Operational:
                 tree = merge(root, asked, cut(root, state, wanted))
             if content == Content.STATE:
                 tree = state_only(root, tree)
-            return tree if secrets else hide_secrets(root, tree)
+            return conceal_members(root, tree) if secrets else hide_secrets(root, tree)
 
         return await compute(view, self.holds_much(paths, target))
 

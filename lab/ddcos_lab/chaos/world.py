@@ -19,6 +19,7 @@ from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.configuration import box_config
 from ddcos_controller.intent.compile import compile_box
+from ddcos_controller.intent.secrets import made_up_secrets
 from ddcos_lab.chaos import invariants
 from ddcos_lab.chaos.hosts import ChaosHosts
 from ddcos_lab.chaos.trace import WriteTrace
@@ -40,8 +41,10 @@ class NeverSettles(AssertionError):
 @lru_cache(maxsize=4)
 def box_configs(fabric: Fabric) -> Mapping[str, BoxConfig]:
     """What the controller would give each box, by way of its YANG configuration."""
+    secrets = made_up_secrets(fabric.intent)
     return {
-        name: box_config(compile_box(fabric, KEYS, name), box.platform) for name, box in fabric.boxes.items()
+        name: box_config(compile_box(fabric, KEYS, name, secrets), box.platform)
+        for name, box in fabric.boxes.items()
     }
 
 

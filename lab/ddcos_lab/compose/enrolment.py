@@ -14,6 +14,7 @@ from ddcos_agent.folder import StateFolder
 from ddcos_controller.cli.client import RestClient
 from ddcos_lab.compose.site import Site
 from ddcos_lab.runtime.controller import authority_body
+from ddcos_lab.runtime.secrets import make_up_secrets
 from ddcos_lab.state.credentials import keep_client
 from ddcos_lab.state.folder import USERNAME
 
@@ -55,6 +56,7 @@ def enrol(lab: Path, site: Site, url: str) -> int:
         "boxes": [{"name": name, "role": name.partition("-")[0], **box} for name, box in boxes.items()],
     }
     write_private(lab / INVENTORY_FILE, json.dumps(inventory, indent=2))
+    make_up_secrets(api, site.intent)
     revision: int = (
         api.get("rollout")["revision"]
         or api.run("PUT", "intent", body=json.dumps(site.intent).encode())["revision"]

@@ -10,6 +10,7 @@ from ddcos.cli.terminal import Report
 from ddcos.security.pki import Authority
 from ddcos_controller.cli.client import RestClient
 from ddcos_lab.runtime import children
+from ddcos_lab.runtime.secrets import make_up_secrets
 from ddcos_lab.state.folder import HOST, LabFolder
 
 _REPLY_WAIT_S = 600
@@ -26,6 +27,7 @@ class LabController:
         self._driver = driver
         self._process: Process | None = None
         self.port = port
+        self.made_up_secrets: list[str] = []
 
     @property
     def pid(self) -> int | None:
@@ -78,6 +80,9 @@ class LabController:
     async def forget(self, box: str) -> None:
         await self.call("DELETE", f"boxes/{box}")
 
+    async def make_up_secrets(self, intent: dict[str, Any]) -> None:
+        self.made_up_secrets += await asyncio.to_thread(make_up_secrets, self._client(), intent)
+
     async def apply(self, intent: dict[str, Any], report: Report) -> Any:
         """Returns the outcome."""
         loop = asyncio.get_running_loop()
@@ -85,6 +90,7 @@ class LabController:
         def relay(text: str, done: int, total: int) -> None:
             loop.call_soon_threadsafe(report, text, done, total)
 
+        await self.make_up_secrets(intent)
         body = json.dumps(intent).encode()
         # The lab's hosts follow the intent, so a new pool harms none.
         request: dict[str, Any] = {"body": body, "query": {"force": True}, "report": relay}

@@ -16,11 +16,14 @@ from ddcos.platform.ids import Role
 from ddcos_controller.intent.compile.interfaces import decimal_text, fabric_interfaces, host_interface
 from ddcos_controller.intent.compile.routing import static_routing
 from ddcos_controller.intent.compile.system import SYSTEM, system
+from ddcos_controller.intent.secrets import NO_SECRETS, Secrets
 
 Json = dict[str, Any]
 
 
-def compile_box(fabric: Fabric, keys: Sequence[tuple[int, bytes]], name: str) -> Json:
+def compile_box(
+    fabric: Fabric, keys: Sequence[tuple[int, bytes]], name: str, secrets: Secrets = NO_SECRETS
+) -> Json:
     """`keys` are one or two fabric keys, as id and secret; the box signs with the first."""
     ports = fabric.host_ports(name).values()
     document = {

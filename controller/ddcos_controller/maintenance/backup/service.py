@@ -237,7 +237,8 @@ class Backups:
         if not current or state.pending or not (keys := await self._drifts.newer_keys(current, boxes)):
             return False
         edited = await self._revisions.edited(current)
-        await self._rollouts.adopt(Revision(state.latest + 1, current.plan, keys, edited), _ADOPTION)
+        adopted = Revision(state.latest + 1, current.plan, keys, edited, current.secrets)
+        await self._rollouts.adopt(adopted, _ADOPTION)
         return True
 
     async def _adopt(self, job: RunningJob, result: Restored) -> None:
