@@ -2,6 +2,8 @@
 
 import msgspec
 
+from ddcos.base.masks import SwitchSet
+
 
 class Tagged(msgspec.Struct, frozen=True, tag=True, array_like=True):
     pass
@@ -78,6 +80,15 @@ class InbandMessage(Tagged, frozen=True):
     payload: bytes
 
 
+class InbandEcho(Tagged, frozen=True):
+    """Sent, it asks each of these NCPs' chips to turn a packet round. Received, it names some that did.
+
+    The far agent has no part in it, so this tells a dead box from an agent that is away.
+    """
+
+    switch_ids: SwitchSet
+
+
 class HostFrame(Tagged, frozen=True):
     """An Ethernet frame punted from one of this NCP's ports, or to be sent out of it as it is."""
 
@@ -92,5 +103,5 @@ class RoutedPacket(Tagged, frozen=True):
     packet: bytes
 
 
-Packet = LinkMessage | InbandMessage | HostFrame | RoutedPacket
+Packet = LinkMessage | InbandMessage | InbandEcho | HostFrame | RoutedPacket
 Event = LinkChanged | LinkErrors | CellsDiscarded | PortChanged | PfcStorm | ChipLost | ChipReturned | Packet

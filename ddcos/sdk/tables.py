@@ -20,6 +20,8 @@ DEFAULT_VRF = ""
 
 INBAND_VOQS = 1
 ROUTE_PARTS = 64
+NO_PORT = -1
+"""The system port of a discard route."""
 
 
 class Entry(msgspec.Struct, frozen=True, cache_hash=True, array_like=True):
@@ -77,6 +79,20 @@ class HostPort(Entry, frozen=True):
     pfc: tuple[PfcThresholds, ...] = ()
     ecn: tuple[EcnCurve, ...] = ()
     """Published in the port's `SystemPort`: marking happens in the ingress NCPs' VOQs."""
+
+
+class RouterInterface(Entry, frozen=True):
+    """Routes what one of this NCP's own ports receives. Another NCP's interface is its `SystemPort`."""
+
+    port: str
+    vrf: str
+    addresses: tuple[str, ...]
+    """The NCP's own addresses with their prefix lengths, such as `10.64.0.0/31`."""
+    strict_source: bool = True
+    """The way back to a packet's source must be this port (RFC 3704 §2.2).
+
+    Otherwise any route to the source will do, but for another port's subnet.
+    """
 
 
 class TrafficClass(Entry, frozen=True):
@@ -145,6 +161,62 @@ class Route(Entry, frozen=True):
     """The next hop's address, or None for the port's own subnet."""
 
 
+class NextHop(Entry, frozen=True, order=True):
+    """It forwards while the chip has the `Neighbor` with these three values."""
+
+    vrf: str
+    system_port: int
+    address: str
+
+
+class NextHopGroup(Entry, frozen=True):
+    members: tuple[int, ...]
+    """Keys of `next_hops`, never none. A hash of addresses, protocol and ports picks one."""
+
+
+class Action(Entry, frozen=True, tag=True):
+    """What becomes of the packets for a prefix. It may lead into another tenant: a shared service."""
+
+
+class ToInterface(Action, frozen=True, tag="interface"):
+    """A subnet: to the neighbour that has the packet's address, or else to the agent of the port's NCP."""
+
+    vrf: str
+    system_port: int
+
+
+class ToNextHop(Action, frozen=True, tag="next-hop"):
+    id: int
+
+
+class ToGroup(Action, frozen=True, tag="group"):
+    id: int
+
+
+class Discard(Action, frozen=True, tag="discard"):
+    pass
+
+
+Target = ToInterface | ToNextHop | ToGroup | Discard
+
+
+class FibKey(NamedTuple):
+    """A page of the FIB: 256 consecutive prefixes of one length. `ddcos.sdk.fib` gives them one by one."""
+
+    vrf: str
+    address_bits: int
+    length: int
+    page: int
+    """The leading bits that its prefixes share: all but their last eight."""
+
+
+class FibPage(Entry, frozen=True):
+    """An empty page is deleted, never written."""
+
+    routes: tuple[tuple[Target, int], ...]
+    """Each target with a bit mask of its prefixes. No prefix has two."""
+
+
 class BlockKey(NamedTuple):
     """One part of what one NCP owns. An empty block is deleted, never written."""
 
@@ -163,12 +235,16 @@ class Table(enum.StrEnum):
     IDENTITY = "identity"
     QOS = "qos"
     PORTS = "ports"
+    ROUTER_INTERFACES = "router_interfaces"
     FABRIC_LINKS = "fabric_links"
     REACHABILITY = "reachability"
     INBAND_PORTS = "inband_ports"
     SYSTEM_PORTS = "system_ports"
     NEIGHBORS = "neighbors"
     ROUTES = "routes"
+    NEXT_HOPS = "next_hops"
+    NEXT_HOP_GROUPS = "next_hop_groups"
+    FIB = "fib"
 
 
 class Tables(msgspec.Struct):
@@ -177,6 +253,7 @@ class Tables(msgspec.Struct):
     identity: dict[int, Identity] = {}
     qos: dict[int, Qos] = {}
     ports: dict[str, HostPort] = {}
+    router_interfaces: dict[str, RouterInterface] = {}
     fabric_links: dict[int, FabricLink] = {}
     reachability: dict[int, LinkSet] = {}
     """A destination NCP's switch id, to the links that its cells are sprayed over (never none)."""
@@ -184,6 +261,9 @@ class Tables(msgspec.Struct):
     system_ports: dict[BlockKey, tuple[SystemPort, ...]] = {}
     neighbors: dict[BlockKey, tuple[Neighbor, ...]] = {}
     routes: dict[BlockKey, tuple[Route, ...]] = {}
+    next_hops: dict[int, NextHop] = {}
+    next_hop_groups: dict[int, NextHopGroup] = {}
+    fib: dict[FibKey, FibPage] = {}
 
     def __getitem__(self, table: Table) -> dict[Any, Any]:
         entries: dict[Any, Any] = getattr(self, table)

@@ -57,6 +57,8 @@ class BoxConfig:
     qos: Qos | None = None
     static_routes: Mapping[int, tuple[Route, ...]] = field(default_factory=dict)
     """By `route_part`. A part that has not changed is the same object as in the last configuration."""
+    uses: frozenset[tuple[str, str]] = frozenset()
+    """Each of this NCP's tenants that uses another, with that one."""
     min_capacity: float = 0.5
     drained: bool = False
     timers: Timers = Timers()

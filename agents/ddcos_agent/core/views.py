@@ -11,6 +11,7 @@ import msgspec
 from ddcos.sdk.chip import Failure
 from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import Table
+from ddcos_agent.core.routing.paths import BgpRank
 
 
 class LinkState(enum.StrEnum):
@@ -52,6 +53,7 @@ class AlarmKind(enum.StrEnum):
     CHIP_LOST = "chip-lost"
     AGENT_FAILED = "agent-failed"
     PFC_STORM = "pfc-storm"
+    NEXT_HOP_DOWN = "next-hop-down"
 
 
 class LinkTransition(msgspec.Struct, frozen=True, gc=False):
@@ -127,6 +129,26 @@ class HostView:
     address: str
     mac: str
     heard_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class RouteView:
+    """One candidate route to a prefix, from any NCP."""
+
+    vrf: str
+    prefix: str
+    protocol: str
+    """`connected`, `static` or `bgp`."""
+    source_vrf: str
+    """Where the route belongs. It differs from `vrf` for a shared one."""
+    system_port: int | None
+    """None for a discard route."""
+    next_hop: str | None
+    """None for a subnet and for a discard route."""
+    rank: BgpRank | None
+    active: bool
+    reason: str
+    """Why it won or lost."""
 
 
 @dataclass(frozen=True, slots=True)

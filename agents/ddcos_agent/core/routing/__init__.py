@@ -1,0 +1,1 @@
+"""From every NCP's candidate routes, through the RIB, to the chip's FIB."""

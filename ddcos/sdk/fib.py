@@ -1,0 +1,89 @@
+"""Between single prefixes and the pages in which the FIB is written.
+
+A page holds a mask of prefixes for each target, so a million routes can be a few thousand values, which
+the chips of one process share. A write replaces one page; `changes` gives a back end the routes that differ.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from ipaddress import ip_network
+from typing import NamedTuple
+
+from ddcos.base.cache import AgingCache
+from ddcos.base.masks import members
+from ddcos.packets.ip import address_text
+from ddcos.sdk.tables import FibKey, FibPage, Target, ToGroup, ToNextHop
+
+PAGE_BITS = 8
+PAGE_PREFIXES = 1 << PAGE_BITS
+ADDRESS_BITS = (32, 128)
+
+
+def locate(vrf: str, address_bits: int, length: int, leading_bits: int) -> tuple[FibKey, int]:
+    """A prefix's page, and its bit in that page's masks."""
+    return FibKey(vrf, address_bits, length, leading_bits >> PAGE_BITS), leading_bits % PAGE_PREFIXES
+
+
+@lru_cache(maxsize=1 << 14)
+def locate_prefix(vrf: str, prefix: str) -> tuple[FibKey, int]:
+    """Raises ValueError for text that is no prefix."""
+    network = ip_network(prefix)
+    bits, length = network.max_prefixlen, network.prefixlen
+    return locate(vrf, bits, length, int(network.network_address) >> bits - length)
+
+
+def prefix_text(key: FibKey, bit: int) -> str:
+    first = (key.page << PAGE_BITS | bit) << key.address_bits - key.length
+    return f"{address_text(first.to_bytes(key.address_bits // 8))}/{key.length}"
+
+
+def whole_page(key: FibKey) -> int:
+    """The mask of all the prefixes that a page can hold. Raises ValueError for a key that names none."""
+    if key.address_bits not in ADDRESS_BITS or not 0 <= key.length <= key.address_bits:
+        raise ValueError(f"there are no prefixes of length {key.length} in {key.address_bits} bits")
+    if not 0 <= key.page < 1 << max(0, key.length - PAGE_BITS):
+        raise ValueError(f"prefixes of length {key.length} have no page {key.page}")
+    return (1 << (1 << min(key.length, PAGE_BITS))) - 1
+
+
+def make_page(masks: Mapping[Target, int]) -> FibPage | None:
+    """Equal routes give an equal page."""
+    routes = sorted((item for item in masks.items() if item[1]), key=lambda item: item[1])
+    return FibPage(tuple(routes)) if routes else None
+
+
+def prefixes(key: FibKey, page: FibPage) -> Iterator[tuple[str, Target]]:
+    for bit, target in sorted(targets(page).items()):
+        yield prefix_text(key, bit), target
+
+
+def changes(key: FibKey, old: FibPage | None, new: FibPage | None) -> Iterator[tuple[str, Target | None]]:
+    """Each prefix that differs, with its new target, or None if it is gone."""
+    before, after = targets(old) if old else {}, targets(new) if new else {}
+    for bit in sorted(before.keys() | after.keys()):
+        if before.get(bit) != after.get(bit):
+            yield prefix_text(key, bit), after.get(bit)
+
+
+def targets(page: FibPage) -> dict[int, Target]:
+    return {bit: target for target, mask in page.routes for bit in members(mask)}
+
+
+class PageSummary(NamedTuple):
+    mask: int
+    routes: int
+    """More than the mask has bits if some prefix has two targets."""
+    references: tuple[ToNextHop | ToGroup, ...]
+
+
+def _summarize(page: FibPage) -> PageSummary:
+    mask = routes = 0
+    for _, each in page.routes:
+        mask |= each
+        routes += each.bit_count()
+    references = (target for target, _ in page.routes if isinstance(target, ToNextHop | ToGroup))
+    return PageSummary(mask, routes, tuple(dict.fromkeys(references)))
+
+
+summaries: AgingCache[FibPage, PageSummary] = AgingCache(_summarize, limit=1 << 17, fewest_new=256)
+"""Every chip of a lab is given the same pages."""
