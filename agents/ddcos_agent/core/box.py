@@ -12,6 +12,7 @@ from ddcos.sdk.chip import Description
 from ddcos.sdk.events import (
     CellsDiscarded,
     Event,
+    InbandMessage,
     LinkChanged,
     LinkErrors,
     LinkMessage,
@@ -20,7 +21,9 @@ from ddcos.sdk.events import (
 )
 from ddcos.sdk.tables import Table, Tables, Write
 from ddcos_agent.core.config import BoxConfig
-from ddcos_agent.core.context import NEVER, Context
+from ddcos_agent.core.context import Context
+from ddcos_agent.core.fabric.loss_search import LossSearch
+from ddcos_agent.core.fabric.probes import is_probe
 from ddcos_agent.core.fabric.reachability import Origin, Transit
 from ddcos_agent.core.fabric.side import FabricSide
 from ddcos_agent.core.host_side import HostSide
@@ -61,7 +64,10 @@ class Core:
             context, programmer, description, config, Origin if ncp else Transit, warm
         )
         self.host_side = HostSide(context, programmer, config, fabric, warm) if ncp else None
-        self._parts = (fabric, self.host_side) if self.host_side else (fabric,)
+        search = None
+        if ncp and not fabric.steers:
+            search = LossSearch(context, programmer, config, fabric, description.fabric_links)
+        self._parts = [part for part in (search, fabric, self.host_side) if part is not None]
         self.handlers: dict[type, Callable[[Any], None]] = {
             LinkChanged: fabric.link_changed,
             LinkErrors: fabric.link_errors,
@@ -70,6 +76,9 @@ class Core:
             **(self.host_side.handlers() if self.host_side else {}),
         }
         """What to call with each type of event, once it has been remembered."""
+        if search:
+            probe, other = search.prober.receive, self.handlers[InbandMessage]
+            self.handlers[InbandMessage] = lambda message: (probe if is_probe(message) else other)(message)
         # Random phases keep boxes that start together from sending keepalives together.
         self._timer_wall_s = context.wall_s + config.timers.interval_s * context.fraction()
         self.audit_s = context.now_s + config.timers.audit_s * (0.5 + context.fraction() / 2)
@@ -118,8 +127,7 @@ class Core:
     @property
     def due_s(self) -> float:
         keepalive_s = self._timer_wall_s - self._context.stalled_s
-        host_s = self.host_side.due_s if self.host_side else NEVER
-        return min(keepalive_s, self.audit_s, self.programmer.due_s, self.fabric.due_s, host_s)
+        return min(keepalive_s, self.audit_s, self.programmer.due_s, *(part.due_s for part in self._parts))
 
     @property
     def busy(self) -> bool:

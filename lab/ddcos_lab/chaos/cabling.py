@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.topology import PlannedCable
+from ddcos.platform.ids import Role
 from ddcos.sdk.tables import FabricLink
 
 if TYPE_CHECKING:
@@ -39,9 +40,18 @@ def sound(world: "ChaosFabric", cable: PlannedCable) -> bool:
     return not (lower.drained or upper.drained or any(s.drained or not s.enabled for s in settings))
 
 
+def searched(world: "ChaosFabric") -> bool:
+    """Whether errors beyond the NCPs' own links lose cells, so that NCPs rightly probe and avoid planes."""
+    lowers = (
+        Endpoint.parse(end) for end in world.rx_errors if world.learning and not end.startswith(Role.NCP)
+    )
+    return any(world.rack.chips[end.box].in_service >> end.link & 1 for end in lowers)
+
+
 def undecided(world: "ChaosFabric", cable: PlannedCable) -> bool:
     """Cables that may rightly be in service or not: with errors, or with no agent to steer one end."""
-    if any(str(end) in world.rx_errors for end in cable) and sound(world, cable):
+    errors = any(str(end) in world.rx_errors for end in cable)
+    if (errors or (cable.lower.box.startswith(Role.NCP) and searched(world))) and sound(world, cable):
         return True
     unsteered = [
         end.box for end in cable if end.box not in world.agents and world.rack.chips[end.box].powered

@@ -22,6 +22,8 @@ _PINGS = 3
 _QUIET_WINDOW_S = 60.0
 _PEER_MESSAGES_PER_WINDOW = 8
 """A digest and its answer each way, with room for a window that straddles two rounds."""
+_PROBES_PER_KEEPALIVE = 12
+"""Of an NCP whose chip learns reachability, with their answers."""
 
 
 def expected_sprays(world: "ChaosFabric") -> dict[str, dict[str, frozenset[int]]]:
@@ -152,6 +154,8 @@ def _carries_errors(world: "ChaosFabric") -> Iterator[bool]:
 
 
 async def check_quiet(world: "ChaosFabric") -> list[Violation]:
+    if cabling.searched(world):
+        return []
     writes, messages = world.writes(), Counter(world.rack.messages)
     await asyncio.sleep(_QUIET_WINDOW_S)
     found = []
@@ -167,7 +171,8 @@ async def check_quiet(world: "ChaosFabric") -> list[Violation]:
     ncps = sum(box.role is Role.NCP for box in world.fabric.boxes.values())
     budgets = {
         "link": keepalives * (peers + unsound),
-        "inband": _PEER_MESSAGES_PER_WINDOW * ncps * world.fabric.ids.ncp_count,
+        "inband": _PEER_MESSAGES_PER_WINDOW * ncps * world.fabric.ids.ncp_count
+        + (_PROBES_PER_KEEPALIVE * keepalives * ncps if world.learning else 0),
     }
     for kind, budget in budgets.items():
         if (sent := world.rack.messages[kind] - messages[kind]) > budget:

@@ -109,7 +109,7 @@ class Rack:
         """Puts a blank, sound box of the same platform on the same cables."""
         chip = self.chips[box]
         self._take_out(chip)
-        chip.serial, chip.faults = serial, BoxFaults(self._world.path_cache.forget)
+        chip.serial, chip.faults = serial, BoxFaults(self._world.spoil)
         chip.set_power(True)
 
     def power_off(self, box: str) -> None:
@@ -171,8 +171,8 @@ class Rack:
         link.mute = True
         link.refresh()
 
-    def set_ber(self, end: End, ber: float) -> None:
-        """On a fabric cable or a host's."""
+    def set_ber(self, end: End, ber: float, one_way: bool = False) -> None:
+        """On a fabric cable or a host's. `one_way` spoils only what this fabric port sends."""
         if not 0 <= ber <= 1:
             raise BadInput(f"a bit error rate of {ber:g} is out of range; use 0 to 1, such as 1e-6")
         if not _endpoint(end).is_fabric:
@@ -184,13 +184,10 @@ class Rack:
             return
         link = self._cabled(end)
         self._disturb()
-        link.cable.ber = ber
-        if ber and link.far:
-            link.note_errors()
-            link.far.note_errors()
+        link.set_ber(ber, one_way)
 
     def ber(self, end: End) -> float:
-        return self._link(end).cable.ber if _endpoint(end).is_fabric else self._wire(end).ber
+        return self._link(end).worst_ber if _endpoint(end).is_fabric else self._wire(end).ber
 
     def set_silent_loss(self, place: End, share: float) -> None:
         """This share of the data cells vanishes, unreported, in an NCF or spine, or on a port's cable."""
@@ -198,6 +195,7 @@ class Rack:
             raise BadInput(f"a share of {share:g} is out of range; use 0 to 1, such as 0.1")
         holder = self._cabled(place).cable if ":" in str(place) else self.chips[str(place)].faults
         self._disturb()
+        self._world.spoil()
         holder.silent_loss = share
 
     def stay_busy(self, duration_s: float) -> None:
@@ -332,7 +330,8 @@ class Rack:
         link.cable.cut = cut
         if not cut and link.far:
             link.mute = link.far.mute = False
-            link.cable.ber = link.cable.silent_loss = 0.0
+            link.cable.silent_loss = 0.0
+            link.set_ber(0)
         link.refresh()
 
     def _new_cable(self, length_m: float) -> VirtualCable:

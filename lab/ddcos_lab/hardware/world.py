@@ -44,10 +44,16 @@ class RackContext:
         self.carrier_losses = 0
         self.changes = 0
         """How often hands have touched the hardware."""
+        self.spoiled = False
+        """Whether a fault that takes single cells was ever planted."""
         self.frames_in = 0
         self.frames_out = 0
         self.frames_in_fabric = 0
         self.dropped: Counter[str] = Counter()
+
+    def spoil(self) -> None:
+        self.spoiled = True
+        self.path_cache.forget()
 
     def byte_s(self, speed_gbps: float) -> float:
         return 8e-9 / speed_gbps * self.stretch

@@ -10,6 +10,8 @@ import msgspec
 from ddcos.sdk.events import InbandMessage
 from ddcos.sdk.tables import Table
 from ddcos_agent.core.config import FabricKey
+from ddcos_agent.core.fabric.loss_search import MOST_PROBES
+from ddcos_agent.core.fabric.probes import is_probe
 from ddcos_agent.core.inband.wire import SYNC, Keyring
 from ddcos_lab.chaos import invariants
 from ddcos_lab.hardware.faults import Grey
@@ -265,7 +267,9 @@ async def test_whole_fabric_power_on_under_load_in_any_order_with_a_stalled_agen
     await pinging
     world.rack.interference = None
     await converged(world, 15)
-    assert world.rack.messages.total() - before < 10 * world.fabric.topology.cable_count
+    # Where chips learn reachability, NCPs rightly search for the loss.
+    probes = 4 * MOST_PROBES * len(world.fabric.topology.ncps) if world.learning else 0
+    assert world.rack.messages.total() - before < 10 * world.fabric.topology.cable_count + probes
 
     # The whole process stops for longer than the grace time; on waking, nobody may act on stale timers.
     writes = world.writes()
@@ -371,7 +375,7 @@ async def test_a_poison_record_is_refused_and_its_origin_can_supersede_it(world)
 
         async def poisoned(packets, poison=poison):
             for index, packet in enumerate(packets):
-                if isinstance(packet, InbandMessage):
+                if isinstance(packet, InbandMessage) and not is_probe(packet):
                     sync = msgspec.structs.replace(keyring.open(packet.payload, SYNC), **poison)
                     packets[index] = InbandMessage(packet.switch_id, keyring.seal(sync))
             await send(packets)

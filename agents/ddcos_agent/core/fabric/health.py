@@ -155,7 +155,8 @@ class LinkHealth:
         links.lossy = (links.lossy | links.far_lossy) & links.errored
         links.rx_errors = self._current(self._rx_errors)
         links.on_probation = self._current(self._probation)
-        suspects = (links.flapping | links.errored | links.on_probation) & links.uplinks
+        suspects = links.flapping | links.errored | links.on_probation | links.losing | links.on_trial
+        suspects &= links.uplinks
         links.err_disabled = suspects & ~self._kept(suspects, needed) if suspects else 0
         self._current(self._reprieved)
 
@@ -176,7 +177,7 @@ class LinkHealth:
         # Links in service go first, so that the choice is stable; then those that at least corrupt nothing.
         candidates = sorted(
             members(available & ~kept),
-            key=lambda link: (~links.offered >> link & 1, links.errored >> link & 1),
+            key=lambda link: (~links.offered >> link & 1, (links.errored | links.losing) >> link & 1),
         )
         for link in candidates:
             if needed(link, kept):

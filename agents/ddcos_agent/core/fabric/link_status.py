@@ -21,7 +21,9 @@ _WRONG_PEER = "worded from what the link shows, which may also make the alarm a 
 # A link is in the state of the first row that its facts match: facts, state, alarm, reason.
 # fmt: off
 STATES: list[_Row] = [
-    (lambda f: f.working & ~f.errored,           _S.UP,           None, "in service"),
+    (lambda f: f.working & ~f.errored & ~f.losing, _S.UP,         None, "in service"),
+    (lambda f: f.working & ~f.errored,           _S.UP,           _A.LINK_ERRORS,
+        "in service although probes are lost through it: the box cannot spare it"),
     # In service with errors. A chip that loses cells has one alarm of its own.
     (lambda f: f.working & f.lossy & ~f.uplinks, _S.UP,           None,
         "in service despite cells lost inside this chip: only the far end may isolate it"),
@@ -55,9 +57,13 @@ STATES: list[_Row] = [
         "isolated for cells lost inside this chip, until a clean soak"),
     (lambda f: f.errored,                        _S.ERRORS,       _A.LINK_ERRORS,
         "isolated for {fault}, until a clean soak"),
+    (lambda f: f.losing,                         _S.ERRORS,       _A.LINK_ERRORS,
+        "isolated because probes are lost through it; it is tried again later"),
     (lambda f: f.flapping,                       _S.DAMPED,       _A.LINK_FLAPPING,
         "flapping: held out of service until it stays up"),
     (lambda f: f.held,                           _S.DAMPED,       None, "just back up"),
+    (lambda f: f.err_disabled & f.on_trial,      _S.DAMPED,       None,
+        "left out for a moment, to find where cells are lost"),
     (lambda f: f.err_disabled,                   _S.DAMPED,       None,
         "found isolated after a restart; being watched for errors"),
     (lambda f: f.far_rx_silent,                  _S.ONE_WAY,      _A.LINK_ONE_WAY,

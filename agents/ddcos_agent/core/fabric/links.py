@@ -92,7 +92,13 @@ class Links:
     on_probation: LinkSet = 0
     """Found isolated by a restarted agent, which does not know why."""
     err_disabled: LinkSet = 0
-    """Flapping, errored or on probation, and the box can spare them."""
+    """Suspect for any reason, and the box can spare them."""
+
+    # From the search for lost cells.
+    losing: LinkSet = 0
+    """Probes are lost through these."""
+    on_trial: LinkSet = 0
+    """To be left out for a moment, to see whether the loss ends."""
 
     # Decided from all the above.
     draining: LinkSet = 0

@@ -47,6 +47,8 @@ class FabricSide:
         self._advertiser = advertiser
         self.steers = description.capabilities >= _STEERING
         """Without link messages the chips learn reachability, and this part only isolates."""
+        self.vouches: Callable[[LinkSet], bool] = lambda _: False
+        """Whether every NCP has shown that it is reached over these links alone."""
         self.links = links = Links()
         self._health = LinkHealth(context, links, config)
         self.status = LinkStatus(context, links, config)
@@ -183,7 +185,9 @@ class FabricSide:
         if self._adjacencies.by_link[link].bundle.links & kept:
             return False
         above = [each.bundle.links for each in self._adjacencies.all if each.bundle.above]
-        return 2 * sum(bool(links & kept) for links in above) <= len(above)
+        if 2 * sum(bool(links & kept) for links in above) > len(above):
+            return False
+        return not ((self.links.losing | self.links.on_trial) >> link & 1 and self.vouches(kept))
 
     def _program(self) -> None:
         links, config = self.links, self._config

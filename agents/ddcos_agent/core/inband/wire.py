@@ -89,7 +89,7 @@ class Sync(AgentMessage, tag=2):
     pieces: tuple[Piece, ...] = ()
 
 
-M = TypeVar("M", bound=AgentMessage)
+M = TypeVar("M", bound=msgspec.Struct)
 
 HELLO = msgspec.msgpack.Decoder(Hello)
 SYNC = msgspec.msgpack.Decoder(Sync)

@@ -45,7 +45,7 @@ class VirtualChip:
         self.with_carrier: LinkSet = 0
         self.in_service: LinkSet = 0
         self.learner = Learner(self) if world.learning else None
-        self.faults = BoxFaults(world.path_cache.forget)
+        self.faults = BoxFaults(world.spoil)
         self.session: ChipSession | None = None
         self.writes = 0
         """Every write that landed, even one that changed nothing. Power cycles do not reset it."""

@@ -28,12 +28,12 @@ def crosses(end: LinkEnd) -> bool:
     """Whether one control cell sent from this end arrives."""
     if not end.carrier or end.mute:
         return False
-    ber = end.cable.ber
+    ber = max(end.cable.ber, end.tx_ber) if end.tx_ber else end.cable.ber
     return not ber or end.chip.world.random.random() >= chance_of_error(ber, FULL_CELL_BYTES)
 
 
-def follow(source: "VirtualChip", destination: int) -> "tuple[VirtualChip, float] | None":
-    """Where and how much later one control cell arrives. It moves no data cursor or counter."""
+def follow(source: "VirtualChip", destination: int, data: bool = False) -> "tuple[VirtualChip, float] | None":
+    """Where and how much later one cell arrives. It moves no cursor or counter. Only `data` vanishes."""
     if source.identity and source.identity.switch_id == destination:
         return source, 0.0
     chip, delay_s = source, 0.0
@@ -46,6 +46,8 @@ def follow(source: "VirtualChip", destination: int) -> "tuple[VirtualChip, float
         if end.far is None or not crosses(end):
             return None
         chip = end.far.chip
+        if data and (_struck(chip, 1, end.cable.silent_loss) or _struck(chip, 1, chip.faults.silent_loss)):
+            return None
         delay_s += end.cable.delay_s + HOP_S * chip.world.stretch
         if chip.ncp:
             return (chip, delay_s) if chip.identity and chip.identity.switch_id == destination else None
@@ -126,7 +128,7 @@ class Spray:
                     last_free_at = free_at
                 if cable.delay_s > cable_s:
                     cable_s = cable.delay_s
-                if end.mute or cable.ber or corrupt or cable.silent_loss:
+                if end.mute or end.tx_ber or cable.ber or corrupt or cable.silent_loss:
                     count = _survivors(end, far, count, cell_bytes, corrupt)
                     if not count:
                         continue
@@ -153,7 +155,7 @@ def _survivors(end: LinkEnd, far: LinkEnd, cells: int, cell_bytes: int, corrupt:
         far.note_errors(corrupted)
     # The cable's own errors are reported by its rate, whether or not they hit data.
     cells -= corrupted
-    return cells - _lose(far.chip, Loss.CELL_CRC, cells, chance_of_error(end.cable.ber, cell_bytes))
+    return cells - _lose(far.chip, Loss.CELL_CRC, cells, chance_of_error(far.received_ber, cell_bytes))
 
 
 def _struck(chip: "VirtualChip", cells: int, share: float) -> int:

@@ -51,6 +51,7 @@ class LinkEnd:
         "chip",
         "crc_errors",
         "far",
+        "fec_corrected",
         "fec_uncorrectable",
         "free_at",
         "in_bytes",
@@ -61,6 +62,7 @@ class LinkEnd:
         "out_cells",
         "report_due",
         "reported",
+        "tx_ber",
     )
 
     def __init__(self, chip: "VirtualChip", index: int) -> None:
@@ -71,6 +73,8 @@ class LinkEnd:
         self.carrier = False
         self.mute = False
         """What this end sends does not arrive, though both ends keep carrier."""
+        self.tx_ber = 0.0
+        """After FEC, in what this end sends alone."""
         self.free_at = 0.0
         """When the cells queued on this link will have been sent."""
         self.reported: LinkChanged | None = None
@@ -83,13 +87,15 @@ class LinkEnd:
 
     def clear_counters(self) -> None:
         self.in_cells = self.out_cells = self.in_bytes = self.out_bytes = 0
-        self.crc_errors = self.fec_uncorrectable = self.bad_cells = 0
+        self.crc_errors = self.fec_corrected = self.fec_uncorrectable = self.bad_cells = 0
 
     def counters(self) -> LinkCounters | None:
-        if not (self.in_cells or self.out_cells or self.crc_errors or self.fec_uncorrectable):
+        if not (
+            self.in_cells or self.out_cells or self.crc_errors or self.fec_corrected or self.fec_uncorrectable
+        ):
             return None
         traffic = self.in_cells, self.out_cells, self.in_bytes, self.out_bytes
-        return LinkCounters(*traffic, crc_errors=self.crc_errors, fec_uncorrectable=self.fec_uncorrectable)
+        return LinkCounters(*traffic, self.crc_errors, self.fec_corrected, self.fec_uncorrectable)
 
     def status(self) -> LinkChanged:
         far = self.far
@@ -114,6 +120,28 @@ class LinkEnd:
         in_service = carrier and not one_way and not self._isolated() and not far._isolated()
         self._settle(carrier, in_service)
         far._settle(carrier, in_service)
+
+    @property
+    def received_ber(self) -> float:
+        return max(self.cable.ber, self.far.tx_ber) if self.far else 0.0
+
+    @property
+    def worst_ber(self) -> float:
+        return max(self.received_ber, self.tx_ber)
+
+    def set_ber(self, ber: float, one_way: bool = False) -> None:
+        """A rate for both directions replaces those for either."""
+        far = self.far
+        assert far is not None
+        if one_way:
+            self.tx_ber = ber
+        else:
+            self.cable.ber, self.tx_ber, far.tx_ber = ber, 0.0, 0.0
+        if ber:
+            self.chip.world.spoil()
+        for end in (self, far):
+            if end.received_ber:
+                end.note_errors()
 
     def note_errors(self, bad_cells: int = 0) -> None:
         """Makes sure that the errors seen, and those that the cable will cause, are reported."""
@@ -140,7 +168,7 @@ class LinkEnd:
                 chip.world.carrier_losses += 1
             if carrier and self.cable.link_up_errors:
                 chip.world.hold(_LINK_UP_BURST_S, self._report_burst, self.cable.link_up_errors)
-            if carrier and self.cable.ber:
+            if carrier and self.received_ber:
                 self.note_errors()
         if in_service != bool(chip.in_service & bit):
             chip.in_service ^= bit
@@ -157,7 +185,7 @@ class LinkEnd:
     def _report_errors(self) -> None:
         self.report_due = False
         crc_errors, codewords, self.bad_cells = self.bad_cells, 0, 0
-        if self.carrier and self.cable.ber:
+        if self.carrier and self.received_ber:
             crc_errors += self._errored(FULL_CELL_BYTES)
             codewords = self._errored(FEC_CODEWORD_BYTES)
             self.note_errors()
@@ -165,7 +193,9 @@ class LinkEnd:
             self._count_errors(_ERROR_REPORT_S, crc_errors, codewords)
 
     def _errored(self, size_bytes: int) -> int:
-        expected = self._received(_ERROR_REPORT_S, size_bytes) * chance_of_error(self.cable.ber, size_bytes)
+        expected = self._received(_ERROR_REPORT_S, size_bytes) * chance_of_error(
+            self.received_ber, size_bytes
+        )
         return int(expected + self.chip.world.random.random())
 
     def _received(self, period_s: float, size_bytes: int) -> int:

@@ -12,6 +12,8 @@ from ddcos_lab.hardware.world import MessageKind
 if TYPE_CHECKING:
     from ddcos_lab.hardware.chip.chip import VirtualChip
 
+_FULL_SIZED_BYTES = 8000
+
 
 def send(chip: "VirtualChip", packet: Packet) -> None:
     if type(packet) is LinkMessage:
@@ -62,7 +64,7 @@ def _arrive_over_link(end: LinkEnd, far: LinkEnd, payload: bytes) -> None:
 
 def _send_inband(chip: "VirtualChip", message: InbandMessage) -> None:
     peer = inband_peer(chip, message.switch_id)
-    if peer is None or chip.identity is None:
+    if peer is None or chip.identity is None or (chip.world.spoiled and _loses_a_cell(chip, message)):
         chip.drops[Loss.INBAND_MESSAGE] += 1
         return
     message = InbandMessage(chip.identity.switch_id, message.payload)
@@ -71,6 +73,13 @@ def _send_inband(chip: "VirtualChip", message: InbandMessage) -> None:
         _hand_over(peer, message)
     else:
         _meddle("inband", chip, peer, _hand_over, peer, message)
+
+
+def _loses_a_cell(chip: "VirtualChip", message: InbandMessage) -> bool:
+    """A full-sized message is data cells, as a host's packet is. For speed, others are one control cell."""
+    size, platform = len(message.payload), chip.platform
+    cells = size // (platform.max_cell_bytes - platform.cell_header_bytes) if size >= _FULL_SIZED_BYTES else 0
+    return not all(follow(chip, message.switch_id, data=True) for _ in range(cells))
 
 
 def _meddle(

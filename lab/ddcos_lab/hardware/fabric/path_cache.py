@@ -47,7 +47,7 @@ class PathCache:
             if usable := usable_links(chip, destinations.bit_length() - 1):
                 for link in usable:
                     end = chip.links[link]
-                    sound = end.carrier and not end.mute and not end.cable.ber
+                    sound = end.carrier and not (end.mute or end.cable.ber or end.tx_ber)
                     destinations &= self._beyond(end.far.chip, links_left - 1) if sound and end.far else 0
                 reached |= destinations
         return reached
