@@ -6,11 +6,12 @@ from typing import Any
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import natural, ranges, some
-from ddcos.direct.isolation import drained_leaf, still_carrying, until_none
+from ddcos.direct.isolation import drained_leaf, port_drains, still_carrying, undrain_links, until_none
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
 from ddcos.views.graph import TIER
+from ddcos.views.links import naming_of
 from ddcos.views.reading import read_state
 from ddcos.views.state import IDENTITY, LINKS, UP, LinkReading
 
@@ -26,13 +27,16 @@ async def drain_box(
     state = await read_state(client, (*IDENTITY, *LINKS))
     box = state.about.box
     planned = {port: link for port, link in state.links.items() if link.expected_box}
+    layout, links = naming_of(state.links), set[int]()
     for target in targets:
         name, _, port = target.partition(":")
         if name != box:
             raise BadInput(f"{client.address} is {box or 'a blank box'}, not {name}; correct --address")
-        if port and port not in planned:
+        cabled = {link for link in layout.links(port) if layout.name(link) in planned}
+        if port and not cabled:
             raise BadInput(f"{target} is not a cabled fabric port; see 'ddcos show links {box} --direct'")
-    ports = set(planned) if box in targets else {target.partition(":")[2] for target in targets}
+        links |= cabled
+    ports = set(planned) if box in targets else set(map(layout.name, links))
     result: dict[str, Any] = {"state": "dry-run" if dry_run else "applied", "targets": list(targets)}
     result |= {"changed": [box], "warnings": []}
     if drained:
@@ -45,11 +49,13 @@ async def drain_box(
             )
     if dry_run:
         return result
-    leaves = [drained_leaf(target) for target in targets]
+    whole = [drained_leaf(box)] if box in targets else []
     if not drained:
-        await client.set(delete=leaves)
+        await undrain_links(client, layout, links, dry_run=False)
+        if whole:
+            await client.set(delete=whole)
         return result
-    await client.set(update=[(leaf, True) for leaf in leaves])
+    await client.set(update=[*((leaf, True) for leaf in whole), *port_drains(layout.shortest(links))])
     ends = [Endpoint(box, port) for port in ports]
     if left := await until_none(lambda: still_carrying(lambda _: nullcontext(client), ends), TIMEOUT_S):
         result["warnings"].append(f"the drain has not taken hold yet: {some(left)}")

@@ -7,6 +7,7 @@ from typing import Any
 
 from ddcos.base.wording import natural
 from ddcos.gnmi.client import GnmiClient
+from ddcos.views.links import lost_chips
 from ddcos.views.lldp import heard_name
 from ddcos.views.readback import link_number
 from ddcos.views.reading import bare, read_state
@@ -80,8 +81,9 @@ async def links(source: Source) -> Shown[LinkRow]:
         histories = {
             e["port"]: e["transition"] for e in await _entries(client, f"{_FABRIC}/link-history", "link")
         }
-        if not (await read_state(client, IDENTITY + ALARMS)).sees_chip:
-            ends = [end | {"state": UNKNOWN, "reason": "the agent has lost its chip"} for end in ends]
+        state = await read_state(client, IDENTITY + ALARMS)
+        blind, lost = {"state": UNKNOWN, "reason": "the agent has lost its chip"}, lost_chips(state)
+        ends = [end | blind if not state.sees_chip or end.get("chip") in lost else end for end in ends]
         counts = {e["port"]: e for e in await _entries(client, f"{_FABRIC}/link-counters", "link")}
         return [
             _link(name, end, histories.get(end["port"], []), counts.get(end["port"], {}))
@@ -97,6 +99,7 @@ def _link(box: str, end: dict[str, Any], history: list[dict[str, Any]], counts: 
     return LinkRow(
         box=box,
         port=end["port"],
+        chip=end.get("chip", 1),
         state=end["state"],
         reason=end.get("reason", ""),
         since=end.get("since") if history else None,

@@ -12,10 +12,12 @@ import msgspec
 
 from ddcos import readback
 from ddcos.base.errors import DdcosError
+from ddcos.base.masks import mask_of
 from ddcos.fabric.intent.selectors import Endpoint, expand
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, LinkSet, Table, Tables
+from ddcos.views.links import naming
 from ddcos.views.reading import Answers, Connect, ask, bare
 
 _TABLE = "/ddcos-chip:tables/table[name={}]"
@@ -50,7 +52,7 @@ class Host(msgspec.Struct, frozen=True):
 
 @dataclass(slots=True)
 class ChipDump:
-    """One box's chip, and what its agent means it to hold. Tables are shared, so never change them."""
+    """One box's chips, and what its agent means them to hold. Tables are shared, so never change them."""
 
     tables: Tables = field(default_factory=Tables)
     links: dict[int, SeenLink] = field(default_factory=dict)
@@ -60,14 +62,20 @@ class ChipDump:
     meant_sprays: dict[LinkSet, tuple[str, ...]] = field(default_factory=dict)
     hosts: set[Host] = field(default_factory=set)
 
+    @property
+    def in_lanes(self) -> bool:
+        return 0 in self.links and "." in self.links[0].port
 
+
+@lru_cache(maxsize=4096)
 def link_number(port: str) -> int:
     return Endpoint("", port).link
 
 
 @lru_cache(maxsize=4096)
-def _link_set(selector: str) -> LinkSet:
-    return sum(1 << link_number(port) for port in expand(selector))
+def _link_set(selectors: str, in_lanes: bool) -> LinkSet:
+    layout = naming(in_lanes)
+    return mask_of(link for part in selectors.split() for port in expand(part) for link in layout.links(port))
 
 
 @lru_cache(maxsize=1024)
@@ -160,6 +168,6 @@ def _take(chip: ChipDump, node: str, table: str | None, value: Any) -> None:
         }
     elif node == "spray-set":
         spray = bare(value)
-        chip.meant_sprays[_link_set(spray["ports"])] = _names(spray["destinations"])
+        chip.meant_sprays[_link_set(spray["ports"], chip.in_lanes)] = _names(spray["destinations"])
     elif node == "neighbor":
         chip.hosts.add(msgspec.convert(bare(value), Host))

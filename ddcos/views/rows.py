@@ -74,6 +74,7 @@ class Transition(BaseModel):
 class LinkRow(BaseModel):
     box: str
     port: str
+    chip: int = 1
     state: str
     reason: str
     since: datetime | None
@@ -88,8 +89,9 @@ class LinkRow(BaseModel):
 
 class SprayRow(BaseModel):
     box: str
+    chip: int = 1
     destinations: list[str] = Field(description="The NCPs that share these links.")
-    ports: list[str]
+    ports: list[str] = Field(description="Whole cages, then halves, then single links.")
     source: str = Field(description="`programmed`, or `derived` from link peers where chips learn it.")
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ddcos.base.masks import members
+from ddcos.platform.ids import chip_name
 from ddcos.sdk.tables import Table
-from ddcos.views.graph import Graph, by_links
+from ddcos.views.graph import Graph, Sprays, by_links
 from ddcos.views.readback import ChipDump, read_chips
 from ddcos.views.rows import NeighborRow, RouteRow, Row, Shown, SprayRow
 from ddcos.views.source import Source
@@ -14,29 +15,39 @@ from ddcos.views.source import Source
 async def reachability(source: Source) -> Shown[SprayRow]:
     read = await read_chips(source.connect, source.names, ())
     learners = [name for name, chip in read.found.items() if chip.learns]
-    tables = {name: chip.tables.reachability for name, chip in read.found.items()}
-    notes = []
+    notes: list[str] = []
+    derived: Sprays = {}
     if learners and source.plan:
         everyone = read if source.whole_fabric else await read_chips(source.connect, source.plan.boxes, ())
         planned = {name: chip for name, chip in everyone.found.items() if name in source.plan.boxes}
         derived = Graph.from_chips(source.plan, planned).derived
-        tables |= {name: dict(derived.get(name, {})) for name in learners}
     elif learners:
         notes.append(
             "This chip learns reachability itself; only a controller with an intent can derive the table."
         )
-    rows = [
-        SprayRow(
-            box=name,
-            destinations=[identity.plan.box_name(ncp) for ncp in destinations],
-            ports=[f"fab{link + 1}" for link in members(links)],
-            source="derived" if chip.learns else "programmed",
-        )
-        for name, chip in read.found.items()
-        if (identity := chip.tables.identity.get(0))
-        for links, destinations in by_links(tables[name]).items()
-    ]
+    rows = [row for name, dump in read.found.items() for row in _spray_rows(name, dump, derived)]
     return Shown(items=rows, missing=read.missing, notes=notes)
+
+
+def _spray_rows(box: str, dump: ChipDump, derived: Sprays) -> Iterator[SprayRow]:
+    for index, identity in sorted(dump.tables.identity.items()):
+        ids, layout = identity.plan, identity.plan.layout(identity.role)
+        own = layout.box_mask(index + 1, (1 << len(dump.links) // layout.chips) - 1)
+        table = (
+            derived.get(chip_name(box, index + 1, layout.chips), {})
+            if dump.learns
+            else dump.tables.reachability
+        )
+        for links, ncps in by_links(
+            {ncp: links & own for ncp, links in table.items() if links & own}
+        ).items():
+            yield SprayRow(
+                box=box,
+                chip=index + 1,
+                destinations=[ids.box_name(ncp) for ncp in ncps],
+                ports=layout.shortest(members(links)),
+                source="derived" if dump.learns else "programmed",
+            )
 
 
 async def neighbors(source: Source) -> Shown[NeighborRow]:

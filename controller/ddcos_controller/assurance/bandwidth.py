@@ -55,32 +55,30 @@ class _Flows:
         self._size = graph.plan.ids.first_ncf_id
 
     def from_ncps(self, names: list[str]) -> _Rates:
-        boxes = self._graph.plan.boxes
-        tiers = {role: [name for name, box in boxes.items() if box.role is role] for role in Role}
+        chips, tiers = self._graph.plan.topology.chips, {role: self._graph.tier(role) for role in Role}
+        planes = {name: (chips[name].box.slot.number, chips[name].number) for name in tiers[Role.NCF]}
         arrived = {name: np.zeros(self._size) for name in tiers[Role.NCP]}
         for name, rates in arrived.items():
-            rates[boxes[name].switch_id] = np.inf
+            rates[chips[name].switch_id] = np.inf
         down = {name: self._through(name, arrived) for name in tiers[Role.NCF]}
         spines = {name: self._through(name, down) for name in tiers[Role.SPINE]}
         # What a plane's spines share out meets again at that plane's NCF in the destination's pod.
-        last_hop: dict[int, _Rates] = {}
+        last_hop: dict[tuple[int, int], _Rates] = {}
         for name, rates in down.items():
-            plane = boxes[name].slot.number
+            plane = planes[name]
             last_hop[plane] = np.maximum(last_hop.get(plane, rates), rates)
         onward = arrived | spines
-        ncfs = {
-            name: np.minimum(self._through(name, onward), last_hop[boxes[name].slot.number]) for name in down
-        }
+        ncfs = {name: np.minimum(self._through(name, onward), last_hop[planes[name]]) for name in down}
         return np.array([self._through(name, ncfs) for name in names])
 
     def _through(self, name: str, onward: dict[str, _Rates]) -> _Rates:
         """A chip skips a listed link that is out of service; one that leads elsewhere loses its cells."""
         rates, neighbors = np.zeros(self._size), self._graph.neighbors[name].items()
         for listed, destinations in by_links(self._sprays[name]).items():
-            used = [(box, (links & listed).bit_count()) for box, links in neighbors if links & listed]
-            known = [each for each in destinations if 0 <= each < self._size]
-            if used and all(box in onward for box, _ in used):
+            used = [(chip, (links & listed).bit_count()) for chip, links in neighbors if links & listed]
+            known = np.array([each for each in destinations if 0 <= each < self._size], dtype=np.intp)
+            if used and all(chip in onward for chip, _ in used):
                 counts = np.array([count for _, count in used])
-                per_link = np.array([onward[box][known] for box, _ in used]) / counts[:, None]
+                per_link = np.array([onward[chip][known] for chip, _ in used]) / counts[:, None]
                 rates[known] = counts.sum() * np.minimum(per_link.min(axis=0), 1)
         return rates

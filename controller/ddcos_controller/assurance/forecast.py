@@ -49,7 +49,7 @@ def forecast(
     if alone := [name for name in ncps if after.far[name] and not _reaches_others(after, sprays, name)]:
         staying = len(ncps) - len(absent)
         cut_off += [name for name in alone if staying > 1 and _reaches_others(now, now.derived, name)]
-    lost = sum(len(now.far[name]) - len(after.far[name]) for name in now.far) // 2
+    lost = now.link_count - after.link_count
     return Forecast(worst_pair(after, sprays, absent), cut_off, lost, now.plan.intent.topology.min_capacity)
 
 
@@ -67,10 +67,14 @@ class _Balancer:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._boxes, topology = graph.plan.boxes, graph.plan.topology
+        topology = graph.plan.topology
+        self._boxes = {name: chip.box for name, chip in topology.chips.items()}
         self.sprays: dict[str, dict[int, LinkSet]] = {name: {} for name in self._boxes}
-        tiers = {role: [name for name, box in self._boxes.items() if box.role is role] for role in Role}
-        k, m, spines = topology.links_per_ncf, topology.links_per_spine, topology.spines_per_plane
+        tiers, spines = {role: graph.tier(role) for role in Role}, topology.spines_per_plane
+        k, m = (
+            links // topology.ncf_platform.chips
+            for links in (topology.links_per_ncf, topology.links_per_spine)
+        )
 
         down = {name: self._settle(name, self._attached(name), k) for name in tiers[Role.NCF]}
         across = {

@@ -5,18 +5,17 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.base.wording import counted, ranges, routing_table
+from ddcos.base.wording import counted, routing_table
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.packets.ip import version_of
 from ddcos.platform.ids import Role
 from ddcos.sdk.forwarding import NextHop, Rib
 from ddcos.sdk.tables import HostPort, Neighbor, SystemPort, TrafficClass
-from ddcos.views.graph import Graph, link_names, sprays_in_use
+from ddcos.views.graph import Graph, sprays_in_use
 from ddcos.views.readback import ChipDump, read_chips
 from ddcos.views.reading import Connect, read_states
 from ddcos.views.state import ALARMS, EGRESS_VOQS, PORTS, BoxState, PortReading, VoqReading
-from ddcos_controller.inventory import in_order
 
 MAX_LINKS_CROSSED = 4
 
@@ -255,40 +254,37 @@ class _Walk:
         if source == destination:
             yield _passed("links", source, "the port is on this NCP, so no cell crosses the fabric")
             return
-        holders = [source]
+        holders, graph = [source], self._graph
         for _ in range(MAX_LINKS_CROSSED):
-            used = {box: self._spray(box, destination, switch_id) for box in holders}
-            reached = in_order({far for links in used.values() for far in links})
+            used = {chip: self._spray(chip, destination, switch_id) for chip in holders}
+            reached = {far for links in used.values() for far in links}
             count = sum(links.bit_count() for each in used.values() for links in each.values())
-            which = f" ({link_names(sum(used[holders[0]].values()))})" if len(holders) == 1 else ""
-            derived = ", as derived from link peers" if self._chips[holders[0]].learns else ""
-            yield _passed(
-                "links",
-                ranges(holders),
-                f"sprayed over {counted(count, 'link')}{which} to {ranges(reached)}{derived}",
-            )
-            if not (holders := [box for box in reached if box != destination]):
+            first = graph.box(holders[0])
+            which = f" ({first.layout.text(sum(used[holders[0]].values()))})" if len(holders) == 1 else ""
+            derived = ", as derived from link peers" if self._chips[first.name].learns else ""
+            text = f"sprayed over {counted(count, 'link')}{which} to {graph.text(reached)}{derived}"
+            yield _passed("links", graph.text(holders), text)
+            if not (holders := [chip for chip in graph.far if chip in reached and chip != destination]):
                 return
-        raise _Stop(
-            "links", ranges(holders), f"cells are still in the fabric after {MAX_LINKS_CROSSED} links: a loop"
-        )
+        problem = f"cells are still in the fabric after {MAX_LINKS_CROSSED} links: a loop"
+        raise _Stop("links", graph.text(holders), problem)
 
-    def _spray(self, box: str, destination: str, switch_id: int) -> dict[str, int]:
-        self._chip("links", box)
-        listed = self._sprays[box].get(switch_id, 0)
-        used = {far: links & listed for far, links in self._graph.neighbors[box].items() if links & listed}
+    def _spray(self, chip: str, destination: str, switch_id: int) -> dict[str, int]:
+        box, number = self._plan.topology.chips[chip][1:3]
+        if number - 1 not in self._chip("links", box.name).tables.identity and box.platform.chips > 1:
+            raise _Stop("links", chip, "it cannot be read: its agent has lost it", known=False)
+        listed, names = self._sprays[chip].get(switch_id, 0), box.layout.text
+        used = {far: links & listed for far, links in self._graph.neighbors[chip].items() if links & listed}
         if not used:
             why = (
-                f"{link_names(listed)} to {destination}: out of service"
+                f"{names(listed)} to {destination}: out of service"
                 if listed
                 else f"no link leads to {destination}"
             )
-            raise _Stop("links", box, f"{why}; see 'ddcos show links'")
+            raise _Stop("links", chip, f"{why}; see 'ddcos show links'")
         for far, links in used.items():
-            if far != destination and self._plan.boxes[far].role is Role.NCP:
-                raise _Stop(
-                    "links", box, f"cells for {destination} are sent over {link_names(links)} to {far}"
-                )
+            if far != destination and self._graph.box(far).role is Role.NCP:
+                raise _Stop("links", chip, f"cells for {destination} are sent over {names(links)} to {far}")
         return used
 
     def _egress(

@@ -5,14 +5,15 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ddcos.base.wording import some
-from ddcos.direct.isolation import drained_leaf, read_table
+from ddcos.direct.isolation import drained_leaf, drained_ports, read_table
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
 from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import Table
-from ddcos.views.graph import Graph, link_names
+from ddcos.views.graph import Graph
+from ddcos.views.links import current_links
 from ddcos.views.reading import ask, read_state, read_states
 from ddcos.views.state import ALARMS, IDENTITY, LINKS, UP, BoxState, LinkReading
 from ddcos_controller.assurance.forecast import expected_sprays
@@ -29,7 +30,7 @@ class Survey:
     """The links in service, less those that the plan drains, whether or not their boxes know it yet."""
     balanced: bool
     links: Mapping[Endpoint, LinkReading]
-    """At both ends of each cable, what its first-stage NCF says of it, unless the other end knows worse."""
+    """At both ends of each link, what its first-stage NCF says of it, unless the other end knows worse."""
     unseen: Sequence[str] = ()
     """NCPs that may be forwarding although no link of theirs is known to be in service."""
 
@@ -45,13 +46,13 @@ def may_answer(telemetry: Telemetry, name: str) -> bool:
 
 
 async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ()) -> Survey:
-    """Every cable has one end at a first-stage NCF, so those are read; the streams stand in for the silent.
+    """Every link has one end at a first-stage NCF, so those are read; the streams stand in for the silent.
 
     `also` are asked even if their streams are down, as they are just after a restart.
     """
     ncfs = [name for name, box in plan.boxes.items() if box.role is Role.NCF]
     asked = [name for name in ncfs if name in also or may_answer(telemetry, name)]
-    read = await read_states(telemetry.connect, asked, *IDENTITY, *LINKS)
+    read = await read_states(telemetry.connect, asked, *IDENTITY, *LINKS, *ALARMS)
     view = telemetry.view
     known = [state.about.capability for state in {**view.live, **read.found}.values() if state.about.platform]
     balanced = all(Capability.PROGRAMMED_REACHABILITY in each for each in known)
@@ -59,34 +60,37 @@ async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ())
     others = [] if balanced else [name for name in plan.boxes if name not in ncfs]
     asked = [name for name in others if name in also or may_answer(telemetry, name)]
     far_ends = (await read_states(telemetry.connect, asked, *LINKS)).found
-    far: dict[str, dict[int, tuple[str, int]]] = {name: {} for name in plan.boxes}
     links: dict[Endpoint, LinkReading] = {}
+    working = []
     for name in ncfs:
+        own = current_links(plan.boxes[name], read.found[name]) if name in read.found else {}
         for port, peer in plan.topology.expected_peers(name).items():
-            end = Endpoint(name, port)
-            if link := read.found[name].links.get(port) if name in read.found else view.link(peer):
+            if link := own.get(port) or (
+                far_ends[peer.box].links.get(peer.port) if peer.box in far_ends else view.link(peer)
+            ):
                 if link.state == UP and peer.box in far_ends:
                     link = far_ends[peer.box].links.get(peer.port, link)
-                links[end] = links[peer] = link
+                links[end := Endpoint(name, port)] = links[peer] = link
                 if link.state == UP:
-                    far[name][end.link], far[peer.box][peer.link] = (peer.box, peer.link), (name, end.link)
+                    working.append((end, peer))
+    graph = Graph.of(plan, working)
     unseen = [
         box.name
         for box in plan.topology.ncps
-        if not (far[box.name] or box.name in plan.drained_boxes)
+        if not (graph.far[box.name] or box.name in plan.drained_boxes)
         and any(end not in links for end in cabled_ends(plan, [box.name]))
     ]
-    return Survey(Graph(plan, far).without(plan.drained_boxes, plan.drained_links), balanced, links, unseen)
+    return Survey(graph.without(plan.drained_boxes, plan.drained_links), balanced, links, unseen)
 
 
 def cabled_ends(plan: Fabric, boxes: Iterable[str]) -> list[Endpoint]:
     return [Endpoint(box, port) for box in boxes for port in plan.topology.expected_peers(box)]
 
 
-async def read_drains(box: str, client: GnmiClient) -> set[str]:
-    """The `BOX` and each `BOX:PORT` that the box's own configuration drains, whoever put that there."""
-    links = await client.get_all([drained_leaf(f"{box}:*")], data_type="config")
-    found = {f"{box}:{path.key_values[0]}" for path, drained in links.items() if drained}
+async def read_drains(plan: Fabric, box: str, client: GnmiClient) -> set[str]:
+    """The `BOX` and each `BOX:LINK` that the box's own configuration drains, whoever put that there."""
+    ports = (Endpoint(box, port) for port in await drained_ports(client))
+    found = {str(link) for port in ports for link in plan.topology.link_ends(port)}
     return found | {box} if await client.get(drained_leaf(box), data_type="config") else found
 
 
@@ -110,7 +114,7 @@ async def not_yet_used(
     """
     own = {end.box for end in ends}
     now = await survey(telemetry, plan, own)
-    out = [end for end in ends if end.link not in now.graph.far[end.box]]
+    out = [end for end in ends if not now.graph.in_service(end)]
     problems = [
         f"{end} is {link.state}: {link.reason}" if (link := now.links.get(end)) else f"{end} is not reported"
         for end in await _returning(telemetry, plan, out, required)
@@ -120,11 +124,12 @@ async def not_yet_used(
     boxes = [name for name in plan.boxes if name in own or may_answer(telemetry, name)]
     read = await ask(telemetry.connect, boxes, lambda _, client: read_table(client, Table.REACHABILITY))
     expected = await asyncio.to_thread(expected_sprays, now.graph, True)
-    for name, table in read.found.items():
-        for destination, links in expected[name].items():
-            if lacking := links & ~table.get(destination, 0):
+    for name, chip in plan.topology.chips.items():
+        table = read.found.get(chip.box.name)
+        for destination, links in expected[name].items() if table is not None else ():
+            if lacking := links & ~(table or {}).get(destination, 0):
                 ncp = plan.ids.box_name(destination)
-                problems.append(f"{name} does not spray over {link_names(lacking)} towards {ncp}")
+                problems.append(f"{name} does not spray over {chip.box.layout.text(lacking)} towards {ncp}")
                 break
     return problems
 
@@ -135,7 +140,7 @@ async def _returning(
     """Those of these ends that are due back in service. The reason that one is not may lie at either end."""
 
     async def examine(box: str, client: GnmiClient) -> tuple[set[str], BoxState]:
-        return await read_drains(box, client), await read_state(client, (*LINKS, *ALARMS))
+        return await read_drains(plan, box, client), await read_state(client, (*LINKS, *ALARMS))
 
     own = {end.box for end in ends}
     boxes = [box for box in boxes_at(plan, ends) if box in own or may_answer(telemetry, box)]

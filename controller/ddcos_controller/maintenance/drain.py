@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import counted, some
-from ddcos.direct.isolation import drained_leaf, still_carrying, until_none
+from ddcos.direct.isolation import drained_leaf, still_carrying, undrain_links, until_none
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
@@ -49,7 +50,7 @@ class DrainForecast(BaseModel):
     worst_pair_gbps: float | None = Field(description="The same in Gb/s of frames, cell headers taken off.")
     speedup: float | None = Field(description="That, divided by the busiest NCP's host bandwidth.")
     min_capacity: float
-    links_drained: int = Field(description="Cables that are in service now and would not be.")
+    links_drained: int = Field(description="Links that are in service now and would not be.")
     hosts_cut_off: list[CutOffHost]
     objections: list[str] = Field(description="Why the drain needs `force`; empty if it does not.")
 
@@ -77,9 +78,8 @@ class Targets(NamedTuple):
             raise BadInput(f"{end} is a host port; shut it with 'ddcos port set {end} enabled=false'")
         return cls(frozenset(chosen.boxes), frozenset(chosen.fabric_ports))
 
-    @property
-    def names(self) -> list[str]:
-        return [*in_order(self.boxes), *map(str, sorted(self.ends, key=lambda end: (end.box, end.link)))]
+    def names(self, plan: Fabric) -> list[str]:
+        return [*in_order(self.boxes), *map(str, plan.topology.shortest(self.ends))]
 
     def with_far_ends(self, plan: Fabric) -> "Targets":
         return Targets(self.boxes, self.ends.union(filter(None, map(plan.topology.peer, self.ends))))
@@ -123,11 +123,10 @@ class Drains:
         """Returns once the chips have isolated the links, so that a cable may be pulled."""
         plan = (await self._changes.latest()).plan
         targets = Targets.named(plan, selectors)
-        for end in targets.ends:
-            if plan.topology.peer(end) is None:
-                raise BadInput(
-                    f"no cable is planned at {end}; 'ddcos show links {end.box}' lists those that are"
-                )
+        uncabled = {end for end in targets.ends if plan.topology.peer(end) is None}
+        cabled_cages = {_cage(plan, end) for end in targets.ends - uncabled}  # one half may be empty
+        for end in plan.topology.shortest(end for end in uncabled if _cage(plan, end) not in cabled_cages):
+            raise BadInput(f"no cable is planned at {end}; 'ddcos show links {end.box}' lists those that are")
         seen: list[DrainForecast] = []
 
         async def edit(current: Revision) -> dict[str, Any]:
@@ -141,7 +140,7 @@ class Drains:
                 current, Targets(plan.drained_boxes | targets.boxes, plan.drained_links | targets.ends)
             )
 
-        summary = f"drain {as_selectors(targets.names)}" + " (forced)" * force
+        summary = f"drain {as_selectors(targets.names(plan))}" + " (forced)" * force
         outcome = await self._changes.edit(caller, summary, edit, options)
         isolated = False
         if not options.dry_run:
@@ -149,7 +148,9 @@ class Drains:
             left = await until_none(lambda: still_carrying(self._telemetry.connect, ends), SETTLE_S)
             outcome.warnings += [f"the drain has not taken hold yet: {some(left)}"] if left else []
             isolated = not left
-        return DrainOutcome(**(dict(outcome) | dict(seen[-1])), targets=targets.names, isolated=isolated)
+        return DrainOutcome(
+            **(dict(outcome) | dict(seen[-1])), targets=targets.names(plan), isolated=isolated
+        )
 
     async def undrain(
         self, caller: Caller, selectors: Sequence[str], options: Options, wait: bool = True
@@ -163,12 +164,13 @@ class Drains:
             kept = Targets(current.plan.drained_boxes - both.boxes, current.plan.drained_links - both.ends)
             return _with_drained(current, kept)
 
-        outcome = await self._changes.edit(caller, f"undrain {as_selectors(targets.names)}", edit, options)
+        outcome = await self._changes.edit(
+            caller, f"undrain {as_selectors(targets.names(plan))}", edit, options
+        )
         drained = Targets(plan.drained_boxes - both.boxes, plan.drained_links - both.ends)
-        in_intent = Targets(plan.drained_boxes, plan.drained_links).with_far_ends(plan).names
-        if direct := await _clear_direct(
-            self._telemetry, sorted({*both.names} - {*in_intent}), options.dry_run
-        ):
+        in_intent = Targets(plan.drained_boxes, plan.drained_links).with_far_ends(plan)
+        others = Targets(both.boxes - in_intent.boxes, both.ends - in_intent.ends)
+        if direct := await _clear_direct(self._telemetry, plan, others, options.dry_run):
             outcome.changed = in_order({*outcome.changed, *(name.partition(":")[0] for name in direct)})
             if not options.dry_run:
                 await self._audit.record(
@@ -176,10 +178,15 @@ class Drains:
                 )
         telemetry, cabled = self._telemetry, targets.cabled(plan)
         boxes = [box for box in boxes_at(plan, cabled) if may_answer(telemetry, box)]
-        on_boxes = (await ask(telemetry.connect, boxes, read_drains)).found.values()
-        staying = set(drained.names).union(*on_boxes) - set(both.names)
+        on_boxes = (await ask(telemetry.connect, boxes, partial(read_drains, plan))).found.values()
+        staying = {*drained.boxes, *map(str, drained.ends)}.union(*on_boxes) - {
+            *both.boxes,
+            *map(str, both.ends),
+        }
         held = {end: drained_by(plan, staying, end) for end in cabled}
-        if reasons := in_order({name for name in held.values() if name}):
+        holding = {name for name in held.values() if name}
+        links = frozenset(Endpoint.parse(name) for name in holding if ":" in name)
+        if reasons := Targets(frozenset(holding & plan.boxes.keys()), links).names(plan):
             outcome.warnings.append(
                 f"some of these links stay out of service with the drain of {as_selectors(reasons)}"
             )
@@ -192,20 +199,21 @@ class Drains:
             ]
             left = await until_none(lambda: not_yet_used(telemetry, plan, ends), SETTLE_S)
             outcome.warnings += [f"not all is back in service yet: {some(left)}"] if left else []
-        return UndrainOutcome(**dict(outcome), targets=targets.names)
+        return UndrainOutcome(**dict(outcome), targets=targets.names(plan))
 
 
-async def _clear_direct(telemetry: Telemetry, names: Sequence[str], dry_run: bool) -> list[str]:
+async def _clear_direct(telemetry: Telemetry, plan: Fabric, targets: Targets, dry_run: bool) -> list[str]:
     """Ends the drains that were made on the boxes themselves, of which the intent knows nothing."""
-    by_box: dict[str, list[str]] = {}
-    for name in names:
-        by_box.setdefault(name.partition(":")[0], []).append(name)
+    by_box: dict[str, set[int]] = {box: set() for box in sorted(targets.boxes)}
+    for end in sorted(targets.ends):
+        by_box.setdefault(end.box, set()).add(end.link)
 
     async def clear(box: str, client: GnmiClient) -> list[str]:
-        found = [name for name in by_box[box] if await client.get(drained_leaf(name), data_type="config")]
-        if found and not dry_run:
-            await client.set(delete=map(drained_leaf, found))
-        return found
+        whole = box in targets.boxes and bool(await client.get(drained_leaf(box), data_type="config"))
+        if whole and not dry_run:
+            await client.set(delete=[drained_leaf(box)])
+        ports = await undrain_links(client, plan.boxes[box].layout, by_box[box], dry_run)
+        return [box] * whole + [f"{box}:{port}" for port in ports]
 
     read = await ask(telemetry.connect, [box for box in by_box if may_answer(telemetry, box)], clear)
     for box, why in read.missing.items():
@@ -213,11 +221,15 @@ async def _clear_direct(telemetry: Telemetry, names: Sequence[str], dry_run: boo
     return [name for found in read.found.values() for name in found]
 
 
+def _cage(plan: Fabric, link: Endpoint) -> Endpoint:
+    return Endpoint(link.box, plan.boxes[link.box].layout.cage(link.link))
+
+
 def _with_drained(current: Revision, drained: Targets) -> dict[str, Any]:
     """An intent whose drains do not change is left as it was written."""
     if drained == (current.plan.drained_boxes, current.plan.drained_links):
         return current.document
-    return current.document | {"drained": drained.names}
+    return current.document | {"drained": drained.names(current.plan)}
 
 
 def _foresight(plan: Fabric, view: FabricView, after: Forecast) -> DrainForecast:

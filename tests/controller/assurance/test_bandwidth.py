@@ -4,17 +4,13 @@ from collections import Counter
 import pytest
 
 from ddcos.base.masks import members
-from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.views.graph import Graph
 from ddcos_controller.assurance.bandwidth import worst_pair
 from tests.agent.running import example
 
 
 def whole(plan):
-    peers = {name: plan.topology.expected_peers(name).items() for name in plan.boxes}
-    return Graph(
-        plan, {n: {Endpoint(n, p).link: (far.box, far.link) for p, far in ends} for n, ends in peers.items()}
-    )
+    return Graph.of(plan, plan.topology.links())
 
 
 def rate_by_pouring(graph, source, destination):

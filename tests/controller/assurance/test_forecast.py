@@ -29,14 +29,7 @@ TWO_STAGE = parse_fabric(INTENT.format(pods=2, spine="spine: {platform: ncf-96x2
 
 
 def graph_of(fabric, cut=()):
-    far = {
-        box: {
-            int(port[3:]) - 1: (end.box, end.link)
-            for port, end in fabric.topology.expected_peers(box).items()
-        }
-        for box in fabric.boxes
-    }
-    return Graph(fabric, far).without(ends=cut)
+    return Graph.of(fabric, fabric.topology.links()).without(ends=cut)
 
 
 @pytest.mark.parametrize("learning", [False, True])

@@ -92,14 +92,18 @@ def judge(
     graph = Graph.from_chips(plan, read.found)
     unproved, dead = unproved_ports(plan, chips, states), dead_routes(plan, chips)
     faults, notes = [], list(port_notes(unproved))
-    unknown = {
-        name: "its chip has no identity: it is not configured" for name in read.found if name not in chips
-    }
-    unknown |= {name: f"cannot be read ({why})" for name, why in read.missing.items()}
-    unused = []
-    for name, why in unknown.items():
-        serves_hosts = plan.boxes[name].role is Role.NCP and name not in plan.drained_boxes
-        if serves_hosts or graph.far[name]:
+    unused: list[str] = []
+    for name, box in plan.boxes.items():
+        held = chips[name].tables.identity if name in chips else {}
+        if not (unknown := [chip for index, chip in enumerate(box.chips) if index not in held]):
+            continue
+        why = "its chip has no identity: it is not configured"
+        if name in read.missing:
+            why = f"cannot be read ({read.missing[name]})"
+        elif held:
+            name, why = unknown[0], "it is lost, or has no identity"
+        serves_hosts = box.role is Role.NCP and name not in plan.drained_boxes
+        if serves_hosts or any(graph.far[chip] for chip in unknown):
             effect = "its hosts cannot be shown to be reachable" if serves_hosts else "cells still cross it"
             faults.append(
                 Fault(name, Table.IDENTITY if name in read.found else "", "", f"{why}, and {effect}")
@@ -112,12 +116,13 @@ def judge(
         if box.name in chips and box.name not in plan.drained_boxes
     }
     faults += partitions(graph, serving)
-    for name, chip in chips.items():
-        faults += [*link_faults(graph, name, chip), *spray_faults(graph, name, chip)]
+    for chip in plan.topology.chips.values():
+        if (dump := chips.get(chip.box.name)) and chip.number - 1 in dump.tables.identity:
+            faults += [*link_faults(graph, chip, dump), *spray_faults(graph, chip, dump)]
     entries = EntryCheck(plan, chips, graph.derived, local_routes)
     faults += entries.faults()
 
-    out = plan.topology.cable_count - sum(map(len, graph.far.values())) // 2
+    out = plan.topology.link_count - graph.link_count
     for text, names in (
         ("Not readable or not configured, and used by no path", unused),
         ("Routes that lead nowhere, since no next hop answers", dead),
@@ -129,7 +134,8 @@ def judge(
         if names:
             notes.append(f"{text}: {some(names)}.")
     if out:
-        notes.append(f"Cables out of service: {out:,} of {plan.topology.cable_count:,}.")
+        noun = "Links" if plan.topology.links_per_cage > 1 else "Cables"
+        notes.append(f"{noun} out of service: {out:,} of {plan.topology.link_count:,}.")
     findings = merged(faults)
     proved = plan.host_port_count - len(unproved)
     failed = any(finding.table for finding in findings)

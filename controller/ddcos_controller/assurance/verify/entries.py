@@ -112,14 +112,12 @@ class EntryCheck:
         proved = set()
         for name, chip in self._chips.items():
             box = self._plan.boxes[name]
-            identity = chip.tables.identity.get(0)
-            if identity is None:
-                continue
-            wanted = Identity(box.switch_id, box.role, self._plan.ids, identity.isolated)
-            faults = [
-                Fault(name, Table.IDENTITY, *d)
-                for d in _differences({0: identity}, {0: wanted}, lambda *_: "")
-            ]
+            held, ids = chip.tables.identity, self._plan.ids
+            wanted = {
+                index: Identity(ids.switch_id(box.slot, index + 1), box.role, ids, identity.isolated)
+                for index, identity in held.items()
+            }
+            faults = [Fault(name, Table.IDENTITY, *d) for d in _differences(held, wanted, lambda *_: "")]
             if box.role is Role.NCP:
                 faults += [*self._own_tables(name, chip), *self._blocks(name, chip)]
                 shared = tuple(id(chip.tables[table]) for table in BLOCK_TABLES)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple
 
 from ddcos.base.errors import Refused
@@ -103,7 +104,7 @@ class Wave:
 
     async def _drain(self, plan: Fabric, boxes: list[str]) -> None:
         """A box that is drained already, in the intent or on the box itself, stays drained afterwards."""
-        run, read = self._run, await ask(self._connect, boxes, read_drains)
+        run, read = self._run, await ask(self._connect, boxes, partial(read_drains, plan))
         for name, why in read.missing.items():
             raise Refused(f"{name} does not answer, so it cannot be drained: {why}")
         if in_service := [name for name in boxes if name not in read.found[name]]:
