@@ -6,6 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ddcos.base.hostnames import Hostnames
+
 LOCK_FILE = "lock"
 INVENTORY_FILE = "inventory.json"
 
@@ -33,3 +35,8 @@ def running_inventory() -> dict[str, Any] | None:
         return None
     inventory: dict[str, Any] = json.loads((folder / INVENTORY_FILE).read_text())
     return inventory
+
+
+def lab_hostnames(inventory: dict[str, Any] | None) -> Hostnames:
+    boxes = (inventory or {}).get("boxes", ())
+    return Hostnames({box["name"]: box.get("hostname", box["name"]) for box in boxes})

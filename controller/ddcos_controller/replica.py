@@ -43,6 +43,7 @@ from ddcos_controller.southbound.netconf import NetconfDriver
 from ddcos_controller.store.sealed import SealedStore
 from ddcos_controller.store.watch_cache import StoreRewound, WatchCache
 from ddcos_controller.telemetry.alarms import STORE_FAILING, Alarm
+from ddcos_controller.telemetry.box_clocks import BoxClocks
 from ddcos_controller.telemetry.service import Telemetry
 
 HISTORY_FILE = "history.db"
@@ -104,7 +105,7 @@ class Replica:
 
         self.enrolment = Enrolment(cache, inventory, revisions, registry)
         self.certificates = certificates = Certificates(
-            inventory, southbound, registry, lambda: leadership.is_leader
+            inventory, southbound, registry, lambda: leadership.is_leader, lambda: revisions.hostnames
         )
         self.box_users = BoxUsers(
             store, registry, inventory, leadership, jobs, rollouts, boxes, telemetry.connect
@@ -130,6 +131,9 @@ class Replica:
         telemetry.metric_sources.append(certificates.metrics)
         self.background: list[Task] = [cache.follow, cache.keep_probing, telemetry.run, certificates.run]
         """Run on every replica. One that fails is started again."""
+        clocks = BoxClocks(telemetry.connect, lambda: telemetry.view.live, self._has_ntp)
+        telemetry.alarm_sources.append(lambda: clocks.alarms)
+        self.background.append(clocks.run)
         self._leader_tasks: list[Task] = [
             jobs.serve,
             catch_up.run,
@@ -172,6 +176,9 @@ class Replica:
             logins = {name: box.login for name, box in boxes.items()}
             placed, blank = {} if state.pending else state.placed, not (state.current or state.confirm_by)
             self.telemetry.follow(running.plan if running else None, logins, placed, blank)
+
+    def _has_ntp(self) -> bool:
+        return bool((running := self.revisions.running) and running.intent.system.ntp)
 
     def _store_alarm(self) -> Iterator[Alarm]:
         if trouble := self.cache.trouble:

@@ -3,10 +3,12 @@
 It needs only the standard library, so it is cheap for commands to import.
 """
 
+import difflib
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 _NUMBERS = r"[0-9]{1,6}|\[[0-9]{1,6}(?:[-,][0-9]{1,6})*\]"
 _SLOTS = re.compile(
@@ -19,20 +21,8 @@ _NUMBERED = re.compile(r"([^.]*?)([0-9]{1,9})([^0-9.]*(?:\..*)?)")
 _MAX_RENAMED = 4096
 
 _SENTENCES = frozenset(
-    [
-        "action",
-        "cable_faults",
-        "cause",
-        "effect",
-        "evidence",
-        "fix",
-        "notes",
-        "objections",
-        "reason",
-        "text",
-        "waiting_for",
-        "warnings",
-    ]
+    {"action", "actions", "cable_faults", "cause", "effect", "evidence", "fix", "notes", "objections"}
+    | {"reason", "text", "waiting_for", "warnings"}
 )
 """The JSON members that are written for people. The others are data, or users' own text."""
 
@@ -45,9 +35,38 @@ class Hostnames:
     def __init__(self, by_slot: Mapping[str, str]) -> None:
         self.by_slot = by_slot
 
+    @classmethod
+    def known_to(
+        cls, slot: str | None, hostname: str | None, neighbours: Iterable[Mapping[str, str]]
+    ) -> Self:
+        """From one box's configuration."""
+        own = {slot: hostname} if slot and hostname else {}
+        return cls({each["box"]: each["hostname"] for each in neighbours} | own)
+
     def of(self, slot: str) -> str:
         """A box with no host name of its own goes by its slot."""
         return self.by_slot.get(slot, slot)
+
+    def slot(self, name: str) -> str:
+        """The slot of a host name, with or without its domain. Any other name is returned in lower case."""
+        name = name.strip().lower()
+        return self._slots.get(name.removesuffix("."), name)
+
+    def with_slot(self, target: str) -> str:
+        """`leaf01:eth1` as `ncp-1-1:eth1`."""
+        box, colon, port = target.partition(":")
+        return self.slot(box) + colon + port
+
+    def closest(self, name: str) -> str | None:
+        """The host name that a mistyped one may stand for."""
+        close = difflib.get_close_matches(name[:100].strip().lower(), self._slots, n=1, cutoff=0.75)
+        return self.of(self._slots[close[0]]) if close else None
+
+    @cached_property
+    def _slots(self) -> dict[str, str]:
+        full = {name.lower(): slot for slot, name in self.by_slot.items()}
+        short = Counter(name.partition(".")[0] for name in full)
+        return full | {label: full[name] for name in full if short[label := name.partition(".")[0]] == 1}
 
     def of_resource(self, resource: str) -> str | None:
         """For a box or an endpoint; None for anything else."""
@@ -101,11 +120,11 @@ def _numbers(text: str) -> list[range]:
 
 def folded(names: Iterable[str]) -> list[str]:
     """`leaf[01-04,07]`, as in the intent's selectors."""
-    numbers: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    numbers: defaultdict[tuple[str, str | None], list[str]] = defaultdict(list)
     for name in names:
         match = _NUMBERED.fullmatch(name)
-        numbers[(match[1], match[3]) if match else (name, "")] += [match[2]] if match else []
-    return [head + _spans(digits) + tail for (head, tail), digits in numbers.items()]
+        numbers[(match[1], match[3]) if match else (name, None)] += [match[2]] if match else []
+    return [head + _spans(digits) + (tail or "") for (head, tail), digits in numbers.items()]
 
 
 def _spans(digits: list[str]) -> str:

@@ -4,6 +4,7 @@ import difflib
 import os
 import sys
 from collections.abc import Sequence
+from contextvars import copy_context
 from importlib.metadata import version
 from itertools import takewhile
 
@@ -12,6 +13,10 @@ from ddcos.cli.catalogue import COMPLETION_VARIABLE, GROUPS, Command, catalogue
 
 
 def main() -> None:
+    copy_context().run(_main)  # what a command has told the terminal ends with it
+
+
+def _main() -> None:
     arguments, status = sys.argv[1:], 0
     try:
         status = _dispatch(arguments)
@@ -29,9 +34,11 @@ def main() -> None:
 
 def _report(error: DdcosError, as_json: bool) -> None:
     """A command that has printed its own document ends with `typer.Exit` instead, so there is only one."""
+    from ddcos.base.hostnames import Verbatim
     from ddcos.cli.terminal import print_json, warn
 
-    warn(f"error: {error}")
+    text = f"error: {error}"
+    warn(Verbatim(text) if getattr(error, "file", None) else text)
     if as_json:
         print_json({"ok": False, "error": str(error), "exit_status": error.exit_status})
 

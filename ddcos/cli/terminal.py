@@ -11,6 +11,8 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
+from ddcos.base.hostnames import Hostnames
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of text.")]
 DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
 
@@ -19,6 +21,8 @@ Report = Callable[[str, int, int], None]
 
 streams: ContextVar[tuple[TextIO, TextIO] | None] = ContextVar("streams", default=None)
 """In place of standard output and error, for a command that runs in a box's console."""
+hostnames: ContextVar[Hostnames | None] = ContextVar("hostnames", default=None)
+"""Set by a command once it knows its fabric. From then on, all that is printed has the site's own names."""
 
 # C0 and C1 controls, line separators, direction overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -33,12 +37,17 @@ def _print(text: str, error: bool = False) -> None:
     print(text, file=(streams.get() or (sys.stdout, sys.stderr))[error])
 
 
+def _named(text: str) -> str:
+    names = hostnames.get()
+    return names.in_text(text) if names else text
+
+
 def say(text: str = "") -> None:
-    _print("\n".join(map(printable, text.split("\n"))))
+    _print("\n".join(map(printable, _named(text).split("\n"))))
 
 
 def warn(text: str) -> None:
-    _print("\n".join(map(printable, text.split("\n"))), error=True)
+    _print("\n".join(map(printable, _named(text).split("\n"))), error=True)
 
 
 def print_warnings(warnings: Iterable[str]) -> None:
@@ -47,7 +56,8 @@ def print_warnings(warnings: Iterable[str]) -> None:
 
 
 def print_json(document: object) -> None:
-    _print(json.dumps(document, indent=2))
+    names = hostnames.get()
+    _print(json.dumps(names.in_json(document) if names else document, indent=2))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -68,7 +78,9 @@ def print_listing(
 def _cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "-" if value is None or value == "" else printable(value)
+    if value is None or value == "":
+        return "-"
+    return printable(_named(value if isinstance(value, str) else str(value)))
 
 
 @contextmanager
@@ -90,7 +102,7 @@ def progress() -> Iterator[Report]:
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=None)
         yield lambda text, done, total: bar.update(
-            task, description=printable(text), completed=done, total=total or None
+            task, description=printable(_named(text)), completed=done, total=total or None
         )
 
 

@@ -72,6 +72,15 @@ class Certificate:
             if isinstance(name, x509.DNSName | x509.IPAddress)
         ]
 
+    @property
+    def common_name(self) -> str:
+        names = self.parsed.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+        return str(names[0].value) if names else ""
+
+    def is_misnamed(self, slot: str, hostname: str) -> bool:
+        """Whether it was issued to this slot under another name. One with the site's own names never is."""
+        return self.common_name != hostname and any(each.value == slot for each in self.parsed.subject)
+
     def has_key_of(self, other: "Certificate") -> bool:
         try:
             return self.parsed.public_key() == other.parsed.public_key()

@@ -140,8 +140,21 @@ class Authority:
         names = [_host(host) for host in dict.fromkeys(hosts)]
         return self._signed_again(certificate.parsed, expires, names)
 
+    def rename(self, certificate: Certificate, slot: str, hostname: str) -> bytes:
+        """A box's certificate under its host name, in place of any earlier one, and for its slot too."""
+        kept = (host for host in certificate.hosts if host != certificate.common_name)
+        names = [_host(host) for host in dict.fromkeys((hostname, slot, *kept))]
+        unit = x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, slot)
+        return self._signed_again(
+            certificate.parsed, certificate.expires, names, x509.Name([unit, *_name(hostname)])
+        )
+
     def _signed_again(
-        self, old: x509.Certificate, expires: datetime, names: list[x509.GeneralName] | None = None
+        self,
+        old: x509.Certificate,
+        expires: datetime,
+        names: list[x509.GeneralName] | None = None,
+        subject: x509.Name | None = None,
     ) -> bytes:
         extensions = {extension.oid: (extension.value, extension.critical) for extension in old.extensions}
         if old.issuer != self._certificate.subject:  # an intermediate CA becomes an anchor of its own
@@ -150,7 +163,7 @@ class Authority:
             extensions[x509.AuthorityKeyIdentifier.oid] = self._key_identifier, False
         if names:
             extensions[x509.SubjectAlternativeName.oid] = x509.SubjectAlternativeName(names), False
-        builder = _dated(old.subject, self._certificate.subject, old.public_key(), expires)
+        builder = _dated(subject or old.subject, self._certificate.subject, old.public_key(), expires)
         for value, critical in extensions.values():
             builder = builder.add_extension(value, critical)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(_PEM)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
 
+from ddcos.base.hostnames import Verbatim
 from ddcos.base.wording import ranges
 from ddcos.cli.terminal import local_time, print_json, print_table, say, warn
 
@@ -41,6 +42,7 @@ def _time(field: str) -> _Column:
 COLUMNS: dict[str, Sequence[_Column]] = {
     "boxes": (
         "name",
+        ("slot", lambda row: Verbatim(row["name"])),
         "state",
         "platform",
         "serial",
@@ -63,7 +65,7 @@ COLUMNS: dict[str, Sequence[_Column]] = {
         "out_packets",
         "discards",
         ("paused", lambda row: (row["pause_received_s"] and f"{row['pause_received_s']:.3g} s") or None),
-        "description",
+        ("description", lambda row: Verbatim(row["description"] or "")),
     ),
     "links": (
         "box",

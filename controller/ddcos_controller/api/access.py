@@ -14,6 +14,7 @@ from ddcos.base.errors import BadInput, DdcosError
 from ddcos_controller.access.oidc import is_jwt
 from ddcos_controller.access.roles import TokenRole, role_to_change
 from ddcos_controller.access.tokens import Caller
+from ddcos_controller.api.hostnames import with_hostnames
 from ddcos_controller.api.problems import MEDIA_TYPE, invalid_text
 from ddcos_controller.cluster.jobs import reported_by_job
 from ddcos_controller.errors import Forbidden, Unauthenticated, Unavailable
@@ -125,7 +126,8 @@ class _GuardedRoute(APIRoute):
                     dry_run = "dry_run" in parameters and _is_dry_run(request)
                     _require_role(caller, role_to_change(resource, dry_run))
                     _refuse_unknown(request, parameters)
-                return await handle(_as_json(request) if self.body_field else request)
+                response = await handle(_as_json(request) if self.body_field else request)
+                return await with_hostnames(request, response)
             except (DdcosError, RequestValidationError) as error:
                 noteworthy = writes or isinstance(error, Forbidden)
                 if noteworthy and not isinstance(error, Unavailable) and not reported_by_job(error):

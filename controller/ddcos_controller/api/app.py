@@ -25,6 +25,7 @@ from ddcos_controller.api import (
     users,
     ztp,
 )
+from ddcos_controller.api.hostnames import describe_hostnames
 from ddcos_controller.api.listener import ZtpServer
 from ddcos_controller.api.problems import Problem, install_problems
 from ddcos_controller.api.web import routes as web
@@ -46,6 +47,7 @@ class _App(FastAPI):
                 schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
                 for name, part in (schema.pop("$defs", {}) | {model.__name__: schema}).items():
                     schemas.setdefault(name, part)
+            describe_hostnames(schemas)
         return super().openapi()
 
 

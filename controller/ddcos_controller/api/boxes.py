@@ -1,15 +1,17 @@
 """The inventory, and the certificates that it rests on. Credentials go in and never come out."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import Body, Path
+from fastapi import Body, Request
 from pydantic import BaseModel, Field
 
+from ddcos.fabric.plan.nameplates import Nameplate
 from ddcos.platform.ids import Role, Slot
 from ddcos.security.certificates import Certificate
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.api.access import This, Who, router
+from ddcos_controller.api.hostnames import NamedBox, hostnames_of
 from ddcos_controller.api.ztp import AuthorityBody, Done
 from ddcos_controller.inventory import BoxAddress, InventoryEntry, in_order
 from ddcos_controller.replica import Replica
@@ -18,7 +20,6 @@ from ddcos_controller.rollout.wording import as_selectors
 routes = router("inventory")
 
 _MAX_BOXES = 4096
-_Name = Annotated[str, Path(max_length=64, examples=["ncp-1-1"])]
 
 
 class Box(InventoryEntry):
@@ -30,6 +31,10 @@ class ListedBox(BoxAddress):
     role: Role
     in_intent: bool
     revision: int = Field(description="The revision that it is known to hold; 0 for none.")
+    hostname: str
+    rack: str | None
+    rack_unit: int | None
+    management_address: str | None = Field(description="As planned; `host` is where the box is reached.")
 
 
 class InventoryChange(BaseModel):
@@ -43,7 +48,9 @@ def _listed(replica: Replica, name: str) -> ListedBox:
     state = replica.revisions.state
     revision = state.lagging.get(name, state.current if in_intent else 0)
     assert slot, "the inventory takes only box names"
-    return ListedBox(name=name, role=slot.role, in_intent=in_intent, revision=revision, **address)
+    plate = current.plan.topology.nameplates[name] if current else Nameplate()
+    known: dict[str, Any] = plate._asdict() | {"hostname": plate.hostname or name} | address
+    return ListedBox(name=name, role=slot.role, in_intent=in_intent, revision=revision, **known)
 
 
 async def _put(replica: Replica, caller: Caller, boxes: dict[str, Box]) -> InventoryChange:
@@ -54,6 +61,12 @@ async def _put(replica: Replica, caller: Caller, boxes: dict[str, Box]) -> Inven
     return InventoryChange(changed=changed)
 
 
+@routes.get("/hostnames")
+async def list_hostnames(request: Request) -> dict[str, str]:
+    """By slot, for the boxes that have one."""
+    return dict(hostnames_of(request).by_slot)
+
+
 @routes.get("/boxes")
 async def list_boxes(replica: This) -> list[ListedBox]:
     await replica.cache.refresh()
@@ -62,26 +75,30 @@ async def list_boxes(replica: This) -> list[ListedBox]:
 
 @routes.put("/boxes")
 async def put_boxes(
-    replica: This, caller: Who, boxes: Annotated[dict[str, Box], Body(max_length=_MAX_BOXES)]
+    replica: This,
+    caller: Who,
+    request: Request,
+    boxes: Annotated[dict[str, Box], Body(max_length=_MAX_BOXES)],
 ) -> InventoryChange:
     """Adds or replaces many boxes, by name. Others stay."""
-    return await _put(replica, caller, boxes)
+    slot = hostnames_of(request).slot
+    return await _put(replica, caller, {slot(name): box for name, box in boxes.items()})
 
 
 @routes.get("/boxes/{name}")
-async def get_box(replica: This, name: _Name) -> ListedBox:
+async def get_box(replica: This, name: NamedBox) -> ListedBox:
     await replica.cache.refresh()
     return _listed(replica, name)
 
 
 @routes.put("/boxes/{name}")
-async def put_box(replica: This, caller: Who, name: _Name, box: Box) -> InventoryChange:
+async def put_box(replica: This, caller: Who, name: NamedBox, box: Box) -> InventoryChange:
     """Adds or replaces a box. If the intent names it and it is blank, it is configured at once."""
     return await _put(replica, caller, {name: box})
 
 
 @routes.delete("/boxes/{name}")
-async def delete_box(replica: This, caller: Who, name: _Name) -> InventoryChange:
+async def delete_box(replica: This, caller: Who, name: NamedBox) -> InventoryChange:
     """Forgets how to reach a box. Its configuration stays; drop it from the intent first to withdraw it."""
     await replica.inventory.remove(name)
     await replica.audit.record(caller, f"unregister {name}")

@@ -11,7 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
 from ddcos.base.errors import DdcosError
+from ddcos.documents.problems import DocumentError
 from ddcos_controller.api.body_limit import BodyLimit
+from ddcos_controller.api.hostnames import hostnames_of
 from ddcos_controller.errors import status_of
 
 MEDIA_TYPE = "application/problem+json"
@@ -51,7 +53,10 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException) and isinstance(error.__cause__, DdcosError):
         error = error.__cause__  # FastAPI wraps whatever is raised while it reads a body
     if isinstance(error, DdcosError):
-        return problem(status_of(error), str(error))
+        quotes_a_file = isinstance(error, DocumentError) and error.file
+        return problem(
+            status_of(error), str(error) if quotes_a_file else hostnames_of(request).in_text(str(error))
+        )
     if isinstance(error, RequestValidationError):
         return problem(422, invalid_text(error))
     if isinstance(error, HTTPException):

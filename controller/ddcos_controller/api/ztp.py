@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import Path, Query, Request
+from fastapi import Query, Request
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
@@ -15,6 +15,7 @@ from ddcos.security.users import UserRole
 from ddcos.ztp.serials import checked_serial
 from ddcos_controller.access.audit import audited
 from ddcos_controller.api.access import Tel, This, Who, router
+from ddcos_controller.api.hostnames import NamedBox
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.api.listener import OwnListener, ZtpServer, address_of, tls_of
 from ddcos_controller.provisioning import serials, settings
@@ -28,7 +29,6 @@ from ddcos_controller.replica import Replica
 
 routes = router("provisioning")
 
-_Name = Annotated[str, Path(max_length=64)]
 _Pem = Annotated[str, Field(max_length=65_536, description="PEM.")]
 _Short = Annotated[str, Field(max_length=256)]
 _Ahead = Annotated[bool, Query(description="Accept names that the intent does not have yet.")]
@@ -135,7 +135,7 @@ async def forget_serial(replica: This, caller: Who, body: SerialBody, dry_run: b
 
 
 @routes.post("/ztp/release/{name}")
-async def release_box(replica: This, caller: Who, name: _Name, dry_run: bool = False) -> Done:
+async def release_box(replica: This, caller: Who, name: NamedBox, dry_run: bool = False) -> Done:
     """Lets a new box into service although its cabling does not check out. Wrong links stay isolated."""
     name = serials.checked_name(name, None)
     await waive(replica.registry, caller, name, dry_run)
@@ -147,7 +147,7 @@ async def replace_box(
     replica: This,
     caller: Who,
     request: Request,
-    name: _Name,
+    name: NamedBox,
     body: SerialBody,
     dry_run: bool = False,
     allow_unreachable: bool = False,

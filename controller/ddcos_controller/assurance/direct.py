@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ddcos.base.errors import BadInput, DdcosError
+from ddcos.base.hostnames import Hostnames
 from ddcos.direct.drain import drain_box
 from ddcos.gnmi.client import GnmiClient
 from ddcos.views.catalogue import VIEWS
@@ -31,6 +32,16 @@ class Login:
 
     def client(self) -> GnmiClient:
         return GnmiClient(**asdict(self), timeout_s=TIMEOUT_S)
+
+
+def read_hostnames(login: Login) -> Hostnames:
+    async def read() -> Hostnames:
+        async with login.client() as client:
+            system = await client.get("/ietf-system:system") or {}
+            slot = await client.get("/ddcos-fabric:fabric/box")
+        return Hostnames.known_to(slot, system.get("hostname"), system.get("ddcos-system:neighbour", ()))
+
+    return asyncio.run(read())
 
 
 def show_direct(view: str, box: str | None, named: Collection[str], login: Login) -> Any:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ddcos.base.hostnames import Verbatim
 from ddcos.cli.terminal import DryRunFlag, JsonFlag, local_time, print_json, print_listing, say
 from ddcos.sheets import read_file
 from ddcos_controller.cli.client import connect
@@ -118,7 +119,8 @@ def history(
 def _history_row(e: dict[str, Any]) -> list[object]:
     change = ": ".join(filter(None, (e["summary"], e["message"])))
     reason = f" ({' '.join(e['reason'].split())})" if e["reason"] else ""
-    return [e["revision"], local_time(e["time"]), e["user"], e["state"], len(e["changed"]), change + reason]
+    told = Verbatim(change + reason)
+    return [e["revision"], local_time(e["time"]), e["user"], e["state"], len(e["changed"]), told]
 
 
 def rollback(

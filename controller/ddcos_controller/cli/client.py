@@ -6,12 +6,13 @@ import os
 import ssl
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import IO, Any, NamedTuple, NoReturn
 from urllib.parse import quote, urlencode, urlsplit
 
 from ddcos.base.errors import BadInput, DdcosError, Refused
-from ddcos.cli.terminal import Report, progress
+from ddcos.base.hostnames import Hostnames
+from ddcos.cli.terminal import Report, hostnames, progress
 from ddcos.labfolder import lab_folder, running_inventory
 
 _CONNECT_TIMEOUT_S = 10
@@ -64,6 +65,8 @@ class RestClient:
     """`url` may list several replicas, separated by commas; the first that accepts a connection is used."""
 
     def __init__(self, url: str, token: str, ca_file: str | None = None, of_lab: bool = False) -> None:
+        self.names_output = False
+        """Whether to fetch the fabric's host names for the terminal, at the first reply that has any."""
         self._fix = "run 'ddcos lab start controller'" if of_lab else "start it, or correct DDCOS_URL"
         self._urls = [each.strip().rstrip("/").removesuffix("/api/v1") for each in url.split(",")]
         self._token = token.strip()
@@ -150,6 +153,10 @@ class RestClient:
             raise _error(
                 reply.status, str(problem.get("detail", problem) if isinstance(problem, dict) else problem)
             )
+        if self.names_output and "Named-Boxes" in reply.headers:
+            self.names_output = False
+            with suppress(NoAnswer):  # the reply is worth more than its wording
+                hostnames.set(Hostnames(self.get("hostnames")))
         return reply
 
     def get(self, path: str, **query: object) -> Any:
@@ -224,4 +231,6 @@ def connect() -> RestClient:
         raise BadInput(
             "DDCOS_URL is set and DDCOS_TOKEN is not; the controller's first token is in admin.token"
         )
-    return RestClient(url, token, os.environ.get("DDCOS_CA") or None, of_lab=bool(lab and url == lab["url"]))
+    client = RestClient(url, token, os.environ.get("DDCOS_CA") or None, bool(lab and url == lab["url"]))
+    client.names_output = True
+    return client

@@ -76,7 +76,7 @@ def _on_the_box(
     targets: list[str], address: str | None, drained: bool, force: bool, dry_run: bool
 ) -> dict[str, Any]:
     from ddcos_controller.assurance.direct import drain_direct
-    from ddcos_controller.cli.login import find_login
+    from ddcos_controller.cli.login import by_slot, find_login
 
     names = list(dict.fromkeys(name.lower().replace(" ", "") for each in targets for name in expand(each)))
     box, *others = dict.fromkeys(name.partition(":")[0] for name in names)
@@ -85,4 +85,5 @@ def _on_the_box(
     settings = (
         os.environ.get(f"DDCOS_BOX_{key}") for key in ("USERNAME", "PASSWORD_FILE", "CA", "CERT", "KEY")
     )
-    return drain_direct(find_login(box, address, *settings), names, drained, force, dry_run)
+    login = find_login(box, address, *settings)
+    return drain_direct(login, by_slot(login, names), drained, force, dry_run)

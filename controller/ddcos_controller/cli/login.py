@@ -1,13 +1,15 @@
 """Finds a box's address and credentials for `--direct`: in flags, the environment, or the running lab."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from ddcos.base.errors import BadInput
-from ddcos.labfolder import running_inventory
-from ddcos_controller.assurance.direct import Login
+from ddcos.cli.terminal import hostnames
+from ddcos.labfolder import lab_hostnames, running_inventory
+from ddcos_controller.assurance.direct import Login, read_hostnames
 from ddcos_controller.cli.secrets import read_secret
 
 GNMI_PORT = 9339
@@ -33,6 +35,7 @@ def find_login(
             raise BadInput(
                 "--direct needs --address HOST[:PORT] (or DDCOS_BOX_ADDRESS), since no lab is running"
             )
+        box = box and lab_hostnames(lab).slot(box)
         if box not in boxes:
             raise BadInput(f"--direct reads one box; name one of the lab's, such as {next(iter(boxes))}")
         host, port = boxes[box]["host"], boxes[box]["gnmi_port"]
@@ -50,6 +53,12 @@ def find_login(
         )
     pair = (_pem("--cert", cert), _pem("--key", key)) if cert and key else (None, None)
     return Login(host, port, _pem("--ca", ca), username or "", password or "", *pair)
+
+
+def by_slot(login: Login, targets: Iterable[str]) -> list[str]:
+    """Asks the box what it is called, for these targets and for all that the command will print."""
+    hostnames.set(names := read_hostnames(login))
+    return list(map(names.with_slot, targets))
 
 
 def _split(address: str) -> tuple[str, int]:

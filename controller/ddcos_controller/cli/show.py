@@ -62,12 +62,12 @@ def show(
     box = box and box.strip().lower()
     if direct:
         from ddcos_controller.assurance.direct import show_direct
-        from ddcos_controller.cli.login import find_login
+        from ddcos_controller.cli.login import by_slot, find_login
 
         box, ports = _on_one_box(box) if box else (None, [])
-        shown = show_direct(
-            view, box, ports, find_login(box, address, username, password_file, ca, cert, key)
-        )
+        login = find_login(box, address, username, password_file, ca, cert, key)
+        box, *ports = by_slot(login, [box or "", *ports])
+        shown = show_direct(view, box, ports, login)
     else:
         shown = connect().gather("reading boxes", f"show/{view}", box=box, since=since)
     missing = shown["missing"]

@@ -14,6 +14,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from ddcos.base.hostnames import Hostnames
 from ddcos.base.instants import Instant
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.loader import parse_intent
@@ -29,6 +30,7 @@ from ddcos_controller.store.watch_cache import WatchCache
 
 INFOS = "revision/"
 INTENTS = "intent/"
+_UNNAMED = Hostnames({})
 NO_INTENT = "the controller has no intent yet; begin with 'ddcos apply FILE'"
 _CACHED_REVISIONS = 4
 _EDITED = "$edited"
@@ -194,6 +196,10 @@ class Revisions:
     def running(self) -> Revision | None:
         """What the boxes run now: the pending revision if there is one."""
         return self.pending or self.current
+
+    @property
+    def hostnames(self) -> Hostnames:
+        return self.running.plan.hostnames if self.running else _UNNAMED
 
     def stored(self, state: RolloutState) -> dict[str, bytes]:
         return {self.table.key("fabric"): msgspec.json.encode(state)}

@@ -100,6 +100,8 @@ class Enrolment:
             if not _certified(device, address):
                 others = ["localhost"] if ip_address(address).is_loopback else []
                 issued = signer.sign_request(claim.request.encode(), device.name, [address, *others])
+                if hostname := self._revisions.hostnames.by_slot.get(device.name):
+                    issued = signer.rename(Certificate.read(issued), device.name, hostname)
                 device = replace(device, address=address, certificate=issued.decode())
                 record = audited(_caller(device), f"claim {device.name}", "ok", f"serial {serial}")
                 await registry.write(record, devices=[device])

@@ -31,6 +31,7 @@ PACKET_LOSS = "packet-loss"
 TABLE_DAMAGED = "table-damaged"
 STORE_FAILING = "store-failing"
 CERTIFICATE_EXPIRING = "certificate-expiring"
+CLOCK_OFF = "clock-off"
 DRAINED = "drained"
 """Not an alarm: it is kept in the history only, to explain lost capacity."""
 

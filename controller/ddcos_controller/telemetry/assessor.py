@@ -32,6 +32,7 @@ _ALWAYS_KNOWN = frozenset(
         kinds.TABLE_DAMAGED,
         kinds.STORE_FAILING,
         kinds.CERTIFICATE_EXPIRING,
+        kinds.CLOCK_OFF,
     }
 )
 _OF_A_WHOLE_BOX = frozenset(

@@ -130,7 +130,7 @@ class Names:
         """A box may be given another host name, but keeps its slot."""
         owners, colon, port = item.partition(":")
         names = expand_items([owners])
-        slots = [self._topology.nameplates.slot(name) for name in names]
+        slots = [self._topology.nameplates.hostnames.slot(name) for name in names]
         return [item] if slots == names else [boxes + colon + port for boxes in folded(slots)]
 
     @cached_property

@@ -29,6 +29,7 @@ class Fabric:
         self.topology = size_topology(intent)
         self.ids: IdPlan = self.topology.ids
         self.boxes: Mapping[str, PlannedBox] = self.topology.boxes
+        self.hostnames = self.topology.nameplates.hostnames
         self.qos = expand_qos(intent.qos)
         self._ports = PortTable(intent, self.topology)
         self.names = Names(self.topology, self._ports)

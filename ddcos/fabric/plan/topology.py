@@ -154,14 +154,14 @@ class Topology:
 
     def find_box(self, name: str) -> PlannedBox | None:
         """The one place where what a user calls a box becomes that box."""
-        return self.boxes.get(self.nameplates.slot(name))
+        return self.boxes.get(self.nameplates.hostnames.slot(name))
 
     def box(self, name: str) -> PlannedBox:
         if box := self.find_box(name):
             return box
-        if self.nameplates.slot(name) in self.absent:
+        if self.nameplates.hostnames.slot(name) in self.absent:
             raise Malformed(f"{name} is an empty slot; leave it out, or end its 'absent' under 'boxes'")
-        if close := self.nameplates.closest(name):
+        if close := self.nameplates.hostnames.closest(name):
             raise Malformed(f"there is no box {quoted(name)}; did you mean '{close}'?")
         last = {box.role: box.name for box in self.boxes.values()}
         spans = ", ".join(f"{role}-1-1 to {end}" for role, end in last.items())

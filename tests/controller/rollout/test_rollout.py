@@ -89,6 +89,7 @@ async def test_direct_edits_survive_unless_overwritten(tmp_path, driver):
         await edit_port(box, "eth3", **MTU_1500)
         drift = {
             "box": "ncp-1-1",
+            "hostname": "ncp-1-1",
             "path": "interfaces/interface[eth3]/ipv4/mtu",
             "actual": "1500",
             "intended": "9000",

@@ -38,6 +38,7 @@ class Bundle(BaseModel):
 class LinkMap(BaseModel):
     version: int = Field(description="Give it as `after` to wait for a change. Each replica has its own.")
     pods: list[Pod] = Field(default=[], description="Empty before the first intent.")
+    hostnames: dict[str, str] = Field(default={}, description="By slot, for the boxes that have one.")
     links_per_ncf: int = 0
     links_per_spine: int = 0
     boxes: dict[str, BoxCondition] = Field(default={}, description="Those that are not simply up.")
@@ -57,6 +58,7 @@ def link_map(view: FabricView, version: int) -> LinkMap:
     return LinkMap(
         version=version,
         pods=[_pod(topology, number) for number in range(1, topology.pods + 1)],
+        hostnames=dict(view.plan.hostnames.by_slot),
         links_per_ncf=topology.links_per_ncf,
         links_per_spine=topology.links_per_spine,
         boxes={name: condition for name in view.names if (condition := _condition(view, name))},

@@ -1,5 +1,6 @@
 """A box's `/ietf-system:system`: its own names, and the intent's `system`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ddcos.fabric.plan.planner import Fabric
@@ -13,5 +14,26 @@ def system(fabric: Fabric, box: str) -> dict[str, Any]:
     members = {
         "hostname": plate.hostname,
         "location": plate.location,
+        "ddcos-system:neighbour": _neighbours(fabric, box),
     }
     return {name: value for name, value in members.items() if value}
+
+
+def _neighbours(fabric: Fabric, box: str) -> list[dict[str, str]]:
+    names = fabric.hostnames.by_slot
+    peers = dict.fromkeys(end.box for end in fabric.topology.expected_peers(box).values()) if names else {}
+    return [{"box": peer, "hostname": names[peer]} for peer in peers if peer in names]
+
+
+def _ntp(hosts: Sequence[str]) -> dict[str, Any]:
+    servers = [{"name": host, "udp": {"address": host}, "iburst": True} for host in hosts]
+    return {"server": servers} if servers else {}
+
+
+def _resolver(addresses: Sequence[str]) -> dict[str, Any]:
+    """Named by place, so that a new order changes leaves and moves no entry."""
+    servers = [
+        {"name": f"intent-{place}", "udp-and-tcp": {"address": address}}
+        for place, address in enumerate(addresses, 1)
+    ]
+    return {"server": servers} if servers else {}

@@ -162,7 +162,7 @@ class OwnCertificates:
             device = registry.device(entry.serial)
             if device and device.certificate not in ("", text):
                 known = Certificate.read(device.certificate)
-                if known.has_key_of(served) and known.hosts == served.hosts:
+                if known.has_key_of(served) and device.address in served.hosts:
                     await registry.write(devices=[replace(device, certificate=text)])
 
 

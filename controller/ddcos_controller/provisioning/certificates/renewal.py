@@ -1,6 +1,7 @@
 """Renews one box's certificates, over NETCONF: a pinned host key has no dates, so that way is always open.
 
-A renewed certificate has the same key and names. The controller trusts it before the box serves it, and
+A renewed certificate has the same key and names, but for a new host name.
+ The controller trusts it before the box serves it, and
 each step may be repeated, so an attempt that is cut short anywhere is finished by the next.
 """
 
@@ -85,7 +86,7 @@ class Renewal:
         self._installed = installed
 
     async def renew(
-        self, name: str, entry: InventoryEntry, authority: Authority | None, now: datetime
+        self, name: str, hostname: str, entry: InventoryEntry, authority: Authority | None, now: datetime
     ) -> TrustChain:
         """Returns what the box has afterwards."""
         if authority:
@@ -97,6 +98,9 @@ class Renewal:
         if authority and chain.is_signed_by(authority):
             if served.due_at(now):
                 served = Certificate.read(authority.renew(served, now=now))
+            if served.is_misnamed(name, hostname):
+                served = Certificate.read(authority.rename(served, name, hostname))
+            if served != chain.served:
                 install["certificate"] = served.pem.decode()
                 if chain.pins:
                     others = [each for each in chain.trusted if each not in chain.pins]

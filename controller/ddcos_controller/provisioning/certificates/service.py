@@ -13,6 +13,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from ddcos.base.backoff import Backoff
 from ddcos.base.errors import DdcosError
+from ddcos.base.hostnames import Hostnames
 from ddcos.security.pki import Authority
 from ddcos_controller.inventory import Inventory, InventoryEntry, in_order
 from ddcos_controller.provisioning.certificates.expiry import Expiry, expiry_alarms
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 @dataclass(slots=True)
 class _Watched:
     entry: InventoryEntry
+    hostname: str = ""
     chain: TrustChain | None = None
     expiries: tuple[Expiry, ...] = ()
     judged_at: datetime | None = None
@@ -53,12 +55,18 @@ class _Watched:
 
 class Certificates:
     def __init__(
-        self, inventory: Inventory, southbound: Southbound, registry: Registry, leads: Callable[[], bool]
+        self,
+        inventory: Inventory,
+        southbound: Southbound,
+        registry: Registry,
+        leads: Callable[[], bool],
+        hostnames: Callable[[], Hostnames],
     ) -> None:
         self.own = OwnCertificates(registry)
         self.alarms: list[Alarm] = []
         self._inventory = inventory
         self._leads = leads
+        self._hostnames = hostnames
         self._renewal = Renewal(inventory, southbound, self.own.note_installed)
         self._boxes: dict[str, _Watched] = {}
         self._turns = asyncio.Semaphore(_AT_ONCE)
@@ -106,7 +114,9 @@ class Certificates:
             for name, entry in entries.items()
         }
         for name, box in self._boxes.items():
-            if afresh or box.entry is not entries[name]:
+            hostname = self._hostnames().of(name)
+            if afresh or box.entry is not entries[name] or box.hostname != hostname:
+                box.hostname = hostname
                 box.entry, box.look_at_s, box.retry_at_s = entries[name], -math.inf, -math.inf
             if box.look_at_s <= now_s and not box.looking:
                 yield name, box
@@ -140,7 +150,7 @@ class Certificates:
 
     async def _look_and_renew(self, name: str, box: _Watched, now: datetime) -> bool:
         """False if it is worth trying again soon."""
-        entry = box.entry
+        entry, hostname = box.entry, box.hostname
         try:
             chain = TrustChain(entry, await shown_certificate(entry.host, entry.gnmi_port))
         except (OSError, DdcosError, UnicodeError):
@@ -149,7 +159,12 @@ class Certificates:
         if not box.chain or box.chain.served != chain.served or box.retry_at_s == -math.inf:
             box.problem, box.retry_at_s = "", -math.inf
         box.chain, authority = chain, self._authority_of(chain)
-        if not chain.needs_renewal(authority, now):
+
+        def is_due(chain: TrustChain) -> bool:
+            misnamed = chain.is_signed_by(authority) and chain.served.is_misnamed(name, hostname)
+            return misnamed or chain.needs_renewal(authority, now)
+
+        if not is_due(chain):
             box.problem = ""
             return True
         # The leader renews in good time; any replica does when its own clock says that time is short.
@@ -158,13 +173,13 @@ class Certificates:
         if time.monotonic() < box.retry_at_s:
             return True
         try:
-            box.chain = await self._renewal.renew(name, entry, authority, now)
+            box.chain = await self._renewal.renew(name, hostname, entry, authority, now)
         except DdcosError as error:
             if not isinstance(error, BoxRefused):
                 box.problem = getattr(error, "reason", str(error))
                 return False
             box.problem = error.reason
-        if box.chain.needs_renewal(authority, now):
+        if is_due(box.chain):
             box.retry_at_s = time.monotonic() + box.after_refusal.next_s()
         else:
             box.problem = ""

@@ -25,7 +25,7 @@ def test_rack_units_are_read_as_people_write_them(units):
 
 def test_a_later_entry_wins():
     found = plates(LEAVES, {"select": "AMS1-leaf02", "hostname": "none", "rack": "r9"})
-    assert (found.hostname("ncp-1-2"), found["ncp-1-2"].rack) == ("ncp-1-2", "r9")
+    assert (found.hostnames.of("ncp-1-2"), found["ncp-1-2"].rack) == ("ncp-1-2", "r9")
 
 
 @pytest.mark.parametrize("name", ["leaf2.ams1.example.net", "LEAF2.ams1.example.net.", "leaf2", "ncp-1-2"])

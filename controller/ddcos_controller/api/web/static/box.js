@@ -3,6 +3,7 @@
 import { get, pause } from "./api.js";
 import { boxLink, byId, el, show, table } from "./dom.js";
 import { alarmList } from "./health.js";
+import { slotOf } from "./names.js";
 import { age, bytes, clock, compact, count, stateLabel } from "./words.js";
 
 const REFRESH_MS = 2000;
@@ -20,6 +21,7 @@ function facts(box) {
   const known = Object.entries({
     State: stateLabel(box.state),
     "Last heard": box.heard && `${clock(box.heard)}, ${age(box.heard)} ago`,
+    Slot: box.hostname !== box.name && box.name,
     Platform: box.platform,
     Serial: box.serial,
     Software: box.software,
@@ -88,7 +90,7 @@ async function detail(name) {
   const read = (what) => get(`show/${what}`, { box: name });
   const [{ items: [box] }, alarms] = await Promise.all(["boxes", "alarms"].map(read));
   const raised = alarms.items.length > 0 && el("section", el("h3", "Alarms"), alarmList(alarms.items));
-  if (box.name !== name) return [raised, await hostDetail(read)];
+  if (box.name !== slotOf(name)) return [raised, await hostDetail(read)];
   const top = [facts(box), raised];
   if (box.reason) return [el("p.banner", "Nothing current is known: ", el("bdi", box.reason)), top];
   const wanted = ["links", "hardware", ...(box.role === "ncp" ? ["ports", "voqs"] : [])];

@@ -1,5 +1,7 @@
 // Builds and updates elements. Strings only ever become text nodes, so nobody's text can become markup.
 
+import { named } from "./names.js";
+
 export const byId = (id) => document.getElementById(id);
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
@@ -11,11 +13,12 @@ export function el(spec, ...children) {
   const node = svg ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   if (children[0]?.constructor === Object) {
     for (const [name, value] of Object.entries(children.shift())) {
-      if (value != null && value !== false) node.setAttribute(name, value);
+      if (value != null && value !== false) node.setAttribute(name, name === "aria-label" || name === "title" ? named(String(value)) : value);
     }
   }
   if (classes.length) node.classList.add(...classes.filter(Boolean));
-  node.append(...present(children));
+  // A `bdi` holds what somebody else has worded.
+  node.append(...present(children).map((child) => (typeof child === "string" && tag !== "bdi" ? named(child) : child)));
   return node;
 }
 

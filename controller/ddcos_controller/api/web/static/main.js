@@ -5,6 +5,7 @@ import { openBox } from "./box.js";
 import { byId, el, show } from "./dom.js";
 import { showAlarms, showCleared, showCongestion, showHealth, showVerdict } from "./health.js";
 import { showMap, startMap } from "./map.js";
+import { slotOf } from "./names.js";
 import { clock, mark } from "./words.js";
 
 /** However fast the fabric changes, a tab asks no more often than this. */
@@ -116,7 +117,8 @@ onSubmit("sign-in", (value) => {
   readFragment();
 });
 onSubmit("find", (value) => {
-  if (value) location.hash = new URLSearchParams({ box: (/^(nc[pf]|spine)-/i.test(value) ? value.split(":")[0] : value).toLowerCase() });
+  const slot = slotOf(value.split(":")[0]);
+  if (value) location.hash = new URLSearchParams({ box: (/^(nc[pf]|spine)-/i.test(slot) ? slot : value).toLowerCase() });
 });
 byId("theme").addEventListener("change", (event) => setTheme(event.target.value));
 byId("sign-out").addEventListener("click", () => signOut());

@@ -2,6 +2,7 @@
 // row's plane. A cell is the cables between two boxes.
 
 import { boxLink, byId, el, show } from "./dom.js";
+import { hostname, setHostnames } from "./names.js";
 import { LOOKS, count, lookOf, mark, plural, stateLabel } from "./words.js";
 
 /** Up to this many cells, every pod is drawn at once. */
@@ -150,10 +151,12 @@ function inspect() {
 export function showMap(next) {
   const content = JSON.stringify({ ...next, version: 0 });
   if (content === drawn) return;
-  if (JSON.stringify(next.pods) !== JSON.stringify(map?.pods)) {
+  if (setHostnames(next.hostnames) || JSON.stringify(next.pods) !== JSON.stringify(map?.pods)) {
     cursors.clear();
     const names = new Set(next.pods.flatMap((pod) => [pod.ncps, pod.ncfs, pod.spines].flat(2)));
-    show(byId("box-names"), [...names].map((value) => el("option", { value })));
+    show(byId("box-names"), [...names].map((value) => el("option", { value: hostname(value) })));
+    const lengths = next.pods.flatMap((pod) => pod.ncfs).map((name) => hostname(name).length);
+    document.documentElement.style.setProperty("--name-length", Math.max(8, ...lengths));
   }
   [map, drawn] = [next, content];
   bundles = new Map(map.bundles.map(({ lower, upper, out }) => [`${lower} ${upper}`, out]));
