@@ -1,4 +1,4 @@
-"""A box's state folder: its credentials, its saved configuration and its audit log.
+"""A box's state folder: its credentials, its saved configuration and its logs.
 
 A file that is missing or damaged stops the agent. Only `ddcos agent --repair` makes one again.
 """
@@ -50,6 +50,8 @@ class StateFolder:
         self.datastore = path / "running.db"
         self.cleared_counters = path / "cleared-counters"
         self.audit_log = path / "audit.log"
+        self.event_log = path / "events.log"
+        self.syslog_places = path / "syslog-places.json"
         self.host_key = path / "ssh_host_key"
         self.tls_certificate = path / "tls.crt"
         self.tls_key = path / "tls.key"

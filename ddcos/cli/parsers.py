@@ -23,13 +23,16 @@ _UNWRAPPED = "\b\n"
 
 def parser_of(command: Command) -> Parser:
     module, _, attribute = command.target.partition(":")
-    target = getattr(import_module(module), attribute)
+    return parser_for(command.name, getattr(import_module(module), attribute))
+
+
+def parser_for(name: str, target: Any) -> Parser:
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     if isinstance(target, typer.Typer):
-        app.add_typer(target, name=command.name)
+        app.add_typer(target, name=name)
     else:
-        app.command(command.name)(target)
-    parser = typer.main.get_group(app).commands[command.name]
+        app.command(name)(target)
+    parser = typer.main.get_group(app).commands[name]
     assert isinstance(parser, Parser)
     _lay_out_help(parser)
     return parser

@@ -1,4 +1,4 @@
-"""NETCONF over SSH (RFC 6242): logins, and the `netconf` subsystem, which is all that a client may open."""
+"""NETCONF over SSH (RFC 6242): logins, the `netconf` subsystem and a console. Nothing else may be opened."""
 
 import asyncio
 import contextlib
@@ -15,6 +15,7 @@ from ddcos.netconf.limits import NetconfLimits
 from ddcos.netconf.listener import Connection, SshListener
 from ddcos.netconf.service import NetconfService
 from ddcos.netconf.session import NetconfSession
+from ddcos.netconf.terminal import Console, Terminal
 from ddcos.security.audit import AuditLog
 from ddcos.security.users import Authenticator, User
 
@@ -45,7 +46,9 @@ class NetconfServer:
         audit: AuditLog | None = None,
         limits: NetconfLimits | None = None,
         read_only_rpcs: Collection[str] = (),
+        console: Console | None = None,
     ) -> None:
+        self._console = console
         try:
             self._host_key = asyncssh.import_private_key(host_key)
         except asyncssh.KeyImportError as error:
@@ -65,7 +68,7 @@ class NetconfServer:
             port,
             tunnel=listener,
             config=None,
-            server_factory=lambda: _Login(self._service, listener, self._tasks),
+            server_factory=lambda: _Login(self._service, listener, self._tasks, self._console),
             server_host_keys=[self._host_key],
             server_version="ddcos",
             kex_algs=_KEX,
@@ -104,8 +107,13 @@ class _Login(asyncssh.SSHServer):
     _user: User
 
     def __init__(
-        self, service: NetconfService, listener: SshListener, tasks: set[asyncio.Task[None]]
+        self,
+        service: NetconfService,
+        listener: SshListener,
+        tasks: set[asyncio.Task[None]],
+        console: Console | None,
     ) -> None:
+        self._console = console
         self._service = service
         self._listener = listener
         self._tasks = tasks
@@ -157,7 +165,7 @@ class _Login(asyncssh.SSHServer):
         if len(self._service.sessions) >= limit or len(self._connection.watchers) >= limit:
             reason = f"this server already has its limit of {limit} NETCONF sessions; close one"
             raise asyncssh.ChannelOpenError(asyncssh.OPEN_RESOURCE_SHORTAGE, reason)
-        return _Subsystem(self._service, self._connection, self._user, self._tasks)
+        return _Subsystem(self._service, self._connection, self._user, self._tasks, self._console)
 
 
 class _Subsystem(asyncssh.SSHServerSession[bytes]):
@@ -166,13 +174,19 @@ class _Subsystem(asyncssh.SSHServerSession[bytes]):
     _channel: asyncssh.SSHServerChannel[bytes]
 
     def __init__(
-        self, service: NetconfService, connection: Connection, user: User, tasks: set[asyncio.Task[None]]
+        self,
+        service: NetconfService,
+        connection: Connection,
+        user: User,
+        tasks: set[asyncio.Task[None]],
+        console: Console | None,
     ) -> None:
+        self._console = console
         self._service = service
         self._user = user
         self._connection = connection
         self._tasks = tasks
-        self._session: NetconfSession | None = None
+        self._session: NetconfSession | Terminal | None = None
         self._window_full = False
         connection.watchers.append(self._report_congestion)
 
@@ -187,8 +201,19 @@ class _Subsystem(asyncssh.SSHServerSession[bytes]):
     def subsystem_requested(self, subsystem: str) -> bool:
         return subsystem == "netconf" and len(self._service.sessions) < self._service.limits.sessions
 
+    def shell_requested(self) -> bool:
+        return self._console is not None
+
+    def exec_requested(self, command: str) -> bool:
+        return self._console is not None
+
     def session_started(self) -> None:
-        self._session = NetconfSession(self._service, self, self._user, self._connection.peer[0])
+        source = self._connection.peer[0]
+        if self._console and not self._channel.get_subsystem():
+            self._session = Terminal(self._channel, self._user, source, self._console)
+        else:
+            self._session = NetconfSession(self._service, self, self._user, source)
+            self._service.audit.logged_in(self._user.name, "netconf", source)
         task = asyncio.create_task(self._session.run())
         self._tasks.add(task)
         task.add_done_callback(self._done)
@@ -196,7 +221,7 @@ class _Subsystem(asyncssh.SSHServerSession[bytes]):
     def _done(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and task.exception():
-            log.error("a NETCONF session failed", exc_info=task.exception())
+            log.error("an SSH session failed", exc_info=task.exception())
 
     def data_received(self, data: bytes, datatype: asyncssh.DataType) -> None:
         if self._session:

@@ -92,9 +92,9 @@ section from the code.
 |---|---|---|
 | A clear password | {ddcos.security.passwords:MAX_PASSWORD_BYTES} | |
 | Rounds in a password's hash | {ddcos.security.passwords:MAX_ROUNDS} | |
-| A box's `audit.log` | {ddcos.security.audit:MAX_FILE_BYTES} | It replaces the older file |
+| A box's `audit.log` | {ddcos.security.linelog:MAX_FILE_BYTES} | It replaces the older file |
 | Entries at `/ddcos-system:audit` | The newest {ddcos_agent.northbound.state.system:AUDIT_ENTRIES} | |
-| Entries that wait for a full disk | {ddcos.security.audit:_MAX_UNWRITTEN} | |
+| Entries that wait for a full disk | {ddcos.security.linelog:_MAX_UNWRITTEN} | |
 | Users given at provisioning | {ddcos_controller.provisioning.users:MAX_USERS} | |
 
 ### Controller
