@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ddcos.base.errors import BadInput
 from ddcos.cli.terminal import say
-from ddcos.sdk.backends import open_chip
+from ddcos.sdk.backends import open_chips
 from ddcos.security.certificates import Certificate
 from ddcos.security.pki import new_host_key
 from ddcos_agent.certificates.own_authority import (
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 async def run(
-    sdk_url: str,
+    sdk_urls: Sequence[str],
     path: Path,
     listen: Listen,
     tls_names: Sequence[str],
@@ -62,15 +62,15 @@ async def run(
         (path / LISTEN_FILE).unlink(missing_ok=True)
         box = None
         try:
-            provisioning = ztp.client(path, sdk_url, listen.host) if ztp else None
+            provisioning = ztp.client(path, sdk_urls, listen.host) if ztp else None
             if provisioning:
                 await provisioning.obtain()
             if folder.prepared:  # before the wait for a chip
                 folder.credentials()
                 folder.require_configuration()
-            chip = await open_chip(sdk_url, patient=True)
+            chips = await open_chips(sdk_urls, patient=True)
             box = Box(
-                path, chip, listen, restart.set, partial(_reboot, reboot_command) if reboot_command else None
+                path, chips, listen, restart.set, partial(_reboot, reboot_command) if reboot_command else None
             )
             if not folder.prepared:
                 _first_run(folder, served_hosts(listen.host, tls_names))

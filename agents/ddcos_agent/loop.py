@@ -1,4 +1,4 @@
-"""Joins the core to a chip and a clock. It uses only the running loop's time and the random source given.
+"""Joins one core to its chip and a clock. It uses only the loop's time and the random source given.
 
 One task reads the chip's events into the core. Another takes turns: it lets the core settle, writes to the
 chip, and only then sends, so that a box never announces what its chip cannot yet do.
@@ -78,14 +78,16 @@ class Agent:
         self._turning = False
         self._timer: asyncio.TimerHandle | None = None
 
-    async def start(self, config: BoxConfig | None, patient: bool = False) -> None:
+    async def start(
+        self, config: BoxConfig | None, patient: bool = False, description: Description | None = None
+    ) -> None:
         """Without a configuration the box is blank, and leaves its chip alone.
 
         If `patient`, a chip that is lost from the start is an alarm and not an error.
         """
         self._loop = asyncio.get_running_loop()
         self._context.advance(self._loop.time())
-        self.description = await self._chip.describe()
+        self.description = description or await self._chip.describe()
         self.config = config
         while not self._lost and len(self._context.links) < self.description.fabric_links:
             self._take(await self._chip.events())
@@ -119,6 +121,10 @@ class Agent:
         self._listeners.append(listener)
 
     @property
+    def lost(self) -> bool:
+        return self._lost is not None
+
+    @property
     def busy(self) -> bool:
         if not self._tasks:
             return False
@@ -141,7 +147,12 @@ class Agent:
 
     @property
     def _name(self) -> str:
-        return self.config.slot.name if self.config else self.description.serial
+        return self.config.chip_name if self.config else self._blank_name
+
+    @property
+    def _blank_name(self) -> str:
+        serial, chip = self.description.serial, self.description.chip
+        return serial if chip == 1 else f"{serial}:chip{chip}"
 
     async def _read(self) -> None:
         while True:
@@ -273,7 +284,7 @@ class Agent:
         ]
         for (table, key, _), failure in zip(writes, await self._chip.check(writes), strict=True):
             if failure:
-                return _refusal(table, key or config.slot.name, failure)
+                return _refusal(table, key or config.chip_name, failure)
         return None
 
     async def _erase(self) -> None:

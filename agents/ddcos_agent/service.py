@@ -1,4 +1,4 @@
-"""One running box: its datastore, its agent on a chip, and the three management listeners."""
+"""One running box: its datastore, its agent on its chips, and the three management listeners."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import errno
 import logging
 import random
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,14 +16,14 @@ from ddcos.config.datastore.storage import Unreadable
 from ddcos.gnmi.server import GnmiServer, GnmiSettings
 from ddcos.models import box_schema
 from ddcos.netconf.server import NetconfServer
-from ddcos.platform.catalogue import find_platform
-from ddcos.sdk.chip import Chip, Description
+from ddcos.platform.model import Platform
+from ddcos.sdk.chip import Chip
 from ddcos.security.changes import audit_changes
 from ddcos.security.passwords import storable
 from ddcos.security.user_config import configured_users
+from ddcos_agent.box_agent import BoxAgent, BoxChips
 from ddcos_agent.certificates.tls import ServedTls
 from ddcos_agent.folder import DamagedFolder, StateFolder
-from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.configuration import TranslatedConfig
 from ddcos_agent.northbound.configuration.ports import factory_ports
@@ -54,16 +54,16 @@ class Listen:
 
 
 class Box:
-    """Started once and stopped once; a restart is a new `Box` on the same folder with a new chip session."""
+    """Started once and stopped once; a restart is a new `Box` on the same folder with new chip sessions."""
 
     store: Datastore
-    agent: Agent
+    agent: BoxAgent
     tls: ServedTls
 
     def __init__(
         self,
         folder: Path,
-        chip: Chip,
+        chips: Chip | Sequence[Chip],
         listen: Listen | None = None,
         restart: Callable[[], None] | None = None,
         reboot: Callable[[], None] | None = None,
@@ -71,7 +71,7 @@ class Box:
         """`restart` restarts the agent alone and `reboot` the whole box, when a client asks."""
         self.folder = StateFolder(folder)
         self.listen = listen or Listen()
-        self._chip = chip
+        self._sessions = chips if isinstance(chips, Sequence) else [chips]
         self._restarts = {"ddcos-system:restart-agent": restart, "ietf-system:system-restart": reboot}
         self._running = contextlib.AsyncExitStack()
         self._listeners: contextlib.AsyncExitStack | None = None
@@ -84,8 +84,9 @@ class Box:
         return self._started and (self._backend.busy or self.agent.busy)
 
     async def start(self, management: bool = True) -> None:
-        """Runs the saved configuration. If this fails, all is stopped again and the chip session closed."""
-        self._running.push_async_callback(self._chip.close)
+        """Runs the saved configuration. If this fails, all is stopped again and the sessions closed."""
+        for chip in self._sessions:
+            self._running.push_async_callback(chip.close)
         try:
             await self._start_agent()
             if management:
@@ -140,16 +141,14 @@ class Box:
     async def _start_agent(self) -> None:
         self._credentials = self.folder.credentials()
         self.tls = ServedTls(self.folder, self._tls_changed)
-        description = await self._chip.describe()
-        translation = await self._open_datastore(description)
+        chips = await BoxChips.described(self._sessions)
+        translation = await self._open_datastore(chips.platform)
 
-        self.agent = Agent(self._chip, random.SystemRandom())
+        self.agent = BoxAgent(chips, random.SystemRandom())
         self._running.callback(self.agent.stop)
         await self.agent.start(translation.config, patient=True)
         self._backend = self.store.backend = CoreBackend(self.agent, translation)
-        self._readings = Readings(
-            self._chip, description, self.folder.cleared_counters, lambda: self.agent.counters().drops
-        )
+        self._readings = Readings(chips, self.folder.cleared_counters, lambda: self.agent.counters().drops)
         self._publisher = Publisher(self.store, self.agent, self._backend, self._readings, self._audit)
         self._running.callback(self._publisher.stop)
         self.store.provide(_TLS, self.tls.state)
@@ -165,8 +164,7 @@ class Box:
         self._netconf = NetconfServer(self.store, self._users, host_key=host_key, audit=self._audit)
         self._started = True
 
-    async def _open_datastore(self, description: Description) -> TranslatedConfig:
-        platform = find_platform(description.platform)
+    async def _open_datastore(self, platform: Platform) -> TranslatedConfig:
         self.folder.require_configuration()
         try:
             self.store = await Datastore.open(box_schema(), self.folder.datastore)

@@ -37,6 +37,20 @@ def parse_mode(text: str) -> PortMode:
     return PortMode(int(match[1] or 1), int(match[2]))
 
 
+def check_lanes(lanes: tuple[int, ...], of_ncp: bool) -> None:
+    """Whichever halves a split cable joins, it must lead to every chip alike."""
+    if len(lanes) not in (1, CAGE_LANES):
+        raise ValueError(f"a cage has one link or {CAGE_LANES}; list the chip of each in fabric-lanes")
+    if of_ncp and set(lanes) != {1}:
+        raise ValueError("an NCP has one chip; make every one of its fabric-lanes 1")
+    shares = {lanes.count(chip) for chip in range(1, max(lanes) + 1)}
+    if len(shares) > 1 or lanes[HALF_LANES:] not in ((), lanes[:HALF_LANES]):
+        raise ValueError(
+            "chips count from 1, and share each half of a cage equally and in the same order;"
+            " write fabric-lanes such as [1, 1, 2, 2, 1, 1, 2, 2]"
+        )
+
+
 @lru_cache(maxsize=64)
 def _layout(lanes: tuple[int, ...]) -> FabricLayout:
     return fabric_layout("".join(map(str, lanes)))
@@ -61,6 +75,8 @@ class Platform(
     """The chip of each lane of a cage. A lane is a link."""
     fabric_speed_gbps: Annotated[int, Meta(ge=1, le=9999)]
     """Of one link."""
+    learns_reachability: bool = False
+    """No reachability can be written to its chips, so the lab's never take any."""
     rack_units: _Few
     fans: _Few
     psus: _Few
@@ -94,7 +110,7 @@ class Platform(
             raise ValueError(f"an NCP platform also needs {', '.join(missing)}")
         if self.kind == "ncf" and self.host_ports:
             raise ValueError("an NCF platform has no host-ports; remove that key")
-        self._check_lanes()
+        check_lanes(self.fabric_lanes, self.kind == "ncp")
         if self.planned_mode and parse_mode(self.planned_mode) not in self.modes:
             raise ValueError(f"planned-mode {self.planned_mode} is not among the host-modes; add it there")
         if self.host_cores and (
@@ -106,19 +122,6 @@ class Platform(
             raise ValueError("the first of host-modes is the default; put a plain speed such as 200g first")
         if not self.cell_header_bytes < self.min_cell_bytes <= self.max_cell_bytes:
             raise ValueError("set cell-header-bytes < min-cell-bytes <= max-cell-bytes")
-
-    def _check_lanes(self) -> None:
-        lanes = self.fabric_lanes
-        if len(lanes) not in (1, CAGE_LANES):
-            raise ValueError(f"a cage has one link or {CAGE_LANES}; list the chip of each in fabric-lanes")
-        if self.kind == "ncp" and set(lanes) != {1}:
-            raise ValueError("an NCP platform has one chip; make every one of its fabric-lanes 1")
-        shares = {lanes.count(chip) for chip in range(1, max(lanes) + 1)}
-        if len(shares) > 1 or lanes[HALF_LANES:] not in ((), lanes[:HALF_LANES]):
-            raise ValueError(
-                "chips count from 1, and share each half of a cage equally and in the same order;"
-                " write fabric-lanes such as [1, 1, 2, 2, 1, 1, 2, 2]"
-            )
 
     @property
     def layout(self) -> FabricLayout:
@@ -146,6 +149,9 @@ class Platform(
         """The box links of a cage, a half or a link. Empty if the box has no such port."""
         links = self.layout.links(port)
         return links if links.stop <= self.fabric_links else range(0)
+
+    def fabric_port_gbps(self, port: str) -> int:
+        return len(self.layout.links(port)) * self.fabric_speed_gbps
 
     def core(self, cage: int) -> int:
         """Without `host_cores`, the cages are dealt to the cores in equal runs."""

@@ -97,14 +97,14 @@ class Admission:
         if value_type is tuple:
             return
         if table is Table.FABRIC_LINKS:
-            _within("link", key, platform.fabric_ports)
+            _within("link", key, platform.chip_links)
         elif value is None:
             return
         elif table is Table.REACHABILITY:
             _within("switch id", key, self.limits.switch_ids)
-            if not 0 < value < 1 << platform.fabric_ports:
+            if not 0 < value < 1 << platform.chip_links:
                 raise ValueError(
-                    f"a link set must hold some of the chip's {platform.fabric_ports} links, and no other"
+                    f"a link set must hold some of the chip's {platform.chip_links} links, and no other"
                 )
         elif table is Table.INBAND_PORTS:
             _within("switch id", key, self.limits.switch_ids)

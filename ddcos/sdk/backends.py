@@ -1,5 +1,7 @@
 """Opens a chip by URL: the only place that names back ends. Each is imported when it is asked for."""
 
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from importlib import import_module
 
 from ddcos.base.errors import BadInput
@@ -37,6 +39,19 @@ async def open_chip(url: str, patient: bool = False) -> Chip:
     options = {"patient": patient} if scheme in _PATIENT else {}
     chip: Chip = await import_module(_MODULES[scheme]).connect(url, **options)
     return chip
+
+
+async def open_chips(urls: Sequence[str], patient: bool = False) -> list[Chip]:
+    """All the chips of one box, or none."""
+    if len(set(urls)) < len(urls):
+        raise BadInput("one chip's URL is given twice; each chip has a URL of its own")
+    async with AsyncExitStack() as opened:
+        chips = []
+        for url in urls:
+            chips.append(chip := await open_chip(url, patient))
+            opened.push_async_callback(chip.close)
+        opened.pop_all()
+    return chips
 
 
 async def survey_chip(url: str) -> list[CheckLine]:

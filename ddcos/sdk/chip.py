@@ -44,6 +44,8 @@ class Description(msgspec.Struct, frozen=True):
     capabilities: frozenset[Capability]
     missing: tuple[str, ...] = ()
     """For people to read: what the chip has turned out to lack, and what follows. It may change."""
+    chip: int = 1
+    """Which of its box's chips this is. The serial is the box's."""
 
 
 class Cause(enum.StrEnum):

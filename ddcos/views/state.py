@@ -69,6 +69,8 @@ class LinkReading:
     peer_switch_id: int | None = None
     peer_box: str = ""
     peer_port: str = ""
+    peer_link: int | None = None
+    """In place of `peer_port`, from a blank box that cannot name it."""
     expected_box: str = ""
     expected_port: str = ""
 

@@ -67,7 +67,7 @@ class RunningBox:
         self._restarting = None
 
     async def start(self):
-        self.service = Box(self.folder, self.rack.session(self.name), self._listen, self._restart_soon)
+        self.service = Box(self.folder, self.rack.sessions(self.name), self._listen, self._restart_soon)
         await self.service.start()
         self._listen, self.store = self.service.listen, self.service.store
         self.netconf_port, self.gnmi_port = self._listen.netconf_port, self._listen.gnmi_port
@@ -85,7 +85,7 @@ class RunningBox:
 
     @property
     def chip(self):
-        return self.rack.chips[self.name]
+        return self.rack.boxes[self.name].chips[0]
 
     @property
     def inventory(self):

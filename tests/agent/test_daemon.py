@@ -167,7 +167,7 @@ async def test_a_lost_password_is_reset_and_client_certificates_can_be_required(
 def test_a_mistake_is_explained_and_makes_no_credentials(tmp_path, monkeypatch, options, status, message):
     monkeypatch.chdir(tmp_path)
     Path("a-file").touch()
-    options = options | {"sdk": options.get("sdk", "").format(here=tmp_path)}
+    options = options | {"sdk": options.get("sdk", "").format(here=tmp_path).split()}
     with pytest.raises(DdcosError, match=message) as error:
         agent(**{"state": Path("box")} | options)
     assert error.value.exit_status == status
@@ -185,7 +185,7 @@ def test_resetting_admin_keeps_the_other_users_that_wait_for_the_first_start(tmp
 
 def test_a_second_agent_is_kept_out_of_a_folder(tmp_path):
     with StateFolder(tmp_path).lock(), pytest.raises(DdcosError, match="another agent is using"):
-        agent(tmp_path, sdk="unix://absent")
+        agent(tmp_path, sdk=["unix://absent"])
 
 
 def served_hosts(port):

@@ -21,7 +21,9 @@ def agent(
     state: Annotated[
         Path, typer.Option(metavar="DIR", help="The box's folder, made on the first run.")
     ] = Path("/var/lib/ddcos"),
-    sdk: Annotated[str, typer.Option(metavar="URL", help="The chip's back end.")] = "",
+    sdk: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="The back end of a chip; once for each, in order.")
+    ] = None,
     listen: Annotated[str, typer.Option(metavar="ADDRESS", help="The management address.")] = "127.0.0.1",
     netconf_port: Annotated[int, _port("NETCONF over SSH")] = 8300,
     gnmi_port: Annotated[int, _port("gNMI over TLS")] = 9339,
@@ -63,7 +65,7 @@ def agent(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="With --check, print one JSON document.")] = False,
 ) -> None:
-    """Run one box: program its chip, and serve NETCONF, gNMI and metrics. It needs no controller.
+    """Run one box: program its chips, and serve NETCONF, gNMI and metrics. It needs no controller.
 
     The first run makes the box's keys and certificate, and a user admin with a random password in
     DIR/admin.password. SIGTERM or Ctrl-C stops the agent; the chip keeps forwarding. With --factory
@@ -76,7 +78,7 @@ def agent(
     Example: ddcos agent --sdk syncd:///var/run/redis/redis.sock --check
     """
     if check:
-        _check(sdk, as_json)
+        _check(sdk or [], as_json)
         return
     if as_json:
         raise BadInput("--json reports a check; add --check")
@@ -100,7 +102,7 @@ def agent(
             say(f"From the agent's next start, admin's password is the one in {daemon.reset_admin(state)}")
         if repair or reset_admin:
             return
-        again = asyncio.run(daemon.run(sdk, state, where, tls_name or [], reboot, ztp))
+        again = asyncio.run(daemon.run(sdk or [], state, where, tls_name or [], reboot, ztp))
     except OSError as error:
         place = error.filename or state
         raise DdcosError(
@@ -115,13 +117,17 @@ def agent(
         os.execv(sys.executable, [sys.executable, *earlier, *options])
 
 
-def _check(sdk: str, as_json: bool) -> None:
+def _check(sdk: list[str], as_json: bool) -> None:
     from ddcos.sdk.backends import survey_chip
     from ddcos.sdk.survey import Support
 
     if not sdk:
         raise BadInput("--sdk is missing; give the chip's URL, such as syncd:///var/run/redis/redis.sock")
-    findings = asyncio.run(survey_chip(sdk))
+    findings = [
+        finding._replace(subject=f"chip {number}: {finding.subject}") if len(sdk) > 1 else finding
+        for number, url in enumerate(sdk, 1)
+        for finding in asyncio.run(survey_chip(url))
+    ]
     ok = all(finding.verdict is not Support.MISSING for finding in findings)
     if as_json:
         print_json({"ok": ok, "findings": [finding._asdict() for finding in findings]})

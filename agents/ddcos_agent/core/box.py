@@ -1,4 +1,4 @@
-"""One configured box: configuration, chip events and time go in; writes, packets and a deadline come out.
+"""One configured chip: configuration, events and time go in; writes, packets and a deadline come out.
 
 An NCF or a spine is the fabric side alone, advertising what it reaches. An NCP is the same fabric side,
 advertising itself, joined to a host side: host ports, hosts and the directory.
@@ -53,7 +53,9 @@ class Core:
     def __init__(self, context: Context, description: Description, config: BoxConfig, tables: Tables) -> None:
         self._context = context
         self.config = config
-        self.programmer = programmer = Programmer(context, tables, config.slot.name, config.plan.box_name)
+        self.programmer = programmer = Programmer(
+            context, tables, config.chip_name, config.plan.box_name, config.port_name
+        )
         found = tables.identity.get(0)
         warm = found is not None and (found.switch_id, found.plan) == (config.switch_id, config.plan)
         if not warm:

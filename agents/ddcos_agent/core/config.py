@@ -62,10 +62,19 @@ class BoxConfig:
     min_capacity: float = 0.5
     drained: bool = False
     timers: Timers = Timers()
+    chip: int = 1
+    """Each core of a box has a configuration of its own, with its chip's links under their numbers there."""
 
     @cached_property
     def switch_id(self) -> int:
-        return self.plan.switch_id(self.slot)
+        return self.plan.switch_id(self.slot, self.chip)
+
+    @property
+    def chip_name(self) -> str:
+        return self.plan.chip_name(self.switch_id)
+
+    def port_name(self, link: int) -> str:
+        return self.plan.port_name(self.switch_id, link)
 
     @cached_property
     def router_mac(self) -> str:

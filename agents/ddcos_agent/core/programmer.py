@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
+from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import Cause, Failure
 from ddcos.sdk.tables import Table, Tables, Write
 from ddcos_agent.core.context import NEVER, Context
@@ -29,10 +30,18 @@ class _Failed:
 class Programmer:
     """Desired state is `tables`, overlaid with the writes that are waiting, under way or failing."""
 
-    def __init__(self, context: Context, tables: Tables, box: str, box_name: Callable[[int], str]) -> None:
+    def __init__(
+        self,
+        context: Context,
+        tables: Tables,
+        box: str,
+        box_name: Callable[[int], str],
+        port_name: Callable[[int], str] = fabric_port_name,
+    ) -> None:
         self._context = context
         self._box = box
         self._box_name = box_name
+        self._port_name = port_name
         self.tables = tables
         self._entries = {table: tables[table] for table in _TABLES}
         self._waiting: dict[Table, dict[Any, Any]] = {table: {} for table in _TABLES}
@@ -154,7 +163,7 @@ class Programmer:
             case Table.PORTS:
                 return str(key)
             case Table.FABRIC_LINKS:
-                return f"fab{key + 1}"
+                return self._port_name(key)
             case Table.REACHABILITY | Table.INBAND_PORTS:
                 return self._box_name(key)
             case _:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ddcos.sdk.counters import Counters, Sensors
+from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.core import views
-from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.readings import Readings
 
 CANDIDATE_ABANDONED = "candidate-abandoned"
@@ -33,7 +33,7 @@ class PublishedAlarm(NamedTuple):
 
 class Alarms:
     def __init__(
-        self, agent: Agent, readings: Readings, on_change: Callable[[PublishedAlarm, bool], None]
+        self, agent: BoxAgent, readings: Readings, on_change: Callable[[PublishedAlarm, bool], None]
     ) -> None:
         """`on_change` hears of this class's own alarms; the agent announces the core's."""
         self._agent = agent

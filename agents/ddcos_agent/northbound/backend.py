@@ -7,7 +7,7 @@ from functools import partial
 from ddcos.base.errors import DdcosError
 from ddcos.config import DataError, NodeChange, Segment, Tree
 from ddcos.config.datastore.offload import changes_much, compute_write
-from ddcos_agent.loop import Agent
+from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.northbound.configuration import TranslatedConfig
 from ddcos_agent.northbound.configuration.refusal import refusal
 from ddcos_agent.northbound.configuration.users import refuse_lockout
@@ -16,7 +16,7 @@ _HARDWARE = "ietf-hardware:hardware"
 
 
 class CoreBackend:
-    def __init__(self, agent: Agent, applied: TranslatedConfig) -> None:
+    def __init__(self, agent: BoxAgent, applied: TranslatedConfig) -> None:
         self._agent = agent
         self.applied = applied
         self._checked = applied

@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.counters import ClassCounters, Counters, LinkCounters, PortCounters, Sensors
 from ddcos.sdk.drops import DROP_REASONS
+from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.core.views import LinkState, PeerState
-from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.alarms import Alarms
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.chip import usage
@@ -110,11 +109,14 @@ def _port_labels(port: str, host: str | None, names: str = "", *values: object) 
     return _labels(f"port host nic {names}", port, server, nic, *values)
 
 
-async def render_metrics(agent: Agent, readings: Readings, alarms: Alarms, hosts: Mapping[str, str]) -> str:
+async def render_metrics(
+    agent: BoxAgent, readings: Readings, alarms: Alarms, hosts: Mapping[str, str]
+) -> str:
     """`hosts` names the host of each port that has one. Without the chip, no port or link is up or down."""
     page = _Page()
     counters, sensors = await readings.counters(), await readings.sensors()
-    page.family("chip_up", "Whether the agent can reach its chip.", [("", counters is not None)])
+    reached = counters is not None and not any(chip.lost for chip in agent.chips)
+    page.family("chip_up", "Whether the agent can reach every chip of its box.", [("", reached)])
     raised = ((_labels("kind resource", alarm.kind, alarm.resource), 1) for alarm in alarms.raised())
     page.family("box_alarm_active", "An alarm that this box has raised.", raised)
     _box(page, agent)
@@ -128,7 +130,7 @@ async def render_metrics(agent: Agent, readings: Readings, alarms: Alarms, hosts
     return "".join(page.lines)
 
 
-def _box(page: _Page, agent: Agent) -> None:
+def _box(page: _Page, agent: BoxAgent) -> None:
     config, chip, counters = agent.config, agent.description, agent.counters()
     name, fabric = (config.slot.name, config.fabric) if config else ("", "")
     names = "name fabric platform serial version"
@@ -138,17 +140,19 @@ def _box(page: _Page, agent: Agent) -> None:
     refusals = dict.fromkeys(REFUSALS, 0) | counters.refusals
     refused = ((_labels("reason", reason), count) for reason, count in refusals.items())
     page.family("agent_refused_total", "Messages and host frames that the agent refused.", refused)
-    page.fields(_TABLE, {_labels("table", used.name): used for used in usage(agent.tables(), chip.limits)})
+    page.fields(
+        _TABLE, {_labels("table", used.name): used for used in usage(agent.first.tables(), chip.limits)}
+    )
     if config and chip.host_cages:
-        peers = Counter(peer.state for peer in agent.peers())
+        peers = Counter(peer.state for peer in agent.first.peers())
         by_state = ((_labels("state", state), peers[state]) for state in PeerState)
         page.family("directory_peers", "Other NCPs, by the state of their records.", by_state)
     if reachability := agent.reachability():
         page.family("reachable_ncps", "NCPs that this box has a way to.", [("", len(reachability))])
 
 
-def _links(page: _Page, agent: Agent) -> None:
-    planned = {fabric_port_name(link.link): link.state for link in agent.links() if link.expected}
+def _links(page: _Page, agent: BoxAgent) -> None:
+    planned = {agent.layout.name(link.link): link.state for link in agent.links() if link.expected}
     up = [(_labels("port", port), state is LinkState.UP) for port, state in planned.items()]
     page.family("fabric_link_up", "Whether a planned fabric link is in service.", up)
     states = ((_labels("port state", *item), 1) for item in planned.items() if item[1] is not LinkState.UP)
@@ -160,23 +164,25 @@ def _links(page: _Page, agent: Agent) -> None:
         page.family("fabric_capacity_ratio", "The share of planned fabric links in service.", [("", ratio)])
 
 
-def _ports(page: _Page, agent: Agent, hosts: Mapping[str, str]) -> None:
+def _ports(page: _Page, agent: BoxAgent, hosts: Mapping[str, str]) -> None:
     configured = agent.config.ports if agent.config else {}
     ports = {_port_labels(name, hosts.get(name)): port for name, port in configured.items()}
     page.fields([("port_enabled", "enabled", "Whether a host port is enabled.")], ports)
-    up = ((labels, agent.port_up(port.name)) for labels, port in ports.items())
+    up = ((labels, agent.first.port_up(port.name)) for labels, port in ports.items())
     page.family("port_up", "Whether a host port has carrier.", up)
     speeds = ((labels, port.speed_gbps * 10**9 // 8) for labels, port in ports.items())
     page.family("port_speed_bytes_per_second", "A host port's speed.", speeds)
 
 
-def _traffic(page: _Page, agent: Agent, counters: Counters, hosts: Mapping[str, str]) -> None:
+def _traffic(page: _Page, agent: BoxAgent, counters: Counters, hosts: Mapping[str, str]) -> None:
     # Idle ports and links show zeros, so that `increase` sees their first traffic and their first error.
     config = agent.config
     ports = dict.fromkeys(config.ports if config else (), PortCounters()) | counters.ports
-    links = dict.fromkeys(config.links if config else (), LinkCounters()) | counters.links
+    links = (
+        dict.fromkeys(filter(agent.knows, config.links if config else ()), LinkCounters()) | counters.links
+    )
     page.fields(_PORT, {_port_labels(name, hosts.get(name)): port for name, port in ports.items()})
-    page.fields(_LINK, {_labels("port", fabric_port_name(n)): link for n, link in links.items()})
+    page.fields(_LINK, {_labels("port", agent.layout.name(n)): link for n, link in links.items()})
     indexes = [each.index for each in config.qos.classes] if config and config.qos else []
     idle = dict.fromkeys(indexes, ClassCounters())
     classes = {(name, n): each for name, port in ports.items() for n, each in (idle | port.classes).items()}
@@ -197,11 +203,11 @@ def _traffic(page: _Page, agent: Agent, counters: Counters, hosts: Mapping[str, 
     page.family("chip_drops_total", "Packets and cells that the chip discarded.", drops)
 
 
-def _voqs(page: _Page, agent: Agent, counters: Counters) -> None:
+def _voqs(page: _Page, agent: BoxAgent, counters: Counters) -> None:
     qos = agent.config.qos if agent.config else None
     totals = class_totals(counters.voqs, [each.index for each in qos.classes] if qos else [])
     page.fields(_VOQ_CLASS, {_labels("class", index): total for index, total in totals.items()})
-    egress = EgressNames(agent.tables())
+    egress = EgressNames(agent.first.tables())
     worst = {
         _labels("egress_box egress_port class", *egress(voq.system_port), voq.traffic_class): voq
         for voq in worst_voqs(counters.voqs)

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from ddcos.base.masks import members
 from ddcos.config import CandidateAbandoned, Commit, DataError, Datastore, Segment, Tree, Writer, get
-from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.security.audit import AuditLog, AuditRecord
+from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.core.views import StateChanges
-from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.alarms import Alarms, PublishedAlarm
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST
@@ -37,6 +36,7 @@ _SYSTEM = (Segment("ietf-system:system-state"),)
 _TABLES = (Segment("ddcos-chip:tables"),)
 
 _AVAILABLE = (*_CHIP, Segment("available"))
+_CHIPS = (*_FABRIC, Segment("chips"))
 _DIRECTORY = (*_FABRIC, Segment("directory"))
 _FAILING_WRITES = (*_FABRIC, Segment("failing-writes"))
 _LINK_HISTORY = (*_FABRIC, Segment("link-history"))
@@ -63,26 +63,25 @@ class WatchedAuditLog(AuditLog):
 
 class Publisher:
     def __init__(
-        self, store: Datastore, agent: Agent, backend: CoreBackend, readings: Readings, audit: AuditLog
+        self, store: Datastore, agent: BoxAgent, backend: CoreBackend, readings: Readings, audit: AuditLog
     ) -> None:
         self._store = store
         self._agent = agent
         self._readings = readings
         self._restart: asyncio.TimerHandle | None = None
         self.alarms = Alarms(agent, readings, self._polled_alarm_changed)
-        self._links = agent.links()
+        self._links = {view.link: view for view in agent.links()}
         clock = WallClock()
-        fabric_gbps = backend.applied.platform.fabric_speed_gbps
-        self._interfaces = InterfaceState(agent, readings, clock, self._interface_list, fabric_gbps)
+        self._interfaces = InterfaceState(agent, readings, clock, self._interface_list)
         chip, system = ChipState(agent, readings), SystemState(agent, self.alarms, audit, clock)
         store.provide(_ALARMS, system.alarms)
         store.provide(_AUDIT, system.audit)
         store.provide(_CHIP, chip.chip)
         store.provide(_FABRIC, FabricState(agent, readings, clock))
         store.provide(_HARDWARE, HardwareState(agent.description, readings))
-        store.provide(_HOSTS, partial(hosts_state, agent))
+        store.provide(_HOSTS, partial(hosts_state, agent.first))
         store.provide(_INTERFACES, self._interfaces)
-        store.provide(_QOS, QosState(agent, readings, backend))
+        store.provide(_QOS, QosState(agent.first, readings, backend))
         store.provide(_SYSTEM, system.system)
         store.provide(_TABLES, chip.tables)
         store.register_rpc("ddcos-chip:clear-counters", self._clear_counters)
@@ -125,15 +124,17 @@ class Publisher:
         links = []
         # The core names every link that may have changed, which after a commit is all of them.
         for link in members(changes.links):
-            if (view := self._agent.link(link)) != self._links[link]:
+            if not self._agent.knows(link):
+                links += [link] if self._links.pop(link, None) else []
+            elif (view := self._agent.link(link)) != self._links.get(link):
                 self._links[link] = view
                 links.append(link)
-                store.notify("ddcos-fabric:link-changed", link_status(view))
+                store.notify("ddcos-fabric:link-changed", link_status(view, self._agent.layout))
         if changes.ports:
             self._interfaces.ports_changed(changes.ports, asyncio.get_running_loop().time())
         for port in sorted(changes.ports):
-            store.notify("ddcos-port:port-changed", {"port": port, "up": self._agent.port_up(port)})
-        for name in (*map(fabric_port_name, links), *changes.ports):
+            store.notify("ddcos-port:port-changed", {"port": port, "up": self._agent.first.port_up(port)})
+        for name in (*self._interfaces.holding(links), *changes.ports):
             store.state_changed((*_INTERFACES, Segment("interface", (name,))))
         for alarms, active in ((changes.cleared, False), (changes.raised, True)):
             for alarm in alarms:
@@ -149,6 +150,7 @@ class Publisher:
             (changes.tables, _TABLES),
             (changes.tables, _USAGE),
             (any_alarm, _AVAILABLE),
+            (any_alarm, _CHIPS),
             (any_alarm, _ALARMS),
         ):
             if changed:
@@ -165,7 +167,7 @@ class Publisher:
     async def _clear_counters(self, arguments: Tree, who: Writer) -> None:
         ports = arguments.get("port", ())
         for port in ports:
-            if (port,) not in self._interface_list():
+            if (port,) not in self._interface_list() and not self._agent.platform.links(port):
                 raise DataError(
                     "invalid-value", f"this box has no port '{port}'; /interfaces lists its ports"
                 )

@@ -10,10 +10,10 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct, structs
 
-from ddcos.platform.port_names import fabric_port_name
-from ddcos.sdk.chip import Capability, Chip, ChipUnavailable, Description
+from ddcos.sdk.chip import Capability, ChipUnavailable
 from ddcos.sdk.counters import Counters, Sensors, VoqCounters
 from ddcos.security.files import write_private
+from ddcos_agent.box_agent import BoxChips
 
 log = logging.getLogger(__name__)
 
@@ -46,31 +46,31 @@ class Reading(Generic[_T]):
 class Readings:
     def __init__(
         self,
-        chip: Chip,
-        description: Description,
+        chips: BoxChips,
         cleared_file: Path,
         own_drops: Callable[[], dict[str, int]],
     ) -> None:
         """Chips cannot clear counters, so their values at the time are remembered, in `cleared_file` too."""
-        self._chip = chip
+        self._chips = chips
         self._own_drops = own_drops
-        self._has_sensors = Capability.SENSORS in description.capabilities
+        self._has_sensors = Capability.SENSORS in chips.description.capabilities
         self._cleared_file = cleared_file
         self._cleared = Counters()
         with suppress(FileNotFoundError, msgspec.DecodeError):
             self._cleared = msgspec.msgpack.decode(cleared_file.read_bytes(), type=Counters)
         self.counters = Reading(self._counters)
         self.sensors = Reading(self._sensors)
-        self.tables = Reading(chip.read_back)
+        self.tables = Reading(chips.read_back)
 
     async def clear_counters(self, ports: Collection[str]) -> None:
         """Of these ports, or with none of everything."""
         now, old = await self._totals(), self._cleared
         if ports:
+            links = {link for port in ports for link in self._chips.platform.links(port)}
             now = structs.replace(
                 old,
                 ports=old.ports | {name: port for name, port in now.ports.items() if name in ports},
-                links=old.links | {n: link for n, link in now.links.items() if fabric_port_name(n) in ports},
+                links=old.links | {n: link for n, link in now.links.items() if n in links},
             )
         self._remember(now)
         self.counters.forget()
@@ -89,7 +89,7 @@ class Readings:
                 log.warning("cleared counters will return at the next start: %s", error)
 
     async def _totals(self) -> Counters:
-        counters = await self._chip.counters()
+        counters = await self._chips.counters()
         return structs.replace(counters, drops=counters.drops | self._own_drops())
 
     async def _counters(self) -> Counters:
@@ -105,7 +105,7 @@ class Readings:
         return Counters(ports, links, list(voqs.values()), drops)
 
     async def _sensors(self) -> Sensors:
-        return await self._chip.sensors() if self._has_sensors else Sensors()
+        return await self._chips.sensors() if self._has_sensors else Sensors()
 
 
 class _Restarted(Exception):

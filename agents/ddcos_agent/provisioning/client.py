@@ -7,6 +7,7 @@ import asyncio
 import random
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
 from http import HTTPStatus
 from ipaddress import ip_address
@@ -22,8 +23,8 @@ from ddcos.sdk.chip import Chip, ChipUnavailable
 from ddcos.security.files import write_private
 from ddcos.security.pki import new_host_key, public_host_key
 from ddcos.ztp.messages import CLAIM_PATH, MAX_WAIT_S, READY_PATH, Claim, Grant, Held, Ready, SeenPeer
+from ddcos_agent.box_agent import BoxAgent, BoxChips
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
-from ddcos_agent.loop import Agent
 from ddcos_agent.provisioning.factory import factory_tls
 from ddcos_agent.provisioning.keys import CLAIM_AGAIN_FILE, KEYS_FILE, Keys, load_keys, save_keys
 from ddcos_agent.service import Listen
@@ -47,7 +48,7 @@ class Provisioning:
         folder: Path,
         factory: Path,
         find_controller: Callable[[], Awaitable[Sequence[str]]],
-        open_chip: Callable[[], Awaitable[Chip]],
+        open_chips: Callable[[], Awaitable[Sequence[Chip]]],
         host: str,
         tell: Callable[[str], None] = lambda _: None,
     ) -> None:
@@ -55,7 +56,7 @@ class Provisioning:
         self._folder = StateFolder(folder)
         self._tls = factory_tls(factory)
         self._find_controller = find_controller
-        self._open_chip = open_chip
+        self._open_chips = open_chips
         self._source = None if ip_address(host).is_unspecified else host
         self._tell = tell
         self._told = ""
@@ -126,14 +127,14 @@ class Provisioning:
         return await self._claim(urls, msgspec.structs.replace(claim, wait_s=MAX_WAIT_S * waits))
 
     async def _look(self) -> Claim:
-        chip = await self._open_chip()
-        agent = Agent(chip, random.SystemRandom())
-        try:
+        async with AsyncExitStack() as opened:
+            sessions = await self._open_chips()
+            for chip in sessions:
+                opened.push_async_callback(chip.close)
+            agent = BoxAgent(await BoxChips.described(sessions), random.SystemRandom())
+            opened.callback(agent.stop)
             await agent.start(None)
             seen = [SeenPeer(v.link, v.seen.switch_id, v.seen.link) for v in agent.links() if v.seen]
-        finally:
-            agent.stop()
-            await chip.close()
         about = agent.description
         return Claim(about.serial, self._keys.request, self.host_key, about.platform, tuple(seen))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ddcos.base.errors import BadInput
 from ddcos.cli.terminal import warn
-from ddcos.sdk.backends import open_chip
+from ddcos.sdk.backends import open_chips
 from ddcos.ztp.dhcp import checked_url
 from ddcos_agent.provisioning.client import Provisioning
 from ddcos_agent.provisioning.leases import urls_in_lease
@@ -19,11 +19,11 @@ class ZtpOptions:
     lease: Path | None
     urls: tuple[str, ...]
 
-    def client(self, folder: Path, sdk_url: str, host: str) -> Provisioning:
+    def client(self, folder: Path, sdk_urls: Sequence[str], host: str) -> Provisioning:
         async def find_controller() -> Sequence[str]:
             return urls_in_lease(self.lease) if self.lease else self.urls
 
-        return Provisioning(folder, self.factory, find_controller, partial(open_chip, sdk_url), host, warn)
+        return Provisioning(folder, self.factory, find_controller, partial(open_chips, sdk_urls), host, warn)
 
 
 def ztp_options(factory: Path | None, lease: Path | None, urls: Sequence[str]) -> ZtpOptions | None:

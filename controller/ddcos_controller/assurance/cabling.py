@@ -5,15 +5,15 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.base.wording import counted, some
+from ddcos.base.wording import counted, ranges, some
 from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.cabling.repair import Pair, Plugs, RepairStep, repair
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.views.lldp import UNSURE_OF_NIC, HostMap, LldpCheck, LldpMatch, speaker_name
 from ddcos.views.reading import Answers
-from ddcos.views.state import BoxState
-from ddcos_controller.telemetry.plugs import fabric_ends, fabric_plugs, host_plugs, shared_port
+from ddcos.views.state import BoxState, LinkReading
+from ddcos_controller.telemetry.plugs import fabric_plugs, heard_on, host_plugs, shared_port
 
 
 class CableFinding(BaseModel):
@@ -46,8 +46,8 @@ def check_cables(plan: Fabric, wanted: CableList, read: Answers[BoxState]) -> Ca
     }
     plugs, one_way = fabric_plugs(plan, links, read.found)
     dead = _without_light(plan, plugs, read)
-    off = {end for end, link in links.items() if link.state == "disabled"}
-    off |= {end for box in dead for end in fabric_ends(plan, box)}
+    off = {plan.topology.cable_end(end) for end, link in links.items() if link.state == "disabled"}
+    off |= {end for box in dead for end in plan.topology.cable_ends(box)}
     for cable in wanted.fabric:
         if not off.isdisjoint(cable):
             plugs.unknown.update(end for end in cable if end not in plugs.far)
@@ -60,7 +60,9 @@ def check_cables(plan: Fabric, wanted: CableList, read: Answers[BoxState]) -> Ca
         port: other for port, (verdict, other) in judged.items() if verdict is LldpMatch.SHARED and other
     }
 
-    findings = [*map(_finding, fabric.steps), *_one_way(one_way, plugs)]
+    partial = dict(_partly_sound(plan, plugs, links, one_way))
+    findings = [*map(_finding, fabric.steps), *_one_way(one_way, plugs), *partial.values()]
+    findings += _lost_chips(plan, read)
     findings += _unchecked([pair for pair in fabric.unknown if off.isdisjoint(pair)], dead, plan, read)
     findings += map(_finding, hosts.steps)
     findings += (_finding(shared_port(port, roster, speaker_name(other))) for port, other in shared.items())
@@ -70,7 +72,7 @@ def check_cables(plan: Fabric, wanted: CableList, read: Answers[BoxState]) -> Ca
     return CableCheck(
         ok=not findings,
         findings=findings,
-        fabric=_counts(wanted.fabric, plugs, fabric.unknown, one_way),
+        fabric=_counts(wanted.fabric, plugs, fabric.unknown, one_way | partial.keys()),
         hosts=_counts(host_cables, plugged_hosts, hosts.unknown, set(shared)),
         unknown=[str(near) for near, _ in (*fabric.unknown, *hosts.unknown)],
         missing=read.missing,
@@ -80,7 +82,7 @@ def check_cables(plan: Fabric, wanted: CableList, read: Answers[BoxState]) -> Ca
 
 def _without_light(plan: Fabric, plugs: Plugs, read: Answers[BoxState]) -> list[str]:
     """Boxes that do not answer and that no neighbour sees: their power is likelier at fault than cables."""
-    return [box for box in read.missing if not any(end in plugs.far for end in fabric_ends(plan, box))]
+    return [box for box in read.missing if not any(end in plugs.far for end in plan.topology.cable_ends(box))]
 
 
 def _one_way(rx_silent: set[Endpoint], plugs: Plugs) -> Iterator[CableFinding]:
@@ -94,13 +96,52 @@ def _one_way(rx_silent: set[Endpoint], plugs: Plugs) -> Iterator[CableFinding]:
         )
 
 
+def _partly_sound(
+    plan: Fabric, plugs: Plugs, links: Mapping[Endpoint, LinkReading], one_way: set[Endpoint]
+) -> Iterator[tuple[Endpoint, CableFinding]]:
+    """Cables that are plugged in, but of whose links some are dark, unheard or crossed."""
+    topology = plan.topology
+    for near, far in plugs.far.items() if topology.links_per_cage > 1 else ():
+        if near > far or far in plugs.outside or near in plugs.outside or one_way & {near, far}:
+            continue
+        lanes = zip(topology.link_ends(near), topology.link_ends(far), strict=False)
+        if bad := [one for one, other in lanes if _is_faulty(plan, links, one, other)]:
+            names = ranges(end.port for end in topology.shortest(bad))
+            fix = f"clean or replace the cable that is now between {near} and {far}, or its optics"
+            text = f"its other links are sound, but not {near.box}:{names}"
+            yield near, CableFinding(kind="replace", ends=[str(near), str(far)], fix=fix, text=text)
+
+
+def _is_faulty(plan: Fabric, links: Mapping[Endpoint, LinkReading], one: Endpoint, other: Endpoint) -> bool:
+    """Only if both ends report, and neither is shut. A blank box hears, but is not heard."""
+    readings = links.get(one), links.get(other)
+    if not all(each and each.state != "disabled" for each in readings):
+        return False
+    return any(
+        not own.carrier or (heard_on(plan, own) != far and bool(theirs.expected_box or theirs.peer_box))
+        for own, theirs, far in ((links[one], links[other], other), (links[other], links[one], one))
+    )
+
+
+def _lost_chips(plan: Fabric, read: Answers[BoxState]) -> Iterator[CableFinding]:
+    for name, state in read.found.items():
+        box = plan.boxes[name]
+        if box.platform.chips > 1 and len(state.links) < box.platform.fabric_links:
+            seen = {plan.topology.chip_of(Endpoint(name, port)).name for port in state.links}
+            for chip in (chip for chip in box.chips if chip not in seen):
+                text = "its agent cannot reach it, so some links of each cable are unseen"
+                yield CableFinding(
+                    kind="unchecked", ends=[chip], fix=f"bring up {chip}, then check again", text=text
+                )
+
+
 def _unchecked(
     unknown: list[Pair], dead: list[str], plan: Fabric, read: Answers[BoxState]
 ) -> Iterator[CableFinding]:
     for box in dead:
         yield CableFinding(
             kind="unchecked",
-            ends=[f"{box}:{port}" for port in plan.topology.expected_peers(box)],
+            ends=[f"{box}:{port}" for port in plan.topology.cabled_peers(box)],
             fix=f"power on and provision {box}, then check again",
             text=f"no neighbour sees it, and it does not answer ({read.missing[box]})",
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
+from ddcos.ztp.messages import SeenPeer
 from ddcos_controller.provisioning.registry import Device
 from ddcos_controller.telemetry.view import FabricView
 
@@ -17,6 +18,7 @@ class Cabling:
     faults: list[str]
     """Cables that are wrong, or dark although the far box is up."""
     needed: int
+    unit: str = "cables"
 
     @property
     def waiting_for(self) -> str | None:
@@ -24,7 +26,8 @@ class Cabling:
             more = f" (and {len(self.faults) - 1} more)" if len(self.faults) > 1 else ""
             return f"its cabling: {self.faults[0]}{more}"
         if self.verified < self.needed:
-            return f"its neighbours: {self.verified} of {self.planned} cables verified, {self.needed} needed"
+            verified = f"{self.verified} of {self.planned} {self.unit} verified"
+            return f"its neighbours: {verified}, {self.needed} needed"
         return None
 
 
@@ -49,7 +52,15 @@ def check_cabling(view: FabricView, name: str, serial: str) -> Cabling | None:
                 f"{name}:{port} to {far}: {'the far end gives no id' if link.carrier else 'no carrier'}"
             )
     needed = math.ceil((len(peers) - spared) * plan.intent.topology.min_capacity)
-    return Cabling(len(peers), verified, faults, max(needed, min(1, len(peers) - spared)))
+    return Cabling(len(peers), verified, faults, max(needed, min(1, len(peers) - spared)), _unit(plan))
+
+
+def _unit(plan: Fabric) -> str:
+    return "cables" if plan.topology.links_per_cage == 1 else "links"
+
+
+def _far_port(plan: Fabric, peer: SeenPeer) -> str:
+    return plan.ids.port_name(peer.switch_id, peer.far_link)
 
 
 def _meant_to_be_out(plan: Fabric, end: Endpoint) -> bool:
@@ -64,11 +75,11 @@ def place_of(view: FabricView, device: Device) -> tuple[str, str] | None:
     votes = Counter(
         near.box
         for each in device.neighbours
-        if (near := view.peers.get(plan.ids.box_name(each.switch_id), {}).get(f"fab{each.far_link + 1}"))
+        if (near := view.peers.get(plan.ids.box_name(each.switch_id), {}).get(_far_port(plan, each)))
     )
     if votes:
         name, count = votes.most_common(1)[0]
-        evidence = f"{count} of its {len(device.neighbours)} lit cables are those of {name}"
+        evidence = f"{count} of its {len(device.neighbours)} lit {_unit(plan)} are those of {name}"
         return (name, evidence) if 2 * count > votes.total() else None
     # A site's own script reads no chip. The neighbours then show light, but no id, where the box is.
     lit = [

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from ddcos.config import Path, Segment, Tree, get
+from ddcos.platform.port_names import is_fabric_port
 from ddcos.security.user_config import USERS, configured_users
 from ddcos.security.users import User
 from ddcos_controller.intent.compile.routing import PROTOCOL_NAME
@@ -31,7 +32,7 @@ def claimed(intended: Tree, actual: Tree) -> Tree:
     ports = {
         key: {"name": port["name"], _TENANT: port[_TENANT]} if key in planned_ports else port
         for key, port in get(actual, _INTERFACES, {}).items()
-        if _TENANT in port or key not in planned_ports
+        if _TENANT in port or not (key in planned_ports or _only_a_setting(port))
     }
     protocols = {
         key: protocol
@@ -43,6 +44,11 @@ def claimed(intended: Tree, actual: Tree) -> Tree:
         _PROTOCOLS[0].name: {_PROTOCOLS[1].name: {_PROTOCOLS[2].name: protocols}},
         _TENANTS: actual.get(_TENANTS, {}),
     }
+
+
+def _only_a_setting(port: Tree) -> bool:
+    """An operator shuts or drains part of a fabric cage by giving that part an entry."""
+    return is_fabric_port(port["name"]) and "expected-peer" not in port.get("ddcos-fabric:fabric-link", {})
 
 
 def _is_ours(protocol: Tree) -> bool:

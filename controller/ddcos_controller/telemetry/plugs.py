@@ -1,6 +1,6 @@
 """What is plugged in where, from what the boxes see. `cables check` and the alarms share it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,37 +14,58 @@ from ddcos.views.state import BoxState, LinkReading
 _STEPS_TOLD = 3
 
 
-def fabric_ends(plan: Fabric, box: str) -> Iterator[Endpoint]:
-    return (Endpoint(box, f"fab{link + 1}") for link in range(plan.boxes[box].platform.fabric_ports))
+def heard_on(plan: Fabric, link: LinkReading | None) -> Endpoint | None:
+    """The far end of one link, as its chip sees it."""
+    if not link or not link.carrier or link.peer_switch_id is None:
+        return None
+    far_port = link.peer_port or plan.ids.port_name(link.peer_switch_id, link.peer_link or 0)
+    return Endpoint(plan.ids.box_name(link.peer_switch_id), far_port)
 
 
 def fabric_plugs(
     plan: Fabric, links: Mapping[Endpoint, LinkReading], states: Mapping[str, BoxState]
 ) -> tuple[Plugs, set[Endpoint]]:
-    """What is plugged in, and the ends that are heard but hear nothing. One end's word is enough."""
-    claims = {
-        end: Endpoint(plan.ids.box_name(link.peer_switch_id), link.peer_port)
-        for end, link in links.items()
-        if link.carrier and link.peer_switch_id is not None
-    }
+    """From links to cables: what is plugged in, and the ends that are heard but hear nothing.
+
+    One end's word is enough, and a cable leads where most of its links do.
+    """
+    topology = plan.topology
+    lit: dict[Endpoint, bool] = {}
+    votes: defaultdict[Endpoint, Counter[Endpoint]] = defaultdict(Counter)
+    for near, link in links.items():
+        end = topology.cable_end(near)
+        lit[end] = lit.get(end) or link.carrier
+        if far := heard_on(plan, link):
+            votes[end][_cable_end(plan, far)] += 1
+    claims = {end: max(fars, key=fars.__getitem__) for end, fars in votes.items()}
     plugs, rx_silent = Plugs(), set()
     for end, far in claims.items():
-        far_link = links.get(far)
         if far.box not in plan.boxes:
             plugs.join(end, plugs.add_outside(str(far)))
         elif far != end and claims.get(far) == end:
             plugs.join(end, far)
-        elif far not in claims and far not in plugs.far and (far_link is None or far_link.carrier):
+        elif far not in claims and far not in plugs.far and lit.get(far, True):
             plugs.join(end, far)
             # A blank box has no id to be heard by.
-            if far_link and states[end.box].about.box:
+            if far in lit and states[end.box].about.box:
                 rx_silent.add(far)
         else:
-            plugs.join(end, plugs.add_outside(f"a second {far}"))
-    plugs.unknown.update(end for end, link in links.items() if link.carrier and end not in plugs.far)
+            plugs.join(
+                end,
+                plugs.add_outside(
+                    str(far) if far != end and end in votes.get(far, ()) else f"a second {far}"
+                ),
+            )
+    plugs.unknown.update(end for end, has_light in lit.items() if has_light and end not in plugs.far)
     for box in plan.boxes.keys() - states.keys():
-        plugs.unknown.update(end for end in fabric_ends(plan, box) if end not in plugs.far)
+        plugs.unknown.update(end for end in topology.cable_ends(box) if end not in plugs.far)
     return plugs, rx_silent
+
+
+def _cable_end(plan: Fabric, link: Endpoint) -> Endpoint:
+    if link.box in plan.boxes:
+        return plan.topology.cable_end(link)
+    return Endpoint(link.box, link.port.partition(".")[0])
 
 
 def host_plugs(

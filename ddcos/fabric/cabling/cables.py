@@ -34,8 +34,8 @@ class CableRow(NamedTuple):
 
 
 def cable_rows(fabric: Fabric) -> Iterator[CableRow]:
-    speed = fabric.topology.ncp_platform.fabric_speed_gbps
     for lower, upper in fabric.topology.cables():
+        speed = fabric.boxes[lower.box].platform.fabric_port_gbps(lower.port)
         yield CableRow(".".join(lower), lower.box, lower.port, upper.box, upper.port, "fabric", speed)
     for port in fabric.all_host_ports():
         if port.host:

@@ -14,7 +14,7 @@ from ddcos.fabric.cabling.formats import Format
 from ddcos.fabric.plan.places import HostName
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.sites import without_tag
-from ddcos.platform.port_names import fabric_port_name
+from ddcos.platform.model import Platform
 from ddcos.sheets import Column, read_table, write_csv
 
 _INTERFACE = "dcim.interface"
@@ -63,12 +63,18 @@ def export_netbox(fabric: Fabric, chosen: Format, site: str, known: Known | None
         return write_csv(header, devices), []
     if chosen is Format.NETBOX_INTERFACES:
         interfaces = (
-            (_mark(box, site), name, _TYPES.get(speed_gbps, "other"))
+            (_mark(box, site), name, _type(fabric.boxes[box].platform, speed_gbps))
             for box, name, speed_gbps in _interfaces(fabric)
             if _key(box, name) not in (known or ())
         )
         return write_csv(("device.description", "name", "type"), interfaces), []
     return _cables(fabric, chosen is Format.NETBOX_HOSTS, site, known)
+
+
+def _type(platform: Platform, speed_gbps: int) -> str:
+    if speed_gbps == 400 and platform.cage_mode == (8, 100):
+        return "400gbase-x-osfp"
+    return _TYPES.get(speed_gbps, "other")
 
 
 def _key(device: str, interface: str) -> tuple[str, str]:
@@ -81,11 +87,12 @@ def _mark(box: str, site: str) -> str:
 
 
 def _interfaces(fabric: Fabric) -> Iterator[tuple[str, str, int]]:
+    """NetBox cables an interface only once, so each half of a split cage is one of its own."""
     for box in fabric.boxes.values():
         for port in fabric.host_ports(box.name).values():
             yield box.name, port.name, port.speed_gbps
-        for link in range(box.platform.fabric_ports):
-            yield box.name, fabric_port_name(link), box.platform.fabric_speed_gbps
+        for end in fabric.topology.cable_ends(box.name):
+            yield box.name, end.port, box.platform.fabric_port_gbps(end.port)
 
 
 def _cables(fabric: Fabric, only_hosts: bool, site: str, known: Known | None) -> tuple[bytes, list[str]]:

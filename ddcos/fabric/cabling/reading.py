@@ -15,11 +15,11 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.port_layout import OtherBreakout
 from ddcos.fabric.plan.sites import may_be_box, own_site, without_tag
 from ddcos.fabric.plan.topology import PlannedBox, PlannedCable
-from ddcos.platform.port_names import fabric_link, host_lane
+from ddcos.platform.port_names import host_lane, is_fabric_port
 from ddcos.sheets import Row, refuse_rows
 
 _DATA_PORT = re.compile(r"fab.*|eth(?!0$)(ernet)?[ -]?[0-9].*", re.IGNORECASE)
-_FABRIC_PORT = re.compile(r"fab[0-9]+", re.IGNORECASE)
+_FABRIC_PORT = re.compile(r"fab[0-9]+([/.][0-9]+)?", re.IGNORECASE)
 _PASSIVE_KINDS = ("dcim.frontport", "dcim.rearport", "circuits.circuittermination")
 _HOST_NAME = re.compile(r"[\w.-]+")
 _PANEL_LIKE_PORT = re.compile(r"(port|[a-oq-z])?[ -]?[0-9]+([-/.][0-9]+)?[ab]?", re.IGNORECASE)
@@ -128,13 +128,23 @@ class _Reader:
             twins = f"{quoted(end.device)} and {quoted(self._tags[name.lower()])} are two devices"
             raise Malformed(f"{twins}; export one site, or add the columns Site A and Site B")
         box, port = self._fabric.topology.box(name).name, without_tag(end.port).lower()
-        if fabric_link(port) is None and host_lane(port) is None:
+        if not is_fabric_port(port) and host_lane(port) is None:
             raise Malformed(f"{box} has no port {quoted(end.port)}; write one such as fab1 or eth1")
         text = f"{box}:{port}"
+        if is_fabric_port(port):
+            return self._cable_end(self._fabric.endpoint(text), leg)
         if leg is None:
             return self._fabric.endpoint(text)
         ends = self._fabric.names.ends([text])
         return ends[leg % len(ends)]
+
+    def _cable_end(self, port: Endpoint, leg: int | None) -> Endpoint:
+        """A list may have a row for each link of a cable, or one fan-out for a split cage's two."""
+        topology = self._fabric.topology
+        ends = list(dict.fromkeys(map(topology.cable_end, topology.link_ends(port))))
+        if len(ends) > 1 and leg is None:
+            raise Malformed(f"{port} is split, and takes two cables; write {ends[0].port} or {ends[1].port}")
+        return ends[(leg or 0) % len(ends)]
 
     def _add(self, strand: Strand) -> bool:
         """False for a cable that is not the fabric's."""

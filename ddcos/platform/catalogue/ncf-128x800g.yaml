@@ -5,6 +5,7 @@ kind: ncf
 fabric-ports: 128
 fabric-lanes: [1, 1, 2, 2, 1, 1, 2, 2]   # each half has two links to each chip; the order is assumed
 fabric-speed-gbps: 100           # what a lane of 106.25G carries after FEC
+learns-reachability: true
 rack-units: 6                    # assumed: that of DriveNets' 9300F, which has the same chips and cages
 fans: 12
 psus: 4

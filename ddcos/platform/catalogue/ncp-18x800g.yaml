@@ -5,6 +5,7 @@ kind: ncp
 fabric-ports: 20
 fabric-lanes: [1, 1, 1, 1, 1, 1, 1, 1]
 fabric-speed-gbps: 100           # what a lane of 106.25G carries after FEC
+learns-reachability: true
 host-ports: 18
 host-modes: [800g, 400g, 2x400g, 2x200g, 2x100g, 8x100g]   # the first is the default
 planned-mode: 2x400g

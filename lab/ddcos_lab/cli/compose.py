@@ -57,7 +57,8 @@ def prepare(
 @app.command()
 def hardware(
     sockets: Annotated[
-        Path, typer.Option(metavar="DIR", help="A folder for the chips' sockets, BOX-chip/chip.sock.")
+        Path,
+        typer.Option(metavar="DIR", help="A folder for the sockets: BOX-chip/chip.sock, and chip2.sock."),
     ],
 ) -> None:
     """Run the virtual chips, cables and hosts alone, until interrupted.

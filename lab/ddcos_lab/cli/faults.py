@@ -120,14 +120,19 @@ def corrupt(
 def power(
     state: Annotated[Power, typer.Argument(metavar="STATE")],
     boxes: Annotated[list[str], _BOXES],
+    chip: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Only this chip, from 1. The agent runs on.")
+    ] = None,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Switch boxes on or off, chip and agent together.
+    """Switch boxes on or off, chips and agent together.
 
     Example: ddcos lab power off ncf-1-1
+
+    Example: ddcos lab power off ncf-1-1 --chip 2
     """
-    act("power", dry_run, as_json, boxes=boxes, on=state is Power.ON)
+    act("power", dry_run, as_json, boxes=boxes, on=state is Power.ON, chip=chip)
 
 
 def stop(

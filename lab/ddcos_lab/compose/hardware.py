@@ -96,16 +96,18 @@ async def run_hardware(path: Path, site: Site, sockets: Path) -> None:
         http = await stack.enter_async_context(httpx.AsyncClient(trust_env=False))
         for name in site.boxes:
             # A folder each, so that a box can be given only its own.
-            socket = sockets / f"{name}-chip" / "chip.sock"
-            socket.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            server = await serve(partial(lab.rack.session, name), f"unix://{quote(str(socket.absolute()))}")
-            stack.push_async_callback(server.close)
+            own = (sockets / f"{name}-chip").absolute()
+            own.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for chip in lab.rack.boxes[name].chips:
+                socket = own / ("chip.sock" if chip.number == 1 else f"chip{chip.number}.sock")
+                server = await serve(chip.open_session, f"unix://{quote(str(socket))}")
+                stack.push_async_callback(server.close)
             lab.agents[name] = _ServiceAgent(name, http)
         operations = {
             name: partial(operation if name in _OF_HARDWARE else _refuse, lab)
             for name, operation in OPERATIONS.items()
         }
         stack.callback((await control_server.listen(path, operations)).close)
-        say(f"Serving {len(site.boxes)} virtual chips in {sockets}.")
+        say(f"Serving {len(lab.rack.chips)} virtual chips in {sockets}.")
         sys.stdout.flush()
         await ended.wait()

@@ -2,15 +2,18 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from ipaddress import ip_address
+from typing import TypeVar
 
 from ddcos.base.errors import BadInput
+from ddcos.base.wording import counted
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.qos.headroom import CABLE_DELAY_S_PER_M
 from ddcos.platform.model import Platform
 from ddcos.sdk.chip import Chip
+from ddcos_lab.hardware.box import VirtualBox
 from ddcos_lab.hardware.chip.chip import VirtualChip
 from ddcos_lab.hardware.clock import Clock
 from ddcos_lab.hardware.fabric.links import UNPLUGGED, LinkEnd, VirtualCable
@@ -25,10 +28,13 @@ FABRIC_CABLE_M = 30
 SLOWEST_RATE_SCALE = 1e-6
 
 End = str | Endpoint
+_T = TypeVar("_T")
 
 
-class _Chips(dict[str, VirtualChip]):
-    def __missing__(self, name: str) -> VirtualChip:
+class _ByName(dict[str, _T]):
+    def __missing__(self, name: str) -> _T:
+        if f"{name}:chip1" in self:
+            raise BadInput(f"{name} has several chips; name one, such as {name}:chip1")
         raise BadInput(f"the lab has no box {name!r}; `ddcos lab inventory` lists its boxes")
 
 
@@ -44,7 +50,9 @@ class Rack:
         if not SLOWEST_RATE_SCALE <= rate_scale <= 1:
             raise BadInput(f"a rate scale of {rate_scale:g} is out of range; use {SLOWEST_RATE_SCALE:g} to 1")
         self.clock = Clock(loop or asyncio.get_running_loop())
-        self.chips: dict[str, VirtualChip] = _Chips()
+        self.boxes: dict[str, VirtualBox] = _ByName()
+        self.chips: dict[str, VirtualChip] = _ByName()
+        """A box's only chip has the box's name; others have such names as `ncf-1-1:chip2`."""
         self.last_fault_at = self.clock.loop.time()
         self._world = RackContext(self.clock, seed, rate_scale, learning)
         self._servers = Servers()
@@ -58,18 +66,22 @@ class Rack:
         learning: bool = False,
         serials: Mapping[str, str] | None = None,
     ) -> "Rack":
-        rack = cls(seed, rate_scale, learning)
+        rack = cls(
+            seed,
+            rate_scale,
+            learning or any(box.platform.learns_reachability for box in fabric.boxes.values()),
+        )
         rack.extend(fabric, serials)
         return rack
 
     def extend(self, fabric: Fabric, serials: Mapping[str, str] | None = None) -> None:
         """Adds the plan's missing boxes, powered on and blank, with their cables and hosts."""
-        new = {name: box for name, box in fabric.boxes.items() if name not in self.chips}
+        new = {name: box for name, box in fabric.boxes.items() if name not in self.boxes}
         for name, box in new.items():
             self.add_box(name, box.platform, (serials or {}).get(name))
-        for lower, upper in fabric.topology.cables() if new else ():
+        for lower, upper in fabric.topology.links() if new else ():
             if lower.box in new or upper.box in new:
-                ends = self.chips[lower.box].links[lower.link], self.chips[upper.box].links[upper.link]
+                ends = self.boxes[lower.box].links[lower.link], self.boxes[upper.box].links[upper.link]
                 if not (ends[0].far or ends[1].far):
                     _join(*ends, self._new_cable(FABRIC_CABLE_M))
         self.follow(fabric)
@@ -79,6 +91,10 @@ class Rack:
         self.clock.sync()
         self._servers.follow(fabric, self.chips)
 
+    @property
+    def learning(self) -> bool:
+        return self._world.learning
+
     def close(self) -> None:
         for chip in self.chips.values():
             if chip.session:
@@ -87,40 +103,43 @@ class Rack:
 
     # Boxes
 
-    def session(self, box: str) -> Chip:
-        """A new session with a box's chip. It replaces the last one."""
-        return self.chips[box].open_session()
+    def session(self, chip: str) -> Chip:
+        """A new session with a chip. It replaces the last one."""
+        return self.chips[chip].open_session()
 
-    def add_box(self, name: str, platform: Platform, serial: str | None = None) -> VirtualChip:
-        if name in self.chips:
+    def sessions(self, box: str) -> list[Chip]:
+        return [self.session(chip.name) for chip in self.boxes[box].chips]
+
+    def add_box(self, name: str, platform: Platform, serial: str | None = None) -> VirtualBox:
+        if name in self.boxes:
             raise BadInput(f"the lab already has a box {name}; choose another name, or replace that box")
-        chip = self.chips[name] = VirtualChip(self._world, name, platform, serial or f"LAB-{name.upper()}")
-        return chip
+        box = self.boxes[name] = VirtualBox(self._world, name, platform, serial or f"LAB-{name.upper()}")
+        self.chips.update({chip.name: chip for chip in box.chips})
+        return box
 
     def remove_box(self, box: str) -> None:
-        chip = self.chips[box]
-        self._take_out(chip)
-        for end in chip.links:
-            _part(end)
-        self._servers.remove(chip)
-        del self.chips[box]
+        self._take_out(box)
+        for chip in self.boxes.pop(box).chips:
+            for end in chip.links:
+                _part(end)
+            self._servers.remove(chip)
+            del self.chips[chip.name]
 
     def replace_box(self, box: str, serial: str) -> None:
         """Puts a blank, sound box of the same platform on the same cables."""
-        chip = self.chips[box]
-        self._take_out(chip)
-        chip.serial, chip.faults = serial, BoxFaults(self._world.spoil)
-        chip.set_power(True)
+        self._take_out(box)
+        self.boxes[box].serial = serial
+        for chip in self.boxes[box].chips:
+            chip.faults = BoxFaults(self._world.spoil)
+        self.power_on(box)
 
-    def power_off(self, box: str) -> None:
-        self._disturb()
-        self.chips[box].set_power(False)
+    def power_off(self, box: str, chip: int | None = None) -> None:
+        self._set_power(self.boxes[box], chip, False)
 
-    def power_on(self, box: str) -> None:
-        self._disturb()
-        self.chips[box].set_power(True)
+    def power_on(self, box: str, chip: int | None = None) -> None:
+        self._set_power(self.boxes[box], chip, True)
 
-    # Cables
+    # Cables. A fabric port is a cage, a half or a link, and stands for each of its links.
 
     def cut(self, end: End) -> None:
         self._set_cut(end, True)
@@ -129,20 +148,27 @@ class Rack:
         """Also cures a one-way failure, bit errors and silent loss."""
         self._set_cut(end, False)
 
+    def check_alike(self, first: End, second: End) -> None:
+        """Refuses two fabric ports that do not take the same plug."""
+        one, other = self._links(first), self._links(second)
+        if len(one) != len(other):
+            sizes = f"{first} has {counted(len(one), 'link')} and {second} has {len(other)}"
+            raise BadInput(f"{sizes}; name two cages, two halves or two links")
+
     def plug(self, first: End, second: End, length_m: float = FABRIC_CABLE_M) -> None:
         """Joins any two fabric ports with a new cable, pulling out whatever was in them."""
-        ends = self._link(first), self._link(second)
-        if ends[0] is ends[1]:
-            raise BadInput(f"{first} cannot be plugged into itself; name two ports")
+        pairs = self._pairs(first, second, "plugged into")
         self._disturb()
-        for end in ends:
-            _part(end)
-        _join(*ends, self._new_cable(length_m))
+        for ends in pairs:
+            for end in ends:
+                _part(end)
+            _join(*ends, self._new_cable(length_m))
 
     def unplug(self, end: End) -> None:
-        link = self._link(end)
+        links = self._links(end)
         self._disturb()
-        _part(link)
+        for link in links:
+            _part(link)
 
     def swap(self, first: End, second: End) -> None:
         """Moves the plug in each of two fabric ports, or of two host ports, to the other."""
@@ -151,25 +177,25 @@ class Rack:
             self._disturb()
             self._servers.swap(*wires)
             return
-        one, other = self._link(first), self._link(second)
-        if one is other:
-            raise BadInput(f"{first} cannot be swapped with itself; name two ports")
+        pairs = self._pairs(first, second, "swapped with")
         self._disturb()
-        if one.far is other:
-            return
-        moves = (other, one.far, one.cable), (one, other.far, other.cable)
-        _part(one)
-        _part(other)
-        for near, far, cable in moves:
-            if far:
-                _join(near, far, cable)
+        for one, other in pairs:
+            if one.far is other:
+                continue
+            moves = (other, one.far, one.cable), (one, other.far, other.cable)
+            _part(one)
+            _part(other)
+            for near, far, cable in moves:
+                if far:
+                    _join(near, far, cable)
 
     def fail_one_way(self, sending_end: End) -> None:
         """What this end sends is lost. Both ends keep carrier, and the far one reports no peer."""
-        link = self._cabled(sending_end)
+        links = self._cabled(sending_end)
         self._disturb()
-        link.mute = True
-        link.refresh()
+        for link in links:
+            link.mute = True
+            link.refresh()
 
     def set_ber(self, end: End, ber: float, one_way: bool = False) -> None:
         """On a fabric cable or a host's. `one_way` spoils only what this fabric port sends."""
@@ -182,21 +208,31 @@ class Rack:
                 wire.port.count_codewords()
             wire.ber = ber
             return
-        link = self._cabled(end)
+        links = self._cabled(end)
         self._disturb()
-        link.set_ber(ber, one_way)
+        for link in links:
+            link.set_ber(ber, one_way)
 
     def ber(self, end: End) -> float:
-        return self._link(end).worst_ber if _endpoint(end).is_fabric else self._wire(end).ber
+        if not _endpoint(end).is_fabric:
+            return self._wire(end).ber
+        return max(link.worst_ber for link in self._links(end))
 
     def set_silent_loss(self, place: End, share: float) -> None:
-        """This share of the data cells vanishes, unreported, in an NCF or spine, or on a port's cable."""
+        """This share of the data cells vanishes, unreported, in a fabric box or chip, or on a cable."""
         if not 0 <= share <= 1:
             raise BadInput(f"a share of {share:g} is out of range; use 0 to 1, such as 0.1")
-        holder = self._cabled(place).cable if ":" in str(place) else self.chips[str(place)].faults
+        holders: list[BoxFaults] | list[VirtualCable]
+        if (name := str(place)) in self.chips:
+            holders = [self.chips[name].faults]
+        elif ":" in name:
+            holders = [link.cable for link in self._cabled(place)]
+        else:
+            holders = [chip.faults for chip in self.boxes[name].chips]
         self._disturb()
         self._world.spoil()
-        holder.silent_loss = share
+        for holder in holders:
+            holder.silent_loss = share
 
     def stay_busy(self, duration_s: float) -> None:
         """Keeps `idle` false for this long, after a fault that agents take time to notice."""
@@ -204,24 +240,37 @@ class Rack:
 
     def set_link_up_burst(self, end: End, errors: int) -> None:
         """Both ends of this cable see so many errors each time that it gains carrier."""
-        self._cabled(end).cable.link_up_errors = errors
+        for link in self._cabled(end):
+            link.cable.link_up_errors = errors
+
+    def cables(self, ends: Iterable[End]) -> dict[Endpoint, Endpoint]:
+        """Where these ports' links lead, in the fewest names: near ends to far ends."""
+        runs: dict[tuple[object, ...], list[LinkEnd]] = {}
+        for link in (link for end in ends for link in self._links(end)):
+            if link.far:
+                cages = ((end.chip.box, end.port.partition(".")[0]) for end in (link, link.far))
+                runs.setdefault((*cages, link.box_link - link.far.box_link), []).append(link)
+        found: dict[Endpoint, Endpoint] = {}
+        for links in runs.values():
+            nears, fars = _shortest(links), _shortest([link.far for link in links if link.far])
+            if [len(self._links(end)) for end in nears] != [len(self._links(end)) for end in fars]:
+                nears = [_endpoint(link.name) for link in links]
+                fars = [_endpoint(link.far.name) for link in links if link.far]
+            found.update(zip(nears, fars, strict=True))
+        return found
 
     def far_end(self, end: End) -> str | None:
-        far = self._link(end).far
-        return far.name if far else None
+        """A split cage has two, with a comma between."""
+        return ", ".join(map(str, self.cables([end]).values())) or None
 
     def lit(self, end: End) -> bool:
-        """Whether light could pass both ways, whatever the tables say."""
+        """Whether light could pass both ways on every link, whatever the tables say."""
         if not _endpoint(end).is_fabric:
             wire = self._wire(end)
             return wire.chip.powered and not wire.cut
-        link = self._link(end)
-        far = link.far
-        if far is None or link.cable.cut or link.mute or far.mute:
-            return False
-        return link.chip.powered and far.chip.powered
+        return all(map(_is_lit, self._links(end)))
 
-    def cables_in_service(self) -> int:
+    def links_in_service(self) -> int:
         return sum(chip.in_service.bit_count() for chip in self.chips.values()) // 2
 
     # Hosts
@@ -311,10 +360,18 @@ class Rack:
         self._world.path_cache.forget()
         self.last_fault_at = self.clock.loop.time()
 
-    def _take_out(self, chip: VirtualChip) -> None:
-        self.power_off(chip.name)
-        if chip.session:
-            chip.session.end("the box has been taken out")
+    def _set_power(self, box: VirtualBox, chip: int | None, on: bool) -> None:
+        chips = box.chips if chip is None else [box.chip(chip)]
+        self._disturb()
+        box.powered = on or (chip is not None and box.powered)
+        for each in chips:
+            each.set_power(on)
+
+    def _take_out(self, box: str) -> None:
+        self.power_off(box)
+        for chip in self.boxes[box].chips:
+            if chip.session:
+                chip.session.end("the box has been taken out")
 
     def _set_cut(self, end: End, cut: bool) -> None:
         if not _endpoint(end).is_fabric:
@@ -325,34 +382,38 @@ class Rack:
             if not cut:
                 self.set_ber(end, 0)
             return
-        link = self._cabled(end)
+        links = self._cabled(end)
         self._disturb()
-        link.cable.cut = cut
-        if not cut and link.far:
-            link.mute = link.far.mute = False
-            link.cable.silent_loss = 0.0
-            link.set_ber(0)
-        link.refresh()
+        for link in links:
+            link.cable.cut = cut
+            if not cut and link.far:
+                link.mute = link.far.mute = False
+                link.cable.silent_loss = 0.0
+                link.set_ber(0)
+            link.refresh()
 
     def _new_cable(self, length_m: float) -> VirtualCable:
         return VirtualCable(length_m * CABLE_DELAY_S_PER_M * self._world.stretch)
 
-    def _link(self, end: End) -> LinkEnd:
+    def _links(self, end: End) -> list[LinkEnd]:
         box, port = _endpoint(end)
-        links, number = self.chips[box].links, port.removeprefix("fab")
-        if number == port or not (number.isdecimal() and len(number) < 6 and 1 <= int(number) <= len(links)):
-            raise BadInput(f"{box} has no fabric port {port!r}; use fab1 to fab{len(links)}")
-        return links[int(number) - 1]
+        return self.boxes[box].port(port)
 
-    def _cabled(self, end: End) -> LinkEnd:
-        link = self._link(end)
-        if link.far is None:
-            raise BadInput(f"no cable is plugged into {link.name}; name a port that has one")
-        return link
+    def _cabled(self, end: End) -> list[LinkEnd]:
+        if not (links := [link for link in self._links(end) if link.far]):
+            raise BadInput(f"no cable is plugged into {end}; name a port that has one")
+        return links
+
+    def _pairs(self, first: End, second: End, verb: str) -> list[tuple[LinkEnd, LinkEnd]]:
+        self.check_alike(first, second)
+        pairs = list(zip(self._links(first), self._links(second), strict=True))
+        if pairs[0][0] is pairs[0][1]:
+            raise BadInput(f"{first} cannot be {verb} itself; name two ports")
+        return pairs
 
     def _wire(self, end: End) -> HostCable:
         box, port = _endpoint(end)
-        wires = self.chips[box].wires
+        wires = self.boxes[box].chips[0].wires
         if port not in wires:
             hint = f"use one such as {box}:{next(iter(wires))}" if wires else "name a port of an NCP"
             raise BadInput(f"{box} has no host port {port!r}; {hint}")
@@ -361,6 +422,21 @@ class Rack:
 
 def _endpoint(end: End) -> Endpoint:
     return end if isinstance(end, Endpoint) else Endpoint.parse(end)
+
+
+def _shortest(links: list[LinkEnd]) -> list[Endpoint]:
+    """Of links of one box."""
+    box = links[0].chip.box
+    return [
+        Endpoint(box.name, port) for port in box.platform.layout.shortest(link.box_link for link in links)
+    ]
+
+
+def _is_lit(link: LinkEnd) -> bool:
+    far = link.far
+    if far is None or link.cable.cut or link.mute or far.mute:
+        return False
+    return link.chip.powered and far.chip.powered
 
 
 def _join(first: LinkEnd, second: LinkEnd, cable: VirtualCable) -> None:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from ddcos.sdk.backends import open_chip
+from ddcos.sdk.backends import open_chips
 from ddcos_agent.service import Box, Listen
 from ddcos_lab.runtime.agents import set_management
 
@@ -16,9 +16,9 @@ def _tell(**message: object) -> None:
     print(json.dumps(message), flush=True)
 
 
-async def _run(folder: Path, chip_url: str, listen: Listen) -> None:
-    chip = await open_chip(chip_url)
-    box = Box(folder, chip, listen, partial(_tell, restart=False), partial(_tell, restart=True))
+async def _run(folder: Path, listen: Listen, chip_urls: list[str]) -> None:
+    chips = await open_chips(chip_urls)
+    box = Box(folder, chips, listen, partial(_tell, restart=False), partial(_tell, restart=True))
     await box.start(management=False)
     while question := (await asyncio.to_thread(sys.stdin.readline)).strip():
         answer = (
@@ -29,4 +29,4 @@ async def _run(folder: Path, chip_url: str, listen: Listen) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(_run(Path(sys.argv[1]), sys.argv[2], Listen(**json.loads(sys.argv[3]))))
+    asyncio.run(_run(Path(sys.argv[1]), Listen(**json.loads(sys.argv[2])), sys.argv[3:]))

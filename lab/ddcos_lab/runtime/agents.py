@@ -3,7 +3,7 @@
 import asyncio
 import json
 from asyncio.subprocess import Process
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,8 @@ from ddcos_agent.service import Box, Listen
 from ddcos_lab.runtime import children
 from ddcos_lab.state.folder import HOST
 
+Sessions = Sequence[Callable[[], Chip]]
+"""For each chip of a box, what opens a new session with it."""
 Restart = Callable[[bool], None]
 """What a box calls when a client asks it to restart: with True for the whole box, False for the agent."""
 
@@ -56,9 +58,9 @@ async def set_management(box: Box, up: bool) -> Listen:
 class InProcess:
     pid = None
 
-    def __init__(self, folder: Path, session: Callable[[], Chip], restart: Restart) -> None:
+    def __init__(self, folder: Path, sessions: Sessions, restart: Restart) -> None:
         self._folder = folder
-        self._session = session
+        self._sessions = sessions
         self._restart = restart
         self._box: Box | None = None
 
@@ -68,7 +70,7 @@ class InProcess:
 
     async def start(self, listen: Listen, management: bool) -> Listen:
         restart, reboot = partial(self._restart, False), partial(self._restart, True)
-        box = Box(self._folder, self._session(), listen, restart, reboot)
+        box = Box(self._folder, [session() for session in self._sessions], listen, restart, reboot)
         await box.start(management=False)
         self._box = box
         return await self.set_management(management)
@@ -94,16 +96,16 @@ def _new_end(certificate: Path, peer: Path) -> str:
 
 
 class OwnProcess:
-    """Runs `ddcos_lab.runtime.agent_process`, which reaches its chip through the remote back end."""
+    """Runs `ddcos_lab.runtime.agent_process`, which reaches its chips through the remote back end."""
 
-    def __init__(self, folder: Path, session: Callable[[], Chip], restart: Restart) -> None:
+    def __init__(self, folder: Path, sessions: Sessions, restart: Restart) -> None:
         self._folder = folder
-        self._session = session
+        self._sessions = sessions
         self._restart = restart
         self._answers: asyncio.Queue[Any] = asyncio.Queue()
         self._reader: asyncio.Task[None] | None = None
         self._process: Process | None = None
-        self._server: Any = None
+        self._servers: list[Any] = []
         self._turn = asyncio.Lock()
 
     @property
@@ -119,10 +121,15 @@ class OwnProcess:
         # Not a unix socket, whose path may be no longer than about 100 bytes.
         chip, agent = self._folder / "chip-end.crt", self._folder / "agent-end.crt"
         served, dialled = _new_end(chip, agent), _new_end(agent, chip)
-        self._server = await serve(self._session, f"tcp://{HOST}:0?{served}")
-        url = f"tcp://{HOST}:{self._server.port}?{dialled}"
+        for session in self._sessions:
+            self._servers.append(await serve(session, f"tcp://{HOST}:0?{served}"))
+        urls = [f"tcp://{HOST}:{server.port}?{dialled}" for server in self._servers]
         self._process = await children.spawn(
-            "ddcos_lab.runtime.agent_process", str(self._folder), url, json.dumps(asdict(listen)), talks=True
+            "ddcos_lab.runtime.agent_process",
+            str(self._folder),
+            json.dumps(asdict(listen)),
+            *urls,
+            talks=True,
         )
         self._answers = asyncio.Queue()
         self._reader = asyncio.create_task(self._read(self._process, self._answers))
@@ -130,8 +137,8 @@ class OwnProcess:
 
     async def stop(self) -> None:
         await children.kill(self._process)
-        server, self._server = self._server, None
-        if server is not None:
+        servers, self._servers = self._servers, []
+        for server in servers:
             await server.close()
 
     async def set_management(self, up: bool) -> Listen:

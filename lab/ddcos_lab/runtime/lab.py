@@ -157,8 +157,8 @@ class Lab:
         while asyncio.get_running_loop().time() < deadline:
             status = await self.controller.get("status")
             report("Collecting telemetry", status["boxes_up"], status["boxes_total"])
-            cables = self.fabric.topology.cable_count
-            healthy = status["links_up"] >= min(self.rack.cables_in_service(), cables)
+            links = self.fabric.topology.link_count
+            healthy = status["links_up"] >= min(self.rack.links_in_service(), links)
             absent = self.provisioning.count_absent(box.serial for box in self.record.boxes.values())
             if status["boxes_up"] + absent >= status["boxes_total"] and healthy:
                 return
@@ -236,8 +236,9 @@ class Lab:
             )
 
     def _new_agent(self, name: str) -> AgentHost:
-        session, restart = partial(self.rack.session, name), partial(self._restart_soon, name)
-        agent = (OwnProcess if name in self._apart else InProcess)(self.folder.box(name), session, restart)
+        sessions = [chip.open_session for chip in self.rack.boxes[name].chips]
+        restart = partial(self._restart_soon, name)
+        agent = (OwnProcess if name in self._apart else InProcess)(self.folder.box(name), sessions, restart)
         serial = self.record.boxes[name].serial
         if self.options.ztp:
             self.provisioning.manufacture(name, serial)
@@ -245,7 +246,7 @@ class Lab:
             self._addresses.host_keys[name] = self.credentials.prepare_box(name)
             return agent
         started = partial(self._publish_soon, name)
-        blank = self.provisioning.host(name, serial, agent, session, started, partial(restart, False))
+        blank = self.provisioning.host(name, serial, agent, sessions, started, partial(restart, False))
         self._addresses.host_keys[name] = blank.client.host_key
         return blank
 
@@ -269,10 +270,12 @@ class Lab:
                 self._addresses.note_ports(name, await self.agents[name].set_management(up))
 
     async def power(self, name: str, on: bool) -> None:
-        if on and not self.rack.chips[name].powered:
+        was_on = self.rack.boxes[name].powered
+        if on and not all(chip.powered for chip in self.rack.boxes[name].chips):
             self.rack.power_on(name)
+        if on and not was_on:
             await self.start_agent(name)
-        elif not on and self.rack.chips[name].powered:
+        elif not on and was_on:
             await self.agents[name].stop()
             self.rack.power_off(name)
 
@@ -296,6 +299,7 @@ class Lab:
             "boxes": len(self.fabric.boxes),
             "host_ports": self.fabric.host_port_count,
             "fabric_cables": self.fabric.topology.cable_count,
+            "fabric_links": self.fabric.topology.link_count,
             "url": self.controller.url,
             "read_token": self.controller.token("read"),
             "hosts": [

@@ -17,7 +17,7 @@ from ddcos.security.pki import Authority
 from ddcos_agent.provisioning.client import Provisioning
 from ddcos_agent.provisioning.factory import has_factory, install_factory
 from ddcos_agent.service import Listen
-from ddcos_lab.runtime.agents import AgentHost
+from ddcos_lab.runtime.agents import AgentHost, Sessions
 from ddcos_lab.runtime.blank_box import BlankBox
 from ddcos_lab.runtime.controller import LabController, authority_body
 from ddcos_lab.state.credentials import LabCredentials, keep_client
@@ -90,7 +90,7 @@ class LabProvisioning:
         name: str,
         serial: str,
         agent: AgentHost,
-        session: Callable[[], Chip],
+        sessions: Sessions,
         started: Callable[[Listen], None],
         restart: Callable[[], None],
     ) -> BlankBox:
@@ -98,11 +98,11 @@ class LabProvisioning:
         factory = folder / _FACTORY
         keep_client(self._maker, serial, factory / "device.crt", factory / "device.key")
 
-        async def open_chip() -> Chip:
-            return session()
+        async def open_chips() -> list[Chip]:
+            return [session() for session in sessions]
 
         def client(managed: asyncio.Event) -> Provisioning:
-            return Provisioning(folder, folder / _FACTORY, partial(self._lease, managed), open_chip, HOST)
+            return Provisioning(folder, folder / _FACTORY, partial(self._lease, managed), open_chips, HOST)
 
         box = self.boxes[name] = BlankBox(agent, client, serial, started, restart)
         if not box.client.installed and not self._is_spare(name):

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from ddcos.base.errors import BadInput
-from ddcos.sdk.backends import open_chip
+from ddcos.sdk.backends import open_chips
 from ddcos.security.pki import Authority, new_host_key
 from ddcos_agent.folder import Credentials, prepare_folder
 from ddcos_agent.provisioning.client import Provisioning
@@ -23,7 +23,7 @@ def client(tmp_path):
         return []
 
     def make(url="", tell=print):
-        chip = partial(open_chip, url.format(here=tmp_path))
+        chip = partial(open_chips, [url.format(here=tmp_path)])
         return Provisioning(tmp_path / "box", tmp_path / "factory", find_controller, chip, "127.0.0.1", tell)
 
     return make

@@ -75,7 +75,7 @@ async def test_doing_exactly_what_it_says_leaves_a_clean_fabric(site):
         )
         after = await check(site)
         assert (after["ok"], after["fabric"]["right"]) == (True, len(CABLES))
-    await eventually(lambda: site.rack.cables_in_service() == len(CABLES), 60)
+    await eventually(lambda: site.rack.links_in_service() == len(CABLES), 60)
 
 
 async def test_host_ports_are_checked_by_lldp_and_silent_ones_are_unknown(site):

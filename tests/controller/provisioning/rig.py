@@ -43,7 +43,7 @@ class Unit:
         return [self.depot.url]
 
     async def _chip(self):
-        return self.depot.rack.session(self.name)
+        return self.depot.rack.sessions(self.name)
 
     async def _run(self):
         client = Provisioning(self.folder, self.factory, self._lease, self._chip, self.listen.host)
@@ -121,7 +121,7 @@ class Depot:
     async def in_service(self):
         """By the chips, and then as the controller sees it."""
         cables = self.plan.topology.cable_count
-        await eventually(lambda: self.rack.cables_in_service() == cables and self.rack.idle, 90)
+        await eventually(lambda: self.rack.links_in_service() == cables and self.rack.idle, 90)
         for unit in self.units.values():
             await self.row(unit.serial, "ready")
         await eventually(

@@ -88,7 +88,7 @@ async def test_box_carries_nothing_until_its_cabling_checks_out(tmp_path):
         await depot.list_serials()
         for name in ("ncp-1-1", "ncp-1-3", "ncf-1-1"):
             depot.units[name].boot()
-        await eventually(lambda: depot.rack.cables_in_service() == 4, 90)
+        await eventually(lambda: depot.rack.links_in_service() == 4, 90)
         depot.rack.cut("ncp-1-2:fab2")
         unit = depot.units["ncp-1-2"].boot()
 
@@ -103,7 +103,7 @@ async def test_box_carries_nothing_until_its_cabling_checks_out(tmp_path):
         await unit.halt()
         await unit.boot().task
         await eventually(lambda: depot.rack.idle and not unit.box.busy)
-        assert depot.rack.cables_in_service() == 4 and not await depot.delivers()
+        assert depot.rack.links_in_service() == 4 and not await depot.delivers()
 
         depot.rack.mend("ncp-1-2:fab2")
         await depot.in_service()
@@ -115,9 +115,9 @@ async def test_box_carries_nothing_until_its_cabling_checks_out(tmp_path):
         await depot.row("NEW", "held")
         result = ok(await depot.replace("ncp-1-3", "NEW"))
         assert (result["state"], result["cables_verified"]) == ("cabling", 1)
-        assert depot.rack.cables_in_service() == 4
+        assert depot.rack.links_in_service() == 4
         ok(await depot.site.api.post("ztp/release/ncp-1-3"))
-        await eventually(lambda: depot.rack.cables_in_service() == 5)
+        await eventually(lambda: depot.rack.links_in_service() == 5)
 
 
 class PowerCut(BaseException):

@@ -47,7 +47,7 @@ async def test_working_ncf_is_replaced_and_the_key_rotated_with_no_frame_lost(tm
         assert (preview["old_serial"], preview["revision"]) == ("003", 1) and "drained" in preview[
             "warnings"
         ][0]
-        assert depot.rack.cables_in_service() == 8
+        assert depot.rack.links_in_service() == 8
 
         async with losing_no_frame(depot.rack):
             assert ok(await depot.replace("ncf-1-1", "NEW"))["state"] == "expected"
@@ -116,7 +116,7 @@ async def test_wiped_box_returns_under_its_own_serial_and_an_operators_drain_sta
         await depot.row("004", "silent")
         assert ok(await depot.replace("ncf-1-2", "004"))["state"] == "ready"
         await eventually(lambda: depot.rack.idle and not unit.box.busy)
-        assert depot.rack.cables_in_service() == 4
+        assert depot.rack.links_in_service() == 4
         await depot.site.apply(TWO_PLANES | {"drained": []})
         await depot.in_service()
 

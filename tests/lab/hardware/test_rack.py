@@ -62,7 +62,7 @@ async def test_a_link_reports_each_change_of_its_far_end():
     bench.write(NCF, Table.FABRIC_LINKS, 0, FabricLink(enabled=False))
     states = [(True, peer, True), (True, None), (False, None), (True, peer, True), (False, None)]
     assert await session.events() == [LinkChanged(0, *state) for state in states]
-    assert (rack.cables_in_service(), rack.lit(f"{A}:fab1")) == (159, True)
+    assert (rack.links_in_service(), rack.lit(f"{A}:fab1")) == (159, True)
 
 
 @on_virtual_time
@@ -72,7 +72,7 @@ async def test_cables_can_be_swapped_back_and_plugged_anywhere():
     rack.swap(f"{A}:fab1", f"{B}:fab21")
     assert (rack.far_end(f"{A}:fab1"), rack.far_end(f"{NCF}:fab1")) == ("ncf-1-2:fab21", f"{B}:fab21")
     rack.swap(f"{A}:fab1", f"{B}:fab21")
-    assert (rack.far_end(f"{A}:fab1"), rack.cables_in_service()) == (f"{NCF}:fab1", 160)
+    assert (rack.far_end(f"{A}:fab1"), rack.links_in_service()) == (f"{NCF}:fab1", 160)
     rack.plug(f"{A}:fab1", f"{A}:fab2")
     assert rack.far_end(f"{NCF}:fab2") is None
     assert (await session.events())[-1] == LinkChanged(1, True, LinkPeer(bench.id(A), 0), False)

@@ -108,7 +108,7 @@ class LinkHealth:
 
     def discards(self, report: CellsDiscarded) -> None:
         """Every cell that crosses a chip uses a link below it, so the boxes there are asked to avoid it."""
-        context, links, box = self._context, self._links, self.config.slot.name
+        context, links, box = self._context, self._links, self.config.chip_name
         if not report.cells:
             return
         if context.now_s < self._discard_strike_s:
@@ -147,7 +147,7 @@ class LinkHealth:
             self._far_rx_errors = far_rx_errors
         if self._discarding_s <= now_s:
             self._discarding_s = NEVER
-            self._context.clear_alarm(AlarmKind.CELLS_DISCARDED, self.config.slot.name)
+            self._context.clear_alarm(AlarmKind.CELLS_DISCARDED, self.config.chip_name)
         self.due_s = self._discarding_s
         links.held = self._current(self._held)
         links.flapping = self._current(self._flapping)

@@ -178,7 +178,8 @@ class LinkStatus:
                 kind, what = AlarmKind.DUPLICATE_ID, f"cabled to {far}, another box with this box's id"
         elif twins := [other for other, event in events.items() if event.peer == seen and other != link]:
             kind = AlarmKind.DUPLICATE_ID
-            what = f"cabled to a second {far}, which is also on fab{twins[0] + 1}: two boxes have one id"
+            twin = config.port_name(twins[0])
+            what = f"cabled to a second {far}, which is also on {twin}: two boxes have one id"
         elif slot and slot.role is Role.NCP and config.slot.role is Role.NCP:
             what = f"cabled NCP to NCP, to {far}"
         else:
@@ -186,15 +187,15 @@ class LinkStatus:
         return kind, f"{what}; {fix}"
 
     def _end(self, peer: LinkPeer) -> str:
-        return f"{self.config.plan.box_name(peer.switch_id)}:fab{peer.link + 1}"
+        return self.config.plan.end_name(peer.switch_id, peer.link)
 
     def _alarm(self, link: int, kind: AlarmKind | None, reason: str) -> None:
-        context, resource = self._context, f"{self.config.slot.name}:fab{link + 1}"
+        context, resource = self._context, self.config.plan.end_name(self.config.switch_id, link)
         old = self._alarms.pop(link, None)
         if old and old is not kind:
             context.clear_alarm(old, resource)
         far = context.links[link].peer or self.config.links.get(link, DEFAULT_LINK).expected
         if kind and far:
             self._alarms[link] = kind
-            box, port = self.config.plan.box_name(far.switch_id), f"fab{far.link + 1}"
+            box, port = self._end(far).split(":")
             context.raise_alarm(kind, resource, f"{resource} to {box}:{port}: {reason}", box, port)

@@ -11,7 +11,7 @@ from ddcos.fabric.qos.classes import QosSpec
 from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.models import box_schema
 from ddcos.platform.model import Platform
-from ddcos.platform.port_names import fabric_link, host_lane
+from ddcos.platform.port_names import host_lane
 from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.config import BoxConfig, LinkConfig
 from ddcos_agent.northbound.configuration.identity import FABRIC, identity
@@ -91,7 +91,7 @@ def _without_routes(
             qos = lossless.derive_qos(spec, platform, box.plan.voqs_per_port if box else MAX_VOQS_PER_PORT)
     entries = get(tree, INTERFACE_LIST, {}).values()
     if links is not None:
-        entries = [entry for entry in entries if fabric_link(entry["name"]) not in links]
+        entries = [entry for entry in entries if not platform.links(entry["name"])]
     ports = read_ports(entries, platform, box, spec)
     return box and replace(box, ports=ports.hosts, links=links or ports.links, qos=qos), ports.wires
 

@@ -1,6 +1,6 @@
 """`/ietf-interfaces:interfaces` as host ports and fabric links, checked against the platform."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from ipaddress import IPv4Interface
 from itertools import pairwise
@@ -14,7 +14,7 @@ from ddcos.models import FABRIC_PORT_TYPE, HOST_PORT_TYPE
 from ddcos.packets.ip import interface_address
 from ddcos.platform.ids import INBAND_NETWORK, IdPlan, Role
 from ddcos.platform.model import Platform, PortMode, parse_mode
-from ddcos.platform.port_names import fabric_link, fabric_port_name, host_lane
+from ddcos.platform.port_names import host_lane
 from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import DEFAULT_VRF, HostPort
 from ddcos_agent.core.config import BoxConfig, LinkConfig
@@ -28,6 +28,7 @@ INTERFACE_LIST: Path = (Segment(INTERFACES), Segment("interface"))
 DEFAULT_MTU = 1500
 DEFAULT_CABLE_LENGTH_M = 30
 _IPV6_MIN_MTU = 1280
+_UNSET = LinkConfig()
 _FAMILIES = ("ietf-ip:ipv4", "ietf-ip:ipv6")
 
 
@@ -47,23 +48,22 @@ def factory_ports(platform: Platform) -> list[Edit]:
 @lru_cache(maxsize=16)
 def _factory_interfaces(platform: Platform) -> Tree:
     types = {f"eth{cage + 1}": HOST_PORT_TYPE for cage in range(platform.host_ports)}
-    types |= dict.fromkeys(map(fabric_port_name, range(platform.fabric_ports)), FABRIC_PORT_TYPE)
+    types |= {f"fab{cage + 1}": FABRIC_PORT_TYPE for cage in range(platform.fabric_ports)}
     return {"interface": {(name,): {"name": name, "type": kind} for name, kind in types.items()}}
 
 
 def read_ports(
     entries: Iterable[Tree], platform: Platform, box: BoxConfig | None, qos: QosSpec | None
 ) -> Ports:
-    hosts, links, wires = {}, {}, {}
+    hosts, wires, fabric = {}, {}, []
     cages: dict[int, tuple[str, PortMode]] = {}
     thresholds: dict[LinkParameters, lossless.Thresholds] = {}
     for entry in entries:
         name = entry["name"]
-        link, lane = fabric_link(name), host_lane(name)
-        if link is not None and link < platform.fabric_ports:
+        if links := platform.links(name):
             _require_type(entry, FABRIC_PORT_TYPE)
-            links[link] = _link(entry, box)
-        elif lane is not None and lane[0] <= platform.host_ports:
+            fabric.append((links, entry))
+        elif (lane := host_lane(name)) and lane[0] <= platform.host_ports:
             _require_type(entry, HOST_PORT_TYPE)
             mode = _mode(entry, lane, platform)
             other, other_mode = cages.setdefault(lane[0], (name, mode))
@@ -78,13 +78,13 @@ def read_ports(
                 hosts[name] = _host_port(entry, lane, mode, wire, box, thresholds.get(wire))
         else:
             has = [f"eth1 to eth{platform.host_ports}"] if platform.host_ports else []
-            has.append(f"fab1 to fab{platform.fabric_ports}")
+            has.append(platform.layout.usage(platform.fabric_ports))
             raise _refusal(name, f"{platform.name} has no such port; it has {' and '.join(has)}")
     _check_subnets(hosts.values())
     if qos:
         with refusing_with_arithmetic():
             lossless.check_buffers(qos, platform, wires.values())
-    return Ports(hosts, links, wires)
+    return Ports(hosts, _links(fabric, box), wires)
 
 
 def _refusal(name: str, message: str) -> DataError:
@@ -100,24 +100,46 @@ def _require_type(entry: Tree, kind: str) -> None:
         raise _refusal(entry["name"], f"the type of {entry['name']} is {kind}, and cannot be changed")
 
 
-def _link(entry: Tree, box: BoxConfig | None) -> LinkConfig:
-    name, link = entry["name"], entry.get("ddcos-fabric:fabric-link", {})
-    if any(family in entry for family in _FAMILIES):
-        raise _refusal(name, "a fabric port carries cells, and has no address or MTU; remove ipv4 and ipv6")
-    expected = None
-    if box and (peer := link.get("expected-peer")):
-        role, switch_id = _planned(peer["box"], box.plan, name)
-        if (role is Role.NCF) == (box.slot.role is Role.NCF):
-            rule = "a cable joins an NCF to an NCP or a spine"
-            raise _refusal(name, f"{box.slot.name} cannot be cabled to {peer['box']}; {rule}")
-        expected = LinkPeer(switch_id, fabric_link(peer["port"]) or 0)
-    return LinkConfig(expected, entry.get("enabled", True), link.get("drained", False))
+def _links(ports: list[tuple[range, Tree]], box: BoxConfig | None) -> dict[int, LinkConfig]:
+    """A cage, a half and a link may each shut or drain a link. The narrowest says where it leads."""
+    configs: dict[int, LinkConfig] = {}
+    for links, entry in sorted(ports, key=lambda port: -len(port[0])):
+        name, settings = entry["name"], entry.get("ddcos-fabric:fabric-link", {})
+        if any(family in entry for family in _FAMILIES):
+            reason = "a fabric port carries cells, and has no address or MTU; remove ipv4 and ipv6"
+            raise _refusal(name, reason)
+        enabled, drained = entry.get("enabled", True), settings.get("drained", False)
+        far = settings.get("expected-peer")
+        peers = _peers(name, len(links), far, box) if box and far else [None] * len(links)
+        for link, peer in zip(links, peers, strict=True):
+            wider = configs.get(link, _UNSET)
+            if peer or drained or not enabled:
+                wider = LinkConfig(
+                    peer or wider.expected, enabled and wider.enabled, drained or wider.drained
+                )
+            configs[link] = wider
+    return configs
+
+
+def _peers(name: str, width: int, far: Tree, box: BoxConfig) -> Sequence[LinkPeer | None]:
+    try:
+        role, switch_ids = _planned(far["box"], box.plan)
+    except DataError as error:
+        raise _refusal(name, error.message) from None
+    if (role is Role.NCF) == (box.slot.role is Role.NCF):
+        rule = "a cable joins an NCF to an NCP or a spine"
+        raise _refusal(name, f"{box.slot.name} cannot be cabled to {far['box']}; {rule}")
+    layout = box.plan.layout(role)
+    if len(links := layout.links(far["port"])) != width:
+        rule = "a cage leads to a cage, a half to a half, and a link to a link"
+        raise _refusal(name, f"{name} cannot lead to {far['box']}:{far['port']}; {rule}")
+    return [LinkPeer(switch_ids[chip - 1], link) for chip, link in map(layout.on_chip, links)]
 
 
 @lru_cache(maxsize=4096)
-def _planned(box: str, plan: IdPlan, port: str) -> tuple[Role, int]:
-    slot = planned_slot(box, plan, _path(port))
-    return slot.role, plan.switch_id(slot)
+def _planned(box: str, plan: IdPlan) -> tuple[Role, list[int]]:
+    slot = planned_slot(box, plan, ())
+    return slot.role, [plan.switch_id(slot, chip + 1) for chip in range(plan.layout(slot.role).chips)]
 
 
 def _mode(entry: Tree, lane: tuple[int, int], platform: Platform) -> PortMode:

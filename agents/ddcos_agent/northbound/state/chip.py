@@ -7,7 +7,7 @@ from ddcos import readback
 from ddcos.config import Selection, Tree
 from ddcos.sdk.chip import Limits
 from ddcos.sdk.tables import BLOCK_TABLES, INBAND_VOQS, BlockKey, Neighbor, Route, SystemPort, Table, Tables
-from ddcos_agent.loop import Agent
+from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.trees import keyed, present
 
@@ -19,7 +19,7 @@ class TableUsage(NamedTuple):
 
 
 class ChipState:
-    def __init__(self, agent: Agent, readings: Readings) -> None:
+    def __init__(self, agent: BoxAgent, readings: Readings) -> None:
         self._agent = agent
         self._readings = readings
 
@@ -37,7 +37,7 @@ class ChipState:
             drops = ({"reason": why, "count": n} for why, n in counters.drops.items()) if counters else ()
             state["drops"] = present({"drop": keyed(drops, "reason")})
         if "usage" in wanted:
-            resources = (used._asdict() for used in usage(self._agent.tables(), description.limits))
+            resources = (used._asdict() for used in usage(self._agent.first.tables(), description.limits))
             state["usage"] = present({"resource": keyed(resources, "name")})
         return present(state)
 

@@ -4,13 +4,14 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from ddcos.base.masks import members
 from ddcos.base.wording import spans
 from ddcos.config import Selection, Tree
 from ddcos.platform.ids import IdPlan
-from ddcos.platform.port_names import fabric_port_name
+from ddcos.platform.port_names import FabricLayout
 from ddcos.sdk.counters import LinkCounters
+from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import LinkSet
+from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.core.views import LinkView, PeerView
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.readings import Readings
@@ -20,7 +21,7 @@ _COUNTS = ("messages_sent", "messages_received", "table_writes", "write_failures
 
 
 class FabricState:
-    def __init__(self, agent: Agent, readings: Readings, clock: WallClock) -> None:
+    def __init__(self, agent: BoxAgent, readings: Readings, clock: WallClock) -> None:
         self._agent = agent
         self._readings = readings
         self._clock = clock
@@ -32,17 +33,23 @@ class FabricState:
         state: dict[str, object] = {"run-id": self._run_id, "busy": agent.busy}
         if config:
             state |= {"box": config.slot.name, "role": str(config.slot.role), "switch-id": config.switch_id}
+        if "chips" in wanted:
+            chips = (_chip(number, each) for number, each in enumerate(agent.chips, 1))
+            state["chips"] = {"chip": keyed(chips, "number")}
         if "links" in wanted:
             state["links"] = self._links(config.plan if config else None)
         if "link-history" in wanted:
             state["link-history"] = self._history(wanted.child("link-history").child("link"))
         if "link-counters" in wanted and (counters := await self._readings.counters()):
-            links = (self._reuse(("counters", item[0]), item, _counters) for item in counters.links.items())
+            links = (
+                self._reuse(("counters", item[0]), item, self._counters) for item in counters.links.items()
+            )
             state["link-counters"] = present({"link": keyed(links, "port")})
         if "reachability" in wanted and config and (reachability := agent.reachability()):
-            state["reachability"] = self._reuse("spray", (config.plan, dict(reachability)), _reachability)
+            source = config.plan, agent.layout, dict(reachability)
+            state["reachability"] = self._reuse("spray", source, _reachability)
         if "directory" in wanted:
-            state["directory"] = present({"peer": keyed(map(_peer, agent.peers()), "box")})
+            state["directory"] = present({"peer": keyed(map(_peer, agent.first.peers()), "box")})
         if "failing-writes" in wanted:
             state["failing-writes"] = present({"write": keyed(self._failing_writes(), "table", "entry")})
         if "statistics" in wanted:
@@ -57,17 +64,22 @@ class FabricState:
 
     def _link(self, source: tuple[LinkView, IdPlan | None]) -> Tree:
         view, plan = source
-        link = {**link_status(view), "since": self._clock.date(view.since_s), "carrier": view.carrier}
+        layout = self._agent.layout
+        link = {**link_status(view, layout), "since": self._clock.date(view.since_s), "carrier": view.carrier}
+        if layout.chips > 1:
+            link["chip"] = layout.on_chip(view.link)[0]
         for end, peer in (("peer", view.seen), ("expected", view.expected)):
             if peer:
                 link[f"{end}-box"] = plan.box_name(peer.switch_id) if plan else None
-                link[f"{end}-port"] = fabric_port_name(peer.link)
+                link[f"{end}-port"] = _far_port(peer, plan, layout)
+        if view.seen and not link["peer-port"]:
+            link["peer-link"] = view.seen.link
         return present({**link, "peer-switch-id": view.seen.switch_id if view.seen else None})
 
     def _history(self, wanted: Selection) -> Tree:
         links = []
         for view in self._agent.links():
-            port = fabric_port_name(view.link)
+            port = self._agent.layout.name(view.link)
             if view.history and wanted.entry((port,)):
                 transitions = (
                     {"index": n, "time": self._clock.date(t.at_s), "state": str(t.state), "reason": t.reason}
@@ -75,6 +87,10 @@ class FabricState:
                 )
                 links.append({"port": port, "transition": keyed(map(present, transitions), "index")})
         return present({"link": keyed(links, "port")})
+
+    def _counters(self, item: tuple[int, LinkCounters]) -> Tree:
+        link, counters = item
+        return {"port": self._agent.layout.name(link), **counted(counters, LinkCounters.__struct_fields__)}
 
     def _failing_writes(self) -> Iterable[Tree]:
         for write in self._agent.failing_writes():
@@ -87,13 +103,21 @@ class FabricState:
             }
 
 
-def link_status(view: LinkView) -> Tree:
-    return present({"port": fabric_port_name(view.link), "state": str(view.state), "reason": view.reason})
+def link_status(view: LinkView, layout: FabricLayout) -> Tree:
+    return present({"port": layout.name(view.link), "state": str(view.state), "reason": view.reason})
 
 
-def _counters(item: tuple[int, LinkCounters]) -> Tree:
-    link, counters = item
-    return {"port": fabric_port_name(link), **counted(counters, LinkCounters.__struct_fields__)}
+def _chip(number: int, agent: Agent) -> Tree:
+    return present(
+        {"number": number, "switch-id": agent.config and agent.config.switch_id, "reachable": not agent.lost}
+    )
+
+
+def _far_port(peer: LinkPeer, plan: IdPlan | None, own: FabricLayout) -> str | None:
+    """Without a plan a box cannot tell which lane of a cage the far chip's number stands for."""
+    if plan:
+        return plan.port_name(peer.switch_id, peer.link)
+    return own.name(peer.link) if own.links_per_cage == 1 else None
 
 
 def _peer(peer: PeerView) -> Tree:
@@ -101,15 +125,15 @@ def _peer(peer: PeerView) -> Tree:
     return {"box": peer.box, "state": str(peer.state), **sizes}
 
 
-def _reachability(source: tuple[IdPlan, Mapping[int, LinkSet]]) -> Tree:
-    plan, reachability = source
+def _reachability(source: tuple[IdPlan, FabricLayout, Mapping[int, LinkSet]]) -> Tree:
+    plan, layout, reachability = source
     destinations: dict[LinkSet, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for switch_id, links in sorted(reachability.items()):
         if slot := plan.slot(switch_id):
             destinations[links][slot.group].append(slot.number)
     spray_sets = (
         {
-            "ports": "fab" + spans(link + 1 for link in members(links)),
+            "ports": layout.text(links),
             "links": links.bit_count(),
             "destinations": " ".join(f"ncp-{pod}-{spans(numbers)}" for pod, numbers in pods.items()),
         }

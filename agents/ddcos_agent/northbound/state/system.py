@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from ddcos.config import Selection, Tree
 from ddcos.security.audit import AuditLog, AuditRecord
-from ddcos_agent.loop import Agent
+from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.northbound.alarms import Alarms, PublishedAlarm
 from ddcos_agent.northbound.state.trees import WallClock, keyed, present, timestamp
 
@@ -24,7 +24,7 @@ def software_version() -> str:
 
 
 class SystemState:
-    def __init__(self, agent: Agent, alarms: Alarms, audit: AuditLog, clock: WallClock) -> None:
+    def __init__(self, agent: BoxAgent, alarms: Alarms, audit: AuditLog, clock: WallClock) -> None:
         self._agent = agent
         self._alarms = alarms
         self._audit = audit

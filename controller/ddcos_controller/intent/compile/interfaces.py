@@ -1,16 +1,19 @@
 """The entries of a box's `/ietf-interfaces:interfaces`."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from ddcos.base.wording import natural
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.ports import LinkSettings, PlannedPort
+from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.fabric.plan.topology import Topology
 from ddcos.models import FABRIC_PORT_TYPE, HOST_PORT_TYPE
 
 _SHORTEST_CABLE_M = 0.001
+_FABRIC_LINK = "ddcos-fabric:fabric-link"
 
 
 def decimal_text(number: float, digits: int) -> str:
@@ -25,7 +28,7 @@ def host_interface(port: PlannedPort) -> dict[str, Any]:
     physical["cable-length-m"] = decimal_text(max(port.cable_length_m, _SHORTEST_CABLE_M), 3)
     if port.host:
         physical["expected-host"] = port.host
-    entry = _entry(port.name, HOST_PORT_TYPE, port) | {"ddcos-port:host-port": physical}
+    entry = _entry(port) | {"ddcos-port:host-port": physical}
     for family, addresses in (("ietf-ip:ipv4", port.ipv4), ("ietf-ip:ipv6", port.ipv6)):
         if addresses:
             address = {"ip": addresses.ncp, "prefix-length": addresses.prefix_length}
@@ -49,32 +52,42 @@ def fabric_interfaces(fabric: Fabric, box: str) -> list[dict[str, Any]]:
     topology = fabric.topology
     figures = (fabric.intent.topology, topology.ncp_platform, topology.ncf_platform, topology.absent)
     cabling = _Cabling(figures, topology)
-    entries = list(_cabled(cabling, box))
+    entries = _cabled(cabling, box)
     # On SAI, isolating one end of a link stops only the cells towards that end.
     drained_ends = fabric.drained_links.union(filter(None, map(topology.peer, fabric.drained_links)))
-    for end in {*fabric.links_with_settings, *drained_ends}:
-        if end.box == box:
-            drained = end in drained_ends
-            entries[end.link] = _fabric_port(end.port, topology.peer(end), fabric.link_settings(end), drained)
-    return entries
+    links: defaultdict[tuple[str, object], list[int]] = defaultdict(list)
+    for end in (end for end in {*fabric.links_with_settings, *drained_ends} if end.box == box):
+        settings = fabric.link_settings(end)._asdict() | {"drained": end in drained_ends or None}
+        for setting in settings.items():
+            links[setting].append(end.link)
+    if not links:
+        return list(entries.values())
+    entries, layout = dict(entries), topology.boxes[box].layout
+    for (leaf, value), chosen in sorted(links.items(), key=lambda item: item[0][0]):
+        for port in layout.shortest(chosen) if value is not None else ():
+            entry = entries.get(port) or _fabric_port(port, None)
+            link = entry.get(_FABRIC_LINK, {}) | {leaf: value}
+            entries[port] = entry | ({_FABRIC_LINK: link} if leaf == "drained" else {leaf: value})
+    return [entries[port] for port in sorted(entries, key=natural)]
 
 
 @lru_cache(maxsize=2048)
-def _cabled(cabling: _Cabling, box: str) -> tuple[dict[str, Any], ...]:
-    peers = cabling.topology.expected_peers(box)
-    ports = (f"fab{link + 1}" for link in range(cabling.topology.boxes[box].platform.fabric_ports))
-    return tuple(_fabric_port(port, peers.get(port), LinkSettings(), False) for port in ports)
+def _cabled(cabling: _Cabling, box: str) -> dict[str, dict[str, Any]]:
+    """Every cage, and each half that has a cable of its own."""
+    cages = dict.fromkeys(
+        f"fab{cage + 1}" for cage in range(cabling.topology.boxes[box].platform.fabric_ports)
+    )
+    peers = cages | cabling.topology.cabled_peers(box)
+    return {port: _fabric_port(port, peers[port]) for port in sorted(peers, key=natural)}
 
 
-def _fabric_port(name: str, peer: Endpoint | None, settings: LinkSettings, drained: bool) -> dict[str, Any]:
-    link: dict[str, Any] = {"expected-peer": peer._asdict()} if peer else {}
-    if drained:
-        link["drained"] = True
-    entry = _entry(name, FABRIC_PORT_TYPE, settings)
-    return entry | {"ddcos-fabric:fabric-link": link} if link else entry
+def _fabric_port(name: str, peer: Endpoint | None) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": name, "type": FABRIC_PORT_TYPE}
+    return entry | {_FABRIC_LINK: {"expected-peer": peer._asdict()}} if peer else entry
 
 
-def _entry(name: str, kind: str, settings: PlannedPort | LinkSettings) -> dict[str, Any]:
+def _entry(port: PlannedPort) -> dict[str, Any]:
     """Where the intent is silent on these two, they are left to the operator."""
-    chosen = {"description": settings.description, "enabled": settings.enabled}
-    return {"name": name, "type": kind} | {leaf: value for leaf, value in chosen.items() if value is not None}
+    chosen = {"description": port.description, "enabled": port.enabled}
+    given = {leaf: value for leaf, value in chosen.items() if value is not None}
+    return {"name": port.name, "type": HOST_PORT_TYPE, **given}

@@ -1,5 +1,7 @@
 """Operations that damage and repair the virtual hardware. All arguments are checked before any acts."""
 
+from collections.abc import Sequence
+
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import quoted
 from ddcos.documents.problems import Malformed
@@ -26,26 +28,30 @@ def _resolve(lab: Lab, selector: str) -> list[Endpoint]:
 
 
 def _ends(lab: Lab, selectors: list[str]) -> list[Endpoint]:
-    ends = dict.fromkeys(end for selector in selectors for end in _resolve(lab, selector))
-    return [_cabled(lab, end) for end in ends]
+    """Host ports and fabric cables, or those parts of them that were named."""
+    ends = list(dict.fromkeys(end for selector in selectors for end in _resolve(lab, selector)))
+    return [*cabled(lab, [end for end in ends if end.is_fabric]), *(end for end in ends if not end.is_fabric)]
 
 
 def _end(lab: Lab, selector: str) -> Endpoint:
-    first, *others = _resolve(lab, selector)
+    ends = _resolve(lab, selector)
+    first, *others = lab.hardware.topology.shortest(ends) if all(end.is_fabric for end in ends) else ends
     if others:
         raise BadInput(f"{quoted(selector)} has {len(others) + 1:,} ports; name one, such as {first}")
     return first
 
 
-def _cabled(lab: Lab, end: Endpoint) -> Endpoint:
-    if end.is_fabric and lab.rack.far_end(end) is None:
-        raise BadInput(f"{end} has no cable; 'ddcos show links {end.box}' lists those that do")
-    return end
+def cabled(lab: Lab, links: Sequence[Endpoint]) -> dict[Endpoint, Endpoint]:
+    """The near and far end of each cable that has these links. A split cage may have an empty half."""
+    for port in lab.hardware.topology.shortest(links):
+        if not lab.rack.cables([port]):
+            raise BadInput(f"{port} has no cable; 'ddcos show links {port.box}' lists those that do")
+    return lab.rack.cables(links)
 
 
 def _cable(lab: Lab, end: Endpoint) -> str:
     far = lab.rack.far_end(end) if end.is_fabric else lab.rack.host(end).config.name or "its host"
-    return f"{end} to {far}"
+    return f"{'link' if end.is_fabric and '.' in end.port else 'cable'} from {end} to {far}"
 
 
 def _set_ber(lab: Lab, end: Endpoint, ber: float) -> None:
@@ -60,7 +66,7 @@ async def cut(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> l
     found = _ends(lab, ends)
     for end in () if dry_run else found:
         lab.rack.cut(end)
-    return [f"cut the cable from {_cable(lab, end)}" for end in found]
+    return [f"cut the {_cable(lab, end)}" for end in found]
 
 
 async def mend(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> list[str]:
@@ -70,7 +76,7 @@ async def mend(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> 
         if lab.rack.ber(end):
             _set_ber(lab, end, 0)
         lab.rack.mend(end)
-    return [f"mend the cable from {_cable(lab, end)}" for end in found]
+    return [f"mend the {_cable(lab, end)}" for end in found]
 
 
 async def swap(lab: Lab, _caller: LabCaller, first: str, second: str, dry_run: bool) -> list[str]:
@@ -80,6 +86,8 @@ async def swap(lab: Lab, _caller: LabCaller, first: str, second: str, dry_run: b
         raise BadInput(f"both ends are {one}; name two different ports")
     if one.is_fabric != other.is_fabric:
         raise BadInput(f"the plugs in {one} and {other} differ; name two fabric ports, or two host ports")
+    if one.is_fabric:
+        lab.rack.check_alike(one, other)
     if not dry_run:
         lab.rack.swap(one, other)
     return [f"exchange the plugs in {one} and {other}"]
@@ -90,7 +98,7 @@ async def errors(lab: Lab, _caller: LabCaller, end: str, ber: float, dry_run: bo
     ends = _ends(lab, [end])
     for each in () if dry_run else ends:
         _set_ber(lab, each, ber)
-    return [f"set a bit error rate of {ber:g} on the fibre from {_cable(lab, each)}" for each in ends]
+    return [f"set a bit error rate of {ber:g} on the {_cable(lab, each)}" for each in ends]
 
 
 async def lose(lab: Lab, _caller: LabCaller, place: str, share: float, dry_run: bool) -> list[str]:
@@ -100,7 +108,7 @@ async def lose(lab: Lab, _caller: LabCaller, place: str, share: float, dry_run: 
             f"no cell crosses {quoted(place)}; name an NCF, a spine, or a port such as ncp-1-1:fab1"
         )
     places = {box: f"in {box}" for box in named.boxes}
-    places |= {str(end): f"on the cable from {_cable(lab, _cabled(lab, end))}" for end in named.fabric_ports}
+    places |= {str(end): f"on the {_cable(lab, end)}" for end in cabled(lab, named.fabric_ports)}
     for each in () if dry_run else places:
         lab.rack.set_silent_loss(each, share)
     return [f"lose {100 * share:g}% of the cells {where}, with no report" for where in places.values()]
@@ -116,13 +124,14 @@ async def storm(lab: Lab, _caller: LabCaller, end: str, stop: bool, dry_run: boo
 
 async def corrupt(lab: Lab, _caller: LabCaller, box: str, table: str, ncp: str, dry_run: bool) -> list[str]:
     """Erases what one chip holds about one NCP, behind its agent's back."""
-    chip = lab.rack.chips[lab.hardware.names.box(box).name]
+    chips = lab.rack.boxes[lab.hardware.names.box(box).name].chips
     owner = lab.hardware.names.box(ncp)
     if owner.role is not Role.NCP:
         raise BadInput(f"{owner.name} is not an NCP; table entries are about NCPs")
     chosen = Table(table.replace("-", "_"))
     key = BlockKey(owner.switch_id) if chosen in BLOCK_TABLES else owner.switch_id
-    if key not in chip.tables[chosen]:
+    chip = next((chip for chip in chips if key in chip.tables[chosen]), None)
+    if chip is None:
         raise Refused(f"{box} has no programmed {table} entry for {ncp}; see 'ddcos lab tables {box}'")
     if not dry_run:
         chip.corrupt(Write(chosen, key, None))

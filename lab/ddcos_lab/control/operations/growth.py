@@ -9,6 +9,7 @@ from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.rollout.wording import as_selectors
+from ddcos_lab.control.operations.faults import cabled
 from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime.lab import Lab
 
@@ -67,17 +68,16 @@ async def plug(lab: Lab, _caller: LabCaller, first: str, second: str, dry_run: b
     one, other = (_fabric_port(lab.hardware.names.end(end)) for end in (first, second))
     if one == other:
         raise BadInput(f"both ends are {one}; name two different ports")
+    lab.rack.check_alike(one, other)
     if not dry_run:
         lab.rack.plug(one, other)
     return [f"connect {one} to {other} with a new cable"]
 
 
 async def unplug(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> list[str]:
-    cables: dict[frozenset[str], tuple[Endpoint, str]] = {}
-    for near in (_fabric_port(end) for end in lab.hardware.names.ends(ends)):
-        if (far := lab.rack.far_end(near)) is None:
-            raise BadInput(f"{near} has no cable; 'ddcos show links {near.box}' lists those that do")
-        cables.setdefault(frozenset((str(near), far)), (near, far))
+    cables: dict[frozenset[Endpoint], tuple[Endpoint, Endpoint]] = {}
+    for pair in cabled(lab, [_fabric_port(end) for end in lab.hardware.names.ends(ends)]).items():
+        cables.setdefault(frozenset(pair), pair)
     for near, _ in () if dry_run else cables.values():
         lab.rack.unplug(near)
     return [f"remove the cable between {near} and {far}" for near, far in cables.values()]

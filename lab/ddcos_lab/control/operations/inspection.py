@@ -4,10 +4,13 @@ import asyncio
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from ddcos.base.errors import Refused
+from ddcos.base.wording import natural
 from ddcos.fabric.plan.destinations import find_pairs
+from ddcos.platform.port_names import FabricLayout
 from ddcos.sdk.tables import INBAND_VOQS
 from ddcos_lab.control.server import LabCaller
 from ddcos_lab.hardware.fabric.links import members
@@ -32,32 +35,36 @@ async def wait(lab: Lab, caller: LabCaller, timeout_s: float) -> dict[str, Any]:
 
 async def tables(lab: Lab, caller: LabCaller, boxes: list[str]) -> dict[str, Any]:
     names = lab.hardware.names.select(boxes).boxes_touched or list(lab.agents)
-    port_lists: dict[int, list[str]] = {}
 
-    def ports(links: int) -> list[str]:
-        if links not in port_lists:
-            port_lists[links] = [f"fab{n + 1}" for n in members(links)]
-        return port_lists[links]
+    @cache
+    def ports(layout: FabricLayout, links: tuple[int, ...]) -> list[str]:
+        """From each chip's share of a box's links."""
+        numbers = (layout.box_link(n, link) for n, own in enumerate(links, 1) for link in members(own))
+        return [layout.name(link) for link in sorted(numbers)]
 
     found = {}
     for done, name in enumerate(names):
         caller.report("Reading the chips", done, len(names))
-        chip = lab.rack.chips[name]
-        blocks = chip.tables.system_ports.values()
+        box = lab.rack.boxes[name]
+        sprays, tables = [chip.reachability() for chip in box.chips], box.chips[0].tables
+        blocks = tables.system_ports.values()
         found[name] = {
-            "powered": chip.powered,
+            "powered": box.powered,
+            "chips": [{"chip": chip.number, "powered": chip.powered} for chip in box.chips],
             "reachability": {
-                lab.fabric.ids.box_name(switch_id): ports(links)
-                for switch_id, links in sorted(chip.reachability().items())
+                lab.fabric.ids.box_name(ncp): ports(
+                    box.platform.layout, tuple(own.get(ncp, 0) for own in sprays)
+                )
+                for ncp in sorted({ncp for own in sprays for ncp in own})
             },
             "system_ports": sum(map(len, blocks)),
-            "inband_ports": len(chip.tables.inband_ports),
+            "inband_ports": len(tables.inband_ports),
             "voqs": sum(port.voqs for block in blocks for port in block)
-            + INBAND_VOQS * len(chip.tables.inband_ports),
-            "neighbors": sum(map(len, chip.tables.neighbors.values())),
-            "routes": sum(map(len, chip.tables.routes.values())),
-            "writes": chip.writes,
-            "drops": chip.read_counters().drops,
+            + INBAND_VOQS * len(tables.inband_ports),
+            "neighbors": sum(map(len, tables.neighbors.values())),
+            "routes": sum(map(len, tables.routes.values())),
+            "writes": sum(chip.writes for chip in box.chips),
+            "drops": dict(sum((Counter(chip.read_counters().drops) for chip in box.chips), Counter())),
         }
         await asyncio.sleep(0)
     return found
@@ -94,6 +101,6 @@ def _totals(results: Sequence[PingResult]) -> dict[str, Any]:
     return {
         "sent": sum(result.sent for result in results),
         "received": sum(result.received for result in results),
-        "cells": dict(sorted(cells.items(), key=lambda item: int(item[0].removeprefix("fab")))),
+        "cells": dict(sorted(cells.items(), key=lambda item: natural(item[0]))),
         "median_round_trip_us": statistics.median(times) * 1e6 if times else None,
     }

@@ -1,11 +1,10 @@
-"""One box's virtual chip: its tables, its links and, in an NCP, its packet pipeline."""
+"""One virtual chip: its tables, its links and, in an NCP, its packet pipeline."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ddcos.base.errors import BadInput
-from ddcos.platform.model import Platform
 from ddcos.sdk.admission import BLOCKS, Admission
 from ddcos.sdk.chip import Capability, Cause, Description, Failure
 from ddcos.sdk.counters import Counters
@@ -20,6 +19,9 @@ from ddcos_lab.hardware.faults import BoxFaults
 from ddcos_lab.hardware.hosts.wire import HostCable
 from ddcos_lab.hardware.world import RackContext
 
+if TYPE_CHECKING:
+    from ddcos_lab.hardware.box import VirtualBox
+
 _DISCARD_REPORT_S = 1.0
 _PROGRAMMED = frozenset(Capability)
 _LEARNING = _PROGRAMMED - {Capability.PROGRAMMED_REACHABILITY, Capability.LINK_MESSAGES}
@@ -32,14 +34,15 @@ class Load(Protocol):
 
 
 class VirtualChip:
-    def __init__(self, world: RackContext, name: str, platform: Platform, serial: str) -> None:
+    def __init__(self, world: RackContext, name: str, box: "VirtualBox", number: int) -> None:
         self.world = world
         self.name = name
-        self.platform = platform
-        self.serial = serial
+        self.box = box
+        self.number = number
+        self.platform = platform = box.platform
         self.ncp = platform.kind == "ncp"
         self.link_byte_s = world.byte_s(platform.fabric_speed_gbps)
-        self.links = [LinkEnd(self, index) for index in range(platform.fabric_ports)]
+        self.links = [LinkEnd(self, index) for index in range(platform.chip_links)]
         self.wires: dict[str, HostCable] = {}
         """The cables in its host ports, by port name."""
         self.with_carrier: LinkSet = 0
@@ -63,10 +66,17 @@ class VirtualChip:
         self.admission = Admission(self.platform, self.world.learning)
         self.pipeline = Pipeline(self) if self.ncp and self.powered else None
 
+    @property
+    def serial(self) -> str:
+        return self.box.serial
+
     def describe(self) -> Description:
         platform, capabilities = self.platform, _LEARNING if self.learner else _PROGRAMMED
-        ports = platform.host_ports, platform.fabric_ports
-        return Description(platform.name, self.serial, "virtual", *ports, self.admission.limits, capabilities)
+        ports = platform.host_ports, platform.chip_links
+        limits = self.admission.limits
+        return Description(
+            platform.name, self.serial, "virtual", *ports, limits, capabilities, chip=self.number
+        )
 
     def open_session(self) -> ChipSession:
         if self.session:

@@ -17,15 +17,19 @@ _OPTIC_CELSIUS = 42.0
 
 
 def read_sensors(chip: "VirtualChip") -> Sensors:
-    platform, faults = chip.platform, chip.faults
+    """Those of the chip's whole box. A cage reads as its brightest lane."""
+    platform, faults = chip.platform, chip.box.chips[0].faults
     fans = [index not in faults.fans for index in range(platform.fans)]
     supplies = [index not in faults.power_supplies for index in range(platform.psus)]
     watts = platform.power_watts or _WATTS_PER_CAGE * (platform.host_ports + platform.fabric_ports)
-    received_dbm = {
-        f"fab{end.index + 1}": _received_dbm(end.carrier and not end.far.mute, end.cable.ber)
-        for end in chip.links
-        if end.far
-    }
+    received_dbm: dict[str, float] = {}
+    for link, end in enumerate(chip.box.links):
+        if end.far:
+            cage, dbm = (
+                platform.layout.cage(link),
+                _received_dbm(end.carrier and not end.far.mute, end.cable.ber),
+            )
+            received_dbm[cage] = max(received_dbm.get(cage, dbm), dbm)
     for port, wire in chip.wires.items():
         cage = port.partition("/")[0]
         received_dbm[cage] = max(received_dbm.get(cage, _DARK_DBM), _received_dbm(not wire.cut, 0))

@@ -50,10 +50,10 @@ class ChipSession:
     async def sensors(self) -> Sensors:
         # Agents poll, and the answer changes only when something is done to the hardware.
         chip = self._reach()
-        faults = chip.faults
+        faults = chip.box.chips[0].faults
         state = (
             chip.world.changes,
-            chip.with_carrier,
+            *(each.with_carrier for each in chip.box.chips),
             tuple(chip.wires),
             *faults.fans,
             None,

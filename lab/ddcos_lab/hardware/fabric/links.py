@@ -31,6 +31,8 @@ def chance_of_error(ber: float, size_bytes: int) -> float:
 
 @dataclass(slots=True)
 class VirtualCable:
+    """The two fibres of one link. A cable of several links has one of these for each."""
+
     delay_s: float
     cut: bool = False
     ber: float = 0.0
@@ -82,8 +84,16 @@ class LinkEnd:
         self.clear_counters()
 
     @property
+    def box_link(self) -> int:
+        return self.chip.platform.layout.box_link(self.chip.number, self.index)
+
+    @property
+    def port(self) -> str:
+        return self.chip.platform.layout.name(self.box_link)
+
+    @property
     def name(self) -> str:
-        return f"{self.chip.name}:fab{self.index + 1}"
+        return f"{self.chip.box.name}:{self.port}"
 
     def clear_counters(self) -> None:
         self.in_cells = self.out_cells = self.in_bytes = self.out_bytes = 0

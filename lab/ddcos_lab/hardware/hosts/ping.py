@@ -125,7 +125,7 @@ async def ping(
     finally:
         stream.stop()
         del host.on_echo[identifier]
-    cells = {f"fab{link + 1}": meter[link] for link in sorted(meter)}
+    cells = {host.wire.chip.links[link].port: meter[link] for link in sorted(meter)}
     return PingResult(count, len(round_trips_s), tuple(round_trips_s), cells)
 
 

@@ -2,8 +2,10 @@ import json
 import sys
 
 import pytest
+from msgspec.structs import astuple
 
 from ddcos.config import from_json, to_json
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.models import box_schema
@@ -51,7 +53,7 @@ async def test_every_example_reaches_the_chip_as_planned(name, tmp_path):
                 for n, p in fabric.host_ports(planned.name).items()
             }
             assert {
-                f"fab{n + 1}": (fabric.ids.box_name(link.expected.switch_id), f"fab{link.expected.link + 1}")
+                planned.layout.name(n): Endpoint.parse(fabric.ids.end_name(*astuple(link.expected)))
                 for n, link in config.links.items()
                 if link.expected
             } == fabric.topology.expected_peers(planned.name)
