@@ -7,6 +7,7 @@ from functools import cached_property
 from ddcos.platform.ids import IdPlan, Slot
 from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import HostPort, Qos, Route
+from ddcos_agent.core.bgp.config import BgpConfig
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,7 @@ class BoxConfig:
     """By `route_part`. A part that has not changed is the same object as in the last configuration."""
     uses: frozenset[tuple[str, str]] = frozenset()
     """Each of this NCP's tenants that uses another, with that one."""
+    bgp: BgpConfig | None = None
     min_capacity: float = 0.5
     drained: bool = False
     timers: Timers = Timers()

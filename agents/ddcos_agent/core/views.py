@@ -54,6 +54,7 @@ class AlarmKind(enum.StrEnum):
     AGENT_FAILED = "agent-failed"
     PFC_STORM = "pfc-storm"
     NEXT_HOP_DOWN = "next-hop-down"
+    BGP_DOWN = "bgp-down"
 
 
 class LinkTransition(msgspec.Struct, frozen=True, gc=False):
@@ -194,9 +195,10 @@ class StateChanges:
     directory: bool = False
     hosts: bool = False
     """This NCP's own hosts or LLDP neighbours."""
+    bgp: bool = False
     tables: bool = False
     """Something was written to the chip."""
 
     def __bool__(self) -> bool:
-        flags = self.reachability or self.directory or self.hosts or self.tables
+        flags = self.reachability or self.directory or self.hosts or self.bgp or self.tables
         return bool(self.links or self.ports or self.raised or self.cleared or flags)

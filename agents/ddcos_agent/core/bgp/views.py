@@ -3,6 +3,8 @@
 import enum
 from dataclasses import dataclass
 
+from ddcos_agent.core.routing.paths import BgpRank
+
 
 class SessionState(enum.StrEnum):
     """RFC 4271 §8.2.2."""
@@ -26,6 +28,20 @@ class SessionView:
     received: int
     accepted: int
     announced: int
+    drops: int
+    """How often it has left `established`."""
     last_error: str
     modelled: bool
     """The peer is the lab's model: there is no TCP connection and no BIRD."""
+
+
+@dataclass(frozen=True, slots=True)
+class LearnedView:
+    """The imported routes of one peer that have one rank."""
+
+    port: str
+    peer: str
+    vrf: str
+    rank: BgpRank
+    prefixes: bytes
+    """For `ddcos.packets.bgp.unpack_prefixes`."""
