@@ -165,7 +165,8 @@ class LossSearch:
     def _standing(self) -> Standing:
         now_s = self._context.now_s
         accused = tuple((chip, math.ceil(max(0, at - now_s))) for chip, at in self._accused().items())
-        return Standing(self._planes(self._links.working), self._experimenting, self._impaired, accused)
+        planes = self._planes(self._links.working).to_bytes(len(self._chips) // 8 + 1, "little")
+        return Standing(planes, self._experimenting, self._impaired, accused)
 
     def _accused(self) -> dict[int, float]:
         usable = self._links.available & ~self._links.errored
@@ -184,7 +185,7 @@ class LossSearch:
             self._start_in(0)
 
     def _answered(self, peer: int, standing: Standing) -> None:
-        self._roll_call.heard(peer, standing.planes)
+        self._roll_call.heard(peer, int.from_bytes(standing.planes, "little"))
         if standing.experimenting:
             self._yield_to(peer)
         if self._watch.lost.pop(peer, 0):

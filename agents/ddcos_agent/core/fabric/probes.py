@@ -27,8 +27,8 @@ _OPEN_BURSTS = 256
 class Standing(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """What an NCP says of its own uplinks."""
 
-    planes: Natural = 0
-    """A mask of the chips above it, by their places, to which it has a link in service."""
+    planes: bytes = b""
+    """A little-endian mask of the chips above it, by their places, to which it has a link in service."""
     experimenting: bool = False
     """It is isolating links on trial, which would falsify another's measurement."""
     impaired: bool = False
