@@ -81,11 +81,21 @@ class Certificate:
         """Whether it was issued to this slot under another name. One with the site's own names never is."""
         return self.common_name != hostname and any(each.value == slot for each in self.parsed.subject)
 
-    def has_key_of(self, other: "Certificate") -> bool:
+    def has_key(self, public_key: object) -> bool:
         try:
-            return self.parsed.public_key() == other.parsed.public_key()
+            return self.parsed.public_key() == public_key
         except (ValueError, UnsupportedAlgorithm):  # a site's bundle of CAs may hold anything
             return False
+
+    def has_key_of(self, other: "Certificate") -> bool:
+        try:
+            return self.has_key(other.parsed.public_key())
+        except (ValueError, UnsupportedAlgorithm):
+            return False
+
+    def is_same_as(self, other: "Certificate") -> bool:
+        """Of one name and key, whatever their dates and issuers."""
+        return self.parsed.subject == other.parsed.subject and self.has_key_of(other)
 
     def is_signed_by(self, issuer: "Certificate") -> bool:
         try:

@@ -1,4 +1,4 @@
-"""A fabric's certificate authority and SSH host keys. Keys are P-256 and Ed25519, which are cheap to use."""
+"""A fabric's certificate authority and SSH host keys. Our own keys are P-256 and Ed25519, which are cheap."""
 
 import ipaddress
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ from typing import Self
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
@@ -21,6 +21,7 @@ from ddcos.security.files import write_private
 
 _PEM = serialization.Encoding.PEM
 _LIFETIME = timedelta(days=825)
+_MIN_RSA_BITS = 2048
 _FABRIC_CA = "ddcos fabric CA"
 
 
@@ -44,19 +45,40 @@ class Credential:
 
 
 class Authority:
+    """Its certificate file may also hold the CAs above it, in any order."""
+
     def __init__(self, credential: Credential) -> None:
         try:
-            self._certificate = x509.load_pem_x509_certificate(credential.certificate)
+            held = Certificate.all_in(credential.certificate)
             key = serialization.load_pem_private_key(credential.key, None)
-        except (ValueError, TypeError):
+        except (BadInput, ValueError, TypeError, UnsupportedAlgorithm):
             raise BadInput("the CA needs a PEM certificate and an unencrypted PEM key") from None
-        if (
-            not isinstance(key, ec.EllipticCurvePrivateKey)
-            or key.public_key() != self._certificate.public_key()
-        ):
-            raise BadInput("the CA's key must be the elliptic-curve key of its certificate")
-        self._key = key
-        self.credential = credential
+        if not isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey):
+            raise BadInput("the CA's key must be RSA or on a NIST curve, which every gNMI client can check")
+        if isinstance(key, rsa.RSAPrivateKey) and key.key_size < _MIN_RSA_BITS:
+            raise BadInput(
+                f"the CA's RSA key has {key.key_size} bits; TLS clients want {_MIN_RSA_BITS} or more"
+            )
+        if not (own := next((each for each in held if each.has_key(key.public_key())), None)):
+            raise BadInput("the CA's key must be the key of its certificate")
+        self._certificate, self._key, self.credential = own.parsed, key, credential
+        self.own = own
+        self.intermediates: list[Certificate] = []
+        """What a server sends after its own certificate, so that a client need trust only the root."""
+        link: Certificate | None = own
+        while link and not link.is_signed_by(link) and link not in self.intermediates:
+            self.intermediates.append(link)
+            link = next(filter(link.is_signed_by, held), None)
+
+    def require_fit_to_sign(self) -> None:
+        """What it signs would otherwise be refused by every client, the controller among them."""
+        values = [extension.value for extension in self._certificate.extensions]
+        is_ca = any(isinstance(each, x509.BasicConstraints) and each.ca for each in values)
+        if not is_ca or any(isinstance(each, x509.KeyUsage) and not each.key_cert_sign for each in values):
+            raise BadInput("that certificate is not a CA's: it needs CA:TRUE, and keyCertSign among its uses")
+
+    def with_chain(self, certificate: bytes) -> bytes:
+        return certificate + b"".join(each.pem for each in self.intermediates)
 
     @property
     def certificate(self) -> bytes:
@@ -114,18 +136,16 @@ class Authority:
     @cached_property
     def lasting_certificate(self) -> bytes:
         """A trust anchor for the same name and key that no clock makes invalid."""
-        own = self._certificate
-        if Certificate(own).lasting:
-            return self.certificate
-        return self._signed_again(own, NEVER)
+        if self.own.lasting and not self.intermediates:
+            return self.own.pem
+        return self._signed_again(self._certificate, NEVER)
 
     def issued(self, certificate: Certificate) -> bool:
-        return certificate.is_signed_by(Certificate(self._certificate))
+        return certificate.is_signed_by(self.own)
 
     def is_in(self, certificate: Certificate) -> bool:
         """Whether that is a certificate of this authority itself."""
-        own = Certificate(self._certificate)
-        return certificate.has_key_of(own) and certificate.parsed.subject == own.parsed.subject
+        return certificate.is_same_as(self.own)
 
     def renew(
         self,
@@ -135,7 +155,10 @@ class Authority:
         hosts: Iterable[str] = (),
         lasting: bool = False,
     ) -> bytes:
-        """The same key and purpose, for `hosts` if given. A clock that is behind never shortens it."""
+        """The same key and purpose, whoever signed it before; for `hosts` if given.
+
+        A clock that is behind never shortens it.
+        """
         expires = max(certificate.expires, _expiry(lasting, now))
         names = [_host(host) for host in dict.fromkeys(hosts)]
         return self._signed_again(certificate.parsed, expires, names)
@@ -157,7 +180,7 @@ class Authority:
         subject: x509.Name | None = None,
     ) -> bytes:
         extensions = {extension.oid: (extension.value, extension.critical) for extension in old.extensions}
-        if old.issuer != self._certificate.subject:  # an intermediate CA becomes an anchor of its own
+        if old is self._certificate and self.intermediates:  # it becomes an anchor of its own
             extensions.pop(x509.AuthorityKeyIdentifier.oid, None)
         elif x509.AuthorityKeyIdentifier.oid in extensions:
             extensions[x509.AuthorityKeyIdentifier.oid] = self._key_identifier, False
@@ -178,7 +201,9 @@ class Authority:
     def issue_server(self, name: str, addresses: Iterable[str] = (), *, lasting: bool = False) -> Credential:
         """A box's credential, valid for its name and for each address or further host name."""
         key = _new_key()
-        return Credential(self._sign(name, key.public_key(), [name, *addresses], lasting), _key_pem(key))
+        return Credential(
+            self.with_chain(self._sign(name, key.public_key(), [name, *addresses], lasting)), _key_pem(key)
+        )
 
     def issue_client(self, user: str, *, lasting: bool = False) -> Credential:
         """A credential that logs in as `user`."""

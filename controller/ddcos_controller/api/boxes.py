@@ -114,6 +114,7 @@ class ListedCertificate(BaseModel):
 
 class ListedCertificates(BaseModel):
     certificates: list[ListedCertificate]
+    on_former_ca: list[str] = Field(description="Boxes that have yet to move from a CA that was replaced.")
     unknown: list[str] = Field(description="Boxes that have not answered since this replica started.")
     ca: str = Field(description="What a client of every box's gNMI and `/metrics` should trust, in PEM.")
 
@@ -135,9 +136,14 @@ async def list_certificates(replica: This) -> ListedCertificates:
     trusted = [authority.certificate for authority in own.authorities]
     for text in dict.fromkeys(entry.ca for entry in entries.values()):
         # A pinned certificate changes when it is renewed, so its CA stands for it.
-        trusted += [each.pem for each in Certificate.all_in(text) if not own.issuer_of(each)]
+        trusted += [
+            each.pem
+            for each in Certificate.all_in(text)
+            if not own.issuer_of(each) and not any(a.is_in(each) for a in own.authorities if a.intermediates)
+        ]
     return ListedCertificates(
         certificates=rows,
+        on_former_ca=replica.certificates.not_moved(),
         unknown=in_order(entries.keys() - {row.resource for row in rows}),
         ca=b"".join(dict.fromkeys(trusted)).decode(),
     )

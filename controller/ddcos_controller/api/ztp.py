@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field
 
 from ddcos.base.errors import Refused
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.security.certificates import Certificate
 from ddcos.security.pki import Authority, Credential
 from ddcos.security.users import UserRole
 from ddcos.ztp.serials import checked_serial
@@ -231,19 +230,16 @@ async def delete_ztp_listener(
 
 
 @routes.put("/ztp/ca")
-async def put_ztp_ca(replica: This, caller: Who, body: AuthorityBody, dry_run: bool = False) -> Done:
-    """Signs and renews the boxes' certificates with the site's own CA.
-
-    Once a box has claimed, only a new certificate for the same key is accepted.
-    """
-    given = body.authority()
-    registry = replica.registry
-    async with registry.editing():
-        present = replica.certificates.own.authority
-        same = present is not None and present.is_in(Certificate.read(given.certificate))
-        if same and not dry_run and registry.settings.ca != (body.certificate, body.key):
-            record = audited(caller, "renew the certificate of the CA")
-            await registry.write(record, settings=replace(registry.settings, ca=(body.certificate, body.key)))
-    if not same:
-        await settings.set_authority(registry, caller, body.certificate, body.key, dry_run)
-    return Done(dry_run=dry_run, action="sign and renew the certificates of boxes with this CA")
+async def put_ztp_ca(
+    replica: This,
+    caller: Who,
+    body: AuthorityBody,
+    replace_all: Annotated[
+        bool, Query(description="Also replace the CAs that were given for renewals.")
+    ] = False,
+    dry_run: bool = False,
+) -> Done:
+    """Signs and renews the boxes' certificates with the site's own CA. Boxes move to it from the last one."""
+    replaces = await settings.set_authority(replica.registry, caller, body.authority(), replace_all, dry_run)
+    moving = ", and move the boxes of the old one to it" * replaces
+    return Done(dry_run=dry_run, action=f"sign and renew the certificates of boxes with this CA{moving}")

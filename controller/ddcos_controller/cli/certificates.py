@@ -18,7 +18,11 @@ def certificates(
         bool, Option("--ca", help="Print what a client of the boxes should trust, in PEM.")
     ] = False,
     ca_cert: Annotated[Path | None, Option(help="Have the controller renew what this CA has signed.")] = None,
-    ca_key: Annotated[Path | None, Option(help="Its elliptic-curve key.")] = None,
+    ca_key: Annotated[Path | None, Option(help="Its key, RSA or elliptic-curve.")] = None,
+    replace: Annotated[
+        bool,
+        Option("--replace", help="With --ca-cert: move the boxes of all the controller's CAs to this one."),
+    ] = False,
     forget_cas: Annotated[bool, Option("--forget-cas", help="Take back every CA given so.")] = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
@@ -33,9 +37,11 @@ def certificates(
         return act("DELETE", "certificates/cas", None, dry_run, as_json)
     if ca_cert and ca_key:
         body = {"certificate": read_secret(ca_cert) + "\n", "key": read_secret(ca_key) + "\n"}
+        if replace:
+            return act("PUT", "ztp/ca", body, dry_run, as_json, replace_all=True)
         return act("PUT", "certificates/cas", body, dry_run, as_json)
-    if ca_cert or ca_key:
-        raise BadInput("--ca-cert and --ca-key go together")
+    if ca_cert or ca_key or replace:
+        raise BadInput("--ca-cert and --ca-key go together, and --replace needs them")
     found = connect().get("certificates")
     if as_json:
         return print_json(found)
@@ -52,5 +58,7 @@ def certificates(
         )
     else:
         say("No certificate that is known will expire.")
+    if found["on_former_ca"]:
+        say(f"Still on a CA that was replaced: {names_or_count(found['on_former_ca'])}.")
     if found["unknown"]:
         say(f"Unknown, for lack of an answer: {names_or_count(found['unknown'])}.")

@@ -170,7 +170,7 @@ ztp.command()(user)
 @ztp.command()
 def ca(
     cert: Annotated[Path | None, Option(help="Sign with this CA of your own instead.")] = None,
-    key: Annotated[Path | None, Option(help="Its elliptic-curve key.")] = None,
+    key: Annotated[Path | None, Option(help="Its key, RSA or elliptic-curve.")] = None,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:

@@ -107,7 +107,10 @@ class Enrolment:
                 await registry.write(record, devices=[device])
         given = (user for user in registry.settings.users if user.name not in registry.settings.withheld)
         users = (User(LOGIN, UserRole.ADMIN, hash_password(device.password)), *given)
-        return Grant(device.name, device.certificate, signer.lasting_certificate.decode(), users)
+        certificate = device.certificate.encode()
+        if signer.issued(Certificate.read(certificate)):
+            certificate = signer.with_chain(certificate)
+        return Grant(device.name, certificate.decode(), signer.lasting_certificate.decode(), users)
 
     async def _require_free(self, device: Device, address: str, fingerprint: str) -> None:
         serial = device.serial
@@ -162,13 +165,18 @@ class Enrolment:
     def _certified_device(self, serial: str, address: str, ready: Ready) -> Device:
         device = self._registry.device(serial)
         if not (
-            device and ready.certificate.split() == device.certificate.split() and _certified(device, address)
+            device and _begins_with(ready.certificate, device.certificate) and _certified(device, address)
         ):
             raise Stale(f"that is not the certificate of serial {serial} at {address}; claim again")
         holder = self._registry.holders()[device.name]
         if serial_key(holder) != serial_key(serial):
             raise Refused(f"{device.name} is now the box with serial {holder}")
         return device
+
+
+def _begins_with(chain: str, certificate: str) -> bool:
+    words = certificate.split()
+    return chain.split()[: len(words)] == words
 
 
 def _caller(device: Device) -> Caller:

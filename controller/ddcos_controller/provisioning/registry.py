@@ -37,6 +37,8 @@ class ZtpConfig(msgspec.Struct, frozen=True):
     """Restored users that no box has. They may have been removed after the backup."""
     renewing_cas: tuple[tuple[str, str], ...] = ()
     """Further CAs, which only renew what they have signed."""
+    former_cas: tuple[str, ...] = ()
+    """Certificates of CAs that `ca` has replaced. Whatever still rests on one is moved over."""
 
 
 class ZtpStage(enum.StrEnum):

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.security.certificates import Certificate
-from ddcos.security.pki import Authority, Credential
+from ddcos.security.pki import Authority
 from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.inventory import InventoryEntry
 from ddcos_controller.provisioning.certificates.expiry import Expiry
 from ddcos_controller.provisioning.registry import Registry, ZtpConfig
+from ddcos_controller.provisioning.settings import authority_of
 
 MAX_AUTHORITIES = 16
 _CONTROLLER = "controller"
@@ -37,18 +38,17 @@ class OwnCertificates:
         self._registry = registry
         self._api: _ApiFiles | None = None
         self._from_files: dict[str, Expiry] = {}
-        self._authorities: dict[tuple[str, str], Authority] = {}
 
     @property
     def authorities(self) -> list[Authority]:
         """All whose key the controller has."""
-        settings, known = self._registry.settings, self._authorities
-        self._authorities = {
-            pair: known.get(pair) or Authority(Credential(pair[0].encode(), pair[1].encode()))
-            for pair in (settings.ca, *settings.renewing_cas)
-            if pair
-        }
-        return list(self._authorities.values())
+        settings = self._registry.settings
+        return [authority_of(pair) for pair in (settings.ca, *settings.renewing_cas) if pair]
+
+    @property
+    def former(self) -> list[Certificate]:
+        """Those that `authority` has replaced."""
+        return [Certificate.read(text) for text in self._registry.settings.former_cas]
 
     @property
     def authority(self) -> Authority | None:
@@ -64,7 +64,8 @@ class OwnCertificates:
         async with registry.editing():
             held, wanted = registry.settings.renewing_cas, []
             if authority:
-                wanted = [pair for pair in held if not authority.is_in(Certificate.read(pair[0]))]
+                authority.require_fit_to_sign()
+                wanted = [pair for pair in held if not authority.is_in(authority_of(pair).own)]
                 wanted.append((authority.certificate.decode(), authority.credential.key.decode()))
             if len(wanted) > MAX_AUTHORITIES:
                 raise Refused(f"the controller renews with at most {MAX_AUTHORITIES} CAs; see --forget-cas")
@@ -119,7 +120,7 @@ class OwnCertificates:
             yield Expiry(
                 _CONTROLLER,
                 "provisioning CA" if signs else f"renewal CA {number}",
-                Certificate.read(authority.certificate),
+                authority.own,
                 f"{remedy} '{command}', and to the boxes' other clients",
                 authority.made_by_ddcos,
             )

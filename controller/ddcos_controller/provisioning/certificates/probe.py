@@ -17,7 +17,7 @@ def _context() -> ssl.SSLContext:
     return context
 
 
-async def shown_certificate(host: str, port: int) -> Certificate:
+async def shown_certificates(host: str, port: int) -> list[Certificate]:
     """Leaves before its last message: a server that wants a client certificate would log a failure."""
     incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
     tls = _context().wrap_bio(incoming, outgoing)
@@ -33,6 +33,8 @@ async def shown_certificate(host: str, port: int) -> Certificate:
                         raise ConnectionResetError from None
                     incoming.write(received)
                 else:
-                    return Certificate.read(ssl.DER_cert_to_PEM_cert(tls.getpeercert(True) or b""))
+                    # Public from Python 3.13 on.
+                    chain = tls._sslobj.get_unverified_chain()  # type: ignore[attr-defined]
+                    return Certificate.all_in("".join(each.public_bytes() for each in chain or ()))
         finally:
             writer.close()

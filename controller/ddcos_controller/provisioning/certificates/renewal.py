@@ -1,8 +1,7 @@
 """Renews one box's certificates, over NETCONF: a pinned host key has no dates, so that way is always open.
 
-A renewed certificate has the same key and names, but for a new host name.
- The controller trusts it before the box serves it, and
-each step may be repeated, so an attempt that is cut short anywhere is finished by the next.
+A renewed certificate has the same key and names, but for a new host name. The controller trusts it before
+the box serves it, and each step may be repeated, so an attempt that is cut short is finished by the next.
 """
 
 from collections.abc import Awaitable, Callable
@@ -37,6 +36,8 @@ class TrustChain:
 
     entry: InventoryEntry
     served: Certificate
+    intermediates: tuple[Certificate, ...] | None = None
+    """Those that the box sends with it, if they were looked at."""
 
     @property
     def trusted(self) -> list[Certificate]:
@@ -62,6 +63,14 @@ class TrustChain:
     def is_signed_by(self, authority: Authority | None) -> bool:
         return bool(authority and authority.issued(self.served))
 
+    def rests_on(self, authorities: list[Certificate]) -> bool:
+        signed = [self.served, *self.pins, *filter(None, [self.client])]
+        return any(
+            any(each.is_signed_by(authority) for each in signed)
+            or any(map(authority.is_same_as, self.trusted))
+            for authority in authorities
+        )
+
     def needs_renewal(self, authority: Authority | None, now: datetime) -> bool:
         served, anchor, client = self.served, self.anchor, self.client
         if self.pins not in ([], [served]):
@@ -69,6 +78,8 @@ class TrustChain:
         if authority and client and not client.lasting and authority.issued(client):
             return True
         if authority and self.is_signed_by(authority):
+            if authority.intermediates and self.intermediates not in (None, tuple(authority.intermediates)):
+                return True
             return served.due_at(now) or bool(anchor and not anchor.lasting and authority.is_in(anchor))
         # A box that is its own CA renews by its own clock, and needs help only if that is far from ours.
         return made_by_ddcos(served) and (not served.valid_at(now) or bool(anchor and anchor.due_at(now)))
@@ -100,13 +111,11 @@ class Renewal:
                 served = Certificate.read(authority.renew(served, now=now))
             if served.is_misnamed(name, hostname):
                 served = Certificate.read(authority.rename(served, name, hostname))
-            if served != chain.served:
-                install["certificate"] = served.pem.decode()
-                if chain.pins:
-                    others = [each for each in chain.trusted if each not in chain.pins]
-                    entry = await self._inventory.amend(
-                        name, entry, ca=_text([served, chain.served, *others])
-                    )
+            if served != chain.served and chain.pins:
+                others = [each for each in chain.trusted if each not in chain.pins]
+                entry = await self._inventory.amend(name, entry, ca=_text([served, chain.served, *others]))
+            if served != chain.served or authority.intermediates:
+                install["certificate"] = authority.with_chain(served.pem).decode()
         elif made_by_ddcos(served) and not served.valid_at(now):
             await self._call(name, "renew-certificate", {"valid-at": now.isoformat()})
             served, client_ca = await self._read(name)
@@ -121,6 +130,40 @@ class Renewal:
             # The box's clock judges this one, and may say anything.
             changes["client_cert"] = authority.renew(chain.client, lasting=True).decode()
         return TrustChain(await self._inventory.amend(name, entry, **changes), served)
+
+    async def move(
+        self, name: str, entry: InventoryEntry, former: list[Certificate], new: Authority, now: datetime
+    ) -> TrustChain:
+        """From former CAs to a new one. Each side trusts both before either shows the new one's signature.
+
+        The inventory lets go of the old one last, so that a move that is cut short is seen as such.
+        """
+
+        def is_old(certificate: Certificate | None) -> bool:
+            return bool(certificate and any(map(certificate.is_signed_by, former)))
+
+        def without_former(held: list[Certificate]) -> list[Certificate]:
+            return [each for each in held if not any(map(each.is_same_as, former))]
+
+        served, client_ca = await self._read(name)
+        chain, anchor = TrustChain(entry, served), Certificate.read(new.lasting_certificate)
+        if is_old(served):
+            served = Certificate.read(new.renew(served, now=now))
+        ours = new.issued(served)
+        vouching = [served] if chain.pins else [anchor] * ours
+        kept = [each for each in without_former(chain.trusted) if each not in chain.pins]
+        if not (trusted := [*vouching, *kept]):
+            raise BoxRefused(name, "its certificate is from no CA that the controller knows")
+        entry = await self._inventory.amend(name, entry, ca=_text([*chain.trusted, *vouching]))
+        client_cas = [each for each in _certificates(client_ca) if not new.is_in(each)] + [anchor]
+        install = {"certificate": new.with_chain(served.pem).decode()} if ours else {}
+        await self._call(name, "install-certificate", install | {"client-ca": _text(client_cas)})
+        await self._installed(entry, served)
+        if chain.client and is_old(chain.client):
+            renewed = new.renew(chain.client, lasting=True).decode()
+            entry = await self._inventory.amend(name, entry, client_cert=renewed)
+        await self._call(name, "install-certificate", {"client-ca": _text(without_former(client_cas))})
+        return TrustChain(await self._inventory.amend(name, entry, ca=_text(trusted)), served)
 
     async def _read(self, name: str) -> tuple[Certificate, str]:
         reply = await self._southbound.repeatable_rpc(name, _READ)

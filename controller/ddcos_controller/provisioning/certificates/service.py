@@ -18,7 +18,7 @@ from ddcos.security.pki import Authority
 from ddcos_controller.inventory import Inventory, InventoryEntry, in_order
 from ddcos_controller.provisioning.certificates.expiry import Expiry, expiry_alarms
 from ddcos_controller.provisioning.certificates.own import OwnCertificates
-from ddcos_controller.provisioning.certificates.probe import shown_certificate
+from ddcos_controller.provisioning.certificates.probe import shown_certificates
 from ddcos_controller.provisioning.certificates.renewal import Renewal, TrustChain
 from ddcos_controller.provisioning.registry import Registry
 from ddcos_controller.southbound.connections import Southbound
@@ -76,6 +76,11 @@ class Certificates:
         yield from self.own.expiries()
         for name in in_order(self._boxes):
             yield from self._boxes[name].expiries
+
+    def not_moved(self) -> list[str]:
+        """Boxes that were last seen to rest on a CA that has been replaced."""
+        former = self.own.former
+        return in_order(name for name, box in self._boxes.items() if box.chain and box.chain.rests_on(former))
 
     def metrics(self) -> Iterator[Metric]:
         family = GaugeMetricFamily(
@@ -152,7 +157,8 @@ class Certificates:
         """False if it is worth trying again soon."""
         entry, hostname = box.entry, box.hostname
         try:
-            chain = TrustChain(entry, await shown_certificate(entry.host, entry.gnmi_port))
+            served, *rest = await shown_certificates(entry.host, entry.gnmi_port)
+            chain = TrustChain(entry, served, tuple(rest))
         except (OSError, DdcosError, UnicodeError):
             box.problem = "the box does not answer"
             return False
@@ -164,7 +170,9 @@ class Certificates:
             misnamed = chain.is_signed_by(authority) and chain.served.is_misnamed(name, hostname)
             return misnamed or chain.needs_renewal(authority, now)
 
-        if not is_due(chain):
+        former = self.own.former
+        successor = self.own.authority if chain.rests_on(former) else None
+        if not (successor or is_due(chain)):
             box.problem = ""
             return True
         # The leader renews in good time; any replica does when its own clock says that time is short.
@@ -173,13 +181,16 @@ class Certificates:
         if time.monotonic() < box.retry_at_s:
             return True
         try:
-            box.chain = await self._renewal.renew(name, hostname, entry, authority, now)
+            if successor:
+                box.chain = await self._renewal.move(name, entry, former, successor, now)
+            else:
+                box.chain = await self._renewal.renew(name, hostname, entry, authority, now)
         except DdcosError as error:
             if not isinstance(error, BoxRefused):
                 box.problem = getattr(error, "reason", str(error))
                 return False
             box.problem = error.reason
-        if is_due(box.chain):
+        if box.chain.rests_on(former) or (not successor and is_due(box.chain)):
             box.retry_at_s = time.monotonic() + box.after_refusal.next_s()
         else:
             box.problem = ""
@@ -194,7 +205,7 @@ class Certificates:
         authority = self._authority_of(chain)
         failed = f"it cannot be renewed: {problem}"
         in_entry = "put a new one in the box's inventory entry"
-        if renews := chain.is_signed_by(authority):
+        if renews := chain.is_signed_by(authority) or any(map(chain.served.is_signed_by, self.own.former)):
             remedy = failed
         else:
             remedy = (
