@@ -22,7 +22,9 @@ def _main() -> None:
         status = _dispatch(arguments)
         sys.stdout.flush()
     except DdcosError as error:
-        _report(error, as_json="--json" in takewhile(lambda word: word != "--", arguments))
+        from ddcos.cli.terminal import print_error
+
+        print_error(error, as_json="--json" in takewhile(lambda word: word != "--", arguments))
         status = error.exit_status
     except KeyboardInterrupt:
         status = 130
@@ -30,17 +32,6 @@ def _main() -> None:
         # The reader (`head`, say) has what it wanted; keep the interpreter's last flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(status)
-
-
-def _report(error: DdcosError, as_json: bool) -> None:
-    """A command that has printed its own document ends with `typer.Exit` instead, so there is only one."""
-    from ddcos.base.hostnames import Verbatim
-    from ddcos.cli.terminal import print_json, warn
-
-    text = f"error: {error}"
-    warn(Verbatim(text) if getattr(error, "file", None) else text)
-    if as_json:
-        print_json({"ok": False, "error": str(error), "exit_status": error.exit_status})
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
@@ -84,7 +75,7 @@ def _overview(commands: dict[str, Command]) -> str:
     for group in GROUPS:
         members = [command for command in commands.values() if command.group == group]
         if members:
-            lines += ["", f"{group}:", *(f"  {member.name:<13}{member.summary}" for member in members)]
+            lines += ["", f"{group}:", *(f"  {member.name:<16}{member.summary}" for member in members)]
     lines += [
         "",
         "Example: ddcos lab up --detach && ddcos status",

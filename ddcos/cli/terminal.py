@@ -11,7 +11,8 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from ddcos.base.hostnames import Hostnames
+from ddcos.base.errors import DdcosError
+from ddcos.base.hostnames import Hostnames, Verbatim
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document instead of text.")]
 DryRunFlag = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
@@ -53,6 +54,14 @@ def warn(text: str) -> None:
 def print_warnings(warnings: Iterable[str]) -> None:
     for warning in warnings:
         warn(f"warning: {printable(warning)}")
+
+
+def print_error(error: DdcosError, as_json: bool) -> None:
+    """A command that has printed its own document ends with `typer.Exit` instead, so there is only one."""
+    text = f"error: {error}"
+    warn(Verbatim(text) if getattr(error, "file", None) else text)
+    if as_json:
+        print_json({"ok": False, "error": str(error), "exit_status": error.exit_status})
 
 
 def print_json(document: object) -> None:

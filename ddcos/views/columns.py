@@ -121,6 +121,8 @@ COLUMNS: dict[str, Sequence[_Column]] = {
         ("readings", lambda row: " ".join(f"{k}={v:g}" for k, v in row["readings"].items())),
     ),
 }
+_EVENTS: Sequence[_Column] = (_time("time"), "severity", "kind", "resource", "text")
+"""Those of `log`, which prints as the view `events`."""
 
 
 def print_view(view: str, shown: dict[str, Any], as_json: bool) -> None:
@@ -128,7 +130,9 @@ def print_view(view: str, shown: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(shown["items"])
     elif shown["items"]:
-        columns = [(c, lambda row, c=c: row[c]) if isinstance(c, str) else c for c in COLUMNS[view]]
+        columns = [
+            (c, lambda row, c=c: row[c]) if isinstance(c, str) else c for c in COLUMNS.get(view, _EVENTS)
+        ]
         print_table(
             [name.replace("_", "-") for name, _ in columns],
             ([cell(row) for _, cell in columns] for row in shown["items"]),

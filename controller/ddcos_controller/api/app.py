@@ -15,6 +15,7 @@ from ddcos_controller.api import (
     hosts,
     intent,
     jobs,
+    logs,
     maintenance,
     observe,
     proof,
@@ -63,7 +64,7 @@ def create_app(replica: Replica, listening: ZtpServer) -> FastAPI:
         return Health(leader=replica.leadership.is_leader, store_reachable=replica.cache.reachable)
 
     change_control = intent, edits, boxes, jobs, records, tokens, secrets
-    explaining = proof, explain, hosts
+    explaining = proof, explain, hosts, logs
     for module in (*change_control, observe, show, *explaining, cables, maintenance, ztp, users, web):
         # Each route is whole already; `include_router` would work all of them out a second time.
         app.routes.extend(module.routes.routes)

@@ -42,18 +42,18 @@ async def _source(
     return Source(telemetry.connect, list(found.boxes_touched), False, view.plan, named)
 
 
-_Boxes = Annotated[Source, Depends(_source)]
+Boxes = Annotated[Source, Depends(_source)]
 
 
 @routes.get("/show/boxes")
-async def show_boxes(telemetry: Tel, source: _Boxes) -> Shown[rows.BoxRow]:
+async def show_boxes(telemetry: Tel, source: Boxes) -> Shown[rows.BoxRow]:
     return watched_boxes(telemetry.view, None if source.whole_fabric else source.names)
 
 
 @routes.get("/show/alarms")
 async def show_alarms(
     telemetry: Tel,
-    source: _Boxes,
+    source: Boxes,
     since: Annotated[
         str | None, Query(description="Also those cleared since then: `30m`, or a time.")
     ] = None,
@@ -71,24 +71,24 @@ async def show_alarms(
 
 
 @routes.get("/show/hardware")
-async def show_hardware(source: _Boxes) -> Shown[rows.SensorRow]:
+async def show_hardware(source: Boxes) -> Shown[rows.SensorRow]:
     """Fans, power supplies and optics."""
     return source.named.narrow(await boxes.hardware(source))
 
 
 @routes.get("/show/ports")
-async def show_ports(source: _Boxes) -> Shown[rows.PortRow]:
+async def show_ports(source: Boxes) -> Shown[rows.PortRow]:
     return source.named.narrow(await ports.ports(source))
 
 
 @routes.get("/show/links")
-async def show_links(source: _Boxes) -> Shown[rows.LinkRow]:
+async def show_links(source: Boxes) -> Shown[rows.LinkRow]:
     """Each end of each fabric cable."""
     return source.named.narrow(await ports.links(source))
 
 
 @routes.get("/show/voqs")
-async def show_voqs(source: _Boxes) -> Shown[rows.VoqRow]:
+async def show_voqs(source: Boxes) -> Shown[rows.VoqRow]:
     """Each NCP's total and its worst few; for one NCP, also every egress port that it has queued for."""
     if source.named.ports and source.plan:  # a port's queues are on its senders' NCPs
         source = replace(source, names=[box.name for box in source.plan.topology.ncps])
@@ -96,23 +96,23 @@ async def show_voqs(source: _Boxes) -> Shown[rows.VoqRow]:
 
 
 @routes.get("/show/qos")
-async def show_qos(source: _Boxes) -> Shown[rows.QosRow]:
+async def show_qos(source: Boxes) -> Shown[rows.QosRow]:
     """Every threshold, with its arithmetic."""
     return source.named.narrow(await ports.qos(source))
 
 
 @routes.get("/show/reachability")
-async def show_reachability(source: _Boxes) -> Shown[rows.SprayRow]:
+async def show_reachability(source: Boxes) -> Shown[rows.SprayRow]:
     return source.named.narrow(await tables.reachability(source))
 
 
 @routes.get("/show/neighbors")
-async def show_neighbors(source: _Boxes) -> Shown[rows.NeighborRow]:
+async def show_neighbors(source: Boxes) -> Shown[rows.NeighborRow]:
     """One NCP's whole table; or, for the whole fabric, each NCP's own hosts."""
     return source.named.narrow(await tables.neighbors(source))
 
 
 @routes.get("/show/routes")
-async def show_routes(source: _Boxes) -> Shown[rows.RouteRow]:
+async def show_routes(source: Boxes) -> Shown[rows.RouteRow]:
     """One NCP's whole table; or, for the whole fabric, each NCP's own routes."""
     return source.named.narrow(await tables.routes(source))

@@ -1,9 +1,9 @@
 """Shows and drains one box over gNMI, with no controller."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ddcos.base.errors import BadInput, DdcosError
@@ -11,6 +11,7 @@ from ddcos.base.hostnames import Hostnames
 from ddcos.direct.drain import drain_box
 from ddcos.gnmi.client import GnmiClient
 from ddcos.views.catalogue import VIEWS
+from ddcos.views.log import EventFilter, log
 from ddcos.views.narrowing import RowFilter
 from ddcos.views.reading import read_state
 from ddcos.views.rows import Shown
@@ -46,10 +47,17 @@ def read_hostnames(login: Login) -> Hostnames:
 
 def show_direct(view: str, box: str | None, named: Collection[str], login: Login) -> Any:
     """What the controller's route would answer, as JSON values."""
-    return RowFilter((), named).narrow(asyncio.run(_show(view, box, login))).model_dump(mode="json")
+    return RowFilter((), named).narrow(asyncio.run(_show(VIEWS[view], box, login))).model_dump(mode="json")
 
 
-async def _show(view: str, box: str | None, login: Login) -> Shown[Any]:
+def log_direct(box: str | None, ports: Collection[str], login: Login, wanted: EventFilter) -> Any:
+    def view(source: Source) -> Awaitable[Shown[Any]]:
+        return log(replace(source, named=RowFilter((), ports)), wanted)
+
+    return asyncio.run(_show(view, box, login)).model_dump(mode="json")
+
+
+async def _show(view: Callable[[Source], Awaitable[Shown[Any]]], box: str | None, login: Login) -> Shown[Any]:
     async with login.client() as client:
 
         @asynccontextmanager
@@ -61,7 +69,7 @@ async def _show(view: str, box: str | None, login: Login) -> Shown[Any]:
             raise BadInput(
                 f"{client.address} is {about.box}, not {box}; correct --address, or leave the name out"
             )
-        shown = await VIEWS[view](Source(connect, [about.box or box or about.serial], whole_fabric=False))
+        shown = await view(Source(connect, [about.box or box or about.serial], whole_fabric=False))
     for reason in shown.missing.values():
         raise DdcosError(reason)
     return shown

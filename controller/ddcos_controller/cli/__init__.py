@@ -7,6 +7,7 @@ _CLI = "ddcos_controller.cli"
 COMMANDS: tuple[Command, ...] = (
     Command("status", f"{_CLI}.status:status", "Observe", "Show the fabric's health on one screen"),
     Command("show", f"{_CLI}.show:show", "Observe", "List boxes, ports, links, tables, queues or alarms"),
+    Command("log", f"{_CLI}.logs:log", "Observe", "List the events that a box has recorded"),
     Command("verify", f"{_CLI}.proof:verify", "Observe", "Prove who reaches whom, from the chips"),
     Command("trace", f"{_CLI}.proof:trace", "Observe", "Follow one pair through the chips' tables"),
     Command("diagnose", f"{_CLI}.explain:diagnose", "Observe", "Say why traffic was slow, with evidence"),
@@ -32,6 +33,7 @@ COMMANDS: tuple[Command, ...] = (
     Command("replace", f"{_CLI}.replace:replace", "Maintain", "Give a box's identity to a new box"),
     Command("backup", f"{_CLI}.backup:backup", "Maintain", "Save the controller's state in a file"),
     Command("restore", f"{_CLI}.backup:restore", "Maintain", "Fill an empty controller from a backup"),
+    Command("support-bundle", f"{_CLI}.logs:support_bundle", "Maintain", "Gather logs and state in a file"),
     Command("token", f"{_CLI}.tokens:token", "Maintain", "Make, list and revoke API tokens"),
     Command("certificates", f"{_CLI}.certificates:certificates", "Maintain", "List when certificates expire"),
     Command("rotate-key", f"{_CLI}.change:rotate_key", "Maintain", "Replace the fabric key without loss"),

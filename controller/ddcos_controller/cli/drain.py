@@ -1,6 +1,5 @@
 """`drain` and `undrain`."""
 
-import os
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -76,14 +75,11 @@ def _on_the_box(
     targets: list[str], address: str | None, drained: bool, force: bool, dry_run: bool
 ) -> dict[str, Any]:
     from ddcos_controller.assurance.direct import drain_direct
-    from ddcos_controller.cli.login import by_slot, find_login
+    from ddcos_controller.cli.login import by_slot, environment_login
 
     names = list(dict.fromkeys(name.lower().replace(" ", "") for each in targets for name in expand(each)))
     box, *others = dict.fromkeys(name.partition(":")[0] for name in names)
     if others:
         raise BadInput(f"--direct works on one box, but {box} and {others[0]} are named; run it for each")
-    settings = (
-        os.environ.get(f"DDCOS_BOX_{key}") for key in ("USERNAME", "PASSWORD_FILE", "CA", "CERT", "KEY")
-    )
-    login = find_login(box, address, *settings)
+    login = environment_login(box, address)
     return drain_direct(login, by_slot(login, names), drained, force, dry_run)

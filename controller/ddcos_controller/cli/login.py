@@ -55,6 +55,13 @@ def find_login(
     return Login(host, port, _pem("--ca", ca), username or "", password or "", *pair)
 
 
+def environment_login(box: str | None, address: str | None) -> Login:
+    settings = (
+        os.environ.get(f"DDCOS_BOX_{key}") for key in ("USERNAME", "PASSWORD_FILE", "CA", "CERT", "KEY")
+    )
+    return find_login(box, address, *settings)
+
+
 def by_slot(login: Login, targets: Iterable[str]) -> list[str]:
     """Asks the box what it is called, for these targets and for all that the command will print."""
     hostnames.set(names := read_hostnames(login))

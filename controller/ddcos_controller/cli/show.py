@@ -15,7 +15,7 @@ def _text(name: str, envvar: str, about: str) -> Any:
     return Option(metavar=name, envvar=f"DDCOS_BOX_{envvar}", help=f"With --direct: {about}")
 
 
-def _on_one_box(selector: str) -> tuple[str, list[str]]:
+def on_one_box(selector: str) -> tuple[str, list[str]]:
     """Without the controller there is no intent to find a server in."""
     from ddcos.fabric.intent.selectors import expand
 
@@ -64,7 +64,7 @@ def show(
         from ddcos_controller.assurance.direct import show_direct
         from ddcos_controller.cli.login import by_slot, find_login
 
-        box, ports = _on_one_box(box) if box else (None, [])
+        box, ports = on_one_box(box) if box else (None, [])
         login = find_login(box, address, username, password_file, ca, cert, key)
         box, *ports = by_slot(login, [box or "", *ports])
         shown = show_direct(view, box, ports, login)

@@ -1,0 +1,115 @@
+"""Turns what a box announces, and its audit entries, into events."""
+
+from collections.abc import Iterable
+
+from ddcos.base.wording import some
+from ddcos.config import Notification, StateChanged, Tree
+from ddcos.events import Kind, Severity
+from ddcos.security.audit import AuditRecord
+from ddcos_agent.box_agent import BoxAgent
+from ddcos_agent.recorder.log import Recorder
+
+_HOSTS = "ddcos-port:hosts"
+_ON_PURPOSE = ("drained", "disabled")
+_MILD_ALARMS = frozenset({"candidate-abandoned", "roce-in-lossy-class"})
+_AUDITED = {"login": Kind.LOGIN, "logout": Kind.LOGOUT, "commit": Kind.CHANGE, "revert": Kind.CHANGE}
+READ = "read"
+"""The audit's operation for a console command that changes nothing. It is no event."""
+
+
+class EventSources:
+    def __init__(self, recorder: Recorder, agent: BoxAgent) -> None:
+        self._recorder = recorder
+        self._agent = agent
+        self._links: dict[str, Kind] = {}
+        """The last event of each link that has had one."""
+        self._speeds: dict[str, int] = {}
+        """Of the ports that are up."""
+        self._hosts: set[tuple[str, str]] = set()
+
+    def begin(self, links: Iterable[Tree], alarms: Iterable[Tree]) -> None:
+        """Records how things stand, since they may have changed while no agent ran."""
+        for link in links:
+            self._link(link)
+        for name in self._agent.config.ports if self._agent.config else ():
+            self._port(name, self._agent.first.port_up(name))
+        for alarm in alarms:
+            self._alarm(alarm, True)
+
+    def heard(self, event: object) -> None:
+        """Listens to the datastore."""
+        if isinstance(event, Notification):
+            match event.name:
+                case "ddcos-fabric:link-changed":
+                    self._link(event.data)
+                case "ddcos-port:port-changed":
+                    self._port(event.data["port"], event.data["up"])
+                case "ddcos-alarms:alarm-changed":
+                    self._alarm(event.data, event.data["active"])
+        elif isinstance(event, StateChanged) and event.path and event.path[0].name == _HOSTS:
+            self._hosts_changed()
+
+    def audited(self, entry: AuditRecord) -> None:
+        if entry.operation == READ:
+            return
+        kind = _AUDITED.get(entry.operation, Kind.COMMAND)
+        text = f"{entry.operation} by {entry.user or 'the box'} over {entry.protocol}"
+        text += f" from {entry.source}" if entry.source else ""
+        if entry.result != "ok":
+            kind = Kind.LOGIN_FAILED if kind is Kind.LOGIN else Kind.REFUSED
+            text += f" failed ({entry.result})"
+        text += f": {entry.detail}" if entry.detail else ""
+        subject = f"{kind} {entry.user} {entry.source}" if kind in (Kind.LOGIN, Kind.LOGOUT) else ""
+        self._recorder.record(kind, "", text, subject, user=entry.user)
+
+    def _at(self, port: str) -> str:
+        config = self._agent.config
+        return f"{config.slot.name if config else self._agent.description.serial}:{port}"
+
+    def _link(self, link: Tree) -> None:
+        """The steps on the way into service are left out. A fault's alarm is an event of its own."""
+        port, state = link["port"], link["state"]
+        kind = Kind.LINK_UP if state == "up" else Kind.LINK_DRAINED if state in _ON_PURPOSE else Kind.LINK_OUT
+        if kind is not self._links.get(port, Kind.LINK_OUT):
+            self._links[port] = kind
+            text = link["reason"] if kind is not Kind.LINK_OUT else f"out of service: {link['reason']}"
+            self._recorder.record(kind, self._at(port), text, "link")
+
+    def _port(self, name: str, up: bool) -> None:
+        config, speed_gbps = self._agent.config, self._speeds.pop(name, None)
+        port = config.ports.get(name) if config else None
+        if port and up:
+            self._speeds[name] = port.speed_gbps
+            if speed_gbps != port.speed_gbps:
+                self._recorder.record(Kind.PORT_UP, self._at(name), f"up at {port.speed_gbps}G", "port")
+        elif speed_gbps is not None:
+            if port is None or port.speed_gbps != speed_gbps:
+                kind, text = Kind.PORT_RESET, "down for a new speed or breakout"
+            elif port.enabled:
+                kind, text = Kind.PORT_DOWN, "lost carrier"
+            else:
+                kind, text = Kind.PORT_SHUT, "shut by configuration"
+            self._recorder.record(kind, self._at(name), text, "port")
+
+    def _alarm(self, alarm: Tree, active: bool) -> None:
+        kind, resource = alarm["kind"], alarm["resource"]
+        far = f"{alarm['far-box']}:{alarm['far-port']}" if "far-port" in alarm else ""
+        if active:
+            severity = Severity.WARNING if kind in _MILD_ALARMS else Severity.ERROR
+            self._recorder.add(severity, kind, resource, alarm["text"], kind, alarm=kind, far=far)
+        else:
+            self._recorder.record(
+                Kind.ALARM_CLEARED, resource, f"{kind} has ended", kind, alarm=kind, far=far
+            )
+
+    def _hosts_changed(self) -> None:
+        hosts = {(host.port, f"{host.address} at {host.mac}") for host in self._agent.first.hosts()}
+        hosts |= {
+            (each.port, f"{each.system_name or each.chassis_id} port {each.port_id} by LLDP")
+            for each in self._agent.first.lldp()
+        }
+        before, self._hosts = self._hosts, hosts
+        for kind, changed in ((Kind.HOST_GONE, before - hosts), (Kind.HOST_SEEN, hosts - before)):
+            for port in sorted({port for port, _ in changed}):
+                names = sorted(name for at, name in changed if at == port)
+                self._recorder.record(kind, self._at(port), some(names), "host")
