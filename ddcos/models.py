@@ -6,6 +6,7 @@ from ddcos.config import Schema, load_schema
 
 MODULES: dict[str, tuple[str, ...]] = {
     "ddcos-alarms": (),
+    "ddcos-bgp": (),
     "ddcos-chip": (),
     "ddcos-deviations": (),
     "ddcos-fabric": (),

@@ -3,12 +3,13 @@
 from typing import Annotated, Any
 
 from fastapi import Path, Response
-from pydantic import Field, create_model
+from pydantic import create_model
 
 from ddcos.fabric.intent import values
 from ddcos.fabric.intent.model import PortIntent, RouteIntent, TenantIntent
-from ddcos.fabric.intent.section import Section
+from ddcos.fabric.intent.section import Listed, Section
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
+from ddcos.fabric.intent.system import Address
 from ddcos.fabric.plan.routing import DEFAULT_TABLE, route_tables
 from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.intent import Base, How, tagged
@@ -33,11 +34,19 @@ class TenantMembers(Section):
     ports: values.Selectors = ()
     hosts: values.Selectors = ()
     """Such as `gpu-[001-064]`: every port that the intent cables to those hosts."""
+    uses: Annotated[tuple[values.Name, ...], Listed] | None = None
+    """Tenants, or `default`. If left out they stay; if given alone, the ports stay."""
+
+    @property
+    def selectors(self) -> list[str] | None:
+        return None if self.model_fields_set == {"uses"} else [*self.ports, *self.hosts]
 
 
 class NextHops(Section):
-    via: Annotated[values.Selectors, Field(min_length=1)]
+    via: values.Selectors = ()
     tenant: values.Name | None = None
+    next_hop: Address | None = None
+    drop: bool = False
 
 
 @routes.patch("/ports/{port:path}", response_model=Outcome)
@@ -62,10 +71,11 @@ async def set_port(
     return tagged(response, outcome)
 
 
-@routes.get("/tenants", response_model_exclude_none=True)
+@routes.get("/tenants", response_model_exclude_unset=True)
 async def list_tenants(replica: This) -> list[TenantIntent]:
     await replica.cache.refresh()
-    return list(current.intent.tenants) if (current := replica.revisions.current) else []
+    tenants = current.intent.tenants if (current := replica.revisions.current) else ()
+    return [TenantIntent.model_validate({"ports": []} | tenant.document()) for tenant in tenants]
 
 
 @routes.put("/tenants/{name}", response_model=Outcome)
@@ -78,11 +88,11 @@ async def put_tenant(
     options: How,
     base: Base,
 ) -> Any:
-    """Creates a tenant, or replaces its ports."""
+    """Creates a tenant, or replaces its ports or the tenants that it uses."""
     outcome = await replica.changes.edit(
         caller,
         f"set tenant {name}",
-        lambda now: edits.put_tenant(now.plan, name, [*members.ports, *members.hosts]),
+        lambda now: edits.put_tenant(now.plan, name, members.selectors, members.uses),
         options,
         base,
     )
@@ -100,14 +110,17 @@ async def delete_tenant(
     return tagged(response, outcome)
 
 
-@routes.get("/routes", response_model_exclude_none=True)
+@routes.get("/routes", response_model_exclude_unset=True)
 async def list_static_routes(replica: This) -> list[RouteIntent]:
     """The intent's static routes, each with its tenant or `default`."""
     await replica.cache.refresh()
     if not (current := replica.revisions.current):
         return []
     tables = zip(current.intent.routes, route_tables(current.intent, current.plan.names), strict=True)
-    return [route.model_copy(update={"tenant": table or DEFAULT_TABLE}) for route, table in tables]
+    return [
+        RouteIntent.model_validate({"via": [], **route.document(), "tenant": table or DEFAULT_TABLE})
+        for route, table in tables
+    ]
 
 
 @routes.put("/routes/{prefix:path}", response_model=Outcome)
@@ -118,7 +131,7 @@ async def put_route(
     outcome = await replica.changes.edit(
         caller,
         f"set route {prefix}",
-        lambda now: edits.put_route(now.plan, prefix, hops.via, hops.tenant),
+        lambda now: edits.put_route(now.plan, prefix, hops.via, hops.tenant, hops.next_hop, hops.drop),
         options,
         base,
     )

@@ -1,6 +1,6 @@
 """`port`, `tenant` and `route`: small edits of the intent, with no file."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -58,7 +58,11 @@ def list_tenants(as_json: JsonFlag = False) -> None:
     Example: ddcos tenant list
     """
     tenants = connect().get("tenants")
-    print_listing(tenants, as_json, ["tenant", "ports"], lambda each: [each["name"], " ".join(each["ports"])])
+    print_listing(tenants, as_json, ["tenant", "ports", "uses"], _tenant_row)
+
+
+def _tenant_row(each: dict[str, Any]) -> list[object]:
+    return [each["name"], " ".join([*each["ports"], *each.get("hosts", ())]), " ".join(each.get("uses", ()))]
 
 
 @tenant.command("set")
@@ -66,18 +70,25 @@ def set_tenant(
     name: _Name,
     ports: Annotated[list[str] | None, Argument(metavar="END")] = None,
     hosts: Annotated[list[str] | None, Option("--hosts", help="Every port of these hosts.")] = None,
-    force: Annotated[
-        bool, Option("--force", help="Go on though a box has not answered since a restore.")
-    ] = False,
+    uses: Annotated[
+        list[str] | None,
+        Option("--uses", metavar="TENANT", help="A tenant that it reaches, 'default' or 'none'; repeatable."),
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Go on in spite of what a dry run objects to.")] = False,
     allow_unreachable: AllowUnreachableFlag = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Create a tenant, or replace its ports.
+    """Create a tenant, or replace its ports or the tenants that it uses.
 
-    Example: ddcos tenant set red --hosts 'gpu-[001-064]'
+    With only --uses, its ports stay. Without --uses, what it uses stays.
+
+    Example: ddcos tenant set red --hosts 'gpu-[001-064]' --uses storage
     """
-    body = {"ports": ports or [], "hosts": hosts or []}
+    body = {"ports": ports or [], "hosts": hosts or []} if ports or hosts or not uses else {}
+    if uses:
+        names = [each.strip() for given in uses for each in given.split(",")]
+        body["uses"] = [] if names == ["none"] else names
     how = {"dry_run": dry_run, "allow_unreachable": allow_unreachable, "force": force}
     _edit("PUT", f"tenants/{name}", body, as_json, **how)
 
@@ -102,15 +113,24 @@ def list_routes(as_json: JsonFlag = False) -> None:
 
     Example: ddcos route list
     """
-    routes, headings = connect().get("routes"), ["prefix", "tenant", "via"]
-    print_listing(routes, as_json, headings, lambda r: [r["prefix"], r.get("tenant"), " ".join(r["via"])])
+    print_listing(connect().get("routes"), as_json, ["prefix", "tenant", "via", "next hop"], _route_row)
+
+
+def _route_row(each: dict[str, Any]) -> list[object]:
+    return [each["prefix"], each.get("tenant"), " ".join(each["via"]) or "(drop)", each.get("next-hop")]
 
 
 @route.command("set")
 def set_route(
     prefix: _Prefix,
-    via: Annotated[list[str], Argument(metavar="END", help="The ports whose hosts are the next hops.")],
+    via: Annotated[
+        list[str] | None, Argument(metavar="END", help="The ports whose hosts are the next hops.")
+    ] = None,
     table: _Tenant = None,
+    next_hop: Annotated[
+        str | None, Option(metavar="ADDRESS", help="In the one port's subnet, in place of its host's.")
+    ] = None,
+    drop: Annotated[bool, Option("--drop", help="Discard the prefix's packets; name no port.")] = False,
     allow_unreachable: AllowUnreachableFlag = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
@@ -118,8 +138,12 @@ def set_route(
     """Create a static route, or replace its next hops.
 
     Example: ddcos route set 10.99.0.0/24 ncp-1-1:eth1 ncp-1-2:eth1
+
+    Example: ddcos route set 10.98.0.0/16 --drop
     """
-    body = {"via": via, "tenant": table}
+    if bool(via) == drop or (drop and next_hop):
+        raise BadInput("name the ports that the route leaves by, or else give --drop alone")
+    body = {"via": via or [], "tenant": table, "next-hop": next_hop, "drop": drop}
     _edit("PUT", f"routes/{prefix}", body, as_json, dry_run=dry_run, allow_unreachable=allow_unreachable)
 
 

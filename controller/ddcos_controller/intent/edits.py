@@ -5,10 +5,9 @@ from ipaddress import ip_network
 from typing import Any, NamedTuple
 
 from ddcos.base.errors import BadInput, Refused
-from ddcos.base.wording import quoted
+from ddcos.base.wording import quoted, some
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.routing import DEFAULT_TABLE, route_tables
-from ddcos.sdk.tables import DEFAULT_VRF
+from ddcos.fabric.plan.routing import route_tables, table_named
 from ddcos_controller.errors import NotFound
 from ddcos_controller.intent.ownership import MODE_KEYS, port_entry, route_entry, tenant_entry
 from ddcos_controller.intent.patches import Document
@@ -53,10 +52,17 @@ def _require_not_wider(plan: Fabric, position: int, select: list[str], removed: 
             raise Refused(f"{key} is set for {quoted(wider)}; remove it for just those, or give it a value")
 
 
-def put_tenant(plan: Fabric, name: str, members: Sequence[str]) -> Edited:
+def put_tenant(
+    plan: Fabric, name: str, members: Sequence[str] | None, uses: Sequence[str] | None = None
+) -> Edited:
+    """None leaves the members, or what it uses, as they are."""
     document = plan.intent.document()
     tenants = {tenant["name"]: tenant for tenant in document.get("tenants", [])}
-    tenants[name] = {"name": name, "ports": plan.names.pinned(members)}
+    tenant = tenants.setdefault(name, {"name": name})
+    if members is not None:
+        tenant |= {"ports": plan.names.pinned(members), "hosts": []}
+    if uses is not None:
+        tenant["uses"] = list(dict.fromkeys(uses))
     return Edited(document | {"tenants": list(tenants.values())}, [tenant_entry(name)])
 
 
@@ -66,6 +72,10 @@ def remove_tenant(plan: Fabric, name: str) -> Edited:
     tenants = [tenant for tenant in document.get("tenants", []) if tenant["name"] != name]
     if len(tenants) == len(plan.intent.tenants):
         raise NotFound(f"there is no tenant '{name[:60]}'; 'ddcos tenant list' shows them")
+    if users := [each.name for each in plan.intent.tenants if name in each.uses]:
+        raise Refused(
+            f"{name} is used by {some(users)}; first give each of those another --uses, or '--uses none'"
+        )
     routes = [route for route, table in _routes(plan, document) if table != name]
     return Edited(document | {"tenants": tenants, "routes": routes})
 
@@ -75,10 +85,6 @@ def _routes(plan: Fabric, document: Document) -> list[tuple[Document, str]]:
     return list(zip(document.get("routes", []), route_tables(plan.intent, plan.names), strict=True))
 
 
-def _table(tenant: str | None) -> str:
-    return tenant if tenant and tenant != DEFAULT_TABLE else DEFAULT_VRF
-
-
 def _canonical(prefix: str) -> str:
     try:
         return str(ip_network(prefix.strip()))
@@ -86,11 +92,20 @@ def _canonical(prefix: str) -> str:
         raise BadInput(f"{str(error)[:200]}; write a prefix such as 10.99.0.0/24") from None
 
 
-def put_route(plan: Fabric, prefix: str, via: Sequence[str], tenant: str | None) -> Edited:
+def put_route(
+    plan: Fabric,
+    prefix: str,
+    via: Sequence[str],
+    tenant: str | None,
+    next_hop: str | None = None,
+    drop: bool = False,
+) -> Edited:
     """Replaces the route to that prefix in the same routing table, if there is one."""
     document, prefix = plan.intent.document(), _canonical(prefix)
-    route = {"prefix": prefix, "via": plan.names.pinned(via)} | ({"tenant": tenant} if tenant else {})
-    table, routes = _table(tenant) if tenant else plan.names.ports(via)[0].tenant, _routes(plan, document)
+    given = {"via": plan.names.pinned(via), "tenant": tenant, "next-hop": next_hop, "drop": drop}
+    route = {"prefix": prefix} | {key: value for key, value in given.items() if value}
+    table = plan.names.ports(via)[0].tenant if via and not tenant else table_named(tenant)
+    routes = _routes(plan, document)
     same = [index for index, (each, own) in enumerate(routes) if (each["prefix"], own) == (prefix, table)]
     kept = [each for index, (each, _) in enumerate(routes) if index not in same]
     kept.insert(same[0] if same else len(kept), route)
@@ -98,7 +113,7 @@ def put_route(plan: Fabric, prefix: str, via: Sequence[str], tenant: str | None)
 
 
 def remove_route(plan: Fabric, prefix: str, tenant: str | None) -> Edited:
-    document, prefix, table = plan.intent.document(), _canonical(prefix), _table(tenant)
+    document, prefix, table = plan.intent.document(), _canonical(prefix), table_named(tenant)
     routes = [route for route, own in _routes(plan, document) if (route["prefix"], own) != (prefix, table)]
     if len(routes) == len(plan.intent.routes):
         where = f"tenant '{table[:60]}'" if table else "the default routing table"

@@ -56,9 +56,9 @@ def entries(plan: Fabric) -> dict[str, list[object]]:
     """Each entry's values."""
     found: defaultdict[str, list[object]] = defaultdict(list)
     for tenant in plan.intent.tenants:
-        found[tenant_entry(tenant.name)].append(tenant.ports)
+        found[tenant_entry(tenant.name)].append(tenant)
     for name, route in zip(_route_entries(plan), plan.intent.routes, strict=True):
-        found[name].append(route.via)
+        found[name].append((route.via, route.next_hop))
     for port in plan.intent.ports:
         for key, value in port.document().items():
             if key != "select":

@@ -32,7 +32,7 @@ from ddcos_controller.intent.revisions import (
 )
 from ddcos_controller.rollout.boxes import BoxOps
 from ddcos_controller.rollout.drift import DriftDetector
-from ddcos_controller.rollout.guards import renumbering, stray_tenants
+from ddcos_controller.rollout.guards import moved_peers, renumbering, stray_tenants
 from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.preview import preview
 from ddcos_controller.rollout.proposals import ChangeOrder, Guard, Proposal, Proposals
@@ -67,7 +67,7 @@ class ChangeQueue:
         self._rollouts = rollouts
         self._drifts = drifts
         self._connect = connect
-        self.guards: list[Guard] = [partial(renumbering, connect)]
+        self.guards: list[Guard] = [partial(renumbering, connect), moved_peers]
         self._proposals = Proposals(revisions, self.guards)
         self._editing = asyncio.Lock()
         self._recent_plan: Fabric | None = None

@@ -48,6 +48,23 @@ def lost_isolation(old: Fabric, new: Fabric) -> Iterator[str]:
             yield f"it would end the tenant {tenant.name}"
         elif ports := leaving[tenant.name]:
             yield f"it would take {as_selectors(ports)} out of the tenant {tenant.name}"
+    for name, used in new.sharing.uses.items():
+        for table in used if name in {each.name for each in old.intent.tenants} else ():
+            if not old.sharing.joins(name, table):
+                yield f"it would let the tenant {name} reach {routing_table(table)}"
+
+
+async def moved_peers(old: Fabric, new: Fabric) -> list[str]:
+    """A BGP peer is in its port's tenant, so moving the port would give its routes to another."""
+    objections: dict[str, None] = {}
+    for box in new.boxes:
+        if (before := old.bgp(box)) and (after := new.bgp(box)):
+            was = {session.port: session.tenant for session in before.sessions}
+            for session in after.sessions:
+                if (table := was.get(session.port, session.tenant)) != session.tenant:
+                    move = f"from {routing_table(table)} to {routing_table(session.tenant)}"
+                    objections[f"it would move the BGP peer on {box}:{session.port} {move}"] = None
+    return list(objections)
 
 
 def moved_hosts(old: Fabric, new: Fabric, tenants: Set[str]) -> Iterator[str]:

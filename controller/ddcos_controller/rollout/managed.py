@@ -6,7 +6,8 @@ from ddcos.config import Path, Segment, Tree, get
 from ddcos.platform.port_names import is_fabric_port
 from ddcos.security.user_config import USERS, configured_users
 from ddcos.security.users import User
-from ddcos_controller.intent.compile.routing import PROTOCOL_NAME
+from ddcos_controller.intent.compile.bgp import BGP
+from ddcos_controller.intent.compile.routing import protocol_names
 
 _INTERFACES = (Segment("ietf-interfaces:interfaces"), Segment("interface"))
 _ROUTING = Segment("ietf-routing:routing")
@@ -24,8 +25,8 @@ READ_TO_LIST: dict[str, Tree] = READ_WHOLE | {FABRIC: {}, USERS[0].name: {}}
 def claimed(intended: Tree, actual: Tree) -> Tree:
     """The parts of `actual` that are drift unless the intent has them too.
 
-    They are the ports, their tenants, the tenants themselves, and the routes in the intent's own protocol
-    instances or in a tenant that it lacks.
+    They are the ports, their tenants, the tenants themselves, BGP, and the routes in the intent's own
+    protocol instances or in a tenant that it lacks.
     """
     planned_ports = get(intended, _INTERFACES, {})
     planned_tenants = get(intended, (Segment(_TENANTS), Segment("tenant")), {})
@@ -39,9 +40,10 @@ def claimed(intended: Tree, actual: Tree) -> Tree:
         for key, protocol in get(actual, _PROTOCOLS, {}).items()
         if _is_ours(protocol) or (_TENANT in protocol and (protocol[_TENANT],) not in planned_tenants)
     }
+    bgp = {member: value for member, value in actual.get(_ROUTING.name, {}).items() if member == BGP}
     return {
         _INTERFACES[0].name: {_INTERFACES[1].name: ports},
-        _PROTOCOLS[0].name: {_PROTOCOLS[1].name: {_PROTOCOLS[2].name: protocols}},
+        _PROTOCOLS[0].name: {_PROTOCOLS[1].name: {_PROTOCOLS[2].name: protocols}} | bgp,
         _TENANTS: actual.get(_TENANTS, {}),
     }
 
@@ -52,8 +54,7 @@ def _only_a_setting(port: Tree) -> bool:
 
 
 def _is_ours(protocol: Tree) -> bool:
-    tenant = protocol.get(_TENANT)
-    return bool(protocol["name"] == (f"{PROTOCOL_NAME}-{tenant}" if tenant else PROTOCOL_NAME))
+    return protocol["name"] in protocol_names(protocol.get(_TENANT, ""))
 
 
 def left_alone(

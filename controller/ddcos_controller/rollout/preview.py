@@ -161,6 +161,16 @@ def _effect(change: NodeChange) -> str | None:
             return "traffic moves to other links, with less capacity and no loss"
         case ["qos", *_]:
             return "queues are reprogrammed; hosts' DSCP and PFC settings must match"
-        case ["routing", *_] if removed:
+        case ["tenants", "tenant", "uses"] if set(change.old or ()) - set(change.new or ()):
+            return "the tenant's hosts lose those of a tenant that it used"
+        case ["routing", "bgp"] | ["routing", "bgp", "peer"] if removed:
+            return "a BGP session ends, and its routes go with it"
+        case ["routing", "bgp", *_, "asn" | "secret" | "bfd"]:
+            return "a BGP session starts again, and its routes are away until the peer agrees"
+        case ["routing", "bgp", "peer", "import" | "announce"] if set(change.old or ()) - set(
+            change.new or ()
+        ):
+            return "traffic that followed a withdrawn BGP route is dropped or rerouted"
+        case ["routing", *_] if removed and names[1:2] != ["bgp"]:
             return "traffic that followed a removed route or next hop is dropped or rerouted"
     return None

@@ -1,13 +1,14 @@
 """The intent: what an operator asks for. Whether it can be built is the planner's question."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ddcos.fabric.intent import values as v
+from ddcos.fabric.intent.bgp import BgpIntent
 from ddcos.fabric.intent.boxes import BoxIntent
-from ddcos.fabric.intent.section import Lower, Section
-from ddcos.fabric.intent.system import SystemIntent
+from ddcos.fabric.intent.section import Listed, Lower, Section
+from ddcos.fabric.intent.system import Address, SystemIntent
 
 
 class TierIntent(Section):
@@ -115,14 +116,32 @@ class TenantIntent(Section):
 
     name: v.Name
     ports: v.Selectors = ()
+    hosts: v.Selectors = ()
+    """Servers, each with all its NICs, wherever `ports` cables them."""
+    uses: Annotated[tuple[v.Name, ...], Listed] = ()
+    """Tenants, or `default`, that this one reaches and that reach it. Two users of one never meet."""
 
 
 class RouteIntent(Section):
     prefix: v.Prefix
-    via: Annotated[v.Selectors, Field(min_length=1)]
+    via: v.Selectors = ()
     """The ports whose hosts are the next hops; several make ECMP."""
     tenant: v.Name | None = None
     """A tenant or `default`. If left out, the tenant that those ports have when the route is set."""
+    next_hop: Address | None = None
+    """An address in the subnet of the one `via` port, in place of its host's."""
+    drop: bool = False
+    """Discards what no longer prefix takes. It has no `via`."""
+
+    @model_validator(mode="after")
+    def _leads_somewhere(self) -> Self:
+        if self.drop and (self.via or self.next_hop):
+            raise ValueError(
+                f"a route that drops has no next hop; remove 'drop' or '{'via' if self.via else 'next-hop'}'"
+            )
+        if not (self.drop or self.via):
+            raise ValueError("a route needs the ports that it leaves by; add 'via: ...', or 'drop: true'")
+        return self
 
 
 class TimersIntent(Section):
@@ -146,6 +165,7 @@ class Intent(Section):
     ports: tuple[PortIntent, ...] = ()
     tenants: tuple[TenantIntent, ...] = ()
     routes: tuple[RouteIntent, ...] = ()
+    bgp: BgpIntent | None = None
     system: SystemIntent = SystemIntent()
     timers: TimersIntent = TimersIntent()
     drained: v.Selectors = ()

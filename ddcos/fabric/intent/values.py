@@ -44,8 +44,6 @@ def _port_address(text: str, version: int) -> str:
     special = ip.is_multicast or ip.is_loopback or ip.is_unspecified or ip.is_link_local or "%" in text
     if special or interface.version != version or network.num_addresses < 2:
         raise ValueError(f"{quoted(text)} cannot be a port's IPv{version} address; {fix}")
-    if network.num_addresses == 2 and int(ip) % 2:
-        raise ValueError(f"the NCP has the even address and the host the odd one; write {network}")
     if network.num_addresses > 2 and ip in (network[0], network[-1]):
         raise ValueError(f"{ip} is the edge of its subnet; did you mean {network[1]}/{network.prefixlen}?")
     return str(interface)

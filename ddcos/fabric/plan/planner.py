@@ -7,17 +7,19 @@ from ddcos.documents.problems import KeyPath, Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.addressing import check_addresses
+from ddcos.fabric.plan.bgp import BoxBgp, plan_sessions
 from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.places import Lane, host_cages
 from ddcos.fabric.plan.ports import LinkSettings, PlannedPort, PortTable
 from ddcos.fabric.plan.qos import check_qos, expand_qos
 from ddcos.fabric.plan.routing import PlannedRoute, plan_routes
+from ddcos.fabric.plan.sharing import Sharing
 from ddcos.fabric.plan.sizing import size_topology
 from ddcos.fabric.plan.topology import PlannedBox
 from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.platform.ids import IdPlan
 from ddcos.platform.model import PortMode
-from ddcos.sdk.tables import INBAND_VOQS
+from ddcos.sdk.tables import DEFAULT_VRF, INBAND_VOQS
 
 
 class Fabric:
@@ -37,7 +39,10 @@ class Fabric:
         self._check_breakouts()
         check_addresses(self._ports, self.topology)
         check_qos(intent.qos, self.qos, self.topology, self._ports)
-        self._routes = plan_routes(intent, self._ports)
+        self._static = plan_routes(intent, self._ports)
+        self._sessions = plan_sessions(intent, self._ports)
+        self.sharing = Sharing(intent)
+        self.sharing.check_overlaps(self.all_host_ports(), self._static, self._sessions)
         self._check_table_sizes()
         self._check_timers()
         self.drained_boxes, self.drained_links = self._drained()
@@ -82,15 +87,41 @@ class Fabric:
             yield from self.host_ports(box.name).values()
 
     def routes(self, box: str) -> tuple[PlannedRoute, ...]:
-        return self._routes.get(box, ())
+        return self._static.routes.get(box, ())
+
+    def discards(self, box: str) -> dict[str, tuple[str, ...]]:
+        """The prefixes that each table drops. Every NCP with a port in the table is given them."""
+        if not self._static.discards:
+            return {}
+        tables = {self._ports.tenants.get(lane, DEFAULT_VRF) for lane in self._ports.box_lanes(box)}
+        return {table: prefixes for table, prefixes in self._static.discards.items() if table in tables}
+
+    def bgp(self, box: str) -> BoxBgp | None:
+        """None for a box without peers."""
+        if self.intent.bgp is None or box not in self._sessions:
+            return None
+        document = self.intent.model_dump(include={"hosts", "ports"})
+        entries = (document["hosts"], *document["ports"])
+        pools = {pool for entry in entries for key in ("ipv4_pool", "ipv6_pool") if (pool := entry.get(key))}
+        return BoxBgp(self.intent.bgp.asn, tuple(self._sessions[box]), tuple(sorted(pools)))
 
     def boxes_unlike(self, other: "Fabric") -> list[str]:
         """Every box that the two may plan differently, found without building any box's ports."""
-        local = {"ports": (), "tenants": (), "routes": ()}
+        local = {"ports": (), "tenants": (), "routes": (), "bgp": None}
         if self.intent.model_copy(update=local) != other.intent.model_copy(update=local):
             return list({**other.boxes, **self.boxes})
         ported = self._ports.boxes_unlike(other._ports)
-        return [box for box in self.boxes if box in ported or self.routes(box) != other.routes(box)]
+        ours, theirs = self.sharing.uses, other.sharing.uses
+        users = {name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)}
+        ported |= {lane.box for lane, tenant in self._ports.tenants.items() if tenant in users}
+        drop_alike = self._static.discards == other._static.discards
+        return [
+            box
+            for box in self.boxes
+            if box in ported
+            or (self.routes(box), self.bgp(box)) != (other.routes(box), other.bgp(box))
+            or not (drop_alike or self.discards(box) == other.discards(box))
+        ]
 
     def link_settings(self, end: Endpoint) -> LinkSettings:
         return self.links_with_settings.get(end, LinkSettings())
@@ -160,7 +191,7 @@ class Fabric:
         if subnets > ncp.neighbors:
             reason = f"the hosts need {subnets:,} neighbour entries, but {ncp.name} has {ncp.neighbors:,}"
             raise Unbuildable(f"{reason}; use one address family, or fewer ports", ("hosts",))
-        static = sum(map(len, self._routes.values()))
+        static = sum(map(len, (*self._static.routes.values(), *self._static.discards.values())))
         if subnets + static > ncp.routes:
             reason = (
                 f"{subnets:,} subnets and {static:,} static next hops exceed the {ncp.routes:,} routes of"

@@ -3,6 +3,7 @@
 from ipaddress import ip_interface, ip_network
 from typing import Any, NamedTuple
 
+from ddcos.base.wording import quoted
 from ddcos.documents.problems import Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent, PortIntent
 from ddcos.fabric.intent.selectors import Endpoint
@@ -146,15 +147,21 @@ class PortTable(PortLayout):
                 reason = f"there already is a routing table '{tenant.name}'; choose another name"
                 raise Malformed(reason, ("tenants", position, "name"))
             seen.add(tenant.name)
-            for number, selector in enumerate(tenant.ports):
-                with at("tenants", position, "ports", number):
-                    for lane in (lane for place in self.places((selector,)) for lane in self.lanes(place)):
-                        owner = self.tenants.setdefault(lane, tenant.name)
-                        if owner != tenant.name:
-                            reason = f"tenants {owner} and {tenant.name} overlap at {self.label(lane)}"
-                            raise Unbuildable(
-                                f"{reason}; a port has one tenant, so take it out of one of them"
-                            )
+            for key, selectors in (("ports", tenant.ports), ("hosts", tenant.hosts)):
+                for number, selector in enumerate(selectors):
+                    with at("tenants", position, key, number):
+                        self._join(tenant.name, selector, only_hosts=key == "hosts")
+
+    def _join(self, tenant: str, selector: str, only_hosts: bool) -> None:
+        for place in self.places((selector,)):
+            if only_hosts and not isinstance(place, Lane):
+                raise Malformed(
+                    f"{quoted(selector)} is not a server; put boxes and their ports under 'ports'"
+                )
+            for lane in self.lanes(place):
+                if (owner := self.tenants.setdefault(lane, tenant)) != tenant:
+                    reason = f"tenants {owner} and {tenant} overlap at {self.label(lane)}"
+                    raise Unbuildable(f"{reason}; a port has one tenant, so take it out of one of them")
 
     def _build(self, box: PlannedBox, lane: Lane) -> PlannedPort:
         ids, settings = self._topology.ids, self.settings.get(lane, {})
@@ -181,7 +188,7 @@ class PortTable(PortLayout):
             return None
         if override:
             own = ip_interface(override)
-            at_top = own.network.num_addresses > 2 and own.ip + 1 == own.network[-1]
+            at_top = own.ip == own.network[-1 if own.network.num_addresses == 2 else -2]
             return Addresses(str(own.ip), str(own.ip - 1 if at_top else own.ip + 1), own.network.prefixlen)
         if family not in self.pools:
             return None

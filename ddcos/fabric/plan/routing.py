@@ -1,6 +1,7 @@
 """Static routes: turns each `via` into a next hop on the NCP that owns the port."""
 
 from functools import cache
+from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
 from ddcos.base.wording import routing_table, suggest
@@ -23,6 +24,22 @@ class PlannedRoute(NamedTuple):
     next_hop: str
 
 
+class StaticRouting(NamedTuple):
+    routes: dict[str, tuple[PlannedRoute, ...]]
+    """By owning NCP."""
+    discards: dict[str, tuple[str, ...]]
+    """The prefixes that each table drops."""
+
+
+def table_named(tenant: str | None) -> str:
+    return tenant if tenant and tenant != DEFAULT_TABLE else DEFAULT_VRF
+
+
+def family_of(text: str) -> str:
+    """Of an address or a prefix."""
+    return "ipv6" if ":" in text else "ipv4"
+
+
 def route_tables(intent: Intent, names: Names) -> list[str]:
     """The tenant of each of a planned intent's routes."""
 
@@ -30,42 +47,76 @@ def route_tables(intent: Intent, names: Names) -> list[str]:
     def tenant_of(via: str) -> str:
         return names.ports([via])[0].tenant
 
-    return [_named_table(route) if route.tenant else tenant_of(route.via[0]) for route in intent.routes]
+    return [
+        table_named(each.tenant) if each.tenant or each.drop else tenant_of(each.via[0])
+        for each in intent.routes
+    ]
 
 
-def _named_table(route: RouteIntent) -> str:
-    return route.tenant if route.tenant and route.tenant != DEFAULT_TABLE else DEFAULT_VRF
-
-
-def plan_routes(intent: Intent, ports: PortTable) -> dict[str, tuple[PlannedRoute, ...]]:
-    """By owning NCP."""
+def plan_routes(intent: Intent, ports: PortTable) -> StaticRouting:
     tenants = dict.fromkeys(tenant.name for tenant in intent.tenants)
     owned: dict[str, dict[PlannedRoute, None]] = {}
+    dropped: dict[str, dict[str, None]] = {}
 
     @cache  # thousands of routes share a few next hops
     def named(name: str) -> PlannedPort:
         return ports.port(ports.lane(name))
 
     for position, route in enumerate(intent.routes):
-        if _named_table(route) and route.tenant not in tenants:
-            fix = suggest(_named_table(route), tenants) if tenants else "add it under tenants"
+        table = table_named(route.tenant)
+        if table and table not in tenants:
+            fix = suggest(table, tenants) if tenants else "add it under tenants"
             reason = f"there is no tenant '{route.tenant}' for the route to {route.prefix}; {fix}"
             raise Malformed(reason, ("routes", position, "tenant"))
-        with at("routes", position, "via"):
-            ways = [named(name) for name in ports.names(route.via)]
-            table = _named_table(route) if route.tenant else ways[0].tenant
+        if route.drop:
+            dropped.setdefault(table, {})[route.prefix] = None
+            continue
+        with at("routes", position):
+            with at("via"):
+                ways = [named(name) for name in dict.fromkeys(ports.names(route.via))]
+                if not ways:
+                    raise Malformed("name a host port, such as ncp-1-1:eth1")
+            if route.next_hop and len(ways) > 1:
+                reason = f"a next hop is on one port, but 'via' has {len(ways):,}"
+                raise Malformed(f"{reason}; for ECMP, repeat the route with each port", ("next-hop",))
             for port in ways:
-                owned.setdefault(port.box, {})[_way(route, table, port)] = None
-    return {box: tuple(routes) for box, routes in owned.items()}
+                owned.setdefault(port.box, {})[
+                    _way(route, table if route.tenant else ways[0].tenant, port)
+                ] = None
+    return StaticRouting(
+        {box: tuple(routes) for box, routes in owned.items()},
+        {table: tuple(sorted(prefixes)) for table, prefixes in dropped.items()},
+    )
 
 
 def _way(route: RouteIntent, tenant: str, port: PlannedPort) -> PlannedRoute:
     if port.tenant != tenant:
         own, wanted = routing_table(port.tenant), routing_table(tenant)
         reason = f"{port.endpoint} is in {own}, but the route to {route.prefix} is in {wanted}"
-        raise Unbuildable(f"{reason}; routes never cross tenants, so use ports of one")
-    family, addresses = ("ipv6", port.ipv6) if ":" in route.prefix else ("ipv4", port.ipv4)
+        raise Unbuildable(f"{reason}; routes never cross tenants, so use ports of one", ("via",))
+    try:
+        next_hop = far_address(port, family_of(route.prefix), route.next_hop, "a next hop")
+    except Unbuildable as problem:
+        problem.path = ("next-hop" if route.next_hop else "via",)
+        raise
+    return PlannedRoute(tenant, route.prefix, port.name, next_hop)
+
+
+def far_address(port: PlannedPort, family: str, given: str | None, what: str) -> str:
+    """The address of a router on a port: the one that is given, or else the host's."""
+    addresses = port.ipv6 if family == "ipv6" else port.ipv4
     if addresses is None:
-        reason = f"{port.endpoint} has no {family} address to reach a next hop by"
+        reason = f"{port.endpoint} has no {family} address to reach {what} by"
         raise Unbuildable(f"{reason}; set hosts.{family}-pool, or {family} on that port")
-    return PlannedRoute(tenant, route.prefix, port.name, addresses.host)
+    if given is None:
+        return addresses.host
+    subnet, address = ip_network(addresses.ncp_interface, strict=False), ip_address(given)
+    edges = (subnet[0], subnet[-1])[: 2 if family == "ipv4" else 1] if subnet.num_addresses > 2 else ()
+    if given == addresses.ncp:
+        raise Unbuildable(
+            f"{given} is the NCP's own address on {port.endpoint}; did you mean {addresses.host}?"
+        )
+    if address not in subnet or address in edges:
+        reason = f"{given} is not a host in {subnet}, the {family} subnet of {port.endpoint}"
+        raise Unbuildable(f"{reason}; use one such as {addresses.host}, or give the port another subnet")
+    return given

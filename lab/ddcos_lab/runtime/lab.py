@@ -117,6 +117,8 @@ class Lab:
             now = (await self.controller.apply(self.record.intent, report))["revision"]
             if was not in (0, now):
                 note(f"The changed file is applied as revision {now}; 'ddcos rollback {was}' undoes that.")
+        for name in self.controller.made_up_secrets:
+            note(f"The secret {name} has a random value; 'ddcos secret set {name}' gives it yours.")
         self.record.applied = True
         self.folder.save(self.record)
         await self.follow_intent()

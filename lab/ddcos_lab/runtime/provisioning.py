@@ -149,6 +149,7 @@ class LabProvisioning:
                 await self._controller.call("POST", "ztp/forget", json={"serial": self._removed[-1]})
             self._removed.pop()
         if self.boxes and first_intent:
+            await self._controller.make_up_secrets(first_intent)
             body = json.dumps(first_intent).encode()
             await self._controller.call("PUT", "intent", body=body, query={"allow_unreachable": True})
         if rows := [

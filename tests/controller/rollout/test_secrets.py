@@ -15,7 +15,14 @@ from ddcos.config import (
     write_only,
 )
 from ddcos.models import box_schema
-from tests.controller.running import intent, ok, problem, running_controller
+from tests.controller.running import (
+    intent,
+    ok,
+    problem,
+    restored_controller,
+    running_controller,
+    running_site,
+)
 
 RADIUS = {"radius": [{"host": "192.0.2.9", "secret": "logins"}]}
 _LEAF = "/ietf-system:system/radius/server[name='a']/udp/shared-secret"
@@ -70,3 +77,35 @@ async def test_a_configuration_reads_back_without_its_secret_and_can_be_written_
 async def test_the_tag_of_a_secret_that_the_box_lacks_is_refused(store):
     with pytest.raises(DataError, match="not stored here"):
         await replace_all(store, _system("$hidden$t2$"))
+
+
+@pytest.mark.usefixtures("slow_sampling")
+@pytest.mark.parametrize("driver", ["netconf", "gnmi"])
+async def test_a_new_value_reaches_its_box_and_no_reply(tmp_path, driver):
+    peered = intent(bgp={"asn": 65000, "peers": [{"port": "ncp-1-1:eth36", "asn": 65100, "secret": "md5"}]})
+    async with running_site(tmp_path, applied=False, driver=driver) as site:
+        box = site.boxes["ncp-1-1"]
+        ok(await put(site, "md5", "first <value>"))
+        await site.apply(peered)
+        assert box.store.backend.applied.config.bgp.peers[0].secret == b"first <value>"
+        assert ok(await put(site, "md5", "first <value>"))["rollout"]["state"] == "unchanged"
+        assert "no double quote" in problem(await put(site, "md5", 'a "value>'), 409)
+        replies = [
+            await put(site, "md5", "second <value>", dry_run=True),
+            await put(site, "md5", "second <value>"),
+        ]
+        assert ok(replies[-1])["rollout"]["changed"] == ["ncp-1-1"]
+        assert box.store.backend.applied.config.bgp.peers[0].secret == b"second <value>"
+        assert (await site.get("drift"))["ok"]
+        assert "take it out of the intent" in problem(await site.api.delete("secrets/md5"), 409)
+
+        for path in ("intent", "history", "audit", "jobs", "secrets"):
+            replies.append(await site.api.get(path))
+        async with box.gnmi() as client:
+            seen = [str(await client.get(path)) for path in ("/routing", "/ddcos-system:audit")]
+        assert "$hidden$" in seen[0]
+        assert not any("value>" in text for text in (*seen, *(each.text for each in replies)))
+
+        async with restored_controller(tmp_path / "new", site, await site.backup()) as new:
+            assert new.restored["drift"] == []
+            assert new.replica.revisions.current.secrets["md5"].value == "second <value>"

@@ -14,11 +14,12 @@ from ddcos.platform.model import Platform
 from ddcos.platform.port_names import host_lane
 from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.config import BoxConfig, LinkConfig
+from ddcos_agent.northbound.configuration.bgp import bgp_config
 from ddcos_agent.northbound.configuration.identity import FABRIC, identity
 from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST, INTERFACES, read_ports
 from ddcos_agent.northbound.configuration.qos import QOS, qos_spec, refusing_with_arithmetic
 from ddcos_agent.northbound.configuration.refusal import refusal
-from ddcos_agent.northbound.configuration.routes import ROUTING, StaticRoutes
+from ddcos_agent.northbound.configuration.routes import ROUTING, StaticRoutes, used_tenants
 
 _FOR_PEOPLE = frozenset({"description", "expected-host"})
 _PROVISIONING = "ddcos-system:provisioning"
@@ -55,7 +56,9 @@ class TranslatedConfig:
             routes = routes.rebuilt(tree, config.ports)
         elif ROUTING in changed:
             routes = routes.updated(tree, changes, config.ports)
-        config = replace(config, static_routes=routes.parts)
+        config = replace(
+            config, static_routes=routes.parts, uses=used_tenants(tree), bgp=bgp_config(tree, config.ports)
+        )
         return TranslatedConfig(self.platform, tree, _sharing(config, self.config), qos, wires, routes)
 
 

@@ -8,11 +8,14 @@ from ipaddress import ip_address, ip_interface, ip_network
 
 from ddcos.base.wording import routing_table
 from ddcos.config import NodeChange, Path, Segment, Tree, get
+from ddcos.fabric.plan.routing import table_named
 from ddcos.platform.ids import INBAND_NETWORK
-from ddcos.sdk.tables import DEFAULT_VRF, HostPort, Route, route_part
+from ddcos.sdk.tables import DEFAULT_VRF, NO_PORT, HostPort, Route, route_part
 from ddcos_agent.northbound.configuration.refusal import refusal
 
 ROUTING = "ietf-routing:routing"
+BGP = "ddcos-bgp:bgp"
+TENANTS = "ddcos-tenant:tenants"
 _PROTOCOLS = (Segment(ROUTING), Segment("control-plane-protocols"), Segment("control-plane-protocol"))
 _FAMILIES = ("ietf-ipv4-unicast-routing:ipv4", "ietf-ipv6-unicast-routing:ipv6")
 _ROUTE_DEPTH = 6
@@ -30,6 +33,7 @@ class StaticRoutes:
     ) -> "StaticRoutes":
         """After these changes to the routing tree, with ports that route as they did."""
         paths = [change.path for change in changes if change.path[0].name == ROUTING]
+        paths = [path for path in paths if path[1:2] != (Segment(BGP),)]
         if any(len(path) < _ROUTE_DEPTH or path[_ROUTE_DEPTH - 1].key is None for path in paths):
             return self.rebuilt(tree, ports)
         return self._with(dict(self._ways), tree, {path[:_ROUTE_DEPTH] for path in paths}, ports)
@@ -58,17 +62,21 @@ class StaticRoutes:
         return StaticRoutes(parts, ways)
 
 
-def _order(route: Route) -> tuple[str, str, int, str | None]:
-    return route.vrf, route.prefix, route.system_port, route.via
+def used_tenants(tree: Tree) -> frozenset[tuple[str, str]]:
+    """Each tenant that uses another, with that one's table."""
+    tenants = tree.get(TENANTS, {}).get("tenant", {}).values()
+    return frozenset((each["name"], table_named(used)) for each in tenants for used in each.get("uses", ()))
+
+
+def _order(route: Route) -> tuple[str, str, int, str]:
+    return route.vrf, route.prefix, route.system_port, route.via or ""
 
 
 def _route_paths(tree: Tree) -> Iterator[Path]:
     for key, protocol in get(tree, _PROTOCOLS, {}).items():
         at = (*_PROTOCOLS[:-1], Segment(_PROTOCOLS[-1].name, key))
         if protocol["type"] != "ietf-routing:static":
-            raise refusal(
-                at, f"this box runs no {protocol['type']}; the only protocol is ietf-routing:static"
-            )
+            raise refusal(at, f"this box runs no {protocol['type']}; use ietf-routing:static, or {BGP}")
         for family in _FAMILIES:
             for prefix in protocol.get("static-routes", {}).get(family, {}).get("route", ()):
                 yield (*at, Segment("static-routes"), Segment(family), Segment("route", prefix))
@@ -84,6 +92,8 @@ def _ways(tree: Tree, path: Path, ports: Mapping[str, HostPort]) -> tuple[Route,
         raise refusal(path, f"{prefix} is in {INBAND_NETWORK}, which the fabric keeps for itself")
     vrf = get(tree, path[: len(_PROTOCOLS)]).get("ddcos-tenant:tenant", DEFAULT_VRF)
     next_hop = route.get("next-hop", {})
+    if "special-next-hop" in next_hop:
+        return (Route(vrf, prefix, NO_PORT),)
     hops = next_hop["next-hop-list"]["next-hop"].values() if "next-hop-list" in next_hop else (next_hop,)
     ways = []
     for hop in hops:
@@ -95,7 +105,7 @@ def _ways(tree: Tree, path: Path, ports: Mapping[str, HostPort]) -> tuple[Route,
             raise refusal(path, f"the route is in {wanted}, but {name} is in {own}")
         candidates = (ports[name],) if name else tuple(port for port in ports.values() if port.vrf == vrf)
         via = hop.get("next-hop-address")
-        way = _resolve(candidates, network.version, via) if name or via else None
+        way = resolve_next_hop(candidates, network.version, via) if name or via else None
         if way is None:
             where = f"a subnet of {name}" if name else f"a subnet of a port in {routing_table(vrf)}"
             problem = f"{via} is not a host in {where}" if via else f"give a next-hop-address in {where}"
@@ -105,7 +115,7 @@ def _ways(tree: Tree, path: Path, ports: Mapping[str, HostPort]) -> tuple[Route,
 
 
 @lru_cache(maxsize=1024)
-def _resolve(ports: tuple[HostPort, ...], version: int, via: str | None) -> tuple[int, str] | None:
+def resolve_next_hop(ports: tuple[HostPort, ...], version: int, via: str | None) -> tuple[int, str] | None:
     """The system port and address of a next hop. On a /31 or /127 the address goes without saying."""
     for port in ports:
         for own in map(ip_interface, port.addresses):

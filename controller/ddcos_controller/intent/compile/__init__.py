@@ -11,8 +11,10 @@ from typing import Any
 import msgspec
 
 from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.routing import DEFAULT_TABLE
 from ddcos.fabric.qos.classes import QosSpec
 from ddcos.platform.ids import Role
+from ddcos_controller.intent.compile.bgp import BGP, bgp
 from ddcos_controller.intent.compile.interfaces import decimal_text, fabric_interfaces, host_interface
 from ddcos_controller.intent.compile.routing import static_routing
 from ddcos_controller.intent.compile.system import SYSTEM, system
@@ -35,12 +37,20 @@ def compile_box(
     if fabric.boxes[name].role is Role.NCP:
         document["ddcos-qos:qos"] = _qos(fabric.qos)
     if tenants := sorted({port.tenant for port in ports if port.tenant}):
-        document["ddcos-tenant:tenants"] = {"tenant": [{"name": tenant} for tenant in tenants]}
-    if routes := fabric.routes(name):
-        document["ietf-routing:routing"] = static_routing(routes)
+        document["ddcos-tenant:tenants"] = {"tenant": [_tenant(fabric, tenant) for tenant in tenants]}
+    routing = static_routing(fabric.routes(name), fabric.discards(name))
+    if planned := fabric.bgp(name):
+        routing[BGP] = bgp(planned, secrets)
+    if routing:
+        document["ietf-routing:routing"] = routing
     if settings := system(fabric, name):
         document[SYSTEM] = settings
     return document
+
+
+def _tenant(fabric: Fabric, name: str) -> Json:
+    uses = [table or DEFAULT_TABLE for table in fabric.sharing.uses.get(name, ())]
+    return {"name": name, "uses": uses} if uses else {"name": name}
 
 
 def _identity(fabric: Fabric, keys: Sequence[tuple[int, bytes]], name: str) -> Json:

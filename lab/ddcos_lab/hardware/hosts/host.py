@@ -34,6 +34,11 @@ class LabHostConfig:
     """`SYSTEM` or `SYSTEM:PORT`, sent by LLDP."""
     behind: tuple[str, ...] = ()
     """Prefixes routed through this host. It stands in for every address in them."""
+    aliases: frozenset[str] = frozenset()
+    """Further addresses in its subnets, of the next hops and peers that the intent puts on its port."""
+
+    def owns(self, address: str) -> bool:
+        return address in self.addresses.values() or address in self.aliases
 
 
 class GatewayResolver:
@@ -178,7 +183,7 @@ class LabHost:
 
     def _hear_arp(self, message: arp.Arp) -> None:
         self._learn(message.sender_address, message.sender_mac)
-        if message.operation == arp.REQUEST and message.target_address == self.config.addresses.get(4):
+        if message.operation == arp.REQUEST and self.config.owns(message.target_address):
             self.wire.send(arp.reply(self.config.mac, message))
 
     def _hear_ip(self, packet: ip.Packet, source_mac: str) -> None:
@@ -186,10 +191,10 @@ class LabHost:
         if isinstance(discovery, nd.Advertisement):
             self._learn(discovery.target, discovery.mac or source_mac)
         elif discovery:
-            if discovery.target == self.config.addresses.get(6):
+            if self.config.owns(discovery.target):
                 self._learn(packet.source, discovery.mac or source_mac)
                 self.wire.send(nd.advertise(self.config.mac, discovery.target, source_mac, packet.source))
-        elif packet.destination in self.config.addresses.values():
+        elif self.config.owns(packet.destination):
             self._take(packet, source_mac)
         elif not self._is_next_hop(packet.destination):
             self.mishaps["misdelivered"] += 1

@@ -32,10 +32,15 @@ class Servers:
             for name in [name for name in chip.wires if name not in ports]:
                 self._remove(chip.wires[name])
             behind: dict[str, list[str]] = {}
+            routers: dict[str, set[str]] = {}
             for route in fabric.routes(chip.name):
                 behind.setdefault(route.port, []).append(route.prefix)
-            for port in ports.values():
-                self._provide(chip, port, _config(port, priorities, tuple(behind.get(port.name, ()))))
+                routers.setdefault(route.port, set()).add(route.next_hop)
+            for session in bgp.sessions if (bgp := fabric.bgp(chip.name)) else ():
+                routers.setdefault(session.port, set()).add(session.address)
+            for name, port in ports.items():
+                routed = tuple(behind.get(name, ())), frozenset(routers.get(name, ()))
+                self._provide(chip, port, _config(port, priorities, *routed))
 
     def remove(self, chip: VirtualChip) -> None:
         for wire in list(chip.wires.values()):
@@ -73,7 +78,9 @@ class Servers:
         del self._plugged[wire], wire.chip.wires[wire.name]
 
 
-def _config(port: PlannedPort, priorities: Mapping[int, int], behind: tuple[str, ...]) -> LabHostConfig:
+def _config(
+    port: PlannedPort, priorities: Mapping[int, int], behind: tuple[str, ...], routers: frozenset[str]
+) -> LabHostConfig:
     subnets = {version: subnet for version, subnet in ((4, port.ipv4), (6, port.ipv6)) if subnet}
     return LabHostConfig(
         mac="02:1a:" + port.system_port.to_bytes(4).hex(":"),
@@ -82,4 +89,5 @@ def _config(port: PlannedPort, priorities: Mapping[int, int], behind: tuple[str,
         priorities=priorities,
         name=port.host,
         behind=behind,
+        aliases=routers - {subnet.host for subnet in subnets.values()},
     )
