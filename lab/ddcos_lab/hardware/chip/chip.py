@@ -197,9 +197,10 @@ class VirtualChip:
         return None
 
     def _identity_changed(self) -> None:
+        self.world.path_cache.identify(self)
         for end in self.links:
             end.refresh()
             if end.far and end.far.chip.learner:
-                end.far.chip.learner.forget()
+                end.far.chip.learner.relink()
         if self.learner:
-            self.learner.forget()
+            self.learner.relink()

@@ -4,7 +4,6 @@ It is worked out when asked for. A change forgets only what was worked out from 
 rests on things that are known, so forgetting can stop wherever it meets something already forgotten.
 """
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ddcos.platform.ids import Role
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from ddcos_lab.hardware.chip.chip import VirtualChip
 
 _TIER = {Role.NCP: 0, Role.NCF: 1, Role.SPINE: 2}
-_UP, _DOWN = 1, -1
+_DOWN, _UP = 0, 1
 
 
 class Learner:
@@ -23,30 +22,34 @@ class Learner:
 
     def __init__(self, chip: "VirtualChip") -> None:
         self._chip = chip
+        self._sides: tuple[_Side, _Side] | None = None
         self._below: int | None = None
         self._reached: int | None = None
+        self._ways: dict[int, LinkSet] | None = None
+        """Destinations that are offered together, and the links over which they are."""
         self._links: dict[int, LinkSet] = {}
 
     def links_to(self, destination: int) -> LinkSet:
         links = self._links.get(destination)
         if links is None:
-            if not self.reached() >> destination & 1:
-                links = 0
-            elif self.below() >> destination & 1:
-                links = sum(bit for bit, far in self._side(_DOWN) if far.below() >> destination & 1)
-            else:
-                links = sum(bit for bit, far in self._side(_UP) if far.reached() >> destination & 1)
-            self._links[destination] = links
+            bit = 1 << destination
+            links = self._links[destination] = sum(
+                own for each, own in self._all_ways().items() if each & bit
+            )
         return links
 
     def table(self) -> dict[int, LinkSet]:
-        return {ncp: links for ncp in members(self.reached()) if (links := self.links_to(ncp))}
+        table: dict[int, LinkSet] = {}
+        for destinations, links in self._all_ways().items():
+            for ncp in members(destinations):
+                table[ncp] = table.get(ncp, 0) | links
+        return dict(sorted(table.items()))
 
     def below(self) -> int:
         if self._below is None:
             identity = self._chip.identity
             found = 1 << identity.switch_id if identity and identity.role is Role.NCP else 0
-            for _, far in self._side(_DOWN):
+            for far in self._peers()[_DOWN]:
                 found |= far.below()
             self._below = found
         return self._below
@@ -54,31 +57,57 @@ class Learner:
     def reached(self) -> int:
         if self._reached is None:
             found = self.below()
-            for _, far in self._side(_UP):
+            for far in self._peers()[_UP]:
                 found |= far.reached()
             self._reached = found
         return self._reached
 
-    def forget(self) -> None:
+    def relink(self) -> None:
+        """A link has entered or left service, or a chip on one has another identity."""
+        if self._sides is not None:
+            self._forget()
+            self._sides = None
+
+    def _forget(self) -> None:
         if self._below is not None:
             self._below = None
             self._forget_reached()
-            for _, far in self._side(_UP):
-                far.forget()
+            for far in self._peers()[_UP]:
+                far._forget()
 
     def _forget_reached(self) -> None:
         if self._reached is not None:
-            self._reached = None
+            self._reached = self._ways = None
             self._links.clear()
-            for _, far in self._side(_DOWN):
-                far._forget_reached()
+            for far in self._peers()[_DOWN]:
+                if far._reached is not None:
+                    far._forget_reached()
 
-    def _side(self, direction: int) -> Iterator[tuple[LinkSet, "Learner"]]:
-        chip = self._chip
-        if chip.identity is None:
-            return
-        tier = _TIER[chip.identity.role] + direction
-        for link in members(chip.in_service):
-            far = chip.links[link].far
-            if far and far.chip.identity and far.chip.learner and _TIER[far.chip.identity.role] == tier:
-                yield 1 << link, far.chip.learner
+    def _all_ways(self) -> dict[int, LinkSet]:
+        if self._ways is None:
+            beyond, (down, up) = self.reached() & ~self.below(), self._peers()
+            ways: dict[int, LinkSet] = {}
+            self._ways = ways
+            for far, links in down.items():
+                ways[far.below()] = ways.get(far.below(), 0) | links
+            for far, links in up.items():
+                offered = far.reached() & beyond
+                ways[offered] = ways.get(offered, 0) | links
+        return self._ways
+
+    def _peers(self) -> "tuple[_Side, _Side]":
+        if self._sides is None:
+            chip = self._chip
+            sides: tuple[_Side, _Side] = {}, {}
+            self._sides = sides
+            for link in members(chip.in_service):
+                end = chip.links[link].far
+                if end and chip.identity and end.chip.identity and (far := end.chip.learner):
+                    step = _TIER[end.chip.identity.role] - _TIER[chip.identity.role]
+                    if step in (-1, 1):
+                        side = sides[_UP if step == 1 else _DOWN]
+                        side[far] = side.get(far, 0) | 1 << link
+        return self._sides
+
+
+_Side = dict[Learner, LinkSet]

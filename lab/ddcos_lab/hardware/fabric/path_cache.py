@@ -3,6 +3,7 @@
 It is worked out from the same tables and cables that `cells.follow` reads, and forgotten when any changes.
 """
 
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
 from ddcos_lab.hardware.fabric.cells import MAX_LINKS_CROSSED, usable_links
@@ -21,6 +22,16 @@ class PathCache:
         self._onward: dict[tuple[VirtualChip, int], int] = {}
         self._ncps: dict[int, VirtualChip | None] = {}
         """By switch id; None where two chips have it."""
+        self._ids: dict[VirtualChip, int] = {}
+        self._holders: defaultdict[int, set[VirtualChip]] = defaultdict(set)
+        """Of each switch id, kept as identities are written."""
+
+    def identify(self, chip: "VirtualChip") -> None:
+        if chip in self._ids:
+            self._holders[self._ids.pop(chip)].remove(chip)
+        if chip.identity:
+            self._ids[chip] = chip.identity.switch_id
+            self._holders[chip.identity.switch_id].add(chip)
 
     def forget(self) -> None:
         if self._from_ncp:
@@ -29,10 +40,16 @@ class PathCache:
 
     def arrival(self, source: "VirtualChip", destination: int) -> "VirtualChip | None":
         """None says nothing: the cell must be followed."""
+        if source.learner:
+            # What chips have learned leads there, unless a fault takes single cells on the way.
+            if source.world.spoiled or not source.learner.reached() >> destination & 1:
+                return None
+            holder, *twins = self._holders[destination]
+            return None if twins or not holder.ncp else holder
         reached = self._from_ncp.get(source)
         if reached is None:
             self._followed += 1
-            if self._followed <= QUIET_CELLS or source.learner:
+            if self._followed <= QUIET_CELLS:
                 return None
             reached = self._from_ncp[source] = self._reached(source, MAX_LINKS_CROSSED)
         return self._ncps[destination] if reached >> destination & 1 else None
