@@ -34,6 +34,7 @@ from ddcos_controller.rollout.catchup import CatchUp
 from ddcos_controller.rollout.changes import ChangeQueue
 from ddcos_controller.rollout.drift import DriftDetector
 from ddcos_controller.rollout.health_check import begin_check
+from ddcos_controller.rollout.logins import LOGIN, Spared
 from ddcos_controller.rollout.secrets import SecretChanges
 from ddcos_controller.rollout.transaction import Rollouts, RolloutSettings
 from ddcos_controller.southbound.arbitration import ArbitratingDriver
@@ -85,7 +86,7 @@ class Replica:
         self.telemetry = telemetry = Telemetry(southbound.new_gnmi, settings.folder / HISTORY_FILE)
         self._followed: object = None
 
-        self.boxes = boxes = BoxOps(self._driver, box_schema(), revisions)
+        self.boxes = boxes = BoxOps(self._driver, box_schema(), revisions, self._spared)
         self.catch_up = catch_up = CatchUp(cache, leadership, inventory, revisions, boxes)
         self.rollouts = rollouts = Rollouts(cache, leadership, revisions, boxes, catch_up, settings.rollout)
         self.registry = registry = Registry(cache, inventory, revisions)
@@ -108,7 +109,17 @@ class Replica:
             inventory, southbound, registry, lambda: leadership.is_leader, lambda: revisions.hostnames
         )
         self.box_users = BoxUsers(
-            store, registry, inventory, leadership, jobs, rollouts, boxes, telemetry.connect
+            store,
+            registry,
+            inventory,
+            leadership,
+            jobs,
+            rollouts,
+            boxes,
+            telemetry.connect,
+            revisions,
+            changes,
+            self.secrets,
         )
         self.backups = Backups(
             cache,
@@ -179,6 +190,11 @@ class Replica:
 
     def _has_ntp(self) -> bool:
         return bool((running := self.revisions.running) and running.intent.system.ntp)
+
+    def _spared(self, box: str) -> Spared:
+        entry, settings = self.inventory.boxes.get(box), self.registry.settings
+        given = {user.name for user in settings.users}.difference(settings.withheld)
+        return Spared(entry.username if entry else LOGIN, given)
 
     def _store_alarm(self) -> Iterator[Alarm]:
         if trouble := self.cache.trouble:

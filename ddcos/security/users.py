@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import binascii
 import hmac
 import secrets
 import threading
@@ -14,6 +13,8 @@ from enum import StrEnum
 from typing import TypeVar
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from cryptography.x509.oid import NameOID
 
 from ddcos.base.errors import BadInput
@@ -66,8 +67,12 @@ class CentralUser(User):
 def ssh_key_data(line: str) -> bytes:
     """The wire format of a line of `authorized_keys` or of a `.pub` file."""
     try:
-        return base64.b64decode(line.split()[1], validate=True)
-    except (IndexError, binascii.Error):
+        kind, data = line.split()[:2]
+        if len(line.strip().splitlines()) > 1 or "-cert-" in kind:
+            raise ValueError
+        load_ssh_public_key(f"{kind} {data}".encode())
+        return base64.b64decode(data, validate=True)
+    except (ValueError, UnsupportedAlgorithm):
         raise BadInput("an SSH public key must look like 'ssh-ed25519 AAAA…', as in a .pub file") from None
 
 

@@ -10,6 +10,8 @@ from ddcos.security.users import Authenticator
 from ddcos_agent.folder import StateFolder
 
 _SYSTEM = USERS[0].name
+_ALWAYS_LOCAL = ("admin", "controller")
+"""The model's default."""
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +22,7 @@ def box_authenticator(store: Datastore, folder: StateFolder, audit: AuditLog) ->
     users.on_trouble = log.warning
 
     def use_servers(system: Tree) -> None:
-        always_local = system.get("authentication", {}).get("ddcos-login:always-local", ())
+        always_local = system.get("authentication", {}).get("ddcos-login:always-local", _ALWAYS_LOCAL)
         users.set_servers(configured_servers(system), always_local)
 
     def follow(event: object) -> None:

@@ -3,8 +3,6 @@
 import asyncio
 from typing import Annotated
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from fastapi import Path
 from pydantic import BaseModel, Field
 
@@ -32,16 +30,17 @@ class UserBody(BaseModel, extra="forbid"):
 async def put_ztp_user(
     replica: This, caller: Who, name: _UserName, body: UserBody, dry_run: bool = False
 ) -> Done:
-    """Sets a user that boxes get when they are provisioned. A change reaches the boxes that have it."""
+    """Sets a user in `system.users`; or, if the intent has none, one that boxes get when provisioned."""
     if not (body.password or body.ssh_keys):
         raise BadInput(f"the user {name} could not log in; give a password or an SSH key")
     hashed = None
     if body.password:
         hashing = storable if body.password.startswith("$6$") else hash_password
         hashed = await asyncio.to_thread(hashing, body.password.encode(errors="replace").decode())
-    user = User(name, body.role, hashed, tuple(map(_ssh_key, body.ssh_keys)))
+    user = User(name, body.role, hashed, tuple(map(ssh_key_data, body.ssh_keys)))
     reached = await replica.box_users.set(caller, name, user, dry_run)
-    return _done(f"give new boxes the {body.role} user {name}", "change it on", reached, dry_run)
+    action = "set in system.users the" if reached.in_intent else "give new boxes the"
+    return _done(f"{action} {body.role} user {name}", "change it on", reached, dry_run)
 
 
 def _done(action: str, on_boxes: str, reached: UserSync, dry_run: bool) -> Done:
@@ -52,17 +51,11 @@ def _done(action: str, on_boxes: str, reached: UserSync, dry_run: bool) -> Done:
     return Done(dry_run=dry_run, action=action)
 
 
-def _ssh_key(line: str) -> bytes:
-    """A damaged key would stop every new box's first start."""
-    try:
-        load_ssh_public_key(line.strip().encode())
-    except (ValueError, UnsupportedAlgorithm):
-        raise BadInput("an SSH public key must look like 'ssh-ed25519 AAAA…', as in a .pub file") from None
-    return ssh_key_data(line)
-
-
 @routes.delete("/ztp/users/{name}")
 async def delete_ztp_user(replica: This, caller: Who, name: _UserName, dry_run: bool = False) -> Done:
     """Removes a user from every box, and gives it to no new one."""
     reached = await replica.box_users.set(caller, name, None, dry_run)
-    return _done(f"give new boxes no user {name}", "remove it from", reached, dry_run)
+    action = f"give new boxes no user {name}"
+    if reached.in_intent:
+        action = f"take {name} out of system.users, until a file names it again"
+    return _done(action, "remove it from", reached, dry_run)

@@ -23,7 +23,7 @@ def user(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Set a user that boxes get when they are provisioned, or change or remove it on all of them.
+    """Set or remove one user of boxes: in system.users, or else among those that new boxes get.
 
     Example: ddcos ztp user noc --admin --ssh-key ~/.ssh/id_ed25519.pub
     """

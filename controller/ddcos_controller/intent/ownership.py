@@ -1,7 +1,7 @@
 """Who owns each entry of the intent: the file, or an operator who made it with a small edit. No I/O.
 
-An entry is a tenant, the route to one prefix in one table, one setting of some ports, or a drain. Its name is
-what people are shown. A revision lists the operators' entries, and every other is the file's.
+An entry is a tenant, the route to one prefix in one table, one setting of some ports, a drain or a user. Its
+name is what people are shown. A revision lists the operators' entries; every other is the file's.
 """
 
 from collections import defaultdict
@@ -33,6 +33,10 @@ def tenant_entry(name: str) -> str:
     return f"tenant {name}"
 
 
+def user_entry(name: str) -> str:
+    return f"user {name}"
+
+
 def route_entry(prefix: str, table: str) -> str:
     return f"route {prefix} in {routing_table(table)}"
 
@@ -59,6 +63,8 @@ def entries(plan: Fabric) -> dict[str, list[object]]:
         found[tenant_entry(tenant.name)].append(tenant)
     for name, route in zip(_route_entries(plan), plan.intent.routes, strict=True):
         found[name].append((route.via, route.next_hop))
+    for user in plan.intent.system.users:
+        found[user_entry(user.name)].append(user)
     for port in plan.intent.ports:
         for key, value in port.document().items():
             if key != "select":
@@ -77,7 +83,7 @@ def merge(file: Fabric, current: Fabric, edited: Set[str]) -> Merged:
         kept.add(name)
 
     named = {*(tenant_entry(tenant.name) for tenant in file.intent.tenants), *_route_entries(file)}
-    named |= drain_entries(file).keys()
+    named |= {*drain_entries(file), *(user_entry(user.name) for user in file.intent.system.users)}
     merged.taken.extend(sorted(named & edited))
     for tenant in running.get("tenants", ()):
         if (name := tenant_entry(tenant["name"])) in edited and name not in named:
@@ -85,6 +91,10 @@ def merge(file: Fabric, current: Fabric, edited: Set[str]) -> Merged:
     for name, route in zip(_route_entries(current), running.get("routes", ()), strict=True):
         if name in edited and name not in named:
             add("routes", name, route)
+    for user in current.intent.system.users:
+        if (name := user_entry(user.name)) in edited and name not in named:
+            document.setdefault("system", {}).setdefault("users", []).append(user.document())
+            kept.add(name)
     for name, target in drain_entries(current).items():
         if name in edited and name not in named:
             add("drained", name, target) if _exists(file, target) else merged.removed.append(name)

@@ -26,8 +26,9 @@ from ddcos_controller.intent.revisions import Revisions
 from ddcos_controller.inventory import Inventory, InventoryEntry
 from ddcos_controller.provisioning.registry import Device, Registry, ZtpStage
 from ddcos_controller.provisioning.service_hold import HOLD_PATH
-from ddcos_controller.provisioning.settings import LOGIN, authority
+from ddcos_controller.provisioning.settings import authority
 from ddcos_controller.provisioning.status import why_held
+from ddcos_controller.rollout.logins import LOGIN
 from ddcos_controller.southbound.connections import gnmi_client
 from ddcos_controller.store.watch_cache import WatchCache
 

@@ -12,9 +12,6 @@ from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.provisioning.registry import Registry
 
-LOGIN = "controller"
-"""The user that the controller is on a provisioned box. Its password differs from box to box."""
-
 
 async def authority(registry: Registry) -> Authority:
     """Made on first use. Call it while editing."""

@@ -1,7 +1,11 @@
-"""The users that the controller gives to boxes. A change or a removal reaches every box that has the user."""
+"""`ztp user`: one user, set or removed.
+
+If the intent has `system.users`, that is the list, and this is a small edit of it. Otherwise the user is kept
+here, and given to boxes as they are provisioned; the intent takes it over by naming it.
+"""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -10,6 +14,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.config import diff, get
+from ddcos.fabric.intent.system import MAX_USERS
 from ddcos.gnmi.client import GnmiClient
 from ddcos.security.user_config import USERS, user_entry
 from ddcos.security.users import User
@@ -19,22 +24,30 @@ from ddcos_controller.access.tokens import Caller
 from ddcos_controller.cluster.jobs import Jobs, RunningJob
 from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.errors import NotFound
+from ddcos_controller.intent.edits import Edited
+from ddcos_controller.intent.ownership import user_entry as owned_user
+from ddcos_controller.intent.revisions import Revision, Revisions
 from ddcos_controller.inventory import Inventory, in_order
 from ddcos_controller.maintenance.backup import SITE
 from ddcos_controller.provisioning.registry import Registry
-from ddcos_controller.provisioning.settings import LOGIN
 from ddcos_controller.rollout.boxes import BoxOps, on_each
+from ddcos_controller.rollout.changes import ChangeQueue
+from ddcos_controller.rollout.logins import LOGIN
+from ddcos_controller.rollout.outcome import Options
+from ddcos_controller.rollout.secrets import SecretChanges
 from ddcos_controller.rollout.transaction import Rollouts
 from ddcos_controller.store import Store
 
-MAX_USERS = 64
 _OWED = f"{SITE}owed-users"
 """For each box, the names of the users that it may still have as they were."""
 _RETRY_S = 2
+_EVERY_BOX = Options(allow_unreachable=True)
+"""A box that is away must not keep a leaver on the others."""
 _SYSTEM = USERS[0].name
 
 
 class UserSync(BaseModel):
+    in_intent: bool = False
     changed: list[str] = Field(default=[], description="Boxes that had the user.")
     waiting: list[str] = Field(default=[], description="Boxes that will be changed as soon as they can be.")
 
@@ -55,7 +68,13 @@ class BoxUsers:
         rollouts: Rollouts,
         boxes: BoxOps,
         connect: Connect,
+        revisions: Revisions,
+        changes: ChangeQueue,
+        secrets: SecretChanges,
     ) -> None:
+        self._revisions = revisions
+        self._changes = changes
+        self._secrets = secrets
         self._store = store
         self._registry = registry
         self._inventory = inventory
@@ -75,6 +94,9 @@ class BoxUsers:
             not user and any(box.username == name for box in self._inventory.boxes.values())
         ):
             raise BadInput(f"the user '{name}' is the controller's own login on boxes; choose another name")
+        listed, is_login = self._listed(), any(box.username == name for box in self._inventory.boxes.values())
+        if name in listed or (user and listed and not is_login):
+            return await self._edit_intent(caller, name, user, dry_run)
         if user and name not in known and len(known) >= MAX_USERS:
             raise Refused(f"boxes get at most {MAX_USERS} users; remove one first")
         if dry_run or not (user or name in known):
@@ -87,6 +109,42 @@ class BoxUsers:
         summary = f"{'set' if user else 'remove'} the user {name} of boxes"
         job = await self._jobs.submit(caller, "user", summary, msgspec.to_builtins(_Order(name, user)))
         return UserSync.model_validate(await self._jobs.result(job))
+
+    def _listed(self) -> list[str]:
+        current = self._revisions.current
+        return [user.name for user in current.intent.system.users] if current else []
+
+    async def _edit_intent(self, caller: Caller, name: str, user: User | None, dry_run: bool) -> UserSync:
+        entry: dict[str, Any] = {"name": name}
+        if user:
+            keys = user_entry(user).get("authorized-key", {}).values()
+            entry |= {"role": str(user.role), "ssh-keys": [f"{k['algorithm']} {k['key-data']}" for k in keys]}
+            entry |= {"secret": f"user.{name}"} if user.password_hash else {}
+
+        def change(now: Revision) -> Edited:
+            users = {each["name"]: each for each in now.document.setdefault("system", {}).get("users", ())}
+            users[name] = entry
+            now.document["system"]["users"] = [each for key, each in users.items() if user or key != name]
+            return Edited(now.document, [owned_user(name)] if user else [])
+
+        if dry_run:
+            return UserSync(in_intent=True, changed=in_order((await self._changes.latest()).plan.boxes))
+        if user and user.password_hash:
+            await self._jobs.result(
+                await self._secrets.submit(caller, entry["secret"], user.password_hash, _EVERY_BOX)
+            )
+        await self._forget({name})
+        await self._changes.edit(caller, f"{'set' if user else 'remove'} user {name}", change, _EVERY_BOX)
+        boxes, behind = (await self._changes.latest()).plan.boxes, self._revisions.state.lagging
+        return UserSync(in_intent=True, changed=in_order(boxes.keys() - behind), waiting=in_order(behind))
+
+    async def _forget(self, names: Container[str]) -> None:
+        """Those that the intent has taken over. New boxes would otherwise get one that it later drops."""
+        if any(user.name in names for user in self._registry.settings.users):
+            async with self._registry.editing():
+                settings = self._registry.settings
+                left = tuple(user for user in settings.users if user.name not in names)
+                await self._registry.write(settings=replace(settings, users=left))
 
     async def _run(self, job: RunningJob) -> dict[str, Any]:
         order, registry = msgspec.convert(job.params, _Order), self._registry
@@ -124,6 +182,7 @@ class BoxUsers:
         while True:
             await asyncio.sleep(_RETRY_S)
             async with self._turn:
+                await self._forget(self._listed())
                 # A box refuses every other change while one waits for confirmation.
                 if not self._rollouts.status().pending:
                     await self._settle(await self._owed())
@@ -155,6 +214,7 @@ class BoxUsers:
     async def _change(self, box: str, names: list[str]) -> None:
         driver, given = self._boxes.driver, {user.name: user for user in self._registry.settings.users}
         login = entry.username if (entry := self._inventory.boxes.get(box)) else LOGIN
+        names = [name for name in names if name not in self._listed()]
         async with self._boxes.turns[box]:
             old = get(await driver.read(box, {_SYSTEM: {}}), USERS, {})
             new = {

@@ -10,8 +10,10 @@ import msgspec
 
 from ddcos.cli.terminal import Report
 from ddcos.config import NodeChange, Schema, Segment, Tree
+from ddcos_controller.intent.compile.system import SYSTEM
 from ddcos_controller.intent.revisions import Revision, Revisions
 from ddcos_controller.rollout.delta import ConfigDelta, Drift, outline, reconcile, trees
+from ddcos_controller.rollout.logins import Spared, has_logins, login_changes, without_logins
 from ddcos_controller.rollout.managed import READ_TO_LIST, READ_WHOLE, claimed
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Driver
 
@@ -69,7 +71,10 @@ def _factory_ports(compiled: bytes, only_broken_out: bool) -> bytes:
 class BoxOps:
     """Each box carries a stamp, the revision that last changed it, which is committed with the change."""
 
-    def __init__(self, driver: Driver, schema: Schema, revisions: Revisions) -> None:
+    def __init__(
+        self, driver: Driver, schema: Schema, revisions: Revisions, spared: Callable[[str], Spared]
+    ) -> None:
+        self.spared = spared
         self.driver = driver
         self.schema = schema
         self._revisions = revisions
@@ -126,11 +131,17 @@ class BoxOps:
         elif wanted == _BLANK != base:
             wanted = _factory_ports(base, only_broken_out=False)
         old, new = trees(self.schema.root, base, wanted, whole=overwrite)
+        logins: Tree = {SYSTEM: {}} if has_logins(old) or has_logins(new) else {}
+        old, new = without_logins(old), without_logins(new)
         await self.driver.begin(box)
-        actual = await self.driver.read(box, outline(old, new, _STAMP) | (READ_WHOLE if overwrite else {}))
+        to_read = {**outline(old, new, _STAMP), **logins, **(READ_WHOLE if overwrite else {})}
+        actual = await self.driver.read(box, to_read)
         if overwrite and box in target.plan.boxes:
             old = outline(old, claimed(new, actual))
-        return _stamp(actual), reconcile(self.schema.root, old, new, actual, overwrite)
+        delta = reconcile(self.schema.root, old, new, actual, overwrite)
+        if logins:
+            delta.changes += login_changes(self.schema.root, base, wanted, actual, self.spared(box))
+        return _stamp(actual), delta
 
     async def stage(self, box: str, delta: ConfigDelta, stamp: int) -> None:
         stamping = NodeChange((Segment(_PROVENANCE), Segment("revision")), 0, stamp)
@@ -140,6 +151,9 @@ class BoxOps:
         """The box's stamp, every managed place where it differs, what it should hold, and what it does."""
         _, intended = trees(self.schema.root, _BLANK, revision.compiled(box), whole=True)
         actual = await self.driver.read(box, outline(intended, _STAMP) | READ_TO_LIST)
-        managed = outline(intended, claimed(intended, actual))
-        changes = reconcile(self.schema.root, managed, intended, actual, overwrite=True).changes
+        rest, compiled = without_logins(intended), revision.compiled(box)
+        managed = outline(rest, claimed(intended, actual))
+        changes = reconcile(self.schema.root, managed, rest, actual, overwrite=True).changes
+        if has_logins(intended):
+            changes += login_changes(self.schema.root, compiled, compiled, actual, self.spared(box))
         return _stamp(actual), [Drift(each.path, each.old, each.new) for each in changes], intended, actual

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ddcos.base.errors import Refused
 from ddcos.base.instants import Instant
 from ddcos.fabric.design.summary import warnings
+from ddcos.fabric.intent.system import SystemIntent
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.views.reading import Connect
 from ddcos_controller.access.tokens import Caller
@@ -33,6 +34,7 @@ from ddcos_controller.intent.revisions import (
 from ddcos_controller.rollout.boxes import BoxOps
 from ddcos_controller.rollout.drift import DriftDetector
 from ddcos_controller.rollout.guards import moved_peers, renumbering, stray_tenants
+from ddcos_controller.rollout.logins import require_admin_for_logins, require_own_login_unlisted
 from ddcos_controller.rollout.outcome import Options, Outcome
 from ddcos_controller.rollout.preview import preview
 from ddcos_controller.rollout.proposals import ChangeOrder, Guard, Proposal, Proposals
@@ -141,6 +143,7 @@ class ChangeQueue:
         """Compares intents. Boxes are read only for the objections."""
         await self._cache.refresh()
         old, proposal = self._revisions.current, await self._proposals.of_file(plan, prune)
+        self._require_own_login_unlisted(plan)
         changed = await asyncio.to_thread(changed_boxes, old, proposal.revision)
         seen = await asyncio.to_thread(preview, self._boxes.schema, old, proposal.revision, changed)
         revision, notes = old.number if old else 0, list(warnings(proposal.revision.plan))
@@ -163,6 +166,11 @@ class ChangeQueue:
         plan, self._recent_plan = self._recent_plan, None
         return plan if plan and plan.intent.document() == document else await plan_of(document)
 
+    def _require_own_login_unlisted(self, plan: Fabric) -> None:
+        require_own_login_unlisted(
+            plan.intent.system, (self._boxes.spared(box).own_login for box in plan.boxes)
+        )
+
     def _require_none_pending(self) -> None:
         state = self._revisions.state
         if state.pending:
@@ -183,6 +191,11 @@ class ChangeQueue:
                 _require_base(order.base, self._revisions.state.current)
                 was, proposal = self._revisions.current, await self._proposal(order, options)
                 new = proposal.revision
+                self._require_own_login_unlisted(new.plan)
+                if not options.dry_run:
+                    require_admin_for_logins(
+                        job.caller, was.intent.system if was else SystemIntent(), new.intent.system
+                    )
                 strays = await stray_tenants(self._connect, self._revisions, new.plan, options.overwrite)
                 proposal.objections.extend(strays)
                 if proposal.objections and not (options.force or options.dry_run):

@@ -8,6 +8,7 @@ from ddcos.security.user_config import USERS, configured_users
 from ddcos.security.users import User
 from ddcos_controller.intent.compile.bgp import BGP
 from ddcos_controller.intent.compile.routing import protocol_names
+from ddcos_controller.rollout.logins import SERVERS
 
 _INTERFACES = (Segment("ietf-interfaces:interfaces"), Segment("interface"))
 _ROUTING = Segment("ietf-routing:routing")
@@ -76,7 +77,13 @@ def left_alone(
     for key, protocol in get(actual, _PROTOCOLS, {}).items():
         if not _is_ours(protocol):
             yield (*_PROTOCOLS[:-1], Segment(_PROTOCOLS[-1].name, key)), "routes added on the box"
+    system, planned = actual.get(USERS[0].name, {}), intended.get(USERS[0].name, {})
+    for kind in SERVERS if planned.keys().isdisjoint(SERVERS) else ():
+        if system.get(kind, {}).get("server"):
+            yield (USERS[0], Segment(kind)), "login servers set on the box"
+    listed = get(intended, USERS, {})
     for user in configured_users(actual):
-        if user.name not in own_login and user != given.get(user.name):
+        is_managed = (user.name,) in listed or (listed and user.name not in given)
+        if not is_managed and user.name not in own_login and user != given.get(user.name):
             words = "changed on the box" if user.name in given else "not given by the controller"
             yield (*USERS[:-1], Segment("user", (user.name,))), f"{user.role} user, {words}"

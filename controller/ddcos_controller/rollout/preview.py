@@ -159,6 +159,8 @@ def _effect(change: NodeChange) -> str | None:
             return "the fabric link leaves service"
         case [*_, "drained"] if change.new:
             return "traffic moves to other links, with less capacity and no loss"
+        case ["system", "authentication", "user"] if removed:
+            return f"the user {key_text(change.path[-1].key or ())} is removed, and its sessions end"
         case ["qos", *_]:
             return "queues are reprogrammed; hosts' DSCP and PFC settings must match"
         case ["tenants", "tenant", "uses"] if set(change.old or ()) - set(change.new or ()):

@@ -16,6 +16,7 @@ from ddcos_controller.intent import ownership
 from ddcos_controller.intent.patches import Patch
 from ddcos_controller.intent.revisions import Revision, Revisions, new_key, plan_of
 from ddcos_controller.rollout.guards import lost_isolation, moved_hosts, require_routes_stay
+from ddcos_controller.rollout.logins import revived_users
 
 
 class ChangeOrder(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -100,6 +101,7 @@ class Proposals:
         drains = (await self._revisions.edited(current)).intersection(ownership.drain_entries(plan))
         proposal = await self._propose(plan, edited | drains)
         proposal.objections.extend(lost_isolation(current.plan, plan))
+        proposal.objections.extend(revived_users(current.intent.system, plan.intent.system))
         return proposal
 
     async def _propose(self, plan: Fabric, edited: frozenset[str], guarded: bool = True) -> Proposal:

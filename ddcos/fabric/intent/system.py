@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from ipaddress import ip_address
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from ddcos.base.errors import BadInput
 from ddcos.base.wording import quoted
 from ddcos.fabric.intent import values as v
 from ddcos.fabric.intent.section import Listed, Lower, Section
@@ -14,6 +15,10 @@ from ddcos.fabric.intent.section import Listed, Lower, Section
 MAX_RESOLVERS = 3
 """MAXNS in resolv.conf(5): a further server is never asked."""
 MAX_SERVERS = 16
+MAX_USERS = 64
+MAX_SSH_KEYS = 16
+MAX_LOGIN_SERVERS = 4
+"""Of each kind. A login waits for every silent one in turn."""
 
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 _DOMAIN_NAME = re.compile(rf"(?:{_LABEL}\.)*(?![0-9]+$){_LABEL}")
@@ -45,6 +50,16 @@ def _host(text: str) -> str:
         ) from None
 
 
+def _ssh_key(line: str) -> str:
+    from ddcos.security.users import ssh_key_data  # few intents have keys, and it is slow to load
+
+    try:
+        ssh_key_data(line)
+    except BadInput as error:
+        raise ValueError(str(error)) from None
+    return " ".join(line.split())
+
+
 def _refuse_repeats(names: Iterable[str]) -> None:
     seen = set()
     for name in names:
@@ -56,6 +71,7 @@ def _refuse_repeats(names: Iterable[str]) -> None:
 Address = Annotated[str, AfterValidator(unicast_address)]
 Host = Annotated[str, AfterValidator(_host)]
 """An address or a DNS name."""
+_SshKey = Annotated[str, Field(max_length=4096), AfterValidator(_ssh_key)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -64,10 +80,16 @@ class UserIntent(Section):
 
     name: v.Name
     role: Annotated[Literal["admin", "read-only"], Lower] = "read-only"
-    ssh_keys: Annotated[tuple[str, ...], Listed] = ()
+    ssh_keys: Annotated[tuple[_SshKey, ...], Field(max_length=MAX_SSH_KEYS), Listed] = ()
     """Public keys, each as a line of a .pub file."""
     secret: v.Name | None = None
     """The name of the secret that holds the password."""
+
+    @model_validator(mode="after")
+    def _can_log_in(self) -> "UserIntent":
+        if not (self.ssh_keys or self.secret):
+            raise ValueError(f"the user {self.name} could not log in; give `ssh-keys` or a `secret`")
+        return self
 
 
 class SyslogIntent(Section):
@@ -92,10 +114,10 @@ class LoginServerIntent(Section):
 class SystemIntent(Section):
     """What every box is given."""
 
-    users: tuple[UserIntent, ...] = ()
+    users: Annotated[tuple[UserIntent, ...], Field(max_length=MAX_USERS)] = ()
     syslog: Annotated[tuple[SyslogIntent, ...], Field(max_length=MAX_SERVERS)] = ()
-    radius: Annotated[tuple[LoginServerIntent, ...], Field(max_length=MAX_SERVERS)] = ()
-    tacacs: Annotated[tuple[LoginServerIntent, ...], Field(max_length=MAX_SERVERS)] = ()
+    radius: Annotated[tuple[LoginServerIntent, ...], Field(max_length=MAX_LOGIN_SERVERS)] = ()
+    tacacs: Annotated[tuple[LoginServerIntent, ...], Field(max_length=MAX_LOGIN_SERVERS)] = ()
     ntp: Annotated[tuple[Host, ...], Field(max_length=MAX_SERVERS), Listed] = ()
     """Time servers, for the box's chrony."""
     dns: Annotated[tuple[Address, ...], Field(max_length=MAX_RESOLVERS), Listed] = ()

@@ -43,7 +43,7 @@ def compile_box(
         routing[BGP] = bgp(planned, secrets)
     if routing:
         document["ietf-routing:routing"] = routing
-    if settings := system(fabric, name):
+    if settings := system(fabric, name, secrets):
         document[SYSTEM] = settings
     return document
 

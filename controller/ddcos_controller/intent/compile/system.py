@@ -4,17 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from ddcos.fabric.plan.planner import Fabric
+from ddcos_controller.intent.compile.logins import logins
+from ddcos_controller.intent.secrets import Secrets
 
 SYSTEM = "ietf-system:system"
 
 
-def system(fabric: Fabric, box: str) -> dict[str, Any]:
+def system(fabric: Fabric, box: str, secrets: Secrets) -> dict[str, Any]:
     """Only what the intent sets: the rest is the operator's, and an older release may not know it."""
     plate = fabric.topology.nameplates[box]
     members = {
         "hostname": plate.hostname,
         "location": plate.location,
         "ddcos-system:neighbour": _neighbours(fabric, box),
+        **logins(fabric.intent.system, secrets),
     }
     return {name: value for name, value in members.items() if value}
 
