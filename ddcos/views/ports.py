@@ -6,6 +6,8 @@ from dataclasses import asdict
 from typing import Any
 
 from ddcos.base.wording import natural
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.topology import Topology
 from ddcos.gnmi.client import GnmiClient
 from ddcos.views.links import lost_chips
 from ddcos.views.lldp import heard_name
@@ -28,6 +30,7 @@ from ddcos.views.state import (
 )
 
 _FABRIC = "/ddcos-fabric:fabric-state"
+_BLIND = {"state": UNKNOWN, "reason": "the agent has lost its chip"}
 _THRESHOLDS = "/ddcos-qos:qos-state/thresholds/port[name={}]"
 
 
@@ -82,8 +85,10 @@ async def links(source: Source) -> Shown[LinkRow]:
             e["port"]: e["transition"] for e in await _entries(client, f"{_FABRIC}/link-history", "link")
         }
         state = await read_state(client, IDENTITY + ALARMS)
-        blind, lost = {"state": UNKNOWN, "reason": "the agent has lost its chip"}, lost_chips(state)
-        ends = [end | blind if not state.sees_chip or end.get("chip") in lost else end for end in ends]
+        if not state.sees_chip:
+            ends = [end | _BLIND for end in ends]
+        elif source.plan and name in source.plan.boxes and (lost := lost_chips(state)):
+            ends += _planned_links(source.plan.topology, name, lost)
         counts = {e["port"]: e for e in await _entries(client, f"{_FABRIC}/link-counters", "link")}
         return [
             _link(name, end, histories.get(end["port"], []), counts.get(end["port"], {}))
@@ -92,6 +97,12 @@ async def links(source: Source) -> Shown[LinkRow]:
         ]
 
     return await source.rows(source.names, read)
+
+
+def _planned_links(topology: Topology, box: str, chips: set[int]) -> Iterator[dict[str, Any]]:
+    for port, far in topology.expected_peers(box).items():
+        if (chip := topology.chip_of(Endpoint(box, port)).number) in chips:
+            yield {"port": port, "chip": chip, "expected-box": far.box, "expected-port": far.port, **_BLIND}
 
 
 def _link(box: str, end: dict[str, Any], history: list[dict[str, Any]], counts: dict[str, Any]) -> LinkRow:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -64,7 +65,7 @@ class ChipDump:
 
     @property
     def in_lanes(self) -> bool:
-        return 0 in self.links and "." in self.links[0].port
+        return any("." in link.port for link in islice(self.links.values(), 1))
 
 
 @lru_cache(maxsize=4096)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ddcos.base.masks import members
+from ddcos.base.masks import mask_of, members
 from ddcos.platform.ids import chip_name
 from ddcos.sdk.tables import Table
 from ddcos.views.graph import Graph, Sprays, by_links
@@ -32,7 +32,7 @@ async def reachability(source: Source) -> Shown[SprayRow]:
 def _spray_rows(box: str, dump: ChipDump, derived: Sprays) -> Iterator[SprayRow]:
     for index, identity in sorted(dump.tables.identity.items()):
         ids, layout = identity.plan, identity.plan.layout(identity.role)
-        own = layout.box_mask(index + 1, (1 << len(dump.links) // layout.chips) - 1)
+        own = mask_of(link for link in dump.links if layout.on_chip(link)[0] == index + 1)
         table = (
             derived.get(chip_name(box, index + 1, layout.chips), {})
             if dump.learns

@@ -88,19 +88,21 @@ class Metrics(Collector):
         yield _gauges("box_up", "Whether a box's telemetry is arriving.", per_box, live)
         capacity = ((labels[name], ratio) for name, ratio in view.capacity.items())
         yield _gauges(
-            "box_capacity_ratio", "The share of a box's fabric cables in service.", per_box, capacity
+            "box_capacity_ratio", "The share of a box's fabric links in service.", per_box, capacity
         )
-        states = {"up": view.links_up, **Counter(outage.state for outage in view.outages.values())}
-        yield _gauges(
-            "fabric_cables", "Planned cables by state.", "state", (([s], n) for s, n in states.items())
-        )
-        yield _gauge("fabric_cables_planned", "Cables in the intent.", view.links_total)
+        links = {"up": view.links_up, **Counter(outage.state for outage in view.outages.values())}
+        for noun, states in (("cables", view.cables), ("links", links)):
+            rows = (([state], count) for state, count in states.items())
+            yield _gauges(f"fabric_{noun}", f"Planned {noun} by state.", "state", rows)
+            yield _gauge(f"fabric_{noun}_planned", f"{noun.title()} in the intent.", sum(states.values()))
+        yield _gauge("fabric_chips_up", "Chips that their boxes are known to reach.", view.chips_up)
+        yield _gauge("fabric_chips_planned", "Chips in the intent.", len(plan.topology.chips) if plan else 0)
         yield from self._host_ports()
         yield _gauge("host_ports_planned", "Host ports in the intent.", plan.host_port_count if plan else 0)
         if plan:
             floor = plan.intent.topology.min_capacity
             yield _gauge(
-                "fabric_min_capacity_ratio", "The intent's floor for a box's cables in service.", floor
+                "fabric_min_capacity_ratio", "The intent's floor for a box's links in service.", floor
             )
             yield _gauge(
                 "fabric_speedup_ratio", "An NCP's planned fabric bandwidth over its hosts'.", plan.speedup

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 from ddcos.base.durations import date
 from ddcos.platform.ids import Role
 from ddcos.views.rows import AlarmRow
+from ddcos.views.state import UP
 from ddcos_controller.rollout.outcome import RolloutStatus
 from ddcos_controller.telemetry.history import AlarmRecord
 from ddcos_controller.telemetry.hosts import PortState
@@ -37,11 +38,16 @@ class Status(BaseModel):
     revision: int = Field(description="0 before the first intent.")
     boxes_up: int = Field(description="Boxes whose telemetry is arriving.")
     boxes_total: int
-    links_up: int = Field(description="Fabric cables in service.")
+    links_up: int = Field(description="Fabric links in service. An 800G cable has eight.")
     links_total: int
     links_out: dict[str, int] = Field(
-        description="The other cables, by state. `unknown` is neither up nor down."
+        description="The other links, by state. `unknown` is neither up nor down."
     )
+    cables_up: int = Field(description="Fabric cables with all their links in service.")
+    cables_total: int
+    cables_out: dict[str, int] = Field(description="The others, by state; `degraded` if some links work.")
+    chips_up: int = Field(description="Chips that their boxes are known to reach.")
+    chips_total: int
     ports_up: int = Field(description="Host ports with carrier, on boxes that are up.")
     ports_total: int
     ports_out: dict[str, int] = Field(
@@ -107,6 +113,11 @@ def status(telemetry: Telemetry, rollout: RolloutStatus, placed: dict[str, int])
         links_up=view.links_up,
         links_total=view.links_total,
         links_out=Counter(outage.state for outage in view.outages.values()),
+        cables_up=view.cables[UP],
+        cables_total=sum(view.cables.values()),
+        cables_out={state: count for state, count in view.cables.items() if state != UP},
+        chips_up=view.chips_up,
+        chips_total=len(plan.topology.chips) if plan else len(view.names),
         ports_up=ports.pop(PortState.UP, 0),
         ports_total=plan.host_port_count if plan else 0,
         ports_out={str(state): count for state, count in ports.items()},
@@ -115,7 +126,7 @@ def status(telemetry: Telemetry, rollout: RolloutStatus, placed: dict[str, int])
             for port in islice(down, MOST_PORTS)
         ],
         weakest_ncp=Weakest(box=weakest, ratio=round(view.capacity[weakest], 4)) if weakest else None,
-        drained=sorted([*plan.drained_boxes, *map(str, plan.drained_links)]) if plan else [],
+        drained=sorted([*plan.drained_boxes, *view.shortest(plan.drained_links)]) if plan else [],
         streaming=telemetry.collector.streaming,
         stale=[name for name in view.names if name not in view.live],
         software=Counter(state.about.os_release for state in view.live.values()),

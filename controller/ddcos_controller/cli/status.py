@@ -59,6 +59,12 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         ("Links", f"{links}; {_counts(report['links_out'])}" if report["links_out"] else links),
         ("Host ports", f"{ports}; {_counts(report['ports_out'])}" if report["ports_out"] else ports),
     ]
+    if (total := report.get("cables_total", 0)) and total != report["links_total"]:
+        cables, out = f"{report['cables_up']:,} of {total:,} wholly in service", report["cables_out"]
+        lines[2:2] = [
+            ("Chips", f"{report['chips_up']:,} of {report['chips_total']:,} up"),
+            ("Cables", f"{cables}; {_counts(out)}" if out else cables),
+        ]
     if not report["streaming"]:
         waiting = (
             f"{report['boxes_total']:,} being configured; telemetry starts once the first intent is in force"

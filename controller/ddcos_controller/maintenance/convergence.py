@@ -13,7 +13,6 @@ from ddcos.platform.ids import Role
 from ddcos.sdk.chip import Capability
 from ddcos.sdk.tables import Table
 from ddcos.views.graph import Graph
-from ddcos.views.links import current_links
 from ddcos.views.reading import ask, read_state, read_states
 from ddcos.views.state import ALARMS, IDENTITY, LINKS, UP, BoxState, LinkReading
 from ddcos_controller.assurance.forecast import expected_sprays
@@ -52,7 +51,7 @@ async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ())
     """
     ncfs = [name for name, box in plan.boxes.items() if box.role is Role.NCF]
     asked = [name for name in ncfs if name in also or may_answer(telemetry, name)]
-    read = await read_states(telemetry.connect, asked, *IDENTITY, *LINKS, *ALARMS)
+    read = await read_states(telemetry.connect, asked, *IDENTITY, *LINKS)
     view = telemetry.view
     known = [state.about.capability for state in {**view.live, **read.found}.values() if state.about.platform]
     balanced = all(Capability.PROGRAMMED_REACHABILITY in each for each in known)
@@ -63,7 +62,7 @@ async def survey(telemetry: Telemetry, plan: Fabric, also: Collection[str] = ())
     links: dict[Endpoint, LinkReading] = {}
     working = []
     for name in ncfs:
-        own = current_links(plan.boxes[name], read.found[name]) if name in read.found else {}
+        own = read.found[name].links if name in read.found else {}
         for port, peer in plan.topology.expected_peers(name).items():
             if link := own.get(port) or (
                 far_ends[peer.box].links.get(peer.port) if peer.box in far_ends else view.link(peer)

@@ -7,16 +7,16 @@ from ddcos_controller.telemetry import alarms as kinds
 from ddcos_controller.telemetry.alarms import (
     Alarm,
     failed_boxes,
-    group_alarms,
-    switched_off,
     wrong_speeds,
     wrong_tenants,
 )
 from ddcos_controller.telemetry.collector import SampleRate, Watched
 from ddcos_controller.telemetry.counter_alarms import CounterAlarms
 from ddcos_controller.telemetry.counting import Sampler
+from ddcos_controller.telemetry.grouping import group_alarms
 from ddcos_controller.telemetry.history import AlarmRecord, Suppression
 from ddcos_controller.telemetry.hosts import HostWatch, PortState
+from ddcos_controller.telemetry.link_alarms import switched_off
 from ddcos_controller.telemetry.loss import LossWatch
 from ddcos_controller.telemetry.partitions import PartitionWatch
 from ddcos_controller.telemetry.startups import BootGrace
@@ -109,12 +109,16 @@ class Assessor:
         if record.kind == kinds.WRONG_TENANT and not self.placed and box in view.witnesses:
             return Suppression("")
         on_cable = port.startswith("fab")
-        boxes = [end.partition(":")[0] for end in (record.resource, *(record.affects if on_cable else ()))]
-        for name in boxes:
+        ends = (record.resource, *(record.affects if on_cable else ()))
+        boxes = [end.partition(":")[0] for end in ends]
+        links = [link for end in ends for link in view.link_ends(end)] if on_cable else []
+        for name in dict.fromkeys([*boxes, *map(view.chip, links)]):
             root = self._roots.get(name)
             unseen = on_cable or name not in view.witnesses or name in self._startups.starting
             if root and root.kind != kinds.BOX_UNREACHABLE and unseen:
-                return Suppression(name, len(view.peers[name]))
+                return Suppression(
+                    name, view.link_count(name) // (view.plan.topology.links_per_cage if view.plan else 1)
+                )
         if record.kind == kinds.DRAINED and not port:
             boxes += (far.box for far in view.peers[box].values())
         if not any(name in view.witnesses for name in boxes):

@@ -14,10 +14,10 @@ from collections.abc import Mapping
 from operator import lt
 
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos.fabric.plan.topology import PlannedCable
+from ddcos.fabric.plan.topology import PlannedLink
 from ddcos.platform.ids import Role
 from ddcos.views.state import BoxState, LinkCounts
-from ddcos_controller.telemetry.view import FabricView, cable_of
+from ddcos_controller.telemetry.view import FabricView, link_of
 
 KEPT_LAGS = 6
 OWN_BALANCE_SHARE = 0.01
@@ -57,8 +57,8 @@ class CellAccounting:
 
     def lost(
         self, view: FabricView, since_s: float, lag_s: float, now_s: float
-    ) -> dict[str | PlannedCable, int]:
-        """How many cells at least were lost in each box or on each cable, since about `since_s`."""
+    ) -> dict[str | PlannedLink, int]:
+        """How many cells at least were lost in each box, chip, cable or link, since about `since_s`."""
         if self._start is None:
             start_s = max(since_s - lag_s, self._whole_since_s, now_s - KEPT_LAGS * lag_s)
             if now_s < start_s + lag_s:
@@ -78,23 +78,31 @@ class CellAccounting:
             at = places[end.box][end.port]
             return last[end.box][at] - first[end.box][at]
 
-        on_cables: Counter[PlannedCable] = Counter()
+        on_links: Counter[PlannedLink] = Counter()
         for name in places:
             for port, far in view.peers[name].items():
                 if far.box in places and (cells := sent(end := Endpoint(name, port)) - received(far)) > 0:
-                    on_cables[cable_of(end, far)] += cells
-        found = _blame_boxes(on_cables)
-        beside_cables = {end.box for cable in on_cables for end in cable}
-        for name, peers in view.peers.items():
-            if name.startswith(Role.NCP):
-                continue
-            if name not in beside_cables and all(far.box in places for far in peers.values()):
-                found[name] = sum(sent(far) - received(far) for far in peers.values())
-            if name in places:
-                cells_in, cells_out = (sum(last[name][n::2]) - sum(first[name][n::2]) for n in (0, 1))
+                    on_links[link_of(end, far)] += cells
+        found = _blame_boxes(_by_cable(view, on_links))
+        beside_links = {end.box for link in on_links for end in link}
+        in_chips: dict[str, int] = {}
+        for name, chip in view.plan.topology.chips.items() if view.plan else ():
+            box, links = chip.box.name, [] if chip.box.role is Role.NCP else list(view.links_of(name))
+            cells = 0
+            if box not in beside_links and all(far.box in places for _, far in links):
+                cells = sum(sent(far) - received(far) for _, far in links)
+            if box in places:
+                own = [places[box][end.port] for end, _ in links]
+                cells_in, cells_out = (
+                    sum(last[box][at + n] - first[box][at + n] for at in own) for n in (0, 1)
+                )
                 if cells_in - cells_out > OWN_BALANCE_SHARE * cells_in:
-                    found[name] = cells_in - cells_out
-        return {place: cells for place, cells in found.items() if cells > 0}
+                    cells = cells_in - cells_out
+            if cells > 0:
+                in_chips[name] = cells
+        return found | {
+            name: sum(map(in_chips.__getitem__, chips)) for name, chips in view.by_box(in_chips).items()
+        }
 
     def _at(self, time_s: float) -> _Counts:
         found = {}
@@ -104,10 +112,19 @@ class CellAccounting:
         return found
 
 
-def _blame_boxes(on_cables: Counter[PlannedCable]) -> dict[str | PlannedCable, int]:
+def _by_cable(view: FabricView, on_links: Counter[PlannedLink]) -> Counter[PlannedLink]:
+    """Several lossy links of one cable go by the cable's ends."""
+    cables = {link: PlannedLink(*map(view.cable_end, link)) for link in on_links}
+    lanes, found = Counter(cables.values()), Counter[PlannedLink]()
+    for link, cable in cables.items():
+        found[cable if lanes[cable] > 1 else link] += on_links[link]
+    return found
+
+
+def _blame_boxes(on_cables: Counter[PlannedLink]) -> dict[str | PlannedLink, int]:
     """Three lossy cables that share a box are that box's doing."""
     left = dict(on_cables)
-    found: dict[str | PlannedCable, int] = {}
+    found: dict[str | PlannedLink, int] = {}
     for name, _ in Counter(end.box for cable in reversed(left) for end in reversed(cable)).most_common():
         own = [cable for cable in left if name in (cable.lower.box, cable.upper.box)]
         if len(own) > 2:

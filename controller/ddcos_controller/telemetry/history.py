@@ -35,6 +35,7 @@ REGROUP_S = 10.0
 BRIEF_S = 5.0
 """A box that is blank or unreachable for less, or whose links lag for less, was merely starting."""
 
+_ENDS_OF_A_LINK = 2
 _ALARM_TABLES = ("spells", "port_spells")
 
 
@@ -75,6 +76,8 @@ class History:
         """The last run's skew, and the latest time that it recorded."""
         self._watch: int | None = None
         self._watching = False
+        self._parts: dict[Key, list[Key]] = {}
+        """What each alarm last stood for."""
         self._under_root: set[Key] = set()
         self._leftovers: set[Key] = set()
         """Alarms of cables that show when their root has cleared, until each neighbour has said so too."""
@@ -152,13 +155,17 @@ class History:
         self._under_root = {
             key
             for alarm in alarms
-            if ":" not in alarm.resource or alarm.kind == MISCABLED
+            if ":" not in alarm.resource or alarm.kind == MISCABLED or len(alarm.grouped) > _ENDS_OF_A_LINK
             for key in alarm.grouped
         }
         absent = {key: cover(self.active[key]) for key in self.active.keys() - current} if may_clear else {}
         changed = [record for alarm in alarms if (record := self._raise(alarm, now_s))]
         taken_over = {key for alarm in alarms for key in alarm.grouped} if absent else set()
         taken_over |= {(BOX_ISOLATED, resource) for kind, resource in current if kind == BOX_DOWN}
+        taken_over |= {
+            key for key in absent if (parts := self._parts.get(key)) and taken_over.issuperset(parts)
+        }
+        self._parts = {alarm.key: alarm.grouped for alarm in alarms}
         first_signs = self._first_signs(absent, now_s, same_event_s)
         forgotten: list[AlarmRecord] = []
         for key, hidden in absent.items():

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ddcos.base.wording import natural, some
-from ddcos.fabric.plan.topology import PlannedCable
+from ddcos.fabric.plan.topology import PlannedLink
 from ddcos.platform.ids import Role
 from ddcos.sdk.drops import Stage, drop_reason
 from ddcos.views.state import UP
-from ddcos_controller.telemetry.alarms import LINK_ERRORS, PACKET_LOSS, Alarm
+from ddcos_controller.telemetry.alarms import CELLS_LOST, LINK_ERRORS, PACKET_LOSS, Alarm
 from ddcos_controller.telemetry.cell_accounting import CellAccounting
 from ddcos_controller.telemetry.collector import SampleRate, Watched
 from ddcos_controller.telemetry.symptoms import Metric, Window
@@ -47,7 +47,7 @@ class LossWatch:
         """By box and reason, when it was last held against the box."""
         self._unexplained_since_s: float | None = None
         self._searched_s = _LONG_AGO
-        self._vanished: dict[str | PlannedCable, tuple[int, float]] = {}
+        self._vanished: dict[str | PlannedLink, tuple[int, float]] = {}
         """By place, the most cells that it is known to have lost, and when that last rose."""
         self.alarms: list[Alarm] = []
 
@@ -155,7 +155,7 @@ class LossWatch:
             yield Alarm(PACKET_LOSS, ncps[0], text, ncps[1:])
 
 
-def _vanishing(place: str | PlannedCable) -> Alarm:
+def _vanishing(place: str | PlannedLink) -> Alarm:
     if isinstance(place, str):
         text = f"cells vanish in {place}, unreported: more enter than leave; drain and replace it"
         return Alarm(PACKET_LOSS, place, text)
@@ -174,7 +174,9 @@ def _has_own_alarm(view: FabricView, box: str, reason: str) -> bool:
 def _errors_in_service(view: FabricView) -> bool:
     """Whether a link that is known to lose cells still carries them, because it cannot be spared."""
     return any(
-        kind == LINK_ERRORS and (link := state.links.get(resource.partition(":")[2])) and link.state == UP
+        kind in (LINK_ERRORS, CELLS_LOST)
+        and (link := state.links.get(resource.partition(":")[2]))
+        and link.state == UP
         for state in view.live.values()
         for kind, resource in state.alarms
     )

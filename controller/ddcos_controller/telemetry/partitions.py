@@ -8,7 +8,6 @@ record.
 from collections.abc import Mapping
 
 from ddcos.base.wording import natural, some
-from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import Role
 from ddcos.views.state import UNKNOWN, BoxState
 from ddcos_controller.telemetry.alarms import PACKET_LOSS, Alarm
@@ -69,16 +68,15 @@ def _without_a_record(view: FabricView, ncps: Mapping[str, BoxState]) -> dict[st
 
 
 def _without_a_path(view: FabricView, ncps: Mapping[str, BoxState]) -> dict[str, str]:
-    """A path goes up and then down, so two NCPs have one if some box is above both."""
-    out = {cable.lower for cable, outage in view.outages.items() if outage.state != UNKNOWN}
+    """A path goes up and then down, so two NCPs have one if some chip is above both."""
+    out = {link.lower for link, outage in view.outages.items() if outage.state != UNKNOWN}
 
     def neighbors(name: str, role: Role) -> set[str]:
-        peers = view.peers[name].items()
-        return {
-            far.box for port, far in peers if far.box.startswith(role) and Endpoint(name, port) not in out
-        }
+        links = view.links_of(name)
+        return {view.chip(far) for end, far in links if far.box.startswith(role) and end not in out}
 
-    spines = {name: neighbors(name, Role.SPINE) for name in view.peers if name.startswith(Role.NCF)}
+    chips = view.plan.topology.chips if view.plan else ()
+    spines = {name: neighbors(name, Role.SPINE) for name in chips if name.startswith(Role.NCF)}
     below: dict[frozenset[str], list[str]] = {}
     for name in ncps:
         ncfs = neighbors(name, Role.NCF)

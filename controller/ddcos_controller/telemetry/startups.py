@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping
 
+from ddcos.fabric.plan.topology import PlannedLink
 from ddcos_controller.telemetry.alarms import BOX_BLANK, BOX_DOWN, BOX_MISSING, Alarm, box_down
 from ddcos_controller.telemetry.view import FabricView
 
@@ -46,11 +47,16 @@ class BootGrace:
 def _awaited(
     view: FabricView, starting: set[str], failed: set[str], faulty: Container[str]
 ) -> Mapping[str, list[str]]:
-    """For each starting box, the states of the cables that should come back and have not."""
+    """For each starting box, the states of the links that should come back and have not."""
     states: dict[str, list[str]] = {name: [] for name in starting}
-    for cable, outage in view.outages.items() if starting else ():
-        boxes = {cable.lower.box, cable.upper.box}
-        if outage.state in _NOT_YET and failed.isdisjoint(boxes) and str(cable.lower) not in faulty:
+    for link, outage in view.outages.items() if starting else ():
+        boxes = {link.lower.box, link.upper.box}
+        if outage.state in _NOT_YET and failed.isdisjoint(boxes) and not _was_out(view, link, faulty):
             for name in boxes & starting:
                 states[name].append(outage.state)
     return states
+
+
+def _was_out(view: FabricView, link: PlannedLink, faulty: Container[str]) -> bool:
+    cages = (str(end).partition(".")[0] for end in link)
+    return any(name in faulty for name in (str(link.lower), str(view.cable_end(link.lower)), *cages))

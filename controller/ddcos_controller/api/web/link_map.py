@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from ddcos.fabric.plan.topology import PlannedCable, Topology
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.topology import PlannedLink, Topology
 from ddcos.platform.ids import Role, Slot
 from ddcos_controller.telemetry.view import FabricView, Outage
 
@@ -21,10 +22,11 @@ class Pod(BaseModel):
 
 class CableOut(BaseModel):
     index: int = Field(description="Which of the parallel cables between the two boxes, from 0.")
-    lower_port: str
+    lower_port: str = Field(description="The cable's end or, if it is `partial`, the links that are out.")
     upper_port: str
     state: str
     reason: str
+    partial: bool = Field(default=False, description="Some of its links are in service.")
 
 
 class Bundle(BaseModel):
@@ -41,6 +43,8 @@ class LinkMap(BaseModel):
     hostnames: dict[str, str] = Field(default={}, description="By slot, for the boxes that have one.")
     links_per_ncf: int = 0
     links_per_spine: int = 0
+    cables_per_ncf: int = 0
+    cables_per_spine: int = 0
     boxes: dict[str, BoxCondition] = Field(default={}, description="Those that are not simply up.")
     bundles: list[Bundle] = Field(
         default=[], description="Nothing is known, or listed, between two boxes that are stale or absent."
@@ -52,15 +56,21 @@ def link_map(view: FabricView, version: int) -> LinkMap:
         return LinkMap(version=version)
     topology = view.plan.topology
     bundles: defaultdict[tuple[str, str], list[CableOut]] = defaultdict(list)
-    for cable, outage in view.outages.items():
-        if cable.lower.box in view.witnesses or cable.upper.box in view.witnesses:
-            bundles[cable.lower.box, cable.upper.box].append(_cable_out(topology, cable, outage))
+    cables: defaultdict[Endpoint, list[PlannedLink]] = defaultdict(list)
+    for link in view.outages:
+        if link.lower.box in view.witnesses or link.upper.box in view.witnesses:
+            cables[topology.cable_end(link.lower)].append(link)
+    for links in cables.values():
+        first = min(links)
+        bundles[first.lower.box, first.upper.box].append(_cable_out(topology, links, view.outages[first]))
     return LinkMap(
         version=version,
         pods=[_pod(topology, number) for number in range(1, topology.pods + 1)],
         hostnames=dict(view.plan.hostnames.by_slot),
         links_per_ncf=topology.links_per_ncf,
         links_per_spine=topology.links_per_spine,
+        cables_per_ncf=topology.cables_per_ncf,
+        cables_per_spine=topology.cables_per_spine,
         boxes={name: condition for name in view.names if (condition := _condition(view, name))},
         bundles=[
             Bundle(lower=lower, upper=upper, out=sorted(out, key=lambda cable: cable.index))
@@ -82,18 +92,22 @@ def _pod(topology: Topology, number: int) -> Pod:
     )
 
 
-def _cable_out(topology: Topology, cable: PlannedCable, outage: Outage) -> CableOut:
+def _cable_out(topology: Topology, links: list[PlannedLink], outage: Outage) -> CableOut:
     # NCPs and spines face one way only, so their ports are whole bundles from the first on.
-    if cable.lower.box.startswith(Role.NCP):
-        index = cable.lower.link % topology.links_per_ncf
+    if links[0].lower.box.startswith(Role.NCP):
+        place, width = links[0].lower.link % topology.links_per_ncf, topology.links_per_ncp_cable
     else:
-        index = cable.upper.link % topology.links_per_spine
+        place, width = links[0].upper.link % topology.links_per_spine, topology.links_per_cage
+    lower, upper = (
+        " ".join(end.port for end in topology.shortest(ends)) for ends in zip(*links, strict=True)
+    )
     return CableOut(
-        index=index,
-        lower_port=cable.lower.port,
-        upper_port=cable.upper.port,
+        index=place // width,
+        lower_port=lower,
+        upper_port=upper,
         state=outage.state,
         reason=outage.reason,
+        partial=len(links) < width,
     )
 
 

@@ -1,6 +1,7 @@
 """`diagnose`: why some ports' traffic was slow in a past window, or that the fabric was clean, or unseen."""
 
 import asyncio
+import re
 from collections.abc import Iterator, Sequence
 from copy import copy
 from datetime import datetime
@@ -46,6 +47,8 @@ _FIXES = {
     Cause.WRONG_DSCP: "give the host the settings that 'ddcos host-config {0}' prints",
     Cause.WRONG_MTU: "give the host the MTU that 'ddcos host-config {0}' prints, or raise the port's",
     Cause.BIT_ERRORS: "clean or replace the fibre and the optics at {0}",
+    Cause.FAILING_OPTIC: "before it loses traffic, take {0} out of service;"
+    " replace the optic whose laser has faded, or else clean the fibre",
     Cause.LOST_CAPACITY: "'ddcos show links {1}' gives each link's state and history",
     Cause.INCAST: "spread or pace the senders to {0}, and check that they react to ECN",
 }
@@ -124,7 +127,10 @@ async def diagnose(
     lossy = dict.fromkeys(record.resource for record in evidence.records if record.kind == alarms.PACKET_LOSS)
     if lossy and scope.is_one_host and not cases:
         doubts.append(f"Packets were lost at {some(list(lossy))}; some may have been this host's.")
-    await _add_optics(telemetry, [case for case in cases if case.cause is Cause.BIT_ERRORS][:_OPTICS_READ])
+    await _add_optics(
+        telemetry,
+        [case for case in cases if case.cause in (Cause.BIT_ERRORS, Cause.FAILING_OPTIC)][:_OPTICS_READ],
+    )
     more = f"Only the first {MAX_FINDINGS} of {len(cases):,} findings are listed; select fewer ports."
     return Diagnosis(
         verdict="faults" if cases else "unknown" if doubts else "clean",
@@ -171,7 +177,7 @@ async def _add_optics(telemetry: Telemetry, cases: Sequence[Case]) -> None:
     parts = (await ask(telemetry.connect, {end.box for _, end in ends}, read_hardware)).found
     for case, end in ends:
         for row in parts.get(end.box, ()):
-            if row.part == f"{end.port.partition('/')[0]}-optic" and "rx_power_dbm" in row.readings:
+            if row.part == f"{re.split('[/.]', end.port)[0]}-optic" and "rx_power_dbm" in row.readings:
                 case.evidence.append(
                     f"The optic at {end} ({row.serial}) now receives {row.readings['rx_power_dbm']:g} dBm."
                 )

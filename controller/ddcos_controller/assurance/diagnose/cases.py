@@ -25,6 +25,7 @@ class Cause(enum.StrEnum):
     LOST_CAPACITY = "lost-capacity"
     INCAST = "incast"
     DROPS = "drops"
+    FAILING_OPTIC = "failing-optic"
 
 
 @dataclass(slots=True)

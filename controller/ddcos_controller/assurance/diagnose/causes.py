@@ -8,6 +8,7 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
 from ddcos.sdk.drops import Stage, drop_reason
+from ddcos.views.links import chip_number
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.assurance.diagnose.evidence import Evidence, Queues, Total
 from ddcos_controller.assurance.diagnose.scope import Scope
@@ -15,7 +16,7 @@ from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry import alarms
 from ddcos_controller.telemetry.history import AlarmRecord
 from ddcos_controller.telemetry.symptoms import Metric
-from ddcos_controller.telemetry.view import FabricView, cable_of
+from ddcos_controller.telemetry.view import FabricView, link_of
 
 _TAKES_LINKS = frozenset(
     {
@@ -59,7 +60,9 @@ class Causes:
         self._lost = [
             record
             for record in evidence.records
-            if record.kind in _TAKES_LINKS or (record.kind in _NOT_UP_YET and record.cleared_s is None)
+            if record.kind in _TAKES_LINKS
+            or (record.kind == "chip-lost" and record.grouped)
+            or (record.kind in _NOT_UP_YET and record.cleared_s is None)
         ]
 
     def find(self) -> None:
@@ -69,6 +72,7 @@ class Causes:
         self._dscp()
         self._mtu()
         self._bit_errors()
+        self._failing_optics()
         self._capacity()
         self._congestion()
 
@@ -82,7 +86,11 @@ class Causes:
     def _alarms(self) -> None:
         """Those that need no more evidence than their own."""
         for record in self._evidence.records:
-            cause = Cause.PACKET_LOSS if record.kind == alarms.PACKET_LOSS else Cause.CHIP_FAULT
+            cause = (
+                Cause.PACKET_LOSS
+                if record.kind in (alarms.PACKET_LOSS, alarms.CELLS_LOST)
+                else Cause.CHIP_FAULT
+            )
             if (cause is Cause.PACKET_LOSS or record.kind in _CHIP_FAULTS) and (
                 self._relies_on(record) or (cause is Cause.PACKET_LOSS and self._missed_packets(record))
             ):
@@ -91,7 +99,9 @@ class Causes:
                 )
                 case = self._cases.add(cause, record.resource, record, f"{what}.")
                 case.related = record.affects
-                if fix:
+                if record.kind == alarms.CELLS_LOST:
+                    case.fix(f"drain {record.resource}, and replace its fibre and optics")
+                elif fix:
                     case.fix(fix)
 
     def _missed_packets(self, record: AlarmRecord) -> bool:
@@ -106,13 +116,17 @@ class Causes:
     def _relies_on(self, record: AlarmRecord) -> bool:
         """On any of the boxes and cables that it names."""
         ends = [record.resource, *record.affects]
+        ends += [str(link) for end in ends if ":fab" in end for link in self._view.link_ends(end)]
         lower = (self._lower_end(end) if ":" in end else end for end in ends)
         return any(self._scope.relies_on(end, ends) for end in lower)
 
     def _lower_end(self, text: str) -> str:
-        end = Endpoint.parse(text)
-        far = self._view.peers.get(end.box, {}).get(end.port)
-        return str(cable_of(end, far).lower) if far else text
+        """Of a cage, a half or a link: its first link's. A chip goes by its box."""
+        box, _, port = text.partition(":")
+        if chip_number(text):
+            return box
+        links = self._view.links_of(text) if port.startswith("fab") else ()
+        return next((str(link_of(*link).lower) for link in links), text)
 
     def _pausing(self) -> None:
         behind = self._evidence.queues_behind_pause
@@ -161,7 +175,12 @@ class Causes:
                 self._cases.add(Cause.WRONG_MTU, port, total, f"Its host sent {frames} above the port's MTU.")
 
     def _bit_errors(self) -> None:
+        alarmed = {}
         for record in self._records("link-errors"):
+            for link in (
+                link for end in (record.resource, *record.affects) for link in self._view.link_ends(end)
+            ):
+                alarmed[str(link)] = record.resource, record.affects
             if self._relies_on(record) if record.affects else self._scope.has_port(record.resource):
                 self._cases.add(
                     Cause.BIT_ERRORS, record.resource, record, f"{record.text}."
@@ -169,14 +188,21 @@ class Causes:
         for resource, total in self._evidence.errors.items():
             end = Endpoint.parse(resource)
             far = self._view.peers.get(end.box, {}).get(end.port)
-            lower, *upper = map(str, cable_of(end, far) if far else [end])
+            lower, *upper = map(str, link_of(end, far) if far else [end])
             if self._scope.relies_on(lower, upper) if end.is_fabric else self._scope.has_port(resource):
+                lower, upper = alarmed.get(resource, (lower, upper))
                 counts = " and ".join(
                     counted(amount, _ERRORS[sign]) for sign, amount in total.amounts.items()
                 )
                 self._cases.add(
                     Cause.BIT_ERRORS, lower, total, f"{resource} received {counts}."
                 ).related = upper
+
+    def _failing_optics(self) -> None:
+        for record in self._records(alarms.OPTIC_DEGRADING):
+            if self._relies_on(record) if record.affects else self._scope.has_port(record.resource):
+                case = self._cases.add(Cause.FAILING_OPTIC, record.resource, record, f"{record.text}.")
+                case.related = record.affects
 
     def _capacity(self) -> None:
         by_box: defaultdict[str, list[AlarmRecord]] = defaultdict(list)
@@ -206,7 +232,13 @@ class Causes:
         peers = self._view.peers.get(ncp, {})
         ports_to = defaultdict(list, {ncp: list(peers)})
         for port, far in peers.items():
-            for name in (far.box, f"{ncp}:{port}", str(far)):
+            ends = (Endpoint(ncp, port), far)
+            parts = (
+                str(each)
+                for end in ends
+                for each in (end, self._view.cable_end(end), str(end).partition(".")[0])
+            )
+            for name in {far.box, self._view.chip(far), *parts}:
                 ports_to[name].append(port)
         changes = []
         for record in self._lost:

@@ -27,14 +27,14 @@ const byState = (counts) => Object.entries(counts)
   .map(([state, number]) => `${count(number)} ${state}`)
   .join(", ");
 
-function verdict({ name, alarms, stale, drained, rollout, links_up, links_total, links_out, ports_out, down_ports, boxes_total }, congested) {
+function verdict({ name, alarms, stale, drained, rollout, links_up, links_total, links_out, cables_total, ports_out, down_ports, boxes_total }, congested) {
   const unknown = (links_out.unknown ?? 0) + (ports_out.unknown ?? 0);
   const out = links_total - links_up - (links_out.unknown ?? 0);
   const down = (ports_out.down ?? 0) + (ports_out.shut ?? 0);
   const [first] = down_ports;
   const notes = [
     stale.length && `${plural(stale.length, "box", "boxes")} silent`,
-    out && `${plural(out, "cable")} out`,
+    out && `${plural(out, cables_total === links_total ? "cable" : "link")} out`,
     down === 1 ? `${first.box}:${first.port}${first.host ? ` (${first.host})` : ""} ${first.state}` : down && `${plural(down, "host port")} down`,
     congested && `${plural(congested, "port")} congested`,
     !rollout.store_reachable && "store unreachable",
@@ -69,7 +69,7 @@ export function showHealth(status, congested) {
   show(
     byId("figures"),
     share("Boxes", status.boxes_up, status.boxes_total, `${count(status.stale.length)} silent`, status.stale.length > 0),
-    share("Fabric cables", status.links_up, status.links_total, byState(links_out), Object.keys(links_out).some((state) => state !== "unknown")),
+    share(status.cables_total === status.links_total ? "Fabric cables" : "Fabric links", status.links_up, status.links_total, byState(links_out), Object.keys(links_out).some((state) => state !== "unknown")),
     share("Host ports", status.ports_up, status.ports_total, byState(ports_out), Boolean(ports_out.down || ports_out.shut)),
     figure("Weakest NCP", weakest ? percent(weakest.ratio) : "?", weak ? boxLink(weakest.box) : weakest ? "of its links" : "unknown", weak),
     figure("Revision", status.revision, change || "nothing pending", change),

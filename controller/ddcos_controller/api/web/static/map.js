@@ -29,13 +29,14 @@ const silent = (name) => lookOf(boxState(name)) === "unknown";
 function cell(pod, row, column) {
   const ncf = pod.ncfs[row];
   const spine = pod.spines[row][column - pod.ncps.length];
-  const [lower, upper, cables] = spine ? [ncf, spine, map.links_per_spine] : [pod.ncps[column], ncf, map.links_per_ncf];
+  const [lower, upper, cables] = spine ? [ncf, spine, map.cables_per_spine] : [pod.ncps[column], ncf, map.cables_per_ncf];
   const out = bundles.get(`${lower} ${upper}`) ?? [];
   const looks = new Set(out.map((cable) => lookOf(cable.state)));
   let look = ["faulty", "down", "unknown", "drained"].find((each) => looks.has(each)) ?? "up";
   if (silent(lower) && silent(upper)) look = "unknown";
-  else if (look === "down" && out.length < cables) look = "partial";
-  const service = look === "unknown" ? "unknown" : `${cables - out.length} of ${cables} in service`;
+  else if (look === "down" && (out.length < cables || out.some((cable) => cable.partial))) look = "partial";
+  const wholly = out.some((cable) => cable.partial) ? "wholly " : "";
+  const service = look === "unknown" ? "unknown" : `${cables - out.length} of ${cables} ${wholly}in service`;
   return { lower, upper, cables, out, look, service, other: spine ?? lower };
 }
 
@@ -44,7 +45,10 @@ const cellsOf = (pod) => pod.ncfs.map((_, row) => Array.from({ length: width(pod
 /** Where there is room, each cable is drawn by itself. */
 function cableMarks({ cables, out, look }) {
   const looks = Array(cables).fill(look === "unknown" ? look : "up");
-  out.forEach((cable) => (looks[cable.index] = lookOf(cable.state)));
+  out.forEach((cable) => {
+    const own = lookOf(cable.state);
+    looks[cable.index] = cable.partial && own === "down" ? "partial" : own;
+  });
   return [
     el(`span.cables.${cables % 12 ? "" : "dozens"}`, looks.map(mark)),
     el("span.tally", look === "unknown" ? "?" : `${cables - out.length}/${cables}`),

@@ -1,0 +1,100 @@
+"""A watched fabric whose cages have eight links and two cables, and whose NCFs have two chips."""
+
+import pytest
+import pytest_asyncio
+
+from ddcos.fabric.loader import parse_fabric
+from ddcos.views import ports, tables
+from ddcos_controller.api.web.link_map import link_map
+from tests.controller.telemetry.rig import watched_fabric
+from tests.support import eventually
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+PLAN = parse_fabric("""
+name: cages
+topology:
+  ncp: {platform: ncp-18x800g, per-pod: 2, links-per-ncf: 12}
+  ncf: {platform: ncf-128x800g, per-pod: 2}
+hosts: {ipv4-pool: 10.64.0.0/14}
+""")
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def shared(tmp_path_factory):
+    async with watched_fabric(tmp_path_factory.mktemp("cages"), PLAN) as lab:
+        yield lab
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def lab(shared):
+    await eventually(lambda: shared.telemetry.view.links_up == 48 and not shared.alarms)
+    return shared
+
+
+async def only_alarm(lab, links_out, kind, resource):
+    await eventually(lambda: len(lab.telemetry.view.outages) == links_out and lab.alarms == [(kind, resource)])
+    return lab.telemetry.alarms()[0]
+
+
+async def test_one_dark_lane_takes_out_one_link(lab):
+    lab.rack.cut("ncp-1-1:fab3.3")
+    await only_alarm(lab, 1, "link-down", "ncp-1-1:fab3.3")
+    assert lab.telemetry.view.cables == {"up": 11, "degraded": 1}
+    [bundle] = link_map(lab.telemetry.view, 0).bundles
+    assert [(each.index, each.lower_port, each.partial) for each in bundle.out] == [(1, "fab3.3", True)]
+    lab.rack.mend("ncp-1-1:fab3.3")
+
+
+async def test_a_pulled_cable_is_one_alarm(lab):
+    lab.rack.cut("ncp-1-2:fab2/2")
+    alarm = await only_alarm(lab, 4, "link-down", "ncp-1-2:fab2/2")
+    assert alarm.text == "ncp-1-2:fab2/2 to ncf-1-2:fab2/2: no carrier"
+    assert ("lost-capacity", "ncp-1-2:fab2/2") in await lab.causes("ncp-1-2")
+    lab.rack.mend("ncp-1-2:fab2/2")
+
+
+async def test_a_failed_optic_with_cables_to_two_boxes_is_one_alarm(lab):
+    lab.rack.cut("ncf-1-1:fab2")
+    alarm = await only_alarm(lab, 8, "link-down", "ncf-1-1:fab2")
+    assert alarm.affects == ["ncp-1-1:fab2/1", "ncp-1-2:fab1/1"]
+    lab.rack.mend("ncf-1-1:fab2")
+
+
+async def test_exchanged_plugs_are_one_alarm(lab):
+    lab.rack.swap("ncp-1-1:fab1/2", "ncp-1-1:fab3/2")
+    await eventually(lambda: len(lab.telemetry.view.outages) == 8 and len(lab.alarms) == 1)
+    [alarm] = lab.telemetry.alarms()
+    assert alarm.kind == "miscabled" and "." not in alarm.resource
+    lab.rack.swap("ncp-1-1:fab1/2", "ncp-1-1:fab3/2")
+
+
+async def test_a_dead_chip_is_one_alarm_and_cells_avoid_it(lab):
+    lab.rack.power_off("ncf-1-2", 2)
+    await only_alarm(lab, 12, "chip-lost", "ncf-1-2:chip2")
+    assert lab.telemetry.view.chips_up == 5
+    verdict = await lab.verify()
+    assert verdict.verdict == "ok" and "used by no path: ncf-1-2:chip2" in verdict.notes[0]
+    rows = (await ports.links(lab.source("ncf-1-2"))).items
+    assert {(row.chip, row.state) for row in rows} == {(1, "up"), (2, "unknown")}
+    [spray] = (await tables.reachability(lab.source("ncp-1-1"))).items
+    assert spray.ports == ["fab1", "fab2/1", "fab2.5", "fab2.6", "fab3.1", "fab3.2", "fab3.5", "fab3.6"]
+    lab.rack.power_on("ncf-1-2", 2)
+
+
+async def test_no_path_crosses_between_the_chips_of_a_box(lab):
+    def links(ncp, *chips):
+        peers = PLAN.topology.expected_peers(ncp).items()
+        return [f"{ncp}:{port}" for port, far in peers if PLAN.topology.chip_of(far).name not in chips]
+
+    ends = links("ncp-1-1", "ncf-1-1:chip1") + links("ncp-1-2", "ncf-1-1:chip2")
+    for end in ends:
+        lab.rack.cut(end)
+    assert ["no path is in service" in each.text for each in (await lab.verify()).findings] == [True]
+    for end in ends:
+        lab.rack.mend(end)
+
+
+async def test_a_lost_ncf_is_one_alarm(lab):
+    await lab.power_off("ncf-1-1")
+    await only_alarm(lab, 24, "box-down", "ncf-1-1")
