@@ -43,6 +43,7 @@ class AlarmKind(enum.StrEnum):
     LINK_FLAPPING = "link-flapping"
     LINK_ERRORS = "link-errors"
     CELLS_DISCARDED = "cells-discarded"
+    CELLS_LOST = "cells-lost"
     MISCABLED = "miscabled"
     DUPLICATE_ID = "duplicate-id"
     WRONG_KEY = "wrong-key"

@@ -33,7 +33,9 @@ async def lab(shared):
 
 
 async def only_alarm(lab, links_out, kind, resource):
-    await eventually(lambda: len(lab.telemetry.view.outages) == links_out and lab.alarms == [(kind, resource)])
+    await eventually(
+        lambda: len(lab.telemetry.view.outages) == links_out and lab.alarms == [(kind, resource)]
+    )
     return lab.telemetry.alarms()[0]
 
 

@@ -24,6 +24,7 @@ async def test_a_link_whose_errors_only_the_ncf_sees_is_isolated_alone(world):
     world.rack.set_ber("ncp-1-2:fab27", 1e-3, one_way=True)
     await asyncio.sleep(FOUND_S)
     assert everywhere(world) == {"ncp-1-2": [27]}
+    assert [alarm.resource for alarm in alarms(world, "cells-lost")] == ["ncp-1-2:fab27"]
     assert await delivered(world, "ncp-1-2:eth1", "ncp-1-1:eth1") == 40
 
 
@@ -34,7 +35,7 @@ async def test_a_link_returns_once_it_loses_nothing(world):
     assert everywhere(world) == {"ncp-1-2": [3]}
     world.rack.set_silent_loss("ncp-1-2:fab3", 0)
     await converged(world, 40)
-    assert alarms(world, "link-errors") == []
+    assert alarms(world, "cells-lost") == []
 
 
 @scenario(modes=LEARNING)

@@ -22,7 +22,7 @@ _WRONG_PEER = "worded from what the link shows, which may also make the alarm a 
 # fmt: off
 STATES: list[_Row] = [
     (lambda f: f.working & ~f.errored & ~f.losing, _S.UP,         None, "in service"),
-    (lambda f: f.working & ~f.errored,           _S.UP,           _A.LINK_ERRORS,
+    (lambda f: f.working & ~f.errored,           _S.UP,           _A.CELLS_LOST,
         "in service although probes are lost through it: the box cannot spare it"),
     # In service with errors. A chip that loses cells has one alarm of its own.
     (lambda f: f.working & f.lossy & ~f.uplinks, _S.UP,           None,
@@ -57,7 +57,7 @@ STATES: list[_Row] = [
         "isolated for cells lost inside this chip, until a clean soak"),
     (lambda f: f.errored,                        _S.ERRORS,       _A.LINK_ERRORS,
         "isolated for {fault}, until a clean soak"),
-    (lambda f: f.losing,                         _S.ERRORS,       _A.LINK_ERRORS,
+    (lambda f: f.losing,                         _S.ERRORS,       _A.CELLS_LOST,
         "isolated because probes are lost through it; it is tried again later"),
     (lambda f: f.flapping,                       _S.DAMPED,       _A.LINK_FLAPPING,
         "flapping: held out of service until it stays up"),
