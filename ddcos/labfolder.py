@@ -39,4 +39,6 @@ def running_inventory() -> dict[str, Any] | None:
 
 def lab_hostnames(inventory: dict[str, Any] | None) -> Hostnames:
     boxes = (inventory or {}).get("boxes", ())
-    return Hostnames({box["name"]: box.get("hostname", box["name"]) for box in boxes})
+    return Hostnames(
+        {box["name"]: box["hostname"] for box in boxes if box.get("hostname") not in (None, box["name"])}
+    )

@@ -36,7 +36,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "ietf-netconf-notifications": (),
     "ietf-netconf-with-defaults": (),
     "ietf-routing": (),
-    "ietf-system": ("authentication", "local-users", "radius"),
+    "ietf-system": ("authentication", "local-users", "ntp", "ntp-udp-port", "radius"),
     "ietf-yang-library": (),
     "nc-notifications": (),
 }

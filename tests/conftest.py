@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ddcos.cli.terminal import hostnames
+
 # As in the daemons: with the default, collection takes an eighth of the tests' CPU.
 gc.set_threshold(50_000, 20, 20)
 
@@ -40,6 +42,12 @@ def pytest_collection_modifyitems(items):
         return next(places, len(LONGEST_FIRST))
 
     items.sort(key=rank)
+
+
+@pytest.fixture(autouse=True)
+def unnamed_output():
+    """A client that a test uses tells the terminal its fabric's host names, as it would for a command."""
+    hostnames.set(None)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from ddcos.base.errors import BadInput
 from ddcos.cli.terminal import say
+from ddcos.config import get
 from ddcos.sdk.backends import open_chips
 from ddcos.security.certificates import Certificate
 from ddcos.security.pki import new_host_key
@@ -27,6 +28,7 @@ from ddcos_agent.certificates.own_authority import (
     served_hosts,
 )
 from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
+from ddcos_agent.northbound.configuration.hostname import HOSTNAME
 from ddcos_agent.provisioning.options import ZtpOptions
 from ddcos_agent.repair import repair
 from ddcos_agent.service import Box, Listen
@@ -142,7 +144,8 @@ async def _keep_certificate(box: Box, tls_names: Sequence[str]) -> None:
     while True:
         await asyncio.sleep(_CERTIFICATE_CHECK_S)
         try:
-            if renew_own(box.folder, served_hosts(box.listen.host, tls_names)):
+            names = [*tls_names, *filter(None, [get(box.store.running, HOSTNAME)])]
+            if renew_own(box.folder, served_hosts(box.listen.host, names)):
                 box.tls.follow_files()
         except (OSError, BadInput) as error:
             if str(error) != problem:

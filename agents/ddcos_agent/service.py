@@ -33,6 +33,7 @@ from ddcos_agent.northbound.logins import box_authenticator
 from ddcos_agent.northbound.metrics import render_metrics
 from ddcos_agent.northbound.publisher import Publisher, WatchedAuditLog
 from ddcos_agent.northbound.readings import Readings
+from ddcos_agent.northbound.system_files import SystemFiles
 
 POLL_S = 5.0
 """How often counters and sensors are read for the alarms that the chip sends no event for."""
@@ -156,6 +157,9 @@ class Box:
         self.store.register_rpc("ddcos-system:renew-certificate", self.tls.renew)
         for rpc, restart in self._restarts.items():
             self._publisher.offer_restart(rpc, restart)
+        self._system_files = SystemFiles(self.folder)
+        self._system_files.follow(self.store.running)
+        self.store.listen(lambda _: self._system_files.follow(self.store.running))
         self._running.callback(asyncio.create_task(self._poll()).cancel)
 
         self._users = box_authenticator(self.store, self.folder, self._audit)
@@ -202,6 +206,7 @@ class Box:
         pause_s = random.uniform(0, POLL_S)  # so that a lab's boxes do not all poll at once
         while True:
             self.tls.follow_files()
+            self._system_files.follow(self.store.running)
             try:
                 await self._publisher.alarms.check()
             except Exception:

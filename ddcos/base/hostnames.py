@@ -6,7 +6,7 @@ It needs only the standard library, so it is cheap for commands to import.
 import difflib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ _SLOTS = re.compile(
 )
 _SLOT = re.compile(r"(?:ncp|ncf|spine)-[0-9]+-[0-9]+(?=:|$)")
 _NUMBERED = re.compile(r"([^.]*?)([0-9]{1,9})([^0-9.]*(?:\..*)?)")
+_COMMAND = re.compile(r"'ddcos [^']*'")
 _MAX_RENAMED = 4096
 
 _SENTENCES = frozenset(
@@ -25,6 +26,8 @@ _SENTENCES = frozenset(
     | {"reason", "text", "waiting_for", "warnings"}
 )
 """The JSON members that are written for people. The others are data, or users' own text."""
+_WORK_ORDERS = frozenset({"fix", "cable_faults"})
+"""Those that send somebody to a box, as does the text of an alarm about a wrong cable."""
 
 
 class Verbatim(str):
@@ -32,8 +35,9 @@ class Verbatim(str):
 
 
 class Hostnames:
-    def __init__(self, by_slot: Mapping[str, str]) -> None:
+    def __init__(self, by_slot: Mapping[str, str], locations: Mapping[str, str] | None = None) -> None:
         self.by_slot = by_slot
+        self._locations = locations or {}
 
     @classmethod
     def known_to(
@@ -77,14 +81,26 @@ class Hostnames:
         """`ncp-1-[1-2]:eth1 is down` becomes `ams1-leaf[01-02]:eth1 is down`."""
         return _SLOTS.sub(self._renamed, text) if self.by_slot and not isinstance(text, Verbatim) else text
 
-    def in_json(self, value: Any, for_people: bool = False) -> Any:
+    def with_racks(self, order: str) -> str:
+        """Says where each box of a work order stands, after its last mention outside a command."""
+        if not self._locations:
+            return order
+        commands = [range(*each.span()) for each in _COMMAND.finditer(order)]
+        mentions = (each for each in _SLOTS.finditer(order) if not any(each.end() in c for c in commands))
+        ends = {"-".join(each.groups()[:3]): each.end() for each in mentions}
+        for slot, end in sorted(ends.items(), key=lambda each: -each[1]):
+            if slot in self._locations and not order.startswith("'s", end):
+                order = f"{order[:end]} ({self._locations[slot]}){order[end:]}"
+        return order
+
+    def in_json(self, value: Any, reword: Callable[[str], str] | None = None) -> Any:
         """A copy in which whatever is about a box also has its `hostname`, and sentences use host names."""
         if isinstance(value, list | tuple):
-            return [self.in_json(each, for_people) for each in value]
+            return [self.in_json(each, reword) for each in value]
         if not isinstance(value, dict):
-            return self.in_text(value) if for_people and isinstance(value, str) else value
+            return reword(value) if reword and isinstance(value, str) else value
         named = {
-            key: self.in_json(each, key in _SENTENCES)
+            key: self.in_json(each, self._rewording(key, value))
             if key in _SENTENCES or isinstance(each, dict | list | tuple)
             else each
             for key, each in value.items()
@@ -92,6 +108,11 @@ class Hostnames:
         if (key := subject_key(value)) and isinstance(subject := value[key], str | None):
             named.setdefault("hostname", self.of_resource(subject or ""))
         return named
+
+    def _rewording(self, key: str, members: Mapping[str, object]) -> Callable[[str], str] | None:
+        if key in _WORK_ORDERS or (key == "text" and str(members.get("kind")).endswith("miscabled")):
+            return lambda order: self.in_text(self.with_racks(order))
+        return self.in_text if key in _SENTENCES else None
 
     def _renamed(self, match: re.Match[str]) -> str:
         role, groups, numbers, port = match.groups("")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ddcos.base.errors import BadInput
 from ddcos.base.wording import counted, quoted
+from ddcos.fabric.intent.model import HostsIntent, PortIntent
 from ddcos.fabric.intent.selectors import Endpoint, expand
 from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.places import HostName
@@ -175,14 +176,20 @@ class _Destinations:
             for route in plan.routes(port.box):
                 if route.port == port.name and (prefix := ip_network(route.prefix)).version == version:
                     self._behind[prefix].add(port)
-        pool = plan.intent.hosts.ipv4_pool if version == 4 else plan.intent.hosts.ipv6_pool
+        sections: Iterable[HostsIntent | PortIntent] = (plan.intent.hosts, *plan.intent.ports)
+        pools = {pool for each in sections if (pool := each.ipv4_pool if version == 4 else each.ipv6_pool)}
         # Tenants come and go with jobs. A server that is wholly in one has routes that hold in any other.
-        self._pool = ip_network(pool) if pool and len({port.tenant for port in own}) == 1 else None
+        self._pools = [ip_network(pool) for pool in pools] if len({port.tenant for port in own}) == 1 else []
         self._subnets: list[tuple[PlannedPort, IPv4Network | IPv6Network, bool]] = []
+        self._rails: defaultdict[Any, set[str]] = defaultdict(set)
+        """Those of the ports in each pool."""
         for port in plan.all_host_ports():
             if addresses := self._addresses(port):
                 subnet = _subnet(addresses)
-                self._subnets.append((port, subnet, bool(self._pool and subnet[0] in self._pool)))
+                holding = [pool for pool in self._pools if subnet.network_address in pool]
+                self._subnets.append((port, subnet, bool(holding)))
+                for each in holding:
+                    self._rails[each].add(_rail(port))
 
     def _addresses(self, port: PlannedPort) -> Addresses | None:
         return port.ipv4 if self._version == 4 else port.ipv6
@@ -192,9 +199,15 @@ class _Destinations:
         if addresses is None:
             return None
         peers = [each for each in self._subnets if each[2] or each[0].tenant == port.tenant]
-        fabric = _fewest([self._pool, *(subnet for _, subnet, pooled in peers if not pooled)])
+        fabric = _fewest([*self._pools, *(subnet for _, subnet, pooled in peers if not pooled)])
         rail = _rail(port) if len(self._own) > 1 else ""
-        on_rail = _fewest(subnet for peer, subnet, _ in peers if _rail(peer) == rail) if rail else []
+        # A rail's own pool also holds the servers that come later.
+        own_pools = (pool for pool, rails in self._rails.items() if rails == {rail})
+        on_rail = (
+            _fewest([*own_pools, *(subnet for peer, subnet, _ in peers if _rail(peer) == rail)])
+            if rail
+            else []
+        )
         metric = _FIRST_TABLE + port.system_port
         routes = dict.fromkeys([_EVERYWHERE[self._version], *map(str, fabric)], metric + _OFF_RAIL_METRIC)
         routes |= dict.fromkeys(map(str, on_rail), metric)

@@ -10,7 +10,6 @@ import os
 import resource
 import signal
 import sys
-from functools import partial
 
 import msgspec
 
@@ -22,7 +21,7 @@ from ddcos.labfolder import INVENTORY_FILE, lab_folder
 from ddcos.security.passwords import new_password
 from ddcos_lab.control import server as control_server
 from ddcos_lab.control.client import CONTROL_FILE
-from ddcos_lab.control.operations import OPERATIONS
+from ddcos_lab.control.operations import OPERATIONS, bound
 from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime import gc_tuning
 from ddcos_lab.runtime.lab import Lab, select_boxes
@@ -94,7 +93,7 @@ async def _run() -> None:
             (folder.path / name).unlink(missing_ok=True)
         lab = Lab(folder, _choose_record(folder, options, caller), options, ended)
         stack.push_async_callback(lab.stop)
-        operations = {name: partial(operation, lab) for name, operation in OPERATIONS.items()}
+        operations = bound(lab, OPERATIONS)
         stack.callback((await control_server.listen(folder.path, operations)).close)
         await lab.start(caller.report, lambda text: caller.send(note=text))
         gc_tuning.sweep()

@@ -113,7 +113,8 @@ class RunningBox:
 
     async def configure(self, fabric):
         document = compile_box(fabric, KEYS, self.name)
-        await self.merge(document, remove=[f"/{node}" for node in document])
+        # The box's users are under `system` too.
+        await self.merge(document, remove=[f"/{node}" for node in document if node != "ietf-system:system"])
 
 
 @dataclass

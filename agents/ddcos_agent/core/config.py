@@ -64,6 +64,8 @@ class BoxConfig:
     min_capacity: float = 0.5
     drained: bool = False
     timers: Timers = Timers()
+    hostname: str = ""
+    """What hosts are told by LLDP; the slot if it is empty."""
     chip: int = 1
     """Each core of a box has a configuration of its own, with its chip's links under their numbers there."""
 

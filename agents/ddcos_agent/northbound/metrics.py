@@ -133,8 +133,8 @@ async def render_metrics(
 def _box(page: _Page, agent: BoxAgent) -> None:
     config, chip, counters = agent.config, agent.description, agent.counters()
     name, fabric = (config.slot.name, config.fabric) if config else ("", "")
-    names = "name fabric platform serial version"
-    about = _labels(names, name, fabric, chip.platform, chip.serial, software_version())
+    names, hostname = "name hostname fabric platform serial version", (config and config.hostname) or name
+    about = _labels(names, name, hostname, fabric, chip.platform, chip.serial, software_version())
     page.family("box_info", "What this box is.", [(about, 1)])
     page.fields(_AGENT, {"": counters})
     refusals = dict.fromkeys(REFUSALS, 0) | counters.refusals

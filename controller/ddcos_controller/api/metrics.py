@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from pydantic import BaseModel
 
+from ddcos.base.hostnames import Hostnames
 from ddcos.platform.ids import Role, Slot
 from ddcos_controller.inventory import InventoryEntry, in_order
 from ddcos_controller.rollout.outcome import RolloutStatus
@@ -74,6 +75,18 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
+        """Every series about a box also gets its `hostname`, and an alarm `where` it is, by that name."""
+        plan = self._telemetry.view.plan
+        names = plan.hostnames if plan else Hostnames({})
+        for family in self._families():
+            for labels in (sample.labels for sample in family.samples):
+                if hostname := names.of_resource(labels.get("box") or labels.get("resource", "")):
+                    labels["hostname"] = hostname
+                    if family.name == "ddcos_alarm_active":
+                        labels["where"] = names.in_text(labels["resource"])
+            yield family
+
+    def _families(self) -> Iterator[Metric]:
         yield from self._fabric()
         yield from self._replica()
         for source in self._telemetry.metric_sources:

@@ -1,6 +1,5 @@
 """The operator's side of provisioning and replacement. Boxes call `listener` instead."""
 
-import asyncio
 from typing import Annotated, Any
 
 from fastapi import Query, Request
@@ -18,11 +17,11 @@ from ddcos_controller.api.hostnames import NamedBox
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.api.listener import OwnListener, ZtpServer, address_of, tls_of
 from ddcos_controller.provisioning import serials, settings
+from ddcos_controller.provisioning.importing import import_list
 from ddcos_controller.provisioning.registry import SerialName, ZtpListener
 from ddcos_controller.provisioning.replacement import Replaced, ReplaceOrder
-from ddcos_controller.provisioning.serial_lists import read_serials
 from ddcos_controller.provisioning.service_hold import waive
-from ddcos_controller.provisioning.snippets import Server, snippet
+from ddcos_controller.provisioning.snippets import Server, reservations, snippet
 from ddcos_controller.provisioning.status import ZtpStatus, ztp_status
 from ddcos_controller.replica import Replica
 
@@ -78,6 +77,7 @@ class Snippet(BaseModel):
     server: Server
     urls: list[str]
     text: str
+    warnings: list[str] = Field(description="Of boxes whose planned address is not reserved.")
 
 
 async def _refresh(replica: Replica, listening: ZtpServer) -> None:
@@ -110,10 +110,14 @@ async def import_serials(
     dry_run: bool = False,
     site: Annotated[str | None, Query(max_length=100, description="Of a list with several fabrics.")] = None,
 ) -> serials.Imported:
-    """Takes a table with the columns `serial` and `name`, as CSV or xlsx: all of its boxes or none."""
-    rows = await asyncio.to_thread(read_serials, await request.body(), source)
-    plan = await _plan_of_names(replica, ahead)
-    return await serials.import_serials(replica.registry, caller, rows, source, plan, dry_run, site)
+    """Takes a table with the columns `serial` and `name`, as CSV or xlsx: all of its boxes or none.
+
+    The columns `hostname`, `rack`, `rack-unit` and `management-address` go into the intent, as a small edit.
+    """
+    data = await request.body()
+    await replica.cache.sync()
+    services = replica.registry, replica.revisions, replica.changes
+    return await import_list(*services, caller, data, source, site, ahead, dry_run)
 
 
 @routes.post("/ztp/approve")
@@ -122,7 +126,9 @@ async def approve_serial(
 ) -> serials.Imported:
     """Gives a serial a name that no box has taken."""
     plan = await _plan_of_names(replica, ahead)
-    entry = SerialName(checked_serial(body.serial), serials.checked_name(body.name, plan))
+    entry = SerialName(
+        checked_serial(body.serial), serials.checked_name(replica.revisions.hostnames.slot(body.name), plan)
+    )
     return await serials.approve(replica.registry, caller, entry, dry_run)
 
 
@@ -176,7 +182,10 @@ async def get_dhcp_snippet(
     urls = url or ([listening.url] if listening.url else [])
     if not urls:
         raise Refused("the controller does not listen for boxes; run 'ddcos ztp serve' first, or give --url")
-    return Snippet(server=server, urls=urls, text=snippet(server, urls))
+    running, registry = replica.revisions.running, replica.registry
+    known = {entry.name: entry.serial for entry in registry.listed.values()} | registry.holders()
+    reserved, warnings = reservations(running.plan if running else None, known)
+    return Snippet(server=server, urls=urls, text=snippet(server, urls, reserved), warnings=warnings)
 
 
 @routes.get("/ztp/settings")

@@ -40,7 +40,9 @@ def read_hostnames(login: Login) -> Hostnames:
         async with login.client() as client:
             system = await client.get("/ietf-system:system") or {}
             slot = await client.get("/ddcos-fabric:fabric/box")
-        return Hostnames.known_to(slot, system.get("hostname"), system.get("ddcos-system:neighbour", ()))
+        return Hostnames.known_to(
+            slot, system.get("ietf-system:hostname"), system.get("ddcos-system:neighbour", ())
+        )
 
     return asyncio.run(read())
 

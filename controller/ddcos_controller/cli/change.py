@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from ddcos.base.hostnames import Verbatim
-from ddcos.cli.terminal import DryRunFlag, JsonFlag, local_time, print_json, print_listing, say
+from ddcos.base.errors import BadInput
+from ddcos.base.hostnames import Hostnames, Verbatim
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, hostnames, local_time, print_json, print_listing, say
 from ddcos.sheets import read_file
 from ddcos_controller.cli.client import connect
 from ddcos_controller.cli.outcome import (
@@ -34,16 +35,42 @@ def _intent_body(name: str) -> bytes:
     return json.dumps(parse_fabric(data, name).intent.document()).encode()
 
 
-def diff(file: _File, prune: _Prune = False, as_json: JsonFlag = False) -> None:
+def diff(
+    file: _File,
+    new: Annotated[
+        str | None, Argument(metavar="NEW", help="Compare FILE with this file instead, offline.")
+    ] = None,
+    exit_code: Annotated[bool, Option("--exit-code", help="Exit with 1 if anything would change.")] = False,
+    prune: _Prune = False,
+    as_json: JsonFlag = False,
+) -> None:
     """Show what applying an intent would change, and what that would disrupt.
 
     Example: ddcos diff fabric.yaml
+
+    Example: git show main:fabric.yaml | ddcos diff - fabric.yaml --exit-code
     """
-    body = _intent_body(file)
-    print_outcome(
-        connect().request("QUERY", "diff", body=body, query={"source": file[-256:], "prune": prune}).json(),
-        as_json,
-    )
+    if new is None:
+        query = {"source": file[-256:], "prune": prune}
+        outcome = connect().request("QUERY", "diff", body=_intent_body(file), query=query).json()
+    elif prune:
+        raise BadInput("--prune is about the controller's small edits, and two files have none; leave it out")
+    else:
+        outcome = _compare_files(file, new)
+    print_outcome(outcome, as_json)
+    if exit_code and (outcome["changed"] or outcome["sections"]):
+        raise Exit(1)
+
+
+def _compare_files(*names: str) -> dict[str, Any]:
+    from ddcos.fabric.loader import parse_fabric
+    from ddcos_controller.rollout.offline import compare
+
+    if names == ("-", "-"):
+        raise BadInput("only one of the two files can be standard input")
+    old, new = (parse_fabric(read_file(Path(name)), name) for name in names)
+    hostnames.set(Hostnames({**new.hostnames.by_slot, **old.hostnames.by_slot}))
+    return compare(old, new)
 
 
 def apply(

@@ -40,7 +40,7 @@ def set_port(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Set speed, breakout, enabled, description, mtu, cable-length-m, host, ipv4 or ipv6.
+    """Set speed, breakout, enabled, description, mtu, cable-length-m, host, ipv4, ipv6 or a pool.
 
     Example: ddcos port set ncp-1-1:eth1 speed=100g description='storage row B'
     """

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from ddcos.base.hostnames import Verbatim
 from ddcos.cli.terminal import print_json, print_table, print_warnings, say
 
 ConfirmOption = Annotated[
@@ -49,7 +50,12 @@ def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
         case "dry-run":
             for objection in outcome["objections"]:
                 say(f"This needs --force: {objection}.")
-            say(f"This would change {boxes}." if outcome["changed"] else "No box would change.")
+            if outcome["changed"]:
+                say(f"This would change {boxes}.")
+            elif sections := outcome.get("sections"):
+                say(f"No box would change, but the intent would, under {', '.join(sections)}.")
+            else:
+                say("No box would change.")
         case "unchanged":
             say(f"Nothing to do: this is already revision {revision}.")
         case "pending":
@@ -67,7 +73,10 @@ def _print_effects(outcome: dict[str, Any]) -> None:
     if outcome["changes"]:
         print_table(
             ["boxes", "count", "setting", "from", "to"],
-            ([c["where"], len(c["boxes"]), _setting(c), c["old"], c["new"]] for c in outcome["changes"]),
+            (
+                [c["where"], len(c["boxes"]), _setting(c), *map(_value, (c["old"], c["new"]))]
+                for c in outcome["changes"]
+            ),
         )
         say()
     for field, words in _SMALL_EDITS.items():
@@ -78,6 +87,10 @@ def _print_effects(outcome: dict[str, Any]) -> None:
         say(f"Disrupts {each['where']}{':' + each['ports'] if each['ports'] else ''}: {each['effect']}.")
     if outcome["changes"] and not outcome["disruptions"]:
         say("No traffic is disrupted.")
+
+
+def _value(text: str | None) -> Verbatim:
+    return Verbatim(text or "")
 
 
 def _setting(change: dict[str, Any]) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from ddcos.base.errors import BadInput, Refused
+from ddcos.base.hostnames import Verbatim
 from ddcos.base.wording import counted
 from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, print_warnings, printable, say
 from ddcos.sheets import read_file
@@ -44,6 +45,8 @@ def import_serials(
 ) -> None:
     """Say which serial gets which name. A bad row is named, and then nothing is imported.
 
+    The columns hostname, rack, rack-unit and management-address go into the intent.
+
     Example: ddcos ztp import serials.csv
     """
     data = read_file(file)
@@ -53,8 +56,17 @@ def import_serials(
         return print_json(result)
     print_warnings(result["warnings"])
     read, changed = len(result["serials"]), result["changed"]
-    news = f"new for {names_or_count(changed)}" if changed else "nothing is new"
+    news = (
+        f"new for {names_or_count(changed)}"
+        if changed
+        else "no serial is new"
+        if result.get("described")
+        else "nothing is new"
+    )
     say(f"{'Would import' if dry_run else 'Imported'} {counted(read, 'serial')}; {news}.")
+    if described := result.get("described"):
+        verb = "would get" if dry_run else "has"
+        say(f"The intent {verb} a new host name, rack or address for {names_or_count(described)}.")
 
 
 @ztp.command()
@@ -131,12 +143,13 @@ def dhcp(
     url: Annotated[list[str] | None, Option(help="The URL that boxes call; one for each replica.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print what to add to the DHCP server's configuration: options 67 and 143.
+    """Print what to add to the DHCP server's configuration: options 67 and 143, and reservations.
 
     Example: ddcos ztp dhcp dnsmasq > /etc/dnsmasq.d/ddcos.conf
     """
     made = connect().get("ztp/dhcp", server=server.value, url=url or None)
-    print_json(made) if as_json else say(made["text"].rstrip())
+    print_warnings(made.get("warnings", ()))
+    print_json(made) if as_json else say(Verbatim(made["text"].rstrip()))
 
 
 @ztp.command()

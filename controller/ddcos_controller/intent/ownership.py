@@ -1,7 +1,7 @@
 """Who owns each entry of the intent: the file, or an operator who made it with a small edit. No I/O.
 
-An entry is a tenant, the route to one prefix in one table, one setting of some ports, a drain or a user. Its
-name is what people are shown. A revision lists the operators' entries; every other is the file's.
+An entry is a tenant, the route to one prefix in one table, one setting of ports or a box, a drain or a user.
+Its name is what people are shown. A revision lists the operators' entries; every other is the file's.
 """
 
 from collections import defaultdict
@@ -14,6 +14,7 @@ from ddcos.documents.problems import DocumentError
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.routing import route_tables
+from ddcos_controller.intent.box_edits import kept_plates, plate_entry, plate_fields, with_plates
 from ddcos_controller.intent.patches import Document
 
 MODE_KEYS = frozenset({"speed", "breakout"})
@@ -69,6 +70,8 @@ def entries(plan: Fabric) -> dict[str, list[object]]:
         for key, value in port.document().items():
             if key != "select":
                 found[port_entry(port.select, key)].append(value)
+    for box, field, value in plate_fields(plan):
+        found[plate_entry(box, field)].append(value)
     return {**found, **{name: [] for name in drain_entries(plan)}}
 
 
@@ -101,6 +104,9 @@ def merge(file: Fabric, current: Fabric, edited: Set[str]) -> Merged:
     for entry in _kept_ports(file, current, running, edited, merged):
         document.setdefault("ports", []).append(entry)
         kept.update(port_entry(entry["select"], key) for key in entry if key != "select")
+    if plates := kept_plates(file, current, edited, merged.taken, merged.removed):
+        document = with_plates(document, plates)
+        kept.update(plate_entry(box, field) for box, fields in plates.items() for field in fields)
     return Merged(document, frozenset(kept), sorted(merged.taken), sorted(merged.removed))
 
 

@@ -1,9 +1,12 @@
 """Reads a list of serials, which may be the inventory of a whole site, and picks out the fabric's boxes."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ddcos.base.errors import BadInput
+from ddcos.base.hostnames import Hostnames
 from ddcos.base.wording import counted, some
+from ddcos.fabric.plan.nameplates import Nameplate
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.sites import may_be_box, own_site, without_tag
 from ddcos.platform.ids import Slot
@@ -11,30 +14,63 @@ from ddcos.sheets import Column, Row, read_table
 
 MAX_SERIALS = 4096
 
+_NAMES = ("slot", "name", "hostname")
+"""The first of these that holds a box says which box a row is about."""
 _COLUMNS = (
     Column("serial", ("serial number", "serial no", "sn", "service tag"), identifier=True),
-    Column("name", ("box", "box name", "hostname", "device name", "device")),
+    Column("slot", ("box", "box name"), required=False),
+    Column("name", ("device name", "device"), required=False),
+    Column("hostname", required=False),
+    Column("rack", ("rack name",), required=False),
+    Column("rack_unit", ("position", "ru", "u"), required=False),
+    Column("management_address", ("management ip", "mgmt ip", "oob ip", "ip address", "primary ipv4"), False),
     Column("site", required=False),
     Column("status", required=False),
 )
-_NO_SERIAL = {"", "-", "?", "n/a", "na", "none", "null", "tbd", "unknown"}
+_LAYOUTS = [
+    [column._replace(required=True) if column.name == needed else column for column in _COLUMNS]
+    for needed in ("name", "slot", "hostname")
+]
+_BLANK = {"", "-", "—", "?", "n/a", "na", "none", "null", "tbd", "unknown"}
 
 
-def read_serials(data: bytes, source: str) -> list[Row]:
+class SerialList(NamedTuple):
+    rows: list[Row]
+    """Each has a `serial`, a slot as its `name`, and those fields of a nameplate that the list gives."""
+    warnings: list[str]
+    is_inventory: bool
+
+
+def read_serials(data: bytes, source: str, names: Hostnames) -> list[Row]:
+    """Each row's `name` is its slot, if it has one."""
+
     def matters(row: Row) -> bool:
         """A spreadsheet's error, such as `#REF!`, may stand where a box's name did."""
-        return may_be_box(_name(row)) or _name(row).startswith("#")
+        name = _by_slot(row, names).cells["name"]
+        return may_be_box(name) or name.startswith("#")
 
-    rows = read_table(data, source, _COLUMNS, matters=matters).rows
+    rows = read_table(data, source, *_LAYOUTS, matters=matters).rows
     if not rows:
         raise BadInput(f"{source} has a header but no serials; add a row for each box")
-    return rows
+    return [_by_slot(row, names) for row in rows]
 
 
-def own_rows(
-    rows: Sequence[Row], source: str, plan: Fabric | None, site: str | None
-) -> tuple[list[Row], list[str]]:
-    """The rows to import, as a serial and a name, and what was left out.
+def _by_slot(row: Row, names: Hostnames) -> Row:
+    given = [without_tag(row.cells[column]) for column in _NAMES]
+    boxes = (place for place, name in enumerate(given) if may_be_box(names.slot(name)) or name[:1] == "#")
+    place = next(boxes, None)
+    if place is None:
+        return Row(row.place, {**row.cells, "name": given[1] or given[2] or given[0]})
+    slot = names.slot(given[place]) if Slot.parse(names.slot(given[place])) else given[place]
+    # A name beside the slot is the host name, unless it is one that the box has already.
+    hostname = next((name for name in reversed(given[place + 1 :]) if name), "")
+    return Row(
+        row.place, {**row.cells, "name": slot, "hostname": "" if names.slot(hostname) == slot else hostname}
+    )
+
+
+def own_rows(rows: Sequence[Row], source: str, plan: Fabric | None, site: str | None) -> SerialList:
+    """The rows to import, and what was left out.
 
     In a list made for this fabric, a box with no serial or no slot is a mistake, so its row is kept to be
     refused. In an inventory, known by its status column or by being mostly of other devices, it is usual.
@@ -49,7 +85,7 @@ def own_rows(
     for row in here:
         box = plan and plan.topology.find_box(_name(row))
         name = box.name if box else _name(row)
-        serial = "" if row.cells["serial"].lower() in _NO_SERIAL else row.cells["serial"]
+        serial = "" if row.cells["serial"].lower() in _BLANK else row.cells["serial"]
         if not Slot.parse(name.lower()) and (is_inventory or (name and not may_be_box(name))):
             others.append(name or row.place)
         elif is_inventory and plan and not box:
@@ -57,7 +93,8 @@ def own_rows(
         elif is_inventory and not serial:
             bare.append(name)
         else:
-            own.append(Row(row.place, {"serial": serial, "name": name}))
+            plate = {key: row.cells[key] for key in Nameplate._fields if row.cells[key].lower() not in _BLANK}
+            own.append(Row(row.place, {"serial": serial, "name": name} | plate))
     notes = (
         (bare, f"{some(bare)}, with no serial"),
         (unplanned, f"{some(unplanned)}, which the intent lacks; --ahead takes such boxes too"),
@@ -69,8 +106,8 @@ def own_rows(
         raise BadInput(f"{source} has no serial of a box such as ncp-1-1; {'; '.join(warnings)}")
     if len(own) > MAX_SERIALS:
         raise BadInput(f"{source} has {len(own):,} boxes; the limit is {MAX_SERIALS:,}")
-    return own, warnings
+    return SerialList(own, warnings, is_inventory)
 
 
 def _name(row: Row) -> str:
-    return without_tag(row.cells["name"])
+    return row.cells["name"]

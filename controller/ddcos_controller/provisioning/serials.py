@@ -16,7 +16,7 @@ from ddcos_controller.access.tokens import Caller
 from ddcos_controller.errors import NotFound
 from ddcos_controller.inventory import in_order
 from ddcos_controller.provisioning.registry import Device, Registry, SerialName, ZtpStage
-from ddcos_controller.provisioning.serial_lists import MAX_SERIALS, own_rows
+from ddcos_controller.provisioning.serial_lists import MAX_SERIALS
 from ddcos_controller.rollout.wording import as_selectors
 
 
@@ -24,6 +24,7 @@ class Imported(BaseModel):
     dry_run: bool
     serials: dict[str, str] = Field(description="Box name to serial, as read.")
     changed: list[str] = Field(description="Names that have a new serial.")
+    described: list[str] = Field(default=[], description="Those with a new host name, rack or address.")
     warnings: list[str] = Field(default=[], description="The rows of a site's inventory that were left out.")
 
 
@@ -74,10 +75,8 @@ async def import_serials(
     source: str,
     plan: Fabric | None,
     dry_run: bool,
-    site: str | None = None,
 ) -> Imported:
     """All the boxes of a list or none. With a plan, only boxes that it has."""
-    rows, warnings = own_rows(rows, source, plan, site)
     async with registry.editing():
         taken, problems = _Taken(registry), []
         first: dict[tuple[str, str], tuple[SerialName, Row]] = {}
@@ -101,8 +100,7 @@ async def import_serials(
             except DdcosError as error:
                 problems.append((row, str(error)))
         refuse_rows(problems)
-        imported = await _store(registry, caller, f"import serials from {source}", entries, [], dry_run)
-        return imported.model_copy(update={"warnings": warnings})
+        return await _store(registry, caller, f"import serials from {source}", entries, [], dry_run)
 
 
 def _entry(row: Row, plan: Fabric | None) -> SerialName:

@@ -35,7 +35,7 @@ from ddcos_controller.rollout.boxes import BoxOps
 from ddcos_controller.rollout.drift import DriftDetector
 from ddcos_controller.rollout.guards import moved_peers, renumbering, stray_tenants
 from ddcos_controller.rollout.logins import require_admin_for_logins, require_own_login_unlisted
-from ddcos_controller.rollout.outcome import Options, Outcome
+from ddcos_controller.rollout.outcome import Options, Outcome, differing_sections
 from ddcos_controller.rollout.preview import preview
 from ddcos_controller.rollout.proposals import ChangeOrder, Guard, Proposal, Proposals
 from ddcos_controller.rollout.transaction import INTERRUPTED, Rollouts
@@ -148,7 +148,7 @@ class ChangeQueue:
         seen = await asyncio.to_thread(preview, self._boxes.schema, old, proposal.revision, changed)
         revision, notes = old.number if old else 0, list(warnings(proposal.revision.plan))
         outcome = Outcome(revision=revision, state="dry-run", changed=changed, warnings=notes, **dict(seen))
-        return _explained(outcome, proposal)
+        return _explained(outcome, old, proposal)
 
     async def _proposal(self, order: ChangeOrder, options: Options) -> Proposal:
         if order.kind == "rollback":
@@ -206,7 +206,7 @@ class ChangeQueue:
                 outcome = await self._rollouts.roll_out(job, new, options, order.message)
                 if was is None or was.intent.topology != new.intent.topology:
                     outcome.warnings += warnings(new.plan)
-                return _explained(outcome, proposal).model_dump(mode="json")
+                return _explained(outcome, was, proposal).model_dump(mode="json")
         return await self._finish(earlier)
 
     async def _earlier_attempt(self, job: RunningJob, order: ChangeOrder) -> RevisionInfo | None:
@@ -306,10 +306,12 @@ def _require_base(base: int | None, current: int) -> None:
         raise Stale(f"this change is based on revision {base}, but the intent is at {current}; read it again")
 
 
-def _explained(outcome: Outcome, proposal: Proposal) -> Outcome:
+def _explained(outcome: Outcome, old: Revision | None, proposal: Proposal) -> Outcome:
     def listed(names: list[str]) -> list[str]:
         more = [f"{len(names) - _MAX_LISTED:,} more"] if len(names) > _MAX_LISTED else []
         return [*(name[:200] for name in names[:_MAX_LISTED]), *more]
 
     fields = ("objections", "kept", "taken", "removed")
-    return outcome.model_copy(update={name: listed(getattr(proposal, name)) for name in fields})
+    told = {name: listed(getattr(proposal, name)) for name in fields}
+    told["sections"] = differing_sections(old.intent if old else None, proposal.revision.intent)
+    return outcome.model_copy(update=told)

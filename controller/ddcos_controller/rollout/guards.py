@@ -86,17 +86,26 @@ def moved_hosts(old: Fabric, new: Fabric, tenants: Set[str]) -> Iterator[str]:
         yield f"it would move {some(hosts)} {way} the tenant {tenant}, which holds ports and not hosts"
 
 
+_FAMILIES = ("ipv4", "ipv6")
+
+
 async def renumbering(connect: Connect, old: Fabric, new: Fabric) -> list[str]:
     """If a pool changes under hosts that have carrier, or that may have."""
     was, now = old.intent.hosts, new.intent.hosts
-    families = [
-        name for name in ("ipv4", "ipv6") if getattr(was, f"{name}_pool") != getattr(now, f"{name}_pool")
-    ]
-    renumbered = defaultdict(list)
-    for port in old.all_host_ports() if families else ():
-        after = new.host_ports(port.box).get(port.name) if port.box in new.boxes else None
-        if after and any(getattr(port, name) not in (None, getattr(after, name)) for name in families):
-            renumbered[port.box].append(port.name)
+    entries = (*old.intent.ports, *new.intent.ports)
+    moved = [name for name in _FAMILIES if getattr(was, f"{name}_pool") != getattr(now, f"{name}_pool")]
+    families = [name for name in _FAMILIES if name in moved or any(entry.pool(name) for entry in entries)]
+    renumbered: defaultdict[str, set[str]] = defaultdict(set)
+    pools = set()
+    for box in new.boxes_unlike(old) if families else ():
+        for port in old.host_ports(box).values() if box in old.boxes and box in new.boxes else ():
+            after = new.host_ports(box).get(port.name)
+            for name in families:
+                if not after or getattr(port, name) in (None, getattr(after, name)):
+                    continue
+                if name in moved or (old.is_pooled(port, name) and new.is_pooled(after, name)):
+                    renumbered[box].add(port.name)
+                    pools.add(f"{'hosts' if name in moved else 'ports'}.{name}-pool")
     answers = await read_states(connect, renumbered, *PORTS)
     live = sum(
         name in state.ports and state.ports[name].oper_status == UP
@@ -106,9 +115,10 @@ async def renumbering(connect: Connect, old: Fabric, new: Fabric) -> list[str]:
     unknown = sum(len(renumbered[box]) for box in answers.missing)
     if not (live or unknown):
         return []
-    pools = " and ".join(f"hosts.{name}-pool" for name in families)
     unseen = f", and {counted(unknown, 'port')} on boxes that do not answer" if unknown else ""
-    return [f"the change of {pools} would renumber {counted(live, 'live host')}{unseen}"]
+    return [
+        f"the change of {' and '.join(sorted(pools))} would renumber {counted(live, 'live host')}{unseen}"
+    ]
 
 
 async def stray_tenants(connect: Connect, revisions: Revisions, new: Fabric, overwrite: bool) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from ddcos.fabric.intent.model import Intent
 from ddcos_controller.rollout.preview import Preview
 
 MAX_CONFIRM_S = 86_400
@@ -27,6 +28,7 @@ class Outcome(Preview):
     revision: int = Field(description="The revision made; or the current one, when none was.")
     state: Literal["applied", "pending", "reverted", "unchanged", "dry-run"]
     changed: list[str] = Field(default=[], description="Box names.")
+    sections: list[str] = Field(default=[], description="The top-level keys of the intent that change.")
     lagging: list[str] = Field(default=[], description="Changed boxes that have yet to catch up.")
     confirm_by: datetime | None = None
     warnings: list[str] = Field(default=[])
@@ -36,6 +38,10 @@ class Outcome(Preview):
         default=[], description="What small edits made, and the file names and now owns."
     )
     removed: list[str] = Field(default=[], description="What small edits made, and is pruned or has no box.")
+
+
+def differing_sections(old: Intent | None, new: Intent) -> list[str]:
+    return [key.replace("_", "-") for key, value in new if old is None or getattr(old, key) != value]
 
 
 class Pending(BaseModel):

@@ -34,16 +34,18 @@ class CableRow(NamedTuple):
 
 
 def cable_rows(fabric: Fabric) -> Iterator[CableRow]:
+    """With the boxes' host names."""
+    named = fabric.hostnames.of
     for lower, upper in fabric.topology.cables():
-        speed = fabric.boxes[lower.box].platform.fabric_port_gbps(lower.port)
-        yield CableRow(".".join(lower), lower.box, lower.port, upper.box, upper.port, "fabric", speed)
+        speed, near = (
+            fabric.boxes[lower.box].platform.fabric_port_gbps(lower.port),
+            (named(lower.box), lower.port),
+        )
+        yield CableRow(".".join(near), *near, named(upper.box), upper.port, "fabric", speed)
     for port in fabric.all_host_ports():
         if port.host:
-            host, _, nic = port.host.partition(":")
-            label = ".".join(port.endpoint)
-            yield CableRow(
-                label, port.box, port.name, host, nic, "host", port.speed_gbps, port.cable_length_m
-            )
+            (host, _, nic), near = port.host.partition(":"), (named(port.box), port.name)
+            yield CableRow(".".join(near), *near, host, nic, "host", port.speed_gbps, port.cable_length_m)
 
 
 def planned_cables(fabric: Fabric) -> CableList:

@@ -52,20 +52,21 @@ def read_known(data: bytes, name: str) -> Known:
 
 def export_netbox(fabric: Fabric, chosen: Format, site: str, known: Known | None) -> tuple[bytes, list[str]]:
     """The file, and what it leaves out. With `known`, it holds only what NetBox lacks and can take."""
+    named = fabric.hostnames.of
     if chosen is Format.NETBOX_DEVICES:
         present = {device for device, _ in known or ()}
         header = ("name", "role", "manufacturer", "device_type", "site", "status", "description")
         devices = (
-            (box.name, box.role.value, "Generic", box.platform.name, site, "active", _mark(box.name, site))
+            (name, box.role.value, "Generic", box.platform.name, site, "active", _mark(name, site))
             for box in fabric.boxes.values()
-            if box.name not in present
+            if HostName.parse(name := named(box.name)).server not in present
         )
         return write_csv(header, devices), []
     if chosen is Format.NETBOX_INTERFACES:
         interfaces = (
-            (_mark(box, site), name, _type(fabric.boxes[box].platform, speed_gbps))
+            (_mark(named(box), site), name, _type(fabric.boxes[box].platform, speed_gbps))
             for box, name, speed_gbps in _interfaces(fabric)
-            if _key(box, name) not in (known or ())
+            if _key(named(box), name) not in (known or ())
         )
         return write_csv(("device.description", "name", "type"), interfaces), []
     return _cables(fabric, chosen is Format.NETBOX_HOSTS, site, known)
@@ -107,6 +108,7 @@ def _cables(fabric: Fabric, only_hosts: bool, site: str, known: Known | None) ->
         elif (far and far.has_cable) or (to_host and not (row.b_port if known is None else far)):
             lacking.append(f"{row.b_box}:{row.b_port}".removesuffix(":"))
         else:
+            row = row._replace(a_box=near.device) if near else row
             rows.append(row._replace(b_box=far.device, b_port=far.name) if far else row)
     notes = []
     if unasked:

@@ -40,11 +40,13 @@ _OTHER_BOXES = "left out: the cables of {names}, which the intent lacks"
 def read_cables(data: bytes, name: str, fabric: Fabric, site: str | None = None) -> CableList:
     """Raises `BadInput` that names the bad rows. `fabric` says which boxes and ports exist."""
     strands = read_strands(data, name)
-    devices = ((without_tag(end.device), end.site) for strand in strands for end in strand[:2])
+    devices = (
+        (fabric.hostnames.slot(without_tag(end.device)), end.site) for strand in strands for end in strand[:2]
+    )
     reader = _Reader(fabric, strands, own_site(devices, site, fabric.name, name))
     cables = reader.read()
     if not (cables.fabric or cables.hosts):
-        example = fabric.topology.ncps[0].name
+        example = fabric.hostnames.of(fabric.topology.ncps[0].name)
         why = cables.notes[0] if cables.notes else f"its boxes have names such as {example}"
         raise BadInput(f"{name}: lists no cable of this fabric; {why}")
     return cables

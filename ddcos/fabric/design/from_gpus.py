@@ -229,7 +229,7 @@ def _settings(layout: _Layout, servers: int, name: str) -> Iterator[str]:
     lines += [
         ("  min-capacity: 0.5", "the floor for drains and automatic isolation"),
         ("hosts:", ""),
-        ("  ipv4-pool: 10.64.0.0/14", "each host port gets a /31"),
+        ("  ipv4-pool: 10.64.0.0/14", "a /31 for each port that is on no rail"),
         *([(f"  breakout: {layout.mode}", "of every cage")] if layout.mode != ncp.modes[0] else []),
         ("  mtu: 9000", ""),
         ("  cable-length-m: 30", "sizes PFC headroom: give the longest host cable"),
@@ -259,6 +259,9 @@ def _host_plan(layout: _Layout, servers: int) -> Iterator[str]:
             start = rail % shared * (width // shared)
             select = ",".join(f"{box}:{ports}" for ports in _ports(start, count, layout.mode.channels))
             yield f'  - {{select: "{select}", host: "{hosts}:nic{rail}"}}'
+    yield "  # A pool for each rail. A server's addresses follow from its number."
+    for rail in range(RAILS):
+        yield f'  - {{select: "gpu-[001-{servers:03}]:nic{rail}", ipv4-pool: 10.{100 + rail}.0.0/16}}'
 
 
 def _ports(start: int, count: int, channels: int) -> Iterator[str]:

@@ -109,6 +109,12 @@ class PortIntent(Section):
     ipv4: v.Ipv4Address | None = None
     """The NCP's address and prefix length, in place of the pool's; or `none`."""
     ipv6: v.Ipv6Address | None = None
+    ipv4_pool: v.Ipv4Pool | None = None
+    """These ports take their /31s from this pool, in order: one pool for each rail, say."""
+    ipv6_pool: v.Ipv6Pool | None = None
+
+    def pool(self, family: str) -> str | None:
+        return self.ipv4_pool if family == "ipv4" else self.ipv6_pool
 
 
 class TenantIntent(Section):

@@ -58,11 +58,15 @@ def _check_unreserved(network: Network, path: KeyPath) -> None:
 
 
 def _check_overrides(ports: PortTable, topology: Topology, family: str) -> None:
+    pools = {position: pool for position, entry in enumerate(ports.entries) if (pool := entry.pool(family))}
+    for position, pool in pools.items():
+        _check_unreserved(ip_network(pool), ("ports", position, f"{family}-pool"))
     spans: list[tuple[str, int, int, Lane]] = []
     for lane, settings in ports.settings.items():
         if settings.get(family, NO_ADDRESS) != NO_ADDRESS:
             network = ip_network(settings[family], strict=False)
-            _check_unreserved(network, ("ports", ports.origins[lane, family], family))
+            if (position := ports.origins[lane, family]) not in pools:
+                _check_unreserved(network, ("ports", position, family))
             spans.append((ports.tenants.get(lane, DEFAULT_VRF), int(network[0]), int(network[-1]), lane))
     if spans and family in ports.pools:
         base = int(ports.pools[family].network_address)
@@ -75,7 +79,7 @@ def _check_overrides(ports: PortTable, topology: Topology, family: str) -> None:
         if table == next_table and start <= end:
             taker, holder = (other, one) if (other, family) in ports.origins else (one, other)
             reason = f"{ports.settings[taker][family]} on {ports.label(taker)} overlaps the subnet of"
-            fix = f"to move it, give that port another address or '{family}: {NO_ADDRESS}'"
-            raise Unbuildable(
-                f"{reason} {ports.label(holder)}; {fix}", ("ports", ports.origins[taker, family], family)
-            )
+            key, fix = family, f"to move it, give that port another address or '{family}: {NO_ADDRESS}'"
+            if (position := ports.origins[taker, family]) in pools:
+                key, fix = f"{family}-pool", "give the entry another pool"
+            raise Unbuildable(f"{reason} {ports.label(holder)}; {fix}", ("ports", position, key))

@@ -75,7 +75,7 @@ def with_box_entries(full: Topology, entries: Sequence[BoxIntent]) -> Topology:
             (absent.update if entry.absent else absent.difference_update)(box.name for box in boxes)
         for field in (field for field in READERS if getattr(entry, field) is not None):
             with at("boxes", position, field.replace("_", "-")):
-                values = _one_each(field, getattr(entry, field), len(boxes))
+                values = one_each(field, getattr(entry, field), len(boxes))
             for box, value in zip(boxes, values, strict=True):
                 plates[box.name][field], origins[box.name, field] = value, position
                 if field == "hostname" and value:
@@ -90,7 +90,8 @@ def with_box_entries(full: Topology, entries: Sequence[BoxIntent]) -> Topology:
     return topology
 
 
-def _one_each(field: str, text: str, boxes: int) -> list[Any]:
+def one_each(field: str, text: str, boxes: int) -> list[Any]:
+    """A field's value for each of so many boxes."""
     items = split(text, at_spaces=False)
     if field == "rack_unit":
         items = [f"[{item}]" if _BARE_RANGE.fullmatch(item) else item for item in items]

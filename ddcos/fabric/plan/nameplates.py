@@ -25,7 +25,8 @@ class Nameplates:
     def __init__(self, plates: Mapping[str, Nameplate] | None = None) -> None:
         self._plates = dict(plates or {})
         self.hostnames = Hostnames(
-            {slot: each.hostname for slot, each in self._plates.items() if each.hostname}
+            {slot: plate.hostname for slot, plate in self._plates.items() if plate.hostname},
+            {slot: plate.location for slot, plate in self._plates.items() if plate.location},
         )
 
     def __getitem__(self, slot: str) -> Nameplate:

@@ -1,13 +1,16 @@
 """The planned fabric: a pure function of the intent, which refuses what cannot be built."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ddcos.documents.problems import KeyPath, Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.addressing import check_addresses
 from ddcos.fabric.plan.bgp import BoxBgp, plan_sessions
+from ddcos.fabric.plan.nameplates import Nameplates
 from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.places import Lane, host_cages
 from ddcos.fabric.plan.ports import LinkSettings, PlannedPort, PortTable
@@ -122,6 +125,20 @@ class Fabric:
             or (self.routes(box), self.bgp(box)) != (other.routes(box), other.bgp(box))
             or not (drop_alike or self.discards(box) == other.discards(box))
         ]
+
+    def is_pooled(self, port: PlannedPort, family: str) -> bool:
+        """Whether a pool decides the port's `ipv4` or `ipv6`, and not a setting of its own."""
+        position = self._ports.origins.get((Lane(port.box, port.cage, port.channel), family))
+        return position is None or bool(self.intent.ports[position].pool(family))
+
+    def named_like(self, other: "Fabric") -> "Fabric":
+        """The same plan, in which the boxes that `other` has too go by its names for them."""
+        ours, theirs = self.topology.nameplates, other.topology.nameplates
+        plates = Nameplates({box: theirs[box] if box in other.boxes else ours[box] for box in self.boxes})
+        named = copy.copy(self)
+        named.topology, named.hostnames = replace(self.topology, nameplates=plates), plates.hostnames
+        named.names = Names(named.topology, self._ports)
+        return named
 
     def link_settings(self, end: Endpoint) -> LinkSettings:
         return self.links_with_settings.get(end, LinkSettings())

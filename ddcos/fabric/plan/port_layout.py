@@ -54,6 +54,8 @@ class PortLayout:
         """Which entry of `ports` last set a lane's key."""
         self.selected: list[list[Place]] = []
         """For each entry of `ports`. An NCP is given as its cages."""
+        self.pooled: dict[int, list[Lane]] = {}
+        """For each entry that has a pool, its ports as they were broken out at that entry."""
         self._channels_until: dict[Lane, int] = {}
         """The last entry that took a channel away."""
         self._cage_hosts: dict[tuple[str, int], tuple[int, str]] = {}
@@ -209,6 +211,8 @@ class PortLayout:
         self.selected.append([*ports, *links])
         if entry.speed or entry.breakout:
             self._set_modes(entry, ports, position)
+        if entry.ipv4_pool or entry.ipv6_pool:
+            self.pooled[position] = list(dict.fromkeys(self._lanes_now(ports)))
         if not entry.host:
             return None
         with at("ports", position, "host"):

@@ -10,11 +10,12 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.intent.values import NO_ADDRESS
 from ddcos.fabric.plan.places import Lane, Place, Socket
 from ddcos.fabric.plan.port_layout import PortLayout
+from ddcos.fabric.plan.rail_pools import RailPools
 from ddcos.fabric.plan.topology import PlannedBox, Topology
 from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.sdk.tables import DEFAULT_VRF
 
-_LAYOUT_KEYS = frozenset({"select", "speed", "breakout", "host"})
+_LAYOUT_KEYS = frozenset({"select", "speed", "breakout", "host", "ipv4_pool", "ipv6_pool"})
 _FAMILIES = ("ipv4", "ipv6")
 
 
@@ -85,8 +86,13 @@ class PortTable(PortLayout):
         self.tenants: dict[Lane, str] = {}
         self.links: dict[Endpoint, LinkSettings] = {}
         self._assign_tenants(intent)
+        self.entries, rails = intent.ports, RailPools()
         for position, (entry, places) in enumerate(zip(intent.ports, self.selected, strict=True)):
             self._apply(entry, places, position)
+            for family in _FAMILIES:
+                if pool := entry.pool(family):
+                    with at("ports", position, f"{family}-pool"):
+                        self._take_from(rails, pool, family, position)
 
     def wire(self, lane: Lane) -> LinkParameters:
         settings, hosts = self.settings.get(lane, {}), self._defaults
@@ -139,6 +145,17 @@ class PortTable(PortLayout):
                 self.settings.setdefault(lane, {}).update(own)
                 for key in own.keys() & {*_FAMILIES, "cable_length_m"}:
                     self.origins[lane, key] = position
+
+    def _take_from(self, rails: RailPools, pool: str, family: str, position: int) -> None:
+        if getattr(self.entries[position], family):
+            raise Malformed(f"this entry also has {family}; remove one of the two")
+        places = (place for place in self.selected[position] if not isinstance(place, Endpoint))
+        now = dict.fromkeys(lane for place in places for lane in self.remaining_lanes(place))
+        then = dict.fromkeys(self.pooled[position])
+        for lane, address in rails.deal(pool, list(then), [lane for lane in now if lane not in then]):
+            if lane in now:
+                self.settings.setdefault(lane, {})[family] = address
+                self.origins[lane, family] = position
 
     def _assign_tenants(self, intent: Intent) -> None:
         seen = set()

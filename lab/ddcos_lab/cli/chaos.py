@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ddcos.cli.terminal import JsonFlag, print_json, progress, say
+from ddcos.cli.terminal import JsonFlag, hostnames, print_json, progress, say
 
 _SHOWN_VIOLATIONS = 10
 
@@ -34,6 +34,7 @@ def chaos(
     from ddcos_lab.state.default import default_fabric
 
     fabric = load_fabric(file) if file else default_fabric()
+    hostnames.set(fabric.hostnames)
     outcomes = []
     with progress() as report:
         for number in range(runs):

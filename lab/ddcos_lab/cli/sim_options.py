@@ -11,7 +11,7 @@ import typer
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import quoted
-from ddcos.cli.terminal import progress
+from ddcos.cli.terminal import hostnames, progress
 from ddcos.labfolder import is_running, lab_folder
 from ddcos_lab.control.client import call
 from ddcos_lab.sim.snapshot import Snapshot
@@ -77,6 +77,7 @@ def read_fabric(
         from ddcos_lab.sim.programming import SimFaults, program
 
         fabric = load_fabric(file)
+        hostnames.set(fabric.hostnames)
         with progress() as report:
             return fabric, program(fabric, SimFaults(tuple(cut or ()), tuple(dead or ())), report)
     if cut or dead:

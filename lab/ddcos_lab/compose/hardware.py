@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import signal
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -19,7 +18,7 @@ from ddcos_agent.service import Listen
 from ddcos_controller.cli.client import RestClient
 from ddcos_lab.compose.site import Site
 from ddcos_lab.control import server as control_server
-from ddcos_lab.control.operations import OPERATIONS
+from ddcos_lab.control.operations import OPERATIONS, bound
 from ddcos_lab.runtime.controller import LabController
 from ddcos_lab.runtime.lab import Lab
 from ddcos_lab.state.folder import FORMAT, BoxRecord, LabFolder, LabRecord
@@ -104,10 +103,9 @@ async def run_hardware(path: Path, site: Site, sockets: Path) -> None:
                 stack.push_async_callback(server.close)
             lab.agents[name] = _ServiceAgent(name, http)
         operations = {
-            name: partial(operation if name in _OF_HARDWARE else _refuse, lab)
-            for name, operation in OPERATIONS.items()
+            name: operation if name in _OF_HARDWARE else _refuse for name, operation in OPERATIONS.items()
         }
-        stack.callback((await control_server.listen(path, operations)).close)
+        stack.callback((await control_server.listen(path, bound(lab, operations))).close)
         say(f"Serving {len(lab.rack.chips)} virtual chips in {sockets}.")
         sys.stdout.flush()
         await ended.wait()

@@ -6,11 +6,12 @@ A request gets any number of `progress` and `note` lines, then one `result` or `
 import json
 import socket
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from ddcos.base.errors import BadInput, DdcosError, Refused
-from ddcos.cli.terminal import progress, warn
-from ddcos.labfolder import is_running, lab_folder
+from ddcos.cli.terminal import hostnames, progress, warn
+from ddcos.labfolder import is_running, lab_folder, lab_hostnames, running_inventory
 
 CONTROL_FILE = "control.json"
 
@@ -39,6 +40,7 @@ def follow(lines: Iterable[bytes]) -> Any:
                     case {"error": text, "status": status}:
                         raise (BadInput if status == BadInput.exit_status else Refused)(text)
     finally:
+        _use_hostnames()
         for note in notes:
             warn(note)
     raise DdcosError(f"the lab ended before it answered; see {lab_folder() / 'lab.log'}")
@@ -55,3 +57,8 @@ def call(operation: str, **arguments: Any) -> Any:
             return follow(connection.makefile("rb"))
     except (FileNotFoundError, ConnectionError):
         raise Refused(f"the lab in {folder} is starting or stopping; try again in a moment") from None
+
+
+def _use_hostnames() -> None:
+    with suppress(OSError):  # the lab may be ending
+        hostnames.set(lab_hostnames(running_inventory()))

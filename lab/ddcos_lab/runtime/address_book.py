@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ddcos.base.hostnames import Hostnames
 from ddcos.labfolder import INVENTORY_FILE
 from ddcos.security.files import write_private
 from ddcos_agent.service import Listen
@@ -36,11 +37,13 @@ class AddressBook:
     def forget(self, name: str) -> None:
         self._registered.pop(name, None)
 
-    def save(self, agents: Mapping[str, AgentHost], other_pids: Iterable[int | None]) -> None:
+    def save(
+        self, agents: Mapping[str, AgentHost], names: Hostnames, other_pids: Iterable[int | None]
+    ) -> None:
         self._record.controller_port = self._controller.port
         self._folder.save(self._record)
         inventory = self._inventory(agents, other_pids)
-        write_private(self._folder.path / INVENTORY_FILE, json.dumps(inventory, indent=2))
+        write_private(self._folder.path / INVENTORY_FILE, json.dumps(names.in_json(inventory), indent=2))
 
     async def register(self, names: Iterable[str]) -> None:
         """Tells the controller what it does not know yet of these boxes."""

@@ -49,7 +49,9 @@ class Lab:
         self.fabric = self.hardware
         """The fabric that the controller last put in force."""
         self._apart = set(select_boxes(self.fabric, options.own_process))
-        self.credentials = LabCredentials(folder, record.password)
+        self.credentials = LabCredentials(
+            folder, record.password, lambda box: self.hardware.hostnames.of(box)
+        )
         self.controller = LabController(folder, record.controller_port, options.driver)
         self.provisioning = LabProvisioning(folder, self.credentials, self.controller)
         self._publishing = False
@@ -206,7 +208,11 @@ class Lab:
                     intent = await self.controller.get("intent", _CONTROLLER_WAIT_S)
                     self.fabric = Fabric(parse_intent(intent))
                     self.rack.follow(self.fabric)
-                    self._revision = revision
+                    self._revision, named = revision, self.hardware.hostnames.by_slot
+                    self.hardware = self.hardware.named_like(self.fabric)
+                    if named != self.hardware.hostnames.by_slot:
+                        with suppress(OSError):
+                            self._save()
 
     async def _keep_following(self) -> None:
         while True:
@@ -311,7 +317,7 @@ class Lab:
         }
 
     def _save(self) -> None:
-        self._addresses.save(self.agents, (host.pid for host in self._real_hosts))
+        self._addresses.save(self.agents, self.hardware.hostnames, (host.pid for host in self._real_hosts))
 
     async def _publish(self) -> None:
         self._save()

@@ -1,7 +1,7 @@
 """The lab's own CA, login and host keys, made once and kept in its folder."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -30,8 +30,9 @@ def keep_client(authority: pki.Authority, name: str, certificate: Path, key: Pat
 
 
 class LabCredentials:
-    def __init__(self, folder: LabFolder, password: str) -> None:
+    def __init__(self, folder: LabFolder, password: str, hostname: Callable[[str], str] = str) -> None:
         self._folder = folder
+        self._hostname = hostname
         self.password = password
         self.ca = folder.pki / "ca.crt"
         if not (folder.pki / "ca.key").exists() and any(folder.boxes.glob("*/ca.crt")):
@@ -75,7 +76,10 @@ class LabCredentials:
 
     def _issue(self, name: str, admin: User) -> None:
         tls = self.authority.issue_server(name, [HOST, "localhost"])
+        certificate = tls.certificate
+        if (hostname := self._hostname(name)) != name:
+            certificate = self.authority.rename(Certificate.read(certificate), name, hostname)
         credentials = Credentials(
-            pki.new_host_key(), tls.certificate, tls.key, self.authority.certificate, (admin,)
+            pki.new_host_key(), certificate, tls.key, self.authority.certificate, (admin,)
         )
         prepare_folder(self._folder.box(name), credentials)

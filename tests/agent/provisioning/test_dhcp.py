@@ -15,7 +15,7 @@ from ddcos.sdk.remote.server import serve
 from ddcos.security.pki import Authority
 from ddcos_agent.provisioning.factory import install_factory
 from ddcos_agent.provisioning.leases import urls_in_lease
-from ddcos_controller.provisioning.snippets import snippet
+from ddcos_controller.provisioning.snippets import Reservation, snippet
 from ddcos_lab.hardware import Rack
 from tests.controller.running import TINY, plan
 from tests.support import REPO, eventually, missing, require
@@ -66,13 +66,15 @@ def network(tmp_path):
         yield site, box
 
 
-def start_dhclient(box):
+def start_dhclient(box, serial=None):
     script = box.folder / "take-address"
     script.write_text(TAKE_ADDRESS.format(ip=require("ip")))
     script.chmod(0o755)
     (box.folder / "leases").touch()
     files = "-sf", script, "-lf", box.folder / "leases", "-pf", box.folder / "dhclient.pid"
-    box.start("dhclient", "-d", "-cf", REPO / "deploy/ztp/dhclient.conf", *files, "eth0")
+    own = f'send dhcp-client-identifier "{serial}";\n' if serial else ""
+    (box.folder / "dhclient.conf").write_text((REPO / "deploy/ztp/dhclient.conf").read_text() + own)
+    box.start("dhclient", "-d", "-cf", box.folder / "dhclient.conf", *files, "eth0")
 
 
 def start_dnsmasq(site, text):
@@ -82,6 +84,8 @@ def start_dnsmasq(site, text):
 
 
 def start_kea(site, text):
+    text, _, reserved = text.partition("// Add these")
+    subnet = {"id": 1, "subnet": "192.0.2.0/24", "pools": [{"pool": f"{LEASED} - {LEASED}"}]}
     settings = {
         "interfaces-config": {
             "interfaces": ["lan"],
@@ -89,7 +93,7 @@ def start_kea(site, text):
             "service-sockets-retry-wait-time": 500,
         },
         "lease-database": {"type": "memfile", "persist": False},
-        "subnet4": [{"id": 1, "subnet": "192.0.2.0/24", "pools": [{"pool": f"{LEASED} - {LEASED}"}]}],
+        "subnet4": [subnet | {"reservations": json.loads(reserved.partition("\n")[2])}],
         "client-classes": ["SNIPPET"],
     }
     whole = json.dumps({"Dhcp4": settings}).replace('"SNIPPET"', f"\n{text}")
@@ -98,14 +102,20 @@ def start_kea(site, text):
     site.start("kea-dhcp4", "-c", "kea.conf", env=os.environ | folders)
 
 
-@pytest.mark.parametrize(("server", "start"), [("dnsmasq", start_dnsmasq), ("kea", start_kea)])
-async def test_snippet_gives_a_box_every_replicas_url(network, tmp_path, server, start):
+@pytest.mark.parametrize(
+    ("server", "start", "serial"), [("dnsmasq", start_dnsmasq, "FX:0042"), ("kea", start_kea, "0042")]
+)
+async def test_snippet_gives_a_box_every_replicas_url_and_its_own_address(
+    network, tmp_path, server, start, serial
+):
     site, box = network
     urls = [f"https://{SERVER}:8444", "https://second.example:8444"]
-    start(site, snippet(server, urls))
-    start_dhclient(box)
+    reserved = [Reservation(serial, "192.0.2.11", "leaf01"), Reservation("7", "192.0.2.12", "3d")]
+    start(site, snippet(server, urls, reserved))
+    start_dhclient(box, serial)
     await eventually(lambda: "}" in (tmp_path / "leases").read_text(), 90)
     assert urls_in_lease(tmp_path / "leases") == urls
+    assert "fixed-address 192.0.2.11;" in (tmp_path / "leases").read_text()
     assert f'bootfile-name "{urls[0]}' in (tmp_path / "leases").read_text()
 
 

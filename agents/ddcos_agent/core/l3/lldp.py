@@ -21,8 +21,10 @@ class LldpNeighbors:
         self._send_s = context.now_s + INTERVAL_S
 
     def configure(self, config: BoxConfig) -> None:
-        self._config = config
+        renamed, self._config = config.hostname != self._config.hostname, config
         self._heard = {port: heard for port, heard in self._heard.items() if port in config.ports}
+        for port in config.ports if renamed else ():
+            self._send(port)
 
     def port_changed(self, port: str, up: bool) -> None:
         if up:
@@ -60,7 +62,7 @@ class LldpNeighbors:
     def _send(self, port: str) -> None:
         config = self._config
         if port in config.ports and port in self._context.ports_up:
-            lldp = Lldpdu(config.slot.name, port, TTL_S, config.slot.name)
+            lldp = Lldpdu(config.slot.name, port, TTL_S, config.hostname or config.slot.name)
             self._context.outbox.append(HostFrame(port, lldp.frame(config.router_mac)))
 
     def system_name(self, port: str) -> str:

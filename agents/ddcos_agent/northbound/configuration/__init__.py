@@ -15,6 +15,7 @@ from ddcos.platform.port_names import host_lane
 from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.config import BoxConfig, LinkConfig
 from ddcos_agent.northbound.configuration.bgp import bgp_config
+from ddcos_agent.northbound.configuration.hostname import HOSTNAME
 from ddcos_agent.northbound.configuration.identity import FABRIC, identity
 from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST, INTERFACES, read_ports
 from ddcos_agent.northbound.configuration.qos import QOS, qos_spec, refusing_with_arithmetic
@@ -57,7 +58,11 @@ class TranslatedConfig:
         elif ROUTING in changed:
             routes = routes.updated(tree, changes, config.ports)
         config = replace(
-            config, static_routes=routes.parts, uses=used_tenants(tree), bgp=bgp_config(tree, config.ports)
+            config,
+            hostname=get(tree, HOSTNAME, ""),
+            static_routes=routes.parts,
+            uses=used_tenants(tree),
+            bgp=bgp_config(tree, config.ports),
         )
         return TranslatedConfig(self.platform, tree, _sharing(config, self.config), qos, wires, routes)
 

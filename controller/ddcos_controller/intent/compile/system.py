@@ -17,6 +17,8 @@ def system(fabric: Fabric, box: str, secrets: Secrets) -> dict[str, Any]:
         "hostname": plate.hostname,
         "location": plate.location,
         "ddcos-system:neighbour": _neighbours(fabric, box),
+        "ntp": _ntp(fabric.intent.system.ntp),
+        "dns-resolver": _resolver(fabric.intent.system.dns),
         **logins(fabric.intent.system, secrets),
     }
     return {name: value for name, value in members.items() if value}

@@ -1,5 +1,9 @@
 """What `lab` commands ask of the lab's process. Each operation takes the lab, its caller and arguments."""
 
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
 from ddcos_lab.control.operations import (
     faults,
     growth,
@@ -10,7 +14,8 @@ from ddcos_lab.control.operations import (
     snapshot,
     traffic,
 )
-from ddcos_lab.control.server import Operation
+from ddcos_lab.control.server import LabCaller, Operation
+from ddcos_lab.runtime.lab import Lab
 
 OPERATIONS: dict[str, Operation] = {
     "wait": inspection.wait,
@@ -41,3 +46,16 @@ OPERATIONS: dict[str, Operation] = {
     "controller": processes.controller,
     "down": processes.down,
 }
+
+_WITHOUT_NAMES = frozenset({"controller", "down", "traffic-stop"})
+
+
+def bound(lab: Lab, operations: Mapping[str, Operation]) -> dict[str, Operation]:
+    """Each begins by following the intent in force, so that it knows the names that the controller does."""
+
+    async def run(name: str, caller: LabCaller, /, **arguments: Any) -> Any:
+        if name not in _WITHOUT_NAMES:
+            await lab.follow_intent()
+        return await operations[name](lab, caller, **arguments)
+
+    return {name: partial(run, name) for name in operations}

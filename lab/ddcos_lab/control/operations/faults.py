@@ -62,7 +62,6 @@ def _set_ber(lab: Lab, end: Endpoint, ber: float) -> None:
 
 
 async def cut(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> list[str]:
-    await lab.follow_intent()
     found = _ends(lab, ends)
     for end in () if dry_run else found:
         lab.rack.cut(end)
@@ -70,7 +69,6 @@ async def cut(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> l
 
 
 async def mend(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> list[str]:
-    await lab.follow_intent()
     found = _ends(lab, ends)
     for end in () if dry_run else found:
         if lab.rack.ber(end):
@@ -80,7 +78,6 @@ async def mend(lab: Lab, _caller: LabCaller, ends: list[str], dry_run: bool) -> 
 
 
 async def swap(lab: Lab, _caller: LabCaller, first: str, second: str, dry_run: bool) -> list[str]:
-    await lab.follow_intent()
     one, other = _end(lab, first), _end(lab, second)
     if one == other:
         raise BadInput(f"both ends are {one}; name two different ports")
@@ -94,7 +91,6 @@ async def swap(lab: Lab, _caller: LabCaller, first: str, second: str, dry_run: b
 
 
 async def errors(lab: Lab, _caller: LabCaller, end: str, ber: float, dry_run: bool) -> list[str]:
-    await lab.follow_intent()
     ends = _ends(lab, [end])
     for each in () if dry_run else ends:
         _set_ber(lab, each, ber)
@@ -115,7 +111,6 @@ async def lose(lab: Lab, _caller: LabCaller, place: str, share: float, dry_run: 
 
 
 async def storm(lab: Lab, _caller: LabCaller, end: str, stop: bool, dry_run: bool) -> list[str]:
-    await lab.follow_intent()
     ends = [port.endpoint for port in lab.fabric.names.ports([end])]
     for host in () if dry_run else map(lab.rack.host, ends):
         host.storm([] if stop else [spec.index for spec in lab.fabric.qos.classes if spec.lossless])

@@ -17,7 +17,6 @@ from ddcos_lab.runtime.lab import Lab
 async def add(lab: Lab, caller: LabCaller, intent: dict[str, Any], dry_run: bool) -> list[str]:
     """Racks and cables the boxes that the intent has and the lab lacks. They are blank until applied."""
     larger = Fabric(parse_intent(intent))
-    await lab.follow_intent()
     async with lab.changing():
         if reason := incompatibility(lab.hardware, larger):
             raise Refused(f"the lab's fabric cannot grow into this one: {reason}")
@@ -44,7 +43,6 @@ async def remove(lab: Lab, _caller: LabCaller, dry_run: bool) -> list[str]:
     """Takes out the boxes that the intent in force does not have."""
     if lab.controller.pid is None:
         raise Refused("only the controller knows which boxes are spare; run 'ddcos lab start controller'")
-    await lab.follow_intent()
     async with lab.changing():
         if (await lab.controller.get("rollout"))["pending"]:
             raise Refused("a change is pending, and may need these boxes; run 'ddcos confirm' first")

@@ -27,7 +27,6 @@ async def attach(lab: Lab, _caller: LabCaller, end: str, pid: int, bare: bool = 
     from ddcos_lab.realhosts.host import HostNic, RealHost
     from ddcos_lab.realhosts.namespace import MAX_NICS
 
-    await lab.follow_intent()
     ports = server_ports(lab.fabric.names, end)
     if len(ports) > MAX_NICS:
         raise BadInput(f"a real host has at most {MAX_NICS} NICs, not {len(ports):,}; name fewer ports")
@@ -85,7 +84,6 @@ async def capture(
     snap_bytes: int,
 ) -> str:
     """Connects to the command's socket at `path`, and returns once frames are being sent there."""
-    await lab.follow_intent()
     endpoint = lab.fabric.names.end(end)
     if endpoint.is_fabric:
         raise BadInput(f"{endpoint} carries cells, not frames; name a host port, such as ncp-1-1:eth1")

@@ -21,7 +21,6 @@ from ddcos_lab.runtime.lab import Lab
 
 async def wait(lab: Lab, caller: LabCaller, timeout_s: float) -> dict[str, Any]:
     caller.report("Waiting for the fabric to settle", 0, 0)
-    await lab.follow_intent()
     try:
         await asyncio.wait_for(lab.settle(), timeout_s)
     except TimeoutError:
@@ -73,7 +72,6 @@ async def tables(lab: Lab, caller: LabCaller, boxes: list[str]) -> dict[str, Any
 async def ping(
     lab: Lab, caller: LabCaller, source: str, destination: str, version: int | None = None, **options: Any
 ) -> dict[str, Any]:
-    await lab.follow_intent()
     rack, results, pairs = lab.rack, [], []
     wires = [wire for chip in rack.chips.values() for wire in chip.wires.values()]
     for sender, address, meant in find_pairs(lab.fabric, lab.fabric.names, source, destination, version == 6):

@@ -11,5 +11,4 @@ from ddcos_lab.sim.snapshot import read_snapshot
 
 async def snapshot(lab: Lab, caller: LabCaller) -> dict[str, Any]:
     caller.report("Reading the chips", 0, 0)
-    await lab.follow_intent()
     return {"snapshot": msgspec.json.encode(read_snapshot(lab.rack, lab.fabric)).decode()}

@@ -36,7 +36,6 @@ async def start(
     dscp: int | None,
     dry_run: bool,
 ) -> dict[str, Any]:
-    await lab.follow_intent()
     pattern = _pattern(lab.fabric, PatternShape(shape), hosts, target, load, dscp)
     if dry_run:
         return {"running": False, **_describe(pattern)}
@@ -83,7 +82,6 @@ async def flow(
     dscp: int | None,
     load: float,
 ) -> dict[str, Any]:
-    await lab.follow_intent()
     receiver = lab.fabric.host_port(target)
     senders = [port for port in lab.fabric.names.ports(sources) if port != receiver]
     if not senders:
