@@ -6,7 +6,7 @@ chip, and only then sends, so that a box never announces what its chip cannot ye
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -19,6 +19,7 @@ from ddcos_agent.core.box import REMEMBERED, Core, remember
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.fabric.link_status import link_view
+from ddcos_agent.core.routing.explain import route_views
 from ddcos_agent.core.views import (
     AgentAlarm,
     AgentCounters,
@@ -28,6 +29,7 @@ from ddcos_agent.core.views import (
     LinkView,
     LldpView,
     PeerView,
+    RouteView,
     StateChanges,
 )
 
@@ -377,6 +379,11 @@ class Agent:
 
     def failing_writes(self) -> list[FailingWrite]:
         return self._core.programmer.failing() if self._core else []
+
+    def routes(self, vrf: str | None = None, prefix: str | None = None) -> Iterator[RouteView]:
+        """The caller must have read them all before the agent's next turn."""
+        if self._core and self._core.host_side:
+            yield from route_views(self._core.host_side.router, vrf, prefix)
 
     def hosts(self) -> list[HostView]:
         return self._core.host_side.neighbors.views() if self._core and self._core.host_side else []

@@ -82,6 +82,14 @@ def unreachable(source: str, original: bytes) -> ip.Packet | None:
     return _error(source, original, {4: (3, 1), 6: (1, 3)})
 
 
+def network_unreachable(source: str, original: bytes) -> ip.Packet | None:
+    return _error(source, original, {4: (3, 0), 6: (1, 0)})
+
+
+def port_unreachable(source: str, original: bytes) -> ip.Packet | None:
+    return _error(source, original, {4: (3, 3), 6: (1, 4)})
+
+
 def _error(
     source: str, original: bytes, kinds: dict[int, tuple[int, int]], word: int = 0
 ) -> ip.Packet | None:

@@ -1,16 +1,18 @@
 """Whether a chip takes a write: what is well formed, and what fits its tables."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ddcos.packets.ethernet import mac_bytes
-from ddcos.packets.ip import interface_address
+from ddcos.packets.ip import address_bytes, interface_address
 from ddcos.platform.ids import Role
 from ddcos.platform.model import Platform
 from ddcos.sdk import tables
 from ddcos.sdk.chip import Cause, Failure, Limits
+from ddcos.sdk.fib import summaries, whole_page
 from ddcos.sdk.forwarding import block_cache, neighbor_keys, route_keys
-from ddcos.sdk.tables import INBAND_VOQS, HostPort, Table, Write
+from ddcos.sdk.tables import INBAND_VOQS, ROUTING_TABLES, HostPort, Table, ToGroup, ToNextHop, Write
 
 BLOCKS: dict[Table, type] = {
     Table.SYSTEM_PORTS: tables.SystemPort,
@@ -21,12 +23,22 @@ _SHAPES: dict[Table, tuple[Any, Any]] = {
     Table.IDENTITY: (int, tables.Identity),
     Table.QOS: (int, tables.Qos),
     Table.PORTS: (str, HostPort),
+    Table.ROUTER_INTERFACES: (str, tables.RouterInterface),
+    Table.NEXT_HOPS: (int, tables.NextHop),
+    Table.NEXT_HOP_GROUPS: (int, tables.NextHopGroup),
+    Table.FIB: (tables.FibKey, tables.FibPage),
     Table.FABRIC_LINKS: (int, tables.FabricLink),
     Table.REACHABILITY: (int, int),
     Table.INBAND_PORTS: (int, tables.InbandPort),
     **dict.fromkeys(BLOCKS, (tuple, tuple)),
 }
 _FABRIC_TABLES = frozenset({Table.IDENTITY, Table.FABRIC_LINKS, Table.REACHABILITY})
+
+Reference = ToNextHop | ToGroup
+_REFERENCES: dict[Table, Callable[[int], Reference]] = {
+    Table.NEXT_HOPS: ToNextHop,
+    Table.NEXT_HOP_GROUPS: ToGroup,
+}
 
 Cost = tuple[tuple[str, int], ...]
 """How much an entry takes of each limit, by the limit's field name."""
@@ -50,19 +62,24 @@ class Admission:
             platform.voqs,
             platform.neighbors,
             platform.routes,
+            platform.ecmp_groups if platform.host_ports else 0,
+            platform.ecmp_members if platform.host_ports else 0,
         )
         self._platform = platform
         self._learning = learning
         self.used: Counter[str] = Counter()
+        self._users: dict[Reference, int] = {}
+        """Each next hop and group, with the number of entries that name it."""
 
     def check(self, write: Write, old: Any) -> Failure | None:
         """What `admit` would say, with nothing booked."""
-        used = self.used.copy()
-        failure, self.used = self.admit(write, old), used
-        return failure
+        return self._admit(write, old, book=False)
 
     def admit(self, write: Write, old: Any) -> Failure | None:
         """Books the write's room in place of the old entry's, unless it is refused."""
+        return self._admit(write, old, book=True)
+
+    def _admit(self, write: Write, old: Any, book: bool) -> Failure | None:
         table, key, value = write
         if table not in _FABRIC_TABLES and not self._platform.host_ports:
             return Failure(Cause.UNSUPPORTED, f"a fabric chip has no {table} table")
@@ -75,8 +92,6 @@ class Admission:
             taken, held = _cost(table, value), _cost(table, old)
         except ValueError as error:
             return Failure(Cause.INVALID, f"{table} {key}: {error}")
-        if taken == held:
-            return None
         freed = dict(held)
         for name, amount in taken:
             needed, limit = self.used[name] - freed.get(name, 0) + amount, getattr(self.limits, name)
@@ -84,10 +99,37 @@ class Admission:
                 return Failure(
                     Cause.TABLE_FULL, f"{needed} {name.replace('_', ' ')} needed; the chip has {limit}"
                 )
-        for name, amount in taken:
-            self.used[name] += amount
-        for name, amount in freed.items():
-            self.used[name] -= amount
+        if table in ROUTING_TABLES and (failure := self._follow_references(write, old, book)):
+            return failure
+        if book and taken != held:
+            for name, amount in taken:
+                self.used[name] += amount
+            for name, amount in held:
+                self.used[name] -= amount
+        return None
+
+    def _follow_references(self, write: Write, old: Any, book: bool) -> Failure | None:
+        """As in SAI, an object must exist before it is named, and cannot go while it is."""
+        table, key, value = write
+        users, named = self._users, _references(value)
+        own = None if table is Table.FIB else _REFERENCES[table](key)
+        for reference in named:
+            if reference not in users:
+                return Failure(
+                    Cause.HARDWARE, f"it names a next hop or group, {reference.id}, that is not there"
+                )
+        if own is not None and value is None and users.get(own):
+            return Failure(Cause.HARDWARE, f"{table} {key} is in use")
+        if not book:
+            return None
+        for reference in named:
+            users[reference] += 1
+        for reference in _references(old):
+            users[reference] -= 1
+        if own is not None and value is None:
+            users.pop(own, None)
+        elif own is not None:
+            users.setdefault(own, 0)
         return None
 
     def _check(self, table: Table, key: Any, value: Any) -> None:
@@ -100,6 +142,18 @@ class Admission:
             _within("link", key, platform.chip_links)
         elif value is None:
             return
+        elif table is Table.FIB:
+            summary = summaries[value]
+            if not 0 < summary.mask <= whole_page(key) or summary.routes != summary.mask.bit_count():
+                raise ValueError("a page must give some of its own prefixes one target each")
+        elif table is Table.NEXT_HOP_GROUPS:
+            if not value.members:
+                raise ValueError("a group must have a member")
+        elif table is Table.NEXT_HOPS:
+            address_bytes(value.address)
+        elif table is Table.ROUTER_INTERFACES:
+            for address in value.addresses:
+                interface_address(address)
         elif table is Table.REACHABILITY:
             _within("switch id", key, self.limits.switch_ids)
             if not 0 < value < 1 << platform.chip_links:
@@ -137,6 +191,12 @@ class Admission:
             interface_address(address)
 
 
+def _references(entry: Any) -> Sequence[Reference]:
+    if isinstance(entry, tables.FibPage):
+        return summaries[entry].references
+    return list(map(ToNextHop, entry.members)) if isinstance(entry, tables.NextHopGroup) else ()
+
+
 def _within(what: str, number: int, count: int) -> None:
     if not 0 <= number < count:
         raise ValueError(f"{what} {number} is not between 0 and {count - 1}")
@@ -145,6 +205,10 @@ def _within(what: str, number: int, count: int) -> None:
 def _cost(table: Table, value: Any) -> Cost:
     if value is None:
         return ()
+    if table is Table.FIB:
+        return (("routes", summaries[value].routes),)
+    if table is Table.NEXT_HOP_GROUPS:
+        return ("ecmp_groups", 1), ("ecmp_members", len(value.members))
     if table in BLOCKS:
         known = _known_blocks[table, id(value)]
         if not known:
@@ -159,7 +223,8 @@ def _block_cost(table: Table, block: tuple[Any, ...]) -> Cost:
     if table is Table.SYSTEM_PORTS:
         return ("system_ports", len(block)), ("voqs", sum(port.voqs for port in block))
     if table is Table.ROUTES:
-        return (("routes", len(route_keys(block))),)
+        route_keys(block)
+        return ()
     if any(len(mac_bytes(neighbor.mac)) != 6 for neighbor in block):
         raise ValueError("a MAC address must have six bytes")
     return (("neighbors", len(neighbor_keys(block))),)

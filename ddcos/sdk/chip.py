@@ -31,6 +31,9 @@ class Limits(msgspec.Struct, frozen=True):
     voqs: int = 0
     neighbors: int = 0
     routes: int = 0
+    ecmp_groups: int = 0
+    ecmp_members: int = 0
+    """Of all groups together."""
 
 
 class Description(msgspec.Struct, frozen=True):

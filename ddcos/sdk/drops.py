@@ -69,6 +69,11 @@ DROP_REASONS = {
         "the port's routing table has no route to their destination",
         "'ddcos trace {0} ADDRESS' says why; correct the address or the tenant, or add a route",
     ),
+    "discard-route": DropReason(
+        Stage.INGRESS,
+        "the route to their destination is a drop route",
+        "'ddcos trace {0} ADDRESS' names the route; correct the address, or remove the route",
+    ),
     "no-neighbor": DropReason(
         Stage.INGRESS,
         "their next hop does not answer ARP or neighbour discovery",
@@ -103,6 +108,7 @@ DROP_REASONS = {
         Stage.TABLES, "their host is here, but the sender's NCP has no entry for it", _VERIFY
     ),
     "no-identity": DropReason(Stage.TABLES, "the chip has no switch id", "configure the box: 'ddcos apply'"),
+    "no-interface": DropReason(Stage.TABLES, "their port has no router interface", _VERIFY),
     "no-system-port": DropReason(Stage.TABLES, "the chip does not know their egress port", _VERIFY),
     "no-voq": DropReason(Stage.TABLES, "the chip has no queue for their class and port", _VERIFY),
     "no-encap": DropReason(Stage.TABLES, "the egress chip does not know their host", _VERIFY),

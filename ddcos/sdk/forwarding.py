@@ -10,13 +10,27 @@ the survivor. Indexes are cached by content: chips whose tables are equal share 
 """
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from ipaddress import ip_network
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ddcos.base.cache import AgingCache
 from ddcos.packets.ip import address_bytes
-from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Tables
+from ddcos.sdk import tables
+from ddcos.sdk.fib import PAGE_BITS, PAGE_PREFIXES, prefix_text, targets
+from ddcos.sdk.tables import (
+    BlockKey,
+    FibKey,
+    FibPage,
+    Neighbor,
+    Route,
+    SystemPort,
+    Tables,
+    Target,
+    ToGroup,
+    ToInterface,
+    ToNextHop,
+)
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
@@ -184,3 +198,88 @@ class Rib:
         neighbor = self._neighbors.get((route.vrf, address, route.system_port))
         owner, port = self._ports.get(route.system_port) or (None, None)
         return NextHop(route, neighbor, owner, port)
+
+
+class Match(NamedTuple):
+    key: FibKey
+    bit: int
+    target: Target
+
+    @property
+    def prefix(self) -> str:
+        return prefix_text(self.key, self.bit)
+
+
+class Way(NamedTuple):
+    """Where a target sends a packet."""
+
+    vrf: str
+    system_port: int
+    via: str | None
+    """None in a subnet."""
+    neighbor: Neighbor | None
+    owner: int | None
+    """The switch id that cells are sent to. None, like `port`, when the system port is not programmed."""
+    port: SystemPort | None
+
+
+_targets: AgingCache[FibPage, dict[int, Target]] = AgingCache(targets, limit=4096, fewest_new=64)
+
+
+class Forwarding:
+    """Looks up in a chip's tables. Make another after a change to their system ports or neighbours."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+
+    @cached_property
+    def _neighbors(self) -> dict[tuple[str, bytes, int], Neighbor]:
+        return _merge_neighbors(frozenset(self._tables.neighbors.values()))
+
+    @cached_property
+    def _ports(self) -> dict[int, OwnedPort]:
+        return _merge_ports(frozenset(self._tables.system_ports.items()))
+
+    def system_port(self, system_port: int) -> OwnedPort | None:
+        return self._ports.get(system_port)
+
+    def neighbor(self, vrf: str, address: str | bytes, system_port: int) -> Neighbor | None:
+        return self._neighbors.get((vrf, _packed(address), system_port))
+
+    def match(self, vrf: str, address: str | bytes) -> Match | None:
+        """The longest prefix that holds an address."""
+        packed = _packed(address)
+        bits, leading = 8 * len(packed), int.from_bytes(packed)
+        fib: dict[Any, FibPage] = self._tables.fib  # a plain tuple finds the same page, and is made faster
+        for length in range(bits, -1, -1):
+            if page := fib.get(key := (vrf, bits, length, leading >> PAGE_BITS)):
+                target = _targets[page].get(leading % PAGE_PREFIXES)
+                if target is not None:
+                    return Match(FibKey(*key), leading % PAGE_PREFIXES, target)
+            leading >>= 1
+        return None
+
+    def ways(self, target: Target, destination: str | bytes) -> list[Way]:
+        """None for a discard route, and several for ECMP, whether or not they work."""
+        if isinstance(target, ToInterface):
+            return [self._way(target.vrf, target.system_port, None, destination)]
+        return [
+            self._way(hop.vrf, hop.system_port, hop.address, hop.address) for hop in self.next_hops(target)
+        ]
+
+    def next_hops(self, target: Target) -> list[tables.NextHop]:
+        held = self._tables
+        if isinstance(target, ToGroup):
+            group = held.next_hop_groups.get(target.id)
+            members = group.members if group else ()
+        else:
+            members = (target.id,) if isinstance(target, ToNextHop) else ()
+        return [held.next_hops[member] for member in members if member in held.next_hops]
+
+    def _way(self, vrf: str, system_port: int, via: str | None, address: str | bytes) -> Way:
+        owner, port = self._ports.get(system_port) or (None, None)
+        return Way(vrf, system_port, via, self.neighbor(vrf, address, system_port), owner, port)
+
+
+def _packed(address: str | bytes) -> bytes:
+    return address_bytes(address) if isinstance(address, str) else address

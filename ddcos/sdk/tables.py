@@ -276,6 +276,9 @@ class Tables(msgspec.Struct):
 BLOCK_TABLES = (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES)
 """Those whose values are blocks of entries, by owner."""
 
+ROUTING_TABLES = (Table.NEXT_HOPS, Table.NEXT_HOP_GROUPS, Table.FIB)
+"""An entry of these may name only entries that exist, and none may be removed while another names it."""
+
 KEY_AND_VALUE_TYPES = {Table(name): get_args(hint) for name, hint in get_type_hints(Tables).items()}
 
 

@@ -5,6 +5,7 @@ advertising itself, joined to a host side: host ports, hosts and the directory.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ddcos.platform.ids import Role
@@ -19,7 +20,7 @@ from ddcos.sdk.events import (
     PfcStorm,
     PortChanged,
 )
-from ddcos.sdk.tables import Table, Tables, Write
+from ddcos.sdk.tables import ROUTING_TABLES, Table, Tables, Write
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import Context
 from ddcos_agent.core.fabric.loss_search import LossSearch
@@ -28,6 +29,8 @@ from ddcos_agent.core.fabric.reachability import Origin, Transit
 from ddcos_agent.core.fabric.side import FabricSide
 from ddcos_agent.core.host_side import HostSide
 from ddcos_agent.core.programmer import Programmer
+
+_LEARNED_TABLES = (Table.REACHABILITY, Table.NEIGHBORS, *ROUTING_TABLES)
 
 REMEMBERED = frozenset({LinkChanged, PortChanged, PfcStorm})
 
@@ -65,7 +68,9 @@ class Core:
         self.fabric = fabric = FabricSide(
             context, programmer, description, config, Origin if ncp else Transit, warm
         )
-        self.host_side = HostSide(context, programmer, config, fabric, warm) if ncp else None
+        self.host_side = (
+            HostSide(context, programmer, config, description.limits, fabric, warm) if ncp else None
+        )
         search = None
         if ncp and not fabric.steers:
             search = LossSearch(context, programmer, config, fabric, description.fabric_links)
@@ -81,6 +86,7 @@ class Core:
         if search:
             probe, other = search.prober.receive, self.handlers[InbandMessage]
             self.handlers[InbandMessage] = lambda message: (probe if is_probe(message) else other)(message)
+        self._drain_held, self._fabric_drained = False, config.drained
         # Random phases keep boxes that start together from sending keepalives together.
         self._timer_wall_s = context.wall_s + config.timers.interval_s * context.fraction()
         self.audit_s = context.now_s + config.timers.audit_s * (0.5 + context.fraction() / 2)
@@ -93,8 +99,20 @@ class Core:
         self.config = config
         self._timer_wall_s = min(self._timer_wall_s, self._context.wall_s + config.timers.interval_s)
         self.audit_s = min(self.audit_s, self._context.now_s + config.timers.audit_s)
+        if self.host_side:
+            self.host_side.configure(config)
+        self._configure_fabric()
+
+    def _configure_fabric(self) -> None:
+        """An NCP that is a way to somewhere else stays in the fabric until traffic has turned away."""
+        config, host_side = self.config, self.host_side
+        self._drain_held = bool(
+            config.drained and not self._fabric_drained and host_side and host_side.holds_drain
+        )
+        self._fabric_drained = config.drained and not self._drain_held
         for part in self._parts:
-            part.configure(config)
+            if part is not host_side:
+                part.configure(replace(config, drained=False) if self._drain_held else config)
 
     def audit(self, actual: Tables | None) -> None:
         """None means that the chip could not be read."""
@@ -111,16 +129,19 @@ class Core:
                 part.keepalive_timer()
         if self.host_side:
             self.host_side.publish()
+            if self._drain_held and not self.host_side.holds_drain:
+                self._configure_fabric()
         for part in self._parts:
             part.process()
 
     def own_changes(self) -> set[tuple[Table, Any]]:
         """The entries about to be written that follow from this box's configuration alone."""
         own = self.config.switch_id
+        pages = self.host_side.routes.unconfirmed if self.host_side else ()
         return {
             (table, key)
             for table, key in self.programmer.differences()
-            if table not in (Table.REACHABILITY, Table.NEIGHBORS) and getattr(key, "owner", own) == own
+            if key in pages or (table not in _LEARNED_TABLES and getattr(key, "owner", own) == own)
         }
 
     def take_writes(self) -> list[Write]:
@@ -133,4 +154,4 @@ class Core:
 
     @property
     def busy(self) -> bool:
-        return self.programmer.busy or any(part.busy for part in self._parts)
+        return self._drain_held or self.programmer.busy or any(part.busy for part in self._parts)

@@ -4,44 +4,66 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ddcos.sdk.events import HostFrame, InbandMessage, PfcStorm, PortChanged, RoutedPacket
-from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, Route, SystemPort, Table
+from msgspec.structs import replace
+
+from ddcos.sdk.chip import Limits
+from ddcos.sdk.events import HostFrame, InbandEcho, InbandMessage, PfcStorm, PortChanged, RoutedPacket
+from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, NextHop, Route, RouterInterface, SystemPort, Table
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
+from ddcos_agent.core.directory.chunks import TABLES, Chunk, Kind, Status, as_next_hops, make_chunk
 from ddcos_agent.core.directory.directory import Directory
-from ddcos_agent.core.directory.records import Chunk, make_chunk, make_record
+from ddcos_agent.core.directory.records import make_record
 from ddcos_agent.core.fabric.health import capacity_floor
 from ddcos_agent.core.fabric.side import FabricSide
 from ddcos_agent.core.l3.lldp import LldpNeighbors
 from ddcos_agent.core.l3.neighbors import NeighborTable
+from ddcos_agent.core.l3.next_hops import NextHopWatch
 from ddcos_agent.core.l3.punts import PuntHandler
 from ddcos_agent.core.programmer import Programmer
+from ddcos_agent.core.routing.router import Router
 from ddcos_agent.core.views import AlarmKind
 
 PUBLISH_INTERVAL_S = 1.0
 FIRST_PUBLISH_S = 0.2
 """Time for the hosts to answer, so that the first record has them all."""
 BATCH_S = 0.02
+LEAVING_S = 1.0
+"""How long an NCP with next hops still forwards once it is drained, while the others turn away from them."""
 CAPACITY_HYSTERESIS = 0.1
 """The share of its links that an NCP must regain, beyond the floor, before its alarm clears."""
 
 
 class HostSide:
     def __init__(
-        self, context: Context, programmer: Programmer, config: BoxConfig, fabric: FabricSide, warm: bool
+        self,
+        context: Context,
+        programmer: Programmer,
+        config: BoxConfig,
+        limits: Limits,
+        fabric: FabricSide,
+        warm: bool,
     ) -> None:
         self._context = context
         self._programmer = programmer
         self._config = config
         self._fabric = fabric
         self._own = config.switch_id
-        self.directory = Directory(context, programmer, config)
+        self.router = Router(context, programmer, config, limits)
+        self.routes = self.router.own
+        self.directory = Directory(context, programmer, self.router, config)
         self.neighbors = NeighborTable(context, config)
+        self._next_hops = NextHopWatch(context, self.neighbors, config.slot.name)
         self.lldp = LldpNeighbors(context, config)
         self._punts = PuntHandler(context, programmer, self.neighbors, self.lldp)
-        self._blocks: dict[tuple[Table, BlockKey], Chunk] = {}
-        self._keys = [(table, BlockKey(self._own)) for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS)]
-        self._keys += [(Table.ROUTES, BlockKey(self._own, part)) for part in range(ROUTE_PARTS + 1)]
+        self._chunks: tuple[Chunk, ...] = ()
+        self._status = Status()
+        """As last published, like `_chunks`."""
+        self._programmed: frozenset[NextHop] = frozenset()
+        self._lost: frozenset[NextHop] = frozenset()
+        self.drain_holds: list[Callable[[], bool]] = []
+        """While one of these is true, a drained NCP stays in the fabric."""
+        self._leaving_s = NEVER
         self._batch_s = NEVER
         self._publish_s = context.now_s + FIRST_PUBLISH_S
         self._next_publish_s = -NEVER
@@ -60,6 +82,7 @@ class HostSide:
     def handlers(self) -> dict[type, Callable[[Any], None]]:
         return {
             InbandMessage: self.directory.receive,
+            InbandEcho: self.router.ncp_watch.echoed,
             HostFrame: self._punts.frame,
             RoutedPacket: self._punts.routed,
             PortChanged: self.port_changed,
@@ -68,6 +91,7 @@ class HostSide:
 
     def configure(self, config: BoxConfig) -> None:
         old, self._config = self._config, config
+        self.router.configure(config)
         self.directory.configure(config)
         self.neighbors.configure(config)
         self.lldp.configure(config)
@@ -75,7 +99,19 @@ class HostSide:
         self._program_neighbors()
         for port in old.ports.keys() - config.ports.keys():
             self._storm_alarm(port)
+        if config.drained != old.drained:
+            leaving = config.drained and self.routes.next_hops
+            self._leaving_s = self._context.now_s + LEAVING_S if leaving else NEVER
         self._publish_soon()
+
+    @property
+    def holds_drain(self) -> bool:
+        return self._context.now_s < self._leaving_s < NEVER or any(holds() for holds in self.drain_holds)
+
+    @property
+    def connected(self) -> bool:
+        """The fabric can be used, and this NCP has heard from the others that it knew before a restart."""
+        return self._published and bool(self._working) and not self.router.holding
 
     def port_changed(self, event: PortChanged) -> None:
         self.neighbors.port_changed(event.port, event.up)
@@ -93,18 +129,33 @@ class HostSide:
             for port in ports
         )
         programmer.set(Table.SYSTEM_PORTS, BlockKey(self._own), system_ports or None)
+        peering = {peer.port for peer in config.bgp.peers} if config.bgp else set()
+        interfaces = (
+            RouterInterface(port.name, port.vrf, port.addresses, port.name not in peering) for port in ports
+        )
+        programmer.replace_table(Table.ROUTER_INTERFACES, {each.port: each for each in interfaces})
         subnets = tuple(
             Route(port.vrf, prefix, port.system_port)
             for port in ports
             for prefix in dict.fromkeys(subnet.prefix for subnet in self.neighbors.subnets[port.name])
         )
+        self.routes.configure(subnets, config.static_routes)
         programmer.set(Table.ROUTES, BlockKey(self._own), subnets or None)
         for part in range(1, ROUTE_PARTS + 1):
-            programmer.set(Table.ROUTES, BlockKey(self._own, part), config.static_routes.get(part) or None)
+            routes = tuple(each for each in config.static_routes.get(part, ()) if each.system_port >= 0)
+            programmer.set(Table.ROUTES, BlockKey(self._own, part), routes or None)
 
     def _program_neighbors(self) -> None:
         self.neighbors.changed, self._batch_s = False, NEVER
-        self._programmer.set(Table.NEIGHBORS, BlockKey(self._own), self.neighbors.entries() or None)
+        entries = self.neighbors.entries()
+        self._programmer.set(Table.NEIGHBORS, BlockKey(self._own), entries or None)
+        self._programmed = as_next_hops(entries)
+        self._next_hops.review()
+        self._tell_router()
+
+    def _tell_router(self) -> None:
+        self._lost = self._next_hops.lost
+        self.router.set_own_alive(self._programmed - self._lost)
 
     def _publish_soon(self) -> None:
         if self._publish_s == NEVER:
@@ -112,19 +163,34 @@ class HostSide:
 
     def publish(self) -> None:
         """The record says what the chip has taken, so that peers never hear of a refused configuration."""
-        if self._publish_s > self._context.now_s or not self._programmer.idle:
+        programmer, config, key = self._programmer, self._config, BlockKey(self._own)
+        if self._publish_s > self._context.now_s or not programmer.idle:
             return
-        blocks = {}
-        for block in self._keys:
-            table, key = block
-            if entries := self._programmer.tables[table].get(key):
-                old = self._blocks.get(block)
-                blocks[block] = old if old and old.entries is entries else make_chunk(table, key, entries)
-        self._blocks = blocks
-        record = make_record(tuple(blocks.values()))
-        if self.directory.publish(record):
+        blocks = ((kind, programmer.tables[TABLES[kind]]) for kind in (Kind.SYSTEM_PORTS, Kind.NEIGHBORS))
+        self._chunks = (
+            *(make_chunk(kind, key, table[key]) for kind, table in blocks if table.get(key)),
+            *self.routes.chunks(confirmed=not self._routes_failing()),
+        )
+        lost, uses = tuple(sorted(self._lost)), tuple(sorted(config.uses))
+        if self._offer(Status(lost, config.drained, self.routes.learning, uses)):
             self._next_publish_s = self._context.now_s + PUBLISH_INTERVAL_S
         self._publish_s, self._published = NEVER, True
+
+    def _offer(self, status: Status) -> bool:
+        self._status, chunks = status, self._chunks
+        if self.routes.next_hops or status.learning or status.uses:
+            chunks += (make_chunk(Kind.STATUS, BlockKey(self._own), (status,)),)
+        return self.directory.publish(make_record(chunks))
+
+    def _publish_losses(self) -> None:
+        """They go at once, with nothing else that has changed."""
+        status = self._status
+        drained = status.drained or self._config.drained
+        if drained != status.drained or not self._lost.issubset(status.lost):
+            self._offer(replace(status, lost=tuple(sorted(self._lost.union(status.lost))), drained=drained))
+
+    def _routes_failing(self) -> bool:
+        return any(key in self.routes.unconfirmed for _, key in self._programmer.failed)
 
     def keepalive_timer(self) -> None:
         self.directory.keepalive_timer()
@@ -133,29 +199,45 @@ class HostSide:
 
     @property
     def due_s(self) -> float:
-        return min(self._batch_s, self._publish_s, self.directory.due_s, self.neighbors.due_s)
+        parts_s = min(self.directory.due_s, self.neighbors.due_s, self._next_hops.due_s, self.router.due_s)
+        return min(self._batch_s, self._publish_s, self._leaving_s, parts_s)
 
     @property
     def busy(self) -> bool:
-        return self._batch_s != NEVER or self._publish_s != NEVER or self.directory.busy
+        waiting = min(self._batch_s, self._publish_s, self._leaving_s) != NEVER
+        return waiting or self.directory.busy or self.router.busy
 
     def process(self) -> None:
         now_s = self._context.now_s
+        if self._leaving_s <= now_s:
+            self._leaving_s = NEVER
+        if self.routes.next_hops_changed:
+            self.routes.next_hops_changed = False
+            self._next_hops.watch(self.routes.next_hops)
+        self._next_hops.process()
         self.neighbors.process()
-        if self.neighbors.changed and self._batch_s == NEVER:
-            self._batch_s = now_s + BATCH_S
+        if self.neighbors.changed:
+            self._next_hops.review()
+            self._batch_s = min(self._batch_s, now_s + BATCH_S)
         if self._batch_s <= now_s:
             self._program_neighbors()
             self._publish_soon()
+        elif not self._next_hops.lost <= self._lost:
+            self._tell_router()
+        self.router.process(self._fabric.reach)
         failed = self._programmer.failed
         if failed or self._failing:
-            failing = any(block in failed for block in self._keys)
-            if self._failing and not failing:
-                self._publish_soon()
+            own = BlockKey(self._own)
+            failing = any(key == own for _, key in failed) or self._routes_failing()
+            self.routes.changed |= self._failing and not failing
             self._failing = failing
+        if self.routes.changed:
+            self.routes.changed = False
+            self._publish_soon()
         links = self._fabric.links
         working = links.working
         if self._published:
+            self._publish_losses()
             reach = self._fabric.reach
             if reach is None:
                 # Only the chip knows who can be reached, so every slot is tried.

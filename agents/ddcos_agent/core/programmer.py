@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
+from ddcos.base.wording import routing_table
 from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import Cause, Failure
-from ddcos.sdk.tables import Table, Tables, Write
+from ddcos.sdk.fib import prefix_text
+from ddcos.sdk.tables import ROUTING_TABLES, Table, Tables, Write
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.views import AlarmKind, FailingWrite
 
@@ -84,24 +86,28 @@ class Programmer:
         return not self.idle or any(failed.attempts < BUSY_ATTEMPTS for failed in self.failed.values())
 
     def take(self) -> list[Write]:
-        """Removals come first, dependants before what they depend on, so that they make room."""
+        """Removals come first, dependants before what they depend on, so that they make room.
+
+        Those of routes, groups and next hops come last instead, when what replaces them is in place.
+        """
         if self.due_s <= self._context.now_s:
             for (table, key), failed in self.failed.items():
                 if failed.retry_s <= self._context.now_s:
                     self._waiting[table].setdefault(key, failed.value)
         removals: list[Write] = []
         updates: list[Write] = []
+        last: list[Write] = []
         for table, waiting in self._waiting.items():
             if not waiting:
                 continue
-            entries = self._entries[table]
+            entries, gone = self._entries[table], last if table in ROUTING_TABLES else removals
             for key, value in waiting.items():
                 old = entries.get(key)
                 # A failed write may have landed in part, so it is repeated even if it seems needless.
                 if (old is not value and old != value) or (self.failed and (table, key) in self.failed):
-                    (removals if value is None else updates).append(Write(table, key, value))
+                    (gone if value is None else updates).append(Write(table, key, value))
             waiting.clear()
-        writes = removals[::-1] + updates
+        writes = removals[::-1] + updates + last[::-1]
         self._in_flight = bool(writes)
         return writes
 
@@ -160,13 +166,17 @@ class Programmer:
         match table:
             case Table.IDENTITY | Table.QOS:
                 return self._box
-            case Table.PORTS:
+            case Table.PORTS | Table.ROUTER_INTERFACES:
                 return str(key)
             case Table.FABRIC_LINKS:
                 return self._port_name(key)
             case Table.REACHABILITY | Table.INBAND_PORTS:
                 return self._box_name(key)
-            case _:
+            case Table.NEXT_HOPS | Table.NEXT_HOP_GROUPS:
+                return f"id {key}"
+            case Table.FIB:
+                return f"the prefixes from {prefix_text(key, 0)} in {routing_table(key.vrf)}"
+            case Table.SYSTEM_PORTS | Table.NEIGHBORS | Table.ROUTES:
                 return self._box_name(key.owner) + (f" part {key.part}" if key.part else "")
 
     def _alarm(self) -> None:

@@ -13,6 +13,7 @@ from ddcos.sdk import tables
 from ddcos.sdk.tables import BlockKey, Table, Write
 from ddcos_lab import virtual_time
 from ddcos_lab.hardware import Rack
+from tests.ddcos.sdk.routing_writes import routing_writes
 from tests.support import EXAMPLES
 
 A, B, C = "ncp-1-1", "ncp-1-2", "ncp-1-3"
@@ -61,6 +62,7 @@ class Bench:
         self.chips = self.rack.chips
         self._reachability = {} if options.get("learning") else paths(fabric)
         self._shared = [write for box in fabric.topology.ncps for write in self._owned_by(box)]
+        self._shared += routing_writes(route for box in fabric.topology.ncps for route in self._routes(box))
         for name in fabric.boxes:
             self.program(name)
 
@@ -94,6 +96,8 @@ class Bench:
                 port.name,
                 tables.HostPort(port.name, *lanes, port.speed_gbps, port.mtu, True, *rest),
             )
+            interface = tables.RouterInterface(port.name, port.tenant, addresses)
+            self.write(name, Table.ROUTER_INTERFACES, port.name, interface)
             host = self.rack.host(port.endpoint)
             host.gateway_macs = dict.fromkeys((4, 6), fabric.ids.router_mac(box.switch_id))
             host.announcer.remove(host, 4, 6)
@@ -126,7 +130,7 @@ class Bench:
 
     def _owned_by(self, box):
         ids, ports = self.fabric.ids, self.fabric.host_ports(box.name)
-        system_ports, neighbors, routes = [], [], []
+        system_ports, neighbors = [], []
         for port in ports.values():
             wire = port.speed_gbps, port.mtu, port.tenant, ids.voqs_per_port, self._thresholds(port).ecn
             system_ports.append(tables.SystemPort(port.system_port, port.name, *wire))
@@ -134,20 +138,18 @@ class Bench:
             for subnet in filter(None, (port.ipv4, port.ipv6)):
                 encap = ENCAP_BASE + 1 + len(neighbors)
                 neighbors.append(tables.Neighbor(port.tenant, subnet.host, mac, port.system_port, encap))
-                routes.append(
-                    tables.Route(
-                        port.tenant, str(ip_interface(subnet.ncp_interface).network), port.system_port
-                    )
-                )
-        for route in self.fabric.routes(box.name):
-            routes.append(
-                tables.Route(route.tenant, route.prefix, ports[route.port].system_port, route.next_hop)
-            )
         own = box.switch_id
         inband = ids.system_ports(own)[0], ids.inband_address(own), ids.router_mac(own), ENCAP_BASE
         return [
             Write(Table.INBAND_PORTS, own, tables.InbandPort(*inband)),
             Write(Table.SYSTEM_PORTS, BlockKey(own), tuple(system_ports)),
             Write(Table.NEIGHBORS, BlockKey(own), tuple(neighbors)),
-            Write(Table.ROUTES, BlockKey(own), tuple(routes)),
         ]
+
+    def _routes(self, box):
+        ports = self.fabric.host_ports(box.name)
+        for port in ports.values():
+            for subnet in filter(None, (port.ipv4, port.ipv6)):
+                yield port.tenant, str(ip_interface(subnet.ncp_interface).network), port.system_port, None
+        for route in self.fabric.routes(box.name):
+            yield route.tenant, route.prefix, ports[route.port].system_port, route.next_hop

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 from ddcos.base.errors import BadInput
 from ddcos.packets import arp, icmp, ip, lldp
 from ddcos.packets.ethernet import Frame
-from ddcos.sdk import events
-from ddcos.sdk.tables import BlockKey, FabricLink, Route, Table, Write
+from ddcos.sdk import events, fib
+from ddcos.sdk.tables import BlockKey, Discard, FabricLink, Table, Write
 from ddcos_lab.hardware import Grey
-from ddcos_lab.hardware.chip.port import PUNT_BURST
+from ddcos_lab.hardware.chip.port import PUNTS_PER_S
+from tests.ddcos.sdk.routing_writes import routing_writes
 from tests.lab.hardware.bench import A, B, Bench, C, on_virtual_time, plan
 
 SOURCE, TARGET = f"{A}:eth1", f"{B}:eth1"
@@ -72,8 +73,6 @@ def first(**changes):
         (A, Table.NEIGHBORS, lambda block: block[1:], "no-agent"),
         (B, Table.NEIGHBORS, first(encap_index=7), "no-encap"),
         (B, Table.NEIGHBORS, first(mac="02:00:00:00:00:99"), None),
-        (A, Table.ROUTES, lambda block: block[1:], "no-route"),
-        (A, Table.ROUTES, first(system_port=2), "no-agent"),
     ],
 )
 @on_virtual_time
@@ -90,6 +89,17 @@ async def test_any_wrong_entry_loses_frames_for_a_reason(box, table, spoil, reas
     chip.corrupt(Write(table, key, right))
     assert (await bench.rack.ping(SOURCE, TARGET, count=20, size=4000)).received == 20
     assert chip.writes == writes
+
+
+@pytest.mark.parametrize(("target", "reason"), [(None, "no-route"), (Discard(), "discard-route")])
+@on_virtual_time
+async def test_a_packet_goes_where_the_fib_says(target, reason):
+    bench = Bench()
+    key, bit = fib.locate_prefix("", bench.fabric.host_port(TARGET).ipv4.ncp + "/31")
+    routes = {each: mask & ~(1 << bit) for each, mask in bench.chips[A].tables.fib[key].routes}
+    bench.write(A, Table.FIB, key, fib.make_page(routes | ({target: 1 << bit} if target else {})))
+    assert (await bench.rack.ping(SOURCE, TARGET)).received == 0
+    assert (await bench.run()).dropped == {reason: 1}
 
 
 @on_virtual_time
@@ -173,7 +183,7 @@ async def test_ecmp_keeps_a_flow_on_one_way_and_uses_both():
     bench.write(A, Table.REACHABILITY, bench.id(C), None)
     for _ in range(40):
         bench.rack.host(SOURCE).send_flow("10.99.0.1", 3, size=100)
-    assert (await bench.run()).dropped == {}
+    assert (await bench.run()).dropped["unreachable"] >= 30  # pruning a group is the agent's work
 
 
 @on_virtual_time
@@ -267,8 +277,9 @@ async def test_a_subnet_hit_with_no_neighbor_goes_to_the_owners_agent_which_can_
 async def test_a_host_cannot_spoof_or_reach_an_inband_port_even_by_a_default_route():
     injector = Injector()
     bench = injector.bench
-    default = Route("", "0.0.0.0/0", bench.fabric.host_port(TARGET).system_port, injector.target)
-    bench.write(A, Table.ROUTES, BlockKey(bench.id(B), 1), (default,))
+    default = "", "0.0.0.0/0", bench.fabric.host_port(TARGET).system_port, injector.target
+    for write in routing_writes([default]):
+        bench.write(A, *write)
     good = injector.frame()
     dropped = await injector.send(
         injector.frame(source=bench.rack.host(f"{A}:eth2").address(4)),
@@ -288,7 +299,9 @@ async def test_a_host_cannot_spoof_or_reach_an_inband_port_even_by_a_default_rou
 @on_virtual_time
 async def test_one_hosts_flood_is_policed_and_its_neighbor_is_still_heard():
     injector = Injector()
-    assert await injector.send(*[injector.frame(ttl=1)] * (PUNT_BURST + 100)) == {"punt-policer": 100}
+    assert await injector.send(*[injector.frame(ttl=1)] * (PUNTS_PER_S // 2 + 100)) == {"punt-policer": 100}
+    injector.host.send_lldp("gpu-1")
+    assert await injector.send() == {"punt-policer": 100}
     injector.bench.rack.host(f"{A}:eth2").send_lldp("gpu-2")
     await injector.send()
     assert (await injector.punted())[-1].port == "eth2"

@@ -134,11 +134,11 @@ async def test_boxes_can_be_added_replaced_and_removed():
 async def test_a_write_can_fail_with_half_of_its_block_landed():
     bench = Bench()
     chip, key, session = bench.chips[A], BlockKey(bench.id(B)), await attend(bench, A)
-    write = Write(Table.ROUTES, key, chip.tables.routes[key])
+    write = Write(Table.NEIGHBORS, key, chip.tables.neighbors[key])
     chip.faults.fail_write(after=1)
     done, failed = await session.apply([write, write])
-    assert (done, failed.cause, len(chip.tables.routes[key])) == (None, Cause.HARDWARE, 18)
-    assert (await session.apply([write]), len(chip.tables.routes[key])) == ([None], 36)
+    assert (done, failed.cause, len(chip.tables.neighbors[key])) == (None, Cause.HARDWARE, 18)
+    assert (await session.apply([write]), len(chip.tables.neighbors[key])) == ([None], 36)
 
 
 @pytest.mark.parametrize("landed", range(4))

@@ -2,7 +2,7 @@
 
 Every message names the sender's whole record and the digest of what it holds of the receiver's. So any one
 message shows both sides what is missing, and a greeting, an update, its acknowledgement and a digest are
-the same thing. Each owner's blocks go into the chip as they are; `ddcos.sdk.forwarding` merges them.
+the same thing. Each owner's ports and neighbours go into the chip as they are, and its routes into the RIB.
 """
 
 from functools import lru_cache
@@ -10,23 +10,16 @@ from functools import lru_cache
 from ddcos.base.masks import SwitchSet, mask_of, members
 from ddcos.platform.ids import ENCAP_BASE, IdPlan
 from ddcos.sdk.events import InbandMessage
-from ddcos.sdk.tables import BLOCK_TABLES, InbandPort, Table
+from ddcos.sdk.tables import InbandPort, Table
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.directory.records import (
-    NO_RECORD,
-    Chunk,
-    Record,
-    checked_record,
-    digest,
-    make_chunk,
-    make_record,
-    writes_between,
-)
+from ddcos_agent.core.directory.chunks import TABLES, Chunk, Kind, digest, make_chunk
+from ddcos_agent.core.directory.records import NO_RECORD, Record, checked_record, make_record, writes_between
 from ddcos_agent.core.directory.transfer import Download, cut_pieces, pieces_since, updated_record
 from ddcos_agent.core.inband.session import Freshness, PeerSession
 from ddcos_agent.core.inband.wire import KEY_REFUSALS, SYNC, DecodeError, Piece, Sync, keyring
 from ddcos_agent.core.programmer import Programmer
+from ddcos_agent.core.routing.router import Router
 from ddcos_agent.core.views import AlarmKind, PeerState, PeerView
 
 YIELD_S = 0.25
@@ -62,8 +55,9 @@ class DirectoryPeer(PeerSession):
 
 
 class Directory:
-    def __init__(self, context: Context, programmer: Programmer, config: BoxConfig) -> None:
+    def __init__(self, context: Context, programmer: Programmer, router: Router, config: BoxConfig) -> None:
         self._context = context
+        self._router = router
         self._programmer = programmer
         self._config = config
         self._interval_s = config.timers.interval_s
@@ -92,14 +86,17 @@ class Directory:
     def inherit(self) -> None:
         """Keeps each peer's entries as the chip has them, until its record arrives or the grace time ends."""
         chunks: dict[int, list[Chunk]] = {}
-        for table in BLOCK_TABLES:
+        for kind, table in TABLES.items():
             for key, entries in self._programmer.tables[table].items():
                 if key.owner >= 0 and self._slots >> key.owner & 1 and entries:
-                    chunks.setdefault(key.owner, []).append(make_chunk(table, key, entries))
+                    chunks.setdefault(key.owner, []).append(make_chunk(kind, key, entries))
                 elif key.owner != self._own:
                     self._programmer.set(table, key, None)
-        for owner in sorted(chunks):
-            self._install(self._peer(owner), make_record(tuple(chunks[owner])))
+        records = {owner: make_record(tuple(chunks[owner])) for owner in sorted(chunks)}
+        self._router.inherit(records)
+        for owner in sorted(self._router.unheard):
+            if owner >= 0 and self._slots >> owner & 1:
+                self._peer(owner).record = records.get(owner, Record(()))
 
     @property
     def busy(self) -> bool:
@@ -206,6 +203,8 @@ class Directory:
             elif peer not in self._waiting:
                 peer.owed = True
         if sync.manifest == peer.record.manifest:
+            if peer.download or peer.switch_id in self._router.unheard:
+                self._install(peer, peer.record)
             peer.download = peer.refused = None
         elif peer.refused is None or peer.refused != digest(sync.manifest):
             self._fetch(peer, sync)
@@ -226,6 +225,8 @@ class Directory:
             if chunks is not None:
                 peer.download = None
                 self._install(peer, checked_record(chunks, self._config.plan, peer.switch_id))
+            elif status := download.status():
+                self._router.early_status(peer.switch_id, status)
         except DecodeError:
             peer.download, peer.refused, peer.owed = None, digest(sync.manifest), True
             raise
@@ -237,6 +238,7 @@ class Directory:
         old, peer.record = peer.record, record
         for table, key, entries in writes_between(old, record):
             self._programmer.set(table, key, entries)
+        self._router.install(peer.switch_id, record)
         self._context.changes.directory = self._context.dirty = True
 
     def _awaits_answer(self, peer: DirectoryPeer) -> bool:
@@ -349,6 +351,8 @@ class Directory:
                 state = PeerState.SYNCING if peer.download else PeerState.CURRENT
             heard_s = peer.heard_s + context.stalled_s if peer.incarnation else None
             box = self._config.plan.box_name(switch_id)
-            counts = (peer.record.count(table) for table in BLOCK_TABLES)
+            record = peer.record
+            routes = sum(chunk.routes for chunk in record.chunks.values())
+            counts = record.count(Kind.SYSTEM_PORTS), record.count(Kind.NEIGHBORS), routes
             views.append(PeerView(switch_id, box, state, peer.incarnation, peer.version, heard_s, *counts))
         return views

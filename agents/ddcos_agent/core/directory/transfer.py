@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
 from ddcos.platform.ids import IdPlan
+from ddcos_agent.core.directory.chunks import MAX_CHUNK_BYTES, Chunk, Status, read_chunk
 from ddcos_agent.core.directory.records import (
-    MAX_CHUNK_BYTES,
-    Chunk,
     Record,
     checked_record,
     manifest_names,
     per_change,
-    read_chunk,
+    status_among,
 )
 from ddcos_agent.core.inband.wire import MAX_MESSAGE_BYTES, DecodeError, Piece
 
@@ -83,6 +82,9 @@ class Download:
     def wants(self) -> tuple[tuple[bytes, int], ...]:
         missing = [name for name, chunk in self._chunks.items() if chunk is None]
         return tuple((name, len(self._partial.get(name, b""))) for name in missing[:MAX_WANTS])
+
+    def status(self) -> Status | None:
+        return status_among(self._chunks.values())
 
     def complete(self) -> tuple[Chunk, ...] | None:
         chunks = tuple(filter(None, self._chunks.values()))

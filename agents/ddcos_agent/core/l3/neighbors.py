@@ -11,7 +11,7 @@ from ddcos.packets import arp, ip, nd
 from ddcos.packets.ethernet import is_multicast
 from ddcos.platform.ids import ENCAP_BASE
 from ddcos.sdk.events import HostFrame
-from ddcos.sdk.tables import HostPort, Neighbor, Route
+from ddcos.sdk.tables import HostPort, Neighbor, NextHop
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.views import HostView
@@ -84,8 +84,6 @@ class NeighborTable:
         self.subnets: dict[str, tuple[Subnet, ...]] = {}
         self._hosts: dict[str, dict[str, _Host]] = {}
         self._next_hops: dict[int, dict[str, None]] = {}
-        self._parts: dict[int, tuple[tuple[Route, ...], dict[tuple[int, str], None]]] = {}
-        """Each part of the static routes with its next hops, so that a change reads only its own part."""
         self._solicit_s = context.now_s + SOLICIT_S
         self._index_tenants: dict[int, str] = {}
         """The tenant that each encap index was last given to, longest ago first."""
@@ -99,23 +97,16 @@ class NeighborTable:
 
     def _read(self, config: BoxConfig) -> None:
         old, self.ports = self.ports, dict(config.ports)
+        self.port_names = {port.system_port: name for name, port in self.ports.items()}
         self.subnets = {
             name: self.subnets[name]
             if name in old and old[name].addresses == port.addresses
             else tuple(map(_subnet, port.addresses))
             for name, port in self.ports.items()
         }
-        known, self._parts, self._next_hops = self._parts, {}, {}
-        for part, routes in config.static_routes.items():
-            read, hops = known.get(part, (None, {}))
-            if read is not routes:
-                hops = {(route.system_port, route.via): None for route in routes if route.via}
-            self._parts[part] = routes, hops
-            for system_port, via in hops:
-                self._next_hops.setdefault(system_port, {})[via] = None
 
     def configure(self, config: BoxConfig) -> None:
-        ports, next_hops = self.ports, self._next_hops
+        ports = self.ports
         self._read(config)
         same = {
             name for name, port in self.ports.items() if name in ports and _link(ports[name]) == _link(port)
@@ -124,9 +115,18 @@ class NeighborTable:
             for address, host in list(self._hosts[name].items()):
                 if not self._belongs(name, host.entry):
                     self._forget(name, address)
-        for name, port in self.ports.items():
-            if name not in same or next_hops.get(port.system_port) != self._next_hops.get(port.system_port):
+        for name in self.ports:
+            if name not in same:
                 self._solicit_new(name)
+
+    def expect(self, next_hops: Iterable[NextHop]) -> None:
+        """These ought to be on their ports, so they are asked for."""
+        old, self._next_hops = self._next_hops, {}
+        for hop in sorted(next_hops):
+            self._next_hops.setdefault(hop.system_port, {})[hop.address] = None
+        for system_port, addresses in self._next_hops.items():
+            if addresses != old.get(system_port) and system_port in self.port_names:
+                self._solicit_new(self.port_names[system_port])
 
     def _belongs(self, name: str, entry: Neighbor) -> bool:
         port = self.ports.get(name)
@@ -135,10 +135,9 @@ class NeighborTable:
         return self.subnet(name, entry.address) is not None
 
     def inherit(self, entries: Iterable[Neighbor]) -> None:
-        names = {port.system_port: name for name, port in self.ports.items()}
         for entry in entries:
             self._index_tenants[entry.encap_index] = entry.vrf
-            name = names.get(entry.system_port)
+            name = self.port_names.get(entry.system_port)
             if name in self._context.ports_up and name and self._belongs(name, entry):
                 # The host may have changed while the agent was away, so it is due a probe.
                 heard_s = self._context.now_s - PROBE_AFTER_S
@@ -153,6 +152,15 @@ class NeighborTable:
     def mac_of(self, port: str, address: str) -> str | None:
         host = self._hosts.get(port, {}).get(address)
         return host.entry.mac if host else None
+
+    def heard_s(self, port: str, address: str) -> float:
+        host = self._hosts.get(port, {}).get(address)
+        return host.heard_s if host else -NEVER
+
+    def lose(self, port: str, address: str) -> None:
+        """The host is dead until it answers again."""
+        if self.mac_of(port, address):
+            self._forget(port, address)
 
     def known_for_s(self, port: str, address: str) -> float:
         host = self._hosts.get(port, {}).get(address)

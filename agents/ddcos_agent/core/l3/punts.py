@@ -1,5 +1,6 @@
-"""Answers what the chip punts: ARP, neighbour discovery, ping, and expired or oversized packets."""
+"""Answers what the chip punts: ARP, neighbour discovery, ping, and packets that it cannot forward."""
 
+from collections import Counter
 from dataclasses import dataclass
 from ipaddress import ip_address
 
@@ -7,7 +8,7 @@ from ddcos.packets import arp, ethernet, icmp, ip, nd
 from ddcos.packets.ethernet import Frame, MalformedPacket
 from ddcos.packets.lldp import Lldpdu
 from ddcos.sdk.events import HostFrame, RoutedPacket
-from ddcos.sdk.forwarding import Rib
+from ddcos.sdk.forwarding import Forwarding
 from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.l3.lldp import LldpNeighbors
@@ -18,6 +19,8 @@ PROBE_INTERVAL_S = 1.0
 """RFC 1122 §2.3.2.1: at most one request a second for one address."""
 FORGET_RESOLUTION_S = 10.0
 MAX_RESOLUTIONS = 256
+ERRORS_PER_S = 100
+"""ICMP errors that one port, or one tenant's packets from other NCPs, may draw (RFC 1812 §4.3.2.8)."""
 SPREAD_S = 3.0
 """A host that has been known for so long should be in every NCP's chip."""
 
@@ -38,6 +41,8 @@ class PuntHandler:
         self._lldp = lldp
         self._link_local = nd.link_local(neighbors.mac)
         self._resolutions: dict[tuple[str, str], _Resolution] = {}
+        self._errors: Counter[tuple[str, str]] = Counter()
+        self._errors_until_s = -NEVER
 
     def frame(self, punted: HostFrame) -> None:
         port = self._table.ports.get(punted.port)
@@ -94,17 +99,14 @@ class PuntHandler:
         if ethernet.is_multicast(frame.destination) or ethernet.is_multicast(frame.source):
             return
         source = self._address_on(port.name, packet.source)
-        answer = None
         if self._is_own(port.name, packet.destination):
-            answer = _echo_reply(packet)
+            answer = self._for_us(port.vrf, port.name, packet, frame.payload)
         elif source is None or ip_address(packet.destination).is_link_local:
             return
-        elif packet.ttl <= 1:
-            answer = icmp.time_exceeded(source, frame.payload)
         else:
-            mtu = self._egress_mtu(port.vrf, packet.destination)
-            if mtu is not None and ip.IpHeader.parse(frame.payload).total_bytes > mtu:
-                answer = icmp.too_big(source, frame.payload, mtu)
+            answer = self._limited(
+                port.vrf, port.name, self._undeliverable(port, source, packet, frame.payload)
+            )
         if answer:
             # It goes back the way it came, so a forged source address cannot aim it at another host.
             self._send(HostFrame(port.name, answer.frame(frame.source, self._table.mac)))
@@ -117,9 +119,29 @@ class PuntHandler:
         )
         return next(family, None)
 
-    def _egress_mtu(self, vrf: str, destination: str) -> int | None:
-        hops = Rib(self._programmer.tables).lookup(vrf, destination)
-        return min((hop.port.mtu for hop in hops if hop.port), default=None)
+    def _for_us(self, vrf: str, port: str, packet: ip.Packet, raw: bytes) -> ip.Packet | None:
+        if packet.protocol == ip.UDP:
+            return self._limited(vrf, port, icmp.port_unreachable(packet.destination, raw))
+        echo = icmp.parse_echo(packet)
+        return icmp.echo_reply(packet) if echo and not echo.reply else None
+
+    def _undeliverable(self, port: HostPort, source: str, packet: ip.Packet, raw: bytes) -> ip.Packet | None:
+        if packet.ttl <= 1:
+            return icmp.time_exceeded(source, raw)
+        forwarding = Forwarding(self._programmer.tables)
+        match = forwarding.match(port.vrf, packet.destination)
+        if match is None:
+            return icmp.network_unreachable(source, raw)
+        ways = forwarding.ways(match.target, packet.destination)
+        mtu = min((way.port.mtu for way in ways if way.port), default=None)
+        too_big = mtu is not None and ip.IpHeader.parse(raw).total_bytes > mtu
+        return icmp.too_big(source, raw, mtu) if mtu and too_big else None
+
+    def _limited(self, vrf: str, port: str, error: ip.Packet | None) -> ip.Packet | None:
+        if self._errors_until_s <= self._context.now_s:
+            self._errors, self._errors_until_s = Counter(), self._context.now_s + 1
+        self._errors[vrf, port] += error is not None
+        return error if self._errors[vrf, port] <= ERRORS_PER_S else None
 
     def routed(self, routed: RoutedPacket) -> None:
         """A packet for one of this NCP's subnets that no neighbour entry matched."""
@@ -128,7 +150,7 @@ class PuntHandler:
             ports = [name for name, port in self._table.ports.items() if port.vrf == routed.vrf]
             answer = None
             if any(self._is_own(port, packet.destination) for port in ports):
-                answer = _echo_reply(packet)
+                answer = self._for_us(routed.vrf, "", packet, routed.packet)
             else:
                 for port in ports:
                     if subnet := self._table.subnet(port, packet.destination):
@@ -169,8 +191,3 @@ class PuntHandler:
         resolution.probes += 1
         self._table.probe(port, address)
         return resolution.probes > PROBES
-
-
-def _echo_reply(packet: ip.Packet) -> ip.Packet | None:
-    echo = icmp.parse_echo(packet)
-    return icmp.echo_reply(packet) if echo and not echo.reply else None

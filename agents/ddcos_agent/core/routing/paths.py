@@ -1,11 +1,16 @@
 """Candidate routes, as NCPs tell each other of them and as the RIB ranks them."""
 
 import enum
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Annotated, NamedTuple
+from weakref import WeakValueDictionary
 
 from msgspec import Meta
 
-from ddcos.sdk.tables import Entry, NextHop
+from ddcos.sdk.fib import locate_prefix
+from ddcos.sdk.tables import NO_PORT, Entry, FibKey, NextHop, Route
 
 _Unsigned = Annotated[int, Meta(ge=0, lt=1 << 32)]
 
@@ -38,3 +43,62 @@ class Path(Entry, frozen=True):
     next_hop: NextHop | None
     """None discards. That of a subnet has no address."""
     rank: BgpRank | None = None
+
+
+class InheritedPath(Path, frozen=True):
+    """What the chip did before a restart. It stands in for its owner's paths until they are heard again."""
+
+    beside: tuple[NextHop, ...] = ()
+    """All the next hops that shared the traffic."""
+
+
+PathMasks = tuple[tuple[Path, int], ...]
+"""Each path with the mask of its prefixes. A prefix may have several."""
+
+
+class RoutePage:
+    """One NCP's paths to the prefixes of one page of the FIB. Equal ones are one object: see `route_page`."""
+
+    __slots__ = ("__weakref__", "forwarded", "key", "learned", "next_hops", "owner", "paths", "place")
+
+    def __init__(self, owner: int, key: FibKey, paths: PathMasks) -> None:
+        self.owner = owner
+        self.key = key
+        self.place = key[1:]
+        """Which prefixes these are, in whatever tenant."""
+        self.paths = paths
+        self.forwarded = self.learned = 0
+        for path, mask in paths:
+            self.forwarded |= mask if path.next_hop else 0
+            self.learned |= mask if path.protocol is Protocol.BGP else 0
+        hops = (path.next_hop for path, _ in paths if path.protocol is not Protocol.CONNECTED)
+        self.next_hops = tuple(dict.fromkeys(filter(None, hops)))
+
+
+_pages: WeakValueDictionary[tuple[int, FibKey, PathMasks], RoutePage] = WeakValueDictionary()
+
+
+def route_page(owner: int, key: FibKey, masks: Mapping[Path, int]) -> RoutePage:
+    content = owner, key, tuple(sorted(masks.items(), key=_order))
+    return _pages.get(content) or _pages.setdefault(content, RoutePage(*content))
+
+
+def _order(item: tuple[Path, int]) -> tuple[object, ...]:
+    path, mask = item
+    return mask, path.protocol, path.rank or (), (path.next_hop,) if path.next_hop else ()
+
+
+def route_pages(owner: int, routes: Iterable[Route]) -> tuple[RoutePage, ...]:
+    """Of subnets and static routes. Raises ValueError for one that has no prefix."""
+    pages: defaultdict[FibKey, defaultdict[Path, int]] = defaultdict(lambda: defaultdict(int))
+    for route in routes:
+        key, bit = locate_prefix(route.vrf, route.prefix)
+        pages[key][_path(route.vrf, route.system_port, route.via)] |= 1 << bit
+    return tuple(route_page(owner, key, masks) for key, masks in pages.items())
+
+
+@lru_cache(maxsize=1 << 12)
+def _path(vrf: str, system_port: int, via: str | None) -> Path:
+    if system_port == NO_PORT:
+        return Path(Protocol.STATIC, None)
+    return Path(Protocol.STATIC if via else Protocol.CONNECTED, NextHop(vrf, system_port, via or ""))

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -11,8 +12,17 @@ from ddcos.packets.ethernet import HEADER_BYTES, MIN_FRAME_BYTES, MalformedPacke
 from ddcos.platform.ids import INBAND_NETWORK
 from ddcos.sdk.counters import Counters
 from ddcos.sdk.events import Event, HostFrame, Packet, PfcStorm, PortChanged, RoutedPacket
-from ddcos.sdk.forwarding import NextHop, Rib
-from ddcos.sdk.tables import Neighbor, Qos, SystemPort, Table, TrafficClass
+from ddcos.sdk.forwarding import Forwarding, Way
+from ddcos.sdk.tables import (
+    Discard,
+    Neighbor,
+    Qos,
+    RouterInterface,
+    SystemPort,
+    Table,
+    ToInterface,
+    TrafficClass,
+)
 from ddcos_lab.hardware.chip.drops import Drop
 from ddcos_lab.hardware.chip.port import Policer, VirtualPort
 from ddcos_lab.hardware.chip.voq import VirtualVoq, VoqPacket
@@ -28,7 +38,9 @@ _UNPROGRAMMED_QOS = Qos((_BEST_EFFORT,), 256, 0, credit_watchdog_ms=500, pfc_det
 _ETHERTYPES = {4: ethernet.IPV4.to_bytes(2), 6: ethernet.IPV6.to_bytes(2)}
 _INBAND_FIRST, _INBAND_LAST = INBAND_NETWORK[0].packed, INBAND_NETWORK[-1].packed
 _ROCE_PORT = udp.ROCE_PORT.to_bytes(2)
-_FORWARDING_TABLES = frozenset({Table.IDENTITY, Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES})
+_FORWARDING_TABLES = frozenset({Table.IDENTITY, Table.SYSTEM_PORTS, Table.NEIGHBORS})
+_NEIGHBOR_DISCOVERY = (b"\x87", b"\x88")
+_BGP_PORT, _BFD_PORT = (179).to_bytes(2), (3784).to_bytes(2)
 
 
 class Pipeline:
@@ -41,7 +53,7 @@ class Pipeline:
         self.headroom_bytes = self.on_chip_bytes = self.hbm_bytes = 0
         self._world = chip.world
         self._packed_mac = b""
-        self._rib: Rib | None = None
+        self.forwarding = Forwarding(chip.tables)
         self._encaps: dict[int, Neighbor] | None = None
         self._system_ports: dict[int, VirtualPort] | None = None
         self._remote_policer = Policer()
@@ -50,7 +62,7 @@ class Pipeline:
 
     def table_changed(self, table: Table, key: Any) -> None:
         if table in _FORWARDING_TABLES:
-            self._rib = self._encaps = None
+            self.forwarding, self._encaps = Forwarding(self.chip.tables), None
         if table is Table.IDENTITY:
             identity = self.chip.identity
             self.mac = identity.plan.router_mac(identity.switch_id) if identity else None
@@ -85,12 +97,6 @@ class Pipeline:
     def queued_frames(self) -> int:
         in_voqs = sum(len(voq.parcels) for voq in self.voqs.values())
         return in_voqs + sum(port.transmitter.queued_frames for port in self.ports.values())
-
-    @property
-    def rib(self) -> Rib:
-        if self._rib is None:
-            self._rib = Rib(self.chip.tables)
-        return self._rib
 
     def port_of(self, system_port: int) -> VirtualPort | None:
         if self._system_ports is None:
@@ -129,10 +135,10 @@ class Pipeline:
         port, neighbor = self.port_of(system_port), self._encap(parcel.encap_index)
         if port is None:
             self.chip.drop(Drop.NO_SYSTEM_PORT)
-        elif port.entry.vrf != parcel.vrf:
-            self.chip.drop(Drop.WRONG_VRF)
         elif neighbor is None or neighbor.system_port != system_port:
             self.chip.drop(Drop.NO_ENCAP)
+        elif port.interface is None or port.interface.vrf != neighbor.vrf:
+            self.chip.drop(Drop.WRONG_VRF)
         elif len(parcel.packet) > port.entry.mtu:
             self.chip.drop(Drop.OVERSIZE)
         else:
@@ -210,32 +216,40 @@ class Pipeline:
         if not to_router and not frame[0] & 1:
             return Drop.WRONG_MAC
         if ethertype in (ethernet.ARP, ethernet.LLDP):
-            return self._punt(port, frame)
+            return self._punt(port, frame, port.discovery_policer)
         if ethertype not in (ethernet.IPV4, ethernet.IPV6):
             return Drop.UNKNOWN_PROTOCOL
         header = ip.IpHeader.parse(payload)
         if frame[12:14] != _ETHERTYPES[payload[0] >> 4]:
             return Drop.MALFORMED
+        interface = port.interface
+        if interface is None:
+            return Drop.NO_INTERFACE
+        own = _own_addresses(interface)
         if _stays_on_link(header.destination) or (
-            _stays_on_link(header.source) and header.destination in port.addresses
+            _stays_on_link(header.source) and header.destination in own
         ):
-            return self._punt(port, frame)
+            return self._punt(port, frame, _policer(port, header, payload))
         if not to_router:
             return Drop.WRONG_MAC
-        if not self._may_send(port, header.source):
+        if header.source in own or not self._may_send(port, interface, header.source):
             return Drop.SOURCE_ADDRESS
         if len(header.destination) == 4 and _INBAND_FIRST <= header.destination <= _INBAND_LAST:
             return Drop.INBAND_PROTECTED
-        if header.destination in port.addresses or header.ttl <= 1:
-            return self._punt(port, frame)
-        return self._route(port.entry.vrf, payload, header, port, frame, meter)
+        if header.destination in own:
+            return self._punt(port, frame, _policer(port, header, payload))
+        if header.ttl <= 1:
+            return self._punt(port, frame, port.policer)
+        return self._route(interface.vrf, payload, header, port, frame, meter)
 
-    def _may_send(self, port: VirtualPort, source: bytes) -> bool:
-        """Strict reverse-path check (RFC 3704 §2.2): the way back to the source must be this port."""
-        routes = self.rib.matching(port.entry.vrf, source)
-        return source not in port.addresses and any(
-            each.system_port == port.entry.system_port for each in routes
-        )
+    def _may_send(self, port: VirtualPort, interface: RouterInterface, source: bytes) -> bool:
+        match = self.forwarding.match(interface.vrf, source)
+        if match is None:
+            return False
+        if isinstance(match.target, ToInterface):
+            return match.target.system_port == port.entry.system_port
+        hops = self.forwarding.next_hops(match.target)
+        return any(hop.system_port == port.entry.system_port or not interface.strict_source for hop in hops)
 
     def _route(
         self,
@@ -249,23 +263,28 @@ class Pipeline:
         if self.chip.identity is None:
             return Drop.NO_IDENTITY
         own_id = self.chip.identity.switch_id
-        hops = self.rib.lookup(vrf, header.destination, self._reaches)
-        if not hops:
+        match = self.forwarding.match(vrf, header.destination)
+        if match is None:
+            if port and self.chip.session and port.policer.admits(self._world.clock.now):
+                self.chip.session.offer(HostFrame(port.entry.name, frame))
             return Drop.NO_ROUTE
+        hops = self.forwarding.ways(match.target, header.destination)
+        if not hops:
+            return Drop.DISCARD_ROUTE if isinstance(match.target, Discard) else Drop.NO_NEIGHBOR
         ports = packet[header.header_bytes : header.header_bytes + 4]
         if header.fragment or header.protocol not in (ip.TCP, ip.UDP):
             ports = b""
         hop = hops[0] if len(hops) == 1 else self._choose(hops, header, ports, own_id)
         if hop.port is None or hop.owner is None:
             return Drop.NO_SYSTEM_PORT
-        if hop.port.vrf != vrf:
+        if hop.port.vrf != hop.vrf:
             return Drop.WRONG_VRF
         if header.total_bytes > hop.port.mtu:
-            return self._punt(port, frame) if port else Drop.OVERSIZE
+            return self._punt(port, frame, port.policer) if port else Drop.OVERSIZE
         if hop.neighbor is None:
-            if hop.route.via is not None:
+            if hop.via is not None:
                 return Drop.NO_NEIGHBOR
-            return self._punt_to_owner(port, hop.owner, RoutedPacket(vrf, packet[: header.total_bytes]))
+            return self._punt_to_owner(port, hop.owner, RoutedPacket(hop.vrf, packet[: header.total_bytes]))
 
         traffic_class = self._classes.get(header.dscp, self._default_class)
         size_bytes = max(HEADER_BYTES + header.total_bytes, MIN_FRAME_BYTES)
@@ -288,7 +307,7 @@ class Pipeline:
             key, VirtualVoq(self, hop.port.id, traffic_class.index)
         )
         voq.source_id, voq.destination = own_id, hop.owner
-        parcel = VoqPacket(b"", size_bytes, vrf, hop.neighbor.encap_index, traffic_class.index, port, meter)
+        parcel = VoqPacket(b"", size_bytes, hop.neighbor.encap_index, traffic_class.index, port, meter)
         if reason := self._buffer(voq, parcel, traffic_class):
             voq.counters.drops += 1
             self.refuse(port, reason, traffic_class.index)
@@ -302,7 +321,7 @@ class Pipeline:
         identity = self.chip.identity
         return bool((identity and identity.switch_id == switch_id) or usable_links(self.chip, switch_id))
 
-    def _choose(self, hops: tuple[NextHop, ...], header: ip.IpHeader, ports: bytes, own_id: int) -> NextHop:
+    def _choose(self, hops: list[Way], header: ip.IpHeader, ports: bytes, own_id: int) -> Way:
         # A CRC alone is linear, so flows that differ in a few bits would fall on few ways; hence the mixing.
         flow = zlib.crc32(header.source + header.destination + bytes((header.protocol,)) + ports, own_id)
         return hops[(flow * 0x9E3779B1 & 0xFFFFFFFF) * len(hops) >> 32]
@@ -340,8 +359,8 @@ class Pipeline:
                 return True
         return False
 
-    def _punt(self, port: VirtualPort, frame: bytes) -> Drop | None:
-        return self._hand_to_agent(HostFrame(port.entry.name, frame), port.policer)
+    def _punt(self, port: VirtualPort, frame: bytes, policer: Policer) -> Drop | None:
+        return self._hand_to_agent(HostFrame(port.entry.name, frame), policer)
 
     def _punt_to_owner(self, port: VirtualPort | None, owner: int, packet: RoutedPacket) -> Drop | None:
         if port and not port.policer.admits(self._world.clock.now):
@@ -361,6 +380,22 @@ class Pipeline:
             return Drop.NO_AGENT
         self._world.frames_out += 1
         return None
+
+
+@lru_cache(maxsize=1 << 15)
+def _own_addresses(interface: RouterInterface) -> frozenset[bytes]:
+    return frozenset(ip.interface_address(address).packed for address in interface.addresses)
+
+
+def _policer(port: VirtualPort, header: ip.IpHeader, packet: bytes) -> Policer:
+    """For a packet to the NCP itself."""
+    start = packet[header.header_bytes : header.header_bytes + 4]
+    if header.protocol == ip.ICMPV6 and start[:1] in _NEIGHBOR_DISCOVERY:
+        return port.discovery_policer
+    bgp = header.protocol == ip.TCP and _BGP_PORT in (start[:2], start[2:])
+    return (
+        port.routing_policer if bgp or (header.protocol, start[2:]) == (ip.UDP, _BFD_PORT) else port.policer
+    )
 
 
 def _stays_on_link(address: bytes) -> bool:

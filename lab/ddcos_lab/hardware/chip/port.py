@@ -3,10 +3,9 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ddcos.packets.ip import interface_address
 from ddcos.sdk.counters import ClassCounters, PortCounters
 from ddcos.sdk.events import Event, PortChanged
-from ddcos.sdk.tables import HostPort, PfcThresholds
+from ddcos.sdk.tables import HostPort, PfcThresholds, RouterInterface
 from ddcos_lab.hardware.chip.egress import Scheduler, Transmitter
 from ddcos_lab.hardware.chip.pause import HostPause, IngressAccount
 from ddcos_lab.hardware.fabric.links import FEC_CODEWORD_BYTES, chance_of_error
@@ -16,20 +15,22 @@ if TYPE_CHECKING:
     from ddcos_lab.hardware.hosts.wire import HostCable
 
 PUNTS_PER_S = 1000
-PUNT_BURST = 500
+ROUTING_PUNTS_PER_S = 20_000
+"""For BGP and BFD. A million routes are about 10,000 frames."""
 
 
 class Policer:
-    """A token bucket on the way to the agent."""
+    """A token bucket on the way to the agent. It holds half a second's frames."""
 
-    __slots__ = ("_filled_at", "_tokens")
+    __slots__ = ("_filled_at", "_per_s", "_tokens")
 
-    def __init__(self) -> None:
-        self._tokens = float(PUNT_BURST)
+    def __init__(self, per_s: int = PUNTS_PER_S) -> None:
+        self._per_s = per_s
+        self._tokens = per_s / 2
         self._filled_at = 0.0
 
     def admits(self, now: float) -> bool:
-        self._tokens = min(PUNT_BURST, self._tokens + (now - self._filled_at) * PUNTS_PER_S)
+        self._tokens = min(self._per_s / 2, self._tokens + (now - self._filled_at) * self._per_s)
         self._filled_at = now
         if self._tokens < 1:
             return False
@@ -48,7 +49,8 @@ class VirtualPort:
         """Its cable, while the port is up."""
         self.counters = PortCounters()
         self._codewords_counted_at = self.clock.now
-        self.policer = Policer()
+        self.discovery_policer = Policer()
+        """ARP, neighbour discovery and LLDP have their own, so that no other flood makes a host look dead."""
         self.transmitter = Transmitter(self)
         self.accounts: dict[int, IngressAccount] = {}
         self.pauses: dict[int, HostPause] = {}
@@ -58,13 +60,20 @@ class VirtualPort:
         return Scheduler(self)
 
     @cached_property
-    def addresses(self) -> frozenset[bytes]:
-        return frozenset(interface_address(address).packed for address in self.entry.addresses)
+    def policer(self) -> Policer:
+        return Policer()
+
+    @cached_property
+    def routing_policer(self) -> Policer:
+        return Policer(ROUTING_PUNTS_PER_S)
+
+    @property
+    def interface(self) -> RouterInterface | None:
+        return self.chip.tables.router_interfaces.get(self.entry.name)
 
     def reconfigure(self, entry: HostPort) -> None:
         """Only a change of speed or lanes takes the link down."""
         old, self.entry = self.entry, entry
-        self.__dict__.pop("addresses", None)
         if (old.speed_gbps, old.cage, old.channels) != (entry.speed_gbps, entry.cage, entry.channels):
             self.set_carrier(None)
             self.byte_s = self.chip.world.byte_s(entry.speed_gbps)

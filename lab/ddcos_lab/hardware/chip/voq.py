@@ -40,7 +40,6 @@ class VoqPacket:
     packet: bytes
     size_bytes: int
     """Of the frame that it came in."""
-    vrf: str
     encap_index: int
     traffic_class: int
     ingress: "VirtualPort | None"

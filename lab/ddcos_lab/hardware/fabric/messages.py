@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ddcos.sdk.events import HostFrame, InbandMessage, LinkMessage, Packet, RoutedPacket
+from ddcos.base.masks import members
+from ddcos.sdk.events import HostFrame, InbandEcho, InbandMessage, LinkMessage, Packet, RoutedPacket
 from ddcos_lab.hardware.chip.drops import Drop, Loss
 from ddcos_lab.hardware.fabric.cells import crosses, follow
 from ddcos_lab.hardware.fabric.links import LinkEnd
@@ -20,6 +21,8 @@ def send(chip: "VirtualChip", packet: Packet) -> None:
         _send_over_link(chip, packet)
     elif type(packet) is InbandMessage:
         _send_inband(chip, packet)
+    elif type(packet) is InbandEcho:
+        _send_echo(chip, packet)
     else:
         chip.world.frames_in += 1
         if chip.pipeline is None:
@@ -73,6 +76,23 @@ def _send_inband(chip: "VirtualChip", message: InbandMessage) -> None:
         _hand_over(peer, message)
     else:
         _meddle("inband", chip, peer, _hand_over, peer, message)
+
+
+def _send_echo(chip: "VirtualChip", echo: InbandEcho) -> None:
+    world, returned = chip.world, 0
+    for switch_id in members(echo.switch_ids):
+        peer = inband_peer(chip, switch_id)
+        if peer is None or chip.identity is None or inband_peer(peer, chip.identity.switch_id) is not chip:
+            chip.drops[Loss.INBAND_MESSAGE] += 1
+            continue
+        # Like a credit, it passes between chips with no agent's help.
+        for delay_s in world.interference("credit", chip.name, peer.name) if world.interference else (0,):
+            if delay_s > 0:
+                world.hold(delay_s, _hand_over, chip, InbandEcho(1 << switch_id))
+            else:
+                returned |= 1 << switch_id
+    if returned:
+        _hand_over(chip, InbandEcho(returned))
 
 
 def _loses_a_cell(chip: "VirtualChip", message: InbandMessage) -> bool:

@@ -8,6 +8,7 @@ from ipaddress import ip_address, ip_network
 from ddcos.base.errors import BadInput
 from ddcos.packets import arp, ethernet, icmp, ip, lldp, nd, pfc
 from ddcos.packets.ethernet import Frame, MalformedPacket
+from ddcos.sdk.tables import ToInterface
 from ddcos_lab.hardware.hosts.nic import VirtualNic
 from ddcos_lab.hardware.hosts.roce import Arrivals, Flow, note_arrival
 from ddcos_lab.hardware.hosts.wire import HostCable
@@ -216,16 +217,16 @@ class LabHost:
         if any(ip_address(address) in ip_network(prefix) for prefix in self.config.behind):
             return True
         port = self.wire.port
-        routes = port.pipeline.rib.matching(port.entry.vrf, address) if port else ()
-        return any(route.via in self.config.addresses.values() for route in routes)
+        match = port and port.interface and port.pipeline.forwarding.match(port.interface.vrf, address)
+        hops = port.pipeline.forwarding.next_hops(match.target) if port and match else ()
+        return any(hop.address in self.config.addresses.values() for hop in hops)
 
     def _is_on_fabric(self, address: str) -> bool:
         """A border gets another tenant's addresses by its default route, and must not answer for them."""
         chip = self.wire.chip
         tables = {port.vrf for block in chip.tables.system_ports.values() for port in block}
-        return chip.pipeline is not None and any(
-            route.via is None for vrf in tables for route in chip.pipeline.rib.matching(vrf, address)
-        )
+        matches = (chip.pipeline.forwarding.match(vrf, address) for vrf in tables) if chip.pipeline else ()
+        return any(match and isinstance(match.target, ToInterface) for match in matches)
 
     def _learn(self, address: str, mac: str) -> None:
         version = ip.version_of(address)
