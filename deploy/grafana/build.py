@@ -8,8 +8,13 @@ FOLDER = Path(__file__).with_name("dashboards")
 
 _POD = 'fabric_pod=~"$pod"'
 _PODS = variable("pod", "label_values(ddcos_box_up, fabric_pod)", several=True)
-_BOX = 'box="$box"'
-_END = "{{box}}:{{port}} {{host}}"
+_BOX = 'hostname="$box"'
+_END = "{{hostname}}:{{port}} {{host}}"
+_EGRESS = (
+    "max by (egress_box, egress) (label_replace("
+    'label_replace(ddcos_box_up, "egress_box", "$1", "box", "(.*)"), "egress", "$1", "hostname", "(.*)") ^ 0)'
+)
+"""1 for each box, to join a VOQ's `egress_box` with its host name, which the ingress box does not know."""
 
 
 def _rate(metric: str, labels: str = "") -> str:
@@ -24,8 +29,8 @@ def _worst(series: str, pick: str = "topk") -> str:
 
 def overview() -> str:
     # Every replica reports the whole fabric, so its series are merged with `max` before they are summed.
-    boxes = "max by (box) (ddcos_box_up)"
-    ncp_capacity = 'max by (box, fabric_pod) (ddcos_box_capacity_ratio{role="ncp"})'
+    boxes = "max by (hostname) (ddcos_box_up)"
+    ncp_capacity = 'max by (hostname, fabric_pod) (ddcos_box_capacity_ratio{role="ncp"})'
     glance = [
         figure("Alarms", "One for each root cause.", "max(ddcos_alarms)", green=None, red=1),
         figure("Boxes silent", "Boxes that no replica hears.", f"sum(1 - {boxes})", green=None, red=1),
@@ -59,7 +64,7 @@ def overview() -> str:
         listing(
             "What is wrong?",
             "Active alarms.",
-            "topk(200, max by (kind, resource, host, nic) (ddcos_alarm_active))",
+            "topk(200, max by (kind, where, host, nic) (ddcos_alarm_active))",
         ),
         graph(
             "Since when?",
@@ -72,7 +77,7 @@ def overview() -> str:
         listing(
             "Which hosts have no carrier?",
             "Up to 200 watched ports that are down or shut.",
-            "topk(200, max by (host, nic, box, port) (ddcos_host_port_up) == 0)",
+            "topk(200, max by (host, nic, hostname, port) (ddcos_host_port_up) == 0)",
         ),
         graph(
             "How many host ports are not up?",
@@ -83,7 +88,7 @@ def overview() -> str:
         listing(
             "Which host cables have errors?",
             "Uncorrectable codewords a second.",
-            "topk(20, max by (host, nic, box, port) (port:ddcos_port_fec_uncorrectable:rate1m))",
+            "topk(20, max by (host, nic, hostname, port) (port:ddcos_port_fec_uncorrectable:rate1m))",
             "errors",
             "cps",
         ),
@@ -136,12 +141,12 @@ def links() -> str:
         listing(
             "Which links?",
             "Up to 200 link ends that are out of service.",
-            f"topk(200, max by (box, port, state) (ddcos_fabric_link_out_of_service{{{_POD}}}))",
+            f"topk(200, max by (hostname, port, state) (ddcos_fabric_link_out_of_service{{{_POD}}}))",
         ),
         listing(
             "Which boxes are short of links?",
             "The 20 with the least share in service.",
-            f"bottomk(20, max by (box) (ddcos_box_capacity_ratio{{{_POD}}}) < 1)",
+            f"bottomk(20, max by (hostname) (ddcos_box_capacity_ratio{{{_POD}}}) < 1)",
             "in service",
             "percentunit",
         ),
@@ -164,13 +169,13 @@ def links() -> str:
         listing(
             "Which links flap?",
             "Changes of state in ten minutes. A flap between two scrapes is not seen.",
-            f"topk(20, max by (box, port) (link:ddcos_fabric_link_up:changes10m{{{_POD}}}))",
+            f"topk(20, max by (hostname, port) (link:ddcos_fabric_link_up:changes10m{{{_POD}}}))",
             "changes",
         ),
         listing(
             "Which optics get the least light?",
             "Among links in service.",
-            f"bottomk(20, min by (box, port) (link:ddcos_optic_receive_power_dbm:bottom20{{{_POD}}}))",
+            f"bottomk(20, min by (hostname, port) (link:ddcos_optic_receive_power_dbm:bottom20{{{_POD}}}))",
             "received",
             "dBm",
         ),
@@ -192,17 +197,18 @@ def congestion() -> str:
         return {"class {{class}}": f"sum by (class) ({_rate(metric, _POD)})"}
 
     peaks = f"ddcos_worst_voq_watermark_bytes{{{_POD}}} > 0"
+    peaks = f"{peaks} * on (egress_box) group_left (egress) {_EGRESS}"
     queues: list[Panel] = [
         graph(
             "Which ports is traffic queued for?",
             "The deepest VOQ for each of the ten worst egress ports. The pod is that of the ingress NCP.",
             "bytes",
-            {"{{egress_box}}:{{egress_port}}": _worst(f"max by (egress_box, egress_port) ({peaks})")},
+            {"{{egress}}:{{egress_port}}": _worst(f"max by (egress, egress_port) ({peaks})")},
         ),
         listing(
             "Who is waiting?",
             "The 20 deepest VOQs. Many boxes waiting for one port is an incast, or a host that pauses.",
-            f"topk(20, max by (box, egress_box, egress_port, class) ({peaks}))",
+            f"topk(20, max by (hostname, egress, egress_port, class) ({peaks}))",
             "peak",
             "bytes",
         ),
@@ -241,7 +247,8 @@ def congestion() -> str:
         listing(
             "Who sends RoCE with the wrong DSCP?",
             "RoCE in a lossy class. `ddcos host-config` prints the right settings.",
-            f"topk(20, max by (host, box, port) (port:ddcos_port_roce_in_lossy_packets:rate1m{{{_POD}}}))",
+            "topk(20, max by (host, hostname, port)"
+            f" (port:ddcos_port_roce_in_lossy_packets:rate1m{{{_POD}}}))",
             "packets",
             "pps",
         ),
@@ -334,7 +341,7 @@ def box() -> str:
             },
         ),
     ]
-    boxes = variable("box", 'label_values(up{job="ddcos-box"}, box)', several=False)
+    boxes = variable("box", 'label_values(up{job="ddcos-box"}, hostname)', several=False)
     return page("box", "One box", "What is this box doing?", [glance, about, hosts, fabric, parts], boxes)
 
 

@@ -66,7 +66,7 @@ def listing(title: str, about: str, expr: str, value: str = "", unit: str = "non
         .description(about)
         .with_target(_query(expr).instant().format(PromQueryFormat.TABLE))
         .with_transformation(model.DataTransformerConfig("organize", options=columns))
-        .override_by_name("box", [link])
+        .override_by_name("hostname", [link])
         .override_by_name(value or "Value", [model.DynamicConfigValue("unit", unit)])
         .no_value("None")
         .cell_options(look.TableAutoCellOptions())

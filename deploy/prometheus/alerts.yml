@@ -5,70 +5,70 @@ groups:
     rules:
       - alert: DdcosBoxDown
         # No `for`: the controller raises these only when the neighbours see every link dark.
-        expr: max by (kind, resource) (ddcos_alarm_active{kind=~"box-down|box-isolated"})
+        expr: max by (kind, resource, where) (ddcos_alarm_active{kind=~"box-down|box-isolated"})
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.resource }} carries no traffic. Check its power, then its cables."
+          summary: "{{ or $labels.where $labels.resource }} carries no traffic. Check its power, then its cables."
       - alert: DdcosLowCapacity
-        expr: max by (resource) (ddcos_alarm_active{kind="low-capacity"})
+        expr: max by (resource, where) (ddcos_alarm_active{kind="low-capacity"})
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.resource }} has fewer fabric links than min-capacity. See ddcos status."
+          summary: "{{ or $labels.where $labels.resource }} has fewer fabric links than min-capacity. See ddcos status."
       - alert: DdcosPfcStorm
-        expr: max by (resource, host, nic) (ddcos_alarm_active{kind="pfc-storm"})
+        expr: max by (resource, where, host, nic) (ddcos_alarm_active{kind="pfc-storm"})
         labels: {severity: critical}
         annotations:
-          summary: "The host on {{ $labels.resource }} never stops pausing, so its packets are dropped."
+          summary: "The host on {{ or $labels.where $labels.resource }} never stops pausing, so its packets are dropped."
       - alert: DdcosHostPortDown
         # One for a NIC, a server, a rail or an NCP. No `for`: the job on it has already stalled.
-        expr: max by (resource, host, nic) (ddcos_alarm_active{kind="host-port-down"})
+        expr: max by (resource, where, host, nic) (ddcos_alarm_active{kind="host-port-down"})
         labels: {severity: critical}
         annotations:
           summary: >-
             {{ or $labels.host "A host" }}{{ with $labels.nic }} ({{ . }}){{ end }} has no carrier at
-            {{ $labels.resource }}. See ddcos status.
+            {{ or $labels.where $labels.resource }}. See ddcos status.
       - alert: DdcosHostMiscabled
-        expr: max by (resource, host) (ddcos_alarm_active{kind="host-miscabled"})
+        expr: max by (resource, where, host) (ddcos_alarm_active{kind="host-miscabled"})
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "The wrong host is on {{ $labels.resource }}. ddcos status gives the exchange to make."
+          summary: "The wrong host is on {{ or $labels.where $labels.resource }}. ddcos status gives the exchange to make."
       - alert: DdcosPacketLoss
-        expr: max by (resource) (ddcos_alarm_active{kind="packet-loss"})
+        expr: max by (resource, where) (ddcos_alarm_active{kind="packet-loss"})
         labels: {severity: critical}
         annotations:
-          summary: "The fabric loses traffic at {{ $labels.resource }}. Run ddcos diagnose."
+          summary: "The fabric loses traffic at {{ or $labels.where $labels.resource }}. Run ddcos diagnose."
       - alert: DdcosChipFault
         expr: >-
-          max by (kind, resource)
+          max by (kind, resource, where)
           (ddcos_alarm_active{kind=~"chip-lost|agent-failed|write-failed|table-full|cells-discarded"})
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.resource }} may be losing traffic ({{ $labels.kind }}). Run ddcos verify."
+          summary: "{{ or $labels.where $labels.resource }} may be losing traffic ({{ $labels.kind }}). Run ddcos verify."
       - alert: DdcosBoxUnreachable
-        expr: max by (kind, resource) (ddcos_alarm_active{kind=~"box-unreachable|management-down"})
+        expr: max by (kind, resource, where) (ddcos_alarm_active{kind=~"box-unreachable|management-down"})
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.resource }} does not answer ({{ $labels.kind }}), but may still forward."
+          summary: "{{ or $labels.where $labels.resource }} does not answer ({{ $labels.kind }}), but may still forward."
       - alert: DdcosLinkOutOfService
-        expr: max by (resource, host) (ddcos_alarm_active{kind=~"link-.*|miscabled"})
+        expr: max by (resource, where, host) (ddcos_alarm_active{kind=~"link-.*|miscabled"})
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "The cable at {{ $labels.resource }} is faulty. ddcos show links says why."
+          summary: "The cable at {{ or $labels.where $labels.resource }} is faulty. ddcos show links says why."
       - alert: DdcosAlarm
         # Every kind that has no alert of its own, those of later releases included.
         expr: >-
-          max by (kind, resource, host) (ddcos_alarm_active{kind!~"box-down|box-isolated|low-capacity|pfc-storm",
+          max by (kind, resource, where, host) (ddcos_alarm_active{kind!~"box-down|box-isolated|low-capacity|pfc-storm",
           kind!~"host-port-down|host-miscabled|packet-loss|certificate-expiring|store-failing",
           kind!~"chip-lost|agent-failed|write-failed|table-full|cells-discarded",
           kind!~"box-unreachable|management-down|link-.*|miscabled"})
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.resource }} has the alarm {{ $labels.kind }}. See ddcos show alarms."
+          summary: "{{ or $labels.where $labels.resource }} has the alarm {{ $labels.kind }}. See ddcos show alarms."
 
   - name: ddcos-counters
     rules:
@@ -77,29 +77,29 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.box }}:{{ $labels.port }} keeps losing cells to CRC errors. Clean the fibre."
+          summary: "{{ or $labels.hostname $labels.box }}:{{ $labels.port }} keeps losing cells to CRC errors. Clean the fibre."
       - alert: DdcosPortPaused
         expr: port:ddcos_pfc_pause_seconds:rate1m{direction="received"} > 0.1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: >-
-            The host on {{ $labels.box }}:{{ $labels.port }} pauses it {{ $value | humanizePercentage }} of the time.
+            The host on {{ or $labels.hostname $labels.box }}:{{ $labels.port }} pauses it {{ $value | humanizePercentage }} of the time.
       - alert: DdcosVoqDrops
-        expr: sum by (box, class) (rate(ddcos_voq_drops_total[1m])) > 0
+        expr: sum by (box, hostname, class) (rate(ddcos_voq_drops_total[1m])) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.box }} keeps dropping packets of class {{ $labels.class }}. Run ddcos diagnose."
+          summary: "{{ or $labels.hostname $labels.box }} keeps dropping packets of class {{ $labels.class }}. Run ddcos diagnose."
       - alert: DdcosTableNearlyFull
         # The other tables are sized by the plan, and may be nearly full by design.
         expr: >-
-          max by (box, table)
+          max by (box, hostname, table)
           (ddcos_table_used_entries{table=~"routes|neighbors"} / ddcos_table_limit_entries) > 0.9
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The {{ $labels.table }} table of {{ $labels.box }} is {{ $value | humanizePercentage }} full."
+          summary: "The {{ $labels.table }} table of {{ or $labels.hostname $labels.box }} is {{ $value | humanizePercentage }} full."
 
   - name: ddcos-monitoring
     rules:
@@ -129,10 +129,10 @@ groups:
         annotations:
           summary: "The controller at {{ $labels.instance }} has lost history. ddcos status says why."
       - alert: DdcosCertificateExpiring
-        expr: max by (resource) (ddcos_alarm_active{kind="certificate-expiring"})
+        expr: max by (resource, where) (ddcos_alarm_active{kind="certificate-expiring"})
         labels: {severity: warning}
         annotations:
-          summary: "A certificate of {{ $labels.resource }} ends within 30 days. ddcos status says what to do."
+          summary: "A certificate of {{ or $labels.where $labels.resource }} ends within 30 days. ddcos status says what to do."
       - alert: DdcosBoxesLagging
         expr: max(ddcos_rollout_lagging_boxes) > 0
         for: 15m

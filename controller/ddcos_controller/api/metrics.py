@@ -82,8 +82,8 @@ class Metrics(Collector):
             for labels in (sample.labels for sample in family.samples):
                 if hostname := names.of_resource(labels.get("box") or labels.get("resource", "")):
                     labels["hostname"] = hostname
-                    if family.name == "ddcos_alarm_active":
-                        labels["where"] = names.in_text(labels["resource"])
+                if family.name == "ddcos_alarm_active":
+                    labels["where"] = names.in_text(labels["resource"])
             yield family
 
     def _families(self) -> Iterator[Metric]:

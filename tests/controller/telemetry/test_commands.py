@@ -115,8 +115,11 @@ def test_prometheus_gets_every_box_and_clean_metrics(lab, api):
     url = f"{inventory['controller']['url']}/metrics"
     assert httpx.get(url, trust_env=False).status_code == 401
     text = api.get(url).text
-    assert 'ddcos_box_up{box="ncf-1-2",fabric_pod="1",plane="2",role="ncf"} 0.0' in text
-    assert 'ddcos_alarm_active{kind="box-down",resource="ncf-1-2"} 1.0' in text
+    assert 'ddcos_box_up{box="ncf-1-2",fabric_pod="1",hostname="ncf-1-2",plane="2",role="ncf"} 0.0' in text
+    assert (
+        'ddcos_alarm_active{hostname="ncf-1-2",kind="box-down",resource="ncf-1-2",where="ncf-1-2"} 1.0'
+        in text
+    )
 
     shown = lab.ddcos("show", "links", "--json")
     assert "ncf-1-2" in shown.stderr and len(json.loads(shown.stdout)) == 280

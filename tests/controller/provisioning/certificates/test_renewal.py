@@ -173,7 +173,7 @@ async def test_a_certificate_of_another_ca_raises_an_alarm_until_its_files_are_r
         )
         assert list(alarms) == ["ncp-1-1"] and f"expires on {end:%Y-%m-%d}" in alarms["ncp-1-1"]
         page = (await site.api.get(f"{site.url}/metrics")).text
-        (line,) = [line for line in page.splitlines() if 'seconds{resource="ncp-1-1",use="box"}' in line]
+        (line,) = [line for line in page.splitlines() if 'resource="ncp-1-1",use="box"}' in line]
         assert float(line.split()[1]) == end.timestamp()
 
         give(box, authority)
