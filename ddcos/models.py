@@ -11,6 +11,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "ddcos-deviations": (),
     "ddcos-fabric": (),
     "ddcos-login": (),
+    "ddcos-log": (),
     "ddcos-port": (),
     "ddcos-qos": (),
     "ddcos-system": (),

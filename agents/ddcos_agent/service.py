@@ -23,6 +23,7 @@ from ddcos.security.passwords import storable
 from ddcos.security.user_config import configured_users
 from ddcos_agent.box_agent import BoxAgent, BoxChips
 from ddcos_agent.certificates.tls import ServedTls
+from ddcos_agent.console.service import ConsoleService
 from ddcos_agent.folder import DamagedFolder, StateFolder
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.configuration import TranslatedConfig
@@ -34,6 +35,8 @@ from ddcos_agent.northbound.metrics import render_metrics
 from ddcos_agent.northbound.publisher import Publisher, WatchedAuditLog
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.system_files import SystemFiles
+from ddcos_agent.recorder.log import Recorder
+from ddcos_agent.recorder.service import FlightRecorder
 
 POLL_S = 5.0
 """How often counters and sensors are read for the alarms that the chip sends no event for."""
@@ -60,6 +63,7 @@ class Box:
     store: Datastore
     agent: BoxAgent
     tls: ServedTls
+    recorder: Recorder
 
     def __init__(
         self,
@@ -152,6 +156,10 @@ class Box:
         self._readings = Readings(chips, self.folder.cleared_counters, lambda: self.agent.counters().drops)
         self._publisher = Publisher(self.store, self.agent, self._backend, self._readings, self._audit)
         self._running.callback(self._publisher.stop)
+        alarms = self._publisher.alarms.raised()
+        flight = FlightRecorder(self.folder, self.store, self.agent, self._audit, alarms, lambda: self.tls.ca)
+        self._running.callback(flight.stop)
+        self.recorder = flight.recorder
         self.store.provide(_TLS, self.tls.state)
         self.store.register_rpc("ddcos-system:install-certificate", self.tls.install)
         self.store.register_rpc("ddcos-system:renew-certificate", self.tls.renew)
@@ -165,7 +173,10 @@ class Box:
         self._users = box_authenticator(self.store, self.folder, self._audit)
         audit_changes(self.store, self._audit)
         host_key = self._credentials.host_key
-        self._netconf = NetconfServer(self.store, self._users, host_key=host_key, audit=self._audit)
+        console = ConsoleService(self.store, self._users, self._audit)
+        self._netconf = NetconfServer(
+            self.store, self._users, host_key=host_key, audit=self._audit, console=console
+        )
         self._started = True
 
     async def _open_datastore(self, platform: Platform) -> TranslatedConfig:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from ipaddress import ip_address
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -60,6 +60,17 @@ def _ssh_key(line: str) -> str:
     return " ".join(line.split())
 
 
+def _authorities(text: str) -> str:
+    from ddcos.security.certificates import Certificate
+
+    if "PRIVATE KEY" in text:
+        raise ValueError("this holds a private key, which no intent may; give only the CA's certificate")
+    try:
+        return b"".join(each.pem for each in Certificate.all_in(text)).decode()
+    except BadInput:
+        raise ValueError("this is no certificate; paste its PEM text, as a block after 'ca: |'") from None
+
+
 def _refuse_repeats(names: Iterable[str]) -> None:
     seen = set()
     for name in names:
@@ -99,6 +110,18 @@ class SyslogIntent(Section):
     port: Port | None = None
     """514, or 6514 for TLS."""
     transport: Annotated[Literal["udp", "tcp", "tls"], Lower] = "udp"
+    ca: Annotated[str, Field(max_length=65536), AfterValidator(_authorities)] | None = None
+    """For TLS, the authorities to trust, in PEM. By default the box's own CA and the system's."""
+
+    @property
+    def address(self) -> tuple[str, int, str]:
+        return self.host, self.port or (6514 if self.transport == "tls" else 514), self.transport
+
+    @model_validator(mode="after")
+    def _ca_needs_tls(self) -> Self:
+        if self.ca and self.transport != "tls":
+            raise ValueError("'ca' is for TLS; add 'transport: tls', or remove it")
+        return self
 
 
 class LoginServerIntent(Section):
@@ -128,6 +151,12 @@ class SystemIntent(Section):
     def _each_user_once(cls, users: tuple[UserIntent, ...]) -> tuple[UserIntent, ...]:
         _refuse_repeats(user.name for user in users)
         return users
+
+    @field_validator("syslog")
+    @classmethod
+    def _each_syslog_once(cls, servers: tuple[SyslogIntent, ...]) -> tuple[SyslogIntent, ...]:
+        _refuse_repeats("{} port {} over {}".format(*server.address) for server in servers)
+        return servers
 
     @field_validator("ntp", "dns")
     @classmethod

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ddcos.fabric.intent.system import SyslogIntent
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.intent.compile.logins import logins
 from ddcos_controller.intent.secrets import Secrets
@@ -20,6 +21,7 @@ def system(fabric: Fabric, box: str, secrets: Secrets) -> dict[str, Any]:
         "ntp": _ntp(fabric.intent.system.ntp),
         "dns-resolver": _resolver(fabric.intent.system.dns),
         **logins(fabric.intent.system, secrets),
+        "ddcos-log:syslog": _syslog(fabric.intent.system.syslog),
     }
     return {name: value for name, value in members.items() if value}
 
@@ -40,5 +42,14 @@ def _resolver(addresses: Sequence[str]) -> dict[str, Any]:
     servers = [
         {"name": f"intent-{place}", "udp-and-tcp": {"address": address}}
         for place, address in enumerate(addresses, 1)
+    ]
+    return {"server": servers} if servers else {}
+
+
+def _syslog(wanted: Sequence[SyslogIntent]) -> dict[str, Any]:
+    servers = [
+        dict(zip(("host", "port", "transport"), each.address, strict=True))
+        | ({"ca": each.ca} if each.ca else {})
+        for each in wanted
     ]
     return {"server": servers} if servers else {}
