@@ -22,12 +22,12 @@ class Severity(enum.StrEnum):
         return 3 + list(Severity).index(self)
 
 
-class Kind(enum.StrEnum):
+class EventKind(enum.StrEnum):
     """Besides these, an alarm that is raised is an event of the alarm's own kind."""
 
     severity: Severity
 
-    def __new__(cls, name: str, severity: Severity) -> "Kind":
+    def __new__(cls, name: str, severity: Severity) -> "EventKind":
         kind = str.__new__(cls, name)
         kind._value_, kind.severity = name, severity
         return kind

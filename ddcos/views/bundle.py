@@ -11,7 +11,7 @@ import grpc
 import msgspec
 
 from ddcos.config import Node, NodeKind
-from ddcos.events import Event, Kind
+from ddcos.events import Event, EventKind
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.models import box_schema
@@ -68,7 +68,7 @@ async def box_files(client: GnmiClient) -> dict[str, bytes]:
 
 
 def _nameless(event: Event) -> Event:
-    if event.kind != Kind.LOGIN_FAILED:
+    if event.kind != EventKind.LOGIN_FAILED:
         return event
     text = event.text.replace(f" by {event.user} ", f" by {NOBODY} ", 1)
     return msgspec.structs.replace(event, user="", text=text)

@@ -22,7 +22,7 @@ Sprays = Mapping[str, Mapping[int, LinkSet]]
 TIER = {Role.NCP: 0, Role.NCF: 1, Role.SPINE: 2}
 
 
-class Telemetry(Protocol):
+class LinkTelemetry(Protocol):
     @property
     def outages(self) -> Collection[tuple[Endpoint, Endpoint]]: ...
 
@@ -50,7 +50,7 @@ class Graph:
         return cls(plan, far)
 
     @classmethod
-    def from_view(cls, view: Telemetry, plan: Fabric) -> "Graph":
+    def from_view(cls, view: LinkTelemetry, plan: Fabric) -> "Graph":
         """By the telemetry in memory."""
         ncfs = (name for name in view.peers if name.startswith(Role.NCF))  # every link has an end at one
         links = ((Endpoint(name, port), far) for name in ncfs for port, far in view.peers[name].items())

@@ -24,7 +24,7 @@ from ddcos.base.wording import natural
 from ddcos.cli.terminal import printable
 from ddcos.direct.names import OwnNames
 from ddcos.direct.ports import KEYS
-from ddcos.events import Kind, Severity
+from ddcos.events import EventKind, Severity
 from ddcos_agent.console.commands import COMMANDS, SHOWN
 from ddcos_agent.console.session import IDLE_S, MAX_LINE_CHARS, Session
 from ddcos_agent.core.views import AlarmKind
@@ -32,7 +32,7 @@ from ddcos_agent.core.views import AlarmKind
 HISTORY_LINES = 200
 _VALUES: dict[str, Iterable[str]] = {
     "--severity": list(Severity),
-    "--kind": sorted({*Kind, *AlarmKind}),
+    "--kind": sorted({*EventKind, *AlarmKind}),
     "--since": ("10m", "1h", "1d"),
     "--limit": (),
 }

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ddcos.base.wording import counted, natural, ranges
-from ddcos.events import Event, Kind, Severity
+from ddcos.events import Event, EventKind, Severity
 from ddcos.security.linelog import MAX_FILE_BYTES, LineLog, clean
 
 BATCH_S = 0.2
@@ -19,7 +19,7 @@ EVENTS_PER_WINDOW = 20
 """Of one subject, so that a flapping port cannot push everything else out of the log."""
 WINDOW_S = 60.0
 _STEP_S = 2.0
-_TOGETHER = frozenset({Kind.LINK_UP, Kind.LINK_DRAINED, Kind.LINK_OUT})
+_TOGETHER = frozenset({EventKind.LINK_UP, EventKind.LINK_DRAINED, EventKind.LINK_OUT})
 
 
 @dataclass(slots=True)
@@ -41,7 +41,7 @@ class Recorder:
         self._batch: asyncio.TimerHandle | None = None
         self._window: asyncio.TimerHandle | None = None
 
-    def record(self, kind: Kind, resource: str, text: str, subject: str = "", **fields: Any) -> None:
+    def record(self, kind: EventKind, resource: str, text: str, subject: str = "", **fields: Any) -> None:
         """An empty `resource` is the box. Events that name a `subject` are rationed, by resource."""
         self.add(kind.severity, kind.value, resource, text, subject, **fields)
 
@@ -84,7 +84,7 @@ class Recorder:
         self.flush()
 
     def close(self) -> None:
-        self.record(Kind.AGENT_STOPPED, "", "the agent stops; the chip goes on forwarding")
+        self.record(EventKind.AGENT_STOPPED, "", "the agent stops; the chip goes on forwarding")
         self._end_window()
 
     def _end_window(self) -> None:
@@ -98,7 +98,7 @@ class Recorder:
         step_s, self._clock_s = round(clock_s - self._clock_s, 3), clock_s
         if abs(step_s) > _STEP_S:
             text = f"the clock was set {'forward' if step_s > 0 else 'back'} by {abs(step_s):,.0f} s"
-            self.record(Kind.CLOCK_STEPPED, "", text, step_s=step_s)
+            self.record(EventKind.CLOCK_STEPPED, "", text, step_s=step_s)
 
 
 def _joined(events: list[Event]) -> list[Event]:

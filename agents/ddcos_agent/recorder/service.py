@@ -5,7 +5,7 @@ from functools import partial
 
 from ddcos.base.hostnames import Hostnames
 from ddcos.config import Commit, Datastore, Segment, get
-from ddcos.events import Kind
+from ddcos.events import EventKind
 from ddcos.security.audit import AuditLog
 from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.folder import StateFolder
@@ -39,7 +39,9 @@ class FlightRecorder:
         self._syslog = Syslog(recorder, folder.syslog_places, self._names, ca)
         self._syslog.configure(store.running)
         recorder.listeners.append(partial(store.state_changed, _LOG))
-        recorder.record(Kind.AGENT_STARTED, "", f"ddcos {software_version()} on {agent.description.serial}")
+        recorder.record(
+            EventKind.AGENT_STARTED, "", f"ddcos {software_version()} on {agent.description.serial}"
+        )
         self._sources.begin(
             (link_status(view, agent.layout) for view in agent.links()), map(alarm_leaves, alarms)
         )

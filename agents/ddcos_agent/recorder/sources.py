@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ddcos.base.wording import some
 from ddcos.config import Notification, StateChanged, Tree
-from ddcos.events import Kind, Severity
+from ddcos.events import EventKind, Severity
 from ddcos.security.audit import AuditRecord
 from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.recorder.log import Recorder
@@ -12,7 +12,12 @@ from ddcos_agent.recorder.log import Recorder
 _HOSTS = "ddcos-port:hosts"
 _ON_PURPOSE = ("drained", "disabled")
 _MILD_ALARMS = frozenset({"candidate-abandoned", "roce-in-lossy-class"})
-_AUDITED = {"login": Kind.LOGIN, "logout": Kind.LOGOUT, "commit": Kind.CHANGE, "revert": Kind.CHANGE}
+_AUDITED = {
+    "login": EventKind.LOGIN,
+    "logout": EventKind.LOGOUT,
+    "commit": EventKind.CHANGE,
+    "revert": EventKind.CHANGE,
+}
 READ = "read"
 """The audit's operation for a console command that changes nothing. It is no event."""
 
@@ -21,7 +26,7 @@ class EventSources:
     def __init__(self, recorder: Recorder, agent: BoxAgent) -> None:
         self._recorder = recorder
         self._agent = agent
-        self._links: dict[str, Kind] = {}
+        self._links: dict[str, EventKind] = {}
         """The last event of each link that has had one."""
         self._speeds: dict[str, int] = {}
         """Of the ports that are up."""
@@ -52,14 +57,14 @@ class EventSources:
     def audited(self, entry: AuditRecord) -> None:
         if entry.operation == READ:
             return
-        kind = _AUDITED.get(entry.operation, Kind.COMMAND)
+        kind = _AUDITED.get(entry.operation, EventKind.COMMAND)
         text = f"{entry.operation} by {entry.user or 'the box'} over {entry.protocol}"
         text += f" from {entry.source}" if entry.source else ""
         if entry.result != "ok":
-            kind = Kind.LOGIN_FAILED if kind is Kind.LOGIN else Kind.REFUSED
+            kind = EventKind.LOGIN_FAILED if kind is EventKind.LOGIN else EventKind.REFUSED
             text += f" failed ({entry.result})"
         text += f": {entry.detail}" if entry.detail else ""
-        subject = f"{kind} {entry.user} {entry.source}" if kind in (Kind.LOGIN, Kind.LOGOUT) else ""
+        subject = f"{kind} {entry.user} {entry.source}" if kind in (EventKind.LOGIN, EventKind.LOGOUT) else ""
         self._recorder.record(kind, "", text, subject, user=entry.user)
 
     def _at(self, port: str) -> str:
@@ -69,10 +74,16 @@ class EventSources:
     def _link(self, link: Tree) -> None:
         """The steps on the way into service are left out. A fault's alarm is an event of its own."""
         port, state = link["port"], link["state"]
-        kind = Kind.LINK_UP if state == "up" else Kind.LINK_DRAINED if state in _ON_PURPOSE else Kind.LINK_OUT
-        if kind is not self._links.get(port, Kind.LINK_OUT):
+        kind = (
+            EventKind.LINK_UP
+            if state == "up"
+            else EventKind.LINK_DRAINED
+            if state in _ON_PURPOSE
+            else EventKind.LINK_OUT
+        )
+        if kind is not self._links.get(port, EventKind.LINK_OUT):
             self._links[port] = kind
-            text = link["reason"] if kind is not Kind.LINK_OUT else f"out of service: {link['reason']}"
+            text = link["reason"] if kind is not EventKind.LINK_OUT else f"out of service: {link['reason']}"
             self._recorder.record(kind, self._at(port), text, "link")
 
     def _port(self, name: str, up: bool) -> None:
@@ -81,14 +92,14 @@ class EventSources:
         if port and up:
             self._speeds[name] = port.speed_gbps
             if speed_gbps != port.speed_gbps:
-                self._recorder.record(Kind.PORT_UP, self._at(name), f"up at {port.speed_gbps}G", "port")
+                self._recorder.record(EventKind.PORT_UP, self._at(name), f"up at {port.speed_gbps}G", "port")
         elif speed_gbps is not None:
             if port is None or port.speed_gbps != speed_gbps:
-                kind, text = Kind.PORT_RESET, "down for a new speed or breakout"
+                kind, text = EventKind.PORT_RESET, "down for a new speed or breakout"
             elif port.enabled:
-                kind, text = Kind.PORT_DOWN, "lost carrier"
+                kind, text = EventKind.PORT_DOWN, "lost carrier"
             else:
-                kind, text = Kind.PORT_SHUT, "shut by configuration"
+                kind, text = EventKind.PORT_SHUT, "shut by configuration"
             self._recorder.record(kind, self._at(name), text, "port")
 
     def _alarm(self, alarm: Tree, active: bool) -> None:
@@ -99,7 +110,7 @@ class EventSources:
             self._recorder.add(severity, kind, resource, alarm["text"], kind, alarm=kind, far=far)
         else:
             self._recorder.record(
-                Kind.ALARM_CLEARED, resource, f"{kind} has ended", kind, alarm=kind, far=far
+                EventKind.ALARM_CLEARED, resource, f"{kind} has ended", kind, alarm=kind, far=far
             )
 
     def _hosts_changed(self) -> None:
@@ -109,7 +120,7 @@ class EventSources:
             for each in self._agent.first.lldp()
         }
         before, self._hosts = self._hosts, hosts
-        for kind, changed in ((Kind.HOST_GONE, before - hosts), (Kind.HOST_SEEN, hosts - before)):
+        for kind, changed in ((EventKind.HOST_GONE, before - hosts), (EventKind.HOST_SEEN, hosts - before)):
             for port in sorted({port for port, _ in changed}):
                 names = sorted(name for at, name in changed if at == port)
                 self._recorder.record(kind, self._at(port), some(names), "host")

@@ -24,7 +24,7 @@ import msgspec
 from ddcos.base.backoff import Backoff
 from ddcos.base.hostnames import Hostnames
 from ddcos.config import Segment, Selection, Tree, get
-from ddcos.events import Event, Kind
+from ddcos.events import Event, EventKind
 from ddcos_agent.northbound.state.trees import keyed, present, timestamp
 from ddcos_agent.recorder.log import Recorder
 
@@ -43,7 +43,7 @@ _resolver = ThreadPoolExecutor(max_workers=2, thread_name_prefix="syslog")
 _Send = Callable[[Sequence[bytes]], Awaitable[None]]
 
 
-class Server(NamedTuple):
+class SyslogServer(NamedTuple):
     host: str
     port: int
     transport: str
@@ -84,7 +84,7 @@ class Syslog:
         self._places = places
         self._names = names
         self._ca = ca
-        self._feeds: dict[Server, _Feed] = {}
+        self._feeds: dict[SyslogServer, _Feed] = {}
         self._saved: dict[str, int] = {}
         with contextlib.suppress(OSError, msgspec.DecodeError):
             self._saved = msgspec.json.decode(places.read_bytes(), type=dict[str, int])
@@ -93,7 +93,7 @@ class Syslog:
     def configure(self, running: Tree) -> None:
         """A new server gets the events from now on."""
         entries = get(running, SERVERS, {})
-        wanted = {Server(*key): entry.get("ca", "") for key, entry in entries.items()}
+        wanted = {SyslogServer(*key): entry.get("ca", "") for key, entry in entries.items()}
         for server in self._feeds.keys() - wanted.keys():
             self._feeds.pop(server).task.cancel()
         last = self._recorder.log.last_sequence
@@ -115,7 +115,7 @@ class Syslog:
             present({**server._asdict(), "unsent": last - feed.sent, "failure": feed.failure})
             for server, feed in self._feeds.items()
         )
-        return present({"server": keyed(servers, *Server._fields)})
+        return present({"server": keyed(servers, *SyslogServer._fields)})
 
     def _grown(self) -> None:
         for feed in self._feeds.values():
@@ -129,7 +129,7 @@ class Syslog:
             with contextlib.suppress(OSError):
                 self._places.write_bytes(msgspec.json.encode(behind))
 
-    async def _keep(self, server: Server, feed: _Feed) -> None:
+    async def _keep(self, server: SyslogServer, feed: _Feed) -> None:
         backoff = Backoff(FIRST_RETRY_S, LONGEST_RETRY_S)
         while True:
             await self._unsent(feed)
@@ -164,14 +164,16 @@ class Syslog:
         if self._saved:
             self._save()
 
-    def _failed(self, server: Server, feed: _Feed, cause: str) -> None:
+    def _failed(self, server: SyslogServer, feed: _Feed, cause: str) -> None:
         if not feed.failure:
-            self._recorder.record(Kind.SYSLOG_FAILING, "", f"{server}: {cause}; its events wait", str(server))
+            self._recorder.record(
+                EventKind.SYSLOG_FAILING, "", f"{server}: {cause}; its events wait", str(server)
+            )
             self._save()
         feed.failure = cause
 
     @contextlib.asynccontextmanager
-    async def _connect(self, server: Server, ca: str) -> AsyncIterator[_Send]:
+    async def _connect(self, server: SyslogServer, ca: str) -> AsyncIterator[_Send]:
         tls = _context(ca or self._ca().decode(), not ca) if server.transport == "tls" else None
         async with asyncio.timeout(TIMEOUT_S):
             sock = await _open(server)
@@ -203,7 +205,7 @@ class _Watcher(asyncio.Protocol):
         self.closed = True
 
 
-async def _open(server: Server) -> socket.socket:
+async def _open(server: SyslogServer) -> socket.socket:
     loop = asyncio.get_running_loop()
     kind = socket.SOCK_DGRAM if server.transport == "udp" else socket.SOCK_STREAM
     found = await loop.run_in_executor(_resolver, socket.getaddrinfo, server.host, server.port, 0, kind)

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from ddcos.events import Event, Kind, Severity
+from ddcos.events import Event, EventKind, Severity
 from ddcos.security.linelog import LineLog
 from ddcos.views.log import EventFilter, log
 from ddcos.views.narrowing import RowFilter
@@ -47,18 +47,11 @@ async def test_each_ports_story_outlasts_a_restart(tmp_path):
         await lab.converged()
         await box.restart()
         await lab.converged()
-        stories = {
-            port: await kinds(box, f"ncp-1-1:{port}") for port in ("fab1", "eth1", "eth2", "eth3", "eth4")
-        }
-        assert stories["fab1"][:5] == ["link-up", "link-out", "link-down", "alarm-cleared", "link-up"]
-        assert [kind for kind in stories["eth1"] if "port" in kind] == [
-            "port-up",
-            "port-down",
-            "port-up",
-            "port-up",
-        ]
-        assert stories["eth2"] == ["port-up", "port-shut"]
-        assert "port-down" not in stories["eth3"] and "host-seen" in stories["eth4"]
+        link = await kinds(box, "ncp-1-1:fab1")
+        assert link[:5] == ["link-up", "link-out", "link-down", "alarm-cleared", "link-up"]
+        cut, shut, slowed = [await kinds(box, f"ncp-1-1:eth{n}", kinds=["port"]) for n in (1, 2, 3)]
+        assert (cut, shut) == (["port-up", "port-down", "port-up", "port-up"], ["port-up", "port-shut"])
+        assert "port-down" not in slowed and "host-seen" in await kinds(box, "ncp-1-1:eth4")
         assert await kinds(box, kinds=["agent"]) == ["agent-started", "agent-stopped", "agent-started"]
         assert "by admin over gnmi" in (await read(box, kinds=["change"]))[-1].text
 
@@ -66,14 +59,14 @@ async def test_each_ports_story_outlasts_a_restart(tmp_path):
 async def test_a_long_log_is_read_whole_or_from_its_end(tmp_path):
     async with running_box(tmp_path) as box:
         for number in range(1200):
-            box.service.recorder.record(Kind.UPGRADE_FAILED, "", str(number))
+            box.service.recorder.record(EventKind.UPGRADE_FAILED, "", str(number))
         for limit in (5000, 3):
             rows = await read(box, kinds=["upgrade"], severity=Severity.ERROR, limit=limit)
             assert [int(row.text) for row in rows] == list(range(1200))[-limit:]
 
 
 async def test_a_flapping_port_is_rationed_and_its_last_state_kept(recorder):
-    for kind in (Kind.PORT_UP, Kind.PORT_DOWN) * 500:
+    for kind in (EventKind.PORT_UP, EventKind.PORT_DOWN) * 500:
         recorder.record(kind, "ncp-1-1:eth1", "it did", "port")
     recorder.release()
     *listed, last = recorder.log.entries()
@@ -83,7 +76,7 @@ async def test_a_flapping_port_is_rationed_and_its_last_state_kept(recorder):
 
 async def test_links_that_change_together_share_an_event(recorder):
     for link in (1, 2, 3, 10):
-        recorder.record(Kind.LINK_UP, f"ncp-1-1:fab{link}", "in service", "link")
+        recorder.record(EventKind.LINK_UP, f"ncp-1-1:fab{link}", "in service", "link")
     assert [each.resource for each in await eventually(recorder.log.entries)] == ["ncp-1-1:fab[1-3,10]"]
 
 

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from ddcos.base.errors import BadInput
-from ddcos.events import Kind
+from ddcos.events import EventKind
 from ddcos.security.pki import Authority
 from ddcos.views.reading import bare
 from ddcos_agent.recorder import log, syslog
@@ -49,7 +49,7 @@ async def until_each(box, condition):
 async def test_an_event_arrives_whole_over_each_transport(tmp_path, server):
     with server.running():
         async with sending(tmp_path, *all_three(server)) as box:
-            box.service.recorder.record(Kind.BGP_DOWN, "ncp-1-1:eth36", "café\n<13>1 forged")
+            box.service.recorder.record(EventKind.BGP_DOWN, "ncp-1-1:eth36", "café\n<13>1 forged")
             await eventually(lambda: len(server.messages(kind="bgp-down")) == 3)
     text = "\ufeffbgp-down leaf01.example.net:eth36: café <13>1 forged"
     assert sorted(server.messages(kind="bgp-down")) == [
@@ -64,11 +64,11 @@ async def test_a_server_gets_what_it_missed_even_across_the_agents_restart(tmp_p
 
     async with sending(tmp_path, *all_three(server)) as box:
         with server.running():
-            box.service.recorder.record(Kind.UPGRADE, "", "0")
+            box.service.recorder.record(EventKind.UPGRADE, "", "0")
             await arrived(1)
             await until_each(box, lambda state: state["unsent"] == "0")
         for number in range(1, 100):
-            box.service.recorder.record(Kind.UPGRADE, "", str(number))
+            box.service.recorder.record(EventKind.UPGRADE, "", str(number))
         await until_each(box, lambda state: "failure" in state)
         await box.restart()
         with server.running():
@@ -93,7 +93,7 @@ async def test_a_server_that_stops_reading_holds_up_no_other(tmp_path, server):
         stuck = {"host": "127.0.0.1", "port": deaf.getsockname()[1], "transport": "tcp"}
         async with sending(tmp_path, stuck, server.server("tcp")) as box:
             for _ in range(200):
-                box.service.recorder.record(Kind.UPGRADE, "", "x" * 1000)
+                box.service.recorder.record(EventKind.UPGRADE, "", "x" * 1000)
             await eventually(lambda: len(server.messages(kind="upgrade")) == 200)
             unsent = {each["port"]: int(each["unsent"]) for each in await states(box)}
             assert unsent[stuck["port"]] > 100
