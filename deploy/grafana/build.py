@@ -197,7 +197,7 @@ def congestion() -> str:
         return {"class {{class}}": f"sum by (class) ({_rate(metric, _POD)})"}
 
     peaks = f"ddcos_worst_voq_watermark_bytes{{{_POD}}} > 0"
-    peaks = f"{peaks} * on (egress_box) group_left (egress) {_EGRESS}"
+    peaks = f"({peaks}) * on (egress_box) group_left (egress) {_EGRESS}"
     queues: list[Panel] = [
         graph(
             "Which ports is traffic queued for?",

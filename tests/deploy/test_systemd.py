@@ -35,3 +35,9 @@ def test_an_inventory_entry_with_no_ports_reaches_an_agent_as_shipped():
         name: str(BoxAddress.model_fields[f"{name}_port"].default) for name in ("netconf", "gnmi", "metrics")
     }
     assert defaults == shipped
+
+
+def test_systemd_accepts_the_unit_for_time_and_name_servers():
+    unit = UNITS / "ddcos-system.service"
+    verified = subprocess.run([require("systemd-analyze"), "verify", unit], capture_output=True, text=True)
+    assert verified.returncode == 0 and unit.name not in verified.stderr, verified.stderr
