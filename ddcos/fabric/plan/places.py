@@ -107,6 +107,10 @@ class HostIndex:
                 elif name.nic:
                     earlier.append(lane)
 
+    def is_near(self, server: str) -> bool:
+        """Whether it is a server's name, or nearly."""
+        return bool(difflib.get_close_matches(server[:100].lower(), self._servers, n=1, cutoff=0.75))
+
     def unknown(self, name: str) -> Malformed:
         """The error for a name that `find` does not know."""
         machine = name.partition(":")[0]
@@ -136,7 +140,8 @@ def locate(name: str, topology: Topology, hosts: HostIndex) -> Sequence[Place]:
         return [_socket(box, port)]
     if lanes := hosts.find(name):
         return lanes
-    if _LIKE_A_BOX.match(owner):
+    names = topology.nameplates.hostnames
+    if _LIKE_A_BOX.match(names.slot(owner)) or (names.closest(owner) and not hosts.is_near(owner)):
         topology.box(owner)
     raise hosts.unknown(name)
 

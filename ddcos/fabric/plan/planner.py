@@ -39,6 +39,7 @@ class Fabric:
         self._ports = PortTable(intent, self.topology)
         self.names = Names(self.topology, self._ports)
         self.links_with_settings: Mapping[Endpoint, LinkSettings] = self._ports.links
+        self._check_hostnames()
         self._check_breakouts()
         check_addresses(self._ports, self.topology)
         check_qos(intent.qos, self.qos, self.topology, self._ports)
@@ -168,6 +169,12 @@ class Fabric:
         for flaw, problem in flaws.items():
             if flaw not in known:
                 raise problem
+
+    def _check_hostnames(self) -> None:
+        for box, name in self.hostnames.by_slot.items():
+            if name != box and self._ports.hosts.has(label := name.partition(".")[0]):
+                reason = f"{label} is a server under 'ports', and cannot also be {box}; rename one"
+                raise Malformed(reason, ("boxes",))
 
     def _check_breakouts(self) -> None:
         ids, ncp = self.ids, self.topology.ncp_platform

@@ -14,7 +14,8 @@ import msgspec
 import typer
 
 from ddcos.base.errors import BadInput, DdcosError, Refused
-from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_table, say, warn
+from ddcos.base.hostnames import Hostnames
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, hostnames, print_json, print_table, say, warn
 from ddcos.labfolder import is_running, lab_folder, running_inventory
 from ddcos_controller.cli.daemon import DriverName
 from ddcos_lab.control import client as control
@@ -124,6 +125,8 @@ def _welcome(summary: dict[str, Any], detached: bool) -> str:
         ("ddcos verify", "... and prove that every port still reaches every other"),
         ("ddcos lab inventory", "addresses and credentials for NETCONF, gNMI and REST"),
     ]
+    names = hostnames.get() or Hostnames({})  # before the comments are aligned
+    tries = [(names.in_text(command), comment) for command, comment in tries]
     width = max(len(command) for command, _ in tries)
     setup = []
     if "DDCOS_LAB" in os.environ and not detached:

@@ -175,3 +175,18 @@ def test_the_links_token_reads_only_and_the_files_need_none(lab):
         assert [http.get(f"/api/v1/{path}").status_code for path in ("map", "congestion")] == [401, 401]
         http.headers["Authorization"] = f"Bearer {lab.token}"
         assert http.delete("/api/v1/boxes/ncp-1-1").status_code == 403
+
+
+def test_the_page_shows_and_finds_host_names(page, lab, intent, tmp_path):
+    named = intent | {"boxes": [{"select": "ncp-1-[1-4]", "hostname": "leaf[01-04].example.net"}]}
+    (tmp_path / "named.yaml").write_text(yaml.safe_dump(named))
+    open_healthy(page, lab)
+    revision = lab.json("apply", tmp_path / "named.yaml")["revision"]
+    try:
+        expect(cell(page, "leaf02.example.net", "ncf-1-2")).to_have_text("20/20")
+        page.locator("#find-box").fill("LEAF02:eth1")
+        page.keyboard.press("Enter")
+        expect(page.locator("#box-name")).to_have_text("leaf02.example.net")
+        expect(page.locator("#box dl.facts").first).to_contain_text("ncp-1-2")
+    finally:
+        lab.ddcos("rollback", revision - 1)

@@ -148,3 +148,14 @@ def test_compiling_keeps_nothing_of_the_host_ports_of_an_old_plan():
     holders = sys.getrefcount(port)
     host_interface(port)
     assert sys.getrefcount(port) == holders
+
+
+def test_an_ncf_stops_expecting_an_ncp_that_becomes_absent():
+    def expected(fabric):
+        return sum(link.expected is not None for link in config_of(fabric, "ncf-1-1").links.values())
+
+    small = example("small")
+    assert (expected(small), expected(edited(small, boxes=[{"select": "ncp-1-2", "absent": True}]))) == (
+        80,
+        60,
+    )

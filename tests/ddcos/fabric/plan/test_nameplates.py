@@ -83,3 +83,18 @@ def test_a_bad_entry_is_refused(entry, words):
 )
 def test_a_bad_server_is_refused(system, words):
     assert words in refusal("small", {"system": system}, Malformed)
+
+
+def test_a_box_cannot_have_a_servers_name():
+    changes = {"boxes": [LEAVES], "ports": [{"select": "ncp-1-1:eth1", "host": "ams1-leaf03:nic0"}]}
+    assert "cannot also be ncp-1-3" in refusal("small", changes, Malformed)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("ams1-leef01:eth1", "did you mean 'ams1-leaf01'"), ("ams1-leaf04:eth1", "is an empty slot")],
+)
+def test_a_name_that_is_no_box_is_explained(name, words):
+    fabric = planned("small", {"boxes": [LEAVES, {"select": "ncp-1-4", "absent": True}]})
+    with pytest.raises(Malformed, match=words):
+        fabric.endpoint(name)
