@@ -7,7 +7,7 @@ from typing import Any
 
 from pyrad import packet
 
-from ddcos.security.central.servers import ADMIN_LEVEL, LoginAttempt, LoginServer, Verdict
+from ddcos.security.central.servers import ADMIN_LEVEL, LoginAttempt, LoginServer, LoginVerdict
 
 MAX_PASSWORD_BYTES = 128
 _USER_NAME, _USER_PASSWORD, _SERVICE_TYPE, _VENDOR_SPECIFIC = 1, 2, 6, 26
@@ -21,9 +21,9 @@ _CISCO_LEVEL = re.compile(rb"\0\0\0\x09\x01.shell:priv-lvl[=*]([0-9]{1,2})", re.
 class RadiusServer(LoginServer):
     PROTOCOL = "RADIUS"
 
-    async def ask(self, attempt: LoginAttempt) -> Verdict:
+    async def ask(self, attempt: LoginAttempt) -> LoginVerdict:
         if len(attempt.password) > MAX_PASSWORD_BYTES:
-            return Verdict(refusal=f"RADIUS carries no password of more than {MAX_PASSWORD_BYTES} bytes")
+            return LoginVerdict(refusal=f"RADIUS carries no password of more than {MAX_PASSWORD_BYTES} bytes")
         request = packet.AuthPacket(secret=self.secret)
         request[_USER_NAME] = [attempt.name]
         request[_USER_PASSWORD] = [request.PwCrypt(attempt.password)]
@@ -50,14 +50,14 @@ class RadiusServer(LoginServer):
                     return _verdict(reply)
 
 
-def _verdict(reply: Any) -> Verdict:
+def _verdict(reply: Any) -> LoginVerdict:
     if reply.code == packet.AccessChallenge:  # RFC 2865 §4.4: a client that cannot answer takes it as a no
-        return Verdict(refusal="it wants a second answer, which ddcos cannot ask for")
+        return LoginVerdict(refusal="it wants a second answer, which ddcos cannot ask for")
     if reply.code != packet.AccessAccept:
-        return Verdict(refusal="wrong name or password")
+        return LoginVerdict(refusal="wrong name or password")
     services = set(map(int.from_bytes, reply.get(_SERVICE_TYPE, ())))
     if others := services - {_LOGIN, _ADMINISTRATIVE, _NAS_PROMPT, _FRAMED_MANAGEMENT}:  # RFC 2865 §5.6
-        return Verdict(refusal=f"it grants Service-Type {min(others)}, which is not a login")
+        return LoginVerdict(refusal=f"it grants Service-Type {min(others)}, which is not a login")
     levels = list(map(int.from_bytes, reply.get(_MANAGEMENT_PRIVILEGE_LEVEL, ())))
     levels += [int(m[1]) for each in reply.get(_VENDOR_SPECIFIC, ()) if (m := _CISCO_LEVEL.fullmatch(each))]
-    return Verdict(admin=min(levels) >= ADMIN_LEVEL if levels else services == {_ADMINISTRATIVE})
+    return LoginVerdict(admin=min(levels) >= ADMIN_LEVEL if levels else services == {_ADMINISTRATIVE})

@@ -18,7 +18,7 @@ class LoginAttempt(NamedTuple):
     protocol: str
 
 
-class Verdict(NamedTuple):
+class LoginVerdict(NamedTuple):
     admin: bool = False
     refusal: str = ""
 
@@ -41,13 +41,13 @@ class LoginServer(ABC):
         return f"{self.PROTOCOL} server {self.host} port {self.port}"
 
     @abstractmethod
-    async def ask(self, attempt: LoginAttempt) -> Verdict:
+    async def ask(self, attempt: LoginAttempt) -> LoginVerdict:
         """Raises NoVerdict, OSError or EOFError. The caller bounds the wait."""
 
 
 async def first_verdict(
     servers: tuple[LoginServer, ...], attempt: LoginAttempt
-) -> tuple[LoginServer | None, Verdict, list[str]]:
+) -> tuple[LoginServer | None, LoginVerdict, list[str]]:
     """The first server that answers, if any; what it said; and what was wrong with those before it."""
     troubles: dict[LoginServer, str] = {}
     for round_number in range(max(server.attempts for server in servers)):
@@ -62,4 +62,4 @@ async def first_verdict(
             except (OSError, UnicodeError, NoVerdict) as error:
                 cause = getattr(error, "strerror", None) or str(error)
             troubles[server] = f"{server}: {cause}"
-    return None, Verdict(), list(troubles.values())
+    return None, LoginVerdict(), list(troubles.values())

@@ -21,7 +21,7 @@ from tacacs_plus.authentication import (
 from tacacs_plus.authorization import TACACSAuthorizationReply, TACACSAuthorizationStart
 from tacacs_plus.packet import TACACSHeader, crypt
 
-from ddcos.security.central.servers import ADMIN_LEVEL, LoginAttempt, LoginServer, NoVerdict, Verdict
+from ddcos.security.central.servers import ADMIN_LEVEL, LoginAttempt, LoginServer, LoginVerdict, NoVerdict
 
 _VERSION = 0xC0
 _HEADER_BYTES = 12
@@ -44,22 +44,22 @@ def _text(data: bytes) -> str:
 class TacacsServer(LoginServer):
     PROTOCOL = "TACACS+"
 
-    async def ask(self, attempt: LoginAttempt) -> Verdict:
+    async def ask(self, attempt: LoginAttempt) -> LoginVerdict:
         name, origin = _text(attempt.name), {"rem_addr": attempt.source, "port": attempt.protocol}
         async with self._session(flags.TAC_PLUS_AUTHEN, TACACSAuthenticationReply) as exchange:
             reply = await exchange(TACACSAuthenticationStart(name, _ASCII, _USER_LEVEL, **origin))
             if reply.getpass:
                 reply = await exchange(TACACSAuthenticationContinue(_text(attempt.password)))
         if reply.invalid:
-            return Verdict(refusal="wrong name or password")
+            return LoginVerdict(refusal="wrong name or password")
         if not reply.valid:
-            return Verdict(refusal="it wants a second answer, which ddcos cannot ask for")
+            return LoginVerdict(refusal="it wants a second answer, which ddcos cannot ask for")
         method, shell = flags.TAC_PLUS_AUTHEN_METH_TACACSPLUS, [b"service=shell", b"cmd="]
         async with self._session(flags.TAC_PLUS_AUTHOR, TACACSAuthorizationReply) as exchange:
             reply = await exchange(
                 TACACSAuthorizationStart(name, method, _USER_LEVEL, _ASCII, shell, **origin)
             )
-        return _granted(reply.arguments) if reply.valid else Verdict(refusal="it grants no shell")
+        return _granted(reply.arguments) if reply.valid else LoginVerdict(refusal="it grants no shell")
 
     @contextlib.asynccontextmanager
     async def _session(self, kind: int, reply_type: Any) -> AsyncIterator[_Exchange]:
@@ -98,7 +98,7 @@ def _read(reply_type: Any, body: bytes) -> Any:
     return reply
 
 
-def _granted(arguments: list[bytes]) -> Verdict:
+def _granted(arguments: list[bytes]) -> LoginVerdict:
     levels = []
     for argument in arguments:
         match = _ARGUMENT.fullmatch(argument.decode("ascii", errors="replace"))
@@ -107,5 +107,7 @@ def _granted(arguments: list[bytes]) -> Verdict:
         if name in ("priv-lvl", "priv_lvl") and value.isdecimal():
             levels.append(int(value))
         elif separator == "=" and name not in ("service", "cmd"):  # §6.1
-            return Verdict(refusal=f"it demands {name[:40]}, which ddcos lacks; make that optional there")
-    return Verdict(admin=min(levels, default=_USER_LEVEL) >= ADMIN_LEVEL)
+            return LoginVerdict(
+                refusal=f"it demands {name[:40]}, which ddcos lacks; make that optional there"
+            )
+    return LoginVerdict(admin=min(levels, default=_USER_LEVEL) >= ADMIN_LEVEL)

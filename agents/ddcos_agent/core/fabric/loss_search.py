@@ -24,7 +24,7 @@ from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.fabric.health import capacity_floor
 from ddcos_agent.core.fabric.links import Links
-from ddcos_agent.core.fabric.probes import Measurement, Probe, Prober, Standing
+from ddcos_agent.core.fabric.probes import Measurement, PeerStanding, Probe, Prober
 from ddcos_agent.core.fabric.roll_call import FRESH_S, RollCall
 from ddcos_agent.core.fabric.side import ACTIVATION_S, FabricSide
 from ddcos_agent.core.fabric.wiring import bundles
@@ -162,11 +162,11 @@ class LossSearch:
         links = self._links
         return bool(links.working & (links.errored | links.losing))
 
-    def _standing(self) -> Standing:
+    def _standing(self) -> PeerStanding:
         now_s = self._context.now_s
         accused = tuple((chip, math.ceil(max(0, at - now_s))) for chip, at in self._accused().items())
         planes = self._planes(self._links.working).to_bytes(len(self._chips) // 8 + 1, "little")
-        return Standing(planes, self._experimenting, self._impaired, accused)
+        return PeerStanding(planes, self._experimenting, self._impaired, accused)
 
     def _accused(self) -> dict[int, float]:
         usable = self._links.available & ~self._links.errored
@@ -184,7 +184,7 @@ class LossSearch:
         if missed and not question.experimenting:
             self._start_in(0)
 
-    def _answered(self, peer: int, standing: Standing) -> None:
+    def _answered(self, peer: int, standing: PeerStanding) -> None:
         self._roll_call.heard(peer, int.from_bytes(standing.planes, "little"))
         if standing.experimenting:
             self._yield_to(peer)

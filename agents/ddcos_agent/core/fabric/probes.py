@@ -24,7 +24,7 @@ _PADDING = bytes(8100)
 _OPEN_BURSTS = 256
 
 
-class Standing(msgspec.Struct, array_like=True, frozen=True, gc=False):
+class PeerStanding(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """What an NCP says of its own uplinks."""
 
     planes: bytes = b""
@@ -44,7 +44,7 @@ class Probe(msgspec.Struct, array_like=True, tag=_TAG, tag_field="kind", gc=Fals
     count: Natural
     """In a question, the padded probes that were sent before it; in an answer, those that arrived."""
     padding: bytes = b""
-    answer: Standing | None = None
+    answer: PeerStanding | None = None
     experimenting: bool = False
     news: bool = False
     """The sender has a new accusation, and should be asked for it."""
@@ -71,9 +71,9 @@ class Prober:
         self,
         context: Context,
         config: BoxConfig,
-        standing: Callable[[], Standing],
+        standing: Callable[[], PeerStanding],
         on_question: Callable[[Probe, int], None],
-        on_answer: Callable[[int, Standing], None],
+        on_answer: Callable[[int, PeerStanding], None],
     ) -> None:
         """`on_question` is also told how many of the question's burst did not arrive."""
         self._context = context
@@ -125,7 +125,7 @@ class Prober:
             self._send(Probe(own, peer, probe.token, arrived, answer=self._standing()), 1)
             self._on_question(probe, max(0, probe.count - arrived))
 
-    def _answered(self, probe: Probe, standing: Standing) -> None:
+    def _answered(self, probe: Probe, standing: PeerStanding) -> None:
         peer, padded, into = self._open.get(probe.token, (None, 0, None))
         if peer != probe.source:
             return
