@@ -19,6 +19,10 @@ COPY lab lab
 RUN /opt/ddcos/bin/pip install --no-cache-dir --use-pep517 --constraint requirements.lock .
 
 FROM python:3.11-slim-bookworm AS ddcos
+# For BGP. An agent starts BIRD only where it has a peer.
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends bird2 iproute2 \
+ && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/ddcos /opt/ddcos
 # A new volume takes its owner from the image, so each one in docker-compose.yml has its folder here.
 WORKDIR /state

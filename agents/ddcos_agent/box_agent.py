@@ -26,6 +26,7 @@ from ddcos.sdk.tables import LinkSet, Tables
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.views import AgentAlarm, AgentCounters, FailingWrite, LinkView, StateChanges
 from ddcos_agent.loop import Agent
+from ddcos_agent.speaker.interface import Speaker
 
 log = logging.getLogger(__name__)
 
@@ -90,10 +91,10 @@ class BoxChips:
 
 
 class BoxAgent:
-    def __init__(self, chips: BoxChips, random: Random) -> None:
+    def __init__(self, chips: BoxChips, random: Random, speaker: Speaker | None = None) -> None:
         self.platform = chips.platform
         self.layout = chips.platform.layout
-        self.chips = [Agent(chip, random) for chip in chips.sessions]
+        self.chips = [Agent(chip, random, speaker) for chip in chips.sessions]
         self.first = self.chips[0]
         """In an NCP the only one, so it has the hosts, the directory and their tables."""
         self.config: BoxConfig | None = None

@@ -15,6 +15,9 @@ from ddcos.base.errors import Refused
 from ddcos.sdk.chip import Cause, Checking, Chip, ChipUnavailable, Description, Failure
 from ddcos.sdk.events import ChipLost, ChipReturned, Event, LinkChanged
 from ddcos.sdk.tables import Identity, LinkSet, Table, Tables, Write
+from ddcos_agent.core.bgp.speaking import SpeakerEvent
+from ddcos_agent.core.bgp.views import LearnedView, SessionView
+from ddcos_agent.core.border import Border
 from ddcos_agent.core.box import REMEMBERED, Core, remember
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
@@ -32,6 +35,8 @@ from ddcos_agent.core.views import (
     RouteView,
     StateChanges,
 )
+from ddcos_agent.speaker.interface import Speaker
+from ddcos_agent.speaker.link import SpeakerLink
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +69,9 @@ class _Request:
 class Agent:
     description: Description
 
-    def __init__(self, chip: Chip, random: Random) -> None:
+    def __init__(self, chip: Chip, random: Random, speaker: Speaker | None = None) -> None:
         self._chip = chip
+        self._speaker = SpeakerLink(speaker, lambda event: self._take([event]))
         self._context = Context(random.getrandbits, 0.0)
         self.config: BoxConfig | None = None
         self._core: Core | None = None
@@ -103,6 +109,7 @@ class Agent:
     async def configure(self, config: BoxConfig | None) -> None:
         """Returns once the chip has the box's own entries. After `Refused`, configure the old one again."""
         async with self._configuring:
+            await self._speaker.admit(self.config, config)
             if not self._tasks:
                 raise Refused("the agent is not running")
             self._request = request = _Request(config, self._loop.create_future())
@@ -114,6 +121,7 @@ class Agent:
         for task in self._tasks:
             task.cancel()
         self._tasks = []
+        self._speaker.serve(None)
         if self._timer:
             self._timer.cancel()
         if self._request:
@@ -130,7 +138,8 @@ class Agent:
     def busy(self) -> bool:
         if not self._tasks:
             return False
-        return self._turning or self._wake.is_set() or bool(self._core and not self._lost and self._core.busy)
+        working = self._turning or self._wake.is_set() or self._speaker.busy
+        return working or bool(self._core and not self._lost and self._core.busy)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         task = self._loop.create_task(work)
@@ -166,7 +175,7 @@ class Agent:
             else:
                 self._take(events)
 
-    def _take(self, events: Sequence[Event]) -> None:
+    def _take(self, events: Sequence[Event | SpeakerEvent]) -> None:
         context = self._context
         context.advance(self._loop.time())
         for event in events:
@@ -222,6 +231,7 @@ class Agent:
                 retry = True
                 if self._request and not self._core:
                     self._answer(f"the chip cannot be reached: {error}")
+            self._speaker.serve(self._border)
             self._turning = False
             self._set_timer(retry)
             self._notify()
@@ -390,6 +400,16 @@ class Agent:
 
     def lldp(self) -> list[LldpView]:
         return self._core.host_side.lldp.views() if self._core and self._core.host_side else []
+
+    @property
+    def _border(self) -> Border | None:
+        return self._core.host_side.border if self._core and self._core.host_side else None
+
+    def bgp_sessions(self) -> list[SessionView]:
+        return self._border.sessions() if self._border else []
+
+    def bgp_learned(self) -> list[LearnedView]:
+        return self._border.learned() if self._border else []
 
     def alarms(self) -> list[AgentAlarm]:
         return list(self._context.alarms.values())

@@ -213,9 +213,13 @@ def message(kind: int, body: bytes = b"") -> bytes:
 
 
 def greeting(asn: int, identifier: int, address_bits: int) -> bytes:
-    """OPEN and the KEEPALIVE that follows it. The hold time is zero, so no more need be sent."""
+    """OPEN and the KEEPALIVE that follows it. The hold time is zero, so no more need be sent.
+
+    It offers the family, four-octet AS numbers (RFC 6793), and to receive all paths (RFC 7911).
+    """
     family = _FAMILIES[address_bits]
     capabilities = b"\1\4" + family[:2] + b"\0" + family[2:] + b"\x41\4" + asn.to_bytes(4)
+    capabilities += b"\x45\4" + family + b"\1"
     fields = (
         4,
         asn if asn < 1 << 16 else _AS_TRANS,

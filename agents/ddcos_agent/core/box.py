@@ -12,7 +12,6 @@ from ddcos.platform.ids import Role
 from ddcos.sdk.chip import Description
 from ddcos.sdk.events import (
     CellsDiscarded,
-    Event,
     InbandMessage,
     LinkChanged,
     LinkErrors,
@@ -35,7 +34,7 @@ _LEARNED_TABLES = (Table.REACHABILITY, Table.NEIGHBORS, *ROUTING_TABLES)
 REMEMBERED = frozenset({LinkChanged, PortChanged, PfcStorm})
 
 
-def remember(context: Context, event: Event) -> None:
+def remember(context: Context, event: object) -> None:
     """Notes what the chip says of its links and ports, which a blank box does too."""
     if isinstance(event, LinkChanged):
         context.links[event.link] = event

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ddcos.sdk.chip import Limits
 from ddcos.sdk.events import HostFrame, InbandEcho, InbandMessage, PfcStorm, PortChanged, RoutedPacket
 from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, NextHop, Route, RouterInterface, SystemPort, Table
+from ddcos_agent.core.border import Border
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.directory.chunks import TABLES, Chunk, Kind, Status, as_next_hops, make_chunk
@@ -74,6 +75,8 @@ class HostSide:
         if warm:
             self.directory.inherit()
             self.neighbors.inherit(programmer.tables.neighbors.get(BlockKey(self._own), ()))
+        inherited = set(programmer.tables.next_hops.values()) if warm else None
+        self.border = Border(context, config, self.routes, self.neighbors, inherited)
         self._program_ports()
         self._program_neighbors()
         for port in config.ports:
@@ -83,11 +86,16 @@ class HostSide:
         return {
             InbandMessage: self.directory.receive,
             InbandEcho: self.router.ncp_watch.echoed,
-            HostFrame: self._punts.frame,
+            HostFrame: self._frame,
             RoutedPacket: self._punts.routed,
             PortChanged: self.port_changed,
             PfcStorm: lambda storm: self._storm_alarm(storm.port),
+            **self.border.handlers(),
         }
+
+    def _frame(self, punted: HostFrame) -> None:
+        if not self.border.relays(punted):
+            self._punts.frame(punted)
 
     def configure(self, config: BoxConfig) -> None:
         old, self._config = self._config, config
@@ -95,6 +103,7 @@ class HostSide:
         self.directory.configure(config)
         self.neighbors.configure(config)
         self.lldp.configure(config)
+        self.border.configure(config)
         self._program_ports()
         self._program_neighbors()
         for port in old.ports.keys() - config.ports.keys():
@@ -106,16 +115,12 @@ class HostSide:
 
     @property
     def holds_drain(self) -> bool:
-        return self._context.now_s < self._leaving_s < NEVER or any(holds() for holds in self.drain_holds)
-
-    @property
-    def connected(self) -> bool:
-        """The fabric can be used, and this NCP has heard from the others that it knew before a restart."""
-        return self._published and bool(self._working) and not self.router.holding
+        return self._context.now_s < self._leaving_s < NEVER or self.border.holds_drain()
 
     def port_changed(self, event: PortChanged) -> None:
         self.neighbors.port_changed(event.port, event.up)
         self.lldp.port_changed(event.port, event.up)
+        self.border.port_changed(event.port)
         self._storm_alarm(event.port)
 
     def _program_ports(self) -> None:
@@ -172,7 +177,7 @@ class HostSide:
             *self.routes.chunks(confirmed=not self._routes_failing()),
         )
         lost, uses = tuple(sorted(self._lost)), tuple(sorted(config.uses))
-        if self._offer(Status(lost, config.drained, self.routes.learning, uses)):
+        if self._offer(Status(lost, self._shunned, self.routes.learning, uses)):
             self._next_publish_s = self._context.now_s + PUBLISH_INTERVAL_S
         self._publish_s, self._published = NEVER, True
 
@@ -182,10 +187,15 @@ class HostSide:
             chunks += (make_chunk(Kind.STATUS, BlockKey(self._own), (status,)),)
         return self.directory.publish(make_record(chunks))
 
+    @property
+    def _shunned(self) -> bool:
+        """Whether other NCPs are to avoid this one's next hops."""
+        return self._config.drained or self.border.returning
+
     def _publish_losses(self) -> None:
         """They go at once, with nothing else that has changed."""
         status = self._status
-        drained = status.drained or self._config.drained
+        drained = status.drained or self._shunned
         if drained != status.drained or not self._lost.issubset(status.lost):
             self._offer(replace(status, lost=tuple(sorted(self._lost.union(status.lost))), drained=drained))
 
@@ -200,17 +210,18 @@ class HostSide:
     @property
     def due_s(self) -> float:
         parts_s = min(self.directory.due_s, self.neighbors.due_s, self._next_hops.due_s, self.router.due_s)
-        return min(self._batch_s, self._publish_s, self._leaving_s, parts_s)
+        return min(self._batch_s, self._publish_s, self._leaving_s, self.border.due_s, parts_s)
 
     @property
     def busy(self) -> bool:
         waiting = min(self._batch_s, self._publish_s, self._leaving_s) != NEVER
-        return waiting or self.directory.busy or self.router.busy
+        return waiting or self.directory.busy or self.router.busy or self.border.busy
 
     def process(self) -> None:
         now_s = self._context.now_s
         if self._leaving_s <= now_s:
             self._leaving_s = NEVER
+        self.border.process(bool(self._fabric.links.working), self._published and not self.directory.busy)
         if self.routes.next_hops_changed:
             self.routes.next_hops_changed = False
             self._next_hops.watch(self.routes.next_hops)
@@ -231,7 +242,7 @@ class HostSide:
             failing = any(key == own for _, key in failed) or self._routes_failing()
             self.routes.changed |= self._failing and not failing
             self._failing = failing
-        if self.routes.changed:
+        if self.routes.changed or (self._status.drained and not self._shunned):
             self.routes.changed = False
             self._publish_soon()
         links = self._fabric.links

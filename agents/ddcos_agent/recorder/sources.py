@@ -7,9 +7,10 @@ from ddcos.config import Notification, StateChanged, Tree
 from ddcos.events import EventKind, Severity
 from ddcos.security.audit import AuditRecord
 from ddcos_agent.box_agent import BoxAgent
+from ddcos_agent.core.bgp.views import SessionState
 from ddcos_agent.recorder.log import Recorder
 
-_HOSTS = "ddcos-port:hosts"
+_BGP, _HOSTS = "ddcos-bgp-state:bgp-state", "ddcos-port:hosts"
 _ON_PURPOSE = ("drained", "disabled")
 _MILD_ALARMS = frozenset({"candidate-abandoned", "roce-in-lossy-class"})
 _AUDITED = {
@@ -31,6 +32,8 @@ class EventSources:
         self._speeds: dict[str, int] = {}
         """Of the ports that are up."""
         self._hosts: set[tuple[str, str]] = set()
+        self._peers: set[tuple[str, str]] = set()
+        """Those whose sessions are established. One that is lost is an alarm, and so an event already."""
 
     def begin(self, links: Iterable[Tree], alarms: Iterable[Tree]) -> None:
         """Records how things stand, since they may have changed while no agent ran."""
@@ -53,6 +56,8 @@ class EventSources:
                     self._alarm(event.data, event.data["active"])
         elif isinstance(event, StateChanged) and event.path and event.path[0].name == _HOSTS:
             self._hosts_changed()
+        elif isinstance(event, StateChanged) and event.path and event.path[0].name == _BGP:
+            self._sessions_changed()
 
     def audited(self, entry: AuditRecord) -> None:
         if entry.operation == READ:
@@ -112,6 +117,14 @@ class EventSources:
             self._recorder.record(
                 EventKind.ALARM_CLEARED, resource, f"{kind} has ended", kind, alarm=kind, far=far
             )
+
+    def _sessions_changed(self) -> None:
+        sessions = self._agent.first.bgp_sessions()
+        up = {(each.port, each.peer): each for each in sessions if each.state is SessionState.ESTABLISHED}
+        before, self._peers = self._peers, set(up)
+        for port, peer in sorted(up.keys() - before):
+            who = f"{'the modelled peer ' * up[port, peer].modelled}{peer} (AS {up[port, peer].asn})"
+            self._recorder.record(EventKind.BGP_UP, self._at(port), f"established with {who}", "bgp")
 
     def _hosts_changed(self) -> None:
         hosts = {(host.port, f"{host.address} at {host.mac}") for host in self._agent.first.hosts()}

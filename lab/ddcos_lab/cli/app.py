@@ -2,7 +2,7 @@
 
 import typer
 
-from ddcos_lab.cli import chaos, compose, faults, growth, hosts, inspection, lifecycle, traffic
+from ddcos_lab.cli import chaos, compose, faults, growth, hosts, inspection, lifecycle, peers, traffic
 
 app = typer.Typer(
     help="Run real agents and a real controller on virtual chips. DDCOS_LAB names the lab's folder "
@@ -20,6 +20,7 @@ for command in (
     traffic.flow,
     traffic.traffic,
     hosts.capture,
+    peers.announce,
     faults.cut,
     faults.mend,
     faults.swap,

@@ -12,6 +12,7 @@ from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_agent.folder import DamagedFolder
 from ddcos_agent.service import Listen
+from ddcos_agent.speaker.bird import BirdSpeaker
 from ddcos_lab.hardware import Rack
 from ddcos_lab.runtime import damage
 from ddcos_lab.runtime.address_book import AddressBook
@@ -175,7 +176,7 @@ class Lab:
         for host in list(self._real_hosts):
             host.end()
         await self.controller.stop()
-        await asyncio.gather(*(agent.stop() for agent in self.agents.values()), *self._real_hosts.values())
+        await asyncio.gather(*map(self.stop_box, self.agents), *self._real_hosts.values())
         self.rack.close()
 
     async def settle(self) -> None:
@@ -284,8 +285,13 @@ class Lab:
         if on and not was_on:
             await self.start_agent(name)
         elif not on and was_on:
-            await self.agents[name].stop()
+            await self.stop_box(name)
             self.rack.power_off(name)
+
+    async def stop_box(self, name: str) -> None:
+        """Ends all that runs on a box: its agent, and the BIRDs that would outlast that."""
+        await self.agents[name].stop()
+        await BirdSpeaker(self.folder.box(name)).kill()
 
     def _restart_soon(self, name: str, whole_box: bool) -> None:
         async def restart() -> None:

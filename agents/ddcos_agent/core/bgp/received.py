@@ -30,23 +30,26 @@ class ReceivedRoutes:
         self._own_asn = own_asn
         self._address_bits = address_bits
         self._reader = bgp.MessageReader()
+        self._path_id_bytes = 0
         self._ranks: dict[tuple[int, int, int, int], BgpRank] = {}
         self._fresh: dict[PageId, int] = {}
         """The prefixes that the present feed has sent. The others are left from the last."""
+        self._stale = False
         self.pages: dict[PageId, dict[BgpRank, int]] = {}
         self.changed: set[PageId] = set()
         self.count = 0
         """Of fresh prefixes."""
         self.complete = False
 
-    def restart(self) -> None:
+    def restart(self, path_ids: bool = False) -> None:
         """A new feed begins. What it has not sent again by its End-of-RIB goes then (RFC 4724 §4.2)."""
         self._reader, self._fresh, self.count, self.complete = bgp.MessageReader(), {}, 0, False
+        self._path_id_bytes, self._stale = 4 * path_ids, bool(self.pages)
 
     def clear(self) -> None:
-        self.restart()
         self.changed.update(self.pages)
         self.pages, self._ranks = {}, {}
+        self.restart()
 
     def feed(self, data: bytes, limit: int) -> None:
         """Raises `MalformedPacket` or `TooManyPrefixes`, after which the session must end."""
@@ -63,13 +66,13 @@ class ReceivedRoutes:
                 if self.count > limit:
                     raise TooManyPrefixes
             elif end_of_rib:
-                self.drop_stale()
+                self._drop_stale()
 
-    def drop_stale(self) -> None:
-        self.complete = True
-        for page_id, page in list(self.pages.items()):
+    def _drop_stale(self) -> None:
+        for page_id, page in list(self.pages.items()) if self._stale else ():
             if stale := sum(page.values()) & ~self._fresh.get(page_id, 0):
-                self._set(page_id, stale, None)
+                self._remove(page_id, stale)
+        self.complete, self._stale = True, False
 
     def _rank(self, attributes: bgp.PathAttributes) -> BgpRank | None:
         path, origin, med, communities, uncounted = attributes
@@ -85,51 +88,57 @@ class ReceivedRoutes:
         return rank
 
     def _take(self, nlri: bytes, rank: BgpRank | None) -> None:
-        """This runs once for each route, so it reads NLRI itself, and gathers neighbours in one page."""
-        at = mask = last = 0
-        end, longest, from_bytes = len(nlri), self._address_bits, int.from_bytes
-        while at < end:
-            length = nlri[at]
-            start = at + 1
-            at = start + (length + 7 >> 3)
-            if length > longest or at > end:
-                raise MalformedPacket("a prefix is too long, or cut short")
-            leading = from_bytes(nlri[start:at]) >> (-length & 7)
-            page_id = leading >> PAGE_BITS << 8 | length
-            if page_id == last:
-                mask |= _BITS[leading % PAGE_PREFIXES]
-            else:
-                if mask:
-                    self._set(last, mask, rank)
-                last, mask = page_id, _BITS[leading % PAGE_PREFIXES]
-        if mask:
-            self._set(last, mask, rank)
+        """This runs once for each route, so it reads NLRI itself, and gathers the prefixes of each page."""
+        masks: dict[PageId, int] = {}
+        at, end, skip, longest = 0, len(nlri), self._path_id_bytes, self._address_bits
+        try:
+            while at < end:
+                at += skip
+                length = nlri[at]
+                if length == 24:  # most of any IPv4 table
+                    page_id, bit = nlri[at + 1] << 16 | nlri[at + 2] << 8 | 24, nlri[at + 3]
+                    at += 4
+                else:
+                    start, at = at + 1, at + 1 + (length + 7 >> 3)
+                    if length > longest or at > end:
+                        raise IndexError
+                    page, bit = divmod(int.from_bytes(nlri[start:at]) >> (-length & 7), PAGE_PREFIXES)
+                    page_id = page << 8 | length
+                masks[page_id] = masks[page_id] | _BITS[bit] if page_id in masks else _BITS[bit]
+        except IndexError:
+            raise MalformedPacket("a prefix is too long, or cut short") from None
+        if rank:
+            self._add(masks, rank)
+        else:
+            for page_id, mask in masks.items():
+                self._remove(page_id, mask)
 
-    def _set(self, page_id: PageId, mask: int, rank: BgpRank | None) -> None:
+    def _add(self, masks: dict[PageId, int], rank: BgpRank) -> None:
+        pages, fresh, stale = self.pages, self._fresh, self._stale
+        for page_id, mask in masks.items():
+            held = fresh.get(page_id, 0)
+            if held & mask or stale:
+                self._remove(page_id, mask)
+                held &= ~mask
+            if page := pages.get(page_id):
+                page[rank] = page[rank] | mask if rank in page else mask
+                fresh[page_id] = held | mask
+            else:
+                pages[page_id], fresh[page_id] = {rank: mask}, mask
+        self.count += sum(map(int.bit_count, masks.values()))
+        self.changed.update(masks)
+
+    def _remove(self, page_id: PageId, mask: int) -> None:
         page = self.pages.get(page_id)
         if page is None:
-            if rank:
-                self.pages[page_id], self._fresh[page_id] = {rank: mask}, mask
-                self.count += mask.bit_count()
-                self.changed.add(page_id)
             return
         self.changed.add(page_id)
-        fresh = self._fresh.get(page_id, 0)
-        for old in [old for old, held in page.items() if held & mask]:
-            page[old] &= ~mask
-            if not page[old]:
-                del page[old]
-        if rank:
-            page[rank] = page.get(rank, 0) | mask
-            self._fresh[page_id] = fresh | mask
-            self.count += (mask & ~fresh).bit_count()
-            return
+        fresh = self._fresh.pop(page_id, 0)
         self.count -= (mask & fresh).bit_count()
-        if page:
-            self._fresh[page_id] = fresh & ~mask
+        if kept := {rank: held & ~mask for rank, held in page.items() if held & ~mask}:
+            self.pages[page_id], self._fresh[page_id] = kept, fresh & ~mask
         else:
             del self.pages[page_id]
-            self._fresh.pop(page_id, None)
 
 
 def prefixes_in(page_id: PageId, mask: int, address_bits: int) -> Iterator[bgp.Prefix]:

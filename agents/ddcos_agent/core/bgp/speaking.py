@@ -64,6 +64,8 @@ class FeedOpened(NamedTuple):
     """The peer's routes are about to be sent from the start. The known ones stay until End-of-RIB."""
 
     key: SessionKey
+    path_ids: bool = False
+    """Each prefix follows a path identifier (RFC 7911). A peer has one path to a prefix, so none is read."""
 
 
 class FeedData(NamedTuple):

@@ -55,7 +55,8 @@ async def remove(lab: Lab, _caller: LabCaller, dry_run: bool) -> list[str]:
             for name in spare:
                 await lab.controller.forget(name)
             for name in spare:
-                await lab.agents.pop(name).stop()
+                await lab.stop_box(name)
+                del lab.agents[name]
                 lab.rack.remove_box(name)
                 shutil.rmtree(lab.folder.box(name))
             lab.set_hardware(lab.fabric)

@@ -16,7 +16,8 @@ async def replace(lab: Lab, caller: LabCaller, box: str, serial: str, dry_run: b
     if dry_run:
         return [action]
     async with lab.changing():
-        await lab.agents.pop(name).stop()
+        await lab.stop_box(name)
+        del lab.agents[name]
         lab.provisioning.take_out(name, lab.record.boxes[name].serial)
         lab.provisioning.manufacture(name, serial, spare=True)
         lab.record.boxes[name] = BoxRecord(serial)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_address, ip_network
+from typing import Protocol
 
 from ddcos.base.errors import BadInput
 from ddcos.packets import arp, ethernet, icmp, ip, lldp, nd, pfc
@@ -40,6 +41,17 @@ class LabHostConfig:
 
     def owns(self, address: str) -> bool:
         return address in self.addresses.values() or address in self.aliases
+
+
+class HostRouter(Protocol):
+    """A routing protocol that runs on a lab host."""
+
+    def hear(self, packet: ip.Packet) -> None: ...
+
+    def carrier_changed(self, up: bool) -> None: ...
+
+    def covers(self, address: str) -> bool:
+        """Whether it announces a route to the address."""
 
 
 class GatewayResolver:
@@ -94,6 +106,8 @@ class LabHost:
         self.gateway_macs: dict[int, str] = {}
         self.on_echo: dict[int, Callable[[icmp.Echo], None]] = {}
         """Who awaits echo replies, by identifier."""
+        self.peers: dict[str, HostRouter] = {}
+        """By the address that each speaks from."""
         self._lldp_round = self._identifier = 0
 
     @cached_property
@@ -121,6 +135,8 @@ class LabHost:
     def carrier_changed(self, up: bool) -> None:
         self.up = up
         self._lldp_round += 1
+        for peer in self.peers.values():
+            peer.carrier_changed(up)
         if not up:
             self.announcer.remove(self, 4, 6)
             return
@@ -205,6 +221,9 @@ class LabHost:
     def _take(self, packet: ip.Packet, source_mac: str) -> None:
         if packet.protocol == ip.UDP:
             note_arrival(self, packet)
+        elif packet.protocol == ip.TCP:
+            if peer := self.peers.get(packet.destination):
+                peer.hear(packet)
         elif echo := icmp.parse_echo(packet):
             if not echo.reply:
                 reply = icmp.echo_reply(packet).frame(source_mac, self.config.mac)
@@ -215,6 +234,8 @@ class LabHost:
     def _is_next_hop(self, address: str) -> bool:
         """By the intent, or by a route that was set on its NCP: whoever set that has put the prefix here."""
         if any(ip_address(address) in ip_network(prefix) for prefix in self.config.behind):
+            return True
+        if any(peer.covers(address) for peer in self.peers.values()):
             return True
         port = self.wire.port
         match = port and port.interface and port.pipeline.forwarding.match(port.interface.vrf, address)
