@@ -49,6 +49,7 @@ class EventKind(enum.StrEnum):
     LOGIN = "login", Severity.INFO
     LOGOUT = "logout", Severity.INFO
     LOGIN_FAILED = "login-failed", Severity.WARNING
+    LOGIN_SERVER_FAILING = "login-server-failing", Severity.WARNING
     CHANGE = "change", Severity.NOTICE
     COMMAND = "command", Severity.NOTICE
     REFUSED = "refused", Severity.WARNING

@@ -14,6 +14,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "ddcos-log": (),
     "ddcos-port": (),
     "ddcos-qos": (),
+    "ddcos-software": (),
     "ddcos-system": (),
     "ddcos-tenant": (),
     "iana-crypt-hash": ("crypt-hash-md5", "crypt-hash-sha-256", "crypt-hash-sha-512"),

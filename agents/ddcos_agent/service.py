@@ -37,6 +37,9 @@ from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.system_files import SystemFiles
 from ddcos_agent.recorder.log import Recorder
 from ddcos_agent.recorder.service import FlightRecorder
+from ddcos_agent.software import launcher
+from ddcos_agent.software.service import Software
+from ddcos_agent.software.shelf import Shelf
 
 POLL_S = 5.0
 """How often counters and sensors are read for the alarms that the chip sends no event for."""
@@ -170,13 +173,17 @@ class Box:
         self.store.listen(lambda _: self._system_files.follow(self.store.running))
         self._running.callback(asyncio.create_task(self._poll()).cancel)
 
-        self._users = box_authenticator(self.store, self.folder, self._audit)
+        self._users = box_authenticator(self.store, self.folder, self._audit, self.recorder.record)
         audit_changes(self.store, self._audit)
         host_key = self._credentials.host_key
         console = ConsoleService(self.store, self._users, self._audit)
         self._netconf = NetconfServer(
             self.store, self._users, host_key=host_key, audit=self._audit, console=console
         )
+        if launcher.running and (restart := self._restarts["ddcos-system:restart-agent"]):
+            software = Software(Shelf(self.folder.path.absolute()), launcher.running, restart, self.recorder)
+            software.serve(self.store)
+            self._running.callback(software.stop)
         self._started = True
 
     async def _open_datastore(self, platform: Platform) -> TranslatedConfig:

@@ -22,6 +22,8 @@ from ddcos_controller.maintenance.backup.service import UPLOADS, Backups
 from ddcos_controller.maintenance.drain import Drains, floor_objections
 from ddcos_controller.maintenance.restart import Restarts
 from ddcos_controller.maintenance.restart.wave import WaveServices
+from ddcos_controller.maintenance.upgrade import Upgrades
+from ddcos_controller.maintenance.upgrade.boxes import Installer
 from ddcos_controller.provisioning.certificates.service import Certificates
 from ddcos_controller.provisioning.enrolment import Enrolment
 from ddcos_controller.provisioning.registry import Registry
@@ -100,9 +102,10 @@ class Replica:
         self.box_audit = BoxAudit(cache, inventory, southbound, catch_up.check)
 
         self.drains = drains = Drains(changes, telemetry, audit)
-        self.restarts = Restarts(
-            cache, jobs, audit, WaveServices(changes, drains, telemetry, southbound, leadership)
-        )
+        waves = WaveServices(changes, drains, telemetry, southbound, leadership)
+        self.restarts = Restarts(cache, jobs, audit, waves)
+        installer = Installer(store, inventory, southbound, leadership)
+        self.upgrades = Upgrades(cache, jobs, audit, waves, installer)
 
         self.enrolment = Enrolment(cache, inventory, revisions, registry)
         self.certificates = certificates = Certificates(
@@ -153,6 +156,7 @@ class Replica:
             self.box_audit.watch,
             holds.release_when_cabled,
             self.box_users.keep_settling,
+            partial(installer.keep_adopting, telemetry),
             self._keep_house,
         ]
         """Run while this replica leads. One that fails ends the term."""

@@ -12,6 +12,8 @@ class Command(NamedTuple):
     """`module:attribute` of a typer-style function or a `typer.Typer`; its docstring holds an example."""
     group: str
     summary: str
+    before: str = ""
+    """`module:function`, which is given the arguments before `target` is imported."""
 
 
 GROUPS = ("Plan", "Lab", "Observe", "Change", "Maintain", "Daemons", "Shell")

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 from contextvars import copy_context
@@ -48,6 +49,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
         case ["--version" | "-V" | "version", *_]:
             print(f"ddcos {version('ddcos')}")
         case [name, *words] if name in commands:
+            if before := commands[name].before:
+                pkgutil.resolve_name(before)(words)
             from ddcos.cli.parsers import run
 
             return run(commands[name], words)

@@ -11,6 +11,7 @@ import typer
 
 from ddcos.base.errors import BadInput, DdcosError
 from ddcos.cli.terminal import print_json, print_table, say
+from ddcos_agent.software.launcher import DEFAULT_STATE, base_environment
 
 
 def _port(protocol: str) -> object:
@@ -20,7 +21,7 @@ def _port(protocol: str) -> object:
 def agent(
     state: Annotated[
         Path, typer.Option(metavar="DIR", help="The box's folder, made on the first run.")
-    ] = Path("/var/lib/ddcos"),
+    ] = DEFAULT_STATE,
     sdk: Annotated[
         list[str] | None, typer.Option(metavar="URL", help="The back end of a chip; once for each, in order.")
     ] = None,
@@ -114,7 +115,7 @@ def agent(
         ports = {"netconf": again.netconf_port, "gnmi": again.gnmi_port, "metrics": again.metrics_port}
         options = [f"--{protocol}-port={port}" for protocol, port in ports.items()]
         earlier = [argument for argument in sys.orig_argv[1:] if argument not in options]
-        os.execv(sys.executable, [sys.executable, *earlier, *options])
+        os.execve(sys.executable, [sys.executable, *earlier, *options], base_environment())
 
 
 def _check(sdk: list[str], as_json: bool) -> None:

@@ -23,6 +23,7 @@ from ddcos_controller.api import (
     secrets,
     show,
     tokens,
+    upgrade,
     users,
     ztp,
 )
@@ -65,7 +66,18 @@ def create_app(replica: Replica, listening: ZtpServer) -> FastAPI:
 
     change_control = intent, edits, boxes, jobs, records, tokens, secrets
     explaining = proof, explain, hosts, logs
-    for module in (*change_control, observe, show, *explaining, cables, maintenance, ztp, users, web):
+    for module in (
+        *change_control,
+        observe,
+        show,
+        *explaining,
+        cables,
+        maintenance,
+        upgrade,
+        ztp,
+        users,
+        web,
+    ):
         # Each route is whole already; `include_router` would work all of them out a second time.
         app.routes.extend(module.routes.routes)
     observe.install(app)

@@ -53,13 +53,17 @@ def restart(
         raise Exit(1)
 
 
-def _print_restart(result: dict[str, Any]) -> None:
+def print_waves(result: dict[str, Any]) -> None:
     for number, wave in enumerate(result["waves"], 1):
         releases = ", ".join(sorted({result["releases"].get(name, "") for name in wave} - {""}))
         say(f"Wave {number}: {ranges(wave)}" + f", now running {printable(releases)}" * bool(releases))
     for label, key in (("Under way", "wave"), ("Drained", "drained"), ("Not begun", "waiting")):
         if result[key]:
             say(f"{label}: {ranges(result[key])}")
+
+
+def _print_restart(result: dict[str, Any]) -> None:
+    print_waves(result)
     boxes = counted(sum(map(len, result["waves"])), "box")
     endings = {
         "dry-run": f"This would restart {boxes}.",

@@ -15,6 +15,7 @@ from ddcos.sdk.chip import Chip
 from ddcos.sdk.remote.server import serve
 from ddcos.security.pki import Authority
 from ddcos_agent.service import Box, Listen
+from ddcos_agent.software.shelf import Shelf
 from ddcos_lab.runtime import children
 from ddcos_lab.state.folder import HOST
 
@@ -106,6 +107,7 @@ class OwnProcess:
         self._reader: asyncio.Task[None] | None = None
         self._process: Process | None = None
         self._servers: list[Any] = []
+        self._serving = False
         self._turn = asyncio.Lock()
 
     @property
@@ -116,7 +118,8 @@ class OwnProcess:
     def pid(self) -> int | None:
         return self._process.pid if self._process and self._process.returncode is None else None
 
-    async def start(self, listen: Listen, management: bool) -> Listen:
+    async def start(self, listen: Listen, management: bool, first_try: bool = True) -> Listen:
+        """As a service manager would, it starts an agent again whose release has ended while on trial."""
         await self.stop()
         # Not a unix socket, whose path may be no longer than about 100 bytes.
         chip, agent = self._folder / "chip-end.crt", self._folder / "agent-end.crt"
@@ -133,9 +136,17 @@ class OwnProcess:
         )
         self._answers = asyncio.Queue()
         self._reader = asyncio.create_task(self._read(self._process, self._answers))
-        return await self.set_management(management)
+        try:
+            listen = await self.set_management(management)
+        except DdcosError:
+            if not (first_try and Shelf(self._folder).on_trial):
+                raise
+            return await self.start(listen, management, first_try=False)
+        self._serving = True
+        return listen
 
     async def stop(self) -> None:
+        self._serving = False
         await children.kill(self._process)
         servers, self._servers = self._servers, []
         for server in servers:
@@ -159,6 +170,8 @@ class OwnProcess:
             else:
                 answers.put_nowait(message["answer"])
         answers.put_nowait(None)
+        if self._serving and process is self._process and Shelf(self._folder).on_trial:
+            self._restart(False)
 
     async def _ask(self, question: str) -> Any:
         async def exchange() -> Any:

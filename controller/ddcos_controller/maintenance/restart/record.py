@@ -8,8 +8,7 @@ from pydantic import BaseModel, Field
 from ddcos_controller.maintenance.restart.health import Baseline
 
 
-class Restart(BaseModel):
-    state: Literal["dry-run", "running", "stopped", "done"]
+class Waves(BaseModel):
     waves: list[list[str]] = Field(default=[], description="Those done; in a dry run, those planned.")
     wave: list[str] = Field(default=[], description="The one under way, or at which it stopped.")
     waiting: list[str] = []
@@ -21,6 +20,10 @@ class Restart(BaseModel):
     @property
     def done(self) -> list[str]:
         return [name for wave in self.waves for name in wave]
+
+
+class Restart(Waves):
+    state: Literal["dry-run", "running", "stopped", "done"]
 
 
 class Run(Restart):

@@ -68,12 +68,13 @@ class Wave:
         self._connect = services.southbound.new_gnmi
 
     async def run(self, plan: Fabric) -> None:
-        run, caller = self._run, self._job.caller
+        run = self._run
         if not run.wave:
             await self._choose(plan)
         fabric_boxes = [name for name in run.wave if plan.boxes[name].role is not Role.NCP]
         back = await self._back()
         due = [name for name in run.wave if name not in back]
+        await self._prepare(due)
         if rebooting := [name for name in fabric_boxes if name in due]:
             self._report("draining")
             await self._drain(plan, rebooting)
@@ -86,11 +87,9 @@ class Wave:
         await self._require(lambda: new_problems(self._connect, before, run.releases))
         for name in run.wave:
             self._telemetry.collector.retry_now(name)
-        if ours := [name for name in run.wave if name in run.drained]:
-            self._report("undraining")
-            await self._drains.undrain(caller, ours, Options(), wait=False)
-            run.drained = [name for name in run.drained if name not in ours]
+        await self._undrain(run.wave)
         await self._require(self._not_in_service)
+        await self._passed()
         run.waves, run.wave, run.before = [*run.waves, run.wave], [], {}
         await self._save(run)
 
@@ -112,6 +111,19 @@ class Wave:
             await self._save(run)
             await self._drains.drain(self._job.caller, in_service, run.force, Options())
         await self._require(lambda: still_carrying(self._connect, cabled_ends(plan, boxes)))
+
+    async def _undrain(self, boxes: list[str]) -> None:
+        run = self._run
+        if ours := [name for name in boxes if name in run.drained]:
+            self._report("undraining")
+            await self._drains.undrain(self._job.caller, ours, Options(), wait=False)
+            run.drained = [name for name in run.drained if name not in ours]
+
+    async def _prepare(self, boxes: list[str]) -> None:
+        """What is to be done while they are still in service."""
+
+    async def _passed(self) -> None:
+        """What is to be done once the wave is healthy and in service."""
 
     async def _back(self) -> set[str]:
         """The wave's boxes that have started since it began. Waits for those that are on their way."""

@@ -1,0 +1,1 @@
+"""Installing a release beside the running one, trying it, and going back."""
