@@ -63,6 +63,43 @@ async def test_hosts_reach_each_other_and_any_gateway(version):
             assert await world.reaches(destination=world.rack.host(end).config.gateways[version], count=2)
 
 
+def udp(host, destination):
+    return ip.Packet(host.address(ip.version_of(destination)), destination, ip.UDP, bytes.fromhex("8000829a00080000"))
+
+
+@pytest.mark.parametrize(("version", "kind"), [(4, (3, 3)), (6, (1, 4))])
+@pytest.mark.parametrize("end", [END, "ncp-1-2:eth7"])
+@on_virtual_time
+async def test_udp_for_a_gateway_is_answered_with_port_unreachable(version, kind, end):
+    async with dual_stack() as world:
+        gateway = world.rack.host(end).config.gateways[version]
+        source, message = await answer_to(world, udp(world.rack.host(END), gateway))
+        assert (source, message[:2]) == (gateway, kind)
+
+
+@pytest.mark.parametrize(("address", "kind"), [("192.0.2.1", (3, 0)), ("2001:db8::1", (1, 0))])
+@on_virtual_time
+async def test_a_packet_with_no_route_is_answered_with_network_unreachable(address, kind):
+    async with dual_stack() as world:
+        host = world.rack.host(END)
+        source, message = await answer_to(world, udp(host, address))
+        assert (source, message[:2]) == (host.config.gateways[ip.version_of(address)], kind)
+
+
+@on_virtual_time
+async def test_a_host_draws_only_so_many_errors_a_second_and_leaves_others_theirs():
+    async with dual_stack() as world:
+        other = "ncp-1-1:eth2"
+        (wire, frames), (other_wire, other_frames) = frames_at(world), frames_at(world, other)
+        for _ in range(300):
+            wire.send(world.rack.host(END).frame(udp(world.rack.host(END), "192.0.2.1")))
+            await asyncio.sleep(0.003)
+        other_wire.send(world.rack.host(other).frame(udp(world.rack.host(other), "192.0.2.1")))
+        await asyncio.sleep(0.05)
+        answers = [sum(each.ethertype == ethernet.IPV4 for each in seen) for seen in (frames, other_frames)]
+        assert answers == [100, 1]
+
+
 @both_versions
 @on_virtual_time
 async def test_expired_packet_is_answered_with_time_exceeded(version):
