@@ -64,7 +64,9 @@ async def test_hosts_reach_each_other_and_any_gateway(version):
 
 
 def udp(host, destination):
-    return ip.Packet(host.address(ip.version_of(destination)), destination, ip.UDP, bytes.fromhex("8000829a00080000"))
+    return ip.Packet(
+        host.address(ip.version_of(destination)), destination, ip.UDP, bytes.fromhex("8000829a00080000")
+    )
 
 
 @pytest.mark.parametrize(("version", "kind"), [(4, (3, 3)), (6, (1, 4))])
