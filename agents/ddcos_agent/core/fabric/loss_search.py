@@ -69,6 +69,8 @@ class LossSearch:
         fabric.vouches = lambda kept: self._roll_call.vouches(self._planes(kept))
         self._watch = Measurement()
         self._was_answered = False
+        self._unfit: set[int] = set()
+        """Peers that last said that they are impaired. They are asked only whether they still are."""
         self._steps: _Steps | None = None
         self._step_s = self._start_s = NEVER
         self._not_before_s = -NEVER
@@ -100,10 +102,14 @@ class LossSearch:
         last, self._watch = self._watch, Measurement()
         if self._was_answered and not last.answers:
             self._start_in(0)
-        self._was_answered = bool(last.answers)
+        self._was_answered = False
         if self._links.working and not (self._steps or self._impaired):
             for peer in self._some(self._peers(), WATCHED_PEERS):
-                self.prober.ask(peer, WATCH_BURST, self._watch)
+                if peer in self._unfit:
+                    self.prober.ask(peer)
+                else:
+                    self.prober.ask(peer, WATCH_BURST, self._watch)
+                    self._was_answered = bool(last.answers)
 
     def process(self) -> None:
         links, now_s = self._links, self._context.now_s
@@ -186,6 +192,7 @@ class LossSearch:
 
     def _answered(self, peer: int, standing: PeerStanding) -> None:
         self._roll_call.heard(peer, int.from_bytes(standing.planes, "little"))
+        (self._unfit.add if standing.impaired else self._unfit.discard)(peer)
         if standing.experimenting:
             self._yield_to(peer)
         if self._watch.lost.pop(peer, 0):
@@ -228,11 +235,11 @@ class LossSearch:
         return HOLD_SOAKS * self._config.timers.soak_s * (1 << min(doublings, MOST_DOUBLINGS))
 
     def _search(self) -> _Steps:
-        accusers = {peer for chip in self._accusers for peer in self._live_accusers(chip)}
+        unfit = self._unfit | {peer for chip in self._accusers for peer in self._live_accusers(chip)}
         pod = self._pod()
         # Only cells for other pods cross the spines.
         for peers in (pod, sorted(set(self._peers()) - set(pod))):
-            witnesses = self._some([peer for peer in peers if peer not in accusers], WITNESSES)
+            witnesses = self._some([peer for peer in peers if peer not in unfit], WITNESSES)
             seen = yield from self._measure(witnesses, MOST_PROBES, ENOUGH_LOST)
             lossy = [peer for peer in seen.sent if seen.lost[peer] > 1]
             if seen.lost.total() >= LEAST_LOST and 2 * len(lossy) > len(seen.sent):
