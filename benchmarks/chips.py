@@ -6,7 +6,7 @@ from typing import Any
 from ddcos.base.errors import DdcosError
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.topology import PlannedCable
-from ddcos.platform.ids import Role
+from ddcos.platform.ids import Role, Slot
 from ddcos_lab.chaos import oracle
 
 PER_HOST_PORT = ("system_ports", "neighbors", "routes")
@@ -16,13 +16,16 @@ def check(fabric: Fabric, working: Set[PlannedCable], tables: Mapping[str, Mappi
     """Every spray set is the oracle's, and each NCP has a system port, a host and a route per host port."""
 
     def plain(cable: PlannedCable) -> oracle.Cable:
-        lower, upper = ((fabric.boxes[end.box].slot, end.link) for end in cable)
+        lower, upper = ((oracle.Node(*fabric.boxes[end.box].slot), end.link) for end in cable)
         return lower, upper
 
     sprays = oracle.Oracle(map(plain, fabric.topology.cables())).tables(set(map(plain, working)))
     for name in tables:
         box = fabric.boxes[name]
-        due = {ncp.name: [f"fab{n + 1}" for n in sorted(links)] for ncp, links in sprays[box.slot].items()}
+        due = {
+            Slot(*ncp[:3]).name: [f"fab{n + 1}" for n in sorted(links)]
+            for ncp, links in sprays[oracle.Node(*box.slot)].items()
+        }
         if tables[name]["reachability"] != due:
             raise DdcosError(f"the chip of {name} sprays over {tables[name]['reachability']}, not {due}")
         for table in PER_HOST_PORT if box.role is Role.NCP else ():

@@ -17,6 +17,8 @@ _T = TypeVar("_T")
 Heal = Callable[[], Awaitable[object] | None]
 
 _MESSAGES_PER_CABLE = 500
+_PROBES_PER_NCP = 200_000
+"""Searches for lost cells are bounded by their back-off, at about a hundred probes a second."""
 _EXTRA_TENANT = "chaos"
 """So that an intent with no tenant has one to keep apart."""
 _FLAP_PERIODS_S = (0.0005, 0.001, 0.002, 0.1, 0.9, 1.0, 1.1, 5.0)
@@ -49,7 +51,9 @@ class FaultInjector:
         self._ncps = [box.name for box in world.fabric.topology.ncps]
         self.held: set[object] = set()
         self._delays: list[Callable[[str, str, list[float]], list[float]]] = []
-        self._messages_left = _MESSAGES_PER_CABLE * len(self._cables)
+        self._messages_left = (
+            _MESSAGES_PER_CABLE * len(self._cables) + _PROBES_PER_NCP * len(self._ncps) * world.learning
+        )
         self._rack.interference = self._interfere
         self.kinds: dict[str, Callable[[], Awaitable[Injected]]] = {
             "cut": self._cut,
@@ -71,6 +75,8 @@ class FaultInjector:
             "tenant-change": self._tenant_change,
             "silent-loss": self._silent_loss,
         }
+        if world.fabric.topology.links_per_cage > 1:
+            self.kinds |= {"lane": self._lane, "cage": self._cage, "chip": self._chip, "laser": self._laser}
 
     @property
     def flooded(self) -> bool:
@@ -140,18 +146,67 @@ class FaultInjector:
     async def _swap(self) -> Injected:
         """Any two plugs, so loops and NCP-to-NCP cables arise too."""
         first = self._pick(self._cables)
-        second = self._pick(cable for cable in self._cables if cable != first)
+        width = len(self._lanes(first))
+        second = self._pick(
+            cable for cable in self._cables if cable != first and len(self._lanes(cable)) == width
+        )
         ends = str(self._chance.choice(first)), str(self._chance.choice(second))
         self._rack.swap(*ends)
         return Injected(
             f"swap {ends[0]} and {ends[1]}", (first, second), lambda: self._rack.swap(*ends), True
         )
 
+    def _lanes(self, cable: PlannedCable) -> list[PlannedCable]:
+        """Each of its links, as if that were a cable."""
+        return list(map(PlannedCable, *map(self._world.fabric.topology.link_ends, cable)))
+
+    async def _lane(self) -> Injected:
+        """One to three links of a cable fail, and the rest must not notice."""
+        cable, chance = self._pick(self._cables), self._chance
+        lanes, sender = chance.sample(self._lanes(cable), chance.choice([1, 1, 2, 3])), chance.randrange(2)
+        match chance.randrange(4):
+            case 0:
+                fault = self._damage("cut", lanes, lambda lane: self._rack.cut(lane.lower))
+            case 1:
+                fault = self._damage("one-way", lanes, lambda lane: self._rack.fail_one_way(lane[sender]))
+            case 2:
+                fault = self._spoil(lanes)
+            case _:
+                fault = await self._drain_one(self._pick([str(lanes[0][sender])]))
+        return fault._replace(parts=(*fault.parts, cable))
+
+    async def _cage(self) -> Injected:
+        """An optic dies, or has errors on every lane. That takes both cables of a split cage."""
+        box, port = self._chance.choice(self._pick(self._cables))
+        cage = Endpoint(box, port.partition("/")[0])
+        cables = [c for c in self._cables if any((end.box, end.port.partition("/")[0]) == cage for end in c)]
+        if not self.held.isdisjoint(cables):
+            raise NothingFree
+        if self._chance.random() < 0.3:
+            return self._spoil(cables)
+        return self._damage(
+            f"fail the optic in {cage}, for", cables, lambda cable: self._rack.cut(cable.lower)
+        )
+
+    async def _chip(self) -> Injected:
+        """One chip of a box dies. Its agent and its other chip go on."""
+        box = self._pick(name for name, box in self._world.fabric.boxes.items() if box.platform.chips > 1)
+        chip = self._chance.choice(self._rack.boxes[box].chips)
+        self._rack.power_off(box, chip.number)
+        return Injected(f"power off {chip.name}", (box,), lambda: self._rack.power_on(box, chip.number), True)
+
+    async def _laser(self) -> Injected:
+        """A laser fades until cells are lost, which only the far end sees."""
+        cable = self._pick(self._cables)
+        end = self._chance.choice(self._chance.choice([cable, *self._lanes(cable)]))
+        self._rack.age(end, fade_db := self._chance.choice([4, 7.5]), self._chance.choice([0, 20]))
+        return Injected(f"fade {end} by {fade_db} dB", (cable,), lambda: self._rack.age(end, 0))
+
     async def _errors(self) -> Injected:
         return self._spoil(self._bundle())
 
     def _spoil(self, cables: list[PlannedCable]) -> Injected:
-        ends = [str(cable.lower) for cable in cables]
+        ends = [str(lane.lower) for cable in cables for lane in self._lanes(cable)]
 
         def set_ber(ber: float) -> None:
             for end in ends:
@@ -164,8 +219,11 @@ class FaultInjector:
     async def _silent_loss(self) -> Injected:
         """Cells vanish in a chip or on a cable, and no chip reports it."""
         cable = self._pick(self._cables)
+        chips = self._world.fabric.boxes[cable.upper.box].chips
         place = self._pick([cable.upper.box, str(cable.lower)])
         share, part = self._chance.choice([0.3, 1.0]), cable if ":" in place else place
+        if len(chips) > 1 and ":" not in place:
+            place = self._chance.choice([place, *chips])
         self._rack.set_silent_loss(place, share)
         text = f"lose {share:.0%} of the cells at {place}, unreported"
         return Injected(text, (part,), lambda: self._rack.set_silent_loss(place, 0))
@@ -178,8 +236,8 @@ class FaultInjector:
     async def _crash(self) -> Injected:
         """The agent dies part of the way through the writes that a cut cable causes."""
         cable = self._pick(c for c in self._cables if not self.held & {c.lower.box, c.upper.box})
-        box, writes = self._chance.choice(cable).box, self._chance.randrange(6)
-        faults = self._rack.chips[box].faults
+        end, writes = self._chance.choice(self._lanes(cable)[-1]), self._chance.randrange(6)
+        box, faults = end.box, self._world.end(end).chip.faults
         faults.stop_after(writes)
         self._rack.cut(str(cable.lower))
         await asyncio.sleep(self._chance.choice([0, 0.0005, 0.01]))
@@ -260,18 +318,20 @@ class FaultInjector:
         return self._with_rule(f"stall the messages of {box} until {until:.1f} s", rule)
 
     async def _failed_write(self) -> Injected:
-        box = self._chance.choice(list(self._world.fabric.boxes))
+        box = self._chance.choice(list(self._world.fabric.topology.chips))
         faults = self._rack.chips[box].faults
         faults.fail_write(self._chance.randrange(4), self._chance.randint(1, 5))
         return Injected(f"fail some of the next writes on {box}", heal=lambda: faults.fail_write(0, 0))
 
     async def _corrupt_entry(self) -> Injected:
-        box = self._pick(self._world.agents)
+        box = self._pick(name for name in self._world.agents if self._rack.chips[name].powered)
         chip = self._rack.chips[box]
         tables = (Table.REACHABILITY, Table.INBAND_PORTS, Table.NEIGHBORS, Table.ROUTES)
         table, key = self._pick((table, key) for table in tables for key in chip.tables[table])
         chip.corrupt(Write(table, key, None))
-        self._world.erased_until[box, table] = self._world.now + self._world.configs[box].timers.audit_s
+        self._world.erased_until[box, table] = (
+            self._world.now + self._world.configs[chip.box.name].timers.audit_s
+        )
         return Injected(f"erase {table} {key} on {box}")
 
     async def _record_change(self) -> Injected:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos.fabric.plan.topology import PlannedCable
+from ddcos.fabric.plan.topology import PlannedLink
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import Table
 from ddcos_lab.chaos import cabling, oracle
@@ -27,15 +27,21 @@ _PROBES_PER_KEEPALIVE = 12
 
 
 def expected_sprays(world: "ChaosFabric") -> dict[str, dict[str, frozenset[int]]]:
-    boxes = world.fabric.boxes
+    """By chip and NCP, in each chip's own link numbers."""
+    names: dict[oracle.Node, str] = {}
 
-    def plain(cable: PlannedCable) -> oracle.Cable:
-        lower, upper = cable
-        return (boxes[lower.box].slot, lower.link), (boxes[upper.box].slot, upper.link)
+    def place(link: Endpoint) -> oracle.End:
+        end = world.end(link)
+        node = oracle.Node(*world.fabric.boxes[link.box].slot, end.chip.number)
+        names[node] = end.chip.name
+        return node, end.index
 
-    judge = oracle.Oracle(map(plain, world.fabric.topology.cables()))
-    tables = judge.tables(set(map(plain, cabling.in_service(world))), balanced=not world.learning)
-    return {box.name: {ncp.name: links for ncp, links in table.items()} for box, table in tables.items()}
+    plain = {link: (place(link.lower), place(link.upper)) for link in world.links}
+    working = {plain[link] for link in cabling.in_service(world)}
+    tables = oracle.Oracle(plain.values()).tables(working, balanced=not world.learning)
+    return {
+        names[chip]: {names[ncp]: links for ncp, links in table.items()} for chip, table in tables.items()
+    }
 
 
 def check_tables(world: "ChaosFabric") -> Iterator[Violation]:
@@ -47,12 +53,13 @@ def check_tables(world: "ChaosFabric") -> Iterator[Violation]:
 
 
 def _check_cabling(world: "ChaosFabric") -> Iterator[Violation]:
-    for cable in world.fabric.topology.cables():
-        far = world.rack.far_end(str(cable.lower))
-        actual = PlannedCable(cable.lower, Endpoint.parse(far)) if far else cable
-        if cabling.undecided(world, cable) or cabling.undecided(world, actual):
+    searching = cabling.searched(world)
+    for link in world.links:
+        far = world.end(link.lower).far
+        actual = PlannedLink(link.lower, Endpoint.parse(far.name)) if far else link
+        if any(cabling.undecided(world, each, searching) for each in {link, actual}):
             continue
-        carries, sound = cabling.carries_data(world, actual), cabling.sound(world, cable)
+        carries, sound = cabling.carries_data(world, actual), cabling.sound(world, link)
         if carries != sound:
             state = "carries data and must not" if carries else "is sound and carries no data"
             yield Violation(Invariant.CABLING, f"{actual.lower} to {actual.upper} {state}")
@@ -66,14 +73,14 @@ def _check_sprays(world: "ChaosFabric", sprays: dict[str, dict[str, frozenset[in
             found = world.sprays(box, ncp) if ncp in world.fabric.boxes else {-1}
             wanted = sprays[box].get(ncp, frozenset())
             if found != wanted:
-                yield Violation(
-                    Invariant.CONVERGENCE,
-                    f"{box} to {ncp}: extra {_ports(found - wanted)}, missing {_ports(set(wanted) - found)}",
+                extra, missing = (
+                    _ports(world, box, links) for links in (found - wanted, set(wanted) - found)
                 )
+                yield Violation(Invariant.CONVERGENCE, f"{box} to {ncp}: extra {extra}, missing {missing}")
 
 
-def _ports(links: set[int]) -> str:
-    return " ".join(f"fab{link + 1}" for link in sorted(links)) or "none"
+def _ports(world: "ChaosFabric", chip: str, links: set[int]) -> str:
+    return " ".join(world.rack.chips[chip].links[link].port for link in sorted(links)) or "none"
 
 
 def _blocks(world: "ChaosFabric", box: str, table: Table, owner: str) -> set[object]:
@@ -149,8 +156,8 @@ async def check_pings(world: "ChaosFabric") -> list[Violation]:
 
 
 def _carries_errors(world: "ChaosFabric") -> Iterator[bool]:
-    for cable in world.fabric.topology.cables() if world.rx_errors else ():
-        yield str(cable.lower) in world.rx_errors and cabling.carries_data(world, cable)
+    for link in world.links if world.rx_errors else ():
+        yield str(link.lower) in world.rx_errors and cabling.carries_data(world, link)
 
 
 async def check_quiet(world: "ChaosFabric") -> list[Violation]:
@@ -161,11 +168,10 @@ async def check_quiet(world: "ChaosFabric") -> list[Violation]:
     found = []
     if world.writes() != writes:
         found.append(Violation(Invariant.QUIET, f"{world.writes() - writes} writes in a settled fabric"))
-    peers = 2 * len({(cable.lower.box, cable.upper.box) for cable in world.fabric.topology.cables()})
+    peers = 2 * len({(link.lower.box, link.upper.box) for link in world.links})
     # A link that is in doubt may carry keepalives of its own.
     unsound = 2 * sum(
-        not cabling.sound(world, cable) or str(cable.lower) in world.rx_errors
-        for cable in world.fabric.topology.cables()
+        not cabling.sound(world, link) or str(link.lower) in world.rx_errors for link in world.links
     )
     keepalives = _QUIET_WINDOW_S / min(config.timers.keepalive_s for config in world.configs.values()) + 2
     ncps = sum(box.role is Role.NCP for box in world.fabric.boxes.values())

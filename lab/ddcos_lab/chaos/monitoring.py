@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ddcos.platform.port_names import fabric_port_name
 from ddcos.sdk.chip import ChipUnavailable
 from ddcos.sdk.counters import Counters
 from ddcos.views.state import (
@@ -16,8 +15,8 @@ from ddcos.views.state import (
     PortReading,
     TableReading,
 )
+from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.core.views import LinkView
-from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.state.chip import usage
 from ddcos_controller.telemetry.alarms import DRAINED, Alarm
 from ddcos_controller.telemetry.assessor import Assessor
@@ -52,7 +51,7 @@ class Monitoring:
 
     async def _read(self, box: Watched) -> set[str]:
         """Returns what has changed, as the collector would."""
-        agent = self._world.agents.get(box.name)
+        agent = self._world.running.get(box.name)
         contact = StreamState.LIVE if agent else StreamState.STALE
         touched = set() if contact is box.contact else {"contact"}
         box.contact = contact
@@ -60,7 +59,7 @@ class Monitoring:
             return touched
         state, counters = box.state, Counters()
         with suppress(ChipUnavailable):
-            counters = await self._world.chips[box.name].counters()
+            counters = await self._world.hardware[box.name].counters()
         state.about.box = box.name
         if (repairs := agent.counters().audit_repairs) != state.about.audit_repairs:
             state.about.audit_repairs = repairs
@@ -68,7 +67,7 @@ class Monitoring:
         tables = _tables(agent, counters)
         if (views := agent.links()) != self._links.get(box.name):
             self._links[box.name] = views
-            tables.links = {fabric_port_name(view.link): self._link(view) for view in views}
+            tables.links = {agent.layout.name(view.link): self._link(view) for view in views}
         else:
             tables.links = state.links
         for name in ("links", "alarms", "ports", "link_counts", "drops", "usage"):
@@ -79,27 +78,33 @@ class Monitoring:
 
     def _link(self, view: LinkView) -> LinkReading:
         link = LinkReading(view.state, view.reason, carrier=view.carrier)
-        name = self._world.fabric.ids.box_name
+        ids = self._world.fabric.ids
         if seen := view.seen:
-            link.peer_box, link.peer_port = name(seen.switch_id), fabric_port_name(seen.link)
+            link.peer_box, link.peer_port = (
+                ids.box_name(seen.switch_id),
+                ids.port_name(seen.switch_id, seen.link),
+            )
         if far := view.expected:
-            link.expected_box, link.expected_port = name(far.switch_id), fabric_port_name(far.link)
+            link.expected_box, link.expected_port = (
+                ids.box_name(far.switch_id),
+                ids.port_name(far.switch_id, far.link),
+            )
         return link
 
 
-def _tables(agent: Agent, counters: Counters) -> BoxState:
+def _tables(agent: BoxAgent, counters: Counters) -> BoxState:
     state = BoxState()
     for alarm in agent.alarms():
         far_end = alarm.far_box or "", alarm.far_port or ""
         state.alarms[str(alarm.kind), alarm.resource] = BoxAlarm(alarm.text, *far_end)
     for name, port in agent.config.ports.items() if agent.config else ():
-        admin, oper = (UP if up else "down" for up in (port.enabled, agent.port_up(name)))
+        admin, oper = (UP if up else "down" for up in (port.enabled, agent.first.port_up(name)))
         state.ports[name] = PortReading(admin, oper, port.speed_gbps * 10**9)
     for link, cells in counters.links.items():
-        state.link_counts[fabric_port_name(link)] = LinkCounts(
+        state.link_counts[agent.layout.name(link)] = LinkCounts(
             cells.in_cells, cells.out_cells, crc_errors=cells.crc_errors
         )
     state.drops.update((reason, DropCounter(count)) for reason, count in counters.drops.items())
-    for each in usage(agent.tables(), agent.description.limits):
+    for each in usage(agent.first.tables(), agent.description.limits):
         state.usage[each.name] = TableReading(each.used, each.limit)
     return state

@@ -7,17 +7,28 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Set
 from fractions import Fraction
+from typing import NamedTuple
 
-from ddcos.platform.ids import Role, Slot
+from ddcos.platform.ids import Role
 
-End = tuple[Slot, int]
+
+class Node(NamedTuple):
+    """A chip, by its box's slot."""
+
+    role: Role
+    group: int
+    number: int
+    chip: int = 1
+
+
+End = tuple[Node, int]
 Cable = tuple[End, End]
 """The end nearer the hosts comes first."""
 
-SprayTables = dict[Slot, dict[Slot, frozenset[int]]]
+SprayTables = dict[Node, dict[Node, frozenset[int]]]
 """Box, to destination NCP, to links."""
 
-_Bundles = dict[Slot, dict[Slot, list[int]]]
+_Bundles = dict[Node, dict[Node, list[int]]]
 """Box, to peer, to the box's own links to that peer, lowest first."""
 
 
@@ -67,7 +78,7 @@ class Oracle:
                     shares[box] = Fraction(len(preferred), planned)
         return tables
 
-    def _grant(self, grantor: Slot, peer: Slot, share: Fraction) -> int:
+    def _grant(self, grantor: Node, peer: Node, share: Fraction) -> int:
         parallel = len(self._planned[grantor][peer])
         if share == 1:
             return parallel
@@ -77,7 +88,7 @@ class Oracle:
         return each + ((side[peer] + offset) % len(side) < spare)
 
 
-def _leads(box: Slot, peer: Slot, destination: Slot) -> bool:
+def _leads(box: Node, peer: Node, destination: Node) -> bool:
     """Whether a cell for `destination` may step from `box` to `peer`."""
     if box.role is Role.NCP:
         return True

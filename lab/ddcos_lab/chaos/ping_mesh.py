@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import Table
-from ddcos_controller.telemetry.alarms import LINK_ERRORS, PACKET_LOSS, Alarm
+from ddcos_controller.telemetry.alarms import CELLS_LOST, LINK_ERRORS, PACKET_LOSS, Alarm
 from ddcos_controller.telemetry.collector import pace_for
 from ddcos_lab.chaos.monitoring import Monitoring
 from ddcos_lab.chaos.violations import Invariant, Violation
@@ -100,13 +100,13 @@ class PingMesh:
 
     def _bears_on(self, alarm: Alarm, pair: _Pair) -> bool:
         """An alarm for some other host or NCP explains nothing, unless it is of cells being lost."""
-        if alarm.kind in (PACKET_LOSS, LINK_ERRORS):
+        if alarm.kind in (PACKET_LOSS, LINK_ERRORS, CELLS_LOST):
             return True
         own, boxes = {end.box for end in pair}, self._world.fabric.boxes
 
         def on_the_way(resource: str) -> bool:
             box, _, port = resource.partition(":")
-            if port and not Endpoint(box, port).is_fabric:
+            if port.startswith("eth"):
                 return Endpoint(box, port) in pair
             return box in own or (box in boxes and boxes[box].role is not Role.NCP)
 

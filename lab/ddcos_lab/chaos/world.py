@@ -13,8 +13,10 @@ import msgspec
 from ddcos.base.errors import Refused
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.topology import PlannedLink
 from ddcos.sdk.chip import Chip, ChipUnavailable
 from ddcos.sdk.tables import Table
+from ddcos_agent.box_agent import BoxAgent, BoxChips
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.configuration import box_config
@@ -24,7 +26,7 @@ from ddcos_lab.chaos import invariants
 from ddcos_lab.chaos.hosts import ChaosHosts
 from ddcos_lab.chaos.trace import WriteTrace
 from ddcos_lab.hardware import Rack
-from ddcos_lab.hardware.fabric.links import members
+from ddcos_lab.hardware.fabric.links import LinkEnd, members
 from ddcos_lab.hardware.hosts.ping import Exits, ping
 
 KEYS = ((1, b"the key of a simulated fabric..."),)
@@ -51,18 +53,20 @@ def box_configs(fabric: Fabric) -> Mapping[str, BoxConfig]:
 class ChaosFabric:
     def __init__(self, fabric: Fabric, seed: int = 0, learning: bool = False, traced: bool = False) -> None:
         self.fabric = fabric
-        self.learning = learning
         self.rack = Rack.from_fabric(fabric, seed=seed, learning=learning)
+        self.learning = self.rack.learning
         self.configs = dict(box_configs(fabric))
+        self.running: dict[str, BoxAgent] = {}
         self.agents: dict[str, Agent] = {}
-        """Those that are running."""
+        """The cores of those that are running, by chip. A box's only chip has the box's name."""
         self.away_since: dict[str, float] = {}
         self.rx_errors: set[str] = set()
-        """Ends of cables with bit errors, which agents may or may not have isolated."""
+        """Lower ends of links with bit errors, which agents may or may not have isolated."""
         self.erased_until: dict[tuple[str, Table], float] = {}
         """Tables that lost an entry behind their agent's back, and when the audit must have repaired it."""
         self.trace = WriteTrace() if traced else None
         self.chips: dict[str, Chip] = {}
+        self.hardware: dict[str, BoxChips] = {}
         self._random = random.Random(seed)
 
     async def __aenter__(self) -> Self:
@@ -73,13 +77,20 @@ class ChaosFabric:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for name in list(self.agents):
+        for name in self.configs:
             await self.stop_agent(name)
         self.rack.close()
 
     @cached_property
     def hosts(self) -> ChaosHosts:
         return ChaosHosts(self.fabric)
+
+    @cached_property
+    def links(self) -> list[PlannedLink]:
+        return list(self.fabric.topology.links())
+
+    def end(self, link: Endpoint) -> LinkEnd:
+        return self.rack.boxes[link.box].links[link.link]
 
     @property
     def now(self) -> float:
@@ -96,19 +107,26 @@ class ChaosFabric:
                 raise NeverSettles(f"still busy after {timeout_s:g} s: {', '.join(busy) or 'the hardware'}")
 
     async def start_agent(self, name: str) -> None:
-        chip = self.rack.session(name)
+        box = self.fabric.boxes[name]
+        sessions = [self.rack.session(chip) for chip in box.chips]
         if self.trace:
-            chip = self.trace.watch(name, chip)
-        self.chips[name] = chip
-        self.agents[name] = Agent(chip, random.Random(self._random.getrandbits(64)))
+            sessions = list(map(self.trace.watch, box.chips, sessions))
+        chips = self.hardware[name] = BoxChips(
+            sessions, box.platform, self.rack.chips[box.chips[0]].describe()
+        )
+        agent = self.running[name] = BoxAgent(chips, random.Random(self._random.getrandbits(64)))
+        self.chips.update(zip(box.chips, sessions, strict=True))
+        self.agents.update(zip(box.chips, agent.chips, strict=True))
         self.away_since.pop(name, None)
-        await self.agents[name].start(self.configs[name])
+        await agent.start(self.configs[name], patient=len(sessions) > 1)
 
     async def stop_agent(self, name: str) -> None:
-        if agent := self.agents.pop(name, None):
-            agent.stop()
-            self.away_since[name] = self.now
-            await self.chips.pop(name).close()
+        self.running.pop(name, None)
+        for chip in self.fabric.boxes[name].chips:
+            if agent := self.agents.pop(chip, None):
+                agent.stop()
+                self.away_since[name] = self.now
+                await self.chips.pop(chip).close()
 
     async def power_off(self, name: str) -> None:
         await self.stop_agent(name)
@@ -122,7 +140,7 @@ class ChaosFabric:
         """Commits a change as the datastore would: one that is refused is undone, and gives False."""
         old = self.configs[name]
         new = self.configs[name] = dataclasses.replace(old, **changes)
-        agent = self.agents.get(name)
+        agent = self.running.get(name)
         try:
             if agent:
                 await agent.configure(new)
@@ -139,7 +157,8 @@ class ChaosFabric:
             return await self.reconfigure(target, drained=drained)
         end = Endpoint.parse(target)
         links = dict(self.configs[end.box].links)
-        links[end.link] = dataclasses.replace(links[end.link], drained=drained)
+        for link in self.fabric.boxes[end.box].layout.links(end.port):
+            links[link] = dataclasses.replace(links[link], drained=drained)
         return await self.reconfigure(end.box, links=links)
 
     async def change_port(self, end: Endpoint, **changes: Any) -> bool:
@@ -166,8 +185,8 @@ class ChaosFabric:
         exits = Exits([receiver.wire], receiver.wire)
         return (await ping(sender, address, count, size, 0, gap_s, timeout_s, exits)).round_trips_s
 
-    def sprays(self, box: str, ncp: str) -> set[int]:
-        links = self.rack.chips[box].reachability().get(self.fabric.boxes[ncp].switch_id, 0)
+    def sprays(self, chip: str, ncp: str) -> set[int]:
+        links = self.rack.chips[chip].reachability().get(self.fabric.boxes[ncp].switch_id, 0)
         return set(members(links))
 
     def writes(self) -> int:

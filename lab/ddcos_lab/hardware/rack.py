@@ -22,6 +22,7 @@ from ddcos_lab.hardware.hosts.host import LabHost
 from ddcos_lab.hardware.hosts.ping import PingResult, ping
 from ddcos_lab.hardware.hosts.servers import Servers
 from ddcos_lab.hardware.hosts.wire import HostCable, Sink, Tap
+from ddcos_lab.hardware.optics import MOST_FADE_DB, FadingLaser
 from ddcos_lab.hardware.world import FrameCounts, Interference, RackContext
 
 FABRIC_CABLE_M = 30
@@ -217,6 +218,15 @@ class Rack:
         if not _endpoint(end).is_fabric:
             return self._wire(end).ber
         return max(link.worst_ber for link in self._links(end))
+
+    def age(self, end: End, fade_db: float, over_s: float = 0.0) -> None:
+        """The lasers of a fabric port, or of the NIC on a host port, fade to so far below their best."""
+        if not 0 <= fade_db <= MOST_FADE_DB:
+            raise BadInput(f"a fade of {fade_db:g} dB is out of range; use 0 to {MOST_FADE_DB:g}, such as 4")
+        senders = self._links(end) if _endpoint(end).is_fabric else [self._wire(end)]
+        self._disturb()
+        for sender in senders:
+            (self._world.lasers.get(sender) or FadingLaser(sender)).fade(fade_db, over_s)
 
     def set_silent_loss(self, place: End, share: float) -> None:
         """This share of the data cells vanishes, unreported, in a fabric box or chip, or on a cable."""

@@ -3,10 +3,15 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ddcos_lab.hardware.clock import Clock
 from ddcos_lab.hardware.fabric.path_cache import PathCache
+
+if TYPE_CHECKING:
+    from ddcos_lab.hardware.fabric.links import LinkEnd
+    from ddcos_lab.hardware.hosts.wire import HostCable
+    from ddcos_lab.hardware.optics import FadingLaser
 
 MessageKind = Literal["link", "inband", "credit"]
 Interference = Callable[[MessageKind, str, str], Sequence[float]]
@@ -46,6 +51,7 @@ class RackContext:
         """How often hands have touched the hardware."""
         self.spoiled = False
         """Whether a fault that takes single cells was ever planted."""
+        self.lasers: dict[LinkEnd | HostCable, FadingLaser] = {}
         self.frames_in = 0
         self.frames_out = 0
         self.frames_in_fabric = 0
