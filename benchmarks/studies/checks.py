@@ -3,6 +3,7 @@
 import asyncio
 import statistics
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -54,9 +55,41 @@ def closed_form_cases() -> Iterator[Case]:
         )
 
 
+def closed_form_cases_800g() -> Iterator[Case]:
+    """40 NCFs of two chips, so each NCP has a half cage to each: 160 links of 100G."""
+    whole, size = build(2, 40, platform=rig.NCP_800G), 32_000_000
+    yield Case(
+        "800G: one flow of 64 MB", whole, flows(whole, [("1:1", "2:1")], 2 * size), line_us(2 * size, 800)
+    )
+    yield Case(
+        "800G: 8-to-1, 8 MB each",
+        whole,
+        flows(whole, [(f"1:{n}", "2:1") for n in range(1, 9)], 8e6),
+        line_us(64e6, 800),
+    )
+    yield Case(
+        "800G: ring all-reduce, 8 ranks",
+        whole,
+        "all-reduce,hosts=8,size=256MB,ring=random",
+        line_us(2 * 7 / 8 * 256e6, 800),
+    )
+    damaged = {
+        ("160 links", 160): SimFaults(),
+        ("10 of 40 NCFs lost", 120): SimFaults(dead=("ncf-1-[1-10]",)),
+        ("a lane of every cage cut", 140): SimFaults(cut=("ncp-1-[1-2]:fab[1-20].3",)),
+    }
+    for (name, links), faults in damaged.items():
+        snapshot = whole if links == 160 else build(2, 40, platform=rig.NCP_800G, faults=faults)
+        job = flows(
+            snapshot, [(f"{n}:{port}", f"{3 - n}:{port}") for n in (1, 2) for port in range(1, 19)], size
+        )
+        by_links_us = 18 * size / (links * 100 * rig.CELL_SHARE * 125)
+        yield Case(f"800G: full load, {name}", snapshot, job, max(line_us(size, 800), by_links_us))
+
+
 def closed_forms() -> Rows:
     yield "Case", "Closed form, µs", "Packet engine, µs", "Difference", "Flow-level model, µs"
-    for name, snapshot, work, expected_us in closed_form_cases():
+    for name, snapshot, work, expected_us in chain(closed_form_cases(), closed_form_cases_800g()):
         packets_us, fluid_us = time_us(run(snapshot, work)), time_us(rig.run_flow_model(snapshot, work))
         yield (
             name,

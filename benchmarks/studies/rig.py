@@ -23,6 +23,7 @@ Rows = Iterator[Sequence[str]]
 Study = Callable[[], Rows]
 
 NCP_400G = "ncp-18x400g"
+NCP_800G = "ncp-18x800g"
 ROCE_CLASS = 3
 PAYLOAD_SHARE = 4096 / (4096 + 86)
 """Of a host cable. The closed forms take nothing from the simulator's own code."""
@@ -40,7 +41,7 @@ def plan(
     cable_m: float = 30,
     **keys: Any,
 ) -> Fabric:
-    names = [platform, "ncf-96x200g"]
+    names = [platform, "ncf-128x800g" if platform == NCP_800G else "ncf-96x200g"]
     if link_gbps:
         keys["platforms"] = [
             msgspec.to_builtins(find_platform(name))

@@ -117,7 +117,13 @@ def _mirrored(snapshot: Snapshot, host_gbps: int) -> tuple[Ints, list[_Cable]]:
     """Each plane becomes one spine. Links slower than the hosts are merged, so that one flow fits on one."""
     ncps = [box for box in snapshot.boxes if box.is_ncp]
     per_plane = max(
-        (count for box in ncps for far, count in Counter(box.far_boxes).items() if far != NOWHERE), default=1
+        (
+            count * snapshot.boxes[far].platform.chips
+            for box in ncps
+            for far, count in Counter(box.far_boxes).items()
+            if far != NOWHERE
+        ),
+        default=1,
     )
     cables = []
     for leaf, box in enumerate(ncps):

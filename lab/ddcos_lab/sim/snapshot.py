@@ -46,6 +46,11 @@ class ChipSnapshot(msgspec.Struct, frozen=True, array_like=True):
     owners: frozenset[int]
     """The switch ids of the NCPs for whose system ports this chip has VOQs."""
     qos: Qos | None
+    number: int = 1
+    """Among its box's chips."""
+
+    def link_name(self, link: int) -> str:
+        return f"{self.name.partition(':')[0]}:{self.platform.layout.chip_link_name(self.number, link)}"
 
     @property
     def is_ncp(self) -> bool:
@@ -92,6 +97,7 @@ def _box(chip: "VirtualChip", numbers: dict[str, int]) -> ChipSnapshot:
         reachability=chip.reachability(),
         owners=frozenset(key[0] for key in chip.tables.system_ports),
         qos=chip.tables.qos.get(0),
+        number=chip.number,
     )
 
 

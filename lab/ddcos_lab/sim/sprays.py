@@ -14,7 +14,7 @@ Flags = NDArray[np.bool_]
 
 
 class Sprays:
-    """Links are the directions of cables in service. NCPs are counted from 0 in the snapshot's order."""
+    """Links are the directions of those in service, and a box is a chip. NCPs count from 0, in order."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         boxes = self._boxes = snapshot.boxes
@@ -46,7 +46,7 @@ class Sprays:
 
     def name(self, link: int) -> str:
         """The sending end."""
-        return f"{self._boxes[self.box[link]].name}:fab{self.link[link] + 1}"
+        return self._boxes[int(self.box[link])].link_name(int(self.link[link]))
 
     def load(self, offered: Floats) -> Floats:
         """What each link carries, given what each NCP sends to each NCP."""
@@ -88,7 +88,7 @@ class Sprays:
 
     def _read_table(self, number: int) -> None:
         box, rows = self._boxes[number], slice(self.first_link[number], self.first_link[number + 1])
-        width = box.platform.fabric_ports
+        width = box.platform.chip_links
         masks = [0 if each == box.switch_id else box.reachability.get(each, 0) for each in self._ids]
         packed = np.frombuffer(b"".join(_packed(mask, width) for mask in masks), np.uint8)
         listed = np.unpackbits(packed.reshape(len(masks), -1), axis=1, bitorder="little").T[self.link[rows]]

@@ -162,7 +162,7 @@ class _SteadyState:
         sprays, boxes = self._model.sprays, self._snapshot.boxes
         size_bytes = rates.link_gbps * self._bytes_per_gbit
         counts = np.stack([size_bytes * self._framing.cells / self._framing.fabric_bytes, size_bytes], axis=1)
-        links = np.zeros((len(boxes), max(box.platform.fabric_ports for box in boxes), 4))
+        links = np.zeros((len(boxes), max(box.platform.chip_links for box in boxes), 4))
         links[sprays.far_box, sprays.far_link, 0::2] = counts
         links[sprays.box, sprays.link, 1::2] = counts
         return links
