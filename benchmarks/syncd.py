@@ -18,8 +18,21 @@ from benchmarks.needs import program
 from ddcos.fabric.loader import load_fabric
 from ddcos.fabric.qos import lossless
 from ddcos.platform.ids import ENCAP_BASE
+from ddcos.sdk import fib
 from ddcos.sdk.syncd.backend import SyncdChip, connect
-from ddcos.sdk.tables import BlockKey, FabricLink, Identity, Neighbor, Route, SystemPort, Table, Write
+from ddcos.sdk.tables import (
+    BlockKey,
+    FabricLink,
+    FibKey,
+    Identity,
+    Neighbor,
+    RouterInterface,
+    SystemPort,
+    Table,
+    Target,
+    ToInterface,
+    Write,
+)
 from ddcos_agent.core.directory.directory import inband_ports
 from ddcos_agent.northbound.configuration import box_config
 from ddcos_controller.intent.compile import compile_box
@@ -39,26 +52,34 @@ def _batches() -> list[list[Write]]:
             Write(Table.IDENTITY, 0, Identity(box.switch_id, box.role, plan)),
             Write(Table.QOS, 0, lossless.derive_qos(fabric.qos, box.platform, plan.voqs_per_port)),
             *(Write(Table.PORTS, name, port) for name, port in config.ports.items()),
+            *(
+                Write(
+                    Table.ROUTER_INTERFACES, name, RouterInterface(name, "", (f"10.64.0.{2 * port.cage}/31",))
+                )
+                for name, port in config.ports.items()
+            ),
             *(Write(Table.FABRIC_LINKS, link, FabricLink(isolated=False)) for link in config.links),
             *(Write(Table.INBAND_PORTS, ncp, port) for ncp, port in inband_ports(plan).items()),
         ]
     ]
     for ncp in plan.ncp_ids:
-        ports, neighbors, routes = [], [], []
+        ports, neighbors = [], []
+        subnets: dict[FibKey, dict[Target, int]] = {}
         for port in config.ports.values():
-            id, subnet = plan.system_ports(ncp)[port.cage], f"10.64.{ncp // 2}.{2 * port.cage}"
+            id, subnet = plan.system_ports(ncp)[port.cage], f"10.64.{ncp}.{2 * port.cage}"
             ports.append(
                 SystemPort(id, port.name, port.speed_gbps, port.mtu, "", plan.voqs_per_port, port.ecn)
             )
-            host = f"10.64.{ncp // 2}.{2 * port.cage + 1}"
+            host = f"10.64.{ncp}.{2 * port.cage + 1}"
             neighbors.append(Neighbor("", host, "02:00:00:00:00:01", id, ENCAP_BASE + port.cage))
-            routes.append(Route("", f"{subnet}/31", id))
+            key, bit = fib.locate_prefix("", f"{subnet}/31")
+            subnets.setdefault(key, {})[ToInterface("", id)] = 1 << bit
         blocks = {
             Table.SYSTEM_PORTS: tuple(ports),
             Table.NEIGHBORS: tuple(neighbors),
-            Table.ROUTES: tuple(routes),
         }
-        batches.append([Write(table, BlockKey(ncp), block) for table, block in blocks.items()])
+        pages = [Write(Table.FIB, key, fib.make_page(masks)) for key, masks in subnets.items()]
+        batches.append([*(Write(table, BlockKey(ncp), block) for table, block in blocks.items()), *pages])
     return batches
 
 

@@ -257,9 +257,11 @@ class SyncdChip:
         return Failure(Cause.HARDWARE, f"{reason}; {NETDEV_FIX}") if reason else None
 
     async def _write_blank(self, write: Write) -> Failure | None:
-        if (refusal := self._blank.check(write, None)) or write.value is None:
-            return refusal
-        if write.table is Table.IDENTITY and (refusal := await self._create_switch(write.value)):
+        if write.value is None:
+            return self._blank.check(write, None)
+        if write.table is Table.IDENTITY and (
+            refusal := self._blank.check(write, None) or await self._create_switch(write.value)
+        ):
             self._uncreated = refusal
         return None if self._program else self._uncreated
 

@@ -11,6 +11,7 @@ from ddcos.sdk.syncd.values import SystemPortConfig, list_items
 
 RECYCLE = "recycle"
 DEFAULT_ROUTER = "the default router"
+DEFAULT_TRAP_GROUP = "the default trap group"
 CPU_PORT = "the CPU port"
 VLAN_MEMBER = "the default VLAN's member"
 SWITCH_PARTS = {"switch isolation": {"SWITCH_ISOLATE": "false"}, "switch watchdogs": {}, "switch ECN": {}}
@@ -71,6 +72,8 @@ async def discover(client: SaiClient, board: Board, added: frozenset[str] = froz
         ):
             if oid := await client.get_switch(attribute):
                 found.places[name] = Place(kind, oid)
+        if oid := await client.get_switch("DEFAULT_TRAP_GROUP"):
+            found.places[DEFAULT_TRAP_GROUP] = Place(SaiType.HOSTIF_TRAP_GROUP, oid, {"POLICER": NULL})
         await _host_ports(client, board, found)
         await _system_ports(client, found, added)
         await _bridging(client, found)

@@ -1,6 +1,6 @@
 """Facts that SAI cannot hold, kept beside syncd's own state so that both are emptied together.
 
-They are the entries as the agent wrote them (names, tenants, owners, losing claims), and the name of each
+They are the entries as the agent wrote them (names, tenants, owners), and the name of each
 object created. A note is written before the requests that it leads to, and proves nothing by itself.
 """
 
@@ -13,6 +13,7 @@ from ddcos.sdk.chip import ChipUnavailable
 from ddcos.sdk.syncd.client import SWITCH_CREATION_S
 from ddcos.sdk.syncd.database import Command, Database, batches
 from ddcos.sdk.syncd.features import Feature
+from ddcos.sdk.syncd.old_notes import upgraded
 from ddcos.sdk.tables import KEY_AND_VALUE_TYPES, Identity, Table, Write
 
 BOOT = "DDCOS_BOOT"
@@ -21,6 +22,10 @@ ASYNC_MODE = "DDCOS_ASYNC_MODE"
 ENTRIES = "DDCOS_ENTRIES"
 NAMES = "DDCOS_NAMES"
 REFUSED = "DDCOS_REFUSED"
+LAYOUT = "DDCOS_LAYOUT"
+"""Absent where the entries are of the first layout, whose routes came in blocks."""
+
+_ORDER = {table: n for n, table in enumerate(Table)}
 
 START_AFRESH = "stop syncd, empty Redis database 1, and start syncd again"
 
@@ -36,6 +41,14 @@ def _decode(text: str, shape: Any) -> Any:
         raise ChipUnavailable(f"the agent's notes in Redis are damaged ({error}); {START_AFRESH}") from error
 
 
+def _commands(writes: Iterable[Write]) -> list[Command]:
+    fields = ((_text((table, key)), value) for table, key, value in writes)
+    return [
+        ("HDEL", ENTRIES, field) if value is None else ("HSET", ENTRIES, field, _text(value))
+        for field, value in fields
+    ]
+
+
 class Notes:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -49,6 +62,7 @@ class Notes:
         await self._database.run(
             [
                 ("DEL", ENTRIES, NAMES, REFUSED),
+                ("SET", LAYOUT, "2"),
                 ("SET", BOOT, _text(identity)),
                 ("SETEX", BOOTING, str(SWITCH_CREATION_S), "1"),
             ]
@@ -71,22 +85,28 @@ class Notes:
     async def refuse(self, features: Iterable[Feature]) -> None:
         await self._database.run([("SADD", REFUSED, *features)])
 
+    async def upgrade(self) -> None:
+        if await self.has(LAYOUT):
+            return
+        noted = await self._database.asic.hgetall(ENTRIES)
+        writes = upgraded(
+            [(*_decode(field, tuple[str, Any]), _decode(text, Any)) for field, text in noted.items()]
+        )
+        old = [field for field in noted if field.startswith('["routes"')]
+        await self._database.run(
+            [*(("HDEL", ENTRIES, field) for field in old), *_commands(writes), ("SET", LAYOUT, "2")]
+        )
+
     async def entries(self) -> list[Write]:
         writes = []
         for field, text in (await self._database.asic.hgetall(ENTRIES)).items():
             table, key = _decode(field, tuple[Table, msgspec.Raw])
             key_type, value_type = KEY_AND_VALUE_TYPES[table]
             writes.append(Write(table, _decode(key, key_type), _decode(text, value_type)))
-        return writes
+        return sorted(writes, key=lambda write: _ORDER[write.table])
 
     async def write_entries(self, writes: Iterable[Write]) -> None:
-        commands: list[Command] = []
-        for table, key, value in writes:
-            field = _text((table, key))
-            commands.append(
-                ("HDEL", ENTRIES, field) if value is None else ("HSET", ENTRIES, field, _text(value))
-            )
-        if commands:
+        if commands := _commands(writes):
             await self._database.run(commands)
 
     async def names(self) -> dict[str, str]:

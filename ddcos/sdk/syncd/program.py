@@ -17,9 +17,10 @@ from ddcos.sdk.syncd.polling import Polling
 from ddcos.sdk.syncd.reconciler import Reconciler
 from ddcos.sdk.syncd.store import SaiStore
 from ddcos.sdk.syncd.translate import limits
+from ddcos.sdk.syncd.translate.routing import route_place
 from ddcos.sdk.syncd.translate.view import View
 from ddcos.sdk.syncd.translation import IDENTITY, Translator, items, units
-from ddcos.sdk.tables import HostPort, Identity, Table, Tables, Write
+from ddcos.sdk.tables import FibKey, HostPort, Identity, Table, Tables, Write
 
 
 class Program:
@@ -41,13 +42,16 @@ class Program:
         self._reconciler = Reconciler(client, notes, self._store, self._polling)
         self._translation = Translator(self._store)
         self._leaving: dict[tuple[Table, Any], tuple[Any, ...]] = {}
+        self._failed_routes: dict[FibKey, list[str]] = {}
+        """Those that nobody wants, and that could not be removed."""
         self._sources: CounterSources | None = None
-        self.view = View(board, boot, inventory, Tables(), lacking)
+        self.view = View(board, boot, inventory, lacking)
 
     @classmethod
     async def attach(cls, client: SaiClient, notes: Notes, board: Board, boot: Identity) -> "Program":
         """Claims what exists, and finishes what an earlier agent left half done. Otherwise it only reads."""
         await client.learn_ids()
+        await notes.upgrade()
         inventory = await discover(client, board, frozenset((await notes.names()).values()))
         lacking = await features.disclaimed(client, board.is_ncp) | await notes.refused()
         self = cls(client, notes, board, boot, inventory, lacking)
@@ -109,25 +113,30 @@ class Program:
         return {n: refused[port.cage] for n, port in leaving if port and port.cage in refused}
 
     async def _settle(self, before: dict[tuple[Table, Any], Any]) -> None:
-        old, translation = self.view, self._translation
-        self.view = View(old.board, old.boot, old.inventory, old.tables, old.lacking)
+        tables, translation = self.view.tables, self._translation
         translation.update(self.view, before)
         await self._reconciler.run()
         while refused := self._reconciler.refused - self.view.lacking:
             await self._notes.refuse(refused)
-            self.view = View(old.board, old.boot, old.inventory, old.tables, self.view.lacking | refused)
+            self.view.lacking |= refused
             translation.update(self.view, {}, everything=True)
             await self._reconciler.run()
         translation.prune()
         if any(table in (Table.QOS, Table.PORTS, Table.SYSTEM_PORTS) for table, _ in before):
             self._sources = None
+        self._failed_routes = {}
+        for name in self._reconciler.failures:
+            if name not in self._store.desired and (place := route_place(name)):
+                self._failed_routes.setdefault(place[0], []).append(name)
         leaving, self._leaving = self._leaving, {}
         if not translation.leftovers:
             return
         for table, key in {*leaving, *before}:
-            current = {units(table, key, item)[0] for item in items(table, old.tables[table].get(key))}
+            current = {
+                unit for item in items(table, tables[table].get(key)) for unit in units(table, key, item)
+            }
             earlier = dict.fromkeys((*leaving.get((table, key), ()), *items(table, before.get((table, key)))))
-            gone = (item for item in earlier if units(table, key, item)[0] not in current)
+            gone = (item for item in earlier if current.isdisjoint(units(table, key, item)))
             if left := tuple(item for item in gone if translation.left_over(units(table, key, item))):
                 self._leaving[table, key] = left
 
@@ -143,6 +152,8 @@ class Program:
         names = translation.missing(own) + translation.left_over(own)
         if key == readback.STRAYS:
             names += [name for name in failures if name not in store.desired]
+        elif table is Table.FIB:
+            names += self._failed_routes.get(key, ())
         for name in names:
             if name in failures:
                 return failures[name]

@@ -1,21 +1,47 @@
 """The tables as syncd really holds them: a noted entry counts only where the stored objects bear it out."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
-from ddcos.sdk.syncd import sai, values
+from ddcos.sdk import fib
+from ddcos.sdk.syncd import values
 from ddcos.sdk.syncd.features import Feature
 from ddcos.sdk.syncd.sai import SaiType
 from ddcos.sdk.syncd.store import SaiStore
+from ddcos.sdk.syncd.translate.routing import destination, route_place
 from ddcos.sdk.syncd.translate.switch import isolated_by_links
 from ddcos.sdk.syncd.translate.view import View
 from ddcos.sdk.syncd.translation import IDENTITY, Translator, items, units
-from ddcos.sdk.tables import BLOCK_TABLES, DEFAULT_VRF, BlockKey, FabricLink, Neighbor, Route, Table, Tables
+from ddcos.sdk.tables import (
+    BLOCK_TABLES,
+    DEFAULT_VRF,
+    BlockKey,
+    Discard,
+    FabricLink,
+    FibKey,
+    Neighbor,
+    Table,
+    Tables,
+    Target,
+    ToGroup,
+    ToNextHop,
+)
 
 STRAYS = BlockKey(0xFFFF)
-"""The block, of no NCP, that shows routes and neighbours which no entry accounts for."""
+"""The block, of no NCP, that shows neighbours which no entry accounts for."""
+_JUDGED_WHOLE = (
+    Table.QOS,
+    Table.PORTS,
+    Table.ROUTER_INTERFACES,
+    Table.INBAND_PORTS,
+    Table.SYSTEM_PORTS,
+    Table.NEIGHBORS,
+    Table.NEXT_HOPS,
+    Table.NEXT_HOP_GROUPS,
+)
 
 
 def read_back(
@@ -25,7 +51,7 @@ def read_back(
     tables = view.tables.copy()
     if not store.pending:
         return tables
-    for table in (Table.QOS, Table.PORTS, Table.INBAND_PORTS, *BLOCK_TABLES):
+    for table in _JUDGED_WHOLE:
         keys = dict.fromkeys([*view.tables[table], *(key for each, key in leaving if each is table)])
         for key in keys:
             held = [
@@ -41,9 +67,15 @@ def read_back(
                 tables[table].pop(key, None)
     _read_isolation(view, store, translation, tables)
     withdrawn = (
-        unit for (table, key), old in leaving.items() for item in old for unit in units(table, key, item)
+        unit
+        for (table, key), old in leaving.items()
+        if table is not Table.FIB
+        for item in old
+        for unit in units(table, key, item)
     )
-    _add_strays(tables, store, set(translation.left_over(withdrawn)))
+    explained = set(translation.left_over(withdrawn))
+    _add_strays(tables, store, explained)
+    _read_routes(view, store, tables, explained)
     return tables
 
 
@@ -69,9 +101,14 @@ def _read_isolation(view: View, store: SaiStore, translation: Translator, tables
 
 def _held(store: SaiStore, translation: Translator, table: Table, key: Any, item: Any) -> Any:
     missing = translation.missing(units(table, key, item))
+    if table is Table.NEXT_HOP_GROUPS and translation.left_over(units(table, key, item)):
+        return None
+    if table in (Table.NEXT_HOPS, Table.NEXT_HOP_GROUPS):
+        # It is there although its neighbour may differ.
+        missing = [name for name in missing if name not in store.made]
     if not missing:
         return item
-    if table is Table.NEIGHBORS and store.desired[missing[0]].entry and missing[0] in store.made:
+    if table is Table.NEIGHBORS and missing[0].startswith("neighbor ") and missing[0] in store.made:
         found = _neighbor(store.attributes(missing[0]), item)
         return None if found == item else found
     return None
@@ -86,10 +123,40 @@ def _add_strays(tables: Tables, store: SaiStore, explained: set[str]) -> None:
     """Their tenant and port are not known, and read as the default VRF and port 0."""
     for name in sorted(store.pending - store.desired.keys() - explained):
         place = store.made.get(name)
-        if place and place.kind in sai.ENTRIES:
+        if place and place.kind is SaiType.NEIGHBOR_ENTRY:
             address, _ = values.entry_parts(place.kind, place.key)
-            if place.kind is SaiType.ROUTE_ENTRY:
-                tables.routes[STRAYS] = (*tables.routes.get(STRAYS, ()), Route(DEFAULT_VRF, address, 0))
-            else:
-                host = _neighbor(store.attributes(name), Neighbor(DEFAULT_VRF, address, "", 0, 0))
-                tables.neighbors[STRAYS] = (*tables.neighbors.get(STRAYS, ()), host)
+            host = _neighbor(store.attributes(name), Neighbor(DEFAULT_VRF, address, "", 0, 0))
+            tables.neighbors[STRAYS] = (*tables.neighbors.get(STRAYS, ()), host)
+
+
+def _read_routes(view: View, store: SaiStore, tables: Tables, explained: set[str]) -> None:
+    """Each route that differs is shown as it is stored. One to an unknown place reads as a discard."""
+    differing = {name: place for name in store.pending - explained if (place := route_place(name))}
+    if not differing:
+        return
+    possible = {
+        *view.index.pages_to,
+        *map(ToNextHop, view.tables.next_hops),
+        *map(ToGroup, view.tables.next_hop_groups),
+    }
+    named = ((target, destination(view, target)) for target in possible)
+    known = {store.resolve(reference): target for target, reference in named if reference}
+    pages: dict[FibKey, dict[int, Target]] = {}
+    for name, (key, bit) in differing.items():
+        if key not in pages:
+            pages[key] = fib.targets(tables.fib[key]) if key in tables.fib else {}
+        wanted, stored = pages[key].pop(bit, None), store.attributes(name)
+        # Another table's entry may want it, and then that entry shows the fault.
+        if name in store.made and (wanted or name not in store.desired):
+            forwards = stored.get("PACKET_ACTION", "FORWARD").endswith("FORWARD")
+            found = known.get(stored.get("NEXT_HOP_ID", ""), Discard()) if forwards else Discard()
+            if found != wanted:
+                pages[key][bit] = found
+    for key, targets in pages.items():
+        masks: Counter[Target] = Counter()
+        for bit, target in targets.items():
+            masks[target] |= 1 << bit
+        if page := fib.make_page(masks):
+            tables.fib[key] = page
+        else:
+            tables.fib.pop(key, None)

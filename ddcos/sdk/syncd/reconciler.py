@@ -3,7 +3,8 @@
 What nothing uses any more goes first, to make room. What is still in use goes after its replacement is in.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Set
 
 from ddcos.sdk.chip import Cause, Failure
 from ddcos.sdk.syncd import values
@@ -36,7 +37,7 @@ class Reconciler:
         while store.pending:
             await self.find_voqs()
             removed = False
-            while await self._remove([name for name in store.pending if self._removable(name)]):
+            while await self._remove(self._removable()):
                 removed = True
             if not (await self._make() or removed or await self._evict()):
                 return
@@ -71,14 +72,33 @@ class Reconciler:
         self._polling.forget(keys)
         self._store.compare(voqs)
 
-    def _removable(self, name: str) -> bool:
+    def _filling(self) -> set[str]:
+        """The names of the groups that wait for a member."""
         store = self._store
-        place = store.made.get(name)
-        if place is None or name in store.desired or name in self.failures or store.in_use(place):
-            return False
-        if place.kind is SaiType.NEXT_HOP_GROUP_MEMBER:
-            return not store.routed_to(store.attributes(name)["NEXT_HOP_GROUP_ID"])
-        return store.pending.isdisjoint(self._voqs.get(name, ()))
+        wanted = (store.desired.get(name) for name in store.pending if name not in store.made)
+        return {obj.references[0].name for obj in wanted if obj and obj.kind is SaiType.NEXT_HOP_GROUP_MEMBER}
+
+    def _removable(self) -> list[str]:
+        store = self._store
+        names: list[str] = []
+        members: defaultdict[str, list[str]] = defaultdict(list)
+        for name in store.pending:
+            place = store.made.get(name)
+            if place is None or name in store.desired or name in self.failures or store.in_use(place):
+                continue
+            if place.kind is SaiType.NEXT_HOP_GROUP_MEMBER:
+                members[store.attributes(name)["NEXT_HOP_GROUP_ID"]].append(name)
+            elif store.pending.isdisjoint(self._voqs.get(name, ())):
+                names.append(name)
+        if not members:
+            return names
+        # A group that routes still use is not emptied before its new members, or their new group, are in.
+        leaving = (name for name in store.pending if name not in store.desired)
+        awaited = {store.made[name].key for name in (*self._filling(), *leaving) if name in store.made}
+        for group, old in members.items():
+            if not (store.routed_to(group) and group in awaited and store.members(group) == len(old)):
+                names += old
+        return names
 
     async def _remove(self, names: list[str]) -> bool:
         store, names = self._store, sorted(names)
@@ -103,30 +123,34 @@ class Reconciler:
         return {name.partition(VARIANT)[0] for name in leaving if VARIANT in name}
 
     async def _evict(self) -> bool:
-        """A route that keeps an old object alive goes for a moment, if its new target needs that place."""
+        """What keeps an old object alive goes for a moment, if its own new target needs that place."""
         store, occupied = self._store, self._occupied()
         if self.failures or not any(
             name.partition(VARIANT)[0] in occupied and name not in store.made for name in store.pending
         ):
             return False
-        places = ((name, store.made.get(name)) for name in store.pending)
-        return await self._remove(
-            [name for name, place in places if place and place.kind is SaiType.ROUTE_ENTRY]
-        )
+        places = [(name, store.made.get(name)) for name in store.pending]
+        for kind in (SaiType.NEXT_HOP_GROUP_MEMBER, SaiType.ROUTE_ENTRY):
+            if names := [name for name, place in places if place and place.kind is kind]:
+                return await self._remove(names)
+        return False
 
-    def _ready(self, obj: SaiObject) -> bool:
-        store = self._store
-        return all(store.place(each.name) for each in obj.references) and not any(
-            each.name in store.pending for each in obj.after
-        )
+    def _ready(self, obj: SaiObject, empty_groups: Set[str]) -> bool:
+        store, names = self._store, [each.name for each in obj.references]
+        if obj.kind is SaiType.ROUTE_ENTRY and not empty_groups.isdisjoint(names):
+            return False
+        return all(map(store.place, names)) and not any(each.name in store.pending for each in obj.after)
 
     async def _make(self) -> bool:
         store, occupied = self._store, self._occupied()
+        empty_groups = {
+            name for name in self._filling() & store.made.keys() if not store.members(store.made[name].key)
+        }
         new: list[SaiObject] = []
         steps: list[tuple[str, SaiOperation]] = []
         for name in sorted(store.pending - self.failures.keys()):
             obj, place = store.desired.get(name), store.place(name)
-            if not (self._ready(obj) if obj else name in store.found):
+            if not (self._ready(obj, empty_groups) if obj else name in store.found):
                 continue
             if place:
                 sets = store.differences(name).items()

@@ -121,6 +121,10 @@ TRAPS = (
     "IP2ME",
     "TTL_ERROR",
     "L3_MTU_ERROR",
+    "BGP",
+    "BGPV6",
+    "BFD",
+    "BFDV6",
 )
 
 ATTRIBUTES: dict[SaiType, dict[str, Attribute]] = {
@@ -143,6 +147,7 @@ ATTRIBUTES: dict[SaiType, dict[str, Attribute]] = {
         "DEFAULT_VIRTUAL_ROUTER_ID": _id(SaiType.VIRTUAL_ROUTER).read(),
         "DEFAULT_VLAN_ID": _id(SaiType.VLAN).read(),
         "DEFAULT_1Q_BRIDGE_ID": _id(SaiType.BRIDGE).read(),
+        "DEFAULT_TRAP_GROUP": _id(SaiType.HOSTIF_TRAP_GROUP).read(),
         "CPU_PORT": _id(SaiType.PORT).read(),
         "PORT_LIST": _children(SaiType.PORT),
         "FABRIC_PORT_LIST": _children(SaiType.PORT),
@@ -275,6 +280,7 @@ ATTRIBUTES: dict[SaiType, dict[str, Attribute]] = {
     SaiType.HOSTIF_TRAP: {
         "TRAP_TYPE": _enum("HOSTIF_TRAP_TYPE", *TRAPS).fixed().needed(),
         "PACKET_ACTION": _ACTION.needed(),
+        "TRAP_PRIORITY": _U32,
         "TRAP_GROUP": _id(SaiType.HOSTIF_TRAP_GROUP),
     },
     SaiType.HOSTIF_TABLE_ENTRY: {

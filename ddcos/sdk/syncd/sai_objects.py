@@ -12,7 +12,7 @@ VARIANT = "#"
 
 @dataclass(frozen=True, slots=True)
 class DefaultObject:
-    """An object that the chip made itself."""
+    """An object known by its name alone: the chip made it, or another translator wants it."""
 
     name: str
 

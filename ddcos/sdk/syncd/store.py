@@ -108,14 +108,17 @@ class SaiStore:
         return self._uses[place.key] > 0
 
     def routed_to(self, group: str) -> bool:
-        return self._uses[f"members of {group}"] > 0
+        return self._uses[f"routes to {group}"] > 0
+
+    def members(self, group: str) -> int:
+        return self._uses[group] - self._uses[f"routes to {group}"]
 
     def _held(self, kind: SaiType, key: str) -> list[str]:
         """What cannot be removed while this object exists."""
         attributes = self.stored[key]
         held = [value for value in attributes.values() if value.startswith("oid:")]
         if kind is SaiType.ROUTE_ENTRY:
-            held += [f"members of {oid}" for oid in held if values.type_number(oid) == SaiType.NEXT_HOP_GROUP]
+            held += [f"routes to {oid}" for oid in held if values.type_number(oid) == SaiType.NEXT_HOP_GROUP]
         if kind in sai.ENTRIES:
             held.append(values.entry_parts(kind, key)[1])
         elif kind is SaiType.NEXT_HOP:

@@ -1,12 +1,14 @@
 """What every back end must do. It knows a chip only through `Chip`, and asks for capabilities."""
 
+from collections import Counter, defaultdict
+
 import pytest
 from msgspec.structs import replace
 
 from ddcos.fabric.qos import lossless
 from ddcos.packets import arp, ethernet
 from ddcos.platform.ids import ENCAP_BASE
-from ddcos.sdk import events, tables
+from ddcos.sdk import events, fib, tables
 from ddcos.sdk.chip import Capability, Cause, ChipUnavailable
 from ddcos.sdk.tables import BlockKey, Table, Tables, Write
 from tests.ddcos.sdk.rigs import FABRIC, RIGS, hear
@@ -19,12 +21,11 @@ ID = {name: box.switch_id for name, box in FABRIC.boxes.items()}
 PLATFORM = FABRIC.boxes[NCP].platform
 PLANNED = FABRIC.host_port(f"{NCP}:eth1")
 PFC, ECN = lossless.derive_thresholds(FABRIC.qos, PLATFORM, PLANNED.wire)
-PORT = tables.HostPort("eth1", 1, 1, 1, 200, 9000, True, 1, "", (PLANNED.ipv4.ncp_interface,), PFC, ECN)
+PORT = tables.HostPort("eth1", 1, 1, 1, 200, 9000, True, 1, pfc=PFC, ecn=ECN)
 REMOTE = BlockKey(ID[OTHER])
 REMOTE_PORT = tables.SystemPort(IDS.system_ports(ID[OTHER])[1], "eth1", 200, 9000, "", IDS.voqs_per_port, ECN)
 NEIGHBOR = tables.Neighbor("", "10.1.0.1", "02:00:00:00:00:01", REMOTE_PORT.id, ENCAP_BASE + 1)
-SUBNET = tables.Route("", "10.1.0.0/31", REMOTE_PORT.id)
-STATIC = tables.Route("", "10.99.0.0/24", REMOTE_PORT.id, "10.1.0.1")
+STATIC = "10.99.0.0/24"
 
 
 def identity(box):
@@ -43,17 +44,30 @@ def inband(box):
     return Write(Table.INBAND_PORTS, own, port)
 
 
+def routes(targets, vrf=""):
+    """The writes of the pages that hold these prefixes, and no other."""
+    pages = defaultdict(Counter)
+    for prefix, target in targets.items():
+        key, bit = fib.locate_prefix(vrf, prefix)
+        pages[key][target] |= 1 << bit
+    return [Write(Table.FIB, key, fib.make_page(masks)) for key, masks in pages.items()]
+
+
+SUBNET, ECMP = routes({"10.1.0.0/31": tables.ToInterface("", REMOTE_PORT.id), STATIC: tables.ToGroup(1)})
 EVERY_TABLE = [
     identity(NCP),
     Write(Table.QOS, 0, lossless.derive_qos(FABRIC.qos, PLATFORM, IDS.voqs_per_port)),
     Write(Table.PORTS, "eth1", PORT),
+    Write(Table.ROUTER_INTERFACES, "eth1", tables.RouterInterface("eth1", "", (PLANNED.ipv4.ncp_interface,))),
     in_service(0),
     inband(NCP),
     inband(OTHER),
     Write(Table.SYSTEM_PORTS, REMOTE, (REMOTE_PORT,)),
     Write(Table.NEIGHBORS, REMOTE, (NEIGHBOR,)),
-    Write(Table.ROUTES, REMOTE, (SUBNET,)),
-    Write(Table.ROUTES, BlockKey(ID[OTHER], tables.route_part(STATIC.prefix)), (STATIC,)),
+    Write(Table.NEXT_HOPS, 1, tables.NextHop("", REMOTE_PORT.id, NEIGHBOR.address)),
+    Write(Table.NEXT_HOP_GROUPS, 1, tables.NextHopGroup((1,))),
+    SUBNET,
+    ECMP,
 ]
 
 
@@ -103,7 +117,7 @@ async def test_what_is_written_reads_back_and_writing_it_again_changes_nothing(c
 
 async def test_a_snapshot_is_the_callers_to_keep(chip):
     await program(chip, EVERY_TABLE)
-    (await chip.read_back()).routes.clear()
+    (await chip.read_back()).fib.clear()
     assert await chip.read_back() == outcome(EVERY_TABLE)
 
 
@@ -124,8 +138,8 @@ async def test_each_invalid_write_fails_alone(chip):
         "link": in_service(40),
         "cage": Write(Table.PORTS, "eth37", replace(PORT, name="eth37", cage=37)),
         "speed": Write(Table.PORTS, "eth1", replace(PORT, speed_gbps=40)),
-        "prefix": Write(Table.ROUTES, REMOTE, (replace(SUBNET, prefix="10.1.0.0/33"),)),
-        "empty block": Write(Table.ROUTES, REMOTE, ()),
+        "prefix": SUBNET._replace(key=SUBNET.key._replace(length=33)),
+        "empty block": Write(Table.NEIGHBORS, REMOTE, ()),
         "type": Write(Table.NEIGHBORS, REMOTE, "not a block"),
     }
     written, first = [], EVERY_TABLE

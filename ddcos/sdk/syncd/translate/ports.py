@@ -31,12 +31,7 @@ def host_port(view: View, name: str) -> list[SaiObject]:
         attributes["PFC_TC_DLD_INTERVAL"] = values.map_list(dict.fromkeys(watched, view.qos.pfc_detect_ms))
         attributes["PFC_TC_DLR_INTERVAL"] = values.map_list(dict.fromkeys(watched, view.qos.pfc_restore_ms))
     settings = adjust(SaiType.PORT, name, **attributes)
-    objects = [
-        settings,
-        routing.local_interface(view, port),
-        *traps.host_interface(name),
-        *_headroom(view, port),
-    ]
+    objects = [settings, *traps.host_interface(name), *_headroom(view, port)]
     for each in view.qos.classes if view.qos else ():
         group = f"{name} scheduler group {each.voq}"
         objects.append(adjust(SaiType.SCHEDULER_GROUP, group, SCHEDULER_PROFILE_ID=qos.scheduler(each)))
@@ -63,7 +58,7 @@ def _headroom(view: View, port: HostPort) -> list[SaiObject]:
 
 
 def system_port(view: View, id: int) -> list[SaiObject]:
-    owned = view.rib.system_port(id)
+    owned = view.index.system_port(id)
     if owned is None:
         return []
     port, target = owned.port, routing.system_port_object(view, owned)

@@ -1,22 +1,50 @@
-"""Tenants, router interfaces, neighbours and routes, as `ddcos.sdk.forwarding` merges them."""
+"""Tenants, router interfaces, neighbours, next hops, their groups, and the FIB.
 
-from ddcos.sdk.forwarding import OwnedPort
+A route names its group and no member of it, so a lost next hop costs one removal in each group.
+"""
+
+import ast
+
+from ddcos.base.masks import members
+from ddcos.sdk import fib
 from ddcos.sdk.syncd import values
 from ddcos.sdk.syncd.features import Feature
-from ddcos.sdk.syncd.inventory import CPU_PORT, DEFAULT_ROUTER, system_port_name
+from ddcos.sdk.syncd.inventory import CPU_PORT, DEFAULT_ROUTER, DEFAULT_TRAP_GROUP, system_port_name
 from ddcos.sdk.syncd.sai import NULL, SaiType
-from ddcos.sdk.syncd.sai_objects import VARIANT, DefaultObject, Reference, SaiObject, Value, create, entry
-from ddcos.sdk.syncd.translate import qos, switch
-from ddcos.sdk.syncd.translate.view import View
-from ddcos.sdk.tables import DEFAULT_VRF, HostPort, Neighbor
+from ddcos.sdk.syncd.sai_objects import (
+    VARIANT,
+    DefaultObject,
+    Reference,
+    SaiObject,
+    Value,
+    create,
+    entry,
+    entry_name,
+)
+from ddcos.sdk.syncd.translate import qos, switch, traps
+from ddcos.sdk.syncd.translate.index import OwnedPort
+from ddcos.sdk.syncd.translate.view import View, own_prefixes
+from ddcos.sdk.tables import DEFAULT_VRF, FibKey, NextHop, Target, ToGroup, ToInterface, ToNextHop
+
+_TENANTS_ROUTER = "the router of "
 
 
 def router(vrf: str) -> Reference:
     return (
         DefaultObject(DEFAULT_ROUTER)
         if vrf == DEFAULT_VRF
-        else create(SaiType.VIRTUAL_ROUTER, f"the router of {vrf!a}")
+        else create(SaiType.VIRTUAL_ROUTER, f"{_TENANTS_ROUTER}{vrf!a}")
     )
+
+
+def route_place(name: str) -> tuple[FibKey, int] | None:
+    """The page and bit of a route, by its object's name. A router of no tenant has its name for a VRF."""
+    if not name.startswith("route "):
+        return None
+    prefix, _, vrf = name.removeprefix("route ").partition(" in ")
+    if vrf.startswith(_TENANTS_ROUTER):
+        return fib.locate_prefix(ast.literal_eval(vrf.removeprefix(_TENANTS_ROUTER)), prefix)
+    return fib.locate_prefix(DEFAULT_VRF if vrf == DEFAULT_ROUTER else vrf, prefix)
 
 
 def system_port_settings(view: View) -> dict[str, Value]:
@@ -57,22 +85,39 @@ def interface(view: View, system_port: int, port: Reference, router: Reference, 
     )
 
 
-def local_interface(view: View, port: HostPort) -> SaiObject:
-    """On the port itself, as in SONiC, and not on its system port."""
-    return interface(view, port.system_port, DefaultObject(port.name), router(port.vrf), port.mtu)
-
-
 def remote_interface(view: View, owned: OwnedPort) -> SaiObject:
     port = owned.port
     return interface(view, port.id, system_port_object(view, owned), router(port.vrf), port.mtu)
 
 
 def _interface_in(view: View, vrf: str, system_port: int) -> SaiObject | None:
-    if view.is_local(system_port):
-        port = view.local_ports.get(system_port)
-        return local_interface(view, port) if port and port.vrf == vrf else None
-    owned = view.rib.system_port(system_port)
-    return remote_interface(view, owned) if owned and owned.port.vrf == vrf else None
+    if not view.is_local(system_port):
+        owned = view.index.system_port(system_port)
+        return remote_interface(view, owned) if owned and owned.port.vrf == vrf else None
+    port = view.local_ports.get(system_port)
+    routed = view.tables.router_interfaces.get(port.name) if port else None
+    if not (port and routed and routed.vrf == vrf):
+        return None
+    # On the port itself, as in SONiC, and not on its system port.
+    return interface(view, system_port, DefaultObject(port.name), router(vrf), port.mtu)
+
+
+def router_interface(view: View, name: str) -> list[SaiObject]:
+    routed, port = view.tables.router_interfaces.get(name), view.tables.ports.get(name)
+    if routed is None:
+        return []
+    parent = router(routed.vrf)
+    objects = [route_to(prefix, parent, DefaultObject(CPU_PORT)) for prefix in own_prefixes(routed)]
+    for bits in fib.ADDRESS_BITS:
+        if (key := FibKey(routed.vrf, bits, 0, 0)) not in view.tables.fib:
+            # The agent answers a packet that has no route.
+            prefix = fib.prefix_text(key, 0)
+            objects.append(entry(SaiType.ROUTE_ENTRY, prefix, parent, PACKET_ACTION="TRAP", NEXT_HOP_ID=NULL))
+    if DEFAULT_TRAP_GROUP in view.inventory.places:
+        objects.append(traps.UNROUTED)
+    if port and (own := _interface_in(view, routed.vrf, port.system_port)):
+        objects.append(own)
+    return objects if routed.strict_source else [*objects, *traps.ROUTING_PROTOCOLS]
 
 
 def neighbor_entry(
@@ -93,68 +138,102 @@ def host_prefix(address: str) -> str:
     return f"{address}/{128 if ':' in address else 32}"
 
 
-def _neighbor(view: View, host: Neighbor) -> SaiObject | None:
+def _leads_to(view: View, vrf: str, host: NextHop) -> bool:
+    """Whether a tenant's packets for a host's address need a host route: its longest match is its subnet."""
+    key, target = view.index.lookup(vrf, host.address)
+    return (
+        key is not None
+        and key.length < key.address_bits
+        and target == ToInterface(host.vrf, host.system_port)
+        and (vrf, host_prefix(host.address)) not in view.own_prefixes
+    )
+
+
+def _neighbor(view: View, host: NextHop) -> SaiObject | None:
     """SAI gives a neighbour a host route, which is wrong wherever its address belongs to another route."""
-    vrf, address = host.vrf, host.address
-    interface = _interface_in(view, vrf, host.system_port)
-    if interface is None:
+    found, interface = view.index.neighbor(host), _interface_in(view, host.vrf, host.system_port)
+    if found is None or interface is None:
         return None
-    prefix = host_prefix(address)
-    routed = (vrf, prefix) not in view.own_prefixes and any(
-        hop.route.via is None and hop.route.system_port == host.system_port and hop.route.prefix != prefix
-        for hop in view.rib.lookup(vrf, address)
-    )
-    return neighbor_entry(
-        address, interface, host.mac, host.encap_index, view.is_local(host.system_port), routed
-    )
+    local, routed = view.is_local(host.system_port), _leads_to(view, host.vrf, host)
+    return neighbor_entry(host.address, interface, found.mac, found.encap_index, local, routed)
 
 
-def neighbor(view: View, vrf: str, address: str, system_port: int) -> list[SaiObject]:
-    winner = view.rib.neighbor(vrf, address, system_port)
-    obj = _neighbor(view, winner) if winner else None
-    return [obj] if obj else []
+def neighbor(view: View, host: NextHop) -> list[SaiObject]:
+    """SAI's host route is in its own tenant only, so each tenant that shares its subnet gets one."""
+    obj = _neighbor(view, host)
+    if obj is None:
+        return []
+    sharing = {key.vrf for key in view.index.pages_to.get(ToInterface(host.vrf, host.system_port), ())}
+    users = (vrf for vrf in sorted(sharing - {host.vrf}) if _leads_to(view, vrf, host))
+    return [obj, *(route_to(host_prefix(host.address), router(vrf), next_hop_to(obj)) for vrf in users)]
 
 
-def _next_hop(neighbor: SaiObject) -> SaiObject:
+def next_hop_to(neighbor: SaiObject) -> SaiObject:
     assert neighbor.entry
     address, interface = neighbor.entry
     name = f"the next hop {address} on {interface.name}"
     return create(SaiType.NEXT_HOP, name, [neighbor], TYPE="IP", IP=address, ROUTER_INTERFACE_ID=interface)
 
 
-def route_to(
-    prefix: str, router: Reference, target: Reference, after: list[SaiObject] | None = None
-) -> SaiObject:
-    return entry(
-        SaiType.ROUTE_ENTRY, prefix, router, after or (), NEXT_HOP_ID=target, PACKET_ACTION="FORWARD"
-    )
+def next_hop(view: View, id: int) -> list[SaiObject]:
+    """SAI has none without its neighbour."""
+    host = view.tables.next_hops.get(id)
+    obj = _neighbor(view, host) if host else None
+    return [next_hop_to(obj)] if obj else []
 
 
-def route(view: View, vrf: str, prefix: str) -> list[SaiObject]:
-    if (vrf, prefix) in view.own_prefixes:
-        return [route_to(prefix, router(vrf), DefaultObject(CPU_PORT))]
-    next_hops = view.rib.next_hops(vrf, prefix)
-    if not next_hops:
+def _group_name(id: int) -> str:
+    return f"next-hop group {id}"
+
+
+def next_hop_group(view: View, id: int) -> list[SaiObject]:
+    listed = view.tables.next_hop_groups.get(id)
+    if listed is None:
         return []
-    subnet = next_hops[0].route.via is None
-    if subnet and not (next_hops[0].neighbor and prefix == host_prefix(next_hops[0].neighbor.address)):
+    group = create(SaiType.NEXT_HOP_GROUP, _group_name(id), TYPE="DYNAMIC_UNORDERED_ECMP")
+    objects = [group]
+    for hop in (each for member in listed.members for each in next_hop(view, member)):
+        name = f"{hop.name} in {group.name}"
+        objects.append(create(SaiType.NEXT_HOP_GROUP_MEMBER, name, NEXT_HOP_GROUP_ID=group, NEXT_HOP_ID=hop))
+    return objects
+
+
+def route_to(prefix: str, router: Reference, target: Reference) -> SaiObject:
+    return entry(SaiType.ROUTE_ENTRY, prefix, router, NEXT_HOP_ID=target, PACKET_ACTION="FORWARD")
+
+
+def destination(view: View, target: Target) -> Reference | None:
+    """By name alone, so that a page need not be translated again when what it leads to changes."""
+    if isinstance(target, ToGroup):
+        return DefaultObject(_group_name(target.id))
+    found = None
+    if isinstance(target, ToNextHop):
+        found = next(iter(next_hop(view, target.id)), None)
+    elif isinstance(target, ToInterface):
         # A route to an interface sends packets for unknown hosts to the CPU.
-        candidates = view.rib.candidates(vrf, prefix)
-        interfaces = (_interface_in(view, vrf, claim.system_port) for claim in candidates)
-        targets = [each for each in interfaces if each][:1]
-    else:
-        neighbors = (_neighbor(view, way.neighbor) for way in next_hops if way.neighbor and way.port)
-        targets = [_next_hop(each) for each in neighbors if each]
-    if not targets:
-        return [entry(SaiType.ROUTE_ENTRY, prefix, router(vrf), PACKET_ACTION="DROP", NEXT_HOP_ID=NULL)]
-    if len(targets) == 1:
-        return [route_to(prefix, router(vrf), targets[0])]
-    name = f"ECMP group {qos.digest(' '.join(hop.name for hop in targets))}"
-    group = create(SaiType.NEXT_HOP_GROUP, name, TYPE="DYNAMIC_UNORDERED_ECMP")
-    members = [
-        create(
-            SaiType.NEXT_HOP_GROUP_MEMBER, f"member {n} of {name}", NEXT_HOP_GROUP_ID=group, NEXT_HOP_ID=hop
-        )
-        for n, hop in enumerate(targets, 1)
-    ]
-    return [route_to(prefix, router(vrf), group, members)]
+        found = _interface_in(view, target.vrf, target.system_port)
+    return DefaultObject(found.name) if found else None
+
+
+def fib_page(view: View, key: FibKey) -> list[SaiObject]:
+    page, parent, routes = view.tables.fib.get(key), router(key.vrf), []
+    for target, mask in page.routes if page else ():
+        towards = destination(view, target)
+        # A route that begins to drop does so before it loses its next hop.
+        attributes = (
+            route_to("", parent, towards)
+            if towards
+            else entry(SaiType.ROUTE_ENTRY, "", parent, PACKET_ACTION="DROP", NEXT_HOP_ID=NULL)
+        ).attributes
+        for bit in members(mask):
+            prefix = fib.prefix_text(key, bit)
+            if (key.vrf, prefix) in view.own_prefixes:
+                continue
+            if isinstance(target, ToInterface) and key.length == key.address_bits:
+                host = NextHop(target.vrf, target.system_port, prefix.partition("/")[0])
+                if obj := _neighbor(view, host):
+                    routes.append(route_to(prefix, parent, next_hop_to(obj)))
+                    continue
+            name = entry_name(SaiType.ROUTE_ENTRY, prefix, parent.name)
+            routes.append(SaiObject(SaiType.ROUTE_ENTRY, name, attributes, entry=(prefix, parent)))
+    return routes

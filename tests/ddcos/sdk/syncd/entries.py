@@ -4,16 +4,46 @@ from msgspec.structs import replace
 
 from ddcos.platform.ids import ENCAP_BASE
 from ddcos.sdk import tables
-from ddcos.sdk.tables import BlockKey, Write
-from tests.ddcos.sdk.syncd.double.silicon import CPU, DROP
-from tests.ddcos.sdk.test_contract import EVERY_TABLE, IDS, NCP, PORT, REMOTE_PORT, program
+from ddcos.sdk.tables import BlockKey, NextHop, RouterInterface, Table, ToInterface, ToNextHop, Write
+from tests.ddcos.sdk import test_contract
+from tests.ddcos.sdk.test_contract import (
+    IDS,
+    NCP,
+    PORT,
+    REMOTE_PORT,
+    STATIC,
+    program,
+    routes,
+)
 
-QOS = EVERY_TABLE[1].value
+QOS = test_contract.EVERY_TABLE[1].value
 
 
-def host_port(n, **changes):
-    port = replace(PORT, name=f"eth{n}", cage=n, system_port=n, addresses=(f"10.0.{n}.0/31",))
-    return replace(port, **changes)
+def host_port(n, vrf="", address=None, **changes):
+    """The writes of a port and its interface."""
+    name = f"eth{n}"
+    port = replace(PORT, **{"name": name, "cage": n, "system_port": n} | changes)
+    interface = RouterInterface(name, vrf, (address or f"10.0.{n}.0/31",))
+    return [Write(Table.PORTS, name, port), Write(Table.ROUTER_INTERFACES, name, interface)]
+
+
+def subnet(port):
+    return ToInterface(port.vrf, port.id)
+
+
+def next_hop(id, host):
+    return Write(Table.NEXT_HOPS, id, NextHop(host.vrf, host.system_port, host.address))
+
+
+def group(id, *members):
+    return Write(Table.NEXT_HOP_GROUPS, id, tables.NextHopGroup(members))
+
+
+EVERY_TABLE = [
+    *test_contract.EVERY_TABLE[:10],
+    *routes({"10.1.0.0/31": subnet(REMOTE_PORT), STATIC: ToNextHop(1)}),
+]
+"""The contract suite's, with no group."""
 
 
 def system_port(owner, n, **changes):
@@ -38,10 +68,10 @@ async def programmed(doubles, writes=EVERY_TABLE, poll_s=0.1, timeout_s=60, **op
 
 
 def ways(syncd, port, address):
-    """For a packet that enters at a port: CPU, DROP, or the system port, MAC and encap index of each way."""
+    """For a packet that enters at a port: its fate, or each way's system port, MAC and encap index."""
     library = syncd.core.library
     found = syncd.silicon.lookup(syncd.silicon.interface(port)["VIRTUAL_ROUTER_ID"], address)
-    if found in (CPU, DROP):
+    if isinstance(found, str):
         return found
     local = {key: int(name[3:]) for name, key in library.ports.items() if name.startswith("eth")}
     return {

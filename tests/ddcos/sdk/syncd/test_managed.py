@@ -19,11 +19,12 @@ from tests.support import eventually
 
 async def test_reachability_is_derived_and_a_box_whose_syncd_died_stays_manageable(doubles, tmp_path):
     chips, boxes = {}, {}
+    rack = SimpleNamespace(sessions=lambda name: [chips[name]])
     async with AsyncExitStack() as stack:
         for name in FABRIC.boxes:
             await doubles.start(name, ports=None)
             chips[name] = await doubles.open(name, poll_s=0.5)
-            box = boxes[name] = RunningBox(tmp_path / name, SimpleNamespace(session=chips.get), name)
+            box = boxes[name] = RunningBox(tmp_path / name, rack, name)
             await box.start()
             stack.push_async_callback(box.stop)
             await box.configure(FABRIC)
@@ -37,11 +38,13 @@ async def test_reachability_is_derived_and_a_box_whose_syncd_died_stays_manageab
             return [(row.source, len(row.ports)) for row in rows if OTHER in row.destinations]
 
         def settled(links):
-            agents = [boxes[name].service.agent for name in (NCP, OTHER)]
+            agents = [boxes[name].service.agent.first for name in (NCP, OTHER)]
             in_service = [
                 sum(not link.isolated for link in agent.tables().fabric_links.values()) for agent in agents
             ]
-            return in_service == [links, 40] and all(len(agent.tables().routes) == 2 for agent in agents)
+            return in_service == [links, 40] and all(
+                len(agent.tables().system_ports) == 2 for agent in agents
+            )
 
         await eventually(lambda: settled(40) and not any(box.service.busy for box in boxes.values()), 120)
         verdict = await verify(FABRIC, connect)
@@ -65,7 +68,7 @@ async def test_a_box_that_starts_while_syncd_is_down_is_manageable_and_programs_
     syncd = await doubles.start(NCP, ports=None)
     await syncd.kill()
     chip = await connect_syncd(doubles.url(NCP), syncd.silicon.open_netdev, patient=True)
-    box.rack = SimpleNamespace(session=lambda name: chip)
+    box.rack = SimpleNamespace(sessions=lambda name: [chip])
     async with AsyncExitStack() as stack:
         await box.start()
         stack.push_async_callback(box.stop)

@@ -4,16 +4,28 @@ import asyncio
 import os
 import random
 from contextlib import suppress
+from ipaddress import ip_address, ip_network
 
 import pytest
 from msgspec.structs import replace
 
+from ddcos.sdk import fib
 from ddcos.sdk.chip import ChipUnavailable
-from ddcos.sdk.forwarding import Rib
 from ddcos.sdk.syncd.notes import ENTRIES, NAMES
-from ddcos.sdk.tables import FabricLink, Route, Table, Tables, Write
+from ddcos.sdk.tables import (
+    Discard,
+    FabricLink,
+    NextHop,
+    NextHopGroup,
+    Table,
+    Tables,
+    ToGroup,
+    ToInterface,
+    ToNextHop,
+    Write,
+)
 from tests.ddcos.sdk.syncd.double.daemon import REPLIES, cancel
-from tests.ddcos.sdk.syncd.double.silicon import CPU, DROP
+from tests.ddcos.sdk.syncd.double.silicon import CPU, DROP, NO_ROUTE
 from tests.ddcos.sdk.syncd.entries import (
     QOS,
     block,
@@ -21,17 +33,19 @@ from tests.ddcos.sdk.syncd.entries import (
     heal,
     host_port,
     neighbor,
+    routes,
     system_port,
     way,
     ways,
 )
-from tests.ddcos.sdk.test_contract import ECN, NCP, OTHER, identity, inband
+from tests.ddcos.sdk.test_contract import ECN, IDS, NCP, OTHER, identity, inband
 from tests.support import eventually
 
 STEPS = int(os.environ.get("DDCOS_TEST_STEPS", 15))
 VRFS = ("", "", "red")
 ADDRESSES = ("10.1.0.1", "10.1.0.2", "10.1.1.1", "2001:db8::1")
-PREFIXES = ("10.1.0.0/24", "10.1.0.0/16", "10.1.0.2/32", "10.9.0.0/16", "10.9.0.0/16", "2001:db8::/64")
+PREFIXES = ("10.1.0.0/24", "10.1.0.0/16", "10.1.0.2/32", "10.9.0.0/16", "0.0.0.0/0", "2001:db8::/64")
+SYSTEM_PORTS = [IDS.system_ports(owner)[n] for owner in (0, 2, 4) for n in (1, 2)]
 
 
 def record(dice, owner, speeds):
@@ -49,25 +63,44 @@ def record(dice, owner, speeds):
         for n, address in enumerate(ADDRESSES)
         if dice.random() < 0.6
     ]
-    routes = [
-        Route(
-            port.vrf,
-            prefix,
-            port.id,
-            dice.choice([None, *ADDRESSES[:2]] if "." in prefix else [None, ADDRESSES[3]]),
-        )
-        for port in ports
-        for prefix in dice.sample(PREFIXES, 3)
-    ]
     writes = [block(Table.SYSTEM_PORTS, owner, *ports), block(Table.NEIGHBORS, owner, *hosts)]
-    writes.append(block(Table.ROUTES, owner, *dict.fromkeys(routes)))
     if owner:
-        return dice.sample(writes, dice.choice((1, 3, 3)))
+        return dice.sample(writes, dice.choice((1, 2, 2)))
     own = {port.name: host_port(port.id, vrf=port.vrf, mtu=port.mtu) for port in ports}
-    return writes + [Write(Table.PORTS, name, own.get(name)) for name in ("eth1", "eth2")]
+    for name in ("eth1", "eth2"):
+        writes += own.get(name) or [
+            Write(Table.ROUTER_INTERFACES, name, None),
+            Write(Table.PORTS, name, None),
+        ]
+    return writes
 
 
-def delta(dice, speeds):
+def routing(dice, tables):
+    """Next hops, groups and routes, mostly towards hosts that the chip has, in any tenant."""
+    hosts = [
+        NextHop(each.vrf, each.system_port, each.address)
+        for block in tables.neighbors.values()
+        for each in block
+    ]
+    hosts.append(NextHop(dice.choice(VRFS), dice.choice(SYSTEM_PORTS), ADDRESSES[0]))
+    writes = [
+        Write(Table.NEXT_HOPS, id, dice.choice(hosts))
+        for id in range(4)
+        if id not in tables.next_hops or dice.random() < 0.3
+    ]
+    writes += [
+        Write(Table.NEXT_HOP_GROUPS, id, NextHopGroup(tuple(dice.sample(range(4), dice.choice((1, 2, 3))))))
+        for id in range(2)
+    ]
+    subnets = [ToInterface(host.vrf, host.system_port) for host in hosts]
+    vrf, others = dice.choice(VRFS), [Discard(), *map(ToNextHop, range(4)), *map(ToGroup, (0, 0, 1, 1))]
+    pages = routes({prefix: dice.choice(dice.choice((subnets, others))) for prefix in PREFIXES}, vrf)
+    return writes + [
+        page if dice.random() < 0.7 else page._replace(value=None) for page in dice.sample(pages, 4)
+    ]
+
+
+def delta(dice, speeds, tables):
     classes = tuple(
         replace(each, weight=dice.choice((0, 7)), limit_bytes=dice.choice((1, 2))) for each in QOS.classes
     )
@@ -77,24 +110,43 @@ def delta(dice, speeds):
         Write(Table.IDENTITY, 0, replace(identity(NCP).value, isolated=dice.random() < 0.5)),
         *(each._replace(value=dice.choice([each.value, None])) for each in map(inband, (NCP, OTHER))),
     ]
-    return [*record(dice, dice.choice((0, 2, 4)), speeds), *dice.sample(others, dice.randrange(3))]
+    return [
+        *record(dice, dice.choice((0, 2, 4)), speeds),
+        *routing(dice, tables),
+        *dice.sample(others, dice.randrange(3)),
+    ]
 
 
 def expected_ways(tables, vrf, address):
-    hops = Rib(tables).lookup(vrf, address)
-    usable = [hop for hop in hops if hop.port and hop.port.vrf == vrf]
-    if found := {way(hop.neighbor) for hop in usable if hop.neighbor}:
-        return found
-    return CPU if usable and usable[0].route.via is None else DROP
-
-
-def consistent(tables):
-    """Between an owner's writes, its blocks may disagree about a port. The rule says nothing of that."""
-    vrfs = {port.id: port.vrf for ports in tables.system_ports.values() for port in ports}
-    entries = (
-        entry for table in (tables.routes, tables.neighbors) for each in table.values() for entry in each
+    matches = [
+        (network.prefixlen, target)
+        for key, page in tables.fib.items()
+        for prefix, target in fib.prefixes(key, page)
+        if key.vrf == vrf and ip_address(address) in (network := ip_network(prefix))
+    ]
+    if not matches:
+        return NO_ROUTE
+    target = max(matches)[1]
+    vrfs = {port.id: port.vrf for key, ports in tables.system_ports.items() for port in ports if key.owner}
+    vrfs |= {tables.ports[name].system_port: each.vrf for name, each in tables.router_interfaces.items()}
+    known = {
+        NextHop(each.vrf, each.system_port, each.address): each
+        for block in tables.neighbors.values()
+        for each in block
+    }
+    match target:
+        case ToInterface():
+            hops = [NextHop(target.vrf, target.system_port, address)]
+        case ToNextHop():
+            hops = [tables.next_hops[target.id]]
+        case ToGroup():
+            hops = [tables.next_hops[id] for id in tables.next_hop_groups[target.id].members]
+        case _:
+            hops = []
+    hops = [hop for hop in hops if vrfs.get(hop.system_port) == hop.vrf]
+    return {way(known[hop]) for hop in hops if hop in known} or (
+        CPU if hops and isinstance(target, ToInterface) else DROP
     )
-    return set(VRFS) - {entry.vrf for entry in entries if vrfs.get(entry.system_port) != entry.vrf}
 
 
 class History:
@@ -140,6 +192,9 @@ class History:
             found, wanted = await self.chip.read_back(), self.wanted
             keys = [(table, key) for table in Table for key in {*found[table], *wanted[table]}]
             writes = [Write(table, key, wanted[table].get(key)) for table, key in keys]
+            writes = [each for each in writes if each.value] + [
+                each for each in writes[::-1] if not each.value
+            ]
             failures = await self.chip.apply(
                 [each for each in writes if each.value != found[each.table].get(each.key)]
             )
@@ -158,14 +213,12 @@ async def test_no_history_sends_a_fatal_request_leaks_an_object_or_forwards_wron
     await history.reconciled()
     for _ in range(STEPS):
         for _ in range(dice.choice((1, 2))):
-            await history.disturb(delta(dice, (200, 200, 100) if added else (200,)))
+            await history.disturb(delta(dice, (200, 200, 100) if added else (200,), history.wanted))
         heal(syncd)
         await eventually(history.reconciled)
-        for port in history.wanted.ports.values():
-            for address in (
-                (*ADDRESSES, "10.9.0.1", "10.1.9.9") if port.vrf in consistent(history.wanted) else ()
-            ):
-                assert ways(syncd, port.name, address) == expected_ways(history.wanted, port.vrf, address), (
+        for name, interface in history.wanted.router_interfaces.items():
+            for address in (*ADDRESSES, "10.9.0.1", "10.1.9.9", "11.0.0.1"):
+                assert ways(syncd, name, address) == expected_ways(history.wanted, interface.vrf, address), (
                     address
                 )
                 compared += 1

@@ -15,9 +15,8 @@ from ddcos.sdk.tables import FabricLink, Table, Write
 from ddcos_agent.loop import Agent
 from tests.ddcos.sdk.rigs import FABRIC, hear
 from tests.ddcos.sdk.syncd.boards import box_config, write_board
-from tests.ddcos.sdk.syncd.entries import fail, heal, host_port, programmed
+from tests.ddcos.sdk.syncd.entries import EVERY_TABLE, fail, heal, host_port, programmed
 from tests.ddcos.sdk.test_contract import (
-    EVERY_TABLE,
     ID,
     NCF,
     NCP,
@@ -133,12 +132,12 @@ async def test_a_configuration_that_is_refused_costs_the_chip_no_write(doubles):
 
 async def test_no_port_comes_up_in_the_default_vlan(doubles):
     syncd = await doubles.start(NCP)
-    chip, red = await doubles.open(NCP), Write(Table.PORTS, "eth2", host_port(2, vrf="red"))
+    chip, red = await doubles.open(NCP), host_port(2, vrf="red")
     fail(syncd, "remove", "VLAN_MEMBER")
-    *_, failure = await chip.apply([*EVERY_TABLE[:3], red])
+    *_, failure, _ = await chip.apply([*EVERY_TABLE[:4], *red])
     assert "default VLAN" in failure.detail and syncd.silicon.setting("eth2", "ADMIN_STATE") is None
     heal(syncd)
-    await program(chip, [red])
+    await program(chip, red)
     syncd.silicon.receive("eth2", arp.request("02:00:00:00:00:01", "10.0.2.1", "10.0.2.0"))
     assert (syncd.silicon.setting("eth1", "ADMIN_STATE"), syncd.silicon.sent["eth1"]) == ("true", [])
     assert len(syncd.core.library.by_type["BRIDGE_PORT"]) == 1

@@ -7,22 +7,30 @@ from msgspec.structs import replace
 
 from ddcos.sdk import events
 from ddcos.sdk.chip import Cause, ChipUnavailable
-from ddcos.sdk.syncd.readback import STRAYS
-from ddcos.sdk.tables import Route, Table, Tables, Write
+from ddcos.sdk.tables import Table, Tables, ToNextHop
 from ddcos_agent.core.views import AlarmKind
 from ddcos_agent.loop import Agent
 from tests.ddcos.sdk.rigs import FABRIC, hear
 from tests.ddcos.sdk.syncd.boards import box_config
 from tests.ddcos.sdk.syncd.double.daemon import REPLIES, redis_server, running_syncd
-from tests.ddcos.sdk.syncd.entries import block, created, neighbor, programmed, way, ways
-from tests.ddcos.sdk.test_contract import (
+from tests.ddcos.sdk.syncd.entries import (
     EVERY_TABLE,
+    STATIC,
+    block,
+    created,
+    neighbor,
+    programmed,
+    routes,
+    way,
+    ways,
+)
+from tests.ddcos.sdk.test_contract import (
     NCP,
     NEIGHBOR,
     REMOTE,
     REMOTE_PORT,
-    STATIC,
     identity,
+    in_service,
     outcome,
     program,
 )
@@ -43,7 +51,7 @@ async def test_after_a_partial_failure_read_back_shows_what_landed(doubles):
     syncd.layout.limits["NEIGHBOR_ENTRY"] = created(syncd)["NEIGHBOR_ENTRY"] + 1
     hosts = NEIGHBOR, neighbor(REMOTE_PORT, "10.1.0.2", 2), neighbor(REMOTE_PORT, "10.1.0.3", 3)
     write = block(Table.NEIGHBORS, 2, *hosts)
-    full, unrelated = await chip.apply([write, EVERY_TABLE[3]])
+    full, unrelated = await chip.apply([write, in_service(0)])
     assert (full.cause, unrelated, (await chip.read_back()).neighbors) == (
         Cause.TABLE_FULL,
         None,
@@ -58,7 +66,7 @@ async def test_an_entry_that_could_not_be_changed_or_removed_reads_back_as_it_is
     syncd, chip = await programmed(doubles)
     syncd.core.fault = lambda *write: "FAILURE"
     moved = block(Table.NEIGHBORS, 2, replace(NEIGHBOR, mac="02:00:00:00:00:99"))
-    removals = [EVERY_TABLE[n]._replace(value=None) for n in (-1, 3)]
+    removals = [EVERY_TABLE[n]._replace(value=None) for n in (-1, 4)]
     assert all(await chip.apply([moved, *removals]))
     assert await chip.read_back() == outcome(EVERY_TABLE)
 
@@ -66,10 +74,13 @@ async def test_an_entry_that_could_not_be_changed_or_removed_reads_back_as_it_is
 async def test_changes_behind_the_agents_back_are_read_back_and_repaired(doubles):
     syncd, chip = await programmed(doubles)
     library, before = syncd.core.library, created(syncd)
-    route = next(key for key in library.by_type["ROUTE_ENTRY"] if STATIC.prefix in key)
+    route = next(key for key in library.by_type["ROUTE_ENTRY"] if STATIC in key)
+    hop = library.read(route, "NEXT_HOP_ID")
     await syncd.intrude(f"SAI_OBJECT_TYPE_ROUTE_ENTRY:{route}", {}, "Dremove")
-    stray = route.replace(STATIC.prefix, "10.66.0.0/16")
-    await syncd.intrude(f"SAI_OBJECT_TYPE_ROUTE_ENTRY:{stray}", ["NULL", "NULL"], "Screate")
+    stray = route.replace(STATIC, "10.66.0.0/16")
+    await syncd.intrude(
+        f"SAI_OBJECT_TYPE_ROUTE_ENTRY:{stray}", ["SAI_ROUTE_ENTRY_ATTR_NEXT_HOP_ID", hop], "Screate"
+    )
     for port, attribute, value in (
         ("fab9", "FABRIC_ISOLATE", "false"),
         ("eth1", "PRIORITY_FLOW_CONTROL", "0"),
@@ -78,9 +89,10 @@ async def test_changes_behind_the_agents_back_are_read_back_and_repaired(doubles
             f"SAI_OBJECT_TYPE_PORT:{library.ports[port]}", [f"SAI_PORT_ATTR_{attribute}", value], "Sset"
         )
     found = await chip.read_back()
-    assert (set(found.routes), found.routes[STRAYS]) == ({REMOTE, STRAYS}, (Route("", "10.66.0.0/16", 0),))
+    [stray] = routes({"10.66.0.0/16": ToNextHop(1)})
+    assert found.fib == outcome([EVERY_TABLE[-2], stray]).fib
     assert (found.ports, set(found.fabric_links)) == ({}, {0, 8})
-    await program(chip, [Write(Table.ROUTES, STRAYS, None)])
+    await program(chip, [stray._replace(value=None)])
     assert (await chip.read_back(), created(syncd)) == (outcome(EVERY_TABLE), before)
     assert syncd.silicon.setting("eth1", "PRIORITY_FLOW_CONTROL") == "8"
 
@@ -106,7 +118,10 @@ async def test_a_syncd_that_hangs_is_lost_and_its_late_work_is_kept(doubles):
     syncd.answering.set()
     await back(chip)
     await program(chip, EVERY_TABLE[-1:])
-    assert (await chip.read_back(), created(syncd)["NEXT_HOP"]) == (outcome(EVERY_TABLE), 1)
+    assert (await chip.read_back(), ways(syncd, "eth1", "10.99.0.1")) == (
+        outcome(EVERY_TABLE),
+        {way(NEIGHBOR)},
+    )
 
 
 async def test_a_stray_reply_costs_no_write(doubles):
@@ -188,7 +203,7 @@ async def test_an_agent_raises_an_alarm_while_syncd_is_dead_then_reprograms_and_
     async def start():
         agent = Agent(await doubles.open(NCP), random.Random(1))
         await agent.start(config)
-        await eventually(lambda: agent.tables().routes and not agent.busy)
+        await eventually(lambda: agent.tables().fib and not agent.busy)
         return agent
 
     def alarms():

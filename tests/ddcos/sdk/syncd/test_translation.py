@@ -9,10 +9,11 @@ from ddcos.packets import ethernet, icmp
 from ddcos.sdk import events
 from ddcos.sdk.chip import Cause
 from ddcos.sdk.syncd.values import list_items
-from ddcos.sdk.tables import FabricLink, Route, Table, Write
+from ddcos.sdk.tables import FabricLink, Table, Write
 from tests.ddcos.sdk.rigs import hear
-from tests.ddcos.sdk.syncd.double.silicon import CPU, DROP
+from tests.ddcos.sdk.syncd.double.silicon import CPU, NO_ROUTE
 from tests.ddcos.sdk.syncd.entries import (
+    EVERY_TABLE,
     QOS,
     block,
     created,
@@ -20,13 +21,14 @@ from tests.ddcos.sdk.syncd.entries import (
     host_port,
     neighbor,
     programmed,
+    routes,
+    subnet,
     system_port,
     way,
     ways,
 )
 from tests.ddcos.sdk.test_contract import (
     ECN,
-    EVERY_TABLE,
     ID,
     IDS,
     NCF,
@@ -168,37 +170,22 @@ async def test_tenants_and_the_inband_ports_are_out_of_each_others_reach(doubles
     red = system_port(4, 1, vrf="red")
     twin = neighbor(red, NEIGHBOR.address)
     tenant = [
-        Write(Table.PORTS, "eth2", host_port(2, vrf="red")),
+        *host_port(2, vrf="red"),
         block(Table.SYSTEM_PORTS, 4, red),
         block(Table.NEIGHBORS, 4, twin),
-        block(Table.ROUTES, 4, Route("red", "10.1.0.0/31", red.id)),
+        *routes({"10.1.0.0/31": subnet(red)}, "red"),
     ]
     syncd, _ = await programmed(doubles, EVERY_TABLE + tenant)
     assert [ways(syncd, port, twin.address) for port in ("eth1", "eth2")] == [{way(NEIGHBOR)}, {way(twin)}]
-    assert (ways(syncd, "eth2", "10.99.0.1"), ways(syncd, "eth2", "10.0.2.0")) == (DROP, CPU)
-    assert {ways(syncd, "eth1", IDS.inband_address(ID[box])) for box in (NCP, OTHER)} == {DROP}
-
-
-async def test_a_route_never_lacks_a_way_while_its_ecmp_set_changes(doubles):
-    syncd, chip = await programmed(doubles)
-    seen = []
-    syncd.after_request = lambda: seen.append(ways(syncd, "eth1", "10.99.0.7"))
-    hosts = {owner: neighbor(system_port(owner, 1), f"10.{owner}.0.1") for owner in (4, 6)}
-    for owner, host in hosts.items():
-        route = Route("", "10.99.0.0/24", host.system_port, host.address)
-        port = block(Table.SYSTEM_PORTS, owner, system_port(owner, 1))
-        await program(chip, [port, block(Table.NEIGHBORS, owner, host), block(Table.ROUTES, owner, route)])
-    assert seen[-1] == {way(NEIGHBOR), *map(way, hosts.values())}
-    await program(chip, [block(Table.NEIGHBORS, 4)])
-    assert seen[-1] == {way(NEIGHBOR), way(hosts[6])} and created(syncd)["NEXT_HOP_GROUP"] == 1
-    assert all(each not in (CPU, DROP) and way(NEIGHBOR) in each for each in seen)
+    assert (ways(syncd, "eth2", "10.99.0.1"), ways(syncd, "eth2", "10.0.2.0")) == (NO_ROUTE, CPU)
+    assert {ways(syncd, "eth1", IDS.inband_address(ID[box])) for box in (NCP, OTHER)} == {NO_ROUTE}
 
 
 async def test_a_local_neighbor_keeps_the_encap_index_that_peers_are_told(doubles):
     host = neighbor(system_port(0, 1), "10.64.0.1")
     own = [
         block(Table.SYSTEM_PORTS, 0, system_port(0, 1)),
-        block(Table.ROUTES, 0, Route("", "10.64.0.0/31", 1)),
+        *routes({"10.64.0.0/31": subnet(system_port(0, 1))}),
     ]
     writes = [*EVERY_TABLE, *own, block(Table.NEIGHBORS, 0, host)]
     syncd, chip = await programmed(doubles, writes, picks_encap_indexes=True)
@@ -207,7 +194,7 @@ async def test_a_local_neighbor_keeps_the_encap_index_that_peers_are_told(double
 
 async def test_a_new_remote_neighbor_costs_two_requests_however_many_there_are(doubles):
     syncd, chip = await programmed(
-        doubles, [*EVERY_TABLE, block(Table.ROUTES, 2, Route("", "10.1.0.0/24", 146))], 600
+        doubles, [*EVERY_TABLE, *routes({"10.1.0.0/24": subnet(REMOTE_PORT)})], 600
     )
     hosts = [neighbor(REMOTE_PORT, f"10.1.0.{n}", n) for n in range(1, 201)]
     for count in (1, 199):
@@ -302,15 +289,17 @@ async def test_a_packet_for_an_unknown_host_reaches_its_owner_and_the_answer_com
     ports = {NCP: system_port(0, 1, vrf="red"), OTHER: system_port(2, 1, vrf="red")}
     sender, shared = neighbor(ports[NCP], "10.0.0.1"), [inband(NCP), inband(OTHER), in_service(0)]
     for box, port in ports.items():
-        subnet = Route("red", f"10.{ID[box]}.0.0/31", port.id)
-        shared += [block(Table.SYSTEM_PORTS, ID[box], port), block(Table.ROUTES, ID[box], subnet)]
+        shared += [
+            block(Table.SYSTEM_PORTS, ID[box], port),
+            *routes({f"10.{ID[box]}.0.0/31": subnet(port)}, "red"),
+        ]
     chips = {box: await doubles.open(box) for box in (NCP, OTHER, NCF)}
     await program(chips[NCF], [identity(NCF), in_service(0), in_service(20)])
     for box, port in ports.items():
-        own = host_port(1, vrf="red", system_port=port.id, addresses=(f"10.{ID[box]}.0.0/31",))
+        own = host_port(1, vrf="red", system_port=port.id, address=f"10.{ID[box]}.0.0/31")
         await program(
             chips[box],
-            [identity(box), Write(Table.PORTS, "eth1", own), *shared, block(Table.NEIGHBORS, 0, sender)],
+            [identity(box), *own, *shared, block(Table.NEIGHBORS, 0, sender)],
         )
     ping, silicon = icmp.echo_request(sender.address, "10.2.0.0", 1, 1, b"ping"), doubles.syncds[NCP].silicon
     silicon.receive("eth1", ping.frame(IDS.router_mac(0), sender.mac))

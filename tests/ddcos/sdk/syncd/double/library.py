@@ -167,6 +167,7 @@ class Library:
             DEFAULT_VLAN_ID=self._innate("VLAN"), DEFAULT_1Q_BRIDGE_ID=self._innate("BRIDGE")
         )
         self.uses[self._innate("BRIDGE_PORT", TYPE="SAI_BRIDGE_PORT_TYPE_1Q_ROUTER")] += 1
+        switch.innate["DEFAULT_TRAP_GROUP"] = self._innate("HOSTIF_TRAP_GROUP")
         for port in ports:
             bridge_port = self._innate("BRIDGE_PORT", TYPE="SAI_BRIDGE_PORT_TYPE_PORT")
             self.things[self._innate("VLAN_MEMBER")].written.update(BRIDGE_PORT_ID=bridge_port, PORT=port)

@@ -13,7 +13,7 @@ from ddcos.packets import ethernet, ip
 from ddcos.packets.ethernet import Frame
 from tests.ddcos.sdk.syncd.double.library import NULL
 
-CPU, DROP = "cpu", "drop"
+CPU, DROP, NO_ROUTE = "cpu", "drop", "trapped for want of a route"
 
 
 class Cabling:
@@ -227,9 +227,11 @@ class Silicon:
         elif frame.destination.upper() == interface["SRC_MAC_ADDRESS"]:
             packet = ip.Packet.parse(frame.payload)
             ways = self.lookup(interface["VIRTUAL_ROUTER_ID"], packet.destination)
-            if ways == CPU:
+            if ways in (CPU, NO_ROUTE):
                 self._trap("IP2ME", port, data)
-            elif ways != DROP and packet.ttl > 1:
+            elif ways != DROP and packet.ttl <= 1:
+                self._trap("TTL_ERROR", port, data)
+            elif ways != DROP:
                 self._forward(*ways[0], packet._replace(ttl=packet.ttl - 1))
 
     def lookup(self, router, address):
@@ -255,16 +257,20 @@ class Silicon:
                 "two host routes for one address"
             )
             return hosts
+        if best != DROP and best["PACKET_ACTION"].endswith("TRAP"):
+            return NO_ROUTE
         if best == DROP or best["PACKET_ACTION"].endswith("DROP") or (target := best["NEXT_HOP_ID"]) == NULL:
             return DROP
         if things[target].type in ("PORT", "ROUTER_INTERFACE"):
             return CPU
         members = self.library.of_type("NEXT_HOP_GROUP_MEMBER").values()
-        hops = [each["NEXT_HOP_ID"] for each in members if each["NEXT_HOP_GROUP_ID"] == target] or [target]
+        hops = [each["NEXT_HOP_ID"] for each in members if each["NEXT_HOP_GROUP_ID"] == target]
+        if things[target].type == "NEXT_HOP":
+            hops = [target]
         found = (
             neighbors[things[hop].written["IP"], things[hop].written["ROUTER_INTERFACE_ID"]] for hop in hops
         )
-        return [(interface["PORT_ID"], neighbor) for interface, neighbor in found]
+        return [(interface["PORT_ID"], neighbor) for interface, neighbor in found] or DROP
 
     def _forward(self, port, neighbor, packet):
         owner = self
