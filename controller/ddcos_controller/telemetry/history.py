@@ -78,6 +78,8 @@ class History:
         self._watching = False
         self._parts: dict[Key, list[Key]] = {}
         """What each alarm last stood for."""
+        self._began_s: dict[Key, tuple[float, float]] = {}
+        """When a fault began that a log told of before its alarm was raised, and when that was learned."""
         self._under_root: set[Key] = set()
         self._leftovers: set[Key] = set()
         """Alarms of cables that show when their root has cleared, until each neighbour has said so too."""
@@ -119,7 +121,7 @@ class History:
         if not self.file.write(work):
             self._watch = None
 
-    def _write(self, work: Work) -> bool:
+    def write(self, work: Work) -> bool:
         """What cannot be written was not watched."""
         if self.file.failure or not self.file.write(work):
             self._watch = None
@@ -191,7 +193,7 @@ class History:
                 _save(db, record)
 
         if changed or forgotten:
-            self._write(work)
+            self.write(work)
 
     def _first_signs(
         self, absent: Mapping[Key, Suppression | None], now_s: float, same_event_s: float
@@ -217,6 +219,8 @@ class History:
     def _raise(self, alarm: Alarm, now_s: float) -> AlarmRecord | None:
         old = self.active.get(alarm.key)
         raised_s, row = (old.raised_s, old.id) if old else (now_s, None)
+        if old is None and (logged := self._began_s.pop(alarm.key, None)) and now_s - logged[1] < REGROUP_S:
+            raised_s = logged[0]
         if old is None and alarm.kind == PACKET_LOSS:  # it began before it was traced to its place
             raised_s = min(
                 (self.active[k].raised_s for k in alarm.grouped if k in self.active), default=now_s
@@ -229,13 +233,23 @@ class History:
         self.active[alarm.key] = record
         return record
 
+    def amend(self, records: Sequence[AlarmRecord], began_s: Mapping[Key, float], now_s: float) -> None:
+        """With what the boxes' logs tell of a time that was not watched."""
+        self._began_s |= {key: (raised_s, now_s) for key, raised_s in began_s.items()}
+
+        def work(db: sqlite3.Connection) -> None:
+            for record in records:
+                _save(db, record)
+
+        self.write(work)
+
     def record(self, windows: Iterable[Window]) -> None:
         rows = [(window.ended_s, msgspec.msgpack.encode(window)) for window in windows]
-        self._write(lambda db: db.executemany("INSERT INTO windows VALUES (NULL, ?, ?)", rows))
+        self.write(lambda db: db.executemany("INSERT INTO windows VALUES (NULL, ?, ?)", rows))
 
     def save_had_carrier(self, ports: Mapping[str, Mapping[str, str]]) -> bool:
         rows = [(box, msgspec.msgpack.encode(own)) for box, own in ports.items()]
-        return self._write(lambda db: db.executemany("REPLACE INTO had_carrier VALUES (?, ?)", rows))
+        return self.write(lambda db: db.executemany("REPLACE INTO had_carrier VALUES (?, ?)", rows))
 
     def prune(self, now_s: float) -> None:
         """Forgets the oldest, and with it the claim to have watched that time."""
@@ -252,10 +266,12 @@ class History:
                 oldest_s = max(now_s - MAX_AGE_S, (db.execute(query, (limit,)).fetchone() or (0,))[0] or 0)
                 db.execute(f"DELETE FROM {table} WHERE ended <= ?", (oldest_s,))
                 horizon_s = max(horizon_s, oldest_s)
+            db.execute("DELETE FROM filled WHERE ended <= ?", (horizon_s,))
+            db.execute("UPDATE filled SET began = ?1 WHERE began < ?1", (horizon_s,))
             db.execute("DELETE FROM watches WHERE ended <= ? AND id IS NOT ?", (horizon_s, self._watch))
             db.execute("UPDATE watches SET began = ?1 WHERE began < ?1", (horizon_s,))
 
-        self._write(work)
+        self.write(work)
 
     def cleared(self, since_s: float) -> list[AlarmRecord]:
         with self.file.reading() as db:

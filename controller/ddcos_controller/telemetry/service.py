@@ -15,6 +15,7 @@ from ddcos.gnmi.client import GnmiClient
 from ddcos.views.state import BoxState
 from ddcos_controller.telemetry.alarms import DRAINED, STORE_FAILING, Alarm
 from ddcos_controller.telemetry.assessor import Assessor
+from ddcos_controller.telemetry.backfill import Backfill
 from ddcos_controller.telemetry.clock import HistoryClock
 from ddcos_controller.telemetry.collector import Collector, Watched
 from ddcos_controller.telemetry.history import AlarmRecord, History
@@ -38,6 +39,8 @@ class Telemetry:
         self.connect = self.collector.connect
         self.history = History(history)
         self.clock = HistoryClock(*self.history.clock)
+        self.backfill = Backfill(self.history, self.clock, self.connect)
+        self._filling: asyncio.Task[None] | None = None
         self.changed = Signal()
         """Fires whenever `version` moves on."""
         self.version = 0
@@ -92,8 +95,15 @@ class Telemetry:
 
     async def cleared(self, since_unix_s: float) -> list[AlarmRecord]:
         """The same for those that have cleared."""
+        await self.fill_history()
         records = await asyncio.to_thread(self.history.cleared, since_unix_s - self.clock.skew_s)
         return self._by_wall_clock(self._grouped(records))
+
+    async def fill_history(self) -> None:
+        """From the logs of the boxes that were not heard for a while, and now are."""
+        self.flush()
+        if await self.backfill.fill(self.view):
+            self._invalidate()
 
     async def run(self) -> None:
         kept_at = pruned_at = -float("inf")
@@ -101,9 +111,11 @@ class Telemetry:
             began = time.monotonic()
             self.collector.expire()
             self.flush()
+            if self.backfill.due(self.view) and (self._filling is None or self._filling.done()):
+                self._filling = asyncio.create_task(self.fill_history())
             if began - kept_at > HOUSEKEEPING_S:
                 kept_at = began
-                self.history.still_watching(self.clock.now(), self.clock.lasting_skew_s)
+                self._still_watching()
                 self.history.file.look_for_damaged()
             if began - pruned_at > PRUNE_S:
                 pruned_at = began
@@ -112,15 +124,23 @@ class Telemetry:
             await asyncio.sleep(max(TICK_S, min(9 * (time.monotonic() - began), HOUSEKEEPING_S)))
 
     async def close(self) -> None:
+        if self._filling:
+            self._filling.cancel()
+        self.flush()
         await self.collector.close()
-        self.history.still_watching(self.clock.now(), self.clock.lasting_skew_s)
+        self._still_watching()
         self.history.file.close()
+
+    def _still_watching(self) -> None:
+        self.backfill.save(self.view, self._assessor.counting.samples())
+        self.history.still_watching(self.clock.now(), self.clock.lasting_skew_s)
 
     def flush(self) -> None:
         """Brings the history up to date with all that has been heard."""
         view, now_s, hosts = self.view, self.clock.now(), self._assessor.hosts
         if windows := self._assessor.count(view, self.collector.pace, now_s):
             self.history.record(windows)
+        self.backfill.sampled(view, self._assessor.counting.samples)
         self._reconcile()
         if hosts.unsaved and self.history.save_had_carrier({n: hosts.had_carrier[n] for n in hosts.unsaved}):
             hosts.unsaved.clear()
@@ -131,6 +151,10 @@ class Telemetry:
                 or now_s - self._watched_s > HOUSEKEEPING_S + self.collector.pace.silence_s
             ):
                 self.history.begin_watch(now_s)
+                if self._watched_s is not None:
+                    self.backfill.missed(view.names, self._watched_s)
+                else:
+                    self._still_watching()
             self._watched_s = now_s
 
     def samples(self) -> dict[str, Sample]:
@@ -145,6 +169,8 @@ class Telemetry:
 
     def _heard(self, box: Watched) -> None:
         touched, box.touched = box.touched, set()
+        if "contact" in touched:
+            self.backfill.hear(box)
         for port in self._assessor.hear(box, touched, self.clock.now()):
             link = box.state.links.get(port)
             if link and (far := self.collector.boxes.get(link.expected_box)) and not far.live:

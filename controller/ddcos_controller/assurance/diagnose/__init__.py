@@ -28,6 +28,7 @@ from ddcos_controller.assurance.diagnose.ports import find_port_faults, port_dou
 from ddcos_controller.assurance.diagnose.scope import Scope
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry import alarms
+from ddcos_controller.telemetry.backfill import UNREAD
 from ddcos_controller.telemetry.clock import STEP_S
 from ddcos_controller.telemetry.history import AlarmRecord, History
 from ddcos_controller.telemetry.service import Telemetry
@@ -91,6 +92,7 @@ async def diagnose(
             "the window ends before it begins; --since must be earlier than --until, and in the past"
         )
     since_s = min(since_s, end_s - 0.001)  # an empty window has no gaps, so it would pass for watched
+    await telemetry.fill_history()
     samples, active = telemetry.samples(), list(map(copy, telemetry.history.active.values()))
     recorded_s = telemetry.clock.now()
 
@@ -117,10 +119,8 @@ async def diagnose(
     drops = account_for_drops(found, scope, evidence, 2 * pace.lag_s)
     cases = found.in_order()
     missing = {name: why for name, why in read.missing.items() if scope.relies_on(name)}
-    doubts = [
-        f"This controller has no telemetry from {date(a + skew_s):%F %T} to {date(b + skew_s):%F %T} UTC."
-        for a, b in gaps[-3:]
-    ]
+    relied_on = [name for name in plan.boxes if scope.relies_on(name)]
+    doubts, remarks = await asyncio.to_thread(_gap_notes, telemetry, gaps, relied_on)
     doubts += _box_doubts(scope, evidence, list(missing))
     doubts += port_doubts(scope, telemetry.hosts, recent)
     doubts += () if cases else drop_doubts(drops)
@@ -141,8 +141,26 @@ async def diagnose(
         until=date(end_s + skew_s),
         host_ports=len(scope.ports),
         missing=missing,
-        notes=doubts + [more] * (len(cases) > MAX_FINDINGS),
+        notes=doubts + remarks + [more] * (len(cases) > MAX_FINDINGS),
     )
+
+
+def _gap_notes(
+    telemetry: Telemetry, gaps: Sequence[tuple[float, float]], boxes: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """Doubts about the last few spans that were not watched, and remarks on those that boxes account for."""
+    doubts, remarks, skew_s = [], [], telemetry.clock.skew_s
+    for began_s, ended_s in gaps:
+        span = f"no telemetry from {date(began_s + skew_s):%F %T} to {date(ended_s + skew_s):%F %T} UTC"
+        why = telemetry.backfill.doubts(began_s, ended_s, boxes)
+        if len(why.get(UNREAD, ())) == len(boxes):
+            doubts.append(f"This controller has {span}.")
+        elif why:
+            buts = "; ".join(f"on {some(names)} {doubt}" for doubt, names in why.items())
+            doubts.append(f"This controller has {span}. The boxes' logs stand in, but {buts}.")
+        else:
+            remarks.append(f"This controller has {span}; the boxes' logs and counters cover that time.")
+    return doubts[-3:], remarks[-3:]
 
 
 def _silent_for(view: FabricView, name: str, span_s: float) -> bool:
