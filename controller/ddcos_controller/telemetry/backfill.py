@@ -158,8 +158,11 @@ class Backfill:
 
     async def _read(self, gap: _Gap, client: GnmiClient) -> tuple[list[Event], str]:
         """The gap's events by the history's clock, and why they may not be all."""
+        asked_s = self._clock.now()
         box_s = datetime.fromisoformat(await client.get(CLOCK[0])).timestamp()
-        offset_s, found = self._clock.now() - box_s, list[Event]()
+        # The clocks are taken to agree, as far as the time that the answer took allows.
+        offset_s = min(max(-self._clock.skew_s, asked_s - box_s), self._clock.now() - box_s)
+        found: list[Event] = []
         try:
             async with aclosing(newest_first(client)) as events:
                 async for event in events:

@@ -137,7 +137,7 @@ async def test_flap_that_is_too_brief_for_the_stream_is_named(lab):
     agent = lab.boxes["ncp-1-4"].service.agent
     for step, up in [(lab.rack.cut, False), (lab.rack.mend, True)]:
         step(VICTIM)
-        while agent.port_up("eth1") != up:
+        while agent.first.port_up("eth1") != up:
             await asyncio.sleep(0)
     await lab.converged()
     assert await lab.causes() == [("lost-carrier", VICTIM)]
