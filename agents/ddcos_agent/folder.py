@@ -15,6 +15,7 @@ from typing import IO
 import msgspec
 from cryptography.exceptions import UnsupportedAlgorithm
 
+from ddcos.allocated import HeldAllocation
 from ddcos.base.errors import BadInput, Refused
 from ddcos.security.certificates import Certificate
 from ddcos.security.files import write_private
@@ -48,6 +49,7 @@ class StateFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.datastore = path / "running.db"
+        self.allocations = path / "allocations.json"
         self.cleared_counters = path / "cleared-counters"
         self.audit_log = path / "audit.log"
         self.event_log = path / "events.log"
@@ -121,6 +123,10 @@ class StateFolder:
     def read_users(self, file: Path) -> tuple[User, ...]:
         decode = msgspec.json.Decoder(tuple[User, ...]).decode
         return decode(self.read(file, decode)) if file.exists() else ()
+
+    def read_allocations(self) -> tuple[HeldAllocation, ...]:
+        decode = msgspec.json.Decoder(tuple[HeldAllocation, ...]).decode
+        return decode(self.read(self.allocations, decode)) if self.allocations.exists() else ()
 
     def add_users(self, users: tuple[User, ...]) -> None:
         """They join those that already wait for the next start, replacing any of the same names."""

@@ -60,6 +60,7 @@ def is_damaged(check: Callable[[], object]) -> bool:
 def repair_configuration(folder: StateFolder) -> Iterator[str]:
     def check() -> None:
         folder.require_configuration()
+        folder.read_allocations()  # without them its jobs' ports would be open, so it starts blank
         running, _ = Storage(box_schema(), folder.datastore).load()
         if not running and not folder.expects_no_configuration:
             raise folder.no_configuration()
@@ -71,7 +72,9 @@ def repair_configuration(folder: StateFolder) -> Iterator[str]:
         users = folder.read_users(folder.saved_users)
     folder.add_users((*users, *folder.read_users(folder.new_users)))
     folder.write(folder.blank_start, "")
-    yield _kept(folder, [folder.datastore, folder.path / f"{folder.datastore.name}-journal"])
+    yield _kept(
+        folder, [folder.datastore, folder.path / f"{folder.datastore.name}-journal", folder.allocations]
+    )
     with_users = f", with the users {', '.join(user.name for user in users)}" if users else ""
     yield f"The box will start blank{with_users}; a controller that has it in its intent configures it."
 

@@ -25,8 +25,10 @@ from ddcos_agent.box_agent import BoxAgent, BoxChips
 from ddcos_agent.certificates.tls import ServedTls
 from ddcos_agent.console.service import ConsoleService
 from ddcos_agent.folder import DamagedFolder, StateFolder
+from ddcos_agent.northbound.allocations import BoxAllocations
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.configuration import TranslatedConfig
+from ddcos_agent.northbound.configuration.allocations import with_allocations
 from ddcos_agent.northbound.configuration.ports import factory_ports
 from ddcos_agent.northbound.configuration.users import user_edits
 from ddcos_agent.northbound.http import MetricsServer
@@ -154,8 +156,10 @@ class Box:
 
         self.agent = BoxAgent(chips, random.SystemRandom())
         self._running.callback(self.agent.stop)
-        await self.agent.start(translation.config, patient=True)
-        self._backend = self.store.backend = CoreBackend(self.agent, translation)
+        allocations = BoxAllocations(self.folder, self.store)
+        await self.agent.start(with_allocations(translation.config, allocations.held), patient=True)
+        self._backend = self.store.backend = CoreBackend(self.agent, translation, allocations.held)
+        allocations.serve(self._backend.allocate)
         self._readings = Readings(chips, self.folder.cleared_counters, lambda: self.agent.counters().drops)
         self._publisher = Publisher(self.store, self.agent, self._backend, self._readings, self._audit)
         self._running.callback(self._publisher.stop)

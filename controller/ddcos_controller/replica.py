@@ -39,6 +39,9 @@ from ddcos_controller.rollout.health_check import begin_check
 from ddcos_controller.rollout.logins import LOGIN, Spared
 from ddcos_controller.rollout.secrets import SecretChanges
 from ddcos_controller.rollout.transaction import Rollouts, RolloutSettings
+from ddcos_controller.scheduling.allocations import Allocations
+from ddcos_controller.scheduling.keeper import AllocationKeeper
+from ddcos_controller.scheduling.records import AllocationStore
 from ddcos_controller.southbound.arbitration import ArbitratingDriver
 from ddcos_controller.southbound.connections import Southbound
 from ddcos_controller.southbound.gnmi import GnmiDriver
@@ -138,10 +141,21 @@ class Replica:
         holds = ServiceHolds(cache, registry, revisions, rollouts, boxes, telemetry)
         replacement = Replacement(cache, inventory, revisions, changes, telemetry, holds, jobs, registry)
 
-        changes.guards.append(partial(floor_objections, telemetry))
+        allocated = AllocationStore(cache)
+        keeper = AllocationKeeper(allocated, leadership, inventory, southbound, self._driver, telemetry)
+        self.allocations = allocations = Allocations(
+            allocated, keeper, leadership, jobs, revisions, telemetry, rollouts.turn
+        )
+        boxes.before_first.append(keeper.give)
+
+        changes.guards += [partial(floor_objections, telemetry), allocations.objections]
         self.health_checks = rollouts.health_checks
-        self.health_checks += [partial(begin_check, telemetry), replacement.guard_rotation]
-        telemetry.alarm_sources += [self._store_alarm, lambda: certificates.alarms]
+        self.health_checks += [
+            partial(begin_check, telemetry),
+            replacement.guard_rotation,
+            allocations.guard_trial,
+        ]
+        telemetry.alarm_sources += [self._store_alarm, lambda: certificates.alarms, keeper.alarms]
         telemetry.metric_sources.append(certificates.metrics)
         self.background: list[Task] = [cache.follow, cache.keep_probing, telemetry.run, certificates.run]
         """Run on every replica. One that fails is started again."""
@@ -154,6 +168,7 @@ class Replica:
             catch_up.forget_gone,
             rollouts.keep_time,
             self.box_audit.watch,
+            keeper.run,
             holds.release_when_cabled,
             self.box_users.keep_settling,
             partial(installer.keep_adopting, telemetry),
@@ -183,14 +198,15 @@ class Replica:
             await self.southbound.close()
 
     async def _follow(self) -> None:
-        """Keeps telemetry and the connections in step with the inventory and the intent."""
+        """Keeps telemetry and the connections in step with the inventory, the intent and the jobs."""
         boxes, state, running = self.inventory.boxes, self.revisions.state, self.revisions.running
-        if self._followed != (boxes.generation, state):
-            self._followed = boxes.generation, state
+        plan = self.allocations.store.over(running.plan) if running else None
+        if self._followed != (boxes.generation, state, plan):
+            self._followed = boxes.generation, state, plan
             self.southbound.forget_changed()
             logins = {name: box.login for name, box in boxes.items()}
             placed, blank = {} if state.pending else state.placed, not (state.current or state.confirm_by)
-            self.telemetry.follow(running.plan if running else None, logins, placed, blank)
+            self.telemetry.follow(plan, logins, placed, blank)
 
     def _has_ntp(self) -> bool:
         return bool((running := self.revisions.running) and running.intent.system.ntp)

@@ -16,7 +16,7 @@ class Command(NamedTuple):
     """`module:function`, which is given the arguments before `target` is imported."""
 
 
-GROUPS = ("Plan", "Lab", "Observe", "Change", "Maintain", "Daemons", "Shell")
+GROUPS = ("Plan", "Lab", "Observe", "Change", "Jobs", "Maintain", "Daemons", "Shell")
 COMPLETION_VARIABLE = "_DDCOS_COMPLETE"
 """Set by a shell that asks what may be typed next."""
 

@@ -59,7 +59,7 @@ def _port(box: str, entry: dict[str, Any], state: BoxState) -> PortRow:
         state=status if port.admin_status == "up" else "disabled",
         speed_gbps=port.speed_gbps or None,
         mtu=min((family["mtu"] for family in families if "mtu" in family), default=None),
-        tenant=entry.get("tenant"),
+        tenant=port.tenant or None,
         addresses=[
             f"{each['ip']}/{each['prefix-length']}"
             for family in families

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from ddcos.fabric.intent.model import Intent
 from ddcos_controller.api import (
+    allocations,
     boxes,
     cables,
     edits,
@@ -64,7 +65,7 @@ def create_app(replica: Replica, listening: ZtpServer) -> FastAPI:
         """Needs no token. A replica serves reads with or without a quorum, so this is always 200."""
         return Health(leader=replica.leadership.is_leader, store_reachable=replica.cache.reachable)
 
-    change_control = intent, edits, boxes, jobs, records, tokens, secrets
+    change_control = intent, allocations, edits, boxes, jobs, records, tokens, secrets
     explaining = proof, explain, hosts, logs
     for module in (
         *change_control,

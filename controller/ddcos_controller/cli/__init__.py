@@ -25,6 +25,7 @@ COMMANDS: tuple[Command, ...] = (
     Command("drift", f"{_CLI}.records:drift", "Change", "Find direct edits of what the intent manages"),
     Command("audit", f"{_CLI}.records:audit", "Change", "List who did what, and when"),
     Command("jobs", f"{_CLI}.records:jobs", "Change", "List the controller's running and recent work"),
+    Command("allocation", f"{_CLI}.allocations:allocation", "Jobs", "Record and isolate a scheduler's jobs"),
     Command("drain", f"{_CLI}.drain:drain", "Maintain", "Take boxes or links out of service"),
     Command("undrain", f"{_CLI}.drain:undrain", "Maintain", "Put boxes or links back in service"),
     Command("restart", f"{_CLI}.restart:restart", "Maintain", "Restart boxes in waves"),

@@ -95,6 +95,7 @@ class Jobs:
         self._cache = cache
         self._leadership = leadership
         self._runners: dict[str, Runner] = {}
+        self._frequent: set[str] = set()
         self.all = cache.table("job", Job, Job.model_validate_json)
         self._read_at_s: float | None = None
         self._made_after_s: dict[str, float | None] = {}
@@ -110,7 +111,9 @@ class Jobs:
         made_after_s = self._made_after_s.get(job_id)
         return None if made_after_s is None else time.monotonic() - made_after_s
 
-    def register(self, kind: str, runner: Runner) -> None:
+    def register(self, kind: str, runner: Runner, frequent: bool = False) -> None:
+        """Finished jobs of a `frequent` kind are counted apart, so that they do not push out the others."""
+        self._frequent |= {kind} if frequent else set()
         self._runners[kind] = runner
 
     async def submit(self, caller: Caller, kind: str, summary: str, params: dict[str, Any]) -> Job:
@@ -221,5 +224,8 @@ class Jobs:
             return JobError(status=500, detail=f"job {job.id} hit an internal error; see the leader's log")
 
     def _forgotten(self) -> dict[str, bytes | None]:
-        finished = sorted(job.id for job in self.all.values() if job.finished)
-        return dict.fromkeys(map(self.all.key, finished[:-_KEPT_FINISHED][:20]))
+        finished: dict[bool, list[str]] = {False: [], True: []}
+        for job in self.all.values():
+            finished[job.kind in self._frequent] += [job.id] * job.finished
+        old = (each for ids in finished.values() for each in sorted(ids)[:-_KEPT_FINISHED][:20])
+        return dict.fromkeys(map(self.all.key, old))

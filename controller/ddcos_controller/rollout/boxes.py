@@ -78,6 +78,8 @@ class BoxOps:
         self.driver = driver
         self.schema = schema
         self._revisions = revisions
+        self.before_first: list[Callable[[str], Awaitable[None]]] = []
+        """What a blank box must be given before its configuration opens its ports."""
         self.turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         """Keeps a rollout from starting on a box that is in the middle of catching up."""
 
@@ -127,6 +129,8 @@ class BoxOps:
         base = (await self._revisions.load(held)).compiled(box) if held else _BLANK
         wanted = target.compiled(box)
         if base == _BLANK != wanted:
+            for give in self.before_first:
+                await give(box)
             base = _factory_ports(wanted, only_broken_out=True)
         elif wanted == _BLANK != base:
             wanted = _factory_ports(base, only_broken_out=False)

@@ -27,6 +27,8 @@ _EXPENDABLE = (
     "live/token/",
     "live/box/",
     "live/leader/",
+    "live/allocation/",
+    "allocation/",
     "params/",
     "upload/",
     "audit/",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from ddcos.allocated import is_job
 from ddcos.base.wording import some
 from ddcos.views.state import UP
 from ddcos_controller.telemetry.collector import StreamState
@@ -97,14 +98,19 @@ def wrong_speeds(view: FabricView, placed: Mapping[str, int]) -> Iterator[Alarm]
 
 
 def wrong_tenants(view: FabricView, placed: Mapping[str, int]) -> Iterator[Alarm]:
-    """One for each box. A box that is behind its revision is left out, but not one that is ahead."""
+    """One for each box. A box that is behind its revision is left out, but not one that is ahead.
+
+    Jobs' tenants follow no revision, so `scheduling` watches those.
+    """
     for name, state in view.live.items():
         if not view.plan or not state.ports or name not in placed or state.about.revision < placed[name]:
             continue
         wrong = [
             (planned, actual.tenant)
             for port, planned in view.plan.host_ports(name).items()
-            if (actual := state.ports.get(port)) and actual.tenant != (planned.tenant or "")
+            if (actual := state.ports.get(port))
+            and actual.tenant != (planned.tenant or "")
+            and not (is_job(actual.tenant) or is_job(planned.tenant))
         ]
         if wrong:
             ports = [f"{p.name} ({tenant or 'default'}, not {p.tenant or 'default'})" for p, tenant in wrong]

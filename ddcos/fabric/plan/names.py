@@ -110,8 +110,12 @@ class Names:
 
     def server_ports(self, port: PlannedPort) -> list[PlannedPort]:
         """Every port of the server that is on this one, in the order of its NICs' names."""
+        server = self.server(port)
+        return self._host_ports(self._hosts.find(server)) if server else [port]
+
+    def server(self, port: PlannedPort) -> str | None:
         name = self._hosts.names.get(Lane(port.box, port.cage, port.channel))
-        return self._host_ports(self._hosts.find(name.partition(":")[0])) if name else [port]
+        return name.partition(":")[0] if name else None
 
     def pinned(self, selectors: Iterable[str]) -> list[str]:
         """Selectors to store in an intent: a server becomes its ports, a host name its slot. Ranges stay."""

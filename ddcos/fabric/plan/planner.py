@@ -2,11 +2,12 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ddcos.documents.problems import KeyPath, Malformed, Unbuildable, at
-from ddcos.fabric.intent.model import Intent
+from ddcos.fabric.intent.model import Intent, TenantIntent
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.addressing import check_addresses
 from ddcos.fabric.plan.bgp import BoxBgp, plan_sessions
@@ -15,7 +16,7 @@ from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.places import Lane, host_cages
 from ddcos.fabric.plan.ports import LinkSettings, PlannedPort, PortTable
 from ddcos.fabric.plan.qos import check_qos, expand_qos
-from ddcos.fabric.plan.routing import PlannedRoute, plan_routes
+from ddcos.fabric.plan.routing import DEFAULT_TABLE, PlannedRoute, plan_routes
 from ddcos.fabric.plan.sharing import Sharing
 from ddcos.fabric.plan.sizing import size_topology
 from ddcos.fabric.plan.topology import PlannedBox
@@ -23,6 +24,13 @@ from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.platform.ids import IdPlan
 from ddcos.platform.model import PortMode
 from ddcos.sdk.tables import DEFAULT_VRF, INBAND_VOQS
+
+
+class JobTenant(NamedTuple):
+    name: str
+    ports: Mapping[str, Sequence[str]]
+    """By NCP."""
+    uses: Sequence[str]
 
 
 class Fabric:
@@ -46,7 +54,7 @@ class Fabric:
         self._static = plan_routes(intent, self._ports)
         self._sessions = plan_sessions(intent, self._ports)
         self.sharing = Sharing(intent)
-        self.sharing.check_overlaps(self.all_host_ports(), self._static, self._sessions)
+        self.check_sharing()
         self._check_table_sizes()
         self._check_timers()
         self.drained_boxes, self.drained_links = self._drained()
@@ -140,6 +148,35 @@ class Fabric:
         named.topology, named.hostnames = replace(self.topology, nameplates=plates), plates.hostnames
         named.names = Names(named.topology, self._ports)
         return named
+
+    def with_job_tenants(self, jobs: Sequence[JobTenant]) -> "Fabric":
+        """The same plan with more tenants, made without planning again. What it lacks is left out.
+
+        Its intent is for reading only: no file may give a tenant such a name.
+        """
+        known = {DEFAULT_TABLE, *(tenant.name for tenant in self.intent.tenants)}
+        tenants, moved = [], dict[Endpoint, str]()
+        for job in jobs:
+            ports = [
+                port
+                for box, names in job.ports.items()
+                if box in self.boxes
+                for port in filter(None, map(self.host_ports(box).get, names))
+            ]
+            moved |= {port.endpoint: job.name for port in ports}
+            ends, uses = (
+                tuple(str(port.endpoint) for port in ports),
+                tuple(sorted(known.intersection(job.uses))),
+            )
+            tenants.append(TenantIntent.model_construct(name=job.name, ports=ends, uses=uses))
+        laid = copy.copy(self)
+        laid.intent = self.intent.model_copy(update={"tenants": (*self.intent.tenants, *tenants)})
+        laid._ports = self._ports.with_tenants(moved)
+        laid.names, laid.sharing = Names(self.topology, laid._ports), Sharing(laid.intent)
+        return laid
+
+    def check_sharing(self) -> None:
+        self.sharing.check_overlaps(self.all_host_ports(), self._static, self._sessions)
 
     def link_settings(self, end: Endpoint) -> LinkSettings:
         return self.links_with_settings.get(end, LinkSettings())

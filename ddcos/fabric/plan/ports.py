@@ -1,5 +1,7 @@
 """Host ports: applies the intent's settings and `tenants`, and gives each port its ids and addresses."""
 
+import copy
+from collections.abc import Mapping
 from ipaddress import ip_interface, ip_network
 from typing import Any, NamedTuple
 
@@ -106,6 +108,16 @@ class PortTable(PortLayout):
             ports = (self._build(self._topology.boxes[box], lane) for lane in self.box_lanes(box))
             self._built[box] = {port.name: port for port in ports}
         return self._built[box]
+
+    def with_tenants(self, moved: Mapping[Endpoint, str]) -> "PortTable":
+        """A copy in which these ports are in these tenants."""
+        table = copy.copy(self)
+        table.tenants = dict(self.tenants)
+        table._built = {box.name: dict(self.of_box(box.name)) for box in self._topology.ncps}
+        for (box, name), tenant in moved.items():
+            port = table._built[box][name] = table._built[box][name]._replace(tenant=tenant)
+            table.tenants[Lane(box, port.cage, port.channel)] = tenant
+        return table
 
     def boxes_unlike(self, other: "PortTable") -> set[str]:
         """The boxes on which two tables with one topology and the same defaults differ."""

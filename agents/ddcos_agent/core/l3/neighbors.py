@@ -7,6 +7,8 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
+import msgspec
+
 from ddcos.packets import arp, ip, nd
 from ddcos.packets.ethernet import is_multicast
 from ddcos.platform.ids import ENCAP_BASE
@@ -115,6 +117,10 @@ class NeighborTable:
             for address, host in list(self._hosts[name].items()):
                 if not self._belongs(name, host.entry):
                     self._forget(name, address)
+                    # Only its tenant has changed: it is still on the wire, and gets another encap index.
+                    port = self.ports.get(name)
+                    if port and self._belongs(name, msgspec.structs.replace(host.entry, vrf=port.vrf)):
+                        self.learn(name, address, host.entry.mac)
         for name in self.ports:
             if name not in same:
                 self._solicit_new(name)

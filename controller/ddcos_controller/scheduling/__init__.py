@@ -1,0 +1,1 @@
+"""Schedulers' jobs: their servers and tenants, the proof before they start, Slurm and Kubernetes."""
