@@ -1,6 +1,7 @@
 """The controller's own alarm logic, given what each agent would stream to it, with no gNMI between."""
 
 from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from ddcos.sdk.chip import ChipUnavailable
@@ -38,6 +39,9 @@ class Monitoring:
         self._assessor = Assessor()
         self._boxes = {name: Watched(name) for name in world.fabric.boxes}
         self._links: dict[str, list[LinkView]] = {}
+        self._cabled: dict[str, list[int]] = {name: [] for name in self._boxes}
+        for end in chain.from_iterable(world.links):
+            self._cabled[end.box].append(end.link)
 
     async def alarms(self) -> list[Alarm]:
         now_s = self._world.now
@@ -65,7 +69,9 @@ class Monitoring:
             state.about.audit_repairs = repairs
             touched.add("about")
         tables = _tables(agent, counters)
-        if (views := agent.links()) != self._links.get(box.name):
+        if (views := list(map(agent.link, filter(agent.knows, self._cabled[box.name])))) != self._links.get(
+            box.name
+        ):
             self._links[box.name] = views
             tables.links = {agent.layout.name(view.link): self._link(view) for view in views}
         else:

@@ -4,6 +4,7 @@ from ddcos.base.errors import BadInput
 from ddcos.base.wording import counted
 from ddcos.platform.ids import chip_name
 from ddcos.platform.model import Platform
+from ddcos.sdk.counters import Optic
 from ddcos_lab.hardware.chip.chip import VirtualChip
 from ddcos_lab.hardware.fabric.links import LinkEnd
 from ddcos_lab.hardware.world import RackContext
@@ -16,6 +17,8 @@ class VirtualBox:
         self.serial = serial
         self.powered = True
         """Its chips may be off all the same."""
+        self.fabric_optics: tuple[float, dict[str, Optic]] | None = None
+        """What they last read, and at which temperature. Any change to a link forgets it."""
         self.chips = [
             VirtualChip(world, chip_name(name, number, platform.chips), self, number)
             for number in range(1, platform.chips + 1)

@@ -50,6 +50,9 @@ class FadingLaser:
             sender.ber = ber
         elif sender.far:
             sender.set_ber(ber, one_way=True)
+        else:
+            sender.tx_ber, sender.chip.box.fabric_optics = ber, None
+            self._world.spoil()
 
     def _step(self) -> None:
         sender, left_db = self._sender, self._target_db - self.lost_db

@@ -146,7 +146,7 @@ class Rack:
         self._set_cut(end, True)
 
     def mend(self, end: End) -> None:
-        """Also cures a one-way failure, bit errors and silent loss."""
+        """Also cures a one-way failure, bit errors, silent loss and faded lasers."""
         self._set_cut(end, False)
 
     def check_alike(self, first: End, second: End) -> None:
@@ -237,6 +237,7 @@ class Rack:
             holders = [self.chips[name].faults]
         elif ":" in name:
             holders = [link.cable for link in self._cabled(place)]
+            self._world.path_cache.suspects.update(self._cabled(place))
         else:
             holders = [chip.faults for chip in self.boxes[name].chips]
         self._disturb()
@@ -390,6 +391,7 @@ class Rack:
             wire.cut = cut
             wire.refresh()
             if not cut:
+                self._renew(wire)
                 self.set_ber(end, 0)
             return
         links = self._cabled(end)
@@ -399,8 +401,13 @@ class Rack:
             if not cut and link.far:
                 link.mute = link.far.mute = False
                 link.cable.silent_loss = 0.0
+                self._renew(link, link.far)
                 link.set_ber(0)
             link.refresh()
+
+    def _renew(self, *senders: LinkEnd | HostCable) -> None:
+        for laser in filter(None, map(self._world.lasers.get, senders)):
+            laser.fade(0, 0)
 
     def _new_cable(self, length_m: float) -> VirtualCable:
         return VirtualCable(length_m * CABLE_DELAY_S_PER_M * self._world.stretch)

@@ -57,6 +57,13 @@ class RackContext:
         self.frames_in_fabric = 0
         self.dropped: Counter[str] = Counter()
 
+    def lost_db(self, sender: "LinkEnd | HostCable") -> float:
+        return laser.lost_db if (laser := self.lasers.get(sender)) else 0.0
+
+    @property
+    def lossless(self) -> bool:
+        return not self.spoiled or self.path_cache.lossless()
+
     def spoil(self) -> None:
         self.spoiled = True
         self.path_cache.forget()

@@ -124,6 +124,8 @@ class LinkEnd:
         if far is None:
             self._settle(False, False)
             return
+        if self.chip.world.spoiled and (self.worst_ber or self.cable.silent_loss):
+            self.chip.world.path_cache.suspects.add(self)
         carrier = not self.cable.cut and self._lit() and far._lit()
         # Chips that learn talk over each link themselves, so they notice a dead direction with no agent.
         one_way = self.chip.world.learning and (self.mute or far.mute)
@@ -149,7 +151,9 @@ class LinkEnd:
             self.cable.ber, self.tx_ber, far.tx_ber = ber, 0.0, 0.0
         if ber:
             self.chip.world.spoil()
+            self.chip.world.path_cache.suspects.add(self)
         for end in (self, far):
+            end.chip.box.fabric_optics = None
             if end.received_ber:
                 end.note_errors()
 
@@ -171,6 +175,7 @@ class LinkEnd:
 
     def _settle(self, carrier: bool, in_service: bool) -> None:
         chip, bit = self.chip, 1 << self.index
+        chip.box.fabric_optics = None
         if carrier != self.carrier:
             self.carrier = carrier
             chip.with_carrier ^= bit

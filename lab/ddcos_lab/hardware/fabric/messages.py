@@ -67,7 +67,7 @@ def _arrive_over_link(end: LinkEnd, far: LinkEnd, payload: bytes) -> None:
 
 def _send_inband(chip: "VirtualChip", message: InbandMessage) -> None:
     peer = inband_peer(chip, message.switch_id)
-    if peer is None or chip.identity is None or (chip.world.spoiled and _loses_a_cell(chip, message)):
+    if peer is None or chip.identity is None or _loses_a_cell(chip, message):
         chip.drops[Loss.INBAND_MESSAGE] += 1
         return
     message = InbandMessage(chip.identity.switch_id, message.payload)
@@ -98,7 +98,9 @@ def _send_echo(chip: "VirtualChip", echo: InbandEcho) -> None:
 def _loses_a_cell(chip: "VirtualChip", message: InbandMessage) -> bool:
     """A full-sized message is data cells, as a host's packet is. For speed, others are one control cell."""
     size, platform = len(message.payload), chip.platform
-    cells = size // (platform.max_cell_bytes - platform.cell_header_bytes) if size >= _FULL_SIZED_BYTES else 0
+    if size < _FULL_SIZED_BYTES or chip.world.lossless:
+        return False
+    cells = size // (platform.max_cell_bytes - platform.cell_header_bytes)
     return not all(follow(chip, message.switch_id, data=True) for _ in range(cells))
 
 

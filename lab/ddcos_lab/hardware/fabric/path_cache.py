@@ -10,6 +10,7 @@ from ddcos_lab.hardware.fabric.cells import MAX_LINKS_CROSSED, usable_links
 
 if TYPE_CHECKING:
     from ddcos_lab.hardware.chip.chip import VirtualChip
+    from ddcos_lab.hardware.fabric.links import LinkEnd
 
 QUIET_CELLS = 2048
 """So many cells are followed after each change: they cost about what working it all out again does."""
@@ -25,6 +26,19 @@ class PathCache:
         self._ids: dict[VirtualChip, int] = {}
         self._holders: defaultdict[int, set[VirtualChip]] = defaultdict(set)
         """Of each switch id, kept as identities are written."""
+        self.suspects: set[LinkEnd] = set()
+        """Every end whose link has such a fault is among these."""
+        self._lossless: bool | None = None
+
+    def lossless(self) -> bool:
+        """Whether no chip, and no link in service, has a fault that takes single cells."""
+        if self._lossless is None:
+            self.suspects = {end for end in self.suspects if end.worst_ber or end.cable.silent_loss}
+            self._lossless = not (
+                any(end.chip.in_service >> end.index & 1 for end in self.suspects)
+                or any(chip.faults.grey or chip.faults.silent_loss for chip in self._ids)
+            )
+        return self._lossless
 
     def identify(self, chip: "VirtualChip") -> None:
         if chip in self._ids:
@@ -36,13 +50,13 @@ class PathCache:
     def forget(self) -> None:
         if self._from_ncp:
             self._from_ncp, self._onward, self._ncps = {}, {}, {}
-        self._followed = 0
+        self._followed, self._lossless = 0, None
 
     def arrival(self, source: "VirtualChip", destination: int) -> "VirtualChip | None":
         """None says nothing: the cell must be followed."""
         if source.learner:
             # What chips have learned leads there, unless a fault takes single cells on the way.
-            if source.world.spoiled or not source.learner.reached() >> destination & 1:
+            if not source.world.lossless or not source.learner.reached() >> destination & 1:
                 return None
             holder, *twins = self._holders[destination]
             return None if twins or not holder.ncp else holder
