@@ -41,7 +41,8 @@ def group_alarms(view: FabricView, roots: dict[str, Alarm]) -> list[Alarm]:
                 else:
                     on_links[link_of(end, far)].append((key, raised))
     of_links = link_alarms(view, on_links, roots, others)
-    others = [alarm for alarm in others if roots.get(alarm.resource) is not alarm]
+    # Every NCP raises the same alarm for two that have one id.
+    others = list({alarm.key: alarm for alarm in others if roots.get(alarm.resource) is not alarm}.values())
     others = _merge_wrong_keys(view, _merge_low_capacity(view, roots, others))
     return [*_merge_unreachable(view, roots), *others, *of_links]
 

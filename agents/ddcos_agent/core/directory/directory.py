@@ -16,6 +16,7 @@ from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.directory.chunks import TABLES, Chunk, Kind, digest, make_chunk
 from ddcos_agent.core.directory.records import NO_RECORD, Record, checked_record, make_record, writes_between
 from ddcos_agent.core.directory.transfer import Download, cut_pieces, pieces_since, updated_record
+from ddcos_agent.core.directory.twins import Twins
 from ddcos_agent.core.inband.session import Freshness, PeerSession
 from ddcos_agent.core.inband.wire import KEY_REFUSALS, SYNC, DecodeError, Piece, Sync, keyring
 from ddcos_agent.core.programmer import Programmer
@@ -73,6 +74,7 @@ class Directory:
         self._waiting: dict[DirectoryPeer, None] = {}
         self._auth_failures: dict[int, float] = {}
         """When each NCP with an unknown key was last heard."""
+        self._twins = Twins(context, config.plan)
         self._keepalives = 0
         self.due_s = NEVER
         programmer.replace_table(Table.INBAND_PORTS, inband_ports(config.plan))
@@ -177,8 +179,10 @@ class Directory:
             del self._waiting[peer]
 
     def _hear(self, peer: DirectoryPeer, sync: Sync) -> None:
-        context = self._context
+        context, known = self._context, peer.incarnation
         verdict = peer.judge(sync, context)
+        if verdict is Freshness.ADOPTED:
+            self._twins.adopted(peer.switch_id, known, peer.incarnation)
         if verdict is Freshness.OLD:
             raise DecodeError("replayed")
         if verdict is Freshness.UNPROVEN:
@@ -251,6 +255,7 @@ class Directory:
         keepalives = max(1, int(timers.digest_s / timers.interval_s))
         overdue_s = timers.digest_s + timers.interval_s
         self._keepalives += 1
+        self._twins.forget_before(now_s - 2 * overdue_s)
         for turn, peer in enumerate(self._peers.values(), self._keepalives):
             silence_s = now_s - peer.heard_s
             if silence_s > overdue_s:
