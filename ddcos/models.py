@@ -15,6 +15,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "ddcos-port": (),
     "ddcos-qos": (),
     "ddcos-software": (),
+    "ddcos-rib": (),
     "ddcos-system": (),
     "ddcos-tenant": (),
     "iana-crypt-hash": ("crypt-hash-md5", "crypt-hash-sha-256", "crypt-hash-sha-512"),

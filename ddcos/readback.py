@@ -5,15 +5,53 @@ Digests follow content alone, so the tables and blocks that hundreds of NCPs sha
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from ddcos.base.errors import DdcosError
-from ddcos.sdk.tables import BLOCK_TABLES, KEY_AND_VALUE_TYPES, BlockKey, Entry, Table
+from ddcos.sdk.tables import BLOCK_TABLES, KEY_AND_VALUE_TYPES, BlockKey, Entry, FibKey, FibPage, Table
 
 _digests: dict[tuple[Table, BlockKey], tuple[tuple[Entry, ...], str]] = {}
 """The last block seen in each place, with its digest. The agents of a process share their blocks."""
+
+
+class RibPath(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
+    """A path of `ddcos-rib`."""
+
+    protocol: str
+    active: bool
+    reason: str
+    tenant: str = ""
+    system_port: int | None = None
+    next_hop: str | None = None
+    local_preference: int | None = None
+    as_path_length: int | None = None
+    origin: int | None = None
+    med: int | None = None
+
+
+class PackedRib(NamedTuple):
+    choices: list[tuple[RibPath, ...]]
+    pages: list[tuple[FibKey, list[tuple[int, int]]]]
+    """For each, positions in `choices`, with the masks of the prefixes that have those paths."""
+
+
+def pack_rib(rib: PackedRib) -> str:
+    return msgspec.json.encode(rib).decode()
+
+
+def unpack_rib(text: str) -> PackedRib:
+    rib: PackedRib = _unpack("routing", text, PackedRib)
+    return rib
+
+
+def by_tenant(fib: Mapping[FibKey, FibPage]) -> dict[str, dict[FibKey, FibPage]]:
+    """NCPs differ in the tenants that they share routes with, so the FIB travels a tenant at a time."""
+    found: dict[str, dict[FibKey, FibPage]] = {}
+    for key, page in fib.items():
+        found.setdefault(key.vrf, {})[key] = page
+    return found
 
 
 def pack_block(block: tuple[Entry, ...]) -> str:
@@ -52,7 +90,7 @@ def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
-def _unpack(table: Table, text: str, kind: Any) -> Any:
+def _unpack(table: str, text: str, kind: Any) -> Any:
     try:
         return msgspec.json.decode(text, type=kind)
     except msgspec.DecodeError as error:

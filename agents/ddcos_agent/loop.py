@@ -23,6 +23,7 @@ from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.fabric.link_status import link_view
 from ddcos_agent.core.routing.explain import route_views
+from ddcos_agent.core.routing.router import Router
 from ddcos_agent.core.views import (
     AgentAlarm,
     AgentCounters,
@@ -390,10 +391,15 @@ class Agent:
     def failing_writes(self) -> list[FailingWrite]:
         return self._core.programmer.failing() if self._core else []
 
+    @property
+    def router(self) -> Router | None:
+        """To be read, never changed."""
+        return self._core.host_side.router if self._core and self._core.host_side else None
+
     def routes(self, vrf: str | None = None, prefix: str | None = None) -> Iterator[RouteView]:
         """The caller must have read them all before the agent's next turn."""
-        if self._core and self._core.host_side:
-            yield from route_views(self._core.host_side.router, vrf, prefix)
+        if self.router:
+            yield from route_views(self.router, vrf, prefix)
 
     def hosts(self) -> list[HostView]:
         return self._core.host_side.neighbors.views() if self._core and self._core.host_side else []

@@ -87,3 +87,7 @@ def _summarize(page: FibPage) -> PageSummary:
 
 summaries: AgingCache[FibPage, PageSummary] = AgingCache(_summarize, limit=1 << 17, fewest_new=256)
 """Every chip of a lab is given the same pages."""
+
+
+def count(fib: Mapping[FibKey, FibPage]) -> int:
+    return sum(summaries[page].routes for page in fib.values())

@@ -3,12 +3,13 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ddcos.views import boxes, ports, tables
+from ddcos.views import bgp, boxes, ports, routes, tables
 from ddcos.views.rows import Shown
 from ddcos.views.source import Source
 
 VIEWS: dict[str, Callable[[Source], Awaitable[Shown[Any]]]] = {
     "alarms": boxes.alarms,
+    "bgp": bgp.sessions,
     "boxes": boxes.boxes,
     "hardware": boxes.hardware,
     "links": ports.links,
@@ -16,6 +17,6 @@ VIEWS: dict[str, Callable[[Source], Awaitable[Shown[Any]]]] = {
     "ports": ports.ports,
     "qos": ports.qos,
     "reachability": tables.reachability,
-    "routes": tables.routes,
+    "routes": routes.routes,
     "voqs": ports.voqs,
 }

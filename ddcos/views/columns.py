@@ -35,6 +35,11 @@ def alarm_text(alarm: dict[str, Any]) -> str:
     )
 
 
+def _route_reason(row: _Row) -> str:
+    unused = "" if row["active"] or row["reason"].startswith("lost") else "unused: "
+    return unused + str(row["reason"]) + (f" (from {row['shared_from']})" if row["shared_from"] else "")
+
+
 def _time(field: str) -> _Column:
     return field, lambda row: row[field] and local_time(row[field])
 
@@ -108,9 +113,23 @@ COLUMNS: dict[str, Sequence[_Column]] = {
         "box",
         "tenant",
         "prefix",
-        ("via", lambda row: row["via"] or "connected"),
+        "protocol",
+        "via",
         "egress",
-        "system_port",
+        ("reason", _route_reason),
+    ),
+    "bgp": (
+        "box",
+        "port",
+        "tenant",
+        "peer",
+        "asn",
+        ("state", lambda row: row["state"] + " (modelled)" * row["modelled"]),
+        _time("since"),
+        "received",
+        "accepted",
+        "announced",
+        "last_error",
     ),
     "alarms": (_time("raised"), _time("cleared"), "kind", "resource", ("text", alarm_text)),
     "hardware": (
@@ -138,7 +157,7 @@ def print_view(view: str, shown: dict[str, Any], as_json: bool) -> None:
             ([cell(row) for _, cell in columns] for row in shown["items"]),
         )
     elif not missing and not shown["notes"]:
-        say(f"No {view}.")
+        say("No BGP sessions." if view == "bgp" else f"No {view}.")
     for note in shown["notes"]:
         warn(note)
     if missing:

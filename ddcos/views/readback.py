@@ -15,15 +15,21 @@ from ddcos import readback
 from ddcos.base.errors import DdcosError
 from ddcos.base.masks import mask_of
 from ddcos.fabric.intent.selectors import Endpoint, expand
+from ddcos.fabric.plan.routing import DEFAULT_TABLE, table_named
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.chip import Capability
-from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, LinkSet, Table, Tables
+from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, FibKey, FibPage, LinkSet, Table, Tables
 from ddcos.views.links import naming
 from ddcos.views.reading import Answers, Connect, ask, bare
 
 _TABLE = "/ddcos-chip:tables/table[name={}]"
 _OWN_TABLES = (Table.IDENTITY, Table.PORTS, Table.FABRIC_LINKS, Table.REACHABILITY)
-SHARED_TABLES = tuple(table for table in Table if table not in _OWN_TABLES)
+SHARED_TABLES = (
+    *(Table.QOS, Table.INBAND_PORTS, Table.SYSTEM_PORTS, Table.NEIGHBORS),
+    *(Table.ROUTER_INTERFACES, Table.NEXT_HOPS, Table.NEXT_HOP_GROUPS, Table.FIB),
+)
+_TENANT = _TABLE.format(Table.FIB) + "/tenant[name={}]"
+NO_FIB = "its release has no FIB to read, so upgrade it"
 _FIRST_READ = (
     _TABLE.format("*") + "/digest",
     *(_TABLE.format(table) + "/packed" for table in _OWN_TABLES),
@@ -62,6 +68,10 @@ class ChipDump:
     busy: bool = False
     meant_sprays: dict[LinkSet, tuple[str, ...]] = field(default_factory=dict)
     hosts: set[Host] = field(default_factory=set)
+    has_fib: bool = True
+    """Release 0.1.0 has none. Nor are its ports read, which are laid out otherwise."""
+    routing: dict[str, dict[FibKey, FibPage]] = field(default_factory=dict)
+    """`tables.fib`, by tenant."""
 
     @property
     def in_lanes(self) -> bool:
@@ -85,39 +95,65 @@ def _names(selectors: str) -> tuple[str, ...]:
 
 
 async def read_chips(
-    connect: Connect, names: Iterable[str], shared: Iterable[Table] = SHARED_TABLES
+    connect: Connect,
+    names: Iterable[str],
+    shared: Iterable[Table] = SHARED_TABLES,
+    every_tenant: bool = False,
 ) -> Answers[ChipDump]:
-    """Of the tables that NCPs have in common, only those in `shared` are filled in."""
-    return await ask(connect, names, _Reader(tuple(shared)).read)
+    """Of the tables that NCPs have in common, only those in `shared` are filled in.
+
+    A chip looks up only in the tenants of its own router interfaces, so by default the FIB has no others.
+    """
+    return await ask(connect, names, _Reader(tuple(shared), every_tenant).read)
 
 
 class _Reader:
-    def __init__(self, shared: tuple[Table, ...]) -> None:
+    def __init__(self, shared: tuple[Table, ...], every_tenant: bool) -> None:
         self._shared = shared
+        self._every_tenant = every_tenant
         self._tables: dict[tuple[Table, str], dict[Any, Any]] = {}
         self._blocks: dict[tuple[Table, str], tuple[Any, ...]] = {}
         self._fetching: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._begun: set[Table] = set()
 
     async def read(self, name: str, client: GnmiClient) -> ChipDump:
-        chip, digests = ChipDump(), {}
+        chip = ChipDump()
         try:
-            for path, value in (await client.get_all(_FIRST_READ, data_type="state")).items():
-                if path.names[-1] == "digest":
-                    digests[path.key("name")] = value
-                else:
+            found = await client.get_all(_FIRST_READ, data_type="state")
+            digests = {path.key("name"): value for path, value in found.items() if path.names[-1] == "digest"}
+            chip.has_fib = not digests or Table.FIB in digests
+            for path, value in found.items():
+                if chip.has_fib or path.key("name") != Table.PORTS:
                     _take(chip, path.names[-1], path.key("name"), value)
         except (msgspec.ValidationError, KeyError, ValueError) as error:
             raise DdcosError(f"{name} sent state that cannot be read: {error}") from None
         for table in self._shared:
-            setattr(chip.tables, table, await self._table(client, table, digests.get(table, "")))
+            empty = readback.table_digest(table, {})
+            if digests.get(table, empty) == empty:
+                continue
+            if table is Table.FIB:
+                await self._fib(client, chip)
+            else:
+                setattr(chip.tables, table, await self._table(client, table, digests[table]))
         return chip
 
+    async def _fib(self, client: GnmiClient, chip: ChipDump) -> None:
+        local = {each.vrf for each in chip.tables.router_interfaces.values()}
+        for path, digest in (await client.get_all([_TENANT.format("*") + "/digest"])).items():
+            vrf = table_named(path.key_values[-1])
+            if vrf not in local and not self._every_tenant:
+                continue
+            async with self._fetching[Table.FIB, digest]:
+                pages = self._tables.get((Table.FIB, digest))
+                if pages is None:
+                    text = await client.get(_TENANT.format(vrf or DEFAULT_TABLE) + "/packed")
+                    pages = self._keep_table(Table.FIB, readback.unpack_table(Table.FIB, text or "[]"))
+            chip.routing[vrf] = pages
+            chip.tables.fib.update(pages)
+
     async def _table(self, client: GnmiClient, table: Table, digest: str) -> dict[Any, Any]:
-        if digest == readback.table_digest(table, {}):
-            return {}
         # The first of a kind comes whole; one that differs from it mostly has the same blocks.
-        if table not in self._begun:
+        if table in BLOCK_TABLES and table not in self._begun:
             async with self._fetching[table]:
                 if table not in self._begun:
                     entries = await self._whole(client, table)

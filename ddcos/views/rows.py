@@ -136,9 +136,32 @@ class RouteRow(BaseModel):
     box: str = Field(description="The NCP whose chip holds the entry.")
     tenant: str | None
     prefix: str
-    via: str | None = Field(description="Null for a port's own subnet.")
-    egress: str
-    system_port: int
+    protocol: str = Field(description="`connected`, `static`, `bgp`, or `unknown` if only the chip has it.")
+    via: str | None = Field(description="Null for a port's own subnet, and for a discard.")
+    egress: str = Field(description="An endpoint, or `drop`.")
+    system_port: int = Field(description="-1 for a discard.")
+    active: bool = Field(description="The chip forwards by it.")
+    reason: str = Field(description="Why it won or lost.")
+    shared_from: str | None = Field(default=None, description="The other tenant that it leads into.")
+    local_preference: int | None = Field(default=None, description="Like the next three, of a BGP path.")
+    as_path_length: int | None = None
+    origin: int | None = None
+    med: int | None = None
+
+
+class BgpRow(BaseModel):
+    box: str
+    port: str
+    tenant: str | None
+    peer: str
+    asn: int
+    state: str = Field(description="`established`, or another state of RFC 4271.")
+    since: datetime | None = Field(description="When it became, or stopped being, established.")
+    received: int = Field(description="The prefixes that the peer announces.")
+    accepted: int = Field(description="Those of them that are imported.")
+    announced: int
+    last_error: str | None
+    modelled: bool = Field(description="The peer is the lab's model of one.")
 
 
 class SensorRow(BaseModel):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
-from ddcos.views.narrowing import NOTHING, RowFilter
+from ddcos.views.narrowing import NOTHING, ROUTES_IN_USE, RouteFilter, RowFilter
 from ddcos.views.reading import Connect, ask
 from ddcos.views.rows import Row, Shown
 
@@ -19,6 +19,7 @@ class Source:
     """No box was named, so views that would repeat themselves on every NCP list each entry once."""
     plan: Fabric | None = None
     named: RowFilter = NOTHING
+    routes: RouteFilter = ROUTES_IN_USE
 
     @property
     def ncps(self) -> list[str]:

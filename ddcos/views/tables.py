@@ -1,6 +1,6 @@
 """Views of the chips' tables, as read back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ddcos.base.masks import mask_of, members
@@ -8,7 +8,7 @@ from ddcos.platform.ids import chip_name
 from ddcos.sdk.tables import Table
 from ddcos.views.graph import Graph, Sprays, by_links
 from ddcos.views.readback import ChipDump, read_chips
-from ddcos.views.rows import NeighborRow, RouteRow, Row, Shown, SprayRow
+from ddcos.views.rows import NeighborRow, Shown, SprayRow
 from ddcos.views.source import Source
 
 
@@ -51,40 +51,35 @@ def _spray_rows(box: str, dump: ChipDump, derived: Sprays) -> Iterator[SprayRow]
 
 
 async def neighbors(source: Source) -> Shown[NeighborRow]:
-    def row(entry: Any, **shared: Any) -> NeighborRow:
-        return NeighborRow(address=entry.address, mac=entry.mac, encap_index=entry.encap_index, **shared)
-
-    return await _blocks(source, Table.NEIGHBORS, row)
-
-
-async def routes(source: Source) -> Shown[RouteRow]:
-    return await _blocks(
-        source, Table.ROUTES, lambda entry, **shared: RouteRow(prefix=entry.prefix, via=entry.via, **shared)
-    )
-
-
-async def _blocks(source: Source, table: Table, row: Callable[..., Row]) -> Shown[Row]:
     """Every NCP holds everyone's entries, so for the whole fabric each gives only its own."""
-    read = await read_chips(source.connect, source.ncps, (Table.SYSTEM_PORTS, table))
-    rows = [
-        row(entry, box=name, tenant=entry.vrf or None, egress=egress, system_port=entry.system_port)
-        for name, chip in read.found.items()
-        for entry, egress in _entries(chip, table, source.whole_fabric)
-    ]
+    read = await read_chips(source.connect, source.ncps, (Table.SYSTEM_PORTS, Table.NEIGHBORS))
+    rows = []
+    for name, chip in read.found.items():
+        ends = port_names(chip, source.whole_fabric)
+        rows += [
+            NeighborRow(
+                box=name,
+                tenant=each.vrf or None,
+                address=each.address,
+                mac=each.mac,
+                egress=ends.get(each.system_port, f"system port {each.system_port}"),
+                system_port=each.system_port,
+                encap_index=each.encap_index,
+            )
+            for _, block in _blocks(chip, Table.NEIGHBORS, source.whole_fabric)
+            for each in block
+        ]
     return Shown(items=rows, missing=read.missing)
 
 
-def _entries(chip: ChipDump, table: Table, own_only: bool) -> Iterator[tuple[Any, str]]:
-    identity = chip.tables.identity.get(0)
-    if identity is None:
-        return
-    owners = {identity.switch_id} if own_only else {key.owner for key in chip.tables[table]}
-    ends = {
-        port.id: f"{identity.plan.box_name(key.owner)}:{port.name}"
-        for key, block in chip.tables.system_ports.items()
-        if key.owner in owners
-        for port in block
-    }
-    for key in sorted(key for key in chip.tables[table] if key.owner in owners):
-        for entry in chip.tables[table][key]:
-            yield entry, ends.get(entry.system_port, f"system port {entry.system_port}")
+def port_names(chip: ChipDump, own_only: bool) -> dict[int, str]:
+    """Each system port as an endpoint."""
+    blocks = _blocks(chip, Table.SYSTEM_PORTS, own_only)
+    return {port.id: f"{owner}:{port.name}" for owner, block in blocks for port in block}
+
+
+def _blocks(chip: ChipDump, table: Table, own_only: bool) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    if identity := chip.tables.identity.get(0):
+        for key in sorted(chip.tables[table]):
+            if key.owner == identity.switch_id or not own_only:
+                yield identity.plan.box_name(key.owner), chip.tables[table][key]

@@ -4,20 +4,20 @@ import pytest
 
 from ddcos import readback
 from ddcos.base.errors import DdcosError
-from ddcos.sdk.tables import BlockKey, Route, Table
+from ddcos.sdk.tables import BlockKey, Neighbor, Table
 
 
-def routes(via="10.0.0.1"):
+def neighbors(address="10.0.0.1"):
     return {
-        BlockKey(2, 7): (Route("red", "10.9.0.0/24", 150, via),),
-        BlockKey(0): (Route("", "10.0.0.0/31", 1),),
+        BlockKey(2, 7): (Neighbor("red", address, "02:00:00:00:00:01", 150, 2),),
+        BlockKey(0): (Neighbor("", "10.0.0.1", "02:00:00:00:00:02", 1, 1),),
     }
 
 
 def test_a_table_and_a_block_survive_packing():
-    assert readback.unpack_table(Table.ROUTES, readback.pack_table(routes())) == routes()
-    block = routes()[2, 7]
-    assert readback.unpack_block(Table.ROUTES, readback.pack_block(block)) == block
+    assert readback.unpack_table(Table.NEIGHBORS, readback.pack_table(neighbors())) == neighbors()
+    block = neighbors()[2, 7]
+    assert readback.unpack_block(Table.NEIGHBORS, readback.pack_block(block)) == block
 
 
 def test_the_links_of_a_96_port_box_survive_packing():
@@ -26,20 +26,20 @@ def test_the_links_of_a_96_port_box_survive_packing():
 
 
 def test_a_digest_follows_content_and_not_order():
-    digest = readback.table_digest(Table.ROUTES, routes())
-    assert readback.table_digest(Table.ROUTES, dict(reversed(routes().items()))) == digest
-    assert readback.table_digest(Table.ROUTES, routes(via="10.0.0.3")) != digest
+    digest = readback.table_digest(Table.NEIGHBORS, neighbors())
+    assert readback.table_digest(Table.NEIGHBORS, dict(reversed(neighbors().items()))) == digest
+    assert readback.table_digest(Table.NEIGHBORS, neighbors(address="10.0.0.3")) != digest
 
 
 def test_a_block_that_was_replaced_is_not_kept_for_its_digest():
-    old = routes()
+    old = neighbors()
     holders = sys.getrefcount(old[2, 7])
-    readback.table_digest(Table.ROUTES, old)
-    readback.table_digest(Table.ROUTES, routes(via="10.0.0.3"))
+    readback.table_digest(Table.NEIGHBORS, old)
+    readback.table_digest(Table.NEIGHBORS, neighbors(address="10.0.0.3"))
     holders_after = sys.getrefcount(old[2, 7])
     assert holders_after == holders
 
 
 def test_text_that_is_not_a_table_is_refused():
-    with pytest.raises(DdcosError, match="routes table that cannot be read"):
-        readback.unpack_table(Table.ROUTES, '[["x"]]')
+    with pytest.raises(DdcosError, match="neighbors table that cannot be read"):
+        readback.unpack_table(Table.NEIGHBORS, '[["x"]]')

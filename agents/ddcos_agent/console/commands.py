@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import yaml
@@ -27,7 +27,8 @@ from ddcos.views.catalogue import VIEWS
 from ddcos.views.columns import print_view
 from ddcos.views.log import EventFilter
 from ddcos.views.log import log as read_log
-from ddcos.views.narrowing import RowFilter
+from ddcos.views.narrowing import RouteFilter, RowFilter
+from ddcos.views.route_options import Prefix, UnusedPaths, check_route_options
 from ddcos.views.rows import Row, Shown
 from ddcos.views.source import Source
 
@@ -76,14 +77,19 @@ async def show(
     context: Context,
     view: Annotated[str, Argument(metavar="VIEW", help=", ".join(SHOWN))],
     ports: _Ports = None,
+    prefix: Prefix = None,
+    unused: UnusedPaths = False,
     as_json: JsonFlag = False,
 ) -> None:
     """List ports, links, tables, queues, alarms, or the running configuration.
 
     Example: show ports 'eth[1-4]'
 
+    Example: show routes --prefix 10.99.0.7
+
     Example: show running-config
     """
+    check_route_options(view, prefix, unused)
     if view in (CONFIGURATION, "config", "configuration"):
         if ports:
             raise BadInput(f"'show {view}' takes no port")
@@ -92,7 +98,7 @@ async def show(
         return print_json(document) if as_json else say(yaml.safe_dump(document, sort_keys=False).rstrip())
     if view not in VIEWS:
         raise BadInput(f"there is no view {quoted(view)}; {suggest(view, SHOWN)}")
-    source = _source(context.obj, ports)
+    source = replace(_source(context.obj, ports), routes=RouteFilter.of(prefix, unused))
     _print(view, source.named.narrow(await VIEWS[view](source)), as_json)
 
 

@@ -21,6 +21,7 @@ from ddcos_agent.northbound.state.hardware import HardwareState
 from ddcos_agent.northbound.state.hosts import hosts_state
 from ddcos_agent.northbound.state.interfaces import InterfaceState
 from ddcos_agent.northbound.state.qos import QosState
+from ddcos_agent.northbound.state.rib import rib_state
 from ddcos_agent.northbound.state.system import SystemState, alarm_leaves
 from ddcos_agent.northbound.state.trees import WallClock
 
@@ -32,6 +33,7 @@ _HARDWARE = (Segment("ietf-hardware:hardware"),)
 _HOSTS = (Segment("ddcos-port:hosts"),)
 _INTERFACES = INTERFACE_LIST[:1]
 _QOS = (Segment("ddcos-qos:qos-state"),)
+_RIB = (Segment("ddcos-rib:rib"),)
 _SYSTEM = (Segment("ietf-system:system-state"),)
 _TABLES = (Segment("ddcos-chip:tables"),)
 
@@ -82,6 +84,7 @@ class Publisher:
         store.provide(_HOSTS, partial(hosts_state, agent.first))
         store.provide(_INTERFACES, self._interfaces)
         store.provide(_QOS, QosState(agent.first, readings, backend))
+        store.provide(_RIB, partial(rib_state, agent.first))
         store.provide(_SYSTEM, system.system)
         store.provide(_TABLES, chip.tables)
         store.register_rpc("ddcos-chip:clear-counters", self._clear_counters)
@@ -147,6 +150,7 @@ class Publisher:
             (changes.directory, _DIRECTORY),
             (changes.tables or any_alarm, _FAILING_WRITES),
             (changes.hosts, _HOSTS),
+            (changes.tables or changes.directory or changes.bgp, _RIB),
             (changes.tables, _TABLES),
             (changes.tables, _USAGE),
             (any_alarm, _AVAILABLE),

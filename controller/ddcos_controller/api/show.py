@@ -8,8 +8,9 @@ from fastapi import Depends, Query
 from ddcos.base.durations import parse_since
 from ddcos.base.wording import quoted
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH, expand
-from ddcos.views import boxes, ports, rows, tables
-from ddcos.views.narrowing import RowFilter
+from ddcos.views import bgp, boxes, ports, rows, tables
+from ddcos.views.narrowing import RouteFilter, RowFilter
+from ddcos.views.routes import routes as route_rows
 from ddcos.views.rows import Shown
 from ddcos.views.source import Source
 from ddcos_controller.api.access import Tel, router
@@ -113,6 +114,17 @@ async def show_neighbors(source: Boxes) -> Shown[rows.NeighborRow]:
 
 
 @routes.get("/show/routes")
-async def show_routes(source: Boxes) -> Shown[rows.RouteRow]:
+async def show_routes(
+    source: Boxes,
+    prefix: Annotated[
+        str | None, Query(max_length=64, description="Only this prefix, or an address's longest match.")
+    ] = None,
+    unused: Annotated[bool, Query(alias="all", description="Also the paths that are not in use.")] = False,
+) -> Shown[rows.RouteRow]:
     """One NCP's whole table; or, for the whole fabric, each NCP's own routes."""
-    return source.named.narrow(await tables.routes(source))
+    return source.named.narrow(await route_rows(replace(source, routes=RouteFilter.of(prefix, unused))))
+
+
+@routes.get("/show/bgp")
+async def show_bgp(source: Boxes) -> Shown[rows.BgpRow]:
+    return source.named.narrow(await bgp.sessions(source))

@@ -12,7 +12,7 @@ from ddcos.direct.drain import drain_box
 from ddcos.gnmi.client import GnmiClient
 from ddcos.views.catalogue import VIEWS
 from ddcos.views.log import EventFilter, log
-from ddcos.views.narrowing import RowFilter
+from ddcos.views.narrowing import ROUTES_IN_USE, RouteFilter, RowFilter
 from ddcos.views.reading import read_state
 from ddcos.views.rows import Shown
 from ddcos.views.source import Source
@@ -47,9 +47,12 @@ def read_hostnames(login: Login) -> Hostnames:
     return asyncio.run(read())
 
 
-def show_direct(view: str, box: str | None, named: Collection[str], login: Login) -> Any:
+def show_direct(
+    view: str, box: str | None, named: Collection[str], login: Login, routes: RouteFilter = ROUTES_IN_USE
+) -> Any:
     """What the controller's route would answer, as JSON values."""
-    return RowFilter((), named).narrow(asyncio.run(_show(VIEWS[view], box, login))).model_dump(mode="json")
+    shown = asyncio.run(_show(lambda source: VIEWS[view](replace(source, routes=routes)), box, login))
+    return RowFilter((), named).narrow(shown).model_dump(mode="json")
 
 
 def log_direct(box: str | None, ports: Collection[str], login: Login, wanted: EventFilter) -> Any:

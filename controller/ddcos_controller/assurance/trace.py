@@ -10,11 +10,22 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.packets.ip import version_of
 from ddcos.platform.ids import Role
-from ddcos.sdk.forwarding import NextHop, Rib
-from ddcos.sdk.tables import HostPort, Neighbor, SystemPort, TrafficClass
+from ddcos.sdk.fib import locate_prefix
+from ddcos.sdk.forwarding import Forwarding, Match, Way
+from ddcos.sdk.tables import (
+    Discard,
+    HostPort,
+    Neighbor,
+    RouterInterface,
+    SystemPort,
+    ToInterface,
+    TrafficClass,
+)
 from ddcos.views.graph import Graph, sprays_in_use
-from ddcos.views.readback import ChipDump, read_chips
-from ddcos.views.reading import Connect, read_states
+from ddcos.views.narrowing import RouteFilter
+from ddcos.views.readback import NO_FIB, ChipDump, read_chips
+from ddcos.views.reading import Connect, ask, read_states
+from ddcos.views.routes import KnownPaths, read_paths
 from ddcos.views.state import ALARMS, EGRESS_VOQS, PORTS, BoxState, PortReading, VoqReading
 
 MAX_LINKS_CROSSED = 4
@@ -60,6 +71,18 @@ def _label(port: PlannedPort) -> str:
     return f"{port.endpoint} ({port.host})" if port.host else str(port.endpoint)
 
 
+def _unused(known: KnownPaths, vrf: str, address: str, match: Match | None) -> str:
+    """The longest prefix that would have taken the packet, if one of its paths could be used."""
+    for prefix in RouteFilter.of(address).prefixes:
+        key, bit = locate_prefix(vrf, prefix)
+        if match and key == match.key:
+            break
+        if paths := known.get(key, {}).get(bit):
+            why = "the chip does not hold it" if paths[0].active else paths[0].reason
+            return f"; {prefix} is not used, since {why}"
+    return ""
+
+
 async def trace(
     plan: Fabric,
     connect: Connect,
@@ -73,8 +96,16 @@ async def trace(
         dscp = next((each.dscp[0] for each in plan.qos.classes if each.lossless and each.dscp), 0)
     first = await read_chips(connect, [source.box])
     ends = {source.box}
-    if (chip := first.found.get(source.box)) and (port := chip.tables.ports.get(source.name)):
-        hops = Rib(chip.tables).lookup(port.vrf, address)
+    known: KnownPaths = {}
+    if (chip := first.found.get(source.box)) and (
+        interface := chip.tables.router_interfaces.get(source.name)
+    ):
+        around = RouteFilter.of(address).prefixes
+        said = await ask(connect, [source.box], lambda _, client: read_paths(client, around))
+        known = said.found.get(source.box, {})
+        forwarding = Forwarding(chip.tables)
+        match = forwarding.match(interface.vrf, address)
+        hops = forwarding.ways(match.target, address) if match else []
         ends |= {plan.ids.box_name(hop.owner) for hop in hops if hop.owner is not None} & plan.boxes.keys()
     pods = {plan.boxes[name].slot.group for name in ends}
     between = [
@@ -87,7 +118,7 @@ async def trace(
     walk = _Walk(
         plan, first.found | others.found, states.found, first.missing | others.missing | states.missing, meant
     )
-    steps = list(walk.from_port(source, address, dscp))
+    steps = list(walk.from_port(source, address, dscp, known))
     stop = min((step for step in steps if not step.ok), key=lambda step: not step.known, default=None)
     arrived: Literal["handed-on", "delivered"] = "handed-on" if walk.handed_on else "delivered"
     return Trace(
@@ -121,13 +152,15 @@ class _Walk:
         self._graph = Graph.from_chips(plan, chips)
         self._sprays = sprays_in_use(self._graph, chips)
 
-    def from_port(self, source: PlannedPort, address: str, dscp: int) -> Iterator[Step]:
+    def from_port(self, source: PlannedPort, address: str, dscp: int, known: KnownPaths) -> Iterator[Step]:
+        """`known` is what the source's agent says of the routes. It explains, and decides nothing."""
         box = source.box
         try:
-            tables = self._chip("ingress", box).tables
+            tables = self._ncp("ingress", box).tables
             port = self._working("ingress", box, tables.ports.get(source.name), source.name)
-            self._sender(source, address)
-            table = routing_table(port.vrf)
+            interface = self._interface("ingress", box, port)
+            self._sender(source, interface, address)
+            vrf, table = interface.vrf, routing_table(interface.vrf)
             yield _passed(
                 "ingress", box, f"{port.name} is up at {port.speed_gbps}G, MTU {port.mtu}, in {table}"
             )
@@ -141,22 +174,38 @@ class _Walk:
                 else "0, lossy"
             )
             yield _passed("class", box, f"DSCP {dscp} is class {kind}")
-            hops = Rib(tables).lookup(port.vrf, address)
+            forwarding = Forwarding(tables)
+            match = forwarding.match(vrf, address)
+            unused = _unused(known, vrf, address, match)
+            if match is None:
+                raise _Stop("route", box, f"{table} has no route to {address}{self._elsewhere(vrf)}{unused}")
+            hops = forwarding.ways(match.target, address)
             if not hops:
-                raise _Stop("route", box, f"{table} has no route to {address}{self._elsewhere(port.vrf)}")
+                raise _Stop("route", box, f"{address} matches {match.prefix}, {self._dropped(match)}{unused}")
         except _Stop as stop:
             yield stop.step
             return
+        said = {
+            (each.system_port, each.next_hop): each for each in known.get(match.key, {}).get(match.bit, ())
+        }
         for number, hop in enumerate(hops, 1):
-            way = f"via {hop.route.via}" if hop.route.via else "connected"
+            way = f"via {hop.via}" if hop.via else "connected"
+            way += f", in {routing_table(hop.vrf)}" if hop.vrf != vrf else ""
+            if hop.via and (path := said.get((hop.system_port, hop.via))):
+                way += f" ({path.protocol}: {path.reason})"
             share = f" (ECMP way {number} of {len(hops)})" if len(hops) > 1 else ""
-            yield _passed("route", box, f"{address} matches {hop.route.prefix}, {way}{share}")
+            yield _passed("route", box, f"{address} matches {match.prefix}, {way}{share}{unused}")
             try:
-                yield from self._to_port(box, hop, hop.route.via or address, queue)
+                yield from self._to_port(box, match, hop, hop.via or address, queue)
             except _Stop as stop:
                 yield stop.step
 
-    def _sender(self, source: PlannedPort, address: str) -> None:
+    def _dropped(self, match: Match) -> str:
+        if not isinstance(match.target, Discard):
+            return "whose next hops are not in the chip"
+        return f"a discard route{self._elsewhere(match.key.vrf) or ', which drops it on purpose'}"
+
+    def _sender(self, source: PlannedPort, interface: RouterInterface, address: str) -> None:
         """A packet needs a host to send it, and the chip drops one whose source is not the port's."""
         box, version = source.box, version_of(address)
         addresses = source.ipv4 if version == 4 else source.ipv6
@@ -172,8 +221,11 @@ class _Walk:
                 known=False,
             )
         port = chip.tables.ports[source.name]
-        back = Rib(chip.tables).matching(port.vrf, addresses.host)
-        if not any(route.system_port == port.system_port for route in back):
+        forwarding = Forwarding(chip.tables)
+        back = forwarding.match(interface.vrf, addresses.host)
+        ways = forwarding.ways(back.target, addresses.host) if back else []
+        loose = not interface.strict_source and back and not isinstance(back.target, ToInterface)
+        if not any(loose or way.system_port == port.system_port for way in ways):
             raise _Stop(
                 "ingress", box, f"the source {addresses.host} is dropped: no route leads back to {port.name}"
             )
@@ -181,11 +233,11 @@ class _Walk:
     def _elsewhere(self, vrf: str) -> str:
         """Why the destination cannot be reached from a routing table, if it is in another."""
         port = self._meant
-        if port is None or port.tenant == vrf:
+        if port is None or self._plan.sharing.joins(vrf, port.tenant):
             return ""
         return f": {port.endpoint} is in {routing_table(port.tenant)}, and tenants are isolated"
 
-    def _arrive(self, box: str, out: HostPort, hop: NextHop) -> None:
+    def _arrive(self, box: str, out: HostPort, match: Match, hop: Way) -> None:
         end, meant = f"{box}:{out.name}", self._meant
         self.ends_at.append(end)
         if meant and end != str(meant.endpoint):
@@ -193,16 +245,27 @@ class _Walk:
             raise _Stop(
                 "destination",
                 box,
-                f"{hop.route.prefix} takes it out of {_label(reached) if reached else end}, "
-                f"not to {_label(meant)}{self._elsewhere(out.vrf)}",
+                f"{match.prefix} takes it out of {_label(reached) if reached else end}, "
+                f"not to {_label(meant)}{self._elsewhere(match.key.vrf)}",
             )
-        self.handed_on |= meant is None and hop.route.via is not None
+        self.handed_on |= meant is None and hop.via is not None
 
     def _chip(self, stage: str, box: str) -> ChipDump:
         if box in self._missing or box not in self._chips:
             why = self._missing.get(box, "it is not in the intent")
             raise _Stop(stage, box, f"it cannot be read: {why}", known=False)
         return self._chips[box]
+
+    def _ncp(self, stage: str, box: str) -> ChipDump:
+        chip = self._chip(stage, box)
+        if not chip.has_fib:
+            raise _Stop(stage, box, NO_FIB, known=False)
+        return chip
+
+    def _interface(self, stage: str, box: str, port: HostPort) -> RouterInterface:
+        if interface := self._chips[box].tables.router_interfaces.get(port.name):
+            return interface
+        raise _Stop(stage, box, f"the chip has no router interface for {port.name}")
 
     def _working(self, stage: str, box: str, port: HostPort | None, name: str) -> HostPort:
         if port is None:
@@ -211,9 +274,11 @@ class _Walk:
             raise _Stop(stage, box, f"{port.name} {'has no carrier' if port.enabled else 'is disabled'}")
         return port
 
-    def _to_port(self, box: str, hop: NextHop, address: str, queue: TrafficClass | None) -> Iterator[Step]:
-        route, neighbor, port = hop.route, hop.neighbor, hop.port
-        if neighbor is None and hop.owner is not None and self._is_gateway(hop.owner, route.vrf, address):
+    def _to_port(
+        self, box: str, match: Match, hop: Way, address: str, queue: TrafficClass | None
+    ) -> Iterator[Step]:
+        neighbor, port = hop.neighbor, hop.port
+        if neighbor is None and hop.owner is not None and self._is_gateway(hop.owner, hop.vrf, address):
             far = self._plan.ids.box_name(hop.owner)
             yield from self._cells(box, far, hop.owner)
             yield _passed("destination", far, f"{address} is this NCP's own address, and goes to its agent")
@@ -224,9 +289,9 @@ class _Walk:
             )
         yield _passed("neighbor", box, f"{address} is {neighbor.mac}, encap index {neighbor.encap_index}")
         if port is None or hop.owner is None:
-            raise _Stop("system-port", box, f"the chip has no system port {route.system_port}")
+            raise _Stop("system-port", box, f"the chip has no system port {hop.system_port}")
         far = self._plan.ids.box_name(hop.owner)
-        if port.vrf != route.vrf:
+        if port.vrf != hop.vrf:
             raise _Stop("system-port", box, f"{port.id} ({far}:{port.name}) is in another tenant")
         yield _passed(
             "system-port", box, f"{port.id} is {far}:{port.name}, {port.speed_gbps}G, MTU {port.mtu}"
@@ -239,13 +304,13 @@ class _Walk:
         yield _passed("voq", box, f"VOQ {index} of {port.voqs}; the port's VOQs have {counts}")
         yield from self._cells(box, far, hop.owner)
         out = yield from self._egress(far, hop.owner, port, neighbor, lossless=bool(queue and queue.lossless))
-        self._arrive(far, out, hop)
+        self._arrive(far, out, match, hop)
 
     def _is_gateway(self, owner: int, vrf: str, address: str) -> bool:
         box = self._plan.ids.box_name(owner)
         if self._meant:
             return False
-        ports = self._chip("neighbor", box).tables.ports.values()
+        ports = self._ncp("neighbor", box).tables.router_interfaces.values()
         return any(
             port.vrf == vrf and each.partition("/")[0] == address for port in ports for each in port.addresses
         )
@@ -290,7 +355,7 @@ class _Walk:
     def _egress(
         self, box: str, switch_id: int, port: SystemPort, sent: Neighbor, lossless: bool
     ) -> Generator[Step, None, HostPort]:
-        tables = self._chip("encap", box).tables
+        tables = self._ncp("encap", box).tables
         own = (each for key, block in tables.neighbors.items() if key.owner == switch_id for each in block)
         found = {each.encap_index: each for each in own}.get(sent.encap_index)
         if found is None or (found.system_port, found.mac) != (port.id, sent.mac):
@@ -299,7 +364,7 @@ class _Walk:
         yield _passed("encap", box, f"encap index {sent.encap_index} gives {found.mac}")
         entry = next((each for each in tables.ports.values() if each.system_port == port.id), None)
         out = self._working("egress", box, entry, f"system port {port.id}")
-        if out.vrf != port.vrf:
+        if self._interface("egress", box, out).vrf != port.vrf:
             raise _Stop("egress", box, f"{out.name} is in another tenant")
         if lossless and (storm := self._states[box].alarms.get(("pfc-storm", f"{box}:{out.name}"))):
             raise _Stop("egress", box, storm.text)

@@ -14,6 +14,10 @@ def _proved(verdict: dict[str, Any]) -> str:
     if up < 2:
         return f"No table is wrong, but nothing was proved: a host answers on {up} of {total:,} ports."
     tenants = " in its tenant, and none outside it" if verdict["tenants"] else ""
+    if verdict["shared"]:
+        tenants = " in its tenant and in those that it uses or serves, and no others"
+    if verdict["verdict"] == "unknown":
+        return "UNKNOWN: no table is wrong, but some routes cannot be judged yet."
     others = f" Not proved: {counted(total - up, 'other port')}, named below." if up < total else ""
     return f"OK: each of {up:,} host ports reaches every other{tenants}.{others}"
 

@@ -8,6 +8,7 @@ from ddcos.base.errors import BadInput, DdcosError
 from ddcos.base.wording import ranges, suggest
 from ddcos.cli.terminal import JsonFlag
 from ddcos.views.columns import COLUMNS, print_view
+from ddcos.views.route_options import Prefix, UnusedPaths, check_route_options
 from ddcos_controller.cli.client import connect
 
 
@@ -36,6 +37,8 @@ def show(
     since: Annotated[
         str | None, Option(metavar="T", help="alarms: also those cleared since, say, 2h.")
     ] = None,
+    prefix: Prefix = None,
+    unused: UnusedPaths = False,
     direct: Annotated[bool, Option("--direct", help="Read one box over gNMI, with no controller.")] = False,
     address: Annotated[str | None, _text("HOST[:PORT]", "ADDRESS", "the box; by default the lab's.")] = None,
     username: Annotated[str | None, _text("NAME", "USERNAME", "its user.")] = None,
@@ -53,23 +56,28 @@ def show(
 
     Example: ddcos show alarms --since 2h
 
+    Example: ddcos show routes ncp-1-1 --prefix 10.99.0.7 --all
+
     Example: ddcos show ports ncp-1-1 --direct
     """
     if view not in COLUMNS:
         raise BadInput(f"there is no view '{view}'; {suggest(view, COLUMNS)}")
     if since is not None and (view != "alarms" or direct):
         raise BadInput("--since is for 'show alarms' through the controller, which keeps their history")
+    check_route_options(view, prefix, unused)
     box = box and box.strip().lower()
     if direct:
+        from ddcos.views.narrowing import RouteFilter
         from ddcos_controller.assurance.direct import show_direct
         from ddcos_controller.cli.login import by_slot, find_login
 
         box, ports = on_one_box(box) if box else (None, [])
         login = find_login(box, address, username, password_file, ca, cert, key)
         box, *ports = by_slot(login, [box or "", *ports])
-        shown = show_direct(view, box, ports, login)
+        shown = show_direct(view, box, ports, login, RouteFilter.of(prefix, unused))
     else:
-        shown = connect().gather("reading boxes", f"show/{view}", box=box, since=since)
+        options = {"box": box, "since": since, "prefix": prefix, "all": unused or None}
+        shown = connect().gather("reading boxes", f"show/{view}", **options)
     missing = shown["missing"]
     if box and missing and not shown["items"]:
         raise DdcosError(f"{ranges(missing)} cannot be read: {next(iter(missing.values()))}")

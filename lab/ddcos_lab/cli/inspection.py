@@ -45,7 +45,7 @@ def tables(
     if as_json:
         print_json(found)
         return
-    sizes = ("powered", "system_ports", "voqs", "neighbors", "routes", "writes")
+    sizes = ("powered", "system_ports", "voqs", "neighbors", "routes", "next_hop_groups", "writes")
     print_table(
         ["box", "reaches", *(size.replace("_", " ") for size in sizes)],
         ([name, len(box["reachability"]), *(box[size] for size in sizes)] for name, box in found.items()),

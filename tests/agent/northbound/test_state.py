@@ -83,13 +83,13 @@ async def test_tables_come_from_the_chip_and_equal_ones_share_a_digest(lab):
         for table in Table:
             packed = await lab.client.get(f"/tables/table[name={table}]/packed")
             assert readback.unpack_table(table, packed) == lab.box.chip.tables[table]
-        digest = "/tables/table[name=routes]/digest"
+        digest = "/tables/table[name=neighbors]/digest"
         assert await lab.client.get(digest) == await other.get(digest)
-        wrong = lab.box.chip.tables.routes[4, 0][1:]
-        lab.box.chip.corrupt(Write(Table.ROUTES, BlockKey(4), wrong))
+        wrong = lab.box.chip.tables.neighbors[4, 0][1:]
+        lab.box.chip.corrupt(Write(Table.NEIGHBORS, BlockKey(4), wrong))
         assert await lab.client.get(digest) != await other.get(digest)
-    packed = await lab.client.get("/tables/table[name=routes]/block[owner=4][part=0]/packed")
-    assert readback.unpack_block(Table.ROUTES, packed) == wrong
+    packed = await lab.client.get("/tables/table[name=neighbors]/block[owner=4][part=0]/packed")
+    assert readback.unpack_block(Table.NEIGHBORS, packed) == wrong
 
 
 async def test_table_content_is_left_out_unless_it_is_named(lab):

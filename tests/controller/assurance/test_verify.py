@@ -6,12 +6,13 @@ from msgspec.structs import replace
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.destinations import find_pairs
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.sdk.tables import BlockKey, FabricLink, Route, Table, Write
+from ddcos.sdk.tables import BlockKey, Discard, FabricLink, Table, ToInterface, Write
 from ddcos.views import tables
 from ddcos_controller.assurance.trace import trace
 from tests.agent.northbound.documents import interface
 from tests.agent.running import example
 from tests.controller.telemetry.rig import watched_fabric
+from tests.ddcos.sdk.routing_writes import rerouted
 from tests.support import eventually
 
 pytestmark = pytest.mark.usefixtures("slow_sampling")
@@ -29,6 +30,11 @@ def corrupted(lab, box, table, key, change):
     chip.corrupt(Write(table, key, change(old)))
     yield
     chip.corrupt(Write(table, key, old))
+
+
+def route(lab, box, prefix, target, vrf=""):
+    table, key, page = rerouted(lab.rack.chips[box].tables, prefix, target, vrf)
+    return box, table, key, lambda _: page
 
 
 def first(**fields):
@@ -49,19 +55,18 @@ async def lab(tmp_path):
 async def test_every_kind_of_wrong_entry_is_named_with_its_box(lab):
     two = lab.plan.boxes["ncp-1-2"].switch_id
     block = BlockKey(two)
-    port = lab.plan.host_port("ncp-1-2:eth1").system_port
-    stray = Route("", "10.64.0.1/32", port, "10.64.0.73")
+    elsewhere = ToInterface("", lab.plan.host_port("ncp-1-2:eth2").system_port)
+    subnet = "10.64.0.72/31"
     # Box, table, key, change, words in the finding, and where a trace to ncp-1-2:eth1 stops.
     cases = [
         (
-            "ncp-1-1",
-            Table.ROUTES,
-            block,
-            lambda b: b[1:],
-            "10.64.0.72/31 to ncp-1-2:eth1: is missing",
+            *route(lab, "ncp-1-1", subnet, None),
+            f"{subnet}: is missing; it should lead to ncp-1-2:eth1",
             "route",
         ),
-        ("ncp-1-3", Table.ROUTES, BlockKey(two, 5), lambda _: (stray,), "10.64.0.1/32", None),
+        (*route(lab, "ncp-1-1", subnet, Discard()), "discards its packets, but should lead", "route"),
+        (*route(lab, "ncp-1-1", subnet, elsewhere), "leads to ncp-1-2:eth2, but should", "neighbor"),
+        (*route(lab, "ncp-1-3", "10.64.0.1/32", elsewhere), "10.64.0.1/32: should not be there", None),
         (
             "ncp-1-1",
             Table.NEIGHBORS,
@@ -76,7 +81,15 @@ async def test_every_kind_of_wrong_entry_is_named_with_its_box(lab):
         ("ncp-1-1", Table.SYSTEM_PORTS, block, lambda b: b[1:], "(ncp-1-2:eth1): is missing", "system-port"),
         ("ncp-1-1", Table.SYSTEM_PORTS, block, first(voqs=1), "voqs is 1, not 8", "voq"),
         ("ncp-1-4", Table.INBAND_PORTS, two, lambda e: replace(e, encap_index=0x200001), "ncp-1-2", None),
-        ("ncp-1-4", Table.PORTS, "eth3", lambda e: replace(e, vrf="red"), "eth3: vrf is 'red'", None),
+        (
+            "ncp-1-4",
+            Table.ROUTER_INTERFACES,
+            "eth3",
+            lambda e: replace(e, vrf="red"),
+            "eth3: vrf is 'red'",
+            None,
+        ),
+        ("ncp-1-4", Table.PORTS, "eth3", lambda e: replace(e, mtu=1500), "eth3: mtu is 1500", None),
         ("ncp-1-4", Table.QOS, 0, lambda e: replace(e, cell_bytes=128), "cell_bytes is 128", None),
         ("ncp-1-1", Table.REACHABILITY, two, lambda _: None, "ncp-1-2: is missing", "links"),
         ("ncp-1-1", Table.REACHABILITY, two, lambda links: links & ~1, "lists fab[2-40]", None),
@@ -137,8 +150,7 @@ async def test_trace_and_ping_both_reach_a_gateway(lab):
 
 
 async def test_trace_and_ping_both_stop_at_a_source_with_no_route_back(lab):
-    block = BlockKey(lab.plan.boxes["ncp-1-1"].switch_id)
-    with corrupted(lab, "ncp-1-1", Table.ROUTES, block, lambda routes: routes[1:]):
+    with corrupted(lab, *route(lab, "ncp-1-1", "10.64.0.0/31", None)):
         assert (await lab.rack.ping("ncp-1-1:eth1", "ncp-1-2:eth1", timeout_s=0.05)).received == 0
         assert (await traced(lab, "ncp-1-1:eth1", "ncp-1-2:eth1")).stops_at.stage == "ingress"
 
@@ -186,14 +198,11 @@ async def test_tenants_reach_their_own_and_no_others(tmp_path):
         assert await lab.causes() == []
 
         blue = lab.plan.host_port("ncp-1-2:eth9")
-        leak = Route("red", f"{blue.ipv4.ncp}/31", blue.system_port)
-        with corrupted(
-            lab, "ncp-1-1", Table.ROUTES, BlockKey(lab.plan.boxes["ncp-1-2"].switch_id), lambda b: (*b, leak)
-        ):
+        leak = route(lab, "ncp-1-1", f"{blue.ipv4.ncp}/31", ToInterface("blue", blue.system_port), "red")
+        with corrupted(lab, *leak):
             (finding,) = (await lab.verify()).findings
-        assert (
-            finding.box == "ncp-1-1" and "in tenant red to ncp-1-2:eth9: should not be there" in finding.text
-        )
+        assert finding.box == "ncp-1-1"
+        assert "in tenant red: leads into another tenant, to ncp-1-2:eth9" in finding.text
 
 
 async def test_derived_table_is_the_one_that_learning_chips_hold(tmp_path):
@@ -218,7 +227,7 @@ async def test_findings_past_the_limit_are_counted_and_not_listed(lab, monkeypat
     monkeypatch.setattr("ddcos_controller.assurance.verify.MAX_FINDINGS", 1)
     block = BlockKey(lab.plan.boxes["ncp-1-2"].switch_id)
     with (
-        corrupted(lab, "ncp-1-1", Table.ROUTES, block, lambda b: b[1:]),
+        corrupted(lab, "ncp-1-1", Table.NEIGHBORS, block, lambda b: b[1:]),
         corrupted(lab, "ncp-1-3", Table.NEIGHBORS, block, lambda b: b[2:]),
     ):
         verdict = await lab.verify()

@@ -147,6 +147,6 @@ def test_steady_traffic_that_is_sampled_out_of_step_blames_only_the_lossy_cable(
 async def test_an_entry_that_an_audit_repairs_is_an_alarm_and_a_finding(tmp_path):
     async with watched_fabric(tmp_path, plan(INTENT | {"timers": {"audit-s": 1}})) as lab:
         owner = lab.plan.boxes["ncp-1-3"].switch_id
-        lab.rack.chips["ncp-1-1"].corrupt(Write(Table.ROUTES, BlockKey(owner), None))
+        lab.rack.chips["ncp-1-1"].corrupt(Write(Table.NEIGHBORS, BlockKey(owner), None))
         await eventually(lambda: lab.alarms == [("table-damaged", "ncp-1-1")])
         assert await lab.causes() == [("chip-fault", "ncp-1-1")]

@@ -32,3 +32,12 @@ def routing_writes(routes):
         *(Write(Table.NEXT_HOP_GROUPS, *entry) for entry in groups.items()),
         *(Write(Table.FIB, key, fib.make_page(masks)) for key, masks in pages.items()),
     ]
+
+
+def rerouted(tables, prefix, target, vrf=""):
+    """The write that gives one prefix another target, or with None removes it."""
+    key, bit = fib.locate_prefix(vrf, prefix)
+    masks = {each: mask & ~(1 << bit) for each, mask in (tables.fib[key].routes if key in tables.fib else ())}
+    if target is not None:
+        masks[target] = masks.get(target, 0) | 1 << bit
+    return Write(Table.FIB, key, fib.make_page(masks))

@@ -1,13 +1,17 @@
 """The RIB for people: every candidate route to a prefix, and why it won or lost."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 from ddcos.base.masks import members
 from ddcos.sdk.fib import locate_prefix, prefix_text
 from ddcos.sdk.tables import FibKey
 from ddcos_agent.core.routing.paths import InheritedPath, Protocol
 from ddcos_agent.core.routing.router import Router
-from ddcos_agent.core.routing.selection import FENCE, Candidate, Preference, preference, tiers
+from ddcos_agent.core.routing.selection import FENCE, Candidate, Preference, alike, preference, tiers
 from ddcos_agent.core.views import RouteView
 
 _RULES = {
@@ -34,15 +38,30 @@ def route_views(router: Router, vrf: str | None = None, prefix: str | None = Non
         tenants = {key.vrf for key in selected} if vrf is None else {vrf}
         keys, wanted = [located._replace(vrf=tenant) for tenant in tenants], 1 << bit
     for key in sorted(keys):
-        if page := selected.get(key):
-            candidates: dict[int, dict[Candidate, None]] = {}
-            for candidate, mask in page.sources.candidates():
-                for bit in members(mask & wanted):
-                    candidates.setdefault(bit, {})[candidate] = None
-            for bit in sorted(candidates):
-                yield from _views(
-                    router, key, bit, list(candidates[bit]), bool(page.sources.barred >> bit & 1)
-                )
+        found = {bit: views for mask, views in page_views(router, key, wanted) for bit in members(mask)}
+        for bit in sorted(found):
+            yield from (replace(view, prefix=prefix_text(key, bit)) for view in found[bit])
+
+
+def page_views(
+    router: Router, key: FibKey, wanted: int = -1, own_only: bool = False
+) -> Iterator[tuple[int, list[RouteView]]]:
+    """Masks of the prefixes that have the same candidates, each with the views of its first."""
+    page = router.rib.selected.get(key)
+    if page is None:
+        return
+    if own_only:
+        own = (mask for each in page.sources.own if each.owner == router.own.owner for _, mask in each.paths)
+        wanted &= reduce(or_, own, 0)
+    masks: defaultdict[Candidate, int] = defaultdict(int)
+    for candidate, mask in page.sources.candidates() if wanted else ():
+        masks[candidate] |= mask & wanted
+    barred = page.sources.barred
+    inside = barred and barred & router.rib.inside_subnets(key)
+    for candidates, mask in alike(masks):
+        for part in filter(None, (mask & ~barred, mask & inside, mask & barred & ~inside)):
+            first = (part & -part).bit_length() - 1
+            yield part, list(_views(router, key, first, list(candidates), bool(part & barred)))
 
 
 def _views(

@@ -23,7 +23,7 @@ class OwnRoutes:
     def __init__(self, context: Context, rib: Rib, own: int) -> None:
         self._context = context
         self._rib = rib
-        self._own = own
+        self.owner = own
         self._parts: dict[int, tuple[Route, ...]] = {}
         self._discards: dict[int, tuple[Route, ...]] = {}
         self._configured: dict[tuple[Kind, int], Chunk] = {}
@@ -62,14 +62,14 @@ class OwnRoutes:
                 )
                 self._discards[part] = tuple(each for each in routes if each.system_port == NO_PORT)
         if discards != self._discards:
-            pages = route_pages(self._own, (each for part in self._discards.values() for each in part))
+            pages = route_pages(self.owner, (each for part in self._discards.values() for each in part))
             self._set_chunk(Kind.DISCARDS, 0, tuple(sorted(map(pack_page, pages))))
 
     def _set_chunk(self, kind: Kind, part: int, entries: tuple[object, ...]) -> None:
         old = self._configured.pop((kind, part), None)
         before, after = set(old.pages if old else ()), set[RoutePage]()
         if entries:
-            chunk = self._configured[kind, part] = make_chunk(kind, BlockKey(self._own, part), entries)
+            chunk = self._configured[kind, part] = make_chunk(kind, BlockKey(self.owner, part), entries)
             after.update(chunk.pages)
         self.unconfirmed.update(page.key for page in before ^ after)
         self._update(before - after, after - before)
@@ -80,7 +80,7 @@ class OwnRoutes:
         pages = self._learned.setdefault(part, {})
         old = pages.pop(key, None)
         masks = {path: mask for path, mask in paths.items() if mask}
-        new = pages.setdefault(key, route_page(self._own, key, masks)) if masks else None
+        new = pages.setdefault(key, route_page(self.owner, key, masks)) if masks else None
         if new is not old:
             self._update((old,) if old else (), (new,) if new else ())
             self._stale_parts.add(part)
@@ -112,7 +112,7 @@ class OwnRoutes:
         entries = tuple(sorted(map(pack_page, self._learned[part].values())))
         self.unpublished.discard(part)
         while entries:
-            chunk = self._learned_chunks[part] = make_chunk(Kind.LEARNED, BlockKey(self._own, part), entries)
+            chunk = self._learned_chunks[part] = make_chunk(Kind.LEARNED, BlockKey(self.owner, part), entries)
             if len(chunk.data) <= MAX_CHUNK_BYTES and sum(map(len, entries)) <= MAX_UNPACKED_BYTES // 2:
                 return
             entries = entries[: len(entries) // 2]

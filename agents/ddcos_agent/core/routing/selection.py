@@ -163,7 +163,7 @@ class SelectedPage:
             masks[candidate] |= mask
         self._fixed: defaultdict[Target, int] = defaultdict(int)
         choices: defaultdict[Choice, int] = defaultdict(int)
-        for candidates, mask in _alike(masks):
+        for candidates, mask in alike(masks):
             chosen = choose(frozenset(candidates))
             self.count += mask.bit_count()
             if isinstance(chosen, Choice):
@@ -187,7 +187,7 @@ class SelectedPage:
         return self._pages[targets]
 
 
-def _alike(masks: dict[Candidate, int]) -> list[tuple[tuple[Candidate, ...], int]]:
+def alike(masks: dict[Candidate, int]) -> list[tuple[tuple[Candidate, ...], int]]:
     """Sorts a page's prefixes by the candidates that they have."""
     seen = contested = 0
     for mask in masks.values():

@@ -1,14 +1,33 @@
 """`/ddcos-chip:chip` and `/ddcos-chip:tables`: what the chip offers, and what is read back from it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ddcos import readback
 from ddcos.config import Selection, Tree
+from ddcos.fabric.plan.routing import DEFAULT_TABLE
+from ddcos.sdk import fib
 from ddcos.sdk.chip import Limits
-from ddcos.sdk.tables import BLOCK_TABLES, INBAND_VOQS, BlockKey, Neighbor, Route, SystemPort, Table, Tables
+from ddcos.sdk.tables import (
+    BLOCK_TABLES,
+    INBAND_VOQS,
+    BlockKey,
+    FibKey,
+    FibPage,
+    Neighbor,
+    NextHop,
+    SystemPort,
+    Table,
+    Tables,
+    Target,
+    ToGroup,
+    ToInterface,
+    ToNextHop,
+)
 from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.northbound.readings import Readings
+from ddcos_agent.northbound.state.rib import named_prefixes
 from ddcos_agent.northbound.state.trees import keyed, present
 
 
@@ -59,12 +78,14 @@ def usage(tables: Tables, limits: Limits) -> list[TableUsage]:
     """Of each table that this chip has."""
     inband = len(tables.inband_ports)
     voqs_per_port = tables.identity[0].plan.voqs_per_port if tables.identity else 0
-    ports = _count(tables.system_ports)
+    ports, groups = _count(tables.system_ports), tables.next_hop_groups.values()
     resources = (
         TableUsage("system-ports", ports + inband, limits.system_ports),
         TableUsage("voqs", ports * voqs_per_port + inband * INBAND_VOQS, limits.voqs),
         TableUsage("neighbors", _count(tables.neighbors), limits.neighbors),
-        TableUsage("routes", _count(tables.routes), limits.routes),
+        TableUsage("routes", fib.count(tables.fib), limits.routes),
+        TableUsage("next-hop-groups", len(groups), limits.ecmp_groups),
+        TableUsage("group-members", sum(len(group.members) for group in groups), limits.ecmp_members),
     )
     return [resource for resource in resources if resource.limit]
 
@@ -79,7 +100,8 @@ def _is_named(wanted: Selection, first_key: object) -> bool:
 
 def _table(table: Table, entries: Mapping[Any, Any], wanted: Selection, named: bool) -> Tree:
     in_blocks = table in BLOCK_TABLES
-    state: dict[str, object] = {"name": str(table), "entries": _count(entries) if in_blocks else len(entries)}
+    size = _count(entries) if in_blocks else fib.count(entries) if table is Table.FIB else len(entries)
+    state: dict[str, object] = {"name": str(table), "entries": size}
     if "digest" in wanted:
         state["digest"] = readback.table_digest(table, entries)
     if named and "packed" in wanted:
@@ -90,7 +112,38 @@ def _table(table: Table, entries: Mapping[Any, Any], wanted: Selection, named: b
             for key, block in entries.items()
             if (members := blocks.entry(tuple(key)))
         }
+    if named and table is Table.NEXT_HOPS and "next-hop" in wanted:
+        state["next-hop"] = keyed((_next_hop(*item) for item in entries.items()), "id")
+    if named and table is Table.NEXT_HOP_GROUPS and "group" in wanted:
+        state["group"] = keyed(({"id": key, "member": each.members} for key, each in entries.items()), "id")
+    if named and table is Table.FIB and (tenants := wanted.child("tenant")):
+        state["tenant"] = keyed(_tenants(entries, tenants), "name")
     return present(state)
+
+
+def _tenants(entries: Mapping[FibKey, FibPage], asked: Selection) -> Iterator[Tree]:
+    for vrf, pages in readback.by_tenant(entries).items():
+        name = vrf or DEFAULT_TABLE
+        if wanted := asked.entry((name,)):
+            size = fib.count(pages)
+            state: dict[str, object] = {"name": name, "entries": size}
+            if "digest" in wanted:
+                state["digest"] = readback.table_digest(Table.FIB, pages)
+            if "packed" in wanted.members:
+                state["packed"] = readback.pack_table(pages)
+            prefixes = named_prefixes(wanted, size, name)
+            routes = (_route(*route) for prefix in prefixes for route in _routes(pages, vrf, prefix))
+            yield present({**state, "route": keyed(routes, "prefix")})
+
+
+def _routes(pages: Mapping[FibKey, FibPage], vrf: str, prefix: str | None) -> Iterator[tuple[str, Target]]:
+    if prefix is None:
+        for item in sorted(pages.items()):
+            yield from fib.prefixes(*item)
+        return
+    with suppress(ValueError, KeyError):
+        key, bit = fib.locate_prefix(vrf, prefix)
+        yield prefix, fib.targets(pages[key])[bit]
 
 
 def _block(table: Table, key: BlockKey, block: tuple[Any, ...], wanted: Selection, named: bool) -> Tree:
@@ -105,8 +158,6 @@ def _block(table: Table, key: BlockKey, block: tuple[Any, ...], wanted: Selectio
         state["system-port"] = keyed(map(_system_port, block), "id")
     if named and table is Table.NEIGHBORS and "neighbor" in wanted:
         state["neighbor"] = keyed(map(_neighbor, block), "system-port", "address")
-    if named and table is Table.ROUTES and "route" in wanted:
-        state["route"] = keyed(map(_route, block), "prefix", "system-port", "via")
     return present(state)
 
 
@@ -120,6 +171,16 @@ def _neighbor(neighbor: Neighbor) -> Tree:
     return present({"address": neighbor.address, "mac": neighbor.mac, "tenant": neighbor.vrf, **way})
 
 
-def _route(route: Route) -> Tree:
-    way = {"system-port": route.system_port, "via": route.via or "connected"}
-    return present({"prefix": route.prefix, "tenant": route.vrf, **way})
+def _next_hop(key: int, hop: NextHop) -> Tree:
+    return present({"id": key, "system-port": hop.system_port, "address": hop.address, "tenant": hop.vrf})
+
+
+def _route(prefix: str, target: Target) -> Tree:
+    match target:
+        case ToInterface():
+            return {"prefix": prefix, "system-port": target.system_port}
+        case ToNextHop():
+            return {"prefix": prefix, "next-hop": target.id}
+        case ToGroup():
+            return {"prefix": prefix, "group": target.id}
+    return {"prefix": prefix, "discard": True}

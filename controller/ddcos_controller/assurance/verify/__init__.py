@@ -1,24 +1,33 @@
 """`verify`: proves from the chips' tables that the ports that are up reach those they should, and no more."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from collections.abc import Mapping
+from functools import partial
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from ddcos.base.wording import some
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
-from ddcos.sdk.tables import Route, Table
+from ddcos.sdk.tables import Table
 from ddcos.views.graph import Graph
 from ddcos.views.readback import ChipDump, read_chips
 from ddcos.views.reading import Answers, Connect, ask, read_states
 from ddcos.views.state import ALARMS, PORTS, BoxState
 from ddcos_controller.assurance.verify.cells import link_faults, partitions, spray_faults
-from ddcos_controller.assurance.verify.coverage import UnprovedPort, dead_routes, port_notes, unproved_ports
-from ddcos_controller.assurance.verify.entries import EntryCheck, unplanned_routes
+from ddcos_controller.assurance.verify.coverage import (
+    UnprovedPort,
+    dead_routes,
+    port_notes,
+    session_notes,
+    unproved_ports,
+)
+from ddcos_controller.assurance.verify.entries import EntryCheck
 from ddcos_controller.assurance.verify.findings import MAX_FINDINGS, Fault, Finding, merged
+from ddcos_controller.assurance.verify.lookup import network_text
+from ddcos_controller.assurance.verify.offers import Configured, Peering, read_peering, read_unplanned
+from ddcos_controller.assurance.verify.routes import RouteCheck
 
 ATTEMPTS = 4
 SETTLE_S = 0.7
@@ -28,7 +37,7 @@ class Verdict(BaseModel):
     ok: bool = Field(description="There is no finding. That proves nothing of the ports in `unproved`.")
     verdict: Literal["ok", "failed", "unknown"] = Field(
         description="`unknown` if nothing is wrong in what was read, but a box that matters was not, "
-        "or fewer than two hosts answer."
+        "some routes cannot be judged, or fewer than two hosts answer."
     )
     findings: list[Finding]
     omitted: int = Field(description=f"Findings beyond the first {MAX_FINDINGS:,}.")
@@ -39,6 +48,7 @@ class Verdict(BaseModel):
     unproved: list[UnprovedPort] = Field(description="Every other host port.")
     dead_routes: list[str] = Field(description="The intent's prefixes that have no next hop left.")
     tenants: int
+    shared: bool = Field(default=False, description="Some tenant uses another.")
     reachability: str = Field(description="`programmed`, or `derived` where chips learn it themselves.")
 
 
@@ -46,10 +56,15 @@ async def verify(plan: Fabric, connect: Connect) -> Verdict:
     """Boxes are not read in one instant, so findings on a fabric in motion are looked for again."""
     for attempt in range(1, ATTEMPTS + 1):
         chips = await read_chips(connect, plan.boxes)
-        local = await _local_routes(plan, connect, chips.found)
-        ncps = (box.name for box in plan.topology.ncps if box.name in chips.found)
+        ncps = [box.name for box in plan.topology.ncps if box.name in chips.found]
         states = await read_states(connect, ncps, *PORTS, *ALARMS)
-        verdict = await asyncio.to_thread(judge, plan, chips, local, states.found)
+        peering = await ask(connect, ncps, partial(read_peering, plan))
+        judged = partial(judge, plan, chips, states.found, peering)
+        verdict = await asyncio.to_thread(judged, {})
+        if any(finding.table == Table.FIB for finding in verdict.findings):
+            # An operator may have configured routes on the boxes themselves.
+            unplanned = (await ask(connect, ncps, partial(read_unplanned, plan))).found
+            verdict = await asyncio.to_thread(judged, unplanned) if any(unplanned.values()) else verdict
         moving = [name for name, chip in chips.found.items() if chip.busy]
         if verdict.ok or not moving:
             break
@@ -60,38 +75,20 @@ async def verify(plan: Fabric, connect: Connect) -> Verdict:
     return verdict
 
 
-async def _local_routes(
-    plan: Fabric, connect: Connect, chips: Mapping[str, ChipDump]
-) -> dict[str, list[Route]]:
-    """The static routes outside the intent that their boxes' own configuration accounts for."""
-    ncps = (box.name for box in plan.topology.ncps if box.name in chips)
-    unplanned = {name: routes for name in ncps if (routes := unplanned_routes(plan, name, chips[name]))}
-
-    async def configured(name: str, client: GnmiClient) -> list[Route]:
-        texts = set(_texts(await client.get("/ietf-routing:routing", data_type="config")))
-        return [route for route in unplanned[name] if route.prefix in texts and route.via in texts]
-
-    return (await ask(connect, unplanned, configured)).found
-
-
-def _texts(node: Any) -> Iterator[str]:
-    if isinstance(node, str):
-        yield node
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _texts(child)
-
-
 def judge(
     plan: Fabric,
     read: Answers[ChipDump],
-    local_routes: Mapping[str, list[Route]],
     states: Mapping[str, BoxState],
+    peering: Answers[Peering],
+    unplanned: Configured,
 ) -> Verdict:
     chips = {name: chip for name, chip in read.found.items() if chip.tables.identity}
     graph = Graph.from_chips(plan, read.found)
     unproved, dead = unproved_ports(plan, chips, states), dead_routes(plan, chips)
-    faults, notes = [], list(port_notes(unproved))
+    notes = [*port_notes(unproved), *session_notes(plan, peering.found)]
+    faults = [
+        Fault(name, "", "", f"its BGP state cannot be read ({why})") for name, why in peering.missing.items()
+    ]
     unused: list[str] = []
     for name, box in plan.boxes.items():
         held = chips[name].tables.identity if name in chips else {}
@@ -119,8 +116,11 @@ def judge(
     for chip in plan.topology.chips.values():
         if (dump := chips.get(chip.box.name)) and chip.number - 1 in dump.tables.identity:
             faults += [*link_faults(graph, chip, dump), *spray_faults(graph, chip, dump)]
-    entries = EntryCheck(plan, chips, graph.derived, local_routes)
-    faults += entries.faults()
+    peered = {name: [each.port for each in own.sessions] for name, own in peering.found.items()}
+    faults += EntryCheck(plan, chips, graph.derived, peered).faults()
+    configured = {name: own for name, own in peering.found.items() if name in chips}
+    faults += RouteCheck(plan, chips, graph.derived, configured, unplanned).faults()
+    old = [box.name for box in plan.topology.ncps if box.name in chips and not chips[box.name].has_fib]
 
     out = plan.topology.link_count - graph.link_count
     for text, names in (
@@ -128,8 +128,9 @@ def judge(
         ("Routes that lead nowhere, since no next hop answers", dead),
         (
             "Routes configured on boxes, outside the intent",
-            [f"{r.prefix} on {n}" for n, rs in local_routes.items() for r in rs],
+            [f"{network_text(network)} on {name}" for name, own in unplanned.items() for _, network in own],
         ),
+        ("Ports and routes are unknown until these NCPs are upgraded to a release with a FIB", old),
     ):
         if names:
             notes.append(f"{text}: {some(names)}.")
@@ -138,10 +139,11 @@ def judge(
         notes.append(f"{noun} out of service: {out:,} of {plan.topology.link_count:,}.")
     findings = merged(faults)
     proved = plan.host_port_count - len(unproved)
+    unjudged = old or any(own.relearning for own in peering.found.values())
     failed = any(finding.table for finding in findings)
     return Verdict(
         ok=not findings,
-        verdict="failed" if failed else "unknown" if findings or proved < 2 else "ok",
+        verdict="failed" if failed else "unknown" if findings or unjudged or proved < 2 else "ok",
         findings=findings[:MAX_FINDINGS],
         omitted=max(0, len(findings) - MAX_FINDINGS),
         notes=notes,
@@ -151,5 +153,6 @@ def judge(
         unproved=unproved,
         dead_routes=dead,
         tenants=len(plan.intent.tenants),
+        shared=bool(plan.sharing.uses),
         reachability="derived" if any(chip.learns for chip in chips.values()) else "programmed",
     )

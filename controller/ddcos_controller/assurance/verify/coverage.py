@@ -13,6 +13,7 @@ from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.packets.ip import version_of
 from ddcos.views.readback import ChipDump
 from ddcos.views.state import BoxState
+from ddcos_controller.assurance.verify.offers import Peering
 
 _BOXES_NAMED = 16
 
@@ -28,7 +29,7 @@ class Gap(enum.StrEnum):
 
 
 _WORDS = {
-    Gap.UNKNOWN: "Unknown, since the NCP cannot be read",
+    Gap.UNKNOWN: "Unknown, since the NCP's ports cannot be read",
     Gap.DOWN: "Down, with no carrier",
     Gap.DISABLED: "Disabled",
     Gap.DRAINED: "On a drained NCP",
@@ -93,6 +94,19 @@ def port_notes(unproved: Sequence[UnprovedPort]) -> Iterator[str]:
             hosts = [each.host for each in ports if each.host]
             named = f" ({some(hosts)})" if hosts else ""
             yield f"{words}: {counted(len(ports), 'port')}, {' '.join(boxes[:_BOXES_NAMED])}{more}{named}."
+
+
+def session_notes(plan: Fabric, peering: Mapping[str, Peering]) -> Iterator[str]:
+    down = [
+        f"{each.peer} on {box}:{each.port}"
+        for box, own in peering.items()
+        for each in own.sessions
+        if each.state != "established" and box not in plan.drained_boxes
+    ]
+    if down:
+        yield f"BGP sessions that are not established: {some(down)}."
+    if relearning := [box for box, own in peering.items() if own.relearning]:
+        yield f"Routes not judged until the peers have sent them again: those of {some(relearning)}."
 
 
 def dead_routes(plan: Fabric, chips: Mapping[str, ChipDump]) -> list[str]:

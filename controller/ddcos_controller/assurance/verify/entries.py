@@ -1,4 +1,4 @@
-"""Compares every entry on the host side of each chip with what it should be."""
+"""Compares every entry on the host side of each chip, but for its routes, with what it should be."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
@@ -9,23 +9,18 @@ from msgspec import structs
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.qos import lossless
 from ddcos.platform.ids import Role
-from ddcos.sdk.forwarding import Rib
-from ddcos.sdk.tables import BLOCK_TABLES, Entry, Identity, Neighbor, Route, SystemPort, Table
+from ddcos.sdk.tables import Entry, Identity, Neighbor, SystemPort, Table
 from ddcos.views.graph import Sprays
 from ddcos.views.readback import ChipDump, Host
 from ddcos_controller.assurance.verify import expected
-from ddcos_controller.assurance.verify.findings import Fault
-
-_PER_BLOCK = 5
+from ddcos_controller.assurance.verify.findings import Difference, Fault, first_few
 
 _Blocks = tuple[tuple[Any, ...], ...]
-_Difference = tuple[str, str]
-"""An entry, and what is wrong with it."""
 
 
 def _differences(
     actual: Mapping[Any, Entry], wanted: Mapping[Any, Entry], label: Callable[[Any, Any], str]
-) -> list[_Difference]:
+) -> list[Difference]:
     if actual == wanted:
         return []
     found = [(label(key, entry), "is missing") for key, entry in wanted.items() if key not in actual]
@@ -38,25 +33,14 @@ def _differences(
             )
             wrong = (f"{name} is {has!r}, not {should!r}" for name, has, should in pairs if has != should)
             found.append((label(key, wanted[key]), "; ".join(wrong)))
-    if len(found) > _PER_BLOCK:
-        entry_name, problem = found[_PER_BLOCK - 1]
-        found[_PER_BLOCK - 1 :] = [
-            (entry_name, f"{problem} (and {len(found) - _PER_BLOCK} more entries differ)")
-        ]
-    return found
+    return first_few(found)
 
 
 def _keyed(entries: Iterable[Any]) -> dict[Hashable, Any]:
     """A second entry under one key gets a key of its own, and so shows as extra."""
     found: dict[Hashable, Any] = {}
     for entry in entries:
-        key: Hashable = (
-            entry.id
-            if isinstance(entry, SystemPort)
-            else (entry.vrf, entry.address)
-            if isinstance(entry, Neighbor)
-            else entry
-        )
+        key = entry.id if isinstance(entry, SystemPort) else (entry.vrf, entry.address)
         found[(key, len(found)) if key in found else key] = entry
     return found
 
@@ -65,28 +49,16 @@ def _flat(blocks: _Blocks) -> Iterator[Any]:
     return (entry for block in blocks for entry in block)
 
 
-def unplanned_routes(plan: Fabric, name: str, chip: ChipDump) -> list[Route]:
-    """An NCP's own static routes that the intent does not have."""
-    own, ports = plan.boxes[name].switch_id, plan.host_ports(name)
-    planned = {(r.tenant, r.prefix, ports[r.port].system_port, r.next_hop) for r in plan.routes(name)}
-    blocks = (block for key, block in chip.tables.routes.items() if key.owner == own)
-    return [
-        r
-        for block in blocks
-        for r in block
-        if r.via and (r.vrf, r.prefix, r.system_port, r.via) not in planned
-    ]
-
-
 class EntryCheck:
     def __init__(
         self,
         plan: Fabric,
         chips: Mapping[str, ChipDump],
         reach: Sprays,
-        local_routes: Mapping[str, Collection[Route]],
+        peering: Mapping[str, Collection[str]],
     ) -> None:
-        """`local_routes` are those that an operator has configured on the boxes themselves."""
+        """`peering` has each NCP's ports with a BGP session, whether or not the intent made it."""
+        self._peering = peering
         self._plan = plan
         self._chips = chips
         self._reach = reach
@@ -95,21 +67,19 @@ class EntryCheck:
         self._ends = {port.system_port: port for port in plan.all_host_ports()}
         self._by_owner: dict[int, dict[int, _Blocks]] = {}
         # Equal tables and blocks are one object, so each is judged once, by its id.
-        self._compared: dict[Hashable, list[_Difference]] = {}
-        self._wrong: dict[int, dict[int, list[_Difference]]] = {}
+        self._compared: dict[Hashable, list[Difference]] = {}
+        self._wrong: dict[int, dict[int, list[Difference]]] = {}
         self._ports = {name: expected.host_ports(plan, name) for name in self._read.values()}
         self._wanted: dict[tuple[Table, int], dict[Hashable, Any]] = {}
         self._owner_faults: list[Fault] = []
         for ncp, name in self._read.items():
-            self._wanted[Table.SYSTEM_PORTS, ncp] = _keyed(expected.system_ports(plan, self._ports[name]))
-            self._wanted[Table.ROUTES, ncp] = _keyed(
-                [*expected.routes(plan, name), *local_routes.get(name, ())]
+            self._wanted[Table.SYSTEM_PORTS, ncp] = _keyed(
+                expected.system_ports(plan, name, self._ports[name])
             )
             self._wanted[Table.NEIGHBORS, ncp] = self._neighbors(ncp, name)
 
     def faults(self) -> Iterator[Fault]:
         yield from self._owner_faults
-        proved = set()
         for name, chip in self._chips.items():
             box = self._plan.boxes[name]
             held, ids = chip.tables.identity, self._plan.ids
@@ -120,10 +90,6 @@ class EntryCheck:
             faults = [Fault(name, Table.IDENTITY, *d) for d in _differences(held, wanted, lambda *_: "")]
             if box.role is Role.NCP:
                 faults += [*self._own_tables(name, chip), *self._blocks(name, chip)]
-                shared = tuple(id(chip.tables[table]) for table in BLOCK_TABLES)
-                if not faults and shared not in proved:
-                    faults += self._rib(name, chip)
-                    proved |= set() if faults else {shared}
             yield from faults
 
     def _own_tables(self, name: str, chip: ChipDump) -> Iterator[Fault]:
@@ -135,8 +101,15 @@ class EntryCheck:
                 ports[port] = structs.replace(ports[port], enabled=tables.ports[port].enabled)
         qos = lossless.derive_qos(plan.qos, plan.boxes[name].platform, plan.ids.voqs_per_port)
         inband = expected.inband_ports(plan.ids)
+        bgp = plan.bgp(name)
+        peering = {*self._peering.get(name, ()), *(each.port for each in (bgp.sessions if bgp else ()))}
+        interfaces = expected.router_interfaces(plan, name, peering)
+        for table, wanted in (
+            ((Table.PORTS, ports), (Table.ROUTER_INTERFACES, interfaces)) if chip.has_fib else ()
+        ):
+            found = _differences(tables[table], wanted, lambda port, _: str(port))
+            yield from (Fault(name, table, *difference) for difference in found)
         for table, found in (
-            (Table.PORTS, _differences(tables.ports, ports, lambda port, _: str(port))),
             (Table.QOS, _differences(tables.qos, {0: qos}, lambda *_: "")),
             (
                 Table.INBAND_PORTS,
@@ -156,7 +129,7 @@ class EntryCheck:
     def _blocks(self, name: str, chip: ChipDump) -> Iterator[Fault]:
         """A record comes in-band, so that of an NCP out of reach may rightly be old or gone."""
         own, reach = self._plan.boxes[name].switch_id, self._reach[name]
-        for table in BLOCK_TABLES:
+        for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS):
             entries = chip.tables[table]
             if id(entries) not in self._wrong:
                 self._wrong[id(entries)] = self._wrong_owners(table, entries)
@@ -166,7 +139,7 @@ class EntryCheck:
 
     def _wrong_owners(
         self, table: Table, entries: Mapping[Any, tuple[Any, ...]]
-    ) -> dict[int, list[_Difference]]:
+    ) -> dict[int, list[Difference]]:
         owned, wrong = self._owned(entries), {}
         for owner in (*self._read, *(owned.keys() - self._ncps.keys())):
             blocks = owned.get(owner, ())
@@ -182,14 +155,11 @@ class EntryCheck:
         port = self._ends.get(system_port)
         return str(port.endpoint) if port else f"system port {system_port}"
 
-    def _label(self, _: object, entry: SystemPort | Neighbor | Route) -> str:
+    def _label(self, _: object, entry: SystemPort | Neighbor) -> str:
         if isinstance(entry, SystemPort):
             return f"{entry.id} ({self._end(entry.id) if entry.id in self._ends else entry.name})"
         tenant = f" in tenant {entry.vrf}" if entry.vrf else ""
-        if isinstance(entry, Neighbor):
-            return f"{entry.address}{tenant} on {self._end(entry.system_port)}"
-        via = f" via {entry.via}" if entry.via else ""
-        return f"{entry.prefix}{tenant}{via} to {self._end(entry.system_port)}"
+        return f"{entry.address}{tenant} on {self._end(entry.system_port)}"
 
     def _neighbors(self, ncp: int, name: str) -> dict[Hashable, Any]:
         """Hosts are as their own NCP's agent heard them. Encap indexes are as most chips have them."""
@@ -213,17 +183,3 @@ class EntryCheck:
                     problem = f"shares encap index {index} with {twin.address} on {twin.port}"
                     self._owner_faults.append(Fault(name, Table.NEIGHBORS, self._label(None, entry), problem))
         return _keyed(wanted)
-
-    def _rib(self, name: str, chip: ChipDump) -> Iterator[Fault]:
-        """Looks up every host as the chip would, which shows a route that is right alone but hides one."""
-        rib = Rib(chip.tables)
-        for port in self._ends.values():
-            for address in expected.addresses(port):
-                for hop in rib.lookup(port.tenant, address.host):
-                    if hop.route.system_port != port.system_port and port.box in self._chips:
-                        problem = f"takes the traffic for {address.host}, the host on {port.endpoint}"
-                        yield Fault(name, Table.ROUTES, self._label(None, hop.route), problem)
-        for route in (route for routes in rib.routes() for route in routes):
-            owned = rib.system_port(route.system_port)
-            if owned and owned.port.vrf != route.vrf:
-                yield Fault(name, Table.ROUTES, self._label(None, route), "leads into another tenant")

@@ -1,13 +1,13 @@
 """What the intent says an NCP's chip holds, worked out apart from the agents that program it."""
 
+from collections.abc import Collection
 from functools import lru_cache
-from ipaddress import ip_interface
 
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import Addresses, PlannedPort
 from ddcos.fabric.qos import lossless
 from ddcos.platform.ids import ENCAP_BASE, IdPlan
-from ddcos.sdk.tables import HostPort, InbandPort, Route, SystemPort
+from ddcos.sdk.tables import HostPort, InbandPort, RouterInterface, SystemPort
 
 
 def addresses(port: PlannedPort) -> list[Addresses]:
@@ -34,23 +34,25 @@ def host_ports(plan: Fabric, box: str) -> dict[str, HostPort]:
     }
 
 
-def system_ports(plan: Fabric, ports: dict[str, HostPort]) -> list[SystemPort]:
-    voqs = plan.ids.voqs_per_port
+def system_ports(plan: Fabric, box: str, ports: dict[str, HostPort]) -> list[SystemPort]:
+    voqs, planned = plan.ids.voqs_per_port, plan.host_ports(box)
     return [
-        SystemPort(p.system_port, p.name, p.speed_gbps, p.mtu, p.vrf, voqs, p.ecn) for p in ports.values()
+        SystemPort(p.system_port, p.name, p.speed_gbps, p.mtu, planned[p.name].tenant, voqs, p.ecn)
+        for p in ports.values()
     ]
 
 
-def routes(plan: Fabric, box: str) -> list[Route]:
-    ports = plan.host_ports(box)
-    subnets = [
-        Route(port.tenant, str(ip_interface(each.ncp_interface).network), port.system_port)
-        for port in ports.values()
-        for each in addresses(port)
-    ]
-    return subnets + [
-        Route(r.tenant, r.prefix, ports[r.port].system_port, r.next_hop) for r in plan.routes(box)
-    ]
+def router_interfaces(plan: Fabric, box: str, peering: Collection[str]) -> dict[str, RouterInterface]:
+    """What a BGP peer sends may come from any source that has a route."""
+    return {
+        name: RouterInterface(
+            name,
+            port.tenant,
+            tuple(sorted(each.ncp_interface for each in addresses(port))),
+            name not in peering,
+        )
+        for name, port in plan.host_ports(box).items()
+    }
 
 
 @lru_cache(maxsize=1)

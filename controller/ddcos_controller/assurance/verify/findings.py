@@ -2,12 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
 MAX_FINDINGS = 1000
 _LISTED_APART = 3
+_LISTED_TOGETHER = 5
+
+Difference = tuple[str, str]
+"""An entry, and what is wrong with it."""
 
 
 class Fault(NamedTuple):
@@ -23,6 +28,15 @@ class Finding(BaseModel):
     entry: str
     text: str
     also_on: list[str] = Field(description="Other boxes with the very same finding.")
+
+
+def first_few(differences: Iterable[Difference]) -> list[Difference]:
+    """Of one table or block. The last counts the rest."""
+    rest = iter(differences)
+    found = list(islice(rest, _LISTED_TOGETHER))
+    if more := sum(1 for _ in rest):
+        found[-1] = found[-1][0], f"{found[-1][1]} (and {more:,} more entries differ)"
+    return found
 
 
 def merged(faults: Iterable[Fault]) -> list[Finding]:

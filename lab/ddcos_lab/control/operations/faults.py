@@ -6,8 +6,10 @@ from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import quoted
 from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos.platform.ids import Role
-from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Write
+from ddcos.platform.ids import IdPlan, Role
+from ddcos.sdk.fib import make_page
+from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, Table, Tables, Target, ToInterface, Write
 from ddcos_agent.core.fabric.health import QUIET_S, START_UP_S
 from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime.lab import Lab
@@ -123,11 +125,27 @@ async def corrupt(lab: Lab, _caller: LabCaller, box: str, table: str, ncp: str, 
     owner = lab.hardware.names.box(ncp)
     if owner.role is not Role.NCP:
         raise BadInput(f"{owner.name} is not an NCP; table entries are about NCPs")
-    chosen = Table(table.replace("-", "_"))
-    key = BlockKey(owner.switch_id) if chosen in BLOCK_TABLES else owner.switch_id
-    chip = next((chip for chip in chips if key in chip.tables[chosen]), None)
+    erased = ((chip, _erasing(chip.tables, table, owner.switch_id, lab.fabric.ids)) for chip in chips)
+    chip, writes = next((each for each in erased if each[1]), (None, []))
     if chip is None:
         raise Refused(f"{box} has no programmed {table} entry for {ncp}; see 'ddcos lab tables {box}'")
-    if not dry_run:
-        chip.corrupt(Write(chosen, key, None))
+    for write in () if dry_run else writes:
+        chip.corrupt(write)
     return [f"erase the {table} entry for {ncp} from the chip of {box}"]
+
+
+def _erasing(tables: Tables, table: str, ncp: int, ids: IdPlan) -> list[Write]:
+    if table != "routes":
+        chosen = Table(table.replace("-", "_"))
+        key = BlockKey(ncp) if chosen in BLOCK_TABLES else ncp
+        return [Write(chosen, key, None)] if key in tables[chosen] else []
+    forwarding, writes = Forwarding(tables), []
+
+    def leads_there(target: Target) -> bool:
+        ways = [target] if isinstance(target, ToInterface) else forwarding.next_hops(target)
+        return any(ids.owner(way.system_port) == ncp for way in ways)
+
+    for place, page in tables.fib.items():
+        kept = make_page({target: mask for target, mask in page.routes if not leads_there(target)})
+        writes += [Write(Table.FIB, place, kept)] if kept != page else []
+    return writes

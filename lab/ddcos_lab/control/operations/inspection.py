@@ -11,6 +11,7 @@ from ddcos.base.errors import Refused
 from ddcos.base.wording import natural
 from ddcos.fabric.plan.destinations import find_pairs
 from ddcos.platform.port_names import FabricLayout
+from ddcos.sdk import fib
 from ddcos.sdk.tables import INBAND_VOQS
 from ddcos_lab.control.server import LabCaller
 from ddcos_lab.hardware.fabric.links import members
@@ -61,7 +62,9 @@ async def tables(lab: Lab, caller: LabCaller, boxes: list[str]) -> dict[str, Any
             "voqs": sum(port.voqs for block in blocks for port in block)
             + INBAND_VOQS * len(tables.inband_ports),
             "neighbors": sum(map(len, tables.neighbors.values())),
-            "routes": sum(map(len, tables.routes.values())),
+            "routes": fib.count(tables.fib),
+            "next_hops": len(tables.next_hops),
+            "next_hop_groups": len(tables.next_hop_groups),
             "writes": sum(chip.writes for chip in box.chips),
             "drops": dict(sum((Counter(chip.read_counters().drops) for chip in box.chips), Counter())),
         }
