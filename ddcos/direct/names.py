@@ -39,6 +39,15 @@ class OwnNames:
             box, system.get("hostname", box), known, {entry["name"]: bare(entry) for entry in entries}, state
         )
 
+    @property
+    def hosts(self) -> dict[str, str]:
+        """By port."""
+        return {
+            port: host
+            for port, entry in self.interfaces.items()
+            if (host := entry.get("host-port", {}).get("expected-host"))
+        }
+
     def select(self, selectors: Sequence[str]) -> list[str]:
         """`BOX` and `BOX:PORT`, from ports, endpoints, the box's names, and its servers and their NICs."""
         found: list[str] = []
@@ -88,9 +97,5 @@ class OwnNames:
 
     def _of_host(self, name: str) -> list[str]:
         wanted = HostName.parse(name)
-        hosts = (
-            (port, HostName.parse(host))
-            for port, entry in self.interfaces.items()
-            if (host := entry.get("host-port", {}).get("expected-host"))
-        )
+        hosts = ((port, HostName.parse(host)) for port, host in self.hosts.items())
         return [port for port, host in hosts if host.server == wanted.server and wanted.nic in ("", host.nic)]

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.base.durations import date
 from ddcos.base.errors import DdcosError
+from ddcos.base.wording import quoted, suggest
 from ddcos.events import EVENTS_PER_PAGE, Event, Severity
 from ddcos.fabric.intent.selectors import expand
 from ddcos.gnmi.client import GnmiClient
@@ -45,12 +46,15 @@ class EventFilter:
     limit: int = 1000
 
     def keeps(self, event: Event) -> bool:
-        own = f"{event.kind}-", f"{event.alarm}-"
         return (
             event.severity.code <= self.severity.code
             and (self.since is None or event.time_s >= self.since.timestamp())
-            and (not self.kinds or any(each.startswith(f"{kind}-") for kind in self.kinds for each in own))
+            and (not self.kinds or any(_is_among(kind, (event.kind, event.alarm)) for kind in self.kinds))
         )
+
+
+def _is_among(kind: str, kinds: Collection[str]) -> bool:
+    return any(f"{each}-".startswith(f"{kind}-") for each in kinds)
 
 
 async def newest_first(client: GnmiClient) -> AsyncGenerator[Event, None]:
@@ -82,7 +86,7 @@ def resources(event: Event) -> list[str]:
 
 async def log(source: Source, wanted: EventFilter) -> Shown[EventRow]:
     """Oldest first. One box's events keep their order, whatever its clock did."""
-    named = source.named
+    named, logged = source.named, set[str]()
 
     def is_named(box: str, event: Event) -> bool:
         return not named.ports or box in named.boxes or any(end in named.ports for end in resources(event))
@@ -90,6 +94,7 @@ async def log(source: Source, wanted: EventFilter) -> Shown[EventRow]:
     async def read(box: str, client: GnmiClient) -> list[EventRow]:
         rows = []
         async for event in newest_first(client):
+            logged.add(event.kind)
             if wanted.keeps(event) and is_named(box, event):
                 fields = {
                     name: getattr(event, name) for name in EventRow.model_fields.keys() - {"time", "box"}
@@ -105,4 +110,8 @@ async def log(source: Source, wanted: EventFilter) -> Shown[EventRow]:
     if len(shown.items) > wanted.limit:
         shown.items = shown.items[-wanted.limit :]
         shown.notes = [f"These are the newest {wanted.limit:,} events; --limit gives more."]
+    elif logged and (unseen := [kind for kind in wanted.kinds if not _is_among(kind, logged)]):
+        shown.notes = [
+            f"No event of the kind {quoted(unseen[0])} is logged; {suggest(unseen[0], sorted(logged))}"
+        ]
     return shown

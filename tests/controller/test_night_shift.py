@@ -72,6 +72,13 @@ async def test_a_radius_user_finds_a_storm_and_shuts_its_port_while_the_controll
             assert [each["action"] for each in audit] == ["login", "read", "login", "command", "commit"]
             assert storm in (await site.get("log", box="ams1-leaf01"))["items"]
 
+            path, enable = f"ports/{PORT}", {"enabled": True}
+            for dry_run in (True, False):
+                done = ok(await site.api.patch(path, json=enable, params={"dry_run": dry_run}))
+                await site.fabric.converged()
+                assert done["enabled"] == [PORT] and await site.reaches("ncp-1-1:eth4", PORT) != dry_run
+            assert ok(await site.api.patch(path, json={"enabled": False}))["state"] == "applied"
+
             await site.boxes["ncf-1-2"].service.stop_management()
             bundle = (await site.api.get("support-bundle")).raise_for_status().content
             with tarfile.open(fileobj=io.BytesIO(bundle)) as archive:

@@ -93,6 +93,9 @@ section from the code.
 | A clear password | {ddcos.security.passwords:MAX_PASSWORD_BYTES} | |
 | Rounds in a password's hash | {ddcos.security.passwords:MAX_ROUNDS} | |
 | A box's `audit.log` | {ddcos.security.linelog:MAX_FILE_BYTES} | It replaces the older file |
+| A box's log of events | Two files of {ddcos.security.linelog:MAX_FILE_BYTES} | The older goes |
+| Consoles on a box | {ddcos.netconf.terminal:MAX_TERMINALS} | |
+| An idle console | {ddcos_agent.console.session:IDLE_S} | It is logged out |
 | Entries at `/ddcos-system:audit` | The newest {ddcos_agent.northbound.state.system:AUDIT_ENTRIES} | |
 | Entries that wait for a full disk | {ddcos.security.linelog:_MAX_UNWRITTEN} | |
 | Users given at provisioning | {ddcos_controller.provisioning.users:MAX_USERS} | |

@@ -111,7 +111,9 @@ class _Words(Completer):
         if name == "port set" and len(before) > 2:
             return ["enabled=true", "enabled=false", *(f"{key}=" for key in KEYS if key != "enabled")]
         ports = sorted(self.names.interfaces, key=natural)
-        return [port for port in ports if port.startswith("fab") or "drain" not in name]
+        if "drain" in name:
+            return [*(port for port in ports if port.startswith("fab")), self.names.hostname]
+        return [*ports, *sorted(set(self.names.hosts.values()), key=natural)]
 
 
 class _Screen:

@@ -14,6 +14,7 @@ from ddcos.fabric.plan.routing import DEFAULT_TABLE, route_tables
 from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.intent import Base, How, tagged
 from ddcos_controller.intent import edits
+from ddcos_controller.maintenance import ports
 from ddcos_controller.rollout.outcome import Outcome
 
 routes = router("edits")
@@ -61,14 +62,8 @@ async def set_port(
 ) -> Any:
     """Sets some of a port's settings. A null removes one that was set for exactly this port."""
     given = Section.model_dump(settings, mode="json", by_alias=True, exclude_unset=True)
-    outcome = await replica.changes.edit(
-        caller,
-        f"set {port} {' '.join(given)}",
-        lambda now: edits.set_port(now.plan, port, given),
-        options,
-        base,
-    )
-    return tagged(response, outcome)
+    services = replica.changes, replica.telemetry, replica.audit
+    return tagged(response, await ports.set_port(*services, caller, port, given, options, base))
 
 
 @routes.get("/tenants", response_model_exclude_unset=True)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from ddcos.base.hostnames import Verbatim
+from ddcos.base.wording import ranges
 from ddcos.cli.terminal import print_json, print_table, print_warnings, say
 
 ConfirmOption = Annotated[
@@ -46,6 +47,9 @@ def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
         return print_json(outcome)
     revision, boxes = outcome["revision"], names_or_count(outcome["changed"])
     _print_effects(outcome)
+    if enabled := outcome.get("enabled"):
+        verb = "This would enable" if outcome["state"] == "dry-run" else "Enabled"
+        say(f"{verb} what was shut on the box itself: {ranges(enabled)}.")
     match outcome["state"]:
         case "dry-run":
             for objection in outcome["objections"]:
@@ -56,6 +60,8 @@ def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
                 say(f"No box would change, but the intent would, under {', '.join(sections)}.")
             else:
                 say("No box would change.")
+        case "unchanged" if enabled:
+            pass
         case "unchanged":
             say(f"Nothing to do: this is already revision {revision}.")
         case "pending":

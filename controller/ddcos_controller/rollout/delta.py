@@ -121,7 +121,7 @@ class _Walk:
     def _leaf(self, node: Node, path: Path, old: Any, new: Any, actual: Any) -> None:
         if _same(node, actual, new) or (new is None and not _same(node, actual, old)):
             return  # as wanted; or set by hand, and no longer managed
-        if self._overwrite or _same(node, actual, old):
+        if self._overwrite or _same(node, actual, old) or (old is None and actual == node.default):
             self.delta.changes.append(NodeChange(path, actual, new))
         elif not _same(node, old, new):
             self.delta.conflicts.append(Drift(path, actual, new if old is None else old))

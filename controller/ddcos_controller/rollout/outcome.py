@@ -28,6 +28,9 @@ class Outcome(Preview):
     revision: int = Field(description="The revision made; or the current one, when none was.")
     state: Literal["applied", "pending", "reverted", "unchanged", "dry-run"]
     changed: list[str] = Field(default=[], description="Box names.")
+    enabled: list[str] = Field(
+        default=[], description="Ports that were shut on their boxes, not by the intent."
+    )
     sections: list[str] = Field(default=[], description="The top-level keys of the intent that change.")
     lagging: list[str] = Field(default=[], description="Changed boxes that have yet to catch up.")
     confirm_by: datetime | None = None

@@ -16,7 +16,7 @@ import typer
 from ddcos.base.errors import BadInput, DdcosError, Refused
 from ddcos.base.hostnames import Hostnames
 from ddcos.cli.terminal import DryRunFlag, JsonFlag, hostnames, print_json, print_table, say, warn
-from ddcos.labfolder import is_running, lab_folder, running_inventory
+from ddcos.labfolder import is_running, lab_folder, lab_hostnames, running_inventory
 from ddcos_controller.cli.daemon import DriverName
 from ddcos_lab.control import client as control
 from ddcos_lab.state import folder
@@ -197,6 +197,7 @@ def inventory(as_json: JsonFlag = False) -> None:
     if as_json:
         print_json(found)
         return
+    hostnames.set(lab_hostnames(found))
     settings = found["controller"] | {
         key: found[key] for key in ("username", "password", "ca", "client_cert", "client_key")
     }
@@ -208,3 +209,6 @@ def inventory(as_json: JsonFlag = False) -> None:
         [column.removesuffix("_port") for column in columns],
         ([box[column] for column in columns] for box in found["boxes"]),
     )
+    first = found["boxes"][0]
+    login = f"ssh -p {first['netconf_port']} {found['username']}@{first['host']}"
+    say(f"\nA box's console is on its NETCONF port: {login}")

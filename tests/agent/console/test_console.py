@@ -156,6 +156,11 @@ async def test_a_script_on_standard_input_runs_each_line(box):
     assert done.returncode == 2 and b"eth3" in done.stdout and b"Software" not in done.stdout
 
 
+async def test_the_prompt_completes_a_servers_name(box):
+    done = await openssh(box, input=b"show ports gp\t1\rexit\r", options=["-tt"])
+    assert b"leaf01  eth2  up" in done.stdout
+
+
 async def test_the_prompt_completes_and_remembers(box):
     first = await openssh(
         box, input=b"sh\tpor\teth36\rstat\x03\x18\x05\x1b!\x03help\rexit\r", options=["-tt"]
@@ -183,3 +188,7 @@ async def test_a_removed_user_loses_the_prompt(box):
 async def test_an_agent_loads_no_prompt_before_a_login():
     check = "import sys, ddcos_agent.service; sys.exit('prompt_toolkit' in sys.modules)"
     assert (await asyncio.to_thread(subprocess.run, [sys.executable, "-c", check])).returncode == 0
+
+
+async def test_a_mistyped_kind_is_not_taken_for_a_quiet_log(ssh):
+    assert "did you mean 'port-up'" in (await ssh.run("log --kind port_up")).stderr
