@@ -7,6 +7,7 @@ from ddcos.config import Schema, load_schema
 MODULES: dict[str, tuple[str, ...]] = {
     "ddcos-alarms": (),
     "ddcos-bgp": (),
+    "ddcos-bgp-state": (),
     "ddcos-chip": (),
     "ddcos-deviations": (),
     "ddcos-fabric": (),

@@ -42,6 +42,8 @@ from ddcos_agent.recorder.service import FlightRecorder
 from ddcos_agent.software import launcher
 from ddcos_agent.software.service import Software
 from ddcos_agent.software.shelf import Shelf
+from ddcos_agent.speaker.bird import BirdSpeaker
+from ddcos_agent.speaker.interface import Speaker
 
 POLL_S = 5.0
 """How often counters and sensors are read for the alarms that the chip sends no event for."""
@@ -77,12 +79,14 @@ class Box:
         listen: Listen | None = None,
         restart: Callable[[], None] | None = None,
         reboot: Callable[[], None] | None = None,
+        speaker: Speaker | None = None,
     ) -> None:
         """`restart` restarts the agent alone and `reboot` the whole box, when a client asks."""
         self.folder = StateFolder(folder)
         self.listen = listen or Listen()
         self._sessions = chips if isinstance(chips, Sequence) else [chips]
         self._restarts = {"ddcos-system:restart-agent": restart, "ietf-system:system-restart": reboot}
+        self._speaker = speaker or BirdSpeaker(folder)
         self._running = contextlib.AsyncExitStack()
         self._listeners: contextlib.AsyncExitStack | None = None
         self._gnmi: GnmiServer | None = None
@@ -154,7 +158,7 @@ class Box:
         chips = await BoxChips.described(self._sessions)
         translation = await self._open_datastore(chips.platform)
 
-        self.agent = BoxAgent(chips, random.SystemRandom())
+        self.agent = BoxAgent(chips, random.SystemRandom(), self._speaker)
         self._running.callback(self.agent.stop)
         allocations = BoxAllocations(self.folder, self.store)
         await self.agent.start(with_allocations(translation.config, allocations.held), patient=True)

@@ -15,6 +15,7 @@ from ddcos_agent.northbound.alarms import Alarms, PublishedAlarm
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST
 from ddcos_agent.northbound.readings import Readings
+from ddcos_agent.northbound.state.bgp import bgp_state
 from ddcos_agent.northbound.state.chip import ChipState
 from ddcos_agent.northbound.state.fabric import FabricState, link_status
 from ddcos_agent.northbound.state.hardware import HardwareState
@@ -27,6 +28,7 @@ from ddcos_agent.northbound.state.trees import WallClock
 
 _ALARMS = (Segment("ddcos-alarms:alarms"),)
 _AUDIT = (Segment("ddcos-system:audit"),)
+_BGP = (Segment("ddcos-bgp-state:bgp-state"),)
 _CHIP = (Segment("ddcos-chip:chip"),)
 _FABRIC = (Segment("ddcos-fabric:fabric-state"),)
 _HARDWARE = (Segment("ietf-hardware:hardware"),)
@@ -78,6 +80,7 @@ class Publisher:
         chip, system = ChipState(agent, readings), SystemState(agent, self.alarms, audit, clock)
         store.provide(_ALARMS, system.alarms)
         store.provide(_AUDIT, system.audit)
+        store.provide(_BGP, partial(bgp_state, agent.first, clock))
         store.provide(_CHIP, chip.chip)
         store.provide(_FABRIC, FabricState(agent, readings, clock))
         store.provide(_HARDWARE, HardwareState(agent.description, readings))
@@ -151,6 +154,7 @@ class Publisher:
             (changes.tables or any_alarm, _FAILING_WRITES),
             (changes.hosts, _HOSTS),
             (changes.tables or changes.directory or changes.bgp, _RIB),
+            (changes.bgp, _BGP),
             (changes.tables, _TABLES),
             (changes.tables, _USAGE),
             (any_alarm, _AVAILABLE),

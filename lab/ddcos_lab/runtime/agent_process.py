@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 from dataclasses import asdict
 from functools import partial
@@ -10,6 +11,7 @@ from pathlib import Path
 from ddcos.sdk.backends import open_chips
 from ddcos_agent.service import Box, Listen
 from ddcos_agent.software.launcher import launch
+from ddcos_lab.peering.speaker import lab_speaker
 from ddcos_lab.runtime.agents import set_management
 
 
@@ -19,7 +21,8 @@ def _tell(**message: object) -> None:
 
 async def _run(folder: Path, listen: Listen, chip_urls: list[str]) -> None:
     chips = await open_chips(chip_urls)
-    box = Box(folder, chips, listen, partial(_tell, restart=False), partial(_tell, restart=True))
+    restart, reboot = partial(_tell, restart=False), partial(_tell, restart=True)
+    box = Box(folder, chips, listen, restart, reboot, lab_speaker(folder, os.getppid()))
     await box.start(management=False)
     while question := (await asyncio.to_thread(sys.stdin.readline)).strip():
         answer = (

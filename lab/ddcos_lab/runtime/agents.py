@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from asyncio.subprocess import Process
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -16,6 +17,7 @@ from ddcos.sdk.remote.server import serve
 from ddcos.security.pki import Authority
 from ddcos_agent.service import Box, Listen
 from ddcos_agent.software.shelf import Shelf
+from ddcos_lab.peering.speaker import lab_speaker
 from ddcos_lab.runtime import children
 from ddcos_lab.state.folder import HOST
 
@@ -71,7 +73,8 @@ class InProcess:
 
     async def start(self, listen: Listen, management: bool) -> Listen:
         restart, reboot = partial(self._restart, False), partial(self._restart, True)
-        box = Box(self._folder, [session() for session in self._sessions], listen, restart, reboot)
+        chips = [session() for session in self._sessions]
+        box = Box(self._folder, chips, listen, restart, reboot, lab_speaker(self._folder, os.getpid()))
         await box.start(management=False)
         self._box = box
         return await self.set_management(management)
