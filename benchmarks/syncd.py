@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.figures import Figure, report
@@ -26,10 +26,13 @@ from ddcos.sdk.tables import (
     FibKey,
     Identity,
     Neighbor,
+    NextHop,
+    NextHopGroup,
     RouterInterface,
     SystemPort,
     Table,
     Target,
+    ToGroup,
     ToInterface,
     Write,
 )
@@ -40,6 +43,7 @@ from ddcos_controller.intent.compile import compile_box
 REPO = Path(__file__).resolve().parent.parent
 BOARD = REPO / "examples" / "boards" / "ncp.yaml"
 BOX = "ncp-1-1"
+ROUTES = 100_000
 
 
 def _batches() -> list[list[Write]]:
@@ -127,7 +131,42 @@ async def _measure(url: str) -> list[Figure]:
     figures.append(
         Figure("syncd double, agent restart: writes", chip.client.transport.writes, "writes", at_most=0)
     )
+    figures += await _routes(chip, hosts[:2])
     await chip.close()
+    return figures
+
+
+async def _routes(chip: SyncdChip, hosts: Sequence[Neighbor]) -> list[Figure]:
+    def page(number: int, count: int) -> Write:
+        key = FibKey("", 32, 24, (11 << 8) + number)
+        return Write(Table.FIB, key, fib.make_page({ToGroup(1): (1 << count) - 1}))
+
+    hops = [
+        Write(Table.NEXT_HOPS, n, NextHop("", each.system_port, each.address)) for n, each in enumerate(hosts)
+    ]
+    full, rest = divmod(ROUTES, fib.PAGE_PREFIXES)
+    await _apply(chip, [*hops, Write(Table.NEXT_HOP_GROUPS, 1, NextHopGroup((0, 1)))])
+    steps = {
+        f"{ROUTES:,} routes": ([*(page(n, fib.PAGE_PREFIXES) for n in range(full)), page(full, rest)], None),
+        "one more route": ([page(full, rest + 1)], 1),
+        "their next hop is lost": (
+            [Write(Table.NEXT_HOP_GROUPS, 1, NextHopGroup((0,))), hops[1]._replace(value=None)],
+            2,
+        ),
+    }
+    figures = []
+    for name, (writes, most) in steps.items():
+        before, cpu_s = chip.client.transport.writes, time.process_time()
+        await _apply(chip, writes)
+        figures += [
+            Figure(
+                f"syncd double, {name}: writes",
+                chip.client.transport.writes - before,
+                "requests",
+                at_most=most,
+            ),
+            Figure(f"syncd double, {name}: the agent's CPU", 1000 * (time.process_time() - cpu_s), "ms"),
+        ]
     return figures
 
 
@@ -143,6 +182,8 @@ def measure() -> Iterator[Figure]:
                 yield from asyncio.run(_measure(f"syncd://{folder}/redis?board={BOARD}&poll=3600"))
             finally:
                 double.terminate()
+    lost_s = subprocess.check_output([sys.executable, "-m", "tests.ddcos.sdk.syncd.border"], cwd=REPO)
+    yield Figure("syncd doubles, a dead NCP leaves a route", float(lost_s), "s", at_most=1)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,21 @@
 """The FIB, next hops and groups as SAI objects, and what a change to each costs."""
 
+import json
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 
 from ddcos.packets import icmp
 from ddcos.sdk import events
+from ddcos.sdk.syncd.notes import ENTRIES, LAYOUT
+from ddcos.sdk.syncd.packets import Packets
 from ddcos.sdk.syncd.translate.traps import ERRORS_A_SECOND
+from ddcos.sdk.syncd.values import compact
 from ddcos.sdk.tables import Discard, Table, ToGroup
+from ddcos_agent.core.routing.liveness import ECHO_INTERVAL_S
 from tests.ddcos.sdk.rigs import hear
+from tests.ddcos.sdk.syncd.border import border
 from tests.ddcos.sdk.syncd.double.silicon import CPU, DROP, NO_ROUTE
 from tests.ddcos.sdk.syncd.entries import (
     EVERY_TABLE,
@@ -153,3 +161,36 @@ async def test_a_host_that_floods_the_policer_of_echoes_makes_no_ncp_seem_dead(d
         doubles.syncds[NCP].silicon.receive("eth1", expired.frame(IDS.router_mac(0), NEIGHBOR.mac))
         await hear(joined, lambda event: isinstance(event, events.HostFrame))
     assert await echoed(joined, 1 << 4 | 1 << ID[OTHER]) == [1 << ID[OTHER]]
+
+
+async def test_a_dead_ncp_leaves_a_route_within_a_seconds_worth_of_echoes(tmp_path_factory, monkeypatch):
+    async with border(tmp_path_factory.mktemp("s")) as made:
+        rounds, echo = [], Packets._echo
+
+        def counting(self, view, asked):
+            rounds.append(view.boot.switch_id)
+            echo(self, view, asked)
+
+        monkeypatch.setattr(Packets, "_echo", counting)
+        await made.power_off()
+        assert 0 < rounds.count(ID[NCP]) <= 1 / ECHO_INTERVAL_S
+
+
+async def test_the_notes_of_the_first_release_forward_as_they_did(doubles):
+    """The file holds what 0.1.0 noted, and the expected ways are those of the chip that it programmed."""
+    syncd, chip = await programmed(doubles, [identity(NCP)])
+    await chip.close()
+    noted = json.loads(Path(__file__).with_name("notes-0.1.0.json").read_text())
+    await syncd.redis.hset(ENTRIES, mapping={compact(field): compact(value) for field, value in noted})
+    await syncd.redis.delete(LAYOUT)
+    await doubles.open(NCP)
+    far, red = ({way(neighbor(system_port(4, n), ""))} for n in (1, 2))
+    addresses = ("10.1.0.1", "10.2.0.1", "10.99.0.1", "10.98.0.1", "10.64.0.0")
+    assert [ways(syncd, "eth1", each) for each in addresses] == [
+        {way(NEIGHBOR)},
+        far,
+        far | {way(NEIGHBOR)},
+        DROP,
+        CPU,
+    ]
+    assert [ways(syncd, "eth2", each) for each in addresses] == [red] * 5
