@@ -75,12 +75,19 @@ class Counters(msgspec.Struct, omit_defaults=True):
 
 class Fan(msgspec.Struct, frozen=True):
     ok: bool
-    rpm: int
+    rpm: int | None
+    percent: float | None = None
+    """Of full speed, from boxes that do not give `rpm`."""
 
 
 class PowerSupply(msgspec.Struct, frozen=True):
     ok: bool
-    watts: float
+    watts: float | None
+
+
+class Temperature(msgspec.Struct, frozen=True):
+    celsius: float
+    limit_celsius: float | None = None
 
 
 class Optic(msgspec.Struct, frozen=True):
@@ -101,3 +108,5 @@ class Sensors(msgspec.Struct, frozen=True):
     power_supplies: tuple[PowerSupply, ...] = ()
     optics: dict[str, Optic] = {}
     """By cage: `fab3`, `eth7`."""
+    temperatures: dict[str, Temperature] = {}
+    """By the vendor's names."""

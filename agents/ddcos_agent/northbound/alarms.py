@@ -10,10 +10,14 @@ from ddcos_agent.core import views
 from ddcos_agent.northbound.readings import Readings
 
 CANDIDATE_ABANDONED = "candidate-abandoned"
+CHIP_LIMITED = "chip-limited"
 FAN_FAILED = "fan-failed"
+OVERHEATING = "overheating"
 POWER_SUPPLY_FAILED = "psu-failed"
 ROCE_IN_LOSSY_CLASS = "roce-in-lossy-class"
 
+COOLING_C = 3
+"""How far below its limit a temperature must fall before its alarm clears."""
 ROCE_QUIET_S = 60.0
 """How long after the last such packet the alarm is cleared: longer than the pauses within a job."""
 
@@ -42,6 +46,8 @@ class Alarms:
         self._own: dict[tuple[str, str], PublishedAlarm] = {}
         self._polled: dict[tuple[str, str], str] = {}
         self._candidate_user: str | None = None
+        self._hot: set[str] = set()
+        self._roce: dict[tuple[str, str], str] = {}
         self._roce_packets: dict[str, int] | None = None
         self._roce_seen_s: dict[str, float] = {}
 
@@ -52,10 +58,15 @@ class Alarms:
         """Reads counters and sensors, and raises or clears what they show."""
         sensors = await self._readings.sensors()
         counters = await self._readings.counters() if self._agent.description.host_cages else Counters()
-        if sensors is None or counters is None:
+        missing = dict.fromkeys(text for texts in (await self._readings.missing()).values() for text in texts)
+        if sensors is None:
             return
         now_s, box = asyncio.get_running_loop().time(), self._box
-        self._polled = _failed_parts(box, sensors) | self._misclassified_roce(box, counters, now_s)
+        if counters is not None:
+            self._roce = self._misclassified_roce(box, counters, now_s)
+        self._polled = _failed_parts(box, sensors) | self._overheating(box, sensors) | self._roce
+        if missing:
+            self._polled[CHIP_LIMITED, box] = "; ".join(missing)
         self._update()
 
     def candidate_left_by(self, user: str | None) -> None:
@@ -82,6 +93,16 @@ class Alarms:
             if old is None or old.text != text:
                 self._own[key] = PublishedAlarm(*key, text, old.since_s if old else now_s)
                 self._on_change(self._own[key], True)
+
+    def _overheating(self, box: str, sensors: Sensors) -> dict[tuple[str, str], str]:
+        limits = {
+            name: each.limit_celsius
+            for name, each in sensors.temperatures.items()
+            if each.limit_celsius and each.celsius >= each.limit_celsius - COOLING_C * (name in self._hot)
+        }
+        self._hot = set(limits)
+        hot = ", and ".join(f"{name} has reached its limit of {limit:g} °C" for name, limit in limits.items())
+        return {(OVERHEATING, box): f"{hot}; check the fans and the airflow"} if hot else {}
 
     def _misclassified_roce(self, box: str, counters: Counters, now_s: float) -> dict[tuple[str, str], str]:
         packets = {name: port.roce_in_lossy_packets for name, port in counters.ports.items()}

@@ -86,7 +86,8 @@ class _Page:
 
     def family(self, name: str, about: str, rows: _Rows) -> None:
         name = f"ddcos_{name}"
-        if samples := [f"{name}{labels} {value + 0}\n" for labels, value in rows]:  # + 0: True is written 1
+        # + 0: True is written 1
+        if samples := [f"{name}{labels} {value + 0}\n" for labels, value in rows if value is not None]:
             kind = "counter" if name.endswith("_total") else "gauge"
             self.lines += [f"# HELP {name} {about}\n# TYPE {name} {kind}\n", *samples]
 
@@ -218,6 +219,9 @@ def _voqs(page: _Page, agent: BoxAgent, counters: Counters) -> None:
 def _sensors(page: _Page, sensors: Sensors) -> None:
     fans = {_labels("fan", f"fan{n}"): fan for n, fan in enumerate(sensors.fans, 1)}
     page.fields([("fan_ok", "ok", "Whether a fan works."), ("fan_speed_rpm", "rpm", "A fan's speed.")], fans)
+    page.fields([("fan_speed_percent", "percent", "A fan's speed, where the box gives no rpm.")], fans)
+    temperatures = {_labels("sensor", name): each for name, each in sensors.temperatures.items()}
+    page.fields([("temperature_celsius", "celsius", "A temperature inside the box.")], temperatures)
     supplies = {_labels("psu", f"psu{n}"): supply for n, supply in enumerate(sensors.power_supplies, 1)}
     page.fields([("psu_ok", "ok", "Whether a power supply works.")], supplies)
     page.fields([("psu_power_watts", "watts", "A power supply's load.")], supplies)

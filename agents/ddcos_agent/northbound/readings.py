@@ -62,6 +62,14 @@ class Readings:
         self.sensors = Reading(self._sensors)
         self.tables = Reading(chips.read_back)
 
+    async def missing(self) -> dict[int, tuple[str, ...]]:
+        """By chip, what its back end has found that it cannot do."""
+        found = {}
+        for number, chip in enumerate(self._chips.sessions, 1):
+            with suppress(ChipUnavailable):
+                found[number] = (await chip.describe()).missing
+        return found
+
     async def clear_counters(self, ports: Collection[str]) -> None:
         """Of these ports, or with none of everything."""
         now, old = await self._totals(), self._cleared

@@ -8,15 +8,15 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from ddcos.sdk.admission import Admission
-from ddcos.sdk.chip import Cause, ChipUnavailable, Description, Failure
+from ddcos.sdk.chip import Capability, Cause, ChipUnavailable, Description, Failure
 from ddcos.sdk.counters import Counters, Sensors
 from ddcos.sdk.events import ChipLost, ChipReturned, Event, Packet
-from ddcos.sdk.syncd import notes, sai, transport
+from ddcos.sdk.syncd import box_sensors, notes, sai, transport
 from ddcos.sdk.syncd.address import SyncdAddress
 from ddcos.sdk.syncd.board import Board, load_board
 from ddcos.sdk.syncd.client import SaiClient
 from ddcos.sdk.syncd.database import Database, Superseded
-from ddcos.sdk.syncd.features import WITHOUT, Feature
+from ddcos.sdk.syncd.features import Feature, missed
 from ddcos.sdk.syncd.inventory import RECYCLE
 from ddcos.sdk.syncd.monitor import Monitor
 from ddcos.sdk.syncd.netdevs import Opener, open_netdev
@@ -25,6 +25,7 @@ from ddcos.sdk.syncd.program import Program
 from ddcos.sdk.syncd.statuses import failure
 from ddcos.sdk.syncd.translate import switch
 from ddcos.sdk.syncd.translate.view import View
+from ddcos.sdk.syncd.xcvrd import Xcvrd
 from ddcos.sdk.tables import Identity, Table, Tables, Write
 
 log = logging.getLogger(__name__)
@@ -32,12 +33,13 @@ log = logging.getLogger(__name__)
 MAX_WAITING_EVENTS = 4096
 NETDEV_FIX = "the agent needs CAP_NET_RAW and CAP_NET_ADMIN, in the network namespace of syncd"
 _NO_SWITCH = "the switch has not been created; it needs its identity first"
+_ROUTING = (Table.NEIGHBORS, Table.NEXT_HOPS, Table.NEXT_HOP_GROUPS, Table.FIB)
 _CLOSED = "the session with the chip is closed"
 
 
 async def connect(url: str, opener: Opener = open_netdev, patient: bool = False) -> "SyncdChip":
     address = SyncdAddress.parse(url)
-    chip = SyncdChip(address, load_board(address.board), opener)
+    chip = SyncdChip(address, load_board(address.board, address.chip), opener)
     try:
         await chip.start(patient)
     except BaseException:
@@ -51,12 +53,15 @@ class SyncdChip:
         self._poll_s = address.poll_s
         self._board = board
         self._database = Database(address.socket)
-        self.client = SaiClient(self._database, board.file.switch_index, address.timeout_s)
+        self.client = SaiClient(self._database, board.own.switch_index, address.timeout_s)
         self._notes = notes.Notes(self._database)
         self._blank = Admission(board.platform, learning=True)
         self._drops: Counter[str] = Counter()
         self._monitor = Monitor(self.client, board, self._emit)
         self._packets = Packets(opener, self._emit, self._drops)
+        self._xcvrd = Xcvrd(self._database, board)
+        self._sensors = box_sensors.BoxSensors(board.file.optics, 3 * address.poll_s)
+        self._capabilities = frozenset([Capability.SENSORS] if box_sensors.installed() else [])
         self._program: Program | None = None
         """None until the switch is created, which takes an identity."""
         self._uncreated = Failure(Cause.HARDWARE, _NO_SWITCH)
@@ -108,8 +113,14 @@ class SyncdChip:
         )
         self._monitor.forget()
         await self._monitor.poll(self._view, announcement)
-        self._packets.follow(self._view)
+        self._xcvrd.forget()
+        await self._follow()
         self._lost = None
+
+    async def _follow(self) -> None:
+        """Netdevs and lasers follow the ports."""
+        self._packets.follow(self._view)
+        await self._xcvrd.tell(self._program.transmitting() if self._program else set())
 
     async def _listen(self, subscription: Any) -> None:
         try:
@@ -147,7 +158,7 @@ class SyncdChip:
         if self._program:
             await self._program.start_polling()
         await self._monitor.poll(self._view)
-        self._packets.follow(self._view)
+        await self._follow()
 
     async def _recover(self) -> None:
         self.client.transport.disabled = None
@@ -204,21 +215,17 @@ class SyncdChip:
             self._news.set()
 
     async def describe(self) -> Description:
-        platform, backend = self._board.platform, f"syncd (SAI {self._board.file.sai_version})"
-        ports = platform.host_ports, platform.fabric_ports
-        return Description(
-            platform.name,
-            self._board.serial,
-            backend,
-            *ports,
-            self._blank.limits,
-            frozenset(),
-            missing=self._missing(),
-        )
+        board, limits = self._board, self._blank.limits
+        ports = board.platform.host_ports, board.platform.chip_links
+        names = board.platform.name, board.serial, f"syncd (SAI {board.file.sai_version})"
+        return Description(*names, *ports, limits, self._capabilities, self._missing(), board.chip)
 
     def _missing(self) -> tuple[str, ...]:
-        lacking = sorted(self._view.lacking) if self._view else []
-        missing = [f"the SAI library lacks {feature}, so {WITHOUT[feature]}" for feature in lacking]
+        missing = (
+            [feature.lacked for feature in missed(self._view.lacking, self._view.qos)] if self._view else []
+        )
+        if trouble := self._sensors.trouble:
+            missing.append(f"{trouble}, so fans, supplies and optics are not watched")
         if spares := self._monitor.lit_spares:
             more = f" and {len(spares) - 1} more" if spares[1:] else ""
             missing.append(f"{self._board.path} lacks the cabled {spares[0]}{more}, which stay isolated")
@@ -231,6 +238,7 @@ class SyncdChip:
     async def read_back(self) -> Tables:
         async with self._using():
             await self._database.run([])
+            self._xcvrd.forget()
             return await self._program.read_back() if self._program else Tables()
 
     async def apply(self, writes: Sequence[Write]) -> Sequence[Failure | None]:
@@ -243,7 +251,8 @@ class SyncdChip:
                     results.append(result)
             if self._program:
                 results += await self._program.apply(writes[len(results) :])
-                self._packets.follow(self._view)
+                if any(write.table not in _ROUTING for write in writes):
+                    await self._follow()
             return [
                 result or self._netdev_failure(write) for write, result in zip(writes, results, strict=True)
             ]
@@ -305,8 +314,8 @@ class SyncdChip:
         return counters
 
     async def sensors(self) -> Sensors:
-        """Fans, power supplies and optics are behind the board's own drivers, not SAI."""
-        return Sensors()
+        """They are behind the board's own drivers, so they outlast syncd."""
+        return await self._sensors.read() if self._capabilities and not self._ended else Sensors()
 
     async def events(self) -> Sequence[Event]:
         while not self._events:
@@ -323,6 +332,7 @@ class SyncdChip:
 
     async def close(self) -> None:
         self._end(_CLOSED)
+        self._sensors.close()
         self._events.clear()
         tasks = [task for task in (self._watcher, self._listener) if task]
         # redis-py can swallow a cancellation that comes in the middle of a command.

@@ -11,19 +11,18 @@ import msgspec
 from msgspec import Meta
 
 from ddcos.base.errors import BadInput
-from ddcos.base.wording import quoted
+from ddcos.base.wording import counted, quoted
 from ddcos.documents.problems import KeyPath, Malformed
 from ddcos.documents.reader import ParsedDocument
 from ddcos.documents.structs import to_struct
 from ddcos.platform.catalogue import find_platform
 from ddcos.platform.ids import Role, Slot
 from ddcos.platform.model import Platform
-from ddcos.platform.port_names import fabric_port_name, host_lane
+from ddcos.platform.port_names import CAGE_LANES, host_lane
 from ddcos.sdk.syncd import sai
 
 DEFAULT_BOARD = "/etc/ddcos/board.yaml"
 SERIAL_FILE = Path("/sys/class/dmi/id/product_serial")
-_MOST_CHANNELS = 4
 
 _Index = Annotated[int, Meta(ge=0, le=65535)]
 _ByLink = tuple[_Index | tuple[_Index, ...], ...]
@@ -47,14 +46,23 @@ class BoardPort(_Keys, frozen=True):
     fec: Literal["rs", "fc", "none"] = "rs"
 
 
-class BoardFile(_Keys, frozen=True, kw_only=True):
-    platform: str
-    sai_version: str
-    fabric_lanes: _ByLink
+class BoardChip(_Keys, frozen=True, kw_only=True):
+    fabric_lanes: _ByLink = ()
     """The lanes of each link. The chip may have one port for them all, or one for each."""
-    serial: str = ""
     switch_index: Annotated[int, Meta(ge=0, le=255)] = 0
     hardware_info: Annotated[str, Meta(pattern="^[ -~]{0,64}$")] = ""
+
+
+class BoardFile(BoardChip, frozen=True, kw_only=True):
+    platform: str
+    sai_version: str
+    serial: str = ""
+    chips: tuple[BoardChip, ...] = ()
+    """Where a box has several. Otherwise the file itself has the one chip's keys."""
+    optics: dict[str, _Index] = {}
+    """Each cage's index in `sonic_platform`."""
+    sonic_ports: dict[str, Annotated[str, Meta(pattern="^[A-Za-z0-9./_-]{1,64}$")]] = {}
+    """What xcvrd calls each port."""
     peer_port_indexes: dict[Role, _ByLink] = {}
     cpu: BoardPort | None = None
     recycle: BoardPort | None = None
@@ -72,6 +80,12 @@ class Board:
     path: str
     platform: Platform
     serial: str
+    chip: int
+    """The one that this session has, from 1."""
+
+    @property
+    def own(self) -> BoardChip:
+        return (self.file.chips or [self.file])[self.chip - 1]
 
     @property
     def is_ncp(self) -> bool:
@@ -79,7 +93,7 @@ class Board:
 
     @cached_property
     def link_lanes(self) -> list[tuple[int, ...]]:
-        return _each_link(self.file.fabric_lanes)
+        return _each_link(self.own.fabric_lanes)
 
     @cached_property
     def peer_links(self) -> dict[Role, dict[int, int]]:
@@ -90,31 +104,41 @@ class Board:
         }
 
     def link_name(self, link: int) -> str:
-        return fabric_port_name(link)
+        return self.platform.layout.chip_link_name(self.chip, link)
 
     def ports_of(self, ncp: str) -> dict[str, BoardPort]:
         return self.file.other_ncps.get(ncp, self.file.ports)
 
 
-def load_board(path: str) -> Board:
+def load_board(path: str, chip: int = 1) -> Board:
     if path == DEFAULT_BOARD and not Path(path).exists():
-        raise BadInput(f"there is no board file {path}; write one (see docs/porting.md), or add ?board=FILE")
+        raise BadInput(
+            f"there is no board file {path}; make one with `ddcos board import`, or add ?board=FILE"
+        )
     document = ParsedDocument.read(Path(path))
     with document.locating():
-        file = _convert(document.value)
+        file = parse_board(document.value)
         try:
             platform = find_platform(file.platform)
         except Malformed as problem:
             problem.path = problem.path if problem.file else ("platform",)
             raise
-        _check_lanes(file, platform)
-        if platform.kind == "ncp":
-            _check_ncp(file, platform)
-        _check_version(file.sai_version)
-        return Board(file, path, platform, file.serial or _serial())
+        check_board(file, platform)
+        if chip > platform.chips:
+            reason = f"{platform.name} has {counted(platform.chips, 'chip')}; correct chip={chip} in the URL"
+            raise Malformed(reason, ("platform",))
+        return Board(file, path, platform, file.serial or _serial(), chip)
 
 
-def _convert(value: object) -> BoardFile:
+def check_board(file: BoardFile, platform: Platform) -> None:
+    _check_version(file.sai_version)
+    _check_lanes(file, platform)
+    _check_cages(file, platform)
+    if platform.kind == "ncp":
+        _check_ncp(file, platform)
+
+
+def parse_board(value: object) -> BoardFile:
     try:
         return to_struct(value, BoardFile, "docs/porting.md lists a board's keys")
     except Malformed as problem:
@@ -154,18 +178,40 @@ def _serial() -> str:
 
 
 def _check_lanes(file: BoardFile, platform: Platform) -> None:
-    links = _each_link(file.fabric_lanes)
-    lanes = [lane for each in links for lane in each]
-    if len(links) != platform.fabric_ports or () in links or len(lanes) != len(set(lanes)):
-        reason = (
-            f"list different lanes for each of the {platform.fabric_ports} fabric links of {platform.name}"
+    if len(file.chips or [file]) != platform.chips:
+        reason = f"{platform.name} has {counted(platform.chips, 'chip')}; list each under chips"
+        raise Malformed(reason, ("chips",))
+    if file.chips and (file.fabric_lanes or file.switch_index or file.hardware_info):
+        raise Malformed(
+            "give fabric-lanes, switch-index and hardware-info for each chip, not beside them", ("chips",)
         )
-        raise Malformed(reason, ("fabric-lanes",))
+    for n, chip in enumerate(file.chips or [file]):
+        links = _each_link(chip.fabric_lanes)
+        lanes = [lane for each in links for lane in each]
+        if len(links) != platform.chip_links or () in links or len(lanes) != len(set(lanes)):
+            reason = f"list different lanes for each of the chip's {platform.chip_links} fabric links"
+            raise Malformed(reason, (*(("chips", n) if file.chips else ()), "fabric-lanes"))
     used: set[int] = set()
     for name, port in file.ports.items():
         if not port.lanes or used & set(port.lanes):
             raise Malformed("give this port lanes that no other port has", ("ports", name))
         used |= set(port.lanes)
+
+
+def _check_cages(file: BoardFile, platform: Platform) -> None:
+    counts = {"eth": platform.host_ports, "fab": platform.fabric_ports}
+    cages = {f"{kind}{n}" for kind, count in counts.items() for n in range(1, count + 1)}
+    for cage in file.optics:
+        if cage not in cages:
+            raise Malformed(f"{platform.name} has no such cage; name one such as fab1", ("optics", cage))
+    for port in file.sonic_ports:
+        if port not in file.ports and not platform.links(port):
+            raise Malformed("name one of ports, or a fabric port such as fab1", ("sonic-ports", port))
+    for key, given in (("optics", file.optics), ("sonic-ports", file.sonic_ports)):
+        first: dict[object, str] = {}
+        for name, value in given.items():
+            if first.setdefault(value, name) != name:
+                raise Malformed(f"{first[value]} has {value} too; correct one", (key, name))
 
 
 def _check_ncp(file: BoardFile, platform: Platform) -> None:
@@ -180,7 +226,7 @@ def _check_ncp(file: BoardFile, platform: Platform) -> None:
         taken: Counter[object] = Counter()
         for name, port in ports.items():
             place = host_lane(name)
-            if place is None or place[0] > platform.host_ports or place[1] > _MOST_CHANNELS:
+            if place is None or place[0] > platform.host_ports or place[1] > CAGE_LANES:
                 reason = f"name a port from eth1 to eth{platform.host_ports}, or a channel such as eth1/2"
                 raise Malformed(reason, (*section, name))
             if port.core >= platform.switch_ids:

@@ -18,7 +18,7 @@ from redis.exceptions import RedisError
 
 from ddcos.sdk.chip import ChipUnavailable
 
-ASIC_DB, COUNTERS_DB, CONFIG_DB = 1, 2, 4
+APPL_DB, ASIC_DB, COUNTERS_DB, CONFIG_DB, STATE_DB = 0, 1, 2, 4, 6
 SESSION = "DDCOS_SESSION"
 
 _SLOWEST_REDIS_S = 30

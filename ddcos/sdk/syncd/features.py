@@ -5,10 +5,11 @@ one of its attributes, or has refused one as unknown: a claim is no proof.
 """
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from ddcos.sdk.syncd.client import SaiClient
 from ddcos.sdk.syncd.sai import SaiType
+from ddcos.sdk.tables import Qos
 
 
 class Feature(enum.StrEnum):
@@ -18,6 +19,10 @@ class Feature(enum.StrEnum):
     ECN_CURVE = "ecn-curve"
     SYSTEM_PORT_STATE = "system-port-state"
     VOQ_MAP = "voq-map"
+
+    @property
+    def lacked(self) -> str:
+        return f"the SAI library lacks {self}, so {WITHOUT[self]}"
 
 
 WITHOUT = {
@@ -47,6 +52,14 @@ OPTIONAL = {
 
 def features_of(is_ncp: bool) -> list[Feature]:
     return list(Feature) if is_ncp else [Feature.CHIP_ISOLATION]
+
+
+def missed(lacking: Set[Feature], qos: Qos | None) -> list[Feature]:
+    """Those that the configuration asks for, and for which nothing stands in."""
+    wanted = [Feature.PFC_WATCHDOG, Feature.PFC_STORM_REPORTS] if qos and qos.pfc_detect_ms else []
+    if qos and any(each.voq != each.index for each in qos.classes):
+        wanted.append(Feature.VOQ_MAP)
+    return [feature for feature in wanted if feature in lacking]
 
 
 def needing(kind: SaiType, attributes: Iterable[str]) -> set[Feature]:

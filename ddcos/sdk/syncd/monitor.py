@@ -29,6 +29,8 @@ class Monitor:
         self._reported: dict[int | str, Event] = {}
         self._errors: dict[str, list[int]] = {}
         self._notified: set[str] = set()
+        self._answers = False
+        self._unanswered: dict[str, dict[str, str] | None] = {}
         self.lit_spares: list[str] = []
         """The names of the fabric ports that have a far end, and are not in the board file."""
 
@@ -54,13 +56,13 @@ class Monitor:
         peers = await self._client.get(
             SaiType.PORT, attached, "FABRIC_ATTACHED_SWITCH_ID", "FABRIC_ATTACHED_PORT_INDEX"
         )
-        active = await self._client.get(SaiType.PORT, attached, LINK_ACTIVE)
+        active = await self._active({key: peers.get(key) for key in attached})
         statuses = await self._client.get(SaiType.PORT, ports.values(), "OPER_STATUS")
         if links:
             await self._poll_errors(links)
         if first:
             self._emit(first)
-        for link in range(self._board.platform.fabric_ports):
+        for link in range(self._board.platform.chip_links):
             keys = links.get(link, {}).values()
             if not (view and keys and lit.issuperset(keys)):
                 # The far end cannot use a part of a link either.
@@ -78,6 +80,14 @@ class Monitor:
             if name not in self._notified or name not in self._reported:
                 status = statuses.get(ports.get(name, ""), {}).get("OPER_STATUS")
                 self._report(name, PortChanged(name, status == _UP))
+
+    async def _active(self, peers: dict[str, dict[str, str] | None]) -> dict[str, dict[str, str]]:
+        """A library that lacks this logs every read, so it is asked again only when a far end changes."""
+        asked = [key for key, peer in peers.items() if self._unanswered.get(key, {}) != peer]
+        found = await self._client.get(SaiType.PORT, asked, LINK_ACTIVE)
+        self._answers |= bool(found)
+        self._unanswered = {} if self._answers else peers
+        return found
 
     async def _poll_errors(self, links: dict[int, dict[str, str]]) -> None:
         lanes = {key: link for link, keys in links.items() for key in keys.values()}
@@ -124,10 +134,9 @@ class Monitor:
 
 
 def _peer(view: View, ports_a_link: int, switch_id: int, index: int) -> LinkPeer | None:
-    """An NCP answers with the id of any of its cores, and every chip with its own numbering of links."""
+    """A chip answers with any of its ids, and with its own numbering of links."""
     plan = view.boot.plan
-    if switch_id < plan.first_ncf_id:
-        switch_id -= switch_id % plan.switch_ids_per_ncp
+    switch_id = switch_id if (first := plan.chip_id(switch_id)) is None else first
     slot = plan.slot(switch_id)
     links = view.board.peer_links.get(slot.role) if slot else None
     if links is None:

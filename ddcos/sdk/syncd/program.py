@@ -1,5 +1,6 @@
 """One attachment to a created switch: its tables, the objects that they need, and each write's result."""
 
+import logging
 from collections.abc import Sequence, Set
 from typing import Any
 
@@ -21,6 +22,13 @@ from ddcos.sdk.syncd.translate.routing import route_place
 from ddcos.sdk.syncd.translate.view import View
 from ddcos.sdk.syncd.translation import IDENTITY, Translator, items, units
 from ddcos.sdk.tables import FibKey, HostPort, Identity, Table, Tables, Write
+
+log = logging.getLogger(__name__)
+
+
+def _warn_of(lacking: Set[Feature]) -> None:
+    for feature in sorted(lacking):
+        log.warning("%s", feature.lacked)
 
 
 class Program:
@@ -54,6 +62,7 @@ class Program:
         await notes.upgrade()
         inventory = await discover(client, board, frozenset((await notes.names()).values()))
         lacking = await features.disclaimed(client, board.is_ncp) | await notes.refused()
+        _warn_of(lacking)
         self = cls(client, notes, board, boot, inventory, lacking)
         await self._load()
         before: dict[tuple[Table, Any], Any] = {}
@@ -119,6 +128,7 @@ class Program:
         while refused := self._reconciler.refused - self.view.lacking:
             await self._notes.refuse(refused)
             self.view.lacking |= refused
+            _warn_of(refused)
             translation.update(self.view, {}, everything=True)
             await self._reconciler.run()
         translation.prune()
@@ -170,6 +180,17 @@ class Program:
         await self._load()
         self._translation.prune()
         return readback.read_back(self.view, self._store, self._translation, self._leaving)
+
+    def transmitting(self) -> set[str]:
+        """Those of the board's `sonic-ports` that syncd has enabled, in whole or in part."""
+        board, store = self.view.board, self._store
+        ready = {name for name in board.file.ports if store.attributes(name).get("ADMIN_STATE") == "true"}
+        for port in board.file.sonic_ports:
+            for chip, link in map(board.platform.layout.on_chip, board.platform.links(port)):
+                lanes = self.view.inventory.links.get(link, ()) if chip == board.chip else ()
+                if any(store.attributes(lane).get("ADMIN_STATE") == "true" for lane in lanes):
+                    ready.add(port)
+        return ready
 
     async def start_polling(self) -> CounterSources:
         if self._sources is None:

@@ -4,9 +4,10 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 
 from ddcos.base.errors import BadInput
-from ddcos.sdk.chip import ChipUnavailable
+from ddcos.base.wording import counted
+from ddcos.sdk.chip import Capability, ChipUnavailable
 from ddcos.sdk.survey import CheckLine, Support, capability_findings
-from ddcos.sdk.syncd import features, notes, sai, transport
+from ddcos.sdk.syncd import box_sensors, features, notes, sai, transport
 from ddcos.sdk.syncd.address import SyncdAddress
 from ddcos.sdk.syncd.backend import NETDEV_FIX
 from ddcos.sdk.syncd.board import Board, load_board
@@ -38,7 +39,7 @@ _LONGEST_WAIT_S = 10
 async def survey(url: str) -> list[CheckLine]:
     address, board = SyncdAddress.parse(url), None
     try:
-        board = load_board(address.board)
+        board = load_board(address.board, address.chip)
     except BadInput as error:
         findings = [CheckLine("board file", Support.MISSING, str(error))]
     else:
@@ -46,9 +47,12 @@ async def survey(url: str) -> list[CheckLine]:
         findings = [CheckLine("board file", Support.OK, detail)]
     if board is None or board.is_ncp:
         findings.append(_packet_sockets())
+    if board and not board.file.sonic_ports:
+        detail = f"{board.path} lists no sonic-ports, so xcvrd would never turn a CMIS module's lasers on"
+        findings.append(CheckLine("xcvrd", Support.ABSENT, detail))
     database = Database(address.socket)
     client = SaiClient(
-        database, board.file.switch_index if board else 0, min(address.timeout_s, _LONGEST_WAIT_S)
+        database, board.own.switch_index if board else 0, min(address.timeout_s, _LONGEST_WAIT_S)
     )
     try:
         with database.reaching():
@@ -58,7 +62,23 @@ async def survey(url: str) -> list[CheckLine]:
         findings.append(CheckLine("syncd", Support.MISSING, str(error)))
     finally:
         await database.close()
-    return findings + capability_findings(frozenset())
+    if not box_sensors.installed():
+        return findings + capability_findings(frozenset())
+    return [*findings, *_sensors(board), *capability_findings(frozenset([Capability.SENSORS]))]
+
+
+def _sensors(board: Board | None) -> Iterator[CheckLine]:
+    try:
+        found = box_sensors.read_parts(box_sensors.open_chassis())
+    except (Exception, SystemExit) as error:
+        yield CheckLine(box_sensors.PACKAGE, Support.MISSING, f"it failed ({error!r}); mend or remove it")
+        return
+    counts = {"fan": found.fans, "power supply unit": found.power_supplies, "temperature": found.temperatures}
+    yield CheckLine(
+        box_sensors.PACKAGE, Support.OK, ", ".join(counted(len(each), noun) for noun, each in counts.items())
+    )
+    if board and not board.file.optics:
+        yield CheckLine("optics", Support.ABSENT, f"none is read until {board.path} lists optics")
 
 
 def _packet_sockets() -> CheckLine:

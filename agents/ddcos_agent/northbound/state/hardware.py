@@ -22,6 +22,7 @@ class _Unit(NamedTuple):
 
 
 _RPM, _WATTS = _Unit("rpm", "rpm", 0), _Unit("watts", "W", 1)
+_PERCENT = _Unit("other", "%", 0)
 _DBM, _CELSIUS = _Unit("other", "dBm", 2), _Unit("celsius", "°C", 1)
 
 
@@ -59,9 +60,14 @@ def _parts(sensors: Sensors) -> Iterator[Tree]:
 def _readings(sensors: Sensors) -> Iterator[tuple[str, str, float, _Unit]]:
     """Each sensor's name, its part, and what it reads."""
     for number, fan in enumerate(sensors.fans, 1):
-        yield f"fan{number}-speed", f"fan{number}", fan.rpm, _RPM
+        speed, unit = (fan.percent, _PERCENT) if fan.rpm is None else (fan.rpm, _RPM)
+        if speed is not None:
+            yield f"fan{number}-speed", f"fan{number}", speed, unit
     for number, supply in enumerate(sensors.power_supplies, 1):
-        yield f"psu{number}-power", f"psu{number}", supply.watts, _WATTS
+        if supply.watts is not None:
+            yield f"psu{number}-power", f"psu{number}", supply.watts, _WATTS
+    for name, temperature in sensors.temperatures.items():
+        yield f"{name}-temperature", _CHASSIS, temperature.celsius, _CELSIUS
     for cage, optic in sensors.optics.items():
         part = f"{cage}-optic"
         yield f"{part}-rx-power", part, optic.rx_dbm, _DBM

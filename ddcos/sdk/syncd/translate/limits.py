@@ -45,7 +45,7 @@ def _identity(view: View, identity: Identity) -> Iterator[Failure]:
     boot = view.boot
     if (identity.switch_id, identity.plan) != (boot.switch_id, boot.plan):
         reason = (
-            f"the chip was started as {boot.plan.box_name(boot.switch_id)}, and keeps that id and id plan"
+            f"the chip was started as {boot.plan.chip_name(boot.switch_id)}, and keeps that id and id plan"
         )
         yield Failure(Cause.NEEDS_RESTART, f"{reason}; {START_AFRESH}")
 

@@ -47,7 +47,7 @@ def boot_list(board: Board, identity: Identity) -> list[SystemPortConfig]:
 
 def new_switch(board: Board, identity: Identity, system_ports: list[SystemPortConfig]) -> dict[str, str]:
     """It starts isolated, so that no link carries data before its far end has been checked."""
-    plan, address = identity.plan, board.file.hardware_info
+    plan, address = identity.plan, board.own.hardware_info
     attributes: dict[str, Value] = {
         "INIT_SWITCH": True,
         "TYPE": "VOQ" if board.is_ncp else "FABRIC",

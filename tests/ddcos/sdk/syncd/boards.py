@@ -6,6 +6,7 @@ from functools import cache
 
 import yaml
 
+from ddcos.platform.catalogue import find_platform
 from ddcos.sdk.syncd.backend import connect
 from ddcos.sdk.syncd.board import load_board
 from ddcos_agent.northbound import configuration
@@ -60,8 +61,26 @@ class Bench:
         self.syncds[box] = await self._stack.enter_async_context(double)
         return self.syncds[box]
 
-    def url(self, box, poll_s=0.1, timeout_s=60):
-        return f"syncd://{self.folder}/{box}.sock?board={self.folder}/{box}.yaml&poll={poll_s}&timeout={timeout_s}"
+    async def start_chips(self, box, platform):
+        """A double for each chip of a fabric box, under one board file."""
+        found, path = find_platform(platform), self.folder / f"{box}.yaml"
+        chips = [
+            {"switch-index": n, "fabric-lanes": list(range(found.chip_links))} for n in range(found.chips)
+        ]
+        path.write_text(
+            json.dumps({"platform": platform, "serial": box, "sai-version": "1.17.5", "chips": chips})
+        )
+        names = {chip: f"{box}:chip{chip}" for chip in range(1, found.chips + 1)}
+        for chip, name in names.items():
+            double = running_syncd(
+                self.folder / f"{box}{chip}.sock", Layout.of(load_board(str(path), chip)), name=name
+            )
+            self.syncds[name] = await self._stack.enter_async_context(double)
+        return [self.syncds[name] for name in names.values()]
+
+    def url(self, box, poll_s=0.1, timeout_s=60, chip=""):
+        options = f"board={self.folder}/{box}.yaml&chip={chip or 1}&poll={poll_s}&timeout={timeout_s}"
+        return f"syncd://{self.folder}/{box}{chip}.sock?{options}"
 
     async def open(self, box, **options):
         if box not in self.syncds:

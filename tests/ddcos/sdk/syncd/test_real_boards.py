@@ -146,7 +146,9 @@ async def test_no_port_comes_up_in_the_default_vlan(doubles):
 @pytest.mark.parametrize(
     ("claims", "board"), [(False, {}), (True, {}), (True, {"system-ports": "added"})], ids=str
 )
-async def test_a_library_without_fbosss_attributes_brings_ports_up_and_says_so(doubles, claims, board):
+async def test_a_library_without_fbosss_attributes_brings_ports_up_and_says_so(
+    doubles, claims, board, caplog
+):
     syncd, chip = await programmed(doubles, lacks=FBOSS_ONLY, claims_everything=claims, board=board)
     [curve] = syncd.core.library.of_type("WRED").values()
     assert (syncd.silicon.setting("eth1", "ADMIN_STATE"), curve.keys() >= {"GREEN_MIN_THRESHOLD"}) == (
@@ -155,7 +157,9 @@ async def test_a_library_without_fbosss_attributes_brings_ports_up_and_says_so(d
     )
     before, chip = syncd.writes, await doubles.open(NCP)
     assert (await chip.read_back(), syncd.writes) == (outcome(EVERY_TABLE), before)
-    assert len((await chip.describe()).missing) == len(set(OPTIONAL.values()))
+    assert all(f"lacks {feature}," in caplog.text for feature in OPTIONAL.values())
+    missed = [text.partition(",")[0].split()[-1] for text in (await chip.describe()).missing]
+    assert missed == ["pfc-watchdog", "pfc-storm-reports", "voq-map"]
 
 
 async def test_a_chip_that_cannot_be_isolated_is_drained_by_its_links(doubles):
