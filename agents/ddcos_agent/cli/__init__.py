@@ -2,4 +2,9 @@
 
 from ddcos.cli.catalogue import Command
 
-COMMANDS = (Command("agent", "ddcos_agent.cli.agent:agent", "Daemons", "Run one box's agent on its chip"),)
+COMMANDS = (
+    Command("agent", "ddcos_agent.cli.agent:agent", "Daemons", "Run one box's agent on its chip"),
+    Command(
+        "board", "ddcos_agent.cli.board:board", "Daemons", "Make a board file from a SONiC device folder"
+    ),
+)
