@@ -13,27 +13,25 @@ from redis.asyncio import Redis
 
 from ddcos.packets import arp
 from ddcos.sdk.backends import open_chip
+from ddcos.sdk.syncd.board import load_board
 from ddcos.sdk.syncd.netdevs import open_netdev
 from tests.ddcos.sdk.syncd.boards import bench
 from tests.ddcos.sdk.syncd.double.daemon import DOORBELL, cancel
+from tests.ddcos.sdk.syncd.double.library import Layout
+from tests.ddcos.sdk.syncd.virtual_switch import VirtualSwitch
 from tests.support import EXAMPLES, eventually
 
 REAL = os.environ.get("DDCOS_TEST_SYNCD")
 FAR_END = os.environ.get("DDCOS_TEST_SYNCD_HOST")
+RECYCLE_END = os.environ.get("DDCOS_TEST_SYNCD_RECYCLE")
+REAL_BOARD = os.environ.get("DDCOS_TEST_SYNCD_BOARD", str(EXAMPLES / "boards" / "ncp.yaml"))
 REAL_BOX = "ncp-1-1"
 HOST_MAC = "02:00:00:00:aa:01"
 
-VIRTUAL_SWITCH_GETS_WRONG = {
-    "test_a_link_shows_its_far_end_and_then_its_loss": "its fabric links have made-up peers",
-    "test_inband_messages_reach_another_ncp_and_name_their_sender": "its fabric links lead nowhere",
-}
-
 
 def vet(test):
-    if REAL and test in VIRTUAL_SWITCH_GETS_WRONG:
-        pytest.skip(f"not on syncd's virtual switch: {VIRTUAL_SWITCH_GETS_WRONG[test]}")
-    if REAL and not FAR_END and "_a_hosts_" in test:
-        pytest.fail("set DDCOS_TEST_SYNCD_HOST to the netdev at the far end of eth1")
+    if REAL and not (FAR_END and RECYCLE_END):
+        pytest.fail(f"{test} needs the netdevs DDCOS_TEST_SYNCD_HOST and DDCOS_TEST_SYNCD_RECYCLE")
 
 
 async def _blank_real_syncd():
@@ -72,7 +70,11 @@ async def syncd_rig(folder, fabric):
     async with bench(folder, fabric, lanes=4) as doubles, AsyncExitStack() as stack:
         if REAL:
             await _blank_real_syncd()
-            send = stack.enter_context(open_netdev(FAR_END, 1500)).send if FAR_END else lambda frame: None
+            send = stack.enter_context(open_netdev(FAR_END, 1500)).send
+            recycle = stack.enter_context(open_netdev(RECYCLE_END, 9100))
+            recycle.setblocking(False)
+            switch = VirtualSwitch(REAL_BOX, REAL, Layout.of(load_board(REAL_BOARD)), doubles.cabling)
+            stack.push_async_callback(cancel, asyncio.create_task(switch.run(recycle)))
         else:
             silicon = (await doubles.start(REAL_BOX)).silicon
             send = lambda frame: silicon.receive("eth1", frame)  # noqa: E731
@@ -82,8 +84,7 @@ async def syncd_rig(folder, fabric):
         async def open_session(box):
             if not REAL or box != REAL_BOX:
                 return await doubles.open(box)
-            board = os.environ.get("DDCOS_TEST_SYNCD_BOARD", EXAMPLES / "boards" / "ncp.yaml")
-            chip = await open_chip(f"syncd://{REAL}?board={board}")
+            chip = await open_chip(f"syncd://{REAL}?board={REAL_BOARD}")
             stack.push_async_callback(chip.close)
             return chip
 
