@@ -6,11 +6,13 @@ puts the old release and its data back. Nothing of that rests on the new release
 """
 
 import argparse
+import asyncio
 import fcntl
 import logging
 import os
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -21,7 +23,7 @@ from ddcos_agent.software.shelf import BASE, FailedTrial, Lineup, Shelf, copy_da
 
 DEFAULT_STATE = Path("/var/lib/ddcos")
 START_S = 60
-"""For a release on trial to be running. It is half of the fabric's default grace time."""
+"""For a release on trial to start, or to stall. It is half of the fabric's default grace time."""
 _RELEASE = "_DDCOS_RELEASE"
 
 log = logging.getLogger(__name__)
@@ -93,6 +95,14 @@ def _advance(shelf: Shelf, choice: Lineup) -> str:
     copy_data(shelf.data_before_trial, shelf.state)
     shelf.save(replace(choice, trial=None, failure=FailedTrial(trial.release, trial.order)))
     return choice.current
+
+
+async def hold_off_alarm(timeout_s: int) -> None:
+    """Runs for as long as the trial does. An agent that hangs is ended before its peers give it up."""
+    end_s = time.monotonic() + timeout_s
+    while (left_s := round(end_s - time.monotonic())) > 0:
+        signal.alarm(min(START_S, left_s))
+        await asyncio.sleep(0.5)
 
 
 def base_environment() -> dict[str, str]:

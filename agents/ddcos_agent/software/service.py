@@ -41,6 +41,7 @@ class Software:
         self._restart = restart
         self._recorder = recorder
         self._preparing: tuple[str, asyncio.Task[Trial]] | None = None
+        self._watchdog: asyncio.Task[None] | None = None
         self._choice = self._reconciled(shelf.load())
 
     def _reconciled(self, choice: Lineup | None) -> Lineup:
@@ -65,7 +66,7 @@ class Software:
         }.items():
             store.register_rpc(f"ddcos-software:{name}", partial(self._guarded, handler))
         if trial := self._choice.trial:
-            signal.alarm(trial.timeout_s)
+            self._watchdog = asyncio.create_task(launcher.hold_off_alarm(trial.timeout_s))
             self._recorder.record(
                 EventKind.UPGRADE,
                 "",
@@ -84,6 +85,8 @@ class Software:
     def stop(self) -> None:
         if self._preparing:
             self._preparing[1].cancel()
+        if self._watchdog:
+            self._watchdog.cancel()
 
     def _named(self, release: str) -> str:
         return self._choice.base_version if release == BASE else release
@@ -216,6 +219,7 @@ class Software:
             except OSError:
                 signal.alarm(max(left_s, 1))
                 raise
+            self.stop()
             self._recorder.record(
                 EventKind.UPGRADE,
                 "",

@@ -25,7 +25,7 @@ async def put_wheel(
     replica: This, request: Request, file: Annotated[str, Path(max_length=255)]
 ) -> StoredWheel:
     """Checks a wheel, and holds it until the next upgrade has ended."""
-    wheel = await replica.upgrades.installer.wheels.put(file, await request.body())
+    wheel = await replica.upgrades.put_wheel(file, await request.body())
     return StoredWheel(file=wheel.file, digest=wheel.digest)
 
 

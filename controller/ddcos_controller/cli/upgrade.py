@@ -22,7 +22,7 @@ from ddcos.cli.terminal import (
     progress,
     say,
 )
-from ddcos.releases import MAX_WHEEL_BYTES, PRODUCT
+from ddcos.releases import MAX_WHEEL_BYTES, MAX_WHEELS, PRODUCT
 from ddcos_controller.cli.client import RestClient, connect
 from ddcos_controller.cli.restart import print_waves
 
@@ -111,6 +111,8 @@ def _send_release(
                 show(f"fetching {', '.join(missing)}", 0, 0)
                 _fetch(sorted(asked), wheel.parent, fetched)
             files = sorted(Path(folder or fetched).glob("*.whl"))
+            if len(files) >= MAX_WHEELS:
+                raise BadInput(f"--wheels: {folder} may hold at most {MAX_WHEELS - 1} wheels")
             others = _send(api, (each for each in files if not each.name.startswith(f"{PRODUCT}-")), show)
 
 
@@ -130,17 +132,8 @@ def _send(api: RestClient, files: Iterable[Path], show: Report) -> list[str]:
 
 def _fetch(requirements: list[str], beside: Path, into: str) -> None:
     """From the release's own folder, or wherever this machine's pip is set to look."""
-    command = [
-        sys.executable,
-        "-m",
-        "pip",
-        "wheel",
-        "--quiet",
-        "--wheel-dir",
-        into,
-        "--find-links",
-        str(beside),
-    ]
+    pip = [sys.executable, "-m", "pip"]
+    command = [*pip, "wheel", "--quiet", "--wheel-dir", into, "--find-links", str(beside)]
     done = subprocess.run([*command, *requirements], capture_output=True, text=True, errors="replace")
     if done.returncode:
         said = done.stderr.strip().rpartition("\n")[2]
@@ -169,6 +162,8 @@ def _print_upgrade(result: dict[str, Any], with_boxes: bool) -> None:
         "stopped": f"Stopped on the way to {target}: {result['reason']}",
         "done": f"Took {boxes} to {target}.",
     }
+    if result["state"] in ("dry-run", "done") and not result["waves"]:
+        endings[result["state"]] = f"No box needs {target}."
     there = (
         f" Already there: {ranges(result['unchanged'])}." if result["unchanged"] and result["release"] else ""
     )

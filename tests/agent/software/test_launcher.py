@@ -18,13 +18,25 @@ print(launcher.running, pathlib.Path(sys.argv[2], "running.db").read_text(), flu
 if importlib.util.find_spec("behaviour"):
     import behaviour
 """
+STALLS = """
+import asyncio, time
+from ddcos_agent.software import launcher
+async def serve():
+    launcher.START_S = 2
+    holding = asyncio.create_task(launcher.hold_off_alarm(300))
+    await asyncio.sleep(2.1)
+    print("served", flush=True)
+    time.sleep(60)
+asyncio.run(serve())
+"""
+RELEASES = {"good": "", "hangs": "import time; time.sleep(60)", "stalls": STALLS}
 
 
 @pytest.fixture
 def shelf(tmp_path):
     shelf = Shelf(tmp_path)
     (tmp_path / "running.db").write_text("today")
-    for release, behaviour in {"good": "", "hangs": "import time; time.sleep(60)"}.items():
+    for release, behaviour in RELEASES.items():
         (shelf.releases / release).mkdir(parents=True)
         (shelf.releases / release / "behaviour.py").write_text(behaviour)
     return shelf
@@ -46,6 +58,11 @@ def test_release_that_hangs_is_ended_and_the_old_one_returns_with_its_data(shelf
     (shelf.state / "running.db").write_text("ruined")
     assert start(shelf) == (0, "good today")
     assert shelf.load().failure.order == "7"
+
+
+def test_release_that_stalls_later_is_ended_long_before_its_trial_runs_out(shelf):
+    choose(shelf, release="stalls", timeout_s=300)
+    assert start(shelf) == (-signal.SIGALRM, "stalls today\nserved")
 
 
 def test_going_back_to_a_release_that_cannot_read_todays_data_gives_it_its_own(shelf):

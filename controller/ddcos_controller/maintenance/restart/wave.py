@@ -84,7 +84,8 @@ class Wave:
             raise error
         self._report("checking")
         before = {name: run.before[name] for name in run.wave}
-        await self._require(lambda: new_problems(self._connect, before, run.releases))
+        within_s = self._recovery_s(plan)
+        await self._require(lambda: new_problems(self._connect, before, run.releases), within_s)
         for name in run.wave:
             self._telemetry.collector.retry_now(name)
         await self._undrain(run.wave)
@@ -121,6 +122,10 @@ class Wave:
 
     async def _prepare(self, boxes: list[str]) -> None:
         """What is to be done while they are still in service."""
+
+    def _recovery_s(self, plan: Fabric) -> float:
+        """How long the wave has from its restart to being healthy."""
+        return self._timeout_s
 
     async def _passed(self) -> None:
         """What is to be done once the wave is healthy and in service."""
@@ -169,9 +174,10 @@ class Wave:
         ]
         return unheard or await not_yet_used(telemetry, plan, ends, worked)
 
-    async def _require(self, problems: Callable[[], Awaitable[list[str]]]) -> None:
-        if left := await until_none(problems, self._timeout_s):
-            raise Refused(f"after {self._timeout_s:g} s, {some(left)}")
+    async def _require(self, problems: Callable[[], Awaitable[list[str]]], within_s: float = 0) -> None:
+        within_s = within_s or self._timeout_s
+        if left := await until_none(problems, within_s):
+            raise Refused(f"after {within_s:g} s, {some(left)}")
 
     def _report(self, doing: str) -> None:
         run, done = self._run, len(self._run.done)

@@ -47,7 +47,7 @@ class Upgrades:
     def __init__(
         self, cache: WatchCache, jobs: Jobs, audit: Audit, services: WaveServices, installer: Installer
     ) -> None:
-        self.installer = installer
+        self._installer = installer
         self._jobs = jobs
         self._services = services
         self._runner = WaveRunner(JOB, UpgradeRun, cache, jobs, audit, services)
@@ -55,9 +55,13 @@ class Upgrades:
 
     async def status(self) -> Upgrade:
         run, plan = await self._runner.load(), (await self._services.changes.latest()).plan
-        read, shown = await self.installer.read(plan.boxes), run.shown() if run else Upgrade(state="none")
+        read, shown = await self._installer.read(plan.boxes), run.shown() if run else Upgrade(state="none")
         shown.boxes = [BoxRelease.of(name, read.found.get(name)) for name in plan.boxes]
         return shown
+
+    async def put_wheel(self, file: str, content: bytes) -> Wheel:
+        in_use = any(job.kind == JOB and not job.finished for job in self._jobs.all.values())
+        return await self._installer.wheels.put(file, content, make_room=not in_use)
 
     async def preview(self, request: UpgradeRequest) -> Upgrade:
         return (await self._planned(request))[1]
@@ -76,7 +80,7 @@ class Upgrades:
         return (await self._runner.stop(caller, dry_run)).shown()
 
     async def _planned(self, request: UpgradeRequest) -> tuple[UpgradeRun, Upgrade]:
-        wheels = [await self.installer.wheels.find(digest) for digest in dict.fromkeys(request.wheels)]
+        wheels = [await self._installer.wheels.find(digest) for digest in dict.fromkeys(request.wheels)]
         if [wheel.name for wheel in wheels].count(PRODUCT) != (not request.rollback):
             raise BadInput("give one wheel of ddcos, or ask for a rollback")
         plan = (await self._services.changes.latest()).plan
@@ -107,15 +111,15 @@ class Upgrades:
         return run, planned
 
     async def _read(self, names: Sequence[str]) -> dict[str, BoxSoftware]:
-        read = await self.installer.read(names)
+        read = await self._installer.read(names)
         _refuse({name: f"{why}; name the other boxes to leave it out" for name, why in read.missing.items()})
         return read.found
 
     async def _missing(self, boxes: Mapping[str, BoxSoftware], wheels: Sequence[Wheel]) -> list[str]:
         async def lacks(name: str) -> list[str]:
             if not boxes[name].adopted:
-                await self.installer.adopt(name)
-            return (await self.installer.offer(name, wheels))[1]
+                await self._installer.adopt(name)
+            return (await self._installer.offer(name, wheels))[1]
 
         found, errors = await on_each(list(boxes), lacks)
         _refuse({name: error.reason for name, error in errors.items()})
@@ -125,10 +129,12 @@ class Upgrades:
         async def begin(_: Fabric) -> UpgradeRun:
             return UpgradeRun.model_validate(job.params)
 
+        if not (run := UpgradeRun.model_validate(job.params)).waiting:  # the last real one stays on record
+            return run.shown().model_dump(mode="json") | {"state": "done"}
         run = await self._runner.run(
-            job, begin, lambda run: UpgradeWave(self._services, job, run, self._runner.save, self.installer)
+            job, begin, lambda run: UpgradeWave(self._services, job, run, self._runner.save, self._installer)
         )
-        await self.installer.wheels.clear()
+        await self._installer.wheels.clear()
         if run.state == "stopped":
             back = "; 'ddcos upgrade --rollback' returns those that are done" * bool(run.done and run.release)
             raise Refused(self._runner.why_stopped(run, f"The same command goes on from here{back}."))

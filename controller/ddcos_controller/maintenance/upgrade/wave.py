@@ -7,6 +7,7 @@ from ddcos.base.errors import DdcosError, Refused
 from ddcos.base.wording import some
 from ddcos.direct.isolation import until_none
 from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.ids import Role
 from ddcos_controller.cluster.jobs import RunningJob
 from ddcos_controller.cluster.leadership import LeadershipLost
 from ddcos_controller.errors import Unavailable
@@ -19,6 +20,7 @@ from ddcos_controller.rollout.boxes import on_each
 from ddcos_controller.rollout.wording import as_selectors, reasons
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, Unreachable
 
+_SHORTEST_TRIAL_S = 30
 _RETURN_S = 90
 """After its trial has run out, for a box to start its old release."""
 
@@ -66,6 +68,12 @@ class UpgradeWave(Wave):
             await self._installer.begin_trial(name, self._job.id, self._run.timeout_s)
         self._southbound.end_session(name)
 
+    def _recovery_s(self, plan: Fabric) -> float:
+        """An NCP is not drained, so its old release must be back before its peers give it up."""
+        if any(plan.boxes[name].role is Role.NCP for name in self._run.wave):
+            return min(self._timeout_s, max(round(plan.intent.timers.grace_s * 2 / 3), _SHORTEST_TRIAL_S))
+        return self._timeout_s
+
     async def _passed(self) -> None:
         async def keep(name: str) -> None:
             await self._installer.end_trial(name, self._job.id, keep=True)
@@ -76,7 +84,7 @@ class UpgradeWave(Wave):
         if errors := (await on_each(boxes, step))[1]:
             raise Refused(f"{words}:\n{reasons({name: error.reason for name, error in errors.items()})}")
 
-    async def _require(self, problems: Callable[[], Awaitable[list[str]]]) -> None:
+    async def _require(self, problems: Callable[[], Awaitable[list[str]]], within_s: float = 0) -> None:
         """A box that is back as it was looks healthy, and is not waited for."""
         seen: list[str] = []
 
@@ -90,7 +98,7 @@ class UpgradeWave(Wave):
                 seen[:] = found
             return found
 
-        await super()._require(of_the_trial)
+        await super()._require(of_the_trial, within_s)
 
     async def _go_back(self) -> list[str]:
         """Puts the wave back in service on its old release, as far as that can be done. Says how it went."""

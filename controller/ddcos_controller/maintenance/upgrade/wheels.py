@@ -6,11 +6,13 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from ddcos.base.errors import Refused
-from ddcos.releases import MAX_WHEELS, Wheel, checked_wheel
+from ddcos.releases import Wheel, checked_wheel
 from ddcos_controller.errors import NotFound
 from ddcos_controller.store import Store
 from ddcos_controller.store.blobs import PART_BYTES
 
+MAX_HELD_BYTES = 256 << 20
+"""Far below etcd's default quota, past which the whole store would refuse writes."""
 _INDEX, _PARTS = "params/wheel/", "params/wheel-part/"
 
 
@@ -18,13 +20,14 @@ class WheelStore:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def put(self, file: str, content: bytes) -> Wheel:
+    async def put(self, file: str, content: bytes, make_room: bool) -> Wheel:
+        """With `make_room`, what earlier dry runs have left behind gives way."""
         wheel = await asyncio.to_thread(checked_wheel, file, content)
         if not await self._store.get(_INDEX + wheel.digest):
-            if await self._store.count(_INDEX) >= MAX_WHEELS:
-                raise Refused(
-                    f"the controller holds at most {MAX_WHEELS} wheels; the next upgrade drops them"
-                )
+            if await self._store.count(_PARTS) * PART_BYTES + len(content) > MAX_HELD_BYTES:
+                if not make_room:
+                    raise Refused("the controller has no room for more wheels until the upgrade has ended")
+                await self.clear()
             for offset in range(0, len(content), PART_BYTES):
                 key = f"{_PARTS}{wheel.digest}/{offset:010}"
                 await self._store.transact({key: content[offset : offset + PART_BYTES]})
