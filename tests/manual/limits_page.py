@@ -98,13 +98,16 @@ section from the code.
 | An idle console | {ddcos_agent.console.session:IDLE_S} | It is logged out |
 | Entries at `/ddcos-system:audit` | The newest {ddcos_agent.northbound.state.system:AUDIT_ENTRIES} | |
 | Entries that wait for a full disk | {ddcos.security.linelog:_MAX_UNWRITTEN} | |
+| Users in the intent; SSH keys of each; login servers of each kind | {ddcos.fabric.intent.system:MAX_USERS}; {ddcos.fabric.intent.system:MAX_SSH_KEYS}; {ddcos.fabric.intent.system:MAX_LOGIN_SERVERS} | |
 | Users given at provisioning | {ddcos_controller.provisioning.users:MAX_USERS} | |
 
 ### Controller
 
 | What | Limit | Past it |
 |---|---|---|
-| A request's body, but for a backup | {ddcos_controller.api.body_limit:MAX_BODY_BYTES} | Status 413 |
+| A request's body, but for a backup or a wheel | {ddcos_controller.api.body_limit:MAX_BODY_BYTES} | Status 413 |
+| A wheel; unpacked | {ddcos.releases:MAX_WHEEL_BYTES}; {ddcos.releases:MAX_UNPACKED_BYTES} | |
+| Wheels of one upgrade | {ddcos.releases:MAX_WHEELS}, of {ddcos_controller.maintenance.upgrade.wheels:MAX_HELD_BYTES} in all | |
 | Entries in one `PUT boxes` | {ddcos_controller.api.boxes:_MAX_BOXES} | |
 | Boxes that a rollout works on at once | {ddcos_controller.rollout.boxes:MAX_CONCURRENT} | The others wait |
 | One call to a box | {ddcos_controller.southbound.connections:CALL_TIMEOUT_S} | It fails |

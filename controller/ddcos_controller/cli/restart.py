@@ -57,7 +57,8 @@ def print_waves(result: dict[str, Any]) -> None:
     for number, wave in enumerate(result["waves"], 1):
         releases = ", ".join(sorted({result["releases"].get(name, "") for name in wave} - {""}))
         say(f"Wave {number}: {ranges(wave)}" + f", now running {printable(releases)}" * bool(releases))
-    for label, key in (("Under way", "wave"), ("Drained", "drained"), ("Not begun", "waiting")):
+    current = "Stopped at" if result["state"] == "stopped" else "Under way"
+    for label, key in ((current, "wave"), ("Drained", "drained"), ("Not begun", "waiting")):
         if result[key]:
             say(f"{label}: {ranges(result[key])}")
 
