@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,8 @@ PROTOCOL = "gnmi"
 MAX_SUBSCRIPTIONS_PER_USER = 64
 MAX_CALLS_PER_USER = 128
 FIRST_REQUEST_TIMEOUT_S = 60
+VISIT_S = 600
+"""gNMI has no sessions, so a call is a login if its user has made none from that address for so long."""
 # Clients drop a status whose text passes their limit on metadata, 8 KiB by default, once percent-encoded.
 _MAX_STATUS_BYTES = 2000
 
@@ -70,6 +73,7 @@ class GnmiService:
         self._audit = audit
         self._leaves_per_message = leaves_per_message
         self._open: Counter[tuple[str, str]] = Counter()
+        self._called_s: dict[tuple[str, str], float] = {}
 
     def handler(self) -> Any:
         """Every method takes its request as a stream, so that none is read before its sender is known."""
@@ -128,7 +132,15 @@ class GnmiService:
             problem = "send username and password as metadata"
         if user is None:
             raise GnmiError(StatusCode.UNAUTHENTICATED, problem)
+        self._note_login(user.name, _source(context))
         return user
+
+    def _note_login(self, name: str, source: str) -> None:
+        now_s = time.monotonic()
+        if self._audit and now_s - self._called_s.get((name, source), -VISIT_S) >= VISIT_S:
+            self._called_s = {key: at_s for key, at_s in self._called_s.items() if now_s - at_s < VISIT_S}
+            self._audit.logged_in(name, PROTOCOL, source)
+        self._called_s[name, source] = now_s
 
     @contextmanager
     def _counted(self, user: User, kind: str, limit: int) -> Iterator[None]:

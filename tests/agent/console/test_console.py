@@ -192,3 +192,12 @@ async def test_an_agent_loads_no_prompt_before_a_login():
 
 async def test_a_mistyped_kind_is_not_taken_for_a_quiet_log(ssh):
     assert "did you mean 'port-up'" in (await ssh.run("log --kind port_up")).stderr
+
+
+async def test_a_users_gnmi_calls_are_one_login_in_the_log(box, ssh):
+    for _ in range(3):
+        async with box.gnmi(reader=True) as client:
+            await client.get("/ddcos-log:log/last-sequence")
+    texts = [row["text"] for row in json.loads((await ssh.run("log --kind login --json")).stdout)]
+    over_gnmi = [text for text in texts if "over gnmi" in text and "admin" not in text]
+    assert len(over_gnmi) == 1
