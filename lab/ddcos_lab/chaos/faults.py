@@ -10,6 +10,7 @@ from ddcos.base.wording import routing_table
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.topology import PlannedCable
 from ddcos.sdk.tables import DEFAULT_VRF, Table, Write
+from ddcos_lab.chaos.hosts import EXTRA_TENANTS
 from ddcos_lab.chaos.isolation import IN_FLIGHT_S
 from ddcos_lab.chaos.world import ChaosFabric
 
@@ -19,8 +20,6 @@ Heal = Callable[[], Awaitable[object] | None]
 _MESSAGES_PER_CABLE = 500
 _PROBES_PER_NCP = 200_000
 """Searches for lost cells are bounded by their back-off, at about a hundred probes a second."""
-_EXTRA_TENANT = "chaos"
-"""So that an intent with no tenant has one to keep apart."""
 _FLAP_PERIODS_S = (0.0005, 0.001, 0.002, 0.1, 0.9, 1.0, 1.1, 5.0)
 """Around each of the protocols' timers."""
 
@@ -83,7 +82,7 @@ class FaultInjector:
         """Whether messages have bred without bound. All are then lost, so that the run can end."""
         return self._messages_left < 0
 
-    def _pick(self, candidates: Iterable[_T]) -> _T:
+    def pick(self, candidates: Iterable[_T]) -> _T:
         free = [candidate for candidate in candidates if candidate not in self.held]
         if not free:
             raise NothingFree
@@ -91,7 +90,7 @@ class FaultInjector:
 
     def _bundle(self) -> list[PlannedCable]:
         """One cable, several that run side by side, or all that do."""
-        first = self._pick(self._cables)
+        first = self.pick(self._cables)
         boxes = first.lower.box, first.upper.box
         bundle = [c for c in self._cables if (c.lower.box, c.upper.box) == boxes and c not in self.held]
         return self._chance.sample(
@@ -128,7 +127,7 @@ class FaultInjector:
         )
 
     async def _flap(self) -> Injected:
-        cable, period_s = self._pick(self._cables), self._chance.choice(_FLAP_PERIODS_S)
+        cable, period_s = self.pick(self._cables), self._chance.choice(_FLAP_PERIODS_S)
 
         async def flap() -> None:
             for _ in range(20):
@@ -145,9 +144,9 @@ class FaultInjector:
 
     async def _swap(self) -> Injected:
         """Any two plugs, so loops and NCP-to-NCP cables arise too."""
-        first = self._pick(self._cables)
+        first = self.pick(self._cables)
         width = len(self._lanes(first))
-        second = self._pick(
+        second = self.pick(
             cable for cable in self._cables if cable != first and len(self._lanes(cable)) == width
         )
         ends = str(self._chance.choice(first)), str(self._chance.choice(second))
@@ -162,7 +161,7 @@ class FaultInjector:
 
     async def _lane(self) -> Injected:
         """One to three links of a cable fail, and the rest must not notice."""
-        cable, chance = self._pick(self._cables), self._chance
+        cable, chance = self.pick(self._cables), self._chance
         lanes, sender = chance.sample(self._lanes(cable), chance.choice([1, 1, 2, 3])), chance.randrange(2)
         match chance.randrange(4):
             case 0:
@@ -172,12 +171,12 @@ class FaultInjector:
             case 2:
                 fault = self._spoil(lanes)
             case _:
-                fault = await self._drain_one(self._pick([str(lanes[0][sender])]))
+                fault = await self._drain_one(self.pick([str(lanes[0][sender])]))
         return fault._replace(parts=(*fault.parts, cable))
 
     async def _cage(self) -> Injected:
         """An optic dies, or has errors on every lane. That takes both cables of a split cage."""
-        box, port = self._chance.choice(self._pick(self._cables))
+        box, port = self._chance.choice(self.pick(self._cables))
         cage = Endpoint(box, port.partition("/")[0])
         cables = [c for c in self._cables if any((end.box, end.port.partition("/")[0]) == cage for end in c)]
         if not self.held.isdisjoint(cables):
@@ -190,14 +189,14 @@ class FaultInjector:
 
     async def _chip(self) -> Injected:
         """One chip of a box dies. Its agent and its other chip go on."""
-        box = self._pick(name for name, box in self._world.fabric.boxes.items() if box.platform.chips > 1)
+        box = self.pick(name for name, box in self._world.fabric.boxes.items() if box.platform.chips > 1)
         chip = self._chance.choice(self._rack.boxes[box].chips)
         self._rack.power_off(box, chip.number)
         return Injected(f"power off {chip.name}", (box,), lambda: self._rack.power_on(box, chip.number), True)
 
     async def _laser(self) -> Injected:
         """A laser fades until cells are lost, which only the far end sees."""
-        cable = self._pick(self._cables)
+        cable = self.pick(self._cables)
         end = self._chance.choice(self._chance.choice([cable, *self._lanes(cable)]))
         self._rack.age(end, fade_db := self._chance.choice([4, 7.5]), self._chance.choice([0, 20]))
         return Injected(f"fade {end} by {fade_db} dB", (cable,), lambda: self._rack.age(end, 0))
@@ -218,9 +217,9 @@ class FaultInjector:
 
     async def _silent_loss(self) -> Injected:
         """Cells vanish in a chip or on a cable, and no chip reports it."""
-        cable = self._pick(self._cables)
+        cable = self.pick(self._cables)
         chips = self._world.fabric.boxes[cable.upper.box].chips
-        place = self._pick([cable.upper.box, str(cable.lower)])
+        place = self.pick([cable.upper.box, str(cable.lower)])
         share, part = self._chance.choice([0.3, 1.0]), cable if ":" in place else place
         if len(chips) > 1 and ":" not in place:
             place = self._chance.choice([place, *chips])
@@ -229,13 +228,13 @@ class FaultInjector:
         return Injected(text, (part,), lambda: self._rack.set_silent_loss(place, 0))
 
     async def _power(self) -> Injected:
-        box = self._pick(self._world.fabric.boxes)
+        box = self.pick(self._world.fabric.boxes)
         await self._world.power_off(box)
         return Injected(f"power off {box}", (box,), lambda: self._world.power_on(box), may_last=True)
 
     async def _crash(self) -> Injected:
         """The agent dies part of the way through the writes that a cut cable causes."""
-        cable = self._pick(c for c in self._cables if not self.held & {c.lower.box, c.upper.box})
+        cable = self.pick(c for c in self._cables if not self.held & {c.lower.box, c.upper.box})
         end, writes = self._chance.choice(self._lanes(cable)[-1]), self._chance.randrange(6)
         box, faults = end.box, self._world.end(end).chip.faults
         faults.stop_after(writes)
@@ -248,8 +247,8 @@ class FaultInjector:
         return Injected(text, (box,), lambda: self._world.start_agent(box), may_last=True)
 
     async def _drain(self) -> Injected:
-        end = self._chance.choice(self._pick(self._cables))
-        return await self._drain_one(self._pick([end.box if self._chance.random() < 0.4 else str(end)]))
+        end = self._chance.choice(self.pick(self._cables))
+        return await self._drain_one(self.pick([end.box if self._chance.random() < 0.4 else str(end)]))
 
     async def _drain_one(self, target: str) -> Injected:
         async def undrain() -> None:
@@ -261,9 +260,7 @@ class FaultInjector:
 
     async def _squeeze(self) -> Injected:
         """One of a box's upper neighbours is drained, and most of its other uplinks get errors."""
-        lower, upper = (
-            end.box for end in self._pick(c for c in self._cables if c.upper.box not in self.held)
-        )
+        lower, upper = (end.box for end in self.pick(c for c in self._cables if c.upper.box not in self.held))
         others = [
             c for c in self._cables if c.lower.box == lower and c.upper.box != upper and c not in self.held
         ]
@@ -324,10 +321,10 @@ class FaultInjector:
         return Injected(f"fail some of the next writes on {box}", heal=lambda: faults.fail_write(0, 0))
 
     async def _corrupt_entry(self) -> Injected:
-        box = self._pick(name for name in self._world.agents if self._rack.chips[name].powered)
+        box = self.pick(name for name in self._world.agents if self._rack.chips[name].powered)
         chip = self._rack.chips[box]
-        tables = (Table.REACHABILITY, Table.INBAND_PORTS, Table.NEIGHBORS, Table.ROUTES)
-        table, key = self._pick((table, key) for table in tables for key in chip.tables[table])
+        tables = (Table.REACHABILITY, Table.INBAND_PORTS, Table.NEIGHBORS, Table.FIB)
+        table, key = self.pick((table, key) for table in tables for key in chip.tables[table])
         chip.corrupt(Write(table, key, None))
         self._world.erased_until[box, table] = (
             self._world.now + self._world.configs[chip.box.name].timers.audit_s
@@ -336,7 +333,7 @@ class FaultInjector:
 
     async def _record_change(self) -> Injected:
         """Several changes in quick succession, so that old and new records race."""
-        box = self._pick(ncp for ncp in self._ncps if ncp in self._world.agents)
+        box = self.pick(ncp for ncp in self._ncps if ncp in self._world.agents)
         for _ in range(self._chance.randint(1, 3)):
             *_, last = self._world.configs[box].ports.values()
             # A change that is undone would raise the MTU again, and read as an older record.
@@ -346,7 +343,7 @@ class FaultInjector:
         return Injected(f"change the record of {box}")
 
     async def _host_down(self) -> Injected:
-        end = self._pick(self._world.hosts.unplugged_by_faults)
+        end = self.pick(self._world.hosts.unplugged_by_faults)
         self._rack.cut(end)
         return Injected(f"unplug the host on {end}", (end,), lambda: self._rack.mend(end), may_last=True)
 
@@ -356,12 +353,12 @@ class FaultInjector:
         routed = {
             r.system_port for c in world.configs.values() for part in c.static_routes.values() for r in part
         }
-        end = self._pick(
+        end = self.pick(
             end
             for end in hosts.moved_by_faults
             if end.box in world.agents and world.configs[end.box].ports[end.port].system_port not in routed
         )
-        others = {DEFAULT_VRF, _EXTRA_TENANT, *(hosts.tenants[each] for each in hosts.steady)}
+        others = {DEFAULT_VRF, *EXTRA_TENANTS, *(hosts.tenants[each] for each in hosts.steady)}
         tenant = self._chance.choice(sorted(others - {hosts.tenants[end]}))
         self._rack.chips[end.box].faults.fail_write(0, 0)
         if not await world.change_port(end, vrf=tenant):

@@ -98,7 +98,7 @@ def _check_records(world: "ChaosFabric", sprays: dict[str, dict[str, frozenset[i
         if box not in world.agents:
             continue
         if owner in world.agents and owner in sprays[box]:
-            for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES):
+            for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS):
                 if _blocks(world, box, table, owner) != _blocks(world, owner, table, owner):
                     yield Violation(Invariant.RECORDS, f"{box} differs from {owner} in its {table}")
         elif cabling.gone(world, owner) and _blocks(world, box, Table.NEIGHBORS, owner):
@@ -135,7 +135,7 @@ def check_frames(world: "ChaosFabric") -> Iterator[Violation]:
 
 
 async def check_pings(world: "ChaosFabric") -> list[Violation]:
-    """Where the pings between two tenants end up is for `Isolation` to judge."""
+    """Where the pings between tenants that are apart end up is for `Isolation` to judge."""
     sprays, tenants = expected_sprays(world), world.hosts.tenants
     lossless = not any(_carries_errors(world))
     found = []
@@ -143,7 +143,7 @@ async def check_pings(world: "ChaosFabric") -> list[Violation]:
         source, destination = pair
         if not all(end.box in world.agents and world.rack.lit(end) for end in pair):
             continue
-        if tenants[source] != tenants[destination]:
+        if not world.hosts.joined(tenants[source], tenants[destination]):
             await world.ping(source, destination, 1)
             await world.ping(destination, source, 1)
         elif lossless:

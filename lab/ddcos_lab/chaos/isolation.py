@@ -1,4 +1,4 @@
-"""Watches every host's cable for a packet that came in from another tenant."""
+"""Watches every host's cable for a packet that came in from a tenant that must not reach it."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -37,8 +37,8 @@ class Isolation:
             self._entered[key] = end, hosts.tenants[end]
         elif key in self._entered:
             (source, tenant), move = self._entered[key], hosts.moves.get(end)
-            just_left = move and move.old_tenant == tenant and now_s - move.at_s < IN_FLIGHT_S
-            if tenant != hosts.tenants[end] and not just_left:
+            just_left = move and hosts.joined(move.old_tenant, tenant) and now_s - move.at_s < IN_FLIGHT_S
+            if not hosts.joined(tenant, hosts.tenants[end]) and not just_left:
                 self._crossings.append(
                     f"a packet from {source} in {routing_table(tenant)} reached {end} in"
                     f" {routing_table(hosts.tenants[end])} at {now_s:.3f} s"

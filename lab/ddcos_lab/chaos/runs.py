@@ -20,6 +20,8 @@ from ddcos_lab.chaos.faults import FaultInjector, Injected, NothingFree
 from ddcos_lab.chaos.floor import check_floor
 from ddcos_lab.chaos.isolation import Isolation
 from ddcos_lab.chaos.ping_mesh import PingMesh
+from ddcos_lab.chaos.route_faults import RouteFaults
+from ddcos_lab.chaos.routing import check_fibs
 from ddcos_lab.chaos.violations import Invariant, Violation
 from ddcos_lab.chaos.world import ChaosFabric, NeverSettles
 
@@ -61,6 +63,7 @@ class _Run:
         asyncio.get_running_loop().set_exception_handler(self._crashed)
         async with ChaosFabric(self._fabric, outcome.seed, self._learning, traced=True) as self._world:
             self._faults = FaultInjector(self._world, self._chance)
+            self._faults.kinds |= RouteFaults(self._world, self._chance, self._faults.pick).kinds
             self._isolation = Isolation(self._world)
             self._ping_mesh = PingMesh(self._world)
             watching = asyncio.create_task(self._ping_mesh.watch())
@@ -141,6 +144,7 @@ class _Run:
         await asyncio.sleep(self._convergence_bound_s())
         await world.settle()
         violations += invariants.check_tables(world)
+        violations += check_fibs(world)
         violations += await invariants.check_pings(world)
         violations += await invariants.check_quiet(world)
         violations += invariants.check_frames(world)

@@ -14,6 +14,7 @@ from ddcos.base.errors import Refused
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.topology import PlannedLink
+from ddcos.packets import ip
 from ddcos.sdk.chip import Chip, ChipUnavailable
 from ddcos.sdk.tables import Table
 from ddcos_agent.box_agent import BoxAgent, BoxChips
@@ -28,6 +29,8 @@ from ddcos_lab.chaos.trace import WriteTrace
 from ddcos_lab.hardware import Rack
 from ddcos_lab.hardware.fabric.links import LinkEnd, members
 from ddcos_lab.hardware.hosts.ping import Exits, ping
+from ddcos_lab.peering.peer import ModelledPeer
+from ddcos_lab.peering.speaker import LabSpeaker
 
 KEYS = ((1, b"the key of a simulated fabric..."),)
 _POLL_S = 0.05
@@ -114,7 +117,9 @@ class ChaosFabric:
         chips = self.hardware[name] = BoxChips(
             sessions, box.platform, self.rack.chips[box.chips[0]].describe()
         )
-        agent = self.running[name] = BoxAgent(chips, random.Random(self._random.getrandbits(64)))
+        agent = self.running[name] = BoxAgent(
+            chips, random.Random(self._random.getrandbits(64)), LabSpeaker()
+        )
         self.chips.update(zip(box.chips, sessions, strict=True))
         self.agents.update(zip(box.chips, agent.chips, strict=True))
         self.away_since.pop(name, None)
@@ -164,7 +169,9 @@ class ChaosFabric:
     async def change_port(self, end: Endpoint, **changes: Any) -> bool:
         ports = dict(self.configs[end.box].ports)
         ports[end.port] = msgspec.structs.replace(ports[end.port], **changes)
-        return await self.reconfigure(end.box, ports=ports)
+        tenants = {port.vrf for port in ports.values()}
+        uses = frozenset(pair for pair in self.hosts.uses if pair[0] in tenants)
+        return await self.reconfigure(end.box, ports=ports, uses=uses)
 
     async def ping(self, source: Endpoint, destination: Endpoint, count: int, gap_s: float = 0.0) -> int:
         """How many are answered in time."""
@@ -188,6 +195,15 @@ class ChaosFabric:
     def sprays(self, chip: str, ncp: str) -> set[int]:
         links = self.rack.chips[chip].reachability().get(self.fabric.boxes[ncp].switch_id, 0)
         return set(members(links))
+
+    def peer(self, port: str, version: int = 4) -> ModelledPeer:
+        """The modelled router for a port's planned BGP session. It connects when it is first asked for."""
+        end = Endpoint.parse(port)
+        bgp = self.fabric.bgp(end.box)
+        for each in bgp.sessions if bgp else ():
+            if each.port == end.port and ip.version_of(each.address) == version:
+                return ModelledPeer.on(self.rack.host(end), each.address, each.asn)
+        raise KeyError(f"{port} has no IPv{version} peer")
 
     def writes(self) -> int:
         return sum(chip.writes for chip in self.rack.chips.values())

@@ -40,7 +40,15 @@ ONCE_FAILED = [
     ("small", 626, True),  # the floor, when only the far end knows that links are one-way
     ("small", 777, True),
 ]
-NEWER_FAULTS = ("squeeze", "tenant-change", "silent-loss")
+NEWER_FAULTS = (
+    "squeeze",
+    "tenant-change",
+    "silent-loss",
+    "announce",
+    "peer-flap",
+    "static-route",
+    "hung-next-hop",
+)
 """Left out for those seeds, which would otherwise draw other faults than the ones that they are kept for."""
 
 

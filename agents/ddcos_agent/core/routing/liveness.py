@@ -13,6 +13,8 @@ from ddcos_agent.core.context import NEVER, Context
 ECHO_INTERVAL_S = 0.2
 MISSED_ECHOES = 3
 """So a dead NCP is known within 0.8 s. They are counted, not timed, so that a slow agent blames nobody."""
+REPEATS = 7
+"""More echoes for an NCP that has just missed one, so that links with errors do not make it seem dead."""
 
 
 class NcpWatch:
@@ -42,6 +44,8 @@ class NcpWatch:
         elif self.due_s <= now_s or not self._unanswered:
             if len(self._unanswered) == MISSED_ECHOES:
                 self.dead |= self._unanswered.pop(0) & watched
+            if self._unanswered and (missed := self._unanswered[-1] & watched & ~self.dead):
+                self._context.outbox += [InbandEcho(missed)] * REPEATS
             self._unanswered.append(watched)
             self._context.outbox.append(InbandEcho(watched))
             self.due_s = now_s + ECHO_INTERVAL_S

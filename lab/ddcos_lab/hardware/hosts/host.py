@@ -106,6 +106,8 @@ class LabHost:
         self.gateway_macs: dict[int, str] = {}
         self.on_echo: dict[int, Callable[[icmp.Echo], None]] = {}
         """Who awaits echo replies, by identifier."""
+        self.hung = False
+        """Its link stays up, and it answers nothing."""
         self.peers: dict[str, HostRouter] = {}
         """By the address that each speaks from."""
         self._lldp_round = self._identifier = 0
@@ -185,6 +187,8 @@ class LabHost:
         self.nic.storm(())
 
     def receive(self, frame: bytes) -> None:
+        if self.hung:
+            return
         try:
             parsed = Frame.parse(frame)
             if parsed.destination != self.config.mac and not ethernet.is_multicast(parsed.destination):

@@ -18,11 +18,11 @@ async def two_borders(world):
 async def test_a_next_hop_that_hangs_leaves_within_ten_seconds_with_an_alarm(world):
     await two_borders(world)
     host = world.rack.host(LEFT)
-    receive, host.receive = host.receive, lambda *_: None
+    host.hung = True
     await asyncio.sleep(9)
     assert [exits(world, box, OUTSIDE) for box in (A, B, C, D)] == [{RIGHT}] * 4
     assert [alarm.resource for alarm in alarms(world, "next-hop-down")] == [LEFT]
-    host.receive = receive
+    host.hung = False
     await asyncio.sleep(4)
     assert (exits(world, A, OUTSIDE), alarms(world, "next-hop-down")) == ({LEFT, RIGHT}, [])
 
