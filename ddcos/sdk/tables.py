@@ -174,26 +174,26 @@ class NextHopGroup(Entry, frozen=True):
     """Keys of `next_hops`, never none. A hash of addresses, protocol and ports picks one."""
 
 
-class Action(Entry, frozen=True, tag=True):
+class FibAction(Entry, frozen=True, tag=True):
     """What becomes of the packets for a prefix. It may lead into another tenant: a shared service."""
 
 
-class ToInterface(Action, frozen=True, tag="interface"):
+class ToInterface(FibAction, frozen=True, tag="interface"):
     """A subnet: to the neighbour that has the packet's address, or else to the agent of the port's NCP."""
 
     vrf: str
     system_port: int
 
 
-class ToNextHop(Action, frozen=True, tag="next-hop"):
+class ToNextHop(FibAction, frozen=True, tag="next-hop"):
     id: int
 
 
-class ToGroup(Action, frozen=True, tag="group"):
+class ToGroup(FibAction, frozen=True, tag="group"):
     id: int
 
 
-class Discard(Action, frozen=True, tag="discard"):
+class Discard(FibAction, frozen=True, tag="discard"):
     pass
 
 

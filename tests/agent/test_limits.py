@@ -13,10 +13,10 @@ from ddcos.sdk.counters import VoqCounters
 from ddcos.sdk.tables import BlockKey
 from ddcos.security.certificates import Certificate
 from ddcos_agent.certificates.own_authority import new_identity, renew_own
-from ddcos_agent.core.directory.chunks import NAME_BYTES, DecodeError
-from ddcos_agent.core.directory.records import Record
 from ddcos_agent.core.directory.transfer import Download
 from ddcos_agent.core.inband.wire import Piece
+from ddcos_agent.core.records.chunks import NAME_BYTES, DecodeError
+from ddcos_agent.core.records.record import Record
 from ddcos_agent.folder import StateFolder
 from ddcos_agent.northbound.http import MetricsServer
 from ddcos_agent.northbound.state.voqs import worst_voqs

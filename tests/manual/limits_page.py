@@ -40,7 +40,7 @@ section from the code.
 | Hosts learned on a port | {ddcos_agent.core.l3.neighbors:HOSTS_PER_PORT} | Ignored, and counted |
 | LLDP neighbours on a port | {ddcos_agent.core.l3.lldp:NEIGHBORS_PER_PORT} | Ignored, and counted |
 | A message between agents | {ddcos_agent.core.inband.wire:MAX_MESSAGE_BYTES} | |
-| An NCP's record | {ddcos_agent.core.directory.records:MAX_CHUNKS} chunks, each {ddcos_agent.core.directory.chunks:MAX_CHUNK_BYTES} compressed and {ddcos_agent.core.directory.chunks:MAX_UNPACKED_BYTES} unpacked | Peers keep the last good one |
+| An NCP's record | {ddcos_agent.core.records.record:MAX_CHUNKS} chunks, each {ddcos_agent.core.records.chunks:MAX_CHUNK_BYTES} compressed and {ddcos_agent.core.records.chunks:MAX_UNPACKED_BYTES} unpacked | Peers keep the last good one |
 | VOQs reported one by one | The worst {ddcos_agent.northbound.state.voqs:WORST_VOQS} | The rest are in the totals |
 | The metrics port | {ddcos_agent.northbound.http:MAX_CONNECTIONS} connections; requests of {ddcos_agent.northbound.http:MAX_REQUEST_BYTES} that end within {ddcos_agent.northbound.http:DEADLINE_S} | |
 | Names in a box's own certificate | {ddcos_agent.certificates.own_authority:_MAX_HOSTS} | The oldest go |

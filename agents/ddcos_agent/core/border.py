@@ -33,8 +33,8 @@ from ddcos_agent.core.bgp.views import LearnedView, SessionState, SessionView
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.l3.neighbors import NeighborTable
+from ddcos_agent.core.paths import LAST_RANK, Protocol, RoutePath
 from ddcos_agent.core.routing.own import OwnRoutes
-from ddcos_agent.core.routing.paths import LAST_RANK, Path, Protocol
 from ddcos_agent.core.views import AlarmKind
 
 QUIET_S = 0.02
@@ -49,7 +49,7 @@ WITHDRAWN_S = 1.0
 RETURNING_S = 1.0
 """How long peers have to act on each step of a drain, and on its end."""
 
-_AGGREGATE = Path(Protocol.BGP, None, LAST_RANK)
+_AGGREGATE = RoutePath(Protocol.BGP, None, LAST_RANK)
 """Discards what is announced but unused, which a default route would send back to the peer."""
 _BGP_PORT, _BFD_PORT = bgp.PORT.to_bytes(2), bgp.BFD_PORT.to_bytes(2)
 

@@ -12,9 +12,7 @@ from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, NextHop, Route, RouterInterf
 from ddcos_agent.core.border import Border
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.directory.chunks import TABLES, Chunk, Kind, Status, as_next_hops, make_chunk
 from ddcos_agent.core.directory.directory import Directory
-from ddcos_agent.core.directory.records import make_record
 from ddcos_agent.core.fabric.health import capacity_floor
 from ddcos_agent.core.fabric.side import FabricSide
 from ddcos_agent.core.l3.lldp import LldpNeighbors
@@ -22,6 +20,8 @@ from ddcos_agent.core.l3.neighbors import NeighborTable
 from ddcos_agent.core.l3.next_hops import NextHopWatch
 from ddcos_agent.core.l3.punts import PuntHandler
 from ddcos_agent.core.programmer import Programmer
+from ddcos_agent.core.records.chunks import TABLES, Chunk, Kind, NcpStatus, as_next_hops, make_chunk
+from ddcos_agent.core.records.record import make_record
 from ddcos_agent.core.routing.router import Router
 from ddcos_agent.core.views import AlarmKind
 
@@ -58,7 +58,7 @@ class HostSide:
         self.lldp = LldpNeighbors(context, config)
         self._punts = PuntHandler(context, programmer, self.neighbors, self.lldp)
         self._chunks: tuple[Chunk, ...] = ()
-        self._status = Status()
+        self._status = NcpStatus()
         """As last published, like `_chunks`."""
         self._programmed: frozenset[NextHop] = frozenset()
         self._lost: frozenset[NextHop] = frozenset()
@@ -177,11 +177,11 @@ class HostSide:
             *self.routes.chunks(confirmed=not self._routes_failing()),
         )
         lost, uses = tuple(sorted(self._lost)), tuple(sorted(config.uses))
-        if self._offer(Status(lost, self._shunned, self.routes.learning, uses)):
+        if self._offer(NcpStatus(lost, self._shunned, self.routes.learning, uses)):
             self._next_publish_s = self._context.now_s + PUBLISH_INTERVAL_S
         self._publish_s, self._published = NEVER, True
 
-    def _offer(self, status: Status) -> bool:
+    def _offer(self, status: NcpStatus) -> bool:
         self._status, chunks = status, self._chunks
         if self.routes.next_hops or status.learning or status.uses:
             chunks += (make_chunk(Kind.STATUS, BlockKey(self._own), (status,)),)

@@ -11,7 +11,7 @@ import msgspec
 from ddcos.sdk.chip import Failure
 from ddcos.sdk.events import LinkPeer
 from ddcos.sdk.tables import Table
-from ddcos_agent.core.routing.paths import BgpRank
+from ddcos_agent.core.paths import BgpRank
 
 
 class LinkState(enum.StrEnum):

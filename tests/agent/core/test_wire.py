@@ -15,13 +15,13 @@ from ddcos.sdk.forwarding import Forwarding
 from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Tables
 from ddcos_agent.core.config import BoxConfig, FabricKey
 from ddcos_agent.core.context import Context
-from ddcos_agent.core.directory.chunks import Kind, digest, read_chunk
 from ddcos_agent.core.directory.directory import Directory
-from ddcos_agent.core.directory.records import Record
 from ddcos_agent.core.fabric.adverts import read_advert
 from ddcos_agent.core.inband import wire
 from ddcos_agent.core.inband.wire import SYNC, DecodeError, Keyring, Piece, Sync
 from ddcos_agent.core.programmer import Programmer
+from ddcos_agent.core.records.chunks import Kind, digest, read_chunk
+from ddcos_agent.core.records.record import Record
 from ddcos_agent.core.routing.router import Router
 
 KEY, OTHER_KEY = FabricKey(1, b"a key for tests"), FabricKey(2, b"another key")
@@ -40,7 +40,7 @@ def chunks(blocks=BLOCKS, owner=SENDER):
 
 def learned(length=24, page=11 << 8, protocol=2, vrf="", port=146, mask=b"\1"):
     path = protocol, (vrf, port, "10.64.0.1"), (100, 1, 0, 0)
-    packed = msgspec.msgpack.encode((("", 32, length, page), [(path, mask)]))
+    packed = msgspec.msgpack.encode(("", 32, length, page.to_bytes(16, "little"), [(path, mask)]))
     return [zlib.compress(msgspec.msgpack.encode(("learned", SENDER, 0, [packed])))]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ddcos.packets import bgp
 from ddcos.packets.ethernet import MalformedPacket
 from ddcos.sdk.fib import PAGE_BITS, PAGE_PREFIXES
-from ddcos_agent.core.routing.paths import BgpRank
+from ddcos_agent.core.paths import BgpRank
 
 LOCAL_PREFERENCE = 100
 """Of every route, unless its peer is about to shut down. No outside peer may set it (RFC 4271 §5.1.5)."""

@@ -8,7 +8,7 @@ from ddcos_agent.core.bgp.config import BgpConfig, BgpPeer
 from ddcos_agent.core.bgp.policy import ImportPolicy
 from ddcos_agent.core.bgp.received import PageId, ReceivedRoutes, page_of, prefixes_in
 from ddcos_agent.core.bgp.views import LearnedView, SessionState
-from ddcos_agent.core.routing.paths import BgpRank, Path, Protocol
+from ddcos_agent.core.paths import BgpRank, Protocol, RoutePath
 
 FIRST_PENALTY_S = 5.0
 LONGEST_PENALTY_S = 30.0
@@ -38,7 +38,7 @@ class BgpSession:
         self._protected = config.protected
         self._policy = ImportPolicy(peer.imports, config.protected, self.address_bits)
         self._counts: dict[PageId, tuple[int, int]] = {}
-        self._paths: dict[BgpRank, Path] = {}
+        self._paths: dict[BgpRank, RoutePath] = {}
 
     def configure(self, config: BgpConfig, peer: BgpPeer, port: HostPort) -> None:
         if (peer.imports, config.protected) != (self.peer.imports, self._protected):
@@ -67,7 +67,7 @@ class BgpSession:
         self.error, self.barred_until_s = error, now_s + self._penalty_s
         self._penalty_s = min(2 * self._penalty_s, LONGEST_PENALTY_S)
 
-    def offer(self, page_id: PageId, paths: dict[Path, int]) -> None:
+    def offer(self, page_id: PageId, paths: dict[RoutePath, int]) -> None:
         """Adds the page's imported routes to `paths`, and brings the counts up to date."""
         received = accepted = 0
         if page := self.routes.pages.get(page_id):
@@ -85,10 +85,10 @@ class BgpSession:
             self.received += received
             self.accepted += accepted
 
-    def _new_path(self, rank: BgpRank) -> Path:
+    def _new_path(self, rank: BgpRank) -> RoutePath:
         if len(self._paths) > 2 * self.routes.count + 256:
             self._paths.clear()
-        path = self._paths[rank] = Path(Protocol.BGP, self.next_hop, rank)
+        path = self._paths[rank] = RoutePath(Protocol.BGP, self.next_hop, rank)
         return path
 
     def learned(self) -> list[LearnedView]:

@@ -3,7 +3,7 @@
 import enum
 from dataclasses import dataclass
 
-from ddcos_agent.core.routing.paths import BgpRank
+from ddcos_agent.core.paths import BgpRank
 
 
 class SessionState(enum.StrEnum):

@@ -13,13 +13,13 @@ from ddcos.sdk.events import InbandMessage
 from ddcos.sdk.tables import InbandPort, Table
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.directory.chunks import TABLES, Chunk, Kind, digest, make_chunk
-from ddcos_agent.core.directory.records import NO_RECORD, Record, checked_record, make_record, writes_between
 from ddcos_agent.core.directory.transfer import Download, cut_pieces, pieces_since, updated_record
 from ddcos_agent.core.directory.twins import Twins
 from ddcos_agent.core.inband.session import Freshness, PeerSession
 from ddcos_agent.core.inband.wire import KEY_REFUSALS, SYNC, DecodeError, Piece, Sync, keyring
 from ddcos_agent.core.programmer import Programmer
+from ddcos_agent.core.records.chunks import TABLES, Chunk, Kind, digest, make_chunk
+from ddcos_agent.core.records.record import NO_RECORD, Record, checked_record, make_record, writes_between
 from ddcos_agent.core.routing.router import Router
 from ddcos_agent.core.views import AlarmKind, PeerState, PeerView
 

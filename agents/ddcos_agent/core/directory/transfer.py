@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
 from ddcos.platform.ids import IdPlan
-from ddcos_agent.core.directory.chunks import MAX_CHUNK_BYTES, Chunk, Status, read_chunk
-from ddcos_agent.core.directory.records import (
+from ddcos_agent.core.inband.wire import MAX_MESSAGE_BYTES, DecodeError, Piece
+from ddcos_agent.core.records.chunks import MAX_CHUNK_BYTES, Chunk, NcpStatus, read_chunk
+from ddcos_agent.core.records.record import (
     Record,
     checked_record,
     manifest_names,
     per_change,
     status_among,
 )
-from ddcos_agent.core.inband.wire import MAX_MESSAGE_BYTES, DecodeError, Piece
 
 MAX_WANTS = 32
 _PIECE_OVERHEAD_BYTES = 40
@@ -83,7 +83,7 @@ class Download:
         missing = [name for name, chunk in self._chunks.items() if chunk is None]
         return tuple((name, len(self._partial.get(name, b""))) for name in missing[:MAX_WANTS])
 
-    def status(self) -> Status | None:
+    def status(self) -> NcpStatus | None:
         return status_among(self._chunks.values())
 
     def complete(self) -> tuple[Chunk, ...] | None:

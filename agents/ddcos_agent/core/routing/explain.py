@@ -9,7 +9,7 @@ from operator import or_
 from ddcos.base.masks import members
 from ddcos.sdk.fib import locate_prefix, prefix_text
 from ddcos.sdk.tables import FibKey
-from ddcos_agent.core.routing.paths import InheritedPath, Protocol
+from ddcos_agent.core.paths import InheritedPath, Protocol
 from ddcos_agent.core.routing.router import Router
 from ddcos_agent.core.routing.selection import FENCE, Candidate, Preference, alike, preference, tiers
 from ddcos_agent.core.views import RouteView

@@ -12,7 +12,7 @@ from ddcos.base.masks import SwitchSet, mask_of
 from ddcos.sdk.chip import Limits
 from ddcos.sdk.tables import FibKey, NextHop, NextHopGroup, Table, Target, ToGroup, ToInterface, ToNextHop
 from ddcos_agent.core.programmer import Programmer
-from ddcos_agent.core.routing.selection import DISCARD, Choice, entry_id
+from ddcos_agent.core.routing.selection import DISCARD, RouteChoice, entry_id
 
 
 @dataclass(slots=True)
@@ -36,18 +36,18 @@ class NextHopGroups:
         self._own = own
         self._owner_of = owner_of
         self._alive = alive
-        self.uses: dict[Choice, ChoiceUse] = {}
-        self._by_owner: dict[int, set[Choice]] = {}
+        self.uses: dict[RouteChoice, ChoiceUse] = {}
+        self._by_owner: dict[int, set[RouteChoice]] = {}
         self._next_hops: Counter[NextHop] = Counter()
         self._booked: dict[int, int] = {}
         """Each group's id, with the most members that it can have."""
         self._room: list[int] | None = None
-        self.ungrouped: set[Choice] = set()
+        self.ungrouped: set[RouteChoice] = set()
         """Those that the chip has no group for. Each uses one next hop."""
         self.owners: SwitchSet = 0
         """The NCPs whose life decides some choice."""
 
-    def hold(self, choice: Choice, page: FibKey) -> None:
+    def hold(self, choice: RouteChoice, page: FibKey) -> None:
         use = self.uses.get(choice)
         if use is None:
             use = self.uses[choice] = ChoiceUse()
@@ -58,7 +58,7 @@ class NextHopGroups:
             self._resolve(choice, use)
         use.pages.add(page)
 
-    def release(self, choice: Choice, page: FibKey) -> None:
+    def release(self, choice: RouteChoice, page: FibKey) -> None:
         use = self.uses[choice]
         use.pages.remove(page)
         if use.pages:
@@ -83,7 +83,7 @@ class NextHopGroups:
     def regroup(self) -> Iterator[FibKey]:
         return self._review(list(self.ungrouped))
 
-    def _review(self, choices: list[Choice]) -> Iterator[FibKey]:
+    def _review(self, choices: list[RouteChoice]) -> Iterator[FibKey]:
         for choice in sorted(choices, key=entry_id):
             use = self.uses[choice]
             old = use.target
@@ -91,7 +91,7 @@ class NextHopGroups:
             if use.target != old:
                 yield from use.pages
 
-    def _resolve(self, choice: Choice, use: ChoiceUse) -> None:
+    def _resolve(self, choice: RouteChoice, use: ChoiceUse) -> None:
         live = next(filter(None, (tuple(filter(self._alive, tier)) for tier in choice.tiers)), ())
         self.ungrouped.discard(choice)
         if choice.subnet:
@@ -106,7 +106,7 @@ class NextHopGroups:
             hop = min(live, key=lambda each: self._owner_of(each.system_port) != self._own)
             self._program(choice, use, ToNextHop(entry_id(hop)), (hop,))
 
-    def _book(self, choice: Choice) -> bool:
+    def _book(self, choice: RouteChoice) -> bool:
         """A group that the chip has keeps its place, also through a restart."""
         group, width = entry_id(choice), max(map(len, choice.tiers))
         if group in self._booked:
@@ -127,7 +127,7 @@ class NextHopGroups:
         return True
 
     def _program(
-        self, choice: Choice, use: ChoiceUse, target: Target | None, members: tuple[NextHop, ...]
+        self, choice: RouteChoice, use: ChoiceUse, target: Target | None, members: tuple[NextHop, ...]
     ) -> None:
         programmer = self._programmer
         if (target, members) == (use.target, use.members):

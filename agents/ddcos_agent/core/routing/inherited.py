@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ddcos.sdk.tables import FibKey, NextHop, Tables, Target, ToGroup, ToInterface, ToNextHop
-from ddcos_agent.core.routing.paths import InheritedPath, Path, Protocol, RoutePage, route_page
+from ddcos_agent.core.paths import InheritedPath, Protocol, RoutePage, RoutePath, route_page
 from ddcos_agent.core.routing.selection import FENCE
 from ddcos_agent.core.routing.sharing import Uses
 
@@ -19,7 +19,7 @@ class Inheritance(NamedTuple):
 
 
 def inherit(tables: Tables, owner_of: Callable[[int], int], own_uses: Uses) -> Inheritance:
-    masks: defaultdict[tuple[int, FibKey], dict[Path, int]] = defaultdict(dict)
+    masks: defaultdict[tuple[int, FibKey], dict[RoutePath, int]] = defaultdict(dict)
     uses: defaultdict[int, set[tuple[str, str]]] = defaultdict(set)
     for key, page in tables.fib.items():
         for target, mask in page.routes:
@@ -36,7 +36,7 @@ def inherit(tables: Tables, owner_of: Callable[[int], int], own_uses: Uses) -> I
     return Inheritance(dict(pages), {owner: frozenset(pairs) for owner, pairs in uses.items()})
 
 
-def _paths(tables: Tables, target: Target) -> Iterator[Path]:
+def _paths(tables: Tables, target: Target) -> Iterator[RoutePath]:
     if isinstance(target, ToInterface):
         yield InheritedPath(Protocol.CONNECTED, NextHop(target.vrf, target.system_port, ""))
     elif isinstance(target, ToNextHop | ToGroup):

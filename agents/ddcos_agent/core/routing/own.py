@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from ddcos.sdk.tables import NO_PORT, BlockKey, FibKey, NextHop, Route
 from ddcos_agent.core.context import Context
-from ddcos_agent.core.directory.chunks import (
+from ddcos_agent.core.paths import RoutePage, RoutePath, route_page, route_pages
+from ddcos_agent.core.records.chunks import (
     LEARNED_PARTS,
     MAX_CHUNK_BYTES,
     MAX_UNPACKED_BYTES,
@@ -15,7 +16,6 @@ from ddcos_agent.core.directory.chunks import (
     make_chunk,
     pack_page,
 )
-from ddcos_agent.core.routing.paths import Path, RoutePage, route_page, route_pages
 from ddcos_agent.core.routing.rib import Rib
 
 
@@ -74,7 +74,7 @@ class OwnRoutes:
         self.unconfirmed.update(page.key for page in before ^ after)
         self._update(before - after, after - before)
 
-    def learn(self, key: FibKey, paths: Mapping[Path, int]) -> None:
+    def learn(self, key: FibKey, paths: Mapping[RoutePath, int]) -> None:
         """Replaces the learned paths of one page, each with the mask of its prefixes."""
         part = zlib.crc32(key.page.to_bytes(16), key.length) % LEARNED_PARTS
         pages = self._learned.setdefault(part, {})

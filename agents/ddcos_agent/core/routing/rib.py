@@ -10,11 +10,11 @@ from collections.abc import Iterable
 from ddcos.base.masks import members
 from ddcos.sdk.fib import PAGE_BITS, PAGE_PREFIXES, locate, whole_page
 from ddcos.sdk.tables import FibKey, Table
+from ddcos_agent.core.paths import RoutePage
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.routing.groups import NextHopGroups
-from ddcos_agent.core.routing.paths import RoutePage
 from ddcos_agent.core.routing.selection import PageSources, SelectedPage, select
-from ddcos_agent.core.routing.sharing import Sharing
+from ddcos_agent.core.routing.sharing import SharedServices
 
 CONFIGURED_SHARE = 1 / 32
 """So much of the chip's routes is kept free of learned ones, so that a peer cannot crowd out a new subnet."""
@@ -25,7 +25,7 @@ _EMPTY = select(PageSources(_NONE))
 
 class Rib:
     def __init__(
-        self, programmer: Programmer, groups: NextHopGroups, sharing: Sharing, route_limit: int
+        self, programmer: Programmer, groups: NextHopGroups, sharing: SharedServices, route_limit: int
     ) -> None:
         self._programmer = programmer
         self._groups = groups

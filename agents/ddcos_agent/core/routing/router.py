@@ -7,23 +7,23 @@ from ddcos.sdk.chip import Limits
 from ddcos.sdk.tables import ROUTING_TABLES, NextHop
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
-from ddcos_agent.core.directory.chunks import Status
-from ddcos_agent.core.directory.records import NO_RECORD, Record, pages_between, with_learned_routes
+from ddcos_agent.core.paths import RoutePage
 from ddcos_agent.core.programmer import Programmer
+from ddcos_agent.core.records.chunks import NcpStatus
+from ddcos_agent.core.records.record import NO_RECORD, Record, pages_between, with_learned_routes
 from ddcos_agent.core.routing.groups import NextHopGroups
 from ddcos_agent.core.routing.inherited import NOBODY, inherit
 from ddcos_agent.core.routing.liveness import NcpWatch
 from ddcos_agent.core.routing.own import OwnRoutes
-from ddcos_agent.core.routing.paths import RoutePage
 from ddcos_agent.core.routing.rib import Rib
-from ddcos_agent.core.routing.sharing import Sharing
+from ddcos_agent.core.routing.sharing import SharedServices
 from ddcos_agent.core.views import AlarmKind
 
 HOLD_S = 3.0
 """A restarted agent leaves the FIB alone for so long, unless it has heard every NCP sooner."""
 RETRY_S = 0.05
 
-_NO_STATUS = Status()
+_NO_STATUS = NcpStatus()
 
 
 class Router:
@@ -34,13 +34,13 @@ class Router:
         self._limits = limits
         self._own = config.switch_id
         self._owner_of = config.plan.owner
-        self._sharing = Sharing(self._own)
+        self._sharing = SharedServices(self._own)
         self.groups = NextHopGroups(programmer, limits, self._own, self._owner_of, self._alive)
         self.rib = Rib(programmer, self.groups, self._sharing, limits.routes)
         self.own = OwnRoutes(context, self.rib, self._own)
         self.ncp_watch = NcpWatch(context)
         self._records: dict[int, Record] = {}
-        self._early: dict[int, Status] = {}
+        self._early: dict[int, NcpStatus] = {}
         self._own_alive: frozenset[NextHop] = frozenset()
         self._dead: SwitchSet = 0
         self._echoless: SwitchSet = 0
@@ -93,7 +93,7 @@ class Router:
             self._inherited[owner] = kept
         self.rib.update([page for page in pages if not (learning and page.next_hops)], ())
 
-    def early_status(self, owner: int, status: Status) -> None:
+    def early_status(self, owner: int, status: NcpStatus) -> None:
         if status != self._early.get(owner):
             self._early[owner] = status
             self._changed |= 1 << owner

@@ -17,14 +17,14 @@ import msgspec
 
 from ddcos.sdk.fib import make_page
 from ddcos.sdk.tables import Discard, Entry, FibPage, NextHop, Target, ToInterface
-from ddcos_agent.core.routing.paths import InheritedPath, Path, Protocol, RoutePage
+from ddcos_agent.core.paths import InheritedPath, Protocol, RoutePage, RoutePath
 
 DISCARD = Discard()
 _REMEMBERED_PAGES = 4
 
 
 class Candidate(NamedTuple):
-    path: Path
+    path: RoutePath
     shared: bool
     """It belongs to another tenant."""
 
@@ -64,7 +64,7 @@ def preference(candidate: Candidate) -> Preference:
     )
 
 
-class Choice(Entry, frozen=True):
+class RouteChoice(Entry, frozen=True):
     """How some prefixes are forwarded, given what is alive. Routes with equal choices share a group."""
 
     tiers: tuple[tuple[NextHop, ...], ...]
@@ -79,7 +79,7 @@ class Choice(Entry, frozen=True):
 
 
 @lru_cache(maxsize=1 << 14)
-def entry_id(entry: Choice | NextHop) -> int:
+def entry_id(entry: RouteChoice | NextHop) -> int:
     """The key of a group or next hop. It follows from the content, so a restarted agent finds its own."""
     return int.from_bytes(hashlib.blake2b(msgspec.msgpack.encode(entry), digest_size=8).digest()) >> 1
 
@@ -95,7 +95,7 @@ def tiers(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
 
 
 @lru_cache(maxsize=1 << 15)
-def choose(candidates: frozenset[Candidate]) -> Choice | Target:
+def choose(candidates: frozenset[Candidate]) -> RouteChoice | Target:
     """A target where liveness plays no part."""
     ranked = tiers(candidates)
     subnet = ranked[0][0].path.protocol is Protocol.CONNECTED
@@ -104,13 +104,13 @@ def choose(candidates: frozenset[Candidate]) -> Choice | Target:
     for tier in ranked[:1] if subnet else ranked:
         hops = {path.next_hop for path, _ in tier if path.next_hop}
         if not hops:
-            return Choice(tuple(found), discards=True) if found else DISCARD
+            return RouteChoice(tuple(found), discards=True) if found else DISCARD
         if hops - seen:
             found.append(tuple(sorted(hops - seen)))
             seen |= hops
     if subnet and len(seen) == 1:
         return ToInterface(found[0][0].vrf, found[0][0].system_port)
-    return Choice(tuple(found), subnet=subnet)
+    return RouteChoice(tuple(found), subnet=subnet)
 
 
 class PageSources(NamedTuple):
@@ -162,11 +162,11 @@ class SelectedPage:
                 self.subnets |= mask
             masks[candidate] |= mask
         self._fixed: defaultdict[Target, int] = defaultdict(int)
-        choices: defaultdict[Choice, int] = defaultdict(int)
+        choices: defaultdict[RouteChoice, int] = defaultdict(int)
         for candidates, mask in alike(masks):
             chosen = choose(frozenset(candidates))
             self.count += mask.bit_count()
-            if isinstance(chosen, Choice):
+            if isinstance(chosen, RouteChoice):
                 choices[chosen] |= mask
             else:
                 self._fixed[chosen] |= mask

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ddcos_agent.core.routing.paths import RoutePage
+from ddcos_agent.core.paths import RoutePage
 from ddcos_agent.core.routing.selection import PageSources
 
 Uses = frozenset[tuple[str, str]]
@@ -33,7 +33,7 @@ class _Partners(NamedTuple):
 _ALONE = _Partners()
 
 
-class Sharing:
+class SharedServices:
     def __init__(self, own: int) -> None:
         self._own = own
         self._local: frozenset[str] = frozenset()

@@ -6,7 +6,7 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.sdk.fib import locate_prefix
 from ddcos.sdk.forwarding import Forwarding
 from ddcos.sdk.tables import NO_PORT, NextHop, Route, route_part
-from ddcos_agent.core.routing.paths import BgpRank, Path, Protocol
+from ddcos_agent.core.paths import BgpRank, Protocol, RoutePath
 
 A, B, C, D = (f"ncp-1-{number}" for number in range(1, 5))
 
@@ -40,7 +40,7 @@ def learn(world, end, prefixes, rank=(100, 1, 0, 0)):
         key, bit = locate_prefix(hop.vrf, prefix)
         pages[key] = pages.get(key, 0) | 1 << bit
     for key, mask in pages.items():
-        own_routes(world, box).learn(key, {Path(Protocol.BGP, hop, BgpRank(*rank)): mask})
+        own_routes(world, box).learn(key, {RoutePath(Protocol.BGP, hop, BgpRank(*rank)): mask})
     world.agents[box]._wake.set()
 
 

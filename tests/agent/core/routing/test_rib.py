@@ -232,3 +232,10 @@ async def test_learned_routes_stand_while_their_ncp_learns_them_again(world):
     own_routes(world, C).learning = False
     await world.settle()
     assert (everywhere(world, "11.0.0.1"), everywhere(world, "11.1.0.1")) == ({LEFT}, None)
+
+
+@scenario()
+async def test_a_learned_ipv6_host_route_reaches_every_chip(world):
+    learn(world, LEFT, ["2001:db8::7/128"])
+    await world.settle()
+    assert exits(world, A, "2001:db8::7") == {LEFT}

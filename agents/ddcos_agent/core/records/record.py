@@ -6,9 +6,9 @@ from weakref import WeakValueDictionary
 
 from ddcos.platform.ids import IdPlan
 from ddcos.sdk.tables import Write
-from ddcos_agent.core.directory.chunks import NAME_BYTES, TABLES, Chunk, Kind, Status, digest
 from ddcos_agent.core.inband.wire import DecodeError
-from ddcos_agent.core.routing.paths import RoutePage
+from ddcos_agent.core.paths import RoutePage
+from ddcos_agent.core.records.chunks import NAME_BYTES, TABLES, Chunk, Kind, NcpStatus, digest
 
 MAX_CHUNKS = 128
 
@@ -35,7 +35,7 @@ class Record:
         return sum(len(chunk.entries) for chunk in self.chunks.values() if chunk.kind is kind)
 
 
-def status_among(chunks: Iterable[Chunk | None]) -> Status | None:
+def status_among(chunks: Iterable[Chunk | None]) -> NcpStatus | None:
     """An NCP with no routes but its subnets has none. Nor has one of a release before 0.2."""
     return next((chunk.entries[0] for chunk in chunks if chunk and chunk.kind is Kind.STATUS), None)
 

@@ -36,7 +36,7 @@ LAST_RANK = BgpRank(0, (1 << 32) - 1, 0, 0)
 """Worse than that of any route that a peer can send."""
 
 
-class Path(Entry, frozen=True):
+class RoutePath(Entry, frozen=True):
     """One way to a prefix, out of one of its owner's ports."""
 
     protocol: Protocol
@@ -45,14 +45,14 @@ class Path(Entry, frozen=True):
     rank: BgpRank | None = None
 
 
-class InheritedPath(Path, frozen=True):
+class InheritedPath(RoutePath, frozen=True):
     """What the chip did before a restart. It stands in for its owner's paths until they are heard again."""
 
     beside: tuple[NextHop, ...] = ()
     """All the next hops that shared the traffic."""
 
 
-PathMasks = tuple[tuple[Path, int], ...]
+PathMasks = tuple[tuple[RoutePath, int], ...]
 """Each path with the mask of its prefixes. A prefix may have several."""
 
 
@@ -78,19 +78,19 @@ class RoutePage:
 _pages: WeakValueDictionary[tuple[int, FibKey, PathMasks], RoutePage] = WeakValueDictionary()
 
 
-def route_page(owner: int, key: FibKey, masks: Mapping[Path, int]) -> RoutePage:
+def route_page(owner: int, key: FibKey, masks: Mapping[RoutePath, int]) -> RoutePage:
     content = owner, key, tuple(sorted(masks.items(), key=_order))
     return _pages.get(content) or _pages.setdefault(content, RoutePage(*content))
 
 
-def _order(item: tuple[Path, int]) -> tuple[object, ...]:
+def _order(item: tuple[RoutePath, int]) -> tuple[object, ...]:
     path, mask = item
     return mask, path.protocol, path.rank or (), (path.next_hop,) if path.next_hop else ()
 
 
 def route_pages(owner: int, routes: Iterable[Route]) -> tuple[RoutePage, ...]:
     """Of subnets and static routes. Raises ValueError for one that has no prefix."""
-    pages: defaultdict[FibKey, defaultdict[Path, int]] = defaultdict(lambda: defaultdict(int))
+    pages: defaultdict[FibKey, defaultdict[RoutePath, int]] = defaultdict(lambda: defaultdict(int))
     for route in routes:
         key, bit = locate_prefix(route.vrf, route.prefix)
         pages[key][_path(route.vrf, route.system_port, route.via)] |= 1 << bit
@@ -98,7 +98,7 @@ def route_pages(owner: int, routes: Iterable[Route]) -> tuple[RoutePage, ...]:
 
 
 @lru_cache(maxsize=1 << 12)
-def _path(vrf: str, system_port: int, via: str | None) -> Path:
+def _path(vrf: str, system_port: int, via: str | None) -> RoutePath:
     if system_port == NO_PORT:
-        return Path(Protocol.STATIC, None)
-    return Path(Protocol.STATIC if via else Protocol.CONNECTED, NextHop(vrf, system_port, via or ""))
+        return RoutePath(Protocol.STATIC, None)
+    return RoutePath(Protocol.STATIC if via else Protocol.CONNECTED, NextHop(vrf, system_port, via or ""))

@@ -19,7 +19,7 @@ import msgspec
 from ddcos.sdk.fib import whole_page
 from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, Entry, FibKey, Neighbor, NextHop, Route, SystemPort, Table
 from ddcos_agent.core.inband.wire import DecodeError
-from ddcos_agent.core.routing.paths import Path, Protocol, RoutePage, route_page, route_pages
+from ddcos_agent.core.paths import Protocol, RoutePage, RoutePath, route_page, route_pages
 
 NAME_BYTES = 16
 MAX_CHUNK_BYTES = 1 << 20
@@ -38,7 +38,7 @@ class Kind(enum.StrEnum):
     STATUS = "status"
 
 
-class Status(Entry, frozen=True):
+class NcpStatus(Entry, frozen=True):
     """What is small and urgent. Losses count as soon as this chunk arrives, before the rest of its record."""
 
     lost: tuple[NextHop, ...] = ()
@@ -54,14 +54,14 @@ TABLES = {Kind.SYSTEM_PORTS: Table.SYSTEM_PORTS, Kind.NEIGHBORS: Table.NEIGHBORS
 
 _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 _ENVELOPE = msgspec.msgpack.Decoder(tuple[str, int, int, msgspec.Raw])
-_PAGE = msgspec.msgpack.Decoder(tuple[FibKey, tuple[tuple[Path, bytes], ...]])
+_PAGE = msgspec.msgpack.Decoder(tuple[str, int, int, bytes, tuple[tuple[RoutePath, bytes], ...]])
 _ENTRIES: dict[str, msgspec.msgpack.Decoder[Any]] = {
     Kind.SYSTEM_PORTS: msgspec.msgpack.Decoder(tuple[SystemPort, ...]),
     Kind.NEIGHBORS: msgspec.msgpack.Decoder(tuple[Neighbor, ...]),
     Kind.ROUTES: msgspec.msgpack.Decoder(tuple[Route, ...]),
     Kind.DISCARDS: msgspec.msgpack.Decoder(tuple[bytes, ...]),
     Kind.LEARNED: msgspec.msgpack.Decoder(tuple[bytes, ...]),
-    Kind.STATUS: msgspec.msgpack.Decoder(tuple[Status]),
+    Kind.STATUS: msgspec.msgpack.Decoder(tuple[NcpStatus]),
 }
 _LAST_PARTS = {Kind.ROUTES: ROUTE_PARTS, Kind.LEARNED: LEARNED_PARTS - 1}
 
@@ -127,15 +127,21 @@ def pack_page(page: RoutePage) -> bytes:
     """Pages are packed one by one, so that a changed chunk costs its reader only the pages that are new."""
     packed = _packed.get(page)
     if packed is None:
-        paths = [(path, mask.to_bytes((mask.bit_length() + 7) // 8, "little")) for path, mask in page.paths]
-        packed = _packed[page] = msgspec.msgpack.encode((page.key, paths))
+        paths = [(path, _as_bytes(mask)) for path, mask in page.paths]
+        packed = _packed[page] = msgspec.msgpack.encode((*page.key[:3], _as_bytes(page.key.page), paths))
     return packed
+
+
+def _as_bytes(number: int) -> bytes:
+    """MessagePack's integers are too small for a mask, and for the page of a long IPv6 prefix."""
+    return number.to_bytes((number.bit_length() + 7) // 8, "little")
 
 
 def _unpack_page(owner: int, packed: bytes) -> RoutePage:
     page = _unpacked.get((owner, packed))
     if page is None:
-        key, paths = _PAGE.decode(packed)
+        vrf, address_bits, length, number, paths = _PAGE.decode(packed)
+        key = FibKey(vrf, address_bits, length, int.from_bytes(number, "little"))
         masks, whole = {path: int.from_bytes(mask, "little") for path, mask in paths}, whole_page(key)
         if not masks or not all(
             0 < mask <= whole and _is_packable(key, path) for path, mask in masks.items()
@@ -145,10 +151,10 @@ def _unpack_page(owner: int, packed: bytes) -> RoutePage:
     return page
 
 
-def _is_packable(key: FibKey, path: Path) -> bool:
+def _is_packable(key: FibKey, path: RoutePath) -> bool:
     hop = path.next_hop
     if path.protocol is not Protocol.BGP:
-        return path == Path(Protocol.STATIC, None)
+        return path == RoutePath(Protocol.STATIC, None)
     return path.rank is not None and (hop is None or (hop.vrf == key.vrf and _is_address(hop.address)))
 
 

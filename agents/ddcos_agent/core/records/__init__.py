@@ -1,0 +1,1 @@
+"""What an NCP publishes of itself: a record, made of chunks."""
