@@ -7,6 +7,8 @@ from typer import Exit
 from ddcos.base.wording import counted, ranges
 from ddcos.cli.terminal import print_json, print_table, print_warnings, printable, say, warn
 
+_ROUTES_SHOWN = 10
+
 
 def print_drain(result: dict[str, Any], force: bool, as_json: bool) -> None:
     dry_run = result["state"] == "dry-run"
@@ -37,6 +39,24 @@ def _print_foresight(result: dict[str, Any]) -> None:
     say(f"Cut off: {counted(len(hosts), 'host port')}." if hosts else "No host is cut off.")
     if hosts:
         print_table(("port", "host"), ((each["port"], each["host"]) for each in hosts))
+    _print_routes(result)
+
+
+def _print_routes(result: dict[str, Any]) -> None:
+    for each in result["sessions_lost"]:
+        routes = counted(each["accepted"], "route")
+        say(f"Out of use: the BGP session with {each['peer']} on {each['port']}, which gives {routes}.")
+    if result["routes_moved"] or result["routes_lost"]:
+        covered = result["routes_lost"] - result["routes_unreachable"]
+        say(
+            f"Routes: {result['routes_moved']:,} keep another next hop, {covered:,} fall back to a shorter"
+            f" route, and {result['routes_unreachable']:,} have no way left."
+        )
+    if lost := result["lost_routes"][:_ROUTES_SHOWN]:
+        rows = ((each["prefix"], each["tenant"], each["falls_back_to"] or "nothing") for each in lost)
+        print_table(("prefix", "tenant", "falls back to"), rows)
+    if result["routes_unknown"]:
+        say(f"The routes of {ranges(result['routes_unknown'])} cannot be read, and are not counted on.")
 
 
 def print_result(result: dict[str, Any], verb: str, as_json: bool) -> None:

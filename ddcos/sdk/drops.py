@@ -11,6 +11,8 @@ class Stage(enum.Enum):
     """It could not be received. The port counts it in `in_errors`."""
     INGRESS = enum.auto()
     """The host's packet could not be forwarded. The port counts it in `in_discards`."""
+    POLICY = enum.auto()
+    """It was dropped on purpose, which is no fault. The port counts it in `in_discards`."""
     BUFFER = enum.auto()
     """Its queue was full. The sender's port counts it in `in_discards`."""
     EGRESS = enum.auto()
@@ -70,9 +72,9 @@ DROP_REASONS = {
         "'ddcos trace {0} ADDRESS' says why; correct the address or the tenant, or add a route",
     ),
     "discard-route": DropReason(
-        Stage.INGRESS,
-        "the route to their destination is a drop route",
-        "'ddcos trace {0} ADDRESS' names the route; correct the address, or remove the route",
+        Stage.POLICY,
+        "the route to their destination discards, on purpose",
+        "none is needed if that is meant; 'ddcos trace {0} ADDRESS' names the route",
     ),
     "no-neighbor": DropReason(
         Stage.INGRESS,

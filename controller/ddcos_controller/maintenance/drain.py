@@ -17,6 +17,7 @@ from ddcos.views.reading import ask
 from ddcos_controller.access.audit import Audit
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.assurance.forecast import Forecast, forecast
+from ddcos_controller.assurance.lost_routes import RouteForecast, foresee_routes
 from ddcos_controller.intent.revisions import Revision
 from ddcos_controller.inventory import in_order
 from ddcos_controller.maintenance.convergence import (
@@ -42,7 +43,7 @@ class CutOffHost(BaseModel):
     host: str | None = Field(description="As the intent or LLDP names it.")
 
 
-class DrainForecast(BaseModel):
+class DrainForecast(RouteForecast):
     worst_pair: list[str] = Field(description="Source and destination NCP; empty if fewer than two remain.")
     worst_pair_ratio: float | None = Field(
         description="What that pair can send, as a share of what it can in the whole, healthy fabric."
@@ -91,7 +92,9 @@ class Targets(NamedTuple):
 async def foresee(telemetry: Telemetry, plan: Fabric, targets: Targets) -> DrainForecast:
     now = await survey(telemetry, plan)
     after = await asyncio.to_thread(forecast, now.graph, now.balanced, *targets)
-    seen = _foresight(plan, telemetry.view, after)
+    in_service = [box.name for box in plan.topology.ncps if now.graph.far[box.name]]
+    routes = await foresee_routes(plan, telemetry.connect, in_service, after.cut_off)
+    seen = _foresight(plan, telemetry.view, after, routes)
     seen.objections += filter(None, [now.blind_spot])
     return seen
 
@@ -232,7 +235,7 @@ def _with_drained(current: Revision, drained: Targets) -> dict[str, Any]:
     return current.document | {"drained": drained.names(current.plan)}
 
 
-def _foresight(plan: Fabric, view: FabricView, after: Forecast) -> DrainForecast:
+def _foresight(plan: Fabric, view: FabricView, after: Forecast, routes: RouteForecast) -> DrainForecast:
     hosts = [
         CutOffHost(port=str(port.endpoint), host=view.host_name(port.endpoint))
         for box in after.cut_off
@@ -256,7 +259,8 @@ def _foresight(plan: Fabric, view: FabricView, after: Forecast) -> DrainForecast
         min_capacity=after.floor,
         links_drained=after.links_lost,
         hosts_cut_off=hosts,
-        objections=objections,
+        objections=[*objections, *routes.route_objections()],
+        **dict(routes),
     )
 
 

@@ -151,7 +151,9 @@ class HostWatch:
         ncp, before = self._ncps[name], self.had_carrier.get(name, {})
         returned = name in self._returned
         self._returned.discard(name)
+        bgp = plan.bgp(name)
         routed = {route.port for route in plan.routes(name)}
+        routed |= {session.port for session in bgp.sessions} if bgp else set()
         ports, had_carrier, dues = {}, {}, []
         for planned in plan.host_ports(name).values():
             old, actual = ncp.ports.get(planned.name), state.ports.get(planned.name) if state else None

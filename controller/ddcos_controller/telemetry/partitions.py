@@ -17,7 +17,8 @@ from ddcos_controller.telemetry.view import FabricView
 
 PATIENCE_LAGS = 2
 """Links and records take a moment to come, and the boxes do not report at one time."""
-_REASONS = ("no-route", "unreachable")
+_REASONS = ("no-route", "discard-route", "unreachable")
+"""A shorter route that discards catches what would otherwise have no route."""
 
 
 class PartitionWatch:

@@ -25,6 +25,7 @@ from ddcos_controller.assurance.diagnose.causes import Causes
 from ddcos_controller.assurance.diagnose.drops import DropCount, account_for_drops, drop_doubts
 from ddcos_controller.assurance.diagnose.evidence import Evidence
 from ddcos_controller.assurance.diagnose.ports import find_port_faults, port_doubts
+from ddcos_controller.assurance.diagnose.routers import find_router_faults
 from ddcos_controller.assurance.diagnose.scope import Scope
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry import alarms
@@ -43,6 +44,8 @@ _FIXES = {
     Cause.PORT_DOWN: "check the host, its NIC and the cable at {0}",
     Cause.DROPS: "'ddcos trace {0} ADDRESS' shows where its host's packets stop",
     Cause.LOST_CARRIER: "check the cable and the optics at {0}, and whether its host restarted",
+    Cause.NEXT_HOP_DOWN: "check the router or host on {0}; it must answer ARP and neighbour discovery",
+    Cause.BGP_DOWN: "'ddcos show bgp {0}' gives the last error; check the peer, its AS and its secret",
     Cause.PAUSING_NIC: "check the NIC on {0}, its PCIe link and its driver; it cannot keep up",
     Cause.WRONG_SPEED: "give {0} the speed of its peers, or keep its host out of the job",
     Cause.WRONG_DSCP: "give the host the settings that 'ddcos host-config {0}' prints",
@@ -116,6 +119,7 @@ async def diagnose(
     view, found = telemetry.view, Cases(end_s)
     find_port_faults(found, scope, evidence, telemetry.hosts, recent)
     Causes(view, plan, scope, evidence, found, 2 * pace.lag_s).find()
+    find_router_faults(found, plan, scope, evidence, 2 * pace.lag_s)
     drops = account_for_drops(found, scope, evidence, 2 * pace.lag_s)
     cases = found.in_order()
     missing = {name: why for name, why in read.missing.items() if scope.relies_on(name)}

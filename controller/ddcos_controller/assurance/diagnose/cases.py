@@ -16,6 +16,8 @@ class Cause(enum.StrEnum):
     WRONG_TENANT = "wrong-tenant"
     LOST_CARRIER = "lost-carrier"
     PORT_DOWN = "port-down"
+    NEXT_HOP_DOWN = "next-hop-down"
+    BGP_DOWN = "bgp-down"
     PAUSING_NIC = "pausing-nic"
     WRONG_SPEED = "wrong-speed"
     WRONG_DSCP = "wrong-dscp"

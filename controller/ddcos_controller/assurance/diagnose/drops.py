@@ -9,6 +9,7 @@ from ddcos.base.wording import counted, some
 from ddcos.sdk.drops import Stage, drop_reason
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
 from ddcos_controller.assurance.diagnose.evidence import DropTotal, Evidence, Total
+from ddcos_controller.assurance.diagnose.routers import ROUTER_CAUSES
 from ddcos_controller.assurance.diagnose.scope import Scope
 from ddcos_controller.telemetry.loss import LOSS_STAGES
 from ddcos_controller.telemetry.symptoms import Metric
@@ -28,6 +29,8 @@ _ON_ITS_PORT = {
 """The causes that explain a reason, if they were found on the same port at the time."""
 _ANYWHERE = {
     "host-silent": _PORT_AWAY,
+    "no-route": ROUTER_CAUSES,
+    "no-neighbor": ROUTER_CAUSES,
     "voq-full": _QUEUES,
     "hbm-full": _QUEUES,
     "unreachable": (Cause.LOST_CAPACITY,),
@@ -69,7 +72,7 @@ def account_for_drops(cases: Cases, scope: Scope, evidence: Evidence, slack_s: f
         # No port counts an agent's own frames that were too late for it.
         agents_own = name == "port-down" and not drops.ports
         maybe_others = stage is Stage.HOST and not (scope.everything or box in scope.named)
-        for place, total in () if agents_own or maybe_others else places.items():
+        for place, total in () if agents_own or maybe_others or stage is Stage.POLICY else places.items():
             causes = [
                 c
                 for each in _ON_ITS_PORT.get(name, ())

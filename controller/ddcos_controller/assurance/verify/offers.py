@@ -1,7 +1,7 @@
 """Every way to a prefix that some NCP should be offering: by the intent, its own settings, or its peers."""
 
 import enum
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_interface
 from typing import Any, NamedTuple
@@ -66,6 +66,14 @@ def planned_offers(plan: Fabric, box: str) -> Iterator[tuple[Offer, Network]]:
         )
     for tenant, prefixes in plan.discards(box).items():
         yield from ((Offer(box, tenant, Origin.DISCARD), network_of(prefix)) for prefix in prefixes)
+    for session in bgp.sessions if (bgp := plan.bgp(box)) else ():
+        yield from _announced(box, session.tenant, session.announces)
+
+
+def _announced(box: str, tenant: str, prefixes: Iterable[str]) -> Iterator[tuple[Offer, Network]]:
+    """The unused parts of what is announced are discarded, unless there is any other route to it."""
+    last = Offer(box, tenant, Origin.BGP, rank=(1,))
+    return ((last, network) for network in map(network_of, prefixes) if network[2])
 
 
 async def read_peering(plan: Fabric, box: str, client: GnmiClient) -> Peering:
@@ -89,17 +97,22 @@ def _learned(port: PlannedPort, paths: LearnedPaths) -> tuple[Offer, list[Networ
 
 
 async def read_unplanned(plan: Fabric, box: str, client: GnmiClient) -> list[tuple[Offer, Network]]:
-    """The static routes in a box's own configuration that the intent does not have."""
-    found = await client.get("/ietf-routing:routing/control-plane-protocols", data_type="config")
-    planned = set(planned_offers(plan, box))
-    return [
+    """The routes in a box's own configuration that the intent does not have."""
+    routing = bare(await client.get("/ietf-routing:routing", data_type="config") or {})
+    found = [
         each
-        for protocol in map(bare, bare(found or {}).get("control-plane-protocol", ()))
+        for protocol in map(
+            bare, routing.get("control-plane-protocols", {}).get("control-plane-protocol", ())
+        )
         for family in protocol.get("static-routes", {}).values()
         for route in family.get("route", ())
         for each in _configured(plan, box, protocol.get("tenant", ""), route)
-        if each not in planned
     ]
+    for peer in routing.get("bgp", {}).get("peer", ()):
+        if port := plan.host_ports(box).get(peer["port"]):
+            found += _announced(box, port.tenant, peer.get("announce", ()))
+    planned = set(planned_offers(plan, box))
+    return [each for each in found if each not in planned]
 
 
 def _configured(plan: Fabric, box: str, tenant: str, route: Any) -> Iterator[tuple[Offer, Network]]:

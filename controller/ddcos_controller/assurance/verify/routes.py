@@ -161,7 +161,7 @@ class RouteCheck:
         wanted = self._choice(tenant, sure)
         if actual == wanted or (actual == _DISCARD and wanted is None and fence):
             return None
-        if actual == _DISCARD and any(each.origin is Origin.DISCARD for each in offered if each not in sure):
+        if actual == _DISCARD and any(each.port is None for each in offered if each not in sure):
             return None
         excused = {
             way for way in actual or () if self._owner(way) in (outlook.unknown if way.via else unsure)
