@@ -55,36 +55,25 @@ def closed_form_cases() -> Iterator[Case]:
         )
 
 
-def closed_form_cases_800g() -> Iterator[Case]:
-    """40 NCFs of two chips, so each NCP has a half cage to each: 160 links of 100G."""
-    whole, size = build(2, 40, platform=rig.NCP_800G), 32_000_000
-    yield Case(
-        "800G: one flow of 64 MB", whole, flows(whole, [("1:1", "2:1")], 2 * size), line_us(2 * size, 800)
-    )
-    yield Case(
-        "800G: 8-to-1, 8 MB each",
-        whole,
-        flows(whole, [(f"1:{n}", "2:1") for n in range(1, 9)], 8e6),
-        line_us(64e6, 800),
-    )
-    yield Case(
-        "800G: ring all-reduce, 8 ranks",
-        whole,
-        "all-reduce,hosts=8,size=256MB,ring=random",
-        line_us(2 * 7 / 8 * 256e6, 800),
-    )
-    damaged = {
-        ("160 links", 160): SimFaults(),
-        ("10 of 40 NCFs lost", 120): SimFaults(dead=("ncf-1-[1-10]",)),
-        ("a lane of every cage cut", 140): SimFaults(cut=("ncp-1-[1-2]:fab[1-20].3",)),
-    }
-    for (name, links), faults in damaged.items():
-        snapshot = whole if links == 160 else build(2, 40, platform=rig.NCP_800G, faults=faults)
-        job = flows(
-            snapshot, [(f"{n}:{port}", f"{3 - n}:{port}") for n in (1, 2) for port in range(1, 19)], size
-        )
-        by_links_us = 18 * size / (links * 100 * rig.CELL_SHARE * 125)
-        yield Case(f"800G: full load, {name}", snapshot, job, max(line_us(size, 800), by_links_us))
+def closed_form_cases_800g(ncfs: int = 40) -> Iterator[Case]:
+    """Each NCP has 160 links of 100G, which with 40 NCFs is a half cage to each."""
+    whole, size = build(2, ncfs, platform=rig.NCP_800G), 32_000_000
+    one, eight = [("1:1", "2:1")], [(f"1:{n}", "2:1") for n in range(1, 9)]
+    yield Case("800G: one flow of 64 MB", whole, flows(whole, one, 64e6), line_us(64e6, 800))
+    yield Case("800G: 8-to-1, 8 MB each", whole, flows(whole, eight, 8e6), line_us(64e6, 800))
+    ring = "all-reduce,hosts=8,size=256MB,ring=random"
+    yield Case("800G: ring all-reduce, 8 ranks", whole, ring, line_us(2 * 7 / 8 * 256e6, 800))
+    half = f"ncf-1-[1-{ncfs // 2}]"
+    for name, links, faults in (
+        ("160 links", 160, None),
+        ("a lane of every cage cut", 140, SimFaults(cut=("ncp-1-[1-2]:fab[1-20].3",))),
+        ("a chip lost in half of the NCFs", 120, SimFaults(cut=(f"{half}:chip2",))),
+        ("half of the NCFs lost", 80, SimFaults(dead=(half,))),
+    ):
+        snapshot = build(2, ncfs, platform=rig.NCP_800G, faults=faults) if faults else whole
+        pairs = [(f"{n}:{port}", f"{3 - n}:{port}") for n in (1, 2) for port in range(1, 19)]
+        expected_us = max(line_us(size, 800), 18 * size / (links * 100 * rig.CELL_SHARE * 125))
+        yield Case(f"800G: full load, {name}", snapshot, flows(snapshot, pairs, size), expected_us)
 
 
 def closed_forms() -> Rows:

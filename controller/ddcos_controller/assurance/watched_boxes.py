@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ddcos.base.durations import date
 from ddcos.views.boxes import box_row
+from ddcos.views.links import lost_chips
 from ddcos.views.rows import BoxRow, Shown
 from ddcos.views.state import BoxState
 from ddcos_controller.inventory import in_order
@@ -19,7 +20,9 @@ def watched_boxes(view: FabricView, only: Sequence[str] | None) -> Shown[BoxRow]
         if box is None:
             rows.append(box_row(name, BoxState(), False, state="absent", reason="it is not in the inventory"))
         elif box.live:
-            rows.append(box_row(name, box.state, box.state.sees_chip))
+            rows.append(row := box_row(name, box.state, box.state.sees_chip))
+            if lost_chips(box.state):  # it lists none of their links
+                row.links_total = len(view.peers.get(name, ())) or row.links_total
         else:
             heard = date(time.time() - box.silent_for_s) if box.heard_s else None
             rows.append(box_row(name, box.state, False, state="stale", reason=box.reason, heard=heard))

@@ -51,6 +51,7 @@ def link_alarms(
     links = {link: _link_alarm(link, each) for link, each in raised.items()}
     _blame_admitting_chips(view, roots, links, own)
     _blame_wholes(view, roots, links)
+    _keep_cables_whole(view, roots, links)
     return [*_lossy_chips(view, links), *_untangle(view, links), *fold(view, links)]
 
 
@@ -117,6 +118,18 @@ def _blame_wholes(view: FabricView, roots: dict[str, Alarm], links: _Links) -> N
         else:
             continue
         _absorb(root, links, own)
+
+
+def _keep_cables_whole(view: FabricView, roots: Mapping[str, Alarm], links: _Links) -> None:
+    """A cable that is dark as far as it leads to living chips is still one cable."""
+    dead = {name for name in roots if ":" in name}
+    for link, alarm in list(links.items()) if dead else ():
+        if alarm.kind == "link-down":
+            others = [link_of(*ends) for ends in view.links_of(str(view.cable_end(link.lower)))]
+            others = [each for each in others if each not in links]
+            if all(not dead.isdisjoint(map(view.chip, each)) for each in others):
+                for each in others:
+                    links[each] = Alarm(alarm.kind, str(each.lower), alarm.text, [str(each.upper)])
 
 
 def _lossy_chips(view: FabricView, links: _Links) -> Iterator[Alarm]:

@@ -135,6 +135,8 @@ def locate(name: str, topology: Topology, hosts: HostIndex) -> Sequence[Place]:
     if box := topology.find_box(owner):
         if not colon:
             return [box]
+        if port.strip().lower().startswith("chip"):
+            return _links_of_chip(topology, box, port.strip().lower())
         if Endpoint.parse(name).is_fabric:
             return topology.link_ends(topology.fabric_endpoint(name))
         return [_socket(box, port)]
@@ -144,6 +146,13 @@ def locate(name: str, topology: Topology, hosts: HostIndex) -> Sequence[Place]:
     if _LIKE_A_BOX.match(names.slot(owner)) or (names.closest(owner) and not hosts.is_near(owner)):
         topology.box(owner)
     raise hosts.unknown(name)
+
+
+def _links_of_chip(topology: Topology, box: PlannedBox, port: str) -> list[Endpoint]:
+    if (name := f"{box.name}:{port}") not in box.chips:
+        raise Malformed(f"{box.name} has no {quoted(port)}; name {' or '.join(box.chips)}")
+    links = (Endpoint(box.name, link) for link in topology.expected_peers(box.name))
+    return [link for link in links if topology.chip_of(link).name == name]
 
 
 def host_cages(box: PlannedBox) -> range:

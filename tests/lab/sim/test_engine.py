@@ -15,7 +15,7 @@ DDC, ECMP = FabricKind
 
 
 def test_closed_forms_hold_within_two_percent_in_both_models():
-    for name, snapshot, work, expected_us in checks.closed_form_cases():
+    for name, snapshot, work, expected_us in (*checks.closed_form_cases(), *checks.closed_form_cases_800g(2)):
         for result in run(snapshot, work), run_flow_model(snapshot, work):
             assert result.completion_us == pytest.approx(expected_us, rel=0.02), name
 
