@@ -13,6 +13,7 @@ MODULES: dict[str, tuple[str, ...]] = {
     "ddcos-fabric": (),
     "ddcos-login": (),
     "ddcos-log": (),
+    "ddcos-optics": (),
     "ddcos-port": (),
     "ddcos-qos": (),
     "ddcos-software": (),

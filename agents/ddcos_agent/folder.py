@@ -51,6 +51,7 @@ class StateFolder:
         self.datastore = path / "running.db"
         self.allocations = path / "allocations.json"
         self.cleared_counters = path / "cleared-counters"
+        self.worn_lanes = path / "worn-lanes.json"
         self.audit_log = path / "audit.log"
         self.event_log = path / "events.log"
         self.syslog_places = path / "syslog-places.json"

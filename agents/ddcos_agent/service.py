@@ -34,6 +34,7 @@ from ddcos_agent.northbound.configuration.users import user_edits
 from ddcos_agent.northbound.http import MetricsServer
 from ddcos_agent.northbound.logins import box_authenticator
 from ddcos_agent.northbound.metrics import render_metrics
+from ddcos_agent.northbound.optics import Optics
 from ddcos_agent.northbound.publisher import Publisher, WatchedAuditLog
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.system_files import SystemFiles
@@ -165,7 +166,10 @@ class Box:
         self._backend = self.store.backend = CoreBackend(self.agent, translation, allocations.held)
         allocations.serve(self._backend.allocate)
         self._readings = Readings(chips, self.folder.cleared_counters, lambda: self.agent.counters().drops)
-        self._publisher = Publisher(self.store, self.agent, self._backend, self._readings, self._audit)
+        optics = Optics(self.agent, self.folder.worn_lanes)
+        self._publisher = Publisher(
+            self.store, self.agent, self._backend, self._readings, self._audit, optics
+        )
         self._running.callback(self._publisher.stop)
         alarms = self._publisher.alarms.raised()
         flight = FlightRecorder(self.folder, self.store, self.agent, self._audit, alarms, lambda: self.tls.ca)

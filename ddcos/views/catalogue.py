@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ddcos.views import bgp, boxes, ports, routes, tables
+from ddcos.views import bgp, boxes, optics, ports, routes, tables
 from ddcos.views.rows import Shown
 from ddcos.views.source import Source
 
@@ -14,6 +14,7 @@ VIEWS: dict[str, Callable[[Source], Awaitable[Shown[Any]]]] = {
     "hardware": boxes.hardware,
     "links": ports.links,
     "neighbors": tables.neighbors,
+    "optics": optics.optics,
     "ports": ports.ports,
     "qos": ports.qos,
     "reachability": tables.reachability,

@@ -132,6 +132,17 @@ COLUMNS: dict[str, Sequence[_Column]] = {
         "last_error",
     ),
     "alarms": (_time("raised"), _time("cleared"), "kind", "resource", ("text", alarm_text)),
+    "optics": (
+        "box",
+        "lane",
+        "port",
+        "serial",
+        "rx_dbm",
+        "best_rx_dbm",
+        "tx_dbm",
+        ("pre_fec_ber", lambda row: (ber := row["pre_fec_ber"]) and f"{ber:.1e}"),
+        "fault",
+    ),
     "hardware": (
         "box",
         "part",

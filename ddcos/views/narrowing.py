@@ -30,7 +30,7 @@ class RowFilter:
 
     def _keeps(self, row: BaseModel) -> bool:
         match row:
-            case rows.PortRow() | rows.LinkRow() | rows.BgpRow():
+            case rows.PortRow() | rows.LinkRow() | rows.LaneRow() | rows.BgpRow():
                 ports = [f"{row.box}:{row.port}"]
             case rows.QosRow() | rows.SprayRow():
                 ports = [f"{row.box}:{port}" for port in row.ports]
@@ -38,7 +38,7 @@ class RowFilter:
                 ports = [row.egress]
             case rows.SensorRow():
                 cage = f"{row.box}:{row.part.removesuffix('-optic')}"
-                ports = [port for port in self.ports if port.partition("/")[0] == cage]
+                ports = [port for port in self.ports if port.replace(".", "/").partition("/")[0] == cage]
             case rows.AlarmRow():
                 return self.touches((row.resource, *row.affects))
             case _:

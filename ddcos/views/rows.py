@@ -164,6 +164,18 @@ class BgpRow(BaseModel):
     modelled: bool = Field(description="The peer is the lab's model of one.")
 
 
+class LaneRow(BaseModel):
+    box: str
+    lane: str
+    port: str = Field(description="The fabric link or the host port that uses it.")
+    serial: str | None = Field(description="Of the optic. Null, like the light, if none can be read.")
+    rx_dbm: float | None
+    best_rx_dbm: float | None = Field(description="The most that it has steadily received with this optic.")
+    tx_dbm: float | None
+    pre_fec_ber: float | None = Field(description="Null until it has been measured, and in the dark.")
+    fault: str = Field(description="How it has worsened, if it is failing.")
+
+
 class SensorRow(BaseModel):
     box: str
     part: str

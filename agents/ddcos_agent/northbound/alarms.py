@@ -7,11 +7,13 @@ from typing import NamedTuple
 from ddcos.sdk.counters import Counters, Sensors
 from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.core import views
+from ddcos_agent.northbound.optics import Optics
 from ddcos_agent.northbound.readings import Readings
 
 CANDIDATE_ABANDONED = "candidate-abandoned"
 CHIP_LIMITED = "chip-limited"
 FAN_FAILED = "fan-failed"
+OPTIC_DEGRADING = "optic-degrading"
 OVERHEATING = "overheating"
 POWER_SUPPLY_FAILED = "psu-failed"
 ROCE_IN_LOSSY_CLASS = "roce-in-lossy-class"
@@ -37,14 +39,20 @@ class PublishedAlarm(NamedTuple):
 
 class Alarms:
     def __init__(
-        self, agent: BoxAgent, readings: Readings, on_change: Callable[[PublishedAlarm, bool], None]
+        self,
+        agent: BoxAgent,
+        readings: Readings,
+        optics: Optics,
+        on_change: Callable[[PublishedAlarm, bool], None],
     ) -> None:
         """`on_change` hears of this class's own alarms; the agent announces the core's."""
         self._agent = agent
         self._readings = readings
+        self._optics = optics
         self._on_change = on_change
         self._own: dict[tuple[str, str], PublishedAlarm] = {}
         self._polled: dict[tuple[str, str], str] = {}
+        self._far_ends: dict[tuple[str, str], list[str | None]] = {}
         self._candidate_user: str | None = None
         self._hot: set[str] = set()
         self._roce: dict[tuple[str, str], str] = {}
@@ -57,7 +65,7 @@ class Alarms:
     async def check(self) -> None:
         """Reads counters and sensors, and raises or clears what they show."""
         sensors = await self._readings.sensors()
-        counters = await self._readings.counters() if self._agent.description.host_cages else Counters()
+        counters = await self._readings.counters()
         missing = dict.fromkeys(text for texts in (await self._readings.missing()).values() for text in texts)
         if sensors is None:
             return
@@ -67,6 +75,12 @@ class Alarms:
         self._polled = _failed_parts(box, sensors) | self._overheating(box, sensors) | self._roce
         if missing:
             self._polled[CHIP_LIMITED, box] = "; ".join(missing)
+        if counters is not None:
+            self._optics.update(sensors, counters, now_s)
+        self._far_ends = {}
+        for resource, text, *far_end in self._optics.faults():
+            self._polled[OPTIC_DEGRADING, resource] = text
+            self._far_ends[OPTIC_DEGRADING, resource] = far_end
         self._update()
 
     def candidate_left_by(self, user: str | None) -> None:
@@ -91,7 +105,9 @@ class Alarms:
         for key, text in faults.items():
             old = self._own.get(key)
             if old is None or old.text != text:
-                self._own[key] = PublishedAlarm(*key, text, old.since_s if old else now_s)
+                self._own[key] = PublishedAlarm(
+                    *key, text, old.since_s if old else now_s, *self._far_ends.get(key, ())
+                )
                 self._on_change(self._own[key], True)
 
     def _overheating(self, box: str, sensors: Sensors) -> dict[tuple[str, str], str]:

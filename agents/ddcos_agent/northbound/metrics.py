@@ -25,6 +25,7 @@ _PORT = (
     ("port_receive_drops_total", "in_discards", "Packets from the host that were discarded."),
     ("port_transmit_drops_total", "out_discards", "Packets for the host that were discarded at the port."),
     ("port_receive_errors_total", "in_errors", "Damaged or oversize frames received."),
+    ("port_fec_corrected_total", "fec_corrected", "Codewords that FEC repaired."),
     ("port_fec_uncorrectable_total", "fec_uncorrectable", "Codewords that FEC could not repair."),
     ("port_roce_in_lossy_packets_total", "roce_in_lossy_packets", "RoCE packets received in a lossy class."),
 )
@@ -69,6 +70,10 @@ _OPTIC = (
     ("optic_receive_power_dbm", "rx_dbm", "Optical power received."),
     ("optic_transmit_power_dbm", "tx_dbm", "Optical power sent."),
     ("optic_temperature_celsius", "celsius", "An optic's temperature."),
+)
+_LANE = (
+    ("optic_lane_receive_power_dbm", "lane_rx_dbm", "Optical power received on one lane of a cage."),
+    ("optic_lane_transmit_power_dbm", "lane_tx_dbm", "Optical power sent on one lane of a cage."),
 )
 
 REFUSALS = (
@@ -226,3 +231,10 @@ def _sensors(page: _Page, sensors: Sensors) -> None:
     page.fields([("psu_ok", "ok", "Whether a power supply works.")], supplies)
     page.fields([("psu_power_watts", "watts", "A power supply's load.")], supplies)
     page.fields(_OPTIC, {_labels("port", cage): optic for cage, optic in sensors.optics.items()})
+    for name, field, about in _LANE:
+        levels = (
+            (_labels("port lane", cage, number), dbm)
+            for cage, optic in sensors.optics.items()
+            for number, dbm in enumerate(getattr(optic, field), 1)
+        )
+        page.family(name, about, levels)

@@ -14,6 +14,7 @@ from ddcos_agent.core.views import StateChanges
 from ddcos_agent.northbound.alarms import Alarms, PublishedAlarm
 from ddcos_agent.northbound.backend import CoreBackend
 from ddcos_agent.northbound.configuration.ports import INTERFACE_LIST
+from ddcos_agent.northbound.optics import Optics
 from ddcos_agent.northbound.readings import Readings
 from ddcos_agent.northbound.state.bgp import bgp_state
 from ddcos_agent.northbound.state.chip import ChipState
@@ -34,6 +35,7 @@ _FABRIC = (Segment("ddcos-fabric:fabric-state"),)
 _HARDWARE = (Segment("ietf-hardware:hardware"),)
 _HOSTS = (Segment("ddcos-port:hosts"),)
 _INTERFACES = INTERFACE_LIST[:1]
+_LANES = (Segment("ddcos-optics:lanes"),)
 _QOS = (Segment("ddcos-qos:qos-state"),)
 _RIB = (Segment("ddcos-rib:rib"),)
 _SYSTEM = (Segment("ietf-system:system-state"),)
@@ -67,13 +69,19 @@ class WatchedAuditLog(AuditLog):
 
 class Publisher:
     def __init__(
-        self, store: Datastore, agent: BoxAgent, backend: CoreBackend, readings: Readings, audit: AuditLog
+        self,
+        store: Datastore,
+        agent: BoxAgent,
+        backend: CoreBackend,
+        readings: Readings,
+        audit: AuditLog,
+        optics: Optics,
     ) -> None:
         self._store = store
         self._agent = agent
         self._readings = readings
         self._restart: asyncio.TimerHandle | None = None
-        self.alarms = Alarms(agent, readings, self._polled_alarm_changed)
+        self.alarms = Alarms(agent, readings, optics, self._polled_alarm_changed)
         self._links = {view.link: view for view in agent.links()}
         clock = WallClock()
         self._interfaces = InterfaceState(agent, readings, clock, self._interface_list)
@@ -86,6 +94,7 @@ class Publisher:
         store.provide(_HARDWARE, HardwareState(agent.description, readings))
         store.provide(_HOSTS, partial(hosts_state, agent.first))
         store.provide(_INTERFACES, self._interfaces)
+        store.provide(_LANES, optics.state)
         store.provide(_QOS, QosState(agent.first, readings, backend))
         store.provide(_RIB, partial(rib_state, agent.first))
         store.provide(_SYSTEM, system.system)
@@ -168,6 +177,7 @@ class Publisher:
         self._announce(alarm, active)
         self._store.state_changed(_ALARMS)
         self._store.state_changed(_HARDWARE)
+        self._store.state_changed(_LANES)
 
     def _announce(self, alarm: PublishedAlarm, active: bool) -> None:
         self._store.notify("ddcos-alarms:alarm-changed", {**alarm_leaves(alarm), "active": active})

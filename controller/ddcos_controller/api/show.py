@@ -8,7 +8,7 @@ from fastapi import Depends, Query
 from ddcos.base.durations import parse_since
 from ddcos.base.wording import quoted
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH, expand
-from ddcos.views import bgp, boxes, ports, rows, tables
+from ddcos.views import bgp, boxes, optics, ports, rows, tables
 from ddcos.views.narrowing import RouteFilter, RowFilter
 from ddcos.views.routes import routes as route_rows
 from ddcos.views.rows import Shown
@@ -75,6 +75,12 @@ async def show_alarms(
 async def show_hardware(source: Boxes) -> Shown[rows.SensorRow]:
     """Fans, power supplies and optics."""
     return source.named.narrow(await boxes.hardware(source))
+
+
+@routes.get("/show/optics")
+async def show_optics(source: Boxes) -> Shown[rows.LaneRow]:
+    """Each lane's light and corrected errors."""
+    return source.named.narrow(await optics.optics(source))
 
 
 @routes.get("/show/ports")

@@ -27,6 +27,7 @@ for command in (
     growth.plug,
     growth.unplug,
     faults.errors,
+    faults.age,
     faults.lose,
     faults.storm,
     faults.corrupt,

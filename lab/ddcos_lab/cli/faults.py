@@ -73,6 +73,26 @@ def errors(
     act("errors", dry_run, as_json, end=end, ber=ber)
 
 
+def age(
+    end: Annotated[str, _PORTS],
+    db: Annotated[
+        float, typer.Option(help="The light lost, up to 10. Errors pass FEC from 6.5; 0 renews it.")
+    ] = 4,
+    seconds: Annotated[float, typer.Option(help="How long the fade takes.")] = 10,
+    dry_run: DryRunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make the lasers of a fabric port, or of a host's NIC, fade as a failing optic's do.
+
+    Example: ddcos lab age ncp-1-1:fab3 --db 4 --seconds 60
+    """
+    if not 0 <= db <= 10:
+        raise BadInput(f"--db must be from 0 to 10, such as 4, not {db:g}")
+    if not 0 <= seconds <= 86_400:
+        raise BadInput(f"--seconds must be from 0 to 86,400, such as 60, not {seconds:g}")
+    act("age", dry_run, as_json, end=end, db=db, over_s=seconds)
+
+
 def lose(
     place: Annotated[str, typer.Argument(metavar="PLACE", help="An NCF, a spine, or a fabric port.")],
     share: Annotated[float, typer.Option(help="The share of cells that vanish; 0 ends the fault.")] = 0.1,

@@ -4,7 +4,8 @@ import pytest
 import pytest_asyncio
 
 from ddcos.fabric.loader import parse_fabric
-from ddcos.views import ports, tables
+from ddcos.views import optics, ports, tables
+from ddcos_agent import service
 from ddcos_controller.api.web.link_map import link_map
 from tests.controller.telemetry.rig import watched_fabric
 from tests.support import eventually
@@ -22,8 +23,10 @@ hosts: {ipv4-pool: 10.64.0.0/14}
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def shared(tmp_path_factory):
-    async with watched_fabric(tmp_path_factory.mktemp("cages"), PLAN) as lab:
-        yield lab
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(service, "POLL_S", 0.2)
+        async with watched_fabric(tmp_path_factory.mktemp("cages"), PLAN) as lab:
+            yield lab
 
 
 @pytest_asyncio.fixture(loop_scope="module")
@@ -71,6 +74,31 @@ async def test_exchanged_plugs_are_one_alarm(lab):
     lab.rack.swap("ncp-1-1:fab1/2", "ncp-1-1:fab3/2")
 
 
+async def test_a_fading_laser_is_named_with_its_serial_before_a_cell_is_lost(lab):
+    serial = f"{lab.rack.boxes['ncf-1-2'].serial}-fab1"
+    lab.rack.age("ncf-1-2:fab1.3", 4)
+    await only_alarm(lab, 0, "optic-degrading", "ncp-1-1:fab2.7")
+    await eventually(lambda: f"{serial} in ncf-1-2:fab1: its laser" in lab.telemetry.alarms()[0].text)
+    assert ("failing-optic", "ncp-1-1:fab2.7") in await lab.causes("ncp-1-1")
+    rows = (await optics.optics(lab.source("ncp-1-1"))).items
+    assert [(row.lane, row.rx_dbm, row.best_rx_dbm) for row in rows if row.fault] == [("fab2.7", -5.5, -1.5)]
+    assert lab.rack.boxes["ncp-1-1"].port("fab2.7")[0].crc_errors == 0
+    lab.rack.mend("ncp-1-1:fab2.7")
+
+
+async def test_a_fading_optic_with_cables_to_two_boxes_is_one_alarm(lab):
+    lab.rack.age("ncp-1-2:fab2", 3)
+    await only_alarm(lab, 0, "optic-degrading", "ncp-1-2:fab2")
+    lab.rack.mend("ncp-1-2:fab2")
+
+
+async def test_a_hosts_fading_laser_is_named_at_its_port(lab):
+    lab.rack.age("ncp-1-1:eth3", 3)
+    alarm = await only_alarm(lab, 0, "optic-degrading", "ncp-1-1:eth3")
+    assert "3 dB less light" in alarm.text
+    lab.rack.mend("ncp-1-1:eth3")
+
+
 async def test_a_dead_chip_is_one_alarm_and_cells_avoid_it(lab):
     lab.rack.power_off("ncf-1-2", 2)
     await only_alarm(lab, 12, "chip-lost", "ncf-1-2:chip2")
@@ -82,6 +110,24 @@ async def test_a_dead_chip_is_one_alarm_and_cells_avoid_it(lab):
     [spray] = (await tables.reachability(lab.source("ncp-1-1"))).items
     assert spray.ports == ["fab1", "fab2/1", "fab2.5", "fab2.6", "fab3.1", "fab3.2", "fab3.5", "fab3.6"]
     lab.rack.power_on("ncf-1-2", 2)
+
+
+async def test_a_dead_chip_does_not_split_the_alarm_of_an_optic(lab):
+    lab.rack.cut("ncp-1-2:fab2")
+    lab.rack.power_off("ncf-1-2", 1)
+    await eventually(
+        lambda: (
+            len(lab.telemetry.view.outages) == 18
+            and sorted(lab.alarms) == [("chip-lost", "ncf-1-2:chip1"), ("link-down", "ncp-1-2:fab2")]
+        )
+    )
+    lab.rack.power_on("ncf-1-2", 1)
+    lab.rack.mend("ncp-1-2:fab2")
+
+
+async def test_a_chips_name_stands_for_its_links(lab):
+    ends = PLAN.names.ends(["ncf-1-2:chip2"])
+    assert [end.port for end in ends[:4]] == ["fab1.3", "fab1.4", "fab1.7", "fab1.8"] and len(ends) == 12
 
 
 async def test_no_path_crosses_between_the_chips_of_a_box(lab):

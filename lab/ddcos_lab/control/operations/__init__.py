@@ -38,6 +38,7 @@ OPERATIONS: dict[str, Operation] = {
     "add": growth.add,
     "remove": growth.remove,
     "errors": faults.errors,
+    "age": faults.age,
     "lose": faults.lose,
     "storm": faults.storm,
     "corrupt": faults.corrupt,

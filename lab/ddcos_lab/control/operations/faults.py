@@ -99,6 +99,14 @@ async def errors(lab: Lab, _caller: LabCaller, end: str, ber: float, dry_run: bo
     return [f"set a bit error rate of {ber:g} on the {_cable(lab, each)}" for each in ends]
 
 
+async def age(lab: Lab, _caller: LabCaller, end: str, db: float, over_s: float, dry_run: bool) -> list[str]:
+    ends = _ends(lab, [end])
+    for each in () if dry_run else ends:
+        lab.rack.age(each, db, over_s)
+    places = (str(each) if each.is_fabric else f"the host on {each}" for each in ends)
+    return [f"fade the light that {each} sends to {db:g} dB below new, over {over_s:g} s" for each in places]
+
+
 async def lose(lab: Lab, _caller: LabCaller, place: str, share: float, dry_run: bool) -> list[str]:
     named = lab.hardware.names.select([place])
     if named.host_ports or any(lab.hardware.boxes[box].role is Role.NCP for box in named.boxes):
