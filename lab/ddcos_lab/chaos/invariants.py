@@ -24,6 +24,8 @@ _PEER_MESSAGES_PER_WINDOW = 8
 """A digest and its answer each way, with room for a window that straddles two rounds."""
 _PROBES_PER_KEEPALIVE = 12
 """Of an NCP whose chip learns reachability, with their answers."""
+_ROLL_CALLS_PER_S = 16
+"""To and from each peer, of such an NCP while it does without half of its planes."""
 
 
 def expected_sprays(world: "ChaosFabric") -> dict[str, dict[str, frozenset[int]]]:
@@ -180,6 +182,8 @@ async def check_quiet(world: "ChaosFabric") -> list[Violation]:
         "inband": _PEER_MESSAGES_PER_WINDOW * ncps * world.fabric.ids.ncp_count
         + (_PROBES_PER_KEEPALIVE * keepalives * ncps if world.learning else 0),
     }
+    if world.learning and world.rx_errors:
+        budgets["inband"] += _ROLL_CALLS_PER_S * _QUIET_WINDOW_S * ncps * (ncps - 1)
     for kind, budget in budgets.items():
         if (sent := world.rack.messages[kind] - messages[kind]) > budget:
             found.append(

@@ -82,3 +82,27 @@ async def test_absent_agents_and_dead_boxes_start_no_trial(world):
     links_before = [agent.links() for agent in world.agents.values()]
     await asyncio.sleep(60)
     assert [agent.links() for agent in world.agents.values()] == links_before
+
+
+@scenario(modes=LEARNING)
+async def test_an_ncp_does_without_one_of_two_planes_whose_links_all_have_errors(world):
+    for end in links("ncp-1-2", range(21, 41)):
+        world.rack.set_ber(end, 1e-4)
+    await asyncio.sleep(FOUND_S)
+    assert everywhere(world) == {"ncp-1-2": list(range(21, 41))}
+    assert await delivered(world, "ncp-1-2:eth1", "ncp-1-1:eth1") == 40
+
+
+@scenario(modes=LEARNING)
+async def test_two_ncps_with_one_id_and_a_plane_each_are_named_until_one_leaves(world):
+    await world.power_off("ncp-1-4")
+    for number in range(21, 41):
+        world.rack.swap(f"ncp-1-1:fab{number}", f"ncp-1-4:fab{number}")
+    cut(world, links("ncp-1-4", range(1, 21)) + links("ncp-1-1", range(21, 41)))
+    world.configs["ncp-1-4"] = world.configs["ncp-1-1"]
+    await world.power_on("ncp-1-4")
+    await asyncio.sleep(90)
+    assert {alarm.resource for alarm in alarms(world, "duplicate-id")} == {"ncp-1-1"}
+    await world.power_off("ncp-1-4")
+    await asyncio.sleep(150)
+    assert alarms(world, "duplicate-id") == []

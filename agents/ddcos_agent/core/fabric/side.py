@@ -187,7 +187,8 @@ class FabricSide:
         above = [each.bundle.links for each in self._adjacencies.all if each.bundle.above]
         if 2 * sum(bool(links & kept) for links in above) > len(above):
             return False
-        return not ((self.links.losing | self.links.on_trial) >> link & 1 and self.vouches(kept))
+        lossy = self.links.errored | self.links.losing | self.links.on_trial
+        return not (lossy >> link & 1 and self.vouches(kept))
 
     def _program(self) -> None:
         links, config = self.links, self._config
