@@ -221,10 +221,12 @@ def _merged(view: FabricView, links: Mapping[PlannedLink, Alarm], own: list[Plan
 
 
 def switched_off(view: FabricView) -> Iterator[Alarm]:
-    """Links that are out of service on purpose, by box where all of a box's are."""
+    """Links that are out of service on purpose, by box or chip where all of its links are."""
     off = {link: outage for link, outage in view.outages.items() if outage.state in ("drained", "disabled")}
     counts = Counter(end.box for link in off for end in link)
     whole = {name for name, count in counts.items() if count == len(view.peers[name]) > 1}
+    chips = Counter(view.chip(end) for link in off for end in link if end.box not in whole)
+    whole |= {name for name, count in chips.items() if ":" in name and count == view.link_count(name)}
     for name in sorted(whole):
         yield Alarm(DRAINED, name, f"{name} is drained")
     links = {
@@ -232,7 +234,7 @@ def switched_off(view: FabricView) -> Iterator[Alarm]:
             DRAINED, str(link.lower), f"{link.lower} to {link.upper}: {outage.state}", [str(link.upper)]
         )
         for link, outage in off.items()
-        if whole.isdisjoint((link.lower.box, link.upper.box))
+        if whole.isdisjoint((link.lower.box, link.upper.box, *map(view.chip, link)))
     }
     for alarm in fold(view, links):
         alarm.text = alarm.text.replace(": ", " is ")
