@@ -9,6 +9,7 @@ from importlib.metadata import version
 import pytest
 
 from ddcos_agent.software.shelf import Lineup, Shelf, Trial, copy_data
+from ddcos_lab.scripting import DDCOS
 
 START = """
 import importlib.util, pathlib, sys
@@ -85,3 +86,9 @@ def test_neither_a_repair_nor_a_second_agent_ends_a_trial(shelf):
 def test_release_that_root_installs_later_wins(shelf):
     shelf.save(Lineup("0.0.1", "good"))
     assert start(shelf) == (0, "base today")
+
+
+def test_agent_command_becomes_the_chosen_release(shelf):
+    (shelf.releases / "good" / "sitecustomize.py").write_text("import os; os._exit(42)")
+    shelf.save(Lineup(version("ddcos"), "good"))
+    assert subprocess.run([DDCOS, "agent", "--state", shelf.state]).returncode == 42

@@ -1,8 +1,11 @@
 """The rolling restart's edge cases. `tests/lab/test_operations.py` runs it under traffic."""
 
+from unittest.mock import AsyncMock
+
 import pytest
 
 from ddcos_agent.core.fabric import health
+from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.state.trees import WallClock
 from ddcos_controller.maintenance.restart import health as restart_health
 from ddcos_controller.maintenance.restart.wave import Wave
@@ -68,6 +71,23 @@ async def test_a_restart_is_seen_though_the_box_starts_at_the_same_time_of_day(t
         before = site.boxes["ncp-1-1"].service
         await restart(site, "ncp-1-1")
         assert site.boxes["ncp-1-1"].service is not before
+
+
+async def test_an_ncp_that_comes_back_mute_fails_though_its_links_are_still_up(tmp_path, monkeypatch):
+    async with running_site(tmp_path) as site:
+        await site.fabric.converged()
+        connect, start = site.replica.southbound.new_gnmi, Agent.start
+        before = await restart_health.read_baselines(connect, ["ncp-1-1"])
+
+        def start_mute(agent, *arguments, **options):
+            agent._chip.send = AsyncMock()
+            return start(agent, *arguments, **options)
+
+        monkeypatch.setattr(Agent, "start", start_mute)
+        await site.boxes["ncp-1-1"].restart()
+        assert await restart_health.new_problems(connect, before, {}) == [
+            "ncp-1-1 is in touch with no other NCP"
+        ]
 
 
 async def test_an_agent_that_names_no_run_is_restarted_too(tmp_path, monkeypatch):

@@ -8,13 +8,14 @@ from pydantic import BaseModel
 from ddcos.base.errors import Refused
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
-from ddcos.views.reading import Answers, Connect, ask, read_state
+from ddcos.views.reading import Answers, Connect, ask, bare, read_state
 from ddcos.views.state import ALARMS, IDENTITY, LINKS, PORTS, UP, BoxState, LinkReading
 from ddcos_controller.rollout.health_check import BOX_FAILURES
 from ddcos_controller.rollout.wording import as_selectors
 
 _STARTED = "/ietf-system:system-state/clock/boot-datetime"
 _RUN_ID = "/ddcos-fabric:fabric-state/run-id"
+_DIRECTORY = "/ddcos-fabric:fabric-state/directory"
 _BUSY = "/ddcos-fabric:fabric-state/busy"
 
 
@@ -27,6 +28,7 @@ class Baseline(BaseModel):
     ports: list[str]
     """Host ports that are up."""
     failures: list[str]
+    had_peers: bool = False
 
 
 async def read_baselines(connect: Connect, names: Sequence[str]) -> dict[str, Baseline]:
@@ -39,12 +41,19 @@ async def read_baselines(connect: Connect, names: Sequence[str]) -> dict[str, Ba
             links=[port for port, link in state.links.items() if link.state == UP and port not in alarmed],
             ports=[name for name, port in state.host_ports().items() if port.oper_status == UP],
             failures=[kind for kind, _ in state.alarms if kind in BOX_FAILURES],
+            had_peers=await _has_peers(client),
         )
 
     read = await ask(connect, names, baseline)
     for name, why in read.missing.items():
         raise Refused(f"{name} does not answer, so it cannot be restarted: {why}")
     return read.found
+
+
+async def _has_peers(client: GnmiClient) -> bool:
+    """An NCP's links stay up while its agent is mute, until the grace time ends. This takes an answer."""
+    directory = bare(await client.get(_DIRECTORY) or {})
+    return any(peer["state"] == "current" for peer in directory.get("peer", ()))
 
 
 async def restarted(connect: Connect, before: Mapping[str, Baseline]) -> Answers[bool]:
@@ -78,6 +87,8 @@ async def new_problems(
         state = await read_state(client, (*IDENTITY, *LINKS, *PORTS, *ALARMS))
         releases[name] = state.about.os_release
         problems = list(_regressions(name, before[name], state))
+        if not problems and before[name].had_peers and not await _has_peers(client):
+            return [f"{name} is in touch with no other NCP"]
         return problems or ([f"{name} has not finished recovering"] if await client.get(_BUSY) else [])
 
     read = await ask(connect, before, examine)
