@@ -7,6 +7,7 @@ A box link counts a box's links from 0, along its front panel. A chip link count
 """
 
 import re
+import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from itertools import groupby
@@ -20,6 +21,7 @@ HALF_LANES = CAGE_LANES // 2
 _FABRIC_PORT = re.compile(r"fab([1-9][0-9]{0,3})(?:/([12])|\.([1-8]))?")
 _HOST_PORT = re.compile(r"eth([1-9][0-9]{0,3})(?:/([1-9]))?")
 _NO_LINKS = range(0)
+_REMEMBERED = 8192
 
 
 @lru_cache(maxsize=1024)
@@ -59,10 +61,18 @@ class FabricLayout:
         self._per_chip = self.links_per_cage // self.chips
         self._places = [(int(chip), lanes[:lane].count(chip)) for lane, chip in enumerate(lanes)]
         self._lanes = {place: lane for lane, place in enumerate(self._places)}
+        # A large fabric asks these millions of times, of the same few thousand names.
+        self.name = lru_cache(maxsize=_REMEMBERED)(self._name)
+        self.links = lru_cache(maxsize=_REMEMBERED)(self._links)
+        self.on_chip = lru_cache(maxsize=_REMEMBERED)(self._on_chip)
+        self.box_link = lru_cache(maxsize=_REMEMBERED)(self._box_link)
 
-    def name(self, link: int, width: int = 1) -> str:
+    def _name(self, link: int, width: int = 1) -> str:
         """A box link's name or, by its `width` in links, that of the half or the cage that holds it."""
-        return _name(self.links_per_cage, link - link % width, width)
+        cage, lane = divmod(link, self.links_per_cage)
+        whole = width == self.links_per_cage
+        part = "" if whole else f".{lane + 1}" if width == 1 else f"/{lane // width + 1}"
+        return sys.intern(f"fab{cage + 1}{part}")
 
     def cage(self, link: int) -> str:
         return self.name(link, self.links_per_cage)
@@ -72,17 +82,22 @@ class FabricLayout:
         links = self.links(name)
         return links[0] if len(links) == 1 else None
 
-    def links(self, port: str) -> range:
+    def _links(self, port: str) -> range:
         """The box links of a cage, a half or a link. Empty for a name of a form that this box lacks."""
-        return _links(self.links_per_cage, port)
+        match, per_cage = _FABRIC_PORT.fullmatch(port), self.links_per_cage
+        if not match or (per_cage == 1 and (match[2] or match[3])):
+            return _NO_LINKS
+        width = HALF_LANES if match[2] else 1 if match[3] else per_cage
+        first = (int(match[1]) - 1) * per_cage + (int(match[2] or match[3] or 1) - 1) * width
+        return range(first, first + width)
 
-    def on_chip(self, link: int) -> tuple[int, int]:
+    def _on_chip(self, link: int) -> tuple[int, int]:
         """A box link's chip, and its number there."""
         cage, lane = divmod(link, self.links_per_cage)
         chip, place = self._places[lane]
         return chip, cage * self._per_chip + place
 
-    def box_link(self, chip: int, link: int) -> int:
+    def _box_link(self, chip: int, link: int) -> int:
         cage, place = divmod(link, self._per_chip)
         return cage * self.links_per_cage + self._lanes[chip, place]
 
@@ -115,20 +130,3 @@ class FabricLayout:
 
 
 fabric_layout = cache(FabricLayout)
-
-
-@lru_cache(maxsize=8192)
-def _name(links_per_cage: int, first: int, width: int) -> str:
-    cage, lane = divmod(first, links_per_cage)
-    part = "" if width == links_per_cage else f".{lane + 1}" if width == 1 else f"/{lane // width + 1}"
-    return f"fab{cage + 1}{part}"
-
-
-@lru_cache(maxsize=8192)
-def _links(links_per_cage: int, port: str) -> range:
-    match = _FABRIC_PORT.fullmatch(port)
-    if not match or (links_per_cage == 1 and (match[2] or match[3])):
-        return _NO_LINKS
-    width = HALF_LANES if match[2] else 1 if match[3] else links_per_cage
-    first = (int(match[1]) - 1) * links_per_cage + (int(match[2] or match[3] or 1) - 1) * width
-    return range(first, first + width)
