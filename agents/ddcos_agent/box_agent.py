@@ -6,7 +6,7 @@ Each core numbers its own chip's links. Here they become box links, so nothing a
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
@@ -148,7 +148,10 @@ class BoxAgent:
         return len(self.chips) == 1 or not self.chips[self.layout.on_chip(link)[0] - 1].lost
 
     def links(self) -> list[LinkView]:
-        return [self.link(link) for link in range(self.platform.fabric_links) if self.knows(link)]
+        links: Iterable[int] = range(self.platform.fabric_links)
+        if any(agent.lost for agent in self.chips):
+            links = filter(self.knows, links)
+        return list(map(self.link, links))
 
     def reachability(self) -> dict[int, LinkSet]:
         if len(self.chips) == 1:

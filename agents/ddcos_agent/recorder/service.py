@@ -42,9 +42,8 @@ class FlightRecorder:
         recorder.record(
             EventKind.AGENT_STARTED, "", f"ddcos {software_version()} on {agent.description.serial}"
         )
-        self._sources.begin(
-            (link_status(view, agent.layout) for view in agent.links()), map(alarm_leaves, alarms)
-        )
+        links = (link_status(view, agent.layout) for view in (agent.links() if agent.config else ()))
+        self._sources.begin(links, map(alarm_leaves, alarms))
         audit.listeners.append(self._sources.audited)
         self._deafen = store.listen(self._heard)
         store.provide(_LOG, partial(log_state, recorder))

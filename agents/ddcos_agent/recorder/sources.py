@@ -86,10 +86,12 @@ class EventSources:
             if state in _ON_PURPOSE
             else EventKind.LINK_OUT
         )
-        if kind is not self._links.get(port, EventKind.LINK_OUT):
-            self._links[port] = kind
-            text = link["reason"] if kind is not EventKind.LINK_OUT else f"out of service: {link['reason']}"
-            self._recorder.record(kind, self._at(port), text, "link")
+        layout = self._agent.layout
+        for name in map(layout.name, layout.links(port)):
+            if kind is not self._links.get(name, EventKind.LINK_OUT):
+                self._links[name] = kind
+                out = "out of service: " if kind is EventKind.LINK_OUT else ""
+                self._recorder.record(kind, self._at(name), out + link["reason"], "link")
 
     def _port(self, name: str, up: bool) -> None:
         config, speed_gbps = self._agent.config, self._speeds.pop(name, None)

@@ -6,6 +6,7 @@ import math
 import operator
 import time
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 from ddcos.base.wording import quoted
@@ -13,7 +14,7 @@ from ddcos.config.data.errors import DataError
 from ddcos.config.data.path_reader import parse_path
 from ddcos.config.data.tree import Key, Path, Tree
 from ddcos.config.schema.lexical import PatternTooCostly, matches
-from ddcos.config.schema.nodes import LEAF_LIST, LIST, Node, When
+from ddcos.config.schema.nodes import LEAF, LEAF_LIST, LIST, Node, When
 from ddcos.config.schema.types import EnumerationType, Type
 from ddcos.config.xpath import strings
 from ddcos.config.xpath.cursor import Cursor, named_children, passes
@@ -34,6 +35,19 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 _REVERSE_AXES = {"ancestor", "ancestor-or-self", "preceding", "preceding-sibling"}
 
 
+@cache
+def _identity_tested(xpath: XPath, context: Node) -> Node | None:
+    """The leaf of a condition such as `derived-from(type, 'x')`, which every entry of a long list repeats."""
+    match xpath.root:
+        case FuncCall(
+            "derived-from" | "derived-from-or-self",
+            (Location(False, (AxisStep("child", predicates=()) as move,), None, ()), str()),
+        ):
+            found = named_children(context, move, xpath.namespace)
+            return found[0] if len(found) == 1 and found[0].kind is LEAF else None
+    return None
+
+
 class XPathDocument:
     """A tree as XPath sees it. With `implicit`, defaults in use are in it too (RFC 7950 §6.4.1)."""
 
@@ -43,6 +57,7 @@ class XPathDocument:
         self.state = state
         self.ranks: dict[int, dict[Any, int]] = {}
         self._deciding: set[tuple[Node, int]] = set()
+        self._by_identity: dict[tuple[XPath, Node, str], bool] = {}
 
     def evaluate(self, xpath: XPath, context: Cursor, max_steps: int = MAX_CONSTRAINT_STEPS) -> Result:
         return _Evaluation(self, xpath, context, max_steps).value(xpath.root, context, 1, 1)
@@ -58,12 +73,23 @@ class XPathDocument:
         self._deciding.add(mark)
         try:
             for when in node.whens:
-                # RFC 7950 §7.21.5: the node itself is stood in for by one with no value and no children.
-                if not self.holds(when.xpath, parent if when.on_parent else Cursor(node, None, parent)):
+                if not self._allows(when, parent, node):
                     return when
             return None
         finally:
             self._deciding.discard(mark)
+
+    def _allows(self, when: When, parent: Cursor, node: Node) -> bool:
+        if not when.on_parent:
+            # RFC 7950 §7.21.5: the node itself is stood in for by one with no value and no children.
+            return self.holds(when.xpath, Cursor(node, None, parent))
+        leaf = _identity_tested(when.xpath, parent.node)
+        if leaf is None or leaf.member not in parent.value:
+            return self.holds(when.xpath, parent)
+        key = when.xpath, leaf, parent.value[leaf.member]
+        if key not in self._by_identity:
+            self._by_identity[key] = self.holds(when.xpath, parent)
+        return self._by_identity[key]
 
     def implied(self, parent: Cursor, node: Node) -> bool:
         """Whether `node`, which is not set, exists all the same (RFC 7950 §7.6.1, §7.9.3)."""

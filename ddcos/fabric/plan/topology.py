@@ -216,12 +216,18 @@ class Topology:
 
     def expected_peers(self, name: str) -> dict[str, Endpoint]:
         """By name, for the links that are cabled."""
-        box = self.boxes[name]
-        return self._peers(box, ((link, 1) for link in range(box.platform.fabric_links)))
+        near, peers = self.boxes[name].layout, {}
+        for port, far in self.cabled_peers(name).items():
+            layout = self.boxes[far.box].layout
+            for link, far_link in zip(near.links(port), layout.links(far.port), strict=True):
+                peers[near.name(link)] = Endpoint(far.box, layout.name(far_link))
+        return peers
 
     def cabled_peers(self, name: str) -> dict[str, Endpoint]:
         """The same for whole cables."""
-        return self._peers(self.boxes[name], self._cable_places(self.boxes[name]))
+        box = self.boxes[name]
+        places, port = self._cable_places(box), box.layout.name
+        return {port(link, width): peer for link, width in places if (peer := self._peer(box, link, width))}
 
     def links(self) -> Iterator[PlannedLink]:
         return starmap(PlannedLink, self._upward(self.expected_peers))
@@ -246,10 +252,6 @@ class Topology:
         while link < count:
             yield link, (width := self._cable_width(box.role, link))
             link += width
-
-    def _peers(self, box: PlannedBox, places: Iterable[tuple[int, int]]) -> dict[str, Endpoint]:
-        name = box.layout.name
-        return {name(link, width): peer for link, width in places if (peer := self._peer(box, link, width))}
 
     def _peer(self, near: PlannedBox, link: int, width: int) -> Endpoint | None:
         role, group, number = near.slot

@@ -80,11 +80,13 @@ class Rack:
         new = {name: box for name, box in fabric.boxes.items() if name not in self.boxes}
         for name, box in new.items():
             self.add_box(name, box.platform, (serials or {}).get(name))
-        for lower, upper in fabric.topology.links() if new else ():
-            if lower.box in new or upper.box in new:
-                ends = self.boxes[lower.box].links[lower.link], self.boxes[upper.box].links[upper.link]
-                if not (ends[0].far or ends[1].far):
-                    _join(*ends, self._new_cable(FABRIC_CABLE_M))
+        for cable in fabric.topology.cables() if new else ():
+            if cable.lower.box in new or cable.upper.box in new:
+                sides = ((self.boxes[end.box], end.port) for end in cable)
+                lanes = ([box.links[link] for link in box.platform.links(port)] for box, port in sides)
+                for lower, upper in zip(*lanes, strict=True):
+                    if not (lower.far or upper.far):
+                        _join(lower, upper, self._new_cable(FABRIC_CABLE_M))
         self.follow(fabric)
 
     def follow(self, fabric: Fabric) -> None:

@@ -92,16 +92,9 @@ def link_view(context: Context, config: BoxConfig | None, link: int) -> LinkView
     event = context.links.get(link)
     history = context.history.get(link, ())
     last = history[-1] if history and config else _BLANK
-    return LinkView(
-        link=link,
-        state=last.state,
-        reason=last.reason,
-        carrier=bool(event and event.carrier),
-        seen=event.peer if event else None,
-        expected=config.links.get(link, DEFAULT_LINK).expected if config else None,
-        since_s=last.at_s,
-        history=history,
-    )
+    carrier, seen = (event.carrier, event.peer) if event else (False, None)
+    expected = config.links.get(link, DEFAULT_LINK).expected if config else None
+    return LinkView(link, last.state, last.reason, carrier, seen, expected, last.at_s, history)
 
 
 class LinkStatus:
