@@ -89,7 +89,8 @@ def _utf8(text: str) -> bytes:
 
 
 def string_value(text: str) -> bytes:
-    return _STRING(_utf8(text))
+    encoded = text.encode("utf-8", "replace")
+    return _STRING[len(encoded)] + encoded
 
 
 def int_value(number: int) -> bytes:
@@ -97,7 +98,7 @@ def int_value(number: int) -> bytes:
 
 
 def uint_value(number: int) -> bytes:
-    return _UINT + varint(number)
+    return _UINT + (_LAST_PAIR[number] if number <= 0x3FFF else varint(number))
 
 
 def bool_value(truth: object) -> bytes:
