@@ -35,12 +35,17 @@ class Slot(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.role}-{self.group}-{self.number}"
+        return _slot_name(self)
 
     @classmethod
     def parse(cls, name: str) -> "Slot | None":
         match = _BOX_NAME.fullmatch(name)
         return cls(Role(match[1]), int(match[2]), int(match[3])) if match else None
+
+
+@lru_cache(maxsize=4096)
+def _slot_name(slot: Slot) -> str:
+    return f"{slot.role}-{slot.group}-{slot.number}"
 
 
 def chip_name(box: str, chip: int, chips: int) -> str:

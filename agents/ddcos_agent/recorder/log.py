@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,8 @@ _TOGETHER = frozenset({EventKind.LINK_UP, EventKind.LINK_DRAINED, EventKind.LINK
 @dataclass(slots=True)
 class _Ration:
     count: int = 0
-    held: Event | None = None
+    held: dict[str, Event] = field(default_factory=dict)
+    """The last event of each resource, oldest first."""
 
 
 class Recorder:
@@ -53,11 +54,14 @@ class Recorder:
             0, round(time.time(), 3), severity, kind, resource or self._box(), clean(text), **fields
         )
         if subject:
-            ration = self._rations.setdefault((subject, event.resource), _Ration())
+            # The links of a cage share a ration, so that events that name some of them stay in order.
+            place = event.resource.partition(".")[0] if kind in _TOGETHER else event.resource
+            ration = self._rations.setdefault((subject, place), _Ration())
             ration.count += 1
             self._window = self._window or self._loop.call_later(WINDOW_S, self._end_window)
             if ration.count > EVENTS_PER_WINDOW:
-                ration.held = event
+                ration.held.pop(event.resource, None)
+                ration.held[event.resource] = event
                 return
         self._pending.append(event)
         self._batch = self._batch or self._loop.call_later(BATCH_S, self.flush)
@@ -76,11 +80,12 @@ class Recorder:
     def release(self) -> None:
         """Writes how each rationed subject stands, so that whoever reads the log has the present too."""
         for ration in self._rations.values():
-            if event := ration.held:
-                unlisted = ration.count - EVENTS_PER_WINDOW - 1
+            if ration.held:
+                *others, last = ration.held.values()
+                unlisted = ration.count - EVENTS_PER_WINDOW - len(ration.held)
                 more = f" (after {counted(unlisted, 'unlisted event')})" if unlisted else ""
-                self._pending.append(replace(event, text=event.text + more))
-                ration.count, ration.held = EVENTS_PER_WINDOW, None
+                self._pending += (*others, replace(last, text=last.text + more))
+                ration.count, ration.held = EVENTS_PER_WINDOW, {}
         self.flush()
 
     def close(self) -> None:
@@ -104,9 +109,9 @@ class Recorder:
 def _joined(events: list[Event]) -> list[Event]:
     """Links come and go by the dozen, so those that did the same in a row share an event."""
     joined = []
-    for (kind, _), run in groupby(events, lambda event: (event.kind, event.text)):
+    for (kind, _, ranged), run in groupby(events, lambda each: (each.kind, each.text, "[" in each.resource)):
         alike = list(run)
-        if kind in _TOGETHER and len(alike) > 1:
+        if kind in _TOGETHER and len(alike) > 1 and not ranged:
             names = sorted({event.resource for event in alike}, key=natural)
             alike = [replace(alike[0], resource=selector) for selector in ranges(names).split()]
         joined += alike

@@ -1,10 +1,12 @@
 """Turns what a box announces, and its audit entries, into events."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
-from ddcos.base.wording import some
+from ddcos.base.wording import ranges, some
 from ddcos.config import Notification, StateChanged, Tree
 from ddcos.events import EventKind, Severity
+from ddcos.platform.port_names import FabricLayout
 from ddcos.security.audit import AuditRecord
 from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.core.bgp.views import SessionState
@@ -23,11 +25,17 @@ READ = "read"
 """The audit's operation for a console command that changes nothing. It is no event."""
 
 
+@lru_cache(maxsize=1024)
+def _selector(layout: FabricLayout, links: tuple[int, ...]) -> str:
+    """Of some links of one cage."""
+    return ranges(map(layout.name, links))
+
+
 class EventSources:
     def __init__(self, recorder: Recorder, agent: BoxAgent) -> None:
         self._recorder = recorder
         self._agent = agent
-        self._links: dict[str, EventKind] = {}
+        self._links: dict[int, EventKind] = {}
         """The last event of each link that has had one."""
         self._speeds: dict[str, int] = {}
         """Of the ports that are up."""
@@ -87,11 +95,11 @@ class EventSources:
             else EventKind.LINK_OUT
         )
         layout = self._agent.layout
-        for name in map(layout.name, layout.links(port)):
-            if kind is not self._links.get(name, EventKind.LINK_OUT):
-                self._links[name] = kind
-                out = "out of service: " if kind is EventKind.LINK_OUT else ""
-                self._recorder.record(kind, self._at(name), out + link["reason"], "link")
+        links = [each for each in layout.links(port) if self._links.get(each, EventKind.LINK_OUT) is not kind]
+        if links:
+            self._links.update(dict.fromkeys(links, kind))
+            text = link["reason"] if kind is not EventKind.LINK_OUT else f"out of service: {link['reason']}"
+            self._recorder.record(kind, self._at(_selector(layout, tuple(links))), text, "link")
 
     def _port(self, name: str, up: bool) -> None:
         config, speed_gbps = self._agent.config, self._speeds.pop(name, None)

@@ -158,9 +158,13 @@ class Lab:
                     await asyncio.sleep(0.1)
 
     async def _await_telemetry(self, report: Report) -> None:
-        deadline = asyncio.get_running_loop().time() + _TELEMETRY_WAIT_S
-        while asyncio.get_running_loop().time() < deadline:
+        """For as long as the controller goes on hearing more boxes."""
+        now, heard = asyncio.get_running_loop().time, 0
+        deadline = now() + _TELEMETRY_WAIT_S
+        while now() < deadline:
             status = await self.controller.get("status")
+            if status["boxes_up"] > heard:
+                heard, deadline = status["boxes_up"], now() + _TELEMETRY_WAIT_S
             report("Collecting telemetry", status["boxes_up"], status["boxes_total"])
             links = self.fabric.topology.link_count
             healthy = status["links_up"] >= min(self.rack.links_in_service(), links)

@@ -74,6 +74,17 @@ async def test_a_flapping_port_is_rationed_and_its_last_state_kept(recorder):
     assert last.text == "it did (after 979 unlisted events)"
 
 
+async def test_a_flapping_cable_leaves_the_last_state_of_each_link_in_order(recorder):
+    for kind in (EventKind.LINK_OUT, EventKind.LINK_UP) * 50:
+        recorder.record(kind, "ncp-1-1:fab7.[1-8]", "it did", "link")
+    recorder.record(EventKind.LINK_OUT, "ncp-1-1:fab7.3", "it did", "link")
+    recorder.release()
+    assert [(each.kind, each.resource) for each in recorder.log.entries()[EVENTS_PER_WINDOW:]] == [
+        ("link-up", "ncp-1-1:fab7.[1-8]"),
+        (EventKind.LINK_OUT, "ncp-1-1:fab7.3"),
+    ]
+
+
 async def test_links_that_change_together_share_an_event(recorder):
     for link in (1, 2, 3, 10):
         recorder.record(EventKind.LINK_UP, f"ncp-1-1:fab{link}", "in service", "link")

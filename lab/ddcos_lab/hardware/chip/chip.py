@@ -201,6 +201,6 @@ class VirtualChip:
         for end in self.links:
             end.refresh()
             if end.far and end.far.chip.learner:
-                end.far.chip.learner.relink()
+                end.far.chip.learner.relink(1 << end.far.index)
         if self.learner:
             self.learner.relink()

@@ -6,9 +6,9 @@ rests on things that are known, so forgetting can stop wherever it meets somethi
 
 from typing import TYPE_CHECKING
 
+from ddcos.base.masks import members
 from ddcos.platform.ids import Role
 from ddcos.sdk.tables import LinkSet
-from ddcos_lab.hardware.fabric.links import members
 
 if TYPE_CHECKING:
     from ddcos_lab.hardware.chip.chip import VirtualChip
@@ -22,7 +22,9 @@ class Learner:
 
     def __init__(self, chip: "VirtualChip") -> None:
         self._chip = chip
-        self._sides: tuple[_Side, _Side] | None = None
+        self._sides: tuple[_Side, _Side] = {}, {}
+        self._changed: LinkSet = -1
+        """The links of which `_sides` is out of date."""
         self._below: int | None = None
         self._reached: int | None = None
         self._ways: dict[int, LinkSet] | None = None
@@ -62,11 +64,11 @@ class Learner:
             self._reached = found
         return self._reached
 
-    def relink(self) -> None:
-        """A link has entered or left service, or a chip on one has another identity."""
-        if self._sides is not None:
+    def relink(self, links: LinkSet = -1) -> None:
+        """These links have entered or left service, or a chip on them has another identity."""
+        if not self._changed:
             self._forget()
-            self._sides = None
+        self._changed |= links
 
     def _forget(self) -> None:
         if self._below is not None:
@@ -96,16 +98,19 @@ class Learner:
         return self._ways
 
     def _peers(self) -> "tuple[_Side, _Side]":
-        if self._sides is None:
-            chip = self._chip
-            sides: tuple[_Side, _Side] = {}, {}
-            self._sides = sides
-            for link in members(chip.in_service):
+        if self._changed:
+            chip, changed, self._changed = self._chip, self._changed, 0
+            for side in self._sides:
+                for peer in [peer for peer, links in side.items() if links & changed]:
+                    side[peer] &= ~changed
+                    if not side[peer]:
+                        del side[peer]
+            for link in members(chip.in_service & changed):
                 end = chip.links[link].far
                 if end and chip.identity and end.chip.identity and (far := end.chip.learner):
                     step = _TIER[end.chip.identity.role] - _TIER[chip.identity.role]
                     if step in (-1, 1):
-                        side = sides[_UP if step == 1 else _DOWN]
+                        side = self._sides[_UP if step == 1 else _DOWN]
                         side[far] = side.get(far, 0) | 1 << link
         return self._sides
 

@@ -188,7 +188,7 @@ class LinkEnd:
         if in_service != bool(chip.in_service & bit):
             chip.in_service ^= bit
             if chip.learner:
-                chip.learner.relink()
+                chip.learner.relink(bit)
         if chip.session and (status := self.status()) != self.reported:
             self.reported = status
             chip.session.report(status)

@@ -39,6 +39,8 @@ def inband_peer(chip: "VirtualChip", switch_id: int) -> "VirtualChip | None":
     if entry is None or chip.identity is None:
         return None
     owner = chip.identity.plan.owner(entry.system_port)
+    if chip.learner and not chip.learner.reached() >> owner & 1:
+        return None
     peer = chip.world.path_cache.arrival(chip, owner)
     if peer is None and (arrival := follow(chip, owner)):
         peer = arrival[0]
