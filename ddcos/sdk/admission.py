@@ -11,13 +11,12 @@ from ddcos.platform.model import Platform
 from ddcos.sdk import tables
 from ddcos.sdk.chip import Cause, Failure, Limits
 from ddcos.sdk.fib import summaries, whole_page
-from ddcos.sdk.forwarding import block_cache, neighbor_keys, route_keys
+from ddcos.sdk.forwarding import block_cache, neighbor_keys
 from ddcos.sdk.tables import INBAND_VOQS, ROUTING_TABLES, HostPort, Table, ToGroup, ToNextHop, Write
 
 BLOCKS: dict[Table, type] = {
     Table.SYSTEM_PORTS: tables.SystemPort,
     Table.NEIGHBORS: tables.Neighbor,
-    Table.ROUTES: tables.Route,
 }
 _SHAPES: dict[Table, tuple[Any, Any]] = {
     Table.IDENTITY: (int, tables.Identity),
@@ -187,8 +186,6 @@ class Admission:
         if (port.channels, port.speed_gbps) not in platform.modes:
             raise ValueError(f"a {platform.name} has no mode {port.channels} × {port.speed_gbps}G")
         _within("system port", port.system_port, self.limits.system_ports)
-        for address in port.addresses:
-            interface_address(address)
 
 
 def _references(entry: Any) -> Sequence[Reference]:
@@ -222,9 +219,6 @@ def _block_cost(table: Table, block: tuple[Any, ...]) -> Cost:
         raise ValueError(f"a block must hold one or more entries of type {BLOCKS[table].__name__}")
     if table is Table.SYSTEM_PORTS:
         return ("system_ports", len(block)), ("voqs", sum(port.voqs for port in block))
-    if table is Table.ROUTES:
-        route_keys(block)
-        return ()
     if any(len(mac_bytes(neighbor.mac)) != 6 for neighbor in block):
         raise ValueError("a MAC address must have six bytes")
     return (("neighbors", len(neighbor_keys(block))),)

@@ -5,7 +5,6 @@ prefixes are canonical text. Fabric links count from 0: link 0 is port `fab1`.
 """
 
 import enum
-import zlib
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 import msgspec
@@ -19,7 +18,6 @@ DEFAULT_VRF = ""
 """The routing table of ports that belong to no tenant. A tenant's table has the tenant's name."""
 
 INBAND_VOQS = 1
-ROUTE_PARTS = 64
 NO_PORT = -1
 """The system port of a discard route."""
 
@@ -61,7 +59,7 @@ class PfcThresholds(Entry, frozen=True):
 
 
 class HostPort(Entry, frozen=True):
-    """One of this NCP's own ports, which is also a router interface."""
+    """One of this NCP's own ports."""
 
     name: str
     cage: int
@@ -73,9 +71,6 @@ class HostPort(Entry, frozen=True):
     """The largest IP packet."""
     enabled: bool
     system_port: int
-    vrf: str = DEFAULT_VRF
-    addresses: tuple[str, ...] = ()
-    """The NCP's own addresses with their prefix lengths, such as `10.64.0.0/31`."""
     pfc: tuple[PfcThresholds, ...] = ()
     ecn: tuple[EcnCurve, ...] = ()
     """Published in the port's `SystemPort`: marking happens in the ingress NCPs' VOQs."""
@@ -151,16 +146,6 @@ class Neighbor(Entry, frozen=True):
     """Sent with each packet; the egress NCP finds the MAC by it in its own table."""
 
 
-class Route(Entry, frozen=True):
-    """One way to a prefix, out of one of the owner's ports. Several ways to one prefix make ECMP."""
-
-    vrf: str
-    prefix: str
-    system_port: int
-    via: str | None = None
-    """The next hop's address, or None for the port's own subnet."""
-
-
 class NextHop(Entry, frozen=True, order=True):
     """It forwards while the chip has the `Neighbor` with these three values."""
 
@@ -224,11 +209,6 @@ class BlockKey(NamedTuple):
     part: int = 0
 
 
-def route_part(prefix: str) -> int:
-    """The part that holds a static route, so that one change rewrites few. Subnets are in part 0."""
-    return 1 + zlib.crc32(prefix.encode()) % ROUTE_PARTS
-
-
 class Table(enum.StrEnum):
     """Each value names a field of `Tables`. Entries depend only on tables listed before theirs."""
 
@@ -241,7 +221,6 @@ class Table(enum.StrEnum):
     INBAND_PORTS = "inband_ports"
     SYSTEM_PORTS = "system_ports"
     NEIGHBORS = "neighbors"
-    ROUTES = "routes"
     NEXT_HOPS = "next_hops"
     NEXT_HOP_GROUPS = "next_hop_groups"
     FIB = "fib"
@@ -260,7 +239,6 @@ class Tables(msgspec.Struct):
     inband_ports: dict[int, InbandPort] = {}
     system_ports: dict[BlockKey, tuple[SystemPort, ...]] = {}
     neighbors: dict[BlockKey, tuple[Neighbor, ...]] = {}
-    routes: dict[BlockKey, tuple[Route, ...]] = {}
     next_hops: dict[int, NextHop] = {}
     next_hop_groups: dict[int, NextHopGroup] = {}
     fib: dict[FibKey, FibPage] = {}
@@ -273,7 +251,7 @@ class Tables(msgspec.Struct):
         return Tables(*(dict(self[table]) for table in Table))
 
 
-BLOCK_TABLES = (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES)
+BLOCK_TABLES = (Table.SYSTEM_PORTS, Table.NEIGHBORS)
 """Those whose values are blocks of entries, by owner."""
 
 ROUTING_TABLES = (Table.NEXT_HOPS, Table.NEXT_HOP_GROUPS, Table.FIB)

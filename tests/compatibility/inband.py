@@ -12,9 +12,12 @@ from random import Random
 import msgspec
 
 from ddcos.sdk.events import InbandMessage, LinkMessage
+from ddcos.sdk.fib import prefix_text, targets
+from ddcos.sdk.forwarding import Forwarding
 from ddcos.sdk.tables import Table
 from ddcos_agent.core.config import FabricKey
 from ddcos_agent.core.inband import wire
+from ddcos_agent.core.paths import Route
 from ddcos_agent.loop import Agent
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos.world import ChaosFabric
@@ -72,6 +75,18 @@ def _plain(value):
     return f"{len(value)} B" if isinstance(value, bytes) else value
 
 
+def _routes(tables, system_ports):
+    """Subnets first, and then by port."""
+    forwarding, found = Forwarding(tables), []
+    for key, page in sorted(tables.fib.items()):
+        for bit, target in targets(page).items():
+            prefix = prefix_text(key, bit)
+            ways = forwarding.ways(target, prefix.partition("/")[0])
+            found += (Route(key.vrf, prefix, way.system_port, way.via) for way in ways)
+    theirs = (route for route in found if route.system_port in system_ports)
+    return sorted(theirs, key=lambda route: (route.via is not None, route.system_port))
+
+
 def _learned(world):
     """What the listener can know only from messages."""
     chip, peer = world.rack.chips[LISTENER], world.fabric.boxes["ncp-1-2"].switch_id
@@ -82,8 +97,9 @@ def _learned(world):
             if key.owner == peer
             for entry in block
         ]
-        for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES)
+        for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS)
     }
+    entries["routes"] = [_plain(route) for route in _routes(chip.tables, world.fabric.ids.system_ports(peer))]
     links = [link.state.value for link in world.agents[LISTENER].links() if link.expected]
     return {"sprays": sorted(world.sprays(LISTENER, "ncp-1-2")), "links": links, **entries}
 

@@ -86,6 +86,7 @@ class OldShim:
             return
         if table == "ports":
             yield Write(Table.ROUTER_INTERFACES, key, RouterInterface(key, value[8], tuple(value[9])))
+            del value[8:10]
         key_type, value_type = KEY_AND_VALUE_TYPES[Table(table)]
         yield Write(Table(table), msgspec.convert(key, key_type), msgspec.convert(value, value_type | None))
 

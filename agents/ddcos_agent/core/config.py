@@ -6,8 +6,10 @@ from functools import cached_property
 
 from ddcos.platform.ids import IdPlan, Slot
 from ddcos.sdk.events import LinkPeer
-from ddcos.sdk.tables import HostPort, Qos, Route
+from ddcos.sdk.tables import Qos
 from ddcos_agent.core.bgp.config import BgpConfig
+from ddcos_agent.core.paths import Route
+from ddcos_agent.core.ports import PortConfig
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +56,7 @@ class BoxConfig:
     """One or two. The box signs with the first and accepts either."""
     links: Mapping[int, LinkConfig]
     """A link that is absent has the defaults."""
-    ports: Mapping[str, HostPort] = field(default_factory=dict)
+    ports: Mapping[str, PortConfig] = field(default_factory=dict)
     qos: Qos | None = None
     static_routes: Mapping[int, tuple[Route, ...]] = field(default_factory=dict)
     """By `route_part`. A part that has not changed is the same object as in the last configuration."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ddcos.sdk.chip import Limits
 from ddcos.sdk.events import HostFrame, InbandEcho, InbandMessage, PfcStorm, PortChanged, RoutedPacket
-from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, NextHop, Route, RouterInterface, SystemPort, Table
+from ddcos.sdk.tables import BlockKey, NextHop, SystemPort, Table
 from ddcos_agent.core.border import Border
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
@@ -19,6 +19,7 @@ from ddcos_agent.core.l3.lldp import LldpNeighbors
 from ddcos_agent.core.l3.neighbors import NeighborTable
 from ddcos_agent.core.l3.next_hops import NextHopWatch
 from ddcos_agent.core.l3.punts import PuntHandler
+from ddcos_agent.core.paths import Route
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.records.chunks import TABLES, Chunk, Kind, NcpStatus, as_next_hops, make_chunk
 from ddcos_agent.core.records.record import make_record
@@ -126,7 +127,7 @@ class HostSide:
     def _program_ports(self) -> None:
         config, programmer = self._config, self._programmer
         programmer.set(Table.QOS, 0, config.qos)
-        programmer.replace_table(Table.PORTS, dict(config.ports))
+        programmer.replace_table(Table.PORTS, {name: port.host_port for name, port in config.ports.items()})
         ports = sorted(config.ports.values(), key=lambda port: port.system_port)
         voqs = config.plan.voqs_per_port
         system_ports = tuple(
@@ -135,9 +136,7 @@ class HostSide:
         )
         programmer.set(Table.SYSTEM_PORTS, BlockKey(self._own), system_ports or None)
         peering = {peer.port for peer in config.bgp.peers} if config.bgp else set()
-        interfaces = (
-            RouterInterface(port.name, port.vrf, port.addresses, port.name not in peering) for port in ports
-        )
+        interfaces = (port.interface(strict_source=port.name not in peering) for port in ports)
         programmer.replace_table(Table.ROUTER_INTERFACES, {each.port: each for each in interfaces})
         subnets = tuple(
             Route(port.vrf, prefix, port.system_port)
@@ -145,10 +144,6 @@ class HostSide:
             for prefix in dict.fromkeys(subnet.prefix for subnet in self.neighbors.subnets[port.name])
         )
         self.routes.configure(subnets, config.static_routes)
-        programmer.set(Table.ROUTES, BlockKey(self._own), subnets or None)
-        for part in range(1, ROUTE_PARTS + 1):
-            routes = tuple(each for each in config.static_routes.get(part, ()) if each.system_port >= 0)
-            programmer.set(Table.ROUTES, BlockKey(self._own, part), routes or None)
 
     def _program_neighbors(self) -> None:
         self.neighbors.changed, self._batch_s = False, NEVER

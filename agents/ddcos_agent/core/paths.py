@@ -1,6 +1,7 @@
 """Candidate routes, as NCPs tell each other of them and as the RIB ranks them."""
 
 import enum
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -10,9 +11,26 @@ from weakref import WeakValueDictionary
 from msgspec import Meta
 
 from ddcos.sdk.fib import locate_prefix
-from ddcos.sdk.tables import NO_PORT, Entry, FibKey, NextHop, Route
+from ddcos.sdk.tables import NO_PORT, Entry, FibKey, NextHop
+
+ROUTE_PARTS = 64
 
 _Unsigned = Annotated[int, Meta(ge=0, lt=1 << 32)]
+
+
+class Route(Entry, frozen=True):
+    """One way to a prefix, out of one of the owner's ports. Several ways to one prefix make ECMP."""
+
+    vrf: str
+    prefix: str
+    system_port: int
+    via: str | None = None
+    """The next hop's address, or None for the port's own subnet."""
+
+
+def route_part(prefix: str) -> int:
+    """The part that holds a static route, so that one change rewrites few. Subnets are in part 0."""
+    return 1 + zlib.crc32(prefix.encode()) % ROUTE_PARTS
 
 
 class Protocol(enum.IntEnum):

@@ -176,8 +176,8 @@ class Programmer:
                 return f"id {key}"
             case Table.FIB:
                 return f"the prefixes from {prefix_text(key, 0)} in {routing_table(key.vrf)}"
-            case Table.SYSTEM_PORTS | Table.NEIGHBORS | Table.ROUTES:
-                return self._box_name(key.owner) + (f" part {key.part}" if key.part else "")
+            case Table.SYSTEM_PORTS | Table.NEIGHBORS:
+                return self._box_name(key.owner)
 
     def _alarm(self) -> None:
         failing = self.failing()

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ddcos.sdk.remote.address import RemoteAddress
 
-VERSION = 2
+VERSION = 3
 MAX_MESSAGE_BYTES = 256 << 20
 HANDSHAKE_S = 20
 

@@ -10,8 +10,9 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.packets.bgp import PathAttributes
-from ddcos.sdk.tables import NO_PORT, Route, route_part
+from ddcos.sdk.tables import NO_PORT
 from ddcos_agent.core.bgp.config import BgpConfig, BgpPeer
+from ddcos_agent.core.paths import Route, route_part
 from ddcos_lab.chaos.faults import Injected, NothingFree
 from ddcos_lab.chaos.world import ChaosFabric
 from ddcos_lab.peering.peer import ModelledPeer, as_prefix

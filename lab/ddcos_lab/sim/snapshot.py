@@ -111,7 +111,7 @@ def _ports(chip: "VirtualChip", box: int) -> list[PortSnapshot]:
             entry.speed_gbps,
             entry.mtu,
             _metres(chip, wire.delay_s),
-            entry.vrf,
+            chip.tables.router_interfaces[entry.name].vrf,
             entry.pfc,
             entry.ecn,
         )

@@ -12,27 +12,27 @@ def programmer(**tables):
 
 
 def test_only_differences_are_written_removals_first_and_dependants_removed_before_their_ports():
-    _, chip = programmer(reachability={2: 1}, system_ports={BLOCK: ("p",)}, routes={BLOCK: ("r",)})
-    chip.set(Table.ROUTES, BlockKey(4), ("r",))
+    _, chip = programmer(reachability={2: 1}, system_ports={BLOCK: ("p",)}, neighbors={BLOCK: ("r",)})
+    chip.set(Table.NEIGHBORS, BlockKey(4), ("r",))
     chip.set(Table.SYSTEM_PORTS, BLOCK, None)
     chip.set(Table.SYSTEM_PORTS, BlockKey(4), ("p",))
-    chip.set(Table.ROUTES, BLOCK, None)
+    chip.set(Table.NEIGHBORS, BLOCK, None)
     chip.set(Table.REACHABILITY, 2, 1)
     chip.set(Table.REACHABILITY, 6, None)
     assert chip.take() == [
-        Write(Table.ROUTES, BLOCK, None),
+        Write(Table.NEIGHBORS, BLOCK, None),
         Write(Table.SYSTEM_PORTS, BLOCK, None),
         Write(Table.SYSTEM_PORTS, BlockKey(4), ("p",)),
-        Write(Table.ROUTES, BlockKey(4), ("r",)),
+        Write(Table.NEIGHBORS, BlockKey(4), ("r",)),
     ]
 
 
 def test_going_back_after_a_failed_write_writes_again_since_part_may_have_landed():
-    _, chip = programmer(routes={BLOCK: ("old",)})
-    chip.set(Table.ROUTES, BLOCK, ("new",))
+    _, chip = programmer(neighbors={BLOCK: ("old",)})
+    chip.set(Table.NEIGHBORS, BLOCK, ("new",))
     chip.written(chip.take(), [Failure(Cause.HARDWARE, "bus error")])
-    chip.set(Table.ROUTES, BLOCK, ("old",))
-    assert chip.take() == [Write(Table.ROUTES, BLOCK, ("old",))]
+    chip.set(Table.NEIGHBORS, BLOCK, ("old",))
+    assert chip.take() == [Write(Table.NEIGHBORS, BLOCK, ("old",))]
 
 
 def test_write_that_keeps_failing_is_retried_for_ever_but_stops_counting_as_work():

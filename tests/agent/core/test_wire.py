@@ -12,13 +12,14 @@ from ddcos.sdk import fib
 from ddcos.sdk.chip import Limits
 from ddcos.sdk.events import InbandMessage
 from ddcos.sdk.forwarding import Forwarding
-from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Tables
+from ddcos.sdk.tables import BlockKey, Neighbor, SystemPort, Tables
 from ddcos_agent.core.config import BoxConfig, FabricKey
 from ddcos_agent.core.context import Context
 from ddcos_agent.core.directory.directory import Directory
 from ddcos_agent.core.fabric.adverts import read_advert
 from ddcos_agent.core.inband import wire
 from ddcos_agent.core.inband.wire import SYNC, DecodeError, Keyring, Piece, Sync
+from ddcos_agent.core.paths import Route
 from ddcos_agent.core.programmer import Programmer
 from ddcos_agent.core.records.chunks import Kind, digest, read_chunk
 from ddcos_agent.core.records.record import Record

@@ -5,7 +5,7 @@ import pytest
 
 from ddcos.config import DataError, Edit, Op, add_defaults, apply_edits, from_json, parse_path, validate
 from ddcos.models import FABRIC_PORT_TYPE, box_schema
-from ddcos.sdk.tables import route_part
+from ddcos_agent.core.paths import route_part
 from ddcos_agent.northbound.configuration import TranslatedConfig
 from ddcos_agent.northbound.configuration.ports import DEFAULT_CABLE_LENGTH_M
 from ddcos_controller.intent.compile import compile_box

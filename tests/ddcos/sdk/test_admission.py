@@ -4,13 +4,12 @@ import pytest
 
 from ddcos.base import cache
 from ddcos.sdk.admission import Admission
-from ddcos.sdk.tables import BlockKey, Neighbor, Route, SystemPort, Table, Write
+from ddcos.sdk.tables import BlockKey, Neighbor, SystemPort, Table, Write
 from tests.ddcos.sdk.rigs import FABRIC
 
 ENTRIES = {
     Table.SYSTEM_PORTS: lambda n: SystemPort(1, "eth1", 200, 4000 + n, "", 4),
     Table.NEIGHBORS: lambda n: Neighbor("", f"10.0.0.{n}", "02:00:00:00:00:01", 1, 1),
-    Table.ROUTES: lambda n: Route("", f"10.0.{n}.0/24", 1),
 }
 
 

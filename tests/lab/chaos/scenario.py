@@ -7,7 +7,9 @@ import msgspec
 import pytest
 
 from ddcos.fabric.loader import load_fabric
-from ddcos.sdk.tables import BlockKey, Route, route_part
+from ddcos.sdk.forwarding import Forwarding
+from ddcos.sdk.tables import BlockKey
+from ddcos_agent.core.paths import Route, route_part
 from ddcos_lab import virtual_time
 from ddcos_lab.chaos import invariants
 from ddcos_lab.chaos.world import ChaosFabric
@@ -73,9 +75,11 @@ def static_routes(world, box, prefixes):
 
 
 def owners_of(world, box, prefix):
-    routes = world.rack.chips[box].tables.routes
-    found = {key.owner for key, block in routes.items() for route in block if route.prefix == prefix}
-    return {world.fabric.ids.box_name(owner) for owner in found}
+    """The NCPs to which the box's chip sends exactly this prefix."""
+    forwarding, address = Forwarding(world.rack.chips[box].tables), prefix.partition("/")[0]
+    match = forwarding.match("", address)
+    ways = forwarding.ways(match.target, address) if match and match.prefix == prefix else []
+    return {world.fabric.ids.box_name(way.owner) for way in ways}
 
 
 async def set_port(world, box, port, **changes):

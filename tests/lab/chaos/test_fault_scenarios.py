@@ -318,7 +318,7 @@ async def test_a_box_with_another_fabrics_key_gets_no_data(world):
     world.configs[D] = dataclasses.replace(world.configs[D], keys=(FabricKey(1, b"another fabric's key"),))
     await world.power_on(D)
     await asyncio.sleep(LONG_S)
-    assert block(world, A, Table.NEIGHBORS, D) == block(world, D, Table.ROUTES, A) == ()
+    assert block(world, A, Table.NEIGHBORS, D) == block(world, D, Table.SYSTEM_PORTS, A) == ()
     assert (await delivered(world, A1, D1), await delivered(world, A1, B1)) == (0, 40)
     assert any(D in alarm.text and alarm.far_box for alarm in alarms(world, "wrong-key"))
 

@@ -42,6 +42,7 @@ async def test_a_child_cannot_be_lost_by_arriving_before_its_parent(world):
     """A record replaces the last one whole, so its versions are delivered here in all six orders."""
     whole = world.configs[B].ports
     without = {name: port for name, port in whole.items() if name != "eth5"}
+    (subnet,) = whole["eth5"].addresses
     for delays_s in itertools.permutations((4, 8, 12)):
         for steps, present in (((without, whole, without), False), ((whole, without, whole), True)):
             for delay_s, ports in zip(delays_s, steps, strict=True):
@@ -50,9 +51,10 @@ async def test_a_child_cannot_be_lost_by_arriving_before_its_parent(world):
                 await asyncio.sleep(1.2)
             world.rack.interference = None
             await asyncio.sleep(15)
-            for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTES):
+            for table in (Table.SYSTEM_PORTS, Table.NEIGHBORS):
                 assert block(world, A, table, B) == block(world, B, table, B)
                 assert len(block(world, A, table, B)) == 35 + present
+            assert owners_of(world, A, subnet) == ({B} if present else set())
 
 
 @scenario()

@@ -89,7 +89,7 @@ class Bench:
         for port in fabric.host_ports(name).values():
             addresses = tuple(subnet.ncp_interface for subnet in (port.ipv4, port.ipv6) if subnet)
             lanes = port.cage, port.channel, port.channels
-            rest = port.system_port, port.tenant, addresses, *self._thresholds(port)
+            rest = port.system_port, *self._thresholds(port)
             self.write(
                 name,
                 Table.PORTS,

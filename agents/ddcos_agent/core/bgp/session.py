@@ -3,12 +3,13 @@
 from collections import defaultdict
 
 from ddcos.packets import bgp, ip
-from ddcos.sdk.tables import HostPort, NextHop
+from ddcos.sdk.tables import NextHop
 from ddcos_agent.core.bgp.config import BgpConfig, BgpPeer
 from ddcos_agent.core.bgp.policy import ImportPolicy
 from ddcos_agent.core.bgp.received import PageId, ReceivedRoutes, page_of, prefixes_in
 from ddcos_agent.core.bgp.views import LearnedView, SessionState
 from ddcos_agent.core.paths import BgpRank, Protocol, RoutePath
+from ddcos_agent.core.ports import PortConfig
 
 FIRST_PENALTY_S = 5.0
 LONGEST_PENALTY_S = 30.0
@@ -18,7 +19,7 @@ LONGEST_PENALTY_S = 30.0
 class BgpSession:
     """It lasts while the peer keeps its port, address, tenant and AS."""
 
-    def __init__(self, config: BgpConfig, peer: BgpPeer, port: HostPort, local: str, now_s: float) -> None:
+    def __init__(self, config: BgpConfig, peer: BgpPeer, port: PortConfig, local: str, now_s: float) -> None:
         self.peer, self.port, self.local = peer, port, local
         self.identity = config.asn, peer.asn, port.vrf, port.system_port, local
         self.local_bytes = ip.interface_address(local).packed
@@ -40,7 +41,7 @@ class BgpSession:
         self._counts: dict[PageId, tuple[int, int]] = {}
         self._paths: dict[BgpRank, RoutePath] = {}
 
-    def configure(self, config: BgpConfig, peer: BgpPeer, port: HostPort) -> None:
+    def configure(self, config: BgpConfig, peer: BgpPeer, port: PortConfig) -> None:
         if (peer.imports, config.protected) != (self.peer.imports, self._protected):
             self._policy = ImportPolicy(peer.imports, config.protected, self.address_bits)
             self.routes.changed.update(self.routes.pages)

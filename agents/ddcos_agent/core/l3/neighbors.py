@@ -13,9 +13,10 @@ from ddcos.packets import arp, ip, nd
 from ddcos.packets.ethernet import is_multicast
 from ddcos.platform.ids import ENCAP_BASE
 from ddcos.sdk.events import HostFrame
-from ddcos.sdk.tables import HostPort, Neighbor, NextHop
+from ddcos.sdk.tables import Neighbor, NextHop
 from ddcos_agent.core.config import BoxConfig
 from ddcos_agent.core.context import NEVER, Context
+from ddcos_agent.core.ports import PortConfig
 from ddcos_agent.core.views import HostView
 
 PROBE_AFTER_S = 240.0
@@ -82,7 +83,7 @@ class NeighborTable:
         self._context = context
         self.mac = config.router_mac
         self._first_system_port = config.plan.system_ports(config.switch_id)[0]
-        self.ports: dict[str, HostPort] = {}
+        self.ports: dict[str, PortConfig] = {}
         self.subnets: dict[str, tuple[Subnet, ...]] = {}
         self._hosts: dict[str, dict[str, _Host]] = {}
         self._next_hops: dict[int, dict[str, None]] = {}
@@ -195,7 +196,7 @@ class NeighborTable:
         self.changed = context.dirty = context.changes.hosts = True
         return True
 
-    def _encap_index(self, port: HostPort, address: str, others: Iterable[_Host]) -> int:
+    def _encap_index(self, port: PortConfig, address: str, others: Iterable[_Host]) -> int:
         """It follows from port, tenant and address, so that a peer's stale entry names no other's host.
 
         A real chip's egress knows only this index. If it outlasted a change of tenant, an NCP that has not

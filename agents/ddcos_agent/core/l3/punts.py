@@ -9,10 +9,10 @@ from ddcos.packets.ethernet import Frame, MalformedPacket
 from ddcos.packets.lldp import Lldpdu
 from ddcos.sdk.events import HostFrame, RoutedPacket
 from ddcos.sdk.forwarding import Forwarding
-from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.context import NEVER, Context
 from ddcos_agent.core.l3.lldp import LldpNeighbors
 from ddcos_agent.core.l3.neighbors import PROBES, NeighborTable
+from ddcos_agent.core.ports import PortConfig
 from ddcos_agent.core.programmer import Programmer
 
 PROBE_INTERVAL_S = 1.0
@@ -67,7 +67,7 @@ class PuntHandler:
     def _is_own(self, port: str, address: str) -> bool:
         return address == self._link_local or any(each.own == address for each in self._table.subnets[port])
 
-    def _arp(self, port: HostPort, message: arp.Arp) -> None:
+    def _arp(self, port: PortConfig, message: arp.Arp) -> None:
         # A host that checks whether an address is free has none yet (RFC 5227).
         checking = message.sender_address == "0.0.0.0"
         if not checking and not self._table.learn(port.name, message.sender_address, message.sender_mac):
@@ -77,7 +77,7 @@ class PuntHandler:
             self._table.greeted(port.name, message.sender_mac)
 
     def _discovery(
-        self, port: HostPort, frame: Frame, packet: ip.Packet, message: nd.Solicitation | nd.Advertisement
+        self, port: PortConfig, frame: Frame, packet: ip.Packet, message: nd.Solicitation | nd.Advertisement
     ) -> None:
         soliciting = isinstance(message, nd.Solicitation)
         address, mac = packet.source if soliciting else message.target, message.mac or frame.source
@@ -91,7 +91,7 @@ class PuntHandler:
         if soliciting and not routable:
             self._table.greeted(port.name, mac)
 
-    def _ip(self, port: HostPort, frame: Frame) -> None:
+    def _ip(self, port: PortConfig, frame: Frame) -> None:
         packet = ip.Packet.parse(frame.payload)
         if discovery := nd.parse(packet):
             self._discovery(port, frame, packet, discovery)
@@ -125,7 +125,9 @@ class PuntHandler:
         echo = icmp.parse_echo(packet)
         return icmp.echo_reply(packet) if echo and not echo.reply else None
 
-    def _undeliverable(self, port: HostPort, source: str, packet: ip.Packet, raw: bytes) -> ip.Packet | None:
+    def _undeliverable(
+        self, port: PortConfig, source: str, packet: ip.Packet, raw: bytes
+    ) -> ip.Packet | None:
         if packet.ttl <= 1:
             return icmp.time_exceeded(source, raw)
         forwarding = Forwarding(self._programmer.tables)

@@ -17,9 +17,9 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import msgspec
 
 from ddcos.sdk.fib import whole_page
-from ddcos.sdk.tables import ROUTE_PARTS, BlockKey, Entry, FibKey, Neighbor, NextHop, Route, SystemPort, Table
+from ddcos.sdk.tables import BlockKey, Entry, FibKey, Neighbor, NextHop, SystemPort, Table
 from ddcos_agent.core.inband.wire import DecodeError
-from ddcos_agent.core.paths import Protocol, RoutePage, RoutePath, route_page, route_pages
+from ddcos_agent.core.paths import ROUTE_PARTS, Protocol, Route, RoutePage, RoutePath, route_page, route_pages
 
 NAME_BYTES = 16
 MAX_CHUNK_BYTES = 1 << 20
@@ -49,7 +49,7 @@ class NcpStatus(Entry, frozen=True):
     uses: tuple[tuple[str, str], ...] = ()
 
 
-TABLES = {Kind.SYSTEM_PORTS: Table.SYSTEM_PORTS, Kind.NEIGHBORS: Table.NEIGHBORS, Kind.ROUTES: Table.ROUTES}
+TABLES = {Kind.SYSTEM_PORTS: Table.SYSTEM_PORTS, Kind.NEIGHBORS: Table.NEIGHBORS}
 """The kinds that go into the chip as they are."""
 
 _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")

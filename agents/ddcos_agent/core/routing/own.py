@@ -4,9 +4,9 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from ddcos.sdk.tables import NO_PORT, BlockKey, FibKey, NextHop, Route
+from ddcos.sdk.tables import NO_PORT, BlockKey, FibKey, NextHop
 from ddcos_agent.core.context import Context
-from ddcos_agent.core.paths import RoutePage, RoutePath, route_page, route_pages
+from ddcos_agent.core.paths import Route, RoutePage, RoutePath, route_page, route_pages
 from ddcos_agent.core.records.chunks import (
     LEARNED_PARTS,
     MAX_CHUNK_BYTES,

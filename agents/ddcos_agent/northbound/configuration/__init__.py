@@ -12,8 +12,8 @@ from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.models import box_schema
 from ddcos.platform.model import Platform
 from ddcos.platform.port_names import host_lane
-from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.config import BoxConfig, LinkConfig
+from ddcos_agent.core.ports import PortConfig
 from ddcos_agent.northbound.configuration.bgp import bgp_config
 from ddcos_agent.northbound.configuration.hostname import HOSTNAME
 from ddcos_agent.northbound.configuration.identity import FABRIC, identity
@@ -104,8 +104,8 @@ def _without_routes(
     return box and replace(box, ports=ports.hosts, links=links or ports.links, qos=qos), ports.wires
 
 
-def _route_alike(new: Mapping[str, HostPort], old: Mapping[str, HostPort]) -> bool:
-    def routing(ports: Mapping[str, HostPort]) -> dict[str, object]:
+def _route_alike(new: Mapping[str, PortConfig], old: Mapping[str, PortConfig]) -> bool:
+    def routing(ports: Mapping[str, PortConfig]) -> dict[str, object]:
         return {name: (port.system_port, port.vrf, port.addresses) for name, port in ports.items()}
 
     return new is old or routing(new) == routing(old)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from ipaddress import ip_address
 
 from ddcos.config import Path, Segment, Tree, get, revealed
-from ddcos.sdk.tables import HostPort
 from ddcos_agent.core.bgp.config import DEFAULT_MAX_PREFIXES, MAX_SECRET_BYTES, BgpConfig, BgpPeer
+from ddcos_agent.core.ports import PortConfig
 from ddcos_agent.northbound.configuration.refusal import refusal
 from ddcos_agent.northbound.configuration.routes import BGP, ROUTING, resolve_next_hop
 
@@ -15,14 +15,14 @@ _SECRET = re.compile(rf"[ !#-~]{{1,{MAX_SECRET_BYTES}}}")
 """BIRD 2.0 can quote no other characters."""
 
 
-def bgp_config(tree: Tree, ports: Mapping[str, HostPort]) -> BgpConfig | None:
+def bgp_config(tree: Tree, ports: Mapping[str, PortConfig]) -> BgpConfig | None:
     bgp = get(tree, _PATH, {})
     entries = sorted(bgp.get("peer", {}).items())
     peers = tuple(_peer((*_PATH, Segment("peer", key)), entry, ports) for key, entry in entries)
     return BgpConfig(bgp["asn"], peers, tuple(sorted(bgp.get("protected", ())))) if peers else None
 
 
-def _peer(path: Path, entry: Tree, ports: Mapping[str, HostPort]) -> BgpPeer:
+def _peer(path: Path, entry: Tree, ports: Mapping[str, PortConfig]) -> BgpPeer:
     name, address = entry["port"], ip_address(entry["address"])
     if name not in ports:
         raise refusal(path, f"a peer cannot be on {name}; name one of this box's host ports")

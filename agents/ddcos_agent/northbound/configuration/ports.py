@@ -16,8 +16,9 @@ from ddcos.platform.ids import INBAND_NETWORK, IdPlan, Role
 from ddcos.platform.model import Platform, PortMode, parse_mode
 from ddcos.platform.port_names import host_lane
 from ddcos.sdk.events import LinkPeer
-from ddcos.sdk.tables import DEFAULT_VRF, HostPort
+from ddcos.sdk.tables import DEFAULT_VRF
 from ddcos_agent.core.config import BoxConfig, LinkConfig
+from ddcos_agent.core.ports import PortConfig
 from ddcos_agent.northbound.configuration.identity import planned_slot
 from ddcos_agent.northbound.configuration.qos import refusing_with_arithmetic
 from ddcos_agent.northbound.configuration.refusal import refusal
@@ -35,7 +36,7 @@ _FAMILIES = ("ietf-ip:ipv4", "ietf-ip:ipv6")
 class Ports(NamedTuple):
     """A blank box has no ids to give its ports, and so only `wires`."""
 
-    hosts: Mapping[str, HostPort]
+    hosts: Mapping[str, PortConfig]
     links: Mapping[int, LinkConfig]
     wires: Mapping[str, LinkParameters]
 
@@ -176,13 +177,13 @@ def _host_port(
     wire: LinkParameters,
     box: BoxConfig,
     thresholds: lossless.Thresholds | None,
-) -> HostPort:
+) -> PortConfig:
     name, offset = entry["name"], box.plan.port_offset(*lane)
     if offset is None:
         block = f"the id plan gives each NCP {box.plan.system_ports_per_ncp} system ports"
         raise _refusal(name, f"{block}, which leaves none for {name}; use fewer channels, or a lower cage")
     addresses = (each for family in _FAMILIES for each in entry.get(family, {}).get("address", {}).values())
-    return HostPort(
+    return PortConfig(
         name,
         *lane,
         channels=mode.channels,
@@ -197,7 +198,7 @@ def _host_port(
     )
 
 
-def _check_subnets(ports: Iterable[HostPort]) -> None:
+def _check_subnets(ports: Iterable[PortConfig]) -> None:
     spans = []
     for port in ports:
         for address in port.addresses:

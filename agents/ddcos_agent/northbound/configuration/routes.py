@@ -10,7 +10,9 @@ from ddcos.base.wording import routing_table
 from ddcos.config import NodeChange, Path, Segment, Tree, get
 from ddcos.fabric.plan.routing import table_named
 from ddcos.platform.ids import INBAND_NETWORK
-from ddcos.sdk.tables import DEFAULT_VRF, NO_PORT, HostPort, Route, route_part
+from ddcos.sdk.tables import DEFAULT_VRF, NO_PORT
+from ddcos_agent.core.paths import Route, route_part
+from ddcos_agent.core.ports import PortConfig
 from ddcos_agent.northbound.configuration.refusal import refusal
 
 ROUTING = "ietf-routing:routing"
@@ -29,7 +31,7 @@ class StaticRoutes:
     """For each part, the ways that each of its configured routes gives."""
 
     def updated(
-        self, tree: Tree, changes: Sequence[NodeChange], ports: Mapping[str, HostPort]
+        self, tree: Tree, changes: Sequence[NodeChange], ports: Mapping[str, PortConfig]
     ) -> "StaticRoutes":
         """After these changes to the routing tree, with ports that route as they did."""
         paths = [change.path for change in changes if change.path[0].name == ROUTING]
@@ -38,7 +40,7 @@ class StaticRoutes:
             return self.rebuilt(tree, ports)
         return self._with(dict(self._ways), tree, {path[:_ROUTE_DEPTH] for path in paths}, ports)
 
-    def rebuilt(self, tree: Tree, ports: Mapping[str, HostPort]) -> "StaticRoutes":
+    def rebuilt(self, tree: Tree, ports: Mapping[str, PortConfig]) -> "StaticRoutes":
         return self._with({}, tree, _route_paths(tree), ports)
 
     def _with(
@@ -46,7 +48,7 @@ class StaticRoutes:
         ways: dict[int, Mapping[Path, tuple[Route, ...]]],
         tree: Tree,
         paths: Iterable[Path],
-        ports: Mapping[str, HostPort],
+        ports: Mapping[str, PortConfig],
     ) -> "StaticRoutes":
         changed: dict[int, dict[Path, tuple[Route, ...]]] = defaultdict(dict)
         for path in paths:
@@ -82,7 +84,7 @@ def _route_paths(tree: Tree) -> Iterator[Path]:
                 yield (*at, Segment("static-routes"), Segment(family), Segment("route", prefix))
 
 
-def _ways(tree: Tree, path: Path, ports: Mapping[str, HostPort]) -> tuple[Route, ...]:
+def _ways(tree: Tree, path: Path, ports: Mapping[str, PortConfig]) -> tuple[Route, ...]:
     route = get(tree, path)
     if route is None:
         return ()
@@ -115,7 +117,7 @@ def _ways(tree: Tree, path: Path, ports: Mapping[str, HostPort]) -> tuple[Route,
 
 
 @lru_cache(maxsize=1024)
-def resolve_next_hop(ports: tuple[HostPort, ...], version: int, via: str | None) -> tuple[int, str] | None:
+def resolve_next_hop(ports: tuple[PortConfig, ...], version: int, via: str | None) -> tuple[int, str] | None:
     """The system port and address of a next hop. On a /31 or /127 the address goes without saying."""
     for port in ports:
         for own in map(ip_interface, port.addresses):

@@ -26,8 +26,6 @@ def host_ports(plan: Fabric, box: str) -> dict[str, HostPort]:
             port.mtu,
             port.enabled is not False,
             port.system_port,
-            port.tenant,
-            tuple(sorted(each.ncp_interface for each in addresses(port))),
             *lossless.derive_thresholds(plan.qos, platform, port.wire),
         )
         for name, port in plan.host_ports(box).items()

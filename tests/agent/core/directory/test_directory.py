@@ -5,10 +5,10 @@ import random
 import msgspec
 import pytest
 
-from ddcos.sdk.forwarding import Rib
-from ddcos.sdk.tables import BlockKey, Route, route_part
 from ddcos_agent.core.inband import wire
+from ddcos_agent.core.paths import Route, route_part
 from tests.agent.core.scenarios import Converged, both_modes, fabric, on_virtual_time
+from tests.lab.chaos.scenario import owners_of
 
 
 def static_routes(world, box, prefixes):
@@ -52,7 +52,7 @@ async def test_large_record_travels_in_bounded_messages_and_then_only_its_change
         await asyncio.sleep(60)
         world.rack.interference = None
         await world.converge()
-        assert world.tables("ncp-1-1").routes[BlockKey(world.switch_id("ncp-1-2"), 1)] == parts[1]
+        assert all(owners_of(world, "ncp-1-1", route.prefix) == {"ncp-1-2"} for route in routes)
         assert 7000 < max(map(len, payloads)) <= wire.MAX_MESSAGE_BYTES
         payloads.clear()
         await world.reconfigure("ncp-1-2", static_routes={**parts, 2: parts[2][1:]})
@@ -123,7 +123,7 @@ async def test_box_that_was_cut_off_for_long_brings_nothing_deleted_back(learnin
             world.rack.mend(f"ncp-1-3:fab{link}")
         await world.converge()
         for ncp in ("ncp-1-1", "ncp-1-2", "ncp-1-3"):
-            assert Rib(world.tables(ncp)).lookup("", "10.99.0.1") == ()
+            assert owners_of(world, ncp, "10.99.0.0/24") == set()
         assert await world.reaches(destination="ncp-1-3:eth1")
 
 
@@ -140,8 +140,7 @@ async def test_split_fabric_forwards_in_each_half_and_merges_both_halves_changes
         for end in split:
             world.rack.mend(end)
         await world.converge()
-        ways = Rib(world.tables("ncp-1-2")).lookup("", "10.99.0.1")
-        assert [way.owner for way in ways] == [world.switch_id("ncp-1-1"), world.switch_id("ncp-1-3")]
+        assert owners_of(world, "ncp-1-2", "10.99.0.0/24") == {"ncp-1-1", "ncp-1-3"}
 
 
 @pytest.mark.parametrize("withdrawal_first", [False, True])
@@ -153,13 +152,14 @@ async def test_address_moved_to_another_ncp_ends_the_same_in_either_order(withdr
         host.reconfigure(world.rack.host("ncp-1-2:eth1").config)
         new["eth1"] = msgspec.structs.replace(new["eth1"], addresses=old["eth1"].addresses)
         old["eth1"] = msgspec.structs.replace(old["eth1"], addresses=())
+        (subnet,) = new["eth1"].addresses
         steps = [("ncp-1-3", new), ("ncp-1-2", old)]
         for box, ports in steps[::-1] if withdrawal_first else steps:
             await world.reconfigure(box, ports=ports)
             await world.settle()
-            assert len({Rib(world.tables(f"ncp-1-{n}")).lookup("", address) for n in (1, 2, 3)}) == 1
-        (way,) = Rib(world.tables("ncp-1-1")).lookup("", address)
-        assert way.owner == world.switch_id("ncp-1-3") and await world.reaches(destination=address)
+            first, *others = (owners_of(world, f"ncp-1-{n}", subnet) for n in (1, 2, 3))
+            assert others == [first, first]
+        assert first == {"ncp-1-3"} and await world.reaches(destination=address)
 
 
 @on_virtual_time

@@ -5,8 +5,8 @@ from ipaddress import ip_network
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.sdk.fib import locate_prefix
 from ddcos.sdk.forwarding import Forwarding
-from ddcos.sdk.tables import NO_PORT, NextHop, Route, route_part
-from ddcos_agent.core.paths import BgpRank, Protocol, RoutePath
+from ddcos.sdk.tables import NO_PORT, NextHop
+from ddcos_agent.core.paths import BgpRank, Protocol, Route, RoutePath, route_part
 
 A, B, C, D = (f"ncp-1-{number}" for number in range(1, 5))
 

@@ -3,7 +3,8 @@
 import pytest
 
 from ddcos.documents.problems import DocumentError
-from ddcos.sdk.tables import NO_PORT, Route
+from ddcos.sdk.tables import NO_PORT
+from ddcos_agent.core.paths import Route
 from ddcos_agent.northbound.configuration import box_config
 from ddcos_controller.intent.compile import compile_box
 from ddcos_controller.intent.secrets import new_secret
