@@ -118,7 +118,9 @@ class SyncdChip:
         self._lost = None
 
     async def _follow(self) -> None:
-        """Netdevs and lasers follow the ports."""
+        """Netdevs and lasers follow the ports, unless the session ended during the call."""
+        if self._ended:
+            return
         self._packets.follow(self._view)
         await self._xcvrd.tell(self._program.transmitting() if self._program else set())
 

@@ -1,5 +1,6 @@
 """Failures and restarts of the library, syncd, Redis and the agent."""
 
+import asyncio
 import random
 
 import pytest
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from ddcos.sdk import events
 from ddcos.sdk.chip import Cause, ChipUnavailable
+from ddcos.sdk.syncd.backend import connect
 from ddcos.sdk.tables import Table, Tables, ToNextHop
 from ddcos_agent.core.views import AlarmKind
 from ddcos_agent.loop import Agent
@@ -221,3 +223,22 @@ async def test_an_agent_raises_an_alarm_while_syncd_is_dead_then_reprograms_and_
     writes, agent = syncd.writes, await start()
     agent.stop()
     assert syncd.writes == writes
+
+
+async def test_a_call_that_outlasts_its_session_leaves_no_netdev_open(doubles):
+    syncd, opened = await doubles.start(NCP), []
+
+    def opener(name, mtu):
+        opened.append(syncd.silicon.open_netdev(name, mtu))
+        return opened[-1]
+
+    chip = await connect(doubles.url(NCP, poll_s=600), opener)
+    await program(chip, EVERY_TABLE)
+    syncd.answering.clear()
+    before, call = chip.client.transport.writes, asyncio.create_task(chip.apply([in_service(5)]))
+    await eventually(lambda: chip.client.transport.writes > before)
+    chip._end("closed")
+    syncd.answering.set()
+    await call
+    await chip.close()
+    assert {each.fileno() for each in opened} == {-1}
