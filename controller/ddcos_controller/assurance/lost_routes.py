@@ -13,7 +13,7 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.views.readback import ChipDump, read_chips
 from ddcos.views.reading import Connect, ask
 from ddcos_controller.assurance.verify.lookup import Network, PrefixMap, network_text
-from ddcos_controller.assurance.verify.offers import Offer, Origin, Peering, planned_offers, read_peering
+from ddcos_controller.assurance.verify.offers import Offer, Peering, RouteOrigin, planned_offers, read_peering
 
 MAX_LISTED = 100
 
@@ -123,5 +123,5 @@ def _working(
     planned = ((offer, [network]) for offer, network in planned_offers(plan, box))
     for offer, networks in (*planned, *(peering.learned if peering else ())):
         alive = heard is None or offer.port is None or (offer.port.name, offer.via) in heard
-        if alive and offer.origin is not Origin.SUBNET:
+        if alive and offer.origin is not RouteOrigin.SUBNET:
             yield offer, networks

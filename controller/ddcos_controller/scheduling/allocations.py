@@ -35,7 +35,7 @@ from ddcos_controller.rollout.wording import reasons
 from ddcos_controller.scheduling import rules
 from ddcos_controller.scheduling.keeper import AllocationKeeper
 from ddcos_controller.scheduling.records import Allocation, AllocationStore
-from ddcos_controller.scheduling.spread import Spread
+from ddcos_controller.scheduling.spread import TenantSpread
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.service import Telemetry
 
@@ -263,7 +263,9 @@ class Allocations:
             for box in plan.topology.ncps
             if box.name in owners or (box.name in telemetry.view.witnesses and not self._is_cut_off(box.name))
         ]
-        lagging = await Spread(plan, allocation, owners, entered).wait(telemetry.connect, ncps, PATIENCE_S)
+        lagging = await TenantSpread(plan, allocation, owners, entered).wait(
+            telemetry.connect, ncps, PATIENCE_S
+        )
 
         def shown() -> bool:
             live = telemetry.view.live

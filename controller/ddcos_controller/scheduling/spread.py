@@ -20,7 +20,7 @@ _BYSTANDER_S = 3.0
 """How long an NCP that the job does not use may take to answer, before it is taken for dead."""
 
 
-class Spread:
+class TenantSpread:
     """An NCP announces its system ports, hosts and routes as one record, so the first stand for all.
 
     Chips that agree have one digest, and each table and block is fetched from only one of them.

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from ddcos.sdk.counters import ClassCounters, Counters, LinkCounters, PortCounters, VoqCounters
+from ddcos.sdk.forwarding import OwnedPort
 from ddcos.sdk.syncd import polling
 from ddcos.sdk.syncd.client import PollGroup
 from ddcos.sdk.syncd.inventory import voq_name
-from ddcos.sdk.syncd.translate.index import OwnedPort
 from ddcos.sdk.syncd.translate.routing import system_port_object
 from ddcos.sdk.syncd.translate.view import View
 

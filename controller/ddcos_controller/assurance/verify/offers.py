@@ -19,7 +19,7 @@ from ddcos_controller.assurance.verify import expected
 from ddcos_controller.assurance.verify.lookup import Exit, Network, network_of
 
 
-class Origin(enum.IntEnum):
+class RouteOrigin(enum.IntEnum):
     """For one prefix, the lowest wins."""
 
     SUBNET = 0
@@ -31,7 +31,7 @@ class Origin(enum.IntEnum):
 class Offer(NamedTuple):
     box: str
     tenant: str
-    origin: Origin
+    origin: RouteOrigin
     port: PlannedPort | None = None
     via: str = ""
     rank: tuple[int, ...] = ()
@@ -58,21 +58,21 @@ def planned_offers(plan: Fabric, box: str) -> Iterator[tuple[Offer, Network]]:
     ports = plan.host_ports(box)
     for port in ports.values():
         for each in expected.addresses(port):
-            yield Offer(box, port.tenant, Origin.SUBNET, port), network_of(each.ncp_interface)
+            yield Offer(box, port.tenant, RouteOrigin.SUBNET, port), network_of(each.ncp_interface)
     for route in plan.routes(box):
         yield (
-            Offer(box, route.tenant, Origin.STATIC, ports[route.port], route.next_hop),
+            Offer(box, route.tenant, RouteOrigin.STATIC, ports[route.port], route.next_hop),
             network_of(route.prefix),
         )
     for tenant, prefixes in plan.discards(box).items():
-        yield from ((Offer(box, tenant, Origin.DISCARD), network_of(prefix)) for prefix in prefixes)
+        yield from ((Offer(box, tenant, RouteOrigin.DISCARD), network_of(prefix)) for prefix in prefixes)
     for session in bgp.sessions if (bgp := plan.bgp(box)) else ():
         yield from _announced(box, session.tenant, session.announces)
 
 
 def _announced(box: str, tenant: str, prefixes: Iterable[str]) -> Iterator[tuple[Offer, Network]]:
     """The unused parts of what is announced are discarded, unless there is any other route to it."""
-    last = Offer(box, tenant, Origin.BGP, rank=(1,))
+    last = Offer(box, tenant, RouteOrigin.BGP, rank=(1,))
     return ((last, network) for network in map(network_of, prefixes) if network[2])
 
 
@@ -93,7 +93,7 @@ def _learned(port: PlannedPort, paths: LearnedPaths) -> tuple[Offer, list[Networ
         networks = [(bits, *prefix) for prefix in unpack_prefixes(paths.prefixes, bits)]
     except MalformedPacket as error:
         raise DdcosError(f"{port.box} sent routes that cannot be read: {error}") from None
-    return Offer(port.box, port.tenant, Origin.BGP, port, paths.peer, rank), networks
+    return Offer(port.box, port.tenant, RouteOrigin.BGP, port, paths.peer, rank), networks
 
 
 async def read_unplanned(plan: Fabric, box: str, client: GnmiClient) -> list[tuple[Offer, Network]]:
@@ -118,7 +118,7 @@ async def read_unplanned(plan: Fabric, box: str, client: GnmiClient) -> list[tup
 def _configured(plan: Fabric, box: str, tenant: str, route: Any) -> Iterator[tuple[Offer, Network]]:
     prefix, next_hop = route["destination-prefix"], bare(route.get("next-hop", {}))
     if "special-next-hop" in next_hop:
-        yield Offer(box, tenant, Origin.DISCARD), network_of(prefix)
+        yield Offer(box, tenant, RouteOrigin.DISCARD), network_of(prefix)
         return
     for hop in map(bare, next_hop.get("next-hop-list", {}).get("next-hop", [next_hop])):
         for port in plan.host_ports(box).values():
@@ -126,4 +126,4 @@ def _configured(plan: Fabric, box: str, tenant: str, route: Any) -> Iterator[tup
             if own and port.tenant == tenant and hop.get("outgoing-interface", port.name) == port.name:
                 via = hop.get("next-hop-address", own.host)
                 if ip_address(via) in ip_interface(own.ncp_interface).network:
-                    yield Offer(box, tenant, Origin.STATIC, port, via), network_of(prefix)
+                    yield Offer(box, tenant, RouteOrigin.STATIC, port, via), network_of(prefix)

@@ -21,7 +21,7 @@ from ddcos_controller.assurance.verify.lookup import (
     network_of,
     network_text,
 )
-from ddcos_controller.assurance.verify.offers import Configured, Offer, Origin, Peering, planned_offers
+from ddcos_controller.assurance.verify.offers import Configured, Offer, Peering, RouteOrigin, planned_offers
 
 _Exits = frozenset[Exit]
 """Empty for a discard."""
@@ -126,7 +126,7 @@ class RouteCheck:
         subnets = PrefixMap(
             (network, None)
             for network, numbers in visible.items()
-            if any(offers[number].origin is Origin.SUBNET for number in numbers)
+            if any(offers[number].origin is RouteOrigin.SUBNET for number in numbers)
         )
         strangers = self._strangers(tenant)
         fences = {network for each in strangers for network in self._by_tenant[each]}
@@ -135,7 +135,7 @@ class RouteCheck:
 
         @cache
         def problem(numbers: tuple[int, ...], target: Target | None, fence: bool, inside: bool) -> str | None:
-            offered = [offers[n] for n in numbers if not (inside and offers[n].origin is Origin.BGP)]
+            offered = [offers[n] for n in numbers if not (inside and offers[n].origin is RouteOrigin.BGP)]
             try:
                 actual = None if target is None else exits(tables, target)
             except KeyError:
@@ -181,7 +181,7 @@ class RouteCheck:
         tiers: defaultdict[tuple[object, ...], set[Exit]] = defaultdict(set)
         for each in offered:
             if self._usable(each):
-                rank = each.origin is not Origin.SUBNET, each.tenant != tenant, each.origin, each.rank
+                rank = each.origin is not RouteOrigin.SUBNET, each.tenant != tenant, each.origin, each.rank
                 tiers[rank].update(filter(None, [each.exit]))
         return frozenset(tiers[min(tiers)]) if tiers else None
 

@@ -3,16 +3,16 @@
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ddcos.packets.ip import address_bytes
 from ddcos.sdk import fib
+from ddcos.sdk.forwarding import OwnedPort
 from ddcos.sdk.tables import (
     FibKey,
     FibPage,
     Neighbor,
     NextHop,
-    SystemPort,
     Table,
     Tables,
     Target,
@@ -23,11 +23,6 @@ from ddcos.sdk.tables import (
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
-
-
-class OwnedPort(NamedTuple):
-    owner: int
-    port: SystemPort
 
 
 def host_of(neighbor: Neighbor) -> NextHop:

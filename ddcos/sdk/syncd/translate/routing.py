@@ -7,6 +7,7 @@ import ast
 
 from ddcos.base.masks import members
 from ddcos.sdk import fib
+from ddcos.sdk.forwarding import OwnedPort
 from ddcos.sdk.syncd import values
 from ddcos.sdk.syncd.features import Feature
 from ddcos.sdk.syncd.inventory import CPU_PORT, DEFAULT_ROUTER, DEFAULT_TRAP_GROUP, system_port_name
@@ -22,7 +23,6 @@ from ddcos.sdk.syncd.sai_objects import (
     entry_name,
 )
 from ddcos.sdk.syncd.translate import qos, switch, traps
-from ddcos.sdk.syncd.translate.index import OwnedPort
 from ddcos.sdk.syncd.translate.view import View, own_prefixes
 from ddcos.sdk.tables import DEFAULT_VRF, FibKey, NextHop, Target, ToGroup, ToInterface, ToNextHop
 
