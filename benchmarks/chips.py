@@ -16,7 +16,7 @@ def check(fabric: Fabric, working: Set[PlannedCable], tables: Mapping[str, Mappi
     """Every spray set is the oracle's, and each NCP has a system port, a host and a route per host port."""
 
     def plain(cable: PlannedCable) -> oracle.Cable:
-        lower, upper = ((oracle.Node(*fabric.boxes[end.box].slot), end.link) for end in cable)
+        lower, upper = ((oracle.ChipSlot(*fabric.boxes[end.box].slot), end.link) for end in cable)
         return lower, upper
 
     sprays = oracle.Oracle(map(plain, fabric.topology.cables())).tables(set(map(plain, working)))
@@ -24,7 +24,7 @@ def check(fabric: Fabric, working: Set[PlannedCable], tables: Mapping[str, Mappi
         box = fabric.boxes[name]
         due = {
             Slot(*ncp[:3]).name: [f"fab{n + 1}" for n in sorted(links)]
-            for ncp, links in sprays[oracle.Node(*box.slot)].items()
+            for ncp, links in sprays[oracle.ChipSlot(*box.slot)].items()
         }
         if tables[name]["reachability"] != due:
             raise DdcosError(f"the chip of {name} sprays over {tables[name]['reachability']}, not {due}")

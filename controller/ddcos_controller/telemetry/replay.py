@@ -169,8 +169,8 @@ def _whole_boxes(
     of_box: defaultdict[Key, list[AlarmRecord]] = defaultdict(list)
     for record in found:
         for end in map(Endpoint.parse, (record.resource, *record.affects)) if record.affects else ():
-            for name in {"link-down": dict.fromkeys([end.box, view.chip(end)]), DRAINED: [end.box]}.get(
-                record.kind, ()
+            for name in (
+                dict.fromkeys([end.box, view.chip(end)]) if record.kind in ("link-down", DRAINED) else ()
             ):
                 of_box[record.kind, name].append(record)
     taken: set[int] = set()

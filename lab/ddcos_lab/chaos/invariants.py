@@ -30,11 +30,11 @@ _ROLL_CALLS_PER_S = 16
 
 def expected_sprays(world: "ChaosFabric") -> dict[str, dict[str, frozenset[int]]]:
     """By chip and NCP, in each chip's own link numbers."""
-    names: dict[oracle.Node, str] = {}
+    names: dict[oracle.ChipSlot, str] = {}
 
     def place(link: Endpoint) -> oracle.End:
         end = world.end(link)
-        node = oracle.Node(*world.fabric.boxes[link.box].slot, end.chip.number)
+        node = oracle.ChipSlot(*world.fabric.boxes[link.box].slot, end.chip.number)
         names[node] = end.chip.name
         return node, end.index
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ddcos.platform.ids import Role
 
 
-class Node(NamedTuple):
+class ChipSlot(NamedTuple):
     """A chip, by its box's slot."""
 
     role: Role
@@ -21,14 +21,14 @@ class Node(NamedTuple):
     chip: int = 1
 
 
-End = tuple[Node, int]
+End = tuple[ChipSlot, int]
 Cable = tuple[End, End]
 """The end nearer the hosts comes first."""
 
-SprayTables = dict[Node, dict[Node, frozenset[int]]]
+SprayTables = dict[ChipSlot, dict[ChipSlot, frozenset[int]]]
 """Box, to destination NCP, to links."""
 
-_Bundles = dict[Node, dict[Node, list[int]]]
+_Bundles = dict[ChipSlot, dict[ChipSlot, list[int]]]
 """Box, to peer, to the box's own links to that peer, lowest first."""
 
 
@@ -78,7 +78,7 @@ class Oracle:
                     shares[box] = Fraction(len(preferred), planned)
         return tables
 
-    def _grant(self, grantor: Node, peer: Node, share: Fraction) -> int:
+    def _grant(self, grantor: ChipSlot, peer: ChipSlot, share: Fraction) -> int:
         parallel = len(self._planned[grantor][peer])
         if share == 1:
             return parallel
@@ -88,7 +88,7 @@ class Oracle:
         return each + ((side[peer] + offset) % len(side) < spare)
 
 
-def _leads(box: Node, peer: Node, destination: Node) -> bool:
+def _leads(box: ChipSlot, peer: ChipSlot, destination: ChipSlot) -> bool:
     """Whether a cell for `destination` may step from `box` to `peer`."""
     if box.role is Role.NCP:
         return True

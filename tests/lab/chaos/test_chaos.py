@@ -30,6 +30,7 @@ FIXED_SET = [
     *(("features", seed, seed % 2 == 0) for seed in range(1, 3)),
     *(("two-stage", seed, False) for seed in range(1, 3)),
     ("two-stage", 1, True),
+    ("lanes-800g", 2, True),
 ]
 ONCE_FAILED = [
     ("small", 128, False),  # one grace time begins as another ends

@@ -67,8 +67,7 @@ def _optics(chip: "VirtualChip", lanes: _Lanes, celsius: float) -> dict[str, Opt
     optics = {}
     for cage, levels in lanes.items():
         received, sent = _apart(tuple(levels))
-        apart = (received, sent) if len(levels) > 1 else ((), ())
-        optics[cage] = Optic(f"{chip.serial}-{cage}", min(received), min(sent), celsius, apart[0], apart[1])
+        optics[cage] = Optic(f"{chip.serial}-{cage}", min(received), min(sent), celsius, received, sent)
     return optics
 
 

@@ -32,8 +32,8 @@ function facts(box) {
   return el("dl.facts", known.map(([name, value]) => el("div", el("dt", name), el("dd", el("bdi", value)))));
 }
 
-function linkSection(links, parts) {
-  const light = new Map(parts.map(({ part, readings }) => [part, readings.rx_power_dbm]));
+function linkSection(links, lanes) {
+  const light = new Map(lanes.map(({ port, rx_dbm }) => [port, rx_dbm]));
   return section("Fabric links", [
     ["Port", (link) => link.port, "name"],
     ["State", (link) => [stateLabel(link.state), link.state !== "up" && el("bdi.host", link.reason)]],
@@ -46,7 +46,7 @@ function linkSection(links, parts) {
     ["Cells out", (link) => compact(link.out_cells), "number"],
     ["CRC", (link) => trouble(link.crc_errors), "number"],
     ["FEC lost", (link) => trouble(link.fec_uncorrectable), "number"],
-    ["Rx dBm", (link) => light.get(`${link.port}-optic`)?.toFixed(1), "number"],
+    ["Rx dBm", (link) => light.get(link.port)?.toFixed(1), "number"],
   ], faultsFirst(links.filter((link) => link.state !== "unused")));
 }
 
@@ -93,13 +93,13 @@ async function detail(name) {
   if (box.name !== slotOf(name)) return [raised, await hostDetail(read)];
   const top = [facts(box), raised];
   if (box.reason) return [el("p.banner", "Nothing current is known: ", el("bdi", box.reason)), top];
-  const wanted = ["links", "hardware", ...(box.role === "ncp" ? ["ports", "voqs"] : [])];
+  const wanted = ["links", "hardware", "optics", ...(box.role === "ncp" ? ["ports", "voqs"] : [])];
   const answers = await Promise.all(wanted.map(read));
-  const [links, parts, ports = [], voqs = []] = answers.map((answer) => answer.items);
+  const [links, parts, lanes, ports = [], voqs = []] = answers.map((answer) => answer.items);
   const problem = answers.flatMap((answer) => Object.values(answer.missing))[0];
   return [
     problem && el("p.banner", "It could not be read: ", el("bdi", problem)),
-    top, partSection(parts), voqSection(voqs), linkSection(links, parts), portSection(ports),
+    top, partSection(parts), voqSection(voqs), linkSection(links, lanes), portSection(ports),
   ];
 }
 
