@@ -14,6 +14,8 @@ from ddcos.sdk.tables import BLOCK_TABLES, KEY_AND_VALUE_TYPES, BlockKey, Entry,
 
 _digests: dict[tuple[Table, BlockKey], tuple[tuple[Entry, ...], str]] = {}
 """The last block seen in each place, with its digest. The agents of a process share their blocks."""
+_last_tables: dict[Table, tuple[dict[Any, Any], str]] = {}
+"""The same for whole tables. Those that share their entries compare far faster than they are packed."""
 
 
 class RibPath(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
@@ -81,9 +83,15 @@ def block_digest(table: Table, key: BlockKey, block: tuple[Entry, ...]) -> str:
 
 
 def table_digest(table: Table, entries: Mapping[Any, Any]) -> str:
-    if table in BLOCK_TABLES:
-        entries = {key: block_digest(table, key, block) for key, block in entries.items()}
-    return _digest(pack_table(entries))
+    known = _last_tables.get(table)
+    if known is None or known[0] != entries:
+        parts = entries
+        if table in BLOCK_TABLES:
+            parts = {key: block_digest(table, key, block) for key, block in entries.items()}
+        known = dict(entries), _digest(pack_table(parts))
+        if entries:
+            _last_tables[table] = known
+    return known[1]
 
 
 def _digest(text: str) -> str:
