@@ -3,7 +3,8 @@
 import pytest
 
 from ddcos.base.errors import BadInput
-from ddcos.config import DataError
+from ddcos.config import DataError, Notification
+from ddcos.events import EventKind
 from ddcos.fabric.loader import parse_fabric
 from ddcos.sdk.tables import Table
 from ddcos.views.readback import read_chips
@@ -72,6 +73,18 @@ async def test_a_box_with_a_dead_chip_restarts_and_is_configured_and_the_chip_ca
     lab.rack.power_on(NCF, chip=2)
     await eventually(lambda: lab.rack.links_in_service() == 23)
     assert await sprayed_over(lab) == LINKS - {"fab1.3"}
+
+
+async def test_links_that_change_alike_share_a_notification_and_an_event(lab):
+    heard, service = [], lab.boxes[NCP].service
+    service.store.listen(lambda event: isinstance(event, Notification) and heard.append(event))
+    for port in ("fab1", "fab2.2"):
+        lab.rack.cut(f"{NCP}:{port}")
+    await lab.converged()
+    assert [each.data["port"] for each in heard if each.name.endswith("link-changed")] == ["fab1", "fab2.2"]
+    service.recorder.flush()
+    out = [each.resource for each in service.recorder.log.entries() if each.kind == EventKind.LINK_OUT]
+    assert out == [f"{NCP}:fab1.[1-8]", f"{NCP}:fab2.2"]
 
 
 async def test_both_chips_are_read_back_as_one_box(lab):

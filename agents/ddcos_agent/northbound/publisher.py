@@ -1,6 +1,7 @@
 """Joins a box's state, change signals, notifications and RPCs to its datastore."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from ddcos.base.masks import members
 from ddcos.config import CandidateAbandoned, Commit, DataError, Datastore, Segment, Tree, Writer, get
 from ddcos.sdk.chip import ChipUnavailable
+from ddcos.sdk.tables import LinkSet
 from ddcos.security.audit import AuditLog, AuditRecord
 from ddcos_agent.box_agent import BoxAgent
 from ddcos_agent.core.views import StateChanges
@@ -50,6 +52,8 @@ _LINKS = (*_FABRIC, Segment("links"))
 _REACHABILITY = (*_FABRIC, Segment("reachability"))
 _USAGE = (*_CHIP, Segment("usage"))
 
+_NAMED_CHANGES = 32
+"""With more, it costs subscribers less to look at every interface than to be told of each."""
 RESTART_DELAY_S = 0.2
 """Time for the reply to leave before the box restarts."""
 
@@ -136,21 +140,16 @@ class Publisher:
 
     def _agent_changed(self, changes: StateChanges) -> None:
         store = self._store
-        links = []
-        # The core names every link that may have changed, which after a commit is all of them.
-        for link in members(changes.links):
-            if not self._agent.knows(link):
-                links += [link] if self._links.pop(link, None) else []
-            elif (view := self._agent.link(link)) != self._links.get(link):
-                self._links[link] = view
-                links.append(link)
-                store.notify("ddcos-fabric:link-changed", link_status(view, self._agent.layout))
+        links = self._links_changed(changes.links)
         if changes.ports:
             self._interfaces.ports_changed(changes.ports, asyncio.get_running_loop().time())
         for port in sorted(changes.ports):
             store.notify("ddcos-port:port-changed", {"port": port, "up": self._agent.first.port_up(port)})
-        for name in (*self._interfaces.holding(links), *changes.ports):
-            store.state_changed((*_INTERFACES, Segment("interface", (name,))))
+        if len(links) + len(changes.ports) > _NAMED_CHANGES:
+            store.state_changed(INTERFACE_LIST)
+        else:
+            for name in (*self._interfaces.holding(links), *changes.ports):
+                store.state_changed((*_INTERFACES, Segment("interface", (name,))))
         for alarms, active in ((changes.cleared, False), (changes.raised, True)):
             for alarm in alarms:
                 self._announce(PublishedAlarm.of(alarm), active)
@@ -172,6 +171,23 @@ class Publisher:
         ):
             if changed:
                 store.state_changed(path)
+
+    def _links_changed(self, named: LinkSet) -> list[int]:
+        """Announces those that did. The core names all that may have, which after a commit is every one."""
+        agent, changed = self._agent, []
+        alike: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for link in members(named):
+            if not agent.knows(link):
+                changed += [link] if self._links.pop(link, None) else []
+            elif (view := agent.link(link)) != self._links.get(link):
+                self._links[link] = view
+                changed.append(link)
+                alike[view.state, view.reason].append(link)
+        for links in alike.values():
+            status = link_status(self._links[links[0]], agent.layout)
+            for port in agent.layout.shortest(links):
+                self._store.notify("ddcos-fabric:link-changed", {**status, "port": port})
+        return changed
 
     def _polled_alarm_changed(self, alarm: PublishedAlarm, active: bool) -> None:
         self._announce(alarm, active)

@@ -1,0 +1,104 @@
+"""One zone and four of 800G boxes, on virtual chips that learn reachability."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from benchmarks import labs, lone_agent
+from benchmarks.figures import Figure, report
+from ddcos.base.errors import DdcosError
+from ddcos.fabric.loader import load_fabric
+from ddcos_lab.scripting import ScriptedLab
+
+_NCF = "ncf-1-2"
+_PATIENCE_S = 300
+_STEADY_S = 3
+
+
+class Targets(NamedTuple):
+    ready_s: float
+    memory_mib: float
+    verify_s: float
+    alarm_s: float
+
+
+def measure() -> Iterator[Figure]:
+    yield from one_fabric("zone", Targets(30, 1024, 5, 5))
+    yield from one_fabric("four-zones", Targets(120, 4096, 30, 15), with_lone_agent=True)
+
+
+def one_fabric(name: str, targets: Targets, with_lone_agent: bool = False) -> Iterator[Figure]:
+    fabric = load_fabric(labs.EXAMPLES / f"{name}.yaml")
+    options = lone_agent.OPTIONS if with_lone_agent else ()
+    with labs.scratch_lab(f"{name}.yaml", *options) as (lab, ready_s):
+        yield Figure(f"{name}: ready", ready_s, "s", at_most=targets.ready_s)
+        yield Figure(f"{name}: ready, CPU", labs.cpu_s(labs.processes(lab)), "s")
+        yield Figure(f"{name}: verify", _seconds(lambda: lab.ddcos("verify")), "s", at_most=targets.verify_s)
+        unevenness = _spray(lab, f"{fabric.topology.ncps[-1].name}:eth18/2")
+        yield Figure(f"{name}: most less fewest cells, of 160 links", unevenness, "cells", at_most=1)
+        yield Figure(f"{name}: a lost NCF is one alarm", _lost_ncf_s(lab), "s", at_most=targets.alarm_s)
+        memory_mib = labs.memory_mib(labs.processes(lab))
+        yield Figure(f"{name}: memory", memory_mib, "MiB", at_most=targets.memory_mib)
+        yield Figure(f"{name}: idle CPU", labs.idle_cores(lab), "cores")
+        if with_lone_agent:
+            yield replace(lone_agent.memory(lab), at_most=None)
+            yield from _lone_start(lab, fabric.host_port_count)
+
+
+def _seconds(action: Callable[[], object]) -> float:
+    started = time.monotonic()
+    action()
+    return time.monotonic() - started
+
+
+def _await(what: str, condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _PATIENCE_S
+    while not condition():
+        if time.monotonic() > deadline:
+            raise DdcosError(f"waited {_PATIENCE_S} s for {what}")
+        time.sleep(0.1)
+
+
+def _spray(lab: ScriptedLab, destination: str) -> int:
+    cells = lab.json("lab", "ping", "ncp-1-1:eth1/1", destination, "--count", 400, "--size", 4000)["cells"]
+    if len(cells) != 160:
+        raise DdcosError(f"the ping left by {len(cells)} links, not 160")
+    return int(max(cells.values()) - min(cells.values()))
+
+
+def _lost_ncf_s(lab: ScriptedLab) -> float:
+    """From the command until the controller has just one alarm, which then stays as it is."""
+    with lab.api() as api:
+
+        def alarms() -> list[tuple[str, str]]:
+            listed = api.get("status").raise_for_status().json()["alarms"]
+            return [(alarm["kind"], alarm["resource"]) for alarm in listed]
+
+        _await("a fabric with no alarm", lambda: not alarms())
+        started = time.monotonic()
+        lab.ddcos("lab", "power", "off", _NCF)
+        _await("one alarm", lambda: alarms() == [("box-down", _NCF)])
+        taken_s = time.monotonic() - started
+        time.sleep(_STEADY_S)
+        if (later := alarms()) != [("box-down", _NCF)]:
+            raise DdcosError(f"the lost NCF became {len(later)} alarms, such as {later[:3]}")
+        lab.ddcos("lab", "power", "on", _NCF)
+        _await("the alarm to clear", lambda: not alarms())
+    return taken_s
+
+
+def _lone_start(lab: ScriptedLab, host_ports: int) -> Iterator[Figure]:
+    """From a cold chip and a stored configuration. Its peers share one core, and that is in the time."""
+    box = lone_agent.BOX
+    lab.ddcos("lab", "power", "off", box)
+    started = time.monotonic()
+    lab.ddcos("lab", "power", "on", box)
+    yield Figure("one agent alone: start until it serves", time.monotonic() - started, "s")
+    _await("every host", lambda: lab.json("lab", "tables", box)[box]["neighbors"] >= host_ports)
+    yield Figure("one agent alone: start until its chip has every host", time.monotonic() - started, "s")
+    yield Figure("one agent alone: CPU until then", labs.cpu_s([labs.own_process(lab, box)]), "s")
+
+
+if __name__ == "__main__":
+    report(measure())
