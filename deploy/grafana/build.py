@@ -9,6 +9,7 @@ FOLDER = Path(__file__).with_name("dashboards")
 _POD = 'fabric_pod=~"$pod"'
 _PODS = variable("pod", "label_values(ddcos_box_up, fabric_pod)", several=True)
 _BOX = 'hostname="$box"'
+_LOST, _ON_PURPOSE = 'reason!="discard-route"', 'reason="discard-route"'
 _END = "{{hostname}}:{{port}} {{host}}"
 _EGRESS = (
     "max by (egress_box, egress) (label_replace("
@@ -105,9 +106,9 @@ def overview() -> str:
         ),
         graph(
             "Is anything being lost?",
-            "Packets and cells that chips discard, by reason.",
+            "Packets and cells that chips discard, by reason. Discard routes are left out.",
             "pps",
-            {"{{reason}}": f"sum by (reason) ({_rate('ddcos_chip_drops_total')}) > 0"},
+            {"{{reason}}": f"sum by (reason) ({_rate('ddcos_chip_drops_total', _LOST)}) > 0"},
         ),
     ]
     reserve = [
@@ -127,7 +128,32 @@ def overview() -> str:
             {"{{table}}": "max by (table) (ddcos_table_used_entries / (ddcos_table_limit_entries > 0))"},
         ),
     ]
-    return page("overview", "Overview", "Is the fabric healthy?", [glance, faults, hosts, traffic, reserve])
+    routing = [
+        graph(
+            "Are the routers there?",
+            "BGP sessions that are not established, and next hops that do not answer.",
+            "none",
+            {
+                "sessions down": "sum(1 - ddcos_bgp_session_up)",
+                "next hops down": "sum(1 - ddcos_next_hop_up)",
+            },
+        ),
+        graph(
+            "How many routes do peers give?",
+            "Imported prefixes, for the ten peers with the most.",
+            "none",
+            {"{{hostname}}:{{port}} {{peer}}": _worst("ddcos_bgp_accepted_prefixes")},
+        ),
+        graph(
+            "What do discard routes drop?",
+            "On purpose: `drop` routes, unused parts of announced prefixes, and traffic between tenants.",
+            "pps",
+            {"dropped": f"sum({_rate('ddcos_chip_drops_total', _ON_PURPOSE)})"},
+        ),
+    ]
+    return page(
+        "overview", "Overview", "Is the fabric healthy?", [glance, faults, hosts, traffic, routing, reserve]
+    )
 
 
 def links() -> str:

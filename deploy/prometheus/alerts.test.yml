@@ -193,3 +193,38 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "Boxes that Prometheus cannot scrape: 2. Check its password and its route."}
+
+  - name: routers that fail each fire one alert
+    interval: 30s
+    input_series:
+      - {series: 'ddcos_controller_leader{instance="a"}', values: 1+0x20}
+      - {series: 'ddcos_alarm_active{kind="bgp-down", resource="ncp-1-3:eth36"}', values: 1+0x20}
+      - {series: 'ddcos_alarm_active{kind="next-hop-down", resource="ncp-1-2:eth1"}', values: 1+0x20}
+      - {series: 'ddcos_bgp_session_losses_total{box="ncp-1-4", port="eth36", peer="192.0.2.2"}', values: 0+1x20}
+      - {series: 'ddcos_bgp_session_losses_total{box="ncp-1-3", port="eth36", peer="192.0.2.0"}', values: 0 1+0x19}
+      - {series: 'ddcos_bgp_received_prefixes{box="ncp-1-4", port="eth36", peer="192.0.2.2"}', values: 95+0x20}
+      - {series: 'ddcos_bgp_limit_prefixes{box="ncp-1-4", port="eth36", peer="192.0.2.2"}', values: 100+0x20}
+    promql_expr_test:
+      - {expr: count(ALERTS), eval_time: 6m, exp_samples: [{labels: "{}", value: 4}]}
+    alert_rule_test:
+      - alertname: DdcosBgpDown
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: "ncp-1-3:eth36"}
+            exp_annotations: {summary: "A BGP session on ncp-1-3:eth36 is down. ddcos show bgp says why."}
+      - alertname: DdcosNextHopDown
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, resource: "ncp-1-2:eth1"}
+            exp_annotations: {summary: "A next hop on ncp-1-2:eth1 has carrier, but does not answer."}
+      - alertname: DdcosBgpFlapping
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, box: ncp-1-4, port: eth36, peer: 192.0.2.2}
+            exp_annotations: {summary: "The BGP session with 192.0.2.2 on ncp-1-4:eth36 keeps ending."}
+      - alertname: DdcosBgpNearLimit
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, box: ncp-1-4, port: eth36, peer: 192.0.2.2}
+            exp_annotations:
+              summary: "192.0.2.2 on ncp-1-4:eth36 sends 95% of max-prefixes. Past that, its session is closed."

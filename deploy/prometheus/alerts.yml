@@ -58,13 +58,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The cable at {{ or $labels.where $labels.resource }} is faulty. ddcos show links says why."
+      - alert: DdcosBgpDown
+        expr: max by (resource, where, host) (ddcos_alarm_active{kind="bgp-down"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A BGP session on {{ or $labels.where $labels.resource }} is down. ddcos show bgp says why."
+      - alert: DdcosNextHopDown
+        expr: max by (resource, where, host) (ddcos_alarm_active{kind="next-hop-down"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A next hop on {{ or $labels.where $labels.resource }} has carrier, but does not answer."
       - alert: DdcosAlarm
         # Every kind that has no alert of its own, those of later releases included.
         expr: >-
           max by (kind, resource, where, host) (ddcos_alarm_active{kind!~"box-down|box-isolated|low-capacity|pfc-storm",
           kind!~"host-port-down|host-miscabled|packet-loss|certificate-expiring|store-failing",
           kind!~"chip-lost|agent-failed|write-failed|table-full|cells-discarded",
-          kind!~"box-unreachable|management-down|link-.*|miscabled"})
+          kind!~"bgp-down|next-hop-down|box-unreachable|management-down|link-.*|miscabled"})
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -91,11 +103,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ or $labels.hostname $labels.box }} keeps dropping packets of class {{ $labels.class }}. Run ddcos diagnose."
+      - alert: DdcosBgpFlapping
+        # A session that keeps returning never stays down long enough for DdcosBgpDown.
+        expr: increase(ddcos_bgp_session_losses_total[15m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "The BGP session with {{ $labels.peer }} on {{ or $labels.hostname $labels.box }}:{{ $labels.port }} keeps ending."
+      - alert: DdcosBgpNearLimit
+        expr: ddcos_bgp_received_prefixes / ddcos_bgp_limit_prefixes > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.peer }} on {{ or $labels.hostname $labels.box }}:{{ $labels.port }} sends
+            {{ $value | humanizePercentage }} of max-prefixes. Past that, its session is closed.
       - alert: DdcosTableNearlyFull
         # The other tables are sized by the plan, and may be nearly full by design.
         expr: >-
           max by (box, hostname, table)
-          (ddcos_table_used_entries{table=~"routes|neighbors"} / ddcos_table_limit_entries) > 0.9
+          (ddcos_table_used_entries{table=~"routes|neighbors|next-hop-groups|group-members"} / ddcos_table_limit_entries) > 0.9
         for: 10m
         labels: {severity: warning}
         annotations:

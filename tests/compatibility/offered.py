@@ -23,7 +23,7 @@ from ddcos_agent.northbound import alarms as box_alarms
 from ddcos_controller.provisioning.registry import Device, ZtpListener
 from ddcos_controller.telemetry import alarms as fabric_alarms
 from tests.compatibility import commands, python, schemas, yang
-from tests.controller.running import running_site
+from tests.controller.running import TINY, running_site
 from tests.support import eventually
 
 _PYTHON = {
@@ -103,7 +103,10 @@ def _served():
 
 async def _scrape(folder):
     """Some metrics appear only with something to count: traffic, a drop, a refusal, a fault."""
-    async with running_site(folder) as site, httpx.AsyncClient(trust_env=False, timeout=60) as http:
+    peer = {"port": "ncp-1-1:eth36", "asn": 65100}
+    routes = [{"prefix": "10.99.0.0/24", "via": "ncp-1-1:eth2"}]
+    intent = TINY | {"routes": routes, "bgp": {"asn": 65000, "peers": [peer]}}
+    async with running_site(folder, intent) as site, httpx.AsyncClient(trust_env=False, timeout=60) as http:
         box = site.boxes["ncp-1-1"]
         await site.fabric.converged()
         await site.rack.ping("ncp-1-1:eth1", "ncp-1-2:eth1", count=2, dscp=26)

@@ -38,8 +38,10 @@ def watched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("monitoring")
     intent = yaml.safe_load((EXAMPLES / "small.yaml").read_text())
     intent["ports"] = [{"select": "ncp-1-[2-3]:eth20", "host": "gpu-001:nic[0-1]"}]
+    intent["bgp"] = {"asn": 65000, "peers": [{"port": "ncp-1-4:eth36", "asn": 65100, "import": "11.0.0.0/8"}]}
     (folder / "intent.yaml").write_text(yaml.safe_dump(intent))
     with direct_lab(folder / "lab", folder / "intent.yaml") as lab, LocalCompose(folder) as site:
+        lab.ddcos("lab", "announce", "ncp-1-4:eth36", "--count", 3)
         inventory, config = lab.inventory, folder / "prometheus/prometheus.yml"
         (site.state / "prometheus/read.token").write_text(inventory["controller"]["read_token"])
         (site.state / "prometheus/box.password").write_text(inventory["password"])

@@ -7,6 +7,7 @@ from functools import lru_cache
 from ddcos.sdk.counters import ClassCounters, Counters, LinkCounters, PortCounters, Sensors
 from ddcos.sdk.drops import DROP_REASONS
 from ddcos_agent.box_agent import BoxAgent
+from ddcos_agent.core.bgp.views import SessionState
 from ddcos_agent.core.views import LinkState, PeerState
 from ddcos_agent.northbound.alarms import Alarms
 from ddcos_agent.northbound.readings import Readings
@@ -65,6 +66,12 @@ _AGENT = (
 _TABLE = (
     ("table_used_entries", "used", "Entries in use in a chip table."),
     ("table_limit_entries", "limit", "Entries that a chip table can hold."),
+)
+_BGP = (
+    ("bgp_received_prefixes", "received", "Prefixes that a BGP peer announces."),
+    ("bgp_accepted_prefixes", "accepted", "Prefixes that are imported from a BGP peer."),
+    ("bgp_announced_prefixes", "announced", "Prefixes that are announced to a BGP peer."),
+    ("bgp_session_losses_total", "drops", "Times that an established BGP session has ended."),
 )
 _OPTIC = (
     ("optic_receive_power_dbm", "rx_dbm", "Optical power received."),
@@ -129,6 +136,7 @@ async def render_metrics(
     if counters:
         _links(page, agent)
         _ports(page, agent, hosts)
+        _routing(page, agent)
         _traffic(page, agent, counters, hosts)
         _voqs(page, agent, counters)
     if sensors:
@@ -178,6 +186,25 @@ def _ports(page: _Page, agent: BoxAgent, hosts: Mapping[str, str]) -> None:
     page.family("port_up", "Whether a host port has carrier.", up)
     speeds = ((labels, port.speed_gbps * 10**9 // 8) for labels, port in ports.items())
     page.family("port_speed_bytes_per_second", "A host port's speed.", speeds)
+
+
+def _routing(page: _Page, agent: BoxAgent) -> None:
+    config, router = agent.config, agent.first.router
+    if config is None or router is None:
+        return
+    names = {port.system_port: name for name, port in config.ports.items()}
+    hops = (hop for hop in sorted(router.own.next_hops) if hop.system_port in names)
+    alive = (
+        (_labels("port address", names[hop.system_port], hop.address), not router.death(hop)) for hop in hops
+    )
+    page.family("next_hop_up", "Whether a next hop on one of this box's ports answers.", alive)
+    sessions = {_labels("port peer", each.port, each.peer): each for each in agent.first.bgp_sessions()}
+    up = ((labels, each.state is SessionState.ESTABLISHED) for labels, each in sessions.items())
+    page.family("bgp_session_up", "Whether a BGP session is established.", up)
+    page.fields(_BGP, sessions)
+    peers = config.bgp.peers if config.bgp else ()
+    limits = ((_labels("port peer", peer.port, peer.address), peer.max_prefixes) for peer in peers)
+    page.family("bgp_limit_prefixes", "Prefixes that a BGP peer may announce.", limits)
 
 
 def _traffic(page: _Page, agent: BoxAgent, counters: Counters, hosts: Mapping[str, str]) -> None:

@@ -9,7 +9,7 @@ from operator import or_
 from ddcos.base.masks import members
 from ddcos.sdk.fib import locate_prefix, prefix_text
 from ddcos.sdk.tables import FibKey
-from ddcos_agent.core.paths import InheritedPath, Protocol
+from ddcos_agent.core.paths import LAST_RANK, InheritedPath, Protocol
 from ddcos_agent.core.routing.router import Router
 from ddcos_agent.core.routing.selection import FENCE, Candidate, Preference, alike, preference, tiers
 from ddcos_agent.core.views import RouteView
@@ -82,6 +82,8 @@ def _views(
             reason = f"lost: {_rule(best[0], each)}"
         elif each == FENCE:
             reason = "keeps apart tenants that share a router"
+        elif each.path.rank == LAST_RANK and each.path.next_hop is None:
+            reason = "it is announced, so its unused parts are dropped"
         elif isinstance(each.path, InheritedPath):
             reason = _RULES["confirmed"]
         elif len(best) > 1:
@@ -98,7 +100,7 @@ def _views(
             hop.vrf if hop else key.vrf,
             hop.system_port if hop else None,
             (hop.address or None) if hop else None,
-            each.path.rank,
+            each.path.rank if hop else None,
             each in best,
             reason,
         )
