@@ -92,7 +92,7 @@ class UpgradeWave(Wave):
             found = await problems()
             boxes = (await self._installer.read(self._run.wave)).found
             if failed := [name for name, box in boxes.items() if box.failed_order == self._job.id]:
-                cause = some(seen) if seen else "its agent ended or hung"
+                cause = some(seen) if seen else "its agent ended or hung, or its trial ran out"
                 raise Refused(f"{as_selectors(failed)} did not come back healthy: {cause}")
             if found and len(boxes) == len(self._run.wave) and all(box.on_trial for box in boxes.values()):
                 seen[:] = found
