@@ -127,6 +127,25 @@ tests:
           - exp_labels: {severity: warning, resource: ncp-1-4}
             exp_annotations: {summary: A certificate of ncp-1-4 ends within 30 days. ddcos status says what to do.}
 
+  - name: the links of a cage share an alert and an optic
+    interval: 15s
+    input_series:
+      - {series: 'ddcos_fabric_link_crc_errors_total{box="ncp-1-1", port="fab7.1"}', values: 0+3x60}
+      - {series: 'ddcos_fabric_link_crc_errors_total{box="ncp-1-1", port="fab7.2"}', values: 0+3x60}
+      - {series: 'ddcos_fabric_link_up{box="ncp-1-1", port="fab7.3"}', values: 1+0x60}
+      - {series: 'ddcos_fabric_link_up{box="ncp-1-1", port="fab7.4"}', values: 1+0x60}
+      - {series: 'ddcos_optic_receive_power_dbm{box="ncp-1-1", port="fab7"}', values: -6+0x60}
+    alert_rule_test:
+      - alertname: DdcosLinkErrors
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, box: ncp-1-1, port: fab7}
+            exp_annotations: {summary: "ncp-1-1:fab7 keeps losing cells to CRC errors. Clean the fibre."}
+    promql_expr_test:
+      - expr: sum by (port) (link:ddcos_optic_receive_power_dbm:bottom20)
+        eval_time: 7m
+        exp_samples: [{labels: '{port="fab7"}', value: -6}]
+
   - name: counters that keep growing fire
     interval: 15s
     input_series:

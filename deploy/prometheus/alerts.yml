@@ -85,7 +85,10 @@ groups:
   - name: ddcos-counters
     rules:
       - alert: DdcosLinkErrors
-        expr: link:ddcos_fabric_link_crc_errors:rate1m
+        # One for a cage, however many of its links have errors.
+        expr: >-
+          sum without (link) (label_replace(label_replace(link:ddcos_fabric_link_crc_errors:rate1m,
+          "link", "$1", "port", "(.*)"), "port", "$1", "port", "(.*)[.].*"))
         for: 5m
         labels: {severity: warning}
         annotations:
