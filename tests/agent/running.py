@@ -25,6 +25,7 @@ from ddcos_agent.folder import Credentials, prepare_folder
 from ddcos_agent.service import Box, Listen
 from ddcos_controller.intent.compile import compile_box
 from ddcos_lab.hardware import Rack
+from ddcos_lab.peering.speaker import LabSpeaker
 from tests.support import EXAMPLES, eventually
 
 KEYS = ((1, b"a fabric key that only tests use"),)
@@ -65,9 +66,12 @@ class RunningBox:
         authority.issue_client(self.username).save(self.client_cert, self.client_key)
         self._listen = Listen(self.host, **listen)
         self._restarting = None
+        self.speaker = LabSpeaker()
+        """It serves modelled peers, and starts no BIRD."""
 
     async def start(self):
-        self.service = Box(self.folder, self.rack.sessions(self.name), self._listen, self._restart_soon)
+        chips = self.rack.sessions(self.name)
+        self.service = Box(self.folder, chips, self._listen, self._restart_soon, speaker=self.speaker)
         await self.service.start()
         self._listen, self.store = self.service.listen, self.service.store
         self.netconf_port, self.gnmi_port = self._listen.netconf_port, self._listen.gnmi_port

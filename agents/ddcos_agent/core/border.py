@@ -37,9 +37,12 @@ from ddcos_agent.core.paths import LAST_RANK, Protocol, RoutePath
 from ddcos_agent.core.routing.own import OwnRoutes
 from ddcos_agent.core.views import AlarmKind
 
-QUIET_S = 0.02
+QUIET_S = 0.04
 LONGEST_BATCH_S = 1.0
 """Routes go to the RIB when the feeds pause, and at least so often."""
+FLOOD_PAGES = 250
+MOST_PATIENCE = 5
+"""Both waits grow with the pages that are waiting, since a table in random order touches each many times."""
 COME_UP_S = 5.0
 """A new session has so long before it is an alarm, or after a restart before its old routes are given up."""
 RELEARN_S = 60.0
@@ -51,6 +54,7 @@ RETURNING_S = 1.0
 
 _AGGREGATE = RoutePath(Protocol.BGP, None, LAST_RANK)
 """Discards what is announced but unused, which a default route would send back to the peer."""
+_PORT_DOWN, _PORT_DISABLED = "the port is down", "the port is disabled"
 _BGP_PORT, _BFD_PORT = bgp.PORT.to_bytes(2), bgp.BFD_PORT.to_bytes(2)
 
 _Family = tuple[str, int]
@@ -80,7 +84,7 @@ class Border:
         self._alarms: set[str] = set()
         self._started_s = context.now_s
         self._drained_s = -NEVER if config.drained else NEVER
-        self._quiet_s = self._batch_s = self._review_s = NEVER
+        self._first_change_s = self._batch_s = self._review_s = NEVER
         self._connected = self.restarted
         self._linked_s = NEVER
         self._announcing_s = -NEVER if self.restarted else NEVER
@@ -231,18 +235,21 @@ class Border:
     def _feed_closed(self, closed: FeedClosed) -> None:
         if session := self._heeded(closed.key):
             session.close_feed()
-            self._batch()
             self._review_soon()
 
     def _batch(self) -> None:
         now_s, self._context.dirty = self._context.now_s, True
-        self._quiet_s, self._batch_s = now_s + QUIET_S, min(self._batch_s, now_s + LONGEST_BATCH_S)
+        waiting = sum(len(session.routes.changed) for session in self._sessions.values())
+        patience = min(1 + waiting / FLOOD_PAGES, MOST_PATIENCE)
+        self._first_change_s = min(self._first_change_s, now_s)
+        if self._batch_s > now_s:
+            self._batch_s = min(now_s + patience * QUIET_S, self._first_change_s + patience * LONGEST_BATCH_S)
 
     # Turns
 
     @property
     def due_s(self) -> float:
-        return min(self._quiet_s, self._batch_s, self._review_s)
+        return min(self._batch_s, self._review_s)
 
     @property
     def busy(self) -> bool:
@@ -279,11 +286,11 @@ class Border:
             self._review_soon()
         if self._review_s <= now_s:
             self._review(now_s)
-        if min(self._quiet_s, self._batch_s) <= now_s:
+        if self._batch_s <= now_s:
             self._import()
 
     def _import(self) -> None:
-        self._quiet_s = self._batch_s = NEVER
+        self._first_change_s = self._batch_s = NEVER
         changed, self._changed = self._changed, defaultdict(set)
         for family, sessions in self._families.items():
             for session in sessions:
@@ -311,9 +318,11 @@ class Border:
             if key.port not in self._context.ports_up:
                 session.enter(SessionState.IDLE, now_s)
                 session.close_feed()
-                session.error = "the port is down" if session.port.enabled else "the port is disabled"
-            if session.routes.changed and self._batch_s == NEVER:
-                self._batch()
+                session.error = _PORT_DOWN if session.port.enabled else _PORT_DISABLED
+            elif session.error in (_PORT_DOWN, _PORT_DISABLED):
+                session.error = ""
+            if session.routes.changed and not session.feeding:
+                self._batch_s = now_s
             if session.state is not SessionState.ESTABLISHED:
                 deadlines += session.since_s + COME_UP_S, session.barred_until_s or NEVER
         self._await_routes(now_s)

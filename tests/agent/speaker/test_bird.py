@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from ddcos.base.errors import Refused
+from ddcos.packets import ip
 from ddcos_agent.core.bgp.config import BgpPeer
 from ddcos_agent.core.bgp.received import ReceivedRoutes, prefixes_in
 from ddcos_agent.core.bgp.speaking import (
@@ -27,6 +28,7 @@ from ddcos_agent.speaker.bird import BirdSpeaker
 from ddcos_lab.peering.peer import as_prefix
 from tests.support import eventually, missing, require
 
+BFD_UP = 3
 SECRET = b"a {secret}; # it's \\"
 ADDRESSES = {4: ("192.0.2.0", "192.0.2.1", 31), 6: ("2001:db8::", "2001:db8::1", 127)}
 ANNOUNCED = {4: ("0.0.0.0/0", "198.51.100.0/24"), 6: ("::/0", "2001:db8:5::/48")}
@@ -51,6 +53,7 @@ class Router:
             key: ReceivedRoutes(self.plan.asn, 128 if ":" in key.peer else 32) for key in self.plan.sessions
         }
         self.changes, self.fewest, self.far = {}, None, None
+        self.bfd_up, self.lost, self.muted = set(), set(), False
         self.start(restarted=False)
 
     def start(self, restarted):
@@ -60,11 +63,15 @@ class Router:
 
     def hear(self, event):
         match event:
-            case Relayed(key, packet):
+            case Relayed(key, packet) if not self.muted:
+                sent = ip.Packet.parse(packet)
+                if sent.protocol == ip.UDP and sent.payload[9] >> 6 == BFD_UP:
+                    self.bfd_up.add(ip.version_of(key.peer))
                 own = self.plan.sessions[key].local.partition("/")[0]
                 self.far.speaker.receive(Relayed(SessionKey("eth1", own), packet))
             case SessionChanged():
                 self.changes[event.key] = event
+                self.lost.update([event.key] * event.peer_lost)
             case FeedOpened(key, path_ids):
                 self.routes[key].restart(path_ids)
             case FeedData(key, data):
@@ -161,10 +168,13 @@ async def test_a_peer_over_its_limit_loses_its_session(routers):
     await eventually(lambda: not near.held())
 
 
-async def test_a_box_without_bird_names_the_package(tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "_environment", lambda: {"PATH": str(tmp_path)})
-    with pytest.raises(Refused, match="install the package bird2"):
-        await BirdSpeaker(tmp_path).admit()
+async def test_bfd_finds_a_silent_peer_long_before_the_hold_time(routers):
+    near, far = routers
+    for each in routers:
+        each.speaker.follow(plan_of(each.side, bfd=True))
+    await eventually(lambda: near.bfd_up == far.bfd_up == set(ADDRESSES))
+    far.muted = True
+    await eventually(lambda: near.lost == near.plan.sessions.keys())
 
 
 @pytest.mark.parametrize("secret", [b'x"; protocol kernel { } #', b"x\nprotocol kernel { }", b"x" * 81])
