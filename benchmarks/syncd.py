@@ -137,17 +137,19 @@ async def _measure(url: str) -> list[Figure]:
 
 
 async def _routes(chip: SyncdChip, hosts: Sequence[Neighbor]) -> list[Figure]:
+    size = 1 << fib.page_bits(24)
+
     def page(number: int, count: int) -> Write:
-        key = FibKey("", 32, 24, (11 << 8) + number)
+        key = FibKey("", 32, 24, (11 << 16) // size + number)
         return Write(Table.FIB, key, fib.make_page({ToGroup(1): (1 << count) - 1}))
 
     hops = [
         Write(Table.NEXT_HOPS, n, NextHop("", each.system_port, each.address)) for n, each in enumerate(hosts)
     ]
-    full, rest = divmod(ROUTES, fib.PAGE_PREFIXES)
+    full, rest = divmod(ROUTES, size)
     await _apply(chip, [*hops, Write(Table.NEXT_HOP_GROUPS, 1, NextHopGroup((0, 1)))])
     steps = {
-        f"{ROUTES:,} routes": ([*(page(n, fib.PAGE_PREFIXES) for n in range(full)), page(full, rest)], None),
+        f"{ROUTES:,} routes": ([*(page(n, size) for n in range(full)), page(full, rest)], None),
         "one more route": ([page(full, rest + 1)], 1),
         "their next hop is lost": (
             [Write(Table.NEXT_HOP_GROUPS, 1, NextHopGroup((0,))), hops[1]._replace(value=None)],

@@ -14,14 +14,22 @@ from ddcos.base.masks import members
 from ddcos.packets.ip import address_text
 from ddcos.sdk.tables import FibKey, FibPage, Target, ToGroup, ToNextHop
 
-PAGE_BITS = 8
-PAGE_PREFIXES = 1 << PAGE_BITS
 ADDRESS_BITS = (32, 128)
+
+
+def page_bits(length: int) -> int:
+    """A page holds 2**page_bits prefixes of one length.
+
+    A peer's table is mostly of short prefixes, thinly spread over few targets, so their pages are large. Long
+    ones are mostly subnets, each with its own target, and a change works through all of a page's targets.
+    """
+    return 12 if length <= 24 else 8
 
 
 def locate(vrf: str, address_bits: int, length: int, leading_bits: int) -> tuple[FibKey, int]:
     """A prefix's page, and its bit in that page's masks."""
-    return FibKey(vrf, address_bits, length, leading_bits >> PAGE_BITS), leading_bits % PAGE_PREFIXES
+    page, bit = divmod(leading_bits, 1 << page_bits(length))
+    return FibKey(vrf, address_bits, length, page), bit
 
 
 @lru_cache(maxsize=1 << 14)
@@ -33,7 +41,7 @@ def locate_prefix(vrf: str, prefix: str) -> tuple[FibKey, int]:
 
 
 def prefix_text(key: FibKey, bit: int) -> str:
-    first = (key.page << PAGE_BITS | bit) << key.address_bits - key.length
+    first = (key.page << page_bits(key.length) | bit) << key.address_bits - key.length
     return f"{address_text(first.to_bytes(key.address_bits // 8))}/{key.length}"
 
 
@@ -41,9 +49,9 @@ def whole_page(key: FibKey) -> int:
     """The mask of all the prefixes that a page can hold. Raises ValueError for a key that names none."""
     if key.address_bits not in ADDRESS_BITS or not 0 <= key.length <= key.address_bits:
         raise ValueError(f"there are no prefixes of length {key.length} in {key.address_bits} bits")
-    if not 0 <= key.page < 1 << max(0, key.length - PAGE_BITS):
+    if not 0 <= key.page < 1 << max(0, key.length - page_bits(key.length)):
         raise ValueError(f"prefixes of length {key.length} have no page {key.page}")
-    return (1 << (1 << min(key.length, PAGE_BITS))) - 1
+    return (1 << (1 << min(key.length, page_bits(key.length)))) - 1
 
 
 def make_page(masks: Mapping[Target, int]) -> FibPage | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ddcos.base.cache import AgingCache
 from ddcos.packets.ip import address_bytes
-from ddcos.sdk.fib import PAGE_BITS, PAGE_PREFIXES, prefix_text, targets
+from ddcos.sdk.fib import page_bits, prefix_text, targets
 from ddcos.sdk.tables import (
     BlockKey,
     FibKey,
@@ -90,6 +90,7 @@ class Way(NamedTuple):
     port: SystemPort | None
 
 
+_PAGE_BITS = [page_bits(length) for length in range(129)]
 _targets: AgingCache[FibPage, dict[int, Target]] = AgingCache(targets, limit=4096, fewest_new=64)
 
 
@@ -119,10 +120,11 @@ class Forwarding:
         bits, leading = 8 * len(packed), int.from_bytes(packed)
         fib: dict[Any, FibPage] = self._tables.fib  # a plain tuple finds the same page, and is made faster
         for length in range(bits, -1, -1):
-            if page := fib.get(key := (vrf, bits, length, leading >> PAGE_BITS)):
-                target = _targets[page].get(leading % PAGE_PREFIXES)
-                if target is not None:
-                    return Match(FibKey(*key), leading % PAGE_PREFIXES, target)
+            within = _PAGE_BITS[length]
+            if page := fib.get(key := (vrf, bits, length, leading >> within)):
+                bit = leading % (1 << within)
+                if (target := _targets[page].get(bit)) is not None:
+                    return Match(FibKey(*key), bit, target)
             leading >>= 1
         return None
 

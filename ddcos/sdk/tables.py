@@ -186,13 +186,13 @@ Target = ToInterface | ToNextHop | ToGroup | Discard
 
 
 class FibKey(NamedTuple):
-    """A page of the FIB: 256 consecutive prefixes of one length. `ddcos.sdk.fib` gives them one by one."""
+    """A page of the FIB: consecutive prefixes of one length. `ddcos.sdk.fib` gives them one by one."""
 
     vrf: str
     address_bits: int
     length: int
     page: int
-    """The leading bits that its prefixes share: all but their last eight."""
+    """The leading bits that its prefixes share: all but their last `fib.page_bits`."""
 
 
 class FibPage(Entry, frozen=True):

@@ -39,7 +39,7 @@ def chunks(blocks=BLOCKS, owner=SENDER):
     return [zlib.compress(msgspec.msgpack.encode((kind, owner, 0, each))) for kind, each in blocks.items()]
 
 
-def learned(length=24, page=11 << 8, protocol=2, vrf="", port=146, mask=b"\1"):
+def learned(length=24, page=11 << 4, protocol=2, vrf="", port=146, mask=b"\1"):
     path = protocol, (vrf, port, "10.64.0.1"), (100, 1, 0, 0)
     packed = msgspec.msgpack.encode(("", 32, length, page.to_bytes(16, "little"), [(path, mask)]))
     return [zlib.compress(msgspec.msgpack.encode(("learned", SENDER, 0, [packed])))]
@@ -177,7 +177,7 @@ def test_any_advert_is_read_or_refused(data):
         (learned(port=3), "outside-id-block"),
         (learned(length=33), "malformed-record"),
         (learned(page=1 << 16), "malformed-record"),
-        (learned(mask=b"\0" * 32 + b"\1"), "malformed-record"),
+        (learned(mask=b"\0" * 512 + b"\1"), "malformed-record"),
         (learned(protocol=0), "malformed-record"),
         (learned(vrf="red"), "malformed-record"),
         ([zlib.compress(bytes(9 << 20), 9)[:7000] + b"x"], "malformed-record"),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from ddcos.platform.ids import INBAND_NETWORK
-from ddcos.sdk.fib import PAGE_BITS, PAGE_PREFIXES
+from ddcos.sdk.fib import page_bits
 
 NEVER_ROUTED = (
     *("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", str(INBAND_NETWORK)),
@@ -29,11 +29,12 @@ class _Cover:
     def mask(self, length: int, page: int) -> int:
         if length not in self._ranges:
             self._ranges[length] = self._edges(length)
-        edges, first = self._ranges[length], page << PAGE_BITS
+        edges, size = self._ranges[length], 1 << page_bits(length)
+        first = page * size
         at = bisect_right(edges, first)
         # Each edge turns all the later prefixes of the page in or out.
         mask = -(at & 1)
-        while at < len(edges) and edges[at] < first + PAGE_PREFIXES:
+        while at < len(edges) and edges[at] < first + size:
             mask ^= -1 << edges[at] - first
             at += 1
         return mask

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ddcos.packets import bgp
 from ddcos.packets.ethernet import MalformedPacket
-from ddcos.sdk.fib import PAGE_BITS, PAGE_PREFIXES
+from ddcos.sdk.fib import page_bits
 from ddcos_agent.core.paths import BgpRank
 
 LOCAL_PREFERENCE = 100
@@ -13,7 +13,8 @@ LOCAL_PREFERENCE = 100
 PageId = int
 """A page's number, above eight bits of prefix length."""
 
-_BITS = [1 << bit for bit in range(PAGE_PREFIXES)]
+_SPARE_RANKS = 256
+_PAGE_SIZES = [1 << page_bits(length) for length in range(129)]
 
 
 class TooManyPrefixes(Exception):
@@ -82,7 +83,7 @@ class ReceivedRoutes:
         fields = preference, len(path) - uncounted, origin, med
         rank = self._ranks.get(fields)
         if rank is None:
-            if len(self._ranks) > self.count + PAGE_PREFIXES:
+            if len(self._ranks) > self.count + _SPARE_RANKS:
                 self._ranks.clear()
             rank = self._ranks[fields] = BgpRank(*fields)
         return rank
@@ -95,16 +96,17 @@ class ReceivedRoutes:
             while at < end:
                 at += skip
                 length = nlri[at]
-                if length == 24:  # most of any IPv4 table
-                    page_id, bit = nlri[at + 1] << 16 | nlri[at + 2] << 8 | 24, nlri[at + 3]
+                if 16 < length <= 24:  # most of any IPv4 table
+                    leading = (nlri[at + 1] << 16 | nlri[at + 2] << 8 | nlri[at + 3]) >> 24 - length
                     at += 4
                 else:
                     start, at = at + 1, at + 1 + (length + 7 >> 3)
                     if length > longest or at > end:
                         raise IndexError
-                    page, bit = divmod(int.from_bytes(nlri[start:at]) >> (-length & 7), PAGE_PREFIXES)
-                    page_id = page << 8 | length
-                masks[page_id] = masks[page_id] | _BITS[bit] if page_id in masks else _BITS[bit]
+                    leading = int.from_bytes(nlri[start:at]) >> (-length & 7)
+                size = _PAGE_SIZES[length]
+                page_id, mask = leading // size << 8 | length, 1 << leading % size
+                masks[page_id] = masks[page_id] | mask if page_id in masks else mask
         except IndexError:
             raise MalformedPacket("a prefix is too long, or cut short") from None
         if rank:
@@ -146,4 +148,4 @@ def prefixes_in(page_id: PageId, mask: int, address_bits: int) -> Iterator[bgp.P
     while mask:
         lowest = mask & -mask
         mask ^= lowest
-        yield (page << PAGE_BITS | lowest.bit_length() - 1) << address_bits - length, length
+        yield (page << page_bits(length) | lowest.bit_length() - 1) << address_bits - length, length

@@ -7,8 +7,8 @@ result into targets by what is alive. Only pages that a change touches are looke
 from collections import Counter
 from collections.abc import Iterable
 
-from ddcos.base.masks import members
-from ddcos.sdk.fib import PAGE_BITS, PAGE_PREFIXES, locate, whole_page
+from ddcos.base.masks import lowest, members
+from ddcos.sdk.fib import locate, page_bits, whole_page
 from ddcos.sdk.tables import FibKey, Table
 from ddcos_agent.core.paths import RoutePage
 from ddcos_agent.core.programmer import Programmer
@@ -123,24 +123,26 @@ class Rib:
             self._longest_learned[key.address_bits] = key.length
         if barred := self.inside_subnets(key) & new.learned:
             new = select(new.sources._replace(barred=barred))
-        if new.count - old.count > max(self._room, 0) and new.learned & ~old.learned:
+        if new.count - old.count > max(self._room, 0) and (added := new.learned & ~old.learned):
             self.crowded.add(key)
-            new = select(new.sources._replace(barred=barred | new.learned & ~old.learned))
+            without = select(new.sources._replace(barred=barred | added))
+            fitting = lowest(added, max(self._room - without.count + old.count, 0))
+            new = select(new.sources._replace(barred=barred | added ^ fitting))
         return new
 
     def inside_subnets(self, key: FibKey) -> int:
         """The prefixes of a page that would take some of a subnet's hosts."""
-        inside = 0
+        inside, within = 0, page_bits(key.length)
         for length in self._subnet_lengths.get(key[:2], ()):
             shift = key.length - length
             if shift <= 0:
                 continue
-            above, first = locate(key.vrf, key.address_bits, length, key.page << PAGE_BITS >> shift)
+            above, first = locate(key.vrf, key.address_bits, length, key.page << within >> shift)
             subnets = self.selected.get(above, _EMPTY).subnets >> first
-            if shift >= PAGE_BITS:
+            if shift >= within:
                 inside |= whole_page(key) if subnets & 1 else 0
                 continue
-            for subnet in members(subnets % (1 << (PAGE_PREFIXES >> shift))):
+            for subnet in members(subnets % (1 << (1 << within - shift))):
                 inside |= (1 << (1 << shift)) - 1 << (subnet << shift)
         return inside
 

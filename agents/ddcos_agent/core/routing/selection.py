@@ -15,12 +15,14 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from ddcos.base.masks import members
 from ddcos.sdk.fib import make_page
 from ddcos.sdk.tables import Discard, Entry, FibPage, NextHop, Target, ToInterface
 from ddcos_agent.core.paths import InheritedPath, Protocol, RoutePage, RoutePath
 
 DISCARD = Discard()
 _REMEMBERED_PAGES = 4
+_FEW_RIVALS = 64
 
 
 class Candidate(NamedTuple):
@@ -187,18 +189,40 @@ class SelectedPage:
         return self._pages[targets]
 
 
-def alike(masks: dict[Candidate, int]) -> list[tuple[tuple[Candidate, ...], int]]:
+_Classes = list[tuple[tuple[Candidate, ...], int]]
+
+
+def alike(masks: dict[Candidate, int]) -> _Classes:
     """Sorts a page's prefixes by the candidates that they have."""
     seen = contested = 0
     for mask in masks.values():
         contested |= seen & mask
         seen |= mask
-    classes: list[tuple[tuple[Candidate, ...], int]] = [((), contested)] if contested else []
-    for candidate, mask in masks.items():
-        if mask & contested:
-            inside = [((*others, candidate), each & mask) for others, each in classes if each & mask]
-            classes = inside + [(others, each & ~mask) for others, each in classes if each & ~mask]
+    if not contested:
+        return [((each,), mask) for each, mask in masks.items() if mask]
+    rivals = {each: mask & contested for each, mask in masks.items() if mask & contested}
+    # Masks cost the rivals times the classes, which a peer that ranks each route apart would make quadratic.
+    classes = _by_prefix(rivals) if len(rivals) > _FEW_RIVALS else _by_mask(rivals, contested)
     return classes + [((each,), mask & ~contested) for each, mask in masks.items() if mask & ~contested]
+
+
+def _by_mask(rivals: dict[Candidate, int], contested: int) -> _Classes:
+    classes: _Classes = [((), contested)]
+    for candidate, mask in rivals.items():
+        inside = [((*others, candidate), each & mask) for others, each in classes if each & mask]
+        classes = inside + [(others, each & ~mask) for others, each in classes if each & ~mask]
+    return classes
+
+
+def _by_prefix(rivals: dict[Candidate, int]) -> _Classes:
+    candidates: defaultdict[int, list[Candidate]] = defaultdict(list)
+    for candidate, mask in rivals.items():
+        for bit in members(mask):
+            candidates[bit].append(candidate)
+    classes: defaultdict[tuple[Candidate, ...], int] = defaultdict(int)
+    for bit, some in candidates.items():
+        classes[tuple(some)] |= 1 << bit
+    return list(classes.items())
 
 
 _selected: WeakValueDictionary[PageSources, SelectedPage] = WeakValueDictionary()

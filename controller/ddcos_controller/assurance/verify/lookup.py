@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from ipaddress import IPv4Network, IPv6Network, ip_interface
 from typing import Generic, NamedTuple, TypeVar
 
+from ddcos.sdk.fib import page_bits
 from ddcos.sdk.tables import FibKey, FibPage, Tables, Target, ToGroup, ToInterface, ToNextHop
 
 _T = TypeVar("_T")
@@ -47,12 +48,12 @@ class PrefixMap(Generic[_T]):
 
 def fib_entries(pages: Mapping[FibKey, FibPage]) -> Iterator[tuple[Network, Target]]:
     for (_, bits, length, number), page in pages.items():
-        size = 1 << bits - length
+        size, first = 1 << bits - length, number << page_bits(length)
         for target, mask in page.routes:
             while mask:
                 last = mask.bit_length() - 1
                 mask -= 1 << last
-                yield (bits, (256 * number + last) * size, length), target
+                yield (bits, (first + last) * size, length), target
 
 
 def exits(tables: Tables, target: Target) -> frozenset[Exit]:

@@ -74,12 +74,12 @@ async def test_a_lost_next_hop_rewrites_no_route(doubles):
 async def test_one_more_route_is_one_write(doubles):
     syncd, chip = await programmed(doubles, ECMP)
     made = record_writes(syncd)
-    await program(chip, routes({f"11.1.{n}.0/24": ToGroup(7) for n in range(45)}))
+    await program(chip, routes({f"11.{n // 256}.{n % 256}.0/24": ToGroup(7) for n in range(301)}))
     assert made == [("create", "ROUTE_ENTRY")]
 
 
 async def test_a_route_never_lacks_a_way_while_its_members_or_its_group_are_replaced(doubles):
-    syncd, chip = await programmed(doubles, [*ECMP[:-2], *routes({STATIC: ToGroup(7)})])
+    syncd, chip = await programmed(doubles, [*ECMP[:-1], *routes({STATIC: ToGroup(7)})])
     seen = []
     syncd.after_request = lambda: seen.append(ways(syncd, "eth1", "10.99.0.7"))
     await program(chip, [group(7, 3)])
