@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 import signal
@@ -60,6 +61,7 @@ async def run(
     assert task
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    tune_collector()
     with folder.lock():
         (path / LISTEN_FILE).unlink(missing_ok=True)
         box = None
@@ -96,6 +98,11 @@ async def run(
             if box:
                 await box.stop()
             folder.hand_over()
+
+
+def tune_collector() -> None:
+    """Routes are many small objects with no cycles, which by default are walked again and again."""
+    gc.set_threshold(20_000, 10, 10)
 
 
 def _box_folder(path: Path) -> StateFolder:

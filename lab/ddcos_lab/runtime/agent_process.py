@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ddcos.sdk.backends import open_chips
+from ddcos_agent.daemon import tune_collector
 from ddcos_agent.service import Box, Listen
 from ddcos_agent.software.launcher import launch
 from ddcos_lab.peering.speaker import lab_speaker
@@ -34,4 +35,5 @@ async def _run(folder: Path, listen: Listen, chip_urls: list[str]) -> None:
 
 if __name__ == "__main__":
     launch(Path(sys.argv[1]))
+    tune_collector()
     asyncio.run(_run(Path(sys.argv[1]), Listen(**json.loads(sys.argv[2])), sys.argv[3:]))

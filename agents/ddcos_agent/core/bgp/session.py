@@ -75,7 +75,9 @@ class BgpSession:
             allowed = self._policy.allowed(page_id & 0xFF, page_id >> 8)
             for rank, mask in page.items():
                 received += mask.bit_count()
-                if mask := mask & allowed:
+                if mask & ~allowed:  # otherwise the RIB shares the mask, which may be 512 bytes
+                    mask &= allowed
+                if mask:
                     accepted += mask.bit_count()
                     paths[self._paths.get(rank) or self._new_path(rank)] = mask
         if old := self._counts.pop(page_id, None):

@@ -8,7 +8,7 @@ import enum
 import hashlib
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
 from ipaddress import ip_address, ip_network
 from typing import Any
@@ -129,6 +129,8 @@ def pack_page(page: RoutePage) -> bytes:
     if packed is None:
         paths = [(path, _as_bytes(mask)) for path, mask in page.paths]
         packed = _packed[page] = msgspec.msgpack.encode((*page.key[:3], _as_bytes(page.key.page), paths))
+        if _is_sound(page.key, page.paths):
+            _unpacked[page.owner, packed] = page
     return packed
 
 
@@ -142,13 +144,16 @@ def _unpack_page(owner: int, packed: bytes) -> RoutePage:
     if page is None:
         vrf, address_bits, length, number, paths = _PAGE.decode(packed)
         key = FibKey(vrf, address_bits, length, int.from_bytes(number, "little"))
-        masks, whole = {path: int.from_bytes(mask, "little") for path, mask in paths}, whole_page(key)
-        if not masks or not all(
-            0 < mask <= whole and _is_packable(key, path) for path, mask in masks.items()
-        ):
+        masks = {path: int.from_bytes(mask, "little") for path, mask in paths}
+        if not _is_sound(key, masks.items()):
             raise ValueError("a bad page")
         page = _unpacked[owner, packed] = route_page(owner, key, masks)
     return page
+
+
+def _is_sound(key: FibKey, paths: Collection[tuple[RoutePath, int]]) -> bool:
+    whole = whole_page(key)
+    return bool(paths) and all(0 < mask <= whole and _is_packable(key, path) for path, mask in paths)
 
 
 def _is_packable(key: FibKey, path: RoutePath) -> bool:

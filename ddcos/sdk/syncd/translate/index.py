@@ -106,13 +106,12 @@ class RoutingIndex:
 
     def hosts_within(self, key: FibKey, mask: int) -> Iterator[NextHop]:
         """Those, of any tenant, whose address is in one of these prefixes of a page."""
-        bits, shift = key.address_bits, key.address_bits - key.length
+        bits, shift, within = key.address_bits, key.address_bits - key.length, fib.page_bits(key.length)
         first, last = (
-            bisect_left(self._addresses, (bits, page << fib.PAGE_BITS + shift))
-            for page in (key.page, key.page + 1)
+            bisect_left(self._addresses, (bits, page << within + shift)) for page in (key.page, key.page + 1)
         )
         for _, value, host in self._addresses[first:last]:
-            if mask >> (value >> shift) % fib.PAGE_PREFIXES & 1:
+            if mask >> (value >> shift) % (1 << within) & 1:
                 yield host
 
     def lookup(self, vrf: str, address: str | bytes) -> tuple[FibKey, Target] | tuple[None, None]:
