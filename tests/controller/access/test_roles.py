@@ -13,6 +13,7 @@ from tests.support import eventually
 pytestmark = pytest.mark.usefixtures("slow_sampling")
 COMPARISONS = {"diff", "cables"}
 OPERATIONS = {"intent", "confirm", "rollback", "ports", "tenants", "routes", "drain", "undrain", "restart"}
+OPERATIONS |= {"allocations"}
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ async def allowed(site, secret, query=""):
 
 async def test_each_role_changes_only_what_is_its_own(site):
     assert await allowed(site, await token(site, "reader")) == COMPARISONS
-    assert await allowed(site, await token(site, "scheduler")) == COMPARISONS
+    assert await allowed(site, await token(site, "scheduler")) == COMPARISONS | {"allocations"}
     assert await allowed(site, await token(site, "operator")) == COMPARISONS | OPERATIONS
 
 
