@@ -40,7 +40,9 @@ On = Annotated[
     str | None, option("Use these ports or servers: 'ncp-1-[1-4]:eth[1-8]', 'gpu-[001-016]'.", "PORTS")
 ]
 Tenant = Annotated[str | None, option("Use this tenant's ports.", "NAME")]
-PortsPerHost = Annotated[int | None, option("Give each host N ports.", least=1, most=64)]
+PortsPerHost = Annotated[
+    int | None, option("Give each host N ports, in place of its server's NICs.", least=1, most=64)
+]
 Seed = Annotated[int, option("The same seed gives the same run. [default: 0]", least=0, most=2**63 - 1)]
 Cut = Annotated[list[str] | None, option("Cut this cable first; ranges work. Repeatable.", "END")]
 Dead = Annotated[list[str] | None, option("Power this box off first; ranges work. Repeatable.", "BOX")]

@@ -53,11 +53,12 @@ def estimate(
 
 def _all_to_all(model: FlowModel, job: PlacedJob, seed: int) -> tuple[Result, Floats]:
     """The slowest flow sets the time, at the rate that it has while all are under way."""
-    rates = model.all_to_all(job.ports.tolist(), job.limit_gbps)
-    count, pair_bytes = len(job.ports), job.traffic.each_pair_bytes
+    count, width, pair_bytes = len(job.traffic.widths), job.traffic.widths[0], job.traffic.each_pair_bytes
+    rail = np.tile(np.arange(width), count)
+    rates = model.all_to_all(job.ports.tolist(), job.limit_gbps / width, rail)
     if rates.stranded or len({model.snapshot.ports[port].vrf for port in job.ports}) > 1:
         raise Refused("some of the hosts have no way to each other; choose others with --tenant or --on")
-    times_us = pair_bytes / (rates.flow_gbps * _BYTES_PER_US_AT_1G)
+    times_us = pair_bytes / width / (rates.flow_gbps * _BYTES_PER_US_AT_1G)
     total_bytes, duration_us = count * (count - 1) * pair_bytes, float(times_us.max())
     sample_us = np.quantile(
         times_us, np.linspace(0, 1, 1001), weights=rates.flow_counts, method="inverted_cdf"
@@ -66,7 +67,7 @@ def _all_to_all(model: FlowModel, job: PlacedJob, seed: int) -> tuple[Result, Fl
         hosts=count,
         flows=count * (count - 1),
         bytes=total_bytes,
-        goodput_gbps=float((count - 1) * rates.slowest_gbps[job.ports].mean()),
+        goodput_gbps=float((count - 1) * width * rates.slowest_gbps[job.ports].mean()),
         completion_us=duration_us,
         flow_completion_us=Spread.of(sample_us),
         packets=count * (count - 1) * -(-pair_bytes // model.framing.payload_bytes),
@@ -76,11 +77,10 @@ def _all_to_all(model: FlowModel, job: PlacedJob, seed: int) -> tuple[Result, Fl
     result.curves.flow_completion_us = results.quantiles(sample_us)
     result.jobs = [results.job_result(job, figures, [Phase("transfer", total_bytes, duration_us)])]
     sprays = model.sprays
-    hosts = np.bincount(
-        sprays.ncp_of_box[[model.snapshot.ports[p].box for p in job.ports]], minlength=len(sprays.ncps)
-    )
-    cell_bytes = pair_bytes * model.framing.fabric_bytes / model.framing.payload_bytes
-    return result, sprays.load(np.outer(hosts, hosts).astype(np.float64) * cell_bytes)
+    hosts = np.zeros((width, len(sprays.ncps)))
+    np.add.at(hosts, (rail, sprays.ncp_of_box[[model.snapshot.ports[p].box for p in job.ports]]), 1)
+    cell_bytes = pair_bytes / width * model.framing.fabric_bytes / model.framing.payload_bytes
+    return result, sprays.load(hosts.T @ hosts * cell_bytes)
 
 
 def _play(

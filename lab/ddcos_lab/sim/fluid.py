@@ -76,16 +76,21 @@ class FlowModel:
         ports = np.arange(len(self._ncp))
         return self._solve(_Bundles(ports, source, destination, np.ones(len(source)), limits))
 
-    def all_to_all(self, ports: Sequence[int] | None = None, limit_gbps: float = np.inf) -> Rates:
-        """A flow from each port to every other of its tenant. The limit is for each flow."""
-        chosen = np.arange(len(self._ncp)) if ports is None else np.unique(np.asarray(ports, np.int64))
-        kinds = np.stack([self._ncp[chosen], self._port_gbps[chosen], self._tenant[chosen]], axis=1)
+    def all_to_all(
+        self, ports: Sequence[int] | None = None, limit_gbps: float = np.inf, rails: ArrayLike = 0
+    ) -> Rates:
+        """A flow from each port to every other of its tenant and rail. The limit is for each flow."""
+        chosen = np.arange(len(self._ncp)) if ports is None else np.asarray(ports, np.int64)
+        rail = np.broadcast_to(rails, chosen.shape)
+        chosen, first = np.unique(chosen, return_index=True)
+        kinds = np.stack([self._ncp[chosen], self._port_gbps[chosen], self._tenant[chosen], rail[first]], 1)
         kinds, groups, sizes = np.unique(kinds, axis=0, return_inverse=True, return_counts=True)
         group_of_port = np.full(len(self._ncp), -1)
         group_of_port[chosen] = groups
-        flows = (np.outer(sizes, sizes) - np.diag(sizes)) * (kinds[:, 2, None] == kinds[:, 2])
-        source, destination = np.nonzero(flows)
-        counts = flows[source, destination].astype(np.float64)
+        team = np.unique(kinds[:, 2:], axis=0, return_inverse=True)[1]
+        source, destination = np.nonzero(team[:, None] == team)
+        counts = sizes[source] * (sizes[destination] - (source == destination)).astype(np.float64)
+        source, destination, counts = (each[counts > 0] for each in (source, destination, counts))
         return self._solve(
             _Bundles(group_of_port, source, destination, counts, np.full(len(source), limit_gbps))
         )

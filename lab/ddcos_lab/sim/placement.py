@@ -15,6 +15,7 @@ from ddcos.fabric.intent.selectors import expand_all
 from ddcos_lab.sim import quantities
 from ddcos_lab.sim.framing import first_ncp
 from ddcos_lab.sim.messages import class_of_dscp
+from ddcos_lab.sim.servers import SiteServers
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.traffic import MAX_START_US, PlacedJob, Traffic
 from ddcos_lab.sim.workloads import WORKLOADS
@@ -105,20 +106,25 @@ def _read_request(text: str, shared: dict[str, str]) -> JobSpec:
 
 def place(snapshot: Snapshot, requests: Sequence[JobSpec], placement: Placement) -> list[PlacedJob]:
     first_ncp(snapshot)
-    jobs = []
+    jobs, site = [], SiteServers(snapshot)
     for number, request in enumerate(requests):
-        ports = _choose_ports(snapshot, request, placement)
+        ports, servers = _choose_ports(snapshot, site, request, placement)
         if request.name in WORKLOADS:
             slowest = min(snapshot.ports[port].speed_gbps for port in ports)
-            ask = JobArgs(
-                len(ports), slowest, np.random.default_rng([placement.seed, 0, number]), placement.summed
-            )
+            whole = [port for own in servers for port in own] or ports
+            random = np.random.default_rng([placement.seed, 0, number])
+            ask = JobArgs(len(whole), slowest, random, placement.summed, tuple(map(len, servers)))
             options = {key.replace("-", "_"): value for key, value in request.own.items()}
             try:
                 traffic = WORKLOADS[request.name].generate(ask, **options)
             except BadInput as error:
                 raise BadInput(f"{request.name}: {error}") from None
-            used = np.array(ports[: sum(traffic.widths)])
+            used = np.array(whole[: sum(traffic.widths)])
+            if servers:
+                nics = " or ".join(map(str, sorted(set(ask.servers))))
+                traffic.notes.append(f"The intent has {len(servers):,} servers there, with {nics} NICs up.")
+            elif len(site.group(ports)) < len(ports):
+                traffic.notes.append("These ports are not two whole servers, so the servers play no part.")
             chosen = placement.hosts or placement.on or {"hosts", "on"} & request.common.keys()
             if not chosen and len(used) < len(snapshot.ports):
                 ends = " to ".join(snapshot.ports[port].endpoint for port in used[[0, -1]])
@@ -141,7 +147,10 @@ def place(snapshot: Snapshot, requests: Sequence[JobSpec], placement: Placement)
     return jobs
 
 
-def _choose_ports(snapshot: Snapshot, request: JobSpec, placement: Placement) -> list[int]:
+def _choose_ports(
+    snapshot: Snapshot, site: SiteServers, request: JobSpec, placement: Placement
+) -> tuple[list[int], list[list[int]]]:
+    """Also the whole servers among them, if there are two and one has several NICs."""
     on, count = request.common.get("on", placement.on), request.common.get("hosts", placement.hosts)
     ports = _select(snapshot, on) if on else list(range(len(snapshot.ports)))
     tenants = Counter(snapshot.ports[port].vrf or "default" for port in ports)
@@ -153,6 +162,11 @@ def _choose_ports(snapshot: Snapshot, request: JobSpec, placement: Placement) ->
         tenant = tenants.most_common(1)[0][0]
     if tenant:
         ports = [port for port in ports if (snapshot.ports[port].vrf or "default") == tenant]
+    servers = site.group(ports) if generated else []
+    if not on and (usual := site.usual_kind(servers)):
+        taken = {own[0] for own in usual}
+        servers = [*usual, *(own for own in servers if count and own[0] not in taken)]
+    ports = [port for own in servers for port in own] or ports
     ports = ports[request.common.get("first", 1) - 1 :]
     if len(ports) < (count or 2):
         raise BadInput(
@@ -161,7 +175,9 @@ def _choose_ports(snapshot: Snapshot, request: JobSpec, placement: Placement) ->
         )
     if generated and not (count or on or (placement.summed and WORKLOADS[request.name].sums)):
         count = WORKLOADS[request.name].usual_ports
-    return ports[:count]
+    chosen = set(ports[:count])
+    whole = [own for own in servers if chosen.issuperset(own)]
+    return ports[:count], whole if 1 < len(whole) < sum(map(len, whole)) else []
 
 
 def _select(snapshot: Snapshot, selectors: str) -> list[int]:

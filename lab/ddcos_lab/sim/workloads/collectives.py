@@ -15,29 +15,29 @@ _Order = Annotated[Literal["ports", "random"], Option("the order of the hosts in
 _Slices = Annotated[int, Option("parts of a step that travel one behind another, to hide latency", most=64)]
 
 
-def permutation(ask: JobArgs, size: _PerFlow = 8_000_000, ports: Width = 1) -> Traffic:
+def permutation(ask: JobArgs, size: _PerFlow = 8_000_000, ports: Width = 0) -> Traffic:
     """Each host sends to one other, chosen at random, and receives from one."""
-    hosts = np.arange(ask.hosts(ports))
+    traffic = Traffic(ask.widths(ports))
+    hosts = np.arange(len(traffic.widths))
     partners = ask.random.permutation(hosts)
     while (partners == hosts).any():
         partners = ask.random.permutation(hosts)
-    traffic = Traffic([ports] * len(hosts))
     traffic.send("transfer", hosts, partners, size)
     return traffic
 
 
-def incast(ask: JobArgs, size: _PerFlow = 8_000_000, ports: Width = 1) -> Traffic:
+def incast(ask: JobArgs, size: _PerFlow = 8_000_000, ports: Width = 0) -> Traffic:
     """Every other host sends to the first."""
-    traffic = Traffic([ports] * ask.hosts(ports))
+    traffic = Traffic(ask.widths(ports))
     traffic.send("transfer", np.arange(1, len(traffic.widths)), 0, size)
     return traffic
 
 
-def all_to_all(ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 1) -> Traffic:
+def all_to_all(ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 0) -> Traffic:
     """Each of n hosts sends an nth of its buffer to every other, all at once."""
-    count = ask.hosts(ports)
-    traffic = Traffic([ports] * count, buffer_bytes=size, bus_factor=(count - 1) / count)
-    if ask.summed and ports == 1:
+    count = len(widths := ask.widths(ports))
+    traffic = Traffic(widths, buffer_bytes=size, bus_factor=(count - 1) / count)
+    if ask.summed and len(set(widths)) == 1:
         traffic.each_pair_bytes = -(-size // count)
     else:
         spell_out_all_to_all(traffic, -(-size // count))
@@ -54,29 +54,29 @@ def spell_out_all_to_all(traffic: Traffic, pair_bytes: int) -> None:
 
 
 def all_reduce(
-    ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 1, ring: _Order = "ports", slices: _Slices = 2
+    ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 0, ring: _Order = "ports", slices: _Slices = 2
 ) -> Traffic:
     """A ring of n hosts passes nths of the buffer on in 2(n − 1) steps."""
     return _ring(ask, size, ports, ring, slices, laps=2)
 
 
 def all_gather(
-    ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 1, ring: _Order = "ports", slices: _Slices = 2
+    ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 0, ring: _Order = "ports", slices: _Slices = 2
 ) -> Traffic:
     """A ring of n hosts passes nths of the gathered buffer on in n − 1 steps."""
     return _ring(ask, size, ports, ring, slices, laps=1)
 
 
 def reduce_scatter(
-    ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 1, ring: _Order = "ports", slices: _Slices = 2
+    ask: JobArgs, size: _Buffer = 16 * 2**20, ports: Width = 0, ring: _Order = "ports", slices: _Slices = 2
 ) -> Traffic:
     """A ring of n hosts passes nths of the input buffer on in n − 1 steps; adding takes no time."""
     return _ring(ask, size, ports, ring, slices, laps=1)
 
 
 def _ring(ask: JobArgs, size: int, ports: int, order: str, slices: int, laps: int) -> Traffic:
-    count = ask.hosts(ports)
-    traffic = Traffic([ports] * count, buffer_bytes=size, bus_factor=laps * (count - 1) / count)
+    count = len(widths := ask.widths(ports))
+    traffic = Traffic(widths, buffer_bytes=size, bus_factor=laps * (count - 1) / count)
     hosts = ask.random.permutation(count) if order == "random" else np.arange(count)
     steps, step_bytes = laps * (count - 1), -(-size // count)
     if ask.summed:

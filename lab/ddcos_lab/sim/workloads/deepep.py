@@ -7,7 +7,7 @@ import numpy as np
 from ddcos.base.errors import BadInput
 from ddcos_lab.sim.sprays import Ints
 from ddcos_lab.sim.traffic import NO_GATE, START, Traffic, check_flow_count
-from ddcos_lab.sim.workloads.options import JobArgs, Option, Width
+from ddcos_lab.sim.workloads.options import JobArgs, Option
 from ddcos_lab.sim.workloads.options import size as bytes_of
 
 SERVER_GPUS = 8
@@ -22,7 +22,8 @@ _Hidden = Annotated[int, Option("values in a token", 128, 65_536)]
 _Experts = Annotated[int, Option("experts in all, rounded up to the same number on each rank", most=4096)]
 _TopK = Annotated[int, Option("experts that each token goes to", most=64)]
 _Groups = Annotated[int, Option("servers that a token may go to; 0 for any", 0, 4096)]
-_Nvlink = Annotated[bool, Option("whether a server's eight GPUs use NVLink; otherwise all goes by the NIC")]
+_Nvlink = Annotated[bool, Option("whether a server's GPUs use NVLink; otherwise all goes by the NIC")]
+_Width = Annotated[int, Option("ports of each rank", most=64)]
 _NvlinkSpeed = Annotated[int, Option("its GB/s for each GPU")]
 
 
@@ -36,18 +37,19 @@ def normal(
     groups: _Groups = 4,
     nvlink: _Nvlink = True,
     nvlink_speed: _NvlinkSpeed = H800_NVLINK_GB_PER_S,
-    ports: Width = 1,
+    ports: _Width = 1,
 ) -> Traffic:
     """A token goes once to each server that needs it, to the GPU of the same index, then over NVLink."""
-    ranks, tokens = ask.hosts(ports, multiple_of=SERVER_GPUS), -(-size // (2 * hidden)) or tokens
+    gpus = _server_gpus(ask, ports)
+    ranks, tokens = ask.hosts(ports, multiple_of=gpus), -(-size // (2 * hidden)) or tokens
     traffic = Traffic([ports] * ranks, usual_class="expert-bulk")
     rank = np.arange(ranks)
     copies, local = np.zeros((ranks, ranks), np.int64), np.zeros(ranks, np.int64)
-    for source, chosen in enumerate(_gate(ask, ranks, tokens, experts, top_k, groups)):
+    for source, chosen in enumerate(_gate(ask, ranks, gpus, tokens, experts, top_k, groups)):
         wanted = np.zeros((tokens, ranks), bool)
         np.put_along_axis(wanted, chosen, True, axis=1)
         if nvlink:
-            entries = rank[source % SERVER_GPUS :: SERVER_GPUS]
+            entries = rank[source % gpus :: gpus]
             by_server = wanted.reshape(tokens, len(entries), -1)
             copies[source, entries] = by_server.any(axis=2).sum(axis=0)
             local[entries] += by_server.sum(axis=(0, 2)) - wanted[:, entries].sum(axis=0)
@@ -72,15 +74,16 @@ def low_latency(
     groups: _Groups = 0,
     nvlink: _Nvlink = True,
     nvlink_speed: _NvlinkSpeed = H800_NVLINK_GB_PER_S,
-    ports: Width = 1,
+    ports: _Width = 1,
 ) -> Traffic:
     """One message for each token and expert goes straight to the expert's rank."""
-    ranks, tokens = ask.hosts(ports, multiple_of=SERVER_GPUS), -(-size // (2 * hidden)) or tokens
+    gpus = _server_gpus(ask, ports)
+    ranks, tokens = ask.hosts(ports, multiple_of=gpus), -(-size // (2 * hidden)) or tokens
     check_flow_count(2 * ranks * tokens * top_k)
     traffic = Traffic([ports] * ranks, usual_class="expert-low-latency")
-    destination = np.concatenate(_gate(ask, ranks, tokens, experts, top_k, groups)).ravel()
+    destination = np.concatenate(_gate(ask, ranks, gpus, tokens, experts, top_k, groups)).ravel()
     source = np.repeat(np.arange(ranks), tokens * top_k)
-    apart = SERVER_GPUS if nvlink else 1
+    apart = gpus if nvlink else 1
     remote = source // apart != destination // apart
     local = np.bincount(source[~remote & (source != destination)], minlength=ranks)
     traffic.facts["copies_per_token"] = top_k
@@ -88,6 +91,18 @@ def low_latency(
     dispatch_bytes, local_us = _fp8(hidden) + _LOW_LATENCY_HEADER_BYTES, local.max() / nvlink_speed / 1e3
     _exchange(traffic, source[remote], destination[remote], np.array(1), local_us, dispatch_bytes, hidden)
     return traffic
+
+
+def _server_gpus(ask: JobArgs, ports: int) -> int:
+    """A GPU has `ports` of its server's NICs."""
+    if not ask.servers:
+        return SERVER_GPUS
+    if len(sizes := sorted(set(ask.servers))) > 1 or sizes[0] % ports:
+        raise BadInput(
+            f"its servers must be alike, with {ports} NIC{'s' * (ports > 1)} for each GPU, but have"
+            f" {' or '.join(map(str, sizes))} that are up; choose others with --on"
+        )
+    return sizes[0] // ports
 
 
 def _fp8(hidden: int) -> int:
@@ -119,9 +134,11 @@ def _exchange(
         traffic.facts[f"{phase}_bytes_per_copy"] = token_bytes
 
 
-def _gate(ask: JobArgs, ranks: int, tokens: int, experts: int, top_k: int, groups: int) -> list[Ints]:
+def _gate(
+    ask: JobArgs, ranks: int, gpus: int, tokens: int, experts: int, top_k: int, groups: int
+) -> list[Ints]:
     """For each rank, the ranks of each token's experts: the best of those in its best servers."""
-    per_rank, servers = -(-experts // ranks), -(-ranks // SERVER_GPUS)
+    per_rank, servers = -(-experts // ranks), -(-ranks // gpus)
     groups = min(groups or servers, servers)
     if top_k > (allowed := per_rank * ranks // servers * groups):
         raise BadInput(f"top-k={top_k} is more than the {allowed} experts that a token may choose; lower it")

@@ -20,6 +20,15 @@ class JobArgs:
     random: np.random.Generator
     summed: bool = False
     """The flow-level model needs only the bytes between each two hosts in each phase."""
+    servers: tuple[int, ...] = ()
+    """How many of the ports each of the intent's servers has, in order; empty unless some have several."""
+
+    def widths(self, ports: int) -> list[int]:
+        """Each host's number of ports. A host is a server, or with `ports` an even part of one."""
+        if not self.servers or max(self.servers) % (ports or 1):
+            return [ports or 1] * self.hosts(ports or 1)
+        part = ports or max(self.servers)
+        return [min(part, nics - first) for nics in self.servers for first in range(0, nics, part)]
 
     def hosts(self, width: int, multiple_of: int = 1) -> int:
         """How many hosts of so many ports there are; ports that are left over stay idle."""
@@ -43,7 +52,7 @@ def size(help: str, least: int = 1) -> Option:
     return Option(help, least, MAX_BYTES, quantities.parse_bytes)
 
 
-Width = Annotated[int, Option("ports of each host", most=64)]
+Width = Annotated[int, Option("ports of each host; 0 for its server's NICs in the intent", 0, 64)]
 Generator = Callable[..., Traffic]
 
 
