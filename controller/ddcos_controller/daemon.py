@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import ipaddress
 import logging
 import resource
@@ -173,6 +172,4 @@ def run(settings: ReplicaSettings, store_settings: StoreSettings, listen: ApiLis
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
-    # Plans, trees and telemetry are many small objects with no cycles; the default walks them too often.
-    gc.set_threshold(20_000, 10, 10)
     asyncio.run(_main(settings, store_settings, listen))

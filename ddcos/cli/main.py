@@ -1,6 +1,8 @@
 """The `ddcos` command: imports only the subcommand that is called, and reports its errors."""
 
+import atexit
 import difflib
+import gc
 import os
 import pkgutil
 import sys
@@ -14,6 +16,10 @@ from ddcos.cli.catalogue import COMPLETION_VARIABLE, GROUPS, Command, catalogue
 
 
 def main() -> None:
+    # Modules, plans and trees are many small objects that live long. Walking them as often as Python would,
+    # and again at the exit, is a third of a command's time.
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
     copy_context().run(_main)  # what a command has told the terminal ends with it
 
 

@@ -177,9 +177,10 @@ async def check_quiet(world: "ChaosFabric") -> list[Violation]:
     )
     keepalives = _QUIET_WINDOW_S / min(config.timers.keepalive_s for config in world.configs.values()) + 2
     ncps = sum(box.role is Role.NCP for box in world.fabric.boxes.values())
+    tried = world.fabric.ids.ncp_count if world.learning else ncps
     budgets = {
         "link": keepalives * (peers + unsound),
-        "inband": _PEER_MESSAGES_PER_WINDOW * ncps * world.fabric.ids.ncp_count
+        "inband": _PEER_MESSAGES_PER_WINDOW * ncps * tried
         + (_PROBES_PER_KEEPALIVE * keepalives * ncps if world.learning else 0),
     }
     if world.learning and world.rx_errors:

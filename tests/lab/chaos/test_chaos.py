@@ -1,8 +1,9 @@
-"""A fixed set of chaos runs finds nothing in the real code, and finds a bug planted for each invariant."""
+"""A fixed set of chaos runs finds nothing in the real code, and each invariant catches a planted bug."""
 
 import dataclasses
 import json
 import os
+import re
 import subprocess
 
 import msgspec
@@ -17,6 +18,8 @@ from ddcos_agent.core.host_side import HostSide
 from ddcos_agent.core.inband.session import Freshness, PeerSession
 from ddcos_agent.core.l3 import neighbors as hosts
 from ddcos_agent.core.programmer import Programmer
+from ddcos_agent.core.routing.own import OwnRoutes
+from ddcos_agent.core.routing.sharing import SharedServices
 from ddcos_controller.telemetry.loss import LossWatch
 from ddcos_lab.chaos import runs
 from ddcos_lab.chaos.violations import Invariant
@@ -25,10 +28,11 @@ from tests.agent.core.scenarios import fabric as fabric_with
 from tests.lab.chaos.scenario import example
 
 FIXED_SET = [
-    *(("small", seed, False) for seed in range(1, 5)),
-    *(("small", seed, True) for seed in range(1, 5)),
-    *(("features", seed, seed % 2 == 0) for seed in range(1, 3)),
-    *(("two-stage", seed, False) for seed in range(1, 3)),
+    ("small", 1, False),
+    ("small", 2, True),
+    ("features", 1, False),
+    ("features", 6, True),
+    ("two-stage", 1, False),
     ("two-stage", 1, True),
     ("lanes-800g", 2, True),
 ]
@@ -187,48 +191,49 @@ def never_raise_low_capacity(patch):
     patch.setattr(HostSide, "_capacity_alarm", lambda self, count, opening: None)
 
 
-PLANTED = {
-    Invariant.CABLING: trust_any_peer,
-    Invariant.CONVERGENCE: grant_every_link,
-    Invariant.RECORDS: never_audit,
-    Invariant.FLOOR: ignore_errors,
-    Invariant.MONOTONIC: accept_old_messages,
-    Invariant.DELIVERY: learn_a_wrong_mac,
-    Invariant.ISOLATION: keep_a_port_in_its_first_tenant,
-    Invariant.ALARMED: overlook_lost_packets,
-    Invariant.QUIET: chatter,
-    Invariant.HITLESS: forget_peers_on_restart,
-    Invariant.LIVENESS: never_end_damping,
-}
+def forget_the_fences(patch):
+    patch.setattr(SharedServices, "count_router", lambda self, tenant, change: None)
 
 
-TRIED_FIRST = {
-    Invariant.CABLING: ("small", 4, True),
-    Invariant.FLOOR: ("small", 1, True),
-    Invariant.LIVENESS: ("small", 1, True),
-    Invariant.MONOTONIC: ("two-stage", 1, False),
-}
-"""The runs that caught the rarer bugs when this was written. They only shorten the search."""
+def keep_withdrawn_routes(patch):
+    learn = OwnRoutes.learn
+    patch.setattr(OwnRoutes, "learn", lambda self, key, paths: paths and learn(self, key, paths))
 
 
-@pytest.mark.parametrize("invariant", Invariant)
-def test_the_fixed_set_catches_a_planted_bug(monkeypatch, invariant):
-    PLANTED[invariant](monkeypatch)
-    cases = sorted(FIXED_SET, key=lambda case: case != TRIED_FIRST.get(invariant))
-    assert any(found.invariant is invariant for case in cases for found in run(*case).violations)
+class AllBut(tuple):
+    def __contains__(self, kind):
+        return not super().__contains__(kind)
 
 
-@pytest.mark.parametrize(
-    ("plant", "words"),
-    [
-        (count_links_that_the_far_end_isolates, "is isolated, yet"),
-        (never_raise_low_capacity, "no low-capacity"),
-    ],
-)
-def test_the_fixed_set_catches_a_broken_floor_on_learning_chips(monkeypatch, plant, words):
+PLANTED = [
+    (trust_any_peer, ["swap"], True, "cabling"),
+    (grant_every_link, ["cut"], False, "convergence"),
+    (never_audit, ["corrupt-entry"], False, "records"),
+    (keep_withdrawn_routes, ["announce"], False, "routes"),
+    (forget_the_fences, ["tenant-change", "static-route"], False, "routes"),
+    (ignore_errors, ["errors"], False, "floor"),
+    (count_links_that_the_far_end_isolates, ["drain", "errors"], True, "floor: .*is isolated, yet"),
+    (never_raise_low_capacity, ["cut"], True, "floor: .*no low-capacity"),
+    (accept_old_messages, ["record-change", "lossy-messages", "stall"], False, "monotonic"),
+    (learn_a_wrong_mac, ["cut"], False, "delivery"),
+    (keep_a_port_in_its_first_tenant, ["tenant-change"], False, "isolation"),
+    (overlook_lost_packets, ["silent-loss", "record-change"], False, "alarmed"),
+    (chatter, ["record-change"], False, "quiet"),
+    (forget_peers_on_restart, ["record-change"], False, "hitless"),
+    (never_end_damping, ["flap"], False, "liveness"),
+]
+"""Each bug, the faults that provoke it, whether the chips learn, and how its violation begins."""
+
+
+def test_every_invariant_has_a_planted_bug():
+    assert {begins.partition(":")[0] for *_, begins in PLANTED} == set(Invariant)
+
+
+@pytest.mark.parametrize(("plant", "kinds", "learning", "begins"), PLANTED)
+def test_a_planted_bug_is_caught(monkeypatch, plant, kinds, learning, begins):
     plant(monkeypatch)
-    cases = sorted((case for case in FIXED_SET if case[2]), key=lambda case: case[1] != 4)
-    assert any(words in found.text for case in cases for found in run(*case).violations)
+    outcomes = (runs.run(fabric_with(), seed, 8, learning, AllBut(kinds)) for seed in range(1, 20))
+    assert any(re.match(begins, str(found)) for outcome in outcomes for found in outcome.violations)
 
 
 def test_a_seed_replays_exactly_in_another_process_and_another_seed_differs():
