@@ -177,7 +177,7 @@ async def check_quiet(world: "ChaosFabric") -> list[Violation]:
     )
     keepalives = _QUIET_WINDOW_S / min(config.timers.keepalive_s for config in world.configs.values()) + 2
     ncps = sum(box.role is Role.NCP for box in world.fabric.boxes.values())
-    tried = world.fabric.ids.ncp_count if world.learning else ncps
+    tried = world.fabric.ids.ncp_count if world.learning else ncps - 1
     budgets = {
         "link": keepalives * (peers + unsound),
         "inband": _PEER_MESSAGES_PER_WINDOW * ncps * tried
