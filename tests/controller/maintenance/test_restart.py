@@ -9,6 +9,9 @@ from ddcos_agent.loop import Agent
 from ddcos_agent.northbound.state.trees import WallClock
 from ddcos_controller.maintenance.restart import health as restart_health
 from ddcos_controller.maintenance.restart.wave import Wave
+from ddcos_lab.peering.peer import ModelledPeer, as_prefix
+from tests.agent.northbound.test_bgp_state import PEERED, PLAIN, PORT
+from tests.agent.running import running_box
 from tests.controller.assurance.sites import both_chips, drain_on_the_box, in_service, two_planes
 from tests.controller.running import NCPS, ok, running_site, with_ncps
 from tests.support import eventually
@@ -88,6 +91,18 @@ async def test_an_ncp_that_comes_back_mute_fails_though_its_links_are_still_up(t
         assert await restart_health.new_problems(connect, before, {}) == [
             "ncp-1-1 is in touch with no other NCP"
         ]
+
+
+async def test_an_ncp_that_comes_back_without_a_bgp_session_fails(tmp_path):
+    async with running_box(tmp_path, fabric=PEERED) as box:
+        peer = ModelledPeer.on(box.rack.host(PORT), "192.0.2.0", 65100)
+        peer.announce([as_prefix("198.51.100.0/24")])
+        await eventually(lambda: box.service.agent.first.bgp_sessions()[0].received)
+        before = await restart_health.read_baselines(lambda _: box.gnmi(), ["ncp-1-1"])
+        await box.configure(PLAIN)
+        await box.restart()
+        problems = await restart_health.new_problems(lambda _: box.gnmi(), before, {})
+        assert problems == ["ncp-1-1 has lost its BGP session with 192.0.2.0 on eth36"]
 
 
 async def test_an_agent_that_names_no_run_is_restarted_too(tmp_path, monkeypatch):

@@ -1,11 +1,13 @@
 """Whether a box has restarted, and whether all that worked on it before works again."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from grpc import StatusCode
 from pydantic import BaseModel
 
 from ddcos.base.errors import Refused
+from ddcos.base.wording import some
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
 from ddcos.views.reading import Answers, Connect, ask, bare, read_state
@@ -16,6 +18,7 @@ from ddcos_controller.rollout.wording import as_selectors
 _STARTED = "/ietf-system:system-state/clock/boot-datetime"
 _RUN_ID = "/ddcos-fabric:fabric-state/run-id"
 _DIRECTORY = "/ddcos-fabric:fabric-state/directory"
+_SESSIONS = "/ddcos-bgp-state:bgp-state/sessions"
 _BUSY = "/ddcos-fabric:fabric-state/busy"
 
 
@@ -29,6 +32,8 @@ class Baseline(BaseModel):
     """Host ports that are up."""
     failures: list[str]
     had_peers: bool = False
+    sessions: list[str] = []
+    """The BGP sessions that are established."""
 
 
 async def read_baselines(connect: Connect, names: Sequence[str]) -> dict[str, Baseline]:
@@ -42,6 +47,7 @@ async def read_baselines(connect: Connect, names: Sequence[str]) -> dict[str, Ba
             ports=[name for name, port in state.host_ports().items() if port.oper_status == UP],
             failures=[kind for kind, _ in state.alarms if kind in BOX_FAILURES],
             had_peers=await _has_peers(client),
+            sessions=await _established(client),
         )
 
     read = await ask(connect, names, baseline)
@@ -68,12 +74,22 @@ async def _has_restarted(client: GnmiClient, before: Baseline) -> bool:
 
 
 async def _run_id(client: GnmiClient) -> str:
+    return str(await get_if_modelled(client, _RUN_ID) or "")
+
+
+async def _established(client: GnmiClient) -> list[str]:
+    sessions = bare(await get_if_modelled(client, _SESSIONS) or {}).get("session", ())
+    return [f"{each['peer']} on {each['port']}" for each in sessions if each["state"] == "established"]
+
+
+async def get_if_modelled(client: GnmiClient, path: str) -> Any:
+    """None from a release whose models lack the path."""
     try:
-        return str(await client.get(_RUN_ID) or "")
+        return await client.get(path)
     except GnmiError as error:
         if error.code is not StatusCode.UNIMPLEMENTED:
             raise
-        return ""
+        return None
 
 
 async def new_problems(
@@ -89,6 +105,8 @@ async def new_problems(
         problems = list(_regressions(name, before[name], state))
         if not problems and before[name].had_peers and not await _has_peers(client):
             return [f"{name} is in touch with no other NCP"]
+        if (sessions := set(before[name].sessions)) and (lost := sessions - set(await _established(client))):
+            problems.append(f"{name} has lost its BGP session with {some(sorted(lost))}")
         return problems or ([f"{name} has not finished recovering"] if await client.get(_BUSY) else [])
 
     read = await ask(connect, before, examine)

@@ -8,17 +8,16 @@ import secrets
 from collections.abc import Iterable, Sequence
 
 import msgspec
-from grpc import StatusCode
 from lxml import etree
 from pydantic import BaseModel
 
 from ddcos.gnmi.client import GnmiClient
-from ddcos.gnmi.errors import GnmiError
 from ddcos.releases import Wheel
 from ddcos.views.reading import Answers, ask, bare
 from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.maintenance.backup import SITE
+from ddcos_controller.maintenance.restart.health import get_if_modelled
 from ddcos_controller.maintenance.upgrade.wheels import WheelStore
 from ddcos_controller.rollout.boxes import on_each
 from ddcos_controller.southbound.connections import Southbound
@@ -44,13 +43,7 @@ class BoxSoftware(BaseModel):
 
 
 async def _software(_: str, client: GnmiClient) -> BoxSoftware:
-    found = None
-    try:
-        found = await client.get("/ddcos-software:software")
-    except GnmiError as error:
-        if error.code is not StatusCode.UNIMPLEMENTED:  # as a release without the module answers
-            raise
-    if not found:
+    if not (found := await get_if_modelled(client, "/ddcos-software:software")):
         return BoxSoftware(release=await client.get("/ietf-system:system-state/platform/os-release"))
     return BoxSoftware.model_validate({name.replace("-", "_"): value for name, value in bare(found).items()})
 
