@@ -40,6 +40,7 @@ from ddcos_controller.rollout.logins import LOGIN, Spared
 from ddcos_controller.rollout.secrets import SecretChanges
 from ddcos_controller.rollout.transaction import Rollouts, RolloutSettings
 from ddcos_controller.scheduling.allocations import Allocations
+from ddcos_controller.scheduling.impact import job_metrics
 from ddcos_controller.scheduling.keeper import AllocationKeeper
 from ddcos_controller.scheduling.records import AllocationStore
 from ddcos_controller.southbound.arbitration import ArbitratingDriver
@@ -147,6 +148,7 @@ class Replica:
             allocated, keeper, leadership, jobs, revisions, telemetry, rollouts.turn
         )
         boxes.before_first.append(keeper.give)
+        telemetry.metric_sources.append(partial(job_metrics, allocated, telemetry))
 
         changes.guards += [partial(floor_objections, telemetry), allocations.objections]
         self.health_checks = rollouts.health_checks

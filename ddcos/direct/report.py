@@ -4,7 +4,7 @@ from typing import Any
 
 from typer import Exit
 
-from ddcos.base.wording import counted, ranges
+from ddcos.base.wording import counted, ranges, some
 from ddcos.cli.terminal import print_json, print_table, print_warnings, printable, say, warn
 
 _ROUTES_SHOWN = 10
@@ -35,6 +35,8 @@ def _print_foresight(result: dict[str, Any]) -> None:
             f" its bandwidth; {floor}.\nThat is {result['worst_pair_gbps']:,.0f} Gb/s after cell headers, a"
             f" speed-up of {result['speedup']:.2f}."
         )
+    if jobs := result.get("jobs"):
+        say(f"It touches {counted(len(jobs), 'job')}: {some(jobs)}.")
     hosts = result["hosts_cut_off"]
     say(f"Cut off: {counted(len(hosts), 'host port')}." if hosts else "No host is cut off.")
     if hosts:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from ddcos.base.hostnames import Verbatim
-from ddcos.base.wording import ranges
+from ddcos.base.wording import ranges, some
 from ddcos.cli.terminal import local_time, print_json, print_table, say, warn
 
 _Row = dict[str, Any]
@@ -28,11 +28,9 @@ def _history(row: _Row) -> str:
 
 
 def alarm_text(alarm: dict[str, Any]) -> str:
-    return (
-        f"{alarm['text']} (as last seen; nothing newer is known of {alarm['under']})"
-        if alarm["under"]
-        else str(alarm["text"])
-    )
+    under = f" (as last seen; nothing newer is known of {alarm['under']})" if alarm["under"] else ""
+    jobs = alarm.get("jobs")
+    return f"{alarm['text']}{under}" + (f" [{'jobs' if jobs[1:] else 'job'} {some(jobs)}]" if jobs else "")
 
 
 def _route_reason(row: _Row) -> str:

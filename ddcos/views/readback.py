@@ -34,6 +34,8 @@ _FIRST_READ = (
     _TABLE.format("*") + "/digest",
     *(_TABLE.format(table) + "/packed" for table in _OWN_TABLES),
     "/ddcos-chip:chip",
+)
+_AGENTS_VIEW = (
     "/ddcos-fabric:fabric-state/busy",
     "/ddcos-fabric:fabric-state/links",
     "/ddcos-fabric:fabric-state/reachability/spray-set[ports=*]",
@@ -99,16 +101,19 @@ async def read_chips(
     names: Iterable[str],
     shared: Iterable[Table] = SHARED_TABLES,
     every_tenant: bool = False,
+    links: bool = True,
 ) -> Answers[ChipDump]:
     """Of the tables that NCPs have in common, only those in `shared` are filled in.
 
     A chip looks up only in the tenants of its own router interfaces, so by default the FIB has no others.
+    Without `links`, only the tables are read, and nothing of what the agent sees or means.
     """
-    return await ask(connect, names, _Reader(tuple(shared), every_tenant).read)
+    return await ask(connect, names, _Reader(tuple(shared), every_tenant, links).read)
 
 
 class _Reader:
-    def __init__(self, shared: tuple[Table, ...], every_tenant: bool) -> None:
+    def __init__(self, shared: tuple[Table, ...], every_tenant: bool, links: bool) -> None:
+        self._first = _FIRST_READ + _AGENTS_VIEW * links
         self._shared = shared
         self._every_tenant = every_tenant
         self._tables: dict[tuple[Table, str], dict[Any, Any]] = {}
@@ -119,7 +124,7 @@ class _Reader:
     async def read(self, name: str, client: GnmiClient) -> ChipDump:
         chip = ChipDump()
         try:
-            found = await client.get_all(_FIRST_READ, data_type="state")
+            found = await client.get_all(self._first, data_type="state")
             digests = {path.key("name"): value for path, value in found.items() if path.names[-1] == "digest"}
             chip.has_fib = not digests or Table.FIB in digests
             for path, value in found.items():

@@ -27,6 +27,7 @@ class AlarmRow(BaseModel):
         default=None,
         description="A box whose own trouble hides this fault. It stands until it is seen to end.",
     )
+    jobs: list[str] = Field(default=[], description="The allocations whose traffic it touches.")
 
 
 class BoxRow(BaseModel):

@@ -14,7 +14,7 @@ from ddcos_controller.store import StoreSettings
 from tests.support import require, wait_until
 
 
-def _free_ports(count):
+def free_ports(count):
     with contextlib.ExitStack() as stack:
         return [
             stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
@@ -27,7 +27,7 @@ class Etcd:
     def __init__(self, folder, size, options):
         self.folder, self.processes, self.options = folder, {}, options
         folder.mkdir(exist_ok=True)
-        ports = _free_ports(2 * size)
+        ports = free_ports(2 * size)
         self.ports, self._peers = ports[:size], [f"http://127.0.0.1:{port}" for port in ports[size:]]
         authority = Authority.create()
         self.ca, self.certificate, self.key = (

@@ -22,6 +22,9 @@ _CHANGED_BY = {
     # These two only compare what they are sent.
     "diff": TokenRole.READ_ONLY,
     "cables": TokenRole.READ_ONLY,
+    # And these two only read, but a host list can be too long for a URL.
+    "preflight": TokenRole.READ_ONLY,
+    "placement": TokenRole.READ_ONLY,
     "allocations": TokenRole.SCHEDULER,
     "intent": TokenRole.OPERATOR,
     "confirm": TokenRole.OPERATOR,

@@ -3,15 +3,21 @@
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Request
+from pydantic import BaseModel
 
 from ddcos.allocated import ID_PATTERN
-from ddcos_controller.api.access import This, Who, router
+from ddcos_controller.api.access import Tel, This, Who, router
+from ddcos_controller.api.explain import Plan
 from ddcos_controller.api.jobs import ACCEPTED, answer
+from ddcos_controller.assurance.selection import known_names
 from ddcos_controller.scheduling.allocations import (
     AllocationChange,
     AllocationRequest,
     AllocationRow,
+    HostLists,
 )
+from ddcos_controller.scheduling.placement import ServerPlace, places
+from ddcos_controller.scheduling.preflight import Preflight, PreflightRequest, preflight
 
 routes = router("allocations")
 
@@ -57,3 +63,19 @@ async def end_allocation(
 ) -> Any:
     """Ends a job's allocation, and with it its tenant. Repeating it changes nothing."""
     return await answer(replica, request, await replica.allocations.submit_end(caller, job, run, dry_run))
+
+
+@routes.post("/preflight")
+async def run_preflight(telemetry: Tel, plan: Plan, body: PreflightRequest) -> Preflight:
+    """Proves that these servers are fit for a job. It changes nothing, and a failed proof is a 200 too."""
+    return await preflight(telemetry, plan, body)
+
+
+class PlacementRequest(BaseModel, extra="forbid"):
+    hosts: HostLists | None = None
+
+
+@routes.post("/placement")
+async def get_placement(telemetry: Tel, plan: Plan, body: PlacementRequest) -> list[ServerPlace]:
+    """Each server's leaf and pod, for a scheduler's topology; by default all. It changes nothing."""
+    return places(plan, known_names(telemetry.view, plan), body.hosts)

@@ -2,15 +2,17 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Request
 
+from ddcos.allocated import ID_PATTERN
 from ddcos.base.durations import parse_since
-from ddcos.base.errors import Refused
+from ddcos.base.errors import BadInput, Refused
 from ddcos.fabric.plan.planner import Fabric
-from ddcos_controller.api.access import Tel, router
+from ddcos_controller.api.access import Tel, This, router
 from ddcos_controller.assurance.diagnose import Diagnosis, diagnose
 from ddcos_controller.assurance.diagnose.scope import find_scope
 from ddcos_controller.intent.revisions import NO_INTENT
+from ddcos_controller.scheduling.impact import job_scope
 
 routes = router("explain")
 
@@ -26,15 +28,33 @@ Plan = Annotated[Fabric, Depends(_plan)]
 
 @routes.get("/diagnose")
 async def get_diagnose(
+    request: Request,
+    replica: This,
     telemetry: Tel,
     plan: Plan,
     end: Annotated[list[str] | None, Query(max_length=1000, description="Ports, boxes or hosts.")] = None,
     hosts: Annotated[list[str] | None, Query(max_length=1000, description="Such as `gpu-[001-064]`.")] = None,
     tenant: str | None = None,
-    since: Annotated[str, Query(description="`30m` ago, or a time.")] = "15m",
-    until: Annotated[str | None, Query(description="Likewise; by default now.")] = None,
+    job: Annotated[
+        str | None, Query(pattern=ID_PATTERN, description="An allocation, running or ended.")
+    ] = None,
+    since: Annotated[
+        str, Query(description="`30m` ago, or a time. For a job, by default its start.")
+    ] = "15m",
+    until: Annotated[str | None, Query(description="Likewise; by default now, or the job's end.")] = None,
 ) -> Diagnosis:
     """What slowed these ports in a past window, with the evidence. With no selection, the whole fabric."""
-    scope = find_scope(telemetry.view, plan, end or (), hosts or (), tenant)
-    until_s = None if until is None else parse_since(until).timestamp()
-    return await diagnose(telemetry, plan, scope, parse_since(since).timestamp(), until_s)
+    began, ended = parse_since(since), None
+    if job is None:
+        scope = find_scope(telemetry.view, plan, end or (), hosts or (), tenant)
+    elif end or hosts or tenant is not None:
+        raise BadInput("a job already names its hosts; give either --job, or ports, --hosts and --tenant")
+    else:
+        await replica.cache.refresh()
+        allocation = await replica.allocations.store.find(job)
+        scope, ended = job_scope(plan, allocation), allocation.ended
+        began = began if "since" in request.query_params else allocation.started
+        if not scope.ports:
+            raise Refused(f"the intent no longer has any of the ports of job {job}")
+    ended = ended if until is None else parse_since(until)
+    return await diagnose(telemetry, plan, scope, began.timestamp(), ended.timestamp() if ended else None)

@@ -11,6 +11,7 @@ from ddcos_controller.maintenance.drain import DrainOutcome, UndrainOutcome
 from ddcos_controller.maintenance.restart import RestartRequest
 from ddcos_controller.maintenance.restart.record import Restart
 from ddcos_controller.rollout.outcome import Options
+from ddcos_controller.scheduling.impact import JobMap
 
 routes = router("maintenance")
 
@@ -35,7 +36,9 @@ _How = Annotated[Options, Depends(_options)]
 @routes.post("/drain")
 async def drain_targets(replica: This, caller: Who, body: DrainRequest, options: _How) -> DrainOutcome:
     """Takes boxes or links out of service without loss. A dry run gives the forecast and is never refused."""
-    return await replica.drains.drain(caller, body.targets, body.force, options)
+    outcome = await replica.drains.drain(caller, body.targets, body.force, options)
+    outcome.jobs = JobMap(replica.telemetry.view, replica.allocations.store.active).ids(outcome.targets)
+    return outcome
 
 
 @routes.post("/undrain")

@@ -5,6 +5,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from ddcos_controller.api.access import Tel, This, authenticate, router
 from ddcos_controller.api.metrics import Metrics, Target, targets
 from ddcos_controller.assurance.status import RecentStatus, Status, status
+from ddcos_controller.scheduling.impact import with_job_status
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -14,8 +15,13 @@ routes = router("observe")
 @routes.get("/status")
 async def get_status(replica: This, telemetry: Tel, request: Request) -> Status:
     """The fabric's health, from the telemetry that this replica has already heard."""
+
+    def compute() -> Status:
+        found = status(telemetry, replica.rollouts.status(), replica.revisions.state.placed)
+        return with_job_status(found, telemetry.view, replica.allocations.store.active)
+
     recent: RecentStatus = request.app.state.recent_status
-    return recent.get(lambda: status(telemetry, replica.rollouts.status(), replica.revisions.state.placed))
+    return recent.get(compute)
 
 
 @routes.get("/prometheus/targets")

@@ -13,11 +13,15 @@ from ddcos.views.narrowing import RouteFilter, RowFilter
 from ddcos.views.routes import routes as route_rows
 from ddcos.views.rows import Shown
 from ddcos.views.source import Source
-from ddcos_controller.api.access import Tel, router
+from ddcos_controller.api.access import Tel, This, router
 from ddcos_controller.assurance.selection import known_names
 from ddcos_controller.assurance.status import alarm_row
 from ddcos_controller.assurance.watched_boxes import watched_boxes
 from ddcos_controller.errors import NotFound
+from ddcos_controller.scheduling.impact import JobMap
+
+_ENDED_JOBS = 1000
+"""Only so many of the last to end are named in past alarms."""
 
 routes = router("show")
 
@@ -53,6 +57,7 @@ async def show_boxes(telemetry: Tel, source: Boxes) -> Shown[rows.BoxRow]:
 
 @routes.get("/show/alarms")
 async def show_alarms(
+    replica: This,
     telemetry: Tel,
     source: Boxes,
     since: Annotated[
@@ -60,15 +65,16 @@ async def show_alarms(
     ] = None,
 ) -> Shown[rows.AlarmRow]:
     """Grouped by root cause, oldest first."""
-    records = telemetry.alarms()
+    records, jobs = telemetry.alarms(), replica.allocations.store.active
     if since is not None:
+        jobs += await replica.allocations.store.last_ended(_ENDED_JOBS, parse_since(since))
         cleared = await telemetry.cleared(parse_since(since).timestamp())
         records = sorted([*records, *cleared], key=lambda record: record.raised_s)
     if not source.whole_fabric:
         records = [
             s for s in records if source.named.touches(filter(None, (s.resource, *s.affects, s.under)))
         ]
-    return Shown(items=[alarm_row(record) for record in records])
+    return Shown(items=JobMap(telemetry.view, jobs).name_in(map(alarm_row, records)))
 
 
 @routes.get("/show/hardware")

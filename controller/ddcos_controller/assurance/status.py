@@ -65,6 +65,9 @@ class Status(BaseModel):
     )
     on_pending: int = Field(description="Boxes that hold the pending revision.")
     alarms: list[AlarmRow]
+    jobs: int = Field(default=0, description="Allocations in force.")
+    jobs_isolated: int = 0
+    jobs_touched: list[str] = Field(default=[], description="Those that an alarm touches.")
 
 
 def alarm_row(record: AlarmRecord) -> AlarmRow:

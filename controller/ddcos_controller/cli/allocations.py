@@ -1,13 +1,13 @@
-"""`allocation`."""
+"""`allocation` and `preflight`."""
 
 import re
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from ddcos.allocated import ID_PATTERN
 from ddcos.base.errors import BadInput
-from ddcos.base.wording import quoted, some
+from ddcos.base.wording import counted, quoted, some
 from ddcos.cli.terminal import (
     DryRunFlag,
     JsonFlag,
@@ -22,6 +22,7 @@ from ddcos_controller.cli.client import connect
 from ddcos_controller.telemetry.host_list import host_list
 
 _ENDED_LISTED = 100
+_FINDINGS_TOLD = 20
 
 allocation = Typer(
     help="Record a scheduler's jobs and their servers, and isolate them.\n\n"
@@ -102,3 +103,39 @@ def print_change(change: dict[str, Any], verb: str, as_json: bool = False) -> No
     else:
         done = f"This would {verb}" if change["dry_run"] else f"{verb.capitalize()}ed"
         say(f"{done} job {change['id']} {where}.")
+
+
+def preflight(hosts: HostsOption, as_json: JsonFlag = False) -> None:
+    """Prove that these servers are fit for a job: their NICs, their NCPs, and the ways between them.
+
+    It reads the chips, and sends nothing. The exit status is 1 if there is a finding.
+
+    Example: ddcos preflight --hosts 'gpu-[003-008]'
+    """
+    result = connect().send("POST", "preflight", {"hosts": hosts})
+    if as_json:
+        print_json(result)
+    else:
+        _print_preflight(result)
+    if not result["ok"]:
+        raise Exit(1)
+
+
+def _print_preflight(result: dict[str, Any]) -> None:
+    findings = result["findings"]
+    for each in findings[:_FINDINGS_TOLD]:
+        say(f"{each['cause']}: {printable(each['text'])}\n    Fix: {printable(each['fix'])}")
+    if len(findings) > _FINDINGS_TOLD:
+        say(f"... and {len(findings) - _FINDINGS_TOLD:,} more; --json has them all")
+    for note in result["notes"]:
+        say(printable(note))
+    size = f"{counted(len(result['hosts']), 'server')} with {counted(result['nics'], 'NIC')}"
+    if findings:
+        word = "Not fit" if result["verdict"] == "failed" else "Unknown"
+        say(printable(f"{word}: {host_list(each['host'] for each in findings) or 'the fabric'}, of {size}."))
+    else:
+        say(
+            f"Fit: {size}."
+            if result["verdict"] == "ok"
+            else f"No fault was found, but not all was seen: {size}."
+        )

@@ -21,11 +21,15 @@ _CHUNK_BYTES = 1 << 20
 _POLL_S = 0.25
 _PATIENCE_S = 30
 """How long a job is followed through a controller that does not answer, or that has no leader."""
-_BAD_INPUT = (400, 404, 413, 422)
+_BAD_INPUT = (400, 413, 422)
 
 
 class NoAnswer(DdcosError):
     """The controller could not be reached, or went away before it answered."""
+
+
+class NotThere(BadInput):
+    """The controller has no such thing."""
 
 
 class _Fields(dict[str, Any]):
@@ -51,6 +55,8 @@ class RestReply(NamedTuple):
 
 
 def _error(status: int, detail: str) -> DdcosError:
+    if status == 404:
+        return NotThere(detail)
     return BadInput(detail) if status in _BAD_INPUT else Refused(detail)
 
 

@@ -34,7 +34,10 @@ def diagnose(
         list[str] | None, Option(metavar="NAMES", help="A job's hosts, such as gpu-[001-064].")
     ] = None,
     tenant: Annotated[str | None, Option(metavar="NAME", help="A tenant's ports.")] = None,
-    since: Annotated[str, Option(metavar="T", help="Such as 30m, 2d or 2026-01-31T09:00 (UTC).")] = "15m",
+    job: Annotated[str | None, Option(metavar="ID", help="An allocation's hosts, over its last run.")] = None,
+    since: Annotated[
+        str | None, Option(metavar="T", help="Such as 30m, 2d or 2026-01-31T09:00 (UTC); by default 15m.")
+    ] = None,
     until: Annotated[str | None, Option(metavar="T", help="Likewise; by default now.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -43,9 +46,18 @@ def diagnose(
     The verdict is clean, faults, or unknown if something was not seen.
 
     Example: ddcos diagnose --hosts 'gpu-[001-064]' --since 30m
+
+    Example: ddcos diagnose --job 4711
     """
     found = connect().gather(
-        "reading counters", "diagnose", end=ends, hosts=hosts, tenant=tenant, since=since, until=until
+        "reading counters",
+        "diagnose",
+        end=ends,
+        hosts=hosts,
+        tenant=tenant,
+        job=job,
+        since=since,
+        until=until,
     )
     if as_json:
         print_json(found)

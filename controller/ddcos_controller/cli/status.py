@@ -78,6 +78,9 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append(("Weakest NCP", f"{weakest['box']} has {weakest['ratio']:.1%} of its fabric links"))
     if report["drained"]:
         lines.append(("Drained", some(report["drained"])))
+    if report.get("jobs"):
+        touched = f"; alarms touch {some(report['jobs_touched'])}" if report["jobs_touched"] else ""
+        lines.append(("Jobs", f"{report['jobs']:,} running, {report['jobs_isolated']:,} isolated{touched}"))
     if pending := rollout["pending"]:
         until = (
             f"; 'ddcos confirm' by {deadline(pending['confirm_by'])} keeps it"

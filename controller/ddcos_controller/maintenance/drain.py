@@ -61,6 +61,7 @@ class DrainOutcome(DrainForecast, Outcome):
     isolated: bool = Field(
         description="Whether the chips were seen to isolate the links, so that it is safe to pull them."
     )
+    jobs: list[str] = Field(default=[], description="The allocations whose traffic crosses the targets.")
 
 
 class UndrainOutcome(Outcome):

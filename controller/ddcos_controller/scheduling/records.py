@@ -109,9 +109,11 @@ class AllocationStore:
             f"{KEPT_DAYS} days"
         )
 
-    async def last_ended(self, limit: int) -> list[Allocation]:
+    async def last_ended(self, limit: int, since: datetime | None = None) -> list[Allocation]:
         """Oldest first."""
-        index = await self._store.scan(_BY_END, limit=limit, reverse=True)
+        index = await self._store.scan(
+            _BY_END, start=_sortable(since) if since else "", limit=limit, reverse=True
+        )
         keys = [entry.value.decode() for entry in reversed(index.values())]
         return [self._decoded(key, entry.value) for key in keys if (entry := await self._store.get(key))]
 
