@@ -178,6 +178,8 @@ def test_any_advert_is_read_or_refused(data):
         (learned(length=33), "malformed-record"),
         (learned(page=1 << 16), "malformed-record"),
         (learned(mask=b"\0" * 512 + b"\1"), "malformed-record"),
+        (learned(mask=[4096]), "malformed-record"),
+        (learned(mask=[]), "malformed-record"),
         (learned(protocol=0), "malformed-record"),
         (learned(vrf="red"), "malformed-record"),
         ([zlib.compress(bytes(9 << 20), 9)[:7000] + b"x"], "malformed-record"),

@@ -11,12 +11,13 @@ import zlib
 from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
 from ipaddress import ip_address, ip_network
-from typing import Any
+from typing import Annotated, Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import msgspec
 
-from ddcos.sdk.fib import whole_page
+from ddcos.base.masks import mask_of, members
+from ddcos.sdk.fib import page_bits, whole_page
 from ddcos.sdk.tables import BlockKey, Entry, FibKey, Neighbor, NextHop, SystemPort, Table
 from ddcos_agent.core.inband.wire import DecodeError
 from ddcos_agent.core.paths import ROUTE_PARTS, Protocol, Route, RoutePage, RoutePath, route_page, route_pages
@@ -54,7 +55,9 @@ TABLES = {Kind.SYSTEM_PORTS: Table.SYSTEM_PORTS, Kind.NEIGHBORS: Table.NEIGHBORS
 
 _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 _ENVELOPE = msgspec.msgpack.Decoder(tuple[str, int, int, msgspec.Raw])
-_PAGE = msgspec.msgpack.Decoder(tuple[str, int, int, bytes, tuple[tuple[RoutePath, bytes], ...]])
+_BITS_PER_LISTED = 64
+_Bit = Annotated[int, msgspec.Meta(ge=0, lt=1 << page_bits(0))]
+_PAGE = msgspec.msgpack.Decoder(tuple[str, int, int, bytes, tuple[tuple[RoutePath, bytes | list[_Bit]], ...]])
 _ENTRIES: dict[str, msgspec.msgpack.Decoder[Any]] = {
     Kind.SYSTEM_PORTS: msgspec.msgpack.Decoder(tuple[SystemPort, ...]),
     Kind.NEIGHBORS: msgspec.msgpack.Decoder(tuple[Neighbor, ...]),
@@ -127,11 +130,20 @@ def pack_page(page: RoutePage) -> bytes:
     """Pages are packed one by one, so that a changed chunk costs its reader only the pages that are new."""
     packed = _packed.get(page)
     if packed is None:
-        paths = [(path, _as_bytes(mask)) for path, mask in page.paths]
+        paths = [(path, _pack_mask(mask)) for path, mask in page.paths]
         packed = _packed[page] = msgspec.msgpack.encode((*page.key[:3], _as_bytes(page.key.page), paths))
         if _is_sound(page.key, page.paths):
             _unpacked[page.owner, packed] = page
     return packed
+
+
+def _pack_mask(mask: int) -> bytes | list[int]:
+    """A thin one is a list of its bits, since a change to one page compresses its whole chunk again."""
+    return members(mask) if _BITS_PER_LISTED * mask.bit_count() < mask.bit_length() else _as_bytes(mask)
+
+
+def _unpack_mask(packed: bytes | list[int]) -> int:
+    return int.from_bytes(packed, "little") if isinstance(packed, bytes) else mask_of(packed)
 
 
 def _as_bytes(number: int) -> bytes:
@@ -144,7 +156,7 @@ def _unpack_page(owner: int, packed: bytes) -> RoutePage:
     if page is None:
         vrf, address_bits, length, number, paths = _PAGE.decode(packed)
         key = FibKey(vrf, address_bits, length, int.from_bytes(number, "little"))
-        masks = {path: int.from_bytes(mask, "little") for path, mask in paths}
+        masks = {path: _unpack_mask(mask) for path, mask in paths}
         if not _is_sound(key, masks.items()):
             raise ValueError("a bad page")
         page = _unpacked[owner, packed] = route_page(owner, key, masks)
