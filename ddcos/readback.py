@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ddcos.base.cache import AgingCache
 from ddcos.base.errors import DdcosError
 from ddcos.sdk.tables import BLOCK_TABLES, KEY_AND_VALUE_TYPES, BlockKey, Entry, FibKey, FibPage, Table
 
@@ -16,6 +17,9 @@ _digests: dict[tuple[Table, BlockKey], tuple[tuple[Entry, ...], str]] = {}
 """The last block seen in each place, with its digest. The agents of a process share their blocks."""
 _last_tables: dict[Table, tuple[dict[Any, Any], str]] = {}
 """The same for whole tables. Those that share their entries compare far faster than they are packed."""
+_page_digests: AgingCache[FibPage, str] = AgingCache(
+    lambda page: _digest(msgspec.json.encode(page).decode()), limit=1 << 15, fewest_new=256
+)
 
 
 class RibPath(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
@@ -88,6 +92,8 @@ def table_digest(table: Table, entries: Mapping[Any, Any]) -> str:
         parts = entries
         if table in BLOCK_TABLES:
             parts = {key: block_digest(table, key, block) for key, block in entries.items()}
+        elif table is Table.FIB:
+            parts = {key: _page_digests[page] for key, page in entries.items()}
         known = dict(entries), _digest(pack_table(parts))
         if entries:
             _last_tables[table] = known

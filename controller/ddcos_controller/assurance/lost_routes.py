@@ -49,7 +49,8 @@ class RouteForecast(BaseModel):
         if self.routes_unreachable:
             named = some([each.prefix for each in self.lost_routes if not each.falls_back_to][:3])
             more = " and others" if self.routes_unreachable > 3 else ""
-            yield f"{counted(self.routes_unreachable, 'route')} would have no way left: {named}{more}"
+            verb = "may" if self.routes_unknown else "would"
+            yield f"{counted(self.routes_unreachable, 'route')} {verb} have no way left: {named}{more}"
 
 
 async def foresee_routes(
