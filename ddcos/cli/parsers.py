@@ -31,7 +31,7 @@ def parser_for(name: str, target: Any) -> Parser:
     if isinstance(target, typer.Typer):
         app.add_typer(target, name=name)
     else:
-        app.command(name)(target)
+        app.command(name, cls=getattr(target, "parser_class", None))(target)
     parser = typer.main.get_group(app).commands[name]
     assert isinstance(parser, Parser)
     _lay_out_help(parser)

@@ -29,6 +29,8 @@ jobs:
         run: git show HEAD^:fabric.yaml | ddcos diff - fabric.yaml
       - name: Would the boxes take it, without --force?
         run: ddcos apply fabric.yaml --dry-run --json | jq -e '.objections, .objections == []'
+      - name: What would it cost the jobs that are running?
+        run: ddcos rehearse fabric.yaml --max-slowdown 1.05 --markdown | tee -a "$GITHUB_STEP_SUMMARY"
 
   apply:
     if: github.event_name == 'push'

@@ -170,7 +170,7 @@ def test_the_pipelines_steps_review_and_apply_a_commit(lab, changed):
     jobs = yaml.safe_load((EXAMPLES / "gitops/pipeline.yml").read_text())["jobs"]
 
     def run(script, token="read_token"):
-        shell = "bash", "-eo", "pipefail", "-c", script
+        shell = "bash", "-eo", "pipefail", "-c", f"GITHUB_STEP_SUMMARY=summary.md\n{script}"
         return subprocess.run(
             shell, env=environment(lab, token), cwd=changed.parent, capture_output=True, text=True
         )
@@ -186,6 +186,7 @@ def test_the_pipelines_steps_review_and_apply_a_commit(lab, changed):
     )
     review = job("review", "read_token")
     assert review.returncode == 0 and "ams1-spine01" in review.stdout, review.stderr
+    assert "**OK: " in changed.with_name("summary.md").read_text()
     assert job("drift", "read_token").returncode == 1
     assert job("apply", "token").returncode == 0
     last = lab.json("history")[-1]

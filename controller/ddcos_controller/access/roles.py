@@ -19,7 +19,8 @@ class TokenRole(StrEnum):
 
 
 _CHANGED_BY = {
-    # These two only compare what they are sent.
+    # These only compare what they are sent.
+    "twin": TokenRole.READ_ONLY,
     "diff": TokenRole.READ_ONLY,
     "cables": TokenRole.READ_ONLY,
     # And these two only read, but a host list can be too long for a URL.

@@ -24,6 +24,7 @@ from ddcos_controller.api import (
     secrets,
     show,
     tokens,
+    twin,
     upgrade,
     users,
     ztp,
@@ -66,7 +67,7 @@ def create_app(replica: Replica, listening: ZtpServer) -> FastAPI:
         return Health(leader=replica.leadership.is_leader, store_reachable=replica.cache.reachable)
 
     change_control = intent, allocations, edits, boxes, jobs, records, tokens, secrets
-    explaining = proof, explain, hosts, logs
+    explaining = proof, explain, twin, hosts, logs
     for module in (
         *change_control,
         observe,

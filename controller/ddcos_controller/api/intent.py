@@ -19,12 +19,12 @@ from ddcos_controller.rollout.outcome import MAX_CONFIRM_S, Options, Outcome, Ro
 
 routes = router("intent")
 
-_Source = Annotated[str, Query(max_length=256, description="The file's name, for messages and history.")]
-_Prune = Annotated[bool, Query(description="Also remove what small edits made.")]
+SourceName = Annotated[str, Query(max_length=256, description="The file's name, for messages and history.")]
+Prune = Annotated[bool, Query(description="Also remove what small edits made.")]
 _Number = Annotated[int, Path(ge=1, lt=2**32)]
 _HistoryState = Literal["current", "superseded", "pending", "reverted"]
 _INTENT = {"schema": {"$ref": "#/components/schemas/Intent"}}
-_INTENT_BODY = {
+INTENT_BODY = {
     "requestBody": {"required": True, "content": {"application/json": _INTENT, "application/yaml": _INTENT}}
 }
 _INTENT_REPLY: dict[int | str, dict[str, Any]] = {200: {"content": {"application/json": _INTENT}}}
@@ -92,7 +92,7 @@ def tagged(response: Response, result: Any) -> Any:
     return result
 
 
-async def _read_plan(request: Request, source: str) -> Fabric:
+async def read_plan(request: Request, source: str) -> Fabric:
     return await asyncio.to_thread(parse_fabric, await request.body(), source or "intent")
 
 
@@ -106,7 +106,7 @@ async def get_intent(replica: This, response: Response) -> dict[str, Any]:
     return current.document
 
 
-@routes.put("/intent", responses=ACCEPTED, response_model=Outcome, openapi_extra=_INTENT_BODY)
+@routes.put("/intent", responses=ACCEPTED, response_model=Outcome, openapi_extra=INTENT_BODY)
 async def put_intent(
     replica: This,
     caller: Who,
@@ -114,12 +114,12 @@ async def put_intent(
     response: Response,
     options: How,
     base: Base,
-    source: _Source = "",
-    prune: _Prune = False,
+    source: SourceName = "",
+    prune: Prune = False,
     message: Annotated[str, Query(max_length=1000, description="A note for the history.")] = "",
 ) -> Any:
     """Applies an intent, in YAML or JSON, to all affected boxes or none. What small edits made stays."""
-    plan, options = (await _read_plan(request, source), options.model_copy(update={"prune": prune}))
+    plan, options = (await read_plan(request, source), options.model_copy(update={"prune": prune}))
     job = await replica.changes.submit(caller, f"apply {source}".strip(), plan, options, base, message)
     return tagged(response, await answer(replica, request, job))
 
@@ -132,12 +132,12 @@ async def get_intent_schema() -> dict[str, Any]:
 
 # QUERY is the safe method with a body, so read-only tokens may use it. OpenAPI 3.1 cannot describe it.
 @routes.api_route("/diff", methods=["QUERY"], include_in_schema=False)
-@routes.post("/diff", openapi_extra=_INTENT_BODY)
+@routes.post("/diff", openapi_extra=INTENT_BODY)
 async def diff_intent(
-    replica: This, request: Request, source: _Source = "", prune: _Prune = False
+    replica: This, request: Request, source: SourceName = "", prune: Prune = False
 ) -> Outcome:
     """What applying an intent would change and disrupt. Also served as QUERY."""
-    return await replica.changes.diff(await _read_plan(request, source), prune)
+    return await replica.changes.diff(await read_plan(request, source), prune)
 
 
 @routes.post("/confirm", responses=ACCEPTED, response_model=Outcome)

@@ -25,7 +25,7 @@ _File = Annotated[str, Argument(metavar="FILE", help="An intent in YAML or JSON;
 _Prune = Annotated[bool, Option("--prune", help="Also remove what small edits made, drains included.")]
 
 
-def _intent_body(name: str) -> bytes:
+def intent_body(name: str) -> bytes:
     """The file as it is, unless it may name platforms that only this machine has."""
     data = read_file(Path(name))
     if not os.environ.get("DDCOS_PLATFORMS"):
@@ -52,7 +52,7 @@ def diff(
     """
     if new is None:
         query = {"source": file[-256:], "prune": prune}
-        outcome = connect().request("QUERY", "diff", body=_intent_body(file), query=query).json()
+        outcome = connect().request("QUERY", "diff", body=intent_body(file), query=query).json()
     elif prune:
         raise BadInput("--prune is about the controller's small edits, and two files have none; leave it out")
     else:
@@ -93,7 +93,7 @@ def apply(
 
     Example: ddcos apply fabric.yaml --confirm 300
     """
-    body = _intent_body(file)
+    body = intent_body(file)
     query = _how(dry_run, confirm_s, allow_unreachable, overwrite)
     query |= {"source": file[-256:], "prune": prune, "force": force, "message": message}
     headers = {} if if_revision is None else {"If-Match": f'"{if_revision}"'}

@@ -15,6 +15,7 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.intent import ownership
 from ddcos_controller.intent.patches import Patch
 from ddcos_controller.intent.revisions import Revision, Revisions, new_key, plan_of
+from ddcos_controller.intent.secrets import NO_SECRETS
 from ddcos_controller.rollout.guards import lost_isolation, moved_hosts, require_routes_stay
 from ddcos_controller.rollout.logins import revived_users
 
@@ -51,7 +52,9 @@ Guard = Callable[[Fabric, Fabric], Awaitable[list[str]]]
 
 
 class Proposals:
-    def __init__(self, revisions: Revisions, guards: Sequence[Guard]) -> None:
+    def __init__(self, revisions: Revisions, guards: Sequence[Guard], with_secrets: bool = True) -> None:
+        """Without the secrets, a proposal can be looked at but not rolled out."""
+        self._with_secrets = with_secrets
         self._revisions = revisions
         self._guards = guards
 
@@ -110,7 +113,11 @@ class Proposals:
             for guard in self._guards:
                 objections += await guard(current.plan, plan)
         keys = current.keys if current else (new_key(),)
-        secrets = await self._revisions.secrets.for_intent(plan.intent, current.secrets if current else {})
+        secrets = NO_SECRETS
+        if self._with_secrets:
+            secrets = await self._revisions.secrets.for_intent(
+                plan.intent, current.secrets if current else {}
+            )
         revision = Revision(self._revisions.state.latest + 1, plan, keys, edited, secrets)
         return Proposal(revision, objections, [], [], [])
 

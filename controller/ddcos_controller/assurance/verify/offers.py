@@ -83,10 +83,10 @@ async def read_peering(plan: Fabric, box: str, client: GnmiClient) -> Peering:
     relearning = bool(await client.get("/ddcos-rib:rib/learning", data_type="state"))
     ports = plan.host_ports(box)
     learned = (each for each in await read_learned(client) if each.port in ports)
-    return Peering(sessions, [_learned(ports[each.port], each) for each in learned], relearning)
+    return Peering(sessions, [learned_offer(ports[each.port], each) for each in learned], relearning)
 
 
-def _learned(port: PlannedPort, paths: LearnedPaths) -> tuple[Offer, list[Network]]:
+def learned_offer(port: PlannedPort, paths: LearnedPaths) -> tuple[Offer, list[Network]]:
     bits: int = ip_address(paths.peer).max_prefixlen
     rank = -paths.local_preference, paths.as_path_length, paths.origin, paths.med
     try:
