@@ -157,6 +157,8 @@ class DeviceFolder:
             reason = f"{self.sku} lists no lanes in a {_FABRIC}, so it shows no way into a cell fabric"
             raise BadInput(f"{reason}; add that file, or give another folder")
         listed = list(map(_port, _rows(ports))) if ports else []
+        if ports and not listed:
+            raise BadInput(f"{ports} lists no ports; copy it again, or remove it if this is a fabric box")
         return SonicChip(lanes, listed, self._cpu(ports), *self._context(index))
 
     def _cpu(self, ports: Path | None) -> tuple[int, int]:

@@ -109,6 +109,7 @@ def test_files_saved_on_windows_read_the_same(tmp_path):
             ("Box-A/0/port_config.ini", f"{COLUMNS}\nEthernet0 1;2 x 1 Ext 1000 x 0 1 8"),
             "port_config.ini:2: lanes",
         ),
+        ([], ("Box-A/0/port_config.ini", COLUMNS), "lists no ports"),
         ([], ("Box-A/0/context_config.json", "{"), "is not JSON"),
     ],
 )
