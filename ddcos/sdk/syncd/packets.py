@@ -6,6 +6,7 @@ So such packets, and those that an agent routes, go to the owner in-band, with t
 
 from collections import Counter, deque
 from collections.abc import Callable
+from math import inf
 from time import monotonic
 
 import msgspec
@@ -24,6 +25,8 @@ from ddcos.sdk.tables import RouterInterface, ToInterface
 
 MESSAGE_PORT, RELAY_PORT, ECHO_PORT = 49390, 49391, 49392
 
+_ROUND_S = 0.1
+"""Echoes that are repeated within this time are one round."""
 _RELAYED = msgspec.msgpack.Decoder(tuple[str, bytes])
 
 
@@ -37,6 +40,7 @@ class Packets:
         """When the last packets came from hosts through the policer that echoes must pass too."""
         self._echoed = self._echoed_before = 0
         """The NCPs that answered the last two rounds of echoes."""
+        self._round_s = -inf
 
     def follow(self, view: View | None) -> None:
         self._view = view
@@ -73,8 +77,8 @@ class Packets:
         if len(errors_s) == errors_s.maxlen and monotonic() - errors_s[0] < 1:
             # Hosts may be filling the policer. Silence would then prove nothing, and cut off every next hop.
             self._emit(InbandEcho(echo.switch_ids & (self._echoed | self._echoed_before)))
-        else:
-            self._echoed_before, self._echoed = self._echoed, 0
+        elif monotonic() - self._round_s > _ROUND_S:
+            self._echoed_before, self._echoed, self._round_s = self._echoed, 0, monotonic()
         for far in members(echo.switch_ids):
             packet = Datagram(ECHO_PORT, ECHO_PORT, b"").packet(
                 own.address, echo_address(view.boot.switch_id, far)

@@ -156,6 +156,7 @@ async def test_a_host_that_floods_the_policer_of_echoes_makes_no_ncp_seem_dead(d
     await echoed(joined, 1 << ID[OTHER])
     monkeypatch.setattr("ddcos.sdk.syncd.packets.monotonic", lambda: 0.0)
     doubles.cabling.cut(f"{OTHER}:fab1")
+    await joined.send([events.InbandEcho(1 << ID[OTHER])] * 8)
     expired = icmp.echo_request("10.64.0.1", "10.99.0.1", 1, 1, b"")._replace(ttl=1)
     for _ in range(ERRORS_A_SECOND // 20):
         doubles.syncds[NCP].silicon.receive("eth1", expired.frame(IDS.router_mac(0), NEIGHBOR.mac))
@@ -168,12 +169,13 @@ async def test_a_dead_ncp_leaves_a_route_within_a_seconds_worth_of_echoes(tmp_pa
         rounds, echo = [], Packets._echo
 
         def counting(self, view, asked):
-            rounds.append(view.boot.switch_id)
+            rounds.append((view.boot.switch_id, asked.switch_ids >> ID[OTHER] & 1))
             echo(self, view, asked)
 
         monkeypatch.setattr(Packets, "_echo", counting)
         await made.power_off()
-        assert 0 < rounds.count(ID[NCP]) <= 1 / ECHO_INTERVAL_S
+        # The NCP that is kept is asked once a round.
+        assert 0 < rounds.count((ID[NCP], 1)) <= 1 / ECHO_INTERVAL_S
 
 
 async def test_the_notes_of_the_first_release_forward_as_they_did(doubles):
