@@ -30,6 +30,7 @@ from ddcos.netconf.messages import OK, RpcRequest, protocol_error, rpc_error
 from ddcos.netconf.names import BASE, MONITORING, NOTIFICATION
 from ddcos.netconf.parameters import Parameters
 from ddcos.netconf.service import NetconfService
+from ddcos.security.changes import source_of
 
 DEFAULT_CONFIRM_TIMEOUT_S = 600  # RFC 6241 §8.4.5.1
 MAX_REPORTED_ERRORS = 100
@@ -60,7 +61,7 @@ class RpcCall:
 
     def audit(self, detail: str = "", result: str = "ok") -> None:
         self.service.audit.record(
-            self.who.user, "netconf", self.request.name, detail, result, self.who.host or ""
+            self.who.user, "netconf", self.request.name, detail, result, source_of(self.who)
         )
 
 

@@ -11,6 +11,7 @@ from ddcos.config import (
     NodeKind,
     Refusal,
     Schema,
+    Writer,
     format_path,
 )
 from ddcos.security.audit import AuditLog
@@ -37,8 +38,7 @@ def audit_changes(store: Datastore, audit: AuditLog) -> Callable[[], None]:
         else:
             return
         who = event.who
-        source = (who.host or "") + ("" if who.epoch is None else f" epoch {who.epoch}")
-        audit.record(who.user, who.protocol, operation, detail, result, source)
+        audit.record(who.user, who.protocol, operation, detail, result, source_of(who))
 
     return store.listen(heard)
 
@@ -56,3 +56,8 @@ def _reason(schema: Schema, error: DataError) -> str:
     if error.path and schema.node(error.path).deny_read:
         return format_path(schema, error.path)
     return str(error)
+
+
+def source_of(who: Writer) -> str:
+    """By the epoch, a controller tells its own work from a direct edit."""
+    return (who.host or "") + ("" if who.epoch is None else f" epoch {who.epoch}")

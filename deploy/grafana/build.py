@@ -371,6 +371,69 @@ def box() -> str:
     return page("box", "One box", "What is this box doing?", [glance, about, hosts, fabric, parts], boxes)
 
 
+def job() -> str:
+    own = 'job_id="$job"'
+    ports = f"max by (box, port) (ddcos_job_port_info{{{own}}})"
+    ncps = f"max by (box) (ddcos_job_port_info{{{own}}})"
+    alarms = f"max by (kind, resource) (ddcos_job_alarm_active{{{own}}})"
+
+    def its(series: str) -> str:
+        """The series of the job's ports, while it had them."""
+        return f"({series}) and on (box, port) {ports}"
+
+    def paused(direction: str) -> dict[str, str]:
+        return {_END: _worst(its(f'port:ddcos_pfc_pause_seconds:rate1m{{direction="{direction}"}}'))}
+
+    capacity = f"max by (box, hostname) (ddcos_box_capacity_ratio) and on (box) {ncps}"
+    carrier = its("max by (box, port) (ddcos_host_port_up)")
+    glance = [
+        figure("NICs", "Of all its servers.", f"count({ports})"),
+        figure("NICs down", "With no carrier.", f"sum(1 - ({carrier}))", green=None, red=1),
+        figure("Alarms", "That touch it.", f"count({alarms}) or 0 * count({ports})", green=None, red=1),
+        figure(
+            "Weakest NCP",
+            "The least share of fabric links that one of its NCPs has in service.",
+            f"min({capacity})",
+            "percentunit",
+            red=None,
+            orange=0.5,
+            green=1,
+        ),
+    ]
+    traffic = [
+        graph(
+            "How much does it send and get?",
+            "Over all its NICs.",
+            "bps",
+            {
+                "sends": f"8 * sum({its(_rate('ddcos_port_receive_bytes_total'))})",
+                "gets": f"8 * sum({its(_rate('ddcos_port_transmit_bytes_total'))})",
+            },
+        ),
+        graph("Which alarms touched it?", "1 while each stood.", "none", {"{{kind}} {{resource}}": alarms}),
+    ]
+    pfc = [
+        graph("Which of its hosts pause?", "The share of time.", "percentunit", paused("received")),
+        graph("Which of its hosts are held back?", "The share of time.", "percentunit", paused("sent")),
+    ]
+    faults = [
+        graph(
+            "Which of its cables have errors?",
+            "Uncorrectable codewords a second.",
+            "cps",
+            {_END: _worst(its("port:ddcos_port_fec_uncorrectable:rate1m"))},
+        ),
+        graph(
+            "Do its NCPs have their capacity?",
+            "The share of fabric links in service, for the ten weakest.",
+            "percentunit",
+            {"{{hostname}}": _worst(capacity, "bottomk")},
+        ),
+    ]
+    jobs = variable("job", "label_values(ddcos_job_info, job_id)", several=False)
+    return page("job", "One job", "Is the network slowing this job?", [glance, traffic, pfc, faults], jobs)
+
+
 def _failed(metric: str) -> str:
     return f"sum(1 - {metric}{{{_BOX}}})"
 
@@ -437,7 +500,7 @@ def controller() -> str:
 
 def documents() -> dict[str, str]:
     """Each file's name and text."""
-    pages = (overview, links, congestion, box, controller)
+    pages = (overview, links, congestion, box, job, controller)
     return {f"{make.__name__}.json": make() for make in pages}
 
 

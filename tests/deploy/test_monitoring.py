@@ -17,7 +17,14 @@ from tests.support import EXAMPLES, REPO, require, wait_until
 
 RULES = REPO / "deploy/prometheus"
 DASHBOARDS = [json.loads(path.read_text()) for path in sorted(REPO.glob("deploy/grafana/dashboards/*.json"))]
-VARIABLES = {"$__rate_interval": "1m", "$__range": "2m", "$__interval": "1s", "$pod": ".*", "$box": "ncp-1-1"}
+VARIABLES = {
+    "$__rate_interval": "1m",
+    "$__range": "2m",
+    "$__interval": "1s",
+    "$pod": ".*",
+    "$box": "ncp-1-1",
+    "$job": "7",
+}
 
 
 def test_the_rules_pass_their_unit_tests_and_every_alert_has_one():
@@ -91,6 +98,7 @@ def test_a_dead_nic_fires_one_alert_with_its_servers_name(watched):
 
 def test_every_panel_gets_data_and_promtool_finds_the_metrics_clean(watched):
     lab, url = watched
+    lab.ddcos("allocation", "start", "7", "--hosts", "gpu-001,ncp-1-[1-3]:eth[1-9]")
     lab.ddcos("lab", "flow", "ncp-1-1:eth9", "ncp-1-2:eth9", "--dscp", "0", "--packets", "20")
     lab.ddcos("lab", "traffic", "incast", "ncp-1-[1-3]:eth[2-5]", "--to", "ncp-1-1:eth1", "--load", "1")
     lab.ddcos("lab", "errors", "ncp-1-1:fab2", "--ber", "1e-5")
@@ -105,7 +113,7 @@ def test_every_panel_gets_data_and_promtool_finds_the_metrics_clean(watched):
         for panel in page["panels"]
         for target in panel["targets"]
     }
-    assert len(DASHBOARDS) == 5 and len(waiting) > 50
+    assert len(DASHBOARDS) == 6 and len(waiting) > 50
     deadline = time.monotonic() + 60
 
     def all_have_data():

@@ -113,7 +113,9 @@ section from the code.
 | One call to a box | {ddcos_controller.southbound.connections:CALL_TIMEOUT_S} | It fails |
 | Wait for `confirm` | {ddcos_controller.rollout.outcome:MAX_CONFIRM_S} | |
 | Unfinished jobs | {ddcos_controller.cluster.jobs:MAX_UNFINISHED} | |
-| Finished jobs | {ddcos_controller.cluster.jobs:_KEPT_FINISHED} | The oldest goes |
+| Finished jobs | {ddcos_controller.cluster.jobs:_KEPT_FINISHED}, and as many starts and ends of allocations | The oldest goes |
+| Allocations in force | {ddcos_controller.scheduling.allocations:MAX_ALLOCATIONS} | |
+| Ended allocations | {ddcos_controller.scheduling.records:KEPT_RUNS}, for {ddcos_controller.scheduling.records:KEPT_DAYS} days | The oldest goes |
 | Audit entries | {ddcos_controller.access.audit:MAX_ENTRIES} | The oldest go, once an hour |
 | A replica's history | {ddcos_controller.telemetry.history:MAX_AGE_S}, {ddcos_controller.telemetry.history:MAX_ALARM_RECORDS} cleared alarms and as many of host ports, {ddcos_controller.telemetry.history:MAX_WINDOW_BYTES} of symptoms | The oldest go |
 | Findings of `verify`; of `diagnose` | {ddcos_controller.assurance.verify.findings:MAX_FINDINGS}; {ddcos_controller.assurance.diagnose:MAX_FINDINGS} | The rest are not listed |

@@ -112,6 +112,11 @@ class HostSide:
         if config.drained != old.drained:
             leaving = config.drained and self.routes.next_hops
             self._leaving_s = self._context.now_s + LEAVING_S if leaving else NEVER
+        if self._published and any(
+            port.vrf != old.ports.get(name, port).vrf for name, port in config.ports.items()
+        ):
+            # Its hosts are cut off until the others hear of it, and jobs may start one right after another.
+            self._publish_s = min(self._publish_s, self._context.now_s + BATCH_S)
         self._publish_soon()
 
     @property

@@ -97,7 +97,9 @@ def print_change(change: dict[str, Any], verb: str, as_json: bool = False) -> No
     if as_json:
         return print_json(change)
     uses = f" and using {', '.join(change['uses'])}" if change["uses"] else ""
-    where = printable(f"on {host_list(change['hosts'])}{f', isolated{uses}' * change['isolated']}")
+    where = printable(
+        f"on {host_list(change['hosts'])}{f', isolated{uses}' * (change['isolated'] and verb == 'start')}"
+    )
     if not change["changed"]:
         say(f"Nothing to do: job {change['id']} has already {verb}ed, {where}.")
     else:

@@ -146,7 +146,7 @@ def prolog(
             try:
                 return hooks.prolog(connect(), site, job, _names(uses) if isolated else None, dry_run, tell)
             except DdcosError as error:
-                if not (isolated or isinstance(error, hooks.Held)):
+                if not (isolated or isinstance(error, hooks.JobHeld)):
                     return warn(f"warning: job {job.id} runs unchecked and unrecorded: {error}")
                 if not isinstance(error, NoAnswer) or monotonic() >= deadline_s:
                     raise

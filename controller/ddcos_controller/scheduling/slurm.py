@@ -30,7 +30,7 @@ _RUNNING = "RUNNING,SUSPENDED,CONFIGURING,STOPPED,RESIZING,SIGNALING"
 _NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 
 
-class Held(Refused):
+class JobHeld(Refused):
     """The job must not run on these nodes now, whether or not it is to be isolated."""
 
 
@@ -153,8 +153,8 @@ def prolog(
         try:
             _drain(fitness.unfit, dry_run, tell)
         except DdcosError as error:
-            raise Held(f"job {job.id} must not run: {finding_text(faults[0])}. Also, {error}") from None
-        raise Held(f"job {job.id} must not run on these nodes: {finding_text(faults[0])}")
+            raise JobHeld(f"job {job.id} must not run: {finding_text(faults[0])}. Also, {error}") from None
+        raise JobHeld(f"job {job.id} must not run on these nodes: {finding_text(faults[0])}")
     # A node that the fabric does not know may be a misspelt one, so it stops a job that must be isolated.
     if nodes := fitness.known if uses is None else job.nodes:
         body = {"hosts": [",".join(nodes)], "isolate": uses is not None, "uses": uses or []}
@@ -182,7 +182,7 @@ def _free_nodes(
                 raise Refused(f"job {row['id']} has {shared}, and an isolated job shares no server")
             _end(controller, row, f"Slurm has given its nodes to job {job.id}", dry_run, tell)
     except DdcosError as error:
-        raise Held(f"job {job.id} must wait: {error}") from None
+        raise JobHeld(f"job {job.id} must wait: {error}") from None
 
 
 def _drain(unfit: Mapping[str, dict[str, Any]], dry_run: bool, tell: Tell) -> None:

@@ -1,5 +1,6 @@
 """Isolation fails closed when boxes, the leader or the store go away."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -73,6 +74,21 @@ async def test_a_start_that_one_box_refuses_leaves_nothing_behind(site, monkeypa
     await eventually(lambda: delivers(site, nic(1), nic(6, 1)))
 
 
+async def test_the_next_leader_finishes_a_start_that_had_reached_one_box(site, monkeypatch):
+    rpc = site.replica.southbound.repeatable_rpc
+
+    async def stuck(box, request, epoch=None):
+        return await (asyncio.Event().wait() if box == "ncp-1-2" else rpc(box, request, epoch))
+
+    monkeypatch.setattr(site.replica.southbound, "repeatable_rpc", stuck)
+    body, soon = {"hosts": ["gpu-[1-2]"], "isolate": True}, {"Prefer": "respond-async"}
+    job = ok(await site.api.put("allocations/7", json=body, headers=soon), 202)
+    await eventually(lambda: site.boxes["ncp-1-1"].chip.tables.router_interfaces["eth1"].vrf)
+    await site.stop()
+    await site.start()
+    assert (await site.get(f"jobs/{job['id']}", wait_s=60))["state"] == "done" and await is_isolated(site)
+
+
 async def test_a_box_that_loses_power_comes_back_isolated_with_no_controller(site):
     ok(await start(site, 7, "gpu-[1-2]"))
     await site.stop()
@@ -116,7 +132,9 @@ async def test_a_box_put_back_to_an_old_copy_of_its_jobs_is_mended(site, tmp_pat
     await box.stop()
     shutil.copy(tmp_path / "allocations.json", box.folder)
     await box.start()
-    await eventually(lambda: box.chip.tables.ports["eth3"].vrf == "" != box.chip.tables.ports["eth1"].vrf)
+    await eventually(
+        lambda: box.chip.tables.ports["eth3"].vrf == "" != box.chip.tables.router_interfaces["eth1"].vrf
+    )
     await eventually(lambda: is_isolated(site, outsider=3))
     assert await ids(site) == ["7"]
 

@@ -71,6 +71,12 @@ async def test_an_isolated_job_is_no_revision_no_drift_and_no_alarm(site):
     assert {row["tenant"] for row in (await site.get("show/ports", box="gpu-1"))["items"]} == {tenant}
 
 
+async def test_the_audit_has_a_start_once_and_not_again_for_each_box(isolated):
+    await isolated.replica.box_audit.gather(list(isolated.boxes))
+    actions = [entry["action"] for entry in await isolated.get("audit")]
+    assert "start allocation 7" in actions and "allocate" not in actions
+
+
 async def test_apply_prune_overwrite_and_rollback_leave_it_isolated(isolated):
     ok(await isolated.api.patch(f"ports/{nic(1)}", json={"mtu": 4000}))
     await isolated.apply(RAILS, prune=True, overwrite=True, force=True)
@@ -154,6 +160,11 @@ async def test_what_cannot_be_allocated_is_refused_with_its_cause(isolated):
 async def test_a_job_whose_addresses_a_shared_tenant_has_too_is_refused(site):
     ok(await site.api.patch(f"ports/{STORE}", json={"ipv4": "10.64.0.0/31"}))
     assert "the way back is ambiguous" in problem(await start(site, 7, "gpu-1", uses=["storage"]), 409)
+
+
+async def test_one_allocation_too_many_is_refused(isolated, monkeypatch):
+    monkeypatch.setattr("ddcos_controller.scheduling.allocations.MAX_ALLOCATIONS", 1)
+    assert "end those that are over" in problem(await start(isolated, 8, "gpu-5", isolate=False), 409)
 
 
 async def test_plain_jobs_may_share_a_server(site):

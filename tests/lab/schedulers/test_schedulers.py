@@ -22,7 +22,7 @@ LEAF = "fabric.topograph.run/tier-0"
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("schedulers")
     (folder / "intent.yaml").write_text(yaml.safe_dump(RAILS))
-    with direct_lab(folder / "lab", folder / "intent.yaml") as running:
+    with direct_lab(folder / "lab", folder / "intent.yaml", "--learning-chips") as running:
         yield running
 
 
