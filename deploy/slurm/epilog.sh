@@ -1,3 +1,3 @@
 #!/bin/sh
-# Slurm's EpilogSlurmctld. Keep it beside ddcos.env and hook.sh.
+# Slurm's EpilogSlurmctld. Keep it beside slurm.env and hook.sh.
 exec "${0%/*}/hook.sh" epilog

@@ -2,8 +2,9 @@
 # Runs `ddcos slurm prolog` or `epilog` with the site's settings.
 # slurmctld gives its hooks no PATH and drops what they print, so that goes to syslog.
 export PATH=/opt/ddcos/bin:/usr/local/bin:/usr/bin:/bin
+settings=$(tr -d '\r' <"${0%/*}/slurm.env") || exit
 set -a
-. "${0%/*}/ddcos.env"
+eval "$settings"
 set +a
 said=$(ddcos slurm "$1" 2>&1)
 status=$?

@@ -1,3 +1,3 @@
 #!/bin/sh
-# Slurm's PrologSlurmctld. Keep it beside ddcos.env and hook.sh.
+# Slurm's PrologSlurmctld. Keep it beside slurm.env and hook.sh.
 exec "${0%/*}/hook.sh" prolog

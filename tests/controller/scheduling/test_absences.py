@@ -133,7 +133,11 @@ async def test_a_box_put_back_to_an_old_copy_of_its_jobs_is_mended(site, tmp_pat
     shutil.copy(tmp_path / "allocations.json", box.folder)
     await box.start()
     await eventually(
-        lambda: box.chip.tables.ports["eth3"].vrf == "" != box.chip.tables.router_interfaces["eth1"].vrf
+        lambda: (
+            box.chip.tables.router_interfaces["eth3"].vrf
+            == ""
+            != box.chip.tables.router_interfaces["eth1"].vrf
+        )
     )
     await eventually(lambda: is_isolated(site, outsider=3))
     assert await ids(site) == ["7"]

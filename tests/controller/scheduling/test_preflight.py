@@ -1,5 +1,6 @@
 """`preflight` names each fault's server, and passes the servers beside it. Alarms and drains name jobs."""
 
+import asyncio
 from contextlib import suppress
 
 import pytest
@@ -100,6 +101,14 @@ async def test_an_isolated_job_passes_with_its_storage_and_not_with_a_stranger(s
     ok(await start(site, 7, "gpu-[1-2]", uses=["storage"]))
     assert await found(site, "gpu-[1-2],store-1") == set()
     assert await found(site) == {("wrong-tenant", "gpu-3", nic(3), False)}
+
+
+async def test_servers_pass_while_the_last_jobs_end_is_still_on_its_way(site):
+    ok(await start(site, 7, "gpu-[1-2]"))
+    ending = asyncio.create_task(end(site, 7))
+    await site.replica.cache.changed.until(lambda: not site.replica.allocations.store.active)
+    assert await found(site) == set()
+    ok(await ending)
 
 
 @pytest.mark.parametrize("table", [Table.FIB, Table.NEIGHBORS, Table.REACHABILITY])

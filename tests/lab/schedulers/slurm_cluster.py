@@ -70,7 +70,7 @@ class SlurmCluster:
 
 @contextlib.contextmanager
 def running_slurm(nodes, partitions, topology, settings):
-    """`settings` go into the hooks' ddcos.env."""
+    """`settings` go into the hooks' slurm.env."""
     programs = {name: require(name) for name in ("munged", "mungekey", "slurmctld", "slurmd")}
     if os.geteuid() or subprocess.run([*_ON_LOOPBACK, "true"], capture_output=True).returncode:
         missing("Slurm's daemons need root, and a namespace for the host's name")
@@ -88,7 +88,7 @@ def running_slurm(nodes, partitions, topology, settings):
 
         hooks = shutil.copytree(REPO / "deploy/slurm", folder / "hooks")
         settings = settings | cluster.environment | {"PATH": f"{Path(DDCOS).parent}:/usr/bin:/bin"}
-        (hooks / "ddcos.env").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        (hooks / "slurm.env").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         port, *ports = free_ports(1 + len(nodes))
         lines = [
             _CONF.format(folder=folder, port=port),

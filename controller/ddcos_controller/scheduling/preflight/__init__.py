@@ -69,10 +69,10 @@ async def preflight(telemetry: Telemetry, plan: Fabric, request: PreflightReques
         if not (servers or skipped):
             raise BadInput("none of these has a host port; name servers, such as gpu-[001-004]")
         found = await _judge(telemetry, plan, servers, request.together)
-        moved = telemetry.view.plan is not plan
+        moved = found.in_motion or telemetry.view.plan is not plan
         if attempt == ATTEMPTS or not any(moved or each.cause in _PASSING for each in found.findings):
             break
-        await asyncio.sleep(SETTLE_S)
+        await asyncio.sleep(SETTLE_S * attempt)
     failed = any(each.cause is not Unfitness.UNKNOWN for each in found.findings)
     return Preflight(
         ok=not found.findings,
@@ -102,7 +102,9 @@ async def _judge(
 
     # A box whose stream is down would hold the job up for as long as a connection takes to time out.
     ncps = [box for box in found.by_ncp if may_answer(telemetry, box)]
-    inner = _programmed_between(telemetry, plan, found)
+    between, live = _between(plan, found), telemetry.view.witnesses
+    heard = [box for box in between if box in live]
+    inner = [box for box in heard if Capability.PROGRAMMED_REACHABILITY in live[box].about.capability]
     chips, states, sprays, earlier = await asyncio.gather(
         read_chips(telemetry.connect, ncps, _TABLES, links=False),
         ask(telemetry.connect, ncps, state_of),
@@ -120,29 +122,14 @@ async def _judge(
     paths.check_routes(found, plan, chips.found)
     if together:
         paths.check_together(found, plan)
-    if unread := [box for box in inner if box in sprays.missing and _carries(graph, box)]:
+    unread = [box for box in between if box not in heard or box in sprays.missing]
+    if unread := [box for box in unread if any(graph.far[chip] for chip in plan.boxes[box].chips)]:
         found.doubts.append(f"Cells cross {some(unread)}, whose tables cannot be read.")
     return found
 
 
-def _carries(graph: Graph, box: str) -> bool:
-    return any(graph.far[chip] for chip in graph.plan.boxes[box].chips)
-
-
-def _programmed_between(telemetry: Telemetry, plan: Fabric, found: Candidates) -> list[str]:
-    """The NCFs and spines between these NCPs that have a reachability table to read."""
+def _between(plan: Fabric, found: Candidates) -> list[str]:
+    """The NCFs and spines that cells between these NCPs cross."""
     scope = Scope({str(port.endpoint): port for port in found.sound()})
-    between = [
-        name
-        for name, box in plan.boxes.items()
-        if box.role is not Role.NCP and len(found.by_ncp) > 1 and scope.relies_on(name)
-    ]
-    view = telemetry.view
-    unheard = [name for name in between if name not in view.live]
-    if used := [name for name in unheard if any(link.state == "up" for link in view.far_links(name))]:
-        found.doubts.append(f"Cells cross {some(used)}, which does not answer.")
-    return [
-        name
-        for name in between
-        if name in view.witnesses and Capability.PROGRAMMED_REACHABILITY in view.live[name].about.capability
-    ]
+    inner = (name for name, box in plan.boxes.items() if box.role is not Role.NCP)
+    return [name for name in inner if scope.relies_on(name)] if len(found.by_ncp) > 1 else []

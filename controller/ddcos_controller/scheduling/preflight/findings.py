@@ -52,6 +52,8 @@ class Candidates:
         self.by_ncp: dict[str, list[PlannedPort]] = {}
         for port in chain(*servers.values()):
             self.by_ncp.setdefault(port.box, []).append(port)
+        self.in_motion = False
+        """Whether a job is starting or ending on one of them."""
         self._faulty: set[object] = set()
 
     def sound(self, box: str | None = None) -> list[PlannedPort]:

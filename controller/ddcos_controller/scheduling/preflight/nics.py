@@ -140,6 +140,7 @@ def _check_entry(
     elif tenant != port.tenant:
         what = f"is in {routing_table(tenant)}, not {routing_table(port.tenant)}"
         changing = is_job(tenant) or is_job(port.tenant)
+        found.in_motion |= changing
         fix = "a job is starting or ending on it; try again" if changing else _PUT_RIGHT
         found.of_port(port, Unfitness.WRONG_TENANT, what, fix, unfit=not changing)
 
