@@ -12,7 +12,7 @@ spec:
     spec:
       serviceAccountName: ddcos-sync
       # It must be able to run where it has tainted every node, or nothing would take the taints off.
-      tolerations: [{key: ddcos/unfit, operator: Exists}]
+      tolerations: [{key: fabric.ddcos/unfit, operator: Exists}]
       containers:
         - name: sync
           image: ddcos

@@ -14,9 +14,9 @@ from lightkube.types import PatchType
 from ddcos.base.errors import BadInput, Refused
 from ddcos_controller.scheduling.nodes import Controller, NodeAction, Tell, by_node, finding_text, judge_nodes
 
-TAINT = "ddcos/unfit"
-_WHY = "ddcos/finding"
-_OURS = "ddcos/labels"
+TAINT = "fabric.ddcos/unfit"
+_WHY = "fabric.ddcos/finding"
+_OURS = "fabric.ddcos/labels"
 """An annotation with the keys that were set, so that they can be taken off again."""
 _ATTEMPTS = 5
 _PAGE = 500
