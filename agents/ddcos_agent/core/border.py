@@ -4,7 +4,7 @@ Prefixes are announced only while the fabric is usable. A drain first marks them
 then withdraws them, and only then lets the NCP leave the fabric. On its return, other NCPs send nothing by it
 until its peers have had time to learn the way back.
 
-After a restart the fabric keeps this NCP's old routes until each peer that had some has sent them again.
+After a restart the fabric keeps this NCP's old routes until each peer that was there has sent them again.
 """
 
 from collections import defaultdict
@@ -68,9 +68,9 @@ class Border:
         config: BoxConfig,
         routes: OwnRoutes,
         neighbors: NeighborTable,
-        inherited: set[NextHop] | None,
+        inherited: frozenset[NextHop] | None,
     ) -> None:
-        """`inherited` has the next hops that the chip was found with, and is None after a cold start."""
+        """`inherited` has the neighbours that the chip was found with, and is None after a cold start."""
         self._context = context
         self._routes = routes
         self._neighbors = neighbors

@@ -76,7 +76,7 @@ class HostSide:
         if warm:
             self.directory.inherit()
             self.neighbors.inherit(programmer.tables.neighbors.get(BlockKey(self._own), ()))
-        inherited = set(programmer.tables.next_hops.values()) if warm else None
+        inherited = as_next_hops(self.neighbors.entries()) if warm else None
         self.border = Border(context, config, self.routes, self.neighbors, inherited)
         self._program_ports()
         self._program_neighbors()

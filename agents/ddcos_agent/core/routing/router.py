@@ -163,7 +163,7 @@ class Router:
             self.ncp_watch.process(self.groups.owners & ~self._echoless & ~(1 << self._own))
 
     def _release(self) -> bool:
-        if (self.unheard or self._inherited) and self._held_s > self._context.now_s:
+        if (self.unheard or self._inherited or self.own.learning) and self._held_s > self._context.now_s:
             return False
         self._held_s = NEVER
         for table in ROUTING_TABLES:

@@ -164,6 +164,16 @@ async def test_a_restart_loses_no_frame_and_no_announcement(learning):
         assert (pings.result(), session(world).accepted) == (True, 1)
 
 
+@on_virtual_time
+async def test_the_restart_of_a_border_that_is_only_a_backup_writes_nothing():
+    async with border() as world:
+        await preferring_first(world)
+        writes = world.writes()
+        await world.restart("ncp-1-2")
+        await asyncio.sleep(10)
+        assert world.writes() == writes
+
+
 @pytest.mark.parametrize("leave", ["withdraw", "stop"])
 @on_virtual_time
 async def test_a_route_that_went_while_the_agent_was_away_does_not_stay(leave):
