@@ -3,7 +3,6 @@
 from fastapi import Request
 
 from ddcos.base.errors import Refused
-from ddcos.base.wording import some
 from ddcos.fabric.intent.secrets import named_secrets
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.api.access import This, router
@@ -24,9 +23,7 @@ async def get_twin(replica: This) -> TwinModel:
     if (running := replica.revisions.running) is None:
         raise Refused(NO_INTENT)
     plan, active = running.plan, replica.allocations.store.active
-    conditions = await read_conditions(replica.telemetry, with_jobs(plan, active))
-    if behind := [box for box in replica.revisions.state.lagging if box not in conditions.dead_boxes]:
-        conditions.unknown.append(f"{some(behind)} may still run an earlier revision than the twin does.")
+    conditions = await read_conditions(replica.telemetry, replica.drifts, running, with_jobs(plan, active))
     jobs = [_job(plan, each) for each in active]
     return TwinModel(revision=running.number, intent=running.document, jobs=jobs, conditions=conditions)
 

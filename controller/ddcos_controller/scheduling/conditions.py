@@ -15,11 +15,17 @@ from ddcos.sdk.chip import Capability
 from ddcos.views.bgp import read_learned, read_sessions
 from ddcos.views.reading import ask, read_state
 from ddcos.views.state import ALARMS, IDENTITY, LINKS, PORTS, UP, BoxState, LinkReading
+from ddcos_controller.assurance.verify import verify
+from ddcos_controller.intent.revisions import Revision
+from ddcos_controller.inventory import in_order
 from ddcos_controller.maintenance.convergence import may_answer
+from ddcos_controller.rollout.drift import DriftDetector
 from ddcos_controller.scheduling.twin_model import Conditions, TwinPaths, TwinPeer
 from ddcos_controller.telemetry.service import Telemetry
 
 _NEIGHBORS = "/ddcos-port:hosts/neighbor[port=*][address=*]/mac"
+_HARMLESS = ("system", "candidate")
+"""Drift there changes no forwarding."""
 _SPOILING = ("link-errors", "cells-lost")
 
 
@@ -30,11 +36,24 @@ class _SeenBox(NamedTuple):
     peers: list[TwinPeer]
 
 
-async def read_conditions(telemetry: Telemetry, plan: Fabric) -> Conditions:
+async def read_conditions(
+    telemetry: Telemetry, drifts: DriftDetector, revision: Revision, plan: Fabric
+) -> Conditions:
+    """`plan` is the revision's, with the jobs' tenants."""
     asked = [name for name in plan.boxes if may_answer(telemetry, name)]
     found = (await ask(telemetry.connect, asked, partial(_read_box, plan))).found
     seen = {name: box for name, box in found.items() if box.state.sees_chip and box.state.about.box == name}
-    return await asyncio.to_thread(_conditions, plan, seen)
+    conditions = await asyncio.to_thread(_conditions, plan, seen)
+    drift, verdict = await asyncio.gather(drifts.find(revision, list(seen)), verify(plan, telemetry.connect))
+    conditions.verify_findings = [each.text for each in verdict.findings if each.table]
+    # Ports that were shut or drained on a box show in its state, and so the twin has them.
+    edits = (*drift.findings, *(each for each in drift.unmanaged if each.path.startswith("routing")))
+    drifted = {each.box for each in edits if not each.path.startswith(_HARMLESS)} | drift.unreachable.keys()
+    if drifted:
+        conditions.unknown.append(
+            f"The twin follows the intent, and {some(in_order(drifted))} may not; see 'ddcos drift'."
+        )
+    return conditions
 
 
 async def _read_box(plan: Fabric, name: str, client: GnmiClient) -> _SeenBox:
@@ -108,19 +127,12 @@ def _add_links(found: Conditions, plan: Fabric, seen: Mapping[str, _SeenBox]) ->
 
 
 def _add_ports(found: Conditions, plan: Fabric, seen: Mapping[str, _SeenBox]) -> None:
-    drifted, pausing = [], []
+    pausing = []
     for name, box in seen.items():
         for port in plan.host_ports(name).values():
             end, reading = str(port.endpoint), box.state.ports.get(port.name)
-            if reading is None or not reading.oper_status:
-                drifted.append(end)
-            elif reading.oper_status != UP:
+            if reading is None or reading.oper_status != UP:
                 found.ports_down += [end] * (port.enabled is not False)
-            elif port.enabled is False or (reading.tenant, reading.speed_gbps) != (
-                port.tenant,
-                port.speed_gbps,
-            ):
-                drifted.append(end)
             elif port.name not in box.heard:
                 found.silent_ports.append(end)
         for port_name, address in set(_next_hops(plan, name)):
@@ -129,13 +141,7 @@ def _add_ports(found: Conditions, plan: Fabric, seen: Mapping[str, _SeenBox]) ->
         bgp = plan.bgp(name)
         planned = {(f"{name}:{each.port}", each.address) for each in (bgp.sessions if bgp else ())}
         found.peers += [peer for peer in box.peers if (peer.port, peer.address) in planned]
-        drifted += [peer.port for peer in box.peers if (peer.port, peer.address) not in planned]
         pausing += [resource for kind, resource in box.state.alarms if kind == "pfc-storm"]
-    if drifted:
-        found.unknown.append(
-            f"The boxes have not set up {some(drifted)} as the intent says; see 'ddcos drift'."
-            " The twin follows the intent."
-        )
     if pausing:
         found.unknown.append(
             f"The hosts on {some(pausing)} do not stop pausing. The twin's hosts never pause."

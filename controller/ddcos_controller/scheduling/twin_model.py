@@ -42,6 +42,7 @@ class Conditions(BaseModel):
     silent_ports: list[str] = Field(default=[], description="Up, with no host heard.")
     silent_next_hops: dict[str, list[str]] = Field(default={}, description="By port.")
     peers: list[TwinPeer] = Field(default=[], description="The established BGP sessions.")
+    verify_findings: list[str] = Field(default=[], description="What `verify` finds wrong in the chips.")
     unknown: list[str] = Field(default=[], description="What could not be seen, or cannot be copied.")
 
 

@@ -167,6 +167,9 @@ def _unlike(live: Conditions, twin: Observation) -> Iterator[str]:
             f"The twin began with {counted(twin.links_in_service, 'link')} in service, and the fabric has"
             f" {live.links_in_service:,}. It may still be converging."
         )
+    shared = {each.text for each in twin.verdict.findings}
+    if own := [text for text in live.verify_findings if text not in shared]:
+        yield f"'ddcos verify' finds faults in the fabric's chips that the twin's lack, such as {own[0]}."
     if twin.verdict.host_ports < 2:
         yield "Fewer than two hosts answer, so verify proves nothing."
     if len(twin.sessions) < (

@@ -11,7 +11,7 @@ from tests.controller.running import api_client, mtu, ok, problem, running_contr
 from tests.support import eventually
 
 pytestmark = pytest.mark.usefixtures("slow_sampling")
-COMPARISONS = {"diff", "cables"}
+COMPARISONS = {"diff", "cables", "twin", "preflight", "placement"}
 OPERATIONS = {"intent", "confirm", "rollback", "ports", "tenants", "routes", "drain", "undrain", "restart"}
 OPERATIONS |= {"allocations"}
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from tests.lab.direct import direct_lab, run_here
+from tests.lab.direct import direct_lab, netconf, run_here
 from tests.support import wait_until
 
 INTENT = yaml.safe_load("""
@@ -24,6 +24,7 @@ ports:
   - {select: "ncp-1-3:eth36", host: "edge:et1", ipv4: 192.0.2.1/31}
 bgp: {asn: 65000, peers: [{port: "ncp-1-3:eth36", asn: 65100, import: [0.0.0.0/0]}]}
 """)
+IETF = "urn:ietf:params:xml:ns:yang:ietf-"
 WATCHED = """
 import json, sys
 from ddcos.cli.main import main
@@ -149,6 +150,23 @@ def test_a_box_that_cannot_be_read_makes_it_unknown(lab):
         found = rehearse(lab, "--drain", "ncf-1-1")
     assert (found["verdict"], found["findings"]) == ("unknown", [])
     assert found["unknown"][0].startswith("leaf3 cannot be read")
+
+
+def test_an_edit_on_a_box_makes_it_unknown(lab):
+    def set_mtu(mtu):
+        port = f'<interface><name>eth33</name><ipv4 xmlns="{IETF}ip"><mtu>{mtu}</mtu></ipv4></interface>'
+        edit = f'<interfaces xmlns="{IETF}interfaces">{port}</interfaces>'
+        with netconf(lab.inventory, "ncp-1-1") as box:
+            box.edit_config(f'<config xmlns="urn:ietf:params:xml:ns:netconf:base:1.0">{edit}</config>')
+            box.commit()
+
+    set_mtu(4200)
+    try:
+        found = rehearse(lab)
+    finally:
+        set_mtu(9000)
+    drift, tables = found["unknown"]
+    assert "leaf1 may not; see 'ddcos drift'" in drift and "mtu is 4200" in tables
 
 
 @pytest.mark.parametrize("words", ["--drain gpu-1", "--prune", "--max-slowdown 0.05", "missing.yaml"])
