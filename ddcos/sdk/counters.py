@@ -77,7 +77,7 @@ class Fan(msgspec.Struct, frozen=True):
     ok: bool
     rpm: int | None
     percent: float | None = None
-    """Of full speed, from boxes that do not give `rpm`."""
+    """Of full speed. A box may give only this."""
 
 
 class PowerSupply(msgspec.Struct, frozen=True):

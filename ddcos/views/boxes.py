@@ -9,7 +9,7 @@ from ddcos.views.rows import AlarmRow, BoxRow, SensorRow, Shown
 from ddcos.views.source import Source
 from ddcos.views.state import ALARMS, IDENTITY, LINKS, PORTS, UP, BoxState
 
-_UNITS = {"°C": "celsius", "W": "watts"}
+_UNITS = {"°C": "celsius", "W": "watts", "%": "percent"}
 
 
 def box_row(name: str, state: BoxState, live: bool, /, **more: Any) -> BoxRow:

@@ -251,7 +251,7 @@ def _voqs(page: _Page, agent: BoxAgent, counters: Counters) -> None:
 def _sensors(page: _Page, sensors: Sensors) -> None:
     fans = {_labels("fan", f"fan{n}"): fan for n, fan in enumerate(sensors.fans, 1)}
     page.fields([("fan_ok", "ok", "Whether a fan works."), ("fan_speed_rpm", "rpm", "A fan's speed.")], fans)
-    page.fields([("fan_speed_percent", "percent", "A fan's speed, where the box gives no rpm.")], fans)
+    page.fields([("fan_speed_percent", "percent", "A fan's share of its full speed.")], fans)
     temperatures = {_labels("sensor", name): each for name, each in sensors.temperatures.items()}
     page.fields([("temperature_celsius", "celsius", "A temperature inside the box.")], temperatures)
     supplies = {_labels("psu", f"psu{n}"): supply for n, supply in enumerate(sensors.power_supplies, 1)}

@@ -4,13 +4,13 @@ from functools import lru_cache
 from math import log10
 from typing import TYPE_CHECKING
 
-from ddcos.sdk.counters import DARK_DBM, Fan, Optic, PowerSupply, Sensors
+from ddcos.sdk.counters import DARK_DBM, Fan, Optic, PowerSupply, Sensors, Temperature
 
 if TYPE_CHECKING:
     from ddcos_lab.hardware.box import VirtualBox
     from ddcos_lab.hardware.chip.chip import VirtualChip
 
-_FAN_RPM = 9000
+_FAN_RPM, _FULL_RPM = 9000, 20_000
 _WATTS_PER_CAGE = 12.0
 _TX_DBM = 1.0
 _RX_DBM = -1.5
@@ -29,10 +29,12 @@ def read_sensors(chip: "VirtualChip") -> Sensors:
     celsius, box = _OPTIC_CELSIUS + 3 * fans.count(False), chip.box
     if box.fabric_optics is None or box.fabric_optics[0] != celsius:
         box.fabric_optics = celsius, _optics(chip, _fabric_lanes(box), celsius)
+    speeds = [_FAN_RPM * len(fans) // sum(fans) if ok else 0 for ok in fans]
     return Sensors(
-        tuple(Fan(ok, _FAN_RPM * len(fans) // sum(fans) if ok else 0) for ok in fans),
+        tuple(Fan(rpm > 0, rpm, min(100.0, 100 * rpm / _FULL_RPM)) for rpm in speeds),
         tuple(PowerSupply(ok, watts / sum(supplies) if ok else 0.0) for ok in supplies),
         box.fabric_optics[1] | _optics(chip, _host_lanes(chip), celsius),
+        {"outlet": Temperature(celsius)},
     )
 
 
