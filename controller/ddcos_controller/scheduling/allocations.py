@@ -25,7 +25,6 @@ from ddcos.views.reading import read_states
 from ddcos.views.state import IDENTITY
 from ddcos_controller.access.audit import audited
 from ddcos_controller.access.tokens import Caller
-from ddcos_controller.assurance.selection import known_names
 from ddcos_controller.cluster.jobs import Job, Jobs, RunningJob
 from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.intent.revisions import NO_INTENT, Revision, Revisions
@@ -172,8 +171,11 @@ class Allocations:
         for problem in rules.unknown_tenants(plan, request.uses):
             raise BadInput(problem)
         # A host can claim any name by LLDP, so isolation goes by the intent's alone.
-        names = plan.names if request.isolate else known_names(self._telemetry.view, plan)
-        if not (servers := rules.servers(names, request.hosts)):
+        if request.isolate:
+            servers = rules.servers(plan.names, request.hosts)
+        else:
+            servers = rules.known_servers(self._telemetry.view, plan, request.hosts)
+        if not servers:
             raise BadInput("none of these has a host port; name servers, such as gpu-[001-004]")
         return Allocation(
             name,

@@ -9,8 +9,10 @@ from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.fabric.plan.routing import DEFAULT_TABLE
+from ddcos_controller.assurance.selection import known_names
 from ddcos_controller.scheduling.records import Allocation, with_jobs
 from ddcos_controller.telemetry.host_list import host_list
+from ddcos_controller.telemetry.view import FabricView
 
 
 def servers(names: Names, selectors: Iterable[str]) -> dict[str, list[PlannedPort]]:
@@ -20,6 +22,14 @@ def servers(names: Names, selectors: Iterable[str]) -> dict[str, list[PlannedPor
         if (server := names.server(port) or str(port.endpoint)) not in found:
             found[server] = names.server_ports(port)
     return found
+
+
+def known_servers(view: FabricView, plan: Fabric, selectors: Sequence[str]) -> dict[str, list[PlannedPort]]:
+    """By the intent's names, or failing that also by those that hosts send, which cost more to gather."""
+    try:
+        return servers(plan.names, selectors)
+    except DocumentError:
+        return servers(known_names(view, plan), selectors)
 
 
 def by_box(ports: Iterable[PlannedPort]) -> dict[str, list[str]]:

@@ -68,6 +68,13 @@ async def test_a_cut_rail_fails_its_server_at_once_and_no_other(site):
     site.rack.mend(nic(2, 1))
 
 
+async def test_a_large_job_is_judged_by_the_streams(site, monkeypatch):
+    monkeypatch.setattr("ddcos_controller.scheduling.preflight.FRESH_NCPS", 1)
+    site.rack.cut(nic(2, 1))
+    await finds(site, {("port-down", "gpu-2", nic(2, 1), True)})
+    site.rack.mend(nic(2, 1))
+
+
 async def test_swapped_cables_fail_both_servers(site):
     site.rack.swap(nic(1), nic(2))
     await finds(site, {("wrong-host", f"gpu-{server}", nic(server), True) for server in (1, 2)})

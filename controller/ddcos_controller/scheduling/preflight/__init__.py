@@ -33,6 +33,8 @@ from ddcos_controller.telemetry.symptoms import Window
 ATTEMPTS = 4
 SETTLE_S = 0.5
 SHORTEST_SPAN_S = 5.0
+FRESH_NCPS = 8
+"""With more, carrier and counters are taken from the streams: reading them costs more than all the tables."""
 _FIRST_STREAMS_S = 10.0
 _TABLES = (Table.QOS, Table.SYSTEM_PORTS, Table.NEIGHBORS, Table.ROUTER_INTERFACES, Table.FIB)
 _PASSING = frozenset({Unfitness.CHIP_FAULT, Unfitness.SILENT})
@@ -61,11 +63,13 @@ async def preflight(telemetry: Telemetry, plan: Fabric, request: PreflightReques
     await telemetry.changed.until(lambda: telemetry.view.settled, _FIRST_STREAMS_S)
     for attempt in range(1, ATTEMPTS + 1):
         plan = telemetry.view.plan or plan
-        names, asked, skipped = known_names(telemetry.view, plan), request.hosts, []
+        asked, skipped = request.hosts, list[str]()
         if request.skip_unknown:
-            known = {name: names.has_host(name) for name in expand_all(asked)}
-            asked, skipped = ([name for name, has in known.items() if has is each] for each in (True, False))
-        servers = rules.servers(names, asked)
+            skipped = [name for name in expand_all(asked) if not plan.names.has_host(name)]
+            heard = known_names(telemetry.view, plan)
+            skipped = [name for name in skipped if not heard.has_host(name)]
+            asked = sorted(set(expand_all(asked)).difference(skipped), key=natural)
+        servers = rules.known_servers(telemetry.view, plan, asked)
         if not (servers or skipped):
             raise BadInput("none of these has a host port; name servers, such as gpu-[001-004]")
         found = await _judge(telemetry, plan, servers, request.together)
@@ -93,6 +97,8 @@ async def _judge(
     span_s = max(SHORTEST_SPAN_S, 2 * telemetry.collector.pace.counters_s)
 
     async def state_of(name: str, client: GnmiClient) -> BoxState:
+        if len(ncps) > FRESH_NCPS and name in live:
+            return live[name]
         state = await read_state(client, IDENTITY[:1] + ALARMS + PORTS[:-1] + PFC + PORT_TRAFFIC)
         windows.extend([telemetry.window_since(name, samples[name], state)] if name in samples else [])
         return state
