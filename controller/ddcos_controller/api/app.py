@@ -32,6 +32,7 @@ from ddcos_controller.api import (
 from ddcos_controller.api.hostnames import describe_hostnames
 from ddcos_controller.api.listener import ZtpServer
 from ddcos_controller.api.problems import Problem, install_problems
+from ddcos_controller.api.web import files as page
 from ddcos_controller.api.web import routes as web
 from ddcos_controller.replica import Replica
 
@@ -83,5 +84,5 @@ def create_app(replica: Replica, listening: ZtpServer) -> FastAPI:
         # Each route is whole already; `include_router` would work all of them out a second time.
         app.routes.extend(module.routes.routes)
     observe.install(app)
-    web.install(app)
+    page.install(app)
     return app

@@ -26,10 +26,13 @@ async def answer(replica: Replica, request: Request, job: Job) -> Any:
 
 
 @routes.get("/jobs")
-async def list_jobs(replica: This) -> list[Job]:
+async def list_jobs(
+    replica: This, unfinished: Annotated[bool, Query(description="Only those.")] = False
+) -> list[Job]:
     """Unfinished and recent jobs, oldest first."""
     await replica.cache.refresh()
-    return sorted(replica.jobs.all.values(), key=lambda job: job.id)
+    jobs = (job for job in replica.jobs.all.values() if not (unfinished and job.finished))
+    return sorted(jobs, key=lambda job: job.id)
 
 
 @routes.get("/jobs/{job_id}")

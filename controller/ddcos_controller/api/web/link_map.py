@@ -8,8 +8,11 @@ from pydantic import BaseModel, Field
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.topology import PlannedLink, Topology
 from ddcos.platform.ids import Role, Slot
-from ddcos_controller.telemetry.view import FabricView, Outage
+from ddcos.views.links import lost_chips
+from ddcos.views.state import UP
+from ddcos_controller.telemetry.view import FabricView, Outage, link_of
 
+_IN_SERVICE = Outage(UP, "")
 BoxCondition = Literal["absent", "stale", "blank", "drained"]
 
 
@@ -27,6 +30,7 @@ class CableOut(BaseModel):
     state: str
     reason: str
     partial: bool = Field(default=False, description="Some of its links are in service.")
+    links: list[str] = Field(default=[], description="If it is `partial`, the state of each of its links.")
 
 
 class Bundle(BaseModel):
@@ -37,6 +41,20 @@ class Bundle(BaseModel):
     out: list[CableOut]
 
 
+class MappedLink(BaseModel):
+    lower_port: str
+    upper_port: str
+    chip: int = Field(description="Of the upper box, from 1.")
+    state: str
+    reason: str
+
+
+class CableLinks(BaseModel):
+    lower_port: str = Field(description="A cage, or half of one.")
+    upper_port: str
+    links: list[MappedLink]
+
+
 class LinkMap(BaseModel):
     version: int = Field(description="Give it as `after` to wait for a change. Each replica has its own.")
     pods: list[Pod] = Field(default=[], description="Empty before the first intent.")
@@ -45,6 +63,9 @@ class LinkMap(BaseModel):
     links_per_spine: int = 0
     cables_per_ncf: int = 0
     cables_per_spine: int = 0
+    split: bool = Field(default=False, description="A cable between an NCP and an NCF is half a cage.")
+    chips_per_ncf: int = 1
+    lost_chips: dict[str, list[int]] = Field(default={}, description="By box, those that it cannot reach.")
     boxes: dict[str, BoxCondition] = Field(default={}, description="Those that are not simply up.")
     bundles: list[Bundle] = Field(
         default=[], description="Nothing is known, or listed, between two boxes that are stale or absent."
@@ -62,7 +83,7 @@ def link_map(view: FabricView, version: int) -> LinkMap:
             cables[topology.cable_end(link.lower)].append(link)
     for links in cables.values():
         first = min(links)
-        bundles[first.lower.box, first.upper.box].append(_cable_out(topology, links, view.outages[first]))
+        bundles[first.lower.box, first.upper.box].append(_cable_out(view, topology, sorted(links)))
     return LinkMap(
         version=version,
         pods=[_pod(topology, number) for number in range(1, topology.pods + 1)],
@@ -71,6 +92,11 @@ def link_map(view: FabricView, version: int) -> LinkMap:
         links_per_spine=topology.links_per_spine,
         cables_per_ncf=topology.cables_per_ncf,
         cables_per_spine=topology.cables_per_spine,
+        split=topology.split,
+        chips_per_ncf=topology.ncf_platform.chips,
+        lost_chips={
+            name: sorted(lost) for name, state in view.witnesses.items() if (lost := lost_chips(state))
+        },
         boxes={name: condition for name in view.names if (condition := _condition(view, name))},
         bundles=[
             Bundle(lower=lower, upper=upper, out=sorted(out, key=lambda cable: cable.index))
@@ -92,7 +118,28 @@ def _pod(topology: Topology, number: int) -> Pod:
     )
 
 
-def _cable_out(topology: Topology, links: list[PlannedLink], outage: Outage) -> CableOut:
+def cables_between(view: FabricView, topology: Topology, lower: str, upper: str) -> list[CableLinks]:
+    return [
+        CableLinks(lower_port=port, upper_port=far.port, links=_links(view, topology, Endpoint(lower, port)))
+        for port, far in topology.cabled_peers(lower).items()
+        if far.box == upper
+    ]
+
+
+def _links(view: FabricView, topology: Topology, cable: Endpoint) -> list[MappedLink]:
+    return [
+        MappedLink(
+            lower_port=near.port,
+            upper_port=far.port,
+            chip=topology.chip_of(far).number,
+            state=(outage := view.outages.get(link_of(near, far), _IN_SERVICE)).state,
+            reason=outage.reason,
+        )
+        for near, far in view.links_of(str(cable))
+    ]
+
+
+def _cable_out(view: FabricView, topology: Topology, links: list[PlannedLink]) -> CableOut:
     # NCPs and spines face one way only, so their ports are whole bundles from the first on.
     if links[0].lower.box.startswith(Role.NCP):
         place, width = links[0].lower.link % topology.links_per_ncf, topology.links_per_ncp_cable
@@ -101,13 +148,16 @@ def _cable_out(topology: Topology, links: list[PlannedLink], outage: Outage) -> 
     lower, upper = (
         " ".join(end.port for end in topology.shortest(ends)) for ends in zip(*links, strict=True)
     )
+    outage, partial = view.outages[links[0]], len(links) < width
+    each = _links(view, topology, topology.cable_end(links[0].lower)) if partial else []
     return CableOut(
         index=place // width,
         lower_port=lower,
         upper_port=upper,
         state=outage.state,
         reason=outage.reason,
-        partial=len(links) < width,
+        partial=partial,
+        links=[link.state for link in each],
     )
 
 
