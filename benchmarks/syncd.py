@@ -55,7 +55,7 @@ def _batches() -> list[list[Write]]:
         [
             Write(Table.IDENTITY, 0, Identity(box.switch_id, box.role, plan)),
             Write(Table.QOS, 0, lossless.derive_qos(fabric.qos, box.platform, plan.voqs_per_port)),
-            *(Write(Table.PORTS, name, port) for name, port in config.ports.items()),
+            *(Write(Table.PORTS, name, port.host_port) for name, port in config.ports.items()),
             *(
                 Write(
                     Table.ROUTER_INTERFACES, name, RouterInterface(name, "", (f"10.64.0.{2 * port.cage}/31",))
