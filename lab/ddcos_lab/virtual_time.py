@@ -47,5 +47,12 @@ class VirtualTimeLoop(asyncio.SelectorEventLoop):
 
 def run(main: Coroutine[Any, Any, _T]) -> _T:
     """`asyncio.run` on virtual time."""
+    results: list[_T] = []
+
+    async def keep() -> None:
+        # Python 3.11's runner takes the repr of its task's result, which for a pod's tables costs seconds.
+        results.append(await main)
+
     with asyncio.Runner(loop_factory=VirtualTimeLoop) as runner:
-        return runner.run(main)
+        runner.run(keep())
+    return results[0]
