@@ -44,6 +44,11 @@ def release_id(wheels: Iterable[Wheel]) -> str:
     return f"{product.version}-{product.digest[:12]}"
 
 
+def token_digest(token: str) -> str:
+    """What a box keeps of the token that lets a controller install on it."""
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
 def open_wheel(file: str, content: bytes) -> tuple[WheelFile, zipfile.ZipFile]:
     archive = zipfile.ZipFile(io.BytesIO(content))
     archive.filename = file
@@ -53,7 +58,9 @@ def open_wheel(file: str, content: bytes) -> tuple[WheelFile, zipfile.ZipFile]:
 def checked_wheel(file: str, content: bytes) -> Wheel:
     """Proves that it is what its name says, and that every file in it is as it was built."""
     try:
-        name, version, _, _ = parse_wheel_filename(file)
+        name, version, _, tags = parse_wheel_filename(file)
+        if not all(tag.platform.replace("_", "").isalnum() for tag in tags):  # a browser's "any (1)"
+            raise ValueError(file)
     except ValueError:
         raise BadInput(f"{file} is not named like a wheel, such as ddcos-1.0-py3-none-any.whl") from None
     try:

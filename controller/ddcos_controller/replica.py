@@ -111,7 +111,7 @@ class Replica:
         installer = Installer(store, inventory, southbound, leadership)
         self.upgrades = Upgrades(cache, jobs, audit, waves, installer)
 
-        self.enrolment = Enrolment(cache, inventory, revisions, registry)
+        self.enrolment = Enrolment(cache, inventory, revisions, registry, installer.token)
         self.certificates = certificates = Certificates(
             inventory, southbound, registry, lambda: leadership.is_leader, lambda: revisions.hostnames
         )

@@ -50,6 +50,8 @@ class Grant(msgspec.Struct, frozen=True):
     certificate: str
     ca: str
     users: tuple[User, ...]
+    installer: str = ""
+    """The digest of the token that may install software, so that no user of the box is first with one."""
 
 
 class Ready(msgspec.Struct, frozen=True):

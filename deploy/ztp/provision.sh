@@ -44,8 +44,9 @@ detail() { jq -er .detail "$answer" 2>/dev/null || head -n 1 "$answer.log"; }
 
 # A file appears whole or not at all, and belongs to the folder's owner, who runs the agent.
 put() {
-    cat >"$state/.$1" && chown "$(stat -L -c %u "$state")" "$state/.$1" &&
-        sync "$state/.$1" && mv "$state/.$1" "$state/$1" && sync "$state"
+    draft=$state/.${1##*/}
+    cat >"$draft" && chown "$(stat -L -c %u "$state")" "$draft" &&
+        sync "$draft" && mv "$draft" "$state/$1" && sync "$(dirname "$state/$1")"
 }
 
 make_keys() {
@@ -70,6 +71,8 @@ claim() {
     done
     # The agent takes the users at its first start. The host key marks the folder as whole, so it is last.
     [ -e "$state/ssh_host_key" ] || jq .users "$answer" | put new-users.json
+    install -d -m 700 -o "$(stat -L -c %u "$state")" "$state/software"
+    jq -j .installer "$answer" | put software/controller
     jq -j .ca "$answer" | put ca.crt
     jq -j .certificate "$answer" | put tls.crt
     put tls.key <"$keys/tls.key"

@@ -28,6 +28,7 @@ from ddcos_agent.folder import Credentials, StateFolder, prepare_folder
 from ddcos_agent.provisioning.factory import factory_tls
 from ddcos_agent.provisioning.keys import CLAIM_AGAIN_FILE, KEYS_FILE, Keys, load_keys, save_keys
 from ddcos_agent.service import Listen
+from ddcos_agent.software.shelf import Shelf
 
 STATUS_FILE = "ztp-status"
 """One line that says what the box waits for."""
@@ -155,6 +156,8 @@ class Provisioning:
         keys = self._keys
         parts = (keys.host_key, grant.certificate, keys.tls_key, grant.ca)
         host_key, certificate, key, ca = (part.encode() for part in parts)
+        if grant.installer:
+            write_private(Shelf(folder.path).token_digest, grant.installer)
         prepare_folder(self._folder.path, Credentials(host_key, certificate, key, ca, users))
         (folder.path / CLAIM_AGAIN_FILE).unlink(missing_ok=True)
         self._show(f"This box is {grant.name}; waiting for its agent to start")

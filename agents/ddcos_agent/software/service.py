@@ -7,7 +7,6 @@ controller has. Its digest lies outside the configuration, where no admin of the
 import asyncio
 import base64
 import contextlib
-import hashlib
 import hmac
 import shutil
 import signal
@@ -21,7 +20,7 @@ from msgspec.structs import replace
 from ddcos.base.errors import DdcosError, Refused
 from ddcos.config import DataError, Datastore, Selection, Tree, Writer
 from ddcos.events import EventKind
-from ddcos.releases import MAX_WHEEL_BYTES, Wheel, release_id
+from ddcos.releases import MAX_WHEEL_BYTES, Wheel, release_id, token_digest
 from ddcos.security.files import write_private
 from ddcos_agent.recorder.log import Recorder
 from ddcos_agent.software import launcher
@@ -112,14 +111,14 @@ class Software:
     async def _adopt(self, arguments: Tree, who: Writer) -> None:
         try:
             if not self._shelf.token_digest.exists():
-                write_private(self._shelf.token_digest, _digest(arguments["token"]))
+                write_private(self._shelf.token_digest, token_digest(arguments["token"]))
         except OSError as error:
             raise DataError("resource-denied", f"cannot save the token: {error.strerror}") from None
         self._require_token(arguments)
 
     def _require_token(self, arguments: Tree) -> None:
-        file = self._shelf.token_digest
-        if not (file.exists() and hmac.compare_digest(file.read_bytes(), _digest(arguments["token"]))):
+        file, given = self._shelf.token_digest, token_digest(arguments["token"]).encode()
+        if not (file.exists() and hmac.compare_digest(file.read_bytes(), given)):
             raise DataError(
                 "access-denied",
                 f"only the controller that adopted this box may install, until root removes {file}",
@@ -231,7 +230,3 @@ class Software:
 
 def _wheels(arguments: Tree) -> list[Wheel]:
     return msgspec.convert(list(arguments.get("wheel", {}).values()), list[Wheel])
-
-
-def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode()).hexdigest().encode()

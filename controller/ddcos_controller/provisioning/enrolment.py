@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.gnmi.errors import GnmiError
+from ddcos.releases import token_digest
 from ddcos.security.certificates import Certificate
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority
@@ -39,12 +40,18 @@ class Enrolment:
     """In each call, `serial` is the one that the device certificate proves, and `address` the peer's."""
 
     def __init__(
-        self, cache: WatchCache, inventory: Inventory, revisions: Revisions, registry: Registry
+        self,
+        cache: WatchCache,
+        inventory: Inventory,
+        revisions: Revisions,
+        registry: Registry,
+        install_token: Callable[[str], Awaitable[str]],
     ) -> None:
         self._cache = cache
         self._inventory = inventory
         self._revisions = revisions
         self._registry = registry
+        self._install_token = install_token
 
     async def claim(
         self, serial: str, address: str, claim: Claim, hung_up: Callable[[], Awaitable[bool]]
@@ -111,7 +118,8 @@ class Enrolment:
         certificate = device.certificate.encode()
         if signer.issued(Certificate.read(certificate)):
             certificate = signer.with_chain(certificate)
-        return Grant(device.name, certificate.decode(), signer.lasting_certificate.decode(), users)
+        installer = token_digest(await self._install_token(device.host_key))
+        return Grant(device.name, certificate.decode(), signer.lasting_certificate.decode(), users, installer)
 
     async def _require_free(self, device: Device, address: str, fingerprint: str) -> None:
         serial = device.serial

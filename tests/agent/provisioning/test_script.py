@@ -50,7 +50,7 @@ async def test_script_is_held_resumes_after_being_killed_and_brings_a_box_into_s
                 script.kill()
         assert script.returncode == 0 and "ncp-1-2 is in the inventory" in said, said
         await depot.in_service()
-        assert await depot.delivers()
+        assert await depot.delivers() and await unit.obeys_controller()
         async with unit.gnmi("noc", PASSWORD) as client:
             assert await client.get("/ddcos-fabric:fabric/box") == "ncp-1-2"
 

@@ -57,6 +57,7 @@ def test_damaged_or_foreign_file_is_refused_with_its_cause(tmp_path):
     sound = wheel(tmp_path, "a", "1", {"a.py": b""}, ["b>=1"])
     assert checked_wheel(sound.name, sound.read_bytes()).requires == ("b>=1",)
     assert "not named like a wheel" in refusal(sound, "a.tar.gz")
+    assert "not named like a wheel" in refusal(sound, "a-1-py3-none-any (1).whl")
     assert "not a sound wheel" in refusal(sound, "b-1-py3-none-any.whl")
     assert "holds version 1" in refusal(sound, "a-2-py3-none-any.whl")
     assert "outside its folder" in refusal(wheel(tmp_path, "c", "1", {"../c.py": b""}))

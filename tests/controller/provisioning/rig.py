@@ -5,6 +5,7 @@ import contextlib
 import shutil
 
 from ddcos.gnmi.client import GnmiClient
+from ddcos.releases import token_digest
 from ddcos.security.pki import Authority
 from ddcos_agent.provisioning.client import STATUS_FILE, Provisioning
 from ddcos_agent.provisioning.factory import install_factory
@@ -71,6 +72,12 @@ class Unit:
         self.box = self.task = None
         if power_off:
             self.depot.rack.power_off(self.name)
+
+    async def obeys_controller(self):
+        """Whether the controller's token is the one that may install software on it."""
+        replica = self.depot.site.replica
+        token = await replica.upgrades._installer.token(replica.inventory.box(self.name).host_key)
+        return (self.folder / "software/controller").read_text() == token_digest(token)
 
     def wipe(self):
         shutil.rmtree(self.folder)

@@ -160,11 +160,11 @@ async def test_every_step_resumes_after_a_power_cut(tmp_path, monkeypatch):
             except PowerCut:
                 await unit.halt()
                 states.add((await depot.row("002"))["state"])
-        files = ["new-users.json", "ca.crt", "tls.crt", "tls.key", "ssh_host_key"]
+        files = ["controller", "new-users.json", "ca.crt", "tls.crt", "tls.key", "ssh_host_key"]
         assert cuts == ["ztp-keys.json", CLAIM_PATH, *files, READY_PATH, "ztp-status"]
         assert {"expected", "installing"} <= states
         await depot.in_service()
-        assert await depot.delivers()
+        assert await depot.delivers() and await unit.obeys_controller()
         audit = await depot.site.get("audit", user="serial 002")
         assert [entry["action"] for entry in audit].count("claim ncp-1-2") == 1
         assert {entry["result"] for entry in audit} == {"ok"}

@@ -62,7 +62,7 @@ class Installer:
         return await ask(self._southbound.new_gnmi, names, _software)
 
     async def keep_adopting(self, telemetry: Telemetry) -> None:
-        """The leader's task. A box obeys the first token that it is given, so it gets ours at first sight."""
+        """The leader's task. A box that was not provisioned obeys the first token, so ours comes at once."""
         seen: dict[str, object] = {}
         while True:
             await asyncio.sleep(_LOOK_S)
@@ -108,16 +108,17 @@ class Installer:
     async def _call(self, name: str, rpc: str, **arguments: object) -> etree._Element:
         """Each of them may be repeated."""
         request = etree.Element(f"{{{_NAMESPACE}}}{rpc}")
-        _fill(request, {"token": await self._token(name), **arguments})
+        _fill(request, {"token": await self.token(self._inventory.box(name).host_key), **arguments})
         epoch = self._leadership.epoch if self._leadership.is_leader else None
         return await self._southbound.repeatable_rpc(name, etree.tostring(request, encoding="unicode"), epoch)
 
-    async def _token(self, name: str) -> str:
+    async def token(self, host_key: str) -> str:
         """One for each box, so that what one box learns opens no other."""
         while not (key := await self._store.get(_KEY)):
             with contextlib.suppress(Conflict):  # another replica was first
                 await self._store.transact({_KEY: secrets.token_bytes(32)}, {_KEY: 0})
-        return hmac.digest(key.value, self._inventory.box(name).host_key.encode(), "sha256").hex()
+        without_comment = " ".join(host_key.split()[:2])
+        return hmac.digest(key.value, without_comment.encode(), "sha256").hex()
 
 
 def _fill(element: etree._Element, members: dict[str, object]) -> None:
