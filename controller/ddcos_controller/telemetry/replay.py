@@ -135,6 +135,8 @@ def _united(records: Iterable[AlarmRecord]) -> list[AlarmRecord]:
         same = last and (last.kind, last.resource) == (record.kind, record.resource)
         if last and same and _overlap(last, record, _SAME_MOMENT_S):
             last.cleared_s = max(last, record, key=_end_s).cleared_s
+            if last.raised_s == _EARLIER:  # the far end of a link that is drained logs only that it is out
+                last.raised_s, last.text = record.raised_s, record.text
         else:
             united.append(replace(record))
     return united

@@ -114,3 +114,16 @@ def test_the_links_of_a_cut_cable_at_both_its_ends_are_one_record():
                 for at, kind in ((20, "link-down"), (30, EventKind.ALARM_CLEARED))
             )
     assert replayed(fabric, logs)[0] == [("link-down", "ncp-1-1:fab2", 20, 30)]
+
+
+def test_a_link_that_was_drained_at_one_end_keeps_its_times():
+    fabric, near = plan(TINY), "ncp-1-1:fab2"
+    far = str(fabric.topology.peer(fabric.endpoint(near)))
+    logs = {
+        end.partition(":")[0]: [
+            Event(0, at, Severity.NOTICE, kind, end, "", far=other)
+            for at, kind in ((20, out), (30, EventKind.LINK_UP))
+        ]
+        for end, other, out in ((near, far, EventKind.LINK_DRAINED), (far, near, EventKind.LINK_OUT))
+    }
+    assert replayed(fabric, logs)[0] == [("drained", near, 20, 30)]
