@@ -3,6 +3,7 @@
 # It needs a runner that reaches the controller and has ddcos installed, the variable DDCOS_URL, and two secrets:
 #   DDCOS_READ_TOKEN    from 'ddcos token create ci-review --role reader'
 #   DDCOS_APPLY_TOKEN   from 'ddcos token create ci-apply --role operator', in the environment "fabric" alone
+# A change of system.users, radius or tacacs needs an admin's token instead; the review warns of that.
 name: fabric
 on:
   pull_request:

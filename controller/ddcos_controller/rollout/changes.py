@@ -18,7 +18,7 @@ from ddcos.fabric.plan.planner import Fabric
 from ddcos.views.reading import Connect
 from ddcos_controller.access.tokens import Caller
 from ddcos_controller.cluster.jobs import Job, Jobs, RunningJob
-from ddcos_controller.errors import Stale
+from ddcos_controller.errors import Forbidden, Stale
 from ddcos_controller.intent.edits import Edited
 from ddcos_controller.intent.patches import Document, difference, patched
 from ddcos_controller.intent.revisions import (
@@ -34,7 +34,7 @@ from ddcos_controller.intent.revisions import (
 from ddcos_controller.rollout.boxes import BoxOps
 from ddcos_controller.rollout.drift import DriftDetector
 from ddcos_controller.rollout.guards import moved_peers, renumbering, stray_tenants
-from ddcos_controller.rollout.logins import require_admin_for_logins, require_own_login_unlisted
+from ddcos_controller.rollout.logins import beyond_role, require_own_login_unlisted
 from ddcos_controller.rollout.outcome import Options, Outcome, differing_sections
 from ddcos_controller.rollout.preview import preview
 from ddcos_controller.rollout.proposals import ChangeOrder, Guard, Proposal, Proposals
@@ -192,10 +192,11 @@ class ChangeQueue:
                 was, proposal = self._revisions.current, await self._proposal(order, options)
                 new = proposal.revision
                 self._require_own_login_unlisted(new.plan)
-                if not options.dry_run:
-                    require_admin_for_logins(
-                        job.caller, was.intent.system if was else SystemIntent(), new.intent.system
-                    )
+                barred = beyond_role(
+                    job.caller, was.intent.system if was else SystemIntent(), new.intent.system
+                )
+                if barred and not options.dry_run:
+                    raise Forbidden(f"nothing was changed: {barred}")
                 strays = await stray_tenants(self._connect, self._revisions, new.plan, options.overwrite)
                 proposal.objections.extend(strays)
                 if proposal.objections and not (options.force or options.dry_run):
@@ -204,6 +205,8 @@ class ChangeQueue:
                 if options.overwrite and not options.dry_run:
                     await self._drifts.discard_abandoned_candidates(new.plan.boxes)
                 outcome = await self._rollouts.roll_out(job, new, options, order.message)
+                if barred:
+                    outcome.warnings.append(barred)
                 if was is None or was.intent.topology != new.intent.topology:
                     outcome.warnings += warnings(new.plan)
                 return _explained(outcome, was, proposal).model_dump(mode="json")

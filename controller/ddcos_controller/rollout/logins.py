@@ -16,7 +16,6 @@ from ddcos.config import Node, NodeChange, Tree, from_json
 from ddcos.fabric.intent.system import SystemIntent
 from ddcos_controller.access.roles import TokenRole
 from ddcos_controller.access.tokens import Caller
-from ddcos_controller.errors import Forbidden
 from ddcos_controller.intent.compile.system import SYSTEM
 from ddcos_controller.rollout.delta import outline, reconcile
 
@@ -77,11 +76,12 @@ def require_own_login_unlisted(system: SystemIntent, own_logins: Iterable[str]) 
         )
 
 
-def require_admin_for_logins(caller: Caller, old: SystemIntent, new: SystemIntent) -> None:
-    """An operator could otherwise make itself an admin of every box."""
+def beyond_role(caller: Caller, old: SystemIntent, new: SystemIntent) -> str | None:
+    """Why the caller may not do this. An operator could otherwise make itself an admin of every box."""
     changed = [key for key in ("users", "radius", "tacacs") if getattr(old, key) != getattr(new, key)]
     if changed and caller.role is not TokenRole.ADMIN:
-        raise Forbidden(f"nothing was changed: system.{changed[0]} would change, which needs the role admin")
+        return f"system.{changed[0]} would change, which needs the role admin"
+    return None
 
 
 def revived_users(current: SystemIntent, target: SystemIntent) -> Iterator[str]:

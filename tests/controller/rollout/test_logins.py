@@ -114,6 +114,8 @@ async def test_only_an_admin_changes_logins_and_never_the_controllers(tmp_path):
         token = ok(await site.api.post("tokens", json={"name": "ci", "role": "operator"}))["token"]
         async with api_client(site.url, token) as api:
             assert "system.users" in problem(await api.put("intent", json=having(BOB, ANN)), 403)
+            tried = ok(await api.put("intent", json=having(BOB, ANN), params={"dry_run": True}))
+            assert tried["warnings"] == ["system.users would change, which needs the role admin"]
             problem(await api.post("rollback/1"), 403)
             ok(await api.put("intent", json=having(BOB) | {"timers": {"audit-s": 30}}))
         assert "own login" in problem(await site.put_intent(having(BOB | {"name": site.box.username})), 409)
