@@ -77,6 +77,8 @@ def support_bundle(
     """
     if file.exists() and not (file.is_file() and (not file.stat().st_size or _manifest(file))):
         raise BadInput(f"{file} exists, and is no support bundle; give the name of the file to write")
+    if not file.name.endswith((".tar.gz", ".tgz")):  # most likely a box's name
+        raise BadInput(f"{file} is not named like case.tar.gz; give the file to write first, then any boxes")
     if not file.parent.is_dir():
         raise BadInput(f"there is no folder {file.parent}; create it, or check the path")
     api, query = connect(), {"box": ",".join(boxes) if boxes else None}
