@@ -200,6 +200,20 @@ def test_a_closed_session_is_an_alarm_and_a_diagnosis(lab):
     wait_until(lambda: not alarms(lab, "bgp-down") and exits(lab, "0.0.0.0/0") == [EDGE_1, EDGE_2])
 
 
+def test_a_cut_border_port_is_one_alarm(lab):
+    def shown():
+        return [
+            (each["kind"], "BGP" in each["text"])
+            for each in lab.json("show", "alarms")
+            if each["resource"] == EDGE_2
+        ]
+
+    lab.ddcos("lab", "cut", EDGE_2)
+    wait_until(lambda: shown() == [("host-port-down", True)])
+    lab.ddcos("lab", "mend", EDGE_2)
+    wait_until(lambda: not shown() and exits(lab, "0.0.0.0/0") == [EDGE_1, EDGE_2])
+
+
 def test_an_ncp_that_is_powered_off_leaves_the_route_that_it_shared(lab):
     """It is the last test, and leaves the box off."""
     lab.ddcos("lab", "power", "off", "ncp-1-3")

@@ -55,6 +55,7 @@ RETURNING_S = 1.0
 _AGGREGATE = RoutePath(Protocol.BGP, None, LAST_RANK)
 """Discards what is announced but unused, which a default route would send back to the peer."""
 _PORT_DOWN, _PORT_DISABLED = "the port is down", "the port is disabled"
+_NO_ANSWER = "it does not answer; check its address, AS and secret"
 _BGP_PORT, _BFD_PORT = bgp.PORT.to_bytes(2), bgp.BFD_PORT.to_bytes(2)
 
 _Family = tuple[str, int]
@@ -207,6 +208,8 @@ class Border:
                 self._neighbors.lose(*change.key)
             session.enter(change.state, self._context.now_s)
             session.modelled = change.modelled
+            if change.error == too_many_prefixes(session.peer.max_prefixes):
+                session.offence = change.error
             session.error = "" if change.state is SessionState.ESTABLISHED else change.error or session.error
             self._review_soon()
 
@@ -323,7 +326,9 @@ class Border:
                 session.error = ""
             if session.routes.changed and not session.feeding:
                 self._batch_s = now_s
-            if session.state is not SessionState.ESTABLISHED:
+            if session.state is SessionState.ESTABLISHED and now_s >= session.since_s + COME_UP_S:
+                session.offence = ""
+            if session.state is not SessionState.ESTABLISHED or session.offence:
                 deadlines += session.since_s + COME_UP_S, session.barred_until_s or NEVER
         self._await_routes(now_s)
         self._make_plan(now_s)
@@ -372,8 +377,8 @@ class Border:
         for key, session in self._sessions.items():
             meant = session.port.enabled and not self._config.drained
             overdue = session.drops or session.barred_until_s or now_s >= session.since_s + COME_UP_S
-            if meant and overdue and session.state is not SessionState.ESTABLISHED:
-                reason = session.error or "it does not answer; check its address, AS and secret"
+            if meant and (session.offence or (overdue and session.state is not SessionState.ESTABLISHED)):
+                reason = session.error or session.offence or _NO_ANSWER
                 down[f"{self._config.slot.name}:{key.port}"].append(
                     f"the BGP session with {key.peer} (AS {session.peer.asn}) is down: {reason}"
                 )

@@ -12,7 +12,7 @@ from ddcos_controller.cli.client import connect
 def _proved(verdict: dict[str, Any]) -> str:
     up, total = verdict["host_ports"], verdict["host_ports_total"]
     if up < 2:
-        return f"No table is wrong, but nothing was proved: a host answers on {up} of {total:,} ports."
+        return f"No table is wrong, but nothing was proved: a host was seen on {up} of {total:,} ports."
     tenants = " in its tenant, and none outside it" if verdict["tenants"] else ""
     if verdict["shared"]:
         tenants = " in its tenant and in those that it uses or serves, and no others"

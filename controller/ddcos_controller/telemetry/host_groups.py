@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ddcos.base.wording import natural
 from ddcos.fabric.plan.places import HostName
-from ddcos_controller.telemetry.alarms import HOST_MISCABLED, HOST_PORT_DOWN
+from ddcos_controller.telemetry.alarms import BGP_DOWN, HOST_MISCABLED, HOST_PORT_DOWN
 from ddcos_controller.telemetry.history import AlarmRecord
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.hosts import WatchedPort
@@ -34,6 +34,7 @@ def group_ports(records: Sequence[AlarmRecord], watched: Iterable[WatchedPort]) 
     }
     shown = [record for record in records if record.kind != HOST_PORT_DOWN]
     down = [s for s in records if s.kind == HOST_PORT_DOWN and (s.cleared_s or s.resource not in moved)]
+    shown, down = _with_sessions(shown, down)
     sizes = (
         Counter(g for port in watched for g in _groups(str(port.end), port.host)) if down[1:] else Counter()
     )
@@ -44,6 +45,29 @@ def group_ports(records: Sequence[AlarmRecord], watched: Iterable[WatchedPort]) 
         for began in _runs(ended, "raised_s"):
             shown += _merge(began, sizes)
     return shown
+
+
+def _with_sessions(
+    others: list[AlarmRecord], down: list[AlarmRecord]
+) -> tuple[list[AlarmRecord], list[AlarmRecord]]:
+    """A port's alarm stands for that of the BGP sessions which went with it."""
+    sessions: defaultdict[str, list[AlarmRecord]] = defaultdict(list)
+    for record in others:
+        if record.kind == BGP_DOWN:
+            sessions[record.resource].append(record)
+    hidden: set[int] = set()
+    ports = []
+    for port in down:
+        own = {id(each) for each in sessions.get(port.resource, ()) if _went_with(each, port)}
+        hidden |= own
+        ports.append(replace(port, text=f"{port.text}. BGP is down with it") if own else port)
+    return [record for record in others if id(record) not in hidden], ports
+
+
+def _went_with(session: AlarmRecord, port: AlarmRecord) -> bool:
+    if session.cleared_s is None or port.cleared_s is None:
+        return session.cleared_s == port.cleared_s
+    return max(abs(session.raised_s - port.raised_s), session.cleared_s - port.cleared_s) <= TOGETHER_S
 
 
 def _runs(records: list[AlarmRecord], time: str) -> Iterator[list[AlarmRecord]]:

@@ -1,6 +1,6 @@
 """BGP: turns each peer into sessions on the NCP that owns its port, one for each address family."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ddcos.documents.problems import Malformed, Unbuildable, at
@@ -22,6 +22,12 @@ class PlannedSession(NamedTuple):
     max_prefixes: int | None
     secret: str | None
     bfd: bool
+    protected: tuple[str, ...] = ()
+    """Other tenants' prefixes, inside which nothing is imported."""
+
+    def protecting(self, prefixes: Iterable[str]) -> "PlannedSession":
+        family = family_of(self.address)
+        return self._replace(protected=tuple(sorted(each for each in prefixes if family_of(each) == family)))
 
 
 class BoxBgp(NamedTuple):

@@ -55,6 +55,7 @@ class Fabric:
         self._sessions = plan_sessions(intent, self._ports)
         self.sharing = Sharing(intent)
         self.check_sharing()
+        self._protect_from_peers()
         self._check_table_sizes()
         self._check_timers()
         self.drained_boxes, self.drained_links = self._drained()
@@ -173,10 +174,25 @@ class Fabric:
         laid.intent = self.intent.model_copy(update={"tenants": (*self.intent.tenants, *tenants)})
         laid._ports = self._ports.with_tenants(moved)
         laid.names, laid.sharing = Names(self.topology, laid._ports), Sharing(laid.intent)
+        laid._protect_from_peers()
         return laid
 
     def check_sharing(self) -> None:
         self.sharing.check_overlaps(self.all_host_ports(), self._static, self._sessions)
+
+    def _protect_from_peers(self) -> None:
+        if not self._sessions:
+            return
+        unpooled = (
+            port
+            for port in self.all_host_ports()
+            if not (self.is_pooled(port, "ipv4") and self.is_pooled(port, "ipv6"))
+        )
+        kept = self.sharing.kept_from_peers(unpooled, self._static, self._sessions)
+        self._sessions = {
+            box: [each.protecting(kept.get(each.tenant, ())) for each in own]
+            for box, own in self._sessions.items()
+        }
 
     def link_settings(self, end: Endpoint) -> LinkSettings:
         return self.links_with_settings.get(end, LinkSettings())

@@ -54,29 +54,44 @@ class Sharing:
         static: StaticRouting,
         sessions: Mapping[str, Sequence[PlannedSession]],
     ) -> None:
-        claims = (each for each in _claims(ports, static, sessions) if each.table in self._partners)
+        for outer, inner in self._nested(_claims(ports, static, sessions)):
+            if why := self._ambiguity(outer, inner):
+                raise self._refusal(outer, inner, why)
+
+    def kept_from_peers(
+        self,
+        ports: Iterable[PlannedPort],
+        static: StaticRouting,
+        sessions: Mapping[str, Sequence[PlannedSession]],
+    ) -> dict[str, set[str]]:
+        """For each table, other tenants' prefixes that its imports cover. A longer route would take them."""
+        kept: defaultdict[str, set[str]] = defaultdict(set)
+        for outer, inner in self._nested(_claims(ports, static, sessions)):
+            if outer.kind is _Kind.IMPORT and inner.kind is not _Kind.DISCARD:
+                kept[outer.table].add(inner.prefix)
+        return kept
+
+    def _nested(self, claims: Iterable["_Claim"]) -> Iterator[tuple["_Claim", "_Claim"]]:
+        """Two tenants' claims that meet in a table. The first covers the second, or has the earlier kind."""
         around: list[_Claim] = []
-        for claim in sorted(claims) if self.uses else ():
+        for claim in sorted(each for each in claims if each.table in self._partners) if self.uses else ():
             while around and not around[-1].holds(claim):
                 around.pop()
             for outer in around:
-                if outer.table != claim.table and (why := self._ambiguity(outer, claim)):
-                    raise self._refusal(outer, claim, why)
+                ours, theirs = self._partners[outer.table], self._partners[claim.table]
+                if outer.table != claim.table and (claim.table in ours or not ours.isdisjoint(theirs)):
+                    yield outer, claim
             if not around or around[-1][:5] != claim[:5]:
                 around.append(claim)
 
     def _ambiguity(self, outer: "_Claim", inner: "_Claim") -> str | None:
-        """`outer` covers `inner`, or has the same prefix and the earlier kind."""
-        ours, theirs = self._partners[outer.table], self._partners[inner.table]
-        if inner.table not in ours and ours.isdisjoint(theirs):
-            return None
         if outer.kind is _Kind.SUBNET:
             return "overlaps"
         if _Kind.DISCARD in (outer.kind, inner.kind):
             return None
         if outer.length == inner.length:
             return "is the same prefix as"
-        # A peer may send any longer prefix too. A service's peer is trusted with that; a user's is not.
+        # A service may give a route that covers others, such as the default route. A user may not.
         is_user = any(self.joins(used, inner.table) for used in self.uses.get(outer.table, ()))
         return (
             "could be taken by"
@@ -123,10 +138,13 @@ class _Claim(NamedTuple):
         spare = self.bits - self.length
         return self.bits == other.bits and self.first >> spare == other.first >> spare
 
+    @property
+    def prefix(self) -> str:
+        return f"{address_text(self.first.to_bytes(self.bits // 8))}/{self.length}"
+
     def __str__(self) -> str:
-        prefix = f"{address_text(self.first.to_bytes(self.bits // 8))}/{self.length}"
         what = {_Kind.SUBNET: "the subnet", _Kind.IMPORT: "the BGP import"}.get(self.kind, "the route to")
-        return f"{what} {prefix} ({self.port + ', ' if self.port else ''}{routing_table(self.table)})"
+        return f"{what} {self.prefix} ({self.port + ', ' if self.port else ''}{routing_table(self.table)})"
 
 
 def _claim(prefix: str, kind: _Kind, table: str, port: str = "") -> _Claim:

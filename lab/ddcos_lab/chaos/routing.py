@@ -69,7 +69,7 @@ def _learned(world: "ChaosFabric", box: str, peer: BgpPeer) -> Iterator[TrueRout
         return
     for (number, length), attributes in router.routes.items():
         prefix = ip_network((number.to_bytes(router.address_bits // 8), length))
-        if _covered(prefix, peer.imports) and not _covered(prefix, config.bgp.protected):
+        if _covered(prefix, peer.imports) and not _covered(prefix, config.bgp.protected + peer.protected):
             yield TrueRoute(
                 port.vrf, prefix, "bgp", (port.system_port, peer.address), len(attributes.as_path)
             )

@@ -23,6 +23,8 @@ class BgpPeer:
     secret: bytes | None = field(default=None, repr=False)
     """The TCP-MD5 key (RFC 2385)."""
     bfd: bool = False
+    protected: tuple[str, ...] = ()
+    """Other tenants' prefixes. No route inside one is imported."""
 
 
 @dataclass(frozen=True, slots=True)

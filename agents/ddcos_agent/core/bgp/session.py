@@ -30,24 +30,27 @@ class BgpSession:
         self.since_s = now_s
         """When it last became, or stopped being, established."""
         self.error = ""
+        self.offence = ""
+        """Why it was last thrown out, until it has come back and lasted."""
         self.modelled = False
         self.drops = 0
         self.feeding = False
         self.barred_until_s: float | None = None
         self.received = self.accepted = 0
         self._penalty_s = FIRST_PENALTY_S
-        self._protected = config.protected
-        self._policy = ImportPolicy(peer.imports, config.protected, self.address_bits)
+        self._protected = config.protected + peer.protected
+        self._policy = ImportPolicy(peer.imports, self._protected, self.address_bits)
         self._counts: dict[PageId, tuple[int, int]] = {}
         self._paths: dict[BgpRank, RoutePath] = {}
 
     def configure(self, config: BgpConfig, peer: BgpPeer, port: PortConfig) -> None:
-        if (peer.imports, config.protected) != (self.peer.imports, self._protected):
-            self._policy = ImportPolicy(peer.imports, config.protected, self.address_bits)
+        protected = config.protected + peer.protected
+        if (peer.imports, protected) != (self.peer.imports, self._protected):
+            self._policy = ImportPolicy(peer.imports, protected, self.address_bits)
             self.routes.changed.update(self.routes.pages)
         if peer != self.peer:
-            self.barred_until_s, self._penalty_s = None, FIRST_PENALTY_S
-        self.peer, self.port, self._protected = peer, port, config.protected
+            self.barred_until_s, self._penalty_s, self.offence = None, FIRST_PENALTY_S, ""
+        self.peer, self.port, self._protected = peer, port, protected
 
     def enter(self, state: SessionState, now_s: float) -> None:
         was_up, up = self.state is SessionState.ESTABLISHED, state is SessionState.ESTABLISHED
@@ -65,7 +68,8 @@ class BgpSession:
     def bar(self, error: str, now_s: float) -> None:
         self.enter(SessionState.IDLE, now_s)
         self.close_feed()
-        self.error, self.barred_until_s = error, now_s + self._penalty_s
+        self.error = self.offence = error
+        self.barred_until_s = now_s + self._penalty_s
         self._penalty_s = min(2 * self._penalty_s, LONGEST_PENALTY_S)
 
     def offer(self, page_id: PageId, paths: dict[RoutePath, int]) -> None:

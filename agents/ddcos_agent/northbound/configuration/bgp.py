@@ -38,4 +38,5 @@ def _peer(path: Path, entry: Tree, ports: Mapping[str, PortConfig]) -> BgpPeer:
         rule = f"1 to {MAX_SECRET_BYTES} printable ASCII characters, with no double quote"
         raise refusal(path, f"the secret of the peer on {name} must be {rule}")
     limit, key = entry.get("max-prefixes", DEFAULT_MAX_PREFIXES), secret.encode() if secret else None
-    return BgpPeer(name, str(address), entry["asn"], imports, announces, limit, key, entry.get("bfd", False))
+    bfd, protected = entry.get("bfd", False), tuple(sorted(entry.get("protected", ())))
+    return BgpPeer(name, str(address), entry["asn"], imports, announces, limit, key, bfd, protected)

@@ -30,4 +30,5 @@ def find_router_faults(cases: Cases, plan: Fabric, scope: Scope, evidence: Evide
             and total.meets(record.raised_s, record.cleared_s or cases.until_s, slack_s)
             for tenant, total in unrouted
         ):
-            cases.add(Cause(record.kind), record.resource, record, f"{record.text}.")
+            ended = " (this has ended)" if record.cleared_s else ""
+            cases.add(Cause(record.kind), record.resource, record, f"{record.text}{ended}.")

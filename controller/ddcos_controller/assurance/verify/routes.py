@@ -92,15 +92,15 @@ class RouteCheck:
         bgp = self._plan.bgp(box)
         if bgp is None or box not in self._peering:
             return
-        pools = _prefix_set(bgp.protected)
         for session in bgp.sessions:
+            protected = _prefix_set(bgp.protected + session.protected)
             listed, peer = _prefix_set(session.imports), (session.port, session.address)
             wrong = (
                 (_entry(session.tenant, network), f"is imported from {session.address}, against the intent")
                 for offer, networks in self._peering[box].learned
                 if offer.port and (offer.port.name, offer.via) == peer
                 for network in networks
-                if pools.longest(network) or not listed.longest(network)
+                if protected.longest(network) or not listed.longest(network)
             )
             yield from (Fault(box, Table.FIB, *difference) for difference in first_few(wrong))
 

@@ -16,6 +16,7 @@ def bgp(planned: BoxBgp, secrets: Secrets) -> dict[str, Any]:
             "asn": each.asn,
             "import": list(each.imports),
             "announce": list(each.announces),
+            "protected": list(each.protected),
             "max-prefixes": each.max_prefixes,
             "secret": each.secret and secrets[each.secret].leaf,
             "bfd": each.bfd,

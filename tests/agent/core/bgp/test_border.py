@@ -117,8 +117,11 @@ async def test_a_bad_peer_loses_its_own_session_for_a_while(sent, reason):
         await world.settle()
         assert reason in world.alarms()[DOWN, FIRST].text
         assert (list(world.alarms()), await exits(world)) == ([(DOWN, FIRST)], [SECOND])
-        await asyncio.sleep(10)
-        assert (world.alarms(), await exits(world)) == ({}, [FIRST])
+        await asyncio.sleep(8)
+        assert await exits(world) == [FIRST]
+        assert list(world.alarms()) == [(DOWN, FIRST)], "it may yet do the same again"
+        await asyncio.sleep(5)
+        assert world.alarms() == {}
 
 
 @on_virtual_time
@@ -241,3 +244,31 @@ async def test_a_peer_that_is_taken_out_of_the_configuration_is_told():
         await world.reconfigure("ncp-1-1", bgp=None)
         await world.settle()
         assert (peer.established, await exits(world), world.alarms()) == (False, [SECOND], {})
+
+
+@pytest.mark.parametrize("learning", [False, True])
+@on_virtual_time
+async def test_a_peer_cannot_take_or_fence_off_a_part_of_another_tenants_prefixes(learning):
+    store, other_store, user = "ncp-1-3:eth2", "ncp-1-2:eth2", "ncp-1-2:eth3"
+    plan = fabric(
+        ports=[{"select": store, "ipv4": "172.16.0.1/30"}],
+        tenants=[
+            {"name": "storage", "ports": [store, other_store]},
+            {"name": "job", "ports": [user], "uses": ["storage", "default"]},
+        ],
+        routes=[{"prefix": "10.98.0.0/24", "via": [store]}],
+        bgp={"asn": 65000, "peers": [{"port": FIRST, "asn": 65100, "import": ["0.0.0.0/0"]}]},
+    )
+    async with Converged(plan, learning=learning) as world:
+        world.peer(FIRST).announce([OUTSIDE, as_prefix("10.98.0.0/25"), as_prefix("172.16.0.2/32")])
+        await world.settle()
+        for source, address, end in [
+            (user, TARGET, FIRST),
+            (user, "10.98.0.1", store),
+            (other_store, "10.98.0.1", store),
+            (other_store, "172.16.0.2", store),
+        ]:
+            watched = Exits([world.rack.host(end).wire])
+            assert (await ping(world.rack.host(source), address, timeout_s=0.05, exits=watched)).received
+            assert watched.requests
+        assert (session(world).received, session(world).accepted) == (3, 1)

@@ -180,3 +180,14 @@ def test_an_overlap_that_makes_the_way_back_ambiguous_is_refused(claims):
 )
 def test_a_covering_route_or_an_overlap_that_never_meets_is_planned(claims):
     assert plan(shared(*claims)).sharing.partners("storage") == {"red", "blue"}
+
+
+def test_a_peer_is_kept_out_of_the_prefixes_of_tenants_that_its_own_meets():
+    tenants = [*TENANTS[:2], {"name": "blue", "ports": BLUE, "uses": ["storage", "default"]}]
+    routes = [{"prefix": "10.1.0.0/16", "via": STORAGE}, {"prefix": "10.2.0.0/16", "via": RED}]
+    peers = {"import": "0.0.0.0/0"}, {"port": "ncp-1-1:eth2", "import": "10.3.0.0/16"}
+    found = config(plan(peered(*peers, tenants=tenants, routes=routes)), "ncp-1-1").bgp.peers
+    assert {each.port: each.protected for each in found} == {
+        "eth2": (),
+        "eth36": ("10.1.0.0/16", "10.3.0.0/16"),
+    }
