@@ -125,6 +125,18 @@ async def test_a_bad_peer_loses_its_own_session_for_a_while(sent, reason):
 
 
 @on_virtual_time
+async def test_a_cut_peer_leaves_the_groups_before_any_route_is_rewritten():
+    async with border() as world:
+        for port in (FIRST, SECOND):
+            world.peer(port).announce([OUTSIDE])
+        await world.settle()
+        fib = dict(world.tables("ncp-1-3").fib)
+        world.rack.cut(FIRST)
+        await asyncio.sleep(0.5)
+        assert (await exits(world), world.tables("ncp-1-3").fib) == ([SECOND], fib)
+
+
+@on_virtual_time
 async def test_a_peer_that_never_comes_is_an_alarm():
     async with border() as world:
         world.peer(FIRST)
