@@ -325,7 +325,9 @@ class Border:
             elif session.error in (_PORT_DOWN, _PORT_DISABLED):
                 session.error = ""
             if session.routes.changed and not session.feeding:
-                self._batch_s = now_s
+                # A dead next hop leaves every chip's groups first; rewriting its routes would hold that up.
+                alive = key.port in self._context.ports_up and self._neighbors.mac_of(*key)
+                self._batch_s = min(self._batch_s, now_s if alive else now_s + LONGEST_BATCH_S)
             if session.state is SessionState.ESTABLISHED and now_s >= session.since_s + COME_UP_S:
                 session.offence = ""
             if session.state is not SessionState.ESTABLISHED or session.offence:
