@@ -33,8 +33,10 @@ def one_fabric(name: str, targets: Targets, with_lone_agent: bool = False) -> It
     options = lone_agent.OPTIONS if with_lone_agent else ()
     with labs.scratch_lab(f"{name}.yaml", *options) as (lab, ready_s):
         yield Figure(f"{name}: ready", ready_s, "s", at_most=targets.ready_s)
-        yield Figure(f"{name}: ready, CPU", labs.cpu_s(labs.processes(lab)), "s")
+        every = labs.processes(lab)
+        yield Figure(f"{name}: ready, CPU", spent_s := labs.cpu_s(every), "s")
         yield Figure(f"{name}: verify", _seconds(lambda: lab.ddcos("verify")), "s", at_most=targets.verify_s)
+        yield Figure(f"{name}: verify, CPU", labs.cpu_s(every) - spent_s, "s")
         unevenness = _spray(lab, f"{fabric.topology.ncps[-1].name}:eth18/2")
         yield Figure(f"{name}: most less fewest cells, of 160 links", unevenness, "cells", at_most=1)
         yield Figure(f"{name}: a lost NCF is one alarm", _lost_ncf_s(lab), "s", at_most=targets.alarm_s)
