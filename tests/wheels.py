@@ -2,8 +2,11 @@
 
 import base64
 import hashlib
+import marshal
 import tomllib
 import zipfile
+from importlib.machinery import SourceFileLoader
+from importlib.util import MAGIC_NUMBER
 
 from tests.support import REPO
 
@@ -17,7 +20,9 @@ def wheel(folder, name, version, files, requires=(), tag="py3-none-any", entry_p
         f"{info}/entry_points.txt": entry_points.encode(),
     }
     record = f"{info}/RECORD,,\n"
-    with zipfile.ZipFile(path := folder / f"{name}-{version}-{tag}.whl", "w") as archive:
+    with zipfile.ZipFile(
+        path := folder / f"{name}-{version}-{tag}.whl", "w", zipfile.ZIP_DEFLATED, compresslevel=1
+    ) as archive:
         for member, content in files.items():
             archive.writestr(member, content)
             digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
@@ -26,15 +31,26 @@ def wheel(folder, name, version, files, requires=(), tag="py3-none-any", entry_p
     return path
 
 
+def _compiled(source):
+    code = SourceFileLoader("", str(source)).get_code("")
+    return MAGIC_NUMBER + bytes(12) + marshal.dumps(code)
+
+
 def release(folder, version, appended=None, requires=()):
-    """`appended` gives text to add to some of the source files."""
+    """What a box runs. `appended` gives text to add to some of the source files.
+
+    The other modules come compiled, from this checkout's cache, or each box would compile them again.
+    """
     project = tomllib.loads((REPO / "pyproject.toml").read_text())
+    appended = {"ddcos_agent/software/launcher.py": ""} | (appended or {})
     files = {f"ddcos/yang/{each.name}": each.read_bytes() for each in (REPO / "yang").glob("*.yang")}
-    for package in map(REPO.joinpath, project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]):
-        found = (each for each in package.rglob("*") if each.is_file() and each.suffix != ".pyc")
-        files |= {str(each.relative_to(package.parent)): each.read_bytes() for each in found}
-    for name, text in (appended or {}).items():
-        files[name] += text.encode()
+    for package in (REPO / "ddcos", REPO / "agents/ddcos_agent"):
+        for file in (each for each in package.rglob("*") if each.is_file() and each.suffix != ".pyc"):
+            name = str(file.relative_to(package.parent))
+            if file.suffix == ".py" and name not in appended:
+                files[f"{name}c"] = _compiled(file)
+            else:
+                files[name] = file.read_bytes() + appended.get(name, "").encode()
     commands = project["project"]["entry-points"]["ddcos.commands"].items()
     entry_points = "[ddcos.commands]\n" + "".join(f"{name} = {target}\n" for name, target in commands)
     requires = [*project["project"]["dependencies"], *requires]

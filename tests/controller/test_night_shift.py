@@ -6,6 +6,7 @@ import tarfile
 import time
 from datetime import datetime
 
+import pytest
 import yaml
 
 from tests.agent.console.clients import openssh
@@ -14,11 +15,13 @@ from tests.controller.running import ok, running_site
 from tests.ddcos.security.central.freeradius import PASSWORD, SECRET, freeradius
 from tests.support import EXAMPLES, eventually
 
+pytestmark = pytest.mark.usefixtures("slow_sampling")
 PORT = "ncp-1-1:eth3"
 
 
 async def test_a_radius_user_finds_a_storm_and_shuts_its_port_while_the_controller_is_away(tmp_path):
     document, syslog = yaml.safe_load((EXAMPLES / "site.yaml").read_text()), Rsyslog(tmp_path / "rsyslog")
+    document["topology"]["ncp"]["links-per-ncf"] = 2  # a tenth of the cables
     with freeradius(tmp_path) as radius_port, syslog.running():
         radius = {"host": "127.0.0.1", "port": radius_port, "secret": "radius"}
         document["system"] |= {"syslog": [syslog.server("udp")], "radius": [radius]}

@@ -1,7 +1,5 @@
 """A lab whose agents really change release, under traffic."""
 
-import json
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +9,7 @@ import yaml
 from lxml import etree
 from ncclient.operations import RPCError
 
-from ddcos_lab.scripting import DDCOS
+from ddcos_lab.control.client import call
 from tests.controller.running import intent
 from tests.lab.direct import direct_lab, netconf
 from tests.support import wait_until
@@ -39,37 +37,22 @@ def lab(tmp_path_factory):
 
 @contextmanager
 def no_frame_lost(lab):
-    """Two streams of pings, whose bursts have different lengths so that one covers the other's gaps."""
-    over = threading.Event()
+    """Each ping crosses the fabric both ways, and one burst follows the last at once."""
+    over, bursts = threading.Event(), []
+    pings = {"count": 33, "size": 64, "dscp": 0, "version": None, "interval_s": 0.03}
 
-    def stream(source, destination, count):
-        command = [
-            DDCOS,
-            "lab",
-            "ping",
-            source,
-            destination,
-            "--count",
-            count,
-            "--interval",
-            "0.03",
-            "--json",
-        ]
-        bursts = []
+    def stream():
         while not over.is_set():
-            bursts.append(
-                json.loads(subprocess.run(command, env=lab.environment, capture_output=True).stdout)
-            )
-        return bursts
+            bursts.append(call("ping", source="ncp-1-1:eth1", destination="ncp-1-2:eth1", **pings))
 
-    with ThreadPoolExecutor() as pool:
-        ends = ["ncp-1-1:eth1", "ncp-1-2:eth1"]
-        streams = [pool.submit(stream, *ends, "130"), pool.submit(stream, *reversed(ends), "100")]
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor() as pool:
+        patch.setenv("DDCOS_LAB", str(lab.folder))
+        pinging = pool.submit(stream)
         try:
             yield
         finally:
             over.set()
-    bursts = [burst for each in streams for burst in each.result()]
+    pinging.result()
     assert len(bursts) > 2 and [b["received"] for b in bursts] == [b["sent"] for b in bursts]
 
 
@@ -109,13 +92,13 @@ def test_box_inside_the_labs_process_is_named_before_anything_changes(lab, tmp_p
 
 
 def test_admin_of_a_box_cannot_install_on_it(lab):
-    def call(rpc, more=""):
+    def refuses(rpc, more=""):
         text = f'<{rpc} xmlns="urn:ddcos:ddcos-software"><token>mine</token>{more}</{rpc}>'
         with pytest.raises(RPCError, match="only the controller"):
             session.dispatch(etree.fromstring(text))
 
     wait_until((lab.folder / "boxes/ncp-1-1/software/controller").exists)
     with netconf(lab.inventory, "ncp-1-1") as session:
-        call("adopt")
-        call("put-wheel", f"<digest>{'0' * 64}</digest><offset>0</offset><data>AAAA</data>")
-        call("prepare-release", "<order>1</order>")
+        refuses("adopt")
+        refuses("put-wheel", f"<digest>{'0' * 64}</digest><offset>0</offset><data>AAAA</data>")
+        refuses("prepare-release", "<order>1</order>")
