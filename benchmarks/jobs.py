@@ -50,12 +50,12 @@ def write_intent(folder: Path) -> Path:
 def _start(api: httpx.Client, job: object, hosts: str, isolate: bool = True) -> None:
     body = {"hosts": [hosts], "isolate": isolate, "uses": ["storage"] * isolate}
     if (reply := api.put(f"allocations/{job}", json=body)).is_error or reply.json()["lagging"]:
-        raise DdcosError(f"job {job} did not start on every chip: {reply.text[:500]}")
+        raise DdcosError(f"job {job} did not start on every chip: {reply.text[-500:]}")
 
 
 def _end(api: httpx.Client, job: object) -> None:
     if (reply := api.delete(f"allocations/{job}")).is_error or reply.json()["lagging"]:
-        raise DdcosError(f"job {job} did not end on every chip: {reply.text[:500]}")
+        raise DdcosError(f"job {job} did not end on every chip: {reply.text[-500:]}")
 
 
 def _timed(

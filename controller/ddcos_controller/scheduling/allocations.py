@@ -251,8 +251,8 @@ class Allocations:
         lagging = await self._spread(allocation, owners, entered=True)
         if own := [box for box in lagging if box in owners]:
             raise Refused(
-                f"job {allocation.id} was not isolated: after {PATIENCE_S:g} s the chip of {some(own)} "
-                "lacks some of its ports; run 'ddcos verify'"
+                f"job {allocation.id} was not isolated: after {_patience_s(allocation):g} s "
+                f"the chip of {some(own)} lacks some of its ports; run 'ddcos verify'"
             )
         return lagging
 
@@ -266,7 +266,7 @@ class Allocations:
             if box.name in owners or (box.name in telemetry.view.witnesses and not self._is_cut_off(box.name))
         ]
         lagging = await TenantSpread(plan, allocation, owners, entered).wait(
-            telemetry.connect, ncps, PATIENCE_S
+            telemetry.connect, ncps, _patience_s(allocation)
         )
 
         def shown() -> bool:
@@ -320,6 +320,11 @@ class Allocations:
                 await _require_kept(trial.new.plan, [each for each in self.store.active if each.isolated])
             self._on_trial = trial.new
         return lambda: asyncio.sleep(0, [])
+
+
+def _patience_s(allocation: Allocation) -> float:
+    """Every NCP takes in a record from each of the job's."""
+    return PATIENCE_S + len(allocation.ports) // 2
 
 
 async def _require_kept(plan: Fabric, isolated: Sequence[Allocation]) -> None:

@@ -17,7 +17,7 @@ _BLOCK = _TABLE + "/block[owner={}][part=0]/"
 _FIRST_REST_S = 0.03
 _LAST_REST_S = 0.5
 _BYSTANDER_S = 3.0
-"""How long an NCP that the job does not use may take to answer, before it is taken for dead."""
+"""How long an NCP that the job does not use may take to answer, before it is left until last."""
 
 
 class TenantSpread:
@@ -36,20 +36,27 @@ class TenantSpread:
     async def wait(self, connect: Connect, ncps: Collection[str], patience_s: float) -> list[str]:
         """Returns those that were not seen to have it."""
         deadline_s, rest_s = time.monotonic() + patience_s, _FIRST_REST_S
-        waiting, away = list(ncps), list[str]()
-        while waiting and self._ports and time.monotonic() < deadline_s:
+        waiting, silent, away = list(ncps) if self._ports else [], list[str](), list[str]()
+        while (waiting or silent) and time.monotonic() < deadline_s:
             await asyncio.sleep(rest_s)
             rest_s = min(1.5 * rest_s, _LAST_REST_S)
+            if not waiting:  # the rush is over, so one that is silent again is dead, and not just busy
+                waiting, dead = await self._round(connect, silent)
+                away, silent = away + dead, []
+                continue
             # While one lacks it, asking all the others only slows them.
-            for asked in (waiting[-1:], waiting[:-1]):
-                answers = await ask(connect, asked, self._timely)
-                done = {box for box, has in answers.found.items() if has}
-                silent = {*answers.missing, *(box for box, has in answers.found.items() if has is None)}
-                away += silent - self._allocation.ports.keys()
-                waiting = [box for box in waiting if box not in done and box not in away]
-                if not set(asked).isdisjoint(waiting) and rest_s < _LAST_REST_S:
-                    break
-        return [*waiting, *away] if self._ports else []
+            lacking, unheard = await self._round(connect, waiting[-1:])
+            if lacking and rest_s < _LAST_REST_S:
+                continue
+            others = await self._round(connect, waiting[:-1])
+            waiting, silent = others[0] + lacking, silent + unheard + others[1]
+        return waiting + silent + away
+
+    async def _round(self, connect: Connect, boxes: list[str]) -> tuple[list[str], list[str]]:
+        """Those to ask again, and those that did not answer and that the job can do without."""
+        has = (await ask(connect, boxes, self._timely)).found
+        silent = [box for box in boxes if has.get(box) is None and box not in self._allocation.ports]
+        return [box for box in boxes if not has.get(box) and box not in silent], silent
 
     async def _timely(self, box: str, client: GnmiClient) -> bool | None:
         try:

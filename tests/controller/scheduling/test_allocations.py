@@ -7,6 +7,7 @@ import pytest
 import pytest_asyncio
 
 from ddcos_controller.scheduling import records
+from ddcos_controller.scheduling.spread import TenantSpread
 from tests.controller.running import api_client, edit_port, ok, problem
 from tests.controller.scheduling.sites import (
     RAILS,
@@ -56,6 +57,17 @@ async def test_two_isolated_jobs_reach_storage_and_not_each_other_as_soon_as_the
     assert [ok(each)["lagging"] for each in await asyncio.gather(*both)] == [[], []]
     assert await delivers(site, nic(1), STORE) and await delivers(site, nic(3, 1), STORE)
     assert await is_isolated(site, 1, 2, outsider=3) and await is_isolated(site, 3, 4, outsider=6)
+
+
+@pytest.mark.parametrize(("silences", "lagging"), [(1, []), (2, ["ncp-1-3"])])
+async def test_a_busy_ncp_is_waited_for_and_a_hung_one_is_named(site, monkeypatch, silences, lagging):
+    timely, left = TenantSpread._timely, [None] * silences
+
+    async def slow(spread, box, client):
+        return left.pop() if box == "ncp-1-3" and left else await timely(spread, box, client)
+
+    monkeypatch.setattr(TenantSpread, "_timely", slow)
+    assert ok(await start(site, 7, "gpu-[1-2]"))["lagging"] == lagging
 
 
 async def test_the_end_gives_the_servers_back_at_once(isolated):
