@@ -192,6 +192,13 @@ def test_a_real_host_is_told_of_a_closed_port_and_of_an_unknown_network(lab):
         assert "Destination Net Unreachable" in host.attempt(f"{require('ping')} -c 1 -W 20 {OUTSIDE}")[1]
 
 
+def test_verify_agrees_that_a_users_route_comes_before_the_drop_of_what_is_announced(lab):
+    lab.ddcos("route", "set", "10.64.0.0/14", "gpu-2")
+    wait_until(lambda: exits(lab, "10.64.0.0/14") == ["ncp-1-1:eth2"])
+    assert lab.json("verify")["findings"] == []
+    lab.ddcos("route", "remove", "10.64.0.0/14", "--tenant", "research")
+
+
 def test_a_closed_session_is_an_alarm_and_a_diagnosis(lab):
     lab.ddcos("lab", "announce", EDGE_2, "--stop")
     wait_until(lambda: alarms(lab, "bgp-down") == [EDGE_2])

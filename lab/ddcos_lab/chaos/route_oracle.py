@@ -53,6 +53,7 @@ def _inside(prefix: Network, subnets: Set[Network]) -> bool:
     return any(prefix.supernet(new_prefix=length) in subnets for length in range(prefix.prefixlen))
 
 
-def _merit(table: str, route: TrueRoute) -> tuple[bool, bool, bool, bool, int]:
+def _merit(table: str, route: TrueRoute) -> tuple[int, ...]:
     subnet, learned = route.protocol == "connected", route.protocol == "bgp"
-    return not subnet, route.tenant != table, learned, route.exit is None, route.as_path_length
+    drops = route.exit is None
+    return not subnet, learned and drops, route.tenant != table, learned, drops, route.as_path_length

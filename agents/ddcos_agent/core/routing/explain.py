@@ -18,6 +18,7 @@ _RULES = {
     "not_a_subnet": "a subnet comes first",
     "last_resort": "any route comes before a fence",
     "confirmed": "the chip's route stands until its NCP is heard",
+    "only_announced": "any route comes before the drop of what is announced",
     "shared": "the tenant's own route comes before a shared one",
     "protocol": "static comes before BGP",
     "discards": "a next hop comes before a drop",

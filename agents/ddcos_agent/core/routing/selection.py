@@ -37,6 +37,7 @@ class Preference(NamedTuple):
     not_a_subnet: bool
     last_resort: bool
     confirmed: bool
+    only_announced: bool
     shared: bool
     protocol: Protocol
     discards: bool
@@ -59,6 +60,7 @@ def preference(candidate: Candidate) -> Preference:
         routed,
         inherited and discards,
         routed and not inherited,
+        discards and path.protocol is Protocol.BGP,
         candidate.shared,
         path.protocol,
         discards,

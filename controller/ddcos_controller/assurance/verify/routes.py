@@ -181,7 +181,9 @@ class RouteCheck:
         tiers: defaultdict[tuple[object, ...], set[Exit]] = defaultdict(set)
         for each in offered:
             if self._usable(each):
-                rank = each.origin is not RouteOrigin.SUBNET, each.tenant != tenant, each.origin, each.rank
+                routed = each.origin is not RouteOrigin.SUBNET
+                announced = each.origin is RouteOrigin.BGP and each.port is None
+                rank = routed, announced, each.tenant != tenant, each.origin, each.rank
                 tiers[rank].update(filter(None, [each.exit]))
         return frozenset(tiers[min(tiers)]) if tiers else None
 

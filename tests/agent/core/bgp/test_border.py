@@ -284,3 +284,15 @@ async def test_a_peer_cannot_take_or_fence_off_a_part_of_another_tenants_prefixe
             assert (await ping(world.rack.host(source), address, timeout_s=0.05, exits=watched)).received
             assert watched.requests
         assert (session(world).received, session(world).accepted) == (3, 1)
+
+
+@on_virtual_time
+async def test_a_users_route_that_the_border_announces_is_still_reached():
+    served = "10.98.0.0/24"
+    plan = fabric(
+        tenants=[{"name": "job", "ports": [HOST], "uses": ["default"]}],
+        routes=[{"prefix": served, "via": [HOST]}],
+        bgp={"asn": 65000, "peers": [{"port": FIRST, "asn": 65100, "announce": [served]}]},
+    )
+    async with Converged(plan) as world:
+        assert (await ping(world.rack.host(FIRST), "10.98.0.1", timeout_s=0.05)).received
