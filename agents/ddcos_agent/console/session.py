@@ -49,8 +49,8 @@ class Session:
         self.service.loop.call_soon_threadsafe(self.terminal.write, data, error)
 
     async def run_script(self) -> int:
-        """A command on each line of the input. The status is that of the last one that failed."""
-        status, rest = 0, b""
+        """A command on each line of the input. The first that fails ends it, as the next may rely on it."""
+        rest = b""
         while not self.leaving:
             try:
                 data = await asyncio.wait_for(self.read_line(), IDLE_S)
@@ -59,10 +59,10 @@ class Session:
             *lines, rest = (rest + (data or b"\n")).split(b"\n")
             rest = rest[: 4 * MAX_LINE_CHARS + 1]  # still too long, in any encoding
             for line in lines:
-                if not self.leaving:
-                    status = await self.run(line.decode("utf-8-sig", "replace")) or status
+                if not self.leaving and (status := await self.run(line.decode("utf-8-sig", "replace"))):
+                    return status
             self.leaving |= not data
-        return status
+        return 0
 
     async def run(self, line: str) -> int:
         out, errors, words = io.TextIOWrapper(io.BytesIO(), "utf-8", newline=""), io.StringIO(), []

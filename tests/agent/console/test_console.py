@@ -151,9 +151,14 @@ async def test_not_even_an_admin_is_shown_a_secret(box, ssh):
 
 
 async def test_a_script_on_standard_input_runs_each_line(box):
-    script = "\ufeff# saved on Windows\r\nbogus\r\n\r\nshow ports eth3\r\nexit\r\nstatus".encode()
+    script = "\ufeff# saved on Windows\r\n\r\nshow ports eth3\r\nexit\r\nstatus".encode()
     done = await openssh(box, input=script, options=["-T"])
-    assert done.returncode == 2 and b"eth3" in done.stdout and b"Software" not in done.stdout
+    assert done.returncode == 0 and b"eth3" in done.stdout and b"Software" not in done.stdout
+
+
+async def test_a_script_ends_at_the_first_line_that_fails(box):
+    done = await openssh(box, input=b"bogus\nstatus\n", options=["-T"])
+    assert (done.returncode, done.stdout) == (2, b"")
 
 
 async def test_the_prompt_completes_a_servers_name(box):
