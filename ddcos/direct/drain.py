@@ -47,13 +47,14 @@ async def drain_box(
                 f"nothing was drained: {' and '.join(result['objections'])}; a box cannot tell what the"
                 " rest of the fabric has left, so drain through the controller, or add --force"
             )
-    if dry_run:
-        return result
     whole = [drained_leaf(box)] if box in targets else []
     if not drained:
-        await undrain_links(client, layout, links, dry_run=False)
-        if whole:
+        found = await undrain_links(client, layout, links, dry_run)
+        whole = [leaf for leaf in whole if await client.get(leaf)]
+        if whole and not dry_run:
             await client.set(delete=whole)
+        return result | {"changed": [box] if found or whole else []}
+    if dry_run:
         return result
     await client.set(update=[*((leaf, True) for leaf in whole), *port_drains(layout.shortest(links))])
     ends = [Endpoint(box, port) for port in ports]

@@ -90,6 +90,7 @@ async def test_a_drain_isolates_the_link_on_the_chip(lab, box, ssh, monkeypatch)
         await ssh.run(f"{command} fab2", check=True)
         await lab.converged()
         assert box.chip.in_service.bit_count() == links
+    assert "is not drained" in (await ssh.run("undrain fab2", check=True)).stdout
 
 
 @pytest.mark.parametrize(
