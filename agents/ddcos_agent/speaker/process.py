@@ -111,7 +111,8 @@ class KeeperClient:
         self._socket.send(json.dumps(request).encode())
         loop.add_reader(self._socket, answered.set)
         try:
-            await asyncio.wait_for(answered.wait(), ANSWER_S)
+            async with asyncio.timeout(ANSWER_S):
+                await answered.wait()
         finally:
             loop.remove_reader(self._socket)
         answer, descriptors, *_ = socket.recv_fds(self._socket, 16, 1, socket.MSG_CMSG_CLOEXEC)

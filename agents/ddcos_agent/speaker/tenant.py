@@ -140,13 +140,18 @@ class TenantBird:
                 self._fail(error, given_up=self._loop.time() > failed_s + bird_text.RECOVERY_S)
                 await kill_bird(self._folder)
                 self._wake.clear()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), self._backoff.next_s())
+                await self._rest(self._backoff.next_s())
         await kill_bird(self._folder)
         shutil.rmtree(self._folder, ignore_errors=True)
         self._restarted = self._pending = False
         if self._plan:
             self._task = self._loop.create_task(self._supervise())
+
+    async def _rest(self, longest_s: float) -> None:
+        # Python 3.11's `wait_for` loses a cancellation that comes with the wake-up.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(longest_s):
+                await self._wake.wait()
 
     def _fail(self, error: OSError | Refused, given_up: bool) -> None:
         """The core keeps the peers' routes while BIRD may yet come back."""
@@ -184,8 +189,7 @@ class TenantBird:
                 if self._loop.time() > started_s + bird_text.RECOVERY_S:
                     self._backoff.reset()
                 await asyncio.sleep(SOONEST_POLL_S)
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), POLL_S)
+                await self._rest(POLL_S)
             # Its last words to each peer are relayed until it has ended.
             with contextlib.suppress(OSError):
                 await control.ask("down")

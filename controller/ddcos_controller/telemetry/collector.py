@@ -240,7 +240,8 @@ class Collector:
                 stream.channel = None
                 self._mark(box, StreamState.STALE, str(error))
             try:
-                await asyncio.wait_for(stream.retry_now.wait(), wait_s)
+                async with asyncio.timeout(wait_s):
+                    await stream.retry_now.wait()
             except TimeoutError:
                 wait_s = backoff.next_s()
 

@@ -173,6 +173,7 @@ async def test_a_dead_ncp_leaves_a_route_within_a_seconds_worth_of_echoes(tmp_pa
             echo(self, view, asked)
 
         monkeypatch.setattr(Packets, "_echo", counting)
+        monkeypatch.setattr("ddcos_agent.core.routing.liveness.REPEATS", 0)
         await made.power_off()
         # The NCP that is kept is asked once a round.
         assert 0 < rounds.count((ID[NCP], 1)) <= 1 / ECHO_INTERVAL_S
