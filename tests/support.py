@@ -12,6 +12,8 @@ import pytest
 
 REPO = Path(__file__).resolve().parent.parent
 EXAMPLES = REPO / "examples"
+TOOLS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ddcos-ci"
+"""Where `.ci/run` installs what is not Debian's."""
 _LONGEST_REST_S = 0.25
 
 

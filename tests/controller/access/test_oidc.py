@@ -1,7 +1,6 @@
 """JWTs from a real OpenID provider, npm's oidc-provider, on the REST API."""
 
 import json
-import os
 import socket
 import subprocess
 import time
@@ -16,11 +15,10 @@ from ddcos.base.errors import BadInput
 from ddcos_controller.access.oidc import OidcProvider, oidc_settings
 from ddcos_controller.errors import Forbidden, Unauthenticated, Unavailable
 from tests.controller.running import api_client, ok, problem, running_controller
-from tests.support import missing, require
+from tests.support import TOOLS, missing, require
 
 AUDIENCE = "urn:ddcos:ams1"
 KEY = rsa.generate_private_key(65537, 2048)
-TOOLS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ddcos-ci"
 
 
 @pytest.fixture(scope="module")

@@ -59,6 +59,8 @@ class LinkMap(BaseModel):
     version: int = Field(description="Give it as `after` to wait for a change. Each replica has its own.")
     pods: list[Pod] = Field(default=[], description="Empty before the first intent.")
     hostnames: dict[str, str] = Field(default={}, description="By slot, for the boxes that have one.")
+    locations: dict[str, str] = Field(default={}, description="Likewise, such as `rack r101, U40`.")
+    border: list[str] = Field(default=[], description="The NCPs that have BGP peers.")
     links_per_ncf: int = 0
     links_per_spine: int = 0
     cables_per_ncf: int = 0
@@ -88,6 +90,10 @@ def link_map(view: FabricView, version: int) -> LinkMap:
         version=version,
         pods=[_pod(topology, number) for number in range(1, topology.pods + 1)],
         hostnames=dict(view.plan.hostnames.by_slot),
+        locations={
+            name: where for name in topology.nameplates if (where := topology.nameplates[name].location)
+        },
+        border=[box.name for box in topology.ncps if (bgp := view.plan.bgp(box.name)) and bgp.sessions],
         links_per_ncf=topology.links_per_ncf,
         links_per_spine=topology.links_per_spine,
         cables_per_ncf=topology.cables_per_ncf,

@@ -3,6 +3,7 @@
 An order is done only when its place is seen in service: an alarm also ends when its port is drained or shut.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Literal
@@ -46,6 +47,8 @@ _TASKS = {
 }
 _WRONG_PLUGS = (alarms.MISCABLED, alarms.HOST_MISCABLED)
 _SEE_CABLES_CHECK = "'ddcos cables check'"
+_FADED_LASER = re.compile(r"at (?P<optic>optic \S+ in (?P<box>[\w-]+):\w+)[^:]*: its laser")
+"""In an `optic-degrading` alarm, which is named for the end nearer the hosts whichever optic fails."""
 _PROVISIONING = {
     "unlisted": "find the serial of {}",
     "expected": "power {} on, and connect its management port",
@@ -56,6 +59,7 @@ _PROVISIONING = {
     "cabling": "complete the cables of {}",
     "ready": "provision {}",
 }
+_UNCLAIMED = ("unlisted", "expected", "held", "refused", "retired")
 
 OrderState = Literal["open", "out-of-service", "done"]
 
@@ -76,6 +80,7 @@ class WorkOrder(BaseModel):
     since: datetime | None
     serial: str | None = None
     replaces: str | None = Field(default=None, description="For a held box: whose cables it has.")
+    name_taken: bool = Field(default=False, description="That box must be revoked first, by `replace`.")
 
 
 class WorkOrders(BaseModel):
@@ -141,6 +146,8 @@ def _repair(view: FabricView, plan: Fabric, record: AlarmRecord, state: OrderSta
         if fix.startswith(_SEE_CABLES_CHECK):
             fix = f"put the cables around {record.resource} right"
             steps = _steps(view, plan, record) if state == "open" else []
+    elif laser := _FADED_LASER.search(record.text):
+        plate, fix, text = plan.topology.nameplates[laser["box"]], f"replace {laser['optic']}", record.text
     else:
         fix = _TASKS[record.kind].format(record.resource)
         text = record.text.removesuffix("; check the host, its NIC and the cable")
@@ -172,7 +179,8 @@ def _steps(view: FabricView, plan: Fabric, record: AlarmRecord) -> list[CableFin
     return [each for each in findings if each.kind in ("exchange", "remove", "connect")]
 
 
-def provisioning(plan: Fabric, standings: Iterable[Standing], now_s: float) -> Iterator[WorkOrder]:
+def provisioning(plan: Fabric, standings: Sequence[Standing], now_s: float) -> Iterator[WorkOrder]:
+    taken = {row.name for row in standings if row.state not in _UNCLAIMED}
     for row in standings:
         done = row.state == "ready"
         if row.state in _PROVISIONING and not (
@@ -191,4 +199,5 @@ def provisioning(plan: Fabric, standings: Iterable[Standing], now_s: float) -> I
                 since=row.since,
                 serial=row.serial,
                 replaces=row.replaces,
+                name_taken=bool(row.replaces) and row.replaces in taken,
             )

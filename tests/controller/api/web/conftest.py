@@ -24,7 +24,8 @@ def lab(tmp_path_factory, intent):
             welcome = scripted.ddcos("lab", "up", folder / "intent.yaml", "--detach").stdout
             link = re.search(r"http://\S+#token=\S+", welcome).group()
             url, token = link.split("/#token=")
-            yield SimpleNamespace(link=link, url=url, token=token, ddcos=scripted.ddcos, json=scripted.json)
+            commands = {"ddcos": scripted.ddcos, "json": scripted.json, "api": scripted.api}
+            yield SimpleNamespace(link=link, url=url, token=token, **commands)
         finally:
             scripted.ddcos("lab", "down")
 

@@ -1,0 +1,44 @@
+// What a change would do, from its dry run.
+
+import { el } from "../core/dom.js";
+import { count, percent, plural } from "../core/words.js";
+import { table } from "./blocks.js";
+import { several } from "./links.js";
+
+const MOST_ROUTES = 10;
+const text = (each) => el("bdi", each);
+
+export const touchedJobs = (jobs) =>
+  jobs.length > 0 && el("p.warn", `It touches ${plural(jobs.length, "job")}: `, several(jobs, text), ".");
+
+export const disruptions = (outcome) => outcome.disruptions.map(({ where, ports, effect }) =>
+  el("p", `${where} ${ports}: `, text(effect)));
+
+function routes({ sessions_lost, routes_moved, routes_lost, routes_unreachable, lost_routes, routes_unknown }) {
+  return [
+    sessions_lost.map(({ peer, port, accepted }) =>
+      el("p.warn", `Out of use: the BGP session with ${peer} on ${port}, which gives ${plural(accepted, "route")}.`)),
+    routes_moved + routes_lost > 0 && el("p", `Routes: ${count(routes_moved)} keep another next hop, `,
+      `${count(routes_lost - routes_unreachable)} fall back to a shorter route, and ${count(routes_unreachable)} have no way left.`),
+    lost_routes.length > 0 && table([
+      ["Prefix", (route) => route.prefix],
+      ["Tenant", (route) => text(route.tenant ?? "default")],
+      ["Falls back to", (route) => route.falls_back_to ?? "nothing"],
+    ], lost_routes.slice(0, MOST_ROUTES)),
+    routes_unknown.length > 0 && el("p.warn", "The routes of ", several(routes_unknown, String), " cannot be read, and are not counted on."),
+  ];
+}
+
+export function drainForecast(outcome) {
+  const { links_drained, worst_pair, worst_pair_ratio, worst_pair_gbps, min_capacity, hosts_cut_off: hosts } = outcome;
+  return [
+    el("p", `It takes ${plural(links_drained, "link")} out of service.`),
+    worst_pair.length > 0 && el("p", `The worst pair, ${worst_pair.join(" to ")}, keeps `, el("b", percent(worst_pair_ratio)),
+      ` of its bandwidth, or ${count(Math.round(worst_pair_gbps))} Gb/s. The floor is ${percent(min_capacity)}.`),
+    hosts.length
+      ? el("p.bad", `It cuts off ${plural(hosts.length, "host port")}: `, several(hosts, ({ host, port }) => (host ? text(host) : port)), ".")
+      : el("p", "No host is cut off."),
+    touchedJobs(outcome.jobs),
+    routes(outcome),
+  ];
+}

@@ -1,0 +1,31 @@
+"""Checks that every view must pass."""
+
+import re
+
+from tests.support import TOOLS, missing
+
+_AXE = TOOLS / "npm/node_modules/axe-core/axe.min.js"
+_SERIOUS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+    .filter(each => ["serious", "critical"].includes(each.impact))
+    .map(each => `${each.id}: ${each.nodes[0].html.slice(0, 300)} ${each.nodes[0].failureSummary}`)"""
+_CLIPPED = """[...document.querySelectorAll("html, dialog, #map, .card, .banner, dd")]
+    .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.outerHTML.slice(0, 100))"""
+
+
+def assert_usable(page):
+    """On a phone in the dark and at a desk in the light, axe finds nothing serious and nothing is cut off."""
+    if not _AXE.exists():
+        missing("npm's axe-core is not installed where .ci/run puts it")
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(_AXE.read_text())
+    for width, scheme in ((390, "dark"), (1280, "light")):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(color_scheme=scheme)
+        assert (width, page.evaluate(_SERIOUS), page.evaluate(_CLIPPED)) == (width, [], [])
+
+
+def forgive(page, expected):
+    """Chromium itself logs every request that fails."""
+    page.goto("about:blank")
+    assert page.errors
+    page.errors[:] = [error for error in page.errors if not re.search(expected, error)]
