@@ -9,7 +9,7 @@ import yaml
 from msgspec.structs import replace
 
 from ddcos.base.errors import BadInput
-from ddcos.base.wording import counted
+from ddcos.base.wording import counted, natural
 from ddcos.documents.problems import Malformed
 from ddcos.platform.catalogue import builtin_platforms, find_platform, parse_platform, user_platforms
 from ddcos.platform.model import Platform, PortMode
@@ -58,6 +58,12 @@ def import_board(
             f"the platform has no use for the last {counted(spare, 'fabric lane')}, which stay isolated"
         )
     warnings.append("the folder does not say which fabric lanes share a cable, so they are taken in order")
+    optics = [ports[0].optic for ports in _cages(first)]
+    if gap := next((n for n, optic in enumerate(optics) if optic != optics[0] + n), None):
+        warnings.append(
+            f"no port has index {optics[0] + gap}, so eth{gap + 1} is the cage of index {optics[gap]};"
+            " check the names against the front panel"
+        )
     if any(folder.sku.glob("**/gearbox_config.json")):
         warnings.append("this box has gearboxes, which ddcos does not program")
     board: dict[str, Any] = {"platform": platform.name, "sai-version": ".".join(map(str, sai.REQUIRED))}
@@ -83,7 +89,7 @@ def _lanes(platform: Platform) -> int:
 
 def _cages(chip: SonicChip) -> list[list[SonicPort]]:
     cages: dict[int, list[SonicPort]] = {}
-    for port in chip.ports:
+    for port in sorted(chip.ports, key=lambda port: natural(port.name)):
         if port.role == "Ext":
             cages.setdefault(port.optic, []).append(port)
     return [cages[optic] for optic in sorted(cages)]

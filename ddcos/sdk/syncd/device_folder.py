@@ -17,6 +17,7 @@ from ddcos.base.wording import quoted, suggest
 
 MAX_BYTES = 4 * 2**20
 _PORTS, _FABRIC = "port_config.ini", "fabric_port_config.ini"
+_ROLES = ("Ext", "Int", "Inb", "Rec", "Dpc")
 _CPU = re.compile(r"^ucode_port_0(?:\.\w+)?\s*=\s*CPU\.0:core_([0-9]{1,2})\.([0-9]{1,4})", re.MULTILINE)
 _NUMBERS = re.compile(r"[0-9]{1,6}(,[0-9]{1,6})*")
 
@@ -96,10 +97,14 @@ def _port(row: _Row) -> SonicPort:
         row.numbers(each)[0] for each in ("index", "speed", "core_id", "core_port_id")
     )
     cells = row.cells
+    if (role := cells.get("role", "Ext").capitalize()) not in _ROLES:
+        raise BadInput(f"{row.place}: role is {quoted(cells['role'])}; write one of {', '.join(_ROLES)}")
+    if role == "Ext" and speed < 1000:
+        raise BadInput(f"{row.place}: speed is {speed}; write it in Mb/s, such as 800000")
     return SonicPort(
         cells["name"],
         row.numbers("lanes"),
-        cells.get("role", "Ext"),
+        role,
         optic,
         speed // 1000,
         core,

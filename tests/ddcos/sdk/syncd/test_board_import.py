@@ -73,6 +73,19 @@ def test_ports_that_share_an_optic_are_channels_of_a_cage(tmp_path):
     assert (list(file.ports)[:3], file.ports["eth1/2"].speed_gbps) == (["eth1/1", "eth1/2", "eth2/1"], 100)
 
 
+def test_the_order_of_rows_and_the_case_of_a_role_rename_no_port(tmp_path):
+    clean = imported(device(tmp_path / "clean", channels=2)).file
+    path = device(tmp_path / "edited", channels=2) / "Box-A/0/port_config.ini"
+    path.write_text("\n".join(sorted(path.read_text().replace("Ext", "ext", 1).split("\n"))))
+    assert imported(tmp_path / "edited").file == clean
+
+
+def test_a_cage_that_is_left_out_is_named(tmp_path):
+    path = device(tmp_path) / "Box-A/0/port_config.ini"
+    path.write_text(path.read_text().replace("Ethernet8 ", "#Ethernet8 "))
+    assert "no port has index 3, so eth3 is the cage of index 4" in run("board", "import", tmp_path).stderr
+
+
 def test_a_box_with_two_fabric_chips_has_both_in_one_file(tmp_path):
     board = imported(device(tmp_path, cages=0, lanes=512), chip=2)
     assert (board.platform.name, board.own.hardware_info, board.link_name(0)) == (
@@ -109,6 +122,8 @@ def test_files_saved_on_windows_read_the_same(tmp_path):
             ("Box-A/0/port_config.ini", f"{COLUMNS}\nEthernet0 1;2 x 1 Ext 1000 x 0 1 8"),
             "port_config.ini:2: lanes",
         ),
+        ([], ("Box-A/0/port_config.ini", f"{COLUMNS}\nEthernet0 1 x 1 Ex 1000 x 0 1 8"), "role is 'Ex'"),
+        ([], ("Box-A/0/port_config.ini", f"{COLUMNS}\nEthernet0 1 x 1 Ext 800 x 0 1 8"), "in Mb/s"),
         ([], ("Box-A/0/port_config.ini", COLUMNS), "lists no ports"),
         ([], ("Box-A/0/context_config.json", "{"), "is not JSON"),
     ],
