@@ -10,11 +10,12 @@ from ddcos.views.source import Source
 
 
 async def optics(source: Source) -> Shown[LaneRow]:
-    async def read(name: str, client: GnmiClient) -> list[LaneRow]:
-        lanes = bare(await client.get("/ddcos-optics:lanes") or {}).get("lane", [])
-        return sorted((_row(name, lane) for lane in lanes), key=_on_the_panel)
+    return await source.rows(source.names, read_lanes)
 
-    return await source.rows(source.names, read)
+
+async def read_lanes(name: str, client: GnmiClient) -> list[LaneRow]:
+    lanes = bare(await client.get("/ddcos-optics:lanes") or {}).get("lane", [])
+    return sorted((_row(name, lane) for lane in lanes), key=_on_the_panel)
 
 
 def _row(box: str, lane: dict[str, Any]) -> LaneRow:

@@ -134,7 +134,10 @@ tests:
       - {series: 'ddcos_fabric_link_crc_errors_total{box="ncp-1-1", port="fab7.2"}', values: 0+3x60}
       - {series: 'ddcos_fabric_link_up{box="ncp-1-1", port="fab7.3"}', values: 1+0x60}
       - {series: 'ddcos_fabric_link_up{box="ncp-1-1", port="fab7.4"}', values: 1+0x60}
-      - {series: 'ddcos_optic_receive_power_dbm{box="ncp-1-1", port="fab7"}', values: -6+0x60}
+      - {series: 'ddcos_optic_receive_power_dbm{box="ncp-1-1", port="fab7"}', values: -40+0x60}
+      - {series: 'ddcos_optic_lane_receive_power_dbm{box="ncp-1-1", port="fab7", lane="3"}', values: -2+0x60}
+      - {series: 'ddcos_optic_lane_receive_power_dbm{box="ncp-1-1", port="fab7", lane="4"}', values: -6+0x60}
+      - {series: 'ddcos_optic_lane_receive_power_dbm{box="ncp-1-1", port="fab7", lane="5"}', values: -40+0x60}
     alert_rule_test:
       - alertname: DdcosLinkErrors
         eval_time: 7m

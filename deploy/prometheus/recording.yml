@@ -21,8 +21,9 @@ groups:
       - record: link:ddcos_optic_receive_power_dbm:bottom20
         expr: >-
           bottomk by (fabric_pod) (20, min by (box, hostname, fabric_pod, port) (
-          ddcos_optic_receive_power_dbm and on (box, port) count by (box, port) (label_replace(
-          label_replace(ddcos_fabric_link_up == 1, "link", "$1", "port", "(.*)"), "port", "$1", "port", "(.*)[.].*"))))
+          (ddcos_optic_receive_power_dbm and on (box, port) ddcos_fabric_link_up == 1) or
+          (ddcos_optic_lane_receive_power_dbm and on (box, port, lane) label_replace(
+          label_replace(ddcos_fabric_link_up == 1, "lane", "$1", "port", ".*[.](.*)"), "port", "$1", "port", "(.*)[.].*"))))
 
   - name: ddcos-ports
     rules:

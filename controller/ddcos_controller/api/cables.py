@@ -17,7 +17,7 @@ from ddcos.fabric.loader import parse_fabric
 from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.views.reading import read_states
-from ddcos.views.state import IDENTITY, LINKS, PORTS
+from ddcos.views.state import ALARMS, IDENTITY, LINKS, PORTS
 from ddcos_controller.api.access import This, router
 from ddcos_controller.assurance.cable_lists import check_list
 from ddcos_controller.assurance.cabling import CableCheck
@@ -115,6 +115,6 @@ async def _plan(replica: Replica) -> Fabric:
 
 
 async def _check(replica: Replica, plan: Fabric, wanted: CableList) -> CableCheck:
-    paths = (*IDENTITY, *LINKS, *(PORTS if wanted.hosts else ()))
+    paths = (*IDENTITY, *ALARMS, *LINKS, *(PORTS if wanted.hosts else ()))
     read = await read_states(replica.telemetry.connect, plan.boxes, *paths)
     return await asyncio.to_thread(check_list, plan, wanted, read)

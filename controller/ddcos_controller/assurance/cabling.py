@@ -41,13 +41,16 @@ class CableCheck(BaseModel):
 
 
 def check_cables(plan: Fabric, wanted: CableList, read: Answers[BoxState]) -> CableCheck:
+    lost = {name: chips for name, state in read.found.items() if (chips := _lost_chips(plan, name, state))}
+    blind = [name for name, chips in lost.items() if len(chips) == plan.boxes[name].platform.chips]
+    read = Answers({name: state for name, state in read.found.items() if name not in blind}, read.missing)
     links = {
         Endpoint(box, port): link for box, state in read.found.items() for port, link in state.links.items()
     }
     plugs, one_way = fabric_plugs(plan, links, read.found)
     dead = _without_light(plan, plugs, read)
     off = {plan.topology.cable_end(end) for end, link in links.items() if link.state == "disabled"}
-    off |= {end for box in dead for end in plan.topology.cable_ends(box)}
+    off |= {end for box in (*dead, *blind) for end in plan.topology.cable_ends(box)}
     for cable in wanted.fabric:
         if not off.isdisjoint(cable):
             plugs.unknown.update(end for end in cable if end not in plugs.far)
@@ -62,7 +65,7 @@ def check_cables(plan: Fabric, wanted: CableList, read: Answers[BoxState]) -> Ca
 
     partial = dict(_partly_sound(plan, plugs, links, one_way))
     findings = [*map(_finding, fabric.steps), *_one_way(one_way, plugs), *partial.values()]
-    findings += _lost_chips(plan, read)
+    findings += (_lost_chip(chip) for chips in lost.values() for chip in chips)
     findings += _unchecked([pair for pair in fabric.unknown if off.isdisjoint(pair)], dead, plan, read)
     findings += map(_finding, hosts.steps)
     findings += (_finding(shared_port(port, roster, speaker_name(other))) for port, other in shared.items())
@@ -123,16 +126,20 @@ def _is_faulty(plan: Fabric, links: Mapping[Endpoint, LinkReading], one: Endpoin
     )
 
 
-def _lost_chips(plan: Fabric, read: Answers[BoxState]) -> Iterator[CableFinding]:
-    for name, state in read.found.items():
-        box = plan.boxes[name]
-        if box.platform.chips > 1 and len(state.links) < box.platform.fabric_links:
-            seen = {plan.topology.chip_of(Endpoint(name, port)).name for port in state.links}
-            for chip in (chip for chip in box.chips if chip not in seen):
-                text = "its agent cannot reach it, so some links of each cable are unseen"
-                yield CableFinding(
-                    kind="unchecked", ends=[chip], fix=f"bring up {chip}, then check again", text=text
-                )
+def _lost_chips(plan: Fabric, name: str, state: BoxState) -> list[str]:
+    """What a box says of a lost chip's links is history, if it says anything."""
+    box = plan.boxes[name]
+    if not state.sees_chip:
+        return list(box.chips)
+    if box.platform.chips == 1 or len(state.links) == box.platform.fabric_links:
+        return []
+    seen = {plan.topology.chip_of(Endpoint(name, port)).name for port in state.links}
+    return [chip for chip in box.chips if chip not in seen]
+
+
+def _lost_chip(chip: str) -> CableFinding:
+    text = "its agent cannot reach it, so its links are unseen"
+    return CableFinding(kind="unchecked", ends=[chip], fix=f"bring up {chip}, then check again", text=text)
 
 
 def _unchecked(

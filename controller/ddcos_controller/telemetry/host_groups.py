@@ -1,4 +1,4 @@
-"""Shows the host ports that are down as one alarm for each server, rail or NCP.
+"""Shows the host ports that are down as one alarm for each server, rail, NCP or broken-out cage.
 
 The history keeps each port by itself, so a port's times stay true whichever groups it passes through.
 """
@@ -20,7 +20,7 @@ from ddcos_controller.telemetry.hosts import WatchedPort
 TOGETHER_S = 5.0
 """Ports whose alarms were raised this close together, and cleared so too, had one fault."""
 
-_SERVER, _NCP, _RAIL = range(3)
+_SERVER, _CAGE, _NCP, _RAIL = range(4)
 _Group = tuple[int, str]
 
 
@@ -82,12 +82,15 @@ def _runs(records: list[AlarmRecord], time: str) -> Iterator[list[AlarmRecord]]:
 
 @lru_cache(maxsize=32_768)
 def _groups(port: str, host: str) -> list[_Group]:
-    name = HostName.parse(host)
-    return [g for g in ((_SERVER, name.server), (_NCP, port.partition(":")[0]), (_RAIL, name.nic)) if g[1]]
+    name, box, cage = HostName.parse(host), port.partition(":")[0], port.rpartition("/")[0]
+    return [g for g in ((_SERVER, name.server), (_CAGE, cage), (_NCP, box), (_RAIL, name.nic)) if g[1]]
 
 
 def _merge(records: list[AlarmRecord], sizes: Counter[_Group]) -> Iterator[AlarmRecord]:
-    """Whole groups come first, the largest first. Then a server's NICs, or most of a rail or an NCP."""
+    """Whole groups come first, the largest first. Then a server's NICs, or most of a rail or an NCP.
+
+    Whole cages come last: servers that are off leave cages dark too.
+    """
     left = {each.resource: each for each in sorted(records, key=lambda each: natural(each.resource))}
     if len(left) < len(records):  # a port that flapped
         yield from (record for record in records if left[record.resource] is not record)
@@ -95,9 +98,12 @@ def _merge(records: list[AlarmRecord], sizes: Counter[_Group]) -> Iterator[Alarm
     for port, record in left.items():
         for group in _groups(port, record.host):
             members[group].append(port)
-    for group in sorted(members, key=lambda g: (len(members[g]) < sizes[g], -len(members[g]), g)):
+    for group in sorted(
+        members, key=lambda g: (g[0] == _CAGE, len(members[g]) < sizes[g], -len(members[g]), g)
+    ):
         own, count = [port for port in members[group] if port in left], len(members[group])
-        if len(own) > 1 and (group[0] == _SERVER or 2 * count > sizes[group]):
+        enough = len(own) >= sizes[group] if group[0] == _CAGE else 2 * count > sizes[group]
+        if len(own) > 1 and (group[0] == _SERVER or enough):
             yield _one(group, [left.pop(port) for port in own], count, max(count, sizes[group]))
     yield from left.values()
 
@@ -110,9 +116,8 @@ def _one(group: _Group, records: list[AlarmRecord], count: int, size: int) -> Al
         nics = ", ".join(record.host.partition(":")[2] or record.resource for record in records)
         text = f"{hosts} has no carrier on {share} NICs ({nics}); check the server"
     else:
-        subject, check = (
-            (name, "its host cables") if kind == _NCP else (f"rail {name}", "those NICs and cables")
-        )
+        subject = f"rail {name}" if kind == _RAIL else name
+        check = {_CAGE: "its optic and cable", _NCP: "its host cables", _RAIL: "those NICs and cables"}[kind]
         text = f"{subject} has no carrier on {share} host ports{hosts and f' ({hosts})'}; check {check}"
     return replace(
         records[0],

@@ -3,10 +3,14 @@
 import pytest
 import pytest_asyncio
 
+from ddcos.fabric.cabling.cables import planned_cables
 from ddcos.fabric.loader import parse_fabric
 from ddcos.views import optics, ports, tables
+from ddcos.views.reading import read_states
+from ddcos.views.state import ALARMS, IDENTITY, LINKS
 from ddcos_agent import service
 from ddcos_controller.api.web.link_map import link_map
+from ddcos_controller.assurance.cabling import check_cables
 from tests.controller.telemetry.rig import watched_fabric
 from tests.support import eventually
 
@@ -18,6 +22,8 @@ topology:
   ncp: {platform: ncp-18x800g, per-pod: 2, links-per-ncf: 12}
   ncf: {platform: ncf-128x800g, per-pod: 2}
 hosts: {ipv4-pool: 10.64.0.0/14}
+ports:
+  - {select: "ncp-1-2:eth2", breakout: 8x100g}
 """)
 
 
@@ -97,6 +103,43 @@ async def test_a_hosts_fading_laser_is_named_at_its_port(lab):
     alarm = await only_alarm(lab, 0, "optic-degrading", "ncp-1-1:eth3")
     assert "3 dB less light" in alarm.text
     lab.rack.mend("ncp-1-1:eth3")
+
+
+async def test_an_optics_light_is_that_of_the_lanes_in_question(lab):
+    lab.rack.cut("ncf-1-1:fab1/2")
+    lab.rack.age("ncp-1-1:fab1/1", 3)
+    await eventually(lambda: ("optic-degrading", "ncp-1-1:fab1/1") in lab.alarms)
+    found = (await lab.diagnose("ncp-1-1")).findings
+    said = [line for each in found for line in each.evidence if "optic at ncf-1-1:fab1/1" in line]
+    assert said and all(line.endswith("now receives -4.5 dBm.") for line in said)
+    lab.rack.mend("ncp-1-1:fab1")
+
+
+async def test_a_failed_optic_of_eight_host_ports_is_one_alarm(lab):
+    channels = [f"ncp-1-2:eth2/{n}" for n in range(1, 9)]
+    for end in channels:
+        lab.rack.cut(end)
+    alarm = await only_alarm(lab, 0, "host-port-down", channels[0])
+    assert alarm.text.startswith("ncp-1-2:eth2 has no carrier on any of its 8 host ports")
+    lab.rack.mend(channels[0])
+    await eventually(lambda: len(lab.alarms) == 7)
+    for end in channels:
+        lab.rack.mend(end)
+
+
+@pytest.mark.parametrize(("box", "chips"), [("ncf-1-2", [1, 2]), ("ncp-1-2", [1])])
+async def test_a_box_that_has_lost_every_chip_is_not_blamed_on_its_cables(lab, box, chips):
+    for chip in chips:
+        lab.rack.power_off(box, chip)
+    await eventually(lambda: [kind for kind, _ in lab.alarms] == ["chip-lost"] * len(chips))
+    read = await read_states(lab.telemetry.connect, PLAN.boxes, *IDENTITY, *ALARMS, *LINKS)
+    check = check_cables(PLAN, planned_cables(PLAN), read)
+    for chip in chips:
+        lab.rack.power_on(box, chip)
+    assert [each.fix for each in check.findings] == [
+        f"bring up {chip}, then check again" for chip in PLAN.boxes[box].chips
+    ]
+    assert (check.fabric.wrong, check.fabric.unknown) == (0, 6)
 
 
 async def test_a_dead_chip_is_one_alarm_and_cells_avoid_it(lab):

@@ -1,7 +1,6 @@
 """`diagnose`: why some ports' traffic was slow in a past window, or that the fabric was clean, or unseen."""
 
 import asyncio
-import re
 from collections.abc import Iterator, Sequence
 from copy import copy
 from datetime import datetime
@@ -17,7 +16,7 @@ from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
-from ddcos.views.boxes import read_hardware
+from ddcos.views.optics import read_lanes
 from ddcos.views.reading import ask, read_state
 from ddcos.views.state import DROPS, LINK_COUNTERS, PFC, PORT_TRAFFIC, VOQS
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
@@ -195,14 +194,15 @@ def _gather(
 
 
 async def _add_optics(telemetry: Telemetry, cases: Sequence[Case]) -> None:
+    """The dimmest of each end's own lanes: the other half of its cage may have no cable."""
     ends = [(case, Endpoint.parse(end)) for case in cases for end in (case.resource, *case.related)]
-    parts = (await ask(telemetry.connect, {end.box for _, end in ends}, read_hardware)).found
+    lanes = (await ask(telemetry.connect, {end.box for _, end in ends}, read_lanes)).found
     for case, end in ends:
-        for row in parts.get(end.box, ()):
-            if row.part == f"{re.split('[/.]', end.port)[0]}-optic" and "rx_power_dbm" in row.readings:
-                case.evidence.append(
-                    f"The optic at {end} ({row.serial}) now receives {row.readings['rx_power_dbm']:g} dBm."
-                )
+        ports = {link.port for link in telemetry.view.link_ends(str(end))} if end.is_fabric else {end.port}
+        own = (row for row in lanes.get(end.box, ()) if row.port in ports)
+        if levels := [(row.rx_dbm, row.serial) for row in own if row.rx_dbm is not None]:
+            dbm, serial = min(levels)
+            case.evidence.append(f"The optic at {end} ({serial}) now receives {dbm:g} dBm.")
 
 
 def _box_doubts(scope: Scope, evidence: Evidence, missing: Sequence[str]) -> Iterator[str]:
