@@ -25,6 +25,7 @@ from ddcos_lab.control.operations import OPERATIONS, bound
 from ddcos_lab.control.server import LabCaller
 from ddcos_lab.runtime import gc_tuning
 from ddcos_lab.runtime.lab import Lab, select_boxes
+from ddcos_lab.runtime.platforms import install_platforms
 from ddcos_lab.state.default import default_fabric
 from ddcos_lab.state.folder import FORMAT, LabFolder, LabRecord
 from ddcos_lab.state.options import LabOptions
@@ -93,6 +94,7 @@ async def _run() -> None:
             (folder.path / name).unlink(missing_ok=True)
         lab = Lab(folder, _choose_record(folder, options, caller), options, ended)
         stack.push_async_callback(lab.stop)
+        install_platforms(folder.path / "platforms", lab.hardware.intent.platforms)
         operations = bound(lab, OPERATIONS)
         stack.callback((await control_server.listen(folder.path, operations)).close)
         await lab.start(caller.report, lambda text: caller.send(note=text))

@@ -1,19 +1,29 @@
 """A whole lab of 800G boxes: two stages, split cages, and a two-chip box in a process of its own."""
 
 import csv
+import json
 
+import msgspec
 import pytest
+import yaml
 
+from ddcos.platform.catalogue import find_platform
 from tests.lab.direct import direct_lab
 from tests.support import EXAMPLES
 
+EXAMPLE = EXAMPLES / "split-800g.yaml"
 NCF = "ncf-1-2"
 
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("split") / "lab"
-    with direct_lab(folder, EXAMPLES / "split-800g.yaml", "--own-process", NCF) as running:
+    """The example, on NCFs and spines cut down to ten cages: their links are most of its cost."""
+    folder = tmp_path_factory.mktemp("split")
+    intent = yaml.safe_load(EXAMPLE.read_text().replace("ncf-128x800g", "ncf-10x800g"))
+    platform = msgspec.to_builtins(find_platform("ncf-128x800g"))
+    intent["platforms"] = [platform | {"name": "ncf-10x800g", "fabric-ports": 10}]
+    (folder / "fabric.yaml").write_text(json.dumps(intent))
+    with direct_lab(folder / "lab", folder / "fabric.yaml", "--own-process", NCF) as running:
         yield running
 
 
@@ -64,7 +74,9 @@ def test_a_chip_that_is_off_takes_its_half_of_each_cable(lab):
     to_chip_2 = {link for link in links(4, 5) if link[-1] in "3478"} | {"fab3.7", "fab3.8"}
     assert sprayed_over(lab) == ALL - to_chip_2
     assert fixes(lab) == [f"bring up {NCF}:chip2, then check again"]
-    lab.ddcos("lab", "power", "on", NCF, "--chip", 2)
+    assert lab.json("lab", "tables", f"{NCF}:chip2")[NCF]["reachability"] == {}
+    assert "fab1.1" in lab.json("lab", "tables", f"{NCF}:chip1")[NCF]["reachability"]["ncp-1-1"]
+    lab.ddcos("lab", "power", "on", f"{NCF}:chip2")
     assert sprayed_over(lab) == ALL
 
 
@@ -81,12 +93,16 @@ def test_what_a_box_lacks_is_bad_input(lab, command, error):
     assert (done.returncode, error in done.stderr) == (2, True)
 
 
-def test_swapped_halves_are_one_exchange_by_the_exported_list(lab, tmp_path):
-    lab.ddcos("cables", "export", listed := tmp_path / "cables.csv")
+def test_a_half_has_a_row_and_a_label_of_its_own(lab, tmp_path):
+    lab.ddcos("cables", "export", listed := tmp_path / "cables.csv", "--intent", EXAMPLE)
     rows = {
         row["label"]: row["speed_gbps"] for row in csv.DictReader(listed.read_text("utf-8-sig").splitlines())
     }
     assert (len(rows), rows["ncp-1-1.fab3/2"], rows["ncf-1-1.fab65"]) == (296, "400", "800")
+
+
+def test_swapped_halves_are_one_exchange_by_the_exported_list(lab, tmp_path):
+    lab.ddcos("cables", "export", listed := tmp_path / "cables.csv")
     halves = "ncp-2-1:fab1/2", "ncp-2-1:fab5/1"
     lab.ddcos("lab", "swap", *halves)
     assert fixes(lab, listed) == ["exchange {} and {}".format(*halves)]

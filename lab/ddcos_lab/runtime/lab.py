@@ -206,7 +206,8 @@ class Lab:
             return
         # Lab commands work without a controller, so one that does not answer is no error.
         # The socket has the time-out too, or a frozen controller would in time hold every thread.
-        with suppress(DdcosError, TimeoutError):
+        # One that is starting for the first time has no token yet.
+        with suppress(DdcosError, TimeoutError, FileNotFoundError):
             async with asyncio.timeout(_CONTROLLER_WAIT_S), self._following:
                 revision = (await self.controller.get("rollout", _CONTROLLER_WAIT_S))["revision"]
                 if revision and revision != self._revision:

@@ -34,7 +34,9 @@ async def wait(lab: Lab, caller: LabCaller, timeout_s: float) -> dict[str, Any]:
 
 
 async def tables(lab: Lab, caller: LabCaller, boxes: list[str]) -> dict[str, Any]:
-    names = lab.hardware.names.select(boxes).boxes_touched or list(lab.agents)
+    """Of a box that is named by a chip or by fabric ports, the spray sets show only those links."""
+    named = lab.hardware.names.select(boxes)
+    names = named.boxes_touched or list(lab.agents)
 
     @cache
     def ports(layout: FabricLayout, links: tuple[int, ...]) -> list[str]:
@@ -48,15 +50,17 @@ async def tables(lab: Lab, caller: LabCaller, boxes: list[str]) -> dict[str, Any
         box = lab.rack.boxes[name]
         sprays, tables = [chip.reachability() for chip in box.chips], box.chips[0].tables
         blocks = tables.system_ports.values()
+        only = {end.port for end in named.fabric_ports if end.box == name and name not in named.boxes}
+        reach = {
+            lab.fabric.ids.box_name(ncp): ports(box.platform.layout, tuple(own.get(ncp, 0) for own in sprays))
+            for ncp in sorted({ncp for own in sprays for ncp in own})
+        }
+        if only:
+            reach = {ncp: own for ncp, links in reach.items() if (own := [n for n in links if n in only])}
         found[name] = {
             "powered": box.powered,
             "chips": [{"chip": chip.number, "powered": chip.powered} for chip in box.chips],
-            "reachability": {
-                lab.fabric.ids.box_name(ncp): ports(
-                    box.platform.layout, tuple(own.get(ncp, 0) for own in sprays)
-                )
-                for ncp in sorted({ncp for own in sprays for ncp in own})
-            },
+            "reachability": reach,
             "system_ports": sum(map(len, blocks)),
             "inband_ports": len(tables.inband_ports),
             "voqs": sum(port.voqs for block in blocks for port in block)
