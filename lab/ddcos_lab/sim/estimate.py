@@ -55,8 +55,8 @@ def _all_to_all(model: FlowModel, job: PlacedJob, seed: int) -> tuple[Result, Fl
     """The slowest flow sets the time, at the rate that it has while all are under way."""
     count, width, pair_bytes = len(job.traffic.widths), job.traffic.widths[0], job.traffic.each_pair_bytes
     rail = np.tile(np.arange(width), count)
-    rates = model.all_to_all(job.ports.tolist(), job.limit_gbps / width, rail)
-    if rates.stranded or len({model.snapshot.ports[port].vrf for port in job.ports}) > 1:
+    rates = model.all_to_all(job.ports.tolist(), job.limit_gbps / width, rail, across_tenants=True)
+    if rates.stranded:
         raise Refused("some of the hosts have no way to each other; choose others with --tenant or --on")
     times_us = pair_bytes / width / (rates.flow_gbps * _BYTES_PER_US_AT_1G)
     total_bytes, duration_us = count * (count - 1) * pair_bytes, float(times_us.max())

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ddcos_lab.sim.framing import Framing, framing_for
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Flags, Floats, Ints, Sprays
+from ddcos_lab.sim.tenants import JoinedTenants
 
 _TIE = 1.002
 """Limits this close to each other are reached together, which bounds the rounds of filling."""
@@ -67,7 +68,7 @@ class FlowModel:
         self.framing: Framing = framing_for(snapshot, mtu or min((port.mtu for port in ports), default=9000))
         self._ncp = self.sprays.ncp_of_box[[port.box for port in ports]]
         self._port_gbps = np.array([self.framing.goodput_gbps(port.speed_gbps) for port in ports])
-        self._tenant = np.unique([port.vrf for port in ports], return_inverse=True)[1]
+        self.tenants = JoinedTenants(snapshot)
         self._cell_ratio = self.framing.fabric_bytes / self.framing.payload_bytes
 
     def flows(self, sources: ArrayLike, destinations: ArrayLike, limit_gbps: ArrayLike = np.inf) -> Rates:
@@ -77,17 +78,22 @@ class FlowModel:
         return self._solve(_Bundles(ports, source, destination, np.ones(len(source)), limits))
 
     def all_to_all(
-        self, ports: Sequence[int] | None = None, limit_gbps: float = np.inf, rails: ArrayLike = 0
+        self,
+        ports: Sequence[int] | None = None,
+        limit_gbps: float = np.inf,
+        rails: ArrayLike = 0,
+        across_tenants: bool = False,
     ) -> Rates:
-        """A flow from each port to every other of its tenant and rail. The limit is for each flow."""
+        """A flow from each port to every other of its rail and, by default, tenant. Each has the limit."""
         chosen = np.arange(len(self._ncp)) if ports is None else np.asarray(ports, np.int64)
         rail = np.broadcast_to(rails, chosen.shape)
         chosen, first = np.unique(chosen, return_index=True)
-        kinds = np.stack([self._ncp[chosen], self._port_gbps[chosen], self._tenant[chosen], rail[first]], 1)
+        tenant = self.tenants.of_port[chosen]
+        kinds = np.stack([self._ncp[chosen], self._port_gbps[chosen], tenant, rail[first]], 1)
         kinds, groups, sizes = np.unique(kinds, axis=0, return_inverse=True, return_counts=True)
         group_of_port = np.full(len(self._ncp), -1)
         group_of_port[chosen] = groups
-        team = np.unique(kinds[:, 2:], axis=0, return_inverse=True)[1]
+        team = np.unique(kinds[:, 3 if across_tenants else 2 :], axis=0, return_inverse=True)[1]
         source, destination = np.nonzero(team[:, None] == team)
         counts = sizes[source] * (sizes[destination] - (source == destination)).astype(np.float64)
         source, destination, counts = (each[counts > 0] for each in (source, destination, counts))
@@ -105,13 +111,13 @@ class FlowModel:
         taking_part = np.flatnonzero(bundles.group_of_port >= 0)
         groups = bundles.group_of_port[taking_part]
         _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
-        ncp, tenant = self._ncp[taking_part[first]], self._tenant[taking_part[first]]
+        port = taking_part[first]
+        ncp = self._ncp[port]
         source, destination = bundles.source, bundles.destination
-        capacity = self._port_gbps[taking_part[first]] * sizes
+        capacity = self._port_gbps[port] * sizes
         filling = _Filling(self.sprays, self._cell_ratio, bundles, ncp, capacity)
-        served = self.sprays.connected[ncp[source], ncp[destination]] & (
-            tenant[source] == tenant[destination]
-        )
+        served = self.sprays.connected[ncp[source], ncp[destination]]
+        served &= self.tenants.joins(port[source], port[destination])
         rates, offers = filling.fill(served, only_senders=False), filling.fill(served, only_senders=True)
 
         def per_port(side: Ints, gbps: Floats) -> Floats:

@@ -10,6 +10,7 @@ from ddcos.base.errors import BadInput, Refused
 from ddcos.sdk.tables import Qos
 from ddcos_lab.sim.snapshot import Snapshot
 from ddcos_lab.sim.sprays import Flags, Floats, Ints
+from ddcos_lab.sim.tenants import JoinedTenants
 from ddcos_lab.sim.traffic import JOBS_CLASS, MAX_BYTES, NO_GATE, START, PlacedJob, check_flow_count
 
 _NUMBERS = "job flow phase host source destination traffic_class stream part bytes after into"
@@ -95,10 +96,9 @@ def distinct(messages: Messages, *names: str) -> tuple[Ints, Ints]:
 
 def check_ways(snapshot: Snapshot, messages: Messages, connected: Flags, fabric: str) -> None:
     """Refuses messages that would never arrive. `connected` has a flag for each."""
-    tenants = np.unique([port.vrf for port in snapshot.ports], return_inverse=True)[1]
-    apart = tenants[messages["source"]] != tenants[messages["destination"]]
+    apart = ~JoinedTenants(snapshot).joins(messages["source"], messages["destination"])
     for stranded, why in (
-        (apart, "they are in different tenants; choose one with --tenant"),
+        (apart, "neither's tenant uses the other; choose one with --tenant"),
         (~connected, f"the {fabric} has no way between them; mend a fault, or leave one out with --on"),
     ):
         if stranded.any():

@@ -7,7 +7,7 @@ import msgspec
 
 from ddcos.fabric.qos.headroom import CABLE_DELAY_S_PER_M
 from ddcos.platform.model import Platform
-from ddcos.sdk.tables import EcnCurve, LinkSet, PfcThresholds, Qos
+from ddcos.sdk.tables import EcnCurve, LinkSet, PfcThresholds, Qos, ToInterface
 
 if TYPE_CHECKING:
     from ddcos.fabric.plan.planner import Fabric
@@ -64,6 +64,8 @@ class Snapshot(msgspec.Struct, frozen=True, dict=True):
     """In the order of boxes, then cages, then channels."""
     intent: dict[str, Any] = {}
     """Gives users' names their meaning. No figure comes from it."""
+    shared: frozenset[tuple[str, str]] = frozenset()
+    """Each routing table, with each other one to whose subnets the chips give it routes."""
 
     @cached_property
     def plan(self) -> "Fabric":
@@ -81,7 +83,21 @@ def read_snapshot(rack: "Rack", fabric: "Fabric | None" = None) -> Snapshot:
     chips = list(rack.chips.values())
     ports = [port for number, chip in enumerate(chips) for port in _ports(chip, number)]
     name, intent = (fabric.name, fabric.intent.document()) if fabric else ("", {})
-    return Snapshot(name, tuple(_box(chip, numbers) for chip in chips), tuple(ports), intent)
+    boxes = tuple(_box(chip, numbers) for chip in chips)
+    return Snapshot(name, boxes, tuple(ports), intent, _shared(chips, ports))
+
+
+def _shared(chips: list["VirtualChip"], ports: list[PortSnapshot]) -> frozenset[tuple[str, str]]:
+    """Each table is read on one chip that has a port in it."""
+    witnesses = {port.vrf: port.box for port in ports}
+    return frozenset(
+        (key.vrf, target.vrf)
+        for box in (set(witnesses.values()) if len(witnesses) > 1 else ())
+        for key, page in chips[box].tables.fib.items()
+        if witnesses.get(key.vrf) == box
+        for target, _ in page.routes
+        if isinstance(target, ToInterface) and target.vrf != key.vrf
+    )
 
 
 def _box(chip: "VirtualChip", numbers: dict[str, int]) -> ChipSnapshot:

@@ -85,7 +85,7 @@ class _SteadyState:
         ports, index = snapshot.ports, traffic_class.index
         self._box = np.array([port.box for port in ports])
         self._ncp = self._model.sprays.ncp_of_box[self._box]
-        self._tenant = np.unique([port.vrf for port in ports], return_inverse=True)[1]
+        self._tenant = self._model.tenants.of_port
         self._port_gbps = np.array([framing.goodput_gbps(port.speed_gbps) for port in ports])
         pfc = (next((each for each in port.pfc if each.traffic_class == index), None) for port in ports)
         self._xoff_bytes, self._xon_bytes = np.array(
@@ -120,7 +120,7 @@ class _SteadyState:
 
     def pairs(self, sources: Ints, destinations: Ints, load: float) -> _Demand:
         count, flow_gbps = len(self._box), load * self._port_gbps[sources]
-        allowed_gbps = flow_gbps * (self._tenant[sources] == self._tenant[destinations])
+        allowed_gbps = flow_gbps * self._model.tenants.joins(sources, destinations)
 
         def towards(box: int) -> Floats:
             return np.bincount(destinations, allowed_gbps * (self._box[sources] == box), count).astype(float)

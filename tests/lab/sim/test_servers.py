@@ -2,7 +2,7 @@
 
 import pytest
 
-from ddcos.base.errors import BadInput
+from ddcos.base.errors import BadInput, Refused
 from ddcos.fabric.loader import parse_fabric
 from ddcos_lab.sim.estimate import estimate
 from ddcos_lab.sim.placement import Placement, place, read_requests
@@ -79,3 +79,29 @@ def test_deepep_crosses_only_between_nics_of_one_rail(rails):
 def test_deepep_refuses_servers_that_differ(nic_down):
     with pytest.raises(BadInput, match="have 3 or 4 that are up"):
         run(nic_down, "deepep-normal")
+
+
+@pytest.fixture(scope="module")
+def sharing():
+    return program(
+        parse_fabric("""
+        name: sharing
+        topology: {ncp: {platform: ncp-36x200g, per-pod: 2}, ncf: {platform: ncf-96x200g, per-pod: 2}}
+        hosts: {ipv4-pool: 10.64.0.0/14}
+        ports:
+          - {select: "ncp-1-1:eth[1-2]", host: "gpu-[1-2]:p0"}
+          - {select: "ncp-1-2:eth1", host: "store:p0"}
+        tenants:
+          - {name: storage, hosts: [store]}
+          - {name: red, hosts: [gpu-1], uses: [storage]}
+          - {name: blue, hosts: [gpu-2], uses: [storage]}
+        """)
+    )
+
+
+@pytest.mark.parametrize("work", ["all-reduce", "all-to-all"])
+def test_traffic_reaches_a_tenant_that_is_used_and_not_its_other_users(sharing, work):
+    result = run(sharing, work, on="gpu-1,store")
+    assert result.jobs[0].busbw_gb_per_s == pytest.approx(NIC_GB_PER_S, rel=0.01)
+    with pytest.raises(Refused, match="--tenant"):
+        run(sharing, work, on="gpu-[1-2],store")

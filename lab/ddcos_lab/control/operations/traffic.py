@@ -8,11 +8,13 @@ from importlib import import_module
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
+from ddcos.allocated import is_job
 from ddcos.base.errors import BadInput, Refused
-from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.planner import Fabric, JobTenant
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.fabric.qos.nic import host_settings
 from ddcos_lab.control.server import LabCaller
+from ddcos_lab.hardware import Rack
 from ddcos_lab.runtime.lab import Lab
 from ddcos_lab.traffic.frames import send_flows
 from ddcos_lab.traffic.pattern import PatternShape, TrafficPattern
@@ -36,7 +38,7 @@ async def start(
     dscp: int | None,
     dry_run: bool,
 ) -> dict[str, Any]:
-    pattern = _pattern(lab.fabric, PatternShape(shape), hosts, target, load, dscp)
+    pattern = _pattern(_with_jobs(lab.fabric, lab.rack), PatternShape(shape), hosts, target, load, dscp)
     if dry_run:
         return {"running": False, **_describe(pattern)}
     caller.report("Working out the rates", 0, 0)
@@ -125,6 +127,17 @@ def _describe(pattern: TrafficPattern) -> dict[str, Any]:
         "dscp": pattern.dscp,
         "simulated": True,
     }
+
+
+def _with_jobs(fabric: Fabric, rack: Rack) -> Fabric:
+    """The lab knows the intent; only the chips tell it which ports isolated jobs have."""
+    jobs: defaultdict[str, defaultdict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for box, chip in rack.chips.items():
+        for port, interface in chip.tables.router_interfaces.items():
+            if is_job(interface.vrf):
+                jobs[interface.vrf][box].append(port)
+    tenants = [JobTenant(name, ports, []) for name, ports in jobs.items()]
+    return fabric.with_job_tenants(tenants) if tenants else fabric
 
 
 def _pattern(
