@@ -13,6 +13,7 @@ from ddcos_controller.assurance.diagnose import Diagnosis, diagnose
 from ddcos_controller.assurance.diagnose.scope import find_scope
 from ddcos_controller.intent.revisions import NO_INTENT
 from ddcos_controller.scheduling.impact import job_scope
+from ddcos_controller.scheduling.records import with_jobs
 
 routes = router("explain")
 
@@ -52,6 +53,8 @@ async def get_diagnose(
     else:
         await replica.cache.refresh()
         allocation = await replica.allocations.store.find(job)
+        if allocation.ended:
+            plan = with_jobs(plan, [allocation])  # what it could reach then, not what its servers can now
         scope, ended = job_scope(plan, allocation), allocation.ended
         began = began if "since" in request.query_params else allocation.started
         if not scope.ports:

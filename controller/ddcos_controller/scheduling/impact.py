@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
@@ -52,6 +53,20 @@ class JobMap:
         return found
 
     @cached_property
+    def _served_by(self) -> dict[str, list[list[Allocation]]]:
+        """By the ports and NCPs of each tenant that jobs use, but for the default table."""
+        users = defaultdict(list)
+        for each in self._allocations:
+            for tenant in each.uses:
+                users[tenant].append(each)
+        places = defaultdict(set)
+        for port in self._view.plan.all_host_ports() if users and self._view.plan else ():
+            if port.tenant in users:
+                places[port.box].add(port.tenant)
+                places[str(port.endpoint)].add(port.tenant)
+        return {place: [users[tenant] for tenant in tenants] for place, tenants in places.items()}
+
+    @cached_property
     def _scopes(self) -> list[tuple[Allocation, Scope]]:
         plan = self._view.plan
         return [(each, job_scope(plan, each)) for each in self._allocations] if plan else []
@@ -62,7 +77,8 @@ class JobMap:
         found: dict[str, Allocation] = {}
         for place in dict.fromkeys(places):
             if place.startswith(Role.NCP):
-                jobs = self._on.get(place if ":eth" in place else place.partition(":")[0], [])
+                key = place if ":eth" in place else place.partition(":")[0]
+                jobs = list(chain(self._on.get(key, ()), *self._served_by.get(key, ())))
             else:
                 jobs = [each for each, scope in self._scopes if scope.relies_on(place)]
             found |= {each.tenant: each for each in jobs}

@@ -125,6 +125,11 @@ def _outlooks(
     was = job_rates(before, rails)
     # A job that stops would be started again, so the others gain nothing by its end.
     now = job_rates(after, {job: _still(own, has) for job, own in rails.items()})
+    gone = [
+        port
+        for port in before.plan.all_host_ports()
+        if str(port.endpoint) in had and str(port.endpoint) not in has
+    ]
     outlooks = []
     for job in sorted(jobs, key=lambda job: natural(job.id)):
         if lost[job.id]:
@@ -138,6 +143,10 @@ def _outlooks(
             outlooks.append(JobOutlook(job.id, "runs", 1.0, 1.0, text))
         else:
             outlooks.append(_outlook(job.id, was[job.id], now[job.id], noun))
+        if used := [str(port.endpoint) for port in gone if port.tenant in job.uses]:
+            outlooks[
+                -1
+            ].text += f"; of the tenants that it uses, it loses {harms.host_names(before.plan, used)}"
     return outlooks
 
 

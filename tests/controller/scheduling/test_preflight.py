@@ -225,3 +225,27 @@ async def test_a_drains_forecast_names_the_jobs_whose_traffic_crosses_it(site):
         "ncf-1-1": ["gpus", "store"],
     }.items():
         assert ok(await site.api.post("drain?dry_run=true", json={"targets": [target]}))["jobs"] == jobs
+
+
+async def test_diagnose_blames_no_router_that_an_ended_job_could_not_reach(site):
+    async def causes(**query):
+        return {each["cause"] for each in (await site.get("diagnose", **query))["findings"]}
+
+    async def both_seen():
+        await site.rack.ping(nic(5), nic(6), timeout_s=0.1)
+        return "drops" in await causes(job="apart") and "bgp-down" in await causes()
+
+    border = {"select": "ncp-1-3:eth2", "ipv4": "192.0.2.1/31"}
+    bgp = {"asn": 65000, "peers": [{"port": "ncp-1-3:eth2", "asn": 65100, "import": ["0.0.0.0/0"]}]}
+    await site.apply(RAILS | {"ports": [*RAILS["ports"], border], "bgp": bgp}, force=True)
+    ok(await start(site, "apart", "gpu-5"))
+    await eventually(both_seen, 30)
+    ok(await end(site, "apart"))
+    assert "bgp-down" not in await causes(job="apart")
+
+
+async def test_a_job_is_touched_by_the_ports_and_ncps_of_a_tenant_that_it_uses(site):
+    ok(await start(site, "reads", "gpu-1", uses=["storage"]))
+    ok(await start(site, "computes", "gpu-2"))
+    for target in ("ncp-1-3", "ncp-1-3:fab1"):
+        assert ok(await site.api.post("drain?dry_run=true", json={"targets": [target]}))["jobs"] == ["reads"]

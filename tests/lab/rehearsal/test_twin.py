@@ -90,6 +90,13 @@ def test_a_job_that_loses_a_nic_stops():
     assert found.findings[0].text == "this failure stops job 1: it loses gpu-5:nic3"
 
 
+def test_a_job_is_told_what_it_loses_of_a_tenant_that_it_uses():
+    live = parse_fabric(yaml.safe_dump(INTENT | {"tenants": [{"name": "storage", "hosts": ["gpu-8"]}]}))
+    reads = CROSSING[0].model_copy(update={"uses": ["storage"]})
+    found = play(fail=["gpu-8:nic0"], jobs=[reads, CROSSING[1]], live=live)
+    assert [each.text.endswith("it loses gpu-8:nic0") for each in found.jobs] == [True, False]
+
+
 def test_a_file_that_parts_a_jobs_servers_stops_it():
     found = play({"tenants": [{"name": "other", "hosts": ["gpu-6"]}]}, jobs=CROSSING[:2])
     assert [each.effect for each in found.jobs] == ["runs", "stops"]
