@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Annotated
@@ -15,7 +16,6 @@ from ddcos.base.errors import BadInput, DdcosError
 from ddcos.base.hostnames import Verbatim
 from ddcos.base.wording import quoted
 from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, say, warn
-from ddcos_controller.cli.allocations import allocation_path
 from ddcos_controller.cli.client import NoAnswer, NotThere, connect
 from ddcos_controller.scheduling import slurm as hooks
 from ddcos_controller.scheduling.nodes import NodeAction, Tell, repeat
@@ -161,16 +161,12 @@ def epilog(prefix: _Prefix = "", dry_run: DryRunFlag = False, as_json: JsonFlag 
 
     Example: ddcos slurm epilog
     """
-    job = _site(prefix).job(os.environ, with_nodes=False)
+    site = _site(prefix)
+    job = site.job(os.environ, with_nodes=False)
 
     def work(tell: Tell) -> None:
-        controller = connect()
-        try:
-            change = controller.run("DELETE", allocation_path(job.id), query={"dry_run": dry_run})
-        except NotThere:
-            return
-        if change["changed"]:
-            tell(NodeAction("end", job.id, "its epilog has come"))
+        with suppress(NotThere):
+            hooks.epilog(connect(), site, job, dry_run, tell)
 
     _report(work, dry_run, as_json)
 

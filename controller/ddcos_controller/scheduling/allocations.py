@@ -7,7 +7,6 @@ Brackets are writes to the store. None of this is a revision, so it waits for no
 """
 
 import asyncio
-import secrets
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from itertools import chain
@@ -33,7 +32,7 @@ from ddcos_controller.rollout.health import Check, TrialCommit
 from ddcos_controller.rollout.wording import reasons
 from ddcos_controller.scheduling import rules
 from ddcos_controller.scheduling.keeper import AllocationKeeper
-from ddcos_controller.scheduling.records import Allocation, AllocationStore
+from ddcos_controller.scheduling.records import Allocation, AllocationStore, new_run
 from ddcos_controller.scheduling.spread import TenantSpread
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.service import Telemetry
@@ -54,6 +53,9 @@ class AllocationRequest(BaseModel, extra="forbid"):
     uses: list[Annotated[str, Field(max_length=64)]] = Field(
         default=[], max_length=64, description="Tenants, or `default`, that the isolated job reaches."
     )
+    scheduler: Literal["slurm"] | None = Field(
+        default=None, description="Set by Slurm's prolog. Its hooks and `slurm sync` end no others."
+    )
 
 
 class AllocationRow(BaseModel):
@@ -67,6 +69,7 @@ class AllocationRow(BaseModel):
     tenant: str | None = Field(description="Of an isolated job.")
     uses: list[str]
     user: str = Field(description="Who started the allocation; not the job's owner.")
+    scheduler: str | None = Field(description="`slurm` if its prolog started it.")
     ports: list[str] = Field(description="Empty in the answer to a start or an end.")
 
     @classmethod
@@ -179,7 +182,7 @@ class Allocations:
             raise BadInput("none of these has a host port; name servers, such as gpu-[001-004]")
         return Allocation(
             name,
-            secrets.token_hex(3),
+            new_run(request.scheduler),
             datetime.now(UTC),
             caller.name,
             list(servers),
@@ -308,7 +311,7 @@ class Allocations:
         await _require_kept(new, isolated)
         lost = {each.name for each in old.intent.tenants} - {each.name for each in new.intent.tenants}
         return [
-            f"it would end the tenant {name}, which job {some(users)} uses"
+            f"it would end the tenant {name}, which is used by job {some(users)}"
             for name in sorted(lost)
             if (users := [each.id for each in isolated if name in each.uses])
         ]

@@ -1,5 +1,6 @@
 """The allocations in the store: those in force, which every replica has in memory, and those that ended."""
 
+import secrets
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -19,6 +20,11 @@ KEPT_RUNS = 20_000
 _ENDED = "allocation/run/"
 _BY_END = "allocation/end/"
 """Each names a key of `_ENDED`, in the order of their ends."""
+_TAG_BYTES = 3
+
+
+def new_run(scheduler: str | None) -> str:
+    return (scheduler or "") + secrets.token_hex(_TAG_BYTES)
 
 
 class Allocation(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -40,6 +46,11 @@ class Allocation(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def tenant(self) -> str:
         return tenant_of(self.id, self.run)
+
+    @property
+    def scheduler(self) -> str | None:
+        """It is part of `run`, which the boxes hold too, so a restore does not lose it."""
+        return self.run[: -2 * _TAG_BYTES] or None
 
     def ends(self) -> Iterator[Endpoint]:
         return (Endpoint(box, port) for box, ports in self.ports.items() for port in ports)

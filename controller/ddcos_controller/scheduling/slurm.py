@@ -24,6 +24,7 @@ from ddcos_controller.scheduling.nodes import (
 from ddcos_controller.telemetry.host_list import host_list
 
 OUR_REASON = "ddcos: "
+_SCHEDULER = "slurm"
 _COMMAND_TIMEOUT_S = 60
 _REASON_CHARS = 240
 _RUNNING = "RUNNING,SUSPENDED,CONFIGURING,STOPPED,RESIZING,SIGNALING"
@@ -117,7 +118,8 @@ class SlurmJob(NamedTuple):
 @dataclass(frozen=True)
 class SlurmSite:
     prefix: str = ""
-    """Of this cluster's allocations. Their ids are it and Slurm's number; any other is left alone."""
+    """Of this cluster's allocations. Their ids are it and Slurm's number; any other is left alone,
+    and so is one that no prolog started."""
 
     def job(self, variables: Mapping[str, str], with_nodes: bool = True) -> SlurmJob:
         number, nodes = variables.get("SLURM_JOB_ID", ""), variables.get("SLURM_JOB_NODELIST", "")
@@ -128,9 +130,10 @@ class SlurmSite:
             )
         return SlurmJob(self.prefix + number, expand(nodes) if with_nodes else [])
 
-    def number(self, job: str) -> str | None:
-        match = re.fullmatch(re.escape(self.prefix) + "([0-9]+)", job)
-        return match[1] if match else None
+    def number(self, row: Mapping[str, Any]) -> str | None:
+        """Slurm's number for an allocation, if it is this cluster's."""
+        match = re.fullmatch(re.escape(self.prefix) + "([0-9]+)", row["id"])
+        return match[1] if match and row["scheduler"] == _SCHEDULER else None
 
 
 def _end(controller: Controller, row: Mapping[str, Any], why: str, dry_run: bool, tell: Tell) -> None:
@@ -147,7 +150,8 @@ def prolog(
     tell: Tell,
 ) -> None:
     """`uses` is None for a job that is not to be isolated."""
-    _free_nodes(controller, site, job, uses is not None, dry_run, tell)
+    rows = controller.request("GET", "allocations", timeout_s=_COMMAND_TIMEOUT_S).json()
+    _free_nodes(controller, site, job, rows, uses is not None, dry_run, tell)
     fitness = judge_nodes(controller, job.nodes, together=True)
     if faults := [each for each in fitness.findings if each["cause"] != "unknown"]:
         try:
@@ -155,29 +159,47 @@ def prolog(
         except DdcosError as error:
             raise JobHeld(f"job {job.id} must not run: {finding_text(faults[0])}. Also, {error}") from None
         raise JobHeld(f"job {job.id} must not run on these nodes: {finding_text(faults[0])}")
+    if any(row["id"] == job.id and not site.number(row) for row in rows):
+        raise Refused(
+            f"an allocation that Slurm did not start has the id {job.id}; "
+            f"if it is over, run 'ddcos allocation end {job.id}'"
+        )
     # A node that the fabric does not know may be a misspelt one, so it stops a job that must be isolated.
     if nodes := fitness.known if uses is None else job.nodes:
         body = {"hosts": [",".join(nodes)], "isolate": uses is not None, "uses": uses or []}
+        body["scheduler"] = _SCHEDULER
         controller.run("PUT", f"allocations/{job.id}", json=body, query={"dry_run": dry_run})
         tell(NodeAction("start", job.id, host_list(nodes) + ", isolated" * (uses is not None)))
 
 
+def epilog(controller: Controller, site: SlurmSite, job: SlurmJob, dry_run: bool, tell: Tell) -> None:
+    row = controller.get(f"allocations/{job.id}")
+    if site.number(row) and not row["ended"]:
+        _end(controller, row, "its epilog has come", dry_run, tell)
+
+
 def _free_nodes(
-    controller: Controller, site: SlurmSite, job: SlurmJob, isolate: bool, dry_run: bool, tell: Tell
+    controller: Controller,
+    site: SlurmSite,
+    job: SlurmJob,
+    rows: Sequence[Mapping[str, Any]],
+    isolate: bool,
+    dry_run: bool,
+    tell: Tell,
 ) -> None:
     """Ends the allocations in this job's way whose epilogs were lost, or are still to come."""
-    rows = controller.request("GET", "allocations", timeout_s=_COMMAND_TIMEOUT_S).json()
-    for row in (row for row in rows if row["id"] == job.id):
+    earlier = [row for row in rows if row["id"] == job.id and site.number(row)]
+    for row in earlier:
         _end(controller, row, "an earlier run of it had not been ended", dry_run, tell)
     rivals = [
         row
         for row in rows
-        if row["id"] != job.id and (isolate or row["isolated"]) and by_node(job.nodes, row["hosts"])
+        if row not in earlier and (isolate or row["isolated"]) and by_node(job.nodes, row["hosts"])
     ]
     try:
-        running = queued_jobs(_RUNNING) if any(site.number(row["id"]) for row in rivals) else {}
+        running = queued_jobs(_RUNNING) if any(map(site.number, rivals)) else {}
         for row in rivals:
-            if (number := site.number(row["id"])) is None or number in running:
+            if (number := site.number(row)) is None or number in running:
                 shared = some(list(by_node(job.nodes, row["hosts"])))
                 raise Refused(f"job {row['id']} has {shared}, and an isolated job shares no server")
             _end(controller, row, f"Slurm has given its nodes to job {job.id}", dry_run, tell)
@@ -198,10 +220,10 @@ def _drain(unfit: Mapping[str, dict[str, Any]], dry_run: bool, tell: Tell) -> No
 
 def sync(controller: Controller, site: SlurmSite, dry_run: bool, tell: Tell) -> None:
     # In this order: a job that starts in between is in the queue, and not taken for one that is over.
-    rows = {row["id"]: row for row in controller.get("allocations")}
+    rows = controller.get("allocations")
     queue = queued_jobs(f"{_RUNNING},COMPLETING")
-    for job, row in rows.items():
-        if (number := site.number(job)) and number not in queue:
+    for row in rows:
+        if (number := site.number(row)) and number not in queue:
             _end(controller, row, "Slurm no longer runs it", dry_run, tell)
     ours = [node for node, reason in drained_nodes().items() if reason.startswith(OUR_REASON)]
     fit = judge_nodes(controller, ours, together=False).fit

@@ -148,7 +148,7 @@ async def test_no_change_takes_an_isolated_jobs_ports_even_by_force(isolated):
 
 async def test_removing_a_tenant_that_a_job_uses_needs_force(isolated):
     refusal = problem(await isolated.put_intent(RAILS | {"tenants": []}), 409)
-    assert "the tenant storage, which job 7 uses" in refusal
+    assert "the tenant storage, which is used by job 7" in refusal
 
 
 async def test_what_cannot_be_allocated_is_refused_with_its_cause(isolated):

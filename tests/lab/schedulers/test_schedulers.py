@@ -107,18 +107,19 @@ def test_a_job_given_a_cut_rail_is_requeued_and_the_node_returns_by_itself(lab, 
 def test_sync_ends_lost_allocations_and_spares_running_jobs_and_others(lab, slurm, hook):
     job = slurm.submit("sleep 600", "--partition=open", "--nodes=1")
     wait_until(lambda: allocations(lab), 60)
-    for name in ("999", "by-hand", "east-998"):
-        lab.ddcos("allocation", "start", name, "--hosts", "gpu-5")
+    hook("prolog", job=999, nodes="gpu-5")
+    hook("prolog", "--prefix", "east-", job=998, nodes="gpu-5")
+    lab.ddcos("allocation", "start", "997", "--hosts", "gpu-5")
     done = hook("sync", "--json", SQUEUE_USERS="nobody", **slurm.environment)
     assert [(each["action"], each["target"]) for each in json.loads(done.stdout)["actions"]] == [
         ("end", "999")
     ]
-    assert allocations(lab).keys() == {job, "by-hand", "east-998"}
+    assert allocations(lab).keys() == {job, "997", "east-998"}
     slurm.run("scancel", job)
 
 
 def test_a_prolog_ends_the_lost_allocation_that_has_its_nodes(lab, slurm, hook):
-    lab.ddcos("allocation", "start", "999", "--hosts", "gpu-6", "--isolate")
+    hook("prolog", "--isolate", job=999, nodes="gpu-6")
     assert hook("prolog", job=1000, **slurm.environment).returncode == 0
     assert allocations(lab)["1000"] == (["gpu-5", "gpu-6"], False) and "999" not in allocations(lab)
 
