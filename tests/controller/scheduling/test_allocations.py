@@ -214,8 +214,7 @@ async def test_a_scheduler_token_allocates_and_reads_and_does_nothing_else(site)
             (method, path.removeprefix("/api/v1/").replace("{", "").replace("}", ""))
             for path, methods in ok(await scheduler.get(f"{site.url}/openapi.json"))["paths"].items()
             for method in methods.keys() - {"get", "query"}
-            if path.split("/")[3]
-            not in ("allocations", "diff", "cables", "preflight", "placement", "rehearse")
+            if path.split("/")[3] not in ("allocations", "diff", "cables", "preflight", "placement", "twin")
         ]
         assert len(writes) > 20
         assert {(await scheduler.request(*each)).status_code for each in writes} == {403}
