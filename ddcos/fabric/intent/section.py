@@ -2,10 +2,19 @@
 
 from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, GetJsonSchemaHandler
 
 Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+
+
+class _Listed(BeforeValidator):
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        many = handler(schema)
+        return {"anyOf": [many, many["items"]]} if handler.mode == "validation" else many
+
+
+Listed = _Listed(lambda value: [value] if isinstance(value, str) else value)
+"""A list of one may be written as its entry alone."""
 """Lets one value stand for a list of one."""
 
 

@@ -110,24 +110,23 @@ class ChaosFabric:
                 raise NeverSettles(f"still busy after {timeout_s:g} s: {', '.join(busy) or 'the hardware'}")
 
     async def start_agent(self, name: str) -> None:
-        box = self.fabric.boxes[name]
-        sessions = [self.rack.session(chip) for chip in box.chips]
+        box = self.rack.boxes[name]
+        names = [chip.name for chip in box.chips]
+        sessions = list(map(self.rack.session, names))
         if self.trace:
-            sessions = list(map(self.trace.watch, box.chips, sessions))
-        chips = self.hardware[name] = BoxChips(
-            sessions, box.platform, self.rack.chips[box.chips[0]].describe()
-        )
+            sessions = list(map(self.trace.watch, names, sessions))
+        chips = self.hardware[name] = BoxChips(sessions, box.chips[0].platform, box.chips[0].describe())
         agent = self.running[name] = BoxAgent(
             chips, random.Random(self._random.getrandbits(64)), LabSpeaker()
         )
-        self.chips.update(zip(box.chips, sessions, strict=True))
-        self.agents.update(zip(box.chips, agent.chips, strict=True))
+        self.chips.update(zip(names, sessions, strict=True))
+        self.agents.update(zip(names, agent.chips, strict=True))
         self.away_since.pop(name, None)
         await agent.start(self.configs[name], patient=len(sessions) > 1)
 
     async def stop_agent(self, name: str) -> None:
         self.running.pop(name, None)
-        for chip in self.fabric.boxes[name].chips:
+        for chip in (each.name for each in self.rack.boxes[name].chips):
             if agent := self.agents.pop(chip, None):
                 agent.stop()
                 self.away_since[name] = self.now

@@ -183,14 +183,6 @@ async def test_an_idle_prompt_logs_out(ssh, monkeypatch):
         assert "idle" in (await shell.wait()).stdout
 
 
-async def test_a_removed_user_loses_the_prompt(box):
-    async with connect(box, reader=True) as reader, reader.create_process(term_type="xterm") as shell:
-        await shell.stdout.readuntil("reader@leaf01>")
-        await box.merge({}, remove=["/ietf-system:system/authentication/user[name='reader']"])
-        await reader.wait_closed()
-    await eventually(lambda: box.service.recorder.log.entries(limit=1)[0].kind == "logout")
-
-
 async def test_an_agent_loads_no_prompt_before_a_login():
     check = "import sys, ddcos_agent.service; sys.exit('prompt_toolkit' in sys.modules)"
     assert (await asyncio.to_thread(subprocess.run, [sys.executable, "-c", check])).returncode == 0
@@ -207,3 +199,12 @@ async def test_a_users_gnmi_calls_are_one_login_in_the_log(box, ssh):
     texts = [row["text"] for row in json.loads((await ssh.run("log --kind login --json")).stdout)]
     over_gnmi = [text for text in texts if "over gnmi" in text and "admin" not in text]
     assert len(over_gnmi) == 1
+
+
+async def test_a_removed_user_loses_the_prompt(box):
+    """It comes last, since the others need that user."""
+    async with connect(box, reader=True) as reader, reader.create_process(term_type="xterm") as shell:
+        await shell.stdout.readuntil("reader@leaf01>")
+        await box.merge({}, remove=["/ietf-system:system/authentication/user[name='reader']"])
+        await reader.wait_closed()
+    await eventually(lambda: box.service.recorder.log.entries(limit=1)[0].kind == "logout")

@@ -44,7 +44,9 @@ async def test_no_route_works_without_a_token_and_none_writes_with_a_read_only_o
             for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": f"Basic {site.token}"}):
                 response = await client.request(method, path, headers=headers, content=b"{")
                 assert response.status_code == 401, f"{method} {template}"
-            reads = method in ("GET", "QUERY") or template.endswith(("/diff", "/cables/check"))
+            reads = method in ("GET", "QUERY") or template.endswith(
+                ("/diff", "/cables/check", "/preflight", "/twin")
+            )
             if not reads or template.endswith(("/backup", "/tokens")):
                 response = await client.request(
                     method, path, headers={"Authorization": f"Bearer {site.read_token}"}

@@ -156,16 +156,16 @@ async def test_a_socket_is_open_to_its_owner_alone(served):
     [
         b"GET / HTTP/1.1\r\n\r\n",
         b"ddcos chip 1\n",
-        b"ddcos chip 2\n" + (channel.MAX_MESSAGE_BYTES + 1).to_bytes(4),
+        b"ddcos chip 3\n" + (channel.MAX_MESSAGE_BYTES + 1).to_bytes(4),
     ],
     ids=["another protocol", "another version", "too long a message"],
 )
 async def test_a_client_that_breaks_the_protocol_is_hung_up_on(served, sent):
     reader, writer = await asyncio.open_unix_connection(served.folder / "chip")
     writer.write(sent)
-    assert (await asyncio.wait_for(reader.read(), 10)).startswith(b"ddcos chip 2\n")
+    assert (await asyncio.wait_for(reader.read(), 10)).startswith(b"ddcos chip 3\n")
     writer.close()
-    if not sent.startswith(b"ddcos chip 2"):
+    if not sent.startswith(b"ddcos chip 3"):
         assert (await served.chip.describe()).host_cages == 36
 
 

@@ -191,7 +191,9 @@ class LossSearch:
             self._start_in(0)
 
     def _answered(self, peer: int, standing: PeerStanding) -> None:
-        self._roll_call.heard(peer, int.from_bytes(standing.planes, "little"))
+        # It may be about to leave a plane too. The lower goes first, or each could leave the other's last.
+        undecided = standing.impaired and peer < self._config.switch_id
+        self._roll_call.heard(peer, 0 if undecided else int.from_bytes(standing.planes, "little"))
         (self._unfit.add if standing.impaired else self._unfit.discard)(peer)
         if standing.experimenting:
             self._yield_to(peer)

@@ -76,7 +76,7 @@ async def test_traffic_turns_away_from_a_drained_ncp_before_it_leaves_the_fabric
 async def test_a_loss_overtakes_a_large_record(world):
     await two_borders(world)
     world.rack.interference = lambda kind, *_: [0.1 if kind == "inband" else 0]
-    learn(world, LEFT, [f"{11 + number // 256}.{number % 256}.7.0/24" for number in range(15_000)])
+    learn(world, LEFT, [f"2a00:{number * 40503 % 65536:x}:{number:x}::/48" for number in range(6000)])
     await asyncio.sleep(1.2)
     world.rack.cut(LEFT)
     await asyncio.sleep(0.15)

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sys
 from collections import Counter
 
@@ -98,6 +99,8 @@ def walk_together(schema, document, oracle, seed, steps):
             assert not isinstance(theirs, dict), f"only we refuse: {error}\n{proposal}"
             verdicts[error.app_tag or error.tag] += 1
             continue
+        if not isinstance(theirs, dict) and re.search(r'string "." length is not allowed', theirs.message):
+            continue  # libyang brings a newer ietf-inet-types, whose host names have two letters at least
         assert isinstance(theirs, dict), (
             f"only libyang refuses: {theirs.message} {theirs.data_path}\n{proposal}"
         )
