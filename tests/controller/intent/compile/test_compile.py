@@ -40,8 +40,9 @@ async def test_every_example_reaches_the_chip_as_planned(name, tmp_path):
             tables, config = box.chip.tables, box.service.agent.config
             assert (tables.identity[0].switch_id, tables.identity[0].plan) == (planned.switch_id, fabric.ids)
             assert {
-                n: (p.system_port, p.speed_gbps, p.mtu, p.vrf, set(p.addresses))
+                n: (p.system_port, p.speed_gbps, p.mtu, routed.vrf, set(routed.addresses))
                 for n, p in tables.ports.items()
+                if (routed := tables.router_interfaces[n])
             } == {
                 n: (
                     p.system_port,
