@@ -140,12 +140,13 @@ def _outcome(view: FabricView, hosts: HostWatch, record: AlarmRecord) -> OrderSt
 
 
 def _repair(view: FabricView, plan: Fabric, record: AlarmRecord, state: OrderState) -> WorkOrder:
-    plate, steps = plan.topology.nameplates[record.resource.partition(":")[0]], []
+    plate, steps = plan.topology.nameplates[record.resource.partition(":")[0]], list[CableFinding]()
     if record.kind in _WRONG_PLUGS:
         text, _, fix = record.text.rpartition("; ")
-        if fix.startswith(_SEE_CABLES_CHECK):
+        # An alarm that has ended keeps its last text, which may be from the middle of the repair.
+        if state != "open" or fix.startswith(_SEE_CABLES_CHECK):
             fix = f"put the cables around {record.resource} right"
-            steps = _steps(view, plan, record) if state == "open" else []
+            text, steps = (text, _steps(view, plan, record)) if state == "open" else ("", [])
     elif laser := _FADED_LASER.search(record.text):
         plate, fix, text = plan.topology.nameplates[laser["box"]], f"replace {laser['optic']}", record.text
     else:

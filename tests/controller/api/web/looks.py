@@ -12,8 +12,11 @@ _CLIPPED = """[...document.querySelectorAll("html, dialog, #map, .card, .banner,
     .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.outerHTML.slice(0, 100))"""
 
 
-def assert_usable(page):
-    """On a phone in the dark and at a desk in the light, axe finds nothing serious and nothing is cut off."""
+def assert_usable(page, dark_too=False):
+    """Nothing is cut off on a phone or at a desk, and axe finds nothing serious.
+
+    Axe is slow and the views share their colours, so only some ask for it on the phone, which is dark.
+    """
     if not _AXE.exists():
         missing("npm's axe-core is not installed where .ci/run puts it")
     if not page.evaluate("'axe' in window"):
@@ -21,7 +24,9 @@ def assert_usable(page):
     for width, scheme in ((390, "dark"), (1280, "light")):
         page.set_viewport_size({"width": width, "height": 900})
         page.emulate_media(color_scheme=scheme)
-        assert (width, page.evaluate(_SERIOUS), page.evaluate(_CLIPPED)) == (width, [], [])
+        assert page.evaluate(_CLIPPED) == [], width
+        if dark_too or scheme == "light":
+            assert page.evaluate(_SERIOUS) == [], scheme
 
 
 def forgive(page, expected):

@@ -161,7 +161,7 @@ def test_the_map_shows_a_single_link_in_its_half_cage_and_on_its_chip(page, lab,
     cell.focus()
     expect(page.locator(".by-link").first).to_contain_text("fab1/2 to fab1/2")
     expect(page.locator(".by-chip", has_text="×.6")).to_contain_text(f"chip{chip}")
-    assert_usable(page)
+    assert_usable(page, dark_too=True)
     page.keyboard.press("Enter")
     expect(page.locator(".faceplate [aria-current]")).to_have_attribute("title", "fab1/2: 3 of 4 links up")
     assert_usable(page)
@@ -180,10 +180,10 @@ def test_the_map_shows_a_lost_chip(page, lab, run):
 def test_a_work_order_stands_under_its_rack_and_ticks_itself_off(page, lab, run):
     run("lab swap ncf-1-1:fab1/1 ncf-1-1:fab3/1")
     page.goto(f"{lab.link}&view=work")
-    line = page.locator(".rack", has_text="Rack r9").locator(".order", has_text="Exchange")
+    line = page.locator(".rack", has_text="Rack r9").locator(".order", has_text="ncf-1-1:fab1/1")
     expect(line.locator(".task")).to_have_text("Exchange ncf-1-1:fab1/1 and ncf-1-1:fab3/1 (rack r9)")
     expect(line.get_by_role("img")).to_have_accessible_name("to do")
-    assert_usable(page)
+    assert_usable(page, dark_too=True)
     page.emulate_media(media="print")
     expect(page.get_by_role("navigation", name="Views")).to_be_hidden()
     run("lab swap ncf-1-1:fab1/1 ncf-1-1:fab3/1")
@@ -223,10 +223,11 @@ def test_a_drain_is_forecast_first_and_done_only_when_agreed(page, lab, links):
     ]
 
 
-def test_a_drain_that_cuts_hosts_off_waits_for_force(page, lab, links):
+def test_a_drain_that_cuts_hosts_off_waits_for_force(page, lab, run, links):
+    run("allocation start nightly --hosts gpu-4")
     page.goto(f"{links['operator']}&box=leaf1")
     asked = ask(page, "Drain leaf1")
-    expect(asked).to_contain_text(re.compile("cuts off 18 host ports: gpu-1:nic0.*1 job: nightly"))
+    expect(asked).to_contain_text(re.compile("cuts off gpu-1:nic0.*1 job: nightly.*18 host ports"))
     expect(asked.locator("button.primary")).to_be_disabled()
     asked.get_by_label("Go on in spite of that").check()
     expect(asked.locator(".command")).to_have_text("ddcos drain leaf1 --force")

@@ -13,8 +13,8 @@ import { onFirstView, route, showTabs, stopViews } from "./router.js";
 import { showMap } from "./views/map.js";
 import { showCleared, showOverview } from "./views/overview.js";
 
-/** However fast the fabric changes, a tab asks no more often than this. */
-const REST_MS = 300;
+/** A box's failure reaches the controller as a burst of reports from its neighbours; halfway, it is dozens of faults. */
+const SETTLE_MS = 500;
 const RETRY_MS = 2000;
 const HISTORY_MS = 30_000;
 const PATIENCE_MS = 10_000;
@@ -80,7 +80,8 @@ export async function follow() {
   while (mine === session) {
     try {
       fabric.caller ??= await ask("whoami");
-      const map = await ask("map", { after });
+      let map = await ask("map", { after });
+      if (after !== undefined && map.version !== after) map = await pause(SETTLE_MS).then(() => ask("map"));
       const [status, congestion] = await Promise.all([ask("status"), ask("congestion")]);
       after = map.version;
       showFabric(map, status, congestion);
@@ -90,7 +91,6 @@ export async function follow() {
         showCleared((await ask("show/alarms", { since: "1h" })).items);
         [alarmKeys, historyAt] = [keys, performance.now()];
       } else if (!onFirstView()) historyAt = -Infinity;
-      await pause(REST_MS);
     } catch (error) {
       if (mine !== session) return;
       if (error instanceof Unauthorised) return signOut(`Refused: ${error.message}.`);

@@ -29,9 +29,9 @@ export const alarmList = (alarms, { most = MOST_ALARMS, brief = false } = {}) =>
   alarms.length > most && empty(el("a", { href: "#view=history" }, `${count(alarms.length - most)} more in the history`)),
 ];
 
-/** Whole boxes come before single ports, and then the newest first. A fault that one hides comes under it. */
+/** Whole boxes and chips come before single ports, and then the newest first. A fault that one hides comes under it. */
 export function byRootCause(alarms) {
-  const rank = (alarm) => Number(alarm.resource.includes(":"));
+  const rank = (alarm) => Number(/:(?!chip)/.test(alarm.resource));
   const sorted = alarms.toReversed().sort((one, other) => rank(one) - rank(other));
   const [roots, hidden] = [false, true].map((under) => sorted.filter((alarm) => Boolean(alarm.under) === under));
   const place = (alarm) => roots.findIndex((root) => [root.resource, ...root.affects].includes(alarm.under));

@@ -25,8 +25,8 @@ export function faceplate(links, chosen) {
     const label = `${name}: ${own.filter((link) => link.state === "up").length} of ${own.length} links up`;
     const picked = own.some((link) => isWithin(link, chosen));
     const about = { href: placeHref(`${own[0].box}:${name}`), "aria-label": label, title: label, "aria-current": picked && "true" };
-    return el("a.lanes", about, own.map((link) => mark(lookOf(link.state))));
+    return el(`a.lanes.${name.endsWith("/2") ? "second" : ""}`, about, own.map((link) => mark(lookOf(link.state))));
   };
   return el("ul.faceplate", [...Map.groupBy(links, (link) => cageOf(link.port))].map(([cage, own]) =>
-    el("li", el("span.name", cage), el("span.cage", [...Map.groupBy(own, cableOf)].map(cable)))));
+    el("li", el("span.name", cage), el(`span.cage.${own.some((link) => cableOf(link) !== cage) ? "split" : ""}`, [...Map.groupBy(own, cableOf)].map(cable)))));
 }

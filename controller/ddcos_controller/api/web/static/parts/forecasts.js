@@ -31,13 +31,14 @@ function routes({ sessions_lost, routes_moved, routes_lost, routes_unreachable, 
 
 export function drainForecast(outcome) {
   const { links_drained, worst_pair, worst_pair_ratio, worst_pair_gbps, min_capacity, hosts_cut_off: hosts } = outcome;
+  const named = hosts.map(({ host }) => host).filter(Boolean);
   return [
     el("p", `It takes ${plural(links_drained, "link")} out of service.`),
     worst_pair.length > 0 && el("p", `The worst pair, ${worst_pair.join(" to ")}, keeps `, el("b", percent(worst_pair_ratio)),
       ` of its bandwidth, or ${count(Math.round(worst_pair_gbps))} Gb/s. The floor is ${percent(min_capacity)}.`),
-    hosts.length
-      ? el("p.bad", `It cuts off ${plural(hosts.length, "host port")}: `, several(hosts, ({ host, port }) => (host ? text(host) : port)), ".")
-      : el("p", "No host is cut off."),
+    // The objections count the ports that are cut off.
+    !hosts.length && el("p", "No host is cut off."),
+    named.length > 0 && el("p.bad", "It cuts off ", several(named, text), "."),
     touchedJobs(outcome.jobs),
     routes(outcome),
   ];

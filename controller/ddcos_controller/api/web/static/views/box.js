@@ -53,6 +53,7 @@ function about(box) {
 
 function linkTable(links, lanes, chosen) {
   const light = new Map(lanes.map(({ port, rx_dbm }) => [port, rx_dbm]));
+  const seen = (cell) => (link) => (link.state === "unknown" ? null : cell(link));
   return [
     table([
       ["Port", portLink, "name"],
@@ -63,10 +64,10 @@ function linkTable(links, lanes, chosen) {
         boxLink(link.peer ?? link.expected ?? "–"),
         link.peer && link.peer !== link.expected && el("span.aside", `expected ${link.expected ?? "none"}`),
       ], "wide"],
-      ["Cells in", (link) => compact(link.in_cells), "number"],
-      ["Cells out", (link) => compact(link.out_cells), "number"],
-      ["CRC", (link) => trouble(link.crc_errors), "number"],
-      ["FEC lost", (link) => trouble(link.fec_uncorrectable), "number"],
+      ["Cells in", seen((link) => compact(link.in_cells)), "number"],
+      ["Cells out", seen((link) => compact(link.out_cells)), "number"],
+      ["CRC", seen((link) => trouble(link.crc_errors)), "number"],
+      ["FEC lost", seen((link) => trouble(link.fec_uncorrectable)), "number"],
       ["Rx dBm", (link) => light.get(link.port)?.toFixed(1), "number"],
     ], faultsFirst(links).slice(0, MOST_LINKS), { chosen: (link) => isWithin(link, chosen) }),
     links.length > MOST_LINKS && empty(`${count(links.length - MOST_LINKS)} more: `, el("code", `ddcos show links ${links[0].box}`)),

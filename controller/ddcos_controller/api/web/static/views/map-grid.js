@@ -39,7 +39,7 @@ export function grid(pod, cells, cursor) {
   const place = (row, column) => ({ "data-at": `${row},${column}`, tabindex: `${row},${column}` === cursor ? 0 : -1 });
   const header = (name, text, scope, at) => {
     const lost = lostChips(name);
-    const look = lost.length ? "partial" : lookOf(boxState(name));
+    const look = lost.length && size !== "roomy" ? "partial" : lookOf(boxState(name));
     const label = [`${name}: ${boxState(name)}`, ...lost.map((chip) => `chip${chip} lost`)].join(", ");
     return el(`th.${scope === "row" ? "ncf" : ""}`, { scope, "data-box": name, "aria-label": label, ...at },
       look !== "up" && mark(look), el("span.label", text), scope === "row" && size === "roomy" && chipMarks(name));

@@ -31,7 +31,7 @@ function line(order) {
       steps.length > 0 && el("ol", steps.map((step) => el("li", el("bdi", sentence(step.fix))))),
       state !== "done" && text && el("p", el("bdi", sentence(text))),
       state === "out-of-service" && el("p.warn", "It is drained or shut. Put it back in service afterwards, to see whether it is mended."),
-      el("p.quiet", several([state === "done" && "Done", rack_unit && `U${rack_unit}`, resource && boxLink(resource), since && `since ${moment(since)}`].filter(Boolean), (each) => each)),
+      el("p.quiet", several([state === "done" && "Done", rack_unit && `U${rack_unit}`, resource && boxLink(resource), since && `${state === "done" ? "from" : "since"} ${moment(since)}`].filter(Boolean), (each) => each)),
       action(order)));
 }
 
