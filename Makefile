@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --use-pep517 --disable-pip-versi
 unexport PYTHONDONTWRITEBYTECODE
 COMPILE := $(BIN)/python -m compileall -q ddcos agents controller lab
 
-.PHONY: lab test lint bench install lock dist check-wheel check-lowest check-containers check-units
+.PHONY: lab test test-slow lint bench install lock dist check-wheel check-lowest check-containers check-units
 
 lab: $(VENV)/.product
 	@$(BIN)/ddcos lab up $(FABRIC)
@@ -18,7 +18,10 @@ install: $(VENV)/.product
 
 # Three workers fill two cores, since many tests wait on timers.
 test: $(VENV)/.development
-	$(BIN)/pytest -q -n 3 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadfile -m 'not slow' $(PYTEST_ARGS)
+
+test-slow: $(VENV)/.development
+	$(BIN)/pytest -q -n 3 --dist loadfile -m slow $(PYTEST_ARGS)
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

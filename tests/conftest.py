@@ -19,14 +19,25 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-LONGEST_FIRST = (
+SLOW = (
+    "tests/lab/chaos/test_chaos.py",
     "tests/lab/test_pod.py",
     "tests/lab/test_operations.py",
-    "tests/lab/",
-    "tests/manual/",
-    "tests/deploy/",
-    "tests/controller/",
+    "tests/lab/runtime/",
+    "tests/lab/schedulers/",
+    "tests/lab/realhosts/test_borders.py",
+    "tests/lab/chaos/test_convergence.py",
+    "tests/lab/chaos/test_pod_restart.py",
+    "tests/lab/sim/test_engine.py::test_closed_forms",
+    "tests/lab/test_site.py",
+    "tests/controller/api/web/test_views.py",
+    "tests/controller/api/test_api.py::test_schemathesis",
+    "tests/controller/cluster/test_replicas.py",
+    "tests/controller/cluster/test_wall_clock.py",
+    "tests/ddcos/sdk/syncd/test_random_histories.py",
 )
+"""What `make test` leaves to `make test-slow`, so that it stays within ten minutes on two cores."""
+LONGEST_FIRST = (*SLOW, "tests/lab/", "tests/manual/", "tests/deploy/", "tests/controller/")
 
 
 def pytest_configure(config):
@@ -34,6 +45,7 @@ def pytest_configure(config):
     config.option.loadscopereorder = False
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` looks at the marks
 def pytest_collection_modifyitems(items):
     """The run ends on short files, so that the workers finish together."""
 
@@ -42,6 +54,9 @@ def pytest_collection_modifyitems(items):
         return next(places, len(LONGEST_FIRST))
 
     items.sort(key=rank)
+    for item in items:
+        if item.nodeid.startswith(SLOW):
+            item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)

@@ -30,8 +30,10 @@ from tests.lab.chaos.scenario import example
 FIXED_SET = [
     ("small", 1, False),
     ("small", 2, True),
+    ("features", 1, False),
     ("features", 6, True),
     ("two-stage", 1, False),
+    ("two-stage", 1, True),
     ("lanes-800g", 2, True),
 ]
 ONCE_FAILED = [

@@ -12,6 +12,7 @@ WITHOUT_A_REPORT = re.compile(r"controller|completion|lab exec|lab compose .*")
 CHANGING_NO_FABRIC = re.compile(
     r"plan|schema|sim|status|show|verify|trace|diagnose|host-config|diff|history|intent|drift|audit|jobs|backup"
     r"|agent|controller|completion|cables .*|.* list|ztp (status|dhcp|settings)"
+    r"|log|support-bundle|preflight|rehearse|slurm topology"
     r"|lab (up|inventory|wait|tables|ping|flow|capture|chaos|exec|compose hardware)"
 )
 
