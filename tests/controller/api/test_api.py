@@ -45,7 +45,7 @@ async def test_no_route_works_without_a_token_and_none_writes_with_a_read_only_o
                 response = await client.request(method, path, headers=headers, content=b"{")
                 assert response.status_code == 401, f"{method} {template}"
             reads = method in ("GET", "QUERY") or template.endswith(
-                ("/diff", "/cables/check", "/preflight", "/twin")
+                ("/diff", "/cables/check", "/preflight", "/placement", "/twin")
             )
             if not reads or template.endswith(("/backup", "/tokens")):
                 response = await client.request(

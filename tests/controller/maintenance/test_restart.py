@@ -101,6 +101,7 @@ async def test_an_ncp_that_comes_back_without_a_bgp_session_fails(tmp_path):
         before = await restart_health.read_baselines(lambda _: box.gnmi(), ["ncp-1-1"])
         await box.configure(PLAIN)
         await box.restart()
+        await eventually(lambda: not box.service.agent.first.busy)
         problems = await restart_health.new_problems(lambda _: box.gnmi(), before, {})
         assert problems == ["ncp-1-1 has lost its BGP session with 192.0.2.0 on eth36"]
 

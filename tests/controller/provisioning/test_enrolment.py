@@ -45,7 +45,7 @@ async def test_blank_boxes_get_names_configuration_and_logins_of_their_own(tmp_p
         async with unit.gnmi("controller", entries["ncp-1-2"].password) as client:
             with pytest.raises(GnmiError):
                 await client.get("/ddcos-fabric:fabric/box")
-        on_disk = b"".join(path.read_bytes() for path in unit.folder.iterdir())
+        on_disk = b"".join(path.read_bytes() for path in unit.folder.rglob("*") if path.is_file())
         assert entries["ncp-1-1"].password.encode() not in on_disk
 
 
