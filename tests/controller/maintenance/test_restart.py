@@ -10,7 +10,7 @@ from ddcos_agent.northbound.state.trees import WallClock
 from ddcos_controller.maintenance.restart import health as restart_health
 from ddcos_controller.maintenance.restart.wave import Wave
 from ddcos_lab.peering.peer import ModelledPeer, as_prefix
-from tests.agent.northbound.test_bgp_state import PEERED, PLAIN, PORT
+from tests.agent.northbound.test_bgp_state import PEERED, PORT
 from tests.agent.running import running_box
 from tests.controller.assurance.sites import both_chips, drain_on_the_box, in_service, two_planes
 from tests.controller.running import NCPS, ok, running_site, with_ncps
@@ -99,7 +99,7 @@ async def test_an_ncp_that_comes_back_without_a_bgp_session_fails(tmp_path):
         peer.announce([as_prefix("198.51.100.0/24")])
         await eventually(lambda: box.service.agent.first.bgp_sessions()[0].received)
         before = await restart_health.read_baselines(lambda _: box.gnmi(), ["ncp-1-1"])
-        await box.configure(PLAIN)
+        await box.merge({}, remove=["/ddcos-bgp:bgp"])
         await box.restart()
         await eventually(lambda: not box.service.agent.first.busy)
         problems = await restart_health.new_problems(lambda _: box.gnmi(), before, {})
