@@ -99,7 +99,7 @@ async def test_an_ncp_that_comes_back_without_a_bgp_session_fails(tmp_path):
         peer.announce([as_prefix("198.51.100.0/24")])
         await eventually(lambda: box.service.agent.first.bgp_sessions()[0].received)
         before = await restart_health.read_baselines(lambda _: box.gnmi(), ["ncp-1-1"])
-        await box.merge({}, remove=["/ddcos-bgp:bgp"])
+        await box.merge({}, remove=["/ietf-routing:routing/ddcos-bgp:bgp"])
         await box.restart()
         await eventually(lambda: not box.service.agent.first.busy)
         problems = await restart_health.new_problems(lambda _: box.gnmi(), before, {})
