@@ -164,6 +164,11 @@ class Borders:
         _until(lambda: min(self.echoes()), "pings to pass through both routers")
         self.lost()
 
+    def await_first(self) -> None:
+        """Until FRR gets pings again, so that the loss of its NCP is a loss."""
+        before = self.echoes()[0]
+        _until(lambda: self.echoes()[0] > before + 10, "pings to pass through FRR again")
+
     def _answered(self, target: str) -> list[int]:
         return [int(each) for each in re.findall(r"icmp_seq=(\d+) ttl", (self._folder / target).read_text())]
 
@@ -209,5 +214,6 @@ def failover() -> Iterator[Figure]:
                 for verb in ("drain", "undrain"):
                     lab.ddcos(verb, boxes[0], "--direct", *["--force"] * (verb == "drain"))
                     yield Figure(f"{name}: lost in the {verb}", step_ms * borders.lost(2), "ms", at_most=0)
+                borders.await_first()
                 lab.ddcos("lab", "power", "off", boxes[0])
                 yield Figure(f"{name}: lost at power-off", step_ms * borders.lost(2), "ms", at_most=1000)

@@ -26,8 +26,7 @@ def test_a_ping_through_two_real_borders_outlasts_restarts_a_drain_and_a_power_c
         lab.ddcos("drain", "ncp-1-1", "--direct", "--force")
         assert (borders.lost(), borders.hears_the_pool()) == (0, (False, True))
         lab.ddcos("undrain", "ncp-1-1", "--direct")
-        by_frr = borders.echoes()[0]
-        wait_until(lambda: borders.echoes()[0] > by_frr)
+        borders.await_first()
         assert borders.lost() == 0
 
         lab.ddcos("lab", "power", "off", "ncp-1-2")
