@@ -168,6 +168,10 @@ async def _main(settings: ReplicaSettings, store_settings: StoreSettings, listen
 def run(settings: ReplicaSettings, store_settings: StoreSettings, listen: ApiListen) -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("ddcos_controller").setLevel(logging.INFO)
+    # `serve` cancels the requests that are under way as it ends, which is no fault.
+    logging.getLogger("uvicorn.error").addFilter(
+        lambda record: not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+    )
     # Each box takes two sockets and more.
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):

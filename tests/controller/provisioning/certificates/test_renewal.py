@@ -57,7 +57,8 @@ async def expiring(api):
 
 async def all_up(api):
     status = ok(await api.get("status"))
-    return status["boxes_up"] == 3 and not status["alarms"]
+    # The test steps the controller's clock, so the boxes' are rightly reported as off.
+    return status["boxes_up"] == 3 and {alarm["kind"] for alarm in status["alarms"]} <= {"clock-off"}
 
 
 async def test_no_step_of_the_controllers_clock_locks_it_out(tmp_path):
