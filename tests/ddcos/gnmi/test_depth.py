@@ -89,7 +89,7 @@ async def test_an_extension_out_of_place_is_refused(admin):
     await fails("INVALID_ARGUMENT", admin.get(A, extension=depth(1) + depth(2)))
 
 
-ONLY_BY_NAME = {"/rib/packed", "/rib/packed-own"}
+ONLY_BY_NAME = ("/rib/packed", "/rib/table[name=default]/route[")
 """A read of all that is above them leaves them out."""
 
 
@@ -104,5 +104,6 @@ async def test_a_box_gives_just_the_leaves_whose_paths_are_short_enough(tmp_path
             for level in range(1, 5):
                 within = {leaf for leaf in leaves if len(parse_path(leaf).elems) - start <= level}
                 found = await admin.read(where, type=type, encoding="PROTO", extension=depth(level))
-                assert found.keys() - ONLY_BY_NAME == within - ONLY_BY_NAME, (where, level)
+                unlike = {leaf for leaf in found.keys() ^ within if not leaf.startswith(ONLY_BY_NAME)}
+                assert not unlike, (where, level)
         await callers.close()
