@@ -259,7 +259,7 @@ def test_a_pending_revision_counts_down_and_shows_its_diff(page, lab, links, int
     (tmp_path / "new.yaml").write_text(yaml.safe_dump(intent | {"hosts": intent["hosts"] | {"mtu": 4200}}))
     page.goto(f"{links['operator']}&view=changes")
     number = lab.json("apply", tmp_path / "new.yaml", "--confirm", 600, "--message", MARKUP)["revision"]
-    timer, row = page.get_by_role("timer"), page.locator("#view tbody tr", has_text=f"revision {number}")
+    timer, row = page.get_by_role("timer"), page.locator(f'#view tr[data-key="revision {number}"]')
     expect(timer).to_have_text(re.compile(r"^9:\d\d$"))
     expect(timer).not_to_have_text(timer.inner_text())
     expect(row).to_contain_text(re.compile(f"pending.*{re.escape(MARKUP)}"))
