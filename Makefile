@@ -30,7 +30,7 @@ lint: $(VENV)/.development
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.development
-	$(BIN)/python -m benchmarks $(BENCHMARKS)
+	$(BIN)/python -m benchmarks $(if $(RUNS),--runs $(RUNS)) $(BENCHMARKS)
 
 # The wheel is built from the source archive, which proves that one complete too.
 dist: $(VENV)/.development

@@ -21,6 +21,7 @@ class Cost(NamedTuple):
     unit: str
     total: bool = False
     """It is shown whole, since a size should make little difference to it."""
+    ratio_at_most: float | None = None
 
 
 class Sizes(NamedTuple):
@@ -44,4 +45,5 @@ def growth(one: str, many: str, sizes: Sizes, costs_at: Callable[[int], Sequence
             values.append(cost.value if cost.total else (cost.value - least.value) / (size - sizes.least))
             yield Figure(f"{name}, {size:,} {many}", values[-1], cost.unit, note=_NOTE)
         if min(values) > 0:  # otherwise noise has swamped the cost, as the figures above show
-            yield Figure(f"{name}, {sizes.tenfold:,} ÷ {sizes.usual:,}", values[1] / values[0], "×")
+            ratio = f"{name}, {sizes.tenfold:,} ÷ {sizes.usual:,}"
+            yield Figure(ratio, values[1] / values[0], "×", at_most=least.ratio_at_most)
