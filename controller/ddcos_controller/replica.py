@@ -63,7 +63,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class ReplicaSettings:
     folder: Path
-    driver: Literal["netconf", "gnmi"] = "netconf"
+    driver: Literal["netconf", "gnmi"] = "gnmi"
     name: str = field(default_factory=lambda: f"{socket.gethostname()}/{os.getpid()}")
     rollout: RolloutSettings = field(default_factory=RolloutSettings)
     oidc: OidcSettings | None = None
@@ -84,7 +84,7 @@ class Replica:
         self.inventory = inventory = Inventory(cache)
         self.revisions = revisions = Revisions(cache, settings.folder)
 
-        self.southbound = southbound = Southbound(inventory)
+        self.southbound = southbound = Southbound(inventory, keeps_sessions=settings.driver == "netconf")
         reach = southbound, box_schema(), lambda: leadership.epoch
         gnmi = GnmiDriver(*reach)
         chosen = gnmi if settings.driver == "gnmi" else NetconfDriver(*reach, gnmi)
@@ -143,7 +143,7 @@ class Replica:
         replacement = Replacement(cache, inventory, revisions, changes, telemetry, holds, jobs, registry)
 
         allocated = AllocationStore(cache)
-        keeper = AllocationKeeper(allocated, leadership, inventory, southbound, self._driver, telemetry)
+        keeper = AllocationKeeper(allocated, leadership, inventory, self._driver, telemetry)
         self.allocations = allocations = Allocations(
             allocated, keeper, leadership, jobs, revisions, telemetry, rollouts.turn
         )

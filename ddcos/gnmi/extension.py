@@ -35,6 +35,13 @@ class ConfirmedCommit:
         return gnmi_ext_pb2.Commit(id=self.id, **{self.action: step})
 
 
+class RpcRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A YANG RPC, which gNMI has no other way to ask for. Its output is not returned."""
+
+    rpc: _Id
+    input: dict[str, Any] = {}
+
+
 class CommitOptions(
     msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, rename="kebab"
 ):
@@ -47,12 +54,18 @@ class CommitOptions(
     cancel: _Id | None = None
     mark: _Id | None = None
     since: _Id | None = None
+    call: RpcRequest | None = None
 
     def __post_init__(self) -> None:
         if (self.confirm_timeout_s is None) != (self.persist is None):
             raise ValueError("confirm-timeout-s and persist go together")
-        if sum(map(bool, (self.validate_only, self.persist, self.confirm, self.cancel, self.mark))) > 1:
-            raise ValueError("give only one of validate-only, persist, confirm, cancel and mark")
+        if (
+            sum(
+                map(bool, (self.validate_only, self.persist, self.confirm, self.cancel, self.mark, self.call))
+            )
+            > 1
+        ):
+            raise ValueError("give only one of validate-only, persist, confirm, cancel, mark and call")
 
     @property
     def step(self) -> ConfirmedCommit | None:

@@ -180,7 +180,7 @@ class GnmiService:
             request = await _first_request(context, gnmi_pb2.SetRequest)
             self._check_unchanged(user)
             who = Writer(user=user.name, protocol=PROTOCOL, session=0, host=source)
-            return bytes((await set_(self._store, request, who)).SerializeToString())
+            return bytes((await set_(self._store, request, who, self._audit)).SerializeToString())
 
     async def _subscribe(self, context: Any, user: User) -> None:
         with self._counted(user, "subscriptions", MAX_SUBSCRIPTIONS_PER_USER):

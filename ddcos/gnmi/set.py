@@ -9,12 +9,24 @@ from typing import Any
 
 from grpc import StatusCode
 
-from ddcos.config import Confirm, DataError, Datastore, DatastoreId, Edit, NodeKind, Op, Schema, Writer
+from ddcos.base.wording import quoted
+from ddcos.config import (
+    Confirm,
+    DataError,
+    Datastore,
+    DatastoreId,
+    Edit,
+    NodeKind,
+    Op,
+    Schema,
+    Writer,
+    from_json,
+)
 from ddcos.config.datastore.datastore import NOTHING_PENDING
 from ddcos.config.datastore.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.gnmi import openconfig
-from ddcos.gnmi.errors import GnmiError, exhausted, invalid
-from ddcos.gnmi.extension import ConfirmedCommit, SetExtensions, read_set_extensions
+from ddcos.gnmi.errors import GnmiError, exhausted, invalid, unimplemented
+from ddcos.gnmi.extension import ConfirmedCommit, RpcRequest, SetExtensions, read_set_extensions
 from ddcos.gnmi.path import ANY, ANY_DEPTH, Path, join_messages
 from ddcos.gnmi.pattern import PathPattern
 from ddcos.gnmi.reader import patterns_of
@@ -22,6 +34,8 @@ from ddcos.gnmi.status import status_of
 from ddcos.gnmi.stubs import gnmi_pb2
 from ddcos.gnmi.union import united
 from ddcos.gnmi.values import read_value
+from ddcos.security.audit import AuditLog
+from ddcos.security.changes import source_of
 
 MAX_OPERATIONS = 50_000
 MAX_EDITS = 500_000
@@ -29,14 +43,16 @@ MAX_EDITS = 500_000
 _OPERATIONS_PER_TURN = 64
 
 
-async def set_(store: Datastore, request: Any, who: Writer) -> Any:
+async def set_(store: Datastore, request: Any, who: Writer, audit: AuditLog | None = None) -> Any:
     extensions = read_set_extensions(request.extension)
     who = replace(who, epoch=extensions.election_id)
     operations = _operations(request)
     step = extensions.step
-    settles = extensions.options.mark or (step and step.action != "commit")
+    settles = extensions.options.mark or extensions.options.call or (step and step.action != "commit")
     if operations and settles:
-        raise invalid("a Set that confirms, cancels, marks or sets the rollback duration must hold no edits")
+        raise invalid(
+            "a Set that confirms, cancels, marks, calls or sets the rollback duration must hold no edits"
+        )
     response = gnmi_pb2.SetResponse(prefix=request.prefix if request.HasField("prefix") else None)
     edits: list[Edit] = []
     large = request.ByteSize() > LARGE_MESSAGE_BYTES or (bool(request.delete) and store.holds_much(None))
@@ -53,6 +69,8 @@ async def set_(store: Datastore, request: Any, who: Writer) -> Any:
     try:
         if not settles and (operations or step or extensions.options.validate_only or held_off):
             await _edit(store, edits, who, extensions)
+        elif extensions.options.call:
+            await _call(store, extensions.options.call, who, audit)
         else:
             await _settle(store, who, extensions)
     except DataError as error:
@@ -124,6 +142,26 @@ async def _settle(store: Datastore, who: Writer, extensions: SetExtensions) -> N
             await store.mark(extensions.options.mark, who)
         case None if who.epoch is not None:
             await store.claim_epoch(who)
+
+
+async def _call(store: Datastore, request: RpcRequest, who: Writer, audit: AuditLog | None) -> None:
+    if request.rpc not in store.rpcs:
+        raise unimplemented(f"there is no operation {quoted(request.rpc)}")
+    if who.epoch is not None:
+        await store.claim_epoch(who)
+    result = "ok"
+    try:
+        await store.call(
+            request.rpc, from_json(store.schema.rpcs[request.rpc].input, request.input, state=True), who
+        )
+    except DataError as error:
+        result = error.tag
+        raise
+    finally:
+        if audit:
+            audit.record(
+                who.user, who.protocol, request.rpc.partition(":")[2], request.rpc, result, source_of(who)
+            )
 
 
 def _writable(schema: Schema, path: Path) -> Sequence[PathPattern]:

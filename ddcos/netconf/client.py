@@ -103,9 +103,11 @@ async def _in_thread(work: Callable[[], _T]) -> _T:
 class NetconfClient:
     """One session. Calls take turns; one that fails, times out or is cancelled closes the session."""
 
-    def __init__(self, address: str, timeout_s: float) -> None:
+    def __init__(self, address: str, timeout_s: float, idle_s: float | None = None) -> None:
         self.address = address
         self._timeout_s = timeout_s
+        self._idle_s = idle_s
+        self._idle_end: asyncio.TimerHandle | None = None
         self._session = _DirectSession()
         self._socket: socket.socket | None = None
         self._closed = False
@@ -125,9 +127,13 @@ class NetconfClient:
         host_key: str,
         timeout_s: float = 30,
         connect_timeout_s: float = 15,
+        idle_s: float | None = None,
     ) -> Self:
-        """`host_key` is as in known_hosts (`ssh-ed25519 AAAA…`); no other server is sent the password."""
-        client = cls(f"{host}:{port}", timeout_s)
+        """`host_key` is as in known_hosts (`ssh-ed25519 AAAA…`); no other server is sent the password.
+
+        With `idle_s`, the session closes so long after its last call.
+        """
+        client = cls(f"{host}:{port}", timeout_s, idle_s)
         loop = asyncio.get_running_loop()
 
         def log_in() -> None:
@@ -177,7 +183,11 @@ class NetconfClient:
         stamp = "" if epoch is None else f' xmlns:leader="{EPOCH}" leader:epoch="{epoch}"'
         request = f'<rpc xmlns="{BASE}" message-id="{next(self._ids)}"{stamp}>{operation}</rpc>'
         async with self._turn:
+            if self._idle_end:
+                self._idle_end.cancel()
             reply: etree._Element = await self._within(self._timeout_s, lambda: self._exchange(request))
+            if self._idle_s is not None:
+                self._idle_end = asyncio.get_running_loop().call_later(self._idle_s, self.close)
         for error in map(RPCError, reply.iterfind(f"{{{BASE}}}rpc-error")):
             if error.severity != "warning":
                 raise RpcRefused(error)

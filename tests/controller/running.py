@@ -90,7 +90,7 @@ def api_client(url, token):
 
 
 class Site:
-    def __init__(self, folder, fabric=None, driver="netconf", **rollout):
+    def __init__(self, folder, fabric=None, driver="gnmi", **rollout):
         self.folder, self.driver, self.rollout = folder, driver, rollout
         self.fabric = fabric
         self.boxes, self.rack = (fabric.boxes, fabric.rack) if fabric else ({}, None)

@@ -39,7 +39,7 @@ def controller(
     lease: Annotated[
         int, Option(min=2, max=60, metavar="S", help="How long a silent leader stays leader.")
     ] = 5,
-    driver: Annotated[DriverName, Option(help="The protocol that configures boxes.")] = DriverName.NETCONF,
+    driver: Annotated[DriverName, Option(help="The protocol that configures boxes.")] = DriverName.GNMI,
     revert_after: Annotated[
         int, Option(min=1, max=86_400, metavar="S", help="When boxes undo a change that nobody confirmed.")
     ] = 120,

@@ -10,7 +10,6 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
-from xml.sax.saxutils import escape
 
 import msgspec
 
@@ -18,6 +17,7 @@ from ddcos.allocated import STATE, HeldAllocation, is_job, job_and_run
 from ddcos.base.backoff import Backoff
 from ddcos.base.signals import Signal
 from ddcos.base.wording import some
+from ddcos.config import Tree
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.views.reading import ask, bare
 from ddcos_controller.access.audit import audited
@@ -25,8 +25,7 @@ from ddcos_controller.access.tokens import CONTROLLER
 from ddcos_controller.cluster.leadership import Leadership
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.scheduling.records import Allocation, AllocationStore
-from ddcos_controller.southbound.connections import Southbound
-from ddcos_controller.southbound.driver import BoxError, Driver, StaleEpoch, Unreachable
+from ddcos_controller.southbound.driver import BoxError, Driver, Unreachable
 from ddcos_controller.telemetry.alarms import WRONG_TENANT, Alarm
 from ddcos_controller.telemetry.host_list import host_list
 from ddcos_controller.telemetry.service import Telemetry
@@ -46,14 +45,12 @@ class AllocationKeeper:
         store: AllocationStore,
         leadership: Leadership,
         inventory: Inventory,
-        southbound: Southbound,
         driver: Driver,
         telemetry: Telemetry,
     ) -> None:
         self._store = store
         self._leadership = leadership
         self._inventory = inventory
-        self._southbound = southbound
         self._driver = driver
         self._telemetry = telemetry
         self.admitting = asyncio.Lock()
@@ -71,12 +68,10 @@ class AllocationKeeper:
             own = [each for each in self._store.table.values() if each.isolated and box in each.ports]
             ending = [each.tenant for each in own if each.state == "ending"]
             if own or release:
-                request = _request(box, [each for each in own if each.state != "ending"], [*ending, *release])
-                try:
-                    await self._southbound.repeatable_rpc(box, request, self._leadership.epoch)
-                except StaleEpoch:
-                    await self._driver.fence(box)  # which finds out whether this leader may lead it
-                    await self._southbound.repeatable_rpc(box, request, self._leadership.epoch)
+                kept = [each for each in own if each.state != "ending"]
+                await self._driver.call(
+                    box, "ddcos-tenant:allocate", _arguments(box, kept, {*ending, *release})
+                )
             for tenant in ending:
                 self._released[tenant].add(box)
         self.changed.fire()
@@ -202,16 +197,17 @@ class AllocationKeeper:
                 yield Alarm(WRONG_TENANT, box, text, list(map(str, ends)), host=hosts)
 
 
-def _request(box: str, allocations: list[Allocation], release: list[str]) -> str:
-    def leaves(name: str, values: Collection[str]) -> str:
-        return "".join(f"<{name}>{escape(value)}</{name}>" for value in values)
+def _arguments(box: str, allocations: list[Allocation], release: Collection[str]) -> Tree:
+    def present(**members: object) -> Tree:
+        return {name: value for name, value in members.items() if value}
 
-    entries = (
-        leaves("tenant", [each.tenant])
-        + leaves("started", [each.started.isoformat()])
-        + leaves("port", each.ports[box])
-        + leaves("uses", each.uses)
+    entries = {
+        (each.tenant,): present(
+            tenant=each.tenant,
+            started=each.started.isoformat(),
+            port=tuple(each.ports[box]),
+            uses=tuple(each.uses),
+        )
         for each in allocations
-    )
-    body = "".join(f"<allocation>{entry}</allocation>" for entry in entries) + leaves("release", set(release))
-    return f'<allocate xmlns="urn:ddcos:ddcos-tenant">{body}</allocate>'
+    }
+    return present(allocation=entries, release=tuple(release))

@@ -65,6 +65,9 @@ class ArbitratingDriver:
     async def cancel(self, box: str, timer_id: str) -> None:
         await self._first_word(box, lambda box: self._driver.cancel(box, timer_id))
 
+    async def call(self, box: str, rpc: str, arguments: Tree) -> None:
+        await self._first_word(box, lambda box: self._driver.call(box, rpc, arguments))
+
     async def read(self, box: str, outline: Tree) -> Tree:
         return await self._driver.read(box, outline)
 

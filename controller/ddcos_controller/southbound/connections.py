@@ -16,6 +16,7 @@ from ddcos_controller.southbound.driver import BoxRefused, StaleEpoch, Unreachab
 
 CALL_TIMEOUT_S = 30.0
 STALE_EPOCH = "stale-epoch"
+_IDLE_SESSION_S = 2.0
 
 
 @contextmanager
@@ -43,8 +44,12 @@ def gnmi_client(box: InventoryEntry, timeout_s: float = CALL_TIMEOUT_S) -> GnmiC
 
 
 class Southbound:
-    def __init__(self, inventory: Inventory, timeout_s: float = CALL_TIMEOUT_S) -> None:
+    def __init__(
+        self, inventory: Inventory, timeout_s: float = CALL_TIMEOUT_S, keeps_sessions: bool = True
+    ) -> None:
+        """A NETCONF session costs two threads, so only a driver that holds locks on it should keep it."""
         self._inventory = inventory
+        self._idle_s = None if keeps_sessions else _IDLE_SESSION_S
         self._timeout_s = timeout_s
         self._sessions: dict[str, tuple[InventoryEntry, NetconfClient]] = {}
         self._channels: dict[str, tuple[InventoryEntry, GnmiClient]] = {}
@@ -111,6 +116,7 @@ class Southbound:
                         host_key=box.host_key,
                         timeout_s=self._timeout_s,
                         connect_timeout_s=self._timeout_s / 2,
+                        idle_s=self._idle_s,
                     ),
                 )
             return self._sessions[name][1]

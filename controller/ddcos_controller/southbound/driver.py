@@ -7,6 +7,9 @@ from typing import NamedTuple, Protocol
 from ddcos.base.errors import Refused
 from ddcos.config import Node, NodeChange, Tree
 
+NAMED_ENTRIES = 8
+"""Up to so many entries of a list are asked for by key; for more, one request covers them all."""
+
 
 class BoxError(Refused):
     """A call to one box failed."""
@@ -71,6 +74,9 @@ class Driver(Protocol):
         """Makes the staged changes take effect."""
 
     async def abandon(self, box: str) -> None: ...
+
+    async def call(self, box: str, rpc: str, arguments: Tree) -> None:
+        """Runs a YANG RPC, such as `ddcos-tenant:allocate`, that does no harm if it runs twice."""
 
     async def confirm(self, box: str, timer_id: str) -> None:
         """Raises BoxRefused when no commit is pending under the id."""

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -10,7 +11,6 @@ from grpc import StatusCode
 from ddcos.config import (
     DataError,
     Edit,
-    Node,
     NodeChange,
     NodeKind,
     Op,
@@ -18,19 +18,18 @@ from ddcos.config import (
     Schema,
     Tree,
     apply_edits,
-    from_json,
     to_json,
 )
 from ddcos.gnmi import path as wire
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
-from ddcos.gnmi.extension import CommitOptions
+from ddcos.gnmi.extension import CommitOptions, RpcRequest
 from ddcos_controller.southbound.connections import STALE_EPOCH, Southbound, closing_as_error
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, StaleEpoch, Timer, Unreachable
+from ddcos_controller.southbound.gnmi_reads import assemble, reads_for
 
 _T = TypeVar("_T")
 _Edits = dict[str, Any]
-_Members = dict[Node, "_Members"]
 _NO_ANSWER = (
     StatusCode.UNAVAILABLE,
     StatusCode.DEADLINE_EXCEEDED,
@@ -68,13 +67,11 @@ class GnmiDriver:
         await self._set(box, None, {})
 
     async def read(self, box: str, outline: Tree) -> Tree:
-        async def get(client: GnmiClient) -> dict[str, Any]:
-            return {member: await client.get(_top(member), data_type="config") for member in outline}
-
-        found = {name: part for name, part in (await self._call(box, get)).items() if part}
         root = self._schema.root
+        reads = reads_for(root, outline)
+        values = await self._call(box, partial(_get, [self._path(each.path) for each in reads]))
         try:
-            return dict(from_json(root, _pruned(root, found, _members(root, [outline]))))
+            return assemble(self._schema, reads, values)
         except DataError as error:
             raise BoxRefused(
                 box, f"its configuration does not fit this controller's models: {error}"
@@ -130,6 +127,10 @@ class GnmiDriver:
         self._staged.pop(box, None)
         self._marks.pop(box, None)
 
+    async def call(self, box: str, rpc: str, arguments: Tree) -> None:
+        document = to_json(self._schema.rpcs[rpc].input, arguments)
+        await self._set(box, CommitOptions(call=RpcRequest(rpc, document)), {})
+
     async def confirm(self, box: str, timer_id: str) -> None:
         await self._step(box, CommitOptions(confirm=timer_id), {})
 
@@ -169,29 +170,12 @@ class GnmiDriver:
         return wire.Path(elems, "rfc7951")
 
 
-def _members(node: Node, trees: Sequence[Tree]) -> _Members:
-    """Every member that any of the trees has, and likewise below each."""
-    members: _Members = {}
-    for member in {member for tree in trees for member in tree}:
-        child, values = node.children[member], [tree[member] for tree in trees if member in tree]
-        if child.kind is NodeKind.LIST:
-            values = [entry for value in values for entry in value.values()]
-        members[child] = _members(child, values) if child.children else {}
-    return members
-
-
-def _pruned(node: Node, value: Any, members: _Members) -> Any:
-    """A node's JSON with only those members, so that the rest need not be parsed."""
-    if members and isinstance(value, list):
-        return [_pruned(node, entry, members) for entry in value]
-    if not members or not isinstance(value, dict):
-        return value
-    return {
-        name: _pruned(child, inner, members[child])
-        for name, inner in value.items()
-        if (child := node.spellings.get(name)) in members and child
-    }
-
-
-def _top(member: str) -> wire.Path:
-    return wire.Path([wire.Elem(member)], "rfc7951")
+async def _get(paths: Sequence[wire.Path], client: GnmiClient) -> list[Any]:
+    """The configuration at each path, or None. One missing path fails a whole Get (gNMI §3.3.4)."""
+    if len(paths) > 1:
+        try:
+            return list((await client.get_all(paths, data_type="config")).values())
+        except GnmiError as error:
+            if error.code is not StatusCode.NOT_FOUND:
+                raise
+    return [await client.get(path, data_type="config") for path in paths]

@@ -6,14 +6,20 @@ from xml.sax.saxutils import escape
 
 from lxml import etree
 
-from ddcos.config import DataError, Node, NodeChange, NodeKind, Schema, Tree, changes_to_xml, from_xml
+from ddcos.config import DataError, Node, NodeChange, NodeKind, Schema, Tree, changes_to_xml, from_xml, to_xml
 from ddcos.netconf.names import BASE
 from ddcos_controller.southbound.connections import Southbound
-from ddcos_controller.southbound.driver import BoxError, BoxRefused, Driver, Timer, Unreachable, holds_secrets
+from ddcos_controller.southbound.driver import (
+    NAMED_ENTRIES,
+    BoxError,
+    BoxRefused,
+    Driver,
+    Timer,
+    Unreachable,
+    holds_secrets,
+)
 
 _CANDIDATE = "<target><candidate/></target>"
-_NAMED_ENTRIES = 8
-"""Up to so many entries of a list are asked for by key; for more, one pattern covers them all."""
 
 
 class NetconfDriver:
@@ -101,6 +107,16 @@ class NetconfDriver:
             except BoxError:
                 self._southbound.end_session(box)
 
+    async def call(self, box: str, rpc: str, arguments: Tree) -> None:
+        module, _, name = rpc.partition(":")
+        body, namespace = (
+            to_xml(self._schema.rpcs[rpc].input, arguments),
+            self._schema.modules[module].namespace,
+        )
+        await self._southbound.repeatable_rpc(
+            box, f'<{name} xmlns="{namespace}">{body}</{name}>', self._epoch()
+        )
+
     async def confirm(self, box: str, timer_id: str) -> None:
         await self._settle(box, "commit", timer_id)
 
@@ -127,7 +143,7 @@ def _subtree_filter(node: Node, trees: Sequence[Tree], named: Mapping[str, Any] 
         elif child.kind is NodeKind.LIST:
             entries = [entry for value in values for entry in value.values()]
             prefixed = any(key.type.base == "identityref" for key in child.keys)
-            if len(entries) > _NAMED_ENTRIES or prefixed or holds_secrets(child):
+            if len(entries) > NAMED_ENTRIES or prefixed or holds_secrets(child):
                 contents = [_subtree_filter(child, entries)]
             else:
                 contents = [_subtree_filter(child, [entry], entry) for entry in entries]

@@ -47,7 +47,7 @@ def up(
     ] = 1.0,
     driver: Annotated[
         DriverName, typer.Option(help="How the controller configures boxes.")
-    ] = DriverName.NETCONF,
+    ] = DriverName.GNMI,
     ztp: Annotated[
         bool, typer.Option("--ztp", help="A new lab's boxes boot blank, and provision themselves.")
     ] = False,

@@ -12,7 +12,7 @@ class LabOptions(msgspec.Struct, frozen=True):
     """Selectors of the boxes whose agents each get a process."""
     learning: bool = False
     rate_scale: float = 1.0
-    driver: str = "netconf"
+    driver: str = "gnmi"
     ztp: bool = False
     """Boxes that the folder does not have yet boot blank."""
     repair: bool = False

@@ -61,26 +61,26 @@ async def test_a_box_that_missed_an_end_joins_no_later_run_and_catches_up(site):
 
 
 async def test_a_start_that_one_box_refuses_leaves_nothing_behind(site, monkeypatch):
-    rpc = site.replica.southbound.repeatable_rpc
+    call = site.replica.boxes.driver.call
 
-    async def refusing(box, request, epoch=None):
-        if box == "ncp-1-2" and "<allocation>" in request:
+    async def refusing(box, rpc, arguments):
+        if box == "ncp-1-2" and "allocation" in arguments:
             raise BoxRefused(box, "its disk is full")
-        return await rpc(box, request, epoch)
+        return await call(box, rpc, arguments)
 
-    monkeypatch.setattr(site.replica.southbound, "repeatable_rpc", refusing)
+    monkeypatch.setattr(site.replica.boxes.driver, "call", refusing)
     assert "its disk is full" in problem(await start(site, 7, "gpu-[1-2]"), 409)
     assert await site.get("allocations", ended=9) == []
     await eventually(lambda: delivers(site, nic(1), nic(6, 1)))
 
 
 async def test_the_next_leader_finishes_a_start_that_had_reached_one_box(site, monkeypatch):
-    rpc = site.replica.southbound.repeatable_rpc
+    call = site.replica.boxes.driver.call
 
-    async def stuck(box, request, epoch=None):
-        return await (asyncio.Event().wait() if box == "ncp-1-2" else rpc(box, request, epoch))
+    async def stuck(box, rpc, arguments):
+        return await (asyncio.Event().wait() if box == "ncp-1-2" else call(box, rpc, arguments))
 
-    monkeypatch.setattr(site.replica.southbound, "repeatable_rpc", stuck)
+    monkeypatch.setattr(site.replica.boxes.driver, "call", stuck)
     body, soon = {"hosts": ["gpu-[1-2]"], "isolate": True}, {"Prefer": "respond-async"}
     job = ok(await site.api.put("allocations/7", json=body, headers=soon), 202)
     await eventually(lambda: site.boxes["ncp-1-1"].chip.tables.router_interfaces["eth1"].vrf)

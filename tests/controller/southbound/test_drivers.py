@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ddcos.config import NodeChange, parse_path
+from ddcos.config import Edit, NodeChange, Op, Writer, parse_path
 from ddcos.models import box_schema
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos_controller.inventory import InventoryEntry
@@ -151,3 +151,48 @@ async def test_direct_edit_in_the_middle_of_a_change_is_not_replaced(box, connec
     with pytest.raises(BoxRefused, match="mtu was changed meanwhile by admin"):
         await (driver.commit(NAME, None) if staged_first else change(driver, 4200))
     assert (mtu(box), box.store.locks) == (1500, {})
+
+
+JOB = {"tenant": "job:7:a", "started": "2026-01-01T00:00:00+00:00", "port": ("eth1",)}
+ALLOCATE = "ddcos-tenant:allocate"
+
+
+async def test_call_runs_the_rpc_on_the_box(box, connect):
+    await connect().call(NAME, ALLOCATE, {"allocation": {("job:7:a",): JOB}})
+    assert [each.port for each in box.service.folder.read_allocations()] == [("eth1",)]
+
+
+async def test_call_of_a_deposed_leader_is_refused(box, connect):
+    await connect(epoch=6).fence(NAME)
+    with pytest.raises(StaleEpoch):
+        await connect(epoch=5).call(NAME, ALLOCATE, {"allocation": {("job:7:a",): JOB}})
+    assert box.service.folder.read_allocations() == ()
+
+
+def routes_outline(*prefixes):
+    protocol = {"type": "ietf-routing:static", "name": "mine"}
+    routes = {
+        (prefix,): {"destination-prefix": prefix, "next-hop": {"special-next-hop": "blackhole"}}
+        for prefix in prefixes
+    }
+    below = {"static-routes": {"ietf-ipv4-unicast-routing:ipv4": {"route": routes}}} if routes else {}
+    protocols = {"control-plane-protocol": {tuple(protocol.values()): protocol | below}}
+    return {"ietf-routing:routing": {"control-plane-protocols": protocols}}
+
+
+@pytest.mark.parametrize("asked", [["10.9.1.0/24"], ["10.9.1.0/24", "10.8.0.0/24"], ["10.8.0.0/24"]])
+async def test_read_of_a_few_routes_leaves_the_others_on_the_box(box, connect, asked):
+    held = [f"10.9.{n}.0/24" for n in range(20)]
+    await box.store.edit("running", [Edit(Op.MERGE, (), routes_outline(*held))], Writer("me", "console"))
+    assert await connect().read(NAME, routes_outline(*asked)) == routes_outline(*set(asked) & set(held))
+
+
+async def test_session_that_no_driver_needs_ends_when_idle(box, monkeypatch):
+    monkeypatch.setattr("ddcos_controller.southbound.connections._IDLE_SESSION_S", 0.05)
+    southbound = Southbound(
+        SimpleNamespace(boxes={NAME: InventoryEntry(**box.inventory)}), keeps_sessions=False
+    )
+    for _ in range(2):
+        await southbound.repeatable_rpc(NAME, "<discard-changes/>")
+        assert southbound.has_session(NAME)
+        await eventually(lambda: not southbound.has_session(NAME))

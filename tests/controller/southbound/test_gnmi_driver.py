@@ -49,11 +49,11 @@ async def staged(driver):
 async def test_a_timer_travels_in_the_standard_extension(box, staged, monkeypatch, ending, left):
     serve, steps = service.set_, []
 
-    async def noting(store, request, who):
+    async def noting(store, request, who, audit):
         steps.append(
             [each.commit.WhichOneof("action") for each in request.extension if each.HasField("commit")]
         )
-        return await serve(store, request, who)
+        return await serve(store, request, who, audit)
 
     monkeypatch.setattr(service, "set_", noting)
     await staged.commit(NAME, Timer("one", 600))
@@ -64,7 +64,7 @@ async def test_a_timer_travels_in_the_standard_extension(box, staged, monkeypatc
 async def test_a_box_of_gnmi_0_8_is_still_driven(box, driver, monkeypatch):
     serve = service.set_
 
-    async def older(store, request, who):
+    async def older(store, request, who, audit):
         known = v080.SetRequest.FromString(request.SerializeToString())
         known.DiscardUnknownFields()
         if known.ByteSize() != request.ByteSize():
@@ -72,7 +72,7 @@ async def test_a_box_of_gnmi_0_8_is_still_driven(box, driver, monkeypatch):
         for extension in known.extension:
             if json.loads(extension.registered_ext.msg or "{}").keys() & {"mark", "since"}:
                 raise invalid("registered extension 999: Object contains unknown field")
-        return await serve(store, request, who)
+        return await serve(store, request, who, audit)
 
     monkeypatch.setattr(service, "set_", older)
     await stage(driver)
@@ -85,9 +85,9 @@ async def test_a_box_of_gnmi_0_8_is_still_driven(box, driver, monkeypatch):
 async def test_a_commit_whose_reply_is_lost_is_not_taken_for_refused(box, staged, monkeypatch):
     serve = service.set_
 
-    async def losing(store, request, who):
+    async def losing(store, request, who, audit):
         monkeypatch.setattr(service, "set_", serve)
-        await serve(store, request, who)
+        await serve(store, request, who, audit)
         raise GnmiError(StatusCode.UNAVAILABLE, "the connection broke")
 
     monkeypatch.setattr(service, "set_", losing)
