@@ -35,7 +35,7 @@ class ConfirmedCommit:
         return gnmi_ext_pb2.Commit(id=self.id, **{self.action: step})
 
 
-class RpcRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class YangCall(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A YANG RPC, which gNMI has no other way to ask for. Its output is not returned."""
 
     rpc: _Id
@@ -54,7 +54,7 @@ class CommitOptions(
     cancel: _Id | None = None
     mark: _Id | None = None
     since: _Id | None = None
-    call: RpcRequest | None = None
+    call: YangCall | None = None
 
     def __post_init__(self) -> None:
         if (self.confirm_timeout_s is None) != (self.persist is None):

@@ -26,7 +26,7 @@ from ddcos.config.datastore.datastore import NOTHING_PENDING
 from ddcos.config.datastore.offload import LARGE_MESSAGE_BYTES, compute
 from ddcos.gnmi import openconfig
 from ddcos.gnmi.errors import GnmiError, exhausted, invalid, unimplemented
-from ddcos.gnmi.extension import ConfirmedCommit, RpcRequest, SetExtensions, read_set_extensions
+from ddcos.gnmi.extension import ConfirmedCommit, SetExtensions, YangCall, read_set_extensions
 from ddcos.gnmi.path import ANY, ANY_DEPTH, Path, join_messages
 from ddcos.gnmi.pattern import PathPattern
 from ddcos.gnmi.reader import patterns_of
@@ -144,7 +144,7 @@ async def _settle(store: Datastore, who: Writer, extensions: SetExtensions) -> N
             await store.claim_epoch(who)
 
 
-async def _call(store: Datastore, request: RpcRequest, who: Writer, audit: AuditLog | None) -> None:
+async def _call(store: Datastore, request: YangCall, who: Writer, audit: AuditLog | None) -> None:
     if request.rpc not in store.rpcs:
         raise unimplemented(f"there is no operation {quoted(request.rpc)}")
     if who.epoch is not None:

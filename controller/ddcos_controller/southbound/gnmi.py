@@ -23,7 +23,7 @@ from ddcos.config import (
 from ddcos.gnmi import path as wire
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
-from ddcos.gnmi.extension import CommitOptions, RpcRequest
+from ddcos.gnmi.extension import CommitOptions, YangCall
 from ddcos_controller.southbound.connections import STALE_EPOCH, Southbound, closing_as_error
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, StaleEpoch, Timer, Unreachable
 from ddcos_controller.southbound.gnmi_reads import assemble, reads_for
@@ -129,7 +129,7 @@ class GnmiDriver:
 
     async def call(self, box: str, rpc: str, arguments: Tree) -> None:
         document = to_json(self._schema.rpcs[rpc].input, arguments)
-        await self._set(box, CommitOptions(call=RpcRequest(rpc, document)), {})
+        await self._set(box, CommitOptions(call=YangCall(rpc, document)), {})
 
     async def confirm(self, box: str, timer_id: str) -> None:
         await self._step(box, CommitOptions(confirm=timer_id), {})
