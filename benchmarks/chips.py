@@ -12,14 +12,20 @@ from ddcos_lab.chaos import oracle
 PER_HOST_PORT = ("system_ports", "neighbors", "routes")
 
 
-def check(fabric: Fabric, working: Set[PlannedCable], tables: Mapping[str, Mapping[str, Any]]) -> None:
+def check(
+    fabric: Fabric,
+    working: Set[PlannedCable],
+    tables: Mapping[str, Mapping[str, Any]],
+    learning: bool = False,
+) -> None:
     """Every spray set is the oracle's, and each NCP has a system port, a host and a route per host port."""
 
     def plain(cable: PlannedCable) -> oracle.Cable:
         lower, upper = ((oracle.ChipSlot(*fabric.boxes[end.box].slot), end.link) for end in cable)
         return lower, upper
 
-    sprays = oracle.Oracle(map(plain, fabric.topology.cables())).tables(set(map(plain, working)))
+    cabling = oracle.Oracle(map(plain, fabric.topology.cables()))
+    sprays = cabling.tables(set(map(plain, working)), balanced=not learning)
     for name in tables:
         box = fabric.boxes[name]
         due = {

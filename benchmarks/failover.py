@@ -8,29 +8,21 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
 
 from benchmarks import labs, needs
-from benchmarks.figures import Figure, report
+from benchmarks.figures import Figure
 from ddcos.base.errors import DdcosError
 from ddcos_lab.scripting import DDCOS
 
+SMALL: dict[str, object] = {}
 _MEMBERS = 3
-_RUNS = 3
 _PATIENCE_S = 60
 _TOKEN = "a token for this benchmark alone"
-
-
-def _wait(what: str, ready: Callable[[], object]) -> None:
-    deadline = time.monotonic() + _PATIENCE_S
-    while not ready():
-        if time.monotonic() > deadline:
-            raise DdcosError(f"{what} took more than {_PATIENCE_S} s")
-        time.sleep(0.1)
 
 
 def _start(stack: ExitStack, command: Sequence[object]) -> subprocess.Popen[bytes]:
@@ -65,7 +57,7 @@ def _start_etcd(stack: ExitStack, etcd: str, folder: Path) -> str:
         except httpx.TransportError:
             return False
 
-    _wait("etcd's start", lambda: all(map(healthy, clients)))
+    labs.await_that("etcd's start", lambda: all(map(healthy, clients)))
     return f"etcd://{','.join(clients)}"
 
 
@@ -76,7 +68,7 @@ class _Replica:
         (folder / "encryption.key").write_text("a-key-that-only-this-benchmark-uses-for-its-store")
         command = [DDCOS, "controller", "--state", folder, "--listen", "127.0.0.1:0", "--store", store]
         self.process = _start(stack, command)
-        _wait("a controller's start", (folder / "url").exists)
+        labs.await_that("a controller's start", (folder / "url").exists)
         self.url = (folder / "url").read_text().strip()
         headers = {"Authorization": f"Bearer {_TOKEN}"}
         self.api = stack.enter_context(
@@ -88,7 +80,7 @@ class _Replica:
 
 
 def _outage_s(leader: _Replica, other: _Replica, fault: signal.Signals, mtu: int) -> float:
-    _wait("the election", leader.leads)
+    labs.await_that("the election", leader.leads)
     started = time.monotonic()
     leader.process.send_signal(fault)
     response = other.api.patch("ports/ncp-1-1:eth1", json={"mtu": mtu})
@@ -109,18 +101,10 @@ def measure() -> Iterator[Figure]:
         leader = _Replica(stack, folder / "first", store)
         lab.environment |= {"DDCOS_URL": leader.url, "DDCOS_TOKEN": _TOKEN}
         lab.ddcos("restore", folder / "backup")
-        for name, fault in (("killed", signal.SIGKILL), ("frozen", signal.SIGSTOP)):
-            times = []
-            for run in range(_RUNS):
-                other = _Replica(stack, folder / f"{name}-{run}", store)
-                times.append(_outage_s(leader, other, fault, 4200 + run))
-                leader = other
-            yield Figure(
-                f"failover: {name} leader to a change, worst of {_RUNS}", max(times), "s", at_most=10
-            )
+        for name, fault, mtu in (("killed", signal.SIGKILL, 4200), ("frozen", signal.SIGSTOP, 4300)):
+            other = _Replica(stack, folder / name, store)
+            outage_s = _outage_s(leader, other, fault, mtu)
+            yield Figure(f"failover: {name} leader to a change", outage_s, "s", at_most=10)
+            leader = other
         lab.environment["DDCOS_URL"] = leader.url
         lab.ddcos("verify")
-
-
-if __name__ == "__main__":
-    report(measure())

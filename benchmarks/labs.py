@@ -1,24 +1,25 @@
 """What the benchmarks of whole labs share: a scratch lab, and the memory and CPU of all its processes."""
 
+import os
+import resource
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 
-from benchmarks import chips
 from ddcos.base.errors import DdcosError
-from ddcos.fabric.loader import parse_intent
-from ddcos.fabric.plan.planner import Fabric
+from ddcos_lab.control.client import call
 from ddcos_lab.scripting import ScriptedLab, running_lab
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
-_MOST_JUDGED = 136
-"""Chips whose tables are checked after a fault: all of a pod's. More would swell the lab's memory."""
+IDLE_S = 60
+"""Holds every periodic task once. A lab's boxes all audit their chips in the same half minute."""
 
 
 @contextmanager
@@ -57,36 +58,38 @@ def cpu_s(of: Sequence[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in of)
 
 
-def idle_cores(lab: ScriptedLab, window_s: float = 60) -> float:
-    """Over a window long enough to hold every periodic task once."""
+def commands_cpu_s() -> float:
+    """Of all the commands that this process has run."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def idle_cores(lab: ScriptedLab, window_s: float = IDLE_S) -> float:
     every = processes(lab)
     before = cpu_s(every)
     time.sleep(window_s)
     return (cpu_s(every) - before) / window_s
 
 
-def repair_ms(lab: ScriptedLab, faults: Sequence[tuple[str, str]]) -> tuple[float, float]:
-    """The median and the worst time from a fault to the last table write. Each fault is then undone."""
-    with lab.api() as api:
-        fabric = Fabric(parse_intent(api.get("intent").raise_for_status().json()))
-    judged, times = list(fabric.boxes)[:: -(-len(fabric.boxes) // _MOST_JUDGED)], []
-    for fault, repair in faults:
-        lab.ddcos("lab", *fault.split())
-        times.append(1000 * lab.json("lab", "wait")["convergence_s"])
-        if not times[-1]:
-            raise DdcosError(f"no chip was written to after '{fault}'")
-        lost, cables = fault.split()[-1], fabric.topology.cables()
-        working = {cable for cable in cables if all(lost not in (end.box, str(end)) for end in cable)}
-        chips.check(fabric, working, lab.json("lab", "tables", *judged))
-        lab.ddcos("lab", *repair.split())
-        lab.ddcos("lab", "wait")
-    return statistics.median(times), max(times)
+def seconds(action: Callable[[], object]) -> float:
+    started = time.monotonic()
+    action()
+    return time.monotonic() - started
 
 
 def command_ms(lab: ScriptedLab, *arguments: str) -> float:
-    times = []
-    for _ in range(7):
-        started = time.monotonic()
-        lab.ddcos(*arguments)
-        times.append(1000 * (time.monotonic() - started))
-    return statistics.median(times)
+    return 1000 * statistics.median(seconds(lambda: lab.ddcos(*arguments)) for _ in range(5))
+
+
+def await_that(what: str, condition: Callable[[], object], patience_s: float = 60) -> None:
+    deadline = time.monotonic() + patience_s
+    while not condition():
+        if time.monotonic() > deadline:
+            raise DdcosError(f"waited {patience_s:g} s for {what}")
+        time.sleep(0.1)
+
+
+def asker(lab: ScriptedLab) -> Callable[..., Any]:
+    """Calls the lab's operations from this process, which takes less from the lab than a command does."""
+    os.environ["DDCOS_LAB"] = str(lab.folder)
+    return call

@@ -12,13 +12,11 @@ from ddcos_lab.scripting import ScriptedLab
 
 BOX = "ncp-1-2"
 OPTIONS = ("--own-process", BOX)
-TARGET_MIB = 150
 
 
-def memory(lab: ScriptedLab) -> Figure:
+def memory(lab: ScriptedLab, name: str, at_most_mib: float | None = None) -> Figure:
     """Resident memory, once the box's chip holds the port and the host of every host port of the fabric."""
     lab.ddcos("lab", "wait")
-    ncps = [box["name"] for box in lab.inventory["boxes"] if box["role"] == "ncp"]
     with lab.api() as api:
         host_ports = Fabric(parse_intent(api.get("intent").raise_for_status().json())).host_port_count
     chip = lab.json("lab", "tables", BOX)[BOX]
@@ -28,4 +26,4 @@ def memory(lab: ScriptedLab) -> Figure:
             f"of {host_ports}, so it lacks some peer's record"
         )
     mib = labs.memory_mib([labs.own_process(lab, BOX)])
-    return Figure(f"one agent alone, with {len(ncps) - 1} peers: memory", mib, "MiB", at_most=TARGET_MIB)
+    return Figure(f"{name}, one agent alone: memory", mib, "MiB", at_most=at_most_mib)

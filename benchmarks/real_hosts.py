@@ -13,6 +13,7 @@ from ddcos.base.errors import DdcosError
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab.scripting import DDCOS, ScriptedLab
 
+SMALL: dict[str, object] = {}
 CLIENT, SERVER = "ncp-1-1:eth1", "ncp-1-2:eth1"
 PINGS = 500
 TCP_S = 5

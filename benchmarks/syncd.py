@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.figures import Figure, report
+from benchmarks.figures import Figure
 from benchmarks.needs import program
 from ddcos.fabric.loader import load_fabric
 from ddcos.fabric.qos import lossless
@@ -43,12 +43,12 @@ from ddcos_controller.intent.compile import compile_box
 REPO = Path(__file__).resolve().parent.parent
 BOARD = REPO / "examples" / "boards" / "ncp.yaml"
 BOX = "ncp-1-1"
-ROUTES = 100_000
+SMALL = {"example": "small.yaml", "routes": 2000}
 
 
-def _batches() -> list[list[Write]]:
+def _batches(example: str) -> list[list[Write]]:
     """The box's own entries, then each owner's record by itself, as they would arrive."""
-    fabric = load_fabric(REPO / "examples" / "pod.yaml")
+    fabric = load_fabric(REPO / "examples" / example)
     box, plan = fabric.boxes[BOX], fabric.ids
     config = box_config(compile_box(fabric, [(1, bytes(32))], BOX), box.platform)
     batches = [
@@ -96,15 +96,16 @@ async def _apply(chip: SyncdChip, writes: list[Write]) -> None:
         raise RuntimeError(failures[0].detail)
 
 
-async def _measure(url: str) -> list[Figure]:
-    batches = _batches()
+async def _measure(url: str, example: str, routes: int) -> list[Figure]:
+    batches = _batches(example)
+    ports = sum(len(batch[0].value) for batch in batches[1:])
     *_, (_, last_owner, hosts), _ = batches[-1]
     batches[-1][1] = Write(Table.NEIGHBORS, last_owner, hosts[:-1])
     chip = await connect(url, _no_netdev)
     wire, started_s, cpu_s = chip.client.transport, time.perf_counter(), time.process_time()
     for batch in batches:
         await _apply(chip, batch)
-    name = "syncd double, 3,456 system ports"
+    name = f"syncd double, {ports:,} system ports"
     figures = [
         Figure(f"{name}: requests", wire.requests, "requests"),
         Figure(f"{name}: time", time.perf_counter() - started_s, "s"),
@@ -124,19 +125,19 @@ async def _measure(url: str) -> list[Figure]:
     await chip.close()
     started_s = time.perf_counter()
     chip = await connect(url, _no_netdev)
-    if await chip.read_back() != tables or sum(map(len, tables.system_ports.values())) != 3456:
+    if await chip.read_back() != tables or sum(map(len, tables.system_ports.values())) != ports:
         raise RuntimeError("the chip does not hold what was written")
     figures.append(Figure("syncd double, agent restart: time", time.perf_counter() - started_s, "s"))
     await _apply(chip, [Write(table, *entry) for table in Table for entry in tables[table].items()])
     figures.append(
         Figure("syncd double, agent restart: writes", chip.client.transport.writes, "writes", at_most=0)
     )
-    figures += await _routes(chip, hosts[:2])
+    figures += await _routes(chip, hosts[:2], routes)
     await chip.close()
     return figures
 
 
-async def _routes(chip: SyncdChip, hosts: Sequence[Neighbor]) -> list[Figure]:
+async def _routes(chip: SyncdChip, hosts: Sequence[Neighbor], routes: int) -> list[Figure]:
     size = 1 << fib.page_bits(24)
 
     def page(number: int, count: int) -> Write:
@@ -146,10 +147,10 @@ async def _routes(chip: SyncdChip, hosts: Sequence[Neighbor]) -> list[Figure]:
     hops = [
         Write(Table.NEXT_HOPS, n, NextHop("", each.system_port, each.address)) for n, each in enumerate(hosts)
     ]
-    full, rest = divmod(ROUTES, size)
+    full, rest = divmod(routes, size)
     await _apply(chip, [*hops, Write(Table.NEXT_HOP_GROUPS, 1, NextHopGroup((0, 1)))])
     steps = {
-        f"{ROUTES:,} routes": ([*(page(n, size) for n in range(full)), page(full, rest)], None),
+        f"{routes:,} routes": ([*(page(n, size) for n in range(full)), page(full, rest)], None),
         "one more route": ([page(full, rest + 1)], 1),
         "their next hop is lost": (
             [Write(Table.NEXT_HOP_GROUPS, 1, NextHopGroup((0,))), hops[1]._replace(value=None)],
@@ -172,7 +173,7 @@ async def _routes(chip: SyncdChip, hosts: Sequence[Neighbor]) -> list[Figure]:
     return figures
 
 
-def measure() -> Iterator[Figure]:
+def measure(example: str = "pod.yaml", routes: int = 100_000) -> Iterator[Figure]:
     program("redis-server", "redis-server")
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "tests.ddcos.sdk.syncd.double", f"{folder}/redis", str(BOARD)]
@@ -181,12 +182,9 @@ def measure() -> Iterator[Figure]:
                 if not (double.stdout and double.stdout.readline()):
                     raise RuntimeError("the syncd double did not start")
                 # Links are not polled, so that every request counted is one of programming.
-                yield from asyncio.run(_measure(f"syncd://{folder}/redis?board={BOARD}&poll=3600"))
+                url = f"syncd://{folder}/redis?board={BOARD}&poll=3600"
+                yield from asyncio.run(_measure(url, example, routes))
             finally:
                 double.terminate()
     lost_s = subprocess.check_output([sys.executable, "-m", "tests.ddcos.sdk.syncd.border"], cwd=REPO)
     yield Figure("syncd doubles, a dead NCP leaves a route", float(lost_s), "s", at_most=1)
-
-
-if __name__ == "__main__":
-    report(measure())

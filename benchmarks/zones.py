@@ -1,19 +1,20 @@
 """One zone and four of 800G boxes, on virtual chips that learn reachability."""
 
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks import labs, lone_agent
-from benchmarks.figures import Figure, report
+from benchmarks.figures import Figure
 from ddcos.base.errors import DdcosError
 from ddcos.fabric.loader import load_fabric
 from ddcos_lab.scripting import ScriptedLab
 
+SMALL = {"zone": "small-800g.yaml", "four_zones": "small-800g.yaml"}
 _NCF = "ncf-1-2"
-_PATIENCE_S = 300
 _STEADY_S = 3
+_await = partial(labs.await_that, patience_s=300)
 
 
 class Targets(NamedTuple):
@@ -23,43 +24,29 @@ class Targets(NamedTuple):
     alarm_s: float
 
 
-def measure() -> Iterator[Figure]:
-    yield from one_fabric("zone", Targets(30, 1024, 5, 5))
-    yield from one_fabric("four-zones", Targets(120, 4096, 30, 15), with_lone_agent=True)
+def measure(zone: str = "zone.yaml", four_zones: str = "four-zones.yaml") -> Iterator[Figure]:
+    yield from one_fabric("zone", zone, Targets(30, 1024, 5, 5))
+    yield from one_fabric("four zones", four_zones, Targets(120, 4096, 30, 15), with_lone_agent=True)
 
 
-def one_fabric(name: str, targets: Targets, with_lone_agent: bool = False) -> Iterator[Figure]:
-    fabric = load_fabric(labs.EXAMPLES / f"{name}.yaml")
+def one_fabric(name: str, example: str, targets: Targets, with_lone_agent: bool = False) -> Iterator[Figure]:
+    fabric = load_fabric(labs.EXAMPLES / example)
     options = lone_agent.OPTIONS if with_lone_agent else ()
-    with labs.scratch_lab(f"{name}.yaml", *options) as (lab, ready_s):
+    with labs.scratch_lab(example, *options) as (lab, ready_s):
         yield Figure(f"{name}: ready", ready_s, "s", at_most=targets.ready_s)
         every = labs.processes(lab)
         yield Figure(f"{name}: ready, CPU", spent_s := labs.cpu_s(every), "s")
-        yield Figure(f"{name}: verify", _seconds(lambda: lab.ddcos("verify")), "s", at_most=targets.verify_s)
+        verify_s = labs.seconds(lambda: lab.ddcos("verify"))
+        yield Figure(f"{name}: verify", verify_s, "s", at_most=targets.verify_s)
         yield Figure(f"{name}: verify, CPU", labs.cpu_s(every) - spent_s, "s")
         unevenness = _spray(lab, f"{fabric.topology.ncps[-1].name}:eth18/2")
         yield Figure(f"{name}: most less fewest cells, of 160 links", unevenness, "cells", at_most=1)
         yield Figure(f"{name}: a lost NCF is one alarm", _lost_ncf_s(lab), "s", at_most=targets.alarm_s)
         memory_mib = labs.memory_mib(labs.processes(lab))
         yield Figure(f"{name}: memory", memory_mib, "MiB", at_most=targets.memory_mib)
-        yield Figure(f"{name}: idle CPU", labs.idle_cores(lab), "cores")
         if with_lone_agent:
-            yield replace(lone_agent.memory(lab), at_most=None)
-            yield from _lone_start(lab, fabric.host_port_count)
-
-
-def _seconds(action: Callable[[], object]) -> float:
-    started = time.monotonic()
-    action()
-    return time.monotonic() - started
-
-
-def _await(what: str, condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + _PATIENCE_S
-    while not condition():
-        if time.monotonic() > deadline:
-            raise DdcosError(f"waited {_PATIENCE_S} s for {what}")
-        time.sleep(0.1)
+            yield lone_agent.memory(lab, name)
+            yield from _lone_start(lab, f"{name}, one agent alone", fabric.host_port_count)
 
 
 def _spray(lab: ScriptedLab, destination: str) -> int:
@@ -90,17 +77,13 @@ def _lost_ncf_s(lab: ScriptedLab) -> float:
     return taken_s
 
 
-def _lone_start(lab: ScriptedLab, host_ports: int) -> Iterator[Figure]:
+def _lone_start(lab: ScriptedLab, name: str, host_ports: int) -> Iterator[Figure]:
     """From a cold chip and a stored configuration. Its peers share one core, and that is in the time."""
     box = lone_agent.BOX
     lab.ddcos("lab", "power", "off", box)
     started = time.monotonic()
     lab.ddcos("lab", "power", "on", box)
-    yield Figure("one agent alone: start until it serves", time.monotonic() - started, "s")
+    yield Figure(f"{name}: start until it serves", time.monotonic() - started, "s")
     _await("every host", lambda: lab.json("lab", "tables", box)[box]["neighbors"] >= host_ports)
-    yield Figure("one agent alone: start until its chip has every host", time.monotonic() - started, "s")
-    yield Figure("one agent alone: CPU until then", labs.cpu_s([labs.own_process(lab, box)]), "s")
-
-
-if __name__ == "__main__":
-    report(measure())
+    yield Figure(f"{name}: start until its chip has every host", time.monotonic() - started, "s")
+    yield Figure(f"{name}: CPU until then", labs.cpu_s([labs.own_process(lab, box)]), "s")

@@ -10,9 +10,12 @@ if TYPE_CHECKING:
     from benchmarks.figures import Figure
 
 
-def measure() -> Iterator["Figure"]:
+SMALL = {"example": "small.yaml"}
+
+
+def measure(example: str = "thin.yaml") -> Iterator["Figure"]:
     # Imported late, since the processes that are measured import this package too.
     from benchmarks.frr.comparison import compare
     from benchmarks.labs import EXAMPLES
 
-    return compare(EXAMPLES / "thin.yaml")
+    return compare(EXAMPLES / example)

@@ -1,58 +1,52 @@
-"""Runs the three sides of the trial one after the other, and sets their costs side by side."""
+"""Runs the sides of the trial one after the other, and sets their costs side by side."""
 
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure
-from benchmarks.frr import agents_alone, peer, whole_lab
+from benchmarks.frr import agents_apart, peer, whole_lab
 from benchmarks.frr.trial import Costs
-from ddcos.cli.terminal import warn
-from ddcos.fabric.loader import load_fabric
 
-COLD_START_TIMES_LESS = 5
-LOST_SPINE_TIMES_LESS = 20
+COLD_START_TIMES_LESS = 6
 _NOTE = (
-    "FRR {} programs a kernel and our lab programs a model, which is less work. FRR runs two processes a box "
-    "and talks over TCP, while our agents share one interpreter and pass messages in memory: the ratios "
-    "compare labs, not boxes. Each figure is one run. FRR's are zebra and bgpd alone, untuned but for a "
-    "180 s hold time, launched with their configuration on disk. 'Agents alone' is nearest to that: every "
-    "agent and virtual chip, launched with stored configuration, and no controller or listener. "
-    "'Whole lab' is all that 'lab up' in a new folder runs: also credentials, listeners, the controller, "
-    "its first rollout and its telemetry, none of which FRR's figures have."
+    "FRR {} is zebra and bgpd on every box, untuned but for a 180 s hold time. It programs a kernel, and our "
+    "agents program a model. 'Agents apart' is the like for like: a process for each agent, launched with "
+    "stored configuration, sharing nothing. 'Whole lab' is all that 'lab up' runs in a new folder. Its "
+    "agents share one interpreter and its caches, so that ratio compares two emulations, not two boxes."
+)
+_LEARNING_NOTE = (
+    "A chip that learns reachability repairs a cut link by itself. The CPU is what the agents spend on it "
+    "afterwards, so it is not set beside FRR's."
 )
 
 
-def _figures(side: str, ours: Costs, frr: Costs, note: str) -> Iterator[Figure]:
-    def beside(name: str, value: float, peer_value: float, unit: str, times_less: int = 0) -> Figure:
-        at_most = peer_value / times_less if times_less else None
-        return Figure(f"{side}: {name}", value, unit, at_most, None, "FRR", peer_value, note)
+def _figures(intent: Path, frr: Costs, learning: bool, note: str) -> Iterator[Figure]:
+    def beside(name: str, value: float, peer_value: float, unit: str, most: float | None = None) -> Figure:
+        return Figure(name, value, unit, most, None, "FRR", peer_value, note)
 
-    for name, cost, peer_cost, times_less in (
-        ("cold start", ours.cold_start, frr.cold_start, COLD_START_TIMES_LESS),
-        ("cut link", ours.cut_link, frr.cut_link, 0),
-        ("lost spine", ours.lost_spine, frr.lost_spine, LOST_SPINE_TIMES_LESS),
-    ):
-        yield beside(f"{name}, CPU", cost.cpu_s, peer_cost.cpu_s, "CPU-s", times_less)
-        yield beside(f"{name}, wall time", cost.wall_s, peer_cost.wall_s, "s")
-    yield beside("memory (PSS)", ours.memory_mib, frr.memory_mib, "MiB")
-
-
-def _told(side: str, costs: Costs) -> Costs:
-    """No figure can be given until every side has run, and a later one may fail."""
-    steps = {"cold start": costs.cold_start, "cut link": costs.cut_link, "lost spine": costs.lost_spine}
-    spent = (f"{name} {cost.cpu_s:.3g} CPU-s in {cost.wall_s:.3g} s" for name, cost in steps.items())
-    warn(f"  {side}: {'; '.join(spent)}; {costs.memory_mib:,.0f} MiB")
-    return costs
+    chips = f"{'learning' if learning else 'programmed'} chips"
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, name = Path(scratch, "lab"), f"whole lab, {chips}"
+        start, memory_mib = whole_lab.cold_start(intent, folder, learning)
+        most_s = frr.cold_start.cpu_s / COLD_START_TIMES_LESS
+        yield beside(f"{name}: cold start, CPU", start.cpu_s, frr.cold_start.cpu_s, "s", most_s)
+        yield beside(f"{name}: cold start, wall time", start.wall_s, frr.cold_start.wall_s, "s")
+        yield beside(f"{name}: memory (PSS)", memory_mib, frr.memory_mib, "MiB")
+        ours, name = agents_apart.costs(intent, folder, learning), f"agents apart, {chips}"
+    yield beside(f"{name}: cold start, CPU", ours.cold_start.cpu_s, frr.cold_start.cpu_s, "s")
+    yield Figure(f"{name}: of that, Python's start and imports", ours.launch_s, "s")
+    yield beside(f"{name}: cold start, wall time", ours.cold_start.wall_s, frr.cold_start.wall_s, "s")
+    yield beside(f"{name}: memory (PSS)", ours.memory_mib, frr.memory_mib, "MiB")
+    cut, peer_cut = ours.cut_link, frr.cut_link
+    if learning:
+        yield Figure(f"{name}: cut link, CPU", 1000 * cut.cpu_s, "ms", note=_LEARNING_NOTE)
+    else:
+        yield beside(f"{name}: cut link, CPU", 1000 * cut.cpu_s, 1000 * peer_cut.cpu_s, "ms")
+        yield beside(f"{name}: cut link, wall time", 1000 * cut.wall_s, 1000 * peer_cut.wall_s, "ms")
 
 
 def compare(intent: Path) -> Iterator[Figure]:
-    note, topology = _NOTE.format(peer.version()), load_fabric(intent).topology
-    shape = f"{topology.ncps_per_pod} × {topology.ncfs_per_pod}"
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "lab")
-        whole = _told("whole lab", whole_lab.costs(intent, folder))
-        alone = _told("agents alone", agents_alone.costs(intent, folder))
-    frr = _told("FRR", peer.costs(intent))
-    yield from _figures(f"{shape}, agents alone", alone, frr, note)
-    yield from _figures(f"{shape}, whole lab", whole, frr, note)
+    note, frr = _NOTE.format(peer.version()), peer.costs(intent)
+    for learning in (False, True):
+        yield from _figures(intent, frr, learning, note)

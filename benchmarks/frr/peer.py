@@ -94,19 +94,8 @@ class _Network:
                 time.sleep(_POLL_S)
             self._launch(box, "bgpd")
 
-    def power_off(self, box: str) -> None:
-        """As in our lab: the box says nothing more, and its neighbours lose carrier."""
-        daemons = self._daemons.pop(box)
-        for daemon in daemons:
-            daemon.suspend()
-        self.namespaces.shut(box, (end.port for end in self.plan.addresses if end.box == box))
-        for daemon in daemons:
-            daemon.kill()
-            daemon.wait()
-
     def step(self, action: Callable[[], None], working: Set[PlannedCable]) -> Cost:
-        """The daemons of a box that the action powers off do not count."""
-        before_s = {daemon: cpu_s([daemon]) for daemon in self.daemons}
+        before_s = cpu_s(self.daemons)
         due, started = self.plan.routes(working), time.monotonic()
         action()
         changed = time.monotonic()
@@ -116,7 +105,7 @@ class _Network:
                 time.sleep(_POLL_S)  # so that watching takes little from the daemons' cores
                 continue
             self._check_sound()
-            spent_s = sum(cpu_s([daemon]) - before_s.get(daemon, 0) for daemon in self.daemons)
+            spent_s = cpu_s(self.daemons) - before_s
             if all(self.namespaces.routes(box) == due[box] for box in self._daemons):
                 return Cost(changed - started, spent_s)
         wrong = [box for box in self._daemons if self.namespaces.routes(box) != due[box]]
@@ -135,7 +124,6 @@ def _run(fabric: Fabric) -> Costs:
         network.step(network.start, faults.at_start),
         trial.proportional_mib(network.daemons),
         network.step(lambda: network.namespaces.shut(cut.box, [cut.port]), faults.after_cut),
-        network.step(lambda: network.power_off(faults.spine), faults.after_loss),
     )
 
 

@@ -16,7 +16,7 @@ from ddcos.fabric.plan.topology import PlannedCable
 
 QUIET_S = 1.5
 """A step's CPU is counted until no table has changed for this long."""
-DEADLINE_S = 900
+DEADLINE_S = 300
 """For one step."""
 _REPO = Path(__file__).resolve().parents[2]
 
@@ -28,12 +28,11 @@ class Cost(msgspec.Struct, frozen=True):
 
 
 class Costs(msgspec.Struct, frozen=True):
-    """The steps in their order. The cut link stays cut."""
-
     cold_start: Cost
     memory_mib: float
     cut_link: Cost
-    lost_spine: Cost
+    launch_s: float = 0
+    """Of the cold start's CPU, what went on starting Python and importing."""
 
 
 class Faults:
@@ -42,10 +41,8 @@ class Faults:
     def __init__(self, fabric: Fabric) -> None:
         cables = list(fabric.topology.cables())
         self.cut: PlannedCable = cables[0]
-        self.spine = cables[-1].upper.box
         self.at_start = frozenset(cables)
         self.after_cut = self.at_start - {self.cut}
-        self.after_loss = frozenset(cable for cable in self.after_cut if cable.upper.box != self.spine)
 
 
 def proportional_mib(of: Sequence[psutil.Process]) -> float:

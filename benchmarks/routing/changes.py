@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks.figures import Figure
 from benchmarks.routing import table
-from benchmarks.routing.loading import PORT, ROUTES, border_intent
+from benchmarks.routing.loading import PORT, border_intent
 from ddcos.base.errors import DdcosError
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.planner import Fabric
@@ -23,17 +23,17 @@ _CHANGES = 41
 _SECOND_PORT = "ncp-1-2:eth36"
 
 
-async def _peer_with(world: ChaosFabric, port: str, shape: str, count: int) -> ModelledPeer:
+async def _peer_with(world: ChaosFabric, port: str, count: int) -> ModelledPeer:
     peer = world.peer(port)
-    for attributes, some in table.routes(shape, count):
+    for attributes, some in table.routes(table.SCATTERED, count):
         peer.announce(some, attributes)
     await world.settle()
     return peer
 
 
-async def _one_more_ms(shape: str, count: int) -> float:
+async def _one_more_ms(count: int) -> float:
     async with ChaosFabric(Fabric(parse_intent(border_intent("small.yaml")))) as world:
-        peer, far = await _peer_with(world, PORT, shape, count), world.rack.chips["ncp-1-4"]
+        peer, far = await _peer_with(world, PORT, count), world.rack.chips["ncp-1-4"]
         before, costs_ms = fib.count(far.tables.fib), []
         for number in range(_CHANGES):
             await asyncio.sleep(2)
@@ -46,11 +46,10 @@ async def _one_more_ms(shape: str, count: int) -> float:
         return statistics.median(costs_ms)
 
 
-def one_more_route() -> Iterator[Figure]:
-    for shape in table.SHAPES:
-        few_ms, many_ms = (virtual_time.run(_one_more_ms(shape, count)) for count in (FEW, ROUTES))
-        name = f"one more route among {ROUTES:,} {shape}, on 4 chips"
-        yield Figure(name, many_ms, "CPU-ms", 2 * few_ms, None, f"among {FEW:,}:", few_ms)
+def one_more_route(routes: int) -> Iterator[Figure]:
+    few_ms, many_ms = (virtual_time.run(_one_more_ms(count)) for count in (FEW, routes))
+    name = f"one more route among {routes:,} scattered, on 4 chips"
+    yield Figure(name, many_ms, "CPU-ms", 2 * few_ms, None, f"among {FEW:,}:", few_ms)
 
 
 class _Repair(NamedTuple):
@@ -60,19 +59,19 @@ class _Repair(NamedTuple):
     groups: int
 
 
-async def _repair(shape: str) -> _Repair:
+async def _repair(pod: str, routes: int) -> _Repair:
     """Until no chip's group has the lost next hop."""
-    async with ChaosFabric(Fabric(parse_intent(border_intent("pod.yaml", (PORT, _SECOND_PORT))))) as world:
+    async with ChaosFabric(Fabric(parse_intent(border_intent(pod, (PORT, _SECOND_PORT))))) as world:
         await world.settle()
-        lost = await _peer_with(world, PORT, shape, ROUTES)
-        await _peer_with(world, _SECOND_PORT, shape, ROUTES)
+        lost = await _peer_with(world, PORT, routes)
+        await _peer_with(world, _SECOND_PORT, routes)
         chips = [world.rack.chips[box.name] for box in world.fabric.topology.ncps]
 
         def uses_it(tables: Tables) -> bool:
             members = (each for group in tables.next_hop_groups.values() for each in group.members)
             return any(tables.next_hops[each].address == lost.address for each in members)
 
-        if not all(uses_it(chip.tables) and fib.count(chip.tables.fib) > ROUTES for chip in chips):
+        if not all(uses_it(chip.tables) and fib.count(chip.tables.fib) > routes for chip in chips):
             raise DdcosError("the routes are not on every chip, by both next hops")
         groups, writes, waiting = len(chips[-1].tables.next_hop_groups), world.writes(), chips
         started_s, spent_s = time.monotonic(), time.process_time()
@@ -85,11 +84,10 @@ async def _repair(shape: str) -> _Repair:
         return _Repair(wall_ms, cpu_ms, (world.writes() - writes) / len(chips), groups)
 
 
-def lost_next_hop() -> Iterator[Figure]:
-    for shape in table.SHAPES:
-        repair_ms, cpu_ms, writes, groups = asyncio.run(_repair(shape))
-        name = f"a next hop of {ROUTES:,} {shape} routes is lost, 96 chips"
-        yield Figure(f"{name}: repair", repair_ms, "ms", at_most=100)
-        yield Figure(f"{name}: CPU", cpu_ms, "CPU-ms")
-        # Besides the groups: the next hop, and its neighbour.
-        yield Figure(f"{name}: writes to a chip", writes, "writes", at_most=groups + 2)
+def lost_next_hop(pod: str, routes: int) -> Iterator[Figure]:
+    repair_ms, cpu_ms, writes, groups = asyncio.run(_repair(pod, routes))
+    name = f"a next hop of {routes:,} scattered routes is lost, pod"
+    yield Figure(f"{name}: repair", repair_ms, "ms", at_most=100)
+    yield Figure(f"{name}: CPU", cpu_ms, "CPU-ms")
+    # Besides the groups: the next hop, and its neighbour.
+    yield Figure(f"{name}: writes to a chip", writes, "writes", at_most=groups + 2)

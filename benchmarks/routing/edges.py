@@ -8,11 +8,9 @@ import re
 import shlex
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import psutil
 import yaml
@@ -20,8 +18,6 @@ import yaml
 from benchmarks import labs
 from benchmarks.figures import Figure
 from benchmarks.needs import program
-from ddcos.base.errors import DdcosError
-from ddcos_lab.control.client import call
 from ddcos_lab.scripting import DDCOS, ScriptedLab
 
 FRR, GOBGP, HOST = "ncp-1-1:eth36", "ncp-1-2:eth36", "ncp-1-3:eth1"
@@ -53,13 +49,6 @@ router-id = "192.0.2.2"
 neighbor-address = "192.0.2.3"
 peer-as = 65000
 """
-_WAIT_S = 60
-
-
-def asker(lab: ScriptedLab) -> Callable[..., Any]:
-    """Calls the lab's operations from this process, which takes less from the lab than a command does."""
-    os.environ["DDCOS_LAB"] = str(lab.folder)
-    return call
 
 
 def bird_processes(lab: ScriptedLab) -> list[psutil.Process]:
@@ -97,14 +86,6 @@ def frr_script(folder: Path, asn: int, address: str, settings: Sequence[str], ze
         return f"{daemon('bgpd', '--skip_runas', '--no_zebra')} wait"
     await_zebra = f"until [ -e {shlex.quote(str(folder))}/zserv.api ]; do sleep 0.05; done"
     return f"{daemon('zebra', '--nl-bufsize', '90000000')} {await_zebra}; {daemon('bgpd')} wait"
-
-
-def _until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + _WAIT_S
-    while not condition():
-        if time.monotonic() > deadline:
-            raise DdcosError(f"gave up waiting for {what}")
-        time.sleep(0.1)
 
 
 class Borders:
@@ -154,20 +135,20 @@ class Borders:
         return [int(values[names.index("InEchos")]) for names, values in rows]
 
     def start_pinging(self) -> None:
-        _until(lambda: all(self.hears_the_pool()), "both routers to hear the fabric's pool")
+        labs.await_that("both routers to hear the fabric's pool", lambda: all(self.hears_the_pool()))
         pings = "".join(
             f"{program('ping', 'iputils-ping')} -n -i {PING_S} {each} >{each} & " for each in TARGETS
         )
         gateway = "$(ip -4 route show table all | sed -n 's/.* via \\([^ ]*\\).*/\\1/p;T;q')"
         self._run(HOST, f"ip route replace default via {gateway}; {pings} wait")
-        _until(lambda: all((self._folder / each).exists() for each in TARGETS), "ping to start")
-        _until(lambda: min(self.echoes()), "pings to pass through both routers")
+        labs.await_that("ping to start", lambda: all((self._folder / each).exists() for each in TARGETS))
+        labs.await_that("pings to pass through both routers", lambda: min(self.echoes()))
         self.lost()
 
     def await_first(self) -> None:
         """Until FRR gets pings again, so that the loss of its NCP is a loss."""
         before = self.echoes()[0]
-        _until(lambda: self.echoes()[0] > before + 10, "pings to pass through FRR again")
+        labs.await_that("pings to pass through FRR again", lambda: self.echoes()[0] > before + 10)
 
     def _answered(self, target: str) -> list[int]:
         return [int(each) for each in re.findall(r"icmp_seq=(\d+) ttl", (self._folder / target).read_text())]
@@ -175,7 +156,9 @@ class Borders:
     def lost(self, during_s: float = 0.3) -> int:
         """The most that one ping has lost since the last call, once both have been answered for so long."""
         due = {each: len(self._answered(each)) + during_s / PING_S for each in TARGETS}
-        _until(lambda: all(len(self._answered(each)) > due[each] for each in TARGETS), "pings to be answered")
+        labs.await_that(
+            "pings to be answered", lambda: all(len(self._answered(each)) > due[each] for each in TARGETS)
+        )
         losses = []
         for target, seen in self._seen.items():
             answered = set(self._answered(target))

@@ -1,5 +1,6 @@
 """One real peer sends a table: to BIRD and our agent, and to FRR. Both are judged by what forwards."""
 
+import operator
 import re
 import subprocess
 import sys
@@ -18,27 +19,38 @@ from benchmarks.figures import Figure
 from benchmarks.frr import peer as frr_trial
 from benchmarks.needs import program
 from benchmarks.routing import edges, table
-from benchmarks.routing.table import FABRIC_ASN, NCP_ADDRESS, NOTE, PEER_ADDRESS, PEER_ASN, SHAPES
+from benchmarks.routing.table import FABRIC_ASN, NCP_ADDRESS, NOTE, PEER_ADDRESS, PEER_ASN, SCATTERED, SHAPES
 from ddcos.base.errors import DdcosError
 from ddcos_lab.scripting import DDCOS
 
-ROUTES = 100_000
 BORDER, PORT = "ncp-1-1", "ncp-1-1:eth36"
+_OTHER = "ncp-1-2"
 _DEADLINE_S = 600
 _POLL_S = 0.25
 _BESIDE_FRR = (
-    "FRR {} is bgpd and zebra, untuned, and zebra's CPU includes its kernel's work. Ours is BIRD, its "
-    "keeper, and the border's agent in a process of its own, which also sends the routes to three other "
-    "NCPs; the work of the virtual chip is left out. Memory is the whole RSS of these processes. Each figure "
-    "is one run."
+    "FRR {} is bgpd and zebra, untuned. Ours is BIRD, its keeper, and the border's agent in a process of its "
+    "own, which also sends the routes to three other NCPs. Neither side's forwarding table counts: CPU is "
+    "user time, which leaves out FRR's kernel, and our virtual chip is in another process. A real chip takes "
+    "routes one by one, not in pages: see the syncd figures. Memory is the processes' whole RSS."
 )
+_SHARED = "A lab's agents share pages of routes, which boxes cannot. 'Another NCP' is what a box pays."
+
+
+class Usage(NamedTuple):
+    cpu_s: float
+    user_s: float
+    memory_mib: float
+
+    @classmethod
+    def of(cls, processes: Sequence[psutil.Process]) -> "Usage":
+        user_s = sum(process.cpu_times().user for process in processes)
+        return cls(labs.cpu_s(processes), user_s, labs.memory_mib(processes))
 
 
 class Load(NamedTuple):
     wall_s: float
-    cpu_s: float
+    added: Usage
     memory_mib: float
-    more_mib: float
 
 
 def border_intent(example: str, ports: Sequence[str] = (PORT,)) -> dict[str, Any]:
@@ -70,13 +82,14 @@ def _sender(within: Sequence[str], shape: str, count: int, **options: Any) -> It
 
 
 def _load(
-    processes: Sequence[psutil.Process],
+    groups: Sequence[Sequence[psutil.Process]],
     send: Callable[[], None],
     loaded: Callable[[], bool],
     settle: Callable[[], object],
-) -> Load:
+) -> list[Load]:
+    """For each group of processes."""
     settle()
-    before_s, before_mib, started = labs.cpu_s(processes), labs.memory_mib(processes), time.monotonic()
+    before, started = list(map(Usage.of, groups)), time.monotonic()
     send()
     while not loaded():
         if time.monotonic() > started + _DEADLINE_S:
@@ -84,21 +97,25 @@ def _load(
         time.sleep(_POLL_S)
     wall_s = time.monotonic() - started
     settle()
-    memory_mib = labs.memory_mib(processes)
-    return Load(wall_s, labs.cpu_s(processes) - before_s, memory_mib, memory_mib - before_mib)
+    return [
+        Load(wall_s, Usage(*map(operator.sub, new, old)), new.memory_mib)
+        for old, new in zip(before, map(Usage.of, groups), strict=True)
+    ]
 
 
-def ours(example: str, shape: str, count: int, border_alone: bool) -> Load:
-    """The costs are the border's, or the whole lab's. The time is until every NCP's chip has the routes."""
+def ours(example: str, shape: str, count: int, apart: bool = False) -> list[Load]:
+    """The whole lab's costs; or the border's and another NCP's. The time is until all chips have them."""
     program("bird", "bird2")
     with ExitStack() as stack:
         intent = Path(stack.enter_context(tempfile.TemporaryDirectory()), "intent.yaml")
         intent.write_text(yaml.safe_dump(border_intent(example)))
-        lab, _ = stack.enter_context(labs.scratch_lab(intent, *(("--own-process", BORDER) * border_alone)))
+        options = ("--own-process", BORDER, "--own-process", _OTHER) * apart
+        lab, _ = stack.enter_context(labs.scratch_lab(intent, *options))
         within = DDCOS, "lab", "exec", PORT, "--"
         send = stack.enter_context(_sender(within, shape, count, env=lab.environment))
-        agents = [labs.own_process(lab, BORDER)] if border_alone else labs.processes(lab)
-        ask = edges.asker(lab)
+        agents = [labs.own_process(lab, BORDER)] if apart else labs.processes(lab)
+        others = [[labs.own_process(lab, _OTHER)]] if apart else []
+        ask = labs.asker(lab)
         ncps = [box["name"] for box in lab.inventory["boxes"] if box["name"].startswith("ncp")]
 
         def held(boxes: list[str]) -> dict[str, int]:
@@ -111,8 +128,8 @@ def ours(example: str, shape: str, count: int, border_alone: bool) -> Load:
             some = (held(boxes) for boxes in (ncps[-1:], ncps))
             return all(routes == before[name] + count for each in some for name, routes in each.items())
 
-        processes = [*agents, *edges.bird_processes(lab)]
-        return _load(processes, send, loaded, lambda: ask("wait", timeout_s=_DEADLINE_S))
+        groups = [[*agents, *edges.bird_processes(lab)], *others]
+        return _load(groups, send, loaded, lambda: ask("wait", timeout_s=_DEADLINE_S))
 
 
 def frr(shape: str, count: int) -> Load:
@@ -142,7 +159,7 @@ def frr(shape: str, count: int) -> Load:
                 time.sleep(1)
 
         before = in_kernel()
-        return _load(daemons, send, lambda: in_kernel() == before + count, settle)
+        return _load([daemons], send, lambda: in_kernel() == before + count, settle)[0]
 
 
 @contextmanager
@@ -162,38 +179,34 @@ def _enter(pid: int, *command: str) -> None:
     subprocess.run([*_within(pid), *command], check=True)
 
 
-def beside_frr() -> Iterator[Figure]:
+def beside_frr(routes: int) -> Iterator[Figure]:
     note = f"{NOTE} {_BESIDE_FRR.format(frr_trial.version())}"
     for shape in SHAPES:
-        mine, theirs = ours("small.yaml", shape, ROUTES, border_alone=True), frr(shape, ROUTES)
-        name = f"{ROUTES:,} {shape} routes, border NCP"
-        yield Figure(f"{name}: CPU", mine.cpu_s, "CPU-s", theirs.cpu_s / 2, None, "FRR", theirs.cpu_s, note)
+        (mine, other), theirs = ours("small.yaml", shape, routes, apart=True), frr(shape, routes)
+        name, user_s, mib = f"{routes:,} {shape} routes", theirs.added.user_s, theirs.memory_mib
         yield Figure(
-            f"{name}: memory", mine.memory_mib, "MiB", theirs.memory_mib, None, "FRR", theirs.memory_mib
+            f"{name}, border: user CPU", mine.added.user_s, "s", user_s / 2, None, "FRR", user_s, note
         )
-        yield Figure(f"{name}: more memory", mine.more_mib, "MiB", None, None, "FRR", theirs.more_mib)
+        yield Figure(f"{name}, border: memory", mine.memory_mib, "MiB", mib, None, "FRR", mib)
+        more_mib = mine.added.memory_mib, theirs.added.memory_mib
+        yield Figure(f"{name}, border: more memory", more_mib[0], "MiB", peer="FRR", peer_value=more_mib[1])
+        yield Figure(f"{name}, another NCP: user CPU", other.added.user_s, "s")
+        yield Figure(f"{name}, another NCP: more memory", other.added.memory_mib, "MiB")
 
 
-def on_the_pod() -> Iterator[Figure]:
-    for shape in SHAPES:
-        load, name = (
-            ours("pod.yaml", shape, ROUTES, border_alone=False),
-            f"{ROUTES:,} {shape} routes, 96 chips",
-        )
-        yield Figure(f"{name}: time", load.wall_s, "s", at_most=30)
-        yield Figure(f"{name}: CPU", load.cpu_s, "CPU-s")
-        yield Figure(f"{name}: more memory", load.more_mib, "MiB", at_most=500)
+def on_the_pod(pod: str, routes: int) -> Iterator[Figure]:
+    (load,), name = ours(pod, SCATTERED, routes), f"{routes:,} scattered routes, pod's lab"
+    yield Figure(f"{name}: time", load.wall_s, "s", at_most=30, note=_SHARED)
+    yield Figure(f"{name}: CPU", load.added.cpu_s, "s")
+    yield Figure(f"{name}: more memory", load.added.memory_mib, "MiB", at_most=500)
 
 
-def a_million() -> Iterator[Figure]:
-    for shape in SHAPES:
-        tenth, whole = (
-            ours("small.yaml", shape, count, border_alone=False) for count in (ROUTES, 10 * ROUTES)
-        )
-        name, scaled = f"{10 * ROUTES:,} {shape} routes, small.yaml", f"10 × {ROUTES:,}:"
-        for what, value, unit, part in (
-            ("time", whole.wall_s, "s", tenth.wall_s),
-            ("CPU", whole.cpu_s, "CPU-s", tenth.cpu_s),
-            ("more memory", whole.more_mib, "MiB", tenth.more_mib),
-        ):
-            yield Figure(f"{name}: {what}", value, unit, 10 * part, None, scaled, 10 * part)
+def tenfold(routes: int) -> Iterator[Figure]:
+    (tenth,), (whole,) = (ours("small.yaml", SCATTERED, count) for count in (routes, 10 * routes))
+    name, scaled = f"{10 * routes:,} scattered routes, small.yaml", f"10 × {routes:,}:"
+    for what, value, unit, part in (
+        ("time", whole.wall_s, "s", tenth.wall_s),
+        ("CPU", whole.added.cpu_s, "s", tenth.added.cpu_s),
+        ("more memory", whole.added.memory_mib, "MiB", tenth.added.memory_mib),
+    ):
+        yield Figure(f"{name}: {what}", value, unit, 10 * part, None, scaled, 10 * part)

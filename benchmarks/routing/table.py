@@ -12,7 +12,7 @@ from ddcos.packets import bgp
 
 FABRIC_ASN, PEER_ASN = 65000, 65100
 NCP_ADDRESS, PEER_ADDRESS = "192.0.2.1", "192.0.2.0"
-SHAPES = "consecutive", "scattered"
+SHAPES = CONSECUTIVE, SCATTERED = "consecutive", "scattered"
 NOTE = (
     "Consecutive routes are /24s in a row with one AS path, which is the best case for tables that are kept "
     "in pages. Scattered ones are drawn from all of 11.0.0.0 to 126.0.0.0, 60% of them /24s and the rest /16 "
@@ -22,7 +22,7 @@ _ROUTES_PER_PATH = 10
 
 
 def routes(shape: str, count: int) -> Iterator[tuple[bgp.PathAttributes, list[bgp.Prefix]]]:
-    if shape == "consecutive":
+    if shape == CONSECUTIVE:
         yield bgp.PathAttributes((PEER_ASN,)), [((11 << 24) + (number << 8), 24) for number in range(count)]
         return
     chance = random.Random(0)

@@ -4,7 +4,7 @@ from benchmarks.labs import EXAMPLES
 from ddcos.fabric.loader import load_fabric
 
 
-def test_routes_due_follow_the_cut_link_and_the_lost_spine():
+def test_routes_due_follow_the_cut_link():
     fabric = load_fabric(EXAMPLES / "thin.yaml")
     plan, faults = LeafSpine(fabric), Faults(fabric)
 
@@ -15,4 +15,4 @@ def test_routes_due_follow_the_cut_link_and_the_lost_spine():
     assert paths(faults.at_start, "ncf-1-1") == [1] * 32 * 36
     assert paths(faults.after_cut, "ncp-1-1") == [7] * 31 * 36
     assert paths(faults.after_cut, "ncf-1-1") == [1] * 31 * 36
-    assert paths(faults.after_loss, "ncp-1-2") == [6] * 36 + [7] * 30 * 36
+    assert paths(faults.after_cut, "ncp-1-2") == [7] * 36 + [8] * 30 * 36
