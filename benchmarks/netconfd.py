@@ -11,7 +11,8 @@ from pathlib import Path
 
 from benchmarks.needs import program
 from ddcos.base.errors import Refused
-from ddcos.netconf.client import NetconfClient, SessionFailed
+from ddcos.netconf.client import NetconfClient
+from ddcos.netconf.failures import SessionFailed
 from ddcos.security.files import write_private
 from ddcos.security.pki import new_host_key, public_host_key
 

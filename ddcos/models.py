@@ -3,6 +3,7 @@
 from functools import cache
 
 from ddcos.config import Schema, load_schema
+from ddcos.config.schema.kept import kept_schema
 
 MODULES: dict[str, tuple[str, ...]] = {
     "ddcos-alarms": (),
@@ -55,4 +56,4 @@ FABRIC_PORT_TYPE = "ddcos-fabric:fabric-port"
 @cache
 def box_schema() -> Schema:
     """Loaded once for the process, however many boxes it runs."""
-    return load_schema(MODULES, features=MODULES)
+    return kept_schema(MODULES, lambda: load_schema(MODULES, features=MODULES))

@@ -15,7 +15,8 @@ from benchmarks.soak.relay import Relay
 from benchmarks.soak.site import CONTROLLER, TIMEOUT_S, Site, deal
 from ddcos.gnmi.client import Mode, Subscription
 from ddcos.gnmi.errors import GnmiError
-from ddcos.netconf.client import NetconfClient, RpcRefused
+from ddcos.netconf.client import NetconfClient
+from ddcos.netconf.failures import RpcRefused
 
 _INTERFACES = "urn:ietf:params:xml:ns:yang:ietf-interfaces"
 _NOTIFICATIONS = "urn:ietf:params:xml:ns:netconf:notification:1.0"

@@ -24,7 +24,7 @@ from ncclient.operations import RPCError
 from ncclient.transport import AuthenticationError, SSHSession, SSHUnknownHostError
 from ncclient.transport.session import NetconfBase
 
-from ddcos.base.errors import DdcosError
+from ddcos.netconf.failures import RpcRefused, SessionFailed, SessionTimedOut
 from ddcos.netconf.framing import frame
 from ddcos.netconf.names import BASE, EPOCH
 
@@ -36,24 +36,6 @@ _FAILURES = (NCClientError, paramiko.SSHException, OSError, EOFError)
 
 # Every failure is raised to the caller; paramiko would also log each one with a traceback.
 logging.getLogger("ncclient.transport.ssh").setLevel(logging.CRITICAL)
-
-
-class SessionFailed(DdcosError):
-    """There is no session, or it broke, so a request may or may not have been carried out."""
-
-
-class SessionTimedOut(SessionFailed):
-    """The server said nothing in time."""
-
-
-class RpcRefused(DdcosError):
-    """The server answered with an rpc-error."""
-
-    def __init__(self, error: Any) -> None:
-        text = (error.message or error.tag or "refused").strip()
-        super().__init__(f"{text} (at {error.path.strip()})" if error.path else text)
-        self.tag: str | None = error.tag
-        self.app_tag: str | None = error.app_tag
 
 
 class _DirectSession(SSHSession):  # type: ignore[misc]

@@ -1,4 +1,7 @@
-"""Callers who bring a JWT from the site's OpenID Connect provider, in place of a token of ours."""
+"""Callers who bring a JWT from the site's OpenID Connect provider, in place of a token of ours.
+
+Most controllers have no provider, so PyJWT and httpx are imported where they are used.
+"""
 
 import asyncio
 import ipaddress
@@ -11,9 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
-
-import httpx
-import jwt
 
 from ddcos.base.errors import BadInput
 from ddcos_controller.access.roles import TokenRole
@@ -88,6 +88,8 @@ class OidcProvider:
         self._asking = asyncio.Lock()
 
     async def identify(self, token: str, source: str) -> Caller:
+        import jwt
+
         settings = self._settings
         try:
             header = jwt.get_unverified_header(token)
@@ -116,6 +118,8 @@ class OidcProvider:
 
     async def _key(self, key_id: str | None) -> dict[str, Any]:
         """The keys last seen go on working while the provider is away."""
+        import jwt
+
         known = key_id in self._keys
         if not (known and self._asking.locked()):
             async with self._asking:
@@ -128,6 +132,8 @@ class OidcProvider:
         raise jwt.InvalidKeyError("the provider does not publish the key that signed it")
 
     async def _fetch_keys(self) -> None:
+        import httpx
+
         issuer = self._settings.issuer
         try:
             async with (

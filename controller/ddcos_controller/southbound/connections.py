@@ -4,15 +4,19 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import grpc
 from lxml import etree
 
 from ddcos.gnmi.client import GnmiClient
 from ddcos.gnmi.errors import GnmiError
-from ddcos.netconf.client import NetconfClient, RpcRefused, SessionFailed, SessionTimedOut
+from ddcos.netconf.failures import RpcRefused, SessionFailed, SessionTimedOut
 from ddcos_controller.inventory import Inventory, InventoryEntry
 from ddcos_controller.southbound.driver import BoxRefused, StaleEpoch, Unreachable
+
+if TYPE_CHECKING:
+    from ddcos.netconf.client import NetconfClient
 
 CALL_TIMEOUT_S = 30.0
 STALE_EPOCH = "stale-epoch"
@@ -101,7 +105,9 @@ class Southbound:
     def _same_login(self, name: str, box: InventoryEntry) -> bool:
         return name in self._inventory.boxes and self._inventory.boxes[name].login == box.login
 
-    async def _session(self, name: str) -> NetconfClient:
+    async def _session(self, name: str) -> "NetconfClient":
+        from ddcos.netconf.client import NetconfClient  # ncclient and paramiko, which gNMI does without
+
         async with self._connecting[name]:
             if not self.has_session(name):
                 self.end_session(name)

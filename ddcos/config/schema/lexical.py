@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from lxml import etree
 
@@ -57,8 +57,8 @@ def _prefix(family: int, text: str) -> str:
 
 CANONICAL_FORMS: dict[str, Callable[[str], str]] = {
     "ietf-inet-types:ipv6-address": _ipv6_address,
-    "ietf-inet-types:ipv4-prefix": lambda text: _prefix(socket.AF_INET, text),
-    "ietf-inet-types:ipv6-prefix": lambda text: _prefix(socket.AF_INET6, text),
+    "ietf-inet-types:ipv4-prefix": partial(_prefix, socket.AF_INET),
+    "ietf-inet-types:ipv6-prefix": partial(_prefix, socket.AF_INET6),
     "ietf-inet-types:domain-name": str.lower,
     "ietf-yang-types:mac-address": str.lower,
     "ietf-yang-types:phys-address": str.lower,

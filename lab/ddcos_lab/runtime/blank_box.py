@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from ddcos_agent.provisioning.client import Provisioning
 from ddcos_agent.service import Listen
 from ddcos_lab.runtime.agents import AgentHost
 from ddcos_lab.state.folder import HOST
+
+if TYPE_CHECKING:
+    from ddcos_agent.provisioning.client import Provisioning
 
 
 class BlankBox:
@@ -15,7 +18,7 @@ class BlankBox:
     def __init__(
         self,
         agent: AgentHost,
-        make_client: Callable[[asyncio.Event], Provisioning],
+        make_client: Callable[[asyncio.Event], "Provisioning"],
         serial: str,
         started: Callable[[Listen], None],
         restart: Callable[[], None],

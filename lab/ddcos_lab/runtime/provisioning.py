@@ -14,7 +14,6 @@ from ddcos.cli.terminal import Report
 from ddcos.sdk.chip import Chip
 from ddcos.security.files import write_private
 from ddcos.security.pki import Authority
-from ddcos_agent.provisioning.client import Provisioning
 from ddcos_agent.provisioning.factory import has_factory, install_factory
 from ddcos_agent.service import Listen
 from ddcos_lab.runtime.agents import AgentHost, Sessions
@@ -100,6 +99,8 @@ class LabProvisioning:
 
         async def open_chips() -> list[Chip]:
             return [session() for session in sessions]
+
+        from ddcos_agent.provisioning.client import Provisioning  # with httpx, which other labs do without
 
         def client(managed: asyncio.Event) -> Provisioning:
             return Provisioning(folder, folder / _FACTORY, partial(self._lease, managed), open_chips, HOST)
