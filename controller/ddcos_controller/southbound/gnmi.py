@@ -10,14 +10,11 @@ from grpc import StatusCode
 
 from ddcos.config import (
     DataError,
-    Edit,
     NodeChange,
     NodeKind,
-    Op,
     Path,
     Schema,
     Tree,
-    apply_edits,
     to_json,
 )
 from ddcos.gnmi import path as wire
@@ -26,7 +23,7 @@ from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.extension import CommitOptions, YangCall
 from ddcos_controller.southbound.connections import STALE_EPOCH, Southbound, closing_as_error
 from ddcos_controller.southbound.driver import BoxError, BoxRefused, StaleEpoch, Timer, Unreachable
-from ddcos_controller.southbound.gnmi_reads import assemble, reads_for
+from ddcos_controller.southbound.gnmi_reads import assemble, reach, reads_for
 
 _T = TypeVar("_T")
 _Edits = dict[str, Any]
@@ -95,18 +92,20 @@ class GnmiDriver:
         if box not in self._marks:
             await self.begin(box)
         edits: _Edits = {"delete": [], "replace": [], "update": []}
-        merges = []
+        merged: dict[str, Any] = {}
         for change in changes:
             node = self._schema.node(change.path)
             if change.new is None:
                 edits["delete"].append(self._path(change.path))
             elif node.kind is NodeKind.LEAF_LIST:
                 edits["replace"].append((self._path(change.path), to_json(node, change.new)))
+            elif node.kind is NodeKind.LEAF:
+                reach(self._schema, merged, change.path[:-1])[1][node.member] = change.new
             else:
                 # A subtree is merged, so that what the intent does not manage inside it survives.
-                merges.append(Edit(Op.MERGE, change.path, change.new))
-        if merges:  # as one document, which costs a box far less than a path for each
-            document = to_json(self._schema.root, apply_edits(self._schema, {}, merges))
+                reach(self._schema, merged, change.path)[1].update(change.new)
+        if merged:  # as one document, which costs a box far less than a path for each
+            document = to_json(self._schema.root, merged)
             edits["update"].append((self._path(()), msgspec.Raw(msgspec.json.encode(document))))
         try:
             await self._set(box, CommitOptions(validate_only=True, since=self._marks[box]), edits)

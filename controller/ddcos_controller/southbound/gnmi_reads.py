@@ -55,16 +55,22 @@ def assemble(schema: Schema, reads: Sequence[Read], values: Sequence[Any]) -> Tr
     for (path, outline), value in zip(reads, values, strict=True):
         if value is None:
             continue
-        place, node = tree, schema.root
-        for step in path[:-1] if outline is None else path:
-            place, node = place.setdefault(step.name, {}), node.children[step.name]
-            if step.key:
-                place = place.setdefault(
-                    step.key, {k.member: v for k, v in zip(node.keys, step.key, strict=True)}
-                )
+        node, place = reach(schema, tree, path[:-1] if outline is None else path)
         if outline is not None:
             place |= from_json(node, _pruned(node, value, _members(node, [outline])), path)
     return {member: part for member, part in tree.items() if part}
+
+
+def reach(schema: Schema, tree: dict[Any, Any], path: Path) -> tuple[Node, dict[Any, Any]]:
+    """The container or list entry at `path` of a tree that is being built, made if it is missing."""
+    node = schema.root
+    for name, key in path:
+        tree, node = tree.setdefault(name, {}), node.children[name]
+        if key:
+            if key not in tree:
+                tree[key] = {leaf.member: value for leaf, value in zip(node.keys, key, strict=True)}
+            tree = tree[key]
+    return node, tree
 
 
 def _members(node: Node, trees: Sequence[Tree]) -> _Members:

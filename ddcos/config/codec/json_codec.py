@@ -18,68 +18,82 @@ from ddcos.config.data.refusals import (
 from ddcos.config.data.tree import Key, Path, Segment, Tree
 from ddcos.config.schema.nodes import ANYDATA, CONTAINER, LEAF, LEAF_LIST, LIST, Node
 
+_Place = tuple[Any, str, Key | None] | None
+"""A step and the place before it. Making a path for each node would double the cost of reading."""
+
+
+def _place(path: Path) -> _Place:
+    return (_place(path[:-1]), *path[-1]) if path else None
+
+
+def _path(place: _Place) -> Path:
+    return (*_path(place[0]), Segment(place[1], place[2])) if place else ()
+
 
 class _Reader:
     def __init__(self, state: bool, lenient: bool) -> None:
         self.state = state
         self.lenient = lenient
 
-    def leaf(self, node: Node, value: Any, parent: Path) -> Any:
+    def leaf(self, node: Node, value: Any, parent: _Place) -> Any:
         try:
             return node.type.from_json(value, self.lenient)
         except ValueError as error:
-            raise bad_value(node, (*parent, Segment(node.member)), error) from None
+            raise bad_value(node, _path((parent, node.member, None)), error) from None
 
-    def member(self, node: Node, value: Any, parent: Path) -> Any:
+    def member(self, node: Node, value: Any, parent: _Place) -> Any:
         if node.kind is LEAF:
             return self.leaf(node, value, parent)
-        path = (*parent, Segment(node.member))
+        place = parent, node.member, None
+        if node.kind is CONTAINER:
+            return self.members(node, value, place)
         if node.kind is ANYDATA:
             return value
-        if node.kind is CONTAINER:
-            return self.members(node, value, path)
         if not isinstance(value, list | tuple):
             if not self.lenient:
-                raise refusal(node, path, "invalid-value", f"{node.name} must be a JSON array")
+                raise refusal(node, _path(place), "invalid-value", f"{node.name} must be a JSON array")
             value = [value]
         if node.kind is LEAF_LIST:
             items = tuple(self.leaf(node, item, parent) for item in value)
             if node.config and len(set(items)) < len(items):
-                raise repeated_value(node, path)
+                raise repeated_value(node, _path(place))
             return items
         entries: dict[Key, Tree] = {}
         for given in value:
-            key = self.key(node, given, path) if node.keys else (len(entries),)
-            entry_path = (*parent, Segment(node.member, key))
+            key = self.key(node, given, place) if node.keys else (len(entries),)
             if key in entries:
-                raise repeated(node, entry_path)
-            entries[key] = self.members(node, given, entry_path)
+                raise repeated(node, _path((parent, node.member, key)))
+            entries[key] = self.members(node, given, (parent, node.member, key))
         return entries
 
-    def key(self, node: Node, given: Any, path: Path) -> Key:
+    def key(self, node: Node, given: Any, place: _Place) -> Key:
         key = []
         for leaf in node.keys:
             value = given.get(leaf.member, given.get(leaf.qualified)) if isinstance(given, dict) else None
             if value is None:
-                raise missing_key(leaf, path)
-            key.append(self.leaf(leaf, value, path))
+                raise missing_key(leaf, _path(place))
+            key.append(self.leaf(leaf, value, place))
         return tuple(key)
 
-    def members(self, node: Node, given: Any, path: Path) -> dict[str, Any]:
+    def members(self, node: Node, given: Any, place: _Place) -> dict[str, Any]:
         if not isinstance(given, dict):
-            raise refusal(node, path, "invalid-value", f"{node.name or 'the data'} must be a JSON object")
+            raise refusal(
+                node, _path(place), "invalid-value", f"{node.name or 'the data'} must be a JSON object"
+            )
         tree: dict[str, Any] = {}
         for name, value in given.items():
             child = node.spellings.get(name)
             if child is None:
-                raise unknown_member(node, path, name)
+                raise unknown_member(node, _path(place), name)
+            member = child.member
             if not (child.config or self.state):
-                raise not_configuration(child, (*path, Segment(child.member)))
-            if child.member in tree:
-                raise repeated(child, (*path, Segment(child.member)))
-            value = self.member(child, value, path)
-            if value or child.presence or child.kind is LEAF or child.kind is ANYDATA:
-                tree[child.member] = value
+                raise not_configuration(child, _path((place, member, None)))
+            if member in tree:
+                raise repeated(child, _path((place, member, None)))
+            if child.kind is LEAF:
+                tree[member] = self.leaf(child, value, place)
+            elif (value := self.member(child, value, place)) or child.presence or child.kind is ANYDATA:
+                tree[member] = value
         return tree
 
 
@@ -87,14 +101,14 @@ def from_json(node: Node, obj: Any, path: Path = (), state: bool = False, lenien
     """The tree form of the JSON value of `node`; of one entry, if `path` ends in a key."""
     reader = _Reader(state or not node.config, lenient)
     if node.parent is None:
-        return reader.members(node, obj, ())
+        return reader.members(node, obj, None)
     path = path or path_of(node)
     key = path[-1].key
     if key is None:
-        return reader.member(node, obj, path[:-1])
+        return reader.member(node, obj, _place(path[:-1]))
     if node.kind is not LIST:
-        return reader.leaf(node, obj, path[:-1])
-    entry = reader.members(node, obj[0] if isinstance(obj, list) and len(obj) == 1 else obj, path)
+        return reader.leaf(node, obj, _place(path[:-1]))
+    entry = reader.members(node, obj[0] if isinstance(obj, list) and len(obj) == 1 else obj, _place(path))
     for leaf, value in zip(node.keys, key, strict=False):
         if entry.setdefault(leaf.member, value) != value:
             message = f"the key {leaf.name} is {quoted(entry[leaf.member])} in the value but not in the path"

@@ -15,6 +15,8 @@ MAX_DEPTH = 64
 MAX_TAGS = 2_000_000
 MAX_JSON_ITEMS = 1_000_000
 
+_HOLDERS = (dict, list)
+
 Element = etree._Element
 
 _BEFORE_ROOT = re.compile(rb"(?>\s++|<\?.*?\?>|<!--.*?-->)*+", re.DOTALL)
@@ -90,8 +92,8 @@ def parse_json(data: bytes | str, max_bytes: int = MAX_BYTES) -> Any:
         raise _malformed(f"the JSON is not well-formed: {error}") from None
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        holders = (item for item in level if isinstance(item, dict | list))
-        level = [inner for item in holders for inner in (item.values() if isinstance(item, dict) else item)]
+        holders = [item for item in level if type(item) in _HOLDERS]
+        level = [inner for item in holders for inner in (item.values() if type(item) is dict else item)]
         if not level:
             return value
     raise _too_deep()
