@@ -47,7 +47,8 @@ class Leaves:
             if path not in new:
                 yield from self._node(shape, path, old[path], None, resend)
         for path, value in new.items():
-            yield from self._node(shape, path, old.get(path), value, resend)
+            if resend or old.get(path) is not value:
+                yield from self._node(shape, path, old.get(path), value, resend)
 
     def _node(self, shape: NodeShape, path: bytes, old: Any, new: Any, resend: Resend) -> Iterator[None]:
         if resend is Resend.STATE and not shape.config:

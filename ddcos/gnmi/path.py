@@ -37,8 +37,8 @@ class Path:
     def __init__(self, elems: Iterable[Elem] = (), origin: str = "") -> None:
         self.elems = tuple(elems)
         self.origin = origin
-        self.names = tuple(sys.intern(elem.name.rpartition(":")[2]) for elem in self.elems)
-        self.key_values = tuple(value for elem in self.elems for _, value in elem.keys)
+        self.names = tuple([sys.intern(elem.name.rpartition(":")[2]) for elem in self.elems])
+        self.key_values = tuple([value for elem in self.elems for _, value in elem.keys])
         self._hash = hash((origin, self.elems))
 
     def __hash__(self) -> int:

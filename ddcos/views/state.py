@@ -3,11 +3,11 @@
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from ddcos.base.cache import AgingCache
-from ddcos.gnmi.batch import MAX_CACHED_PATHS, Batch
+from ddcos.gnmi.batch import MAX_CACHED_PATHS, Batch, read_path
 from ddcos.gnmi.path import Path
 from ddcos.sdk.counters import ClassCounters
 
@@ -204,24 +204,27 @@ class BoxState:
 
     def apply(self, batch: Batch) -> set[str]:
         """Returns what the batch touched: names of this class's fields, or `port_counts`."""
-        touched = set()
-        for path in batch.deletes:
-            touched.add(self._delete(path))
-        for path, value in batch.updates:
-            if place := _places[path]:
-                table, key, name, topic = place
+        touched = set(map(self._delete, batch.deleted))
+        row, last = None, None
+        for (where, name), value in zip(map(_places.__getitem__, batch.paths), batch.values, strict=True):
+            if where is None:
+                continue
+            if where is not last:  # a row's leaves come together
+                table, key, topic = last = where
                 row = getattr(self, table)[key] if key else self.about
-                # 46,000 links share a few states, reasons and names.
-                setattr(row, name, value if (kind := type(value)) is int else _shared(kind, value))
                 touched.add(topic)
+            # 46,000 links share a few states, reasons and names.
+            setattr(row, name, value if (kind := type(value)) is int else _shared(kind, value))
         return touched
 
-    def _delete(self, path: Path) -> str:
-        if place := _places[path]:
-            row = getattr(self, place.table).get(place.key) if place.key else self.about
+    def _delete(self, encoded: bytes) -> str:
+        where, name = _places[encoded]
+        if where:
+            row = getattr(self, where.table).get(where.key) if where.key else self.about
             if row is not None:
-                setattr(row, place.name, _DEFAULTS[place.table][place.name])
-            return place.topic
+                setattr(row, name, _DEFAULTS[where.table][name])
+            return where.topic
+        path = read_path(encoded)
         if path.names == ("qos-state", "counters", "port"):
             (name,) = path.key_values
             for key in [key for key in self.classes if key[0] == name]:
@@ -277,26 +280,31 @@ def _row_defaults() -> dict[str, dict[str, Any]]:
 _DEFAULTS = _row_defaults()
 
 
-class _Place(NamedTuple):
+class _Row(NamedTuple):
     table: str
     key: str | tuple[str, ...]
-    name: str
     topic: str
+
+
+_shared_row = lru_cache(maxsize=1024)(_Row)
+"""A row's leaves are first met together, so few need be remembered."""
 
 
 def _key(path: Path) -> str | tuple[str, ...]:
     return path.key_values[0] if len(path.key_values) == 1 else path.key_values
 
 
-def _place_of(path: Path) -> _Place | None:
-    """Where a leaf is kept."""
+def _place_of(encoded: bytes) -> tuple[_Row | None, str]:
+    """The row in which a leaf is kept, if any, and its field."""
+    path = read_path(encoded)
     table, name = _TABLES.get(path.names[:-1], ""), "".join(path.names[-1:]).replace("-", "_")
     key = _key(path)
     # A fabric port is an interface too, but `links` says more about it.
     if name not in _DEFAULTS.get(table, ()) or (table == "ports" and str(key).startswith("fab")):
-        return None
+        return None, ""
     counted = table == "ports" and name not in ("admin_status", "oper_status", "speed", "tenant")
-    return _Place(table, key, sys.intern(name), "port_counts" if counted else table)
+    return _shared_row(table, key, "port_counts" if counted else table), sys.intern(name)
 
 
 _places = AgingCache(_place_of, MAX_CACHED_PATHS)
+"""A collector meets new paths for as long as the deepest VOQs move about."""

@@ -39,7 +39,7 @@ class CellAccounting:
         self, name: str, state: BoxState, ports: Mapping[str, object], lag_s: float, now_s: float
     ) -> None:
         links = [state.link_counts.get(port, _IDLE) for port in ports]
-        counts = array("Q", (count for link in links for count in (link.in_cells, link.out_cells)))
+        counts = array("Q", [count for link in links for count in (link.in_cells, link.out_cells)])
         samples = self._samples.setdefault(name, deque())
         if not samples or len(counts) != len(samples[-1][1]) or any(map(lt, counts, samples[-1][1])):
             samples.clear()

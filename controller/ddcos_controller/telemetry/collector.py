@@ -254,7 +254,7 @@ class Collector:
         ):
             async for batch in batches:
                 touched |= state.apply(batch)
-                self.leaves += len(batch.updates)
+                self.leaves += len(batch.values)
                 stream.heard_at = time.monotonic()
                 if batch.sync:
                     box.state, stream.channel = state, channel

@@ -1,8 +1,9 @@
 """Turns counters into what went wrong between two readings. A healthy fabric yields nothing."""
 
 import enum
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +11,7 @@ import msgspec
 from ddcos.fabric.qos.headroom import bytes_in
 from ddcos.fabric.qos.lossless import CREDIT_LOOP_US
 from ddcos.sdk.drops import Stage, drop_reason
-from ddcos.views.state import BoxState
+from ddcos.views.state import BoxState, PortReading
 
 REPORTED_VOQS = 16
 """An NCP streams only so many, its deepest."""
@@ -54,6 +55,15 @@ class Metric(enum.IntEnum):
 _LONGEST_OF_CLASSES = (Metric.PAUSED_NS, Metric.HELD_BACK_NS)
 """Classes are paused side by side, so their sum could exceed the time that has passed."""
 _COUNTER32 = 1 << 32
+_port_trouble = attrgetter(
+    "in_errors",
+    "in_oversize_frames",
+    "fec_uncorrectable",
+    "brief_carrier_losses",
+    "in_discards",
+    "out_discards",
+)
+_NO_TROUBLE = _port_trouble(PortReading())
 
 _Row = tuple[str, str]
 """A port and a class, or a reason and nothing."""
@@ -74,12 +84,15 @@ class Window(msgspec.Struct, array_like=True):
     symptoms: list[Symptom]
 
 
-class _Queue(NamedTuple):
+class _Queue(msgspec.Struct, frozen=True, gc=False):
     packets: int = 0
     ecn_marks: int = 0
     drops: int = 0
     watermark_bytes: int = 0
     depth_bytes: int = 0
+
+
+_EMPTY = _Queue()
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +115,7 @@ def sample(state: BoxState, before: Sample, whole: bool = False) -> Sample:
     A VOQ that is no longer among the worst few is remembered for a while too.
     """
     counts = {} if whole else dict(before.counts)
-    for row, sign, count in _counters(state):
+    for row, sign, count in _counters(state, {name for (name, _), _ in counts}):
         if count:
             counts[row, sign] = count
         elif counts:
@@ -112,18 +125,21 @@ def sample(state: BoxState, before: Sample, whole: bool = False) -> Sample:
         key: _Queue(v.packets, v.ecn_marks, v.drops, v.watermark_bytes, v.depth_bytes)
         for key, v in state.worst_voqs.items()
     }
+    if len(queues) > REMEMBERED_VOQS:
+        queues = dict(list(queues.items())[-REMEMBERED_VOQS:])
     classes = {index: _Queue(v.packets, v.ecn_marks, v.drops) for index, v in state.voq_classes.items()}
-    classes = classes if whole else {**before.classes, **classes}
-    return Sample(counts, dict(list(queues.items())[-REMEMBERED_VOQS:]), classes)
+    return Sample(counts, queues, classes if whole else {**before.classes, **classes})
 
 
-def _counters(state: BoxState) -> Iterator[tuple[_Row, Metric, int]]:
+def _counters(state: BoxState, counted: Container[str]) -> Iterator[tuple[_Row, Metric, int]]:
+    """Nearly every row holds only zeros. It is left out, unless its port has `counted` before."""
     for row, each in state.classes.items():
-        yield row, Metric.PAUSED_NS, each.pause_received_ns
-        yield row, Metric.HELD_BACK_NS, each.pause_sent_ns
-        yield row, Metric.STORM_DROPS, each.storm_drops
+        if each.pause_received_ns or each.pause_sent_ns or each.storm_drops or row[0] in counted:
+            yield row, Metric.PAUSED_NS, each.pause_received_ns
+            yield row, Metric.HELD_BACK_NS, each.pause_sent_ns
+            yield row, Metric.STORM_DROPS, each.storm_drops
     for port, host in state.ports.items():
-        if host.discontinuity_time:
+        if host.discontinuity_time and (_port_trouble(host) != _NO_TROUBLE or port in counted):
             row, damaged = (port, ""), (host.in_errors - host.in_oversize_frames) % _COUNTER32
             yield row, Metric.DAMAGED_FRAMES, damaged if damaged < _COUNTER32 // 2 else 0
             yield row, Metric.OVERSIZE_FRAMES, host.in_oversize_frames
@@ -131,11 +147,13 @@ def _counters(state: BoxState) -> Iterator[tuple[_Row, Metric, int]]:
             yield row, Metric.BRIEF_CARRIER_LOSSES, host.brief_carrier_losses
             yield row, Metric.IN_DISCARDS, host.in_discards
             yield row, Metric.OUT_DISCARDS, host.out_discards
-    for port in {port for port, _ in state.classes} & state.ports.keys():
-        yield (port, ""), Metric.LOSSY_ROCE, state.ports[port].roce_in_lossy_packets
+    if lossy := [port for port, host in state.ports.items() if host.roce_in_lossy_packets or port in counted]:
+        for port in {port for port, _ in state.classes}.intersection(lossy):
+            yield (port, ""), Metric.LOSSY_ROCE, state.ports[port].roce_in_lossy_packets
     for port, link in state.link_counts.items():
-        yield (port, ""), Metric.CRC_ERRORS, link.crc_errors
-        yield (port, ""), Metric.FEC_UNCORRECTABLE, link.fec_uncorrectable
+        if link.crc_errors or link.fec_uncorrectable or port in counted:
+            yield (port, ""), Metric.CRC_ERRORS, link.crc_errors
+            yield (port, ""), Metric.FEC_UNCORRECTABLE, link.fec_uncorrectable
     for reason, drops in state.drops.items():
         # Agents probe for NCPs that are not there, so a healthy fabric loses their messages all day.
         if drop_reason(reason).stage is not Stage.MESSAGE:
@@ -154,15 +172,19 @@ def symptoms(box: str, before: Sample, after: Sample, states: Mapping[str, BoxSt
             found[name, sign] = max(others, grown) if sign in _LONGEST_OF_CLASSES else others + grown
     yield from (Symptom(f"{box}:{name}", sign, amount) for (name, sign), amount in found.items())
     for voq, queue in after.queues.items():
+        old = before.queues.get(voq, _EMPTY)
+        if queue.packets == old.packets:
+            continue
         egress_box, index, egress_port = voq
-        old = before.queues.get(voq, _Queue())
         port = states[egress_box].ports.get(egress_port) if egress_box in states else None
-        if queue.packets == old.packets or port is None or not port.speed:
+        if port is None or not port.speed:
             continue
         # A VOQ that is new among the worst may have counted long ago; its class's total says how much is new.
-        was, now = before.classes.get(index, _Queue()), after.classes.get(index, _Queue())
-        marks = min(growth(old.ecn_marks, queue.ecn_marks), growth(was.ecn_marks, now.ecn_marks))
-        drops = min(growth(old.drops, queue.drops), growth(was.drops, now.drops))
+        was, now = before.classes.get(index, _EMPTY), after.classes.get(index, _EMPTY)
+        marks = queue.ecn_marks and min(
+            growth(old.ecn_marks, queue.ecn_marks), growth(was.ecn_marks, now.ecn_marks)
+        )
+        drops = queue.drops and min(growth(old.drops, queue.drops), growth(was.drops, now.drops))
         # A chip remembers a watermark for many samples; one that has not moved tells of an earlier burst.
         recent = drops or queue.watermark_bytes != old.watermark_bytes
         peak_bytes = queue.watermark_bytes if recent else queue.depth_bytes

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from pygnmi.create_gnmi_path import gnmi_path_generator
 
 from ddcos.gnmi import wire
-from ddcos.gnmi.batch import decode_batch
+from ddcos.gnmi.batch import decode_batch, decode_value
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.path import Elem, Path, join_messages, parse_path
 from ddcos.gnmi.stubs import gnmi_pb2 as pb
@@ -72,3 +72,27 @@ def test_streamed_paths_share_the_elements_that_they_have_in_common():
     first, second = (path for path, _ in batch.updates)
     assert (str(first), str(second)) == texts
     assert first.elems[1] is second.elems[1]
+
+
+typed_values = st.one_of(
+    st.fixed_dictionaries({kind: values})
+    for kind, values in {
+        "uint_val": st.integers(0, 2**64 - 1),
+        "int_val": st.integers(-(2**63), 2**63 - 1),
+        "string_val": st.text(max_size=5),
+        "bool_val": st.booleans(),
+        "double_val": st.floats(allow_nan=False),
+        "json_ietf_val": st.just(b'{"a":1}'),
+        "leaflist_val": st.just({"element": [{"string_val": "a"}, {"uint_val": 1}]}),
+    }.items()
+)
+some_paths = st.sampled_from(["/", "/a", "/a[k=1]/b"]).map(lambda text: parse_path(text).to_message())
+whole_updates = st.fixed_dictionaries({"path": some_paths, "val": typed_values})
+any_updates = st.fixed_dictionaries({}, optional={"path": some_paths, "val": typed_values | st.just({})})
+
+
+@given(st.lists(whole_updates, max_size=8) | st.lists(any_updates, max_size=4))
+def test_each_streamed_value_stays_with_its_path(updates):
+    response = pb.SubscribeResponse(update={"update": updates})
+    one_by_one = [(join_messages(pb.Path(), u.path), decode_value(u.val)) for u in response.update.update]
+    assert repr(decode_batch(response.SerializeToString()).updates) == repr(one_by_one)
