@@ -88,6 +88,9 @@ class Leaves:
     def _entries(
         self, shape: NodeShape, path: bytes, old: Mapping[Any, Any], new: Mapping[Any, Any], resend: Resend
     ) -> Iterator[None]:
+        if not old and self._encoding is Encoding.PROTO and shape.flat:
+            yield from self._table(shape, path, new)
+            return
         gone = [(key, None) for key in old if key not in new]
         for key, entry in (*gone, *new.items()):
             before = old.get(key)
@@ -95,3 +98,22 @@ class Leaves:
                 yield from self._node(
                     shape, path + entry_elem(shape, shape.spelling, key), before, entry, resend
                 )
+
+    def _table(self, shape: NodeShape, path: bytes, entries: Mapping[Any, Any]) -> Iterator[None]:
+        """A whole list of plain rows, which is most of a first sync. Most values are as in the row above."""
+        add, children = self.items.append, shape.children
+        above: dict[str, tuple[Any, tuple[bytes, bytes]]] = {}
+        path_bytes = 0
+        for key, entry in entries.items():
+            row = path + entry_elem(shape, shape.spelling, key)
+            if len(row) != path_bytes:
+                path_bytes, above = len(row), {}
+            for member, value in entry.items():
+                last = above.get(member)
+                if last is None or last[0] is not value:
+                    leaf = children[member]
+                    assert leaf.scalar
+                    last = above[member] = value, wire.around(path_bytes, leaf.elem, leaf.scalar(value))
+                add(row.join(last[1]))
+            if len(self.items) >= self._per_message:
+                yield

@@ -61,6 +61,10 @@ class NodeShape:
         return not self.config or any(child.has_state for child in self.children.values())
 
     @cached_property
+    def flat(self) -> bool:
+        return all(child.scalar for child in self.children.values())
+
+    @cached_property
     def height(self) -> int:
         """How many levels lie below it. Only a leaf or a leaf-list has none."""
         if self.scalar and not self.rows:

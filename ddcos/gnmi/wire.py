@@ -75,6 +75,12 @@ def update(path: bytes, value: bytes) -> bytes:
     return _UPDATE[len(body)] + body
 
 
+def around(parent_bytes: int, child: bytes, value: bytes) -> tuple[bytes, bytes]:
+    """What an `update` holds before and after its parent's path, if that has this length."""
+    before, after = _UPDATE_PATH[parent_bytes + len(child)], child + _UPDATE_VALUE[len(value)] + value
+    return _UPDATE[len(before) + parent_bytes + len(after)] + before, after
+
+
 def delete(path: bytes) -> bytes:
     return _DELETE(path)
 

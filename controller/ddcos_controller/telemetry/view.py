@@ -149,18 +149,20 @@ class FabricView:
     def outages(self) -> Mapping[PlannedLink, Outage]:
         """Every planned link that is not known to be in service. If one end is stale, the other speaks."""
         found: dict[PlannedLink, Outage] = {}
-        unknown = Outage(UNKNOWN, "neither end is reporting")
+        unknown, witnesses = Outage(UNKNOWN, "neither end is reporting"), self.witnesses
         for name, peers in self.peers.items():
-            links, tier = self.witnesses[name].links if name in self.witnesses else {}, _TIER[name[:3]]
+            links, tier = witnesses[name].links if name in witnesses else {}, _TIER[name[:3]]
             for port, far in peers.items():
-                link = links.get(port)
-                if link.state == UP if link else self.link(far):
-                    continue
-                end = Endpoint(name, port)
-                ends = PlannedLink(end, far) if tier < _TIER[far.box[:3]] else PlannedLink(far, end)
-                # An end that only waits knows less than the end that it waits for.
-                if ends not in found or found[ends].state == "waiting":
-                    found[ends] = Outage(link.state, link.reason) if link else unknown
+                if link := links.get(port):
+                    if link.state == UP:
+                        continue
+                    end = Endpoint(name, port)
+                    ends = PlannedLink(end, far) if tier < _TIER[far.box[:3]] else PlannedLink(far, end)
+                    # An end that only waits knows less than the end that it waits for.
+                    if ends not in found or found[ends].state == "waiting":
+                        found[ends] = Outage(link.state, link.reason)
+                elif tier < _TIER[far.box[:3]] and not (far.box in witnesses and self.link(far)):
+                    found[PlannedLink(Endpoint(name, port), far)] = unknown
         return found
 
     @property

@@ -65,16 +65,24 @@ class FabricState:
     def _link(self, source: tuple[LinkView, IdPlan | None]) -> Tree:
         view, plan = source
         layout = self._agent.layout
-        link = {**link_status(view, layout), "since": self._clock.date(view.since_s), "carrier": view.carrier}
+        link: dict[str, object] = {
+            "port": layout.name(view.link),
+            "state": view.state.value,
+            "reason": view.reason,
+            "since": self._clock.date(view.since_s),
+            "carrier": view.carrier,
+        }
         if layout.chips > 1:
             link["chip"] = layout.on_chip(view.link)[0]
-        for end, peer in (("peer", view.seen), ("expected", view.expected)):
-            if peer:
-                link[f"{end}-box"] = plan.box_name(peer.switch_id) if plan else None
-                link[f"{end}-port"] = _far_port(peer, plan, layout)
-        if view.seen and not link["peer-port"]:
-            link["peer-link"] = view.seen.link
-        return present({**link, "peer-switch-id": view.seen.switch_id if view.seen else None})
+        if seen := view.seen:
+            link["peer-box"], link["peer-port"] = far = _far_end(seen, plan, layout)
+        if wanted := view.expected:
+            link["expected-box"], link["expected-port"] = (
+                far if wanted == seen else _far_end(wanted, plan, layout)
+            )
+        if seen:
+            link["peer-link"], link["peer-switch-id"] = None if far[1] else seen.link, seen.switch_id
+        return present(link)
 
     def _history(self, wanted: Selection) -> Tree:
         links = []
@@ -113,11 +121,11 @@ def _chip(number: int, agent: Agent) -> Tree:
     )
 
 
-def _far_port(peer: LinkPeer, plan: IdPlan | None, own: FabricLayout) -> str | None:
+def _far_end(peer: LinkPeer, plan: IdPlan | None, own: FabricLayout) -> tuple[str | None, str | None]:
     """Without a plan a box cannot tell which lane of a cage the far chip's number stands for."""
     if plan:
-        return plan.port_name(peer.switch_id, peer.link)
-    return own.name(peer.link) if own.links_per_cage == 1 else None
+        return plan.box_name(peer.switch_id), plan.port_name(peer.switch_id, peer.link)
+    return None, own.name(peer.link) if own.links_per_cage == 1 else None
 
 
 def _peer(peer: PeerView) -> Tree:
