@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,9 +44,16 @@ class ParsedDocument:
 
     def __init__(self, data: bytes | str, name: str) -> None:
         self.name = name
-        self._root = _Node(None, 1)
-        with self.locating():
-            self._root = _parse(_decode(data))
+        try:
+            self._text = _decode(data)
+            self.value: Any = _plain_json(self._text) or self._root.value
+        except DocumentError as problem:
+            problem.file, problem.line = name, problem.line or 1
+            raise
+
+    @cached_property
+    def _root(self) -> _Node:
+        return _parse(_json_as_yaml(self._text))
 
     @classmethod
     def read(cls, path: Path | str) -> "ParsedDocument":
@@ -55,13 +63,12 @@ class ParsedDocument:
         except OSError as error:
             raise Malformed(f"cannot read {path}: {error.strerror}; give the path of a YAML file") from None
 
-    @property
-    def value(self) -> Any:
-        return self._root.value
-
     def line(self, path: KeyPath) -> int:
         """The line of a key, or of its nearest parent that the document has."""
-        node = self._root
+        try:
+            node = self._root
+        except Malformed:  # JSON that YAML does not allow, such as a key with its colon on the next line
+            return 1
         for key in path:
             if not node.children or key not in node.children:
                 break
@@ -97,6 +104,43 @@ def _decode(data: bytes | str) -> str:
         raise Malformed(f"control character {control[0]!a}; remove it, or save as plain text", line=line)
     if "\xa0" in text:
         text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
+    return text
+
+
+def _plain_json(text: str) -> Any:
+    """What `_parse` would give, twenty times as fast, of JSON that it would not refuse. Otherwise None."""
+    if not text.lstrip().startswith("{") or "\\ud" in text or "\\uD" in text:
+        return None
+    if sum(map(text.count, ",:[{")) >= MAX_VALUES:
+        return None
+    try:
+        return _as_text(json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str), 1)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _as_text(value: Any, depth: int) -> Any:
+    """A mapping comes as a tuple of pairs. `depth` is that of the members."""
+    if depth > MAX_DEPTH:
+        raise ValueError
+    if type(value) is list:
+        return [
+            each if type(each) is str else _as_text(each, depth + 1) for each in value if each is not None
+        ]
+    if type(value) is not tuple:
+        return json.dumps(value)
+    mapping = dict(value)
+    if len(mapping) < len(value) or "<<" in mapping:
+        raise ValueError
+    for key, each in value:
+        if each is None:
+            del mapping[key]
+        elif type(each) is not str:
+            mapping[key] = _as_text(each, depth + 1)
+    return mapping
+
+
+def _json_as_yaml(text: str) -> str:
     if text.lstrip().startswith("{"):
         # JSON is YAML, but for tabs around the document and characters escaped as surrogate pairs.
         with suppress(ValueError, RecursionError):

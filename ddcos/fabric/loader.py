@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 from ddcos.base.wording import quoted, suggest
 from ddcos.documents.problems import KeyPath, Malformed, at, dotted
 from ddcos.documents.reader import ParsedDocument
+from ddcos.fabric.intent.entries import validated
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.intent.section import Section
 from ddcos.fabric.plan.planner import Fabric
@@ -66,7 +67,7 @@ def _validate(value: object, document: ParsedDocument | None) -> Intent:
         if isinstance(value.get("platforms"), list):
             value["platforms"] = [_platform(*each) for each in enumerate(value["platforms"])]
     try:
-        return Intent.model_validate(value)
+        return validated(value) if isinstance(value, dict) else Intent.model_validate(value)
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
     # A misspelt key is also a missing one, and a list whose entries are all wrong is also too short.

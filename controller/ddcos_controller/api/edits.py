@@ -10,7 +10,7 @@ from ddcos.fabric.intent.model import PortIntent, RouteIntent, TenantIntent
 from ddcos.fabric.intent.section import Listed, Section
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.fabric.intent.system import Address
-from ddcos.fabric.plan.routing import DEFAULT_TABLE, route_tables
+from ddcos.fabric.plan.routing import DEFAULT_TABLE
 from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.intent import Base, How, tagged
 from ddcos_controller.intent import edits
@@ -111,7 +111,7 @@ async def list_static_routes(replica: This) -> list[RouteIntent]:
     await replica.cache.refresh()
     if not (current := replica.revisions.current):
         return []
-    tables = zip(current.intent.routes, route_tables(current.intent, current.plan.names), strict=True)
+    tables = zip(current.intent.routes, current.plan.route_tables, strict=True)
     return [
         RouteIntent.model_validate({"via": [], **route.document(), "tenant": table or DEFAULT_TABLE})
         for route, table in tables

@@ -17,6 +17,15 @@ _HOSTNAME_SCHEMA = {
 }
 
 
+class VerbatimJson(Response):
+    """A reply that is the users' own document, in which no host name is to be added."""
+
+    media_type = "application/json"
+
+    def render(self, content: object) -> bytes:
+        return msgspec.json.encode(content)
+
+
 def hostnames_of(request: Request) -> Hostnames:
     replica: Replica | None = getattr(request.app.state, "replica", None)  # the boxes' listener has none
     return replica.revisions.hostnames if replica else Hostnames({})
@@ -38,6 +47,8 @@ async def with_hostnames(request: Request, response: Response) -> Response:
     names = hostnames_of(request)
     if names.by_slot:
         response.headers["Named-Boxes"] = str(len(names.by_slot))
+    if isinstance(response, VerbatimJson):
+        return response
     if response.media_type == "application/json" and (body := getattr(response, "body", b"")):
 
         def named() -> bytes:

@@ -12,6 +12,7 @@ from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.loader import parse_fabric
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.api.access import This, Who, router
+from ddcos_controller.api.hostnames import VerbatimJson
 from ddcos_controller.api.jobs import ACCEPTED, answer
 from ddcos_controller.errors import NotFound, Stale
 from ddcos_controller.intent.revisions import NO_INTENT, RevisionInfo
@@ -97,13 +98,12 @@ async def read_plan(request: Request, source: str) -> Fabric:
 
 
 @routes.get("/intent", responses=_INTENT_REPLY, response_model=None)
-async def get_intent(replica: This, response: Response) -> dict[str, Any]:
+async def get_intent(replica: This) -> Response:
     """The current intent. Its `ETag` is its revision."""
     await replica.cache.refresh()
     if not (current := replica.revisions.current):
         raise NotFound(NO_INTENT)
-    response.headers["ETag"] = f'"{current.number}"'
-    return current.document
+    return VerbatimJson(current.document, headers={"ETag": f'"{current.number}"'})
 
 
 @routes.put("/intent", responses=ACCEPTED, response_model=Outcome, openapi_extra=INTENT_BODY)
@@ -194,9 +194,9 @@ async def get_history(
 
 
 @routes.get("/history/{revision}", responses=_INTENT_REPLY, response_model=None)
-async def get_revision(replica: This, revision: _Number) -> dict[str, Any]:
+async def get_revision(replica: This, revision: _Number) -> Response:
     """The intent of one revision."""
-    return (await replica.revisions.load(revision)).document
+    return VerbatimJson((await replica.revisions.load(revision)).document)
 
 
 @routes.post("/rollback/{revision}", responses=ACCEPTED, response_model=Outcome)

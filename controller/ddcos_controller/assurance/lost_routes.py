@@ -56,7 +56,7 @@ class RouteForecast(BaseModel):
 async def foresee_routes(
     plan: Fabric, connect: Connect, in_service: Collection[str], leaving: Collection[str]
 ) -> RouteForecast:
-    routers = [box for box in in_service if plan.routes(box) or plan.bgp(box)]
+    routers = [box for box in in_service if plan.next_hops(box) or plan.bgp(box)]
     if not any(box in leaving for box in routers):
         return RouteForecast()
     chips = await read_chips(connect, routers, ())

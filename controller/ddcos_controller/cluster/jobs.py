@@ -116,7 +116,8 @@ class Jobs:
         self._frequent |= {kind} if frequent else set()
         self._runners[kind] = runner
 
-    async def submit(self, caller: Caller, kind: str, summary: str, params: dict[str, Any]) -> Job:
+    async def submit(self, caller: Caller, kind: str, summary: str, params: object) -> Job:
+        """`params` is anything that is a JSON object once msgspec has encoded it."""
         # A read first: without a quorum it fails, whereas a write might land long after it was given up.
         await self._cache.sync()
         if sum(not job.finished for job in self.all.values()) >= MAX_UNFINISHED:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import quoted, some
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.routing import route_tables, table_named
+from ddcos.fabric.plan.routing import table_named
 from ddcos_controller.errors import NotFound
 from ddcos_controller.intent.ownership import MODE_KEYS, port_entry, route_entry, tenant_entry
 from ddcos_controller.intent.patches import Document
@@ -21,8 +21,8 @@ class Edited(NamedTuple):
 
 def set_port(plan: Fabric, port: str, settings: dict[str, Any]) -> Edited:
     """Puts settings in an entry of the port's own, last so that it wins. None removes one."""
-    document, select = plan.intent.document(), plan.names.pinned([port])
-    entries = document.get("ports", [])
+    document, select = plan.intent.shared_document(), plan.names.pinned([port])
+    entries = [dict(entry) for entry in document.get("ports", ())]
     replaced = settings.keys() | (MODE_KEYS if settings.keys() & MODE_KEYS else ())
     sets_mode = any(settings.get(key) for key in MODE_KEYS)
     for index, entry in enumerate(entries):
@@ -39,14 +39,16 @@ def set_port(plan: Fabric, port: str, settings: dict[str, Any]) -> Edited:
     if not entries or entries[-1]["select"] != select:
         entries.append({"select": select})
     entries[-1] |= {key: value for key, value in settings.items() if value is not None}
-    document["ports"] = [entry for entry in entries if len(entry) > 1]
-    return Edited(document, [port_entry(select, key) for key in settings])
+    entries = [entry for entry in entries if len(entry) > 1]
+    return Edited(document | {"ports": entries}, [port_entry(select, key) for key in settings])
 
 
 def _require_not_wider(plan: Fabric, position: int, select: list[str], removed: list[str]) -> None:
     """Removing a setting that was never made for exactly these ports would do nothing, in silence."""
     for key in removed:
-        is_own = any(list(each.select) == select and key in each.document() for each in plan.intent.ports)
+        is_own = any(
+            list(each.select) == select and key in each.shared_document() for each in plan.intent.ports
+        )
         if not is_own and set(plan.entry_ends(position)) & set(plan.names.ends(select)):
             wider = ",".join(plan.intent.ports[position].select)
             raise Refused(f"{key} is set for {quoted(wider)}; remove it for just those, or give it a value")
@@ -56,9 +58,9 @@ def put_tenant(
     plan: Fabric, name: str, members: Sequence[str] | None, uses: Sequence[str] | None = None
 ) -> Edited:
     """None leaves the members, or what it uses, as they are."""
-    document = plan.intent.document()
+    document = plan.intent.shared_document()
     tenants = {tenant["name"]: tenant for tenant in document.get("tenants", [])}
-    tenant = tenants.setdefault(name, {"name": name})
+    tenant = tenants[name] = dict(tenants.get(name, {"name": name}))
     if members is not None:
         tenant |= {"ports": plan.names.pinned(members), "hosts": []}
     if uses is not None:
@@ -68,7 +70,7 @@ def put_tenant(
 
 def remove_tenant(plan: Fabric, name: str) -> Edited:
     """Its routes go with it: they would otherwise leak into the default routing table."""
-    document = plan.intent.document()
+    document = plan.intent.shared_document()
     tenants = [tenant for tenant in document.get("tenants", []) if tenant["name"] != name]
     if len(tenants) == len(plan.intent.tenants):
         raise NotFound(f"there is no tenant '{name[:60]}'; 'ddcos tenant list' shows them")
@@ -76,13 +78,17 @@ def remove_tenant(plan: Fabric, name: str) -> Edited:
         raise Refused(
             f"{name} is used by {some(users)}; first give each of those another --uses, or '--uses none'"
         )
-    routes = [route for route, table in _routes(plan, document) if table != name]
-    return Edited(document | {"tenants": tenants, "routes": routes})
+    routes = zip(document.get("routes", ()), plan.route_tables, strict=True)
+    return Edited(document | {"tenants": tenants, "routes": [each for each, own in routes if own != name]})
 
 
-def _routes(plan: Fabric, document: Document) -> list[tuple[Document, str]]:
-    """Each with its table."""
-    return list(zip(document.get("routes", []), route_tables(plan.intent, plan.names), strict=True))
+def _without_route(plan: Fabric, prefix: str, table: str) -> tuple[list[Document], int]:
+    """The other routes, and where the first to this prefix stood: at the end if there was none."""
+    routes, tables = list(plan.intent.shared_document().get("routes", ())), plan.route_tables
+    same = [at for at, each in enumerate(routes) if each["prefix"] == prefix and tables[at] == table]
+    for position in reversed(same):
+        del routes[position]
+    return routes, same[0] if same else len(routes)
 
 
 def _canonical(prefix: str) -> str:
@@ -101,20 +107,18 @@ def put_route(
     drop: bool = False,
 ) -> Edited:
     """Replaces the route to that prefix in the same routing table, if there is one."""
-    document, prefix = plan.intent.document(), _canonical(prefix)
+    document, prefix = plan.intent.shared_document(), _canonical(prefix)
     given = {"via": plan.names.pinned(via), "tenant": tenant, "next-hop": next_hop, "drop": drop}
     route = {"prefix": prefix} | {key: value for key, value in given.items() if value}
     table = plan.names.ports(via)[0].tenant if via and not tenant else table_named(tenant)
-    routes = _routes(plan, document)
-    same = [index for index, (each, own) in enumerate(routes) if (each["prefix"], own) == (prefix, table)]
-    kept = [each for index, (each, _) in enumerate(routes) if index not in same]
-    kept.insert(same[0] if same else len(kept), route)
-    return Edited(document | {"routes": kept}, [route_entry(prefix, table)])
+    routes, position = _without_route(plan, prefix, table)
+    routes.insert(position, route)
+    return Edited(document | {"routes": routes}, [route_entry(prefix, table)])
 
 
 def remove_route(plan: Fabric, prefix: str, tenant: str | None) -> Edited:
-    document, prefix, table = plan.intent.document(), _canonical(prefix), table_named(tenant)
-    routes = [route for route, own in _routes(plan, document) if (route["prefix"], own) != (prefix, table)]
+    document, prefix, table = plan.intent.shared_document(), _canonical(prefix), table_named(tenant)
+    routes = _without_route(plan, prefix, table)[0]
     if len(routes) == len(plan.intent.routes):
         where = f"tenant '{table[:60]}'" if table else "the default routing table"
         raise NotFound(f"{where} has no route to {prefix}; 'ddcos route list' shows the intent's routes")

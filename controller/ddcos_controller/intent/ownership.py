@@ -13,7 +13,6 @@ from ddcos.base.wording import routing_table
 from ddcos.documents.problems import DocumentError
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.routing import route_tables
 from ddcos_controller.intent.box_edits import kept_plates, plate_entry, plate_fields, with_plates
 from ddcos_controller.intent.patches import Document
 
@@ -52,22 +51,22 @@ def drain_entries(plan: Fabric) -> dict[str, str]:
     return {f"drain of {target}": target for target in targets}
 
 
-def _route_entries(plan: Fabric) -> list[str]:
-    tables = route_tables(plan.intent, plan.names)
-    return [route_entry(route.prefix, table) for route, table in zip(plan.intent.routes, tables, strict=True)]
+def _routes_among(plan: Fabric, names: Set[str]) -> list[tuple[str, int]]:
+    """Those of the plan's routes that these entries name, each with its position."""
+    prefixes = {name.split(" ", 2)[1] for name in names if name.startswith("route ")}
+    routes, tables = plan.intent.shared_document().get("routes", ()) if prefixes else (), plan.route_tables
+    near = (at for at, route in enumerate(routes) if route["prefix"] in prefixes)
+    return [(name, at) for at in near if (name := route_entry(routes[at]["prefix"], tables[at])) in names]
 
 
-def entries(plan: Fabric) -> dict[str, list[object]]:
-    """Each entry's values."""
+def _all_but_routes(plan: Fabric) -> dict[str, list[object]]:
     found: defaultdict[str, list[object]] = defaultdict(list)
     for tenant in plan.intent.tenants:
         found[tenant_entry(tenant.name)].append(tenant)
-    for name, route in zip(_route_entries(plan), plan.intent.routes, strict=True):
-        found[name].append((route.via, route.next_hop))
     for user in plan.intent.system.users:
         found[user_entry(user.name)].append(user)
     for port in plan.intent.ports:
-        for key, value in port.document().items():
+        for key, value in port.shared_document().items():
             if key != "select":
                 found[port_entry(port.select, key)].append(value)
     for box, field, value in plate_fields(plan):
@@ -75,35 +74,52 @@ def entries(plan: Fabric) -> dict[str, list[object]]:
     return {**found, **{name: [] for name in drain_entries(plan)}}
 
 
+def entries(plan: Fabric) -> dict[str, list[object]]:
+    """Each entry's values."""
+    found = _all_but_routes(plan)
+    for route, table in zip(plan.intent.routes, plan.route_tables, strict=True):
+        found.setdefault(route_entry(route.prefix, table), []).append((route.via, route.next_hop))
+    return found
+
+
+def present(plan: Fabric, names: frozenset[str]) -> frozenset[str]:
+    """Those of these entries that the plan has."""
+    return names.intersection([*_all_but_routes(plan), *(name for name, _ in _routes_among(plan, names))])
+
+
 def merge(file: Fabric, current: Fabric, edited: Set[str]) -> Merged:
     """The file, with those of the current `edited` entries that it does not name."""
-    document, running = file.intent.document(), current.intent.document()
+    document, running = dict(file.intent.shared_document()), current.intent.shared_document()
+    added: defaultdict[str, list[object]] = defaultdict(list)
     merged = Merged(document, frozenset(), [], [])
     kept: set[str] = set()
 
     def add(section: str, name: str, item: object) -> None:
-        document.setdefault(section, []).append(item)
+        added[section].append(item)
         kept.add(name)
 
-    named = {*(tenant_entry(tenant.name) for tenant in file.intent.tenants), *_route_entries(file)}
+    named = {tenant_entry(tenant.name) for tenant in file.intent.tenants}
+    named |= {name for name, _ in _routes_among(file, edited)}
     named |= {*drain_entries(file), *(user_entry(user.name) for user in file.intent.system.users)}
     merged.taken.extend(sorted(named & edited))
     for tenant in running.get("tenants", ()):
         if (name := tenant_entry(tenant["name"])) in edited and name not in named:
             add("tenants", name, tenant)
-    for name, route in zip(_route_entries(current), running.get("routes", ()), strict=True):
-        if name in edited and name not in named:
-            add("routes", name, route)
+    for name, position in _routes_among(current, edited):
+        if name not in named:
+            add("routes", name, running["routes"][position])
     for user in current.intent.system.users:
         if (name := user_entry(user.name)) in edited and name not in named:
-            document.setdefault("system", {}).setdefault("users", []).append(user.document())
+            system = document.get("system", {})
+            document["system"] = system | {"users": [*system.get("users", ()), user.document()]}
             kept.add(name)
     for name, target in drain_entries(current).items():
         if name in edited and name not in named:
             add("drained", name, target) if _exists(file, target) else merged.removed.append(name)
     for entry in _kept_ports(file, current, running, edited, merged):
-        document.setdefault("ports", []).append(entry)
+        added["ports"].append(entry)
         kept.update(port_entry(entry["select"], key) for key in entry if key != "select")
+    document |= {section: [*document.get(section, ()), *items] for section, items in added.items()}
     if plates := kept_plates(file, current, edited, merged.taken, merged.removed):
         document = with_plates(document, plates)
         kept.update(plate_entry(box, field) for box, fields in plates.items() for field in fields)
@@ -128,7 +144,8 @@ def _kept_ports(
     @cache
     def named(key: str) -> set[Endpoint]:
         keys = MODE_KEYS if key in MODE_KEYS else {key}
-        positions = (index for index, port in enumerate(file.intent.ports) if keys & port.document().keys())
+        ports = file.intent.shared_document().get("ports", ())
+        positions = (index for index, port in enumerate(ports) if keys & port.keys())
         return {_place(end, key) for position in positions for end in file.entry_ends(position)}
 
     for position, entry in enumerate(running.get("ports", ())):
@@ -156,7 +173,9 @@ def with_drains_of(current: Fabric, plan: Fabric) -> Document:
     """`plan` with the running drains in place of its own, less those of boxes and links that it lacks."""
     targets = list(drain_entries(current).values())
     left = [target for target in targets if _exists(plan, target)]
-    return plan.intent.document() | {"drained": list(current.intent.drained) if left == targets else left}
+    return plan.intent.shared_document() | {
+        "drained": list(current.intent.drained) if left == targets else left
+    }
 
 
 def edited_since(file: Fabric | None, before_file: Fabric | None, plan: Fabric) -> frozenset[str]:

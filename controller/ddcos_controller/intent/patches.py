@@ -1,5 +1,8 @@
 """One JSON object as its difference from another, so that a small edit is stored in about its own size."""
 
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from operator import ne
 from typing import Any
 
 import msgspec
@@ -27,16 +30,28 @@ def difference(old: Document, new: Document) -> Patch:
     return patch
 
 
+def common_ends(old: Sequence[Any], new: Sequence[Any]) -> tuple[int, int]:
+    """How many items two lists begin with alike, and how many others they end with. The loops are in C."""
+
+    def alike(ours: Iterable[Any], theirs: Iterable[Any], most: int) -> int:
+        return next(compress(range(most), map(ne, ours, theirs)), most)
+
+    shorter = min(len(old), len(new))
+    head = alike(old, new, shorter)
+    return head, alike(reversed(old), reversed(new), shorter - head)
+
+
 def _runs(old: list[Any], new: list[Any]) -> list[tuple[int, int, list[Any]]]:
+    head, tail = common_ends(old, new)
     runs: list[tuple[int, int, list[Any]]] = []
     places: dict[bytes, int] | None = None
-    start = end = 0
+    start, end, stop = 0, head, len(old) - tail
     fresh: list[Any] = []
-    for item in new:
-        if end < len(old) and old[end] == item:
+    for item in new[head : len(new) - tail]:
+        if end < stop and old[end] == item:
             place: int | None = end
         else:
-            places = places or {msgspec.json.encode(each): index for index, each in enumerate(old)}
+            places = places or {msgspec.json.encode(old[index]): index for index in range(head, stop)}
             place = places.get(msgspec.json.encode(item))
         if place is None:
             fresh.append(item)
@@ -45,7 +60,7 @@ def _runs(old: list[Any], new: list[Any]) -> list[tuple[int, int, list[Any]]]:
             runs.append((start, end, fresh))
             start, fresh = place, []
         end = place + 1
-    return [*runs, (start, end, fresh)]
+    return [*runs, (start, end, fresh), *([(stop, len(old), [])] if tail else [])]
 
 
 def patched(old: Document, patch: Patch) -> Document:

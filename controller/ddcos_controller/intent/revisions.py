@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime
 from functools import cached_property, reduce
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -20,7 +20,7 @@ from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.errors import NotFound
-from ddcos_controller.intent.compile import compile_box
+from ddcos_controller.intent.compile import BoxInputs, Json, configuration
 from ddcos_controller.intent.ownership import edited_since
 from ddcos_controller.intent.patches import Document, Patch, difference, patched
 from ddcos_controller.intent.secrets import NO_SECRETS, Secrets, SecretStore
@@ -137,37 +137,46 @@ class Revision:
         self.secrets = secrets
         self.edited = edited
         """Read it through `Revisions.edited`."""
-        self._compiled: dict[str, bytes] = {}
+        self._compiled: dict[str, Json] = {}
 
     @property
     def intent(self) -> Intent:
         return self.plan.intent
 
-    @cached_property
-    def document(self) -> dict[str, Any]:
-        return self.intent.document()
+    @property
+    def document(self) -> Document:
+        return self.intent.shared_document()
 
     @cached_property
     def stored(self) -> Document:
         """Exactly what the store has, which a later release might not write the same way."""
         return self.document | {_EDITED: sorted(self.edited or ())}
 
-    def compiled(self, box: str) -> bytes:
-        """A box's configuration as JSON text, which is small to keep and quick to compare."""
+    def compiled(self, box: str) -> Json:
+        """A box's configuration. Revisions share it, so never change it."""
         if box not in self._compiled:
-            config = compile_box(self.plan, self.keys, box, self.secrets) if box in self.plan.boxes else {}
-            self._compiled[box] = msgspec.json.encode(config)
+            inputs = self._inputs(box)
+            self._compiled[box] = configuration(inputs) if inputs else {}
         return self._compiled[box]
+
+    def _inputs(self, box: str) -> BoxInputs | None:
+        return BoxInputs.of(self.plan, self.keys, box, self.secrets) if box in self.plan.boxes else None
+
+    def inherit(self, other: "Revision") -> list[str]:
+        """Takes over what `other` has compiled from the same inputs. Returns the boxes with other inputs."""
+        unlike = []
+        for box in {**other.plan.boxes, **self.plan.boxes}:
+            if self._inputs(box) != other._inputs(box):
+                unlike.append(box)
+            elif box in other._compiled:
+                self._compiled[box] = other._compiled[box]
+        return unlike
 
 
 def changed_boxes(old: Revision | None, new: Revision) -> list[str]:
     if old is None:
         return list(new.plan.boxes)
-    same_values = (old.keys, old.secrets) == (new.keys, new.secrets)
-    if same_values and old.intent == new.intent:
-        return []
-    boxes = new.plan.boxes_unlike(old.plan) if same_values else {**old.plan.boxes, **new.plan.boxes}
-    return [box for box in boxes if old.compiled(box) != new.compiled(box)]
+    return [box for box in new.inherit(old) if old.compiled(box) != new.compiled(box)]
 
 
 async def plan_of(document: object) -> Fabric:

@@ -122,10 +122,10 @@ class BoxUsers:
             entry |= {"secret": f"user.{name}"} if user.password_hash else {}
 
         def change(now: Revision) -> Edited:
-            users = {each["name"]: each for each in now.document.setdefault("system", {}).get("users", ())}
-            users[name] = entry
-            now.document["system"]["users"] = [each for key, each in users.items() if user or key != name]
-            return Edited(now.document, [owned_user(name)] if user else [])
+            system = now.intent.system.document()
+            users = {each["name"]: each for each in system.get("users", ())} | {name: entry}
+            system["users"] = [each for key, each in users.items() if user or key != name]
+            return Edited(now.document | {"system": system}, [owned_user(name)] if user else [])
 
         if dry_run:
             return UserSync(in_intent=True, changed=in_order((await self._changes.latest()).plan.boxes))

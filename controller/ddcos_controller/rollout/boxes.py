@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-import msgspec
-
 from ddcos.cli.terminal import Report
 from ddcos.config import NodeChange, Schema, Segment, Tree
+from ddcos_controller.intent.compile import Json
 from ddcos_controller.intent.compile.system import SYSTEM
 from ddcos_controller.intent.revisions import Revision, Revisions
 from ddcos_controller.rollout.delta import ConfigDelta, Drift, outline, reconcile, trees
@@ -21,7 +20,7 @@ _T = TypeVar("_T")
 MAX_CONCURRENT = 48
 _PROVENANCE = "ddcos-system:provenance"
 _STAMP: Tree = {_PROVENANCE: {"revision": 0}}
-_BLANK = b"{}"
+_BLANK: Json = {}
 _INTERFACES = "ietf-interfaces:interfaces"
 
 
@@ -57,15 +56,15 @@ def _stamp(config: Tree) -> int:
     return int(config.get(_PROVENANCE, {}).get("revision", 0))
 
 
-def _factory_ports(compiled: bytes, only_broken_out: bool) -> bytes:
+def _factory_ports(compiled: Json, only_broken_out: bool) -> Json:
     """The ports of that box when blank: one for each cage. A breakout must remove its cage's port."""
     ports = {
         entry["name"].partition("/")[0]: entry["type"]
-        for entry in msgspec.json.decode(compiled)[_INTERFACES]["interface"]
+        for entry in compiled[_INTERFACES]["interface"]
         if "/" in entry["name"] or not only_broken_out
     }
     entries = [{"name": name, "type": kind} for name, kind in ports.items()]
-    return msgspec.json.encode({_INTERFACES: {"interface": entries}}) if entries else _BLANK
+    return {_INTERFACES: {"interface": entries}} if entries else _BLANK
 
 
 class BoxOps:

@@ -1,7 +1,6 @@
 """Asking for a change on any replica, and the jobs that carry it out on the leader."""
 
 import asyncio
-import copy
 import inspect
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -88,7 +87,7 @@ class ChangeQueue:
     ) -> Job:
         """Applies a file. With `base`, the job fails as Stale unless that is still the current revision."""
         self._recent_plan = plan
-        order = ChangeOrder("file", plan.intent.document(), base=base, message=message)
+        order = ChangeOrder("file", plan.intent.shared_document(), base=base, message=message)
         return await self._submit(caller, summary, order, options)
 
     async def submit_rollback(self, caller: Caller, revision: int, options: Options, base: int | None) -> Job:
@@ -97,7 +96,7 @@ class ChangeQueue:
         return await self._submit(caller, f"rollback to {revision}", order, options)
 
     async def _submit(self, caller: Caller, summary: str, order: ChangeOrder, options: Options) -> Job:
-        params = msgspec.to_builtins(replace(order, options=options.model_dump(), asked=Instant.now()))
+        params = replace(order, options=options.model_dump(), asked=Instant.now())
         return await self._jobs.submit(caller, "apply", summary + " (dry run)" * options.dry_run, params)
 
     async def latest(self) -> Revision:
@@ -115,15 +114,12 @@ class ChangeQueue:
             for _ in range(_EDIT_ATTEMPTS):
                 current = await self.latest()
                 _require_base(base, current.number)
-                # With a document of its own, made only if asked for, which `change` may edit in place.
-                view = copy.copy(current)
-                vars(view).pop("document", None)
-                made = change(view)
+                made = change(current)
                 made = await made if inspect.isawaitable(made) else made
                 document, entries = made if isinstance(made, Edited) else Edited(made)
                 self._recent_plan = plan = await plan_of(document)
                 plan.check_new(current.plan)
-                patch = await asyncio.to_thread(difference, current.stored, plan.intent.document())
+                patch = await asyncio.to_thread(difference, current.stored, plan.intent.shared_document())
                 order = ChangeOrder("edit", patch=patch, entries=list(entries), base=current.number)
                 job = await self._submit(caller, summary, order, options)
                 try:
@@ -164,7 +160,7 @@ class ChangeQueue:
     async def _plan_of(self, document: Document | None) -> Fabric:
         """The leader has often just planned it, to answer the request."""
         plan, self._recent_plan = self._recent_plan, None
-        return plan if plan and plan.intent.document() == document else await plan_of(document)
+        return plan if plan and plan.intent.shared_document() == document else await plan_of(document)
 
     def _require_own_login_unlisted(self, plan: Fabric) -> None:
         require_own_login_unlisted(

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import msgspec
-
 from ddcos.config import Node, NodeChange, NodeKind, Path, Segment, Tree, concealed, from_json
+from ddcos_controller.intent.compile import Json
+from ddcos_controller.intent.patches import common_ends
 from ddcos_controller.southbound.driver import holds_secrets
 
 
@@ -27,14 +27,13 @@ class ConfigDelta:
     """Drift that stands in the way of a change. It is not among `changes`."""
 
 
-def trees(root: Node, old: bytes, new: bytes, whole: bool = False) -> tuple[Tree, Tree]:
+def trees(root: Node, old: Json, new: Json, whole: bool = False) -> tuple[Tree, Tree]:
     """Two compiled configurations as trees, with what they share cut out unless `whole`."""
-    before, after = msgspec.json.decode(old), msgspec.json.decode(new)
     if whole and old == new:
-        return (tree := from_json(root, after)), tree
+        return (tree := from_json(root, new)), tree
     if not whole:
-        before, after = _differing(root, before, after)
-    return from_json(root, before), from_json(root, after)
+        old, new = _differing(root, old, new)
+    return from_json(root, old), from_json(root, new)
 
 
 def _differing(node: Node, old: dict[str, Any], new: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -57,7 +56,8 @@ def _differing(node: Node, old: dict[str, Any], new: dict[str, Any]) -> tuple[di
 
 
 def _differing_entries(node: Node, old: list[Any], new: list[Any]) -> tuple[list[Any], list[Any]]:
-    names = [key.member for key in node.keys]
+    names, (head, tail) = [key.member for key in node.keys], common_ends(old, new)
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     removed = {tuple(entry[name] for name in names): entry for entry in old}
     before, after = [], []
     for entry in new:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Set
 from ddcos.base.errors import Refused
 from ddcos.base.wording import counted, routing_table, some
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.routing import route_tables
 from ddcos.gnmi.client import GnmiClient
 from ddcos.views.reading import Connect, ask, bare, read_states
 from ddcos.views.state import PORTS, UP
@@ -21,18 +20,23 @@ def require_routes_stay(old: Fabric, new: Fabric) -> None:
     """A route that names no tenant keeps the table that it was set in, wherever its port goes."""
     if (old.intent.tenants, old.intent.ports) == (new.intent.tenants, new.intent.ports):
         return
-    tables = zip(new.intent.routes, route_tables(new.intent, new.names), strict=True)
+    moved = [
+        (box, was, hop, [prefix for prefix in prefixes if prefix in before])
+        for box in new.boxes
+        for was, before in old.next_hops(box).items()
+        if (port := new.host_ports(box).get(was.port)) and port.tenant != was.tenant
+        for hop, prefixes in new.next_hops(box).items()
+        if hop.port == was.port
+    ]
+    tables = zip(new.intent.routes, new.route_tables, strict=True) if moved else ()
     unnamed = {(route.prefix, table) for route, table in tables if not route.tenant}
-    for box in new.boxes:
-        was = {(way.prefix, way.port): way.tenant for way in old.routes(box)}
-        for way in new.routes(box):
-            table = was.get((way.prefix, way.port), way.tenant)
-            if table != way.tenant and (way.prefix, way.tenant) in unnamed:
-                raise Refused(
-                    f"{box}:{way.port} cannot move to {routing_table(way.tenant)}, because the route to "
-                    f"{way.prefix} in {routing_table(table)} leaves by it; first remove that route or give "
-                    f"it another port, or in a file move it too with 'tenant: {way.tenant or 'default'}'"
-                )
+    for box, was, hop, prefixes in moved:
+        for prefix in (each for each in prefixes if (each, hop.tenant) in unnamed):
+            raise Refused(
+                f"{box}:{hop.port} cannot move to {routing_table(hop.tenant)}, because the route to "
+                f"{prefix} in {routing_table(was.tenant)} leaves by it; first remove that route or give "
+                f"it another port, or in a file move it too with 'tenant: {hop.tenant or 'default'}'"
+            )
 
 
 def lost_isolation(old: Fabric, new: Fabric) -> Iterator[str]:

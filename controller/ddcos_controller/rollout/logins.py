@@ -8,14 +8,13 @@ own login and the users that provisioning gave it.
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-import msgspec
-
 from ddcos.base.errors import Refused
 from ddcos.base.wording import some
 from ddcos.config import Node, NodeChange, Tree, from_json
 from ddcos.fabric.intent.system import SystemIntent
 from ddcos_controller.access.roles import TokenRole
 from ddcos_controller.access.tokens import Caller
+from ddcos_controller.intent.compile import Json
 from ddcos_controller.intent.compile.system import SYSTEM
 from ddcos_controller.rollout.delta import outline, reconcile
 
@@ -41,13 +40,13 @@ def has_logins(tree: Tree) -> bool:
     return not tree.get(SYSTEM, {}).keys().isdisjoint(_MEMBERS)
 
 
-def _logins(root: Node, compiled: bytes) -> Tree:
-    system = msgspec.json.decode(compiled).get(SYSTEM, {})
+def _logins(root: Node, compiled: Json) -> Tree:
+    system = compiled.get(SYSTEM, {})
     found: Tree = from_json(root, {SYSTEM: {name: system[name] for name in _MEMBERS if name in system}})
     return dict(found.get(SYSTEM, {}))
 
 
-def login_changes(root: Node, base: bytes, wanted: bytes, actual: Tree, spared: Spared) -> list[NodeChange]:
+def login_changes(root: Node, base: Json, wanted: Json, actual: Tree, spared: Spared) -> list[NodeChange]:
     """From the compiled configurations. `actual` must hold all of the box's `/system`."""
     old, new = _logins(root, base), _logins(root, wanted)
     found = {name: value for name, value in actual.get(SYSTEM, {}).items() if name in _MEMBERS}

@@ -91,7 +91,7 @@ class Proposals:
         require_routes_stay(current.plan, plan)
         drains = ownership.drain_entries(plan).keys() - ownership.drain_entries(current.plan).keys()
         edited = (await self._revisions.edited(current)).union(entries, drains)
-        edited = edited.intersection(await asyncio.to_thread(ownership.entries, plan))
+        edited = await asyncio.to_thread(ownership.present, plan, edited)
         return await self._propose(plan, edited, guarded=not drains)  # `drain` has made its own forecast
 
     async def of_rollback(self, current: Revision, target: Revision) -> Proposal:

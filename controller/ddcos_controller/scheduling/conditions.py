@@ -149,4 +149,4 @@ def _add_ports(found: Conditions, plan: Fabric, seen: Mapping[str, _SeenBox]) ->
 
 
 def _next_hops(plan: Fabric, box: str) -> Iterator[tuple[str, str]]:
-    return ((route.port, route.next_hop) for route in plan.routes(box))
+    return ((hop.port, hop.address) for hop in plan.next_hops(box))

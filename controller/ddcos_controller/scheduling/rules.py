@@ -72,7 +72,7 @@ def conflicts(plan: Fabric, allocation: Allocation) -> Iterator[str]:
         if box not in plan.boxes:
             continue
         bgp = plan.bgp(box)
-        routes = {route.port: route.prefix for route in plan.routes(box)}
+        routes = {hop.port: next(iter(prefixes)) for hop, prefixes in plan.next_hops(box).items()}
         peering = {session.port for session in bgp.sessions} if bgp else set()
         for name in names:
             port = plan.host_ports(box).get(name)

@@ -152,7 +152,7 @@ class HostWatch:
         returned = name in self._returned
         self._returned.discard(name)
         bgp = plan.bgp(name)
-        routed = {route.port for route in plan.routes(name)}
+        routed = {hop.port for hop in plan.next_hops(name)}
         routed |= {session.port for session in bgp.sessions} if bgp else set()
         ports, had_carrier, dues = {}, {}, []
         for planned in plan.host_ports(name).values():

@@ -1,13 +1,13 @@
 """The intent: what an operator asks for. Whether it can be built is the planner's question."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ddcos.fabric.intent import values as v
 from ddcos.fabric.intent.bgp import BgpIntent
 from ddcos.fabric.intent.boxes import BoxIntent
-from ddcos.fabric.intent.section import Listed, Lower, Section
+from ddcos.fabric.intent.section import Listed, Lower, Section, shared_documents
 from ddcos.fabric.intent.system import Address, SystemIntent
 
 
@@ -178,3 +178,17 @@ class Intent(Section):
     """Boxes and fabric endpoints that are out of service."""
     platforms: tuple[v.PlatformData, ...] = ()
     """The user's own platforms."""
+
+    def _compose(self) -> dict[str, Any]:
+        document = self.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={*LISTS})
+        document |= {key: shared_documents(entries) for key in LISTS if (entries := getattr(self, key))}
+        return {key: document[key] for key in Intent.model_fields if key in document}
+
+
+LISTS: dict[str, type[Section]] = {
+    "boxes": BoxIntent,
+    "ports": PortIntent,
+    "tenants": TenantIntent,
+    "routes": RouteIntent,
+}
+"""The keys that may have thousands of entries, with the type of those."""

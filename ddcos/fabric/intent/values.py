@@ -1,7 +1,6 @@
 """The intent's scalar types: each accepts the spellings that people use, and keeps one."""
 
 import re
-from functools import lru_cache
 from ipaddress import ip_interface
 from typing import Annotated, Any
 
@@ -15,7 +14,6 @@ from ddcos.platform.model import MODE_PATTERN, Platform, parse_mode
 NO_ADDRESS = "none"
 
 
-@lru_cache(maxsize=2**16)  # any edit of an intent validates all its routes again
 def _network(text: str, version: int | None = None) -> str:
     example = "fd00:64::/48" if version == 6 else "10.64.0.0/14"
     try:

@@ -1,29 +1,31 @@
 """The planned fabric: a pure function of the intent, which refuses what cannot be built."""
 
 import copy
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from ddcos.documents.problems import KeyPath, Malformed, Unbuildable, at
-from ddcos.fabric.intent.model import Intent, TenantIntent
+from ddcos.fabric.intent.model import HostsIntent, Intent, PortIntent, TenantIntent
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.addressing import check_addresses
 from ddcos.fabric.plan.bgp import BoxBgp, plan_sessions
+from ddcos.fabric.plan.box_plan import BoxPlan, HostSidePlan
 from ddcos.fabric.plan.nameplates import Nameplates
 from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.places import Lane, host_cages
 from ddcos.fabric.plan.ports import LinkSettings, PlannedPort, PortTable
 from ddcos.fabric.plan.qos import check_qos, expand_qos
-from ddcos.fabric.plan.routing import DEFAULT_TABLE, PlannedRoute, plan_routes
+from ddcos.fabric.plan.routing import DEFAULT_TABLE, BoxRoutes, PlannedRoute, plan_routes
 from ddcos.fabric.plan.sharing import Sharing
 from ddcos.fabric.plan.sizing import size_topology
 from ddcos.fabric.plan.topology import PlannedBox
 from ddcos.fabric.qos.headroom import LinkParameters
-from ddcos.platform.ids import IdPlan
+from ddcos.platform.ids import IdPlan, Role
 from ddcos.platform.model import PortMode
-from ddcos.sdk.tables import DEFAULT_VRF, INBAND_VOQS
+from ddcos.sdk.tables import INBAND_VOQS
 
 
 class JobTenant(NamedTuple):
@@ -52,6 +54,8 @@ class Fabric:
         check_addresses(self._ports, self.topology)
         check_qos(intent.qos, self.qos, self.topology, self._ports)
         self._static = plan_routes(intent, self._ports)
+        self.route_tables = self._static.tables
+        """The tenant of each of the intent's routes."""
         self._sessions = plan_sessions(intent, self._ports)
         self.sharing = Sharing(intent)
         self.check_sharing()
@@ -59,6 +63,7 @@ class Fabric:
         self._check_table_sizes()
         self._check_timers()
         self.drained_boxes, self.drained_links = self._drained()
+        self._box_plans: dict[str, BoxPlan] = {}
 
     @property
     def host_port_count(self) -> int:
@@ -93,47 +98,84 @@ class Fabric:
 
     def host_ports(self, box: str) -> Mapping[str, PlannedPort]:
         """By name, in front-panel order; empty for an NCF."""
-        return self._ports.of_box(box)
+        return self._ports.of_box(box).by_name
 
     def all_host_ports(self) -> Iterator[PlannedPort]:
         for box in self.topology.ncps:
             yield from self.host_ports(box.name).values()
 
+    def next_hops(self, box: str) -> BoxRoutes:
+        return self._static.routes.get(box, {})
+
     def routes(self, box: str) -> tuple[PlannedRoute, ...]:
-        return self._static.routes.get(box, ())
+        """The same, route by route."""
+        return tuple(
+            PlannedRoute(tenant, prefix, port, address)
+            for (tenant, port, address), prefixes in self.next_hops(box).items()
+            for prefix in prefixes
+        )
 
     def discards(self, box: str) -> dict[str, tuple[str, ...]]:
         """The prefixes that each table drops. Every NCP with a port in the table is given them."""
-        if not self._static.discards:
-            return {}
-        tables = {self._ports.tenants.get(lane, DEFAULT_VRF) for lane in self._ports.box_lanes(box)}
+        tables = self._ports.of_box(box).tables
         return {table: prefixes for table, prefixes in self._static.discards.items() if table in tables}
 
     def bgp(self, box: str) -> BoxBgp | None:
         """None for a box without peers."""
         if self.intent.bgp is None or box not in self._sessions:
             return None
-        document = self.intent.model_dump(include={"hosts", "ports"})
-        entries = (document["hosts"], *document["ports"])
-        pools = {pool for entry in entries for key in ("ipv4_pool", "ipv6_pool") if (pool := entry.get(key))}
-        return BoxBgp(self.intent.bgp.asn, tuple(self._sessions[box]), tuple(sorted(pools)))
+        return BoxBgp(self.intent.bgp.asn, tuple(self._sessions[box]), self._pools)
+
+    @cached_property
+    def _pools(self) -> tuple[str, ...]:
+        entries: tuple[HostsIntent | PortIntent, ...] = (self.intent.hosts, *self.intent.ports)
+        return tuple(sorted({pool for each in entries for pool in (each.ipv4_pool, each.ipv6_pool) if pool}))
+
+    def box_plan(self, name: str) -> BoxPlan:
+        if name not in self._box_plans:
+            intent, box, hostnames = self.intent, self.boxes[name], self.hostnames.by_slot
+            plate, cabling = self.topology.nameplates[name], self.topology.cabling(name)
+            named = filter(hostnames.__contains__, cabling.neighbors) if hostnames else ()
+            settings, drained_links = self._links_by_box
+            self._box_plans[name] = BoxPlan(
+                box=box,
+                fabric=self.name,
+                ids=self.ids,
+                timers=intent.timers,
+                min_capacity=intent.topology.min_capacity,
+                system=intent.system,
+                hostname=plate.hostname,
+                location=plate.location,
+                neighbors=tuple((peer, hostnames[peer]) for peer in named),
+                cabling=cabling,
+                link_settings=settings.get(name, {}),
+                drained=name in self.drained_boxes,
+                drained_links=frozenset(drained_links.get(name, ())),
+                host_side=self._host_side(name) if box.role is Role.NCP else None,
+            )
+        return self._box_plans[name]
+
+    def _host_side(self, box: str) -> HostSidePlan:
+        ports = self._ports.of_box(box)
+        tenants = {name: self.sharing.uses.get(name, ()) for name in sorted(ports.tables) if name}
+        return HostSidePlan(ports, self.qos, tenants, self.next_hops(box), self.discards(box), self.bgp(box))
+
+    @cached_property
+    def _links_by_box(self) -> tuple[Mapping[str, Mapping[int, LinkSettings]], Mapping[str, set[int]]]:
+        settings: defaultdict[str, dict[int, LinkSettings]] = defaultdict(dict)
+        drained: defaultdict[str, set[int]] = defaultdict(set)
+        for end, own in self.links_with_settings.items():
+            settings[end.box][end.link] = own
+        for end in (*self.drained_links, *filter(None, map(self.topology.peer, self.drained_links))):
+            drained[end.box].add(end.link)
+        return settings, drained
 
     def boxes_unlike(self, other: "Fabric") -> list[str]:
-        """Every box that the two may plan differently, found without building any box's ports."""
-        local = {"ports": (), "tenants": (), "routes": (), "bgp": None}
-        if self.intent.model_copy(update=local) != other.intent.model_copy(update=local):
-            return list({**other.boxes, **self.boxes})
-        ported = self._ports.boxes_unlike(other._ports)
-        ours, theirs = self.sharing.uses, other.sharing.uses
-        users = {name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)}
-        ported |= {lane.box for lane, tenant in self._ports.tenants.items() if tenant in users}
-        drop_alike = self._static.discards == other._static.discards
+        """Every box that the two plan differently, found without building any box's ports."""
         return [
             box
-            for box in self.boxes
-            if box in ported
-            or (self.routes(box), self.bgp(box)) != (other.routes(box), other.bgp(box))
-            or not (drop_alike or self.discards(box) == other.discards(box))
+            for box in {**other.boxes, **self.boxes}
+            if box not in self.boxes or box not in other.boxes or self.box_plan(box) != other.box_plan(box)
         ]
 
     def is_pooled(self, port: PlannedPort, family: str) -> bool:
@@ -147,7 +189,7 @@ class Fabric:
         plates = Nameplates({box: theirs[box] if box in other.boxes else ours[box] for box in self.boxes})
         named = copy.copy(self)
         named.topology, named.hostnames = replace(self.topology, nameplates=plates), plates.hostnames
-        named.names = Names(named.topology, self._ports)
+        named.names, named._box_plans = Names(named.topology, self._ports), {}
         return named
 
     def with_job_tenants(self, jobs: Sequence[JobTenant]) -> "Fabric":
@@ -156,7 +198,7 @@ class Fabric:
         Its intent is for reading only: no file may give a tenant such a name.
         """
         known = {DEFAULT_TABLE, *(tenant.name for tenant in self.intent.tenants)}
-        tenants, moved = [], dict[Endpoint, str]()
+        tenants, moved = [], dict[Lane, str]()
         for job in jobs:
             ports = [
                 port
@@ -164,7 +206,7 @@ class Fabric:
                 if box in self.boxes
                 for port in filter(None, map(self.host_ports(box).get, names))
             ]
-            moved |= {port.endpoint: job.name for port in ports}
+            moved |= {Lane(port.box, port.cage, port.channel): job.name for port in ports}
             ends, uses = (
                 tuple(str(port.endpoint) for port in ports),
                 tuple(sorted(known.intersection(job.uses))),
@@ -172,7 +214,7 @@ class Fabric:
             tenants.append(TenantIntent.model_construct(name=job.name, ports=ends, uses=uses))
         laid = copy.copy(self)
         laid.intent = self.intent.model_copy(update={"tenants": (*self.intent.tenants, *tenants)})
-        laid._ports = self._ports.with_tenants(moved)
+        laid._ports, laid._box_plans = self._ports.with_tenants(moved), {}
         laid.names, laid.sharing = Names(self.topology, laid._ports), Sharing(laid.intent)
         laid._protect_from_peers()
         return laid
@@ -268,7 +310,8 @@ class Fabric:
         if subnets > ncp.neighbors:
             reason = f"the hosts need {subnets:,} neighbour entries, but {ncp.name} has {ncp.neighbors:,}"
             raise Unbuildable(f"{reason}; use one address family, or fewer ports", ("hosts",))
-        static = sum(map(len, (*self._static.routes.values(), *self._static.discards.values())))
+        behind = (prefixes for hops in self._static.routes.values() for prefixes in hops.values())
+        static = sum(map(len, (*behind, *self._static.discards.values())))
         if subnets + static > ncp.routes:
             reason = (
                 f"{subnets:,} subnets and {static:,} static next hops exceed the {ncp.routes:,} routes of"

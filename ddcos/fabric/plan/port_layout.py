@@ -24,6 +24,10 @@ NO_HOST = "none"
 _LINK_KEYS = frozenset({"select", "enabled", "description"})
 
 
+def port_name(cage: int, channel: int, mode: PortMode) -> str:
+    return f"eth{cage}" if mode.channels == 1 else f"eth{cage}/{channel}"
+
+
 class OtherBreakout(Malformed):
     """The cage exists, but does not have the channels that a name takes it to have."""
 
@@ -92,8 +96,7 @@ class PortLayout:
         )
 
     def port_name(self, lane: Lane) -> str:
-        whole = self.mode(lane.box, lane.cage).channels == 1
-        return f"eth{lane.cage}" if whole else f"eth{lane.cage}/{lane.channel}"
+        return port_name(lane.cage, lane.channel, self.mode(lane.box, lane.cage))
 
     def label(self, lane: Lane) -> str:
         return f"{lane.box}:{self.port_name(lane)}"
@@ -108,7 +111,7 @@ class PortLayout:
         places: list[Place] = []
         for name in (name for selector in selectors for name in expand(selector)):
             found = locate(name, self._topology, self.hosts)
-            self._spend(len(found))
+            self.spend(len(found))
             places += found
         return places
 
@@ -178,7 +181,7 @@ class PortLayout:
             flaws[name.lower(), pair[1]] = Malformed(f"{reason}; {fix}", path)
         return flaws
 
-    def _spend(self, names: int) -> None:
+    def spend(self, names: int) -> None:
         self._budget -= names
         if self._budget < 0:
             raise Malformed(f"selectors stand for more than {MAX_SELECTED:,} names in all; merge entries")
@@ -199,7 +202,7 @@ class PortLayout:
         with at("ports", position, "select"):
             for place in self.places(entry.select):
                 if isinstance(place, PlannedBox):
-                    self._spend(len(host_cages(place)))
+                    self.spend(len(host_cages(place)))
                     ports += [Socket(place.name, cage, None) for cage in host_cages(place)]
                 elif isinstance(place, Endpoint):
                     links.append(place)
@@ -217,7 +220,7 @@ class PortLayout:
             return None
         with at("ports", position, "host"):
             names = expand_items(split(entry.host, at_spaces=False))
-            self._spend(len(names))
+            self.spend(len(names))
         return self._offer(_HostList(position, entry.host, names, ports))
 
     def _set_modes(self, entry: PortIntent, ports: list[Socket | Lane], position: int) -> None:
@@ -232,7 +235,7 @@ class PortLayout:
         changed: list[_HostList] = []
         for box, cage, _ in ports:
             for waiting in self._waiting.get((box, cage), ()):
-                self._spend(1)
+                self.spend(1)
                 waiting.spare -= mode.channels - self.mode(box, cage).channels
                 changed.append(waiting)
             before, self.modes[box, cage] = self.mode(box, cage).channels, mode

@@ -1,20 +1,26 @@
 """Host ports: applies the intent's settings and `tenants`, and gives each port its ids and addresses."""
 
 import copy
-from collections.abc import Mapping
-from ipaddress import ip_interface, ip_network
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from ipaddress import IPv6Address, ip_interface, ip_network
+from socket import AF_INET6, inet_ntoa, inet_ntop
 from typing import Any, NamedTuple
 
+from ddcos.base.shared import shared
 from ddcos.base.wording import quoted
 from ddcos.documents.problems import Malformed, Unbuildable, at
-from ddcos.fabric.intent.model import Intent, PortIntent
+from ddcos.fabric.intent.model import HostsIntent, Intent, PortIntent
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.intent.values import NO_ADDRESS
 from ddcos.fabric.plan.places import Lane, Place, Socket
-from ddcos.fabric.plan.port_layout import PortLayout
+from ddcos.fabric.plan.port_layout import PortLayout, port_name
 from ddcos.fabric.plan.rail_pools import RailPools
 from ddcos.fabric.plan.topology import PlannedBox, Topology
 from ddcos.fabric.qos.headroom import LinkParameters
+from ddcos.platform.ids import IdPlan
+from ddcos.platform.model import PortMode
 from ddcos.sdk.tables import DEFAULT_VRF
 
 _LAYOUT_KEYS = frozenset({"select", "speed", "breakout", "host", "ipv4_pool", "ipv6_pool"})
@@ -72,13 +78,112 @@ class LinkSettings(NamedTuple):
     description: str | None = None
 
 
+_Setting = tuple[int, int, str, Any]
+"""A cage, a channel, a key and its value."""
+
+
+class _PortInputs(NamedTuple):
+    box: PlannedBox
+    ids: IdPlan
+    defaults: HostsIntent
+    default_mode: PortMode
+    settings: frozenset[_Setting]
+
+
+class BoxPorts:
+    """One box's host ports, built when first asked for. Plans that agree on them share one of these."""
+
+    def __init__(self, inputs: _PortInputs) -> None:
+        self._inputs = inputs
+
+    @cached_property
+    def by_name(self) -> dict[str, PlannedPort]:
+        """In front-panel order."""
+        return {port.name: port for port in self._build()}
+
+    @cached_property
+    def tables(self) -> frozenset[str]:
+        """The routing tables that have a port here."""
+        box, _, _, default_mode, settings = self._inputs
+        tenants = [value for _, _, key, value in settings if key == "tenant"]
+        added = (value.channels - default_mode.channels for _, _, key, value in settings if key == "mode")
+        count = box.platform.host_ports * default_mode.channels + sum(added)
+        return frozenset([*tenants, DEFAULT_VRF] if len(tenants) < count else tenants)
+
+    def _build(self) -> Iterator[PlannedPort]:
+        box, ids, defaults, default_mode, settings = self._inputs
+        lanes: defaultdict[tuple[int, int], dict[str, Any]] = defaultdict(dict)
+        for cage, channel, key, value in settings:
+            lanes[cage, channel][key] = value
+        ipv4, ipv6 = (
+            ip_network(pool).network_address.packed if pool else None
+            for pool in (defaults.ipv4_pool, defaults.ipv6_pool)
+        )
+        for cage in range(1, box.platform.host_ports + 1):
+            mode = lanes[cage, 1].get("mode", default_mode)
+            for channel in range(1, mode.channels + 1):
+                own, offset = lanes[cage, channel], ids.port_offset(cage, channel)
+                assert offset is not None, "the planner refuses breakouts that have no system port"
+                index = _pool_index(ids, box, cage, channel)
+                yield PlannedPort(
+                    box.name,
+                    port_name(cage, channel, mode),
+                    cage,
+                    channel,
+                    mode.channels,
+                    *_wire(mode, own, defaults),
+                    system_port=ids.system_ports(box.switch_id)[offset],
+                    tenant=own.get("tenant", DEFAULT_VRF),
+                    ipv4=_addresses(own.get("ipv4"), ipv4, index),
+                    ipv6=_addresses(own.get("ipv6"), ipv6, index),
+                    host=own.get("host"),
+                    enabled=own.get("enabled"),
+                    description=own.get("description"),
+                )
+
+
+_box_ports = shared(BoxPorts)
+
+
+def _wire(mode: PortMode, own: Mapping[str, Any], defaults: HostsIntent) -> LinkParameters:
+    return LinkParameters(
+        mode.speed_gbps, own.get("mtu", defaults.mtu), own.get("cable_length_m", defaults.cable_length_m)
+    )
+
+
+def _pool_index(ids: IdPlan, box: PlannedBox, cage: int, channel: int) -> int:
+    """Every slot's first channels come first, so a fabric without breakouts packs its pool."""
+    slot = box.switch_id // ids.switch_ids_per_ncp
+    return ((channel - 1) * ids.ncp_count + slot) * ids.host_cages + cage - 1
+
+
+def _addresses(override: str | None, pool_start: bytes | None, index: int) -> Addresses | None:
+    if override == NO_ADDRESS:
+        return None
+    if override:
+        own = ip_interface(override)
+        at_top = own.ip == own.network[-1 if own.network.num_addresses == 2 else -2]
+        return Addresses(str(own.ip), str(own.ip - 1 if at_top else own.ip + 1), own.network.prefixlen)
+    if pool_start is None:
+        return None
+    even, size = int.from_bytes(pool_start) + 2 * index, len(pool_start)
+    return Addresses(_text(even.to_bytes(size)), _text((even + 1).to_bytes(size)), 8 * size - 1)
+
+
+def _text(packed: bytes) -> str:
+    """Ten times as quick as `ipaddress`, from which it differs only where IPv6 embeds IPv4."""
+    if len(packed) == 4:
+        return inet_ntoa(packed)
+    return str(IPv6Address(packed)) if "." in (text := inet_ntop(AF_INET6, packed)) else text
+
+
 class PortTable(PortLayout):
-    """Holds only what differs from the defaults; a box's ports are built when first asked for."""
+    """Holds only what differs from the defaults."""
 
     def __init__(self, intent: Intent, topology: Topology) -> None:
         super().__init__(intent, topology)
         self._defaults = hosts = intent.hosts
-        self._built: dict[str, dict[str, PlannedPort]] = {}
+        self._boxes: dict[str, BoxPorts] = {}
         self.pools = {
             key: ip_network(pool)
             for key, pool in (("ipv4", hosts.ipv4_pool), ("ipv6", hosts.ipv6_pool))
@@ -97,49 +202,40 @@ class PortTable(PortLayout):
                         self._take_from(rails, pool, family, position)
 
     def wire(self, lane: Lane) -> LinkParameters:
-        settings, hosts = self.settings.get(lane, {}), self._defaults
-        speed_gbps = self.mode(lane.box, lane.cage).speed_gbps
-        return LinkParameters(
-            speed_gbps, settings.get("mtu", hosts.mtu), settings.get("cable_length_m", hosts.cable_length_m)
-        )
+        return _wire(self.mode(lane.box, lane.cage), self.settings.get(lane, {}), self._defaults)
 
-    def of_box(self, box: str) -> dict[str, PlannedPort]:
-        if box not in self._built:
-            ports = (self._build(self._topology.boxes[box], lane) for lane in self.box_lanes(box))
-            self._built[box] = {port.name: port for port in ports}
-        return self._built[box]
+    def of_box(self, box: str) -> BoxPorts:
+        if box not in self._boxes:
+            planned, settings = self._topology.boxes[box], frozenset(self._by_box.get(box, ()))
+            inputs = _PortInputs(planned, self._topology.ids, self._defaults, self.default_mode, settings)
+            self._boxes[box] = _box_ports(inputs)
+        return self._boxes[box]
 
-    def with_tenants(self, moved: Mapping[Endpoint, str]) -> "PortTable":
+    @cached_property
+    def _by_box(self) -> Mapping[str, list[_Setting]]:
+        found: defaultdict[str, list[_Setting]] = defaultdict(list)
+        for (box, cage), mode in self.modes.items():
+            found[box].append((cage, 1, "mode", mode))
+        for key, values in (("host", self.hosts.names), ("tenant", self.tenants)):
+            for (box, cage, channel), value in values.items():
+                found[box].append((cage, channel, key, value))
+        for (box, cage, channel), settings in self.settings.items():
+            found[box] += ((cage, channel, *setting) for setting in settings.items())
+        return found
+
+    def with_tenants(self, moved: Mapping[Lane, str]) -> "PortTable":
         """A copy in which these ports are in these tenants."""
-        table = copy.copy(self)
-        table.tenants = dict(self.tenants)
-        table._built = {box.name: dict(self.of_box(box.name)) for box in self._topology.ncps}
-        for (box, name), tenant in moved.items():
-            port = table._built[box][name] = table._built[box][name]._replace(tenant=tenant)
-            table.tenants[Lane(box, port.cage, port.channel)] = tenant
+        table, boxes = copy.copy(self), {lane.box for lane in moved}
+        table.tenants = self.tenants | dict(moved)
+        table._boxes = {box: ports for box, ports in dict(self._boxes).items() if box not in boxes}
+        vars(table).pop("_by_box", None)
         return table
 
-    def boxes_unlike(self, other: "PortTable") -> set[str]:
-        """The boxes on which two tables with one topology and the same defaults differ."""
-        pairs: tuple[tuple[dict[Any, Any], dict[Any, Any]], ...] = (
-            (self.modes, other.modes),
-            (self.settings, other.settings),
-            (self.hosts.names, other.hosts.names),
-            (self.tenants, other.tenants),
-            (self.links, other.links),
-        )
-        return {
-            key[0] for ours, theirs in pairs for key in {*ours, *theirs} if ours.get(key) != theirs.get(key)
-        }
-
     def port(self, lane: Lane) -> PlannedPort:
-        return self.of_box(lane.box)[self.port_name(lane)]
+        return self.of_box(lane.box).by_name[self.port_name(lane)]
 
     def pool_index(self, lane: Lane) -> int:
-        """Every slot's first channels come first, so a fabric without breakouts packs its pool."""
-        ids = self._topology.ids
-        slot = self._topology.boxes[lane.box].switch_id // ids.switch_ids_per_ncp
-        return ((lane.channel - 1) * ids.ncp_count + slot) * ids.host_cages + lane.cage - 1
+        return _pool_index(self._topology.ids, self._topology.boxes[lane.box], lane.cage, lane.channel)
 
     def _apply(self, entry: PortIntent, places: list[Place], position: int) -> None:
         values = {key: value for key, value in entry if value is not None and key not in _LAYOUT_KEYS}
@@ -191,35 +287,3 @@ class PortTable(PortLayout):
                 if (owner := self.tenants.setdefault(lane, tenant)) != tenant:
                     reason = f"tenants {owner} and {tenant} overlap at {self.label(lane)}"
                     raise Unbuildable(f"{reason}; a port has one tenant, so take it out of one of them")
-
-    def _build(self, box: PlannedBox, lane: Lane) -> PlannedPort:
-        ids, settings = self._topology.ids, self.settings.get(lane, {})
-        offset = ids.port_offset(lane.cage, lane.channel)
-        assert offset is not None, "the planner refuses breakouts that have no system port"
-        return PlannedPort(
-            box.name,
-            self.port_name(lane),
-            lane.cage,
-            lane.channel,
-            self.mode(box.name, lane.cage).channels,
-            *self.wire(lane),
-            system_port=ids.system_ports(box.switch_id)[offset],
-            tenant=self.tenants.get(lane, DEFAULT_VRF),
-            ipv4=self._addresses(lane, "ipv4", settings.get("ipv4")),
-            ipv6=self._addresses(lane, "ipv6", settings.get("ipv6")),
-            host=self.hosts.names.get(lane),
-            enabled=settings.get("enabled"),
-            description=settings.get("description"),
-        )
-
-    def _addresses(self, lane: Lane, family: str, override: str | None) -> Addresses | None:
-        if override == NO_ADDRESS:
-            return None
-        if override:
-            own = ip_interface(override)
-            at_top = own.ip == own.network[-1 if own.network.num_addresses == 2 else -2]
-            return Addresses(str(own.ip), str(own.ip - 1 if at_top else own.ip + 1), own.network.prefixlen)
-        if family not in self.pools:
-            return None
-        even = self.pools[family].network_address + 2 * self.pool_index(lane)
-        return Addresses(str(even), str(even + 1), even.max_prefixlen - 1)

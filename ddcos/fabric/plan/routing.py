@@ -1,18 +1,19 @@
 """Static routes: turns each `via` into a next hop on the NCP that owns the port."""
 
-from functools import cache
+from collections.abc import Collection, Mapping, Sequence
 from ipaddress import ip_address, ip_network
+from operator import attrgetter
 from typing import NamedTuple
 
 from ddcos.base.wording import routing_table, suggest
-from ddcos.documents.problems import Malformed, Unbuildable, at
+from ddcos.documents.problems import DocumentError, Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent, RouteIntent
-from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.ports import PlannedPort, PortTable
 from ddcos.sdk.tables import DEFAULT_VRF
 
 DEFAULT_TABLE = "default"
 """What users call the table of the ports that are in no tenant."""
+_KEYS = attrgetter("prefix", "via", "tenant", "next_hop")
 
 
 class PlannedRoute(NamedTuple):
@@ -24,11 +25,25 @@ class PlannedRoute(NamedTuple):
     next_hop: str
 
 
+class PlannedHop(NamedTuple):
+    """A router on one of an NCP's ports."""
+
+    tenant: str
+    port: str
+    address: str
+
+
+BoxRoutes = Mapping[PlannedHop, Collection[str]]
+"""The prefixes behind each next hop. Thousands of routes share a few, so most work is done once for each."""
+
+
 class StaticRouting(NamedTuple):
-    routes: dict[str, tuple[PlannedRoute, ...]]
+    routes: Mapping[str, BoxRoutes]
     """By owning NCP."""
     discards: dict[str, tuple[str, ...]]
     """The prefixes that each table drops."""
+    tables: Sequence[str]
+    """The tenant of each of the intent's routes."""
 
 
 def table_named(tenant: str | None) -> str:
@@ -40,56 +55,64 @@ def family_of(text: str) -> str:
     return "ipv6" if ":" in text else "ipv4"
 
 
-def route_tables(intent: Intent, names: Names) -> list[str]:
-    """The tenant of each of a planned intent's routes."""
+class _Exit(NamedTuple):
+    """Where the routes that differ only in their prefix lead."""
 
-    @cache
-    def tenant_of(via: str) -> str:
-        return names.ports([via])[0].tenant
-
-    return [
-        table_named(each.tenant) if each.tenant or each.drop else tenant_of(each.via[0])
-        for each in intent.routes
-    ]
+    table: str
+    behind: list[dict[str, None]]
+    """The sets of prefixes that such a route joins."""
 
 
 def plan_routes(intent: Intent, ports: PortTable) -> StaticRouting:
     tenants = dict.fromkeys(tenant.name for tenant in intent.tenants)
-    owned: dict[str, dict[PlannedRoute, None]] = {}
+    owned: dict[str, dict[PlannedHop, dict[str, None]]] = {}
     dropped: dict[str, dict[str, None]] = {}
+    exits: dict[object, _Exit] = {}
+    tables: list[str] = []
 
-    @cache  # thousands of routes share a few next hops
-    def named(name: str) -> PlannedPort:
-        return ports.port(ports.lane(name))
-
-    for position, route in enumerate(intent.routes):
+    def plan(route: RouteIntent) -> _Exit:
         table = table_named(route.tenant)
         if table and table not in tenants:
             fix = suggest(table, tenants) if tenants else "add it under tenants"
             reason = f"there is no tenant '{route.tenant}' for the route to {route.prefix}; {fix}"
-            raise Malformed(reason, ("routes", position, "tenant"))
+            raise Malformed(reason, ("tenant",))
         if route.drop:
-            dropped.setdefault(table, {})[route.prefix] = None
-            continue
-        with at("routes", position):
-            with at("via"):
-                ways = [named(name) for name in dict.fromkeys(ports.names(route.via))]
-                if not ways:
-                    raise Malformed("name a host port, such as ncp-1-1:eth1")
-            if route.next_hop and len(ways) > 1:
-                reason = f"a next hop is on one port, but 'via' has {len(ways):,}"
-                raise Malformed(f"{reason}; for ECMP, repeat the route with each port", ("next-hop",))
-            for port in ways:
-                owned.setdefault(port.box, {})[
-                    _way(route, table if route.tenant else ways[0].tenant, port)
-                ] = None
-    return StaticRouting(
-        {box: tuple(routes) for box, routes in owned.items()},
-        {table: tuple(sorted(prefixes)) for table, prefixes in dropped.items()},
-    )
+            return _Exit(table, [dropped.setdefault(table, {})])
+        ways = _ways(route, ports)
+        table = table if route.tenant else ways[0].tenant
+        hops = ((port.box, _hop(route, table, port)) for port in ways)
+        return _Exit(table, [owned.setdefault(box, {}).setdefault(hop, {}) for box, hop in hops])
+
+    try:
+        for route, (prefix, via, tenant, next_hop) in zip(
+            intent.routes, map(_KEYS, intent.routes), strict=True
+        ):
+            if (found := exits.get(key := (via, tenant, next_hop, ":" in prefix))) is None:
+                found = exits[key] = plan(route)
+            elif len(found.behind) > 1:
+                ports.spend(len(found.behind))
+            table, behind = found
+            for prefixes in behind:
+                prefixes[prefix] = None
+            tables.append(table)
+    except DocumentError:
+        with at("routes", len(tables)):
+            raise
+    return StaticRouting(owned, {table: tuple(sorted(each)) for table, each in dropped.items()}, tables)
 
 
-def _way(route: RouteIntent, tenant: str, port: PlannedPort) -> PlannedRoute:
+def _ways(route: RouteIntent, ports: PortTable) -> list[PlannedPort]:
+    with at("via"):
+        ways = [ports.port(ports.lane(name)) for name in dict.fromkeys(ports.names(route.via))]
+        if not ways:
+            raise Malformed("name a host port, such as ncp-1-1:eth1")
+    if route.next_hop and len(ways) > 1:
+        reason = f"a next hop is on one port, but 'via' has {len(ways):,}"
+        raise Malformed(f"{reason}; for ECMP, repeat the route with each port", ("next-hop",))
+    return ways
+
+
+def _hop(route: RouteIntent, tenant: str, port: PlannedPort) -> PlannedHop:
     if port.tenant != tenant:
         own, wanted = routing_table(port.tenant), routing_table(tenant)
         reason = f"{port.endpoint} is in {own}, but the route to {route.prefix} is in {wanted}"
@@ -99,7 +122,7 @@ def _way(route: RouteIntent, tenant: str, port: PlannedPort) -> PlannedRoute:
     except Unbuildable as problem:
         problem.path = ("next-hop" if route.next_hop else "via",)
         raise
-    return PlannedRoute(tenant, route.prefix, port.name, next_hop)
+    return PlannedHop(tenant, port.name, next_hop)
 
 
 def far_address(port: PlannedPort, family: str, given: str | None, what: str) -> str:

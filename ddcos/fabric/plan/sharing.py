@@ -161,7 +161,8 @@ def _claims(
         for subnet in filter(None, (port.ipv4, port.ipv6)):
             yield _claim(subnet.ncp_interface, _Kind.SUBNET, port.tenant, str(port.endpoint))
     for box, routes in static.routes.items():
-        yield from (_claim(each.prefix, _Kind.ROUTE, each.tenant, f"{box}:{each.port}") for each in routes)
+        for hop, behind in routes.items():
+            yield from (_claim(prefix, _Kind.ROUTE, hop.tenant, f"{box}:{hop.port}") for prefix in behind)
     for table, prefixes in static.discards.items():
         yield from (_claim(prefix, _Kind.DISCARD, table) for prefix in prefixes)
     for box, own in sessions.items():

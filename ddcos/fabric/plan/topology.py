@@ -1,11 +1,12 @@
 """Boxes, chips, cables and links: the wiring formulas, and look-ups that say what is wrong with a name."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, starmap
 from typing import NamedTuple
 
+from ddcos.base.shared import shared
 from ddcos.base.wording import quoted
 from ddcos.documents.problems import Malformed
 from ddcos.fabric.intent.selectors import Endpoint
@@ -229,6 +230,18 @@ class Topology:
         places, port = self._cable_places(box), box.layout.name
         return {port(link, width): peer for link, width in places if (peer := self._peer(box, link, width))}
 
+    def cabling(self, name: str) -> "BoxCabling":
+        slot = self.boxes[name].slot
+        own_pod = f"{Role.NCP}-{slot.group}-"
+        below = (each for each in self.absent if each.startswith(own_pod)) if slot.role is Role.NCF else ()
+        if (absent := frozenset(below)) not in self._reduced:
+            self._reduced[absent] = _wiring(replace(self, absent=absent, nameplates=Nameplates()))
+        return BoxCabling(self._reduced[absent], name)
+
+    @cached_property
+    def _reduced(self) -> dict[frozenset[str], "_Wiring"]:
+        return {}
+
     def links(self) -> Iterator[PlannedLink]:
         return starmap(PlannedLink, self._upward(self.expected_peers))
 
@@ -270,3 +283,32 @@ class Topology:
             box, port = f"ncp-{group}-{index + 1}", (number - 1) * k + j
         far = self.boxes.get(box)
         return Endpoint(far.name, far.layout.name(port, width)) if far else None
+
+
+class _Wiring:
+    """A topology with no names, and only those empty slots that some boxes would be cabled to."""
+
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
+        self.neighbors: dict[str, tuple[str, ...]] = {}
+
+
+_wiring = shared(_Wiring)
+
+
+class BoxCabling(NamedTuple):
+    """Where one box's cables lead. It is compared without working that out."""
+
+    wiring: _Wiring
+    box: str
+
+    @property
+    def peers(self) -> dict[str, Endpoint]:
+        return self.wiring.topology.cabled_peers(self.box)
+
+    @property
+    def neighbors(self) -> tuple[str, ...]:
+        known = self.wiring.neighbors
+        if self.box not in known:
+            known[self.box] = tuple(dict.fromkeys(end.box for end in self.peers.values()))
+        return known[self.box]

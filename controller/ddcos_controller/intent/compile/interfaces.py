@@ -1,15 +1,14 @@
 """The entries of a box's `/ietf-interfaces:interfaces`."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from ddcos.base.wording import natural
 from ddcos.fabric.intent.selectors import Endpoint
-from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.box_plan import BoxPlan
 from ddcos.fabric.plan.ports import PlannedPort
-from ddcos.fabric.plan.topology import Topology
+from ddcos.fabric.plan.topology import BoxCabling
 from ddcos.models import FABRIC_PORT_TYPE, HOST_PORT_TYPE
 
 _SHORTEST_CABLE_M = 0.001
@@ -40,29 +39,17 @@ def host_interface(port: PlannedPort) -> dict[str, Any]:
     return entry
 
 
-@dataclass(frozen=True, slots=True)
-class _Cabling:
-    """A topology, equal to any other that was sized from the same figures."""
-
-    figures: object
-    topology: Topology = field(compare=False)
-
-
-def fabric_interfaces(fabric: Fabric, box: str) -> list[dict[str, Any]]:
-    topology = fabric.topology
-    figures = (fabric.intent.topology, topology.ncp_platform, topology.ncf_platform, topology.absent)
-    cabling = _Cabling(figures, topology)
-    entries = _cabled(cabling, box)
-    # On SAI, isolating one end of a link stops only the cells towards that end.
-    drained_ends = fabric.drained_links.union(filter(None, map(topology.peer, fabric.drained_links)))
+def fabric_interfaces(plan: BoxPlan) -> list[dict[str, Any]]:
+    entries = _cabled(plan.cabling, plan.box.platform.fabric_ports)
     links: defaultdict[tuple[str, object], list[int]] = defaultdict(list)
-    for end in (end for end in {*fabric.links_with_settings, *drained_ends} if end.box == box):
-        settings = fabric.link_settings(end)._asdict() | {"drained": end in drained_ends or None}
-        for setting in settings.items():
-            links[setting].append(end.link)
+    for number, settings in plan.link_settings.items():
+        for setting in settings._asdict().items():
+            links[setting].append(number)
+    if plan.drained_links:
+        links["drained", True] += plan.drained_links
     if not links:
         return list(entries.values())
-    entries, layout = dict(entries), topology.boxes[box].layout
+    entries, layout = dict(entries), plan.box.layout
     for (leaf, value), chosen in sorted(links.items(), key=lambda item: item[0][0]):
         for port in layout.shortest(chosen) if value is not None else ():
             entry = entries.get(port) or _fabric_port(port, None)
@@ -72,12 +59,9 @@ def fabric_interfaces(fabric: Fabric, box: str) -> list[dict[str, Any]]:
 
 
 @lru_cache(maxsize=2048)
-def _cabled(cabling: _Cabling, box: str) -> dict[str, dict[str, Any]]:
+def _cabled(cabling: BoxCabling, cages: int) -> dict[str, dict[str, Any]]:
     """Every cage, and each half that has a cable of its own."""
-    cages = dict.fromkeys(
-        f"fab{cage + 1}" for cage in range(cabling.topology.boxes[box].platform.fabric_ports)
-    )
-    peers = cages | cabling.topology.cabled_peers(box)
+    peers = dict.fromkeys(f"fab{cage + 1}" for cage in range(cages)) | cabling.peers
     return {port: _fabric_port(port, peers[port]) for port in sorted(peers, key=natural)}
 
 

@@ -4,32 +4,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from ddcos.fabric.intent.system import SyslogIntent
-from ddcos.fabric.plan.planner import Fabric
+from ddcos.fabric.plan.box_plan import BoxPlan
 from ddcos_controller.intent.compile.logins import logins
 from ddcos_controller.intent.secrets import Secrets
 
 SYSTEM = "ietf-system:system"
 
 
-def system(fabric: Fabric, box: str, secrets: Secrets) -> dict[str, Any]:
+def system(plan: BoxPlan, secrets: Secrets) -> dict[str, Any]:
     """Only what the intent sets: the rest is the operator's, and an older release may not know it."""
-    plate = fabric.topology.nameplates[box]
     members = {
-        "hostname": plate.hostname,
-        "location": plate.location,
-        "ddcos-system:neighbour": _neighbours(fabric, box),
-        "ntp": _ntp(fabric.intent.system.ntp),
-        "dns-resolver": _resolver(fabric.intent.system.dns),
-        **logins(fabric.intent.system, secrets),
-        "ddcos-log:syslog": _syslog(fabric.intent.system.syslog),
+        "hostname": plan.hostname,
+        "location": plan.location,
+        "ddcos-system:neighbour": [{"box": peer, "hostname": name} for peer, name in plan.neighbors],
+        "ntp": _ntp(plan.system.ntp),
+        "dns-resolver": _resolver(plan.system.dns),
+        **logins(plan.system, secrets),
+        "ddcos-log:syslog": _syslog(plan.system.syslog),
     }
     return {name: value for name, value in members.items() if value}
-
-
-def _neighbours(fabric: Fabric, box: str) -> list[dict[str, str]]:
-    names = fabric.hostnames.by_slot
-    peers = dict.fromkeys(end.box for end in fabric.topology.expected_peers(box).values()) if names else {}
-    return [{"box": peer, "hostname": names[peer]} for peer in peers if peer in names]
 
 
 def _ntp(hosts: Sequence[str]) -> dict[str, Any]:

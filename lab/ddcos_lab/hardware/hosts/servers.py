@@ -33,9 +33,9 @@ class Servers:
                 self._remove(chip.wires[name])
             behind: dict[str, list[str]] = {}
             routers: dict[str, set[str]] = {}
-            for route in fabric.routes(chip.name):
-                behind.setdefault(route.port, []).append(route.prefix)
-                routers.setdefault(route.port, set()).add(route.next_hop)
+            for hop, prefixes in fabric.next_hops(chip.name).items():
+                behind.setdefault(hop.port, []).extend(prefixes)
+                routers.setdefault(hop.port, set()).add(hop.address)
             for session in bgp.sessions if (bgp := fabric.bgp(chip.name)) else ():
                 routers.setdefault(session.port, set()).add(session.address)
             for name, port in ports.items():
