@@ -1,4 +1,4 @@
-# A six-box fabric on virtual chips, with every part in a container of its own. See docs/deployment.md.
+# A six-box fabric on virtual chips, with every part in a container of its own. See docs/guides/deploy.md.
 name: ddcos
 
 x-confined: &confined

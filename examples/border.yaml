@@ -1,4 +1,4 @@
-# small.yaml with two border routers, and storage that two jobs share. See docs/routing.md.
+# small.yaml with two border routers, and storage that two jobs share. See docs/guides/routing.md.
 name: border
 topology:
   pods: 1

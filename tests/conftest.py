@@ -22,6 +22,7 @@ settings.load_profile("seeded")
 SLOW = (
     "tests/lab/chaos/test_chaos.py",
     "tests/lab/test_pod.py",
+    "tests/manual/test_guides.py",
     "tests/lab/test_operations.py",
     "tests/lab/runtime/",
     "tests/lab/schedulers/",

@@ -77,6 +77,12 @@ def closed_form_cases_800g(ncfs: int = 40) -> Iterator[Case]:
 
 
 def closed_forms() -> Rows:
+    """Both models against closed forms.
+
+    A 200G port carries 200 × 4,096 ÷ 4,182 = 195.9 Gb/s of payload, and a fabric link 200 × 4,096 ÷ 4,442 =
+    184.4. The 800G boxes have links of 100G. The closed forms leave out latency, which is the whole of the
+    difference.
+    """
     yield "Case", "Closed form, µs", "Packet engine, µs", "Difference", "Flow-level model, µs"
     for name, snapshot, work, expected_us in chain(closed_form_cases(), closed_form_cases_800g()):
         packets_us, fluid_us = time_us(run(snapshot, work)), time_us(rig.run_flow_model(snapshot, work))
@@ -90,6 +96,12 @@ def closed_forms() -> Rows:
 
 
 def two_models() -> Rows:
+    """The packet engine against the flow-level model, on 144 ports unless `hosts` is given.
+
+    Gb/s is the mean goodput of a sending host. It differs where unequal groups of flows meet at a port: the
+    flow-level model shares a port equally between flows, and the chips between ingress NCPs. The checkpoint
+    differs too, since that model starts all links of a chain at once, and knows no pauses.
+    """
     yield "Traffic", "Fault", "Packet engine, µs", "Flow-level, µs", "Packet engine, Gb/s", "Flow-level, Gb/s"
     for fault, cut in (("none", ()), ("half of one NCP's links", ("ncp-1-1:fab[1-10,21-30]",))):
         snapshot = build(4, 2, faults=SimFaults(cut=cut))
@@ -140,6 +152,11 @@ def incast_fabrics() -> dict[str, Fabric]:
 
 
 def virtual_chip() -> Rows:
+    """Four hosts send 1,000 packets each to one port, through the lab's chips and in the engine.
+
+    The two share a design and its constants but no code of the data path. So this finds mistakes in either,
+    and says nothing of real chips.
+    """
     yield "Class", "Run on", "Drops", "Marks", "Pause time, µs"
     for name, fabric in incast_fabrics().items():
         for where, found in zip(
@@ -161,6 +178,12 @@ def worst_incast(cable_m: float, headroom_share: float = 1.0) -> tuple[int, Resu
 
 
 def headroom() -> Rows:
+    """Whether the derived headroom is enough, and whether half of it would be.
+
+    All 36 ports of an NCP send to one port while they also receive at line rate, so each pause waits behind a
+    frame. An MTU of 4,200 makes the derived figure as tight as it gets for these packets. `ddcos plan`
+    refuses half of it, so that is put into the simulator's copy of the tables.
+    """
     yield "Cable, m", "Derived headroom, B", "Most used, B", "Drops", "Drops with half of it"
     for cable_m in CABLES_M:
         derived, result = worst_incast(cable_m)
@@ -188,6 +211,13 @@ def ecmp_share(snapshot: Snapshot, work: str, leaf_hosts: int, seeds: int, **cho
 
 
 def htsim() -> Rows:
+    """ECMP beside htsim: 400G ports, as many spines as a leaf has hosts, means of three or five seeds.
+
+    The last column is from separate runs of Broadcom's htsim (commit 841d9e7, NDP transport), which this does
+    not repeat. Wider leaves lose less, since more traffic stays within a leaf. In all-to-all htsim loses
+    more, probably because its run limits each flow to a window of two packets, where RoCE has none. Flowlets
+    gain nothing, as an RDMA flow seldom leaves a gap.
+    """
     yield "Traffic", "Leaves × hosts", "Leaf-spine", "Its goodput ÷ the DDC's", "htsim, ECMP ÷ spraying"
     snapshot, permutation = build(8, 4, platform=rig.NCP_400G), "permutation,hosts=128,size=8MB"
     for name, theirs, choices in (

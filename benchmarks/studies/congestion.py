@@ -48,16 +48,31 @@ def _outcomes(snapshot: Snapshot, jobs: Sequence[PlacedJob]) -> Rows:
 
 
 def three_flows() -> Rows:
+    """Flows of 70, 30 and 70 Gb/s over two 100G uplinks.
+
+    They fit only if the large ones take different uplinks, which under ECMP is a matter of chance. Rates are
+    on the wire, as means over each flow's life.
+    """
     snapshot = two_uplinks_of_100g(2)
     return _outcomes(snapshot, paced(snapshot, ("1:1", "2:1", 70), ("1:2", "2:2", 30), ("1:3", "2:3", 70)))
 
 
 def one_spine_port() -> Rows:
+    """Two leaves each send 80 Gb/s to different hosts on a third, over 100G links and two spines.
+
+    Neither leaf sees congestion on its uplinks. If both choose the same spine, they meet at its port to the
+    third leaf.
+    """
     snapshot = two_uplinks_of_100g(3)
     return _outcomes(snapshot, paced(snapshot, ("1:1", "3:1", 80), ("2:1", "3:2", 80)))
 
 
 def incast() -> Rows:
+    """Two hosts on different leaves send 128 MB each to one 200G port, which takes at least 10,455 µs.
+
+    One is held to 180 Gb/s, so that they do not send in step. Without PFC the DDC holds the excess in the
+    ingress NCPs' HBM, while the last leaf overflows and go-back-N sends much more than was lost.
+    """
     yield "Fabric", "PFC", "DCQCN", "Time, µs", "Drops", "Sent again", "Pause time, µs", "Deepest queue"
     snapshot = build(3, 2)
     jobs = flows(snapshot, [("1:1", "3:1")], 128e6), flows(snapshot, [("2:1", "3:1")], 128e6, limit_gbps=180)
@@ -77,6 +92,12 @@ def victim_run(snapshot: Snapshot, source: str, fabric: FabricKind, seed: int = 
 
 
 def victim() -> Rows:
+    """PFC spreading to a victim, as the means of eight seeds.
+
+    Sixteen hosts on two leaves send to one port, over four uplinks a leaf. The victim goes from one of those
+    leaves to an idle port beside the congested one. In the DDC it has a VOQ of its own. That does not help
+    one that shares a NIC and a class with the incast, since a pause stops the whole class on that port.
+    """
     yield "Victim's sender", "Fabric", "Victim's Gb/s", "Pause time of hosts, µs", "Of switches, µs"
     snapshot = build(3, 4, 1)
     for name, source in (("takes no part in the incast", "1:9"), ("is one of its senders", "1:1")):
@@ -101,6 +122,13 @@ def rerouted(cut: bool) -> tuple[Snapshot, PlacedJob, PlacedJob]:
 
 
 def deadlock() -> Rows:
+    """A PFC deadlock after rerouting, among four leaves and two spines.
+
+    Leaf 1 loses its cable to spine 2, and leaf 3 its cable to spine 1. Paths between them now go down to leaf
+    2 or 4 and up again, which closes a ring of buffers. No PFC watchdog is modelled; a real one would break
+    the ring by dropping. A cell never goes through another NCP, so the DDC has neither the deadlock nor the
+    detour.
+    """
     yield "Fabric", "Cables", "Traffic", "Seeds that deadlock, of 16", "First seed's outcome"
     for fabric, cut, everything in (
         *((fabric, cut, True) for fabric in reversed(_NAMES) for cut in (False, True)),
@@ -125,6 +153,11 @@ def beside_bulk(snapshot: Snapshot, fabric: FabricKind, bulk_tokens: int | None,
 
 
 def classes() -> Rows:
+    """DeepEP's low-latency traffic beside bulk traffic, on 32 GPUs with 400G ports.
+
+    The bulk is `deepep-normal` and a 31-to-1 incast of 4 MB each. The `moe` profile gives the low-latency
+    traffic a class of its own, with weight 50 against the bulk's 30.
+    """
     yield "Fabric", "Low-latency traffic", "Dispatch, µs", "Combine, µs", "Queueing p99, µs", "Bulk done, µs"
     shared, apart = (build(2, 2, platform=rig.NCP_400G, qos={"profile": p}) for p in ("pfc-only", "moe"))
     for fabric, label in _NAMES.items():

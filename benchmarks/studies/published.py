@@ -20,6 +20,13 @@ def _gpus() -> Snapshot:
 
 
 def ruijie_all_to_all() -> Rows:
+    """Ruijie reports about 20% more all-to-all bandwidth and 8% more GPU utilisation than with ECMP.
+
+    Those figures are second-hand, measured on a chassis switch, and the test's shape is not known to us. Here
+    the buffer is 32 MB, over five seeds, and compute is twice the DDC's communication time, with no overlap.
+    The model gives less, probably because our baseline is non-blocking, runs no congestion control and loses
+    no packets.
+    """
     yield (
         "Leaves × hosts",
         "Queue pairs",
@@ -53,6 +60,10 @@ def ruijie_all_to_all() -> Rows:
 
 
 def ruijie_uplinks() -> Rows:
+    """Each of eight uplinks' share of 16 equal flows.
+
+    Ruijie reports uneven load under ECMP.
+    """
     yield "Fabric", *(f"Link {link}" for link in range(1, 9))
     snapshot = build(2, 8, 1)
     job = flows(snapshot, [(f"1:{port}", f"2:{port}") for port in range(1, 17)], 8e6, limit_gbps=50)
@@ -69,6 +80,10 @@ def ruijie_uplinks() -> Rows:
 
 
 def ruijie_bandwidth() -> Rows:
+    """GPU utilisation against the speed of the host port.
+
+    The traffic is a 64 MB ring all-reduce among 32 ranks, after 5 ms of compute.
+    """
     yield "Host port", "All-reduce, µs", "GPU utilisation"
     for speed in (100, 200, 400):
         ports = [{"select": "ncp-1-[1-2]:eth[1-18]", "speed": f"{speed}g"}]
@@ -77,6 +92,11 @@ def ruijie_bandwidth() -> Rows:
 
 
 def ruijie_delay() -> Rows:
+    """GPU utilisation against delay: an 8 MB ring all-reduce among 8 ranks, after 5 ms of compute.
+
+    Fixed delay hardly matters. Queueing does, since every step of the ring waits in the queue; the incast
+    also takes bandwidth from that rank.
+    """
     yield "Cause", "Fixed delay, µs", "Worst queueing, µs", "All-reduce, µs", "GPU utilisation"
 
     def row(cause: str, job: JobResult) -> tuple[str, ...]:
@@ -96,6 +116,11 @@ def ruijie_delay() -> Rows:
 
 
 def ruijie_buffer() -> Rows:
+    """Ruijie's 150 ms of buffer: two ports send to one with PFC off, and nothing is sent again.
+
+    150 ms at 200G is 3.75 GB, and the derived limit is an eighth of the 8 GB of HBM. Shared among 36
+    congested ports, 8 GB lasts 9 ms.
+    """
     yield "VOQ limit", "2-to-1 burst, ms", "Deepest queue", "Longest wait, ms", "Drops"
     whole = {"profile": "roce", "classes": [{"name": "roce", "limit-bytes": 8_000_000_000}]}
     for limit, qos, burst_ms in (("1 GB (derived)", {}, 150), ("8 GB", whole, 150), ("8 GB", whole, 330)):
@@ -116,6 +141,16 @@ def _phases_us(job: JobResult) -> list[float]:
 
 
 def deepep_normal() -> Rows:
+    """DeepEP's normal kernels, with one 400G port a GPU. Pairs are dispatch / combine.
+
+    Published figures are from github.com/deepseek-ai/DeepEP: the README of its first commit, then its page
+    `legacy.md` ("later") and the README of version 2. The simulation has no kernels, so its rates are
+    ceilings.
+
+    A copy of a token is 7,392 B in dispatch and 14,336 B in combine. The benchmark's GB/s includes the copy
+    for the token's own server, and so do ours, which is how they exceed a NIC's 49 GB/s. Version 2's figure
+    for 16 ranks is above the bound of an H800's NVLink; its README names no NVLink speed for that row.
+    """
     yield (
         *("Ranks", "Tokens", "Remote copies a token", "Dispatch MB a NIC", "NIC floor, µs"),
         *("GB/s at that floor", "GB/s with H800 NVLink", "First release", "Later", "Version 2"),
@@ -144,6 +179,11 @@ def _counted_gb_per_s(job: JobResult, tokens: int) -> list[float]:
 
 
 def deepep_low_latency() -> Rows:
+    """DeepEP's low-latency kernels, in µs for 128 tokens a rank. The sources are as for the normal ones.
+
+    A rank sends 1,024 messages of 7,408 B, then of 14,336 B. The first release sent everything through the
+    NIC. A simulated phase ends when the busiest rank has all of its messages.
+    """
     yield "Ranks", "All by NIC, simulated", "First release", "With NVLink, simulated", "Later"
     for ranks, first, later in (
         (8, "163 / 318", "77 / 114"),
@@ -161,6 +201,12 @@ def deepep_low_latency() -> Rows:
 
 
 def three_fs() -> Rows:
+    """3FS, beside the README of github.com/deepseek-ai/3FS. Disks and CPUs take no time here.
+
+    Reads are bound by the storage hosts, whose 360 ports of 200G could carry 8.0 TiB/s. GraySort is simulated
+    with 25 MiB a client and scaled to 110.5 TiB; its number of replicas is not published, and its time is
+    mostly the hosts'. KVCache is bound by the client's NIC.
+    """
     yield "Benchmark", "Published", "Simulated", "Busiest receiving port", "Busiest fabric link"
     result = run(build(24, 10), f"3fs-read,hosts=860,storage=180,chunk=256KiB,size={180 * 256}KiB")
     rows = [
@@ -192,6 +238,16 @@ def three_fs() -> Rows:
 
 
 def hccl() -> Rows:
+    """40 MTIA 300 chips in racks of 16, 16 and 8, with a 1 GB buffer S.
+
+    Each chip has two of its twelve 800G NICs, as four 400G ports, on this fabric. That split and the
+    algorithms are assumed, from a second-hand description. With R racks and m chips in its own, a chip sends
+    2(S ÷ m)(R − 1) ÷ R in all-reduce, (S ÷ 40)(R − 1) in all-gather, and S(40 − m) ÷ 40 in all-to-all. Pairs
+    are for a chip in a full rack / in the short one.
+
+    The published 940 GB/s is within a rack, and the 3.9× gain on 40 accelerators cannot be derived from
+    public data. Neither is reproduced.
+    """
     yield "Collective", "MB a chip, by formula", "MB a chip, sent", "Between racks, µs", "In all, µs"
     buffer = 1e9
     for collective, formula in (

@@ -1,4 +1,23 @@
-"""The YANG data layer: schema, trees, codecs, edits, validation, and the datastore that protocols share."""
+"""The YANG data layer: schema, trees, codecs, edits, validation, and the datastore that protocols share.
+
+A tree is nested mappings with RFC 7951's member names, and a list maps key tuples to entries. Trees are
+never changed in place, and versions share the subtrees that they have in common.
+
+All of YANG 1.1's types and constraints are enforced. A feature is off unless it is named. Read-only users
+are not shown nodes marked `nacm:default-deny-all`, and errors never repeat their values. Loading refuses
+these, so remove one from an imported module with `deviate not-supported`:
+
+- `action`, and `notification` inside data
+- `anydata` and `anyxml` in configuration
+- schema mount, and `deref()` in a leafref's path
+- two revisions of one imported module
+
+After an edit, only the changed nodes and the constraints that read them are checked. These cost more:
+
+- A `must` or `when` that reads outside its list entry is checked for every entry when that changes.
+- An `instance-identifier` that requires an instance is checked after every edit.
+- The first commit after a restart or a revert validates everything.
+"""
 
 from ddcos.config.codec.json_codec import from_json, to_json
 from ddcos.config.codec.parsing import MAX_DEPTH, parse_json, parse_xml

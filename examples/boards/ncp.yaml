@@ -1,4 +1,4 @@
-# A board file for `ddcos agent --sdk syncd://...`; docs/porting.md explains each key.
+# A board file for `ddcos agent --sdk syncd://...`; docs/reference/platforms.md explains each key.
 # The lanes and core ports are made up. Take a real board's from its vendor's configuration file.
 platform: ncp-36x200g
 serial: EXAMPLE-NCP

@@ -24,7 +24,9 @@ _OPENING = """\
 | `DDCOS_URL`, `DDCOS_TOKEN`, `DDCOS_CA` | The controller, a token and its CA; by default the running lab's. |
 | `DDCOS_LAB` | The lab's folder; by default `.lab`. |
 | Names | A box is `ncp-POD-N`, `ncf-POD-N` or `spine-PLANE-N`. An end is `BOX:PORT`. |
-| Lists | Servers, NICs and Slurm lists work too: `gpu-[001-004],db:p0`. See [names](intent.md#names). |
+| Lists | Servers, NICs and Slurm lists work too: `gpu-[001-004],db:p0`. |
+
+The reference has [all kinds of name](reference/intent.md#names).
 """
 
 

@@ -18,8 +18,7 @@ _UNITS = {
     "_s": [(86_400, "days"), (3600, "hours"), (60, "minutes"), (1, "s")],
 }
 _TABLES = """
-Input that is past a limit is refused, unless the row says otherwise. `python -m tests.manual.limits_page` writes this
-section from the code.
+Input that is past a limit is refused, unless the row says otherwise. This section is written from the code.
 
 ### Files
 

@@ -1,4 +1,4 @@
-"""The figures in docs/limits.md and docs/compatibility.md are current."""
+"""The figures in docs/limits.md and docs/reference/compatibility.md are current."""
 
 from pkgutil import resolve_name
 
@@ -16,9 +16,9 @@ FORMATS = {
 
 
 def test_the_page_of_limits_is_current():
-    assert limits_page.PAGE.read_text() == limits_page.render(), "run: python -m tests.manual.limits_page"
+    assert limits_page.PAGE.read_text() == limits_page.render(), "run: python -m tests.manual"
 
 
 def test_the_stated_formats_are_those_that_are_written():
-    stated = {row[0]: int(row[1]) for row in rows(section("compatibility.md", "Formats"))}
+    stated = {row[0]: int(row[1]) for row in rows(section("reference/compatibility.md", "Formats"))}
     assert stated == {data: resolve_name(name) for data, name in FORMATS.items()}

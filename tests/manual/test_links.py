@@ -2,15 +2,16 @@
 
 import pkgutil
 import re
+import subprocess
 from collections import Counter
 
 import pytest
 
 from tests.compatibility.commands import is_option, parsers, spellings
-from tests.manual.pages import DOCS, FENCED, PAGES, spans
+from tests.manual.pages import DOCS, FENCED, GUIDES, PAGES, spans
 from tests.support import REPO
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPO)))
 
 
 def anchors(text):
@@ -72,7 +73,7 @@ def faults(text):
     return [found for words in shown_commands(text) if words and (found := fault(words))]
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, REPO / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_and_anchors_resolve(page):
     assert list(broken_links(page.read_text(), page)) == []
 
@@ -99,14 +100,33 @@ def test_python_names_exist(page):
         assert pkgutil.resolve_name(name), name
 
 
-def test_the_readme_leads_to_every_page():
-    linked = {link.partition("#")[0] for link in links((REPO / "README.md").read_text())}
-    assert {f"docs/{page.name}" for page in DOCS.glob("*.md")} - linked == set()
+def test_the_index_leads_to_every_page():
+    linked = {link.partition("#")[0] for link in links((DOCS / "README.md").read_text())}
+    assert {str(page.relative_to(DOCS)) for page in DOCS.rglob("*.md")} - linked == {"README.md"}
+
+
+def test_pages_that_the_source_names_exist():
+    folders = "agents benchmarks controller ddcos deploy examples lab tests yang .ci docker-compose.yml"
+    search = ["grep", "-rIhoE", "--exclude-dir=stored", r"\bdocs/[a-z/-]+\.md", *folders.split()]
+    named = set(subprocess.check_output(search, cwd=REPO, text=True).split())
+    assert [name for name in named if not (REPO / name).exists()] == []
+
+
+@pytest.mark.parametrize("guide", GUIDES, ids=lambda guide: guide.stem)
+def test_a_guide_opens_with_an_example_and_its_output(guide):
+    _, example = FENCED.findall(guide.read_text().partition("\n## ")[0])[0]
+    assert example.startswith("$ ")
+    assert any(not line.startswith(("$ ", "...")) for line in example.splitlines())
+
+
+def test_the_manual_stays_short():
+    written = [page for page in PAGES if page.name != "commands.md"]
+    assert sum(len(page.read_text().split()) for page in written) < 35_000
 
 
 def test_planted_mistakes_are_found():
     text = "[a](nowhere.md) [b](limits.md#nowhere) [c](limits.md#gnmi) [d](#nowhere) [e](https://example.net)"
-    assert list(broken_links(text, DOCS / "rest.md")) == ["nowhere.md", "limits.md#nowhere", "#nowhere"]
+    assert list(broken_links(text, DOCS / "design.md")) == ["nowhere.md", "limits.md#nowhere", "#nowhere"]
     text = (
         "`ddcos stats`, `lab cutt END`, `verify --fast`\n```sh\nddcos status && ddcos lab up \\\n --bg\n```"
     )

@@ -55,4 +55,4 @@ def user_platforms() -> dict[str, Platform]:
 
 def parse_platform(value: object) -> Platform:
     """Raises `Malformed` with a path that starts inside the platform."""
-    return to_struct(value, Platform, "docs/intent.md lists a platform's keys")
+    return to_struct(value, Platform, "docs/reference/platforms.md lists a platform's keys")

@@ -140,7 +140,7 @@ def check_board(file: BoardFile, platform: Platform) -> None:
 
 def parse_board(value: object) -> BoardFile:
     try:
-        return to_struct(value, BoardFile, "docs/porting.md lists a board's keys")
+        return to_struct(value, BoardFile, "docs/reference/platforms.md lists a board's keys")
     except Malformed as problem:
         # msgspec does not say which entry of a mapping is wrong.
         if isinstance(value, dict) and problem.path == ("ports",) and isinstance(value["ports"], dict):
@@ -216,7 +216,9 @@ def _check_cages(file: BoardFile, platform: Platform) -> None:
 
 def _check_ncp(file: BoardFile, platform: Platform) -> None:
     if not (file.cpu and file.recycle and file.recycle.lanes and file.ports):
-        raise Malformed("an NCP's board needs cpu, ports, and recycle with its lanes; see docs/porting.md")
+        raise Malformed(
+            "an NCP's board needs cpu, ports, and recycle with its lanes; see docs/reference/platforms.md"
+        )
     for ncp in file.other_ncps:
         if (slot := Slot.parse(ncp)) is None or slot.role is not Role.NCP:
             raise Malformed(f"{quoted(ncp)} is not an NCP; write a name such as ncp-1-2", ("other-ncps", ncp))

@@ -175,6 +175,6 @@ def test_the_documented_command_uses_paths_that_debians_apparmor_profile_allows(
         patterns = (re.sub(r"\{.*?\}", "*", pattern) for pattern, modes in rules if mode in modes)
         return any(fnmatch(path, pattern) for pattern in patterns)
 
-    for file in ("docs/provisioning.md", "deploy/ztp/dhclient.conf"):
+    for file in ("docs/guides/provision.md", "deploy/ztp/dhclient.conf"):
         settings, leases = re.search(r"dhclient -cf (\S+) -lf (\S+)", (REPO / file).read_text()).groups()
         assert allows(settings, "r") and allows(leases, "w"), file

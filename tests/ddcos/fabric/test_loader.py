@@ -192,12 +192,11 @@ def test_what_agents_import_needs_no_pydantic():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-def test_the_manual_names_every_key_and_its_examples_plan():
-    manual = "".join((ROOT / "docs" / name).read_text() for name in ("intent.md", "qos.md"))
-    schema = Intent.model_json_schema()
-    keys = {key for each in (schema, *schema["$defs"].values()) for key in each["properties"]}
-    assert {key for key in keys | set(Platform.__struct_encode_fields__) if f"{key}`" not in manual} == set()
-    fragments = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+def test_the_manual_names_every_platform_key_and_its_examples_plan():
+    pages = ("reference/intent.md", "reference/platforms.md", "guides/qos.md", "guides/routing.md")
+    manual = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    assert {key for key in Platform.__struct_encode_fields__ if f"{key}`" not in manual} == set()
+    fragments = re.findall(r"```yaml\n(?!platform:)(.*?)```", manual, re.DOTALL)
     assert fragments
     for fragment in fragments:
         parse_fabric(json.dumps(document("small") | yaml.safe_load(fragment)))

@@ -132,7 +132,7 @@ async def test_a_client_with_no_certificate_hears_nothing(served):
 @on_tcp
 async def test_keys_made_as_the_manual_says_open_the_chip(served):
     require("openssl")
-    for line in section("porting.md", "The shim").splitlines():
+    for line in section("reference/shim.md", "Remote chips").splitlines():
         if line.startswith("openssl"):
             subprocess.run(line.split(), cwd=served.folder, check=True, capture_output=True)
     await served.chip.close()

@@ -200,7 +200,7 @@ def test_without_a_file_or_a_lab_it_says_what_to_give(ddcos):
 
 
 def test_every_workload_is_listed_and_documented(ddcos):
-    manual = (EXAMPLES.parent / "docs" / "simulation.md").read_text()
+    manual = (EXAMPLES.parent / "docs" / "reference" / "simulator.md").read_text()
     listed = ddcos("workloads", "--json")["workloads"]
     assert len(listed) == 14 and all(f"`{each['name']}`" in manual for each in listed)
 

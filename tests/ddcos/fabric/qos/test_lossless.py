@@ -140,6 +140,6 @@ def test_nic_commands_remap_unusual_dscp_and_quote_the_interface():
 
 
 def test_the_manuals_worked_example_is_what_is_derived():
-    manual = (ROOT / "docs" / "qos.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "thresholds.md").read_text()
     for figure in explain(ROCE, NCP, USUAL):
         assert f"| {figure.value:,} |" in manual, figure

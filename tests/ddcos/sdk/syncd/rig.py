@@ -1,7 +1,7 @@
 """The contract suite's rig for the syncd back end: doubles, or for the first NCP a real syncd.
 
 `DDCOS_TEST_SYNCD` names the real one's Redis socket, and `DDCOS_TEST_SYNCD_BOARD` its board file.
-Each test empties its database and shuts it down, so something must start it again: docs/porting.md.
+Each test empties its database and shuts it down, so something must start it again: docs/contributing.md.
 """
 
 import asyncio
