@@ -19,7 +19,7 @@ class TierIntent(Section):
 class NcpIntent(TierIntent):
     per_pod: v.Count
     links_per_ncf: v.Count | None = None
-    """By default the links of an NCP's fabric cages ÷ NCFs per pod, rounded down; at least half a cage."""
+    """By default an NCP's fabric links are shared among the NCFs. Set it if you will add NCFs later."""
 
 
 class NcfIntent(TierIntent):
@@ -28,6 +28,7 @@ class NcfIntent(TierIntent):
 
 class SpineIntent(TierIntent):
     per_plane: v.Count
+    """There is one plane for each NCF of a pod."""
 
 
 class TopologyIntent(Section):
@@ -46,15 +47,17 @@ class HostsIntent(Section):
     """What every host port has unless `ports` says otherwise."""
 
     ipv4_pool: v.Ipv4Pool | None = None
-    """Each host port gets a /31 of it."""
+    """Each host port gets a /31 of it. At least one of the two pools is needed."""
     ipv6_pool: v.Ipv6Pool | None = None
     """Each host port gets a /127 of it."""
     mtu: v.Mtu = 9000
-    """The largest IP packet."""
+    """The largest IP packet, from 1280 to 9216."""
     cable_length_m: v.Metres = 30.0
+    """Any length whose headroom fits the buffer."""
     speed: v.Speed | None = None
-    """By default the platform's first."""
+    """Such as `200g`. By default the platform's first mode."""
     breakout: v.Breakout | None = None
+    """Such as `2x400g`."""
 
 
 class ClassIntent(Section):
@@ -62,13 +65,17 @@ class ClassIntent(Section):
 
     name: v.Name
     index: Annotated[int, Field(ge=0, le=7)] | None = None
-    """Also the class's PFC priority. Class 0 takes every unlisted DSCP value."""
+    """The class's number and PFC priority, from 0 to 7. Class 0 takes every unlisted DSCP value."""
     dscp: v.DscpList | None = None
+    """The values that choose this class. Hosts are told to use the first."""
     lossless: bool | None = None
+    """Whether PFC pauses the host before anything is dropped."""
     strict: bool | None = None
     """Served before every weighted class."""
     weight: Annotated[int, Field(ge=1, le=100)] | None = None
+    """A share of the egress port, from 1 to 100. By default 10."""
     ecn: bool | None = None
+    """Whether packets are marked. Setting any ECN figure turns it on."""
     headroom_bytes: v.Bytes | None = None
     xoff_bytes: v.Bytes | None = None
     xon_bytes: v.Bytes | None = None
@@ -83,14 +90,18 @@ class ClassIntent(Section):
 
 class QosIntent(Section):
     profile: Annotated[Literal["roce", "pfc-only", "moe"], Lower] | None = None
-    """`roce` when there are no `classes` either."""
+    """By default `roce`, unless there are `classes`."""
     classes: tuple[ClassIntent, ...] = ()
     cell_bytes: v.Count | None = None
+    """By default the platform's largest."""
     headroom_pool_bytes: v.Bytes | None = None
+    """Shared by all ports of an NCP. By default the platform's."""
     credit_watchdog_ms: Annotated[int, Field(ge=10, le=1000)] | None = None
+    """A VOQ that gets no credit for this long is emptied. By default 500."""
     pfc_detect_ms: Annotated[int, Field(ge=0, le=60_000)] | None = None
-    """0 turns the PFC watchdog off."""
+    """A pause this long is a storm. By default 200; 0 turns the PFC watchdog off."""
     pfc_restore_ms: Annotated[int, Field(ge=1, le=60_000)] | None = None
+    """A storm ends after this long with no pause. By default 200."""
 
 
 class PortIntent(Section):
@@ -101,6 +112,7 @@ class PortIntent(Section):
     speed: v.Speed | None = None
     breakout: v.Breakout | None = None
     enabled: bool | None = None
+    """Left as it is on the box unless given."""
     description: v.Text | None = None
     mtu: v.Mtu | None = None
     cable_length_m: v.Metres | None = None
@@ -122,6 +134,7 @@ class TenantIntent(Section):
 
     name: v.Name
     ports: v.Selectors = ()
+    """A port has one tenant. Ports in none are in `default`."""
     hosts: v.Selectors = ()
     """Servers, each with all its NICs, wherever `ports` cables them."""
     uses: Annotated[tuple[v.Name, ...], Listed] = ()
@@ -129,6 +142,8 @@ class TenantIntent(Section):
 
 
 class RouteIntent(Section):
+    """A static route."""
+
     prefix: v.Prefix
     via: v.Selectors = ()
     """The ports whose hosts are the next hops; several make ECMP."""
@@ -152,8 +167,9 @@ class RouteIntent(Section):
 
 class TimersIntent(Section):
     keepalive_s: v.Seconds = 10.0
+    """Between keepalives to a neighbour."""
     grace_s: v.Seconds = 120.0
-    """How long a silent peer's state is still used."""
+    """How long a silent peer's state is still used; at least two keepalives."""
     soak_s: v.Seconds = 10.0
     """How long a link isolated for errors must stay clean before it returns."""
     audit_s: v.Seconds = 60.0
