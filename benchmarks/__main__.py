@@ -36,10 +36,10 @@ def _run_once(name: str, part: Part, kept: PartResults, file: Path) -> None:
     warn(f"  ({kept.runs_s[-1]:.0f} s)")
 
 
-def run(parts: Mapping[str, Part], runs: int, file: Path) -> int:
+def run(parts: Mapping[str, Part], runs: int, file: Path, small: bool = False) -> int:
     """In rounds, so that a part's runs are spread over the machine's good and bad minutes."""
     origin = results.origin()
-    found = {name: PartResults(origin) for name in parts}
+    found = {name: PartResults(origin, small) for name in parts}
     for number, name in ((number, name) for number in range(runs) for name in parts):
         due, kept = min(runs, parts[name].most_runs or runs), found[name]
         if number >= due or any(not gap.failed for gap in kept.gaps):
@@ -98,7 +98,7 @@ def main(words: list[str]) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-    return run({name: parts[name] for name in wanted}, options.runs, file)
+    return run({name: parts[name] for name in wanted}, options.runs, file, options.small)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ DEFAULT_FILE = REPO / ".bench" / "results.json"
 class PartResults(msgspec.Struct):
     origin: str
     """When, of what and on what they were measured."""
+    small: bool = False
     figures: list[Figure] = []
     gaps: list[Gap] = []
     runs_s: list[float] = []

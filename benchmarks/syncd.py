@@ -168,7 +168,7 @@ async def _routes(chip: SyncdChip, hosts: Sequence[Neighbor], routes: int) -> li
                 "requests",
                 at_most=most,
             ),
-            Figure(f"syncd double, {name}: the agent's CPU", 1000 * (time.process_time() - cpu_s), "ms"),
+            Figure(f"syncd double, {name}: the agent's CPU", time.process_time() - cpu_s, "s"),
         ]
     return figures
 
