@@ -1,6 +1,7 @@
 """An operator's routes on examples/border.yaml, from the command line. Its chips learn reachability."""
 
 import sys
+import time
 
 import pytest
 
@@ -228,3 +229,9 @@ def test_an_ncp_that_is_powered_off_leaves_the_route_that_it_shared(lab):
     wait_until(lambda: exits(lab, OUTSIDE) == [EDGE_2])
     assert answered(lab, PLAIN, OUTSIDE)
     assert [line for line in lab.ddcos("verify", check=False).stdout.splitlines() if ": fib " in line] == []
+
+
+def test_convergence_is_timed_from_an_announcement_and_not_from_an_earlier_fault(lab):
+    before = time.monotonic()
+    lab.ddcos("lab", "announce", EDGE_2, "198.18.0.0/24")
+    assert 0 < lab.json("lab", "wait")["convergence_s"] < time.monotonic() - before

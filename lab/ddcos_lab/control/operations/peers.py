@@ -53,6 +53,7 @@ async def announce(
             continue
         peer = ModelledPeer.on(host, session.address, session.asn)
         peers.append(None if stop else peer)
+        lab.rack.last_fault_at = lab.rack.clock.loop.time()  # `lab wait` times the table writes from here
         if stop:
             peer.stop()
         elif withdraw:
