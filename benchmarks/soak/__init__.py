@@ -1,4 +1,4 @@
-"""A lab under traffic, faults, rollouts and clients at once: does anything grow, and is anything lost?
+"""A lab under traffic, faults, rollouts, jobs, BGP and clients: does anything grow, and is anything lost?
 
     python -m benchmarks.soak [--seconds S] [--seed N] [--fabric FILE] [--pace X] [--driver D]
 
@@ -6,25 +6,32 @@ The seed fixes what each actor chooses to do, but not how the actors interleave.
 """
 
 import asyncio
+import tempfile
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from benchmarks import labs
 from benchmarks.figures import Figure
-from benchmarks.soak import changes, checks, clients, faults, usage
+from benchmarks.soak import borders, changes, checks, clients, faults, jobs, layout, usage
 from benchmarks.soak.ledger import Ledger, read_settings
 from benchmarks.soak.site import Site
 from ddcos.cli.terminal import warn
 from ddcos_lab.scripting import ScriptedLab
 
-_FIRST_KILL_SHARE = 0.03
+RUNS = 1
+SMALL = {"seconds": 60, "fabric": labs.EXAMPLES / "small.yaml", "pace": 3}
+HOUR_S = 3600
+
+_USERS = (changes, clients, jobs, borders)
+_FIRST_KILL_SHARE = 0.01
 _LISTED = 10
 
 
 async def _load(site: Site, ledger: Ledger, seconds: float) -> list[usage.Sample]:
     """The controller is killed only outside the measured span, since a new process would hide a leak."""
     async with asyncio.TaskGroup() as group:
-        for actor in (*faults.actors(site), *changes.actors(site, ledger), *clients.actors(site, ledger)):
+        for actor in chain(faults.actors(site), *(each.actors(site, ledger) for each in _USERS)):
             group.create_task(actor)
         await asyncio.sleep(_FIRST_KILL_SHARE * seconds)
         await faults.kill_controller(site)
@@ -42,7 +49,7 @@ async def _soak(lab: ScriptedLab, seconds: float, seed: int, pace: float) -> lis
         problems = await checks.problems(site, ledger)
     name = f"soak, {site.fabric.name}"
     figures = list(usage.figures(name, samples))
-    for activity in (*faults.ACTIVITIES, *changes.ACTIVITIES, *clients.ACTIVITIES):
+    for activity in chain(faults.ACTIVITIES, *(each.ACTIVITIES for each in _USERS)):
         figures.append(Figure(f"{name}: {activity}", site.counts.pop(activity, 0), "", at_least=1))
     figures += [Figure(f"{name}: {activity}", count, "") for activity, count in sorted(site.counts.items())]
     for check, found in problems.items():
@@ -53,12 +60,15 @@ async def _soak(lab: ScriptedLab, seconds: float, seed: int, pace: float) -> lis
 
 
 def measure(
-    seconds: float = 1200,
+    seconds: float = HOUR_S,
     seed: int = 1,
     fabric: Path = labs.EXAMPLES / "pod.yaml",
     pace: float = 1,
-    driver: str = "netconf",
+    driver: str = "gnmi",
 ) -> Iterator[Figure]:
-    with labs.scratch_lab(str(fabric.resolve()), "--driver", driver) as (lab, _):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        labs.scratch_lab(layout.write_intent(fabric, Path(folder)), "--driver", driver) as (lab, _),
+    ):
         figures = asyncio.run(_soak(lab, seconds, seed, pace))
     yield from figures

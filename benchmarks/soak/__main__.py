@@ -7,17 +7,17 @@ import typer
 
 from benchmarks import labs
 from benchmarks.figures import report
-from benchmarks.soak import measure
+from benchmarks.soak import HOUR_S, measure
 
 
 def main(
-    seconds: Annotated[float, typer.Option(min=10, help="How long to sample.")] = 1200,
+    seconds: Annotated[float, typer.Option(min=10, help="How long to sample.")] = HOUR_S,
     seed: Annotated[int, typer.Option(help="Picks the faults, changes and requests.")] = 1,
-    fabric: Annotated[Path, typer.Option(exists=True, help="An intent with no optional keys.")] = (
+    fabric: Annotated[Path, typer.Option(exists=True, help="A bare intent with three NCPs or more.")] = (
         labs.EXAMPLES / "pod.yaml"
     ),
     pace: Annotated[float, typer.Option(min=0.1, help="Divides every pause, to show leaks sooner.")] = 1,
-    driver: Annotated[str, typer.Option(help="As for 'ddcos lab up'.")] = "netconf",
+    driver: Annotated[str, typer.Option(help="As for 'ddcos lab up'.")] = "gnmi",
 ) -> None:
     figures = list(measure(seconds, seed, fabric, pace, driver))
     report(figures)

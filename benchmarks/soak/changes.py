@@ -9,13 +9,14 @@ from typing import Any
 
 import httpx
 
+from benchmarks.soak import layout
 from benchmarks.soak.ledger import FABRIC_MTU, Change, Ledger
 from benchmarks.soak.site import CONTROLLER, Site, deal
 
 _OPERATORS = 2
 _GAP_S = 5
 _PORTS = 32
-_TENANTS = 4
+_TENANTS = len(layout.TENANT_PORTS) // 2
 _PREFIXES = 32
 _MTUS = range(4200, 9000)
 _CONFIRM_S = 30
@@ -39,8 +40,7 @@ class _Operator:
         self._ledger = ledger
         self._dice = site.dice(f"operator {number}")
         self._notes = (f"operator {number}, edit {serial}" for serial in itertools.count(1))
-        # Tenants take eth1 to eth8, routes eth9 to eth16, port edits eth17 to eth32, and clients the rest.
-        ends = [f"{ncp}:eth{port}" for ncp in site.ncps for port in range(17, 33)]
+        ends = [f"{ncp}:eth{port}" for ncp in site.ncps for port in layout.EDITED_PORTS]
         self._ports = site.dice("ports").sample(ends, min(_PORTS, len(ends)))
         self._cancels = deal(self._dice, (False, True))
 
@@ -118,7 +118,7 @@ class _Operator:
         if self._dice.random() < 0.25:
             await self._send(_ROUTE, Change({("route", prefix): None}), "DELETE", f"routes/{prefix}")
         else:
-            via = f"{self._dice.choice(self._site.ncps)}:eth{self._dice.randint(9, 16)}"
+            via = f"{self._dice.choice(self._site.ncps)}:eth{self._dice.choice(layout.ROUTE_PORTS)}"
             change = Change({("route", prefix): via})
             await self._send(_ROUTE, change, "PUT", f"routes/{prefix}", json={"via": [via]})
 

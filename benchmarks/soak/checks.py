@@ -21,6 +21,7 @@ _TRACEBACK = re.compile(r"^Traceback .*\n(?: .*\n)*.*", re.MULTILINE)
 async def _unsettled(site: Site) -> list[str]:
     status, jobs = await site.get("status"), await site.get("jobs")
     found = [f"job '{job['summary']}' has not ended" for job in jobs if job["state"] in ("queued", "running")]
+    found += [f"allocation {each['id']} has not ended" for each in await site.get("allocations")]
     found += [f"{box} lags" for box in status["rollout"]["lagging"]]
     if status["rollout"]["pending"]:
         found.append(f"a revision is pending: {status['rollout']['pending']}")
@@ -84,12 +85,14 @@ async def _on_boxes(site: Site, ledger: Ledger, expected: Settings) -> list[str]
     return [*problems, *differences(expected, found)]
 
 
-async def _in_chips(site: Site, expected: Settings) -> list[str]:
+async def _in_chips(site: Site, ledger: Ledger, expected: Settings) -> list[str]:
     ports = msgspec.json.decode((await site.control("snapshot"))["snapshot"], type=Snapshot).ports
     found: dict[Key, object] = {("mtu", port.endpoint): port.mtu for port in ports}
     found |= {("tenant", port.endpoint): port.vrf for port in ports if port.vrf}
     wanted = {key: value for key, value in expected.items() if key[0] in ("mtu", "tenant")}
     routes = site.fabric.host_port_count + sum(setting == "route" for setting, _ in expected)
+    # What the borders announce, and the route that discards for the prefix that the fabric announces.
+    routes += len(set().union(*ledger.announced.values())) + 1
     for box, tables in (await site.ddcos("lab", "tables", *site.ncps)).items():
         found["routes", box], wanted["routes", box] = tables["routes"], routes
     return list(differences(wanted, found))
@@ -120,8 +123,9 @@ async def problems(site: Site, ledger: Ledger) -> dict[str, list[str]]:
         "faults and rollouts left over": unsettled,
         "errors in the controller's history": in_history,
         "wrong settings on boxes": await _on_boxes(site, ledger, expected),
-        "wrong settings in chips": await _in_chips(site, expected),
+        "wrong settings in chips": await _in_chips(site, ledger, expected),
         "direct edits lost": ledger.lost_edits,
+        "breaches of a job's isolation": ledger.breaches,
         "findings of verify": _findings(verified),
         "findings of drift": _findings(drift),
         "traffic not delivered at the end": await _undelivered(site),

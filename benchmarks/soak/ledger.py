@@ -59,6 +59,9 @@ class Ledger:
     descriptions: dict[str, set[str | None]] = field(default_factory=lambda: defaultdict(lambda: {None}))
     """By port that is edited directly: the last acknowledged value, and those unanswered since."""
     lost_edits: list[str] = field(default_factory=list)
+    announced: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By border, the prefixes that it holds."""
+    breaches: list[str] = field(default_factory=list)
 
     def saw_description(self, end: str, found: str | None) -> None:
         if found not in self.descriptions[end]:

@@ -135,6 +135,10 @@ class Site:
     def is_up(self, part: str) -> bool:
         return self._down_until.get(part) != math.inf
 
+    async def until_up(self, part: str) -> None:
+        while not self.is_up(part):
+            await asyncio.sleep(0.1)
+
     @contextmanager
     def asking(self, part: str, activity: str | None = None) -> Iterator[None]:
         """Counts what succeeds. A failure is excused only by an outage of that part during the request."""

@@ -14,9 +14,10 @@ from ddcos.cli.terminal import warn
 
 LAB = "lab"
 _SAMPLES = 600
-_PRINTED = 40
-_WINDOWS = 5
-"""The first fills caches. Growth is from the level of the second to that of the last."""
+_PRINTED = 60
+_WINDOWS = 12
+"""Growth is from the level of the first window of the second half to that of the last: of an hour, from
+minutes 30 to 35 to minutes 55 to 60."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +71,15 @@ def _level(series: Sequence[float]) -> float:
 
 
 def figures(name: str, samples: Sequence[Sample]) -> Iterator[Figure]:
-    window = len(samples) // _WINDOWS
+    window, half = len(samples) // _WINDOWS, len(samples) // 2
     for part, resource in samples[0]:
         series = [sample[part, resource] for sample in samples]
-        first, last = _level(series[window : 2 * window]), _level(series[-window:])
+        first, last = _level(series[half : half + window]), _level(series[-window:])
         flat = max(resource.flat_amount, resource.flat_share * first)
         yield Figure(f"{name}: {part} {resource.name}", last, resource.unit)
-        yield Figure(f"{name}: {part} {resource.name}, growth", last - first, resource.unit, at_most=flat)
+        yield Figure(
+            f"{name}: {part} {resource.name}, growth in the second half",
+            last - first,
+            resource.unit,
+            at_most=flat,
+        )

@@ -74,5 +74,5 @@ def test_a_slope_is_growth_but_warming_up_and_spikes_are_not(resource):
         samples = [{("lab", resource): value} for value in series]
         return all(figure.met for figure in usage.figures("soak", samples))
 
-    assert flat([min(5 * n, 100) + 50 * (n % 10 == 9) for n in range(100)])
-    assert not flat([100 + n / 4 for n in range(100)])
+    assert flat([min(2 * n, 100) + 50 * (n % 10 == 9) for n in range(100)])
+    assert not flat([100 + max(0, n - 50) / 3 for n in range(100)])
