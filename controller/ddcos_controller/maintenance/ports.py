@@ -1,6 +1,8 @@
 """`port set` as an edit of the intent. It also enables ports that were shut at a box's console."""
 
+import json
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 from ddcos.base.errors import Refused
@@ -33,7 +35,7 @@ async def set_port(
     shut = await _shut_on_boxes(changes, telemetry, port) if settings.get("enabled") is True else {}
     # The intent has nothing to undo. If it stays silent, the next shut at a console is no drift.
     given = {key: value for key, value in settings.items() if key != "enabled" or not shut}
-    summary = f"set {port} {' '.join(settings)}"
+    summary = f"set {port} {' '.join(starmap(_as_typed, settings.items()))}"
     outcome = await changes.edit(
         caller, summary, lambda now: edits.set_port(now.plan, port, given), options, base
     )
@@ -46,6 +48,11 @@ async def set_port(
         for box, why in done.missing.items():
             raise Refused(f"what was shut on {box} itself could not be enabled: {why}")
     return outcome
+
+
+def _as_typed(key: str, value: object) -> str:
+    """Free text is left to the revision's diff."""
+    return key if key == "description" else f"{key}={value if isinstance(value, str) else json.dumps(value)}"
 
 
 async def _shut_on_boxes(changes: ChangeQueue, telemetry: Telemetry, selector: str) -> dict[str, list[str]]:
