@@ -1,11 +1,12 @@
 """Decides which alarms stand, from what the boxes have said. It does no I/O, and is told the time."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos_controller.telemetry import alarms as kinds
 from ddcos_controller.telemetry.alarms import (
     Alarm,
+    Key,
     failed_boxes,
     wrong_speeds,
     wrong_tenants,
@@ -18,6 +19,7 @@ from ddcos_controller.telemetry.history import AlarmRecord, Suppression
 from ddcos_controller.telemetry.hosts import HostWatch, PortState
 from ddcos_controller.telemetry.link_alarms import switched_off
 from ddcos_controller.telemetry.loss import LossWatch
+from ddcos_controller.telemetry.one_sided import OneSidedReports
 from ddcos_controller.telemetry.partitions import PartitionWatch
 from ddcos_controller.telemetry.startups import BootGrace
 from ddcos_controller.telemetry.symptoms import Window
@@ -50,6 +52,7 @@ class Assessor:
         self._counter_alarms = CounterAlarms()
         self._parted = PartitionWatch()
         self._startups = BootGrace()
+        self._one_sided = OneSidedReports()
         self._blind: set[str] = set()
         self._from_counters: list[Alarm] = []
         self._roots: dict[str, Alarm] = {}
@@ -74,19 +77,20 @@ class Assessor:
 
     def outdated(self, now_s: float) -> bool:
         """Whether time or counters have changed the alarms since they were last asked for."""
-        due = min(self.hosts.due_s, self._startups.due_s) <= now_s
+        due = min(self.hosts.due_s, self._startups.due_s, self._one_sided.due_s) <= now_s
         return due or self._from_counters != self._counted_alarms()
 
     def alarms(
-        self, view: FabricView, pace: SampleRate, now_s: float, faulty: Container[str] = ()
+        self, view: FabricView, pace: SampleRate, now_s: float, standing: Mapping[Key, AlarmRecord]
     ) -> list[Alarm]:
-        """`faulty` has the resources of the alarms that stand already."""
+        """`standing` has the alarms that are active already."""
+        faulty = {record.resource for record in standing.values() if record.under}
         self.hosts.refresh(view, now_s)
         self._roots = roots = {alarm.resource: alarm for alarm in failed_boxes(view)}
         self._startups.hold(view, roots, faulty, now_s)
         self._from_counters = self._counted_alarms()
         return [
-            *group_alarms(view, roots),
+            *self._one_sided.believed(view, group_alarms(view, roots), standing, now_s, pace.queues_s + 1),
             *self.hosts.alarms(now_s),
             *self._from_counters,
             *wrong_speeds(view, self.placed),

@@ -16,6 +16,7 @@ from ddcos_controller.telemetry.alarms import (
     BOX_DOWN,
     BOX_ISOLATED,
     BOX_UNREACHABLE,
+    HOST_MISCABLED,
     HOST_PORT_DOWN,
     MISCABLED,
     PACKET_LOSS,
@@ -36,6 +37,8 @@ BRIEF_S = 5.0
 """A box that is blank or unreachable for less, or whose links lag for less, was merely starting."""
 
 _ENDS_OF_A_LINK = 2
+_REWORDED_BY_REPAIR = frozenset({MISCABLED, HOST_MISCABLED, BOX_DOWN})
+"""The last words of these are about a half-done repair, so the history keeps those that stood longest."""
 _ALARM_TABLES = ("spells", "port_spells")
 
 
@@ -67,6 +70,19 @@ class Suppression(NamedTuple):
     """How many alarms that box's failure raises by itself, before it is known for what it is."""
 
 
+class _Wordings:
+    """What one active alarm has said."""
+
+    def __init__(self, record: AlarmRecord) -> None:
+        self._since_s = record.raised_s
+        self._longest_s, self.longest = 0.0, record
+
+    def ended(self, record: AlarmRecord, now_s: float) -> None:
+        if now_s - self._since_s >= self._longest_s:
+            self._longest_s, self.longest = now_s - self._since_s, record
+        self._since_s = now_s
+
+
 class History:
     def __init__(self, path: Path, now_s: float | None = None) -> None:
         """With a time, it watches from then on; otherwise from `begin_watch`."""
@@ -80,6 +96,7 @@ class History:
         """What each alarm last stood for."""
         self._began_s: dict[Key, tuple[float, float]] = {}
         """When a fault began that a log told of before its alarm was raised, and when that was learned."""
+        self._wordings: dict[Key, _Wordings] = {}
         self._under_root: set[Key] = set()
         self._leftovers: set[Key] = set()
         """Alarms of cables that show when their root has cleared, until each neighbour has said so too."""
@@ -176,6 +193,10 @@ class History:
             if hidden is None:
                 passing = record.kind in (BOX_BLANK, BOX_UNREACHABLE, PORT_SHUT) or key in self._leftovers
                 record.cleared_s, record.under = now_s, ""
+                if said := self._wordings.get(key):
+                    said.ended(record, now_s)
+                    record.text, record.affects = said.longest.text, said.longest.affects
+                    record.grouped, record.host = said.longest.grouped, said.longest.host
                 regrouped = key in taken_over and (age_s < REGROUP_S or record.kind == PACKET_LOSS)
                 part = regrouped or (passing and age_s < BRIEF_S)
                 (forgotten if part else changed).append(self.active.pop(key))
@@ -185,6 +206,7 @@ class History:
                 record.under = hidden.box
                 changed.append(record)
         self._leftovers &= self.active.keys()
+        self._wordings = {key: said for key, said in self._wordings.items() if key in self.active}
 
         def work(db: sqlite3.Connection) -> None:
             for record in forgotten:
@@ -230,6 +252,8 @@ class History:
         )
         if record == old:
             return None
+        if old and old.text != alarm.text and alarm.kind in _REWORDED_BY_REPAIR:
+            self._wordings.setdefault(alarm.key, _Wordings(old)).ended(old, now_s)
         self.active[alarm.key] = record
         return record
 

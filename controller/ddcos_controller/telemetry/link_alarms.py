@@ -38,6 +38,7 @@ _GRAVEST_FIRST = ("duplicate-id", "wrong-key", MISCABLED, LINK_ERRORS, "link-one
 _OF_AN_OPTIC = frozenset(
     {"link-down", "link-one-way", "link-flapping", LINK_ERRORS, OPTIC_DEGRADING, DRAINED}
 )
+_FADED_LASER = ": its laser"
 _LINK_NAME = re.compile(r"\b([a-z]+-\d+-\d+):(fab\d+\.\d)")
 
 Raised = Sequence[tuple[Key, BoxAlarm]]
@@ -63,9 +64,20 @@ def _link_alarm(link: PlannedLink, raised: Raised) -> Alarm:
 
     first, *rest = sorted(raised, key=rank)
     # What the optics have shown helps with any fault of the link.
-    signs = [_reason(each.text) for (kind, _), each in rest if kind == OPTIC_DEGRADING]
-    text = "; ".join([first[1].text, *signs])
+    signs = _blame_laser(
+        [_reason(each.text) for (kind, _), each in (first, *rest) if kind == OPTIC_DEGRADING]
+    )
+    ends, _, reason = first[1].text.partition(": ")
+    reasons = signs if first[0][0] == OPTIC_DEGRADING else [reason, *signs]
+    text = ": ".join(filter(None, (ends, "; ".join(reasons))))
     return Alarm(first[0][0], str(link.lower), text, [str(link.upper)], [key for key, _ in raised])
+
+
+def _blame_laser(signs: list[str]) -> list[str]:
+    """The optic that receives a fading laser's light is sound, and is not named."""
+    lasers = [sign for sign in signs if _FADED_LASER in sign]
+    seen = (f"at the far end {_reason(sign)}" for sign in signs if sign not in lasers)
+    return [*lasers, *seen] if lasers else signs
 
 
 def _reason(text: str) -> str:

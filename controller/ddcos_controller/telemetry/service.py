@@ -197,8 +197,7 @@ class Telemetry:
             self._invalidate()
         if self._reconciled != self.version:
             view, self._reconciled, self._shown = self.view, self.version, None
-            faulty = {record.resource for record in self.history.active.values() if record.under}
-            alarms = assessor.alarms(view, pace, now_s, faulty) + contributed
+            alarms = assessor.alarms(view, pace, now_s, self.history.active) + contributed
             same_event_s = SAME_EVENT_SAMPLES * pace.queues_s
             self.history.reconcile(alarms, now_s, view.settled, partial(assessor.cover, view), same_event_s)
 

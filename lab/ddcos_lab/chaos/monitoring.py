@@ -50,7 +50,7 @@ class Monitoring:
                 self._assessor.hear(box, touched, now_s)
         view = FabricView(self._wiring, self._boxes)
         self._assessor.count(view, self._pace, now_s)
-        found = self._assessor.alarms(view, self._pace, now_s)
+        found = self._assessor.alarms(view, self._pace, now_s, {})
         return [alarm for alarm in found if alarm.kind not in (DRAINED, PORT_SHUT)]  # those are history only
 
     async def _read(self, box: Watched) -> set[str]:

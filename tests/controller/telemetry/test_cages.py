@@ -85,6 +85,8 @@ async def test_a_fading_laser_is_named_with_its_serial_before_a_cell_is_lost(lab
     lab.rack.age("ncf-1-2:fab1.3", 4)
     await only_alarm(lab, 0, "optic-degrading", "ncp-1-1:fab2.7")
     await eventually(lambda: f"{serial} in ncf-1-2:fab1: its laser" in lab.telemetry.alarms()[0].text)
+    await eventually(lambda: "; at the far end it receives 4 dB less" in lab.telemetry.alarms()[0].text)
+    assert lab.telemetry.alarms()[0].text.count("optic") == 1
     assert ("failing-optic", "ncp-1-1:fab2.7") in await lab.causes("ncp-1-1")
     rows = (await optics.optics(lab.source("ncp-1-1"))).items
     assert [(row.lane, row.rx_dbm, row.best_rx_dbm) for row in rows if row.fault] == [("fab2.7", -5.5, -1.5)]

@@ -1,12 +1,18 @@
 """The history is true: of a boot, of a fault under another, of a failing file and a jumping clock."""
 
+import copy
 import sqlite3
 import time
 
 import pytest
 
+from ddcos_controller.telemetry.alarms import Alarm
+from ddcos_controller.telemetry.assessor import Assessor
 from ddcos_controller.telemetry.clock import HistoryClock
+from ddcos_controller.telemetry.collector import PACES
+from ddcos_controller.telemetry.history import History
 from ddcos_controller.telemetry.service import Telemetry
+from ddcos_controller.telemetry.view import FabricView, Wiring
 from tests.support import eventually
 
 YEAR_S = 365 * 86_400
@@ -108,3 +114,37 @@ async def test_a_full_disk_is_an_alarm_and_a_gap_in_the_history(servers):
     await eventually(lambda: servers.alarms == [("host-port-down", "ncp-1-3")])
     assert (await servers.diagnose("ncp-1-1", since_s=time.time())).verdict == "clean"
     assert db.execute("SELECT COUNT(*) FROM port_spells").fetchone() == (36,)
+
+
+@pytest.mark.parametrize("box", ["ncf-1-1", "ncp-1-1"])
+@pytest.mark.parametrize("stream_breaks", [True, False])
+async def test_a_box_that_dies_is_never_more_than_one_alarm(servers, stream_breaks, box):
+    """A box that loses power closes no connection, so its neighbours' reports may come before or after."""
+    heard, seen = copy.deepcopy(servers.telemetry.collector.boxes), set()
+    await servers.power_off(box)
+    await eventually(lambda: servers.alarms == [("box-down", box)])
+    neighbours = [name for name in heard if name != box]
+    assessor, wiring = Assessor(), Wiring(servers.plan)
+    for name in [box] * stream_breaks + neighbours:
+        heard[name] = servers.telemetry.collector.boxes[name]
+        alarms = assessor.alarms(FabricView(wiring, heard), PACES[0], 0, {})
+        seen |= {alarm.resource for alarm in alarms}
+    assert seen == {box}
+
+
+async def test_a_cut_that_only_one_end_can_report_is_an_alarm_too(servers):
+    await servers.boxes["ncf-1-1"].service.stop_management()
+    servers.rack.cut("ncp-1-2:fab3")
+    await eventually(lambda: ("link-down", "ncp-1-2:fab3") in servers.alarms)
+    await servers.unwatch()
+    await servers.watch()
+    assert ("link-down", "ncp-1-2:fab3") in servers.alarms and await servers.telemetry.cleared(0) == []
+
+
+def test_a_cleared_miscabling_is_remembered_as_it_stood_and_not_as_its_repair_left_it(tmp_path):
+    history = History(tmp_path / "history.db", 0)
+    for now_s, text in ((0, "one end is wrong"), (1, "exchange both"), (600, "connect the loose plug")):
+        history.reconcile([Alarm("miscabled", "ncf-1-1:fab1", text)], now_s, True)
+    history.reconcile([], 630, True)
+    assert [record.text for record in history.cleared(0)] == ["exchange both"]
+    history.close(630)
