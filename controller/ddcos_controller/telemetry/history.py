@@ -19,6 +19,7 @@ from ddcos_controller.telemetry.alarms import (
     HOST_MISCABLED,
     HOST_PORT_DOWN,
     MISCABLED,
+    OPTIC_DEGRADING,
     PACKET_LOSS,
     Alarm,
     Key,
@@ -37,8 +38,8 @@ BRIEF_S = 5.0
 """A box that is blank or unreachable for less, or whose links lag for less, was merely starting."""
 
 _ENDS_OF_A_LINK = 2
-_REWORDED_BY_REPAIR = frozenset({MISCABLED, HOST_MISCABLED, BOX_DOWN})
-"""The last words of these are about a half-done repair, so the history keeps those that stood longest."""
+_REWORDED_BY_REPAIR = frozenset({MISCABLED, HOST_MISCABLED, BOX_DOWN, OPTIC_DEGRADING})
+"""The last words of these are about a half-done repair, so the history keeps their `_Wordings.best`."""
 _ALARM_TABLES = ("spells", "port_spells")
 
 
@@ -71,15 +72,15 @@ class Suppression(NamedTuple):
 
 
 class _Wordings:
-    """What one active alarm has said."""
+    """What one active alarm has said. The best stood for the most reports, and among equals the longest."""
 
     def __init__(self, record: AlarmRecord) -> None:
         self._since_s = record.raised_s
-        self._longest_s, self.longest = 0.0, record
+        self._rank, self.best = (0, 0.0), record
 
     def ended(self, record: AlarmRecord, now_s: float) -> None:
-        if now_s - self._since_s >= self._longest_s:
-            self._longest_s, self.longest = now_s - self._since_s, record
+        if (rank := (record.grouped, now_s - self._since_s)) >= self._rank:
+            self._rank, self.best = rank, record
         self._since_s = now_s
 
 
@@ -195,8 +196,8 @@ class History:
                 record.cleared_s, record.under = now_s, ""
                 if said := self._wordings.get(key):
                     said.ended(record, now_s)
-                    record.text, record.affects = said.longest.text, said.longest.affects
-                    record.grouped, record.host = said.longest.grouped, said.longest.host
+                    record.text, record.affects = said.best.text, said.best.affects
+                    record.grouped, record.host = said.best.grouped, said.best.host
                 regrouped = key in taken_over and (age_s < REGROUP_S or record.kind == PACKET_LOSS)
                 part = regrouped or (passing and age_s < BRIEF_S)
                 (forgotten if part else changed).append(self.active.pop(key))

@@ -43,9 +43,8 @@ class HardwareState:
             "serial-num": self._description.serial,
             "model-name": self._description.platform,
         }
-        return {
-            "component": keyed((chassis, *_parts(sensors), *starmap(_sensor, _readings(sensors))), "name")
-        }
+        readings = () if _members(wanted) == {"serial-num"} else starmap(_sensor, _readings(sensors))
+        return {"component": keyed((chassis, *_parts(sensors), *readings), "name")}
 
 
 def _parts(sensors: Sensors) -> Iterator[Tree]:
@@ -75,10 +74,16 @@ def _readings(sensors: Sensors) -> Iterator[tuple[str, str, float, _Unit]]:
         yield f"{part}-temperature", part, optic.celsius, _CELSIUS
 
 
+def _members(wanted: Selection) -> set[str] | None:
+    """Those that are asked of every component, if only some are."""
+    each = wanted.child("component").every_entry
+    return None if each is None or each.all else set(each.members)
+
+
 def _only_values(wanted: Selection) -> bool:
     """As collectors sample."""
     each = wanted.child("component").every_entry
-    if each is None or each.all or each.members.keys() != {"sensor-data"}:
+    if each is None or _members(wanted) != {"sensor-data"}:
         return False
     data = each.child("sensor-data")
     return not data.all and data.members.keys() == {"value"}

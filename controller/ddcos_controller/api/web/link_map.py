@@ -1,6 +1,7 @@
 """The link map: how the boxes are laid out, and only what differs from healthy."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -13,6 +14,7 @@ from ddcos.views.state import UP
 from ddcos_controller.telemetry.view import FabricView, Outage, link_of
 
 _IN_SERVICE = Outage(UP, "")
+_Marked = Mapping[PlannedLink, Outage]
 BoxCondition = Literal["absent", "stale", "blank", "drained"]
 
 
@@ -45,7 +47,7 @@ class MappedLink(BaseModel):
     lower_port: str
     upper_port: str
     chip: int = Field(description="Of the upper box, from 1.")
-    state: str
+    state: str = Field(description="`failing` if it is in service with an alarm, whose kind is the reason.")
     reason: str
 
 
@@ -72,20 +74,21 @@ class LinkMap(BaseModel):
     bundles: list[Bundle] = Field(
         default=[], description="Nothing is known, or listed, between two boxes that are stale or absent."
     )
+    failing: list[Bundle] = Field(
+        default=[],
+        description="Cables with a link that is in service but has an alarm, such as for its optic.",
+    )
 
 
 def link_map(view: FabricView, version: int) -> LinkMap:
     if view.plan is None:
         return LinkMap(version=version)
     topology = view.plan.topology
-    bundles: defaultdict[tuple[str, str], list[CableOut]] = defaultdict(list)
-    cables: defaultdict[Endpoint, list[PlannedLink]] = defaultdict(list)
-    for link in view.outages:
-        if link.lower.box in view.witnesses or link.upper.box in view.witnesses:
-            cables[topology.cable_end(link.lower)].append(link)
-    for links in cables.values():
-        first = min(links)
-        bundles[first.lower.box, first.upper.box].append(_cable_out(view, topology, sorted(links)))
+    seen = {
+        link: outage
+        for link, outage in view.outages.items()
+        if link.lower.box in view.witnesses or link.upper.box in view.witnesses
+    }
     return LinkMap(
         version=version,
         pods=[_pod(topology, number) for number in range(1, topology.pods + 1)],
@@ -104,11 +107,33 @@ def link_map(view: FabricView, version: int) -> LinkMap:
             name: sorted(lost) for name, state in view.witnesses.items() if (lost := lost_chips(state))
         },
         boxes={name: condition for name in view.names if (condition := _condition(view, name))},
-        bundles=[
-            Bundle(lower=lower, upper=upper, out=sorted(out, key=lambda cable: cable.index))
-            for (lower, upper), out in bundles.items()
-        ],
+        bundles=_bundles(view, topology, seen),
+        failing=_bundles(view, topology, _failing(view)),
     )
+
+
+def _failing(view: FabricView) -> dict[PlannedLink, Outage]:
+    found = {}
+    for name, state in view.witnesses.items():
+        for kind, resource in state.alarms:
+            port = resource.partition(":")[2]
+            if far := view.peers.get(name, {}).get(port):
+                found[link_of(Endpoint(name, port), far)] = Outage("failing", kind)
+    return {link: why for link, why in found.items() if link not in view.outages}
+
+
+def _bundles(view: FabricView, topology: Topology, marked: _Marked) -> list[Bundle]:
+    bundles: defaultdict[tuple[str, str], list[CableOut]] = defaultdict(list)
+    cables: defaultdict[Endpoint, list[PlannedLink]] = defaultdict(list)
+    for link in marked:
+        cables[topology.cable_end(link.lower)].append(link)
+    for links in cables.values():
+        first = min(links)
+        bundles[first.lower.box, first.upper.box].append(_cable_out(view, topology, sorted(links), marked))
+    return [
+        Bundle(lower=lower, upper=upper, out=sorted(out, key=lambda cable: cable.index))
+        for (lower, upper), out in bundles.items()
+    ]
 
 
 def _pod(topology: Topology, number: int) -> Pod:
@@ -125,27 +150,30 @@ def _pod(topology: Topology, number: int) -> Pod:
 
 
 def cables_between(view: FabricView, topology: Topology, lower: str, upper: str) -> list[CableLinks]:
+    marked = {**_failing(view), **view.outages}
     return [
-        CableLinks(lower_port=port, upper_port=far.port, links=_links(view, topology, Endpoint(lower, port)))
+        CableLinks(
+            lower_port=port, upper_port=far.port, links=_links(view, topology, Endpoint(lower, port), marked)
+        )
         for port, far in topology.cabled_peers(lower).items()
         if far.box == upper
     ]
 
 
-def _links(view: FabricView, topology: Topology, cable: Endpoint) -> list[MappedLink]:
+def _links(view: FabricView, topology: Topology, cable: Endpoint, marked: _Marked) -> list[MappedLink]:
     return [
         MappedLink(
             lower_port=near.port,
             upper_port=far.port,
             chip=topology.chip_of(far).number,
-            state=(outage := view.outages.get(link_of(near, far), _IN_SERVICE)).state,
+            state=(outage := marked.get(link_of(near, far), _IN_SERVICE)).state,
             reason=outage.reason,
         )
         for near, far in view.links_of(str(cable))
     ]
 
 
-def _cable_out(view: FabricView, topology: Topology, links: list[PlannedLink]) -> CableOut:
+def _cable_out(view: FabricView, topology: Topology, links: list[PlannedLink], marked: _Marked) -> CableOut:
     # NCPs and spines face one way only, so their ports are whole bundles from the first on.
     if links[0].lower.box.startswith(Role.NCP):
         place, width = links[0].lower.link % topology.links_per_ncf, topology.links_per_ncp_cable
@@ -154,8 +182,8 @@ def _cable_out(view: FabricView, topology: Topology, links: list[PlannedLink]) -
     lower, upper = (
         " ".join(end.port for end in topology.shortest(ends)) for ends in zip(*links, strict=True)
     )
-    outage, partial = view.outages[links[0]], len(links) < width
-    each = _links(view, topology, topology.cable_end(links[0].lower)) if partial else []
+    outage, partial = marked[links[0]], len(links) < width
+    each = _links(view, topology, topology.cable_end(links[0].lower), marked) if partial else []
     return CableOut(
         index=place // width,
         lower_port=lower,

@@ -1,4 +1,7 @@
-"""The routes that the page needs and no command does. All answer from the controller's memory or store."""
+"""The routes that the page needs and no command does. They answer from the controller's memory or store.
+
+Only a search for an optic's serial asks the boxes.
+"""
 
 import asyncio
 import time
@@ -19,12 +22,14 @@ from ddcos_controller.api.web.congestion import Congestion, congestion, window_s
 from ddcos_controller.api.web.host_ports import PortSummary, summaries
 from ddcos_controller.api.web.link_map import CableLinks, LinkMap, cables_between, link_map
 from ddcos_controller.api.web.nic_grid import NicGrid, NicRow, nic_grid, nic_rows
+from ddcos_controller.api.web.optic_serials import OpticSerials
 from ddcos_controller.api.web.reach import TenantReach, reach
 from ddcos_controller.api.web.revision_diff import RevisionDiff, base_of, revision_diff
 from ddcos_controller.assurance.selection import known_names
 from ddcos_controller.provisioning.status import Standing, ztp_status
 from ddcos_controller.replica import Replica
 from ddcos_controller.scheduling.impact import JobMap
+from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.view import FabricView
 
 _ENDED_JOBS = 200
@@ -32,6 +37,7 @@ _Selector = Annotated[str, Query(max_length=MAX_SELECTOR_LENGTH)]
 _Text = Annotated[str, Query(max_length=256)]
 _nic_rows = WeakKeyDictionary[FabricView, list[NicRow]]()
 """A view lasts until anything changes."""
+_optics = WeakKeyDictionary[Telemetry, OpticSerials]()
 
 routes = router("observe")
 
@@ -111,7 +117,10 @@ def _standings(replica: Replica) -> list[Standing]:
 
 @routes.get("/search")
 async def get_search(replica: This, telemetry: Tel, plan: Plan, q: _Text) -> search.SearchResult:
-    """Servers, NICs, addresses, boxes, host names, racks, serials and jobs that contain this text."""
+    """Servers, NICs, addresses, boxes, host names, racks, serials, tenants and jobs that contain this text.
+
+    If there is none: optics, by their serials.
+    """
     store = replica.allocations.store
     addresses = {name: box.host for name, box in replica.inventory.boxes.items()}
     labels = chain(
@@ -119,7 +128,11 @@ async def get_search(replica: This, telemetry: Tel, plan: Plan, q: _Text) -> sea
         search.box_labels(plan, _standings(replica), addresses),
         search.host_labels(plan, telemetry.hosts),
     )
-    return search.search(telemetry.view, plan, labels, q)
+    found = search.search(telemetry.view, plan, labels, q)
+    if found.total or not q.strip():
+        return found
+    serials = await _optics.setdefault(telemetry, OpticSerials()).by_box(telemetry)
+    return search.search(telemetry.view, plan, search.optic_labels(serials), q)
 
 
 @routes.get("/work-orders")
@@ -129,9 +142,9 @@ async def get_work_orders(
     """What a technician must do now, and what was done in the last hour."""
     now_s = time.time()
     records = [*await telemetry.cleared(now_s - work_orders.LOOK_BACK_S), *telemetry.alarms()]
-    orders = chain(
+    orders = work_orders.with_provisioning(
         work_orders.repairs(telemetry.view, plan, telemetry.hosts, records, now_s),
-        work_orders.provisioning(plan, _standings(replica), now_s),
+        list(work_orders.provisioning(plan, _standings(replica), now_s)),
     )
     return work_orders.work_orders(plan, orders, rack)
 

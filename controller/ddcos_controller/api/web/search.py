@@ -1,12 +1,13 @@
-"""One search over everything that an operator may have a name or a number of. No box is asked."""
+"""One search over everything that an operator may have a name or a number of."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from ipaddress import ip_address, ip_interface
+from ipaddress import ip_address, ip_interface, ip_network
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from ddcos.allocated import is_job
 from ddcos.base.errors import DdcosError
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.assurance.selection import known_names
@@ -17,12 +18,14 @@ from ddcos_controller.telemetry.view import FabricView
 
 MOST_HITS = 100
 
-HitKind = Literal["box", "port", "server", "job", "rack", "serial"]
+HitKind = Literal["box", "port", "server", "job", "rack", "serial", "tenant"]
 
 
 class SearchHit(BaseModel):
     kind: HitKind = Field(description="`serial` is a box that has no name yet.")
-    name: str = Field(description="A slot, an endpoint, or the name of a server, job, rack or serial.")
+    name: str = Field(
+        description="A slot, an endpoint, or the name of a server, job, rack, serial or tenant."
+    )
     matched: str = Field(description="What was found, such as `address 10.64.0.1`.")
     exact: bool
 
@@ -57,6 +60,8 @@ def box_labels(plan: Fabric, standings: Iterable[Standing], addresses: Mapping[s
 
 
 def host_labels(plan: Fabric, hosts: HostWatch) -> Iterator[Label]:
+    named = (tenant.name for tenant in plan.intent.tenants if not is_job(tenant.name))
+    yield from (Label("tenant", name, "tenant", name) for name in named)
     for planned in plan.all_host_ports():
         end, port = f"{planned.box}:{planned.name}", hosts.port(planned.endpoint)
         server, _, nic = (port.host if port else "").partition(":")
@@ -66,6 +71,11 @@ def host_labels(plan: Fabric, hosts: HostWatch) -> Iterator[Label]:
         for family in filter(None, (planned.ipv4, planned.ipv6)):
             yield Label("port", end, "host's address", family.host)
             yield Label("port", end, "gateway", family.ncp)
+
+
+def optic_labels(serials: Mapping[str, Mapping[str, str]]) -> Iterator[Label]:
+    for box, cages in serials.items():
+        yield from (Label("port", f"{box}:{cage}", "optic", serial) for cage, serial in cages.items())
 
 
 def job_labels(jobs: Iterable[Allocation]) -> Iterator[Label]:
@@ -114,14 +124,15 @@ def _selected(view: FabricView, plan: Fabric, selector: str) -> Iterator[Label]:
 
 
 def _in_subnets(plan: Fabric, text: str) -> Iterator[Label]:
+    """The ports whose subnets hold an address, or overlap a prefix."""
     try:
-        address = ip_address(text)
+        sought = ip_network(text, strict=False)
     except ValueError:
         return
     for port in plan.all_host_ports():
-        family = port.ipv4 if address.version == 4 else port.ipv6
+        family = port.ipv4 if sought.version == 4 else port.ipv6
         # Both addresses of a point-to-point subnet are labels already.
-        if family and family.prefix_length < address.max_prefixlen - 1:
+        if family and ("/" in text or family.prefix_length < sought.max_prefixlen - 1):
             network = ip_interface(family.ncp_interface).network
-            if address in network:
+            if network.overlaps(sought):
                 yield Label("port", str(port.endpoint), "subnet", str(network))

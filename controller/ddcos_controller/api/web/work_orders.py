@@ -6,6 +6,7 @@ An order is done only when its place is seen in service: an alarm also ends when
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import starmap
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -15,7 +16,7 @@ from ddcos.base.wording import natural
 from ddcos.fabric.cabling.cables import CableList
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.topology import PlannedCable
+from ddcos.fabric.plan.topology import PlannedCable, PlannedLink
 from ddcos.views.reading import Answers
 from ddcos_controller.assurance.cabling import CableFinding, check_cables
 from ddcos_controller.provisioning.status import Standing
@@ -30,10 +31,10 @@ DONE_KEPT_S = 3600
 MOST_ORDERS = 500
 
 _TASKS = {
-    "link-down": "check or replace the cable at {}",
-    "link-unidentified": "check the receive fibre at {}, and the box at its far end",
-    "link-one-way": "replace the cable at {}, or its optics",
-    "link-flapping": "reseat or replace the cable at {}",
+    "link-down": "check or replace the cable from {}",
+    "link-unidentified": "check the receive fibre of the cable from {}, and the box at its far end",
+    "link-one-way": "replace the cable from {}, or its optics",
+    "link-flapping": "reseat or replace the cable from {}",
     alarms.LINK_ERRORS: "clean or replace the fibre and the optics at {}",
     alarms.OPTIC_DEGRADING: "replace the failing optic on the cable at {}, or clean its fibre",
     alarms.HOST_PORT_DOWN: "check the host, its NIC and the cable at {}",
@@ -45,9 +46,13 @@ _TASKS = {
     "psu-failed": "check the feed of the failed power supply of {}, or replace it",
     "overheating": "check the airflow of {}",
 }
+_OF_A_CABLE = ("link-down", "link-unidentified", "link-one-way", "link-flapping")
+_OF_OPTICS = ("link-one-way", alarms.LINK_ERRORS, alarms.OPTIC_DEGRADING)
+"""Their work pulls a whole cage, which may hold two cables."""
+_SILENCES = (alarms.BOX_DOWN, alarms.BOX_UNREACHABLE)
 _WRONG_PLUGS = (alarms.MISCABLED, alarms.HOST_MISCABLED)
 _SEE_CABLES_CHECK = "'ddcos cables check'"
-_FADED_LASER = re.compile(r"at (?P<optic>optic \S+ in (?P<box>[\w-]+):\w+)[^:]*: its laser")
+_FADED_LASER = re.compile(r"at (?P<optic>optic \S+ in (?P<cage>(?P<box>[\w-]+):\w+))[^:]*: its laser")
 """In an `optic-degrading` alarm, which is named for the end nearer the hosts whichever optic fails."""
 _PROVISIONING = {
     "unlisted": "find the serial of {}",
@@ -78,6 +83,10 @@ class WorkOrder(BaseModel):
         default=[], description="In order, if `fix` has too few words for them."
     )
     since: datetime | None
+    ended: datetime | None = Field(default=None, description="When its alarm cleared.")
+    pulls: list[str] = Field(default=[], description="The fabric cages or cables that the work unplugs.")
+    in_service: int = Field(default=0, description="How many of their links carry cells: drain those first.")
+    drained: int = Field(default=0, description="How many of their links are drained.")
     serial: str | None = None
     replaces: str | None = Field(default=None, description="For a held box: whose cables it has.")
     name_taken: bool = Field(default=False, description="That box must be revoked first, by `replace`.")
@@ -141,17 +150,23 @@ def _outcome(view: FabricView, hosts: HostWatch, record: AlarmRecord) -> OrderSt
 
 def _repair(view: FabricView, plan: Fabric, record: AlarmRecord, state: OrderState) -> WorkOrder:
     plate, steps = plan.topology.nameplates[record.resource.partition(":")[0]], list[CableFinding]()
+    text, pulls = record.text.removesuffix("; check the host, its NIC and the cable"), _pulls(view, record)
     if record.kind in _WRONG_PLUGS:
         text, _, fix = record.text.rpartition("; ")
-        # An alarm that has ended keeps its last text, which may be from the middle of the repair.
-        if state != "open" or fix.startswith(_SEE_CABLES_CHECK):
+        if fix.startswith(_SEE_CABLES_CHECK):
             fix = f"put the cables around {record.resource} right"
-            text, steps = (text, _steps(view, plan, record)) if state == "open" else ("", [])
+            steps = _steps(view, plan, record) if state == "open" else []
     elif laser := _FADED_LASER.search(record.text):
-        plate, fix, text = plan.topology.nameplates[laser["box"]], f"replace {laser['optic']}", record.text
+        plate, fix = plan.topology.nameplates[laser["box"]], f"replace {laser['optic']}"
+        pulls = pulls and [laser["cage"]]
+    elif record.kind in _OF_A_CABLE:
+        near = _cable(view, record.resource)
+        far = view.shortest(end for _, end in view.links_of(near))
+        fix = _TASKS[record.kind].format(f"{near} to {' and '.join(far)}")
     else:
         fix = _TASKS[record.kind].format(record.resource)
-        text = record.text.removesuffix("; check the host, its NIC and the cable")
+    links = {link_of(*ends) for name in pulls for ends in view.links_of(name)}
+    states = [outage.state if (outage := view.outages.get(link)) else "up" for link in links]
     return WorkOrder(
         kind=record.kind,
         resource=record.resource,
@@ -162,7 +177,29 @@ def _repair(view: FabricView, plan: Fabric, record: AlarmRecord, state: OrderSta
         text=text,
         steps=steps,
         since=date(record.raised_s),
+        ended=date(record.cleared_s) if record.cleared_s else None,
+        pulls=pulls,
+        in_service=states.count("up"),
+        drained=states.count("drained"),
     )
+
+
+def _cable(view: FabricView, resource: str) -> str:
+    """Nobody can pull a single link."""
+    return str(view.cable_end(Endpoint.parse(resource))) if "." in resource else resource
+
+
+def _pulls(view: FabricView, record: AlarmRecord) -> list[str]:
+    if ":fab" not in record.resource or record.kind in _WRONG_PLUGS:
+        return []
+    if record.kind not in _OF_OPTICS:
+        return [_cable(view, record.resource)]
+    ends = (end for link in view.links_of(record.resource) for end in link)
+    cages: dict[frozenset[PlannedLink], str] = {}
+    for cage in dict.fromkeys(str(end).partition(".")[0] for end in ends):
+        # Unless a cage is split, both ends hold the same links.
+        cages.setdefault(frozenset(starmap(link_of, view.links_of(cage))), cage)
+    return list(cages.values())
 
 
 def _steps(view: FabricView, plan: Fabric, record: AlarmRecord) -> list[CableFinding]:
@@ -178,6 +215,15 @@ def _steps(view: FabricView, plan: Fabric, record: AlarmRecord) -> list[CableFin
     heard = Answers({name: view.witnesses[name] for name in boxes if name in view.witnesses}, {})
     findings = check_cables(plan, wanted, heard).findings
     return [each for each in findings if each.kind in ("exchange", "remove", "connect")]
+
+
+def with_provisioning(faults: Iterable[WorkOrder], newcomers: Sequence[WorkOrder]) -> list[WorkOrder]:
+    """A slot is silent because a new box stands in it, or is awaited: that is one task."""
+    slots = {order.resource or order.replaces for order in newcomers if order.state == "open"}
+    return [
+        *(each for each in faults if each.kind not in _SILENCES or each.resource not in slots),
+        *newcomers,
+    ]
 
 
 def provisioning(plan: Fabric, standings: Sequence[Standing], now_s: float) -> Iterator[WorkOrder]:

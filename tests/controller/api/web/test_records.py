@@ -30,6 +30,8 @@ def watched(view):
         ("ams1-leaf02", ("box", "ncp-1-2")),
         (" ams1-fabric01:fab9 ", ("port", "ncf-1-1:fab9")),
         ("r201", ("rack", "r201")),
+        ("research", ("tenant", "research")),
+        ("10.101.0.4/31", ("port", "ncp-1-2:eth3")),
     ],
 )
 def test_search_has_one_exact_hit(query, found):
@@ -75,6 +77,20 @@ def test_an_order_is_done_only_when_its_cable_is_in_service(now, age_s, states):
     view = planned_view("site", {"ncp-1-2:fab5": now} if now else {})
     ended = AlarmRecord("link-errors", "ncp-1-2:fab5", "errors", ["ncf-1-1:fab25"], 1, 1, cleared_s=2)
     assert [each.state for each in repairs(view, view.plan, watched(view), [ended], 2 + age_s)] == states
+
+
+@pytest.mark.parametrize(
+    ("kind", "resource", "pulls", "in_service"),
+    [
+        ("link-down", "ncp-1-1:fab1.6", ["ncp-1-1:fab1/2"], 3),
+        ("link-errors", "ncp-1-1:fab1.6", ["ncp-1-1:fab1"], 7),
+        ("link-errors", "ncp-1-1:fab2.1", ["ncp-1-1:fab2", "ncf-1-1:fab2"], 11),
+    ],
+)
+def test_an_order_names_all_that_its_work_unplugs(kind, resource, pulls, in_service):
+    view = planned_view("lanes-800g", {resource: "down"})
+    (order,) = repairs(view, view.plan, watched(view), [AlarmRecord(kind, resource, "", [], 2, 1)], 2)
+    assert (order.pulls, order.in_service) == (pulls, in_service)
 
 
 def test_a_split_cable_has_four_links_over_both_chips():

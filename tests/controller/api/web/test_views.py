@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.controller.api.web.looks import assert_usable, forgive
 from tests.support import EXAMPLES
 
-MARKUP = "<img src=x onerror=alert(1)> on ncp-1-1"
+MARKUP = f"<img src=x onerror=alert(1)> on ncp-1-1 {'W' * 80}"
 BUTTONS = "main button:visible, dialog button:visible"
 
 
@@ -136,6 +136,7 @@ def test_one_search_opens_whatever_has_that_name(page, lab, run):
         "gpu-4:nic1": "box=ncp-1-2&port=eth4",
         "198.51.100.77": "box=ncp-1-2&port=eth5",
         "leaf3": "box=ncp-1-3",
+        f"{serial}-fab3": "box=ncf-1-2&port=fab3",
         serial: "box=ncf-1-2",
         "nightly": "job=nightly",
         "r9": "view=work&rack=r9",
@@ -188,6 +189,26 @@ def test_a_work_order_stands_under_its_rack_and_ticks_itself_off(page, lab, run)
     expect(page.get_by_role("navigation", name="Views")).to_be_hidden()
     run("lab swap ncf-1-1:fab1/1 ncf-1-1:fab3/1")
     expect(line.get_by_role("img")).to_have_accessible_name("done")
+    expect(line.locator(".task")).to_contain_text("Exchange")
+
+
+def test_a_fading_optic_is_marked_drained_whole_replaced_and_ticked_off(page, lab, run, links):
+    serial = lab.json("show", "boxes", "ncf-1-2")[0]["serial"]
+    run("lab age ncf-1-2:fab1.3 --db 4 --seconds 0")
+    page.goto(links["admin"])
+    expect(page.get_by_role("gridcell", name="12/12 links in service, 1 failing")).to_contain_text("~")
+    page.get_by_role("link", name="Work orders").click()
+    line = order(page, f"Replace optic {serial}-fab1 in ncf-1-2:fab1 (rack r9)")
+    expect(line).to_contain_text("takes out 8 links in service")
+    asked = ask(page, "Drain ncf-1-2:fab1")
+    asked.get_by_label("Go on in spite of that").check()  # a cage is much of so small a fabric
+    agree(asked, "may be pulled")
+    assert lab.json("status")["links_out"] == {"drained": 8}
+    expect(line).to_contain_text("It is drained, and may be pulled")
+    run("lab mend ncf-1-2:fab1")
+    expect(line.get_by_role("img")).to_have_accessible_name("out of service")
+    agree(ask(page, "Undrain ncf-1-2:fab1"), "Undrained")
+    expect(line.get_by_role("img")).to_have_accessible_name("done")
 
 
 def test_a_long_tangle_has_the_steps_of_cables_check(page, lab, run):
@@ -239,15 +260,16 @@ def test_a_drain_that_cuts_hosts_off_waits_for_force(page, lab, run, links):
 
 def test_a_port_is_shut_by_keyboard_and_enabled_by_the_command_shown(page, lab, run, links):
     page.goto(f"{links['operator']}&server=gpu-2")
-    page.get_by_role("button", name="Shut leaf2:eth2…").press("Enter")
+    page.get_by_role("button", name="Shut leaf2:eth2 (gpu-2:nic1)…").press("Enter")
     expect(page.locator("#action button.primary")).to_be_enabled()
     expect(page.get_by_role("button", name="Do nothing")).to_be_focused()
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.locator("#action")).to_contain_text("Shut (revision")
     assert lab.json("show", "ports", "gpu-2:nic1")[0]["state"] == "disabled"
+    assert audited(lab, "web-operator")[-1] == "set leaf2:eth2 enabled=false"
     page.keyboard.press("Enter")
-    asked = ask(page, "Enable leaf2:eth2")
+    asked = ask(page, "Enable leaf2:eth2 (gpu-2:nic1)")
     expect(asked).to_contain_text("carries traffic again")
     run(asked.locator(".command").inner_text().removeprefix("ddcos "))
     assert lab.json("show", "ports", "gpu-2:nic1")[0]["state"] != "disabled"
@@ -265,7 +287,9 @@ def test_a_pending_revision_counts_down_and_shows_its_diff(page, lab, links, int
     expect(row).to_contain_text(re.compile(f"pending.*{re.escape(MARKUP)}"))
     if verb == "Cancel":
         assert_usable(page)
-    agree(ask(page, f"{verb} revision {number}"), f"{verb}")
+    asked = ask(page, f"{verb} revision {number}")
+    expect(asked).to_contain_text(MARKUP)
+    agree(asked, verb)
     expect(row).to_contain_text(state)
     assert lab.json("history")[-1]["state"] == state
     row.get_by_role("link").click()
@@ -306,7 +330,7 @@ def test_a_read_only_token_sees_no_buttons(page, lab, links):
 def test_a_held_box_takes_the_place_of_the_one_whose_cables_it_has(page, lab, run, links):
     run("lab replace ncp-1-3 --serial SPARE-1")
     page.goto(f"{links['operator']}&view=work&rack=r3")
-    expect(order(page, "SPARE-1")).to_be_visible()
+    expect(page.locator(".order.open")).to_have_text([re.compile("SPARE-1")])
     expect(page.locator(BUTTONS)).to_have_count(0)
     page.goto(f"{links['admin']}&view=work&rack=r3")
     asked = ask(page, "Replace leaf3")

@@ -5,7 +5,7 @@ import { byId, el, show } from "./core/dom.js";
 import { fabric } from "./core/fabric.js";
 import { forgetAnswers } from "./core/later.js";
 import { setHostnames } from "./core/names.js";
-import { clock } from "./core/words.js";
+import { clock, zone } from "./core/words.js";
 import { mark } from "./parts/marks.js";
 import { showPending } from "./parts/pending.js";
 import { showVerdict, verdict } from "./parts/verdict.js";
@@ -13,8 +13,9 @@ import { onFirstView, route, showTabs, stopViews } from "./router.js";
 import { showMap } from "./views/map.js";
 import { showCleared, showOverview } from "./views/overview.js";
 
-/** A box's failure reaches the controller as a burst of reports from its neighbours; halfway, it is dozens of faults. */
-const SETTLE_MS = 500;
+/** However much is changing, the controller gets this many times as long as its answers took. */
+const REST_FACTOR = 2;
+const LEAST_REST_MS = 200;
 const RETRY_MS = 2000;
 const HISTORY_MS = 30_000;
 const PATIENCE_MS = 10_000;
@@ -47,7 +48,7 @@ function showContact(heard, error) {
   byId("lost").hidden = !error;
   show(
     byId("contact"),
-    el("span.state", error ? [mark("unknown"), "no contact"] : [mark("up"), `live ${clock(heard)}`]),
+    el("span.state", error ? [mark("unknown"), "no contact"] : [mark("up"), `live ${clock(heard)} ${zone(heard)}`]),
     fabric.caller && el("bdi.caller", `${fabric.caller.name} (${fabric.caller.role})`),
   );
   if (!error) return;
@@ -80,9 +81,10 @@ export async function follow() {
   while (mine === session) {
     try {
       fabric.caller ??= await ask("whoami");
-      let map = await ask("map", { after });
-      if (after !== undefined && map.version !== after) map = await pause(SETTLE_MS).then(() => ask("map"));
+      const map = await ask("map", { after });
+      const began = performance.now();
       const [status, congestion] = await Promise.all([ask("status"), ask("congestion")]);
+      const restMs = Math.max(LEAST_REST_MS, REST_FACTOR * (performance.now() - began));
       after = map.version;
       showFabric(map, status, congestion);
       showContact((heard = now()));
@@ -91,6 +93,7 @@ export async function follow() {
         showCleared((await ask("show/alarms", { since: "1h" })).items);
         [alarmKeys, historyAt] = [keys, performance.now()];
       } else if (!onFirstView()) historyAt = -Infinity;
+      await pause(Math.min(restMs, PATIENCE_MS));
     } catch (error) {
       if (mine !== session) return;
       if (error instanceof Unauthorised) return signOut(`Refused: ${error.message}.`);

@@ -58,7 +58,7 @@ export class Panel {
     const age = known && ` What you see is from ${clock(this.#readAt)}.`;
     show(
       this.node,
-      this.#error && el(`p.banner.${this.#error instanceof Unanswered ? "unanswered" : ""}`, { role: "alert" },
+      this.#error && el(`p.banner.${known ? "unanswered" : ""}`, { role: "alert" },
         "It cannot be read: ", el("bdi", this.#error.message), ".", age),
       known && el(`div.stack.${this.#error ? "old" : ""}`, this.#view.draw(this.#data, this.#at)),
       !known && !this.#error && el("p.empty", "Reading…"),

@@ -8,6 +8,7 @@ export const count = (number) => number.toLocaleString("en");
 export const compact = (number) => (number < 10_000 ? count(number) : short.format(number).replace("B", "G"));
 export const plural = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
+export const zone = (time) => new Date(time).toLocaleTimeString("en-GB", { timeZoneName: "short" }).split(" ").at(-1);
 
 /** Rounded down, so that 100% means that nothing is missing. */
 export const percent = (ratio) => `${Math.floor(ratio * 1000 + 1e-6) / 10}%`;

@@ -5,7 +5,7 @@ import { byId, el, show } from "../core/dom.js";
 import { fabric } from "../core/fabric.js";
 import { named } from "../core/names.js";
 import { plural, sentence } from "../core/words.js";
-import { ACTIONS, actionTitle } from "./actions.js";
+import { ACTIONS, actionTitle, placesOf } from "./actions.js";
 import { notes } from "./blocks.js";
 import { several } from "./links.js";
 
@@ -18,7 +18,7 @@ let asked = null;
 const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 function command({ action, given, force, unreachable }) {
-  const words = action.command(given).map((word) => (word === given.target ? named(word) : word));
+  const words = action.command(given).map((word) => (placesOf(given).includes(word) ? named(word) : word));
   return ["ddcos", ...words.map(quoted), force && "--force", unreachable && "--allow-unreachable"].filter(Boolean).join(" ");
 }
 
@@ -103,6 +103,11 @@ export function startActions(acted) {
     const button = target.closest("[data-action]");
     if (button) open(button.dataset.action, JSON.parse(button.dataset.given));
     if (target.id === "dismiss") byId("action").close();
+  });
+  // The button that had the focus may have gone with what it acted on.
+  byId("action").addEventListener("close", () => {
+    if (!document.activeElement.matches("body, #action *")) return;
+    document.querySelector(byId("detail").open ? "#close-detail" : "#views [aria-current]")?.focus();
   });
   byId("action-form").addEventListener("input", onInput);
   byId("action-form").addEventListener("submit", async (event) => {

@@ -1,8 +1,9 @@
 // What an operator can do: for each action its route, its command, and what is said before and after.
 
-import { send } from "../core/api.js";
+import { get, send } from "../core/api.js";
 import { el } from "../core/dom.js";
 import { fabric } from "../core/fabric.js";
+import { moment, plural } from "../core/words.js";
 import { disruptions, drainForecast, touchedJobs } from "./forecasts.js";
 
 const made = (verb) => ({ changed, revision }) => (changed.length ? `${verb} (revision ${revision}).` : "Nothing had to change.");
@@ -10,6 +11,7 @@ const made = (verb) => ({ changed, revision }) => (changed.length ? `${verb} (re
 const portAction = (verb, done, enabled) => ({
   verb,
   needs: "ports",
+  title: ({ target, host }) => [target, host && [" (", el("bdi", host), ")"]],
   reachesBoxes: true,
   command: ({ target }) => ["port", "set", target, `enabled=${enabled}`],
   send: ({ target }, query, force) => send("PATCH", `ports/${encodeURIComponent(target)}`, { ...query, force }, { enabled }),
@@ -26,8 +28,14 @@ const pendingAction = (verb, cancel, foreseen, done) => ({
   needs: "confirm",
   title: ({ revision }) => `revision ${revision}`,
   command: ({ revision }) => ["confirm", String(revision), ...(cancel ? ["--cancel"] : [])],
-  send: ({ revision }, query) => send("POST", "confirm", { ...query, revision, cancel }),
-  foresee: () => el("p", foreseen),
+  async send({ revision }, query) {
+    const [entry] = query.dry_run ? await get("history", { limit: 1 }) : [];
+    return { ...(await send("POST", "confirm", { ...query, revision, cancel })), entry };
+  },
+  foresee: ({ entry: { user, time, summary, message, changed } }) => [
+    el("p", el("bdi", user), ` changed ${plural(changed.length, "box", "boxes")} at ${moment(time)}: `, el("bdi", message || summary)),
+    el("p", foreseen),
+  ],
   report: () => done,
 });
 
@@ -37,8 +45,8 @@ export const ACTIONS = {
     verb: "Drain",
     needs: "drain",
     reachesBoxes: true,
-    command: ({ target }) => ["drain", target],
-    send: ({ target }, query, force) => send("POST", "drain", query, { targets: [target], force }),
+    command: ({ targets }) => ["drain", ...targets],
+    send: ({ targets }, query, force) => send("POST", "drain", query, { targets, force }),
     foresee: drainForecast,
     report: (outcome) => (outcome.isolated
       ? `${made("Drained")(outcome)} The chips have isolated the links, so they may be pulled.`
@@ -48,8 +56,8 @@ export const ACTIONS = {
     verb: "Undrain",
     needs: "undrain",
     reachesBoxes: true,
-    command: ({ target }) => ["undrain", target],
-    send: ({ target }, query) => send("POST", "undrain", query, { targets: [target] }),
+    command: ({ targets }) => ["undrain", ...targets],
+    send: ({ targets }, query) => send("POST", "undrain", query, { targets }),
     foresee: ({ changed }) => el("p", changed.length ? "Its sound links go back into service." : "The intent does not drain it, so nothing would change."),
     report: made("Undrained"),
   },
@@ -78,7 +86,8 @@ export const ACTIONS = {
   },
 };
 
-export const actionTitle = (action, given) => [`${action.verb} `, action.title?.(given) ?? given.target];
+export const placesOf = ({ target, targets }) => targets ?? [target];
+export const actionTitle = (action, given) => [`${action.verb} `, action.title?.(given) ?? placesOf(given).join(" and ")];
 
 /** Null unless the token's role allows it. `action-dialog.js` hears the click. */
 export function actionButton(kind, given) {

@@ -2,13 +2,13 @@
 
 import { el } from "../core/dom.js";
 import { age, count, lasted, moment } from "../core/words.js";
-import { empty } from "./blocks.js";
+import { empty, prose } from "./blocks.js";
 import { boxLink, jobLink, serverLink, several } from "./links.js";
 
 const MOST_ALARMS = 200;
 
 function item(alarm, brief) {
-  const when = alarm.cleared ? `${moment(alarm.raised)}, for ${lasted(alarm.raised, alarm.cleared)}` : age(alarm.raised);
+  const when = alarm.cleared ? `${moment(alarm.raised)}, cleared after ${lasted(alarm.raised, alarm.cleared)}` : `for ${age(alarm.raised)}`;
   return el(
     `li.${alarm.under ? "under" : ""}`,
     { "data-key": `${alarm.kind} ${alarm.resource} ${alarm.cleared}` },
@@ -17,7 +17,7 @@ function item(alarm, brief) {
     alarm.host && serverLink(alarm.host),
     el("time.quiet", { datetime: alarm.raised, title: new Date(alarm.raised).toString() }, when),
     !brief && el("p",
-      el("bdi", alarm.text),
+      prose(alarm.text),
       alarm.under && el("span.quiet", ` (as last seen; nothing newer is known of ${alarm.under})`),
       alarm.grouped > 2 && el("span.quiet", ` (${count(alarm.grouped)} alarms in one)`)),
     !brief && alarm.jobs.length > 0 && el("p", el("span.quiet", "Jobs: "), several(alarm.jobs, jobLink)),

@@ -36,6 +36,9 @@ export function facts(values) {
   return el("dl.facts", known.map(([name, value]) => el("div", { "data-key": name }, el("dt", name), el("dd", el("bdi", value)))));
 }
 
+/** The controller's words, with no port's name broken over two lines. Longer names than these may not fit a phone. */
+export const prose = (text) => el("bdi", text.split(/((?<!\S)[\w.-]{1,22}:[\w./]{1,10})/).map((part, index) => (index % 2 ? el("span.whole", part) : part)));
+
 export const empty = (...text) => el("p.empty", text);
 export const aside = (text) => text && el("bdi.aside", text);
 export const trouble = (number) => (number ? el("b.bad", compact(number)) : el("span.quiet", "0"));

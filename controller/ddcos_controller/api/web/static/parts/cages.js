@@ -8,6 +8,7 @@ import { lookOf, mark } from "./marks.js";
 const LINKS_PER_HALF = 4;
 
 export const cageOf = (port) => port.split(/[./]/)[0];
+export const carries = ({ state }) => state === "up" || state === "failing";
 const halfOf = (port) => `${cageOf(port)}/${Math.ceil(port.split(".")[1] / LINKS_PER_HALF)}`;
 
 /** Whether a row of `show links` or of host ports is, or is a part of, what an address names. */
@@ -22,7 +23,7 @@ export function cableOf({ box, port, expected }) {
 /** A box's cabled cages, with a mark for each link. */
 export function faceplate(links, chosen) {
   const cable = ([name, own]) => {
-    const label = `${name}: ${own.filter((link) => link.state === "up").length} of ${own.length} links up`;
+    const label = `${name}: ${own.filter(carries).length} of ${own.length} links up`;
     const picked = own.some((link) => isWithin(link, chosen));
     const about = { href: placeHref(`${own[0].box}:${name}`), "aria-label": label, title: label, "aria-current": picked && "true" };
     return el(`a.lanes.${name.endsWith("/2") ? "second" : ""}`, about, own.map((link) => mark(lookOf(link.state))));

@@ -35,10 +35,11 @@ export function drainForecast(outcome) {
   return [
     el("p", `It takes ${plural(links_drained, "link")} out of service.`),
     worst_pair.length > 0 && el("p", `The worst pair, ${worst_pair.join(" to ")}, keeps `, el("b", percent(worst_pair_ratio)),
-      ` of its bandwidth, or ${count(Math.round(worst_pair_gbps))} Gb/s. The floor is ${percent(min_capacity)}.`),
+      ` of its bandwidth, or ${worst_pair_gbps.toLocaleString("en", { maximumFractionDigits: 0, roundingMode: "halfEven" })} Gb/s. The floor is ${percent(min_capacity)}.`),
     // The objections count the ports that are cut off.
     !hosts.length && el("p", "No host is cut off."),
-    named.length > 0 && el("p.bad", "It cuts off ", several(named, text), "."),
+    named.length > 0 && el("p.bad", "It cuts off ", several(named, text),
+      hosts.length > named.length && `, and ${plural(hosts.length - named.length, "port")} with no named host`, "."),
     touchedJobs(outcome.jobs),
     routes(outcome),
   ];

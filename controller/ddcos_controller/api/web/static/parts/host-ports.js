@@ -43,8 +43,8 @@ export const hostPortTable = (ports, name, chosen) => tableSection("Host ports",
   ["Out", counted((row) => bytes(row.out_bytes)), "number"],
   ["Drops", counted((row) => trouble(row.discards)), "number"],
   ["Errors", counted((row) => trouble(row.errors)), "number"],
-  ["Paused host", counted((row) => seconds(row.pause_sent_s)), "number"],
-  ["Paused by it", counted((row) => seconds(row.pause_received_s)), "number"],
+  ["Pause sent", counted((row) => seconds(row.pause_sent_s)), "number"],
+  ["Pause received", counted((row) => seconds(row.pause_received_s)), "number"],
 ], faultsFirst(ports), { chosen });
 
 /** One port, with what can be done to it. */

@@ -4,6 +4,7 @@ import { el } from "../core/dom.js";
 
 export const LOOKS = {
   up: { sign: "", label: "in service" },
+  failing: { sign: "~", label: "failing" },
   partial: { sign: "/", label: "some out" },
   down: { sign: "×", label: "down" },
   faulty: { sign: "!", label: "faulty" },
@@ -14,6 +15,7 @@ export const LOOKS = {
 
 const STATES = {
   up: ["up", "established", "clean", "ok", "current"],
+  failing: ["failing"],
   down: ["down", "failed", "reverted", "refused"],
   drained: ["drained", "disabled", "pending"],
   unused: ["unused", "superseded"],

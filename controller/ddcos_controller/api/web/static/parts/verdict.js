@@ -1,6 +1,7 @@
 // The fabric's health in a word and a line: on the first view, and in the tab's title and icon.
 
 import { byId, el, show } from "../core/dom.js";
+import { silences } from "../core/fabric.js";
 import { plural } from "../core/words.js";
 
 const SILENCES = ["box-unreachable", "management-down"];
@@ -30,7 +31,7 @@ export function verdict(status, congested) {
   const down = (ports_out.down ?? 0) + (ports_out.shut ?? 0);
   const [first] = down_ports;
   const notes = [
-    stale.length && `${plural(stale.length, "box", "boxes")} silent`,
+    ...silences().map(([state, number]) => `${plural(number, "box", "boxes")} ${state}`),
     out && `${plural(out, cables_total === links_total ? "cable" : "link")} out`,
     down === 1 ? `${first.box}:${first.port}${first.host ? ` (${first.host})` : ""} ${first.state}` : down && `${plural(down, "host port")} down`,
     congested && `${plural(congested, "port")} congested`,

@@ -2,13 +2,13 @@
 
 import { get } from "../core/api.js";
 import { el } from "../core/dom.js";
-import { fabric } from "../core/fabric.js";
+import { deadBoxes, fabric } from "../core/fabric.js";
 import { slotOf } from "../core/names.js";
 import { age, bytes, compact, count, moment } from "../core/words.js";
 import { actionButton } from "../parts/actions.js";
 import { alarmList } from "../parts/alarms.js";
 import { aside, empty, facts, section, table, tableSection, trouble, unread } from "../parts/blocks.js";
-import { cableOf, cageOf, faceplate, isWithin } from "../parts/cages.js";
+import { cableOf, cageOf, carries, faceplate, isWithin } from "../parts/cages.js";
 import { endOf, faultsFirst, hostPortFocus, hostPortTable, opticsTable, readHostPorts } from "../parts/host-ports.js";
 import { boxLink } from "../parts/links.js";
 import { stateLabel } from "../parts/marks.js";
@@ -17,7 +17,7 @@ const MOST_VOQS = 8;
 const MOST_LINKS = 100;
 
 const isDrained = (name) => fabric.status.drained.includes(name);
-const drainButton = (target, drained) => actionButton(drained ? "undrain" : "drain", { target });
+const drainButton = (target, drained) => actionButton(drained ? "undrain" : "drain", { targets: [target] });
 const portLink = (row) => boxLink(endOf(row), row.port);
 
 async function read(at) {
@@ -31,14 +31,16 @@ async function read(at) {
   ]);
   const [links, sensors, lanes, voqs] = parts.map((part) => part.items);
   const missing = Object.assign(answers ? {} : { [name]: box.reason }, hosts.missing, ...parts.map((part) => part.missing));
-  return { box, alarms: alarms.items, links: links.filter((link) => link.state !== "unused"), sensors, lanes, voqs, hosts, missing };
+  const faults = new Map(lanes.map(({ port, fault }) => [port, fault]));
+  const judged = (link) => (link.state === "up" && faults.get(link.port) ? { ...link, state: "failing", reason: faults.get(link.port) } : link);
+  return { box, alarms: alarms.items, links: links.filter((link) => link.state !== "unused").map(judged), sensors, lanes, voqs, hosts, missing };
 }
 
 function about(box) {
   const of = (up, total) => (total && up != null ? `${count(up)} of ${count(total)} up` : null);
   const drained = isDrained(box.name);
   return facts({
-    State: [(!drained || box.state !== "up") && [stateLabel(box.state), " "], drained && stateLabel("drained")],
+    State: [(!drained || box.state !== "up") && [stateLabel(deadBoxes().includes(box.name) ? "down" : box.state), " "], drained && stateLabel("drained")],
     "Last heard": box.heard && `${moment(box.heard)}, ${age(box.heard)} ago`,
     Slot: box.hostname !== box.name && box.name,
     Place: fabric.map.locations[box.name],
@@ -80,7 +82,7 @@ function linkSection(links, lanes, chosen) {
   const telling = links.filter((link) => link.state !== "up" || link.crc_errors || link.fec_uncorrectable);
   const chips = [...Map.groupBy(links, (link) => link.chip)].sort();
   const chip = ([number, own]) => [`chip${number}`,
-    boxLink(`${own[0].box}:chip${number}`, `${count(own.filter((link) => link.state === "up").length)} of ${count(own.length)} links up`)];
+    boxLink(`${own[0].box}:chip${number}`, `${count(own.filter(carries).length)} of ${count(own.length)} links up`)];
   return section("Fabric links",
     chips.length > 1 && facts(Object.fromEntries(chips.map(chip))),
     faceplate(links, chosen),
@@ -126,9 +128,9 @@ export const boxDetail = {
     port && focus(data, port),
     el("div.summary", { "data-key": "summary" }, about(data.box), fabric.status.name && drainButton(data.box.name, isDrained(data.box.name))),
     data.alarms.length > 0 && section("Alarms", alarmList(data.alarms)),
-    sensorSection(data.sensors),
     voqSection(data.voqs),
     hostPortTable(data.hosts.ports, portLink, (row) => isWithin(row, port)),
     linkSection(data.links, data.lanes, port),
+    sensorSection(data.sensors),
   ],
 };

@@ -4,10 +4,12 @@ import { get } from "../core/api.js";
 import { el } from "../core/dom.js";
 import { fabric } from "../core/fabric.js";
 import { later } from "../core/later.js";
+import { named } from "../core/names.js";
 import { count, moment, plural } from "../core/words.js";
 import { aside, card, empty, facts, pageOf, paged, section, table } from "../parts/blocks.js";
 import { boxLink, revisionLink, several } from "../parts/links.js";
 import { stateLabel } from "../parts/marks.js";
+import { pendingBanner } from "../parts/pending.js";
 
 const PER_PAGE = 50;
 const LINE_KINDS = { "+": "ins", "-": "del", "@": "b" };
@@ -38,7 +40,7 @@ function drawList([history, working], at) {
         ["Time", (row) => moment(row.time)],
         ["By", (row) => el("bdi", row.user)],
         ["Boxes", (row) => count(row.changed.length), "number"],
-        ["Change", (row) => [el("bdi", row.message || row.summary), aside(row.message && row.summary), aside(row.reason)], "wide"],
+        ["Change", (row) => [el("bdi", row.message || named(row.summary)), aside(row.message && named(row.summary)), aside(row.reason)], "wide"],
       ], revisions)
       : empty("There is no intent yet.")),
   ];
@@ -64,7 +66,8 @@ function difference(revision) {
 }
 
 const drawRevision = (entry) => [
-  facts({ State: stateLabel(entry.state), Time: moment(entry.time), By: entry.user, Change: entry.summary, Message: entry.message, Reason: entry.reason }),
+  fabric.status.rollout.pending?.revision === entry.revision && pendingBanner(),
+  facts({ State: stateLabel(entry.state), Time: moment(entry.time), By: entry.user, Change: named(entry.summary), Message: entry.message, Reason: entry.reason }),
   difference(entry.revision),
   section(`${plural(entry.changed.length, "box", "boxes")} changed`, el("p", several(entry.changed, (box) => boxLink(box), 48))),
 ];
@@ -76,6 +79,7 @@ export const changesView = {
 };
 
 export const revisionDetail = {
+  everyMs: 1000,
   subject: (at) => at.revision,
   title: (at) => ["Revision ", el("bdi", at.revision)],
   read: readRevision,

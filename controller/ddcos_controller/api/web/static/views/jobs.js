@@ -5,7 +5,7 @@ import { el } from "../core/dom.js";
 import { fabric } from "../core/fabric.js";
 import { later } from "../core/later.js";
 import { compact, lasted, moment, plural, sentence } from "../core/words.js";
-import { card, empty, facts, notes, paged, section, table, tableSection } from "../parts/blocks.js";
+import { card, empty, facts, notes, paged, prose, section, table, tableSection } from "../parts/blocks.js";
 import { boxLink, jobLink, serverLink, several } from "../parts/links.js";
 import { legend, stateLabel } from "../parts/marks.js";
 import { axis, timeline, toMs } from "../parts/timeline.js";
@@ -39,7 +39,7 @@ function drawList(all, at) {
   const causes = (job) => [...new Set(findings(job).map(({ cause }) => cause))].join(", ");
   const running = sorted.filter((job) => !job.ended).length;
   return card("Jobs", el("ul.legend", { "aria-label": "Legend" }, el("li.state", el("span.run-mark"), "run"), legend({ down: "finding" })),
-    el("div.tools", el("p", `${plural(running, "job")} running, and the last ${sorted.length - running} that ended.`), pages),
+    el("div.tools", el("p", `${plural(running, "job")} running`, sorted.length > running && `, and the last ${sorted.length - running} to end`, "."), pages),
     table([
       ["Job", (job) => jobLink(job.id), "name"],
       ["Verdict", (job) => [verdict(diagnosis(job)), el("span.aside", causes(job))]],
@@ -58,9 +58,9 @@ function drawJob(job) {
     el("span.kind.bad", each.cause), boxLink(each.resource), each.host && serverLink(each.host),
     el("time.quiet", `${moment(each.first)} to ${each.ongoing && !job.ended ? "now" : moment(each.last)}`),
     timeline(range, [["run", job.started, job.ended], spanOf(job, each)]),
-    each.evidence.map((line) => el("p", el("bdi", line))),
+    each.evidence.map((line) => el("p", prose(sentence(line)))),
     each.cause === "incast" && el("p", "Senders: ", several(each.related, (box) => boxLink(box))),
-    el("p.quiet", el("bdi", sentence(each.fix))));
+    el("p.quiet", prose(sentence(each.fix))));
   return [
     facts({
       Verdict: [verdict(found), found.at && el("span.quiet", ` at ${moment(found.at)}`)],

@@ -13,9 +13,9 @@ const MOST_LINK_MARKS = 96;
 export const sizeOf = (pod) => (width(pod) <= 8 && pod.ncfs.length <= 8 ? "roomy" : width(pod) <= 36 ? "medium" : "dense");
 
 /** Where there is room each cable is drawn by itself, and each of its links. */
-function cableMarks({ cables, lanes, links, up, out, look }) {
+function cableMarks({ cables, lanes, links, up, marked, look }) {
   const each = Array.from({ length: cables }, (_, index) =>
-    out.find((cable) => cable.index === index) ?? { state: look === "unknown" ? look : "up" });
+    marked.find((cable) => cable.index === index) ?? { state: look === "unknown" ? look : "up" });
   const whole = ({ state, partial }) => mark(partial && state === "down" ? "partial" : lookOf(state));
   const byLink = (cable) => el("span.lanes", (cable.partial ? cable.links : Array(lanes).fill(cable.state)).map(lookOf).map(mark));
   return [
@@ -74,7 +74,8 @@ export function thumbnail(pod, cells, chosen) {
   const found = troubles(cells);
   const out = found.reduce((sum, each) => sum + each.out.length, 0);
   const unheard = [...pod.ncps, ...pod.ncfs].filter(silent).length;
-  const note = out ? `${count(out)} out` : unheard ? `${count(unheard)} silent` : "all up";
+  const [number, what] = [[out, "out"], [unheard, "silent"], [found.length, "failing"]].find(([each]) => each) ?? [];
+  const note = number ? `${count(number)} ${what}` : "all up";
   return el(
     "a.pod.button",
     { href: href({ pod: pod.number }), "aria-current": chosen && "true" },

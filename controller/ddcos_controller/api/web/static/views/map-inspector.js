@@ -21,15 +21,15 @@ function ends({ lower, upper }, cable) {
 }
 
 const cablesOut = (between) => [
-  between.out.slice(0, MOST_CABLES).map((cable) =>
+  between.marked.slice(0, MOST_CABLES).map((cable) =>
     el("p", ends(between, cable), " ", stateLabel(cable.state), " ", el("bdi.quiet", cable.reason))),
-  more(between.out.length),
+  more(between.marked.length),
 ];
 
 /** Each cable's links, by the chip that they lead to. */
 function cablesByLink(between) {
-  const { lower, upper, out } = between;
-  const { answer } = later(`cables ${lower} ${upper}`, JSON.stringify([out, between.look]), Infinity, () => get("map/cables", { lower, upper }));
+  const { lower, upper, marked } = between;
+  const { answer } = later(`cables ${lower} ${upper}`, JSON.stringify([marked, between.look]), Infinity, () => get("map/cables", { lower, upper }));
   if (!answer) return cablesOut(between);
   const fault = (cable) => cable.links.find((link) => link.state !== "up");
   const link = ({ lower_port, state }) => el("span.state", mark(lookOf(state)), `.${lower_port.split(".")[1]}`, state !== "up" && el("span.unseen", ` ${state}`));

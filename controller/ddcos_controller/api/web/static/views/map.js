@@ -2,7 +2,7 @@
 
 import { amend, go, here, over } from "../core/address.js";
 import { byId, el, show } from "../core/dom.js";
-import { fabric } from "../core/fabric.js";
+import { deadBoxes, fabric } from "../core/fabric.js";
 import { arrivals } from "../core/later.js";
 import { hostname } from "../core/names.js";
 import { plural } from "../core/words.js";
@@ -43,7 +43,7 @@ function spineList() {
 }
 
 export function showMap() {
-  const content = JSON.stringify({ ...fabric.map, version: here().pod });
+  const content = JSON.stringify({ ...fabric.map, version: [here().pod, deadBoxes()] });
   if (content === drawn) return;
   drawn = content;
   const pods = fabric.map.pods.map((pod) => [pod, cellsOf(pod)]);

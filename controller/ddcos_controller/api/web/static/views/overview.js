@@ -1,6 +1,7 @@
 // The first view, around the map: figures, alarms and congested ports.
 
 import { byId, el, show } from "../core/dom.js";
+import { silences } from "../core/fabric.js";
 import { byState, count, moment, percent, plural } from "../core/words.js";
 import { alarmList, byRootCause } from "../parts/alarms.js";
 import { empty } from "../parts/blocks.js";
@@ -26,7 +27,7 @@ function figures(status) {
   const [weak, change] = [weakest?.ratio < 1, revisionNote(status)];
   const unseen = status.chips_total - status.chips_up;
   return [
-    share("Boxes", status.boxes_up, status.boxes_total, `${count(stale.length)} silent`, stale.length > 0),
+    share("Boxes", status.boxes_up, status.boxes_total, byState(Object.fromEntries(silences())), stale.length > 0),
     status.chips_total > status.boxes_total && share("Chips", status.chips_up, status.chips_total, `${count(unseen)} unseen`, unseen > 0),
     share("Fabric cables", status.cables_up, status.cables_total, byState(cables_out), faulty(cables_out)),
     status.links_total > status.cables_total && share("Links", status.links_up, status.links_total, byState(links_out), faulty(links_out)),

@@ -8,7 +8,7 @@ import { actionButton } from "../parts/actions.js";
 import { alarmList } from "../parts/alarms.js";
 import { empty, facts, notes, section, tableSection, unread } from "../parts/blocks.js";
 import { senders } from "../parts/congestion.js";
-import { endOf, hostPortTable, opticsTable, readHostPorts } from "../parts/host-ports.js";
+import { endOf, faultsFirst, hostPortTable, opticsTable, readHostPorts } from "../parts/host-ports.js";
 import { boxLink, jobLink, several } from "../parts/links.js";
 import { stateLabel } from "../parts/marks.js";
 
@@ -42,7 +42,7 @@ function draw(data, { server }) {
   const jobs = distinct(ports.flatMap((port) => port.jobs));
   const learned = (port) => distinct(neighbors.filter((row) => row.egress === endOf(port)).map(({ address, mac }) => `${address} at ${mac}`));
   const act = (port) => actionButton(["disabled", "shut"].includes(port.state) ? "enable" : "shut", { target: endOf(port), host: port.host, jobs: port.jobs });
-  const buttons = ports.map(act).filter(Boolean);
+  const buttons = faultsFirst(ports).map(act).filter(Boolean);
   return [
     unread(missing),
     facts({

@@ -11,7 +11,7 @@ import { LOOKS, legend, lookOf } from "../parts/marks.js";
 const ROWS_PER_BLOCK = 16;
 /** More columns than this cannot be a table on a phone, so they wrap. */
 const MOST_RAILS = 12;
-const LEGEND = { up: "up", down: "down", faulty: "shut, or has an alarm", drained: "disabled", unused: "unused", unknown: "unknown" };
+const LEGEND = { up: "up", down: "down", faulty: "has an alarm, or shut at its box", drained: "shut by the intent", unused: "unused", unknown: "unknown" };
 
 /** Tab stops only at what is wrong. A row's name leads to all of its ports. */
 function nicMark(kind, row, rail, nic) {

@@ -4,35 +4,45 @@ import { over } from "../core/address.js";
 import { get, now } from "../core/api.js";
 import { el } from "../core/dom.js";
 import { fabric } from "../core/fabric.js";
-import { count, moment, sentence } from "../core/words.js";
+import { count, moment, plural, sentence } from "../core/words.js";
 import { actionButton } from "../parts/actions.js";
-import { card, chooser, empty } from "../parts/blocks.js";
+import { card, chooser, prose } from "../parts/blocks.js";
 import { boxLink, several } from "../parts/links.js";
 
 const TICKS = { open: ["", "to do"], "out-of-service": ["–", "out of service"], done: ["✓", "done"] };
-/** Faults of a cable that may still carry cells. */
-const DRAIN_FIRST = ["optic-degrading", "link-errors", "link-flapping"];
 
-function action({ kind, state, resource, serial, replaces, name_taken }) {
-  if (kind === "provisioning-held" && name_taken) return actionButton("replace", { serial, target: replaces });
-  if (kind === "provisioning-held") return actionButton("approve", { serial, name: replaces ?? "" });
-  if (!resource?.includes(":fab")) return null;
-  if (state === "out-of-service") return actionButton("undrain", { target: resource });
-  return state === "open" && DRAIN_FIRST.includes(kind) && actionButton("drain", { target: resource });
+function actions({ kind, state, serial, replaces, name_taken, pulls: targets, in_service, drained }) {
+  if (kind === "provisioning-held" && name_taken) return [actionButton("replace", { serial, target: replaces })];
+  if (kind === "provisioning-held") return [actionButton("approve", { serial, name: replaces ?? "" })];
+  if (state === "done") return [];
+  return [in_service > 0 && actionButton("drain", { targets }), drained > 0 && actionButton("undrain", { targets })];
+}
+
+/** What a technician must know before touching it. */
+function caution({ state, pulls, in_service, drained }) {
+  const afterwards = "Put it back in service afterwards, to see whether it is mended.";
+  if (in_service > 0) return `Have ${pulls.join(" and ")} drained first: the work takes out ${plural(in_service, "link")} in service.`;
+  if (drained > 0) return `It is drained, and may be pulled. ${afterwards}`;
+  return state === "out-of-service" && `It is shut. ${afterwards}`;
 }
 
 function line(order) {
-  const { kind, resource, serial, state, fix, text, steps, since, rack_unit } = order;
+  const { kind, resource, serial, state, fix, text, steps, since, ended, rack_unit, pulls } = order;
+  const [done, buttons] = [state === "done", actions(order).filter(Boolean)];
   const [sign, said] = TICKS[state];
   return el(`li.order.${state}`, { "data-key": resource && !serial ? `${kind} ${resource}` : serial ?? resource },
     el("span.tick", { role: "img", "aria-label": said }, sign),
     el("div",
-      el("p.task", el("bdi", sentence(fix))),
-      steps.length > 0 && el("ol", steps.map((step) => el("li", el("bdi", sentence(step.fix))))),
-      state !== "done" && text && el("p", el("bdi", sentence(text))),
-      state === "out-of-service" && el("p.warn", "It is drained or shut. Put it back in service afterwards, to see whether it is mended."),
-      el("p.quiet", several([state === "done" && "Done", rack_unit && `U${rack_unit}`, resource && boxLink(resource), since && `${state === "done" ? "from" : "since"} ${moment(since)}`].filter(Boolean), (each) => each)),
-      action(order)));
+      el("p.task", prose(sentence(fix))),
+      steps.length > 0 && el("ol", steps.map((step) => el("li", prose(sentence(step.fix))))),
+      !done && text && el("p", prose(sentence(text))),
+      !done && caution(order) && el("p.warn", caution(order)),
+      el("p.quiet", several([
+        rack_unit && `U${rack_unit}`,
+        resource && boxLink(pulls[0] ?? resource),
+        done ? `done at ${moment(ended ?? since)}` : since && `since ${moment(since)}`,
+      ].filter(Boolean), (each) => each)),
+      buttons.length > 0 && el("div.buttons", buttons)));
 }
 
 const toDo = (orders) => orders.filter((order) => order.state !== "done").length;
