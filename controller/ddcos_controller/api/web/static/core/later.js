@@ -5,10 +5,12 @@ import { now } from "./api.js";
 const AT_ONCE = 2;
 const MOST_KEPT = 500;
 const RETRY_MS = 10_000;
-const REST_FACTOR = 20;
+const REST_FACTOR = 10;
 
 const kept = new Map();
 const asking = new Set();
+/** Answers that go stale share one budget, so that twenty jobs load the controller no more than one. */
+let bookedUntil = 0;
 
 export const arrivals = new EventTarget();
 export const forgetAnswers = () => kept.clear();
@@ -25,7 +27,8 @@ async function fetchAnswer(key, version, freshMs, ask) {
   asking.add(key);
   const at = now();
   const result = await ask().then((answer) => ({ answer }), (error) => ({ error }));
-  const until = now() + (result.error ? RETRY_MS : Math.max(freshMs, REST_FACTOR * (now() - at)));
+  if (!result.error && freshMs < Infinity) bookedUntil = Math.max(bookedUntil, now()) + REST_FACTOR * (now() - at);
+  const until = result.error ? now() + RETRY_MS : Math.max(now() + freshMs, bookedUntil);
   asking.delete(key);
   kept.delete(key);
   kept.set(key, { ...result, version, at, until });
