@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ddcos.base.errors import Refused
-from ddcos.config import DataError, Datastore, DatastoreId, Writer
+from ddcos.config import Commit, DataError, Datastore, DatastoreId, Writer
 from ddcos.config.datastore.storage import Unreadable
 from ddcos.gnmi.server import GnmiServer, GnmiSettings
 from ddcos.models import box_schema
@@ -182,7 +182,9 @@ class Box:
             self._publisher.offer_restart(rpc, restart)
         self._system_files = SystemFiles(self.folder)
         self._system_files.follow(self.store.running)
-        self.store.listen(lambda _: self._system_files.follow(self.store.running))
+        self.store.listen(
+            lambda event: self._system_files.follow(event.new) if type(event) is Commit else None
+        )
         self._running.callback(asyncio.create_task(self._poll()).cancel)
 
         self._users = box_authenticator(self.store, self.folder, self._audit, self.recorder.record)

@@ -1,6 +1,7 @@
 """Turns the difference between two readings into encoded leaf updates and deletes, in bundles."""
 
 import enum
+from bisect import bisect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -27,14 +28,23 @@ class Leaves:
         self._encoding = encoding
         self._per_message = per_message
         self.items: list[bytes] = []
+        self._entry_ends: list[int] = []
+        """For each list entry that is collected, the number of items up to its last."""
 
     def bundles(self, whole_only: bool = False) -> Iterator[list[bytes]]:
-        """Hands over what is collected, a message's worth at a time."""
+        """Hands over what is collected, a message's worth at a time.
+
+        A full message ends with a list entry if it can, so that a client never sees half of a new one.
+        """
         while len(self.items) >= (self._per_message if whole_only else 1):
-            bundle = self.items[: self._per_message]
+            count, ends = self._per_message, self._entry_ends
+            if len(self.items) >= count and (fitting := bisect(ends, count)):
+                count = ends[fitting - 1]
+            bundle = self.items[:count]
             while len(bundle) > 1 and sum(map(len, bundle)) > MAX_MESSAGE_BYTES:
                 del bundle[len(bundle) // 2 :]
             del self.items[: len(bundle)]
+            ends[:] = [end - len(bundle) for end in ends if end > len(bundle)]
             yield bundle
 
     def compare(
@@ -63,6 +73,8 @@ class Leaves:
         elif resend or (old is not new and old != new):
             # A plain container means nothing by itself, so its going is told as that of what it held.
             yield from self._members(shape, path, old or _NOTHING, new or _NOTHING, resend)
+        if shape.keys and self.items:
+            self._entry_ends.append(len(self.items))
         if len(self.items) >= self._per_message:
             yield
 
@@ -115,5 +127,6 @@ class Leaves:
                     assert leaf.scalar
                     last = above[member] = value, wire.around(path_bytes, leaf.elem, leaf.scalar(value))
                 add(row.join(last[1]))
+            self._entry_ends.append(len(self.items))
             if len(self.items) >= self._per_message:
                 yield

@@ -10,7 +10,6 @@ import re
 import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from itertools import groupby
 
 from ddcos.base.masks import mask_of, members
 from ddcos.base.wording import ranges
@@ -109,14 +108,15 @@ class FabricLayout:
 
     def shortest(self, links: Iterable[int]) -> list[str]:
         """The fewest names that stand for just these box links, in front-panel order."""
-        names = []
-        for _, of_cage in groupby(sorted(set(links)), lambda link: link // self.links_per_cage):
-            if len(cage := list(of_cage)) == self.links_per_cage:
-                names.append(self.cage(cage[0]))
-                continue
-            for _, of_half in groupby(cage, lambda link: link // HALF_LANES):
-                half = list(of_half)
-                names += [self.name(half[0], HALF_LANES)] if len(half) == HALF_LANES else map(self.name, half)
+        names, width, left = [], self.links_per_cage, mask_of(links)
+        while left:
+            link = (left & -left).bit_length() - 1
+            for size in (width, min(HALF_LANES, width), 1):
+                whole = ((1 << size) - 1) << link
+                if link % size == 0 and left & whole == whole:
+                    break
+            names.append(self.name(link, size))
+            left ^= whole
         return names
 
     def text(self, links: int) -> str:

@@ -34,7 +34,7 @@ def group_alarms(view: FabricView, roots: dict[str, Alarm]) -> list[Alarm]:
             elif not (raised.far_box and end.port):
                 host = view.host_name(end) if end.port else None
                 others += [Alarm(*key, raised.text, host=host or "")] if name in view.live else []
-            elif view.link(end):
+            elif raised.far_port and view.link(end):  # a stream may bring an alarm's leaves apart
                 far = Endpoint(raised.far_box, raised.far_port)
                 if key[0] in CONSEQUENCES and far.box in roots and roots[far.box].kind != BOX_UNREACHABLE:
                     roots[far.box].grouped.append(key)

@@ -7,10 +7,11 @@ from ddcos.fabric.cabling.cables import planned_cables
 from ddcos.fabric.loader import parse_fabric
 from ddcos.views import optics, ports, tables
 from ddcos.views.reading import read_states
-from ddcos.views.state import ALARMS, IDENTITY, LINKS
+from ddcos.views.state import ALARMS, IDENTITY, LINKS, BoxAlarm
 from ddcos_agent import service
 from ddcos_controller.api.web.link_map import link_map
 from ddcos_controller.assurance.cabling import check_cables
+from ddcos_controller.telemetry.grouping import group_alarms
 from tests.controller.telemetry.rig import watched_fabric
 from tests.support import eventually
 
@@ -46,6 +47,17 @@ async def only_alarm(lab, links_out, kind, resource):
         lambda: len(lab.telemetry.view.outages) == links_out and lab.alarms == [(kind, resource)]
     )
     return lab.telemetry.alarms()[0]
+
+
+async def test_alarms_of_which_only_a_part_has_come_are_passed_over(lab):
+    alarms = lab.telemetry.view.live["ncp-1-1"].alarms
+    halves = {("link-down", f"ncp-1-1:fab1.{lane}"): BoxAlarm("no carrier", "ncf-1-1") for lane in (1, 2)}
+    alarms.update(halves)
+    try:
+        assert group_alarms(lab.telemetry.view, {}) == []
+    finally:
+        for key in halves:
+            del alarms[key]
 
 
 async def test_one_dark_lane_takes_out_one_link(lab):

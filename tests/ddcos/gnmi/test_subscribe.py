@@ -191,3 +191,11 @@ def test_a_collector_that_applies_the_stream_holds_the_current_leaves(versions, 
             for (prefix, _), entry in entries.items()
             for name, value in entry.items()
         }
+
+
+async def test_a_full_message_ends_with_a_whole_entry():
+    async with running_rig(leaves_per_message=7) as rig:
+        routes = [{"prefix": str(n), "metric": 1, "note": "x"} for n in range(5)]
+        await rig.admin.set(update=[("/routes/route", routes)])
+        call = await rig.admin.subscribe("/routes", mode="ONCE")
+        assert [len((await call.read()).update.update) for _ in range(4)] == [6, 6, 3, 0]

@@ -17,6 +17,7 @@ from ddcos_agent.core.context import Context
 from ddcos_agent.core.inband.wire import DecodeError, Natural, keyring
 
 _TAG = 16
+_TAG_BYTE = bytes([_TAG])
 _TAG_OFFSET = 6
 """After the version, the key id and MessagePack's array marker."""
 _PADDING = bytes(8100)
@@ -54,7 +55,7 @@ _PROBE = msgspec.msgpack.Decoder(Probe)
 
 
 def is_probe(message: InbandMessage) -> bool:
-    return message.payload[_TAG_OFFSET : _TAG_OFFSET + 1] == bytes([_TAG])
+    return message.payload[_TAG_OFFSET : _TAG_OFFSET + 1] == _TAG_BYTE
 
 
 @dataclass(slots=True)

@@ -42,7 +42,8 @@ class _Watched:
     hostname: str = ""
     chain: TrustChain | None = None
     expiries: tuple[Expiry, ...] = ()
-    judged_at: datetime | None = None
+    near: tuple[Expiry, ...] = ()
+    """Those of `expiries` that were near at the last look."""
     problem: str = ""
     """Why the last renewal failed."""
     look_at_s: float = -math.inf
@@ -128,14 +129,9 @@ class Certificates:
 
     def _judge(self) -> None:
         """A box counts as of its last look, so that one which is about to be renewed raises nothing."""
-        now = datetime.now(UTC)
-        near = {
-            name: found
-            for name, box in self._boxes.items()
-            if box.judged_at and (found := [each for each in box.expiries if each.is_near(box.judged_at)])
-        }
+        near = {name: box.near for name, box in self._boxes.items() if box.near}
         of_boxes = [each for name in in_order(near) for each in near[name]]
-        self.alarms = list(expiry_alarms([*self.own.expiries(), *of_boxes], now))
+        self.alarms = list(expiry_alarms([*self.own.expiries(), *of_boxes], datetime.now(UTC)))
 
     async def _look(self, name: str, box: _Watched) -> None:
         round_s = max(SHORTEST_ROUND_S, len(self._boxes) / _LOOKS_PER_S)
@@ -147,7 +143,8 @@ class Certificates:
         finally:
             box.looking = False
         if box.chain:
-            box.expiries, box.judged_at = tuple(self._expiries(name, box.chain, box.problem)), now
+            box.expiries = tuple(self._expiries(name, box.chain, box.problem))
+            box.near = tuple(each for each in box.expiries if each.is_near(now))
         if settled:
             box.after_silence.reset()
         else:

@@ -38,13 +38,14 @@ def inband_peer(chip: "VirtualChip", switch_id: int) -> "VirtualChip | None":
     entry = chip.tables.inband_ports.get(switch_id)
     if entry is None or chip.identity is None:
         return None
-    owner = chip.identity.plan.owner(entry.system_port)
-    if chip.learner and not chip.learner.reached() >> owner & 1:
+    if chip.learner and not chip.learner.reached() >> switch_id & 1:
         return None
-    peer = chip.world.path_cache.arrival(chip, owner)
-    if peer is None and (arrival := follow(chip, owner)):
+    if chip.identity.plan.owner(entry.system_port) != switch_id:
+        return None
+    peer = chip.world.path_cache.arrival(chip, switch_id)
+    if peer is None and (arrival := follow(chip, switch_id)):
         peer = arrival[0]
-    if peer is None or owner != switch_id:
+    if peer is None:
         return None
     return peer if peer.tables.inband_ports.get(switch_id) == entry else None
 

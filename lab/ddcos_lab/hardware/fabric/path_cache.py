@@ -53,10 +53,10 @@ class PathCache:
         self._followed, self._lossless = 0, None
 
     def arrival(self, source: "VirtualChip", destination: int) -> "VirtualChip | None":
-        """None says nothing: the cell must be followed."""
+        """None says nothing: the cell must be followed. A chip that learns has learned the destination."""
         if source.learner:
             # What chips have learned leads there, unless a fault takes single cells on the way.
-            if not source.world.lossless or not source.learner.reached() >> destination & 1:
+            if not source.world.lossless:
                 return None
             holder, *twins = self._holders[destination]
             return None if twins or not holder.ncp else holder
