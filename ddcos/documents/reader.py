@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import yaml
 
 from ddcos.base.errors import BadInput
@@ -30,6 +31,9 @@ _PASTED_SPACES = re.compile("(?:^|(?<=[:-]))[ \xa0]+", re.MULTILINE)
 """Web pages hand out no-break spaces where YAML's syntax needs plain ones."""
 _OPEN_QUOTE = re.compile(r"""[^"'#]*[:-] +(?:"[^"]*|'[^']*)""")
 _JSON_ESCAPE = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+_JSON = msgspec.json.Decoder(float_hook=str)
+_ENTRIES_OF_TEXT = list[dict[str, str | list[str]]]
+"""What most long lists are. That is checked in C."""
 
 
 class _Node(NamedTuple):
@@ -99,7 +103,7 @@ def _decode(data: bytes | str) -> str:
         line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
         raise Malformed("this is not UTF-8 text; save the file as UTF-8", line=line) from None
     text = text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-    if control := _CONTROL.search(text):
+    if not (text.isascii() and text.replace("\n", "").isprintable()) and (control := _CONTROL.search(text)):
         line = text.count("\n", 0, control.start()) + 1
         raise Malformed(f"control character {control[0]!a}; remove it, or save as plain text", line=line)
     if "\xa0" in text:
@@ -108,36 +112,32 @@ def _decode(data: bytes | str) -> str:
 
 
 def _plain_json(text: str) -> Any:
-    """What `_parse` would give, twenty times as fast, of JSON that it would not refuse. Otherwise None."""
-    if not text.lstrip().startswith("{") or "\\ud" in text or "\\uD" in text:
+    """What `_parse` would give, many times as fast, of JSON that it would not refuse. Otherwise None."""
+    if not text.lstrip().startswith("{") or "\\u003" in text:  # which could hide a colon or a `<`
         return None
-    if sum(map(text.count, ",:[{")) >= MAX_VALUES:
+    if len(text) > MAX_VALUES and sum(map(text.count, ",:[{")) >= MAX_VALUES:
         return None
     try:
-        return _as_text(json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str), 1)
+        value = _JSON.decode(text)
+        again = msgspec.json.encode(value)
+        # A key that was there twice has taken its colon with it.
+        return _as_text(value, 1) if again.count(b":") == text.count(":") and b'"<<"' not in again else None
     except (ValueError, RecursionError):
         return None
 
 
 def _as_text(value: Any, depth: int) -> Any:
-    """A mapping comes as a tuple of pairs. `depth` is that of the members."""
+    """`depth` is that of its members."""
+    if not isinstance(value, dict | list):
+        return value if isinstance(value, str) else json.dumps(value)
     if depth > MAX_DEPTH:
         raise ValueError
-    if type(value) is list:
-        return [
-            each if type(each) is str else _as_text(each, depth + 1) for each in value if each is not None
-        ]
-    if type(value) is not tuple:
-        return json.dumps(value)
-    mapping = dict(value)
-    if len(mapping) < len(value) or "<<" in mapping:
-        raise ValueError
-    for key, each in value:
-        if each is None:
-            del mapping[key]
-        elif type(each) is not str:
-            mapping[key] = _as_text(each, depth + 1)
-    return mapping
+    if isinstance(value, dict):
+        return {key: _as_text(each, depth + 1) for key, each in value.items() if each is not None}
+    if depth + 2 <= MAX_DEPTH:
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(value, _ENTRIES_OF_TEXT)
+    return [_as_text(each, depth + 1) for each in value if each is not None]
 
 
 def _json_as_yaml(text: str) -> str:

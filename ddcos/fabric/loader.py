@@ -33,9 +33,14 @@ def load_fabric(path: Path | str) -> Fabric:
     return _plan(ParsedDocument.read(path))
 
 
-def parse_fabric(data: bytes | str, name: str = "intent") -> Fabric:
+def parse_fabric(data: bytes | str, name: str = "intent", like: Fabric | None = None) -> Fabric:
     """`name` stands for the file in errors."""
-    return _plan(ParsedDocument(data, name))
+    return _plan(ParsedDocument(data, name), like)
+
+
+def replan(value: object, like: Fabric | None) -> Fabric:
+    """The same as `Fabric(parse_intent(value))`, and the quicker the less it differs from `like`."""
+    return Fabric(_validate(value, None, like.intent if like else None), like)
 
 
 def parse_intent(value: object) -> Intent:
@@ -43,9 +48,9 @@ def parse_intent(value: object) -> Intent:
     return _validate(value, None)
 
 
-def _plan(document: ParsedDocument) -> Fabric:
+def _plan(document: ParsedDocument, like: Fabric | None = None) -> Fabric:
     with document.locating():
-        fabric = Fabric(_with_user_platforms(_validate(document.value, document)))
+        fabric = Fabric(_with_user_platforms(_validate(document.value, document)), like)
         fabric.check_new()
         return fabric
 
@@ -61,13 +66,13 @@ def _with_user_platforms(intent: Intent) -> Intent:
     return intent.model_copy(update={"platforms": (*intent.platforms, *found)})
 
 
-def _validate(value: object, document: ParsedDocument | None) -> Intent:
+def _validate(value: object, document: ParsedDocument | None, like: Intent | None = None) -> Intent:
     if isinstance(value, dict):
         value = {key: each for key, each in value.items() if key != "$schema"}
         if isinstance(value.get("platforms"), list):
             value["platforms"] = [_platform(*each) for each in enumerate(value["platforms"])]
     try:
-        return validated(value) if isinstance(value, dict) else Intent.model_validate(value)
+        return validated(value, like) if isinstance(value, dict) else Intent.model_validate(value)
     except ValidationError as failure:
         errors = failure.errors(include_url=False)
     # A misspelt key is also a missing one, and a list whose entries are all wrong is also too short.

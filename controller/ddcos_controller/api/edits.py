@@ -28,7 +28,7 @@ _Prefix = Annotated[str, Path(max_length=64, examples=["10.99.0.0/24"])]
 _PORT_FIELDS: dict[str, Any] = {
     name: (field.annotation, field) for name, field in PortIntent.model_fields.items() if name != "select"
 }
-PortSettings = create_model("PortSettings", __base__=Section, **_PORT_FIELDS)
+PortSettings = create_model("PortSettings", __base__=Section, __module__=__name__, **_PORT_FIELDS)
 
 
 class TenantMembers(Section):

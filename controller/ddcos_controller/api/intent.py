@@ -94,7 +94,8 @@ def tagged(response: Response, result: Any) -> Any:
 
 
 async def read_plan(request: Request, source: str) -> Fabric:
-    return await asyncio.to_thread(parse_fabric, await request.body(), source or "intent")
+    like = request.app.state.replica.revisions.plan
+    return await asyncio.to_thread(parse_fabric, await request.body(), source or "intent", like)
 
 
 @routes.get("/intent", responses=_INTENT_REPLY, response_model=None)

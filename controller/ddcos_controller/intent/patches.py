@@ -1,11 +1,10 @@
 """One JSON object as its difference from another, so that a small edit is stored in about its own size."""
 
-from collections.abc import Iterable, Sequence
-from itertools import compress
-from operator import ne
 from typing import Any
 
 import msgspec
+
+from ddcos.base.shared import common_ends
 
 Document = dict[str, Any]
 
@@ -28,17 +27,6 @@ def difference(old: Document, new: Document) -> Patch:
         else:
             patch.values[key] = value
     return patch
-
-
-def common_ends(old: Sequence[Any], new: Sequence[Any]) -> tuple[int, int]:
-    """How many items two lists begin with alike, and how many others they end with. The loops are in C."""
-
-    def alike(ours: Iterable[Any], theirs: Iterable[Any], most: int) -> int:
-        return next(compress(range(most), map(ne, ours, theirs)), most)
-
-    shorter = min(len(old), len(new))
-    head = alike(old, new, shorter)
-    return head, alike(reversed(old), reversed(new), shorter - head)
 
 
 def _runs(old: list[Any], new: list[Any]) -> list[tuple[int, int, list[Any]]]:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from ddcos.base.hostnames import Hostnames
 from ddcos.base.instants import Instant
 from ddcos.fabric.intent.model import Intent
-from ddcos.fabric.loader import parse_intent
+from ddcos.fabric.loader import replan
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.errors import NotFound
 from ddcos_controller.intent.compile import BoxInputs, Json, configuration
@@ -179,8 +179,8 @@ def changed_boxes(old: Revision | None, new: Revision) -> list[str]:
     return [box for box in new.inherit(old) if old.compiled(box) != new.compiled(box)]
 
 
-async def plan_of(document: object) -> Fabric:
-    return await asyncio.to_thread(lambda: Fabric(parse_intent(document)))
+async def plan_of(document: object, like: Fabric | None) -> Fabric:
+    return await asyncio.to_thread(replan, document, like)
 
 
 class Revisions:
@@ -205,6 +205,11 @@ class Revisions:
     def running(self) -> Revision | None:
         """What the boxes run now: the pending revision if there is one."""
         return self.pending or self.current
+
+    @property
+    def plan(self) -> Fabric | None:
+        """The current revision's."""
+        return self.current.plan if self.current else None
 
     @property
     def hostnames(self) -> Hostnames:
@@ -272,7 +277,8 @@ class Revisions:
             if number not in self._loaded:
                 info = await self.info(number)
                 stored = await self._read(info)
-                plan = await plan_of({key: value for key, value in stored.items() if key != _EDITED})
+                document = {key: value for key, value in stored.items() if key != _EDITED}
+                plan = await plan_of(document, self.plan)
                 edited = frozenset(stored[_EDITED]) if _EDITED in stored else None
                 named = {name: await self.secrets.value(name, tag) for name, tag in info.secret_tags.items()}
                 revision = Revision(number, plan, info.keys, edited, named)

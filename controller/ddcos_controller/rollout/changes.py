@@ -117,7 +117,7 @@ class ChangeQueue:
                 made = change(current)
                 made = await made if inspect.isawaitable(made) else made
                 document, entries = made if isinstance(made, Edited) else Edited(made)
-                self._recent_plan = plan = await plan_of(document)
+                self._recent_plan = plan = await plan_of(document, current.plan)
                 plan.check_new(current.plan)
                 patch = await asyncio.to_thread(difference, current.stored, plan.intent.shared_document())
                 order = ChangeOrder("edit", patch=patch, entries=list(entries), base=current.number)
@@ -160,7 +160,9 @@ class ChangeQueue:
     async def _plan_of(self, document: Document | None) -> Fabric:
         """The leader has often just planned it, to answer the request."""
         plan, self._recent_plan = self._recent_plan, None
-        return plan if plan and plan.intent.shared_document() == document else await plan_of(document)
+        if plan and plan.intent.shared_document() == document:
+            return plan
+        return await plan_of(document, self._revisions.plan)
 
     def _require_own_login_unlisted(self, plan: Fabric) -> None:
         require_own_login_unlisted(

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ddcos.base.shared import common_ends
 from ddcos.config import Node, NodeChange, NodeKind, Path, Segment, Tree, concealed, from_json
 from ddcos_controller.intent.compile import Json
-from ddcos_controller.intent.patches import common_ends
 from ddcos_controller.southbound.driver import holds_secrets
 
 

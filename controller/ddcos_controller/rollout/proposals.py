@@ -70,7 +70,7 @@ class Proposals:
             merged = merged._replace(edited=frozenset(), removed=sorted(edited.difference(merged.taken)))
         elif merged.edited:
             try:
-                plan = await plan_of(merged.document)
+                plan = await plan_of(merged.document, current.plan)
                 plan.check_new(current.plan)
                 require_routes_stay(file, plan)
             except (DocumentError, Refused) as error:
@@ -99,7 +99,7 @@ class Proposals:
         _require_compatible(current.plan, target.plan)
         plan = target.plan
         if plan.intent.drained or current.intent.drained:
-            plan = await plan_of(ownership.with_drains_of(current.plan, plan))
+            plan = await plan_of(ownership.with_drains_of(current.plan, plan), plan)
         edited = (await self._revisions.edited(target)).difference(ownership.drain_entries(target.plan))
         drains = (await self._revisions.edited(current)).intersection(ownership.drain_entries(plan))
         proposal = await self._propose(plan, edited | drains)

@@ -4,11 +4,14 @@ Intents share their equal entries, and the entries their documents. So comparing
 pointers, and holding both costs little more than one. An entry goes with the last intent that has it.
 """
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 import msgspec
 
+from ddcos.base.shared import remade
 from ddcos.fabric.intent.model import LISTS, Intent
 from ddcos.fabric.intent.section import Section
 
@@ -17,27 +20,24 @@ _KNOWN: dict[str, WeakValueDictionary[bytes, Section]] = {key: WeakValueDictiona
 _encode = msgspec.json.Encoder().encode
 
 
-def validated(document: dict[str, Any]) -> Intent:
-    """As `Intent.model_validate`, which passes over the entries that are objects already."""
-    texts = {key: _texts(document.get(key)) for key in LISTS}
-    found = {key: list(map(_KNOWN[key].get, own)) for key, own in texts.items() if own}
-    new = {key: [at for at, entry in enumerate(entries) if entry is None] for key, entries in found.items()}
-    for key, positions in new.items():
-        for position in positions:
-            found[key][position] = document[key][position]
-    intent = Intent.model_validate(document | found)
-    lists = {key: list(getattr(intent, key)) for key in new if new[key]}
-    for key, entries in lists.items():
-        known = _KNOWN[key]
-        for position in new[key]:
-            entry = known.setdefault(_encode(entries[position].shared_document()), entries[position])
-            entries[position] = known[texts[key][position]] = entry
-    return intent.model_copy(update={key: tuple(entries) for key, entries in lists.items()})
-
-
-def _texts(entries: object) -> list[bytes]:
-    """None for what is not a list of JSON values, so that validation says what is wrong with it."""
+def validated(document: dict[str, Any], like: Intent | None) -> Intent:
+    """As `Intent.model_validate`. `like` saves looking up the entries that are where it has them."""
+    before = like.shared_document() if like else {}
     try:
-        return list(map(_encode, entries)) if isinstance(entries, list) else []
+        lists = {
+            key: tuple(remade(partial(_entries, key), given, before.get(key, []), getattr(like, key, ())))
+            for key in LISTS
+            if isinstance(given := document.get(key), list)
+        }
+        return Intent.model_validate(document | dict.fromkeys(lists, ())).model_copy(update=lists)
     except (TypeError, ValueError):
-        return []
+        return Intent.model_validate(document)  # to list every error, each at its place
+
+
+def _entries(key: str, given: Sequence[object]) -> Iterator[Section]:
+    known = _KNOWN[key]
+    for value, text in zip(given, map(_encode, given), strict=True):
+        if (entry := known.get(text)) is None:
+            entry = LISTS[key].model_validate(value)
+            entry = known[text] = known.setdefault(_encode(entry.shared_document()), entry)
+        yield entry

@@ -18,10 +18,10 @@ from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.places import Lane, host_cages
 from ddcos.fabric.plan.ports import LinkSettings, PlannedPort, PortTable
 from ddcos.fabric.plan.qos import check_qos, expand_qos
-from ddcos.fabric.plan.routing import DEFAULT_TABLE, BoxRoutes, PlannedRoute, plan_routes
+from ddcos.fabric.plan.routing import DEFAULT_TABLE, BoxRoutes, PlannedRoute, StaticRouting, plan_routes
 from ddcos.fabric.plan.sharing import Sharing
 from ddcos.fabric.plan.sizing import size_topology
-from ddcos.fabric.plan.topology import PlannedBox
+from ddcos.fabric.plan.topology import PlannedBox, Topology
 from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.platform.ids import IdPlan, Role
 from ddcos.platform.model import PortMode
@@ -35,25 +35,34 @@ class JobTenant(NamedTuple):
     uses: Sequence[str]
 
 
+def _agreeing(like: "Fabric | None", intent: Intent, *keys: str) -> "Fabric | None":
+    return like if like and all(getattr(like.intent, key) == getattr(intent, key) for key in keys) else None
+
+
 class Fabric:
     """Raises `Malformed` or `Unbuildable`. It never changes, and no look-up can fail the plan."""
 
-    def __init__(self, intent: Intent) -> None:
+    def __init__(self, intent: Intent, like: "Fabric | None" = None) -> None:
+        """`like` makes no difference but to the time: the stages whose inputs it shares are taken from it."""
         self.intent = intent
         self.name = intent.name
-        self.topology = size_topology(intent)
+        alike = _agreeing(like, intent, "topology", "platforms", "boxes")
+        self._sized: Topology = alike._sized if alike else size_topology(intent)
+        self.topology = self._sized
         self.ids: IdPlan = self.topology.ids
         self.boxes: Mapping[str, PlannedBox] = self.topology.boxes
         self.hostnames = self.topology.nameplates.hostnames
         self.qos = expand_qos(intent.qos)
-        self._ports = PortTable(intent, self.topology)
+        alike = _agreeing(alike, intent, "hosts", "ports", "tenants", "qos")
+        self._ports: PortTable = alike._ports.again() if alike else PortTable(intent, self.topology)
         self.names = Names(self.topology, self._ports)
         self.links_with_settings: Mapping[Endpoint, LinkSettings] = self._ports.links
-        self._check_hostnames()
-        self._check_breakouts()
-        check_addresses(self._ports, self.topology)
-        check_qos(intent.qos, self.qos, self.topology, self._ports)
-        self._static = plan_routes(intent, self._ports)
+        if not alike:
+            self._check_hostnames()
+            self._check_breakouts()
+            check_addresses(self._ports, self.topology)
+            check_qos(intent.qos, self.qos, self.topology, self._ports)
+        self._static: StaticRouting = plan_routes(intent, self._ports, like._static if like else None)
         self.route_tables = self._static.tables
         """The tenant of each of the intent's routes."""
         self._sessions = plan_sessions(intent, self._ports)

@@ -200,6 +200,13 @@ class PortTable(PortLayout):
                 if pool := entry.pool(family):
                     with at("ports", position, f"{family}-pool"):
                         self._take_from(rails, pool, family, position)
+        self._own_budget = self._budget
+
+    def again(self) -> "PortTable":
+        """For another plan, whose routes, peers and drains have yet to spend any names."""
+        table = copy.copy(self)
+        table._budget = self._own_budget
+        return table
 
     def wire(self, lane: Lane) -> LinkParameters:
         return _wire(self.mode(lane.box, lane.cage), self.settings.get(lane, {}), self._defaults)

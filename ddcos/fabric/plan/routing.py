@@ -1,19 +1,19 @@
 """Static routes: turns each `via` into a next hop on the NCP that owns the port."""
 
-from collections.abc import Collection, Mapping, Sequence
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from ipaddress import ip_address, ip_network
-from operator import attrgetter
 from typing import NamedTuple
 
+from ddcos.base.shared import remade
 from ddcos.base.wording import routing_table, suggest
-from ddcos.documents.problems import DocumentError, Malformed, Unbuildable, at
+from ddcos.documents.problems import Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent, RouteIntent
 from ddcos.fabric.plan.ports import PlannedPort, PortTable
 from ddcos.sdk.tables import DEFAULT_VRF
 
 DEFAULT_TABLE = "default"
 """What users call the table of the ports that are in no tenant."""
-_KEYS = attrgetter("prefix", "via", "tenant", "next_hop")
 
 
 class PlannedRoute(NamedTuple):
@@ -44,6 +44,9 @@ class StaticRouting(NamedTuple):
     """The prefixes that each table drops."""
     tables: Sequence[str]
     """The tenant of each of the intent's routes."""
+    listed: Sequence[RouteIntent] = ()
+    parts: Sequence[tuple[str, str]] = ()
+    """For each of those, its prefix and a name for all else about it."""
 
 
 def table_named(tenant: str | None) -> str:
@@ -55,50 +58,42 @@ def family_of(text: str) -> str:
     return "ipv6" if ":" in text else "ipv4"
 
 
-class _Exit(NamedTuple):
-    """Where the routes that differ only in their prefix lead."""
-
-    table: str
-    behind: list[dict[str, None]]
-    """The sets of prefixes that such a route joins."""
+def _parts(routes: Sequence[RouteIntent]) -> Iterator[tuple[str, str]]:
+    for each in routes:
+        yield each.prefix, sys.intern(repr((each.via, each.tenant, each.next_hop, family_of(each.prefix))))
 
 
-def plan_routes(intent: Intent, ports: PortTable) -> StaticRouting:
+def plan_routes(intent: Intent, ports: PortTable, like: StaticRouting | None = None) -> StaticRouting:
+    """Routes that differ only in their prefix are planned together, as the first of them."""
+    parts = remade(_parts, intent.routes, like.listed if like else (), like.parts if like else ())
+    positions: dict[str, int] = {}
+    groups: dict[str, list[str]] = {}
+    for position, (prefix, kind) in enumerate(parts):
+        if kind not in groups:
+            positions[kind], groups[kind] = position, []
+        groups[kind].append(prefix)
     tenants = dict.fromkeys(tenant.name for tenant in intent.tenants)
     owned: dict[str, dict[PlannedHop, dict[str, None]]] = {}
-    dropped: dict[str, dict[str, None]] = {}
-    exits: dict[object, _Exit] = {}
-    tables: list[str] = []
-
-    def plan(route: RouteIntent) -> _Exit:
-        table = table_named(route.tenant)
-        if table and table not in tenants:
-            fix = suggest(table, tenants) if tenants else "add it under tenants"
-            reason = f"there is no tenant '{route.tenant}' for the route to {route.prefix}; {fix}"
-            raise Malformed(reason, ("tenant",))
-        if route.drop:
-            return _Exit(table, [dropped.setdefault(table, {})])
-        ways = _ways(route, ports)
-        table = table if route.tenant else ways[0].tenant
-        hops = ((port.box, _hop(route, table, port)) for port in ways)
-        return _Exit(table, [owned.setdefault(box, {}).setdefault(hop, {}) for box, hop in hops])
-
-    try:
-        for route, (prefix, via, tenant, next_hop) in zip(
-            intent.routes, map(_KEYS, intent.routes), strict=True
-        ):
-            if (found := exits.get(key := (via, tenant, next_hop, ":" in prefix))) is None:
-                found = exits[key] = plan(route)
-            elif len(found.behind) > 1:
-                ports.spend(len(found.behind))
-            table, behind = found
-            for prefixes in behind:
-                prefixes[prefix] = None
-            tables.append(table)
-    except DocumentError:
-        with at("routes", len(tables)):
-            raise
-    return StaticRouting(owned, {table: tuple(sorted(each)) for table, each in dropped.items()}, tables)
+    dropped: dict[str, set[str]] = {}
+    tables: dict[str, str] = {}
+    for kind, prefixes in groups.items():
+        route = intent.routes[positions[kind]]
+        table = tables[kind] = table_named(route.tenant)
+        with at("routes", positions[kind]):
+            if table and table not in tenants:
+                fix = suggest(table, tenants) if tenants else "add it under tenants"
+                reason = f"there is no tenant '{route.tenant}' for the route to {route.prefix}; {fix}"
+                raise Malformed(reason, ("tenant",))
+            if route.drop:
+                dropped.setdefault(table, set()).update(prefixes)
+                continue
+            ways, behind = _ways(route, ports), dict.fromkeys(prefixes)
+            ports.spend((len(prefixes) - 1) * len(ways))
+            table = tables[kind] = table if route.tenant else ways[0].tenant
+            for port in ways:
+                owned.setdefault(port.box, {}).setdefault(_hop(route, table, port), {}).update(behind)
+    discards = {table: tuple(sorted(prefixes)) for table, prefixes in dropped.items()}
+    return StaticRouting(owned, discards, [tables[kind] for _, kind in parts], intent.routes, parts)
 
 
 def _ways(route: RouteIntent, ports: PortTable) -> list[PlannedPort]:

@@ -5,6 +5,8 @@ import json
 from asyncio.subprocess import Process
 from typing import Any
 
+import msgspec
+
 from ddcos.base.errors import DdcosError
 from ddcos.cli.terminal import Report
 from ddcos.security.pki import Authority
@@ -69,6 +71,14 @@ class LabController:
 
     async def get(self, path: str, timeout_s: float = _REPLY_WAIT_S) -> Any:
         return (await asyncio.to_thread(self._client().request, "GET", path, timeout_s=timeout_s)).json()
+
+    async def intent(self, timeout_s: float) -> object:
+        """As `get`, with a decoder that is quick enough for ten thousand routes after every change."""
+        reply = await asyncio.to_thread(self._client().request, "GET", "intent", timeout_s=timeout_s)
+        try:
+            return msgspec.json.decode(reply.body)
+        except ValueError:
+            return reply.json()  # which says what is wrong
 
     async def call(self, method: str, path: str, **request: Any) -> Any:
         """Follows the request to its end if it becomes a job, and shows no progress."""

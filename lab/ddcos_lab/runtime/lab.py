@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ddcos.base.errors import BadInput, DdcosError
 from ddcos.cli.terminal import Report
-from ddcos.fabric.loader import parse_intent
+from ddcos.fabric.loader import parse_intent, replan
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_agent.folder import DamagedFolder
 from ddcos_agent.service import Listen
@@ -211,8 +211,8 @@ class Lab:
             async with asyncio.timeout(_CONTROLLER_WAIT_S), self._following:
                 revision = (await self.controller.get("rollout", _CONTROLLER_WAIT_S))["revision"]
                 if revision and revision != self._revision:
-                    intent = await self.controller.get("intent", _CONTROLLER_WAIT_S)
-                    self.fabric = Fabric(parse_intent(intent))
+                    intent = await self.controller.intent(_CONTROLLER_WAIT_S)
+                    self.fabric = replan(intent, self.fabric)
                     self.rack.follow(self.fabric)
                     self._revision, named = revision, self.hardware.hostnames.by_slot
                     self.hardware = self.hardware.named_like(self.fabric)

@@ -3,6 +3,7 @@
 import gc
 import json
 import random
+import re
 import weakref
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from ddcos.documents.problems import DocumentError
 from ddcos.fabric.intent import values
 from ddcos.fabric.intent.model import Intent
-from ddcos.fabric.loader import load_fabric, parse_fabric
+from ddcos.fabric.loader import load_fabric, parse_fabric, replan
 from ddcos.fabric.plan import ports, topology
 from ddcos.fabric.plan.planner import Fabric
 from ddcos_controller.intent import edits, revisions
@@ -90,9 +91,12 @@ def random_plans(seed, sized, count):
             gone = rng.randrange(3 * len(entries) + 1)
             value = entries[:gone] + entries[gone + 1 :] if gone < len(entries) else [*entries, value]
         try:
-            fabric = plan(document | {key: value})
-        except DocumentError:
+            fabric = replan(document | {key: value}, fabric)
+        except DocumentError as refusal:
+            with pytest.raises(DocumentError, match=re.escape(str(refusal))):
+                plan(document | {key: value})
             continue
+        assert fabric.intent == Intent.model_validate(document | {key: value})
         count -= 1
         yield fabric
 
