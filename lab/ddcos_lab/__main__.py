@@ -98,7 +98,7 @@ async def _run() -> None:
         operations = bound(lab, OPERATIONS)
         stack.callback((await control_server.listen(folder.path, operations)).close)
         await lab.start(caller.report, lambda text: caller.send(note=text))
-        gc_tuning.sweep()
+        gc_tuning.resume()
         return lab.summary()
 
     async def start(stack: contextlib.AsyncExitStack) -> None:

@@ -13,12 +13,16 @@ def hold_off() -> None:
     gc.disable()
 
 
-def sweep() -> None:
-    """Frees what is dead, and exempts the rest from the routine collections, which resume."""
-    gc.unfreeze()
-    gc.collect()
+def resume() -> None:
+    """Exempts all that there is from the routine collections. The little that is dead waits for a sweep."""
     gc.freeze()
     gc.enable()
+
+
+def sweep() -> None:
+    gc.unfreeze()
+    gc.collect()
+    resume()
 
 
 class StoppedBoxes:
@@ -30,7 +34,7 @@ class StoppedBoxes:
     def add(self, boxes_in_lab: int) -> None:
         """Call it as the box starts again, when no repair is waiting on the process."""
         self._count += 1
-        # A process that never swept has exempted nothing.
+        # A process that never resumed has exempted nothing.
         if gc.get_freeze_count() and self._count >= max(_FEWEST_STOPPED, _STOPPED_SHARE * boxes_in_lab):
             self._count = 0
             sweep()
