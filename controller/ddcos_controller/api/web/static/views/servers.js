@@ -3,7 +3,7 @@
 import { over } from "../core/address.js";
 import { get } from "../core/api.js";
 import { el } from "../core/dom.js";
-import { byState, plural } from "../core/words.js";
+import { byState, count, plural } from "../core/words.js";
 import { card, empty, pageOf, pager } from "../parts/blocks.js";
 import { boxLink, placeHref, serverLink } from "../parts/links.js";
 import { LOOKS, legend, lookOf } from "../parts/marks.js";
@@ -43,7 +43,7 @@ function blocks(group) {
 
 function draw({ servers, states, rails_out, page, pages, groups }, at) {
   const [named, unnamed] = ["server", "ncp"].map((kind) => groups.filter((group) => group.kind === kind));
-  const rails = Object.entries(rails_out).map(([rail, number]) => `${rail}: ${number}`);
+  const rails = Object.entries(rails_out).map(([rail, number]) => `${rail}: ${count(number)}`);
   return [
     card("Servers", el("ul.legend", { "aria-label": "Legend" }, legend(LEGEND)),
       el("div.tools",
