@@ -28,6 +28,15 @@ _RECEIVE_BUFFER_BYTES = 4 << 20
 _EVERY_PROTOCOL = 3
 _SIOCETHTOOL, _ETHTOOL_STXCSUM = 0x8946, 0x17
 _SOL_PACKET, _PACKET_IGNORE_OUTGOING = 263, 23
+_SYS_PIDFD_OPEN = 434  # asm-generic/unistd.h
+
+
+def pidfd_open(pid: int) -> int:
+    """A descriptor that is readable once the process ends. conda-forge's Python has no `os.pidfd_open`."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).syscall(_SYS_PIDFD_OPEN, pid, 0)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def _ip(*lines: str, check: bool = True) -> None:
@@ -115,7 +124,7 @@ def _main(owner: int, options: list[str]) -> None:
     """Closes its standard error once BIRD runs. What it has written there by then is why it failed."""
     if os.fork():
         return
-    ends = [os.pidfd_open(owner)] if owner else []
+    ends = [pidfd_open(owner)] if owner else []
     frames, bird = _make_link(), None
     try:
         # BIRD must not hold the pipe open, and what it says as it fails belongs in its log.
@@ -131,7 +140,7 @@ def _main(owner: int, options: list[str]) -> None:
         listener.bind(KEEPER_SOCKET)
         listener.listen()
         os.close(pipe)
-        _Keeper(bird, frames).serve(listener, [os.pidfd_open(bird.pid), *ends])
+        _Keeper(bird, frames).serve(listener, [pidfd_open(bird.pid), *ends])
     finally:
         if bird:
             bird.kill()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from ddcos.base.errors import Refused
 from ddcos.hostconfig.server import NicConfig, server_name
 from ddcos.hostconfig.shell import network_commands
+from ddcos_agent.speaker.keeper import pidfd_open
 from ddcos_lab.hardware.hosts.host import LabHost
 from ddcos_lab.realhosts import namespace
 from ddcos_lab.realhosts.nic import RealNic
@@ -61,7 +62,7 @@ class RealHost:
     async def admit(self, pid: int) -> int:
         """Keeps the host for as long as a process lives. Returns the process id to enter it by."""
         try:
-            program = os.pidfd_open(pid)
+            program = pidfd_open(pid)
         except OSError as error:
             self._leave(None)
             raise Refused(
