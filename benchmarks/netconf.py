@@ -23,6 +23,7 @@ from ddcos.netconf.client import NetconfClient
 from ddcos.security.passwords import hash_password, new_password
 from ddcos.security.pki import Authority, new_host_key, public_host_key
 from ddcos.security.users import User, UserRole
+from ddcos_agent.daemon import tune_collector
 from ddcos_agent.folder import Credentials, prepare_folder
 from ddcos_agent.service import Box
 from ddcos_controller.intent.compile import compile_box
@@ -85,6 +86,7 @@ async def _run_box(folder: Path, parent: Connection) -> None:
 
 
 def _serve(folder: Path, parent: Connection) -> None:
+    tune_collector()  # as `ddcos agent` does
     asyncio.run(_run_box(folder, parent))
 
 

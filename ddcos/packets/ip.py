@@ -2,7 +2,7 @@
 
 import struct
 from functools import lru_cache
-from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface
+from ipaddress import IPv4Interface, IPv6Interface, ip_address, ip_interface, ip_network
 from typing import NamedTuple
 
 from ddcos.packets.ethernet import IPV4, IPV6, Frame, MalformedPacket
@@ -41,6 +41,28 @@ def interface_address(text: str) -> IPv4Interface | IPv6Interface:
 @lru_cache(maxsize=_CACHED_ADDRESSES)
 def address_text(packed: bytes) -> str:
     return str(ip_address(packed))
+
+
+_OCTETS = {str(number): number for number in range(256)}
+
+
+def parse_prefix(text: str) -> tuple[int, int, int]:
+    """The bits of an address, the length, and the first address. Raises ValueError as `ip_network` does."""
+    address, _, given = text.partition("/")
+    try:  # IPv4 as it is usually written takes a tenth of the time
+        a, b, c, d = address.split(".")
+        first, length = _OCTETS[a] << 24 | _OCTETS[b] << 16 | _OCTETS[c] << 8 | _OCTETS[d], _OCTETS[given]
+        if length <= 32 and not first & 0xFFFF_FFFF >> length:
+            return 32, length, first
+    except (KeyError, ValueError):
+        pass
+    return _parse_any_prefix(text)
+
+
+@lru_cache(maxsize=1 << 14)  # every NCP of a lab parses the same ones
+def _parse_any_prefix(text: str) -> tuple[int, int, int]:
+    network = ip_network(text)
+    return network.max_prefixlen, network.prefixlen, int(network.network_address)
 
 
 def version_of(address: str) -> int:

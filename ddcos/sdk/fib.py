@@ -5,13 +5,11 @@ the chips of one process share. A write replaces one page; `changes` gives a bac
 """
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
-from ipaddress import ip_network
 from typing import NamedTuple
 
 from ddcos.base.cache import AgingCache
 from ddcos.base.masks import members
-from ddcos.packets.ip import address_text
+from ddcos.packets.ip import address_text, parse_prefix
 from ddcos.sdk.tables import FibKey, FibPage, Target, ToGroup, ToNextHop
 
 ADDRESS_BITS = (32, 128)
@@ -32,12 +30,10 @@ def locate(vrf: str, address_bits: int, length: int, leading_bits: int) -> tuple
     return FibKey(vrf, address_bits, length, page), bit
 
 
-@lru_cache(maxsize=1 << 14)
 def locate_prefix(vrf: str, prefix: str) -> tuple[FibKey, int]:
     """Raises ValueError for text that is no prefix."""
-    network = ip_network(prefix)
-    bits, length = network.max_prefixlen, network.prefixlen
-    return locate(vrf, bits, length, int(network.network_address) >> bits - length)
+    bits, length, first = parse_prefix(prefix)
+    return locate(vrf, bits, length, first >> bits - length)
 
 
 def prefix_text(key: FibKey, bit: int) -> str:

@@ -15,19 +15,8 @@ from ddcos.config.data.refusals import (
     repeated_value,
     unknown_member,
 )
-from ddcos.config.data.tree import Key, Path, Segment, Tree
+from ddcos.config.data.tree import Key, Path, Trail, Tree, path_along, trail_of
 from ddcos.config.schema.nodes import ANYDATA, CONTAINER, LEAF, LEAF_LIST, LIST, Node
-
-_Place = tuple[Any, str, Key | None] | None
-"""A step and the place before it. Making a path for each node would double the cost of reading."""
-
-
-def _place(path: Path) -> _Place:
-    return (_place(path[:-1]), *path[-1]) if path else None
-
-
-def _path(place: _Place) -> Path:
-    return (*_path(place[0]), Segment(place[1], place[2])) if place else ()
 
 
 class _Reader:
@@ -35,13 +24,13 @@ class _Reader:
         self.state = state
         self.lenient = lenient
 
-    def leaf(self, node: Node, value: Any, parent: _Place) -> Any:
+    def leaf(self, node: Node, value: Any, parent: Trail) -> Any:
         try:
             return node.type.from_json(value, self.lenient)
         except ValueError as error:
-            raise bad_value(node, _path((parent, node.member, None)), error) from None
+            raise bad_value(node, path_along((parent, node.member, None)), error) from None
 
-    def member(self, node: Node, value: Any, parent: _Place) -> Any:
+    def member(self, node: Node, value: Any, parent: Trail) -> Any:
         if node.kind is LEAF:
             return self.leaf(node, value, parent)
         place = parent, node.member, None
@@ -51,45 +40,45 @@ class _Reader:
             return value
         if not isinstance(value, list | tuple):
             if not self.lenient:
-                raise refusal(node, _path(place), "invalid-value", f"{node.name} must be a JSON array")
+                raise refusal(node, path_along(place), "invalid-value", f"{node.name} must be a JSON array")
             value = [value]
         if node.kind is LEAF_LIST:
             items = tuple(self.leaf(node, item, parent) for item in value)
             if node.config and len(set(items)) < len(items):
-                raise repeated_value(node, _path(place))
+                raise repeated_value(node, path_along(place))
             return items
         entries: dict[Key, Tree] = {}
         for given in value:
             key = self.key(node, given, place) if node.keys else (len(entries),)
             if key in entries:
-                raise repeated(node, _path((parent, node.member, key)))
+                raise repeated(node, path_along((parent, node.member, key)))
             entries[key] = self.members(node, given, (parent, node.member, key))
         return entries
 
-    def key(self, node: Node, given: Any, place: _Place) -> Key:
+    def key(self, node: Node, given: Any, place: Trail) -> Key:
         key = []
         for leaf in node.keys:
             value = given.get(leaf.member, given.get(leaf.qualified)) if isinstance(given, dict) else None
             if value is None:
-                raise missing_key(leaf, _path(place))
+                raise missing_key(leaf, path_along(place))
             key.append(self.leaf(leaf, value, place))
         return tuple(key)
 
-    def members(self, node: Node, given: Any, place: _Place) -> dict[str, Any]:
+    def members(self, node: Node, given: Any, place: Trail) -> dict[str, Any]:
         if not isinstance(given, dict):
             raise refusal(
-                node, _path(place), "invalid-value", f"{node.name or 'the data'} must be a JSON object"
+                node, path_along(place), "invalid-value", f"{node.name or 'the data'} must be a JSON object"
             )
         tree: dict[str, Any] = {}
         for name, value in given.items():
             child = node.spellings.get(name)
             if child is None:
-                raise unknown_member(node, _path(place), name)
+                raise unknown_member(node, path_along(place), name)
             member = child.member
             if not (child.config or self.state):
-                raise not_configuration(child, _path((place, member, None)))
+                raise not_configuration(child, path_along((place, member, None)))
             if member in tree:
-                raise repeated(child, _path((place, member, None)))
+                raise repeated(child, path_along((place, member, None)))
             if child.kind is LEAF:
                 tree[member] = self.leaf(child, value, place)
             elif (value := self.member(child, value, place)) or child.presence or child.kind is ANYDATA:
@@ -105,10 +94,10 @@ def from_json(node: Node, obj: Any, path: Path = (), state: bool = False, lenien
     path = path or path_of(node)
     key = path[-1].key
     if key is None:
-        return reader.member(node, obj, _place(path[:-1]))
+        return reader.member(node, obj, trail_of(path[:-1]))
     if node.kind is not LIST:
-        return reader.leaf(node, obj, _place(path[:-1]))
-    entry = reader.members(node, obj[0] if isinstance(obj, list) and len(obj) == 1 else obj, _place(path))
+        return reader.leaf(node, obj, trail_of(path[:-1]))
+    entry = reader.members(node, obj[0] if isinstance(obj, list) and len(obj) == 1 else obj, trail_of(path))
     for leaf, value in zip(node.keys, key, strict=False):
         if entry.setdefault(leaf.member, value) != value:
             message = f"the key {leaf.name} is {quoted(entry[leaf.member])} in the value but not in the path"

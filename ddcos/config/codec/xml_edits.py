@@ -1,6 +1,8 @@
 """The `<config>` of an edit-config to edits (RFC 6241 §7.2)."""
 
-from typing import Any
+from typing import Any, cast
+
+from lxml import etree
 
 from ddcos.base.wording import quoted
 from ddcos.config.codec.parsing import Element
@@ -17,7 +19,7 @@ from ddcos.config.data.editing import Edit, Op
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.path_reader import parse_key
 from ddcos.config.data.refusals import refusal
-from ddcos.config.data.tree import Key, Path, Segment, same
+from ddcos.config.data.tree import Key, Path, Segment, same, trail_of
 from ddcos.config.schema.nodes import CONTAINER, LEAF, LEAF_LIST, LIST, Node, Schema
 
 _OPERATION = f"{{{NETCONF_NAMESPACE}}}operation"
@@ -25,6 +27,7 @@ _IS_DEFAULT = f"{{{DEFAULT_NAMESPACE}}}default"
 _INSERT, _KEY, _VALUE = (f"{{{YANG_NAMESPACE}}}{name}" for name in ("insert", "key", "value"))
 # Many hand-written requests leave the operation attribute in no namespace; ignoring it would merge a delete.
 _KNOWN_ATTRIBUTES = {_OPERATION, "operation", _IS_DEFAULT, _INSERT, _KEY, _VALUE}
+_WITH_ATTRIBUTES = etree.XPath("descendant::*[@*]")
 
 
 class _EditReader:
@@ -34,19 +37,19 @@ class _EditReader:
         self.errors = errors
         self.edits: list[Edit] = []
         self.marked: set[Element] = set()
-        for element in config.iterdescendants():
-            holder: Element | None = element if element.attrib else None
+        for element in cast(list[Element], _WITH_ATTRIBUTES(config)):
+            holder: Element | None = element
             while holder is not None and holder not in self.marked:
                 self.marked.add(holder)
                 holder = holder.getparent()
 
     def children(self, node: Node, element: Element, path: Path, op: Op, cleared_at: int | None) -> None:
         """`cleared_at` is where in `edits` an ancestor was replaced, which has removed all that was here."""
-        refuse_text(node, element, path)
+        refuse_text(node, element, trail := trail_of(path))
         given: list[Node] = []
         for item in element:
             try:
-                child = child_node(node, item, path, state=False)
+                child = child_node(node, item, trail, state=False)
                 if self.member(child, item, path, op, cleared_at) and child.rivals and child not in given:
                     if any(other.member in child.rivals for other in given):
                         message = f"{child.name} and another case of its choice are both given; keep one"
@@ -61,8 +64,9 @@ class _EditReader:
         self, node: Node, element: Element, parent: Path, inherited: Op, cleared_at: int | None
     ) -> bool:
         """Adds the element's edits, and tells whether they set it."""
-        key = entry_key(node, element, parent) if node.kind is LIST else None
-        key = (leaf_value(node, element, parent),) if node.kind is LEAF_LIST else key
+        above = trail_of(parent)
+        key = entry_key(node, element, above) if node.kind is LIST else None
+        key = (leaf_value(node, element, above),) if node.kind is LEAF_LIST else key
         path = (*parent, Segment(node.member, key))
         op = self.operation(node, element, path) or inherited
         if node.is_key:
@@ -82,13 +86,14 @@ class _EditReader:
             return False
         insert, anchor = self.position(node, element, path)
         if node.kind is LEAF or node.kind is LEAF_LIST:
-            value = leaf_value(node, element, parent)
+            value = leaf_value(node, element, above)
             if self.resets(node, element, path, value):
                 self.edits += [Edit(op, path, value), Edit(Op.REMOVE, path)] if op is not Op.NONE else []
             elif op is not Op.NONE:
                 self.edits.append(Edit(op, path, value, insert, anchor))
         elif op is not Op.NONE and self.errors is None and not any(item in self.marked for item in element):
-            self.edits.append(Edit(op, path, read_members(node, element, path, False), insert, anchor))
+            members = read_members(node, element, (above, node.member, key), False)
+            self.edits.append(Edit(op, path, members, insert, anchor))
         else:
             if op is Op.REPLACE and cleared_at is None:
                 cleared_at = len(self.edits)
@@ -99,7 +104,7 @@ class _EditReader:
     def bare(self, node: Node, element: Element, path: Path) -> Any:
         if node.kind is CONTAINER or node.kind is LIST:
             return {leaf.member: value for leaf, value in zip(node.keys, path[-1].key or (), strict=True)}
-        return leaf_value(node, element, path[:-1])
+        return leaf_value(node, element, trail_of(path[:-1]))
 
     def bad_attribute(
         self, node: Node, path: Path, name: str, message: str, tag: str = "bad-attribute"

@@ -8,7 +8,20 @@ from typing import Any
 
 from ddcos.config.data.errors import DataError
 from ddcos.config.data.refusals import missing_key, not_configuration, refusal, unknown_member
-from ddcos.config.data.tree import Entries, Key, Path, Segment, Tree, item_order, natural_order, patched, same
+from ddcos.config.data.tree import (
+    Entries,
+    Key,
+    Path,
+    Segment,
+    Trail,
+    Tree,
+    item_order,
+    natural_order,
+    patched,
+    path_along,
+    same,
+    trail_of,
+)
 from ddcos.config.schema.nodes import CONTAINER, LEAF, LEAF_LIST, LIST, Node, Schema
 
 
@@ -38,10 +51,10 @@ def _items(node: Node, old: tuple[Any, ...] | None, items: Iterable[Any]) -> tup
     return old if old is not None and len(old) == len(new) and all(map(same, old, new)) else new or None
 
 
-def _combine(node: Node, old: Any, new: Any, replace: bool, parent: Path) -> Any:
+def _combine(node: Node, old: Any, new: Any, replace: bool, parent: Trail) -> Any:
     """A member's value once `new` is merged into, or replaces, `old`; `old` itself if that is no change."""
     if node.kind is CONTAINER:
-        members = _combine_members(node, old, new, replace, (*parent, Segment(node.member)))
+        members = _combine_members(node, old, new, replace, (parent, node.member, None))
         return members if members or node.presence else None
     if node.kind is LEAF_LIST:
         return _items(node, old, new if replace else (*(old or ()), *new))
@@ -51,7 +64,7 @@ def _combine(node: Node, old: Any, new: Any, replace: bool, parent: Path) -> Any
     updates: dict[Key, Tree | None] = {}
     for key, entry in new.items():
         before = entries.get(key)
-        after = _combine_members(node, before, entry, replace, (*parent, Segment(node.member, key)))
+        after = _combine_members(node, before, entry, replace, (parent, node.member, key))
         if after is not before:
             updates[key] = after
     if replace:
@@ -61,25 +74,25 @@ def _combine(node: Node, old: Any, new: Any, replace: bool, parent: Path) -> Any
     return patched(entries, updates, node.user_ordered) or None
 
 
-def _combine_members(node: Node, old: Tree | None, new: Tree, replace: bool, path: Path) -> Tree:
+def _combine_members(node: Node, old: Tree | None, new: Tree, replace: bool, trail: Trail) -> Tree:
     before: Tree = {} if old is None else old
-    result = {} if replace else dict(before)
-    if node.keys:
-        for leaf, value in zip(node.keys, path[-1].key or (), strict=True):
+    result = {} if replace or old is None else dict(before)
+    if node.keys and trail:
+        for leaf, value in zip(node.keys, trail[2] or (), strict=True):
             if new.get(leaf.member, value) != value:
-                raise _key_change(leaf, path)
+                raise _key_change(leaf, path_along(trail))
             result[leaf.member] = before.get(leaf.member, value)
     for member, given in new.items():
         child = node.children.get(member)
         if child is None:
-            raise unknown_member(node, path, member)
+            raise unknown_member(node, path_along(trail), member)
         if not child.config:
-            raise not_configuration(child, (*path, Segment(member)))
+            raise not_configuration(child, path_along(trail, member))
         value = before.get(member)
         if value is None and child.kind is LEAF:
             value = given
         elif value is not given:
-            value = _combine(child, value, given, replace, path)
+            value = _combine(child, value, given, replace, trail)
         if value is None:
             result.pop(member, None)
             continue
@@ -87,7 +100,7 @@ def _combine_members(node: Node, old: Tree | None, new: Tree, replace: bool, pat
         for rival in child.rivals:  # RFC 7950 §7.9: choosing a case deletes the others
             if rival in new:
                 message = f"{child.name} and {rival} are different cases of one choice; keep one"
-                raise refusal(node, path, "bad-element", message, bad_element=child.name)
+                raise refusal(node, path_along(trail), "bad-element", message, bad_element=child.name)
             result.pop(rival, None)
     if old is not None and len(old) == len(result) and all(old.get(m) is v for m, v in result.items()):
         return old
@@ -154,7 +167,7 @@ def _edit_members(node: Node, old: Tree | None, edit: Edit, depth: int) -> Tree 
         _check_existence(node, edit, old is not None)
         if edit.op in (Op.DELETE, Op.REMOVE, Op.NONE):
             return old if edit.op is Op.NONE else None
-        return _combine_members(node, old, edit.value or {}, edit.op is Op.REPLACE, path)
+        return _combine_members(node, old, edit.value or {}, edit.op is Op.REPLACE, trail_of(path))
     member = edit.path[depth].name
     child = node.children.get(member)
     if child is None:
@@ -210,7 +223,7 @@ def _edit_member(node: Node, old: Any, edit: Edit, depth: int) -> Any:
     _check_existence(node, edit, old is not None)
     if edit.op in (Op.DELETE, Op.REMOVE, Op.NONE):
         return old if edit.op is Op.NONE else None
-    return _combine(node, old, edit.value, edit.op is Op.REPLACE, edit.path[:-1])
+    return _combine(node, old, edit.value, edit.op is Op.REPLACE, trail_of(edit.path[:-1]))
 
 
 def apply_edits(

@@ -148,3 +148,16 @@ def natural_order(key: Key) -> tuple[Any, ...]:
 def item_order(item: Value) -> tuple[Any, ...]:
     """`natural_order` for the values of a leaf-list."""
     return natural_order((item,))
+
+
+Trail = tuple[Any, str, Key | None] | None
+"""A step and the trail before it. A path for each node would double the cost of a walk."""
+
+
+def trail_of(path: Path) -> Trail:
+    return (trail_of(path[:-1]), *path[-1]) if path else None
+
+
+def path_along(trail: Trail, *members: str) -> Path:
+    path = (*path_along(trail[0]), Segment(trail[1], trail[2])) if trail else ()
+    return (*path, *map(Segment, members))

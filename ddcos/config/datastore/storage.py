@@ -7,8 +7,9 @@ import os
 import pathlib
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -79,19 +80,31 @@ def _body(node: Node, tree: Tree) -> dict[str, Any]:
     return body
 
 
-def _entries(
-    node: Node, steps: list[Any], value: Any, is_entry: bool
-) -> Iterator[tuple[list[Any], Node, Tree]]:
-    """The list entries at and below a node, each with the steps that name its row."""
-    if node.kind is LIST and not is_entry:
-        for key, entry in value.items():
-            yield from _entries(node, [*steps[:-1], [node.member, *_key_json(node, key)]], entry, True)
-    elif node.children:
-        if is_entry:
-            yield steps, node, value
-        for member, inner in value.items():
-            if (child := node.children[member]).children:
-                yield from _entries(child, [*steps, [member]], inner, False)
+def _put(rows: Rows, node: Node, above: str, value: Any, kept: bool) -> None:
+    """The rows of the list entries in a member's value. `above` is the text of the steps before its own."""
+    if node.kind is not LIST:
+        _put_below(rows, node, f"{above}{_json([node.member])},", value, kept)
+        return
+    nested, head = _to_lists(node), f"{above}{_json([node.member])[:-1]},"
+    as_is = all(leaf.type.json_as_is for leaf in node.keys)
+    for key, entry in value.items():
+        steps = head + _json(key if as_is else _key_json(node, key))[1:]
+        rows[steps + "]"] = _json(_body(node, entry)) if kept else None
+        if nested:
+            _put_below(rows, node, steps + ",", entry, kept)
+
+
+def _put_below(rows: Rows, node: Node, steps: str, tree: Tree, kept: bool) -> None:
+    for member, value in tree.items():
+        child = node.children[member]
+        if child.kind is LIST or (child.children and not _to_lists(child).isdisjoint(value)):
+            _put(rows, child, steps, value, kept)
+
+
+@cache
+def _to_lists(node: Node) -> frozenset[str]:
+    """The members that are lists, or may hold one."""
+    return frozenset(name for name, child in node.children.items() if child.kind is LIST or _to_lists(child))
 
 
 def rows_for(schema: Schema, new: Tree, changes: Iterable[NodeChange]) -> Rows:
@@ -103,8 +116,8 @@ def rows_for(schema: Schema, new: Tree, changes: Iterable[NodeChange]) -> Rows:
         is_entry = path[-1].key is not None
         for value, kept in ((change.old, False), (change.new, True)) if node.children else ():
             if value is not None:
-                for row, holder, entry in _entries(node, _steps(node, path), value, is_entry):
-                    rows[_json(row)] = _json(_body(holder, entry)) if kept else None
+                above = _json(_steps(node, path)[:-1])[:-1] + "," * (len(path) > 1)
+                _put(rows, node, above, {path[-1].key: value} if is_entry else value, kept)
         if not is_entry or node.user_ordered:
             owner = path[:-1]
             while owner and owner[-1].key is None:

@@ -80,6 +80,7 @@ class _NodeCompiler:
             parent.children[node.member] = node
             for choice, case in cases:
                 choice.cases[case].append(node)
+                choice.case_of[node.member] = case
 
     def blank(self, parent: Node, statement: Statement, kind: NodeKind, name: str) -> Node:
         module = statement.i_module.i_modulename

@@ -1,5 +1,6 @@
 """Rules on the text of values: XSD patterns, and the canonical forms that RFC 6991's typedefs describe."""
 
+import re
 import socket
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -7,6 +8,8 @@ from functools import lru_cache, partial
 from lxml import etree
 
 _XSD = "{http://www.w3.org/2001/XMLSchema}"
+_PLAIN = re.compile(r"(?>[(|]|(?>[0-9a-z/:)]|\\\.|\[(?>[0-9a-z](?>-[0-9a-z])?)++\])(?>\?|\{[0-9]\})?)*+")
+"""Letters, digits, ranges and choices. With no open repeat, a text cannot make it backtrack for long."""
 
 
 class PatternTooCostly(ValueError):
@@ -23,6 +26,12 @@ def _validator(pattern: str) -> etree.XMLSchema:
         return etree.XMLSchema(root)
     except etree.XMLSchemaParseError:
         raise ValueError("the pattern is not an XSD regular expression") from None
+
+
+@lru_cache(maxsize=512)
+def matcher(pattern: str) -> Callable[[str], object]:
+    """For a module's pattern, never a client's. `re` is five times as quick, where it means the same."""
+    return re.compile(pattern).fullmatch if _PLAIN.fullmatch(pattern) else partial(matches, pattern)
 
 
 def matches(pattern: str, text: str) -> bool:
@@ -48,11 +57,11 @@ def _ipv6_address(text: str) -> str:
 
 
 def _prefix(family: int, text: str) -> str:
-    address, _, length = text.partition("/")
-    packed = _packed(family, address)
-    host_bits = 8 * len(packed) - int(length)
+    address, _, given = text.partition("/")
+    packed, length = _packed(family, address), int(given)
+    host_bits = 8 * len(packed) - length
     network = int.from_bytes(packed) >> host_bits << host_bits
-    return f"{socket.inet_ntop(family, network.to_bytes(len(packed)))}/{int(length)}"
+    return f"{socket.inet_ntop(family, network.to_bytes(len(packed)))}/{length}"
 
 
 CANONICAL_FORMS: dict[str, Callable[[str], str]] = {

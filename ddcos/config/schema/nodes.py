@@ -70,10 +70,13 @@ class Choice:
     whens: tuple[When, ...]
     within: tuple[tuple[Choice, str], ...]
     cases: dict[str, list[Node]] = field(default_factory=dict)
+    case_of: dict[str, str] = field(default_factory=dict)
+    """The same, by member."""
 
     def chosen(self, members: Tree) -> list[str]:
         """The cases that have data in `members`."""
-        return [case for case, nodes in self.cases.items() if any(n.member in members for n in nodes)]
+        found = {*map(self.case_of.get, members)}
+        return [case for case in self.cases if case in found]
 
 
 class Node:

@@ -15,7 +15,7 @@ from ddcos.config.data.errors import DataError
 from ddcos.config.data.path_reader import parse_path
 from ddcos.config.data.paths import format_path, xml_path
 from ddcos.config.data.tree import EMPTY, Value
-from ddcos.config.schema.lexical import matches
+from ddcos.config.schema.lexical import matcher
 from ddcos.config.schema.nodes import Node, Schema
 from ddcos.config.xpath.syntax import XPath
 
@@ -202,7 +202,11 @@ class StringType(Type):
             raise BadValue(text, "it holds a control character")
         self.length.check(len(text), text, "its length")
         try:
-            broken = next((p for p in self.patterns if matches(p.expression, text) == p.inverted), None)
+            broken = None
+            for pattern in self.patterns:
+                if bool(matcher(pattern.expression)(text)) == pattern.inverted:
+                    broken = pattern
+                    break
             value = self.canonical(text) if self.canonical and not broken else text
         except ValueError as error:
             raise BadValue(text, str(error)) from None

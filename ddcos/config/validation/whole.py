@@ -30,6 +30,14 @@ def _in_force(cases: tuple[tuple[Choice, str], ...], members: Tree) -> bool:
     return all(any(node.member in members for node in choice.cases[case]) for choice, case in cases)
 
 
+def _may_break_a_rule(node: Node, members: Tree) -> bool:
+    if node.member in members or node.mandatory or node.min_elements:
+        return True
+    return node.implicit and all(
+        case in (each.chosen(members) or (each.default,)) for each, case in node.cases
+    )
+
+
 class Checker:
     """The checks, each on one place, so that an edit can be followed by only those that it concerns."""
 
@@ -37,6 +45,7 @@ class Checker:
         self.schema = schema
         self.document = XPathDocument(schema.root, tree)
         self._target_values: dict[tuple[Node, int], tuple[Tree, set[Value]]] = {}
+        self._shapes: dict[tuple[object, ...], list[Node]] = {}
 
     def subtree(self, cursor: Cursor) -> None:
         """Everything about one instance and all below it."""
@@ -47,12 +56,16 @@ class Checker:
             if node.type.requires_instance:
                 self.reference(cursor)
             return
-        if node.choices:
-            self.choices(cursor)
         members = cursor.value
-        for child in node.ruled:
-            if child.member in members or child.implicit or child.mandatory or child.min_elements:
-                self.member(cursor, child, deep=True)
+        # Which members it has decides these two, and the entries of a long list have few such shapes.
+        ruled = self._shapes.get(shape := (node, *members))
+        if ruled is None:
+            self.choices(cursor)
+            ruled = [child for child in node.ruled if _may_break_a_rule(child, members)]
+            if not any(choice.whens for choice in node.choices):
+                self._shapes[shape] = ruled
+        for child in ruled:
+            self.member(cursor, child, deep=True)
 
     def member(self, parent: Cursor, node: Node, deep: bool) -> None:
         """Whether `node` may be, or must be, under `parent`. What is only implied is always checked deep."""

@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from ipaddress import ip_address, ip_interface, ip_network
+from ipaddress import IPv4Network, ip_address, ip_interface
+from itertools import chain
+from operator import attrgetter
 
 from ddcos.base.wording import routing_table
 from ddcos.config import NodeChange, Path, Segment, Tree, get
+from ddcos.config.data.tree import Key
 from ddcos.fabric.plan.routing import table_named
 from ddcos.platform.ids import INBAND_NETWORK
 from ddcos.sdk.tables import DEFAULT_VRF, NO_PORT
@@ -22,42 +25,52 @@ _PROTOCOLS = (Segment(ROUTING), Segment("control-plane-protocols"), Segment("con
 _FAMILIES = ("ietf-ipv4-unicast-routing:ipv4", "ietf-ipv6-unicast-routing:ipv6")
 _ROUTE_DEPTH = 6
 """routing/control-plane-protocols/control-plane-protocol/static-routes/FAMILY/route"""
+_INBAND_START = f"{INBAND_NETWORK.network_address.packed[0]}."
+_ORDER = attrgetter("vrf", "prefix", "system_port", "via")
+"""Only a discard has no `via`, and no other route has its port."""
+
+
+_Table = tuple[Key, str]
+"""A protocol instance's key, and a family: one list of routes."""
+_Ways = dict[tuple[_Table, str], tuple[Route, ...]]
+"""The ways that each configured route gives, by its table and prefix."""
 
 
 @dataclass(frozen=True, slots=True)
 class StaticRoutes:
     parts: Mapping[int, tuple[Route, ...]] = field(default_factory=dict)
-    _ways: Mapping[int, Mapping[Path, tuple[Route, ...]]] = field(default_factory=dict)
-    """For each part, the ways that each of its configured routes gives."""
+    _ways: Mapping[int, _Ways] = field(default_factory=dict)
 
     def updated(
         self, tree: Tree, changes: Sequence[NodeChange], ports: Mapping[str, PortConfig]
     ) -> "StaticRoutes":
         """After these changes to the routing tree, with ports that route as they did."""
-        paths = [change.path for change in changes if change.path[0].name == ROUTING]
-        paths = [path for path in paths if path[1:2] != (Segment(BGP),)]
-        if any(len(path) < _ROUTE_DEPTH or path[_ROUTE_DEPTH - 1].key is None for path in paths):
-            return self.rebuilt(tree, ports)
-        return self._with(dict(self._ways), tree, {path[:_ROUTE_DEPTH] for path in paths}, ports)
+        prefixes: defaultdict[_Table, list[Key]] = defaultdict(list)
+        for path in (change.path for change in changes):
+            if path[0].name == ROUTING and path[1:2] != (Segment(BGP),):
+                if len(path) < _ROUTE_DEPTH or not (key := path[_ROUTE_DEPTH - 1].key):
+                    return self.rebuilt(tree, ports)
+                prefixes[path[2].key or (), path[4].name].append(key)
+        return self._with(dict(self._ways), tree, prefixes.items(), ports)
 
     def rebuilt(self, tree: Tree, ports: Mapping[str, PortConfig]) -> "StaticRoutes":
-        return self._with({}, tree, _route_paths(tree), ports)
+        return self._with({}, tree, _tables(tree), ports)
 
     def _with(
         self,
-        ways: dict[int, Mapping[Path, tuple[Route, ...]]],
+        ways: dict[int, _Ways],
         tree: Tree,
-        paths: Iterable[Path],
+        tables: Iterable[tuple[_Table, Iterable[Key]]],
         ports: Mapping[str, PortConfig],
     ) -> "StaticRoutes":
-        changed: dict[int, dict[Path, tuple[Route, ...]]] = defaultdict(dict)
-        for path in paths:
-            (prefix,) = path[-1].key or ()
-            changed[route_part(str(prefix))][path] = _ways(tree, path, ports)
+        changed: defaultdict[int, _Ways] = defaultdict(dict)
+        for table, keys in tables:
+            for prefix, found in _table_ways(tree, table, keys, ports):
+                changed[route_part(prefix)][table, prefix] = found
         parts = {part: self.parts[part] for part in ways}
         for part, fresh in changed.items():
-            ways[part] = {path: found for path, found in {**ways.get(part, {}), **fresh}.items() if found}
-            routes = tuple(sorted({route for found in ways[part].values() for route in found}, key=_order))
+            ways[part] = {name: found for name, found in (ways.get(part, {}) | fresh).items() if found}
+            routes = tuple(sorted(dict.fromkeys(chain.from_iterable(ways[part].values())), key=_ORDER))
             parts[part] = self.parts[part] if routes == self.parts.get(part) else routes
             if not routes:
                 del ways[part], parts[part]
@@ -70,34 +83,49 @@ def used_tenants(tree: Tree) -> frozenset[tuple[str, str]]:
     return frozenset((each["name"], table_named(used)) for each in tenants for used in each.get("uses", ()))
 
 
-def _order(route: Route) -> tuple[str, str, int, str]:
-    return route.vrf, route.prefix, route.system_port, route.via or ""
+def _protocol_path(key: Key) -> Path:
+    return *_PROTOCOLS[:-1], Segment(_PROTOCOLS[-1].name, key)
 
 
-def _route_paths(tree: Tree) -> Iterator[Path]:
+def _tables(tree: Tree) -> Iterator[tuple[_Table, Iterable[Key]]]:
     for key, protocol in get(tree, _PROTOCOLS, {}).items():
-        at = (*_PROTOCOLS[:-1], Segment(_PROTOCOLS[-1].name, key))
-        if protocol["type"] != "ietf-routing:static":
-            raise refusal(at, f"this box runs no {protocol['type']}; use ietf-routing:static, or {BGP}")
+        if (kind := protocol["type"]) != "ietf-routing:static":
+            raise refusal(_protocol_path(key), f"this box runs no {kind}; use ietf-routing:static, or {BGP}")
         for family in _FAMILIES:
-            for prefix in protocol.get("static-routes", {}).get(family, {}).get("route", ()):
-                yield (*at, Segment("static-routes"), Segment(family), Segment("route", prefix))
+            yield (key, family), protocol.get("static-routes", {}).get(family, {}).get("route", ())
 
 
-def _ways(tree: Tree, path: Path, ports: Mapping[str, PortConfig]) -> tuple[Route, ...]:
-    route = get(tree, path)
-    if route is None:
-        return ()
-    prefix = route["destination-prefix"]
-    network = ip_network(prefix)
-    if network.version == 4 and network.subnet_of(INBAND_NETWORK):
-        raise refusal(path, f"{prefix} is in {INBAND_NETWORK}, which the fabric keeps for itself")
-    vrf = get(tree, path[: len(_PROTOCOLS)]).get("ddcos-tenant:tenant", DEFAULT_VRF)
-    next_hop = route.get("next-hop", {})
+def _table_ways(
+    tree: Tree, table: _Table, keys: Iterable[Key], ports: Mapping[str, PortConfig]
+) -> Iterator[tuple[str, tuple[Route, ...]]]:
+    """A route that is gone has none."""
+    at, version = _protocol_path(table[0]), 4 if table[1] == _FAMILIES[0] else 6
+    vrf = get(tree, at, {}).get("ddcos-tenant:tenant", DEFAULT_VRF)
+    at = *at, Segment("static-routes"), Segment(table[1])
+    routes = get(tree, at, {}).get("route", {})
+    resolved: dict[object, list[tuple[int, str | None]]] = {}  # thousands of routes share a few next hops
+    for key in keys:
+        prefix = str(key[0])
+        if (route := routes.get(key)) is None:
+            yield prefix, ()
+            continue
+        if prefix.startswith(_INBAND_START) and IPv4Network(prefix).subnet_of(INBAND_NETWORK):
+            reason = f"{prefix} is in {INBAND_NETWORK}, which the fabric keeps for itself"
+            raise refusal((*at, Segment("route", key)), reason)
+        next_hop = route.get("next-hop", {})
+        name = None if "next-hop-list" in next_hop else (*next_hop.items(),)
+        if name is None or name not in resolved:
+            resolved[name] = _resolve(next_hop, (*at, Segment("route", key)), vrf, version, ports)
+        yield prefix, tuple([Route(vrf, prefix, port, via) for port, via in resolved[name]])
+
+
+def _resolve(
+    next_hop: Tree, path: Path, vrf: str, version: int, ports: Mapping[str, PortConfig]
+) -> list[tuple[int, str | None]]:
     if "special-next-hop" in next_hop:
-        return (Route(vrf, prefix, NO_PORT),)
+        return [(NO_PORT, None)]
     hops = next_hop["next-hop-list"]["next-hop"].values() if "next-hop-list" in next_hop else (next_hop,)
-    ways = []
+    ways: list[tuple[int, str | None]] = []
     for hop in hops:
         name = hop.get("outgoing-interface")
         if name and name not in ports:
@@ -107,13 +135,14 @@ def _ways(tree: Tree, path: Path, ports: Mapping[str, PortConfig]) -> tuple[Rout
             raise refusal(path, f"the route is in {wanted}, but {name} is in {own}")
         candidates = (ports[name],) if name else tuple(port for port in ports.values() if port.vrf == vrf)
         via = hop.get("next-hop-address")
-        way = resolve_next_hop(candidates, network.version, via) if name or via else None
+        way = resolve_next_hop(candidates, version, via) if name or via else None
         if way is None:
             where = f"a subnet of {name}" if name else f"a subnet of a port in {routing_table(vrf)}"
             problem = f"{via} is not a host in {where}" if via else f"give a next-hop-address in {where}"
+            (prefix,) = path[-1].key or ()
             raise refusal(path, f"the route to {prefix} has no next hop: {problem}")
-        ways.append(Route(vrf, prefix, *way))
-    return tuple(ways)
+        ways.append(way)
+    return ways
 
 
 @lru_cache(maxsize=1024)
