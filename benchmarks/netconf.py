@@ -137,6 +137,9 @@ async def _measure(folder: Path) -> list[Figure]:
         Figure(
             "NETCONF load and commit, 1,000 routes", load_ms, "ms", peer="netconfd", peer_value=peer_load_ms
         ),
+        Figure(
+            "NETCONF load and commit, 1,000 routes, netconfd ÷ ours", peer_load_ms / load_ms, "×", at_least=3
+        ),
         Figure("NETCONF load and commit, 10,000 routes", large_load_ms, "ms"),
     ]
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from benchmarks.figures import Figure
-from benchmarks.growth import routes, subscribers
+from benchmarks.growth import compiling, routes, subscribers
 
 
 def measure() -> Iterator[Figure]:
+    yield from compiling.figures()
     yield from routes.figures()
     yield from subscribers.figures()

@@ -1,6 +1,7 @@
 """Growth with static routes in the intent of `small.yaml`: one NCP owns them, and every NCP's chip gets them.
 
-The costs are those of the lab's process and the controller together.
+The costs are those of the lab's process and the controller together. A small edit is one request that names
+only its change. A whole intent has to be read, however little of it is new.
 """
 
 import statistics
@@ -14,7 +15,7 @@ from benchmarks.growth.scaling import Cost, Sizes, cpu_ms, growth
 from ddcos.base.errors import DdcosError
 
 SIZES = Sizes(0, 1000, 10_000)
-REPEATS = 3
+REPEATS = 7
 _FIRST_PREFIX = IPv4Address("100.64.0.0")
 
 
@@ -32,25 +33,35 @@ def _costs(routes: int) -> list[Cost]:
             api.put("intent", json=intent | {"routes": entries}).raise_for_status()
             lab.ddcos("lab", "wait")
 
+        def set_route(number: int) -> None:
+            prefix = f"{_FIRST_PREFIX + 256 * (number * routes // REPEATS)}/{25 + number}"
+            api.put(f"routes/{prefix}", json={"via": "ncp-1-1:eth1"}).raise_for_status()
+            lab.ddcos("lab", "wait")
+
         def change_port(mtu: int) -> None:
             api.patch("ports/ncp-1-2:eth3", json={"mtu": mtu}).raise_for_status()
             lab.ddcos("lab", "wait")
 
         connected = held()
         load_ms, kib = cpu_ms(every, partial(apply, routes)), 1024 * labs.memory_mib(every)
-        add_ms = [cpu_ms(every, partial(apply, routes + 1 + n)) for n in range(REPEATS)]
-        if (found := held()) != [count + routes + REPEATS for count in connected]:
-            raise DdcosError(
-                f"the chips went from {connected} routes to {found}, not up by {routes + REPEATS}"
-            )
+        file_ms = [cpu_ms(every, partial(apply, routes + 1 + n)) for n in range(REPEATS)]
+        route_ms = [cpu_ms(every, partial(set_route, n)) for n in range(REPEATS)]
+        added = routes + 2 * REPEATS
+        if (found := held()) != [count + added for count in connected]:
+            raise DdcosError(f"the chips went from {connected} routes to {found}, not up by {added}")
         port_ms = [cpu_ms(every, partial(change_port, 4200 + n)) for n in range(REPEATS)]
         return [
             Cost("loading", 1000 * load_ms, "CPU-µs"),
             Cost("memory", kib, "KiB"),
             Cost("verify", 1000 * cpu_ms(every, lambda: lab.ddcos("verify")), "CPU-µs"),
-            Cost("an intent with one more route", statistics.median(add_ms), "CPU-ms", total=True),
-            Cost("another NCP's port changed", statistics.median(port_ms), "CPU-ms", total=True),
-            Cost("idling", 1000 * labs.idle_cores(lab), "CPU-ms/s", total=True),
+            *(
+                Cost(name, statistics.median(times), "CPU-ms", total=True, ratio_at_most=1.5)
+                for name, times in (
+                    ("one more route", route_ms),
+                    ("another NCP's port changed", port_ms),
+                    ("a whole intent with one more route", file_ms),
+                )
+            ),
         ]
 
 

@@ -1,6 +1,7 @@
 """The Set RPC (gNMI §3.4): one request becomes one transaction of the datastore."""
 
 import asyncio
+import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,8 +23,8 @@ from ddcos.config import (
     Writer,
     from_json,
 )
-from ddcos.config.datastore.datastore import NOTHING_PENDING
-from ddcos.config.datastore.offload import LARGE_MESSAGE_BYTES, compute
+from ddcos.config.datastore.offload import LARGE_MESSAGE_BYTES, LARGE_NODES, compute
+from ddcos.config.datastore.rules import NOTHING_PENDING
 from ddcos.gnmi import openconfig
 from ddcos.gnmi.errors import GnmiError, exhausted, invalid, unimplemented
 from ddcos.gnmi.extension import ConfirmedCommit, SetExtensions, YangCall, read_set_extensions
@@ -54,21 +55,18 @@ async def set_(store: Datastore, request: Any, who: Writer, audit: AuditLog | No
             "a Set that confirms, cancels, marks, calls or sets the rollback duration must hold no edits"
         )
     response = gnmi_pb2.SetResponse(prefix=request.prefix if request.HasField("prefix") else None)
-    edits: list[Edit] = []
-    large = request.ByteSize() > LARGE_MESSAGE_BYTES or (bool(request.delete) and store.holds_much(None))
-    for start in range(0, len(operations), _OPERATIONS_PER_TURN):
-        turn = operations[start : start + _OPERATIONS_PER_TURN]
-        await compute(partial(_add_edits, edits, store, request.prefix, turn), large)
-        for operation, message, _ in turn:
-            response.response.add(path=message, op=operation)
-        await asyncio.sleep(0)
-    if request.union_replace:
-        edits = await compute(partial(united, store.schema, edits), large)
+    await compute(
+        lambda: [response.response.add(path=message, op=operation) for operation, message, _ in operations],
+        len(operations) > LARGE_NODES,
+    )
+    # Under a mark, a controller sends the same edits twice: to be validated, and to be committed.
+    digest = _digest(request) if extensions.options.since else None
+    edits = store.tested(digest) or await _read_edits(store, request, operations)
     # While a commit awaits confirmation, a Set without an extension is refused even if it is empty.
     held_off = store.pending is not None and not request.extension
     try:
         if not settles and (operations or step or extensions.options.validate_only or held_off):
-            await _edit(store, edits, who, extensions)
+            await _edit(store, edits, who, extensions, digest)
         elif extensions.options.call:
             await _call(store, extensions.options.call, who, audit)
         else:
@@ -83,6 +81,26 @@ async def set_(store: Datastore, request: Any, who: Writer, audit: AuditLog | No
         raise
     response.timestamp = time.time_ns()
     return response
+
+
+def _digest(request: Any) -> bytes:
+    """Of all but its extensions."""
+    bare = gnmi_pb2.SetRequest()
+    bare.CopyFrom(request)
+    bare.ClearField("extension")
+    return hashlib.sha256(bare.SerializeToString(deterministic=True)).digest()
+
+
+async def _read_edits(
+    store: Datastore, request: Any, operations: Sequence[tuple[str, Any, Any]]
+) -> list[Edit]:
+    edits: list[Edit] = []
+    large = request.ByteSize() > LARGE_MESSAGE_BYTES or (bool(request.delete) and store.holds_much(None))
+    for start in range(0, len(operations), _OPERATIONS_PER_TURN):
+        turn = operations[start : start + _OPERATIONS_PER_TURN]
+        await compute(partial(_add_edits, edits, store, request.prefix, turn), large)
+        await asyncio.sleep(0)
+    return await compute(partial(united, store.schema, edits), large) if request.union_replace else edits
 
 
 def _operations(request: Any) -> list[tuple[str, Any, Any]]:
@@ -113,7 +131,9 @@ def _add_edits(
             raise exhausted(f"the wildcards match over {MAX_EDITS} nodes; delete whole subtrees")
 
 
-async def _edit(store: Datastore, edits: list[Edit], who: Writer, extensions: SetExtensions) -> None:
+async def _edit(
+    store: Datastore, edits: Sequence[Edit], who: Writer, extensions: SetExtensions, digest: bytes | None
+) -> None:
     options, step = extensions.options, extensions.step
     # With `persist`, the same id again adds to the pending commit, as in RFC 6241 §8.4.1. The standard
     # extension's commit cannot be amended.
@@ -126,6 +146,7 @@ async def _edit(store: Datastore, edits: list[Edit], who: Writer, extensions: Se
         confirm=Confirm(step.rollback_s, step.id) if step else None,
         persist_id=options.persist if amends else None,
         since=options.since,
+        request=digest,
     )
 
 

@@ -1,4 +1,4 @@
-"""One box's running and candidate configuration, and the rules on who may change them when.
+"""One box's running and candidate configuration, and the operations that change them.
 
 A commit that awaits confirmation is in effect but not on disk, which is how a restart undoes it.
 """
@@ -6,14 +6,13 @@ A commit that awaits confirmation is in effect but not on disk, which is how a r
 from __future__ import annotations
 
 import asyncio
-import hmac
 import itertools
 import logging
 import pathlib
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ddcos.config.data.changes import NodeChange, diff, rebase
 from ddcos.config.data.editing import Edit, Op, apply_edits
@@ -34,58 +33,53 @@ from ddcos.config.datastore.events import (
     Writer,
 )
 from ddcos.config.datastore.offload import changes_much, compute_write, is_large
-from ddcos.config.datastore.operational import Operational
 from ddcos.config.datastore.overtaken import Conflicts
 from ddcos.config.datastore.rewrites import Rewrites
+from ddcos.config.datastore.rules import WriteRules, held_by
 from ddcos.config.datastore.storage import Storage, rows_for
 from ddcos.config.schema.nodes import Schema
 from ddcos.config.validation.incremental import Validator, drop_disallowed
 
 log = logging.getLogger(__name__)
 
-NOTHING_PENDING = "nothing-pending"
-"""The app-tag of a refusal to act on a confirmed commit, when there is none."""
-
 _Result = TypeVar("_Result")
 
 
-def _held(tag: str, app_tag: str, what: str, holder: Writer, fix: str) -> DataError:
-    session = f"session {holder.session}" if holder.session else holder.protocol
-    message = f"{what} by {holder.user} ({session}); {fix}"
-    return DataError(tag, message, app_tag=app_tag, info={"session-id": str(holder.session)}, type="protocol")
+class _Tested(NamedTuple):
+    request: object
+    edits: Sequence[Edit]
+    old: Tree
+    new: Tree
+    changes: list[NodeChange]
 
 
-class Datastore(Operational):
+class Datastore(WriteRules):
     """Writes take turns, and one that has begun ends even if its caller is cancelled."""
 
     def __init__(
         self, schema: Schema, running: Tree, epoch: int, storage: Storage | None, backend: Backend | None
     ) -> None:
-        super().__init__(schema, running)
+        super().__init__(schema, running, epoch)
         self.backend = backend
-        self.epoch = self._saved_epoch = epoch
-        self.locks: dict[DatastoreId, Lock] = {}
-        self.pending: PendingCommit | None = None
+        self._saved_epoch = epoch
         self._storage = storage
         self._saved = running
         # What was loaded may predate today's constraints, so the first commit checks everything.
         self._validator = Validator(schema, running, known_valid=False)
         self._found_valid: Tree | None = None
         """The last tree to pass, so that a commit does not repeat the validation before it."""
+        self._tested: _Tested | None = None
         self._last_commit: Commit | None = None
         """Kept while it awaits confirmation."""
         self._sessions = itertools.count(1)
         self._turn = asyncio.Lock()
         self._writes: set[asyncio.Task[Any]] = set()
         self._timer: asyncio.TimerHandle | None = None
-        self._committer_connected = False
         self._candidate_editor = Writer("", "")
         self._uncommitted: list[NodeChange] = []
         self._candidate_overtaken = Conflicts()
-        self._mark: tuple[str, Conflicts] | None = None
         self.abandoned_by: Writer | None = None
         """Who left the candidate with uncommitted edits, once that session has ended."""
-        self._closed = False
         self._rewrites = Rewrites(schema)
 
     @classmethod
@@ -126,28 +120,28 @@ class Datastore(Operational):
         persist_id: str | None = None,
         errors: list[DataError] | None = None,
         since: str | None = None,
+        request: object = None,
     ) -> Commit | None:
         """Makes all the edits or none; with `errors`, all that can be. Only running is validated.
 
         With `since`, it is refused if it would replace anything that was committed after that `mark`.
+        A test that names its `request` is remembered until the next edit: see `tested`.
         """
 
         async def run() -> Commit | None:
             self._check_lock(DatastoreId(target), who)
             self._check_may_edit(DatastoreId(target), who, persist_id, confirm)
             old = self.tree(target)
-            new, changes = await compute_write(
-                lambda: drop_disallowed(self.schema, old, apply_edits(self.schema, old, edits, errors)),
-                is_large(part for edit in edits for part in (edit.path, edit.value)),
-            )
-            kept = keeping_edits(self.schema, changes, old, self.running)
-            if rewritten := [*kept, *await self._rewrites.edits_for(changes)]:
-                new = apply_edits(self.schema, new, rewritten)
-                changes = diff(self.schema, old, new)
+            tested, self._tested = self._tested, None
+            if tested and tested.edits is edits and tested.old is old:
+                new, changes = tested.new, tested.changes
+            else:
+                new, changes = await self._edited(old, edits, errors)
             if since is not None:
                 self._refuse_overtaken(self._marked(since), changes, "read it, and edit again")
             if test_only:
                 await self._judge(new, changes if target == DatastoreId.RUNNING else None)
+                self._tested = None if request is None else _Tested(request, edits, old, new, changes)
             elif target == DatastoreId.RUNNING:
                 return await self._commit(new, changes, who, confirm, confirms=False)
             else:
@@ -157,6 +151,24 @@ class Datastore(Operational):
             return None
 
         return await self._write("edit", who, run, record_epoch=not test_only)
+
+    def tested(self, request: object) -> Sequence[Edit] | None:
+        """The edits of an equal request that has just passed its test. `edit` need not make them again."""
+        last = self._tested
+        return last.edits if last and last.request == request and last.old is self.running else None
+
+    async def _edited(
+        self, old: Tree, edits: Sequence[Edit], errors: list[DataError] | None
+    ) -> tuple[Tree, list[NodeChange]]:
+        new, changes = await compute_write(
+            lambda: drop_disallowed(self.schema, old, apply_edits(self.schema, old, edits, errors)),
+            is_large(part for edit in edits for part in (edit.path, edit.value)),
+        )
+        kept = keeping_edits(self.schema, changes, old, self.running)
+        if rewritten := [*kept, *await self._rewrites.edits_for(changes)]:
+            new = apply_edits(self.schema, new, rewritten)
+            changes = diff(self.schema, old, new)
+        return new, changes
 
     async def commit(
         self, who: Writer, confirm: Confirm | None = None, persist_id: str | None = None
@@ -240,12 +252,12 @@ class Datastore(Operational):
 
         async def run() -> None:
             if held := self.locks.get(target):
-                raise _held(
+                raise held_by(
                     "lock-denied", "locked", f"{target} is locked", held.who, "wait, or end that session"
                 )
             if target == DatastoreId.CANDIDATE and self.candidate_dirty:
                 what, fix = "the candidate has uncommitted changes", "commit or discard them first"
-                raise _held("lock-denied", "candidate-modified", what, self._candidate_editor, fix)
+                raise held_by("lock-denied", "candidate-modified", what, self._candidate_editor, fix)
             if target == DatastoreId.RUNNING and self.pending and not self._is_committer(who):
                 raise self._awaiting(self.pending, "lock-denied")
             self.locks[DatastoreId(target)] = Lock(who, datetime.now(UTC))
@@ -258,7 +270,7 @@ class Datastore(Operational):
             if held is None:
                 raise DataError("operation-failed", f"{target} is not locked", type="protocol")
             if held.who.session != who.session:
-                raise _held("lock-denied", "locked", f"{target} is locked", held.who, "only it can unlock")
+                raise held_by("lock-denied", "locked", f"{target} is locked", held.who, "only it can unlock")
             self._release(DatastoreId(target))
 
         # A deposed leader may still let go.
@@ -280,7 +292,7 @@ class Datastore(Operational):
 
         await asyncio.shield(self._start(run()))
 
-    # Who may write
+    # Taking turns
 
     def _start(self, work: Awaitable[_Result]) -> asyncio.Task[_Result]:
         task = asyncio.ensure_future(work)
@@ -309,76 +321,10 @@ class Datastore(Operational):
 
         return await asyncio.shield(self._start(in_turn()))
 
-    def _admit(self, who: Writer, record_epoch: bool) -> None:
-        if self._closed:
-            raise DataError("operation-failed", "the datastore is shutting down; try again when it is back")
-        if who.epoch is not None and who.epoch < self.epoch:
-            message = (
-                f"the leader epoch {who.epoch} is over, since {self.epoch} has been seen; use the new leader"
-            )
-            raise DataError("access-denied", message, app_tag="stale-epoch", type="protocol")
-        if who.epoch is not None and record_epoch:
-            self.epoch = who.epoch
-
-    def _check_lock(self, target: DatastoreId, who: Writer) -> None:
-        held = self.locks.get(target)
-        if held and held.who.session != who.session:
-            raise _held("in-use", "locked", f"{target} is locked", held.who, "wait, or end that session")
-
     def _release(self, target: DatastoreId) -> None:
         del self.locks[target]
         if target is DatastoreId.CANDIDATE:  # RFC 6241 §8.3.5.2
             self._reset_candidate()
-
-    def _marked(self, name: str) -> Conflicts:
-        if self._mark is None or self._mark[0] != name:
-            message = "that mark is gone, after a restart or another client's mark; begin again"
-            raise DataError("in-use", message, app_tag="overtaken", type="protocol")
-        return self._mark[1]
-
-    def _refuse_overtaken(self, overtaken: Conflicts, changes: list[NodeChange], fix: str) -> None:
-        for place, who in overtaken.clashes(changes):
-            what = f"{format_path(self.schema, place)} was changed meanwhile"
-            raise _held("in-use", "overtaken", what, who, fix)
-
-    def _awaiting(self, pending: PendingCommit, tag: str = "in-use") -> DataError:
-        left_s = max(pending.deadline - asyncio.get_running_loop().time(), 0)
-        token = "" if pending.persist is None else " with its persist-id"
-        fix = f"it must be confirmed or cancelled{token}, or it is undone in {left_s:.0f} s"
-        return _held(tag, "confirm-pending", "a commit awaits confirmation", pending.who, fix)
-
-    def _is_committer(self, who: Writer) -> bool:
-        owner = self.pending.who if self.pending else None
-        return owner is not None and (owner.session, owner.user) == (who.session, who.user)
-
-    def _check_owns_pending(self, who: Writer, persist_id: str | None, required: bool = False) -> None:
-        """RFC 6241 §8.4.1: a persistent commit belongs to its token, and any other to its session."""
-        pending = self.pending
-        if persist_id is not None:
-            token = pending.persist if pending else None
-            if token is None or not hmac.compare_digest(token.encode(), persist_id.encode()):
-                message = "no commit with that persist-id awaits confirmation; it may have timed out"
-                app_tag, info = None if pending else NOTHING_PENDING, {"bad-element": "persist-id"}
-                raise DataError("invalid-value", message, app_tag=app_tag, info=info, type="protocol")
-        elif pending is None:
-            if required:
-                raise DataError("operation-failed", "no commit awaits confirmation", type="protocol")
-        elif pending.persist is not None or not self._is_committer(who):
-            raise self._awaiting(pending)
-
-    def _check_may_edit(
-        self, target: DatastoreId, who: Writer, persist_id: str | None, confirm: Confirm | None
-    ) -> None:
-        if self.pending is None or persist_id is not None:
-            self._check_owns_pending(who, persist_id)
-        elif target is DatastoreId.CANDIDATE:
-            # Once the committer has gone, whoever has the token must be able to prepare a follow-up.
-            if self._committer_connected and not self._is_committer(who):
-                raise self._awaiting(self.pending)
-        elif not (who.session and self._is_committer(who) and confirm is None):
-            self._check_owns_pending(who, None)
-            if confirm is None:
-                raise self._awaiting(self.pending)
 
     # Changing the running configuration
 

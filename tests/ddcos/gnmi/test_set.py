@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from ddcos.config import DataError, DatastoreId, Writer
+from ddcos.config import DataError, DatastoreId, Edit, Op, Writer, from_json
 from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.extension import CommitOptions
 from ddcos.gnmi.stubs import gnmi_pb2 as pb
@@ -143,6 +143,39 @@ async def test_validate_only_checks_and_changes_nothing(rig):
     with pytest.raises(GnmiError) as caught:
         await client.set(update=[("/values/favourite", "x")], commit=dry)
     assert (caught.value.tag, caught.value.app_tag) == ("data-missing", "instance-required")
+
+
+async def validated_under_a_mark(client, **edits):
+    await client.set(commit=CommitOptions(mark="m"))
+    await client.set(**edits, commit=CommitOptions(validate_only=True, since="m"))
+
+
+async def test_edits_that_were_just_validated_are_committed_without_being_made_again(rig, monkeypatch):
+    client = rig.callers.client()
+    await validated_under_a_mark(client, update=[(DESCRIPTION, "x")])
+    monkeypatch.setattr("ddcos.gnmi.set.read_value", None)
+    monkeypatch.setattr("ddcos.config.datastore.datastore.apply_edits", None)
+    await client.set(update=[(DESCRIPTION, "x")], commit=CommitOptions(since="m"))
+    assert await client.get(DESCRIPTION) == "x"
+
+
+async def test_other_edits_than_those_validated_are_the_ones_committed(rig):
+    client = rig.callers.client()
+    await validated_under_a_mark(client, update=[(DESCRIPTION, "x")])
+    await client.set(update=[(DESCRIPTION, "y")], commit=CommitOptions(since="m"))
+    assert await client.get(DESCRIPTION) == "y"
+
+
+async def test_a_commit_between_validating_and_committing_is_kept(rig):
+    client, other = rig.callers.client(), Writer("other", "netconf", rig.store.new_session())
+    disable = from_json(
+        rig.store.schema.root, {"interfaces": {"interface": [{"name": "eth1", "enabled": False}]}}
+    )
+    await rig.store.edit(DatastoreId.CANDIDATE, [Edit(Op.MERGE, (), disable)], other)
+    await validated_under_a_mark(client, update=[(DESCRIPTION, "x")])
+    await rig.store.commit(other)
+    await client.set(update=[(DESCRIPTION, "x")], commit=CommitOptions(since="m"))
+    assert (await client.get(DESCRIPTION), await client.get(f"{ETH1}/enabled")) == ("x", False)
 
 
 @pytest.mark.parametrize(("ending", "left"), [("confirm", "newer"), ("cancel", "first")])

@@ -1,6 +1,7 @@
 import struct
 import subprocess
 from contextlib import suppress
+from ipaddress import ip_network
 
 import pytest
 from hypothesis import given, settings
@@ -129,3 +130,17 @@ def test_a_hosts_name_cannot_carry_terminal_controls():
 
 def test_a_link_local_address_follows_from_the_mac():
     assert nd.link_local("34:56:78:9a:bc:de") == "fe80::3656:78ff:fe9a:bcde"
+
+
+@pytest.mark.parametrize(
+    "text", ["0.0.0.0/0", "10.1.2.0/23", "255.255.255.255/32", "10.0.0.1", "fd00:1::/32"]
+)
+def test_a_prefix_is_read_as_ipaddress_reads_it(text):
+    network = ip_network(text)
+    assert ip.parse_prefix(text) == (network.max_prefixlen, network.prefixlen, int(network[0]))
+
+
+@pytest.mark.parametrize("text", ["10.1.3.0/23", "10.0.0.0/33", "010.0.0.0/8", "256.0.0.0/8", "10.0.0/8", ""])
+def test_what_is_no_prefix_is_refused(text):
+    with pytest.raises(ValueError, match=r"host bits|IPv4 or IPv6"):
+        ip.parse_prefix(text)
