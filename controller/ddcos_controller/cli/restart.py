@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from ddcos.base.errors import BadInput
-from ddcos.base.wording import counted, ranges
-from ddcos.cli.terminal import DryRunFlag, JsonFlag, print_json, print_warnings, printable, progress, say
+from ddcos.base.wording import counted
+from ddcos.cli.terminal import DryRunFlag, JsonFlag, progress, say
 from ddcos_controller.cli.client import connect
+from ddcos_controller.cli.waves import ForceFlag, WaveSizeOption, print_result, print_waves, run_waves
 
 
 def restart(
@@ -15,11 +16,11 @@ def restart(
     resume: Annotated[bool, Option("--resume", help="Go on with the restart that stopped.")] = False,
     status: Annotated[bool, Option("--status", help="Show the running or the last restart.")] = False,
     stop: Annotated[bool, Option("--stop", help="Stop the running restart after its wave.")] = False,
-    wave_size: Annotated[int | None, Option(metavar="N", min=1, help="At most N boxes at a time.")] = None,
+    wave_size: WaveSizeOption = None,
     timeout_s: Annotated[
         float, Option("--timeout", metavar="S", help="How long a box may take to be back and healthy.")
     ] = 300,
-    force: Annotated[bool, Option("--force", help="Drain a single box even below min-capacity.")] = False,
+    force: ForceFlag = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -40,27 +41,10 @@ def restart(
         body = {"boxes": boxes or [], "resume": resume, "wave_size": wave_size, "force": force}
         body["timeout_s"] = timeout_s
         with progress() as show:
-            show("planning the waves", 0, 0)
-            result = api.run("POST", "restart", report=show, json=body, query={"dry_run": dry_run})
-    print_warnings(result["warnings"])
-    if as_json:
-        print_json(result)
-    else:
-        _print_restart(result)
-        if stop:
-            say(f"It {'would' if dry_run else 'will'} stop after this wave.")
+            result = run_waves(api, "restart", body, dry_run, show)
+    print_result(result, _print_restart, as_json, stop, dry_run)
     if result["state"] == "stopped":
         raise Exit(1)
-
-
-def print_waves(result: dict[str, Any]) -> None:
-    for number, wave in enumerate(result["waves"], 1):
-        releases = ", ".join(sorted({result["releases"].get(name, "") for name in wave} - {""}))
-        say(f"Wave {number}: {ranges(wave)}" + f", now running {printable(releases)}" * bool(releases))
-    current = "Stopped at" if result["state"] == "stopped" else "Under way"
-    for label, key in ((current, "wave"), ("Drained", "drained"), ("Not begun", "waiting")):
-        if result[key]:
-            say(f"{label}: {ranges(result[key])}")
 
 
 def _print_restart(result: dict[str, Any]) -> None:

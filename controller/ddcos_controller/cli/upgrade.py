@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,15 +17,13 @@ from ddcos.cli.terminal import (
     DryRunFlag,
     JsonFlag,
     Report,
-    print_json,
     print_table,
-    print_warnings,
     progress,
     say,
 )
 from ddcos.releases import MAX_WHEEL_BYTES, MAX_WHEELS, PRODUCT
 from ddcos_controller.cli.client import RestClient, connect
-from ddcos_controller.cli.restart import print_waves
+from ddcos_controller.cli.waves import ForceFlag, WaveSizeOption, print_result, print_waves, run_waves
 
 
 def upgrade(
@@ -45,11 +44,11 @@ def upgrade(
     wheels: Annotated[
         Path | None, Option(metavar="DIR", help="Take dependencies from these wheels, not through pip.")
     ] = None,
-    wave_size: Annotated[int | None, Option(metavar="N", min=1, help="At most N boxes at a time.")] = None,
+    wave_size: WaveSizeOption = None,
     timeout_s: Annotated[
         int, Option("--timeout", metavar="S", min=1, help="How long a box has to be healthy, or go back.")
     ] = 300,
-    force: Annotated[bool, Option("--force", help="Drain a single box even below min-capacity.")] = False,
+    force: ForceFlag = False,
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -76,15 +75,8 @@ def upgrade(
         with progress() as show:
             if wheel and not rollback:
                 body["wheels"] = _send_release(api, Path(wheel), wheels, body, show)
-            show("planning the waves", 0, 0)
-            result = api.run("POST", "upgrade", report=show, json=body, query={"dry_run": dry_run})
-    print_warnings(result["warnings"])
-    if as_json:
-        print_json(result)
-    else:
-        _print_upgrade(result, status)
-        if stop:
-            say(f"It {'would' if dry_run else 'will'} stop after this wave.")
+            result = run_waves(api, "upgrade", body, dry_run, show)
+    print_result(result, partial(_print_upgrade, with_boxes=status), as_json, stop, dry_run)
 
 
 def _send_release(
