@@ -6,7 +6,7 @@ prefixes meet in one table if they are partners, or have a partner in common.
 
 import enum
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ddcos.base.wording import quoted, routing_table, suggest
@@ -54,7 +54,7 @@ class Sharing:
         static: StaticRouting,
         sessions: Mapping[str, Sequence[PlannedSession]],
     ) -> None:
-        for outer, inner in self._nested(_claims(ports, static, sessions)):
+        for outer, inner in self._nested(_claims(self._partners, ports, static, sessions)):
             if why := self._ambiguity(outer, inner):
                 raise self._refusal(outer, inner, why)
 
@@ -66,7 +66,7 @@ class Sharing:
     ) -> dict[str, set[str]]:
         """For each table, other tenants' prefixes that its imports cover. A longer route would take them."""
         kept: defaultdict[str, set[str]] = defaultdict(set)
-        for outer, inner in self._nested(_claims(ports, static, sessions)):
+        for outer, inner in self._nested(_claims(self._partners, ports, static, sessions)):
             if outer.kind is _Kind.IMPORT and inner.kind is not _Kind.DISCARD:
                 kept[outer.table].add(inner.prefix)
         return kept
@@ -74,7 +74,7 @@ class Sharing:
     def _nested(self, claims: Iterable["_Claim"]) -> Iterator[tuple["_Claim", "_Claim"]]:
         """Two tenants' claims that meet in a table. The first covers the second, or has the earlier kind."""
         around: list[_Claim] = []
-        for claim in sorted(each for each in claims if each.table in self._partners) if self.uses else ():
+        for claim in sorted(claims) if self.uses else ():
             while around and not around[-1].holds(claim):
                 around.pop()
             for outer in around:
@@ -155,18 +155,23 @@ def _claim(prefix: str, kind: _Kind, table: str, port: str = "") -> _Claim:
 
 
 def _claims(
-    ports: Iterable[PlannedPort], static: StaticRouting, sessions: Mapping[str, Sequence[PlannedSession]]
+    tables: Container[str],
+    ports: Iterable[PlannedPort],
+    static: StaticRouting,
+    sessions: Mapping[str, Sequence[PlannedSession]],
 ) -> Iterator[_Claim]:
+    """Of those tables only."""
     for port in ports:
-        for subnet in filter(None, (port.ipv4, port.ipv6)):
+        for subnet in filter(None, (port.ipv4, port.ipv6)) if port.tenant in tables else ():
             yield _claim(subnet.ncp_interface, _Kind.SUBNET, port.tenant, str(port.endpoint))
     for box, routes in static.routes.items():
         for hop, behind in routes.items():
-            yield from (_claim(prefix, _Kind.ROUTE, hop.tenant, f"{box}:{hop.port}") for prefix in behind)
+            for prefix in behind if hop.tenant in tables else ():
+                yield _claim(prefix, _Kind.ROUTE, hop.tenant, f"{box}:{hop.port}")
     for table, prefixes in static.discards.items():
-        yield from (_claim(prefix, _Kind.DISCARD, table) for prefix in prefixes)
+        for prefix in prefixes if table in tables else ():
+            yield _claim(prefix, _Kind.DISCARD, table)
     for box, own in sessions.items():
         for each in own:
-            yield from (
-                _claim(prefix, _Kind.IMPORT, each.tenant, f"{box}:{each.port}") for prefix in each.imports
-            )
+            for prefix in each.imports if each.tenant in tables else ():
+                yield _claim(prefix, _Kind.IMPORT, each.tenant, f"{box}:{each.port}")

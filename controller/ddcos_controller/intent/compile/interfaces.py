@@ -55,19 +55,26 @@ def fabric_interfaces(plan: BoxPlan) -> list[dict[str, Any]]:
             entry = entries.get(port) or _fabric_port(port, None)
             link = entry.get(_FABRIC_LINK, {}) | {leaf: value}
             entries[port] = entry | ({_FABRIC_LINK: link} if leaf == "drained" else {leaf: value})
-    return [entries[port] for port in sorted(entries, key=natural)]
+    return [entries[port] for port in _in_order(*entries)]
 
 
 @lru_cache(maxsize=2048)
 def _cabled(cabling: BoxCabling, cages: int) -> dict[str, dict[str, Any]]:
     """Every cage, and each half that has a cable of its own."""
     peers = dict.fromkeys(f"fab{cage + 1}" for cage in range(cages)) | cabling.peers
-    return {port: _fabric_port(port, peers[port]) for port in sorted(peers, key=natural)}
+    return {port: _fabric_port(port, peers[port]) for port in _in_order(*peers)}
+
+
+@lru_cache(maxsize=16)  # the boxes of a tier have the same ports
+def _in_order(*ports: str) -> list[str]:
+    return sorted(ports, key=natural)
 
 
 def _fabric_port(name: str, peer: Endpoint | None) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": name, "type": FABRIC_PORT_TYPE}
-    return entry | {_FABRIC_LINK: {"expected-peer": peer._asdict()}} if peer else entry
+    if peer:
+        entry[_FABRIC_LINK] = {"expected-peer": {"box": peer.box, "port": peer.port}}
+    return entry
 
 
 def _entry(port: PlannedPort) -> dict[str, Any]:
