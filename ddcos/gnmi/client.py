@@ -2,6 +2,7 @@
 
 import enum
 import re
+import traceback
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -190,13 +191,19 @@ class GnmiClient:
                     yield decode_batch(encoded)
         finally:
             call.cancel()
+            del call  # as in `_errors`
         if not once:
             raise GnmiError(grpc.StatusCode.UNAVAILABLE, f"gNMI {self.address}: the stream ended")
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
-            yield
+            try:
+                yield
+            except BaseException as error:
+                # While a traceback holds the call, even a closed channel connects again and stays connected.
+                traceback.clear_frames(error.__traceback__)
+                raise
         except grpc.aio.AioRpcError as error:
             tags = {key: value for key, value in error.trailing_metadata() or ()}  # noqa: C416
             message = f"gNMI {self.address}: {_plainly(error.details() or '')}"

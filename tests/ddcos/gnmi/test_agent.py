@@ -1,7 +1,9 @@
 """What gNMI clients expect, asked of a running agent."""
 
 import asyncio
+import gc
 import json
+import socket
 import subprocess
 import sys
 import time
@@ -13,9 +15,11 @@ import pytest
 from ncclient import manager
 from pygnmi.client import gNMIclient
 
-from ddcos.gnmi.client import Mode, Subscription
+from ddcos.gnmi.client import GnmiClient, Mode, Subscription
+from ddcos.gnmi.errors import GnmiError
 from ddcos.gnmi.extension import CommitOptions
 from ddcos.gnmi.stubs import gnmi_pb2 as pb
+from ddcos.security.pki import Authority
 from tests.agent.running import running_box, running_fabric
 from tests.ddcos.gnmi.rig import (
     ETH1,
@@ -30,6 +34,7 @@ from tests.ddcos.gnmi.rig import (
     values,
     watch,
 )
+from tests.support import eventually
 
 DESCRIPTION = f"{ETH1}/description"
 MTU = f"{ETH1}/ipv4/mtu"
@@ -269,3 +274,19 @@ async def test_stock_finsy_uses_the_standard_extensions(agent):
     assert seen == {"version": "0.10.0", "streamed": ["first", "on trial", "first"], "kept": "on trial"}
     assert "oper-status" in shallow and not {"ipv4", "statistics"} & shallow.keys()
     assert box.store.pending is None
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+async def test_an_error_that_is_kept_does_not_keep_its_call_and_so_its_connection(streaming):
+    def calls():
+        return sum(type(each).__name__ == "_AioCall" for each in gc.get_objects())
+
+    gc.collect()
+    before = calls()
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        async with GnmiClient(*deaf.getsockname(), ca=Authority.create().certificate) as client:
+            with pytest.raises(GnmiError) as kept:
+                await (anext(client.subscribe([Subscription("/")])) if streaming else client.get("/"))
+    await eventually(lambda: calls() <= before, 5)
+    assert kept.value.code is grpc.StatusCode.UNAVAILABLE
