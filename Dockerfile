@@ -30,6 +30,6 @@ RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp ddcos \
  && install -d -o ddcos -g ddcos -m 700 . lab etcd controller-1 controller-2 prometheus grafana \
     ncp-1-1 ncp-1-2 ncp-1-3 ncp-1-4 ncf-1-1 ncf-1-2 \
     ncp-1-1-chip ncp-1-2-chip ncp-1-3-chip ncp-1-4-chip ncf-1-1-chip ncf-1-2-chip
-ENV PATH=/opt/ddcos/bin:$PATH PYTHONUNBUFFERED=1
+ENV PATH=/opt/ddcos/bin:$PATH PYTHONUNBUFFERED=1 MALLOC_ARENA_MAX=2
 USER 10001:10001
 CMD ["ddcos", "--help"]

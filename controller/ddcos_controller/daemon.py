@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import ipaddress
 import logging
 import resource
@@ -15,6 +16,7 @@ from pathlib import Path
 import uvicorn
 
 from ddcos.base.errors import BadInput, Refused
+from ddcos.base.garbage import keep_collecting
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.security.files import write_private
 from ddcos_controller.api.app import create_app
@@ -156,7 +158,10 @@ async def _main(settings: ReplicaSettings, store_settings: StoreSettings, listen
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     working, stopping = asyncio.create_task(work()), asyncio.create_task(stop.wait())
+    gc.freeze()  # the code stays, so collections need not look at it
+    collecting = asyncio.create_task(keep_collecting())
     await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
+    collecting.cancel()
     if working.done():
         return working.result()
     # Being killed is safe at any point, so nothing is finished; the lease is given back if that is quick.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ddcos.gnmi import wire
-from ddcos.gnmi.shape import Encoding, NodeShape, entry_elem
+from ddcos.gnmi.shape import Encoding, NodeShape, entry_elems
 
 # Well under the 4 MB that gRPC clients accept by default.
 MAX_MESSAGE_BYTES = 1 << 20
@@ -108,7 +108,7 @@ class Leaves:
             before = old.get(key)
             if resend or (before is not entry and before != entry):
                 yield from self._node(
-                    shape, path + entry_elem(shape, shape.spelling, key), before, entry, resend
+                    shape, path + entry_elems[shape, shape.spelling, key], before, entry, resend
                 )
 
     def _table(self, shape: NodeShape, path: bytes, entries: Mapping[Any, Any]) -> Iterator[None]:
@@ -117,7 +117,7 @@ class Leaves:
         above: dict[str, tuple[Any, tuple[bytes, bytes]]] = {}
         path_bytes = 0
         for key, entry in entries.items():
-            row = path + entry_elem(shape, shape.spelling, key)
+            row = path + entry_elems[shape, shape.spelling, key]
             if len(row) != path_bytes:
                 path_bytes, above = len(row), {}
             for member, value in entry.items():

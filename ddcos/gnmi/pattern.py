@@ -9,7 +9,7 @@ from ddcos import config
 from ddcos.gnmi import wire
 from ddcos.gnmi.errors import GnmiError, invalid
 from ddcos.gnmi.path import ANY, ANY_DEPTH, Elem, Path
-from ddcos.gnmi.shape import Key, NodeShape, entry_elem
+from ddcos.gnmi.shape import Key, NodeShape, entry_elems
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class PathPattern:
             member = hop.shape.member
             if hop.key:
                 found = {
-                    path + entry_elem(hop.shape, hop.spelling, key): parent[member][key]
+                    path + entry_elems[hop.shape, hop.spelling, key]: parent[member][key]
                     for path, parent in found.items()
                     if member in parent
                     for key in _matching(hop.key, parent[member])

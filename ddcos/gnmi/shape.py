@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
+from ddcos.base.cache import AgingCache
 from ddcos.config import Node, NodeKind, to_json
 from ddcos.gnmi import wire
 from ddcos.gnmi.errors import unimplemented
@@ -76,10 +77,14 @@ class NodeShape:
         return wire.json_value(self.json(value, ietf), ietf)
 
 
-@lru_cache(maxsize=1 << 16)
-def entry_elem(shape: NodeShape, spelling: str, key: Key) -> bytes:
+def _entry_elem(entry: tuple[NodeShape, str, Key]) -> bytes:
+    shape, spelling, key = entry
     keys = sorted((leaf.name, leaf.text(value)) for leaf, value in zip(shape.keys, key, strict=True))
     return wire.elem(Elem(spelling, tuple(keys)))
+
+
+entry_elems = AgingCache(_entry_elem, limit=1 << 16)
+"""By a list, its spelling and a key. New keys never stop coming: audit entries, routes, the deepest VOQs."""
 
 
 def _scalar_encoder(leaf_type: Any) -> Encoder:

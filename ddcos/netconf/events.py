@@ -1,12 +1,14 @@
 """The NETCONF event stream (RFC 5277): what goes into it (RFC 6470), its replay log, and subscriptions."""
 
 import asyncio
+import pickle
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ddcos.config import (
     EMPTY,
@@ -66,11 +68,36 @@ def _edits(schema: Schema, changes: Sequence[NodeChange]) -> dict[Path, str]:
 
 @lru_cache(maxsize=64)
 def _edit_list(schema: Schema, edits: tuple[tuple[Path, str], ...]) -> dict[tuple[int], Tree]:
-    """Shared, since the replay log keeps it and commits tend to touch the same nodes again."""
+    """Commits tend to touch the same nodes again."""
     return {
         (index,): {"operation": operation} | ({"target": format_path(schema, path)} if path else {})
         for index, (path, operation) in enumerate(edits)
     }
+
+
+@lru_cache(maxsize=256)
+def _shared(packed: bytes) -> bytes:
+    """The boxes of a process tell of one change at about one time, and a box often tells the same again."""
+    return packed
+
+
+class _Logged(NamedTuple):
+    """A notification, packed, since most are never replayed. The pickle never leaves the process."""
+
+    unix_s: float
+    name: str
+    packed: bytes
+
+    @classmethod
+    def of(cls, event: Notification) -> "_Logged":
+        return cls(event.time.timestamp(), sys.intern(event.name), _shared(pickle.dumps(event.data)))
+
+    @property
+    def time(self) -> datetime:
+        return datetime.fromtimestamp(self.unix_s, UTC)
+
+    def event(self) -> Notification:
+        return Notification(self.name, pickle.loads(self.packed), self.time)
 
 
 class EventStream:
@@ -78,7 +105,7 @@ class EventStream:
         self._schema = schema
         self._created = datetime.now(UTC)
         self._aged: datetime | None = None
-        self._log: deque[Notification] = deque(maxlen=limits.replay_events)
+        self._log: deque[_Logged] = deque(maxlen=limits.replay_events)
         self._subscriptions: list[EventSubscription] = []
 
     def heard(self, event: object) -> None:
@@ -106,7 +133,7 @@ class EventStream:
     def _publish(self, event: Notification) -> None:
         if len(self._log) == self._log.maxlen:
             self._aged = self._log[0].time
-        self._log.append(event)
+        self._log.append(_Logged.of(event))
         message = None
         for subscription in list(self._subscriptions):
             if subscription.wants(event):
@@ -120,7 +147,7 @@ class EventStream:
 
     def subscribe(self, subscription: "EventSubscription") -> None:
         if subscription.start is not None:
-            for event in list(self._log):
+            for event in map(_Logged.event, list(self._log)):
                 if subscription.wants(event):
                     subscription.send(self._render(event))
             subscription.mark("replayComplete")

@@ -14,6 +14,7 @@ import sys
 import msgspec
 
 from ddcos.base.errors import Refused
+from ddcos.base.garbage import keep_collecting
 from ddcos.fabric.loader import parse_intent
 from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
@@ -107,6 +108,7 @@ async def _run() -> None:
 
     async with contextlib.AsyncExitStack() as stack:
         tasks = [loop.create_task(start(stack)), loop.create_task(_end_with_parent(parent, ended))]
+        tasks.append(loop.create_task(keep_collecting()))
         await ended.wait()
         for task in tasks:
             task.cancel()

@@ -15,6 +15,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from ddcos.base.cache import AgingCache
 from ddcos.base.masks import members
 from ddcos.sdk.fib import make_page
 from ddcos.sdk.tables import Discard, Entry, FibPage, NextHop, Target, ToInterface
@@ -98,8 +99,7 @@ def tiers(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
     return [tier for tier in ranked if tier]
 
 
-@lru_cache(maxsize=1 << 15)
-def choose(candidates: frozenset[Candidate]) -> RouteChoice | Target:
+def _choose(candidates: frozenset[Candidate]) -> RouteChoice | Target:
     """A target where liveness plays no part."""
     ranked = tiers(candidates)
     subnet = ranked[0][0].path.protocol is Protocol.CONNECTED
@@ -115,6 +115,10 @@ def choose(candidates: frozenset[Candidate]) -> RouteChoice | Target:
     if subnet and len(seen) == 1:
         return ToInterface(found[0][0].vrf, found[0][0].system_port)
     return RouteChoice(tuple(found), subnet=subnet)
+
+
+_choices = AgingCache(_choose, limit=1 << 15, fewest_new=256)
+"""BGP's attributes and jobs' tenants make new candidates for ever."""
 
 
 class PageSources(NamedTuple):
@@ -168,7 +172,7 @@ class SelectedPage:
         self._fixed: defaultdict[Target, int] = defaultdict(int)
         choices: defaultdict[RouteChoice, int] = defaultdict(int)
         for candidates, mask in alike(masks):
-            chosen = choose(frozenset(candidates))
+            chosen = _choices[frozenset(candidates)]
             self.count += mask.bit_count()
             if isinstance(chosen, RouteChoice):
                 choices[chosen] |= mask

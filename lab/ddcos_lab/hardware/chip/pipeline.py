@@ -225,7 +225,7 @@ class Pipeline:
         interface = port.interface
         if interface is None:
             return Drop.NO_INTERFACE
-        own = _own_addresses(interface)
+        own = _own_addresses(interface.addresses)
         if _stays_on_link(header.destination) or (
             _stays_on_link(header.source) and header.destination in own
         ):
@@ -383,8 +383,8 @@ class Pipeline:
 
 
 @lru_cache(maxsize=1 << 15)
-def _own_addresses(interface: RouterInterface) -> frozenset[bytes]:
-    return frozenset(ip.interface_address(address).packed for address in interface.addresses)
+def _own_addresses(addresses: tuple[str, ...]) -> frozenset[bytes]:
+    return frozenset(ip.interface_address(address).packed for address in addresses)
 
 
 def _policer(port: VirtualPort, header: ip.IpHeader, packet: bytes) -> Policer:
