@@ -97,6 +97,7 @@ class Jobs:
         self._runners: dict[str, Runner] = {}
         self._frequent: set[str] = set()
         self.all = cache.table("job", Job, Job.model_validate_json)
+        self._last_params: dict[str, dict[str, Any]] = {}
         self._read_at_s: float | None = None
         self._made_after_s: dict[str, float | None] = {}
         cache.followers.append(self._note_arrivals)
@@ -116,8 +117,10 @@ class Jobs:
         self._frequent |= {kind} if frequent else set()
         self._runners[kind] = runner
 
-    async def submit(self, caller: Caller, kind: str, summary: str, params: object) -> Job:
-        """`params` is anything that is a JSON object once msgspec has encoded it."""
+    async def submit(
+        self, caller: Caller, kind: str, summary: str, params: dict[str, Any], as_is: bool = False
+    ) -> Job:
+        """With `as_is`, `params` holds only JSON values that never change, so need not be read back here."""
         # A read first: without a quorum it fails, whereas a write might land long after it was given up.
         await self._cache.sync()
         if sum(not job.finished for job in self.all.values()) >= MAX_UNFINISHED:
@@ -134,6 +137,7 @@ class Jobs:
             created=datetime.now(UTC),
         )
         last_part, _ = await write_blob(self._cache.store.transact, f"params/{job.id}", params)
+        self._last_params = {job.id: params} if as_is and self._leadership.is_leader else {}
         try:
             await self._cache.write({**last_part, self.all.key(job.id): job.model_dump_json().encode()})
         except Unavailable as error:
@@ -212,7 +216,8 @@ class Jobs:
         try:
             if kind not in self._runners:
                 raise DdcosError(f"the leading replica cannot run '{kind}'; run one version on all replicas")
-            job.params = await read_blob(self._cache.store, f"params/{job.id}")
+            held = self._last_params.pop(job.id, None)
+            job.params = held or await read_blob(self._cache.store, f"params/{job.id}")
             return await self._runners[kind](job)
         except DamagedRecord as error:
             return JobError(status=status_of(error), detail=str(error))

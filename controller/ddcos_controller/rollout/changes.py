@@ -96,8 +96,10 @@ class ChangeQueue:
         return await self._submit(caller, f"rollback to {revision}", order, options)
 
     async def _submit(self, caller: Caller, summary: str, order: ChangeOrder, options: Options) -> Job:
-        params = replace(order, options=options.model_dump(), asked=Instant.now())
-        return await self._jobs.submit(caller, "apply", summary + " (dry run)" * options.dry_run, params)
+        rest = replace(order, intent=None, options=options.model_dump(), asked=Instant.now())
+        params = msgspec.to_builtins(rest) | ({"intent": order.intent} if order.intent else {})
+        summary += " (dry run)" * options.dry_run
+        return await self._jobs.submit(caller, "apply", summary, params, as_is=True)
 
     async def latest(self) -> Revision:
         """The current revision, with every acknowledged change in it."""

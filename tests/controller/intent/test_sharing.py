@@ -5,10 +5,12 @@ import json
 import random
 import re
 import weakref
+from unittest import mock
 
 import pytest
 
 from ddcos.documents.problems import DocumentError
+from ddcos.fabric import loader
 from ddcos.fabric.intent import values
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.loader import load_fabric, parse_fabric, replan
@@ -18,7 +20,7 @@ from ddcos_controller.intent import edits, revisions
 from ddcos_controller.intent.compile import compile_box
 from ddcos_controller.intent.revisions import Revision, changed_boxes
 from ddcos_controller.intent.secrets import Secret
-from tests.controller.running import intent, plan
+from tests.controller.running import intent, plan, running_site
 from tests.support import EXAMPLES
 
 KEYS = ((1, b"k" * 32),)
@@ -159,6 +161,17 @@ def test_a_small_change_to_six_pods_compiles_only_the_boxes_that_it_changes(
     new = plan(six_pods.intent.document() | change)
     assert set(changed_boxes(Revision(1, six_pods, KEYS), Revision(2, new, KEYS))) == compiled
     assert len(compiled) == count
+
+
+async def test_a_running_controller_plans_a_file_once_and_compiles_only_its_changes(tmp_path):
+    async with running_site(tmp_path) as site:
+        with (
+            mock.patch.object(revisions, "configuration", wraps=revisions.configuration) as compiler,
+            mock.patch.object(loader, "Fabric", wraps=Fabric) as planner,
+        ):
+            outcome = await site.apply(intent(drained=["ncp-1-1:fab1"]))
+            await site.get("drift")
+    assert (planner.call_count, compiler.call_count, outcome["changed"]) == (1, 2, ["ncp-1-1", "ncf-1-1"])
 
 
 def with_routes(count):
