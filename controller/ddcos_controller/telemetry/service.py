@@ -33,6 +33,10 @@ SAME_EVENT_SAMPLES = 0.75
 _STATUS = frozenset({"contact", "about", "links", "ports", "alarms", "lldp", "lldp_speakers"})
 
 
+def _mtus(plan: Fabric) -> object:
+    return plan.intent.hosts.mtu, [(entry.select, entry.mtu) for entry in plan.intent.ports if entry.mtu]
+
+
 class Telemetry:
     def __init__(self, new_client: Callable[[str], GnmiClient], history: Path) -> None:
         self.collector = Collector(new_client, self._heard)
@@ -49,6 +53,8 @@ class Telemetry:
         """Other services' alarms as they stand. Each is asked at every tick, so it answers from memory."""
         self.metric_sources: list[Callable[[], Iterable[Metric]]] = []
         """Other services' metrics. Each is asked at every scrape."""
+        self.mtus_since_s = 0.0
+        """When the intent last changed an MTU, by the history's clock."""
         self._assessor = Assessor(self.history.had_carrier)
         self._contributed: list[Alarm] = []
         self._wiring = Wiring(None)
@@ -69,6 +75,8 @@ class Telemetry:
         `blank` says that no revision has been put on the boxes yet.
         """
         if plan is not self._wiring.plan:
+            if plan and self._wiring.plan and _mtus(plan) != _mtus(self._wiring.plan):
+                self.mtus_since_s = self.clock.now()
             self._wiring = Wiring(plan)
         self._assessor.placed = placed
         self.collector.follow(inventory, len(plan.boxes) if plan else 0, blank)

@@ -168,6 +168,20 @@ async def test_a_cable_with_errors_fails_and_roce_in_a_lossy_class_is_named(site
     site.rack.set_ber(nic(6), 0)
 
 
+async def test_frames_above_the_mtu_count_only_while_that_mtu_holds(site):
+    async def oversize():
+        return ("wrong-mtu", "gpu-5", nic(5, 1), False) in await found(site, "gpu-5")
+
+    async def sent_and_seen():
+        site.rack.host(nic(5, 1)).send_flow(site.rack.host(nic(4, 1)).address(4), 3, size=8000)
+        return await oversize()
+
+    await site.apply(RAILS | {"hosts": RAILS["hosts"] | {"mtu": 4200}})
+    await eventually(sent_and_seen, 15)
+    await site.apply(RAILS)
+    assert not await oversize()
+
+
 async def test_an_unknown_server_is_bad_input_unless_it_may_be_skipped(site):
     assert "cpu-1" in problem(await site.api.post("preflight", json={"hosts": ["gpu-1,cpu-1"]}), 400)
     result = await preflight(site, "gpu-1,cpu-1", skip_unknown=True)

@@ -120,7 +120,7 @@ async def _judge(
     graph, records = Graph.from_view(telemetry.view, plan), telemetry.alarms()
     nics.check_ncps(found, plan, graph, chips, states.found, records)
     nics.check_ports(found, plan, chips.found, states.found, telemetry.hosts, records)
-    nics.check_counters(found, [*earlier, *windows], span_s)
+    nics.check_counters(found, [*earlier, *windows], span_s, telemetry.mtus_since_s)
     own = {
         box: chips.found[box].tables.reachability for box in found.sound_ncps() if not chips.found[box].learns
     }

@@ -145,11 +145,13 @@ def _check_entry(
         found.of_port(port, Unfitness.WRONG_TENANT, what, fix, unfit=not changing)
 
 
-def check_counters(found: Candidates, windows: Iterable[Window], span_s: float) -> None:
+def check_counters(found: Candidates, windows: Iterable[Window], span_s: float, mtus_since_s: float) -> None:
     counts: defaultdict[str, Counter[Metric]] = defaultdict(Counter)
     for window in windows:
         for resource, metric, amount in window.symptoms:
-            counts[resource][metric] += amount
+            # A frame that was above an earlier MTU says nothing of the present one.
+            if metric is not Metric.OVERSIZE_FRAMES or window.began_s >= mtus_since_s:
+                counts[resource][metric] += amount
     lately = f"in the last {span_s:.0f} s"
     for port in found.sound():
         if not (own := counts.get(str(port.endpoint))):
