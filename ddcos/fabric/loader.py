@@ -118,9 +118,10 @@ def _reason(error: ErrorDetails) -> str:
 
 def _where_it_belongs(key: str, parent: KeyPath) -> str:
     homes = [path for path, section in _sections(Intent, ()) if key in _keys(section)]
-    if homes:
+    here = _keys(_section(parent))
+    if homes and not {f"{key}s", key.removesuffix("s")}.intersection(here):
         return f"it belongs under {' or '.join(dotted(path) or 'the top level' for path in homes)}"
-    return suggest(key.replace("_", "-"), _keys(_section(parent)))
+    return suggest(key.replace("_", "-"), here)
 
 
 def _keys(section: type[Section]) -> list[str]:

@@ -14,6 +14,7 @@ from ddcos.platform.ids import Role
 from ddcos.platform.port_names import host_lane
 
 _LIKE_A_BOX = re.compile(r"\s*(ncp|ncf|spine)[-_ ]?[0-9]", re.IGNORECASE)
+_LIKE_AN_ADDRESS = re.compile(r"[0-9]+(\.[0-9]+){3}|[0-9a-f]*(:[0-9a-f]*){2,}", re.IGNORECASE)
 
 
 class Lane(NamedTuple):
@@ -118,7 +119,11 @@ class HostIndex:
             known = list(dict.fromkeys(self.names[lane] for lane in lanes))
             return Malformed(f"no port has a host called {quoted(name)}; that server has {some(known)}")
         servers = [server for server, lanes in self._servers.items() if lanes]
-        if close := difflib.get_close_matches(machine[:100].lower(), servers, n=1):
+        typed = machine[:100].lower()
+        other_zeros = [server for server in servers if natural(server) == natural(typed)]
+        if _LIKE_AN_ADDRESS.fullmatch(name):
+            fix = "name its port or host, not its address; 'ddcos show neighbors' has both"
+        elif close := other_zeros or difflib.get_close_matches(typed, servers, n=1):
             fix = f"did you mean '{close[0]}'?"
         elif servers:
             fix = f"the hosts are {some(servers)}"

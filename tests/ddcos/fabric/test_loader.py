@@ -65,6 +65,7 @@ def test_text_stays_text():
         ("  pods: 1", "  pdos: 1", "did you mean 'pods'?"),
         ("topology:", "topolgy:", "did you mean 'topology'?"),
         ("  ipv4-pool", "  ipv4_pool", "did you mean 'ipv4-pool'?"),
+        ("tenants:", "tenant:", "did you mean 'tenants'?"),
         ("  pods: 1", "  profile: roce", "it belongs under qos"),
         ("  mtu: 9000", "  mtu: jumbo", "a whole number"),
         ("  mtu: 9000", "  mtu: true", "a whole number"),

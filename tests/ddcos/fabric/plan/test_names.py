@@ -49,6 +49,8 @@ def test_an_ncp_stands_for_its_host_ports(names):
     ("method", "argument", "cause"),
     [
         ("ports", ["gpu-0001"], "did you mean 'gpu-001'"),
+        ("ports", ["10.64.0.1"], "not its address"),
+        ("ports", ["fd00::1"], "not its address"),
         ("ports", ["gpu-001:nic7"], "that server has gpu-001:nic0, gpu-001:nic1"),
         ("ports", ["db"], "could be db.east, db.west"),
         ("ports", ["store-1.other.net"], "no port has a host called"),
@@ -109,3 +111,9 @@ def test_the_intents_own_keys_take_servers_and_lists():
 def test_an_entry_cannot_select_a_server_that_only_a_later_one_names():
     message = refusal("small", {"ports": [{"select": "gpu-001", "mtu": 4200}, *SERVERS]}, Malformed)
     assert "ports[0].select: no port has a host called 'gpu-001'" in message
+
+
+def test_a_server_typed_without_its_zeros_is_offered_that_server():
+    names = planned("small", {"ports": [{"select": "ncp-1-1:eth[1-12]", "host": "dgx[01-12]"}]}).names
+    with pytest.raises(Malformed, match="did you mean 'dgx01'"):
+        names.ports(["dgx1"])
