@@ -40,7 +40,9 @@ def _print_foresight(result: dict[str, Any]) -> None:
     hosts = result["hosts_cut_off"]
     say(f"Cut off: {counted(len(hosts), 'host port')}." if hosts else "No host is cut off.")
     if hosts:
-        print_table(("port", "host"), ((each["port"], each["host"]) for each in hosts))
+        rows = [(each["port"], each["host"]) for each in hosts if each["host"]]
+        unnamed = ranges(each["port"] for each in hosts if not each["host"])
+        print_table(("port", "host"), [*rows, *((ports, None) for ports in unnamed.split())])
     _print_routes(result)
 
 

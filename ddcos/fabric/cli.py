@@ -80,6 +80,8 @@ def plan(
             say("\n".join(["", *materials_table(bill_of_materials(fabric)), ""]))
             say(f"Wrote {output}, with a host plan for {counted(summary['servers'], 'server')}.")
             say(f"'ddcos lab up {output}' runs it on this machine.")
+        if bom:
+            say(f"Wrote the bill of materials to {bom}.")
     print_warnings(summary["warnings"])
 
 

@@ -135,6 +135,20 @@ def test_diff_exits_with_1_for_any_change(lab, tmp_path):
     assert (done.returncode, done.stdout) == (1, "No box would change, but the intent would, under boxes.\n")
 
 
+def test_diff_warns_only_of_what_the_change_brings(lab, tmp_path):
+    (tmp_path / "unwatched.yaml").write_text(SITE.read_text() + "qos: {pfc-detect-ms: 0}\n")
+    assert "second pod" in lab.json("plan", SITE)["warnings"][0]
+    (warning,) = lab.json("diff", tmp_path / "unwatched.yaml")["warnings"]
+    assert "PFC watchdog is off" in warning
+
+
+def test_a_drain_forecast_has_a_row_for_each_named_host_and_one_for_the_rest(lab):
+    shown = lab.ddcos("drain", "ams1-leaf03", "--dry-run").stdout
+    rows = [line.split() for line in shown.splitlines() if line.startswith("ams1-leaf03:")]
+    assert [row[1] for row in rows[:-1]] == ["store-1:p0", "store-2:p0", "edge-1:et1"]
+    assert rows[-1] == ["ams1-leaf03:eth[3-35]", "-"]
+
+
 def test_two_files_compare_as_the_controller_would(lab, changed):
     assert lab.json("diff", SITE, changed) == lab.json("diff", changed) | {"revision": 0}
 

@@ -73,4 +73,4 @@ def diagnose(
     for note in found["notes"]:
         say(note)
     span = f"{local_time(found['since'])} to {local_time(found['until'])}"
-    say(f"{_VERDICTS[found['verdict']]}: {counted(found['host_ports'], 'host port')}, {span}.")
+    say(f"{_VERDICTS[found['verdict']]}. Examined {counted(found['host_ports'], 'host port')}, {span}.")

@@ -70,7 +70,8 @@ def print_outcome(outcome: dict[str, Any], as_json: bool) -> None:
         case "reverted":
             say(f"Revision {revision} was reverted on {boxes}.")
         case _:
-            say(f"Revision {revision} is applied; it changed {boxes}.")
+            reached = [box for box in outcome["changed"] if box not in outcome["lagging"]]
+            say(f"Revision {revision} is applied; it changed {names_or_count(reached)}.")
     if outcome["lagging"]:
         say(f"Unreachable, and left to catch up: {names_or_count(outcome['lagging'])}.")
 

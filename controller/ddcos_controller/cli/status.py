@@ -79,7 +79,8 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
     if report["drained"]:
         lines.append(("Drained", some(report["drained"])))
     if report.get("jobs"):
-        touched = f"; alarms touch {some(report['jobs_touched'])}" if report["jobs_touched"] else ""
+        jobs = [f"job {job}" for job in report["jobs_touched"]]
+        touched = f"; alarms touch {some(jobs)}" if jobs else ""
         lines.append(("Jobs", f"{report['jobs']:,} running, {report['jobs_isolated']:,} isolated{touched}"))
     if pending := rollout["pending"]:
         until = (

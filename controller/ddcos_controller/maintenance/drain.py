@@ -137,9 +137,7 @@ class Drains:
             plan = current.plan
             seen.append(await foresee(self._telemetry, plan, targets))
             if seen[-1].objections and not (force or options.dry_run):
-                raise Refused(
-                    f"nothing was drained: {' and '.join(seen[-1].objections)}; --force drains anyway"
-                )
+                raise Refused(f"nothing was drained: {'; '.join(seen[-1].objections)}; --force drains anyway")
             return _with_drained(
                 current, Targets(plan.drained_boxes | targets.boxes, plan.drained_links | targets.ends)
             )

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ddcos.base.errors import Refused
 from ddcos.base.instants import Instant
-from ddcos.fabric.design.summary import warnings
+from ddcos.fabric.design.summary import new_warnings, warnings
 from ddcos.fabric.intent.system import SystemIntent
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.views.reading import Connect
@@ -144,7 +144,8 @@ class ChangeQueue:
         self._require_own_login_unlisted(plan)
         changed = await asyncio.to_thread(changed_boxes, old, proposal.revision)
         seen = await asyncio.to_thread(preview, self._boxes.schema, old, proposal.revision, changed)
-        revision, notes = old.number if old else 0, list(warnings(proposal.revision.plan))
+        revision = old.number if old else 0
+        notes = new_warnings(old.plan if old else None, proposal.revision.plan)
         outcome = Outcome(revision=revision, state="dry-run", changed=changed, warnings=notes, **dict(seen))
         return _explained(outcome, old, proposal)
 

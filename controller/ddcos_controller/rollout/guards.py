@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Set
 
 from ddcos.base.errors import Refused
-from ddcos.base.wording import counted, routing_table, some
+from ddcos.base.wording import counted, natural, routing_table, some
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
 from ddcos.views.reading import Connect, ask, bare, read_states
@@ -111,18 +111,19 @@ async def renumbering(connect: Connect, old: Fabric, new: Fabric) -> list[str]:
                     renumbered[box].add(port.name)
                     pools.add(f"{'hosts' if name in moved else 'ports'}.{name}-pool")
     answers = await read_states(connect, renumbered, *PORTS)
-    live = sum(
-        name in state.ports and state.ports[name].oper_status == UP
+    live = [
+        f"{box}:{name}"
         for box, state in answers.found.items()
         for name in renumbered[box]
-    )
+        if name in state.ports and state.ports[name].oper_status == UP
+    ]
     unknown = sum(len(renumbered[box]) for box in answers.missing)
     if not (live or unknown):
         return []
     unseen = f", and {counted(unknown, 'port')} on boxes that do not answer" if unknown else ""
-    return [
-        f"the change of {' and '.join(sorted(pools))} would renumber {counted(live, 'live host')}{unseen}"
-    ]
+    named = f" ({some(sorted(live, key=natural))})" if live else ""
+    hosts = counted(len(live), "live host")
+    return [f"the change of {' and '.join(sorted(pools))} would renumber {hosts}{named}{unseen}"]
 
 
 async def stray_tenants(connect: Connect, revisions: Revisions, new: Fabric, overwrite: bool) -> list[str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ddcos.base.errors import Refused
-from ddcos.fabric.design.summary import warnings
+from ddcos.fabric.design.summary import new_warnings
 from ddcos.fabric.plan.growth import incompatibility
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.models import box_schema
@@ -25,6 +25,6 @@ def compare(old: Fabric, new: Fabric) -> dict[str, Any]:
         state="dry-run",
         changed=changed,
         sections=differing_sections(old.intent, new.intent),
-        warnings=list(warnings(new)),
+        warnings=new_warnings(old, new),
         **dict(preview(box_schema(), before, after, changed)),
     ).model_dump(mode="json")

@@ -57,6 +57,12 @@ def summarize(fabric: Fabric) -> dict[str, Any]:
     }
 
 
+def new_warnings(old: Fabric | None, new: Fabric) -> list[str]:
+    """What a change brings. The operator has already accepted those of the old fabric."""
+    accepted = set(warnings(old)) if old else ()
+    return [each for each in warnings(new) if each not in accepted]
+
+
 def warnings(fabric: Fabric) -> Iterator[str]:
     topology, ncp = fabric.topology, fabric.topology.ncp_platform
     links = topology.ncfs_per_pod * topology.links_per_ncf

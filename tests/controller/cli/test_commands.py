@@ -14,7 +14,9 @@ from ddcos.base.errors import BadInput, DdcosError, Refused
 from ddcos.security.pki import Authority
 from ddcos_controller.cli import COMMANDS
 from ddcos_controller.cli.client import RestReply, connect
+from ddcos_controller.cli.outcome import print_outcome
 from ddcos_controller.daemon import ApiListen, bind
+from ddcos_controller.rollout.outcome import Outcome
 from tests.agent.running import running_fabric
 from tests.controller.processes import ddcos, running_daemon
 from tests.controller.running import (
@@ -157,3 +159,12 @@ async def test_boxes_revert_by_themselves_when_the_controller_dies_undecided(tmp
 def test_answer_of_an_older_controller_is_named_as_that():
     with pytest.raises(DdcosError, match="no 'unmanaged', so it runs an older release"):
         RestReply(200, None, b'{"rows": [{}]}').json()["rows"][0]["unmanaged"]
+
+
+def test_a_box_that_is_left_to_catch_up_is_not_said_to_have_changed(capsys):
+    outcome = Outcome(revision=2, state="applied", changed=["ncp-1-1", "ncp-1-2"], lagging=["ncp-1-2"])
+    print_outcome(outcome.model_dump(mode="json"), as_json=False)
+    assert capsys.readouterr().out.splitlines() == [
+        "Revision 2 is applied; it changed ncp-1-1.",
+        "Unreachable, and left to catch up: ncp-1-2.",
+    ]

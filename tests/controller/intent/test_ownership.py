@@ -113,12 +113,12 @@ async def test_pool_is_renumbered_under_live_hosts_only_by_force(tmp_path):
         ok(await site.api.patch("ports/ncp-1-1:eth[1-2]", json={"enabled": False}))
         await site.apply(intent(hosts={"ipv4-pool": "10.64.0.0/13"}))  # every address stays
         other = intent(hosts={"ipv4-pool": "10.68.0.0/14"})
-        assert "would renumber 70 live hosts; --force" in problem(await site.put_intent(other), 409)
+        assert "renumber 70 live hosts (ncp-1-1:eth3, " in problem(await site.put_intent(other), 409)
         assert "70 live hosts" in ok(await site.api.post("diff", json=other))["objections"][0]
         await site.apply(other, force=True)
         await site.boxes["ncp-1-2"].stop()
         refusal = problem(await site.api.post("rollback/3?allow_unreachable=true"), 409)
-        assert "34 live hosts, and 36 ports on boxes that do not answer" in refusal
+        assert "and 30 more), and 36 ports on boxes that do not answer" in refusal
         await site.boxes["ncp-1-2"].start()
 
 

@@ -96,6 +96,11 @@ def test_the_command_writes_an_intent_that_plans_and_overwrites_nothing(tmp_path
     assert "--force" in again.stderr
 
 
+def test_the_command_says_where_it_wrote_the_bill_of_materials(tmp_path):
+    made = plan("--gpus", "64", "-o", "f.yaml", "--bom", "bom.csv", cwd=tmp_path)
+    assert "Wrote the bill of materials to bom.csv." in made.stdout
+
+
 @pytest.mark.parametrize(
     ("gpus", "goal", "ncp", "count"),
     [(1024, 2048, "ncp-18x400g", 64), (3500, 10000, "ncp-36x200g", 104), (4000, None, "ncp-36x200g", 112)],
