@@ -28,6 +28,8 @@ Input that is past a limit is refused, unless the row says otherwise. This secti
 | Values reached through YAML aliases | {ddcos.documents.reader:MAX_ALIASED_VALUES} |
 | Names from one selector; from all | {ddcos.fabric.intent.selectors:MAX_NAMES}; {ddcos.fabric.plan.port_layout:MAX_SELECTED} |
 | A name; a list of names | {ddcos.fabric.intent.selectors:MAX_NAME_LENGTH} characters; {ddcos.fabric.intent.selectors:MAX_SELECTOR_LENGTH} characters |
+| Prefixes in a peer's `import` or `announce` | {ddcos.fabric.intent.bgp:MAX_LISTED_PREFIXES} |
+| Name servers; time or syslog servers | {ddcos.fabric.intent.system:MAX_RESOLVERS}; {ddcos.fabric.intent.system:MAX_SERVERS} |
 | A CSV file or workbook | {ddcos.sheets.text:MAX_BYTES} |
 | A workbook, unpacked | {ddcos.sheets.workbook:MAX_UNPACKED_BYTES}, {ddcos.sheets.workbook:MAX_ROWS} rows; columns after the first {ddcos.sheets.workbook:MAX_COLUMNS} are not read |
 | A serial list | {ddcos_controller.provisioning.serial_lists:MAX_SERIALS} boxes |
@@ -81,6 +83,7 @@ Input that is past a limit is refused, unless the row says otherwise. This secti
 | Request; Get reply | {ddcos.gnmi.server:MAX_REQUEST_BYTES}; {ddcos.gnmi.get:MAX_REPLY_BYTES} |
 | Paths in a Get or Subscribe | {ddcos.gnmi.reader:MAX_READ_PATHS}, matching at most {ddcos.gnmi.reader:MAX_PATTERNS} schema nodes and {ddcos.gnmi.reader:MAX_MATCHES} instances of them |
 | Operations in a Set | {ddcos.gnmi.set:MAX_OPERATIONS}, whose wildcards match at most {ddcos.gnmi.set:MAX_EDITS} nodes |
+| A commit's id | {ddcos.gnmi.extension:MAX_ID_CHARS} characters |
 | Elements in a path | {ddcos.gnmi.path:MAX_ELEMENTS} |
 | Wait for a call's first request | {ddcos.gnmi.service:FIRST_REQUEST_TIMEOUT_S} |
 | One message of a subscription | {ddcos.gnmi.server:GnmiSettings.leaves_per_message} leaves or {ddcos.gnmi.leaves:MAX_MESSAGE_BYTES}; the rest follow |
@@ -96,6 +99,7 @@ Input that is past a limit is refused, unless the row says otherwise. This secti
 | Consoles on a box | {ddcos.netconf.terminal:MAX_TERMINALS} | |
 | An idle console | {ddcos_agent.console.session:IDLE_S} | It is logged out |
 | Entries at `/ddcos-system:audit` | The newest {ddcos_agent.northbound.state.system:AUDIT_ENTRIES} | |
+| Wrong passwords in a box's audit | {ddcos.security.audit:LOGINS_PER_WINDOW} in {ddcos.security.audit:LOGIN_WINDOW_S} | The next one listed says how many were not |
 | Entries that wait for a full disk | {ddcos.security.linelog:_MAX_UNWRITTEN} | |
 | Users in the intent; SSH keys of each; login servers of each kind | {ddcos.fabric.intent.system:MAX_USERS}; {ddcos.fabric.intent.system:MAX_SSH_KEYS}; {ddcos.fabric.intent.system:MAX_LOGIN_SERVERS} | |
 | Users given at provisioning | {ddcos_controller.provisioning.users:MAX_USERS} | |
