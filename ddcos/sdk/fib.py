@@ -5,11 +5,12 @@ the chips of one process share. A write replaces one page; `changes` gives a bac
 """
 
 from collections.abc import Iterator, Mapping
+from ipaddress import IPv6Address
 from typing import NamedTuple
 
 from ddcos.base.cache import AgingCache
 from ddcos.base.masks import members
-from ddcos.packets.ip import address_text, parse_prefix
+from ddcos.packets.ip import parse_prefix
 from ddcos.sdk.tables import FibKey, FibPage, Target, ToGroup, ToNextHop
 
 ADDRESS_BITS = (32, 128)
@@ -38,7 +39,9 @@ def locate_prefix(vrf: str, prefix: str) -> tuple[FibKey, int]:
 
 def prefix_text(key: FibKey, bit: int) -> str:
     first = (key.page << page_bits(key.length) | bit) << key.address_bits - key.length
-    return f"{address_text(first.to_bytes(key.address_bits // 8))}/{key.length}"
+    # Not by `address_text`: BGP's prefixes come and go, and would keep filling its cache.
+    address = ".".join(map(str, first.to_bytes(4))) if key.address_bits == 32 else IPv6Address(first)
+    return f"{address}/{key.length}"
 
 
 def whole_page(key: FibKey) -> int:

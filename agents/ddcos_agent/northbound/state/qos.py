@@ -71,7 +71,7 @@ class QosState:
         return present(state)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)  # more than a box has ports; each takes kilobytes
 def _port_figures(name: str, spec: QosSpec, platform: Platform, wire: LinkParameters) -> Tree:
     figures = lossless.explain(spec, platform, wire)
     classes = []
