@@ -70,6 +70,7 @@ _PERFORMANCE: Rows = {
     "A million, onto four NCPs": ["routing/*, small.yaml: time", None],
     "Start-up per box, 136 boxes against 14": ["pod/growth: start-up per box, * ÷ *"],
     "One more route, among 10,000 against 1,000": ["growth/growth: one more route, * ÷ *"],
+    "Compiled to drain one link of six pods": ["growth/six pods: compiled to drain one link"],
     "Loading 1,000 routes over NETCONF": ["netconf/NETCONF load and commit, 1,000 routes"],
     "The same into Debian's netconfd": [f"netconf/NETCONF load and commit, 1,000 routes{PEER}"],
     "Programming a pod's ports through syncd": ["syncd/* system ports: requests"],
