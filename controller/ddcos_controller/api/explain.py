@@ -43,6 +43,9 @@ async def get_diagnose(
         str, Query(description="`30m` ago, or a time. For a job, by default its start.")
     ] = "15m",
     until: Annotated[str | None, Query(description="Likewise; by default now, or the job's end.")] = None,
+    sampled: Annotated[
+        bool, Query(description="Take counters from the telemetry: quick, but up to one sample old.")
+    ] = False,
 ) -> Diagnosis:
     """What slowed these ports in a past window, with the evidence. With no selection, the whole fabric."""
     began, ended = parse_since(since), None
@@ -60,4 +63,5 @@ async def get_diagnose(
         if not scope.ports:
             raise Refused(f"the intent no longer has any of the ports of job {job}")
     ended = ended if until is None else parse_since(until)
-    return await diagnose(telemetry, plan, scope, began.timestamp(), ended.timestamp() if ended else None)
+    until_s = ended.timestamp() if ended else None
+    return await diagnose(telemetry, plan, scope, began.timestamp(), until_s, sampled)

@@ -66,7 +66,7 @@ def failed_boxes(view: FabricView) -> Iterator[Alarm]:
         elif box.contact is StreamState.STALE:
             links = list(view.far_links(name))
             if links and not any(link.carrier for link in links):
-                why = f"no answer, and its {len(links)} links are dark; check its power"
+                why = f"no answer, and its {len(links):,} links are dark; check its power"
                 yield box_down(view, name, f"is down: {why}")
             elif links and all(link.state in ("down", "unidentified", "silent") for link in links):
                 why = "no answer, and no link in service; it is starting or blank, or its agent is gone"

@@ -62,9 +62,9 @@ class WatchedFabric(RunningFabric):
     async def verify(self):
         return await verify(self.plan, self.telemetry.connect)
 
-    async def diagnose(self, *ends, hosts=(), tenant=None, since_s=None, until_s=None):
+    async def diagnose(self, *ends, hosts=(), tenant=None, since_s=None, until_s=None, sampled=False):
         scope = find_scope(self.telemetry.view, self.plan, ends, hosts, tenant)
-        return await diagnose(self.telemetry, self.plan, scope, since_s or self.watched_s, until_s)
+        return await diagnose(self.telemetry, self.plan, scope, since_s or self.watched_s, until_s, sampled)
 
     async def causes(self, *ends, **options):
         return [(str(f.cause), f.resource) for f in (await self.diagnose(*ends, **options)).findings]

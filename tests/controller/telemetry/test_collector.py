@@ -130,3 +130,12 @@ async def test_health_check_blames_a_change_for_lost_links_but_not_for_a_cut(lab
     await lab.boxes["ncp-1-1"].merge({"ietf-interfaces:interfaces": {"interface": [wrong]}})
     (problem,) = await eventually(check)
     assert problem.startswith("ncp-1-1:fab1 was in service and is now miscabled")
+
+
+async def test_a_sampled_diagnosis_asks_only_the_boxes_that_do_not_stream(lab, monkeypatch):
+    await lab.boxes["ncp-1-3"].service.stop_management()
+    await eventually(lambda: lab.alarms)
+    asked, connect = [], lab.telemetry.connect
+    monkeypatch.setattr(lab.telemetry, "connect", lambda name: asked.append(name) or connect(name))
+    found = await lab.diagnose(sampled=True)
+    assert (found.verdict, list(found.missing), asked) == ("unknown", ["ncp-1-3"], ["ncp-1-3"])

@@ -139,7 +139,7 @@ async def get_search(replica: This, telemetry: Tel, plan: Plan, q: _Text) -> sea
 async def get_work_orders(
     replica: This, telemetry: Tel, plan: Plan, rack: Annotated[str | None, Query(max_length=64)] = None
 ) -> work_orders.WorkOrders:
-    """What a technician must do now, and what was done in the last hour."""
+    """What a technician must do now, and the latest of what was done in the last hour."""
     now_s = time.time()
     records = [*await telemetry.cleared(now_s - work_orders.LOOK_BACK_S), *telemetry.alarms()]
     orders = work_orders.with_provisioning(

@@ -29,6 +29,8 @@ LOOK_BACK_S = 7 * 86_400
 """For faults whose place has since been taken out of service."""
 DONE_KEPT_S = 3600
 MOST_ORDERS = 500
+MOST_DONE = 20
+"""So that an outage that has passed does not bury what is left to do."""
 
 _TASKS = {
     "link-down": "check or replace the cable from {}",
@@ -51,6 +53,7 @@ _OF_OPTICS = ("link-one-way", alarms.LINK_ERRORS, alarms.OPTIC_DEGRADING)
 """Their work pulls a whole cage, which may hold two cables."""
 _SILENCES = (alarms.BOX_DOWN, alarms.BOX_UNREACHABLE)
 _WRONG_PLUGS = (alarms.MISCABLED, alarms.HOST_MISCABLED)
+_WHOLE_SERVER = "; check the server"
 _SEE_CABLES_CHECK = "'ddcos cables check'"
 _FADED_LASER = re.compile(r"at (?P<optic>optic \S+ in (?P<cage>(?P<box>[\w-]+):\w+))[^:]*: its laser")
 """In an `optic-degrading` alarm, which is named for the end nearer the hosts whichever optic fails."""
@@ -112,8 +115,14 @@ def work_orders(plan: Fabric, orders: Iterable[WorkOrder], rack: str | None) -> 
             natural(order.resource or ""),
         )
 
-    chosen = sorted((each for each in orders if rack in (None, each.rack)), key=lambda o: o.state == "done")
+    own = [each for each in orders if rack in (None, each.rack)]
+    done = sorted((each for each in own if each.state == "done"), key=_done_s)[-MOST_DONE:]
+    chosen = [*(each for each in own if each.state != "done"), *done]
     return WorkOrders(racks=racks, total=len(chosen), orders=sorted(chosen[:MOST_ORDERS], key=place))
+
+
+def _done_s(order: WorkOrder) -> float:
+    return time.timestamp() if (time := order.ended or order.since) else 0
 
 
 def repairs(
@@ -159,6 +168,8 @@ def _repair(view: FabricView, plan: Fabric, record: AlarmRecord, state: OrderSta
     elif laser := _FADED_LASER.search(record.text):
         plate, fix = plan.topology.nameplates[laser["box"]], f"replace {laser['optic']}"
         pulls = pulls and [laser["cage"]]
+    elif record.kind == alarms.HOST_PORT_DOWN and text.endswith(_WHOLE_SERVER):
+        fix, text = f"check the server {record.host}", text.removesuffix(_WHOLE_SERVER)
     elif record.kind in _OF_A_CABLE:
         near = _cable(view, record.resource)
         far = view.shortest(end for _, end in view.links_of(near))

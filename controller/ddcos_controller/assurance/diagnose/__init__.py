@@ -84,8 +84,14 @@ class Diagnosis(BaseModel):
 
 
 async def diagnose(
-    telemetry: Telemetry, plan: Fabric, scope: Scope, since_unix_s: float, until_unix_s: float | None
+    telemetry: Telemetry,
+    plan: Fabric,
+    scope: Scope,
+    since_unix_s: float,
+    until_unix_s: float | None,
+    sampled: bool = False,
 ) -> Diagnosis:
+    """With `sampled`, boxes that stream are not asked what they have counted since their last sample."""
     now_s, skew_s, pace = telemetry.clock.now(), telemetry.clock.skew_s, telemetry.collector.pace
     since_s = since_unix_s - skew_s
     end_s = now_s if until_unix_s is None else min(until_unix_s - skew_s, now_s)
@@ -108,7 +114,7 @@ async def diagnose(
     names = [
         name
         for name in plan.boxes
-        if (recent or _silent_for(telemetry.view, name, now_s - end_s))
+        if ((recent and not sampled) or _silent_for(telemetry.view, name, now_s - end_s))
         and (name.startswith(Role.NCP) or scope.relies_on(name))
     ]
     read = await ask(telemetry.connect, names, latest)
@@ -124,6 +130,7 @@ async def diagnose(
     missing = {name: why for name, why in read.missing.items() if scope.relies_on(name)}
     relied_on = [name for name in plan.boxes if scope.relies_on(name)]
     doubts, remarks = await asyncio.to_thread(_gap_notes, telemetry, gaps, relied_on)
+    remarks += [f"Counters are as last sampled, up to {pace.counters_s:g} s ago."] * (recent and sampled)
     doubts += _box_doubts(scope, evidence, list(missing))
     doubts += port_doubts(scope, telemetry.hosts, recent)
     doubts += () if cases else drop_doubts(drops)

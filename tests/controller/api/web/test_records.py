@@ -8,7 +8,7 @@ from ddcos_controller.api.web.link_map import cables_between, link_map
 from ddcos_controller.api.web.nic_grid import PORTS_PER_PAGE, NicRow, nic_grid
 from ddcos_controller.api.web.reach import reach
 from ddcos_controller.api.web.search import box_labels, host_labels, search
-from ddcos_controller.api.web.work_orders import DONE_KEPT_S, repairs
+from ddcos_controller.api.web.work_orders import DONE_KEPT_S, MOST_DONE, repairs, work_orders
 from ddcos_controller.telemetry.history import AlarmRecord
 from ddcos_controller.telemetry.hosts import HostWatch
 from tests.controller.api.web.planned import planned_view
@@ -91,6 +91,13 @@ def test_an_order_names_all_that_its_work_unplugs(kind, resource, pulls, in_serv
     view = planned_view("lanes-800g", {resource: "down"})
     (order,) = repairs(view, view.plan, watched(view), [AlarmRecord(kind, resource, "", [], 2, 1)], 2)
     assert (order.pulls, order.in_service) == (pulls, in_service)
+
+
+def test_only_the_latest_done_orders_are_listed():
+    view = planned_view("site")
+    ended = [AlarmRecord("link-down", f"ncp-1-1:fab{n}", "", [], 2, 0, cleared_s=n) for n in range(1, 41)]
+    listed = work_orders(view.plan, repairs(view, view.plan, watched(view), ended, 50), None).orders
+    assert [each.resource for each in listed] == [each.resource for each in ended[-MOST_DONE:]]
 
 
 def test_a_split_cable_has_four_links_over_both_chips():

@@ -99,6 +99,13 @@ def test_a_dead_nic_leads_the_grid_and_fails_its_servers_preflight(page, lab, ru
     expect(detail.locator('[data-key="Preflight"] .state')).to_have_text("ok")
 
 
+def test_a_server_with_every_nic_dark_is_one_order_to_check_it(page, lab, run):
+    run("lab cut gpu-4")
+    page.goto(f"{lab.link}&view=work")
+    expect(page.locator(".order.open .task")).to_have_text(["Check the server gpu-4"])
+    run("lab mend gpu-4")
+
+
 def test_the_grids_filter_is_in_the_address(page, lab):
     page.goto(f"{lab.link}&view=servers")
     page.get_by_label("Only names with").fill("store")

@@ -30,7 +30,7 @@ const mayRun = ({ phase, outcome, force }) => phase === "asking" && Boolean(outc
 function result({ action, outcome, error, phase }) {
   if (error) return el("p.banner", el("bdi", phase === "ended" && error instanceof Unanswered ? UNSURE : sentence(error.message)));
   const warnings = notes(outcome?.warnings ?? [], "warn");
-  if (phase !== "ended") return [warnings, el("p.quiet", { foreseeing: "Working out what it would do…", running: "Working…" }[phase])];
+  if (phase !== "ended") return [warnings, el("p.quiet", { foreseeing: "Working out what it would do, which may take a minute in a large fabric…", running: "Working…" }[phase])];
   return [
     el("p", el("b", action.report(outcome))),
     outcome.lagging?.length > 0 && el("p.warn", "Unreachable, and left to catch up: ", several(outcome.lagging, String)),

@@ -10,7 +10,7 @@ import { alarmList } from "../parts/alarms.js";
 import { aside, empty, facts, section, table, tableSection, trouble, unread } from "../parts/blocks.js";
 import { cableOf, cageOf, carries, faceplate, isWithin } from "../parts/cages.js";
 import { endOf, faultsFirst, hostPortFocus, hostPortTable, opticsTable, readHostPorts } from "../parts/host-ports.js";
-import { boxLink } from "../parts/links.js";
+import { boxLink, several } from "../parts/links.js";
 import { stateLabel } from "../parts/marks.js";
 
 const MOST_VOQS = 8;
@@ -80,11 +80,13 @@ function linkTable(links, lanes, chosen) {
 function linkSection(links, lanes, chosen) {
   if (!links[0]?.port.includes(".")) return links.length > 0 && section("Fabric links", linkTable(links, lanes, chosen));
   const telling = links.filter((link) => link.state !== "up" || link.crc_errors || link.fec_uncorrectable);
+  const farBoxes = [...new Set(links.filter((link) => !carries(link) && link.expected).map((link) => link.expected.split(":")[0]))];
   const chips = [...Map.groupBy(links, (link) => link.chip)].sort();
   const chip = ([number, own]) => [`chip${number}`,
     boxLink(`${own[0].box}:chip${number}`, `${count(own.filter(carries).length)} of ${count(own.length)} links up`)];
   return section("Fabric links",
     chips.length > 1 && facts(Object.fromEntries(chips.map(chip))),
+    farBoxes.length > 0 && el("p.warn", "The links that are not up lead to ", several(farBoxes, (box) => boxLink(box)), "."),
     faceplate(links, chosen),
     telling.length > 0 && linkTable(telling, lanes, chosen));
 }

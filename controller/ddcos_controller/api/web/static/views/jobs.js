@@ -12,6 +12,7 @@ import { axis, timeline, toMs } from "../parts/timeline.js";
 
 const RECENT = 100;
 const PER_PAGE = 20;
+const MOST_SERVERS = 64;
 const FRESH_MS = 15_000;
 /** A box's last counters may arrive this long after a job has ended. */
 const SETTLED_MS = 120_000;
@@ -23,7 +24,7 @@ function diagnosis(job) {
   const alarms = job.ended ? [] : fabric.status.alarms.filter((alarm) => alarm.jobs.includes(job.id));
   const version = JSON.stringify([job.run, job.ended, alarms.map(({ kind, resource }) => kind + resource)]);
   const settled = job.ended && now() - toMs(job.ended) > SETTLED_MS;
-  return later(`job ${job.id}`, version, settled ? Infinity : FRESH_MS, () => get("diagnose", { job: job.id }));
+  return later(`job ${job.id}`, version, settled ? Infinity : FRESH_MS, () => get("diagnose", { job: job.id, sampled: true }));
 }
 
 const verdict = ({ answer, error }) => (answer || error ? stateLabel(answer?.verdict ?? "unknown") : el("span.quiet", "checking…"));
@@ -68,14 +69,14 @@ function drawJob(job) {
       By: job.user,
       Isolated: job.isolated ? ["yes", job.uses.length > 0 && `, and uses ${job.uses.join(", ")}`] : "no",
     }),
-    notes([found.error?.message, ...doubts].filter(Boolean), "warn"),
+    notes([found.error?.message, ...doubts].filter(Boolean), found.error || found.answer?.verdict === "unknown" ? "warn" : "quiet"),
     findings.length > 0 && section("Findings", axis(range), el("ul.alarms", findings.map(finding))),
     tableSection("Drops", [
       ["Box", (row) => boxLink(row.box), "name"],
       ["Reason", (row) => el("bdi", row.reason), "wide"],
       ["Count", (row) => compact(row.count), "number"],
     ], drops),
-    section(plural(job.hosts.length, "server"), el("p", several(job.hosts, serverLink, 256))),
+    section(plural(job.hosts.length, "server"), el("p", several(job.hosts, serverLink, MOST_SERVERS))),
     empty("By command: ", el("code", el("bdi", `ddcos diagnose --job ${job.id}`))),
   ];
 }

@@ -12,19 +12,35 @@ import { endOf, faultsFirst, hostPortTable, opticsTable, readHostPorts } from ".
 import { boxLink, jobLink, several } from "../parts/links.js";
 import { stateLabel } from "../parts/marks.js";
 
-const PREFLIGHT_MS = 30_000;
+const CHIPS_MS = 30_000;
 
 async function read({ server }) {
   const shown = (what) => get(`show/${what}`, { box: server });
   const hosts = await readHostPorts(server);
-  const [alarms, neighbors, lanes] = (await Promise.all(["alarms", "neighbors", "optics"].map(shown))).map(({ items }) => items);
-  return { ...hosts, alarms, neighbors, lanes };
+  const [alarms, lanes] = (await Promise.all(["alarms", "optics"].map(shown))).map(({ items }) => items);
+  return { ...hosts, alarms, lanes };
 }
 
-function preflight(server, { ports, alarms }) {
-  const version = JSON.stringify([ports.map(({ state, tenant }) => [state, tenant]), alarms.map(({ kind }) => kind)]);
+const versionOf = ({ ports, alarms }) => JSON.stringify([ports.map(({ state, tenant }) => [state, tenant]), alarms.map(({ kind }) => kind)]);
+
+/** Each NCP gives its whole table, which takes seconds in a large fabric. */
+function neighbours(server, data) {
+  const { answer, error } = later(`neighbors ${server}`, versionOf(data), CHIPS_MS, () => get("show/neighbors", { box: server }));
+  const inChip = (port) => {
+    if (!answer || port.box in answer.missing) return answer || error ? "unknown" : el("span.quiet", "checking…");
+    const entries = new Set(answer.items.filter((row) => row.egress === endOf(port)).map(({ address, mac }) => `${address} at ${mac}`));
+    return entries.size ? [...entries].map((entry) => el("p.name.wraps", entry)) : "none";
+  };
+  return tableSection("Neighbours", [
+    ["Port", (port) => boxLink(endOf(port)), "name"],
+    ["LLDP", (port) => el("bdi", port.heard.join(", ") || "nothing heard")],
+    ["In the chip", inChip, "wide"],
+  ], data.ports);
+}
+
+function preflight(server, data) {
   const ask = () => send("POST", "preflight", {}, { hosts: [server] });
-  const { answer, error, at } = later(`preflight ${server}`, version, PREFLIGHT_MS, ask);
+  const { answer, error, at } = later(`preflight ${server}`, versionOf(data), CHIPS_MS, ask);
   const finding = ({ cause, resource, text, fix }) => el("li", { "data-key": cause + resource },
     el("span.kind.bad", cause), boxLink(resource), el("p", el("bdi", text)), el("p.quiet", el("bdi", sentence(fix))));
   return section("Preflight", answer
@@ -37,10 +53,9 @@ function preflight(server, { ports, alarms }) {
 }
 
 function draw(data, { server }) {
-  const { ports, neighbors, alarms, lanes, missing, windowS } = data;
+  const { ports, alarms, lanes, missing, windowS } = data;
   const distinct = (values) => [...new Set(values)];
   const jobs = distinct(ports.flatMap((port) => port.jobs));
-  const learned = (port) => distinct(neighbors.filter((row) => row.egress === endOf(port)).map(({ address, mac }) => `${address} at ${mac}`));
   const act = (port) => actionButton(["disabled", "shut"].includes(port.state) ? "enable" : "shut", { target: endOf(port), host: port.host, jobs: port.jobs });
   const buttons = faultsFirst(ports).map(act).filter(Boolean);
   return [
@@ -56,13 +71,7 @@ function draw(data, { server }) {
     ports.map((port) => port.congested && senders(port.congested, windowS)),
     hostPortTable(ports, (port) => boxLink(endOf(port))),
     buttons.length > 0 && el("div.buttons", { "data-key": "actions" }, buttons),
-    tableSection("Neighbours", [
-      ["Port", (port) => boxLink(endOf(port)), "name"],
-      ["LLDP", (port) => el("bdi", port.heard.join(", ") || "nothing heard")],
-      ["In the chip", (port) => (learned(port).length
-        ? learned(port).map((entry) => el("p.name.wraps", entry))
-        : port.box in missing ? "unknown" : "none"), "wide"],
-    ], ports),
+    neighbours(server, data),
     opticsTable(lanes, (lane) => `${lane.box}:${lane.lane}`),
   ];
 }
