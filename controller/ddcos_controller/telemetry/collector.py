@@ -143,6 +143,7 @@ class Collector:
         self._on_change = on_change
         self._streams: dict[str, _Stream] = {}
         self._ending: set[asyncio.Task[None]] = set()
+        self._first_heard_at = 0.0
         self.boxes: dict[str, Watched] = {}
         self.pace = PACES[0]
         self.leaves = 0
@@ -182,11 +183,15 @@ class Collector:
         await asyncio.gather(*self._ending, return_exceptions=True)
 
     def expire(self) -> None:
-        """A hung box keeps its connection open, so only the missing heartbeat shows it."""
+        """A hung box keeps its connection open, so only the missing heartbeat shows it.
+
+        While boxes are still being heard for the first time, one that has not been may be waiting its turn.
+        """
         limit_s = self.pace.silence_s
         for name, stream in self._streams.items():
-            silent = time.monotonic() - stream.heard_at > limit_s
-            if silent and self.boxes[name].contact is not StreamState.STALE:
+            contact = self.boxes[name].contact
+            since_s = max(stream.heard_at, self._first_heard_at if contact is StreamState.CONNECTING else 0)
+            if time.monotonic() - since_s > limit_s and contact is not StreamState.STALE:
                 self._mark(self.boxes[name], StreamState.STALE, f"it has sent nothing for {limit_s:g} s")
 
     def retry_now(self, name: str) -> None:
@@ -256,6 +261,8 @@ class Collector:
                 touched |= state.apply(batch)
                 self.leaves += len(batch.values)
                 stream.heard_at = time.monotonic()
+                if box.contact is StreamState.CONNECTING:
+                    self._first_heard_at = stream.heard_at
                 if batch.sync:
                     box.state, stream.channel = state, channel
                     touched.add("contact")

@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 from ddcos.views import ports
 from ddcos_controller.intent.revisions import Revision
@@ -139,3 +140,28 @@ async def test_a_sampled_diagnosis_asks_only_the_boxes_that_do_not_stream(lab, m
     monkeypatch.setattr(lab.telemetry, "connect", lambda name: asked.append(name) or connect(name))
     found = await lab.diagnose(sampled=True)
     assert (found.verdict, list(found.missing), asked) == ("unknown", ["ncp-1-3"], ["ncp-1-3"])
+
+
+async def test_box_that_waits_its_turn_at_a_start_is_not_called_silent(monkeypatch):
+    now = SimpleNamespace(s=1000.0)
+    monkeypatch.setattr(collector, "time", SimpleNamespace(monotonic=lambda: now.s))
+    answers = {"ncp-1-1": asyncio.Event(), "ncp-1-2": asyncio.Event()}
+
+    def client(name):
+        async def subscribe(_):
+            await answers[name].wait()
+            yield SimpleNamespace(deleted=[], paths=[], values=[], sync=True)
+            await asyncio.Event().wait()
+
+        return SimpleNamespace(subscribe=subscribe, close=lambda: asyncio.sleep(0))
+
+    streams = collector.Collector(client, lambda _: None)
+    streams.follow(dict.fromkeys(answers, "here"), 2)
+    now.s += 8
+    answers["ncp-1-1"].set()
+    await eventually(lambda: streams.boxes["ncp-1-1"].live)
+    for expected in ("connecting", "stale"):
+        now.s += 8
+        streams.expire()
+        assert streams.boxes["ncp-1-2"].contact == expected
+    await streams.close()
