@@ -7,6 +7,7 @@ import pytest
 import pytest_asyncio
 
 from ddcos.sdk.tables import BlockKey, Table, Write
+from ddcos_controller.cli.status import _lines
 from tests.controller.running import api_client, edit_port, ok, problem
 from tests.controller.scheduling.sites import RAILS, end, nic, rails, start, tidy
 from tests.support import eventually
@@ -200,6 +201,7 @@ async def test_an_alarm_names_the_jobs_that_it_touches_while_it_stands_and_after
     assert await eventually(alarms) == [["hit"]]
     status = await site.get("status")
     assert (status["jobs"], status["jobs_touched"]) == (2, ["hit"])
+    assert ("Jobs", "2 running, 0 isolated; alarms touch job hit") in _lines(status)
     metrics = (await site.api.get(f"{site.url}/metrics")).text
     assert 'job_id="hit",kind="host-port-down"' in metrics
     site.rack.mend(nic(2))
