@@ -89,8 +89,8 @@ _PERFORMANCE: Rows = {
 }
 _README: Rows = {
     "Ready after": _PERFORMANCE["Ready"],
-    "Memory": _PERFORMANCE["Memory"],
     "A change to every NCP": _PERFORMANCE["Changing every NCP"],
-    "Cut link repaired, where agents program reachability": _PERFORMANCE["Cut link, programmed chips"],
+    "A cut link": (None, _PERFORMANCE["Cut link, programmed chips"][0]),
+    **{row: _PERFORMANCE[row] for row in ("A link with errors is isolated", "A BGP route moves")},
 }
 PAGES = {"docs/performance.md": _PERFORMANCE, "README.md": _README}

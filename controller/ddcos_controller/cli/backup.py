@@ -116,7 +116,7 @@ def restore(
     dry_run: DryRunFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Fill an empty controller from a backup. It adopts the running boxes, and changes nothing on them.
+    """Fill an empty controller from a backup. Of the running boxes, it changes only those that are behind.
 
     Example: ddcos restore site.backup --passphrase-file passphrase.txt
     """

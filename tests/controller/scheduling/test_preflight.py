@@ -122,6 +122,8 @@ async def test_servers_pass_while_the_last_jobs_end_is_still_on_its_way(site):
 @pytest.mark.parametrize("table", [Table.FIB, Table.NEIGHBORS, Table.REACHABILITY])
 async def test_an_entry_missing_from_a_chip_fails_its_servers(site, table, monkeypatch):
     monkeypatch.setattr("ddcos_controller.scheduling.preflight.SETTLE_S", 0)
+    # A record that is still on its way would write the entries again.
+    await eventually(lambda: not any(box.service.busy for box in site.boxes.values()))
     chip, far = site.boxes["ncp-1-1"].chip, site.replica.revisions.current.plan.boxes["ncp-1-2"].switch_id
     keys = {Table.NEIGHBORS: [BlockKey(far)], Table.REACHABILITY: [far]}.get(table, list(chip.tables.fib))
     held = {key: chip.tables[table][key] for key in keys}

@@ -98,6 +98,7 @@ async def test_a_box_gives_just_the_leaves_whose_paths_are_short_enough(tmp_path
     async with running_box(tmp_path) as box:
         callers = Callers(box.gnmi_port, box.ca.read_bytes())
         admin = callers.caller(box.username, box.password)
+        await box.service._publisher.alarms.check()  # the first poll adds the lanes
         for where in ("/", ETH1, "/hardware", "openconfig:/interfaces"):
             start = len(parse_path(where).elems)
             leaves = await admin.read(where, type=type, encoding="PROTO")
