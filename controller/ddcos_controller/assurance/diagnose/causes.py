@@ -10,7 +10,7 @@ from ddcos.platform.ids import Role
 from ddcos.sdk.drops import Stage, drop_reason
 from ddcos.views.links import chip_number
 from ddcos_controller.assurance.diagnose.cases import Case, Cases, Cause
-from ddcos_controller.assurance.diagnose.evidence import Evidence, Queues, Total
+from ddcos_controller.assurance.diagnose.evidence import WATERMARK_MEMORY_S, Evidence, Queues, Total
 from ddcos_controller.assurance.diagnose.scope import Scope
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry import alarms
@@ -279,7 +279,9 @@ class Causes:
             if not self._matters(port, queues):
                 continue
             slow = self._cases.get((Cause.WRONG_SPEED, port))
-            if slow and (slow.ongoing or slow.last_s >= queues.first_s) and slow.first_s <= queues.last_s:
+            # A queue is reported after it formed, perhaps when the speed is right again.
+            began_s = queues.first_s - WATERMARK_MEMORY_S
+            if slow and (slow.ongoing or slow.last_s >= began_s) and slow.first_s <= queues.last_s:
                 self._add_queues(Cause.WRONG_SPEED, port, queues)
             elif starved := self._starved(port, queues, demand_gbps):
                 self._add_queues(Cause.LOST_CAPACITY, starved, queues, port)
