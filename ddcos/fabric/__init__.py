@@ -1,1 +1,1 @@
-"""What a fabric is made of: platforms, intent, ids, cabling, capacity and lossless arithmetic."""
+"""What a fabric is made of: its intent, plan, cabling, capacity and lossless arithmetic."""

@@ -30,7 +30,11 @@ class FabricKey:
 class Timers:
     keepalive_s: float = 10.0
     grace_s: float = 120.0
-    """How long a silent peer's state is still used."""
+    """How long a silent peer's state is still used, at least.
+
+    Its links are isolated within two more keepalives. An NCP's entries go within one more digest interval and
+    a keepalive.
+    """
     soak_s: float = 10.0
     """How long a link isolated for errors must stay clean before it returns."""
     audit_s: float = 60.0

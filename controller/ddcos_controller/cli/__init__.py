@@ -1,4 +1,4 @@
-"""The catalogue of operator commands, which use only the REST API."""
+"""The catalogue of operator commands, which use the REST API, or with `--direct` a box's gNMI."""
 
 from ddcos.cli.catalogue import Command
 

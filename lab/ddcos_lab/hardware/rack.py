@@ -47,7 +47,11 @@ class Rack:
         learning: bool = False,
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
-        """`learning` gives chips that learn reachability themselves and have no link messages."""
+        """`learning` gives chips that learn reachability themselves and have no link messages.
+
+        `rate_scale` slows every port and link and stretches every delay alike, so that thresholds in bytes
+        keep their meaning.
+        """
         if not SLOWEST_RATE_SCALE <= rate_scale <= 1:
             raise BadInput(f"a rate scale of {rate_scale:g} is out of range; use {SLOWEST_RATE_SCALE:g} to 1")
         self.clock = Clock(loop or asyncio.get_running_loop())

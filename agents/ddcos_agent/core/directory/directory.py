@@ -3,6 +3,9 @@
 Every message names the sender's whole record and the digest of what it holds of the receiver's. So any one
 message shows both sides what is missing, and a greeting, an update, its acknowledgement and a digest are
 the same thing. Each owner's ports and neighbours go into the chip as they are, and its routes into the RIB.
+
+A record replaces the last one whole, so there are no tombstones. An update carries only the changed chunks,
+and is retried until it is acknowledged. Periodic digests repair whatever is still missed.
 """
 
 from functools import lru_cache

@@ -1,5 +1,14 @@
 """Which links lead to which NCP, and what to tell each peer. Knows nothing of chips, clocks or sockets.
 
+A path goes up, then down. An NCP announces itself. An NCF announces downward all that it reaches, and upward
+its own pod's NCPs. A spine never announces a pod's NCPs to that pod. A box writes its table before it sends
+its adverts, and repeats them in every keepalive.
+
+Input balancing keeps a half-failed plane from attracting a full share. A box's share of a destination is its
+preferred links towards it ÷ its planned ones, and it grants each peer links in that proportion (`grant`).
+The peer prefers so many of its lowest working links. The rest are last resorts, which are programmed only
+when no preferred link is left, so balancing never loses a path. Links that are being drained come last.
+
 Destinations that share all their links are handled as one class, so the work follows the number of faults
 and not the number of NCPs.
 """

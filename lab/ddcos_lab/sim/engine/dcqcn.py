@@ -1,4 +1,7 @@
-"""DCQCN's reaction point. As in HPCC's simulator, cuts that follow each other keep the target rate."""
+"""DCQCN's reaction point. As in HPCC's simulator, cuts that follow each other keep the target rate.
+
+It leaves out the byte counter, and every vendor's own variant.
+"""
 
 from typing import Any
 
