@@ -16,7 +16,10 @@ LinkSet = int
 
 DEFAULT_VRF = ""
 """The routing table of ports that belong to no tenant. A tenant's table has the tenant's name."""
+DEFAULT_TABLE = "default"
+"""What users call that table."""
 
+MAX_VOQS_PER_PORT = 8
 INBAND_VOQS = 1
 NO_PORT = -1
 """The system port of a discard route."""
@@ -266,3 +269,7 @@ class Write(NamedTuple):
     table: Table
     key: Any
     value: Any
+
+
+def table_named(tenant: str | None) -> str:
+    return tenant if tenant and tenant != DEFAULT_TABLE else DEFAULT_VRF

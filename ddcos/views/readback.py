@@ -15,10 +15,19 @@ from ddcos import readback
 from ddcos.base.errors import DdcosError
 from ddcos.base.masks import mask_of
 from ddcos.fabric.intent.selectors import Endpoint, expand
-from ddcos.fabric.plan.routing import DEFAULT_TABLE, table_named
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.chip import Capability
-from ddcos.sdk.tables import BLOCK_TABLES, BlockKey, FibKey, FibPage, LinkSet, Table, Tables
+from ddcos.sdk.tables import (
+    BLOCK_TABLES,
+    DEFAULT_TABLE,
+    BlockKey,
+    FibKey,
+    FibPage,
+    LinkSet,
+    Table,
+    Tables,
+    table_named,
+)
 from ddcos.views.links import naming
 from ddcos.views.reading import Answers, Connect, ask, bare
 

@@ -9,12 +9,11 @@ import msgspec
 from ddcos.base.errors import DdcosError
 from ddcos.base.masks import members
 from ddcos.base.wording import counted
-from ddcos.fabric.plan.routing import DEFAULT_TABLE, table_named
 from ddcos.gnmi.client import GnmiClient
 from ddcos.readback import RibPath, unpack_rib
 from ddcos.sdk import fib
 from ddcos.sdk.forwarding import Forwarding
-from ddcos.sdk.tables import NO_PORT, Discard, FibKey, Table, Target, ToInterface
+from ddcos.sdk.tables import DEFAULT_TABLE, NO_PORT, Discard, FibKey, Table, Target, ToInterface, table_named
 from ddcos.views.readback import NO_FIB, ChipDump, read_chips
 from ddcos.views.reading import ask, bare
 from ddcos.views.rows import RouteRow, Shown

@@ -6,6 +6,8 @@ import os
 import signal
 import ssl
 import stat
+import subprocess
+import sys
 import tempfile
 from datetime import datetime
 from pathlib import Path
@@ -255,3 +257,9 @@ async def test_a_box_that_first_ran_with_a_wrong_clock_can_be_managed_and_its_wa
         await client.set(update=[(leaf, "again")], commit=CommitOptions(confirm_timeout_s=3, persist="b"))
         await step(-30 * YEAR)
         await eventually(undone)
+
+
+def test_an_agent_loads_no_library_of_the_planner_or_of_provisioning():
+    script = "import sys, ddcos_agent.cli.agent, ddcos_agent.daemon; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"pydantic", "httpx", "rich"} & set(loaded)

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ddcos.base.errors import BadInput
 from ddcos.cli.terminal import warn
 from ddcos.sdk.backends import open_chips
 from ddcos.ztp.dhcp import checked_url
-from ddcos_agent.provisioning.client import Provisioning
 from ddcos_agent.provisioning.leases import urls_in_lease
+
+if TYPE_CHECKING:
+    from ddcos_agent.provisioning.client import Provisioning
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +22,9 @@ class ZtpOptions:
     lease: Path | None
     urls: tuple[str, ...]
 
-    def client(self, folder: Path, sdk_urls: Sequence[str], host: str) -> Provisioning:
+    def client(self, folder: Path, sdk_urls: Sequence[str], host: str) -> "Provisioning":
+        from ddcos_agent.provisioning.client import Provisioning  # only it needs an HTTP client
+
         async def find_controller() -> Sequence[str]:
             return urls_in_lease(self.lease) if self.lease else self.urls
 

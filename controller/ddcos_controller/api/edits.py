@@ -10,7 +10,7 @@ from ddcos.fabric.intent.model import PortIntent, RouteIntent, TenantIntent
 from ddcos.fabric.intent.section import Listed, Section
 from ddcos.fabric.intent.selectors import MAX_SELECTOR_LENGTH
 from ddcos.fabric.intent.system import Address
-from ddcos.fabric.plan.routing import DEFAULT_TABLE
+from ddcos.sdk.tables import DEFAULT_TABLE
 from ddcos_controller.api.access import This, Who, router
 from ddcos_controller.api.intent import Base, How, tagged
 from ddcos_controller.intent import edits

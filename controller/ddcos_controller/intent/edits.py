@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import quoted, some
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.routing import table_named
+from ddcos.sdk.tables import table_named
 from ddcos_controller.errors import NotFound
 from ddcos_controller.intent.ownership import MODE_KEYS, port_entry, route_entry, tenant_entry
 from ddcos_controller.intent.patches import Document

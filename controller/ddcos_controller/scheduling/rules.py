@@ -8,7 +8,7 @@ from ddcos.documents.problems import DocumentError
 from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
-from ddcos.fabric.plan.routing import DEFAULT_TABLE
+from ddcos.sdk.tables import DEFAULT_TABLE
 from ddcos_controller.assurance.selection import known_names
 from ddcos_controller.scheduling.records import Allocation, with_jobs
 from ddcos_controller.telemetry.host_list import host_list

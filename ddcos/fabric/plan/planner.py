@@ -18,14 +18,14 @@ from ddcos.fabric.plan.names import Names
 from ddcos.fabric.plan.places import Lane, host_cages
 from ddcos.fabric.plan.ports import LinkSettings, PlannedPort, PortTable
 from ddcos.fabric.plan.qos import check_qos, expand_qos
-from ddcos.fabric.plan.routing import DEFAULT_TABLE, BoxRoutes, PlannedRoute, StaticRouting, plan_routes
+from ddcos.fabric.plan.routing import BoxRoutes, PlannedRoute, StaticRouting, plan_routes
 from ddcos.fabric.plan.sharing import Sharing
 from ddcos.fabric.plan.sizing import size_topology
 from ddcos.fabric.plan.topology import PlannedBox, Topology
 from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.platform.ids import IdPlan, Role
 from ddcos.platform.model import PortMode
-from ddcos.sdk.tables import INBAND_VOQS
+from ddcos.sdk.tables import DEFAULT_TABLE, INBAND_VOQS
 
 
 class JobTenant(NamedTuple):

@@ -10,10 +10,7 @@ from ddcos.base.wording import routing_table, suggest
 from ddcos.documents.problems import Malformed, Unbuildable, at
 from ddcos.fabric.intent.model import Intent, RouteIntent
 from ddcos.fabric.plan.ports import PlannedPort, PortTable
-from ddcos.sdk.tables import DEFAULT_VRF
-
-DEFAULT_TABLE = "default"
-"""What users call the table of the ports that are in no tenant."""
+from ddcos.sdk.tables import table_named
 
 
 class PlannedRoute(NamedTuple):
@@ -47,10 +44,6 @@ class StaticRouting(NamedTuple):
     listed: Sequence[RouteIntent] = ()
     parts: Sequence[tuple[str, str]] = ()
     """For each of those, its prefix and a name for all else about it."""
-
-
-def table_named(tenant: str | None) -> str:
-    return tenant if tenant and tenant != DEFAULT_TABLE else DEFAULT_VRF
 
 
 def family_of(text: str) -> str:

@@ -14,8 +14,9 @@ from ddcos.documents.problems import KeyPath, Malformed, Unbuildable
 from ddcos.fabric.intent.model import Intent
 from ddcos.fabric.plan.bgp import PlannedSession
 from ddcos.fabric.plan.ports import PlannedPort
-from ddcos.fabric.plan.routing import DEFAULT_TABLE, StaticRouting, table_named
+from ddcos.fabric.plan.routing import StaticRouting
 from ddcos.packets.ip import address_bytes, address_text
+from ddcos.sdk.tables import DEFAULT_TABLE, table_named
 
 
 class Sharing:

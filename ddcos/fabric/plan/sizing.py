@@ -14,9 +14,8 @@ from ddcos.platform.catalogue import builtin_platforms
 from ddcos.platform.ids import IdPlan
 from ddcos.platform.model import Platform
 from ddcos.platform.port_names import HALF_LANES
-from ddcos.sdk.tables import INBAND_VOQS
+from ddcos.sdk.tables import INBAND_VOQS, MAX_VOQS_PER_PORT
 
-MAX_VOQS_PER_PORT = 8
 MIN_VOQS_PER_PORT = 3
 """Enough for best effort, RoCE and CNP; no pod slots are reserved beyond what leaves this many."""
 

@@ -1,7 +1,6 @@
 import json
 import random
 import re
-import subprocess
 import sys
 from importlib.resources import files
 
@@ -184,13 +183,6 @@ def test_plan_tells_buildable_unbuildable_and_unreadable_apart(run, tmp_path):
     status, out, err = run("plan", tmp_path / "big.yaml", "--json")
     assert (status, json.loads(out)["ok"], "big.yaml:4: topology.pods" in err) == (1, False, True)
     assert run("plan", tmp_path / "absent.yaml")[0] == run("plan", tmp_path)[0] == 2
-
-
-def test_what_agents_import_needs_no_pydantic():
-    code = (
-        "import sys, ddcos.platform.catalogue, ddcos.fabric.qos.lossless; sys.exit('pydantic' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_the_manual_names_every_platform_key_and_its_examples_plan():

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ddcos.config import NodeChange, Segment, Tree, diff, from_json, get, validate
-from ddcos.fabric.plan.sizing import MAX_VOQS_PER_PORT
 from ddcos.fabric.qos import lossless
 from ddcos.fabric.qos.classes import QosSpec
 from ddcos.fabric.qos.headroom import LinkParameters
 from ddcos.models import box_schema
 from ddcos.platform.model import Platform
 from ddcos.platform.port_names import host_lane
+from ddcos.sdk.tables import MAX_VOQS_PER_PORT
 from ddcos_agent.core.config import BoxConfig, LinkConfig
 from ddcos_agent.core.ports import PortConfig
 from ddcos_agent.northbound.configuration.bgp import bgp_config

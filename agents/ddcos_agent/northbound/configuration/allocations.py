@@ -6,7 +6,7 @@ from dataclasses import replace
 import msgspec
 
 from ddcos.allocated import HeldAllocation
-from ddcos.fabric.plan.routing import table_named
+from ddcos.sdk.tables import table_named
 from ddcos_agent.core.config import BoxConfig
 
 

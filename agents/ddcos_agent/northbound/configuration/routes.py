@@ -11,9 +11,8 @@ from operator import attrgetter
 from ddcos.base.wording import routing_table
 from ddcos.config import NodeChange, Path, Segment, Tree, get
 from ddcos.config.data.tree import Key
-from ddcos.fabric.plan.routing import table_named
 from ddcos.platform.ids import INBAND_NETWORK
-from ddcos.sdk.tables import DEFAULT_VRF, NO_PORT
+from ddcos.sdk.tables import DEFAULT_VRF, NO_PORT, table_named
 from ddcos_agent.core.paths import Route, route_part
 from ddcos_agent.core.ports import PortConfig
 from ddcos_agent.northbound.configuration.refusal import refusal

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from ddcos import readback
 from ddcos.config import Selection, Tree
-from ddcos.fabric.plan.routing import DEFAULT_TABLE
 from ddcos.sdk import fib
 from ddcos.sdk.chip import Limits
 from ddcos.sdk.tables import (
     BLOCK_TABLES,
+    DEFAULT_TABLE,
     INBAND_VOQS,
     BlockKey,
     FibKey,

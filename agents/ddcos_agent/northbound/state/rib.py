@@ -10,8 +10,8 @@ import msgspec
 
 from ddcos import readback
 from ddcos.config import DataError, Selection, Tree
-from ddcos.fabric.plan.routing import DEFAULT_TABLE
 from ddcos.readback import PackedRib, RibPath
+from ddcos.sdk.tables import DEFAULT_TABLE
 from ddcos_agent.core.routing.explain import page_views, route_views
 from ddcos_agent.core.routing.router import Router
 from ddcos_agent.core.views import RouteView

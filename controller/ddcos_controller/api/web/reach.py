@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.allocated import is_job, job_and_run
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.routing import DEFAULT_TABLE, table_named
+from ddcos.sdk.tables import DEFAULT_TABLE, table_named
 from ddcos_controller.telemetry.host_list import host_list
 
 

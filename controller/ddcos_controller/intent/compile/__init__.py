@@ -13,8 +13,8 @@ import msgspec
 
 from ddcos.fabric.plan.box_plan import BoxPlan, HostSidePlan
 from ddcos.fabric.plan.planner import Fabric
-from ddcos.fabric.plan.routing import DEFAULT_TABLE
 from ddcos.fabric.qos.classes import QosSpec
+from ddcos.sdk.tables import DEFAULT_TABLE
 from ddcos_controller.intent.compile.bgp import BGP, bgp
 from ddcos_controller.intent.compile.interfaces import decimal_text, fabric_interfaces, host_interface
 from ddcos_controller.intent.compile.routing import static_routing
