@@ -58,6 +58,13 @@ def cpu_s(of: Sequence[psutil.Process]) -> float:
     return sum(sum(process.cpu_times()[:2]) for process in of)
 
 
+def agents_cpu_s(lab: ScriptedLab) -> float:
+    """Of the one thread that runs the lab's agents and chips. What they do can take no less time."""
+    process = processes(lab)[0]
+    (loop,) = (thread for thread in process.threads() if thread.id == process.pid)
+    return float(loop.user_time + loop.system_time)
+
+
 def commands_cpu_s() -> float:
     """Of all the commands that this process has run."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -15,6 +15,7 @@ def measure(example: str = "pod.yaml", idle_s: float = labs.IDLE_S, starts: int 
     fabric = load_fabric(labs.EXAMPLES / example)
     with labs.scratch_lab(example) as (lab, ready_s):
         yield Figure("pod: ready", ready_s, "s", at_most=8)
+        yield Figure("pod: ready, CPU of the agents' thread", labs.agents_cpu_s(lab), "s")
         costs = boxes.costs(lab)
         with threads.watching(lab) as most_threads:
             yield from rollout.changes(lab, "pod", every_ncp_s=1)

@@ -39,13 +39,18 @@ def changes(lab: ScriptedLab, name: str, every_ncp_s: float | None) -> Iterator[
     with lab.api() as api:
         one_s = [_change_s(api, "PATCH", "ports/ncp-1-2:eth3", {"mtu": 4200 + n}, 1) for n in range(7)]
     yield Figure(f"{name}: a change to one port", 1000 * statistics.median(one_s), "ms", every_ncp_s and 500)
-    every_s = []
+    every_s, agents_s = [], []
     for mtu in range(4200, 4203):
+        before_s = labs.agents_cpu_s(lab)
         every_s.append(set_every_mtu(lab, mtu))
+        agents_s.append(labs.agents_cpu_s(lab) - before_s)
         lab.ddcos("lab", "wait")
     # A change that was quick because the chips never got it must not count.
     lab.ddcos("verify")
     yield Figure(f"{name}: a change to every NCP", statistics.median(every_s), "s", every_ncp_s)
+    yield Figure(
+        f"{name}: a change to every NCP, CPU of the agents' thread", statistics.median(agents_s), "s"
+    )
 
 
 def measure(example: str = "pod.yaml") -> Iterator[Figure]:

@@ -14,6 +14,7 @@ def measure(example: str = "six-pods.yaml", idle_s: float = labs.IDLE_S) -> Iter
     fabric = load_fabric(labs.EXAMPLES / example)
     with labs.scratch_lab(example, *lone_agent.OPTIONS) as (lab, ready_s):
         yield Figure("six pods: ready", ready_s, "s", at_most=35)
+        yield Figure("six pods: ready, CPU of the agents' thread", labs.agents_cpu_s(lab), "s")
         with threads.watching(lab) as most_threads:
             yield from rollout.changes(lab, "six pods", every_ncp_s=20)
         yield from lost_links.figures(lab, fabric, "six pods", RepairTargets(100, 300, 1000))

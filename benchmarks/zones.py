@@ -36,6 +36,7 @@ def one_fabric(name: str, example: str, targets: Targets, with_lone_agent: bool 
         yield Figure(f"{name}: ready", ready_s, "s", at_most=targets.ready_s)
         every = labs.processes(lab)
         yield Figure(f"{name}: ready, CPU", spent_s := labs.cpu_s(every), "s")
+        yield Figure(f"{name}: ready, CPU of the agents' thread", labs.agents_cpu_s(lab), "s")
         verify_s = labs.seconds(lambda: lab.ddcos("verify"))
         yield Figure(f"{name}: verify", verify_s, "s", at_most=targets.verify_s)
         yield Figure(f"{name}: verify, CPU", labs.cpu_s(every) - spent_s, "s")

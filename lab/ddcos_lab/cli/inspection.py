@@ -27,7 +27,8 @@ def wait(
         print_json(result)
     else:
         took_ms = result["convergence_s"] * 1000
-        say(f"Settled. Last fault to last table write: {took_ms:.1f} ms, on virtual chips.")
+        chips = "that learn reachability" if result["learning_chips"] else "whose agents program reachability"
+        say(f"Settled. Last fault to last table write: {took_ms:.1f} ms, on virtual chips {chips}.")
 
 
 def tables(

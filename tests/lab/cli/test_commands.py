@@ -82,7 +82,8 @@ def test_everything_listens_on_loopback_and_no_file_is_open_to_others(lab):
 def test_cut_cables_leave_the_spray_sets_and_return_when_mended(lab):
     before = reachability(lab)
     lab.ddcos("lab", "cut", "ncp-1-2:fab[1-8]")
-    assert 0 < lab.json("lab", "wait")["convergence_s"] < 60
+    settled = lab.json("lab", "wait")
+    assert (0 < settled["convergence_s"] < 60, settled["learning_chips"]) == (True, False)
     assert reachability(lab)["ncp-1-1"]["ncp-1-2"] == [f"fab{n}" for n in (*range(1, 13), *range(21, 41))]
     assert lost(lab) == 0
     wait_until(lambda: lab.json("status", check=False)["links_up"] == 152)

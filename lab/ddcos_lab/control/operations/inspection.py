@@ -30,7 +30,8 @@ async def wait(lab: Lab, caller: LabCaller, timeout_s: float) -> dict[str, Any]:
             f"the fabric has not settled after {timeout_s:g} s; still busy: "
             f"{', '.join(busy[:8]) or 'the hardware'}. Try a longer --timeout, or see 'ddcos status'"
         ) from None
-    return {"convergence_s": max(0.0, lab.rack.last_write_at - lab.rack.last_fault_at), "simulated": True}
+    taken_s = max(0.0, lab.rack.last_write_at - lab.rack.last_fault_at)
+    return {"convergence_s": taken_s, "simulated": True, "learning_chips": lab.rack.learning}
 
 
 async def tables(lab: Lab, caller: LabCaller, boxes: list[str]) -> dict[str, Any]:
