@@ -26,7 +26,7 @@ def verify(as_json: JsonFlag = False) -> None:
     """Prove from the chips' tables that each host port that is up reaches those it should, and no others.
 
     The other ports are named. Exits with 1 if any entry is wrong, missing or extra, if some pair of NCPs has
-    no path, or if a box that matters cannot be read.
+    no path, or if the verdict is unknown, as when a box that matters cannot be read.
 
     Example: ddcos verify
     """
@@ -38,7 +38,7 @@ def verify(as_json: JsonFlag = False) -> None:
             say(finding["text"])
         count = len(verdict["findings"]) + verdict["omitted"]
         more = f", of which the first {len(verdict['findings']):,} are shown" if verdict["omitted"] else ""
-        if verdict["ok"]:
+        if not count:
             say(_proved(verdict))
         elif verdict["verdict"] == "unknown":
             say("UNKNOWN: nothing is wrong on the boxes that were read, but the proof needs the others too.")

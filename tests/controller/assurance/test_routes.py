@@ -1,11 +1,15 @@
 """What `verify` makes of FIBs with ECMP, a shared router, and routes that the intent does not have."""
 
+from types import SimpleNamespace
+
 import pytest
+from typer import Exit
 
 from ddcos.gnmi.client import GnmiClient
 from ddcos.sdk.tables import Discard, Table, ToGroup, ToNextHop
 from ddcos.views.routes import routes as show_routes
 from ddcos_controller.assurance.verify.lookup import PrefixMap, fib_entries, network_of
+from ddcos_controller.cli import proof
 from tests.agent.northbound.documents import routes
 from tests.controller.assurance.test_verify import corrupted, route, traced
 from tests.controller.running import TINY, plan
@@ -70,7 +74,7 @@ async def test_a_route_set_on_a_box_is_a_note_unless_it_takes_a_hosts_traffic(la
     assert f"takes the traffic for 10.64.0.11, the host on {A}:eth6" in (await lab.verify()).findings[0].text
 
 
-async def test_routes_are_unknown_on_a_release_with_no_fib(lab, monkeypatch):
+async def test_routes_are_unknown_on_a_release_with_no_fib(lab, monkeypatch, capsys):
     get_all = GnmiClient.get_all
 
     async def as_released(client, paths, **options):
@@ -80,6 +84,10 @@ async def test_routes_are_unknown_on_a_release_with_no_fib(lab, monkeypatch):
 
     monkeypatch.setattr(GnmiClient, "get_all", as_released)
     verdict = await lab.verify()
-    assert (verdict.findings, verdict.verdict) == ([], "unknown")
+    assert (verdict.findings, verdict.verdict, verdict.ok) == ([], "unknown", False)
+    monkeypatch.setattr(proof, "connect", lambda: SimpleNamespace(gather=lambda *_: verdict.model_dump()))
+    with pytest.raises(Exit) as ended:
+        proof.verify()
+    assert ended.value.exit_code == 1 and "UNKNOWN: no table is wrong" in capsys.readouterr().out
     assert (await traced(lab, f"{A}:eth9", f"{B}:eth9")).verdict == "unknown"
     assert list((await show_routes(lab.source())).missing) == [B]

@@ -34,7 +34,7 @@ SETTLE_S = 0.7
 
 
 class Verdict(BaseModel):
-    ok: bool = Field(description="There is no finding. That proves nothing of the ports in `unproved`.")
+    ok: bool = Field(description="The verdict is `ok`. That proves nothing of the ports in `unproved`.")
     verdict: Literal["ok", "failed", "unknown"] = Field(
         description="`unknown` if nothing is wrong in what was read, but a box that matters was not, "
         "some routes cannot be judged, or fewer than two hosts answer."
@@ -66,7 +66,7 @@ async def verify(plan: Fabric, connect: Connect) -> Verdict:
             unplanned = (await ask(connect, ncps, partial(read_unplanned, plan))).found
             verdict = await asyncio.to_thread(judged, unplanned) if any(unplanned.values()) else verdict
         moving = [name for name, chip in chips.found.items() if chip.busy]
-        if verdict.ok or not moving:
+        if not (verdict.findings and moving):
             break
         if attempt < ATTEMPTS:
             await asyncio.sleep(SETTLE_S)
@@ -141,9 +141,10 @@ def judge(
     proved = plan.host_port_count - len(unproved)
     unjudged = old or any(own.relearning for own in peering.found.values())
     failed = any(finding.table for finding in findings)
+    ok = not (findings or unjudged or proved < 2)
     return Verdict(
-        ok=not findings,
-        verdict="failed" if failed else "unknown" if findings or unjudged or proved < 2 else "ok",
+        ok=ok,
+        verdict="ok" if ok else "failed" if failed else "unknown",
         findings=findings[:MAX_FINDINGS],
         omitted=max(0, len(findings) - MAX_FINDINGS),
         notes=notes,
