@@ -12,7 +12,7 @@ from ddcos_controller.api.access import Tel, This, router
 from ddcos_controller.assurance.diagnose import Diagnosis, diagnose
 from ddcos_controller.assurance.diagnose.scope import find_scope
 from ddcos_controller.intent.revisions import NO_INTENT
-from ddcos_controller.scheduling.impact import job_scope
+from ddcos_controller.scheduling.impact import job_scope, with_services
 from ddcos_controller.scheduling.records import with_jobs
 
 routes = router("explain")
@@ -62,6 +62,7 @@ async def get_diagnose(
         began = began if "since" in request.query_params else allocation.started
         if not scope.ports:
             raise Refused(f"the intent no longer has any of the ports of job {job}")
+        scope = with_services(scope, plan, allocation)
     ended = ended if until is None else parse_since(until)
     until_s = ended.timestamp() if ended else None
     return await diagnose(telemetry, plan, scope, began.timestamp(), until_s, sampled)

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from ddcos.allocated import is_job
 from ddcos.base.wording import natural
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
@@ -35,6 +37,15 @@ _OF_MANAGEMENT = frozenset(
 def job_scope(plan: Fabric, allocation: Allocation) -> Scope:
     ports = {str(port.endpoint): port for port in planned_ports(plan, allocation)}
     return Scope(ports, job=tuple(ports.values()), asked=frozenset(ports))
+
+
+def with_services(scope: Scope, plan: Fabric, allocation: Allocation) -> Scope:
+    """Adds the ports of the tenants that a job uses. The default table is left out: it is all the rest."""
+    # An ended job's servers may be in a later job's tenant.
+    own = {port.tenant for port in scope.job if not (allocation.isolated or is_job(port.tenant))}
+    used = {*allocation.uses, *(name for tenant in own for name in plan.sharing.uses.get(tenant, ()))} - {""}
+    ports = (port for port in (plan.all_host_ports() if used else ()) if port.tenant in used)
+    return replace(scope, ports=scope.ports | {str(port.endpoint): port for port in ports})
 
 
 class JobMap:

@@ -9,7 +9,7 @@ import pytest_asyncio
 from ddcos.sdk.tables import BlockKey, Table, Write
 from ddcos_controller.cli.status import _lines
 from tests.controller.running import api_client, edit_port, ok, problem
-from tests.controller.scheduling.sites import RAILS, end, nic, rails, start, tidy
+from tests.controller.scheduling.sites import RAILS, STORE, end, nic, rails, start, tidy
 from tests.support import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -267,3 +267,17 @@ async def test_a_job_is_touched_by_the_ports_and_ncps_of_a_tenant_that_it_uses(s
     ok(await start(site, "computes", "gpu-2"))
     for target in ("ncp-1-3", "ncp-1-3:fab1"):
         assert ok(await site.api.post("drain?dry_run=true", json={"targets": [target]}))["jobs"] == ["reads"]
+
+
+async def test_diagnose_covers_the_ports_of_a_tenant_that_a_job_uses(site):
+    async def faulty(job):
+        return {each["resource"] for each in (await site.get("diagnose", job=job))["findings"]}
+
+    ok(await start(site, "reads", "gpu-1", uses=["storage"]))
+    ok(await start(site, "computes", "gpu-2"))
+    site.rack.cut(STORE)
+    await eventually(lambda: STORE in {alarm.resource for alarm in site.replica.telemetry.alarms()})
+    site.rack.mend(STORE)
+    assert STORE in await faulty("reads") and STORE not in await faulty("computes")
+    ok(await end(site, "reads"))
+    assert STORE in await faulty("reads")
