@@ -66,9 +66,9 @@ async def end_allocation(
 
 
 @routes.post("/preflight")
-async def run_preflight(telemetry: Tel, plan: Plan, body: PreflightRequest) -> Preflight:
+async def run_preflight(replica: This, telemetry: Tel, plan: Plan, body: PreflightRequest) -> Preflight:
     """Proves that these servers are fit for a job. It changes nothing, and a failed proof is a 200 too."""
-    return await preflight(telemetry, plan, body)
+    return await preflight(telemetry, plan, body, replica.allocations.unreleased())
 
 
 class PlacementRequest(BaseModel, extra="forbid"):

@@ -100,6 +100,7 @@ class Allocations:
         rolling_out: asyncio.Lock,
     ) -> None:
         self.store = store
+        self.unreleased = keeper.unreleased
         self._keeper = keeper
         self._leadership = leadership
         self._jobs = jobs
@@ -145,6 +146,8 @@ class Allocations:
         wanted = self._wanted(job.caller, name, request)
         if wanted.isolated:
             await self._require_in_service(wanted)
+        else:
+            await self._require_released(wanted)
         async with self._keeper.admitting:
             allocation = await self._admit(wanted)
             if allocation is wanted and not dry_run:
@@ -199,6 +202,22 @@ class Allocations:
         problems |= {box: "it is out of service" for box in wanted.ports if self._is_cut_off(box)}
         if problems:
             raise Refused(f"job {wanted.id} was not isolated, since its servers use:\n{reasons(problems)}")
+
+    async def _require_released(self, wanted: Allocation) -> None:
+        """A box that answers is about to be told of the last job's end, so that is waited for."""
+
+        def held() -> dict[str, str]:
+            jobs = self.unreleased()
+            return {
+                end.box: f"it has not been told that the isolated job {jobs[end]} has ended"
+                for end in wanted.ends()
+                if end in jobs
+            }
+
+        telemetry = self._telemetry
+        await self._keeper.changed.until(lambda: telemetry.view.live.keys().isdisjoint(held()), PATIENCE_S)
+        if problems := held():
+            raise Refused(f"job {wanted.id} was not started, since its servers use:\n{reasons(problems)}")
 
     def _is_cut_off(self, box: str) -> bool:
         view = self._telemetry.view

@@ -83,6 +83,15 @@ class AllocationKeeper:
         released = self._released.get(allocation.tenant, ())
         return [box for box in allocation.ports if box in self._inventory.boxes and box not in released]
 
+    def unreleased(self) -> dict[Endpoint, str]:
+        """The ports that a box may still keep apart, each with the id of the job that has ended."""
+        return {
+            Endpoint(box, port): each.id
+            for each in self._ending()
+            for box in self.holding(each)
+            for port in each.ports[box]
+        }
+
     async def run(self) -> None:
         """The leader's task."""
         tending: dict[str, asyncio.Task[None]] = {}

@@ -60,6 +60,24 @@ async def test_a_box_that_missed_an_end_joins_no_later_run_and_catches_up(site):
     await eventually(lambda: len(site.replica.allocations.store.table) == 1)
 
 
+async def test_a_server_whose_ncp_missed_an_end_is_unfit_for_any_job_until_it_is_told(site):
+    ok(await start(site, 7, "gpu-1"))
+    await lose_touch(site, "ncp-1-2")
+    ok(await end(site, 7))
+    assert not await delivers(site, nic(1, 1), nic(6))
+    findings = ok(await site.api.post("preflight", json={"hosts": ["gpu-[1-2]"]}))["findings"]
+    assert [(each["host"], each["cause"], each["unfit"]) for each in findings] == [
+        ("gpu-1", "wrong-tenant", True),
+        ("gpu-2", "unknown", False),
+    ]
+    assert "ncp-1-2" in problem(await start(site, 8, "gpu-1", isolate=False), 409)
+    ok(await start(site, 9, "gpu-2", isolate=False))
+    await site.boxes["ncp-1-2"].service.start_management()
+    await eventually(lambda: "ncp-1-2" in site.replica.telemetry.view.live)
+    ok(await start(site, 8, "gpu-1", isolate=False))
+    await eventually(lambda: delivers(site, nic(1, 1), nic(6)))
+
+
 async def test_a_start_that_one_box_refuses_leaves_nothing_behind(site, monkeypatch):
     call = site.replica.boxes.driver.call
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from ddcos.base.errors import BadInput
 from ddcos.base.wording import natural, some
 from ddcos.direct.isolation import read_table
-from ddcos.fabric.intent.selectors import expand_all
+from ddcos.fabric.intent.selectors import Endpoint, expand_all
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.gnmi.client import GnmiClient
@@ -59,7 +59,10 @@ class Preflight(BaseModel):
     skipped: list[str]
 
 
-async def preflight(telemetry: Telemetry, plan: Fabric, request: PreflightRequest) -> Preflight:
+async def preflight(
+    telemetry: Telemetry, plan: Fabric, request: PreflightRequest, unreleased: Mapping[Endpoint, str]
+) -> Preflight:
+    """`unreleased` has the ports that may still be in an ended job's tenant, with that job's id."""
     await telemetry.changed.until(lambda: telemetry.view.settled, _FIRST_STREAMS_S)
     for attempt in range(1, ATTEMPTS + 1):
         plan = telemetry.view.plan or plan
@@ -72,7 +75,7 @@ async def preflight(telemetry: Telemetry, plan: Fabric, request: PreflightReques
         servers = rules.known_servers(telemetry.view, plan, asked)
         if not (servers or skipped):
             raise BadInput("none of these has a host port; name servers, such as gpu-[001-004]")
-        found = await _judge(telemetry, plan, servers, request.together)
+        found = await _judge(telemetry, plan, servers, request.together, unreleased)
         moved = found.in_motion or telemetry.view.plan is not plan
         if attempt == ATTEMPTS or not any(moved or each.cause in _PASSING for each in found.findings):
             break
@@ -90,7 +93,11 @@ async def preflight(telemetry: Telemetry, plan: Fabric, request: PreflightReques
 
 
 async def _judge(
-    telemetry: Telemetry, plan: Fabric, servers: Mapping[str, Sequence[PlannedPort]], together: bool
+    telemetry: Telemetry,
+    plan: Fabric,
+    servers: Mapping[str, Sequence[PlannedPort]],
+    together: bool,
+    unreleased: Mapping[Endpoint, str],
 ) -> Candidates:
     found, samples = Candidates(servers), telemetry.samples()
     recorded_s, windows = telemetry.clock.now(), list[Window]()
@@ -118,7 +125,7 @@ async def _judge(
         asyncio.to_thread(stored),
     )
     graph, records = Graph.from_view(telemetry.view, plan), telemetry.alarms()
-    nics.check_ncps(found, plan, graph, chips, states.found, records)
+    nics.check_ncps(found, plan, graph, chips, states.found, records, unreleased)
     nics.check_ports(found, plan, chips.found, states.found, telemetry.hosts, records)
     nics.check_counters(found, [*earlier, *windows], span_s, telemetry.mtus_since_s)
     own = {

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ddcos.allocated import is_job
 from ddcos.base.wording import counted, routing_table, some
+from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.fabric.plan.ports import PlannedPort
 from ddcos.fabric.qos import lossless
@@ -35,6 +36,7 @@ def check_ncps(
     chips: Answers[ChipDump],
     states: Mapping[str, BoxState],
     records: Sequence[AlarmRecord],
+    unreleased: Mapping[Endpoint, str],
 ) -> None:
     down = {record.resource for record in records if record.kind == alarms.BOX_DOWN}
     planned = plan.topology.ncfs_per_pod * plan.topology.links_per_ncf
@@ -48,6 +50,10 @@ def check_ncps(
         elif chip is None or state is None or not chip.has_fib:
             why = NO_FIB if chip and state else chips.missing.get(box, "it did not answer")
             fix = f"check the agent and the management port of {box}"
+            for port in found.sound(box):
+                if job := unreleased.get(port.endpoint):
+                    what = f"is still kept apart: {box} has not been told that job {job} has ended"
+                    found.of_port(port, Unfitness.WRONG_TENANT, what, fix)
             found.of_ncp(box, Unfitness.UNKNOWN, f"cannot be read: {why}", fix, unfit=False)
         elif not (chip.tables.identity and state.sees_chip):
             what = "has lost its chip, or has no configuration"
