@@ -65,6 +65,9 @@ class Status(BaseModel):
     )
     on_pending: int = Field(description="Boxes that hold the pending revision.")
     alarms: list[AlarmRow]
+    unconfirmed: list[str] = Field(
+        default=[], description="Links whose alarm waits, since only one end has reported their fault."
+    )
     jobs: int = Field(default=0, description="Allocations in force.")
     jobs_isolated: int = 0
     jobs_touched: list[str] = Field(default=[], description="Those that an alarm touches.")
@@ -137,4 +140,5 @@ def status(telemetry: Telemetry, rollout: RolloutStatus, placed: dict[str, int])
         behind=behind,
         on_pending=list(held.values()).count(rollout.pending.revision) if rollout.pending else 0,
         alarms=[alarm_row(record) for record in telemetry.alarms()],
+        unconfirmed=[alarm.resource for alarm, _ in telemetry.unconfirmed()],
     )

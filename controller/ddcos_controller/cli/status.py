@@ -105,4 +105,6 @@ def _lines(report: dict[str, Any]) -> list[tuple[str, str]]:
         why = "no replica leads" if rollout["store_reachable"] else "the store cannot be reached"
         lines.append(("Controller", f"{why}, so changes must wait; forwarding is not affected"))
     none = "unknown, until every box is heard" if report["stale"] else "none"
+    if doubted := report.get("unconfirmed"):
+        none = f"none yet, but one end reports a fault of {some(doubted)}"
     return [*lines, ("Alarms", _counts(Counter(alarm["kind"] for alarm in report["alarms"])) or none)]

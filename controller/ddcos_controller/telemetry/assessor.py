@@ -52,7 +52,7 @@ class Assessor:
         self._counter_alarms = CounterAlarms()
         self._parted = PartitionWatch()
         self._startups = BootGrace()
-        self._one_sided = OneSidedReports()
+        self.one_sided = OneSidedReports()
         self._blind: set[str] = set()
         self._from_counters: list[Alarm] = []
         self._roots: dict[str, Alarm] = {}
@@ -77,7 +77,7 @@ class Assessor:
 
     def outdated(self, now_s: float) -> bool:
         """Whether time or counters have changed the alarms since they were last asked for."""
-        due = min(self.hosts.due_s, self._startups.due_s, self._one_sided.due_s) <= now_s
+        due = min(self.hosts.due_s, self._startups.due_s, self.one_sided.due_s) <= now_s
         return due or self._from_counters != self._counted_alarms()
 
     def alarms(
@@ -90,7 +90,7 @@ class Assessor:
         self._startups.hold(view, roots, faulty, now_s)
         self._from_counters = self._counted_alarms()
         return [
-            *self._one_sided.believed(view, group_alarms(view, roots), standing, now_s, pace.queues_s + 1),
+            *self.one_sided.believed(view, group_alarms(view, roots), standing, now_s, pace.queues_s + 1),
             *self.hosts.alarms(now_s),
             *self._from_counters,
             *wrong_speeds(view, self.placed),

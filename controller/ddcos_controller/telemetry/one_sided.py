@@ -18,12 +18,15 @@ class OneSidedReports:
         self._believed_s: dict[Key, float] = {}
         """From when each box's own alarm counts, even if no other bears it out."""
         self.due_s = inf
+        self.waiting: list[tuple[Alarm, float]] = []
+        """The alarms that are held back, each with when it was first reported."""
 
     def believed(
         self, view: FabricView, alarms: Sequence[Alarm], standing: Container[Key], now_s: float, wait_s: float
     ) -> list[Alarm]:
         """Those that need not wait. No alarm that is `standing` is taken back."""
         before, self._believed_s, self.due_s = self._believed_s, {}, inf
+        self.waiting = []
         waiting: set[Key] = set()
         for alarm in alarms:
             if alarm.kind in CONSEQUENCES and ":fab" in alarm.resource:
@@ -32,6 +35,7 @@ class OneSidedReports:
                 self._believed_s |= dict.fromkeys(alarm.grouped, believed_s)
                 if believed_s > now_s:
                     self.due_s = min(self.due_s, believed_s)
+                    self.waiting.append((alarm, believed_s - wait_s))
                     waiting.add(alarm.key)
                     # NCPs that a dead NCF leaves short share one alarm too, once it is known to be dead.
                     waiting.add((LOW_CAPACITY, alarm.resource.partition(":")[0]))

@@ -101,6 +101,11 @@ class Telemetry:
             self._shown = self._grouped(list(self.history.active.values()))
         return self._by_wall_clock(self._shown)
 
+    def unconfirmed(self) -> list[tuple[Alarm, float]]:
+        """Links' alarms that wait for the far end's word, each with since when, by the history's clock."""
+        self._reconcile()
+        return self._assessor.one_sided.waiting
+
     async def cleared(self, since_unix_s: float) -> list[AlarmRecord]:
         """The same for those that have cleared."""
         await self.fill_history()

@@ -92,6 +92,7 @@ async def diagnose(
     sampled: bool = False,
 ) -> Diagnosis:
     """With `sampled`, boxes that stream are not asked what they have counted since their last sample."""
+    unconfirmed = telemetry.unconfirmed()  # first, since asking is what dates a report that has just come
     now_s, skew_s, pace = telemetry.clock.now(), telemetry.clock.skew_s, telemetry.collector.pace
     since_s = since_unix_s - skew_s
     end_s = now_s if until_unix_s is None else min(until_unix_s - skew_s, now_s)
@@ -123,7 +124,8 @@ async def diagnose(
     gaps = await asyncio.to_thread(telemetry.history.unwatched, since_s, end_s)
     view, found = telemetry.view, Cases(end_s)
     find_port_faults(found, scope, evidence, telemetry.hosts, recent)
-    Causes(view, plan, scope, evidence, found, 2 * pace.lag_s).find()
+    causes = Causes(view, plan, scope, evidence, found, 2 * pace.lag_s)
+    causes.find()
     find_router_faults(found, plan, scope, evidence, 2 * pace.lag_s)
     drops = account_for_drops(found, scope, evidence, 2 * pace.lag_s)
     cases = found.in_order()
@@ -132,6 +134,7 @@ async def diagnose(
     doubts, remarks = await asyncio.to_thread(_gap_notes, telemetry, gaps, relied_on)
     remarks += [f"Counters are as last sampled, up to {pace.counters_s:g} s ago."] * (recent and sampled)
     doubts += _box_doubts(scope, evidence, list(missing))
+    doubts += causes.doubts(unconfirmed)
     doubts += port_doubts(scope, telemetry.hosts, recent)
     doubts += () if cases else drop_doubts(drops)
     lossy = dict.fromkeys(record.resource for record in evidence.records if record.kind == alarms.PACKET_LOSS)

@@ -1,7 +1,7 @@
 """Tells the causes apart. Queues are a sign of four of them, so incast is what remains."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ddcos.base.wording import counted, ranges, some
 from ddcos.fabric.intent.selectors import Endpoint
@@ -14,6 +14,7 @@ from ddcos_controller.assurance.diagnose.evidence import WATERMARK_MEMORY_S, Evi
 from ddcos_controller.assurance.diagnose.scope import Scope
 from ddcos_controller.inventory import in_order
 from ddcos_controller.telemetry import alarms
+from ddcos_controller.telemetry.alarms import Alarm
 from ddcos_controller.telemetry.history import AlarmRecord
 from ddcos_controller.telemetry.symptoms import Metric
 from ddcos_controller.telemetry.view import FabricView, link_of
@@ -76,6 +77,11 @@ class Causes:
         self._capacity()
         self._congestion()
 
+    def doubts(self, unconfirmed: Iterable[tuple[Alarm, float]]) -> Iterator[str]:
+        during = (alarm for alarm, since_s in unconfirmed if since_s <= self._until_s)
+        if links := [alarm.resource for alarm in during if self._relies_on(alarm)]:
+            yield f"One end reports a fault of {some(links)}, and the other has not yet; ask again shortly."
+
     def _records(self, kind: str) -> Iterator[AlarmRecord]:
         return (record for record in self._evidence.records if record.kind == kind)
 
@@ -113,7 +119,7 @@ class Causes:
             for (box, reason), drops in self._evidence.drops.items()
         )
 
-    def _relies_on(self, record: AlarmRecord) -> bool:
+    def _relies_on(self, record: AlarmRecord | Alarm) -> bool:
         """On any of the boxes and cables that it names."""
         ends = [record.resource, *record.affects]
         ends += [str(link) for end in ends if ":fab" in end for link in self._view.link_ends(end)]

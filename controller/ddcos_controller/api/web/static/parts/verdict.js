@@ -25,7 +25,7 @@ export function showVerdict([tone, headline, detail], name) {
 
 /** As `[tone, headline, detail]`. */
 export function verdict(status, congested) {
-  const { name, alarms, stale, drained, rollout, links_up, links_total, links_out, cables_total, ports_out, down_ports, boxes_total } = status;
+  const { name, alarms, unconfirmed, stale, drained, rollout, links_up, links_total, links_out, cables_total, ports_out, down_ports, boxes_total } = status;
   const unknown = (links_out.unknown ?? 0) + (ports_out.unknown ?? 0);
   const out = links_total - links_up - (links_out.unknown ?? 0);
   const down = (ports_out.down ?? 0) + (ports_out.shut ?? 0);
@@ -34,6 +34,7 @@ export function verdict(status, congested) {
     ...silences().map(([state, number]) => `${plural(number, "box", "boxes")} ${state}`),
     out && `${plural(out, cables_total === links_total ? "cable" : "link")} out`,
     down === 1 ? `${first.box}:${first.port}${first.host ? ` (${first.host})` : ""} ${first.state}` : down && `${plural(down, "host port")} down`,
+    !out && unconfirmed.length && `${plural(unconfirmed.length, "link")} in doubt`,
     congested && `${plural(congested, "port")} congested`,
     !rollout.store_reachable && "store unreachable",
   ].filter(Boolean).join(" · ");
@@ -42,6 +43,7 @@ export function verdict(status, congested) {
   if (alarms.some((alarm) => !SILENCES.includes(alarm.kind))) return ["bad", plural(alarms.length, "alarm"), notes];
   if (stale.length || unknown) return ["quiet", "Partly unknown", notes];
   if (out || down) return ["warn", drained.length && !down ? "In maintenance" : "Degraded", notes];
+  if (unconfirmed.length) return ["quiet", "Partly unknown", notes];
   if (congested) return ["warn", "Congested", notes];
   return notes ? ["warn", "Read-only", notes] : ["good", "Healthy", "Every box, cable and host port in use is up"];
 }
