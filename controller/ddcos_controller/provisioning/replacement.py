@@ -3,12 +3,15 @@
 take the old box out of service ─► revoke it ─► rotate the fabric key ─► name the new serial ─► wait for it
 """
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from ddcos.base.errors import DdcosError, Refused
+from ddcos.fabric.intent.selectors import Endpoint
+from ddcos.fabric.plan.planner import Fabric
 from ddcos.platform.ids import Role
 from ddcos.views.graph import Graph
 from ddcos.views.state import UP
@@ -64,6 +67,30 @@ def _in_service(view: FabricView, name: str) -> bool:
     return any(link.state == UP for link in (*own, *view.far_links(name)))
 
 
+def _shut_on_box(view: FabricView, plan: Fabric, name: str) -> Iterator[str]:
+    """A warning of the ports that the box had shut when it was last heard, though the intent has not."""
+    box = view.boxes.get(name)
+    if box is None:
+        return
+    if box.heard_s is None:
+        yield f"{name} has not been heard; the new box will enable any port that only the old box had shut"
+        return
+    hosts = (
+        str(port.endpoint)
+        for port in plan.host_ports(name).values()
+        if port.enabled is not False
+        and (seen := box.state.ports.get(port.name))
+        and seen.admin_status not in (UP, "")
+    )
+    dark = (Endpoint(name, port) for port, link in box.state.links.items() if link.state == "disabled")
+    links = view.shortest(end for end in dark if plan.link_settings(end).enabled is not False)
+    if ports := as_selectors([*hosts, *links]):
+        yield (
+            f"the new box will enable {ports}, which only the old box had shut; "
+            "to keep one shut, run 'ddcos port set END enabled=false'"
+        )
+
+
 class Replacement:
     def __init__(
         self,
@@ -116,7 +143,8 @@ class Replacement:
     async def _check(self, order: ReplaceOrder) -> list[str]:
         """Refuses before anything has changed, or returns warnings."""
         registry, name, serial = self._registry, order.name, order.serial
-        planned = (await self._changes.latest()).plan.topology.box(name).platform.name
+        plan = (await self._changes.latest()).plan
+        planned = plan.topology.box(name).platform.name
         state = self._revisions.state
         if state.confirm_by:
             raise Refused(f"revision {state.pending} waits for confirmation; run 'ddcos confirm' first")
@@ -141,7 +169,7 @@ class Replacement:
             warnings.append(f"serial {serial} seems to be plugged in elsewhere: {place[1]}")
         if _in_service(view, name):
             warnings.append(self._cost_of_withdrawal(view, order))
-        return warnings
+        return [*warnings, *_shut_on_box(view, plan, name)]
 
     def _waiting_at(self, name: str) -> str | None:
         """The serial of a blank box that is plugged in where `name` belongs."""

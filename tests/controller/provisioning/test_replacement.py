@@ -104,6 +104,27 @@ async def test_dead_ncp_is_replaced_and_none_of_its_credentials_work_again(tmp_p
         )
 
 
+async def test_ports_that_were_shut_on_a_dead_box_are_named(tmp_path):
+    async with running_depot(tmp_path) as depot:
+        await depot.provision()
+        telemetry, old = depot.site.replica.telemetry, depot.units["ncp-1-2"]
+        ok(await depot.site.api.patch("ports/ncp-1-2:eth9", json={"enabled": False}))
+        login = depot.site.replica.inventory.boxes["ncp-1-2"]
+        async with old.gnmi(login.username, login.password) as client:
+            ports = ("eth3", "eth4", "fab1")
+            await client.set(
+                update=[(f"/interfaces/interface[name={port}]/enabled", False) for port in ports]
+            )
+        state = telemetry.view.live["ncp-1-2"]
+        await eventually(
+            lambda: state.ports["eth4"].admin_status != "up" and state.links["fab1"].state == "disabled"
+        )
+        await depot.swap_in("ncp-1-2", "NEW")
+        await eventually(lambda: "ncp-1-2" not in telemetry.view.live)
+        warnings = ok(await depot.replace("ncp-1-2", "NEW", dry_run=True))["warnings"]
+        assert any("enable ncp-1-2:eth[3-4] ncp-1-2:fab1," in each for each in warnings), warnings
+
+
 async def test_wiped_box_returns_under_its_own_serial_and_an_operators_drain_stays(tmp_path):
     async with running_depot(tmp_path, TWO_PLANES) as depot:
         await depot.provision()
