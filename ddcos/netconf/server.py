@@ -132,7 +132,8 @@ class _Login(asyncssh.SSHServer):
 
     async def validate_password(self, username: str, password: str) -> bool:
         source = self._connection.peer[0]
-        if user := await self._service.users.by_password(username, password, source, protocol="netconf"):
+        # A client asks for NETCONF or a console only once it is in.
+        if user := await self._service.users.by_password(username, password, source, protocol="ssh"):
             self._user = user
             return True
         self._wrong_passwords += 1

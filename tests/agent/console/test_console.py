@@ -139,6 +139,11 @@ async def test_a_reader_changes_nothing_and_the_audit_has_the_attempt(box):
     assert any('"status"' in entry for entry in audited)
 
 
+async def test_a_failed_login_is_logged_as_ssh_since_no_service_has_been_asked_for_yet(box):
+    await openssh(box, "status", user="stranger", password="wrong")
+    assert {each.protocol for each in box.service._audit.entries() if each.user == "stranger"} == {"ssh"}
+
+
 async def test_not_even_an_admin_is_shown_a_secret(box, ssh):
     await openssh(box, "status", user="typed-too-early", password="wrong")
     with tarfile.open(fileobj=io.BytesIO((await ssh.run("support-bundle", encoding=None)).stdout)) as bundle:
