@@ -6,7 +6,14 @@ from typing import Any
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import natural, ranges, some
-from ddcos.direct.isolation import drained_leaf, port_drains, still_carrying, undrain_links, until_none
+from ddcos.direct.isolation import (
+    drained_leaf,
+    port_drains,
+    still_carrying,
+    still_shunned,
+    undrain_links,
+    until_none,
+)
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.gnmi.client import GnmiClient
 from ddcos.platform.ids import Role
@@ -53,6 +60,10 @@ async def drain_box(
         whole = [leaf for leaf in whole if await client.get(leaf)]
         if whole and not dry_run:
             await client.set(delete=whole)
+            if left := await until_none(
+                lambda: still_shunned(lambda _: nullcontext(client), [box]), TIMEOUT_S
+            ):
+                result["warnings"].append(f"not all is back in service yet: {some(left)}")
         return result | {"changed": [box] if found or whole else []}
     if dry_run:
         return result

@@ -90,3 +90,9 @@ async def still_carrying(connect: Connect, ends: Collection[Endpoint]) -> list[s
         f"{box}:{layout.text(links)} may still carry cells" for box, links in open_links.items() if links
     ]
     return problems + [f"{box} does not answer: {why}" for box, why in read.missing.items()]
+
+
+async def still_shunned(connect: Connect, ncps: Iterable[str]) -> list[str]:
+    """Those that keep other NCPs off their next hops. An older release does not say, and is passed over."""
+    read = await ask(connect, ncps, lambda _, client: client.get("/ddcos-rib:rib/shunned", data_type="state"))
+    return [f"other NCPs do not route by {box} yet" for box, shunned in read.found.items() if shunned]

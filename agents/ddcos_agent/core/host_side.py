@@ -183,6 +183,7 @@ class HostSide:
 
     def _offer(self, status: NcpStatus) -> bool:
         self._status, chunks = status, self._chunks
+        self.routes.shunned = status.drained
         if self.routes.next_hops or status.learning or status.uses:
             chunks += (make_chunk(Kind.STATUS, BlockKey(self._own), (status,)),)
         return self.directory.publish(make_record(chunks))

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ddcos.base.errors import BadInput, Refused
 from ddcos.base.wording import counted, some
-from ddcos.direct.isolation import drained_leaf, still_carrying, undrain_links, until_none
+from ddcos.direct.isolation import drained_leaf, still_carrying, still_shunned, undrain_links, until_none
 from ddcos.fabric.intent.selectors import Endpoint
 from ddcos.fabric.plan.planner import Fabric
 from ddcos.gnmi.client import GnmiClient
@@ -157,7 +157,7 @@ class Drains:
     async def undrain(
         self, caller: Caller, selectors: Sequence[str], options: Options, wait: bool = True
     ) -> UndrainOutcome:
-        """Either end names a cable. With `wait`, it returns once the chips spray over the links again."""
+        """Either end names a cable. With `wait`, it returns once the links and next hops are in use again."""
         plan = (await self._changes.latest()).plan
         targets = Targets.named(plan, selectors)
         both = targets.with_far_ends(plan)
@@ -199,7 +199,14 @@ class Drains:
                 for end, by in held.items()
                 if not by and end.box in plan.boxes and end.box not in outcome.lagging
             ]
-            left = await until_none(lambda: not_yet_used(telemetry, plan, ends), SETTLE_S)
+            ncps = targets.boxes & {end.box for end in ends} & {box.name for box in plan.topology.ncps}
+
+            async def not_back() -> list[str]:
+                return await not_yet_used(telemetry, plan, ends) or await still_shunned(
+                    telemetry.connect, ncps
+                )
+
+            left = await until_none(not_back, SETTLE_S)
             outcome.warnings += [f"not all is back in service yet: {some(left)}"] if left else []
         return UndrainOutcome(**dict(outcome), targets=targets.names(plan))
 

@@ -36,6 +36,8 @@ class OwnRoutes:
         self.unpublished: set[int] = set()
         """The parts with more learned routes than a chunk holds."""
         self._learning = False
+        self.shunned = False
+        """Whether the last record told other NCPs to avoid this one's next hops."""
         self.next_hops: Counter[NextHop] = Counter()
         self.next_hops_changed = False
         self.changed = False

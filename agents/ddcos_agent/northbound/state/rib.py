@@ -25,7 +25,7 @@ async def rib_state(agent: Agent, wanted: Selection) -> Tree | None:
     router = agent.router
     if router is None:
         return None
-    state: dict[str, object] = {"learning": router.own.learning}
+    state: dict[str, object] = {"learning": router.own.learning, "shunned": router.own.shunned}
     if asked := wanted.child("table"):
         sizes: Counter[str] = Counter()
         for key, page in router.rib.selected.items():
