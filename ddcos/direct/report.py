@@ -51,10 +51,12 @@ def _print_routes(result: dict[str, Any]) -> None:
         routes = counted(each["accepted"], "route")
         say(f"Out of use: the BGP session with {each['peer']} on {each['port']}, which gives {routes}.")
     if result["routes_moved"] or result["routes_lost"]:
-        covered = result["routes_lost"] - result["routes_unreachable"]
+        moved, unreachable = result["routes_moved"], result["routes_unreachable"]
+        covered = result["routes_lost"] - unreachable
         say(
-            f"Routes: {result['routes_moved']:,} keep another next hop, {covered:,} fall back to a shorter"
-            f" route, and {result['routes_unreachable']:,} have no way left."
+            f"Routes: {moved:,} {'keeps' if moved == 1 else 'keep'} another next hop,"
+            f" {covered:,} {'falls' if covered == 1 else 'fall'} back to a shorter route,"
+            f" and {unreachable:,} {'has' if unreachable == 1 else 'have'} no way left."
         )
     if lost := result["lost_routes"][:_ROUTES_SHOWN]:
         rows = ((each["prefix"], each["tenant"], each["falls_back_to"] or "nothing") for each in lost)

@@ -131,6 +131,19 @@ def test_a_drain_foresees_the_sessions_and_routes_that_it_loses(lab):
     assert "3 routes would have no way left" in lab.ddcos("drain", "ncp-1-[3-4]", check=False).stderr
 
 
+def test_a_drain_counts_its_routes_in_good_english(lab):
+    said = lab.ddcos("drain", "ncp-1-3", "--dry-run").stdout
+    assert "Routes: 2 keep another next hop, 1 falls back to a shorter route, and 0 have no way left." in said
+
+
+@pytest.mark.parametrize("how", [(), ("--direct",)], ids=["controller", "direct"])
+def test_a_border_carries_traffic_as_soon_as_its_undrain_returns(lab, how):
+    lab.ddcos("drain", "ncp-1-3", "--force", *how)
+    assert ends_at(lab, OUTSIDE) == [EDGE_2]
+    assert lab.json("undrain", "ncp-1-3", *how)["warnings"] == []
+    assert ends_at(lab, OUTSIDE) == [EDGE_1]
+
+
 def test_a_drop_route_drops_and_is_no_fault(lab):
     source = "ncp-1-1:eth21"
     lab.ddcos("route", "set", "10.50.0.0/16", "--drop")

@@ -1,7 +1,7 @@
 // What a change would do, from its dry run.
 
 import { el } from "../core/dom.js";
-import { count, percent, plural } from "../core/words.js";
+import { percent, plural } from "../core/words.js";
 import { table } from "./blocks.js";
 import { several } from "./links.js";
 
@@ -18,8 +18,8 @@ function routes({ sessions_lost, routes_moved, routes_lost, routes_unreachable, 
   return [
     sessions_lost.map(({ peer, port, accepted }) =>
       el("p.warn", `Out of use: the BGP session with ${peer} on ${port}, which gives ${plural(accepted, "route")}.`)),
-    routes_moved + routes_lost > 0 && el("p", `Routes: ${count(routes_moved)} keep another next hop, `,
-      `${count(routes_lost - routes_unreachable)} fall back to a shorter route, and ${count(routes_unreachable)} have no way left.`),
+    routes_moved + routes_lost > 0 && el("p", `Routes: ${plural(routes_moved, "keeps", "keep")} another next hop, `,
+      `${plural(routes_lost - routes_unreachable, "falls", "fall")} back to a shorter route, and ${plural(routes_unreachable, "has", "have")} no way left.`),
     lost_routes.length > 0 && table([
       ["Prefix", (route) => route.prefix],
       ["Tenant", (route) => text(route.tenant ?? "default")],
