@@ -2,11 +2,15 @@
 
 import asyncio
 import time
+from copy import deepcopy
 
 import pytest
 
 from ddcos.base.errors import BadInput
+from ddcos_controller.assurance.status import status as status_of
 from ddcos_controller.assurance.trace import trace
+from ddcos_controller.cli.status import _lines
+from ddcos_controller.rollout.outcome import RolloutStatus
 from tests.support import eventually
 
 VICTIM = "ncp-1-4:eth1"
@@ -213,3 +217,31 @@ async def test_findings_past_the_limit_are_counted_and_not_listed(lab, monkeypat
         await send(lab, [f"ncp-1-{box}:eth{port}" for box in (1, 2, 3) for port in (1, 2)], 500, victim)
     diagnosis = await lab.diagnose()
     assert len(diagnosis.findings) == 1 and "Only the first 1 of 2" in diagnosis.notes[-1]
+
+
+async def test_a_cut_that_one_end_has_reported_is_not_clean_while_its_alarm_waits(lab):
+    telemetry = lab.telemetry
+    far = telemetry.collector.boxes[lab.plan.topology.peer(lab.plan.endpoint("ncp-1-2:fab1")).box]
+    far.state = deepcopy(far.state)  # its stream goes on filling the original, so its word never arrives
+    telemetry.collector.pace = telemetry.collector.pace._replace(queues_s=10)
+    lab.rack.cut("ncp-1-2:fab1")
+    await eventually(lambda: telemetry.view.live["ncp-1-2"].alarms)
+    diagnosis = await lab.diagnose("ncp-1-2:eth1")
+    assert (lab.alarms, diagnosis.verdict) == ([], "unknown") and "ncp-1-2:fab1" in diagnosis.notes[0]
+    assert (await lab.diagnose("ncp-1-3:eth1")).clean
+    rollout = RolloutStatus.model_construct(
+        revision=1, lagging={}, pending=None, store_reachable=True, leader="a"
+    )
+    assert "ncp-1-2:fab1" in dict(_lines(status_of(telemetry, rollout, {}).model_dump()))["Alarms"]
+
+
+async def test_an_incast_is_ongoing_until_a_sample_is_without_it(lab):
+    async def ongoing():
+        return [each.ongoing for each in (await lab.diagnose(VICTIM)).findings]
+
+    async def ended():
+        return await ongoing() == [False]
+
+    await send(lab, [f"ncp-1-{box}:eth{port}" for box in (1, 2, 3) for port in (1, 2)], packets=500)
+    assert await ongoing() == [True]
+    await eventually(ended)

@@ -64,7 +64,9 @@ class Explanation(BaseModel):
     related: list[str] = Field(description="A cable's far end, or the NCPs that queued for a port.")
     first: datetime
     last: datetime
-    ongoing: bool = Field(description="Its alarm is still raised.")
+    ongoing: bool = Field(
+        description="Its alarm is still raised; or, of an incast, the last sample shows it."
+    )
     evidence: list[str]
     fix: str
 
@@ -129,6 +131,9 @@ async def diagnose(
     find_router_faults(found, plan, scope, evidence, 2 * pace.lag_s)
     drops = account_for_drops(found, scope, evidence, 2 * pace.lag_s)
     cases = found.in_order()
+    for case in cases:
+        # It has no alarm to say when it ends.
+        case.ongoing |= case.cause is Cause.INCAST and case.last_s > now_s - pace.queues_s - 1
     missing = {name: why for name, why in read.missing.items() if scope.relies_on(name)}
     relied_on = [name for name in plan.boxes if scope.relies_on(name)]
     doubts, remarks = await asyncio.to_thread(_gap_notes, telemetry, gaps, relied_on)
