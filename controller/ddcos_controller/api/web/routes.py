@@ -119,7 +119,7 @@ def _standings(replica: Replica) -> list[Standing]:
 async def get_search(replica: This, telemetry: Tel, plan: Plan, q: _Text) -> search.SearchResult:
     """Servers, NICs, addresses, boxes, host names, racks, serials, tenants and jobs that contain this text.
 
-    If there is none: optics, by their serials.
+    If there is none: hosts, by a whole MAC address; or optics, by their serials.
     """
     store = replica.allocations.store
     addresses = {name: box.host for name, box in replica.inventory.boxes.items()}
@@ -129,6 +129,8 @@ async def get_search(replica: This, telemetry: Tel, plan: Plan, q: _Text) -> sea
         search.host_labels(plan, telemetry.hosts),
     )
     found = search.search(telemetry.view, plan, labels, q)
+    if not found.total and (mac := search.mac_address(q)):
+        found = search.search(telemetry.view, plan, await search.mac_labels(telemetry), mac)
     if found.total or not q.strip():
         return found
     serials = await _optics.setdefault(telemetry, OpticSerials()).by_box(telemetry)

@@ -1,5 +1,6 @@
 """One search over everything that an operator may have a name or a number of."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from ipaddress import ip_address, ip_interface, ip_network
@@ -10,13 +11,17 @@ from pydantic import BaseModel, Field
 from ddcos.allocated import is_job
 from ddcos.base.errors import DdcosError
 from ddcos.fabric.plan.planner import Fabric
+from ddcos.platform.ids import Role
+from ddcos.views.reading import ask
 from ddcos_controller.assurance.selection import known_names
 from ddcos_controller.provisioning.status import Standing
 from ddcos_controller.scheduling.records import Allocation
 from ddcos_controller.telemetry.hosts import HostWatch
+from ddcos_controller.telemetry.service import Telemetry
 from ddcos_controller.telemetry.view import FabricView
 
 MOST_HITS = 100
+_MACS = "/ddcos-port:hosts/neighbor[port=*][address=*]/mac"
 
 HitKind = Literal["box", "port", "server", "job", "rack", "serial", "tenant"]
 
@@ -76,6 +81,23 @@ def host_labels(plan: Fabric, hosts: HostWatch) -> Iterator[Label]:
 def optic_labels(serials: Mapping[str, Mapping[str, str]]) -> Iterator[Label]:
     for box, cages in serials.items():
         yield from (Label("port", f"{box}:{cage}", "optic", serial) for cage, serial in cages.items())
+
+
+def mac_address(query: str) -> str | None:
+    """As boxes write it, if the query is a whole one in any usual notation."""
+    digits = re.sub("[-:.]", "", query.strip().lower())
+    return bytes.fromhex(digits).hex(":") if re.fullmatch("[0-9a-f]{12}", digits) else None
+
+
+async def mac_labels(telemetry: Telemetry) -> list[Label]:
+    """Hosts' MACs are not streamed, so the NCPs are read."""
+    ncps = [name for name in telemetry.view.live if name.startswith(Role.NCP)]
+    read = await ask(telemetry.connect, ncps, lambda _, client: client.get_all([_MACS], data_type="state"))
+    return [
+        Label("port", f"{box}:{path.key('port')}", "MAC address", mac)
+        for box, macs in read.found.items()
+        for path, mac in macs.items()
+    ]
 
 
 def job_labels(jobs: Iterable[Allocation]) -> Iterator[Label]:

@@ -137,11 +137,13 @@ def test_a_job_has_its_verdict_and_its_findings_on_a_timeline(page, lab, run):
 def test_one_search_opens_whatever_has_that_name(page, lab, run):
     run("allocation start nightly --hosts gpu-4")
     serial = lab.json("show", "boxes", "ncf-1-2")[0]["serial"]
+    mac = lab.json("show", "neighbors", "gpu-3:nic1")[0]["mac"]
     page.goto(f"{lab.link}&view=search")
     for query, address in {
         "GPU-4": "server=gpu-4",
         "gpu-4:nic1": "box=ncp-1-2&port=eth4",
         "198.51.100.77": "box=ncp-1-2&port=eth5",
+        mac.upper().replace(":", "-"): "box=ncp-1-2&port=eth3",
         "leaf3": "box=ncp-1-3",
         f"{serial}-fab3": "box=ncf-1-2&port=fab3",
         serial: "box=ncf-1-2",
