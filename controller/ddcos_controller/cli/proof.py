@@ -26,7 +26,7 @@ def verify(as_json: JsonFlag = False) -> None:
     """Prove from the chips' tables that each host port that is up reaches those it should, and no others.
 
     The other ports are named. Exits with 1 if any entry is wrong, missing or extra, if some pair of NCPs has
-    no path, or if the verdict is unknown, as when a box that matters cannot be read.
+    no path, or if a table that matters cannot be read or judged.
 
     Example: ddcos verify
     """

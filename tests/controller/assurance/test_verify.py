@@ -135,6 +135,14 @@ async def test_only_ports_that_are_up_with_a_host_are_counted(lab):
     assert not (await traced(lab, "ncp-1-1:eth2", "ncp-1-4:eth1")).ok, "its host is on another port"
 
 
+async def test_a_fabric_with_no_hosts_yet_has_right_tables_and_proves_nothing(lab):
+    for port in lab.plan.all_host_ports():
+        lab.rack.cut(str(port.endpoint))
+    await lab.converged()
+    verdict = await lab.verify()
+    assert (verdict.ok, verdict.verdict, verdict.host_ports) == (True, "unknown", 0)
+
+
 async def test_what_lies_behind_an_unreadable_ncp_is_unknown(lab):
     await lab.stop_agent("ncp-1-2")
     verdict, path = await lab.verify(), await traced(lab, "ncp-1-1:eth1", "ncp-1-2:eth1")

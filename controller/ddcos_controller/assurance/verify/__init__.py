@@ -34,7 +34,9 @@ SETTLE_S = 0.7
 
 
 class Verdict(BaseModel):
-    ok: bool = Field(description="The verdict is `ok`. That proves nothing of the ports in `unproved`.")
+    ok: bool = Field(
+        description="Every table was judged, and is right. That proves nothing of the ports in `unproved`."
+    )
     verdict: Literal["ok", "failed", "unknown"] = Field(
         description="`unknown` if nothing is wrong in what was read, but a box that matters was not, "
         "some routes cannot be judged, or fewer than two hosts answer."
@@ -141,10 +143,10 @@ def judge(
     proved = plan.host_port_count - len(unproved)
     unjudged = old or any(own.relearning for own in peering.found.values())
     failed = any(finding.table for finding in findings)
-    ok = not (findings or unjudged or proved < 2)
+    ok = not (findings or unjudged)
     return Verdict(
         ok=ok,
-        verdict="ok" if ok else "failed" if failed else "unknown",
+        verdict="ok" if ok and proved >= 2 else "failed" if failed else "unknown",
         findings=findings[:MAX_FINDINGS],
         omitted=max(0, len(findings) - MAX_FINDINGS),
         notes=notes,
