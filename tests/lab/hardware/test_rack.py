@@ -1,5 +1,7 @@
 import asyncio
+import gc
 import random
+import weakref
 
 import pytest
 from msgspec.structs import replace
@@ -83,6 +85,18 @@ async def test_cables_can_be_swapped_back_and_plugged_anywhere():
 async def test_an_end_that_is_not_there_is_bad_input(end):
     with pytest.raises(BadInput):
         Rack.from_fabric(plan()).cut(end)
+
+
+@on_virtual_time
+async def test_no_other_chip_keeps_in_memory_what_a_power_cycle_lost():
+    bench = Bench()
+    assert (await bench.rack.ping(f"{A}:eth1", f"{B}:eth1")).received == 1
+    lost = weakref.ref(bench.chips[A].pipeline)
+    bench.rack.power_off(A)
+    bench.rack.power_on(A)
+    await bench.run()
+    gc.collect()
+    assert lost() is None
 
 
 @on_virtual_time

@@ -1,8 +1,9 @@
 """A host port's way out: the scheduler that grants credit to VOQs, and the shallow queues before the wire."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from ddcos.fabric.qos.headroom import FRAME_OVERHEAD_BYTES
 from ddcos_lab.hardware.chip.drops import Drop
@@ -18,9 +19,8 @@ _SHALLOW_QUEUE_BYTES = 128 * 1024
 
 @dataclass(slots=True)
 class _Demand:
-    voq: VirtualVoq
-    wanted: int
-    granted: int
+    wanted: int = 0
+    granted: int = 0
     waiting: bool = False
 
 
@@ -29,8 +29,9 @@ class Scheduler:
 
     def __init__(self, port: "VirtualPort") -> None:
         self._port = port
-        self._demands: dict[tuple[str, int], _Demand] = {}
-        self._turns: dict[int, deque[_Demand]] = {}
+        self._demands: WeakKeyDictionary[VirtualVoq, defaultdict[int, _Demand]] = WeakKeyDictionary()
+        """By class. A VOQ of a chip that has lost power would keep all that chip's old tables in memory."""
+        self._turns: dict[int, deque[tuple[VirtualVoq, _Demand]]] = {}
         self._finish: dict[int, float] = {}
         self._virtual_time = 0.0
         self._free_at = 0.0
@@ -38,16 +39,15 @@ class Scheduler:
 
     def request(self, request: CreditRequest) -> None:
         voq, traffic_class = request.voq, request.traffic_class
-        demand = self._demands.get((voq.chip.name, traffic_class))
-        if demand is None or demand.voq is not voq:
-            demand = self._demands[voq.chip.name, traffic_class] = _Demand(voq, 0, 0)
+        demands = self._demands.get(voq) or self._demands.setdefault(voq, defaultdict(_Demand))
+        demand = demands[traffic_class]
         demand.wanted = max(demand.wanted, request.wanted)
         demand.granted = max(demand.granted, request.granted)
         if request.repeated and request.granted < demand.granted:
-            self._send_grant(demand, self._port.clock.now)
+            carry_credit(self._port.chip, voq, demand.granted, self._port.clock.now)
         if demand.wanted > demand.granted and not demand.waiting:
             demand.waiting = True
-            self._turns.setdefault(traffic_class, deque()).append(demand)
+            self._turns.setdefault(traffic_class, deque()).append((voq, demand))
             self.wake()
 
     def wake(self) -> None:
@@ -62,7 +62,7 @@ class Scheduler:
         if traffic_class is None:
             return
         turns = self._turns[traffic_class]
-        demand = turns.popleft()
+        voq, demand = turns.popleft()
         # A credit covers the port's largest frame, so that jumbo frames need one grant each.
         credit_bytes = max(port.chip.platform.credit_bytes, port.entry.mtu + FRAME_OVERHEAD_BYTES)
         credit = min(demand.wanted - demand.granted, credit_bytes)
@@ -72,12 +72,12 @@ class Scheduler:
                 self._virtual_time = self._start(traffic_class)
                 self._finish[traffic_class] = self._virtual_time + credit / weight
             now = port.clock.now
-            granted_at = now if demand.voq.chip is port.chip else port.pipeline.book_fabric(credit)
+            granted_at = now if voq.chip is port.chip else port.pipeline.book_fabric(credit)
             self._free_at = max(granted_at, now + credit * port.byte_s)
-            self._send_grant(demand, granted_at)
+            carry_credit(port.chip, voq, demand.granted, granted_at)
         demand.waiting = demand.wanted > demand.granted
         if demand.waiting:
-            turns.append(demand)
+            turns.append((voq, demand))
         elif not turns:
             del self._turns[traffic_class]
         self.wake()
@@ -94,9 +94,6 @@ class Scheduler:
 
     def _start(self, traffic_class: int) -> float:
         return max(self._finish.get(traffic_class, 0.0), self._virtual_time)
-
-    def _send_grant(self, demand: _Demand, at: float) -> None:
-        carry_credit(self._port.chip, demand.voq, demand.granted, at)
 
 
 class Transmitter:
