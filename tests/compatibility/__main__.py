@@ -5,7 +5,7 @@ import json
 import sys
 from importlib.metadata import version
 
-from tests.compatibility import edited, inband, offered, stored, surface
+from tests.compatibility import edited, inband, offered, site, stored, surface
 from tests.support import REPO
 
 
@@ -26,6 +26,7 @@ def main():
         heard = ",\n".join(map(json.dumps, recording.pop("heard")))
         stored.record(release)
         edited.record(release)
+        site.record(release)
         (release / "heard.json").write_text(f'{json.dumps(recording)[:-1]}, "heard": [\n{heard}\n]}}\n')
         print(f"Recorded the stored data and the messages of {release.name}.")
 

@@ -3,12 +3,9 @@
 import asyncio
 import contextlib
 import json
-import tarfile
 import tempfile
 from pathlib import Path
 
-from ddcos.security import pki
-from ddcos_lab.state.folder import create
 from tests.compatibility import stored
 from tests.controller.etcd import running_etcd
 from tests.controller.processes import running_daemon
@@ -37,26 +34,17 @@ _STEPS = (
 def record(release):
     with tempfile.TemporaryDirectory() as name, contextlib.chdir(name):
         folder = Path(name)
-        create(folder / "lab")
-        with stored._ageless():
-            pki.Authority.open(folder / "lab" / "pki")
+        stored.prepare_lab(folder)
         (folder / "fabric.json").write_text(json.dumps(FILE))
         with direct_lab(folder / "lab", folder / "fabric.json") as lab, lab.api() as api:
-            prunes = "--prune" in lab.ddcos("apply", "--help").stdout
             for step in _STEPS:
-                lab.ddcos(*(word for word in step.split() if prunes or word != "--prune"))
+                lab.ddcos(*step.split())
             held = stored.controller_holds(api)
             backup = api.get("backup", headers={"Backup-Passphrase": "recording"}).content
             lab.ddcos("lab", "stop", "controller")
             with tempfile.TemporaryDirectory() as scratch:
                 asyncio.run(_snapshot(backup, Path(scratch), folder))
-        stored._outlast(folder / "lab")
-        stored._forget_the_host(folder / "lab" / "controller" / "controller.db")
-        (folder / "held.json").write_text(json.dumps(held))
-        with tarfile.open(release / ARCHIVE, "w:xz") as archive:
-            for file in sorted(folder.rglob("*")):
-                if file.is_file() and file.name not in stored._OF_ONE_RUN:
-                    stored._archive(archive, file, folder)
+        stored.pack(folder, held, release / ARCHIVE)
 
 
 async def _snapshot(backup, scratch, folder):

@@ -1,4 +1,4 @@
-"""What a release leaves on disk, made by running it: a lab's folder, two backups, and what they hold."""
+"""What a release leaves on disk, made by running it: a lab's folder, a backup, and what they hold."""
 
 import asyncio
 import datetime
@@ -81,14 +81,14 @@ def controller_holds(api):
     return {route: get(route) for route in _ROUTES} | {"serials": serials, "audit": audit}
 
 
-def _gnmi(inventory, box):
+def gnmi(inventory, box):
     login = {key: inventory[key] for key in ("username", "password")}
     return GnmiClient(box["host"], box["gnmi_port"], ca=Path(inventory["ca"]).read_bytes(), **login)
 
 
 def boxes_hold(inventory):
     async def read(box):
-        async with _gnmi(inventory, box) as client:
+        async with gnmi(inventory, box) as client:
             audit = (await client.get("/ddcos-system:audit"))["ddcos-system:entry"]
             return {
                 "configuration": await client.get(data_type="config"),
@@ -120,14 +120,25 @@ def record(release):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         held = _run_lab(folder)
-        _outlast(folder / "lab")
-        _forget_the_host(folder / "lab" / "controller" / "controller.db")
-        (folder / "held.json").write_text(json.dumps(held | {"history": history_holds(folder / "lab")}))
-        release.mkdir(parents=True, exist_ok=True)
-        with tarfile.open(release / "data.tar.xz", "w:xz") as archive:
-            for file in sorted(folder.rglob("*")):
-                if file.is_file() and file.name not in _OF_ONE_RUN:
-                    _archive(archive, file, folder)
+        pack(folder, held | {"history": history_holds(folder / "lab")}, release / "data.tar.xz")
+
+
+def prepare_lab(folder):
+    create(folder / "lab")
+    with _ageless():
+        pki.Authority.open(folder / "lab" / "pki")
+
+
+def pack(folder, held, target):
+    """The reverse of `unpack`, once the folder's lab has stopped."""
+    _outlast(folder / "lab")
+    _forget_the_host(folder / "lab" / "controller" / "controller.db")
+    (folder / "held.json").write_text(json.dumps(held))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(target, "w:xz") as archive:
+        for file in sorted(folder.rglob("*")):
+            if file.is_file() and file.name not in _OF_ONE_RUN:
+                _archive(archive, file, folder)
 
 
 def _archive(archive, file, folder):
@@ -158,16 +169,14 @@ def _forget_the_host(store):
 
 
 def _run_lab(folder):
-    create(folder / "lab")
-    with _ageless():
-        pki.Authority.open(folder / "lab" / "pki")
+    prepare_lab(folder)
     (folder / "intent.json").write_text(json.dumps(_INTENT))
     (folder / "passphrase").write_text(PASSPHRASE)
     with direct_lab(folder / "lab", folder / "intent.json") as lab, lab.api() as api:
         inventory = lab.inventory
 
         async def edit_directly():
-            async with _gnmi(inventory, inventory["boxes"][0]) as client:
+            async with gnmi(inventory, inventory["boxes"][0]) as client:
                 await client.set(update=_DIRECT_EDITS)
 
         asyncio.run(edit_directly())
@@ -185,6 +194,5 @@ def _run_lab(folder):
         lab.ddcos("lab", "flow", "ncp-1-1:eth4", "ncp-1-2:eth4", "--dscp", 0, "--packets", 10)
         wait_until(lambda: history_holds(lab.folder)["symptoms"])
         held = {"controller": controller_holds(api), "boxes": boxes_hold(inventory), "token": token}
-        lab.ddcos("backup", folder / "plain.backup")
         lab.ddcos("backup", folder / "sealed.backup", "--passphrase-file", folder / "passphrase")
     return held

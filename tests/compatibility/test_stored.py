@@ -12,7 +12,7 @@ from ddcos_agent.core.inband import wire
 from ddcos_controller.inventory import Inventory
 from ddcos_controller.store import StoreSettings, open_store
 from ddcos_controller.store.watch_cache import WatchCache
-from tests.compatibility import edited, inband, stored
+from tests.compatibility import edited, inband, site, stored
 from tests.compatibility.stored import RELEASES, lacks
 from tests.controller.etcd import running_etcd
 from tests.controller.processes import running_daemon
@@ -80,12 +80,13 @@ async def _tell_the_store(settings, folder, ports):
 
 def _restore(folder, backup, passphrase, entries):
     async def run():
-        async with running_controller(folder) as site:
-            ok(await site.api.put("boxes", json=entries))
+        async with running_controller(folder) as controller:
+            api = controller.api
+            ok(await api.put("boxes", json=entries))
             headers = {"Backup-Passphrase": passphrase} if passphrase else {}
-            restored = ok(await site.api.post("restore", content=backup.read_bytes(), headers=headers))
-            with httpx.Client(base_url=site.api.base_url, headers=site.api.headers, trust_env=False) as api:
-                return restored, await asyncio.to_thread(stored.controller_holds, api)
+            restored = ok(await api.post("restore", content=backup.read_bytes(), headers=headers))
+            with httpx.Client(base_url=api.base_url, headers=api.headers, trust_env=False) as client:
+                return restored, await asyncio.to_thread(stored.controller_holds, client)
 
     return asyncio.run(run())
 
@@ -128,14 +129,45 @@ def test_a_lab_resumes_and_its_backups_restore_with_all_that_they_held(release, 
             for command, shape in _FIXED_FIELDS.items():
                 _check_fields(lab, command, shape)
         lab.ddcos("lab", "stop", "controller")
-        for token in ("admin", "read"):  # a new controller keeps its own
-            held["controller"]["tokens"] = [
-                {"name": token} if each["name"] == token else each for each in held["controller"]["tokens"]
-            ]
-        for name, passphrase in (("plain", None), ("sealed", stored.PASSPHRASE)):
-            restored, holds = _restore(tmp_path / name, tmp_path / f"{name}.backup", passphrase, entries)
+        # A new controller keeps its own two tokens, and suspends the others that it restores.
+        held["controller"]["tokens"] = [
+            {"name": each["name"]} if each["name"] in ("admin", "read") else each | {"suspended": True}
+            for each in held["controller"]["tokens"]
+        ]
+        backups = {file.stem: file for file in tmp_path.glob("*.backup")}
+        assert "sealed" in backups
+        for name, backup in backups.items():  # 0.1.0 could also write a plain one
+            passphrase = stored.PASSPHRASE if name == "sealed" else None
+            restored, holds = _restore(tmp_path / name, backup, passphrase, entries)
             assert (restored["boxes"], restored["adopted"], restored["drift"]) == (3, 3, [])
             assert lacks(held["controller"], holds) == []
+    finally:
+        lab.ddcos("lab", "down")
+
+
+@pytest.mark.parametrize("release", site.RELEASES, ids=lambda release: release.name)
+def test_a_site_resumes_with_its_border_its_secrets_its_logs_and_a_running_job(release, tmp_path):
+    held, lab = stored.unpack(release, tmp_path, site.ARCHIVE), DirectLab(tmp_path / "lab")
+    assert held["jobs"] and held["secrets"] and held["log"]
+    _move_to_free_ports(lab.folder)
+
+    def answers(target):
+        return lab.json("lab", "ping", "gpu-003:nic0", target, "--count", 1, check=False)["received"]
+
+    async def log_in():
+        async with stored.gnmi(lab.inventory | site.LOGIN, lab.inventory["boxes"][0]) as client:
+            return await client.get("/system/hostname")
+
+    try:
+        lab.ddcos("lab", "up", "--detach")
+        assert lacks(held, site.holds(lab)) == []
+        lab.ddcos("drift")
+        assert "ams1-" in str(asyncio.run(log_in()))
+        assert list(map(answers, ("gpu-004:nic1", "store-1", "gpu-005:nic0"))) == [1, 1, 0]
+        lab.ddcos("allocation", "end", site.JOB)
+        lab.ddcos("lab", "announce", "edge-1", "0.0.0.0/0")
+        lab.ddcos("lab", "wait")
+        assert list(map(answers, ("gpu-005:nic0", "198.51.100.7"))) == [1, 1]
     finally:
         lab.ddcos("lab", "down")
 
