@@ -48,6 +48,8 @@ class Alarm:
     grouped: list[Key] = field(default_factory=list)
     """The alarms that this one stands for."""
     host: str = ""
+    waited_s: float = 0.0
+    """How long it was held back after its first report."""
 
     @property
     def key(self) -> Key:

@@ -57,6 +57,12 @@ class AlarmRecord(msgspec.Struct):
     host: str = ""
     under: str = ""
     """The box whose own trouble keeps it unknown whether this has cleared."""
+    waited_s: float = 0.0
+    """It is dated from its first report, but was shown only so much later."""
+
+    @property
+    def shown_s(self) -> float:
+        return self.raised_s + self.waited_s
 
     @property
     def table(self) -> str:
@@ -190,7 +196,7 @@ class History:
         forgotten: list[AlarmRecord] = []
         for key, hidden in absent.items():
             record = self.active[key]
-            age_s = now_s - record.raised_s
+            age_s = now_s - record.shown_s
             if hidden is None:
                 passing = record.kind in (BOX_BLANK, BOX_UNREACHABLE, PORT_SHUT) or key in self._leftovers
                 record.cleared_s, record.under = now_s, ""
@@ -225,23 +231,24 @@ class History:
         recent: defaultdict[Suppression, list[tuple[float, Key]]] = defaultdict(list)
         for key, hidden in absent.items():
             record = self.active[key]
-            if hidden and hidden.consequences and not record.under and now_s - record.raised_s < REGROUP_S:
+            if hidden and hidden.consequences and not record.under and now_s - record.shown_s < REGROUP_S:
                 # Boxes that fall silent together are each their own cover.
                 recent[hidden._replace(box="") if hidden.box == record.resource else hidden].append(
-                    (record.raised_s, key)
+                    (record.shown_s, key)
                 )
         found = set()
         for hidden, alarms in recent.items():
-            for raised_s, key in alarms:
-                crowd = sum(abs(other_s - raised_s) <= same_event_s for other_s, _ in alarms)
+            for shown_s, key in alarms:
+                crowd = sum(abs(other_s - shown_s) <= same_event_s for other_s, _ in alarms)
                 many = crowd > 1 and 5 * crowd > hidden.consequences
-                if many or now_s - raised_s < same_event_s or key in self._leftovers:
+                if many or now_s - shown_s < same_event_s or key in self._leftovers:
                     found.add(key)
         return found
 
     def _raise(self, alarm: Alarm, now_s: float) -> AlarmRecord | None:
         old = self.active.get(alarm.key)
-        raised_s, row = (old.raised_s, old.id) if old else (now_s, None)
+        waited_s = old.waited_s if old else alarm.waited_s
+        raised_s, row = (old.raised_s, old.id) if old else (now_s - waited_s, None)
         if old is None and (logged := self._began_s.pop(alarm.key, None)) and now_s - logged[1] < REGROUP_S:
             raised_s = logged[0]
         if old is None and alarm.kind == PACKET_LOSS:  # it began before it was traced to its place
@@ -251,6 +258,7 @@ class History:
         record = AlarmRecord(
             *alarm.key, alarm.text, alarm.affects, len(alarm.grouped), raised_s, None, row, alarm.host
         )
+        record.waited_s = waited_s
         if record == old:
             return None
         if old and old.text != alarm.text and alarm.kind in _REWORDED_BY_REPAIR:

@@ -26,6 +26,7 @@ class OneSidedReports:
     ) -> list[Alarm]:
         """Those that need not wait. No alarm that is `standing` is taken back."""
         before, self._believed_s, self.due_s = self._believed_s, {}, inf
+        held_s = {key: since_s for alarm, since_s in self.waiting for key in alarm.grouped}
         self.waiting = []
         waiting: set[Key] = set()
         for alarm in alarms:
@@ -39,6 +40,8 @@ class OneSidedReports:
                     waiting.add(alarm.key)
                     # NCPs that a dead NCF leaves short share one alarm too, once it is known to be dead.
                     waiting.add((LOW_CAPACITY, alarm.resource.partition(":")[0]))
+                else:
+                    alarm.waited_s = now_s - min([now_s, *(held_s.get(key, inf) for key in alarm.grouped)])
         return [alarm for alarm in alarms if alarm.key not in waiting or alarm.key in standing]
 
 

@@ -235,6 +235,17 @@ async def test_a_cut_that_one_end_has_reported_is_not_clean_while_its_alarm_wait
     assert "ncp-1-2:fab1" in dict(_lines(status_of(telemetry, rollout, {}).model_dump()))["Alarms"]
 
 
+async def test_an_alarm_that_waited_is_dated_from_its_first_report(lab):
+    telemetry = lab.telemetry
+    far = telemetry.collector.boxes[lab.plan.topology.peer(lab.plan.endpoint("ncp-1-2:fab1")).box]
+    far.state = deepcopy(far.state)
+    lab.rack.cut("ncp-1-2:fab1")
+    await eventually(telemetry.unconfirmed)
+    waiting_s = time.time()
+    await eventually(lambda: lab.alarms)
+    assert await lab.causes("ncp-1-2:eth1", until_s=waiting_s) == [("lost-capacity", "ncp-1-2:fab1")]
+
+
 async def test_an_incast_is_ongoing_until_a_sample_is_without_it(lab):
     async def ongoing():
         return [each.ongoing for each in (await lab.diagnose(VICTIM)).findings]
