@@ -12,7 +12,6 @@ from benchmarks.jobs import end_job, host_list, rails_lab, start_job
 from ddcos_controller.scheduling.records import KEPT_DAYS, KEPT_RUNS
 from ddcos_lab.scripting import ScriptedLab
 
-RUNS = 1
 SMALL = {"jobs": 25}
 _PARTS = 5
 _ISOLATED_EVERY = 5
